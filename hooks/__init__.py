@@ -1,0 +1,1 @@
+"""The CMake package. A Python package only so that the cmake.prefix entry point can name it."""

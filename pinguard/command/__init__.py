@@ -1,0 +1,1 @@
+"""Reading compiler command lines and dependency files. Imports nothing slow: every compile comes here."""

@@ -1,0 +1,60 @@
+"""Making a compiler say what it read, and reading its answer."""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.command.line import CommandLine
+from pinguard.system import files
+from pinguard.values.errors import Unreadable
+
+_MAX_SIZE = 64 << 20
+
+
+def request(line: CommandLine, scratch: str) -> tuple[list[str], str]:
+    """The command, changed so that it lists every header that it reads, and where the list will be.
+
+    A dependency file that the command already writes is shared, because a second -MF would suppress
+    it. -MMD becomes -MD, because it hides -isystem headers and gcc lets it beat a later -MD.
+    """
+    hides = any(word == "-MMD" or word.startswith("-Wp,-MMD,") for word in line.words)
+    args = [_widened(word) for word in line.words] if hides else list(line.args)
+    passed = line.value("-Wp,-MD,") or line.value("-Wp,-MMD,")
+    if passed:
+        return args, line.path(passed.split(",")[0])
+    named = line.value("-MF")
+    if not line.has("-MD", "-MMD"):
+        return [*args, "-MD", *([] if named else ["-MF", scratch])], line.path(named or scratch)
+    if named:
+        return args, line.path(named)
+    beside = os.path.splitext(line.output or os.path.basename(line.sources[0]))[0] + ".d"
+    return [*args, "-MF", beside], line.path(beside)
+
+
+def _widened(word: str) -> str:
+    return word.replace("-MMD", "-MD", 1) if word == "-MMD" or word.startswith("-Wp,-MMD,") else word
+
+
+def parse(text: str) -> list[str]:
+    """The prerequisites of every rule in `text`."""
+    text = text.replace("\\\r\n", " ").replace("\\\n", " ")
+    text = text.replace("\\ ", "\0").replace("\\#", "#").replace("\\:", ":").replace("$$", "$")
+    names = []
+    for rule in text.split("\n"):
+        names += rule.partition(": ")[2].replace("\t", " ").rstrip("\r").split(" ")
+    return [name.replace("\0", " ") for name in dict.fromkeys(names) if name]
+
+
+def read(path: str) -> list[str] | None:
+    """None if the compiler wrote no list."""
+    try:
+        return parse(os.fsdecode(files.read_bytes(path, _MAX_SIZE))) or None
+    except Unreadable:
+        return None
+
+
+def render(target: str, prerequisites: list[str]) -> bytes:
+    def escaped(name: str) -> str:
+        return name.replace("$", "$$").replace(" ", "\\ ").replace("#", "\\#")
+
+    return os.fsencode(f"{escaped(target)}: " + " \\\n ".join(map(escaped, prerequisites)) + "\n")

@@ -1,0 +1,43 @@
+"""The members of a static library: GNU, BSD or thin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pinguard.stamps.source import Source
+from pinguard.values.errors import Unreadable
+
+_THIN = b"!<thin>\n"
+_HEADER = 60
+_DAMAGED = "its archive headers are damaged"
+
+
+def _number(field: bytes) -> int:
+    if not field.strip().isdigit():
+        raise Unreadable(_DAMAGED)
+    return int(field)
+
+
+def members(source: Source) -> Iterator[tuple[str, Source | None]]:
+    """Each member's name and bytes. A thin archive's members are files of their own, and have None."""
+    thin = source.read(0, 8) == _THIN
+    long_names = b""
+    at = 8
+    while at < source.size:
+        header = source.read(at, _HEADER)
+        if header[58:] != b"`\n":
+            raise Unreadable(_DAMAGED)
+        name, size, start = header[:16].rstrip(), _number(header[48:58]), at + _HEADER
+        is_table = name in (b"/", b"//", b"/SYM64/")
+        at = start if thin and not is_table else start + size + size % 2
+        if name == b"//":
+            long_names = source.read(start, size)
+        if is_table:
+            continue
+        if name.startswith(b"#1/"):
+            length = min(_number(name[3:]), size)
+            name, start, size = source.read(start, length).rstrip(b"\0"), start + length, size - length
+        elif name.startswith(b"/"):
+            offset = _number(name[1:].rstrip(b" /"))
+            name = long_names[offset : offset + 4096].partition(b"\n")[0]
+        yield name.rstrip(b"/").decode("utf-8", "surrogateescape"), None if thin else source.part(start, size)

@@ -1,0 +1,23 @@
+"""What a file turned out to be, and the stamps in it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pinguard.stamps.stamp import Stamp
+
+# Roles
+OBJECT = "object"  # compiled code that a later step takes in: object files, linked kernels
+LTO = "lto"  # an object whose note appears only after the link
+SHARED = "shared"
+PROGRAM = "program"
+ARCHIVE = "archive"
+DATA = "data"
+
+
+class Binary(NamedTuple):
+    role: str
+    stamps: tuple[Stamp, ...] = ()
+    mapped: tuple[Stamp, ...] = ()  # those of the stamps that the loader maps into memory
+    chip: str = ""  # of an AICore file, where its header tells
+    bare: tuple[str, ...] = ()  # an archive's object members that have no stamp

@@ -1,0 +1,98 @@
+"""Just enough ELF to find our notes. pyelftools takes a hundred times as long."""
+
+from __future__ import annotations
+
+import struct
+
+from pinguard.stamps import binary, notes
+from pinguard.stamps.source import Source
+from pinguard.stamps.stamp import decode
+from pinguard.values.errors import Unreadable
+
+MAGIC = b"\x7fELF"
+SECTION_NAME = b".note.pinguard\0"
+SHT_NOTE, SHF_ALLOC = 7, 2
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
+_ET_DYN = 3
+_EM_AICORE = 0x1029
+_CHIPS = {0x930000: "a2a3", 0x940000: "a2a3", 0x990000: "a5", 0x8A0000: "310P"}
+# Indices into a section header
+NAME, TYPE, FLAGS, _, OFFSET, SIZE, LINK = range(7)
+
+
+class Elf:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        head = source.head()
+        if len(head) < 16 or head[4] not in (1, 2) or head[5] not in (1, 2):
+            raise Unreadable("its ELF header is truncated or damaged")
+        self.wide = head[4] == 2
+        self.order: notes.ByteOrder = "little" if head[5] == 1 else "big"
+        prefix = "<" if head[5] == 1 else ">"
+        header = prefix + ("HHIQQQIHHHHHH" if self.wide else "HHIIIIIHHHHHH")
+        source.require(16, struct.calcsize(header))
+        fields = struct.unpack_from(header, head, 16)
+        self.type, self.machine, _, _, phoff, shoff, self.flags, _, phsize, phnum, shsize, shnum, names = fields
+
+        # type, offset, size in the file
+        segment = prefix + ("I4xQ16xQ16x" if self.wide else "II8xI12x")
+        self.segments = self._table(segment, phoff, phsize, phnum)
+        for kind, offset, size in self.segments:
+            if kind == PT_LOAD and size:
+                source.require(offset, size)  # dlopen of a truncated library dies of SIGBUS
+
+        self.section_format = prefix + ("IIQQQQIIQQ" if self.wide else "IIIIIIIIII")
+        if shoff and not shnum:  # extended numbering
+            shnum = self._table(self.section_format, shoff, shsize, 1)[0][SIZE]
+        self.sections = self._table(self.section_format, shoff, shsize, shnum) if shoff else []
+        self.names_index = self.sections[0][LINK] if names == 0xFFFF and self.sections else names
+        self.names = b""
+        if self.sections and self.names_index:
+            if self.names_index >= len(self.sections):
+                raise Unreadable("its ELF section table is damaged")
+            self.names = self.contents(self.sections[self.names_index])
+
+    def _table(self, layout: str, offset: int, entry_size: int, count: int) -> list[tuple[int, ...]]:
+        if not count:
+            return []
+        if entry_size != struct.calcsize(layout):
+            raise Unreadable("its ELF header is damaged")
+        return list(struct.iter_unpack(layout, self.source.read(offset, entry_size * count)))
+
+    def contents(self, section: tuple[int, ...]) -> bytes:
+        return self.source.read(section[OFFSET], section[SIZE])
+
+    def ours(self) -> list[int]:
+        """Found by name: the other note sections of an AICore file are not valid notes."""
+        return [
+            index for index, section in enumerate(self.sections) if self.names.startswith(SECTION_NAME, section[NAME])
+        ]
+
+    def has_segment(self, kind: int) -> bool:
+        return any(segment[0] == kind for segment in self.segments)
+
+    def _role(self) -> str:
+        if self.machine == _EM_AICORE:
+            return binary.OBJECT
+        if self.has_segment(PT_INTERP):
+            return binary.PROGRAM
+        if self.type == _ET_DYN:
+            return binary.SHARED
+        return binary.LTO if b".gnu.lto_" in self.names else binary.OBJECT
+
+    def describe(self) -> binary.Binary:
+        if self.names:
+            ours = [self.sections[index] for index in self.ours()]
+            areas = [(section[OFFSET], section[SIZE], bool(section[FLAGS] & SHF_ALLOC)) for section in ours]
+        else:
+            areas = [(offset, size, True) for kind, offset, size in self.segments if kind == PT_NOTE]
+        if sum(size for _, size, _ in areas) > notes.MAX_NOTES:
+            raise Unreadable(f"its notes are larger than the limit of {notes.MAX_NOTES >> 20} MiB")
+        stamps, mapped = [], []
+        for offset, size, allocated in areas:
+            found = notes.unpack(self.source.read(offset, size), self.order, shared=not self.names)
+            decoded = list(map(decode, found))
+            stamps += decoded
+            mapped += decoded if allocated else []
+        chip = _CHIPS.get(self.flags, "") if self.machine == _EM_AICORE else ""
+        return binary.Binary(self._role(), tuple(dict.fromkeys(stamps)), tuple(dict.fromkeys(mapped)), chip)

@@ -1,0 +1,48 @@
+"""The force-included header through which a compiler writes stamps into its own output."""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.stamps.notes import checked_size
+from pinguard.system import files
+from pinguard.system.digest import digest
+from pinguard.system.folders import hooks_folder
+
+_PLAIN = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.,:=+[] ")
+_LINE = 64
+
+
+def _directives(text: str) -> list[str]:
+    lines = [".balign 4", f".long 9, {checked_size(text)}, 1", '.asciz "pinguard"', ".balign 4, 0"]
+    for start in range(0, len(text), _LINE):
+        # Octal escapes keep users' text from ending a string or forming a trigraph or a comment.
+        escaped = "".join(char if char in _PLAIN else f"\\{ord(char):03o}" for char in text[start : start + _LINE])
+        lines.append(f'.ascii "{escaped}"')
+    return [*lines, ".balign 4, 0"]
+
+
+def render(texts: list[str]) -> bytes:
+    lines = [line for text in texts for line in _directives(text)]
+    quoted = ['    "' + line.replace("\\", "\\\\").replace('"', '\\"') + '\\n"' for line in lines]
+    template = files.read_bytes(os.path.join(hooks_folder(), "stamp.h.in")).decode()
+    return template.replace("@ASSEMBLY@", "\n".join(lines)).replace("@C@", "\n".join(quoted)).encode()
+
+
+def write(folder: str, texts: list[str], suffix: str = ".h") -> str:
+    """The path of a header that emits the encoded stamps `texts`. It is named after them."""
+    path = os.path.join(folder, digest("\n".join(texts)) + suffix)
+    if not os.path.exists(path):
+        os.makedirs(folder, exist_ok=True)
+        temporary = files.temporary_name(path)
+        files.write_new(temporary, render(texts))
+        # Ninja would build again after a step that read a file newer than its own start.
+        os.utime(temporary, (946684800, 946684800))
+        try:
+            os.link(temporary, path)  # unlike a rename, leaves alone a copy that a compiler is reading
+        except FileExistsError:
+            pass
+        except OSError:
+            os.replace(temporary, path)
+        files.remove(temporary)
+    return path

@@ -1,0 +1,149 @@
+"""Reading the stamps of any file."""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.stamps import binary, elf
+from pinguard.stamps.binary import Binary
+from pinguard.stamps.source import Source, of_descriptor
+from pinguard.system import files
+from pinguard.system.folders import SIDECAR
+from pinguard.values.errors import Unreadable
+
+_ARCHIVES = (b"!<arch>\n", b"!<thin>\n")
+_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+
+
+def describe(source: Source, folder: str | None = None) -> Binary:
+    """What `source` is. `folder` is where the members of a thin archive are looked for."""
+    return _describe_archive(source, folder) if source.head().startswith(_ARCHIVES) else _describe_one(source)
+
+
+def _describe_one(source: Source) -> Binary:
+    head = source.head()
+    if head.startswith(elf.MAGIC):
+        return elf.Elf(source).describe()
+    from pinguard.stamps import macho
+
+    if macho.is_macho(head):
+        return macho.describe(source)
+    return Binary(binary.LTO if head.startswith(_BITCODE) else binary.DATA)
+
+
+def _describe_archive(source: Source, folder: str | None) -> Binary:
+    from pinguard.stamps import archive
+
+    found = []
+    for name, part in archive.members(source):
+        try:
+            if part is not None:
+                found.append((name, _describe_one(part)))
+                continue
+            if folder is None:
+                raise Unreadable("a thin archive does not hold its members")
+            with Opened(os.path.join(folder, name)) as member:
+                found.append((name, _describe_one(member.source)))
+        except Unreadable as error:
+            raise Unreadable(f"member {name}: {error}") from None
+    return Binary(
+        binary.ARCHIVE,
+        tuple(dict.fromkeys(stamp for _, member in found for stamp in member.stamps)),
+        tuple(dict.fromkeys(stamp for _, member in found for stamp in member.mapped)),
+        bare=tuple(name for name, member in found if member.role == binary.OBJECT and not member.stamps),
+    )
+
+
+def with_sidecar(found: Binary, source: Source, text: bytes) -> Binary:
+    from pinguard.stamps import sidecar
+
+    return found._replace(stamps=tuple(dict.fromkeys(found.stamps + sidecar.parse(text, source))), bare=())
+
+
+class Opened:
+    """A regular file, open for reading."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.descriptor, size = files.open_regular(path)
+        self.source = of_descriptor(self.descriptor, size)
+
+    def __enter__(self) -> Opened:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.descriptor)
+
+    def read(self) -> Binary:
+        """The file's stamps, from inside it and from its sidecar."""
+        found = describe(self.source, os.path.dirname(self.path))
+        path = sidecar_of(self.path)
+        if path is None:
+            return found
+        from pinguard.stamps import sidecar
+
+        try:
+            text = files.read_bytes(path, sidecar.MAX_SIZE)
+        except Unreadable as error:
+            raise Unreadable(f"its sidecar cannot be read: {error}") from None
+        return with_sidecar(found, self.source, text)
+
+
+def sidecar_of(path: str) -> str | None:
+    """The sidecar beside `path`, or beside the file that it links to."""
+    if os.access(path + SIDECAR, os.F_OK):
+        return path + SIDECAR
+    if os.path.islink(path) and os.access(os.path.realpath(path) + SIDECAR, os.F_OK):
+        return os.path.realpath(path) + SIDECAR
+    return None
+
+
+def read_file(path: str) -> Binary:
+    with Opened(path) as opened:
+        return opened.read()
+
+
+class Rereader:
+    """Reads the same files again and again without parsing them again.
+
+    Parsing depends on a file's size and on a few ranges of its bytes alone. Those are read from the
+    file on every call, and the earlier result is reused only if they are the same.
+    """
+
+    _MAX_FILES = 256
+    _MAX_BYTES = 256 << 10
+
+    def __init__(self) -> None:
+        self._seen: dict[str, tuple[int, list[tuple[int, int, bytes]], Binary]] = {}
+
+    def read(self, path: str) -> Binary:
+        descriptor, size = files.open_regular(path)
+        try:
+            seen = self._seen.get(path)
+            if seen is not None and seen[0] == size:
+                for count, offset, data in seen[1]:
+                    if os.pread(descriptor, count, offset) != data:
+                        break
+                else:
+                    if sidecar_of(path) is None:
+                        return seen[2]
+            return read_file(path) if sidecar_of(path) else self._parse(path, descriptor, size)
+        except OSError as error:
+            raise Unreadable(files.cause(error)) from None
+        finally:
+            os.close(descriptor)
+
+    def _parse(self, path: str, descriptor: int, size: int) -> Binary:
+        reads: dict[tuple[int, int, bytes], None] = {}
+
+        def fetch(count: int, offset: int) -> bytes:
+            data = os.pread(descriptor, count, offset)
+            reads[count, offset, data] = None
+            return data
+
+        found = describe(Source(size, fetch), os.path.dirname(path))
+        if found.role != binary.ARCHIVE and sum(count for count, _, _ in reads) <= self._MAX_BYTES:
+            if len(self._seen) >= self._MAX_FILES:
+                self._seen.clear()
+            self._seen[path] = size, list(reads), found
+        return found

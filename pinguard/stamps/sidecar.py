@@ -1,0 +1,33 @@
+"""FILE.pinguard.json: stamps for a file that has no room for them, bound to its bytes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from pinguard.stamps.source import Source
+from pinguard.stamps.stamp import FORMAT, Stamp, from_dict, load_json
+from pinguard.values.errors import Unreadable
+
+MAX_SIZE = 4 << 20
+
+
+def _sha256(source: Source) -> str:
+    digest = hashlib.sha256()
+    for chunk in source.chunks():
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def render(stamps: list[Stamp], source: Source) -> bytes:
+    data = {"format": FORMAT, "sha256": _sha256(source), "stamps": [stamp.to_dict() for stamp in stamps]}
+    return (json.dumps(data, sort_keys=True, indent=1) + "\n").encode()
+
+
+def parse(text: bytes, source: Source) -> tuple[Stamp, ...]:
+    data = load_json(text, "sidecar")
+    if not isinstance(data.get("stamps"), list) or not isinstance(data.get("sha256"), str):
+        raise Unreadable("its sidecar is damaged: a field is missing or has the wrong type")
+    if data["sha256"].lower() != _sha256(source):
+        raise Unreadable("its sidecar belongs to other bytes: the file changed after it was stamped")
+    return tuple(map(from_dict, data["stamps"]))

@@ -1,0 +1,113 @@
+"""The stamp and its JSON form. docs/stamp-format.md is the specification."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from pinguard.values.errors import Unreadable
+from pinguard.values.pin import PTOAS, VERSIONED, Identity
+
+FORMAT = 1
+_DETAILS = ("edited", "alias", "innerversion", "timestamp")
+
+
+class Stamp(NamedTuple):
+    """What one build step was run with."""
+
+    platforms: tuple[str, ...]
+    artifact: str
+    features: tuple[str, ...]
+    pins: tuple[tuple[str, Identity], ...]
+    flags: tuple[str, ...] | None = None  # None: not a compile
+    waived: tuple[tuple[str, str], ...] = ()  # code and subject
+
+    @property
+    def ran_ptoas(self) -> bool:
+        return any(name == PTOAS and identity.ran for name, identity in self.pins)
+
+    def to_dict(self) -> dict[str, Any]:
+        data: dict[str, Any] = {
+            "format": FORMAT,
+            "platforms": list(self.platforms),
+            "artifact": self.artifact,
+            "features": list(self.features),
+            "pins": {name: identity_to_dict(name, identity) for name, identity in self.pins},
+        }
+        if self.flags is not None:
+            data["flags"] = list(self.flags)
+        if self.waived:
+            data["waived"] = [{"code": code, "subject": subject} for code, subject in self.waived]
+        return data
+
+    def encode(self) -> str:
+        return json.dumps(self.to_dict(), sort_keys=True, separators=(",", ":"))
+
+
+def _value_key(name: str) -> str:
+    return "version" if name in VERSIONED else "commit"
+
+
+def identity_to_dict(name: str, identity: Identity) -> dict[str, Any]:
+    return {
+        _value_key(name) if key == "value" else key: value for key, value in identity._asdict().items() if value
+    }
+
+
+def load_json(data: bytes, what: str) -> dict[str, Any]:
+    """The object in `data`, which must be of a format that this version reads."""
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        raise Unreadable(f"its {what} is damaged: not JSON") from None
+    return _of_known_format(value, what)
+
+
+def _of_known_format(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict) or type(value.get("format")) is not int or value["format"] < 1:
+        raise Unreadable(f"its {what} is damaged: no format number")
+    if value["format"] > FORMAT:
+        raise Unreadable(
+            f"its {what} has format {value['format']}, newer than this pinguard reads ({FORMAT}); upgrade pinguard"
+        )
+    return value
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError
+    return value
+
+
+def _strings(value: Any) -> tuple[str, ...]:
+    return tuple(_typed(item, str) for item in _typed(value, list))
+
+
+def _identity(name: str, data: Any) -> Identity:
+    texts = [_typed(_typed(data, dict).get(key, ""), str) for key in (_value_key(name), *_DETAILS)]
+    return Identity._make([*texts, _typed(data.get("ran", False), bool)])
+
+
+def from_dict(value: Any) -> Stamp:
+    data = _of_known_format(value, "stamp")
+    try:
+        stamp = Stamp(
+            _strings(data["platforms"]),
+            _typed(data["artifact"], str),
+            _strings(data["features"]),
+            tuple(sorted((name, _identity(name, pin)) for name, pin in _typed(data["pins"], dict).items())),
+            _strings(data["flags"]) if "flags" in data else None,
+            tuple(
+                (_typed(item["code"], str), _typed(item["subject"], str))
+                for item in _typed(data.get("waived", []), list)
+            ),
+        )
+    except (KeyError, TypeError):
+        raise Unreadable("its stamp is damaged: a field is missing or has the wrong type") from None
+    if not stamp.platforms:
+        raise Unreadable("its stamp is damaged: it names no platform")
+    return stamp
+
+
+def decode(data: bytes) -> Stamp:
+    return from_dict(load_json(data, "stamp"))

@@ -1,0 +1,1 @@
+"""Files, processes and git: the edges of the program."""

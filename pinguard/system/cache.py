@@ -1,0 +1,73 @@
+"""The user's cache folder: remembered observations, and locks."""
+
+from __future__ import annotations
+
+import fcntl
+import marshal
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Callable
+
+from pinguard import __version__
+from pinguard.system import files
+from pinguard.system.digest import digest
+from pinguard.system.folders import cache_folder
+from pinguard.system.watch import Watch
+from pinguard.values.errors import Unreadable
+
+
+@contextmanager
+def locked(path: str) -> Iterator[int]:
+    """Holds an exclusive lock, which the kernel frees when its last holder dies."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _recall(path: str, watch: Watch) -> Any:
+    try:
+        dump, value = marshal.loads(files.read_bytes(path, 64 << 20))
+        seen = Watch(dump)
+        if seen.changed():
+            return None
+    except (Unreadable, EOFError, ValueError, TypeError, AttributeError):
+        return None
+    watch.merge(seen)
+    return value
+
+
+def remembered(key: object, watch: Watch, look: Callable[[Watch], tuple[Any, bool]], fresh: bool = False) -> Any:
+    """The value of `look`, reused across processes while all that it watched is unchanged.
+
+    `look` returns plain data and whether it may be kept. Without a writable cache it runs each time.
+    """
+    path = os.path.join(cache_folder(), "observed", digest(repr((__version__, key))))
+    value = None if fresh else _recall(path, watch)
+    if value is not None:
+        return value
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(path + ".lock"))  # parallel steps look once, not once each
+        except OSError:
+            pass
+        value = None if fresh else _recall(path, watch)
+        if value is not None:
+            return value
+        seen = Watch()
+        try:
+            value, keep = look(seen)
+        finally:
+            watch.merge(seen)
+        try:
+            if keep:
+                files.write_atomic(path, marshal.dumps((seen.dump(), value), 4))
+            else:
+                files.remove(path)
+        except OSError:
+            pass
+        return value

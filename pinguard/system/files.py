@@ -1,0 +1,121 @@
+"""Bounded reads and atomic writes."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from pinguard.values.errors import Unreadable
+
+MAX_TEXT = 1 << 20
+_READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # opening a FIFO must not wait for a writer
+
+
+def open_regular(path: str) -> tuple[int, int]:
+    """A descriptor for the regular file at `path`, and its size."""
+    try:
+        descriptor = os.open(path, _READ)
+    except (OSError, ValueError) as error:
+        raise Unreadable(cause(error)) from None
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise Unreadable("it is a folder" if stat.S_ISDIR(status.st_mode) else "it is not a regular file")
+    return descriptor, status.st_size
+
+
+def cause(error: Exception) -> str:
+    return (getattr(error, "strerror", None) or str(error)).lower()
+
+
+def read_bytes(path: str, limit: int = MAX_TEXT) -> bytes:
+    descriptor, size = open_regular(path)
+    with open(descriptor, "rb") as stream:
+        if size > limit:
+            raise Unreadable(f"it is larger than the limit of {limit >> 10} KiB")
+        try:
+            return stream.read(size)
+        except OSError as error:
+            raise Unreadable(cause(error)) from None
+
+
+def encoding_of(data: bytes) -> str:
+    """The codec that reads and writes `data` unchanged, keeping any byte order mark as a character."""
+    return {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(data[:2], "utf-8")
+
+
+def decode(data: bytes) -> str:
+    """Text as people save it: with or without a byte order mark, with any line ends."""
+    text = data.decode(encoding_of(data), "replace").removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def assignments(text: str) -> dict[str, str]:
+    """The KEY=value lines of `text`, as a shell would read the simple ones. The last of a key wins."""
+    values = {}
+    for line in text.split("\n"):
+        key, equals, value = line.strip().removeprefix("export ").partition("=")
+        if not equals or key.startswith("#"):
+            continue
+        value = value.strip()
+        if value[:1] in ("'", '"') and value[0] in value[1:]:
+            value = value[1 : value.index(value[0], 1)]
+        else:
+            value = value.replace("\t", " ").partition(" #")[0].strip()
+        values[key.strip()] = value
+    return values
+
+
+def temporary_name(path: str) -> str:
+    return os.path.join(os.path.dirname(path), f".pinguard-{os.urandom(6).hex()}.tmp")
+
+
+def write_new(path: str, data: bytes, mode: int | None = None) -> None:
+    with open(path, "xb") as stream:
+        stream.write(data)
+    if mode is not None:
+        os.chmod(path, stat.S_IMODE(mode))
+
+
+def write_atomic(path: str, data: bytes, mode: int | None = None) -> None:
+    """Rewriting in place would crash processes that map the file and corrupt ccache's hard links."""
+    temporary = temporary_name(path)
+    try:
+        write_new(temporary, data, mode)
+        os.replace(temporary, path)
+    except BaseException:
+        remove(temporary)
+        raise
+
+
+def write_if_changed(path: str, data: bytes, mode: int | None = None) -> None:
+    try:
+        if read_bytes(path, len(data)) == data:
+            return
+    except Unreadable:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_atomic(path, data, mode)
+
+
+def remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        pass
+
+
+def list_folder(path: str) -> list[str]:
+    try:
+        return sorted(os.listdir(path))
+    except OSError:
+        return []
+
+
+def is_under(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def shown(path: str) -> str:
+    """`path` as a message gives it: relative, where it lies below the current folder."""
+    here = os.getcwd()
+    return os.path.relpath(path, here) if here != "/" and is_under(path, here) else path

@@ -1,0 +1,66 @@
+"""Asking a tool a question, within limits of time and output."""
+
+from __future__ import annotations
+
+import os
+import select
+import time
+
+from pinguard.values.errors import Unreadable
+
+TIME_LIMIT = 20.0
+_MAX_OUTPUT = 1 << 20
+_SIGKILL = 9
+
+
+def ask(command: list[str]) -> tuple[int, str]:
+    """The exit status of `command`, and its output and errors together.
+
+    Uses posix_spawn because the probe of every no-op build comes here, and subprocess is slow to import.
+    """
+    reader, writer = os.pipe()
+    actions = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_DUP2, writer, 1),
+        (os.POSIX_SPAWN_DUP2, writer, 2),
+    ]
+    try:
+        pid = os.posix_spawnp(command[0], command, os.environ, file_actions=actions, setpgroup=0)
+    except OSError as error:
+        os.close(reader)
+        raise Unreadable(f"it cannot be run: {error.strerror}") from None
+    finally:
+        os.close(writer)
+    try:
+        return _collect(pid, reader)
+    except BaseException:
+        os.killpg(pid, _SIGKILL)
+        os.waitpid(pid, 0)
+        raise
+    finally:
+        os.close(reader)
+
+
+def _collect(pid: int, reader: int) -> tuple[int, str]:
+    deadline = time.monotonic() + TIME_LIMIT
+    output = b""
+    poll = select.poll()
+    poll.register(reader, select.POLLIN)
+    pause = 50.0
+    while time.monotonic() < deadline:
+        if poll.poll(pause):
+            chunk = os.read(reader, 1 << 16)
+            output += chunk
+            if len(output) > _MAX_OUTPUT:
+                raise Unreadable("it printed more than 1 MiB")
+            if chunk:
+                continue
+            poll.unregister(reader)
+            pause = 1.0
+        # Not waiting for the pipe to close: a daemon that the tool started may hold it open.
+        done, status = os.waitpid(pid, os.WNOHANG)
+        if done:
+            if poll.poll(0):
+                output += os.read(reader, 1 << 16)
+            return os.waitstatus_to_exitcode(status), output.decode("utf-8", "replace")
+    raise Unreadable(f"it did not answer within {TIME_LIMIT:g} seconds")

@@ -1,0 +1,73 @@
+"""A record of the files and variables that an observation rested on, cheap to test again."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Optional
+
+    Signature = Optional[tuple[int, int, int, int]]
+    Dump = tuple[dict[str, Signature], dict[str, Optional[str]]]
+
+_SECOND = 1_000_000_000
+_TICK = 20_000_000
+
+
+def signature(path: str) -> Signature:
+    """Changes with any write, even one that restores the size and the mtime: ctime cannot be set."""
+    try:
+        status = os.lstat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _outwait(ctime: int) -> None:
+    # A second write within one tick of the file system's clock would leave ctime as it is.
+    tick = _TICK if ctime % _SECOND else 2 * _SECOND
+    age = time.time_ns() - ctime
+    if -tick < age < tick:
+        time.sleep((tick - age) / _SECOND)
+
+
+class Watch:
+    """Call `add` before reading a file. While `changed` is empty, reading again would give the same."""
+
+    def __init__(self, dump: Dump | None = None) -> None:
+        self.files, self.variables = dump or ({}, {})
+
+    def add(self, path: str) -> None:
+        while path not in self.files:
+            seen = self.files[path] = signature(path)
+            if seen is None:
+                return
+            _outwait(seen[3])
+            if stat.S_ISLNK(seen[0]):
+                path = os.path.realpath(path)
+
+    def getenv(self, name: str) -> str | None:
+        value = self.variables[name] = os.environ.get(name)
+        return value
+
+    def merge(self, other: Watch) -> None:
+        self.files = {**other.files, **self.files}
+        self.variables = {**other.variables, **self.variables}
+
+    def changed(self) -> list[str]:
+        return [name for name, value in self.variables.items() if os.environ.get(name) != value] + [
+            path for path, seen in self.files.items() if signature(path) != seen
+        ]
+
+    def dump(self) -> Dump:
+        return self.files, self.variables
+
+
+class Unwatched(Watch):
+    """For the load path, which looks once and never waits."""
+
+    def add(self, path: str) -> None:
+        pass

@@ -1,0 +1,27 @@
+"""The exceptions that reach users."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pinguard.values.findings import Report
+
+
+class PinguardError(Exception):
+    """Base of every error that pinguard raises. Raised itself for bad usage."""
+
+
+class PinsError(PinguardError):
+    """pins.toml, or a name that it should declare, is invalid."""
+
+
+class Rejected(PinguardError):
+    """A binary or a build was refused; `report` says why."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+class Unreadable(Exception):
+    """A file cannot be read or parsed. Internal: callers turn it into a finding or a PinsError."""

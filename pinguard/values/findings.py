@@ -1,0 +1,98 @@
+"""Findings, and the report that holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from pinguard.values.errors import Rejected
+
+UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
+REBUILD = "rebuild it (cmake --build)"
+
+
+class Finding(NamedTuple):
+    """One disagreement between the pins, the toolchain and a stamp."""
+
+    code: str
+    subject: str
+    reason: str
+    fix: str
+    file: str | None = None
+    expected: str | None = None
+    found: str | None = None
+    waived: bool = False
+    line: int | None = None
+    platform: str | None = None
+
+    def heading(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        what = self.code + (f" for {self.platform}" if self.platform else "")
+        return (f"{place}: {what}" if place else what) + (" (waived)" if self.waived else "")
+
+    def detail(self) -> str:
+        text = f"{self.found}: {self.reason}" if self.code == "rule" and self.found else self.reason
+        return text if self.subject == self.code else f"{self.subject}  {text}"
+
+
+class Report:
+    """Every finding of one check. True when nothing but waived findings remains."""
+
+    __slots__ = ("_findings",)
+
+    def __init__(self, findings: Iterable[Finding] = ()) -> None:
+        self._findings = tuple(dict.fromkeys(findings))
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self._findings
+
+    @property
+    def ok(self) -> bool:
+        return not self._findings or all(finding.waived for finding in self._findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, "findings": [finding._asdict() for finding in self._findings]}
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Report) and self._findings == other._findings
+
+    def __hash__(self) -> int:
+        return hash(self._findings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, (self._findings,)
+
+    def __repr__(self) -> str:
+        return f"Report({list(self._findings)!r})"
+
+    def __str__(self) -> str:
+        groups: dict[str, list[Finding]] = {}
+        for finding in self._findings:
+            groups.setdefault(finding.heading(), []).append(finding)
+        lines = []
+        for heading, group in groups.items():
+            lines.append(heading)
+            lines += dict.fromkeys(f"  {finding.detail()}" for finding in group)
+            lines += dict.fromkeys(f"  fix: {finding.fix}" for finding in group)
+        return "\n".join(map(printable, lines)) or "ok"
+
+
+def exit_status(report: Report) -> int:
+    codes = {finding.code for finding in report.findings if not finding.waived}
+    return 1 if codes - UNDETERMINED else 3 if codes else 0
+
+
+def refusal(code: str, subject: str, reason: str, fix: str, file: str | None = None) -> Rejected:
+    """A rejection that no waiver lifts."""
+    return Rejected(Report([Finding(code, subject, reason, fix, file)]))
+
+
+def printable(text: str) -> str:
+    """Text from files and stamps must not move a terminal's cursor or start a line of its own."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
