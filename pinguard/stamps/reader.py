@@ -17,6 +17,8 @@ _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 def describe(source: Source, folder: str | None = None) -> Binary:
     """What `source` is. `folder` is where the members of a thin archive are looked for."""
+    if not source.size:
+        raise Unreadable("it is empty")
     return _describe_archive(source, folder) if source.head().startswith(_ARCHIVES) else _describe_one(source)
 
 

@@ -18,13 +18,13 @@ from pinguard.values.errors import Unreadable
 
 
 @contextmanager
-def locked(path: str) -> Iterator[int]:
-    """Holds an exclusive lock, which the kernel frees when its last holder dies."""
+def locked(path: str) -> Iterator[None]:
+    """Holds an exclusive lock, which the kernel frees if the process dies."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield descriptor
+        yield
     finally:
         os.close(descriptor)
 

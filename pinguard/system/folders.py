@@ -6,9 +6,12 @@ import os
 
 # What lies here came with the host's compiler or its distribution.
 SYSTEM = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/lib/", "/lib64/", "/bin/")
-
-
 SIDECAR = ".pinguard.json"
+INSTALL_INFO = ("ascend_toolkit_install.info", "ascend_all_cann_install.info")
+_CANN_MARKERS = (
+    *(f"{arch}-linux/{name}" for arch in ("aarch64", "x86_64", "arm64") for name in INSTALL_INFO),
+    *("share/info/runtime/version.info", "opp/version.info", "toolkit/version.info"),
+)
 
 
 def cache_folder() -> str:
@@ -30,3 +33,7 @@ def nearest(folder: str, name: str) -> str | None:
         if not child:
             return None
     return folder
+
+
+def is_cann_install(folder: str) -> bool:
+    return any(os.access(f"{folder}/{marker}", os.F_OK) for marker in _CANN_MARKERS)

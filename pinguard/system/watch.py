@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Optional
 
-    Signature = Optional[tuple[int, int, int, int]]
+    Signature = Optional[tuple[int, int, int, int, int]]
     Dump = tuple[dict[str, Signature], dict[str, Optional[str]]]
 
 _SECOND = 1_000_000_000
@@ -23,7 +23,7 @@ def signature(path: str) -> Signature:
         status = os.lstat(path)
     except (OSError, ValueError):
         return None
-    return status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns
+    return status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns
 
 
 def _outwait(ctime: int) -> None:

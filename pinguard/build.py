@@ -1,0 +1,133 @@
+"""Building from Python. Each call looks at the toolchain afresh, and takes the pins from its guard."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pinguard.command import flags as arguments
+from pinguard.command import response
+from pinguard.guard import Guard
+from pinguard.judge.scope import warn, warn_of_waivers
+from pinguard.steps import inputs as step_inputs
+from pinguard.steps import plan
+from pinguard.steps import wrap as wrapping
+from pinguard.steps.step import Step
+from pinguard.system import files
+from pinguard.system.digest import digest
+from pinguard.system.folders import SIDECAR, hooks_folder
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.errors import PinguardError
+from pinguard.values.findings import Report
+from pinguard.values.targets import KERNEL
+
+if TYPE_CHECKING:
+    from pinguard.guard import Data, Path
+
+__all__ = ["check", "cmake_dir", "derive", "invalidate", "key", "sync", "wrap"]
+
+
+def _words(value: Iterable[Path], what: str) -> list[str]:
+    if isinstance(value, (str, bytes, os.PathLike)):
+        raise PinguardError(f"{what} must be a list, not one string")
+    return list(map(os.fspath, value))
+
+
+def _plan(guard: Guard, artifact: str) -> plan.Plan:
+    scope = guard._scope
+    return plan.for_targets(scope, scope.targets(artifact), Toolchain(scope.roots))
+
+
+def check(guard: Guard, artifact: str = KERNEL) -> Report:
+    """The report that a build of this target would be refused with. Never raises over the toolchain."""
+    report = guard._scope.report(_plan(guard, artifact).findings)
+    warn_of_waivers(report)
+    return report
+
+
+def key(guard: Guard, flags: Iterable[Path] = (), artifact: str = KERNEL) -> str:
+    """One digest of the target, its observed toolchain and `flags`. Raises `Rejected` where a build would."""
+    planned = _plan(guard, artifact)
+    guard._scope.enforce(planned.findings)
+    words = response.expand(_words(flags, "flags"), os.getcwd())[0]
+    return digest(planned.stamp._replace(flags=arguments.recorded(words)).encode())
+
+
+def wrap(
+    guard: Guard,
+    command: Sequence[Path],
+    *,
+    artifact: str = KERNEL,
+    output: Path | None = None,
+    inputs: Iterable[Path] = (),
+    sidecar: bool = False,
+    **options: Any,
+) -> subprocess.CompletedProcess[Any]:
+    """Runs one build step and stamps what it wrote. `options` and the result are those of `subprocess.run`."""
+    if options.get("shell") or options.get("executable"):
+        raise PinguardError("wrap must see the program and its arguments: shell= and executable= would hide them")
+    scope, must_succeed = guard._scope, options.pop("check", False)
+    job = wrapping.Job(_words(command, "command"), output and os.fspath(output), _words(inputs, "inputs"), sidecar)
+    result = wrapping.run(scope, scope.targets(artifact), Toolchain(scope.roots), job, options).result
+    if must_succeed:
+        result.check_returncode()
+    return result
+
+
+def derive(
+    guard: Guard,
+    output: Path,
+    data: Data | str,
+    inputs: Iterable[Path] = (),
+    *,
+    artifact: str = KERNEL,
+    sidecar: bool = False,
+) -> None:
+    """A step done in Python: checks `inputs`, writes `data` to `output`, and carries their stamps over."""
+    scope, path = guard._scope, os.path.abspath(output)
+    taken = step_inputs.read((), map(os.path.abspath, _words(inputs, "inputs")))
+    step = Step(scope, scope.targets(artifact), Toolchain(scope.roots), path, taken)
+    step.begin()
+    try:
+        files.write_atomic(path, data.encode() if isinstance(data, str) else bytes(data))
+    except OSError as error:
+        raise PinguardError(f"cannot write {os.fspath(output)}: {files.cause(error)}") from None
+    try:
+        step.finish(sidecar)
+    except BaseException:
+        files.remove(path)
+        files.remove(path + SIDECAR)
+        raise
+
+
+def sync(guard: Guard, timeout: float | None = None) -> dict[str, str]:
+    """Makes the checkout of each git pin exist, and returns the folders by pin."""
+    from pinguard.judge.installed import judge_pin
+    from pinguard.toolchain import mirror
+    from pinguard.toolchain.sync import ensure, git_pins
+
+    scope = guard._scope
+    folders = {}
+    for pin in git_pins(scope.pins, scope.platforms, scope.features):
+        folder = ensure(pin, Toolchain(scope.roots), mirror.TIME_LIMIT if timeout is None else timeout)
+        folders.setdefault(pin.name, folder)
+        in_use = Toolchain(scope.roots).observe(pin)
+        if in_use.location != folder:
+            warn(f"builds will take {pin.name} from {in_use.location} (from {in_use.origin}), not from {folder}")
+            in_use = Toolchain({pin.name: folder}).observe(pin)
+        scope.enforce(judge_pin(pin, in_use))
+    return folders
+
+
+def invalidate(build_dir: Path, dry_run: bool = False) -> list[str]:
+    """Drops what moved pins made stale in a CMake build folder. Returns one line for each cause and removal."""
+    from pinguard.cmake import invalidate as invalidation
+
+    return invalidation.invalidate(os.fspath(build_dir), dry_run)
+
+
+def cmake_dir() -> str:
+    """The folder for -DPinguard_DIR."""
+    return hooks_folder()

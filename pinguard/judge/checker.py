@@ -1,0 +1,115 @@
+"""Checking several binaries together: each by itself, against each other, and against the machine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pinguard.judge import installed
+from pinguard.judge.scope import Scope
+from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
+from pinguard.stamps.binary import Binary
+from pinguard.stamps.source import Source
+from pinguard.system.watch import Unwatched
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.errors import Unreadable
+from pinguard.values.findings import Finding
+from pinguard.values.pin import CANN, DRIVER, Observation
+from pinguard.values.targets import RUNTIME, Target, is_simulator
+
+_MAX_VERDICTS = 1024
+
+
+class Checker:
+    """Judges against one look at the pins and the machine, so equal stamps are judged once."""
+
+    def __init__(self, scope: Scope, seen: Mapping[str, Observation], building: bool = False) -> None:
+        self.scope = scope
+        self._judge = Judge(scope, seen, building)
+        self._verdicts: dict[tuple[Binary, str | None, bool], tuple[Verdict, list[Finding]]] = {}
+
+    def machine(self, targets: tuple[Target, ...], deep: bool) -> list[Finding]:
+        if self._judge.building:
+            return []  # a build judges its toolchain before it starts
+        pins, seen = self.scope.pins, self._judge.seen
+        return [finding for target in targets for finding in installed.judge(pins, target, seen, deep)]
+
+    def judge(self, binary: Binary, artifact: str | None, deep: bool) -> tuple[Verdict, list[Finding]]:
+        """The verdict on the binary, and the findings about the machine for its targets."""
+        key = binary, artifact, deep
+        known = self._verdicts.get(key)
+        if known is None:
+            verdict = self._judge.binary(binary, artifact)
+            if len(self._verdicts) >= _MAX_VERDICTS:
+                self._verdicts.clear()
+            known = self._verdicts[key] = verdict, self.machine(verdict.targets, deep)
+        return known
+
+
+def for_loading(scope: Scope, look: bool = True) -> Checker:
+    """Of the toolchain, a load looks at CANN and the driver alone; with `look` false, at nothing."""
+    toolchain = Toolchain(scope.roots, Unwatched())
+    look = look and not (scope.platforms and all(map(is_simulator, scope.platforms)))
+    names = [name for name in (CANN, DRIVER) if look and name in scope.pins.entries]
+    return Checker(scope, {name: toolchain.observe(scope.pins.declared(name)) for name in names})
+
+
+class Batch:
+    """The binaries of one call. Keeps the findings and each distinct toolchain, not the binaries."""
+
+    __slots__ = ("_artifact", "_checker", "_deep", "_uses", "findings")
+
+    def __init__(self, checker: Checker, artifact: str | None = None, deep: bool = False) -> None:
+        self._checker = checker
+        self._artifact = artifact
+        self._deep = deep
+        self._uses: dict[Use, str] = {}
+        self.findings: dict[Finding, None] = {}
+
+    def add(self, name: str, binary: Binary, source: Source | None = None) -> tuple[Verdict, list[Finding]]:
+        """Returns the binary's verdict and its own findings. Deep rules need its `source`."""
+        verdict, machine = self._checker.judge(binary, self._artifact, self._deep)
+        own = list(verdict.findings)
+        if self._uses:
+            for use in verdict.uses:
+                other = next((old for old in self._uses if old not in verdict.uses and conflict(use, old)), None)
+                if other:
+                    own.append(mixed(use, other, self._uses[other]))
+        for use in verdict.uses:
+            self._uses.setdefault(use, name)
+        if self._deep and source is not None:
+            own += self._linkage(verdict, source, name)
+        if own or machine:
+            own = [finding._replace(file=name) for finding in own]
+            self.findings.update(dict.fromkeys((*own, *machine)))
+        return verdict, own
+
+    def add_unreadable(self, name: str, problem: object) -> list[Finding]:
+        self.findings[unreadable(problem, name)] = None
+        return [unreadable(problem, name)]
+
+    def add_machine(self) -> None:
+        """For a call with no binary: the machine alone."""
+        scope = self._checker.scope
+        targets = tuple(Target(name, self._artifact or RUNTIME, scope.features) for name in scope.platforms)
+        self.findings.update(dict.fromkeys(self._checker.machine(targets, self._deep)))
+
+    def _linkage(self, verdict: Verdict, source: Source, name: str) -> list[Finding]:
+        rules = [
+            (target, rule)
+            for target in verdict.targets
+            for rule in self._checker.scope.pins.rules_for(target)
+            if rule.action.handles("on_linkage")
+        ]
+        if not rules:
+            return []
+        from pinguard.stamps import linkage
+
+        try:
+            links = linkage.read(source)
+        except Unreadable as error:
+            return [unreadable(error, name)]
+        return [
+            finding
+            for target, rule in rules
+            for finding in installed.on(target.platform, rule.findings(rule.action.on_linkage(links)))
+        ]

@@ -1,0 +1,75 @@
+"""What a caller asked for: the pins, the target, and which findings are waived."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from pinguard.pins.model import Pins
+from pinguard.values.errors import PinguardError, Rejected
+from pinguard.values.fields import suggestion
+from pinguard.values.findings import Finding, Report
+from pinguard.values.pin import PTO_ISA, VERSIONED
+from pinguard.values.targets import Target
+
+WAIVE = "PINGUARD_WAIVE"
+
+
+def names(value: str | Iterable[str] | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(dict.fromkeys(value or ()))
+
+
+class Scope(NamedTuple):
+    pins: Pins
+    platforms: tuple[str, ...] = ()
+    features: frozenset[str] = frozenset()
+    roots: Mapping[str, str] = {}
+    waive: tuple[str, ...] = ()
+    strict: bool = False
+
+    def checked(self) -> Scope:
+        self.pins.check_names("platform", self.platforms)
+        self.pins.check_names("feature", sorted(self.features))
+        known = list(dict.fromkeys((*self.pins.entries, *VERSIONED, PTO_ISA)))
+        for name in self.roots:
+            if name not in known:
+                raise PinguardError(f"a root is given for the unknown pin {name!r}; {suggestion(name, known)}")
+        return self
+
+    def targets(self, artifact: str) -> list[Target]:
+        """The targets of a build."""
+        self.pins.check_names("artifact", [artifact])
+        if not self.platforms:
+            raise PinguardError(f"a build needs a platform: one of {', '.join(self.pins.platforms)}")
+        return [Target(platform, artifact, self.features) for platform in self.platforms]
+
+    def report(self, findings: Iterable[Finding]) -> Report:
+        """The findings, with those that are waived marked as such."""
+        listed = () if self.strict else (*self.waive, os.environ.get(WAIVE, ""))
+        waived = set(" ".join(listed).replace(",", " ").split())
+        return Report(
+            finding._replace(waived=True) if finding.subject in waived or finding.code in waived else finding
+            for finding in findings
+        )
+
+    def enforce(self, findings: Iterable[Finding]) -> Report:
+        """Raises unless every finding is waived, and warns of those."""
+        report = self.report(findings)
+        if not report.ok:
+            raise Rejected(report)
+        warn_of_waivers(report)
+        return report
+
+
+def warn(message: str) -> None:
+    import warnings
+
+    # Without a registry, the default filter shows the warning every time instead of once.
+    warnings.warn_explicit(message, UserWarning, "pinguard", 0, module="pinguard")
+
+
+def warn_of_waivers(report: Report) -> None:
+    waived = Report(finding for finding in report.findings if finding.waived)
+    if waived.findings:
+        warn(str(waived))

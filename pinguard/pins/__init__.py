@@ -1,0 +1,1 @@
+"""pins.toml: reading it, and resolving it for a target."""

@@ -1,0 +1,52 @@
+"""Reading one pins.toml as TOML, and the parts of it that need no other file."""
+
+from __future__ import annotations
+
+import sys
+
+from pinguard.pins.model import Pins
+from pinguard.system import files
+from pinguard.system.tree import Tree
+from pinguard.values.errors import PinsError, Unreadable
+from pinguard.values.fields import Field
+from pinguard.values.targets import When
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+SCHEMA = 1
+_LISTS = ("platforms", "artifacts", "features")
+
+
+def parse(text: str, name: str) -> Field:
+    try:
+        return Field(tomllib.loads(text), name)
+    except (ValueError, RecursionError) as error:
+        raise PinsError(f"{name}: not valid TOML: {error}") from None
+
+
+def read(path: str, tree: Tree) -> tuple[Field, Pins]:
+    """The file's top table, and its closed lists as a `Pins` that has no entries yet."""
+    try:
+        top = parse(files.decode(tree.read(path)), files.shown(path))
+    except Unreadable as error:
+        raise PinsError(f"cannot read {files.shown(path)}: {error}") from None
+    schema = top.value.get("schema")
+    if type(schema) is int and schema > SCHEMA:
+        raise top["schema"].error(f"{schema} is newer than this pinguard reads ({SCHEMA}); upgrade pinguard")
+    top.table(("schema", "pins", "override", "rule", *_LISTS))
+    if type(schema) is not int or schema != SCHEMA:
+        raise top.error(f"the file must begin with `schema = {SCHEMA}`")
+    lists = {
+        key: tuple(dict.fromkeys(top[key].strings())) if key != "features" or top[key].value != [] else ()
+        for key in _LISTS
+        if key in top
+    }
+    return top, Pins(path, {}, (), **lists)
+
+
+def condition(field: Field, pins: Pins) -> When:
+    field.table(When._fields)
+    return When(**{key: field[key].choices(getattr(pins, key + "s"), key) for key in field.value})

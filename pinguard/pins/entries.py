@@ -1,0 +1,169 @@
+"""The values of each pin: short and long forms, overrides, and values derived from other files."""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.pins import document
+from pinguard.pins.model import Entry, Pins
+from pinguard.system import files
+from pinguard.system.tree import Tree, submodule_around
+from pinguard.values.errors import Unreadable
+from pinguard.values.fields import Field, suggestion
+from pinguard.values.pin import CANN, PTO_ISA, VERSIONED, Pin, variable_stem
+from pinguard.values.targets import When
+
+_MAX_DEPTH = 20
+
+
+def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]]]:
+    """Where each pin is given a value, in order: under [pins] (None), then in overrides."""
+    tables: list[tuple[When | None, Field]] = [(None, top["pins"])] if "pins" in top else []
+    for override in top["override"].tables() if "override" in top else ():
+        override.table(("when", "pins"))
+        tables.append((document.condition(override["when"], pins), override["pins"]))
+    found: dict[str, list[tuple[When | None, Field]]] = {}
+    for when, table in tables:
+        for name in table.table().value:
+            found.setdefault(name, []).append((when, table[name]))
+    for name, places in found.items():
+        _check_name(name, [field for _, field in places], list(found))
+    return found
+
+
+def _check_name(name: str, fields: list[Field], names: list[str]) -> None:
+    if not (name.isascii() and name[:1].isalpha() and variable_stem(name).isidentifier()):
+        raise fields[0].error("a pin's name is a letter followed by letters, digits, '-', '_' or '.'")
+    for other in (*VERSIONED, *names):
+        if other != name and variable_stem(other) == variable_stem(name):
+            raise fields[0].error(f"too close to the pin {other!r}; did you mean that?")
+    others = [other for other in (*VERSIONED, *names) if other != name]
+    if name not in VERSIONED and all(field.value is False for field in fields):
+        raise fields[0].error(f"unknown pin; {suggestion(name, others)}")
+    value = fields[0].value
+    looks_versioned = isinstance(value, (list, float)) or (isinstance(value, str) and "." in value)
+    if name not in VERSIONED and (looks_versioned or (isinstance(value, dict) and "version" in value)):
+        raise fields[0].error(
+            "only cann, ptoas and driver take a version, and any other pin is one full commit id; "
+            + suggestion(name, VERSIONED)
+        )
+
+
+class Resolver:
+    """Builds the entries of one pin in one file. `chain` holds the files that derive from this one."""
+
+    def __init__(self, name: str, file: str, tree: Tree, chain: tuple[str, ...] = ()) -> None:
+        self.name = name
+        self.file = file
+        self.tree = tree
+        self.chain = (*chain, file)
+        self.value_keys = ("version", "from") if name in VERSIONED else ("commit", "from", "submodule")
+
+    def entries(self, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
+        settings = Pin(self.name, headers=("include", "pkg_inc") if self.name == PTO_ISA else ())
+        entries: list[Entry] = []
+        for when, field in places:
+            found = self._values(field, settings, is_override=when is not None)
+            settings = found[0].pin if when is None else settings
+            entries += [entry._replace(conditions=(when, *entry.conditions)) if when else entry for entry in found]
+        first = places[0][1]
+        if isinstance(first.value, dict) and not any(entry.pin.accepts for entry in entries):
+            raise first.error(f"needs one of {', '.join(self.value_keys)}")
+        return tuple(entries)
+
+    def _path(self, text: str) -> str:
+        return os.path.normpath(os.path.join(os.path.dirname(self.file), os.path.expanduser(text)))
+
+    def _literal(self, field: Field, settings: Pin) -> Entry:
+        accepts = () if field.value is False else field.accepted(self.name)
+        return Entry(settings._replace(accepts=accepts, file=self.file, key=field.key, submodule=False))
+
+    def _values(self, field: Field, settings: Pin, is_override: bool) -> list[Entry]:
+        if not isinstance(field.value, dict):
+            return [self._literal(field, settings)]
+        location = () if is_override else ("path", "headers", "remotes")
+        field.table((*self.value_keys, *(("match",) if self.name in VERSIONED else location)))
+        given = [key for key in self.value_keys if key in field]
+        if len(given) > 1 or (is_override and not given):
+            raise field.error(f"takes exactly one of {', '.join(self.value_keys)}")
+        if not given:
+            entries = [Entry(settings)]
+        elif given == ["from"]:
+            entries = self._derived(field["from"], settings, is_override)
+        elif given == ["submodule"]:
+            entries = [self._submodule(field["submodule"], settings)]
+        else:
+            entries = [self._literal(field[given[0]], settings)]
+        return [entry._replace(pin=self._with_settings(field, entry.pin)) for entry in entries]
+
+    def _with_settings(self, field: Field, pin: Pin) -> Pin:
+        if "match" in field:
+            levels = ("build", "release", "any") if self.name == CANN else ("release", "any")
+            pin = pin._replace(match=field["match"].choice(levels, "match"))
+        if "path" in field:
+            pin = pin._replace(path=self._path(field["path"].string()))
+        if "headers" in field:
+            headers = tuple(map(os.path.normpath, field["headers"].strings()))
+            if any(os.path.isabs(path) or path.split("/")[0] == ".." for path in headers):
+                raise field["headers"].error("must be paths inside the checkout")
+            pin = pin._replace(headers=() if "." in headers else headers)
+        if "remotes" in field:
+            remotes = field["remotes"].strings()
+            if any(remote.startswith("-") for remote in remotes):
+                raise field["remotes"].error("a remote cannot begin with '-'; write ./-name for a local folder")
+            pin = pin._replace(remotes=tuple(url if ":" in url.split("/")[0] else self._path(url) for url in remotes))
+        return pin
+
+    def _submodule(self, field: Field, settings: Pin) -> Entry:
+        path = self._path(field.string())
+        try:
+            commit = self.tree.gitlink(path)
+        except Unreadable as error:
+            raise field.error(f"{files.shown(path)}: {error}") from None
+        return Entry(settings._replace(accepts=(commit,), path=path, file=path, key=(), submodule=True))
+
+    def _derived(self, field: Field, settings: Pin, is_override: bool) -> list[Entry]:
+        name, colon, key = field.string().rpartition(":")
+        name, key = (name, key) if colon and key.isidentifier() else (field.string(), "")
+        path = self._path(name)
+        try:
+            text = files.decode(self.tree.read(path))
+        except Unreadable as error:
+            submodule = submodule_around(path, os.path.dirname(self.file))
+            fix = "create it, or correct the path"
+            if submodule and not os.path.exists(os.path.join(submodule, ".git")):
+                fix = f"its submodule is not initialised: run `git submodule update --init {files.shown(submodule)}`"
+            raise field.error(f"cannot read {files.shown(path)}: {error}; {fix}") from None
+        if path.endswith(".toml") and not key:
+            entries = self._from_pins(field, path)
+            if is_override:  # where a pin is installed is the same for every target
+                place = {"path": settings.path, "headers": settings.headers, "remotes": settings.remotes}
+                entries = [entry._replace(pin=entry.pin._replace(**place)) for entry in entries]  # type: ignore[arg-type]
+            return entries
+        value = Field(_value_in(text, key, field, files.shown(path)), files.shown(path), label=key)
+        pin = settings._replace(accepts=value.accepted(self.name), file=path, key=(key,) if key else ())
+        return [Entry(pin._replace(submodule=False))]
+
+    def _from_pins(self, field: Field, path: str) -> list[Entry]:
+        if os.path.realpath(path) in map(os.path.realpath, self.chain) or len(self.chain) > _MAX_DEPTH:
+            cycle = " -> ".join(map(files.shown, (*self.chain, path)))
+            raise field.error(f"a cycle of `from`: {cycle}; give the pin a value in one of these files")
+        places = mentions(*document.read(path, self.tree)).get(self.name)
+        if not places:
+            raise field.error(f"{files.shown(path)} has no pin {self.name}; add it there, or give a value here")
+        return list(Resolver(self.name, path, self.tree, self.chain).entries(places))
+
+
+def _value_in(text: str, key: str, field: Field, name: str) -> str:
+    if key:
+        values = files.assignments(text)
+        if not values.get(key):
+            problem = "is empty" if key in values else f"is not set; {suggestion(key, list(values))}"
+            raise field.error(f"{key} in {name} {problem}; write {key}=VALUE there")
+        return values[key]
+    lines = [line for line in (line.partition("#")[0].strip() for line in text.split("\n")) if line]
+    if not lines:
+        raise field.error(f"{name} is empty; write the pin's value in it")
+    if len(lines) > 1 or lines[0].partition("=")[0].isidentifier() and "=" in lines[0]:
+        raise field.error(f'{name} must hold one value alone; for a KEY=value file, write "{field.value}:KEY"')
+    return lines[0]

@@ -1,0 +1,37 @@
+"""From a path to `Pins`."""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.pins import document, entries
+from pinguard.pins.model import Pins
+from pinguard.system.folders import nearest
+from pinguard.system.tree import Tree
+from pinguard.values.errors import PinsError
+
+NAME = "pins.toml"
+
+
+def find() -> str:
+    folder = nearest(os.getcwd(), NAME)
+    if folder is None:
+        raise PinsError(f"no {NAME} in {os.getcwd()} or above; name one with --pins, or run `pinguard init`")
+    return os.path.join(folder, NAME)
+
+
+def load(path: str, tree: Tree | None = None) -> Pins:
+    tree = tree or Tree()
+    path = os.path.abspath(path)
+    top, pins = document.read(path, tree)
+    pins = pins._replace(
+        entries={
+            name: entries.Resolver(name, path, tree).entries(places)
+            for name, places in entries.mentions(top, pins).items()
+        }
+    )
+    if "rule" not in top:
+        return pins
+    from pinguard.pins import rulebook
+
+    return pins._replace(rules=rulebook.read(top["rule"], pins))

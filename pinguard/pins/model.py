@@ -1,0 +1,87 @@
+"""The contents of a pins.toml, with derived values filled in."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from pinguard.values.errors import PinsError
+from pinguard.values.fields import suggestion
+from pinguard.values.pin import CANN, DRIVER, PTOAS, Pin
+from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When, is_simulator
+
+if TYPE_CHECKING:
+    from pinguard.rules.action import Rule
+
+
+class Entry(NamedTuple):
+    """One value of a pin. With no accepted value, the targets that it matches do not use the pin."""
+
+    pin: Pin
+    conditions: tuple[When, ...] = ()
+
+    def matches(self, target: Target) -> bool:
+        return all(when.matches(target) for when in self.conditions)
+
+
+def can_use(name: str, target: Target) -> bool:
+    if name == PTOAS:
+        return target.artifact == KERNEL
+    return name not in (CANN, DRIVER) or not is_simulator(target.platform)
+
+
+class Pins(NamedTuple):
+    file: str
+    entries: dict[str, tuple[Entry, ...]]  # the last that matches wins
+    rules: tuple[Rule, ...] = ()
+    platforms: tuple[str, ...] = PLATFORMS
+    artifacts: tuple[str, ...] = (RUNTIME, KERNEL)
+    features: tuple[str, ...] = ()
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.file)
+
+    def pin_for(self, name: str, target: Target) -> Pin | None:
+        """The value that wins for `target`, whether or not such a target can use the pin."""
+        return next((entry.pin for entry in reversed(self.entries[name]) if entry.matches(target)), None)
+
+    def resolve(self, target: Target) -> dict[str, Pin]:
+        """The pins that `target` uses."""
+        pins = (self.pin_for(name, target) for name in self.entries if can_use(name, target))
+        return {pin.name: pin for pin in pins if pin and pin.accepts}
+
+    def base(self, name: str) -> Pin | None:
+        """The value before any override."""
+        return next((entry.pin for entry in reversed(self.entries[name]) if not entry.conditions), None)
+
+    def declared(self, name: str) -> Pin:
+        """Some value of the pin: enough to find where it is installed."""
+        entries = self.entries[name]
+        return next((entry.pin for entry in entries if entry.pin.accepts), entries[0].pin)
+
+    def rules_for(self, target: Target) -> list[Rule]:
+        return [rule for rule in self.rules if rule.when.matches(target)]
+
+    def targets(self) -> list[Target]:
+        """Enough targets to meet every condition: with no feature, each one, and each pair."""
+        sets = dict.fromkeys(frozenset((one, other)) for one in self.features for other in self.features)
+        return [
+            Target(platform, artifact, features)
+            for platform in self.platforms
+            for artifact in self.artifacts
+            for features in (frozenset[str](), *sorted(sets, key=len))
+        ]
+
+    def values_for(self, name: str, when: When) -> list[Pin]:
+        """Each value that the pin has among the targets that `when` matches."""
+        pins = (self.resolve(target).get(name) for target in self.targets() if when.matches(target))
+        return [pin for pin in dict.fromkeys(pins) if pin]
+
+    def check_names(self, what: str, names: Iterable[str]) -> None:
+        """Raises unless each name is a declared platform, artifact or feature."""
+        known: tuple[str, ...] = getattr(self, what + "s")
+        for name in names:
+            if name not in known:
+                raise PinsError(f"unknown {what} {name!r}; {suggestion(str(name), known)} ({what}s in {self.file})")

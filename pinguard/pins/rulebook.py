@@ -1,0 +1,34 @@
+"""The [[rule]] tables of a pins.toml."""
+
+from __future__ import annotations
+
+from pinguard.pins import document
+from pinguard.pins.model import Pins
+from pinguard.rules import ACTIONS
+from pinguard.rules.action import Rule
+from pinguard.values.fields import Field
+from pinguard.values.targets import When
+
+
+def _rule(field: Field, pins: Pins) -> Rule:
+    name = field["id"].string()
+    if "," in name or len(name.split()) > 1:
+        raise field["id"].error(f"{name!r} cannot hold a comma or a space: PINGUARD_WAIVE could not name it")
+    field = Field(field.value, field.file, field.key, f"rule {name!r}").table(("id", "reason", "when", *ACTIONS))
+    keys = [key for key in field.value if key in ACTIONS]
+    if len(keys) != 1:
+        problem = f"has {' and '.join(keys)}" if keys else f"has no action ({', '.join(ACTIONS)})"
+        raise field.error(f"{problem}; a rule takes exactly one")
+    module, kind = ACTIONS[keys[0]]
+    action = getattr(__import__(f"pinguard.rules.{module}", fromlist=[kind]), kind)(field[keys[0]], list(pins.entries))
+    when = document.condition(field["when"], pins) if "when" in field else When()
+    return Rule(name, " ".join(field["reason"].string().split()), when, keys[0], action, field[keys[0]].value)
+
+
+def read(field: Field, pins: Pins) -> tuple[Rule, ...]:
+    rules: dict[str, Rule] = {}
+    for table in field.tables():
+        rule = _rule(table, pins)
+        if rules.setdefault(rule.id, rule) is not rule:
+            raise table.error(f"duplicate id: another rule is called {rule.id!r}")
+    return tuple(rules.values())

@@ -1,0 +1,41 @@
+"""deny: a version, or one build of it, is known to be bad."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from pinguard.rules.action import Action, Breach
+from pinguard.values import versions
+from pinguard.values.fields import Field
+from pinguard.values.pin import CANN, Identity
+
+
+class Deny(Action):
+    def __init__(self, field: Field, pins: Collection[str]) -> None:
+        field.table(("pin", "version", "build"))
+        self.pin = field["pin"].choice(pins, "pin")
+        self.builds = field["build"].strings() if "build" in field else ()
+        if self.builds and self.pin != CANN:
+            raise field["build"].error("only cann has builds")
+        self.versions = field["version"].accepted(self.pin) if "version" in field or not self.builds else ()
+
+    def on_identity(self, identity: Identity) -> Iterator[Breach]:
+        denied = versions.any_satisfies(identity.names, self.versions) if self.versions else True
+        if denied is False:
+            return
+        found = f"{self.pin} {identity.describe('build' if self.builds else 'release')}"
+        fix = f"use another {'build' if self.builds else 'version'} of {self.pin}, and rebuild"
+        if self.builds and not identity.build:
+            yield Breach(f"{found} does not say which build it is", fix, certain=False)
+        elif self.builds and not self._is_denied_build(identity):
+            return
+        elif denied is None:
+            yield Breach(f"{found} cannot be ordered against {' or '.join(self.versions)}", fix, certain=False)
+        else:
+            yield Breach(found, fix)
+
+    def _is_denied_build(self, identity: Identity) -> bool:
+        from fnmatch import fnmatchcase
+
+        names = filter(None, (identity.timestamp, identity.innerversion))
+        return any(fnmatchcase(name.lower(), glob.lower()) for name in names for glob in self.builds)

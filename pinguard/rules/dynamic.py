@@ -1,0 +1,40 @@
+"""forbid-rpath and forbid-needed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+from pinguard.rules.action import Action, Breach
+from pinguard.values.fields import Field
+
+if TYPE_CHECKING:
+    from pinguard.stamps.linkage import Linkage
+
+
+class _GlobAction(Action):
+    def __init__(self, field: Field, pins: Collection[str]) -> None:
+        self.globs = field.strings()
+
+    def forbids(self, *spellings: str) -> bool:
+        from fnmatch import fnmatchcase
+
+        return any(fnmatchcase(spelling, glob) for spelling in spellings for glob in self.globs)
+
+
+class ForbidRpath(_GlobAction):
+    def on_linkage(self, linkage: Linkage) -> Iterator[Breach]:
+        for entry in linkage.rpaths:
+            if self.forbids(entry, os.path.normpath(entry), os.path.normpath(entry) + "/"):
+                yield Breach(
+                    f"its RPATH or RUNPATH has {entry}",
+                    "keep that folder out of it (name it with -L or -rpath-link instead), and relink",
+                )
+
+
+class ForbidNeeded(_GlobAction):
+    def on_linkage(self, linkage: Linkage) -> Iterator[Breach]:
+        for name in linkage.needed:
+            if self.forbids(name, os.path.basename(name)):
+                yield Breach(f"it needs {name}", f"link it without {name}")

@@ -1,0 +1,18 @@
+"""unsupported: no such target may be built or loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from pinguard.rules.action import Action, Breach
+from pinguard.values.fields import Field
+from pinguard.values.targets import Target
+
+
+class Unsupported(Action):
+    def __init__(self, field: Field, pins: Collection[str]) -> None:
+        if field.value is not True:
+            raise field.error("must be true")
+
+    def on_target(self, target: Target) -> Iterator[Breach]:
+        yield Breach(f"{target} is unsupported", "choose another platform, or turn the feature off")

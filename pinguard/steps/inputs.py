@@ -1,0 +1,106 @@
+"""The files that a step takes in, and the stamps that they hand on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from pinguard.command.line import CommandLine
+from pinguard.judge.stamped import unreadable, unstamped
+from pinguard.stamps import binary, reader
+from pinguard.stamps.binary import Binary
+from pinguard.system import files
+from pinguard.system.folders import SYSTEM
+from pinguard.values.errors import Unreadable
+from pinguard.values.findings import Finding
+from pinguard.values.pin import Observation
+
+
+class Inputs(NamedTuple):
+    binaries: dict[str, Binary]  # by path
+    findings: list[Finding]
+
+    @property
+    def stamped(self) -> dict[str, Binary]:
+        return {path: found for path, found in self.binaries.items() if found.stamps}
+
+
+def script_words(line: CommandLine) -> list[str]:
+    """The words of a `sh -c` script."""
+    if not line.script:
+        return []
+    import shlex
+
+    lexer = shlex.shlex(line.script, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        return list(lexer)
+    except ValueError:
+        return line.script.split()
+
+
+def named_on(line: CommandLine) -> list[str]:
+    """The existing files that a command names, other than its program."""
+    words = [*line.operands, *script_words(line)]
+    for option in line.options:
+        if option[0].startswith("-Wl,"):
+            words += option[0].split(",")[1:]
+        elif option[0] == "-Xlinker" or (option[0].startswith("--") and "=" in option[0]):
+            words.append(option[-1].rpartition("=")[2])
+    folders = [line.path(option[-1].removeprefix("-L")) for option in line.options if option[0].startswith("-L")]
+    for name in (option[-1].removeprefix("-l") for option in line.options if option[0].startswith("-l")):
+        spellings = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
+        spellings = spellings[-1:] if line.has("-static") else spellings
+        candidates = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)
+        words += [path for path in candidates if os.path.isfile(path)][:1]
+    return [path for path in dict.fromkeys(os.path.normpath(line.path(word)) for word in words) if os.path.isfile(path)]
+
+
+def read(paths: Iterable[str], must_exist: Iterable[str] = ()) -> Inputs:
+    inputs = Inputs({}, [])
+    required = list(must_exist)
+    for path in dict.fromkeys((*paths, *required)):
+        try:
+            if os.path.isfile(path) and not os.path.getsize(path) and not path.endswith((".o", ".a")):
+                continue
+            inputs.binaries[path] = reader.read_file(path)
+        except Unreadable as error:
+            inputs.findings.append(unreadable(error, files.shown(path)))
+    return inputs
+
+
+def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str] = ()) -> Inputs:
+    """Drops the programs that a command runs and the shared libraries that it links against.
+
+    A program or shared library that is all the command takes, as in `objcopy kernel.so`, is an input.
+    """
+    linked = (binary.SHARED, binary.PROGRAM)
+    takes_code = has_sources or any(
+        found.stamps or found.role != binary.DATA for found in inputs.binaries.values() if found.role not in linked
+    )
+    kept = {
+        path: found
+        for path, found in inputs.binaries.items()
+        if path in explicit
+        or found.role not in linked
+        or (not takes_code and (found.stamps or found.role == binary.SHARED))
+    }
+    return inputs._replace(binaries=kept)
+
+
+def is_toolchains_own(path: str, used: Mapping[str, Observation]) -> bool:
+    real = os.path.realpath(path)
+    return real.startswith(SYSTEM) or any(
+        files.is_under(real, folder) for seen in used.values() if not seen.files for folder in seen.folders
+    )
+
+
+def unstamped_among(binaries: Mapping[str, Binary], used: Mapping[str, Observation]) -> list[Finding]:
+    findings = []
+    for path, found in binaries.items():
+        is_code = found.bare if found.role == binary.ARCHIVE else found.role != binary.DATA
+        if is_code and not found.stamps and not is_toolchains_own(path, used):
+            what = f"its member {found.bare[0]} has no stamp" if found.bare else "this input has no stamp"
+            findings.append(unstamped(what)._replace(file=files.shown(path)))
+    return findings

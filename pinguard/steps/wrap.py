@@ -1,0 +1,86 @@
+"""Running one command as a guarded step."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pinguard.command.flags import HEADERS, SOURCES
+from pinguard.command.line import CommandLine
+from pinguard.judge.scope import Scope
+from pinguard.stamps import header
+from pinguard.steps import compiler, inputs
+from pinguard.steps.output import Output
+from pinguard.steps.step import Step
+from pinguard.system import files
+from pinguard.system.digest import digest
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.errors import PinguardError
+from pinguard.values.targets import Target
+
+
+class Job(NamedTuple):
+    command: list[str]
+    output: str | None = None
+    inputs: Sequence[str] = ()
+    sidecar: bool = False
+    project: Sequence[str] = ()  # folders that hold the project's own headers
+
+
+class Outcome(NamedTuple):
+    result: subprocess.CompletedProcess[Any]
+    read: list[str]  # the files that the output was made from, as far as they are known
+
+
+def _is_compile(line: CommandLine, output: str) -> bool:
+    sources = [name for name in line.sources if os.path.normpath(line.path(name)) != output]
+    return bool(sources) and not line.runs_ptoas and (line.takes_compiler_options or not output.endswith((*SOURCES, *HEADERS)))
+
+
+def run(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, job: Job, options: dict[str, Any]) -> Outcome:
+    """`options` are the keywords of subprocess.run, without `check`."""
+    if not job.command:
+        raise PinguardError("there is no command to run")
+    line = CommandLine(job.command, os.path.abspath(options.get("cwd") or "."))
+    if not (job.output or line.output):
+        raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
+    output = os.path.normpath(line.path(job.output or line.output or ""))
+    explicit = [os.path.normpath(line.path(name)) for name in job.inputs]
+    named = inputs.named_on(line)
+    in_place = output in explicit or (line.edits_in_place and output in named)
+    named = [path for path in named if in_place or path != output]
+    compiles = _is_compile(line, output)
+    taken = inputs.without_references(inputs.read(named, explicit), compiles, explicit)
+
+    step = Step(scope, targets, toolchain, output, taken, line.runs_ptoas, job.project)
+    environment = os.environ if options.get("env") is None else options["env"]
+    step.begin(line.flags if compiles else None, step.check_command(line, named, environment.get("PATH", os.defpath)))
+
+    folder = compiler.scratch_folder()
+    texts = [stamp.encode() for stamp in step.stamps()]
+    options = {**options, "env": compiler.keyed_environment(environment, line, step.plan.stamp.encode(), folder)}
+    if compiles and line.is_for_macos and line.takes_compiler_options:  # Mach-O has no room to append to
+        line = CommandLine([*job.command, "-include", header.write(folder, texts)], line.cwd)
+    # A cache may have stored what a failed step compiled from a moving toolchain, under this very key.
+    suspect = os.path.join(folder, f"{step.plan.digest}.{digest(output)}.suspect")
+    if os.path.exists(suspect):
+        options["env"].update(CCACHE_RECACHE="1", SCCACHE_RECACHE="1")
+
+    with Output(output, in_place) as written:
+        files.write_atomic(suspect, b"")
+        try:
+            result, read = compiler.run(line, files.temporary_name(os.path.join(folder, "")), options)
+        except OSError as error:
+            raise PinguardError(f"cannot run {job.command[0]}: {files.cause(error)}") from None
+        result.args = job.command
+        if result.returncode == 0:
+            written.require_written()
+            step.confirm_toolchain()
+            if compiles:
+                step.trace(read, line.cwd)
+            step.finish(job.sidecar)
+            written.keep()
+            files.remove(suspect)
+    return Outcome(result, [*named, *explicit, *line.response_files, *map(line.path, read or ())])

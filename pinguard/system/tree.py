@@ -1,0 +1,73 @@
+"""The user's files, as they lie on disk. Subclasses show them as staged, or as an edit would leave them."""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.system import files
+from pinguard.system.folders import nearest
+from pinguard.system.watch import Unwatched, Watch
+from pinguard.values.errors import Unreadable
+
+GITLINK = "160000"
+
+
+class Tree:
+    index: str | None = None  # git's index file, where it is not the usual one
+
+    def __init__(self, watch: Watch | None = None) -> None:
+        self.watch = watch or Unwatched()
+
+    def read(self, path: str, limit: int = files.MAX_TEXT) -> bytes:
+        self.watch.add(path)
+        return files.read_bytes(path, limit)
+
+    def gitlink(self, path: str) -> str:
+        """The commit that the repository around `path` has staged for that submodule."""
+        from pinguard.system.git import Git, GitError
+
+        top = nearest(os.path.dirname(path), ".git")
+        if top is None:
+            raise Unreadable("it is not in a git repository; ship the output of `pinguard export --format toml`")
+        git = Git(top, self.index)
+        try:
+            self.watch.add(os.path.join(top, git.text("rev-parse", "--git-path", "index")))
+            relative = os.path.relpath(path, top)
+            records = git.records("--literal-pathspecs", "ls-files", "-z", "--stage", "--", relative)
+        except GitError as error:
+            raise Unreadable("; ".join(filter(None, (str(error), error.fix)))) from None
+        entries = [record.partition("\t")[0].split() for record in records if record.partition("\t")[2] == relative]
+        if not entries or entries[0][0] != GITLINK:
+            raise Unreadable("it is not a submodule; add it with `git submodule add`")
+        if len(entries) > 1:
+            raise Unreadable("it has a merge conflict; resolve it and run `git add`")
+        return entries[0][1]
+
+    def list(self, folder: str, untracked: bool = True) -> list[str]:
+        """The files below `folder` that git does not ignore, relative to it."""
+        from pinguard.system.git import Git
+
+        if nearest(folder, ".git") is not None:
+            others = ("--others", "--exclude-standard") if untracked else ()
+            return sorted(set(Git(folder, self.index).records("ls-files", "-z", "--cached", *others)))
+        return sorted(
+            os.path.relpath(os.path.join(parent, name), folder)
+            for parent, _, names in os.walk(folder)
+            for name in names
+        )
+
+
+def submodules(top: str) -> dict[str, str]:
+    """The path and URL of each submodule that the .gitmodules in `top` declares."""
+    try:
+        text = files.decode(files.read_bytes(os.path.join(top, ".gitmodules")))
+    except Unreadable:
+        return {}
+    sections = [files.assignments(section) for section in text.split("[submodule")]
+    return {os.path.join(top, section["path"]): section.get("url", "") for section in sections if "path" in section}
+
+
+def submodule_around(path: str, start: str) -> str | None:
+    """The submodule that holds `path`, in the repository around the folder `start`."""
+    top = nearest(start, ".gitmodules")
+    return next((folder for folder in (submodules(top) if top else ()) if files.is_under(path, folder)), None)

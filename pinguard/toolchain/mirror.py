@@ -1,0 +1,129 @@
+"""A bare repository in the user's cache for each git pin, which `sync` and `bump` fetch into."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pinguard.system import cache, files
+from pinguard.system.git import Git, GitError, complaint, environment
+from pinguard.toolchain.locate import synced_folder
+
+TIME_LIMIT = 600.0
+_ATTEMPTS = 3
+_EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+
+
+def _redacted(text: str) -> str:
+    import re
+
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)  # a URL may hold a token
+
+
+class Mirror:
+    def __init__(self, folder: str, time_limit: float) -> None:
+        self.git = Git(folder)
+        self._time_limit = time_limit
+        self._deadline = time.monotonic() + time_limit
+
+    def run(self, *args: str, share: int = 1, progress: bool = False) -> None:
+        """Runs git for at most one `share`th of the time that is left."""
+        allowed = max(self._deadline - time.monotonic(), 0) / share
+        with subprocess.Popen(
+            ["git", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *args],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=None if progress else subprocess.PIPE,
+            env={**environment(), "GIT_TERMINAL_PROMPT": "0"},
+            start_new_session=True,
+        ) as process:
+            try:
+                stderr = process.communicate(timeout=allowed)[1]
+            except BaseException as error:
+                os.killpg(process.pid, signal.SIGKILL)
+                if isinstance(error, subprocess.TimeoutExpired):
+                    raise TimeoutError(f"timed out (the limit is {self._time_limit:g} seconds in all)") from None
+                raise
+        if process.returncode:
+            raise GitError(complaint(stderr or b""))
+
+    def _fetch(self, source: str, refspecs: Sequence[str], share: int) -> None:
+        terminal = sys.stderr.isatty()
+        options = ("--progress" if terminal else "--quiet", "--no-tags", "--prune", "--update-shallow")
+        self.run("-C", self.git.folder, "fetch", *options, "--", source, *refspecs, share=share, progress=terminal)
+
+    def _fetch_commit(self, source: str, commit: str, share: int) -> None:
+        try:
+            self._fetch(source, [f"+{commit}:refs/pins/{commit}"], share)
+        except GitError:  # not every server hands out a commit by its id
+            self._fetch(source, _EVERYTHING, share)
+
+    def has(self, commit: str) -> bool:
+        """A killed fetch can leave a commit without its files, but it never leaves a ref to one."""
+        return bool(self.git.run("for-each-ref", "--count=1", f"--contains={commit}").stdout)
+
+    def borrow(self, checkout: str, commit: str) -> None:
+        """Takes the commit from a checkout on this machine, if that has it with its whole history."""
+        try:
+            local = Git(checkout)
+            if not self.has(commit) and local.resolve(commit) and not local.is_shallow():
+                self._fetch_commit(checkout, commit, 1)
+        except (GitError, TimeoutError):
+            pass
+
+    def fetch(self, remotes: Sequence[str], commit: str | None = None) -> None:
+        """Gets `commit`, or else all branches and tags, from the first remote that can give it."""
+        problems: dict[str, str] = {}
+        pending = list(remotes)
+        for attempt in range(_ATTEMPTS):
+            time.sleep(0.5 * attempt if pending else 0)
+            for remote in pending[:]:
+                share = len(pending) - pending.index(remote)  # a remote that hangs leaves time for the next
+                try:
+                    if commit is None:
+                        return self._fetch(remote, _EVERYTHING, share)
+                    self._fetch_commit(remote, commit, share)
+                    if self.has(commit):
+                        return None
+                    problems[remote] = f"has no commit {commit[:12]}"
+                    pending.remove(remote)
+                except TimeoutError as error:
+                    problems[remote] = str(error)
+                    pending.remove(remote)
+                except GitError as error:
+                    problems[remote] = f"unreachable: {error}"
+        raise GitError(
+            _redacted("; ".join(f"{remote} {problem}" for remote, problem in problems.items())),
+            "check the network and the pin, or add a remote that has it to `remotes` in pins.toml",
+        )
+
+
+def _clear_leftovers(folder: str, repository: str) -> None:
+    import shutil
+
+    for name in files.list_folder(folder):
+        if name.startswith(".pinguard-"):
+            shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+    for parent, _, names in os.walk(repository):
+        for name in names:
+            if name.endswith(".lock"):
+                files.remove(os.path.join(parent, name))
+
+
+@contextmanager
+def opened(name: str, time_limit: float = TIME_LIMIT) -> Iterator[Mirror]:
+    """The mirror of the pin `name`, locked against other processes."""
+    repository = synced_folder(name, "mirror.git")
+    folder = os.path.dirname(repository)
+    with cache.locked(os.path.join(folder, "lock")):
+        _clear_leftovers(folder, repository)
+        if not os.path.isdir(repository):
+            temporary = files.temporary_name(repository)
+            Git(folder).output("init", "--quiet", "--bare", temporary)
+            os.rename(temporary, repository)
+        yield Mirror(repository, time_limit)
