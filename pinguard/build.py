@@ -32,7 +32,7 @@ __all__ = ["check", "cmake_dir", "derive", "invalidate", "key", "sync", "wrap"]
 def _words(value: Iterable[Path], what: str) -> list[str]:
     if isinstance(value, (str, bytes, os.PathLike)):
         raise PinguardError(f"{what} must be a list, not one string")
-    return list(map(os.fspath, value))
+    return [os.fspath(word) for word in value]
 
 
 def _plan(guard: Guard, artifact: str) -> plan.Plan:
@@ -69,7 +69,7 @@ def wrap(
     if options.get("shell") or options.get("executable"):
         raise PinguardError("wrap must see the program and its arguments: shell= and executable= would hide them")
     scope, must_succeed = guard._scope, options.pop("check", False)
-    job = wrapping.Job(_words(command, "command"), output and os.fspath(output), _words(inputs, "inputs"), sidecar)
+    job = wrapping.Job(_words(command, "command"), os.fspath(output or ""), _words(inputs, "inputs"), sidecar)
     result = wrapping.run(scope, scope.targets(artifact), Toolchain(scope.roots), job, options).result
     if must_succeed:
         result.check_returncode()
@@ -109,7 +109,7 @@ def sync(guard: Guard, timeout: float | None = None) -> dict[str, str]:
     from pinguard.toolchain.sync import ensure, git_pins
 
     scope = guard._scope
-    folders = {}
+    folders: dict[str, str] = {}
     for pin in git_pins(scope.pins, scope.platforms, scope.features):
         folder = ensure(pin, Toolchain(scope.roots), mirror.TIME_LIMIT if timeout is None else timeout)
         folders.setdefault(pin.name, folder)

@@ -110,6 +110,6 @@ def impostor(library: ctypes.CDLL, opened: Opened, checked: Binary, before: tupl
 def findings(name: str, judged: Sequence[Finding]) -> list[Finding]:
     """What to report of an impostor, given what its own stamps were found to be."""
     problem = "the copy in memory is not the file that was checked"
-    return [
-        finding._replace(file=name, reason=f"{problem}: {finding.reason}", fix=_RESTART) for finding in judged
-    ] or [Finding("stale", "stale", f"{problem}: an older one is still mapped, or it was replaced", _RESTART, name)]
+    return [finding._replace(file=name, reason=f"{problem}: {finding.reason}", fix=_RESTART) for finding in judged] or [
+        Finding("stale", "stale", f"{problem}: an older one is still mapped, or it was replaced", _RESTART, name)
+    ]

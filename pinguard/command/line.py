@@ -6,8 +6,9 @@ import os
 
 from pinguard.command import flags, response
 
-_LAUNCHERS = frozenset(
-    "ccache sccache distcc icecc buildcache env time nice nohup timeout xcrun sh bash dash".split()
+_LAUNCHERS = (
+    *("ccache", "sccache", "distcc", "icecc", "buildcache"),
+    *("env", "time", "nice", "nohup", "timeout", "xcrun", "sh", "bash", "dash"),
 )
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _IN_PLACE = ("strip", "patchelf", "ranlib", "install_name_tool", "codesign")

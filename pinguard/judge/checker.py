@@ -9,7 +9,6 @@ from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source
-from pinguard.system.watch import Unwatched
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
@@ -47,7 +46,7 @@ class Checker:
 
 def for_loading(scope: Scope, look: bool = True) -> Checker:
     """Of the toolchain, a load looks at CANN and the driver alone; with `look` false, at nothing."""
-    toolchain = Toolchain(scope.roots, Unwatched())
+    toolchain = Toolchain(scope.roots, watched=False)
     look = look and not (scope.platforms and all(map(is_simulator, scope.platforms)))
     names = [name for name in (CANN, DRIVER) if look and name in scope.pins.entries]
     return Checker(scope, {name: toolchain.observe(scope.pins.declared(name)) for name in names})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -60,6 +61,25 @@ class Scope(NamedTuple):
             raise Rejected(report)
         warn_of_waivers(report)
         return report
+
+
+def parse_roots(items: Iterable[str], folder: str) -> dict[str, str]:
+    """NAME=DIR items, with each DIR taken from `folder`."""
+    roots = {}
+    for item in items:
+        name, _, path = item.partition("=")
+        if not name or not path:
+            raise PinguardError(f"a root is written NAME=DIR, not {item!r}")
+        roots[name] = os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
+    return roots
+
+
+def print_warnings() -> None:
+    """For pinguard's own processes: warnings go to stderr as plain text, whatever PYTHONWARNINGS says."""
+    import warnings
+
+    warnings.filterwarnings("always", module="pinguard$")
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
 
 
 def warn(message: str) -> None:

@@ -117,7 +117,8 @@ class Judge(NamedTuple):
         findings += _wrong_chip(binary.chip, asked or own)
 
         platforms = [name for name in asked if any(_serves(stamp, name) for stamp in outer)] if asked else named
-        targets_, uses = [], []
+        targets_ = []
+        uses: list[Use] = []
         for platform in platforms:
             for kind in artifacts:
                 group = [stamp for stamp in stamps if stamp.artifact == kind and _serves(stamp, platform)]
@@ -170,7 +171,8 @@ class Judge(NamedTuple):
             identities = list(dict.fromkeys(one._replace(ran=False) for one in found if one and one.value))
             # ptoas is recorded by one step of a chain. Any other pin, by each step whose own target uses it.
             lacks = not identities or any(
-                name not in dict(stamp.pins) and name in pins.resolve(target._replace(features=frozenset(stamp.features)))
+                name not in dict(stamp.pins)
+                and name in pins.resolve(target._replace(features=frozenset(stamp.features)))
                 for stamp in compiled
                 if name != PTOAS
             )

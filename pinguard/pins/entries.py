@@ -164,6 +164,6 @@ def _value_in(text: str, key: str, field: Field, name: str) -> str:
     lines = [line for line in (line.partition("#")[0].strip() for line in text.split("\n")) if line]
     if not lines:
         raise field.error(f"{name} is empty; write the pin's value in it")
-    if len(lines) > 1 or lines[0].partition("=")[0].isidentifier() and "=" in lines[0]:
+    if len(lines) > 1 or (lines[0].partition("=")[0].isidentifier() and "=" in lines[0]):
         raise field.error(f'{name} must hold one value alone; for a KEY=value file, write "{field.value}:KEY"')
     return lines[0]

@@ -59,6 +59,10 @@ class Action:
         """Check and build: a commit of `pin`, and a repository that may hold it."""
         return ()
 
+    def applies_to(self, texts: Iterable[str]) -> bool:
+        """False if the files under `paths` hold nothing that the action could ever object to."""
+        return True
+
     def on_file(self, name: str, text: str, pins: list[Pin]) -> Iterable[Breach]:
         """Check: one file under `paths`, and what `pin` resolves to for the rule's targets."""
         return ()

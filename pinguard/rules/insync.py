@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pinguard.rules import patterns
 from pinguard.rules.action import Action, Breach
@@ -25,16 +24,26 @@ class InSync(Action):
         if self.regex.groups != 1:
             raise field["regex"].error("must have exactly one (group), around the copy of the pin")
 
-    def copies(self, text: str) -> list[re.Match[str]]:
-        return [match for match in self.regex.finditer(text) if match[1] is not None]
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where the copies are. The regex sees plain line ends even if `text` has CRLF or a byte order mark."""
+        plain = text.replace("\r\n", "\n").removeprefix("\ufeff")
+        kept: Sequence[int] = range(text.startswith("\ufeff"), len(text))
+        if "\r\n" in text:
+            kept = [index for index in kept if text[index : index + 2] != "\r\n"]
+        matches = (match for match in self.regex.finditer(plain) if match[1])
+        return [(kept[match.start(1)], kept[match.end(1) - 1] + 1) for match in matches]
+
+    def applies_to(self, texts: Iterable[str]) -> bool:
+        return any(map(self.spans, texts))
 
     def on_file(self, name: str, text: str, pins: list[Pin]) -> Iterator[Breach]:
         required = " or ".join(dict.fromkeys(pin.required for pin in pins))
-        for match in self.copies(text):
-            if not any(agrees(match[1], pin) for pin in pins):
+        for start, end in self.spans(text):
+            copy = text[start:end]
+            if not any(agrees(copy, pin) for pin in pins):
                 yield Breach(
-                    f"{self.pin} is {match[1][:80]} here, pins.toml requires {required}",
+                    f"{self.pin} is {copy[:80]} here, pins.toml requires {required}",
                     f"write {required} there; `pinguard bump` moves a pin and its copies together",
                     file=name,
-                    line=patterns.line_of(text, match.start(1)),
+                    line=patterns.line_of(text, start),
                 )

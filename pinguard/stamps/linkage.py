@@ -16,6 +16,7 @@ _LC_DYLIBS = (0xC, 0x80000018, 0x8000001F, 0x80000023)
 class Linkage(NamedTuple):
     needed: tuple[str, ...] = ()
     rpaths: tuple[str, ...] = ()  # RPATH and RUNPATH entries
+    inherited: bool = False  # they are DT_RPATH, which also holds for what its libraries need
 
 
 class _Stream(io.RawIOBase):
@@ -52,6 +53,7 @@ def _of_elf(source: Source) -> Linkage:
     return Linkage(
         tuple(tag.needed for tag in tags if hasattr(tag, "needed")),
         tuple(entry for path in paths if path for entry in path.split(":")),
+        not any(hasattr(tag, "runpath") for tag in tags),
     )
 
 

@@ -49,9 +49,7 @@ def _value_key(name: str) -> str:
 
 
 def identity_to_dict(name: str, identity: Identity) -> dict[str, Any]:
-    return {
-        _value_key(name) if key == "value" else key: value for key, value in identity._asdict().items() if value
-    }
+    return {_value_key(name) if key == "value" else key: value for key, value in identity._asdict().items() if value}
 
 
 def load_json(data: bytes, what: str) -> dict[str, Any]:

@@ -39,7 +39,7 @@ class Output:
 
     def require_written(self) -> None:
         if not self._written():
-            reason, fix = "the command succeeded but did not write it", "name the file that it writes with --output"
+            reason, fix = ("the command succeeded but did not write it", "name the file that it writes with --output")
             raise refusal("unreadable", "unreadable", reason, fix, files.shown(self._path))
 
     def keep(self) -> None:

@@ -139,16 +139,15 @@ class Step:
 
     def confirm_toolchain(self) -> None:
         """Raises if a dependency moved since it was observed, even if it has moved back."""
-        changed = self._toolchain.watch.changed()
-        if not changed:
-            return
-        again = Toolchain(self._toolchain.roots, memory=self._toolchain.memory)
         for name, seen in self.plan.used.items():
-            pin = self._scope.pins.declared(name)
-            now = again.observe(pin._replace(path=seen.location))
-            headers = {os.path.join(seen.root, file) for file in seen.files}
+            bakes_it_in = name != PTOAS or self.plan.stamp.ran_ptoas
+            changed = self._toolchain.watch_on(seen).changed() if bakes_it_in else []
+            if not changed:
+                continue
+            now = Toolchain({name: seen.location}).observe(self._scope.pins.declared(name))
+            read = {os.path.join(seen.root, file) for file in seen.files} | ({seen.source} - {seen.root})
             relinked = seen.location in changed and os.path.islink(seen.location)
-            if (now.identity, now.root) != (seen.identity, seen.root) or relinked or not headers.isdisjoint(changed):
+            if (now.identity, now.root) != (seen.identity, seen.root) or relinked or not read.isdisjoint(changed):
                 raise moved(name, self.output)
 
     def finish(self, sidecar: bool = False) -> None:

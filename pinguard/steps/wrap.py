@@ -14,8 +14,8 @@ from pinguard.stamps import header
 from pinguard.steps import compiler, inputs
 from pinguard.steps.output import Output
 from pinguard.steps.step import Step
+from pinguard.steps.suspect import Suspect
 from pinguard.system import files
-from pinguard.system.digest import digest
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
 from pinguard.values.targets import Target
@@ -23,10 +23,12 @@ from pinguard.values.targets import Target
 
 class Job(NamedTuple):
     command: list[str]
-    output: str | None = None
+    output: str = ""
     inputs: Sequence[str] = ()
     sidecar: bool = False
+    depends: Sequence[str] = ()  # files that count as if the command named them
     project: Sequence[str] = ()  # folders that hold the project's own headers
+    scratch: str = ""
 
 
 class Outcome(NamedTuple):
@@ -36,7 +38,11 @@ class Outcome(NamedTuple):
 
 def _is_compile(line: CommandLine, output: str) -> bool:
     sources = [name for name in line.sources if os.path.normpath(line.path(name)) != output]
-    return bool(sources) and not line.runs_ptoas and (line.takes_compiler_options or not output.endswith((*SOURCES, *HEADERS)))
+    return (
+        bool(sources)
+        and not line.runs_ptoas
+        and (line.takes_compiler_options or not output.endswith((*SOURCES, *HEADERS)))
+    )
 
 
 def run(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, job: Job, options: dict[str, Any]) -> Outcome:
@@ -48,7 +54,7 @@ def run(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, job: Job,
         raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
     output = os.path.normpath(line.path(job.output or line.output or ""))
     explicit = [os.path.normpath(line.path(name)) for name in job.inputs]
-    named = inputs.named_on(line)
+    named = [*inputs.named_on(line), *filter(os.path.isfile, job.depends)]
     in_place = output in explicit or (line.edits_in_place and output in named)
     named = [path for path in named if in_place or path != output]
     compiles = _is_compile(line, output)
@@ -58,21 +64,19 @@ def run(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, job: Job,
     environment = os.environ if options.get("env") is None else options["env"]
     step.begin(line.flags if compiles else None, step.check_command(line, named, environment.get("PATH", os.defpath)))
 
-    folder = compiler.scratch_folder()
+    folder = job.scratch or compiler.scratch_folder()
     texts = [stamp.encode() for stamp in step.stamps()]
     options = {**options, "env": compiler.keyed_environment(environment, line, step.plan.stamp.encode(), folder)}
     if compiles and line.is_for_macos and line.takes_compiler_options:  # Mach-O has no room to append to
         line = CommandLine([*job.command, "-include", header.write(folder, texts)], line.cwd)
-    # A cache may have stored what a failed step compiled from a moving toolchain, under this very key.
-    suspect = os.path.join(folder, f"{step.plan.digest}.{digest(output)}.suspect")
-    if os.path.exists(suspect):
-        options["env"].update(CCACHE_RECACHE="1", SCCACHE_RECACHE="1")
 
     with Output(output, in_place) as written:
-        files.write_atomic(suspect, b"")
+        suspect = Suspect(folder, step.plan.digest + output)
+        options["env"].update(suspect.environment)
         try:
             result, read = compiler.run(line, files.temporary_name(os.path.join(folder, "")), options)
         except OSError as error:
+            suspect.clear(compiled=False)
             raise PinguardError(f"cannot run {job.command[0]}: {files.cause(error)}") from None
         result.args = job.command
         if result.returncode == 0:
@@ -82,5 +86,5 @@ def run(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, job: Job,
                 step.trace(read, line.cwd)
             step.finish(job.sidecar)
             written.keep()
-            files.remove(suspect)
+        suspect.clear(compiled=result.returncode == 0)
     return Outcome(result, [*named, *explicit, *line.response_files, *map(line.path, read or ())])

@@ -7,9 +7,9 @@ import shlex
 import subprocess
 
 # Inside a commit hook these make git answer for the user's repository instead of the one asked about.
-_REDIRECTS = frozenset(
-    "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_COMMON_DIR GIT_PREFIX GIT_OBJECT_DIRECTORY GIT_NAMESPACE"
-    " GIT_ALTERNATE_OBJECT_DIRECTORIES GIT_SHALLOW_FILE GIT_GRAFT_FILE GIT_IMPLICIT_WORK_TREE".split()
+_REDIRECTS = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_IMPLICIT_WORK_TREE"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE", "GIT_SHALLOW_FILE"),
 )
 
 
@@ -41,9 +41,7 @@ class Git:
 
     def run(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         try:
-            result = subprocess.run(
-                ["git", "-C", self.folder, *args], input=stdin, capture_output=True, env=self._env
-            )
+            result = subprocess.run(["git", "-C", self.folder, *args], input=stdin, capture_output=True, env=self._env)
         except OSError as error:
             raise GitError(f"git cannot be run: {error.strerror}", "install git") from None
         if b"dubious ownership" in result.stderr:

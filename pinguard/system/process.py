@@ -1,4 +1,4 @@
-"""Asking a tool a question, within limits of time and output."""
+"""Running tools through posix_spawn: every build and compile comes here, and subprocess is slow to import."""
 
 from __future__ import annotations
 
@@ -6,18 +6,15 @@ import os
 import select
 import time
 
-from pinguard.values.errors import Unreadable
+from pinguard.values.errors import PinguardError, Unreadable
 
 TIME_LIMIT = 20.0
 _MAX_OUTPUT = 1 << 20
-_SIGKILL = 9
+_SIGKILL, _SIGPIPE = 9, 13
 
 
 def ask(command: list[str]) -> tuple[int, str]:
-    """The exit status of `command`, and its output and errors together.
-
-    Uses posix_spawn because the probe of every no-op build comes here, and subprocess is slow to import.
-    """
+    """The exit status of `command`, and its output and errors together, within limits of time and size."""
     reader, writer = os.pipe()
     actions = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
@@ -64,3 +61,12 @@ def _collect(pid: int, reader: int) -> tuple[int, str]:
                 output += os.read(reader, 1 << 16)
             return os.waitstatus_to_exitcode(status), output.decode("utf-8", "replace")
     raise Unreadable(f"it did not answer within {TIME_LIMIT:g} seconds")
+
+
+def run(command: list[str], environment: dict[str, str] | None = None) -> int:
+    """Runs `command` as the build tool would have, with its descriptors (make's job server) passed on."""
+    try:
+        pid = os.posix_spawnp(command[0], command, environment or os.environ, setsigdef=(_SIGPIPE,))
+    except OSError as error:
+        raise PinguardError(f"cannot run {command[0]}: {error.strerror}") from None
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -97,7 +97,8 @@ def _look(root: str, headers: tuple[str, ...], watch: Watch) -> dict[str, Any]:
     commit = git.resolve("HEAD")
     if commit is None:
         raise GitError("it has no commit")
-    expected, nested = {}, {}
+    expected: dict[str, str] = {}
+    nested: dict[str, str] = {}
     for record in git.records("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *headers):
         entry, _, name = record.partition("\t")
         mode, _, blob = entry.split()

@@ -9,7 +9,7 @@ from pinguard.system.folders import cache_folder
 from pinguard.system.watch import Watch
 from pinguard.values.pin import CANN, DRIVER, PTOAS, Observation, Pin, variable_stem
 
-EXPLICIT, PATH_KEY, SYNCED, DEFAULT, ON_PATH = "the given root", "pins.toml", "pinguard sync", "the default", "PATH"
+EXPLICIT, PATH_KEY, SYNCED, DEFAULT, ON_PATH = ("the given root", "pins.toml", "pinguard sync", "the default", "PATH")
 REMEMBERED = " (remembered by the build folder)"
 CANN_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
 ASCEND_FOLDERS = ("/usr/local/Ascend", "~/Ascend")

@@ -2,52 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from pinguard.system.watch import Watch
+from pinguard.system.watch import Unwatched, Watch
 from pinguard.toolchain import cann, locate
 from pinguard.values.pin import CANN, DRIVER, PTOAS, Observation, Pin
 
 
 class Toolchain:
-    """Looks at each dependency once. `watch` gathers what the answers rested on."""
+    """Looks at each dependency once, and keeps a watch on what each answer rested on."""
 
     def __init__(
         self,
         roots: Mapping[str, str],
-        watch: Watch | None = None,
         memory: locate.Memory | None = None,
-        known: Iterable[Observation] = (),
+        *,
+        watched: bool = True,
         ask_ptoas: bool = False,
     ) -> None:
         self.roots = roots
-        self.watch = watch or Watch()
         self.memory = memory or {}
+        self._new_watch = Watch if watched else Unwatched
         self._ask_ptoas = ask_ptoas
-        self._seen = {(seen.name, seen.location): seen for seen in known}
-
-    @property
-    def observations(self) -> list[Observation]:
-        return list(self._seen.values())
+        self.search = self._new_watch()  # what decided the locations
+        self.seen: dict[tuple[str, str], tuple[Observation, Watch]] = {}  # by name and location
 
     def locate(self, pin: Pin) -> Observation:
-        return locate.locate(pin, self.roots, self.memory, self.watch)
+        return locate.locate(pin, self.roots, self.memory, self.search)
 
     def observe(self, pin: Pin) -> Observation:
         place = self.locate(pin)
         key = pin.name, place.location
-        if key not in self._seen:
-            self._seen[key] = self._look(place, pin) if place.location else place
-        return self._seen[key]
+        if key not in self.seen:
+            watch = self._new_watch()
+            self.seen[key] = self._look(place, pin, watch) if place.location else place, watch
+        return self.seen[key][0]
 
-    def _look(self, place: Observation, pin: Pin) -> Observation:
+    def watch_on(self, seen: Observation) -> Watch:
+        return self.seen[seen.name, seen.location][1]
+
+    def _look(self, place: Observation, pin: Pin, watch: Watch) -> Observation:
         if pin.name == CANN:
-            return cann.observe(place, self.watch)
+            return cann.observe(place, watch)
         if pin.name == DRIVER:
-            return cann.observe_driver(place, self.watch)
+            return cann.observe_driver(place, watch)
         # These two run programs, and the load path must not even import them.
-        from pinguard.toolchain import checkout, ptoas
-
         if pin.name == PTOAS:
-            return ptoas.observe(place, self.watch, self._ask_ptoas)
-        return checkout.observe(place, pin, self.watch)
+            from pinguard.toolchain import ptoas
+
+            return ptoas.observe(place, watch, self._ask_ptoas)
+        from pinguard.toolchain import checkout
+
+        return checkout.observe(place, pin, watch)

@@ -18,7 +18,7 @@ _MAX_WATCHED = 10_000
 _SCRATCH = ("__pycache__", ".pyc", ".log", ".git")
 
 
-def is_script(path: str) -> bool:
+def _is_script(path: str) -> bool:
     try:
         with open(path, "rb") as stream:
             return stream.read(2) == b"#!"
@@ -35,6 +35,9 @@ def _watch_tree(top: str, watch: Watch) -> bool:
     """False, and nothing is watched, if the tree is too large to be worth it."""
     paths = []
     for folder, children, names in os.walk(top):
+        if "CMakeFiles" in children:  # a build folder
+            children.clear()
+            continue
         children[:] = [name for name in children if not name.endswith(_SCRATCH)]
         paths += [os.path.join(folder, name) for name in (*children, *names) if not name.endswith(_SCRATCH)]
         if len(paths) > _MAX_WATCHED:
@@ -44,32 +47,34 @@ def _watch_tree(top: str, watch: Watch) -> bool:
     return True
 
 
-def _watch_program(program: str, watch: Watch, depth: int = 0) -> bool:
+def _watch_program(program: str, root: str | None, watch: Watch, depth: int = 0) -> bool:
     """Watches all that could change the program's answer. False if that cannot be told."""
     watch.add(program)
     real = os.path.realpath(program)
-    if real.startswith(SYSTEM):
-        return not is_script(real)
-    whole = _watch_tree(_install_folder(real), watch)
-    if not is_script(real):
+    folder = os.path.dirname(real)
+    if not _is_script(real):
+        if root:
+            _watch_tree(root, watch)
         return True
     # The real assembler can be swapped behind an unchanged script, so follow what the script names.
+    top = root if root and files.is_under(real, root) else folder
     text = re.sub(r">\s*\S+", "", files.decode(files.read_bytes(real)).partition("\n")[2])
+    whole = not real.startswith(SYSTEM) and _watch_tree(top, watch) and ("/.." not in text or top != folder)
     for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", text):
-        whole = whole and (watch.getenv(name) is None or name.endswith("PATH"))
+        whole = (watch.getenv(name) is None or name.endswith("PATH") or name == "PTOAS_ROOT") and whole
     for path in re.findall(r"""(?<=["'])/[^"'$\n]+|(?<=[\s=])/[^\s"'$;)]+""", text):
-        if path.startswith(("/dev/", "/proc/")):
+        if path.startswith(("/dev/", "/proc/")) or files.is_under(os.path.realpath(path), top):
             continue
         watch.add(path)
-        if is_program(path) and os.path.realpath(path) != real:
-            whole = whole and depth < 4 and _watch_program(path, watch, depth + 1)
+        if is_program(path):
+            whole = whole and depth < 4 and _watch_program(path, None, watch, depth + 1)
         elif os.path.isdir(path):
             whole = whole and _watch_tree(os.path.realpath(path), watch)
-    return whole and "../" not in text
+    return whole
 
 
-def _ask(program: str, watch: Watch) -> tuple[str, bool]:
-    keep = _watch_program(program, watch)
+def _ask(program: str, root: str | None, watch: Watch) -> tuple[str, bool]:
+    keep = _watch_program(program, root, watch)
     status, output = process.ask([program, "--version"])
     if status:
         raise Unreadable(f"it exited with status {status}: {output.strip()[-300:]}")
@@ -100,7 +105,8 @@ def observe(place: Observation, watch: Watch, fresh: bool = False) -> Observatio
     root = os.path.realpath(location if is_folder else _install_folder(os.path.realpath(location)))
     place = place._replace(root=root, source=program, folders=(root,) if is_folder else ())
     try:
-        output = cache.remembered(("ptoas", program), watch, lambda seen: _ask(program, seen), fresh)
-        return place._replace(identity=Identity(version_in(output)))
+        tree = root if is_folder else None
+        output = cache.remembered(("ptoas", program, tree), watch, lambda seen: _ask(program, tree, seen), fresh)
+        return place._replace(identity=Identity(version_in(output)), answer=output if _is_script(program) else "")
     except Unreadable as error:
         return failed(place, f"gave no version through `{program} --version`: {error}")

@@ -87,6 +87,7 @@ class Observation(NamedTuple):
     folders: tuple[str, ...] = ()  # real paths of the folders that belong to it
     files: tuple[str, ...] = ()  # a checkout's headers, relative to its root
     edits: tuple[str, ...] = ()
+    answer: str = ""  # what a ptoas that is a script printed: only asking again shows all that is behind it
 
 
 def is_commit(text: str) -> bool:

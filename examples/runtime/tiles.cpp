@@ -1,0 +1,3 @@
+#include <pto/pto-inst.hpp>
+
+int tile_size() { return PTO_VALUE; }

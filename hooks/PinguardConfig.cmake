@@ -1,0 +1,14 @@
+# find_package(Pinguard CONFIG). This code only gathers what the project declares and applies the
+# answers; every decision is made in Python.
+if(CMAKE_VERSION VERSION_LESS 3.16)
+  message(FATAL_ERROR "pinguard needs CMake 3.16 or later")
+endif()
+
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.16...3.30)
+set_property(GLOBAL PROPERTY _PINGUARD_HOOKS "${CMAKE_CURRENT_LIST_DIR}")
+include("${CMAKE_CURRENT_LIST_DIR}/PinguardPython.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/PinguardInit.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/PinguardTarget.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/PinguardCommand.cmake")
+cmake_policy(POP)

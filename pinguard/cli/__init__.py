@@ -1,0 +1,98 @@
+"""The command line. Each verb is a module with `add_arguments(parser)` and `run(args)`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from pinguard import __version__
+from pinguard.cli import output
+from pinguard.judge.scope import print_warnings
+from pinguard.values.errors import PinguardError, Rejected
+from pinguard.values.fields import suggestion
+
+USAGE_ERROR, INTERNAL_ERROR = 2, 70
+VERBS = {
+    "verify": "check binaries, folders and wheels against the pins",
+    "show": "print a binary's stamps, or the resolved pins",
+    "wrap": "run one build step and stamp what it wrote",
+    "key": "print one digest of the target, its toolchain and some flags",
+    "invalidate": "drop what moved pins made stale in a CMake build folder",
+    "check": "check the repository: schema, derived pins, source rules, ancestors",
+    "doctor": "compare this machine with the pins",
+    "init": "write a first pins.toml",
+    "bump": "move one pin",
+    "sync": "make the pinned checkouts exist",
+    "export": "print the resolved pins as env, json or toml",
+    "cmake-dir": "print the folder for -DPinguard_DIR",
+}
+_HELP = "usage: pinguard VERB [OPTION...]\n\n{}\n\n`pinguard VERB --help` lists a verb's options.".format(
+    "\n".join(f"  {verb:<12}{summary}" for verb, summary in VERBS.items())
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PinguardError(f"{message}; see `{self.prog} --help`")
+
+
+def _parser(verb: str) -> argparse.ArgumentParser:
+    parser = _Parser(prog=f"pinguard {verb}", description=VERBS[verb], allow_abbrev=False)
+    add = parser.add_argument
+    add("--pins", metavar="FILE", help="default: the nearest pins.toml upward")
+    add("--artifact", metavar="NAME", help="runtime, kernel, or another that pins.toml declares")
+    add("--platform", metavar="NAME", action="append", default=[], help="repeats")
+    add("--feature", metavar="NAME", action="append", default=[], help="repeats")
+    add("--root", metavar="NAME=DIR", action="append", default=[], help="where a pin is installed; repeats")
+    add("--strict", action="store_true", help="ignore waivers, and fail on what could not be checked")
+    add("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def _run(verb: str, words: list[str], rest: list[str]) -> int:
+    if verb not in VERBS:
+        hint = "options follow the verb" if verb.startswith("-") else suggestion(verb, list(VERBS))
+        raise PinguardError(f"unknown verb {verb!r}; {hint}")
+    module = import_module(f"pinguard.cli.{verb.replace('-', '_')}")
+    parser = _parser(verb)
+    module.add_arguments(parser)
+    if getattr(module, "TAKES_COMMAND", False):
+        args = parser.parse_args(words, argparse.Namespace(rest=rest))
+    else:
+        args = parser.parse_args([*words, "--", *rest]) if rest else parser.parse_intermixed_args(words)
+    status: int = module.run(args)
+    sys.stdout.flush()
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] in ([], ["-h"], ["--help"], ["help"], ["--version"]):
+        print(f"pinguard {__version__}" if "--version" in words else _HELP, file=sys.stdout if words else sys.stderr)
+        return 0 if words else USAGE_ERROR
+    split = words.index("--") if "--" in words[1:] else len(words)
+    as_json = "--json" in words[:split]
+    output.tolerate_any_text()
+    print_warnings()
+    try:
+        return _run(words[0], words[1:split], words[split + 1 :])
+    except Rejected as error:
+        return output.report(error.report, as_json, stream=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        return 141
+    except (PinguardError, OSError) as error:
+        output.error(str(error), as_json)
+        return USAGE_ERROR
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        import traceback
+
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        output.error(f"internal error, please report it: {error!r} at {place.filename}:{place.lineno}", as_json)
+        return INTERNAL_ERROR

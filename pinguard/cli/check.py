@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from pinguard.cli import common, output
+from pinguard.pins import load
+from pinguard.repo import staged
+from pinguard.repo.check import check
+from pinguard.system.git import GitError
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.errors import PinguardError
+from pinguard.values.findings import Finding, Report, refusal
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("files", metavar="FILE", nargs="*", help="limit the source rules to these; or a pins.toml")
+
+
+def run(args: Namespace) -> int:
+    paths = [os.path.abspath(name) for name in args.files]
+    for name in args.files:
+        if not os.path.lexists(name):
+            raise PinguardError(f"{name} does not exist")
+    named = [path for path in paths if os.path.basename(path) == load.NAME]
+    findings: list[Finding] = []
+    skipped: list[Finding] = []
+    try:
+        tree = staged.tree()
+        for file in [args.pins] if args.pins else named or [load.find()]:
+            scope = common.scope(args, load.load(file, tree))
+            # A changed pin or rule bears on every file.
+            sources = {
+                scope.pins.file,
+                *(entry.pin.file for entries in scope.pins.entries.values() for entry in entries),
+            }
+            outcome = check(scope.pins, tree, Toolchain(scope.roots), paths if sources.isdisjoint(paths) else ())
+            findings += scope.report([*outcome.findings, *(outcome.skipped if args.strict else ())]).findings
+            skipped += () if args.strict else outcome.skipped
+    except GitError as error:
+        raise refusal("unverified", "unverified", str(error), error.fix or "repair the repository") from None
+    for finding in Report(skipped).findings:
+        print(f"warning: {finding.detail()}; fix: {finding.fix}", file=sys.stderr)
+    return output.report(Report(findings), args.json, skipped=Report(skipped).to_dict()["findings"])

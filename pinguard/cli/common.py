@@ -1,0 +1,26 @@
+"""From the options that every verb shares to the objects that they describe."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+
+from pinguard.guard import Guard
+from pinguard.judge.scope import Scope, names, parse_roots
+from pinguard.pins import load
+from pinguard.pins.model import Pins
+
+
+def roots(args: Namespace) -> dict[str, str]:
+    return parse_roots(args.root, os.getcwd())
+
+
+def scope(args: Namespace, pins: Pins | None = None) -> Scope:
+    pins = pins or load.load(args.pins or load.find())
+    pins.check_names("artifact", [args.artifact] if args.artifact else [])
+    return Scope(pins, names(args.platform), frozenset(args.feature), roots(args), (), args.strict).checked()
+
+
+def guard(args: Namespace) -> Guard:
+    """For building, which observes the toolchain by itself."""
+    return Guard(args.pins, args.platform, args.feature, roots=roots(args), strict=args.strict, installed=False)

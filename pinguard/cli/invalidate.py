@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pinguard.cli import output
+from pinguard.cmake.invalidate import invalidate
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("build_dir", metavar="BUILD_DIR")
+    parser.add_argument("--dry-run", action="store_true", help="say what would be dropped")
+
+
+def run(args: Namespace) -> int:
+    lines = invalidate(args.build_dir, args.dry_run)
+    if args.json:
+        output.print_json({"ok": True, "findings": [], "changes": lines})
+    else:
+        output.lines(lines or [f"nothing is stale in {args.build_dir}"])
+    return 0

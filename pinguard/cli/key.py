@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from pinguard import build
+from pinguard.cli import common
+from pinguard.values.targets import KERNEL
+
+TAKES_COMMAND = True
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTION...] [-- FLAG...]"
+
+
+def run(args: Namespace) -> int:
+    key = build.key(common.guard(args), args.rest, args.artifact or KERNEL)
+    print(json.dumps({"key": key}) if args.json else key)
+    return 0

@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pinguard import build
+from pinguard.cli import common, output
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--timeout", metavar="SECONDS", type=float, help="for each pin; default: 600")
+
+
+def run(args: Namespace) -> int:
+    folders = build.sync(common.guard(args), args.timeout)
+    if args.json:
+        output.print_json({"ok": True, "findings": [], "checkouts": folders})
+    else:
+        output.lines([f"{name} {folder}" for name, folder in folders.items()] or ["there is no git pin"])
+    return 0

@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from pinguard.cli import binaries, common, output
+from pinguard.judge.checker import Batch, for_loading
+from pinguard.values.errors import Unreadable
+from pinguard.values.findings import Finding
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="+", help="a file, a folder or a wheel")
+    parser.add_argument("--no-installed", action="store_true", help="judge against the pins alone")
+    binaries.add_exclude(parser)
+
+
+def run(args: Namespace) -> int:
+    scope = common.scope(args)
+    batch = Batch(for_loading(scope, not args.no_installed), args.artifact, deep=True)
+    empty: list[Finding] = []
+    summary: dict[str, dict[str, int]] = {}
+    for item in binaries.each(args, empty):
+        try:
+            with item.open() as (binary, source):
+                verdict, findings = batch.add(item.name, binary, source)
+            label = verdict.label
+        except Unreadable as error:
+            label, findings = "unreadable", batch.add_unreadable(item.name, error)
+        counts = summary.setdefault(label, {"files": 0, "rejected": 0})
+        counts["files"] += 1
+        counts["rejected"] += bool(findings) and not scope.report(findings).ok
+    status = output.report(scope.report([*batch.findings, *empty]), args.json, summary=summary)
+    if not args.json:
+        output.lines(
+            [
+                f"{label}: {n['files'] - n['rejected']} ok, {n['rejected']} rejected"
+                for label, n in sorted(summary.items())
+            ]
+        )
+    return status

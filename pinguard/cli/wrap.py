@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from pinguard import build
+from pinguard.cli import common, output
+from pinguard.values.errors import PinguardError
+from pinguard.values.targets import KERNEL
+
+TAKES_COMMAND = True
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTION...] -- COMMAND..."
+    parser.add_argument("--output", metavar="FILE", help="what the command writes; default: its -o file")
+    parser.add_argument("--input", metavar="FILE", action="append", default=[], help="an input that it does not name")
+    parser.add_argument("--sidecar", action="store_true", help="leave the output's bytes alone")
+
+
+def run(args: Namespace) -> int:
+    if not args.rest:
+        raise PinguardError("give the command after --, as in `pinguard wrap --platform a5 -- ccec -c k.cpp -o k.o`")
+    status = build.wrap(
+        common.guard(args),
+        args.rest,
+        artifact=args.artifact or KERNEL,
+        output=args.output,
+        inputs=args.input,
+        sidecar=args.sidecar,
+        stdout=sys.stderr if args.json else None,
+        close_fds=False,  # make's job server
+    ).returncode
+    status = status if status >= 0 else 128 - status
+    if args.json:
+        output.print_json({"ok": not status, "findings": [], "status": status})
+    return status

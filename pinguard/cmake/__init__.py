@@ -1,0 +1,1 @@
+"""The Python side of the CMake package. docs/architecture.md shows how the parts meet."""

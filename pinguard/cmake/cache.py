@@ -1,0 +1,145 @@
+"""Which entries of CMake's cache a moved toolchain has made stale, and which are the user's to keep."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from pinguard.steps.provenance import Tracer
+from pinguard.system import files
+from pinguard.values.pin import CANN, PTOAS, Identity, Observation
+
+MEMORY = "_PINGUARD_MEMORY"
+_COMMAND_LINE = "No help, variable specified on the command line."
+_OURS = ("PINGUARD_", "_PINGUARD_", "Pinguard_")
+
+
+class Entry(NamedTuple):
+    name: str
+    type: str
+    help: str
+    value: str
+
+
+class Memory(NamedTuple):
+    """Kept in the cache itself, so that it is saved exactly when the entries that it describes are."""
+
+    users: list[str]
+    toolchain: dict[str, Any]  # pin: its identity, and the paths that belong to it
+
+    def encode(self) -> str:
+        return json.dumps(self._asdict(), sort_keys=True)
+
+
+def recall(entries: Iterable[Entry]) -> Memory | None:
+    try:
+        return next((Memory(**json.loads(entry.value)) for entry in entries if entry.name == MEMORY), None)
+    except (ValueError, TypeError):
+        return None
+
+
+def snapshot(places: Mapping[str, Observation]) -> dict[str, Any]:
+    # The root of a ptoas on PATH may be all of /usr.
+    return {
+        name: [list(seen.identity), [seen.source, *seen.folders] if name == PTOAS else [seen.root, *seen.folders]]
+        for name, seen in places.items()
+        if seen.identity
+    }
+
+
+def moves(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
+    """Why each dependency counts as moved. One that cannot be seen just now has not."""
+    reasons = {}
+    for name, (identity, paths) in new.items():
+        if name not in old:
+            reasons[name] = f"{name} is now {Identity(*identity).describe()}"
+        elif old[name][0] != identity:
+            before, after = Identity(*old[name][0]), Identity(*identity)
+            match = "build" if before.agrees(after, "release") else "release"
+            reasons[name] = f"{name} moved from {before.describe(match)} to {after.describe(match)}"
+        elif old[name][1] != paths:
+            reasons[name] = f"{name} moved from {old[name][1][0]} to {paths[0]}"
+    return reasons
+
+
+def users(entries: list[Entry], memory: Memory | None, last: Mapping[str, str], is_new: bool) -> list[str]:
+    """The entries that the user set. `last` is the cache as the last configure left it."""
+    if memory is None:
+        # In a cache older than pinguard, option() has overwritten the help of the user's -D values.
+        lookups = () if is_new else ("INTERNAL", "PATH", "FILEPATH")
+        return [e.name for e in entries if e.type not in lookups or e.help == _COMMAND_LINE]
+    return [
+        entry.name
+        for entry in entries
+        if entry.name in memory.users
+        or entry.help == _COMMAND_LINE
+        or (entry.type not in ("INTERNAL", "STATIC") and last.get(entry.name, entry.value) != entry.value)
+    ]
+
+
+class OldToolkit:
+    """Tells whether a value points into a dependency that is no longer the one in use."""
+
+    def __init__(self, old: Mapping[str, Any], new: Mapping[str, Any], project: Iterable[str]) -> None:
+        self._current = [path for _, paths in new.values() for path in paths]
+        homes = [*map(os.path.realpath, project), *self._current]
+        gone = [path for name, (_, paths) in old.items() if name in new for path in paths]
+        self._gone = [path for path in gone if not any(files.is_under(home, path) for home in homes)]
+        self._tracer = Tracer(((), (True, tuple(new[CANN][1])) if CANN in new else None, ()))
+
+    def holds(self, value: str) -> bool:
+        items = [item for item in value.split(";") if item.startswith("/")]
+        for path in (*items, *re.findall(r"""(?<![^\s;,:="'ILB])/[^\s;,:"']+""", value)):
+            real = os.path.realpath(path)
+            if any(files.is_under(real, folder) for folder in self._current):
+                continue
+            if any(files.is_under(real, folder) for folder in self._gone) or self._tracer.foreign_cann(real):
+                return True
+        return any(folder + "/" in value for folder in self._gone)
+
+
+def stale(entries: list[Entry], mine: list[str], old: OldToolkit, keep_paths: bool = False) -> list[str]:
+    """The results of find_*, try_compile and option(), and CMake's own entries that point into the old toolkit."""
+    return [
+        entry.name
+        for entry in entries
+        if entry.name not in mine
+        and entry.type != "STATIC"
+        and not entry.name.startswith(_OURS)
+        and (
+            not (entry.name.startswith(("CMAKE_", "_CMAKE_")) or (keep_paths and entry.type.endswith("PATH")))
+            or old.holds(entry.value)
+        )
+    ]
+
+
+def compiler_checks(build_dir: str) -> list[str]:
+    folder = os.path.join(build_dir, "CMakeFiles")
+    paths = (os.path.join(folder, name) for name in files.list_folder(folder))
+    return [path for path in paths if os.path.exists(os.path.join(path, "CMakeSystem.cmake"))]
+
+
+def drop_compiler_checks(build_dir: str) -> None:
+    for path in compiler_checks(build_dir):
+        shutil.rmtree(path)
+
+
+_ENTRY = re.compile(r'((?:^//.*\n)*)^(?![#/])("[^"\n]*"|[^:\n]+):(\w+)=(.*)\n', re.MULTILINE)
+
+
+def parse(text: str) -> list[Entry]:
+    """The entries of a CMakeCache.txt."""
+    entries = []
+    for comment, name, kind, value in _ENTRY.findall(text):
+        value = value[1:-1] if len(value) > 1 and value[0] == value[-1] == "'" else value
+        entries.append(Entry(name.strip('"'), kind, "".join(line[2:] for line in comment.splitlines()), value))
+    return [entry for entry in entries if not re.search("-(ADVANCED|MODIFIED|STRINGS)$", entry.name)]
+
+
+def without(text: str, names: Iterable[str]) -> str:
+    dropped = {name + suffix for name in names for suffix in ("", "-ADVANCED", "-MODIFIED", "-STRINGS")}
+    return _ENTRY.sub(lambda match: "" if match[2].strip('"') in dropped else match[0], text)

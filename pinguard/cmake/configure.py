@@ -1,0 +1,178 @@
+"""Answers CMake's two questions: `init`, before project(), and `finish`, when every target is known."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+from typing import Any
+
+import pinguard
+from pinguard.cmake import cache, outputs
+from pinguard.cmake import config as configs
+from pinguard.cmake import survey as surveys
+from pinguard.cmake.config import Config
+from pinguard.cmake.folder import Folder
+from pinguard.cmake.protocol import Group, call, message
+from pinguard.command.line import CommandLine
+from pinguard.judge.scope import parse_roots
+from pinguard.system import files
+from pinguard.system.digest import digest
+from pinguard.values.errors import PinguardError, Rejected
+from pinguard.values.pin import CANN, PTOAS, Observation, variable_stem
+from pinguard.values.targets import RUNTIME, Target
+
+
+def _entries(groups: list[Group]) -> list[cache.Entry]:
+    return [cache.Entry(*map(group.one, cache.Entry._fields)) for group in groups if group.kind == "cache"]
+
+
+def _last_config(folder: Folder) -> Config | None:
+    try:
+        return configs.load(folder)
+    except PinguardError:
+        return None
+
+
+def _remember(memory: cache.Memory) -> str:
+    return call("set", cache.MEMORY, memory.encode(), "CACHE", "INTERNAL", "What pinguard needs to invalidate")
+
+
+def _invalidation(
+    request: Group, entries: list[cache.Entry], config: Config, last: Config | None, places: dict[str, Observation]
+) -> str:
+    memory = cache.recall(entries)
+    is_new = not os.path.exists(os.path.join(config.build_dir, "CMakeCache.txt"))
+    late = bool(request.one("after-project"))
+    adopted = memory is None and (late or not is_new)
+    mine = cache.users(entries, memory, last.cache if last else {}, is_new=not adopted)
+    before, now = memory.toolchain if memory else {}, cache.snapshot(places)
+    moves = cache.moves(before, now) if memory else {}
+    script = ""
+    if moves or (adopted and not is_new):
+        old = cache.OldToolkit(before, now, config.project)
+        for entry in entries:
+            is_compiler = late and entry.name.endswith("_COMPILER")  # project() has used it already
+            if (entry.name in mine or is_compiler) and old.holds(entry.value):
+                problem = f"{entry.name} still points into a toolkit that is no longer in use: {entry.value}"
+                fix = f"give it a new value with -D{entry.name}=..., or drop it with -U{entry.name}"
+                text = "\n  ".join((problem, *moves.values(), f"fix: {fix}"))
+                return _remember(cache.Memory(mine, before)) + message("FATAL_ERROR", text)
+        script += "".join(call("unset", name, "CACHE") for name in cache.stale(entries, mine, old, keep_paths=adopted))
+        if not late and (CANN in moves or adopted):
+            cache.drop_compiler_checks(config.build_dir)
+        script += "".join(
+            call("message", "STATUS", f"pinguard: {why}; cached lookups dropped") for why in moves.values()
+        )
+    return script + _remember(cache.Memory(mine, {**before, **now}))
+
+
+def init(groups: list[Group], folder: Folder) -> str:
+    request, entries = groups[0], _entries(groups)
+    last = _last_config(folder) if cache.recall(entries) else None
+    config = Config(
+        request.one("build"),
+        request.one("source"),
+        request.one("pins"),
+        parse_roots(request.all("root"), request.one("here")),
+        request.all("platform"),
+        last.memory if last else {},
+    )
+    scope = config.scope()
+    if request.one("sync"):
+        from pinguard.toolchain.sync import ensure, git_pins
+
+        for pin in git_pins(scope.pins, scope.platforms, frozenset()):
+            ensure(pin, config.toolchain())
+    toolchain = config.toolchain()
+    places = {pin.name: toolchain.observe(pin) for pin in surveys.default_pins(scope)}
+    if not os.path.exists(folder.trigger):
+        folder.request_configure()
+
+    script = call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_CONFIG", json.dumps(config._asdict()))
+    needed = {name for platform in scope.platforms for name in scope.pins.resolve(Target(platform, RUNTIME))}
+    for name, seen in places.items():
+        variable = f"PINGUARD_{variable_stem(name)}_ROOT"
+        script += call("_pinguard_export", variable, seen.root if seen.identity else f"{variable}-NOTFOUND")
+        if name == PTOAS:
+            script += call("_pinguard_export", "PINGUARD_PTOAS_EXECUTABLE", seen.source or "ptoas-NOTFOUND")
+        if name in needed and not seen.identity:  # a find_library(REQUIRED) may stop CMake before we can
+            script += call("message", "STATUS", f"pinguard: {name}: {seen.problem}")
+    return script + _invalidation(request, entries, config, last, places)
+
+
+def _add_unit(units: dict[str, Any], declarations: list[Group], runs_ptoas: bool = False) -> str:
+    targets = {
+        (platform, group.one("artifact"), tuple(sorted(set(group.all("feature")))))
+        for group in declarations
+        for platform in group.all("platform")
+    }
+    unit = {"targets": sorted(targets), "runs_ptoas": runs_ptoas}
+    name = digest(json.dumps(unit))[:12]
+    units[name] = unit
+    return name
+
+
+def _library_units(groups: list[Group], units: dict[str, Any]) -> dict[str, str]:
+    """A linked library that has no declaration of its own is built for every target that links it."""
+    declared = {group.one("name"): [group] for group in groups if group.kind == "library"}
+    linked: dict[str, list[Group]] = {}
+    for group in groups:
+        for name in group.all("links"):
+            linked.setdefault(name, []).extend(declared[group.one("name")])
+    return {name: _add_unit(units, declarations) for name, declarations in {**linked, **declared}.items()}
+
+
+def _command(group: Group, units: dict[str, Any]) -> dict[str, Any]:
+    runs_ptoas = CommandLine([word for word in group.all("word") if word[:1] != "@"], group.one("here")).runs_ptoas
+    return {
+        "unit": _add_unit(units, [group], runs_ptoas),
+        "output": group.one("output"),
+        "depends": group.all("depends"),
+        "sidecar": bool(group.one("sidecar")),
+        "depfile-target": group.one("depfile-target"),
+    }
+
+
+def _write_entry_script(folder: Folder) -> None:
+    """Build rules name this script, so they stay the same when the Python environment is made anew."""
+    paths = [os.path.dirname(os.path.dirname(pinguard.__file__)), *filter(os.path.isabs, sys.path)]
+    code = f"import sys; sys.path += {paths!a}; from pinguard.cmake.entry import main; main({folder.build_dir!a})"
+    python = shlex.quote(sys.executable)
+    gone = shlex.quote(f"pinguard: {sys.executable} is gone; run cmake on {folder.build_dir} again")
+    script = (
+        f'#!/bin/sh\n[ -x {python} ] || {{ echo {gone} >&2; exit 1; }}\nexec {python} -IS -c {shlex.quote(code)} "$@"\n'
+    )
+    files.write_if_changed(os.path.join(folder.path, "run"), os.fsencode(script), 0o755)
+
+
+def finish(groups: list[Group], folder: Folder) -> str:
+    request = next(group for group in groups if group.kind == "finish")
+    units: dict[str, Any] = {}
+    libraries = _library_units(groups, units)
+    config = Config(**json.loads(request.one("config")))._replace(
+        commands={group.one("name"): _command(group, units) for group in groups if group.kind == "command"},
+        units=units,
+        reconfigure=request.all("reconfigure"),
+        cache={entry.name: entry.value for entry in _entries(groups) if entry.type != "INTERNAL"},
+    )
+    survey = surveys.take(config)
+    if not survey.report.ok:
+        raise Rejected(survey.report)
+    last = _last_config(folder)
+    if last and last.policy != survey.policy:
+        for path, _ in outputs.condemned(folder, survey):
+            outputs.remove(path)
+
+    config = config._replace(memory=survey.memory, summary=survey.summary, policy=survey.policy)
+    _write_entry_script(folder)
+    for name, command in config.commands.items():
+        files.write_if_changed(os.path.join(folder.commands, name), survey.plans[command["unit"]].digest.encode())
+    files.remove(folder.state)
+    configs.save(config, folder)
+    surveys.save(survey, config, folder)
+    script = message("WARNING", survey.warnings) if survey.warnings else ""
+    return script + "".join(
+        call("_pinguard_attach", target, unit, survey.plans[unit].digest) for target, unit in libraries.items()
+    )

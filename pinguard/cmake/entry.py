@@ -1,0 +1,49 @@
+"""Where the build tool enters: CMakeFiles/pinguard/run calls `main`.
+
+The probe runs in every build and the launcher for every compile, so both import the judge only when
+something has changed.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from pinguard.cmake.folder import Folder
+from pinguard.values.errors import PinguardError, Rejected
+
+
+def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
+    if verb == "probe":
+        from pinguard.cmake.probe import probe
+
+        return probe(folder)
+    state = folder.load_state()
+    if state is None or args[0] not in state["commands" if verb == "command" else "units"]:
+        folder.request_configure()
+        raise PinguardError("this build folder was not configured to the end; build again")
+    if verb in ("compile", "archive"):
+        from pinguard.cmake import launcher
+
+        return (launcher.compile_unit if verb == "compile" else launcher.archive)(folder, state, args[0], args[1:])
+    from pinguard.cmake.session import Session
+
+    session = Session(folder, state)
+    if verb == "link":
+        from pinguard.cmake.link import link
+
+        return link(session, args[0], args[1:])
+    return session.run_command(args[0], args[1:])
+
+
+def main(build_dir: str) -> None:
+    try:
+        status = _dispatch(Folder(build_dir), sys.argv[1], sys.argv[2:])
+    except (PinguardError, OSError) as error:
+        print(error if isinstance(error, Rejected) else f"pinguard: {error}", file=sys.stderr)
+        status = 1
+    except KeyboardInterrupt:
+        status = 130
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status if status >= 0 else 128 - status)  # an orderly shutdown costs milliseconds for each compile

@@ -1,0 +1,75 @@
+"""What pinguard keeps in a build folder, under CMakeFiles/pinguard."""
+
+from __future__ import annotations
+
+import marshal
+import os
+
+from pinguard.system import files
+from pinguard.system.digest import digest
+from pinguard.values.errors import Unreadable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+RELATIVE = "CMakeFiles/pinguard"
+
+
+class Folder:
+    def __init__(self, build_dir: str) -> None:
+        self.build_dir = os.path.realpath(build_dir)
+        self.path = os.path.join(self.build_dir, RELATIVE)
+        self.config = self.path + "/config.json"  # what the last configure declared
+        self.state = self.path + "/state"  # what was last observed, ready for the probe and the launcher
+        self.trigger = self.path + "/trigger.cmake"  # rewritten to make the build configure again
+        self.asked = self.path + "/asked"  # this build has asked ptoas already
+        self.stamps = self.path + "/stamps"
+        self.commands = self.path + "/commands"
+        self._running = self.path + "/running"
+        self._made = self.path + "/made"
+
+    def create(self) -> None:
+        for path in (self.stamps, self.commands, self._running, self._made):
+            os.makedirs(path, exist_ok=True)
+
+    def load_state(self) -> dict[str, Any] | None:
+        try:
+            state = marshal.loads(files.read_bytes(self.state, 256 << 20))
+        except (Unreadable, EOFError, ValueError, TypeError):
+            return None
+        return state if isinstance(state, dict) else None
+
+    def save_state(self, state: dict[str, Any]) -> None:
+        files.write_atomic(self.state, marshal.dumps(state, 4))
+
+    def request_configure(self) -> None:
+        files.write_atomic(self.trigger, b"# pinguard rewrites this file to make the build configure again.\n")
+
+    def start(self, output: str, unit: str, stamp: str) -> None:
+        """Marks `output` as unchecked. Make would trust a file whose step was killed after writing it."""
+        with open(f"{self._running}/{digest(output)}", "wb") as stream:
+            stream.write(os.fsencode("\0".join((output, unit, stamp))))
+
+    def finish(self, output: str) -> None:
+        try:
+            os.replace(f"{self._running}/{digest(output)}", f"{self._made}/{digest(output)}")
+        except FileNotFoundError:
+            pass  # another build in this folder took the step for a killed one
+
+    def _entries(self, folder: str) -> list[list[str]]:
+        entries = []
+        for name in files.list_folder(folder):
+            with open(f"{folder}/{name}", "rb") as stream:
+                entries.append(os.fsdecode(stream.read()).split("\0"))
+        return [entry for entry in entries if len(entry) == 3]
+
+    def drop_unchecked(self) -> None:
+        for output, _, _ in self._entries(self._running):
+            files.remove(output)
+        for name in files.list_folder(self._running):
+            files.remove(f"{self._running}/{name}")
+
+    def made(self) -> list[list[str]]:
+        """The path, unit and planned stamp of each file that a guarded step has written."""
+        return self._entries(self._made)

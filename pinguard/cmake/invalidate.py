@@ -1,0 +1,52 @@
+"""Dropping now, from outside CMake, what the next build would drop."""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.cmake import cache, outputs
+from pinguard.cmake import config as configs
+from pinguard.cmake import survey as surveys
+from pinguard.cmake.folder import Folder
+from pinguard.system import files
+from pinguard.values.errors import PinguardError, Unreadable
+
+
+def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
+    """One line for each cause and each removal; none if nothing is stale."""
+    folder = Folder(build_dir)
+    config = configs.load(folder)
+    path = os.path.join(folder.build_dir, "CMakeCache.txt")
+    try:
+        text = os.fsdecode(files.read_bytes(path, 64 << 20))
+    except Unreadable as error:
+        raise PinguardError(f"cannot read {files.shown(path)}: {error}; run cmake on the folder first") from None
+    entries = cache.parse(text)
+    memory = cache.recall(entries)
+    if memory is None:
+        raise PinguardError(f"{build_dir} was not configured by pinguard; run cmake on it first")
+
+    survey = surveys.take(config)
+    now = cache.snapshot(survey.places)
+    moves = cache.moves(memory.toolchain, now)
+    stale = dict(outputs.stale(folder, survey))
+    rejected = {**dict(outputs.condemned(folder, survey)), **stale}
+    mine = cache.users(entries, memory, config.cache, is_new=False)
+    dropped = (
+        cache.stale(entries, mine, cache.OldToolkit(memory.toolchain, now, config.project)) if moves or stale else []
+    )
+    checks = cache.compiler_checks(folder.build_dir) if "cann" in moves else []
+    if not dry_run and (rejected or dropped or checks):
+        folder.request_configure()
+        for output in rejected:
+            outputs.remove(output)
+        if dropped:
+            files.write_atomic(path, os.fsencode(cache.without(text, dropped)), os.stat(path).st_mode)
+        if checks:
+            cache.drop_compiler_checks(folder.build_dir)
+
+    verb = "would remove" if dry_run else "removed"
+    actions = [f"{verb} {files.shown(output)}" for output in (*sorted(rejected), *checks)]
+    actions += [f"{verb} the cache entry {name}" for name in dropped]
+    causes = dict.fromkeys((*moves.values(), *(reason for reasons in rejected.values() for reason in reasons)))
+    return [*causes, *actions] if actions else []

@@ -1,0 +1,50 @@
+"""How CMake and Python talk: length-prefixed records one way, a CMake script the other."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+
+class Group(NamedTuple):
+    kind: str
+    fields: dict[str, list[str]]
+
+    def one(self, key: str) -> str:
+        return self.fields.get(key, [""])[0]
+
+    def all(self, key: str) -> list[str]:
+        return self.fields.get(key, [])
+
+
+def parse(data: bytes) -> list[Group]:
+    """Records are "KEY LENGTH VALUE\\n". The key `begin` opens a group."""
+    groups: list[Group] = []
+    at = 0
+    while at < len(data):
+        space = data.index(b" ", at)
+        start = data.index(b" ", space + 1) + 1
+        end = start + int(data[space:start])
+        key, value, at = data[at:space].decode(), os.fsdecode(data[start:end]), end + 1
+        if key == "begin":
+            groups.append(Group(value, {}))
+        else:
+            groups[-1].fields.setdefault(key, []).append(value)
+    return groups
+
+
+def quoted(text: str) -> str:
+    """A bracket argument, inside which CMake evaluates nothing."""
+    level = "="
+    while f"]{level}" in text + "]":
+        level += "="
+    return f"[{level}[\n{text}]{level}]"
+
+
+def call(command: str, *args: str) -> str:
+    return f"{command}({' '.join(map(quoted, args))})\n"
+
+
+def message(level: str, text: str) -> str:
+    # CMake reflows the lines of a warning or an error unless they are indented.
+    return call("message", level, "".join(f" {line}\n" for line in text.splitlines()))

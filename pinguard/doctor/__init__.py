@@ -1,0 +1,1 @@
+"""What `pinguard doctor` finds out about a machine."""

@@ -1,0 +1,114 @@
+"""Gathers the facts that `doctor` shows, as the plain data that --json prints."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from pinguard.doctor import chip, hal
+from pinguard.judge import installed
+from pinguard.judge.scope import Scope
+from pinguard.stamps.stamp import identity_to_dict
+from pinguard.system import files
+from pinguard.toolchain.locate import CANN_VARIABLES
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.findings import Finding, Report
+from pinguard.values.pin import CANN, DRIVER, PTO_ISA, VERSIONED, Observation, Pin
+from pinguard.values.targets import PLATFORMS, Target, is_simulator
+
+
+def _facts(seen: Observation) -> dict[str, Any]:
+    facts: dict[str, Any] = {"version" if seen.name in VERSIONED else "commit": None}
+    if seen.identity:
+        facts.update(identity_to_dict(seen.name, seen.identity), described=seen.identity.describe())
+    details = {key: getattr(seen, key) for key in ("root", "source", "origin", "edits", "problem")}
+    return {**facts, **{key: value for key, value in details.items() if value}}
+
+
+def _judge(scope: Scope, toolchain: Toolchain, targets: list[Target], driver: bool) -> list[Finding]:
+    findings = []
+    for target in targets:
+        used = scope.pins.resolve(target)
+        seen = {name: toolchain.observe(pin) for name, pin in used.items() if driver or name != DRIVER}
+        findings += installed.judge(scope.pins, target, seen, deep=True)
+    return findings
+
+
+def _status(report: Report, subject: str) -> str:
+    findings = [finding for finding in report.findings if finding.subject == subject]
+    return findings[0].code + " (waived)" * findings[0].waived if findings else "ok"
+
+
+def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tuple[dict[str, Any], Report]:
+    report = scope.report(_judge(scope, toolchain, targets, driver=True))
+    used = dict.fromkeys(pin for target in targets for pin in scope.pins.resolve(target).values())
+    pins = [
+        {
+            "name": pin.name,
+            "pinned": list(pin.accepts),
+            "pinned_in": files.shown(pin.file),
+            "status": _status(scope.report(installed.judge_pin(pin, toolchain.observe(pin))), pin.name),
+            "installed": _facts(toolchain.observe(pin)),
+        }
+        for pin in used
+    ]
+    features = {}
+    for feature in scope.pins.features:
+        extended = [target._replace(features=target.features | {feature}) for target in targets]
+        obstacles = scope.report(_judge(scope, toolchain, extended, driver=False))
+        # A feature's own obstacles come before those of the whole platform.
+        blocking = sorted((f for f in obstacles.findings if not f.waived), key=report.findings.__contains__)
+        features[feature] = {"ok": obstacles.ok, "reasons": [finding.detail() for finding in blocking]}
+    return {"ok": report.ok, "pins": pins, "features": features}, report
+
+
+def _cann_variables() -> dict[str, Any]:
+    seen = {
+        name: Toolchain({CANN: os.path.abspath(os.environ[name])}).observe(Pin(CANN))
+        for name in CANN_VARIABLES
+        if os.environ.get(name)
+    }
+    installs = {(one.identity, one.folders[-1:]) for one in seen.values()}
+    values = {
+        name: {"path": os.environ[name], "version": one.identity and one.identity.describe()}
+        for name, one in seen.items()
+    }
+    return {"disagree": len(installs) > 1, "values": values}
+
+
+def _hardware_findings(scope: Scope, chips: list[chip.Chip], library: hal.Hal | None) -> list[Finding]:
+    findings = []
+    names = ", ".join(one.name for one in chips)
+    for platform in scope.platforms:
+        needs_chip = platform in PLATFORMS and not is_simulator(platform)
+        if chips and needs_chip and all(one.platform != platform for one in chips):
+            reason, fix = f"this machine has {names}, which is not {platform}", f"use {platform}sim here"
+            findings.append(Finding("wrong-target", "wrong-target", reason, fix, None, platform, names))
+    if library and library.stub and not (scope.platforms and all(map(is_simulator, scope.platforms))):
+        reason = f"the loader would take the stub {library.path} (from {library.source}); aclInit fails with 500000"
+        fix = f"put the driver's lib64/driver before {os.path.dirname(library.path)}, or take that out"
+        findings.append(Finding("shadowed", DRIVER, reason, fix, found=library.path))
+    return findings
+
+
+def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]:
+    pins, toolchain = scope.pins, Toolchain(scope.roots, ask_ptoas=True)
+    platforms = {}
+    findings: list[Finding] = []
+    for name in (scope.platforms or pins.platforms) if pins.file else ():
+        targets = [Target(name, kind, scope.features) for kind in ([artifact] if artifact else pins.artifacts)]
+        platforms[name], report = _platform(scope, toolchain, targets)
+        findings += report.findings
+    everything = {name: Pin(name, headers=("include", "pkg_inc")) for name in (PTO_ISA, *VERSIONED)}
+    everything.update({name: pins.declared(name) for name in pins.entries})
+    chips, silence = chip.observe()
+    library = hal.observe()
+    facts = {
+        "pins_file": pins.file or None,
+        "toolchain": {name: _facts(toolchain.observe(pin)) for name, pin in everything.items()},
+        "platforms": platforms,
+        "cann_variables": _cann_variables(),
+        "npu": {"chips": [one._asdict() for one in chips], "problem": silence or None},
+        "hal": library and library._asdict(),
+    }
+    return facts, scope.report([*findings, *_hardware_findings(scope, chips, library)])

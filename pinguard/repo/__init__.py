@@ -1,0 +1,1 @@
+"""The life of a pin in its repository: init, check, bump and export."""

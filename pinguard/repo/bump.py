@@ -1,0 +1,154 @@
+"""Moving one pin: what follows from it, and the edits that do it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pinguard.judge.scope import Scope
+from pinguard.pins.load import load
+from pinguard.pins.model import Pins
+from pinguard.repo import check, edit, history
+from pinguard.rules.insync import InSync, agrees
+from pinguard.system import files
+from pinguard.system.git import Git
+from pinguard.system.tree import submodule_around
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values import versions
+from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.values.fields import Field, suggestion
+from pinguard.values.findings import Finding
+from pinguard.values.pin import Identity, Pin, short
+from pinguard.values.targets import KERNEL, Target, chip_of
+
+
+class Move(NamedTuple):
+    pin: Pin
+    value: str
+    backwards: bool | None
+    stale: list[str]
+    preview: list[str]
+    findings: list[Finding]
+    edits: edit.Edits
+
+
+def _chosen(scope: Scope, name: str, artifact: str | None) -> Pin:
+    pins = scope.pins
+    if name not in pins.entries:
+        raise PinguardError(f"{files.shown(pins.file)} has no pin {name!r}; {suggestion(name, list(pins.entries))}")
+    base = pins.base(name)
+    if not (scope.platforms or scope.features or artifact):
+        values = [base] if base and base.accepts else [e.pin for e in pins.entries[name] if e.pin.accepts]
+        if len(values) != 1:
+            raise PinguardError(f"{name} has its values in overrides alone; pick one with --platform")
+        return values[0]
+    platforms = scope.platforms or pins.platforms
+    picked = {pins.pin_for(name, Target(platform, artifact or KERNEL, scope.features)) for platform in platforms}
+    pin = picked.pop()
+    if picked or pin is None or not pin.file:
+        raise PinguardError(f"{name} has no single value for {', '.join(platforms)}; bump one platform at a time")
+    chips = set(map(chip_of, platforms))
+    if pin == base and any(
+        chip_of(t.platform) not in chips and pins.resolve(t).get(name) == pin for t in pins.targets()
+    ):
+        raise PinguardError(
+            f"no override gives {', '.join(platforms)} its own {name}; add an [[override]] with"
+            f' when = {{ platform = "{platforms[0]}" }}, or drop --platform to move it for all'
+        )
+    return pin
+
+
+def _refuse_submodules(pin: Pin, pins: Pins, value: str) -> None:
+    if pin.submodule:
+        folder = files.shown(pin.file)
+        raise PinguardError(
+            f"{pin.name} is the submodule {folder}, which git moves:"
+            f" git -C {folder} checkout {value} && git add {folder}"
+        )
+    submodule = submodule_around(pin.file, pins.folder)
+    if submodule and not files.is_under(pins.file, submodule):
+        raise PinguardError(
+            f"{pin.name} comes from {files.shown(pin.file)}, inside the submodule {files.shown(submodule)};"
+            " move it in that repository, then update the submodule"
+        )
+
+
+def _objections(after: Pins, name: str, moved: list[Target], git: Git | None) -> list[Finding]:
+    findings = []
+    for rule in (rule for rule in after.rules if rule.action.pin == name):
+        for value in {spec for t in moved if rule.when.matches(t) for spec in after.resolve(t)[name].accepts}:
+            # A pin names no build, so a denial of one build cannot be certain, and is left to the build.
+            denials = () if versions.is_range(value) else rule.action.on_identity(Identity(value))
+            findings += rule.findings(breach for breach in denials if breach.certain)
+            if git is not None:
+                findings += rule.findings(rule.action.on_history(git.folder, value))
+            elif rule.action.handles("on_history"):
+                reason = f"there is no checkout or remote to tell whether {short(value)} has the fix ({rule.reason})"
+                findings.append(Finding("unverified", rule.id, reason, f"add `remotes` to {name} in pins.toml"))
+    return findings
+
+
+def _move_copies(before: Pins, after: Pins, name: str, value: str, edits: edit.Edits) -> list[Finding]:
+    findings = []
+    listings: dict[str, list[str]] = {}
+    for rule in after.rules:
+        action = rule.action
+        if not isinstance(action, InSync) or action.pin != name:
+            continue
+        old, new = check.values_of(before, rule), check.values_of(after, rule)
+        if not any(value in pin.accepts for pin in new) or (old != new and len(old) != len(new)):
+            continue
+        for path in check.paths_of(after, rule, edits, listings):
+            try:
+                text = edits.text(path, check.MAX_SOURCE)
+            except Unreadable:
+                continue
+            for start, end in reversed(action.spans(text)):
+                if any(agrees(text[start:end], pin) for pin in new):
+                    continue
+                if versions.is_range(value):
+                    fix = "write a version of the new range there first"
+                    findings.append(
+                        Finding("rule", rule.id, rule.reason, fix, files.shown(path), found=text[start:end])
+                    )
+                else:
+                    text = text[:start] + edit.styled(text[start:end], value) + text[end:]
+            edits.put(path, text)
+    return findings
+
+
+def _is_backwards(pin: Pin, value: str) -> bool | None:
+    new = versions.parse(value)
+    orders = [new and old and versions.compare(new, old) for old in map(versions.parse, pin.accepts)]
+    return None if None in orders else 1 not in orders and -1 in orders
+
+
+def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move:
+    """Changes nothing in the repository: `Move.edits.apply` does."""
+    before, ref = scope.pins, ref.strip()
+    if not ref or ref.startswith("-"):
+        raise PinguardError(f"{ref!r} is not a version or a ref: it is empty, or begins with '-'")
+    pin = _chosen(scope, name, artifact)
+    _refuse_submodules(pin, before, ref)
+    git = None
+    if pin.is_git:
+        value, git = history.resolve(pin, ref, Toolchain(scope.roots))
+        lines, backwards = history.between(git, pin, value)
+    else:
+        value = Field(ref, "", label=name).accepted(name)[0]
+        backwards = _is_backwards(pin, value)
+        lines = ["the move goes backwards"] * bool(backwards)
+
+    edits = edit.Edits()
+    if pin.accepts != (value,):
+        edit.set_pin(edits, pin, value)
+    after = load(before.file, edits)
+    moved = [t for t in after.targets() if after.resolve(t).get(name) != before.resolve(t).get(name)]
+    findings = _objections(after, name, moved, git) + _move_copies(before, after, name, value, edits)
+    still_good = all(not versions.is_range(old) and versions.satisfies(old, value) for old in pin.accepts)
+    stale = [t for t in moved if not t.features or t._replace(features=frozenset()) not in moved]
+    stale = [t for t in stale if not any(o.features < t.features and o[:2] == t[:2] for o in stale)]
+    names = [] if (still_good and pin.accepts) or name == "driver" else list(map(str, stale))
+    heading = f"{name}: {pin.describe() or 'unused'} -> {short(value)}"
+    return Move(
+        pin, value, backwards, names, [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"], findings, edits
+    )

@@ -1,0 +1,109 @@
+"""The rules that judge the repository rather than a binary."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from pinguard.pins.model import Pins
+from pinguard.rules import patterns
+from pinguard.system import files
+from pinguard.system.tree import Tree
+from pinguard.toolchain.locate import synced_folder
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.errors import Unreadable
+from pinguard.values.findings import Finding
+from pinguard.values.pin import Pin
+from pinguard.values.targets import When
+
+if TYPE_CHECKING:
+    from pinguard.rules.action import Rule
+
+MAX_SOURCE = 64 << 20
+
+
+class Outcome(NamedTuple):
+    findings: list[Finding]
+    skipped: list[Finding]  # rules that had nothing to run on
+
+
+def values_of(pins: Pins, rule: Rule) -> list[Pin]:
+    """The values that a copy of the rule's pin may have: the plain one, unless `when` picks others."""
+    name = rule.action.pin
+    base = pins.base(name) if name and rule.when == When() else None
+    return [base] if base and base.accepts else pins.values_for(name, rule.when) if name else []
+
+
+def paths_of(pins: Pins, rule: Rule, tree: Tree, listings: dict[str, list[str]]) -> list[str]:
+    """The files that the rule's globs match. `listings` is shared between calls."""
+    found: list[str] = []
+    for glob in rule.action.paths:
+        folder = pins.folder
+        while glob.startswith("../"):
+            folder, glob = os.path.dirname(folder), glob[3:]
+        if folder not in listings:
+            listings[folder] = tree.list(folder)
+        found += [os.path.join(folder, name) for name in patterns.select(listings[folder], (glob,))]
+    return [path for path in dict.fromkeys(found) if path != pins.file]
+
+
+def _skip(rule: Rule, why: str, fix: str) -> Finding:
+    return Finding("unverified", rule.id, f"not run: {why}", fix)
+
+
+def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]) -> Iterator[tuple[str, str]]:
+    for path in paths:
+        try:
+            text = files.decode(tree.read(path, MAX_SOURCE))
+        except Unreadable as error:
+            if os.path.isfile(path):  # not a submodule, nor a tracked file that was deleted
+                reason = f"cannot read it: {error}"
+                findings.append(Finding("unverified", rule.id, reason, "leave it out of `paths`", files.shown(path)))
+            continue
+        if "\0" not in text:
+            yield path, text
+
+
+def _check_files(pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str], outcome: Outcome) -> None:
+    if not paths:
+        why = f"no file matches {', '.join(rule.action.paths)}"
+        outcome.skipped.append(_skip(rule, why, "correct `paths`, which are relative to pins.toml"))
+    elif not rule.action.applies_to(text for _, text in _texts(rule, tree, paths, [])):
+        outcome.skipped.append(_skip(rule, "its regex matches nothing in those files", "correct `regex`"))
+    values = values_of(pins, rule)
+    asked = (path for path in paths if not only or any(files.is_under(path, one) for one in only))
+    for path, text in _texts(rule, tree, asked, outcome.findings):
+        if breaches := list(rule.action.on_file(path, text, values)):
+            name = files.shown(path)
+            outcome.findings.extend(rule.findings(breach._replace(file=name) for breach in breaches))
+
+
+def _repository(pin: Pin, toolchain: Toolchain) -> str | None:
+    location = toolchain.locate(pin).location
+    if location and os.path.lexists(os.path.join(location, ".git")):
+        return os.path.realpath(location)
+    mirror = synced_folder(pin.name, "mirror.git")
+    if os.path.isdir(mirror):
+        from pinguard.system.git import Git
+
+        return mirror if Git(mirror).resolve(pin.accepts[0]) else None
+    return None
+
+
+def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = ()) -> Outcome:
+    """With `only`, file rules look at those files and folders alone."""
+    outcome = Outcome([], [])
+    listings: dict[str, list[str]] = {}
+    for rule in pins.rules:
+        if rule.action.handles("on_file"):
+            _check_files(pins, rule, tree, paths_of(pins, rule, tree, listings), only, outcome)
+        if rule.action.handles("on_history"):
+            for pin in pins.values_for(rule.action.pin, rule.when):
+                repository = _repository(pin, toolchain)
+                if repository is None:
+                    fix = f"git submodule update --init {files.shown(pin.path)}" if pin.submodule else "pinguard sync"
+                    outcome.skipped.append(_skip(rule, f"there is no checkout of {pin.name}", fix))
+                else:
+                    outcome.findings.extend(rule.findings(rule.action.on_history(repository, pin.accepts[0])))
+    return outcome

@@ -1,0 +1,121 @@
+"""Changing one value in a user's file and nothing else, in all files or in none."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import re
+import signal
+from typing import Any
+
+from pinguard.pins import document
+from pinguard.system import files
+from pinguard.system.tree import Tree
+from pinguard.values import versions
+from pinguard.values.errors import PinguardError, PinsError
+from pinguard.values.pin import Pin
+
+_STRING = r"""(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*')"""
+_TOML_VALUE = rf"=[ \t]*({_STRING}|false|\[(?:\s|,|#[^\n]*\n|{_STRING})*\])"
+
+
+class Edits(Tree):
+    """The files as they would be after the edits so far."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pending: dict[str, bytes] = {}
+
+    def read(self, path: str, limit: int = files.MAX_TEXT) -> bytes:
+        return self.pending.get(os.path.realpath(path)) or super().read(path, limit)
+
+    def text(self, path: str, limit: int = files.MAX_TEXT) -> str:
+        """Unlike `files.decode`, keeps the byte order mark, the line ends and any stray bytes."""
+        data = self.read(path, limit)
+        return data.decode(files.encoding_of(data), "surrogateescape")
+
+    def put(self, path: str, text: str) -> None:
+        before = self.read(path, 1 << 30)
+        data = text.encode(files.encoding_of(before), "surrogateescape")
+        if data != before:
+            self.pending[os.path.realpath(path)] = data
+
+    def apply(self) -> None:
+        """Writes every new file and backup first, so that only renames are left when the first file changes."""
+        staged: dict[str, tuple[str, str]] = {}
+        done: list[str] = []
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+        try:
+            for path, data in self.pending.items():
+                new, old = staged[path] = files.temporary_name(path), files.temporary_name(path)
+                files.write_new(new, data, os.stat(path).st_mode)
+                files.write_new(old, files.read_bytes(path, 1 << 30), os.stat(path).st_mode)
+            for path, (new, _) in staged.items():
+                os.replace(new, path)
+                done.append(path)
+        except BaseException as error:
+            for undone in done:
+                os.rename(staged[undone][1], undone)
+            if isinstance(error, OSError):
+                raise PinguardError(
+                    f"cannot write {files.shown(path)}: {files.cause(error)}; nothing was changed"
+                ) from None
+            raise
+        finally:
+            for pair in staged.values():
+                for temporary in pair:
+                    files.remove(temporary)
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
+def styled(old: str, new: str) -> str:
+    """Keeps the leading v of a tag, which a download URL may need."""
+    return old[0] + new if versions.normalize(old) != old.strip() and not versions.is_range(new) else new
+
+
+def _in_toml(text: str, key: tuple[str | int, ...], value: str) -> str | None:
+    """Tries each value in the text, and keeps the one replacement that changes `key` and nothing else."""
+
+    def data(source: str) -> Any:
+        return document.parse(files.decode(source.encode("utf-8", "replace")), "").value
+
+    wanted = copy.deepcopy(data(text))
+    table = wanted
+    for step in key[:-1]:
+        table = table[step]
+    value = table[key[-1]] = styled(table[key[-1]], value) if isinstance(table[key[-1]], str) else value
+    for match in re.finditer(f"(?={_TOML_VALUE})", text, re.DOTALL):
+        literal = f"'{value}'" if match[1].startswith("'") else json.dumps(value)
+        candidate = text[: match.start(1)] + literal + text[match.end(1) :]
+        try:
+            if data(candidate) == wanted:
+                return candidate
+        except PinsError:
+            continue
+    return None
+
+
+def _in_lines(text: str, key: str, value: str) -> str | None:
+    if key:
+        pattern = rf"^[\ufeff \t]*(?:export[ \t]+)?{re.escape(key)}[ \t]*=[ \t]*"
+        pattern += r"""(["']?)([^"'\r\n]*?)(?:["']|[ \t]+#|[ \t\r]*$)"""
+    else:
+        pattern = r"^[\ufeff \t]*()([^#\s\ufeff][^#\r\n]*?)[ \t\r]*(?:#|$)"
+    matches = list(re.finditer(pattern, text, re.MULTILINE))
+    if not matches:
+        return None
+    match = matches[-1]
+    value = styled(match[2], value)
+    if key and not match[1] and versions.is_range(value):
+        value = f'"{value}"'  # a shell may source this file
+    return text[: match.start(2)] + value + text[match.end(2) :]
+
+
+def set_pin(edits: Edits, pin: Pin, value: str) -> None:
+    text = edits.text(pin.file)
+    is_toml = len(pin.key) > 1
+    changed = _in_toml(text, pin.key, value) if is_toml else _in_lines(text, "".join(map(str, pin.key)), value)
+    if changed is None:
+        raise PinguardError(f"cannot find how {pin.name} is written in {files.shown(pin.file)}; edit it by hand")
+    edits.put(pin.file, changed)

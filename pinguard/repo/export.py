@@ -1,0 +1,92 @@
+"""The resolved pins, for shells, programs and wheels."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+from pinguard.judge.scope import Scope
+from pinguard.pins.document import SCHEMA
+from pinguard.pins.model import Entry, Pins
+from pinguard.values.errors import PinguardError
+from pinguard.values.pin import PTO_ISA, Pin, variable_stem
+from pinguard.values.targets import Target, When
+
+
+def resolved(scope: Scope, artifact: str | None) -> dict[str, Pin]:
+    """The values for the asked target. With no platform, those that hold before any override of a platform."""
+    pins, found = scope.pins, {}
+    for kind in [artifact] if artifact else pins.artifacts:
+        values = [pins.resolve(Target(platform, kind, scope.features)) for platform in scope.platforms or [""]]
+        for name, pin in (item for value in values for item in value.items()):
+            if any(value.get(name, pin).accepts != pin.accepts for value in values):
+                raise PinguardError(f"{name} differs between {' and '.join(scope.platforms)}; ask for one at a time")
+            if name not in found or pin != pins.base(name):
+                found[name] = pin
+    return {name: found[name] for name in pins.entries if name in found}
+
+
+def value_table(pin: Pin) -> dict[str, Any]:
+    return {"commit" if pin.is_git else "version": pin.accepts[0] if len(pin.accepts) == 1 else list(pin.accepts)}
+
+
+def as_env(values: dict[str, Pin]) -> str:
+    """Only a range needs quotes, so that $GITHUB_OUTPUT and a shell read everything else alike."""
+    return "".join(
+        f"{variable_stem(name)}_{'COMMIT' if pin.is_git else 'VERSION'}={shlex.quote(','.join(pin.accepts))}\n"
+        for name, pin in values.items()
+    )
+
+
+def _when_table(when: When) -> dict[str, list[str]]:
+    return {key: list(names) for key, names in when._asdict().items() if names}
+
+
+def _merged(entry: Entry, pins: Pins) -> When | None:
+    """One condition for an entry that came through several files; None if no target meets it."""
+    merged = {}
+    for key in When._fields:
+        lists = [
+            [n for n in getattr(w, key) if n in getattr(pins, key + "s")] for w in entry.conditions if getattr(w, key)
+        ]
+        common = [name for name in lists[0] if all(name in names for names in lists)] if lists else []
+        if key == "feature" and all(lists) and lists and len(common) < min(map(len, lists)):
+            raise PinguardError(f"{entry.pin.name} needs two features at once, which one `when` cannot say")
+        if lists and not common:
+            return None
+        merged[key] = tuple(common)
+    return When(**merged)
+
+
+def _pin_table(pin: Pin, is_base: bool) -> Any:
+    table = value_table(pin) if pin.accepts else {}
+    if pin.accepts and not pin.is_git and (pin.match != "release" or not is_base):
+        table["match"] = pin.match
+    if is_base and pin.is_git:
+        if pin.headers != (("include", "pkg_inc") if pin.name == PTO_ISA else ()):
+            table["headers"] = list(pin.headers or ".")
+        if urls := [url for url in pin.remotes if not url.startswith(("/", "file:"))]:
+            table["remotes"] = urls
+    return table or False
+
+
+def as_toml(pins: Pins) -> str:
+    """A pins.toml that needs no other file and no git, without the rules that only `check` runs."""
+    import tomli_w
+
+    data: dict[str, Any] = {"schema": SCHEMA}
+    for key in ("platforms", "artifacts", "features"):
+        if getattr(pins, key) != Pins._field_defaults[key]:
+            data[key] = list(getattr(pins, key))
+    for name, entries in pins.entries.items():
+        for entry in entries:
+            if not entry.conditions:
+                data.setdefault("pins", {})[name] = _pin_table(entry.pin, is_base=True)
+            elif (when := _merged(entry, pins)) is not None:
+                override = {"when": _when_table(when), "pins": {name: _pin_table(entry.pin, is_base=False)}}
+                data.setdefault("override", []).append(override)
+    for rule in pins.rules:
+        if not rule.action.handles("on_file"):
+            table = {"id": rule.id, "when": _when_table(rule.when), rule.key: rule.value, "reason": rule.reason}
+            data.setdefault("rule", []).append({key: value for key, value in table.items() if value})
+    return tomli_w.dumps(data)

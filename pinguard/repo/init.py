@@ -1,0 +1,119 @@
+"""Writing a first pins.toml that derives from what a project already has."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import tomli_w
+
+from pinguard.pins.load import NAME, load
+from pinguard.repo.edit import Edits
+from pinguard.system import files
+from pinguard.system.git import Git, GitError
+from pinguard.system.tree import submodules
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.values.pin import CANN, PTO_ISA, PTOAS, Pin, variable_stem
+
+_UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"
+_PIN_FILE = "pto_isa.pin"
+_VERSIONS_FILE = "toolchain/versions.env"
+
+
+class _Draft:
+    """The first source that is offered for a pin wins."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.folder = os.path.dirname(path)
+        self.tables: dict[str, str] = {}
+        self.hints: list[str] = []
+        self.notes: list[str] = []
+
+    def relative(self, path: str) -> str:
+        return os.path.relpath(path, self.folder)
+
+    def offer(self, name: str, table: dict[str, Any], origin: str) -> None:
+        if name in self.tables:
+            return
+        text = tomli_w.dumps({"pins": {name: table}})
+        trial = Edits()
+        trial.pending[os.path.realpath(self.path)] = f"schema = 1\n{text}".encode()
+        try:
+            value = load(self.path, trial).declared(name).describe()
+        except PinguardError as error:
+            self.notes.append(f"{name}: {origin} cannot be used: {error}")
+            return
+        self.tables[name] = text
+        self.notes.append(f"{name}: {value}, from {origin}")
+
+
+def _from_files(draft: _Draft, modules: Mapping[str, str]) -> None:
+    for folder in (draft.folder, *modules):
+        if os.path.exists(os.path.join(folder, _PIN_FILE)):
+            source = draft.relative(os.path.join(folder, _PIN_FILE))
+            draft.offer(PTO_ISA, {"from": source, "remotes": [_UPSTREAM]}, source)
+    try:
+        keys = files.assignments(files.decode(files.read_bytes(os.path.join(draft.folder, _VERSIONS_FILE))))
+    except Unreadable:
+        return
+    for name, key in ((PTO_ISA, "PTO_ISA_COMMIT"), (CANN, "CANN_VERSION"), (PTOAS, "PTOAS_VERSION")):
+        if key in keys:
+            remotes = {"remotes": [_UPSTREAM]} if name == PTO_ISA else {}
+            draft.offer(name, {"from": f"{_VERSIONS_FILE}:{key}", **remotes}, _VERSIONS_FILE)
+
+
+def _from_submodules(draft: _Draft, modules: Mapping[str, str]) -> None:
+    for folder, url in modules.items():
+        name, path = os.path.basename(folder), draft.relative(folder)
+        if "PTO_ISA" in (variable_stem(name), variable_stem(os.path.basename(url.rstrip("/")).removesuffix(".git"))):
+            draft.offer(PTO_ISA, {"submodule": path}, f"the submodule {path}")
+            continue
+        # Pinning it unasked would make every edit there off-pin, and every load ask git.
+        table = tomli_w.dumps({"pins": {name: {"submodule": path}}})
+        draft.hints.append("If your binaries compile this submodule in, pin it too:\n" + table)
+        draft.notes.append(f"{name}: the submodule {path} is in the file as a comment")
+        if not os.path.exists(os.path.join(folder, ".git")):
+            draft.notes[-1] += f"; it is not initialised, so was not searched (git submodule update --init {path})"
+
+
+def _from_machine(draft: _Draft, toolchain: Toolchain) -> None:
+    for name in (PTO_ISA, CANN, PTOAS):
+        if name in draft.tables:
+            continue
+        seen = toolchain.observe(Pin(name, headers=("include", "pkg_inc")))
+        if seen.identity is None:
+            draft.notes.append(f"{name}: not pinned; {seen.problem}")
+            draft.hints.append(f'Not found:\n[pins.{name}]\n{"commit" if name == PTO_ISA else "version"} = "..."')
+        elif name == PTO_ISA:
+            draft.offer(name, {"commit": seen.identity.value, "remotes": [_origin(seen.root)]}, seen.location)
+        else:
+            draft.offer(name, {"version": seen.identity.alias or seen.identity.value}, seen.source)
+
+
+def _origin(checkout: str) -> str:
+    try:
+        url = Git(checkout).text("remote", "get-url", "origin")
+    except GitError:
+        return _UPSTREAM
+    return url if url.startswith("https://") and "@" not in url else _UPSTREAM  # never a token or a private path
+
+
+def init(path: str | None, roots: Mapping[str, str]) -> tuple[str, list[str]]:
+    """Writes the file. Returns its path, and a line for each thing that was or was not found."""
+    draft = _Draft(os.path.abspath(path or NAME))
+    exists = PinguardError(f"{files.shown(draft.path)} exists already, and init never overwrites; edit it, or use bump")
+    if os.path.lexists(draft.path):
+        raise exists
+    modules = submodules(draft.folder)
+    _from_files(draft, modules)
+    _from_submodules(draft, modules)
+    _from_machine(draft, Toolchain(roots))
+    comments = ["".join(f"# {line}\n" for line in hint.splitlines()) for hint in draft.hints]
+    try:
+        files.write_new(draft.path, "\n".join(("schema = 1\n", *draft.tables.values(), *comments)).encode())
+    except FileExistsError:
+        raise exists from None
+    return draft.path, draft.notes
