@@ -32,7 +32,7 @@ endif()
 pinguard_command(OUTPUT add.cpp DEPENDS add.pto
   COMMAND ${PINGUARD_PTOAS_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/add.pto -o add.cpp)
 pinguard_command(OUTPUT add.o DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/add.cpp
-  COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${PINGUARD_CANN_ROOT}/bin/ccec -c -O3 -x cce --cce-aicore-only
+  COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${PINGUARD_CANN_ROOT}/bin/ccec -c -O3 --cce-aicore-only
     --cce-aicore-arch=${arch} -I${PINGUARD_PTO_ISA_ROOT}/include add.cpp -o add.o)
 pinguard_command(OUTPUT add.elf DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/add.o
   COMMAND ${PINGUARD_CANN_ROOT}/bin/ld.lld add.o -o add.elf)

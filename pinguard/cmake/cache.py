@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pinguard.steps.provenance import Tracer
 from pinguard.system import files
+from pinguard.system.digest import digest
 from pinguard.values.pin import CANN, PTOAS, Identity, Observation
 
 MEMORY = "_PINGUARD_MEMORY"
@@ -30,6 +31,7 @@ class Memory(NamedTuple):
 
     users: list[str]
     toolchain: dict[str, Any]  # pin: its identity, and the paths that belong to it
+    settled: str = ""  # the digest of `Config.cache`, if this cache was saved by the configure that wrote it
 
     def encode(self) -> str:
         return json.dumps(self._asdict(), sort_keys=True)
@@ -66,12 +68,17 @@ def moves(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
     return reasons
 
 
+def settled(values: Mapping[str, str]) -> str:
+    return digest(ascii(sorted(values.items())))
+
+
 def users(entries: list[Entry], memory: Memory | None, last: Mapping[str, str], is_new: bool) -> list[str]:
     """The entries that the user set. `last` is the cache as the last configure left it."""
     if memory is None:
         # In a cache older than pinguard, option() has overwritten the help of the user's -D values.
         lookups = () if is_new else ("INTERNAL", "PATH", "FILEPATH")
         return [e.name for e in entries if e.type not in lookups or e.help == _COMMAND_LINE]
+    last = last if memory.settled == settled(last) else {}
     return [
         entry.name
         for entry in entries

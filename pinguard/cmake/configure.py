@@ -173,6 +173,8 @@ def finish(groups: list[Group], folder: Folder) -> str:
     configs.save(config, folder)
     surveys.save(survey, config, folder)
     script = message("WARNING", survey.warnings) if survey.warnings else ""
+    if memory := cache.recall(_entries(groups)):
+        script += _remember(memory._replace(settled=cache.settled(config.cache)))
     return script + "".join(
         call("_pinguard_attach", target, unit, survey.plans[unit].digest) for target, unit in libraries.items()
     )

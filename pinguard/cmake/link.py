@@ -39,7 +39,7 @@ def _link(session: Session, unit: str, line: CommandLine, output: str) -> int:
     taken = everything._replace(binaries=kept)
     step = session.step(unit, output, taken)
     try:
-        step.begin(also=step.check_command(line, named, os.environ.get("PATH", "")))
+        step.begin(step.check_command(line, named, os.environ.get("PATH", "")))
     except Rejected as error:
         for finding in error.report.findings:  # so that the next build compiles them again
             path = os.path.abspath(finding.file or "")
@@ -47,7 +47,7 @@ def _link(session: Session, unit: str, line: CommandLine, output: str) -> int:
                 files.remove(path)
         raise
 
-    has_lto = any(found.role == binary.LTO for found in everything.binaries.values())
+    has_lto = any(found.role == binary.LTO and not found.stamps for found in everything.binaries.values())
     carried = _to_carry(step, taken, has_lto) if line.is_host_compiler else []
     carrier = []
     if carried:
@@ -58,7 +58,7 @@ def _link(session: Session, unit: str, line: CommandLine, output: str) -> int:
         step.confirm_toolchain()
         if line.is_host_compiler:
             loose = [stamp for found in kept.values() if found.role != binary.ARCHIVE for stamp in found.mapped]
-            step.read_back([*loose, *carried])
+            step.read_back([*loose, *carried], and_more=has_lto)
         else:
             step.finish()
     return status

@@ -29,14 +29,13 @@ class Session:
         self._scope = self._config.scope()
         self._toolchain = survey.saved_toolchain(self._config, state)
 
-    def step(self, unit: str, output: str, taken: inputs.Inputs) -> Step:
-        return Step(
-            self._scope, self._config.targets(unit), self._toolchain, output, taken, False, self._config.project
-        )
+    def step(self, unit: str, output: str, taken: inputs.Inputs, flags: tuple[str, ...] | None = None) -> Step:
+        targets = self._config.targets(unit)
+        return Step(self._scope, targets, self._toolchain, output, taken, flags=flags, project=self._config.project)
 
     def begin_compile(self, unit: str, line: CommandLine, output: str, flags: tuple[str, ...] | None) -> Step:
-        step = self.step(unit, output, inputs.read(os.path.normpath(line.path(name)) for name in line.sources))
-        step.begin(flags, step.check_command(line, (), os.environ.get("PATH", "")))
+        step = self.step(unit, output, inputs.read(os.path.normpath(line.path(name)) for name in line.sources), flags)
+        step.begin(step.check_command(line, (), os.environ.get("PATH", "")))
         return step
 
     def _wrap(self, unit: str, command: list[str], **details: Any) -> Outcome:

@@ -44,23 +44,29 @@ class Step:
         toolchain: Toolchain,
         output: str,
         taken: Inputs,
+        *,
+        flags: tuple[str, ...] | None = None,
         runs_ptoas: bool = False,
         project: Iterable[str] = (),
     ) -> None:
+        """`flags` are given for a compile alone."""
         self.output = output
         self.name = files.shown(output)
         self._toolchain = toolchain
         self._project = tuple(project)
         self._inputs = taken
-        generated = any(stamp.ran_ptoas for stamp in self._carried())
-        if runs_ptoas:
+        self._flags = flags
+        self._waived: set[tuple[str, str]] = set()
+        generated = [stamp.ran_ptoas for stamp in self._carried()]
+        # Splicing ptoas's output into another source file bakes in nothing new.
+        writes_source = flags is None and not runs_ptoas and output.endswith((*SOURCES, *HEADERS))
+        self._splices = writes_source and bool(generated) and all(generated)
+        if runs_ptoas or self._splices:
             self.plan = plan.for_ptoas(scope, targets, toolchain)
         else:
-            self.plan = plan.for_targets(scope, targets, toolchain, without=[PTOAS] if generated else [])
+            self.plan = plan.for_targets(scope, targets, toolchain, without=[PTOAS] if any(generated) else [])
         own = self.plan.stamp
         self._scope = scope._replace(platforms=own.platforms, features=frozenset(own.features))
-        self._flags: tuple[str, ...] | None = None
-        self._waived: dict[tuple[str, str], Finding] = {}
 
     @property
     def chart(self) -> Map:
@@ -74,12 +80,11 @@ class Step:
         carried = self._carried()
         waived = tuple(sorted(key for key in self._waived if key[0] in _RECORDED))
         own = self.plan.stamp._replace(flags=self._flags, waived=waived)
-        # Splicing ptoas's output into another source file bakes in nothing new.
-        still_source = carried and all(s.ran_ptoas for s in carried) and self.output.endswith((*SOURCES, *HEADERS))
-        says_nothing_new = any(stamp._replace(flags=None) == own for stamp in carried)
-        if (still_source and self._flags is None and not waived and not own.ran_ptoas) or says_nothing_new:
-            return list(dict.fromkeys(carried))
-        return list(dict.fromkeys((own, *carried)))
+        if self._splices:
+            carried += [carried[0]._replace(waived=waived)] if waived else []
+        elif not any(stamp._replace(flags=None) == own for stamp in carried):
+            carried.insert(0, own)
+        return list(dict.fromkeys(carried))
 
     def settle(self, findings: Iterable[Finding]) -> None:
         """Raises unless every finding is waived. Warns of each waiver once."""
@@ -87,7 +92,7 @@ class Step:
         if not report.ok:
             raise Rejected(report)
         warn_of_waivers(Report(f for f in report.findings if (f.code, f.subject) not in self._waived))
-        self._waived.update({(finding.code, finding.subject): finding for finding in report.findings})
+        self._waived.update((finding.code, finding.subject) for finding in report.findings)
 
     def _judge(self, name: str, found: Binary, source: Source | None = None) -> list[Finding]:
         scope, own = self._scope, self.plan.stamp
@@ -108,9 +113,8 @@ class Step:
             findings += [finding._replace(file=files.shown(path)) for finding in verdicts[found]]
         return findings + inputs.unstamped_among(taken.binaries, self.plan.used)
 
-    def begin(self, flags: tuple[str, ...] | None = None, also: Iterable[Finding] = ()) -> None:
-        """The checks before anything runs. `flags` are a compile's."""
-        self._flags = flags
+    def begin(self, also: Iterable[Finding] = ()) -> None:
+        """The checks before anything runs."""
         findings = [*self.plan.findings, *also, *self._input_findings(self._inputs)]
         known = {(finding.code, finding.subject) for finding in findings}
         together = self._judge(self.name, Binary(binary.DATA, tuple(self.stamps())))
@@ -163,8 +167,11 @@ class Step:
         except Unreadable as error:
             raise Rejected(Report([unreadable(error, self.name)])) from None
 
-    def read_back(self, expected: Iterable[Stamp]) -> None:
-        """For an output that the compiler and linker stamped: nothing was lost, and nothing is wrong."""
+    def read_back(self, expected: Sequence[Stamp], and_more: bool) -> None:
+        """For an output that the compiler and linker stamped: nothing was lost, and nothing is wrong.
+
+        `and_more`: some inputs were LTO objects, whose stamps could not be read before.
+        """
         try:
             with reader.Opened(self.output) as opened:
                 found = reader.describe(opened.source)
@@ -172,6 +179,9 @@ class Step:
                     reason = "the link discarded the section .note.pinguard, which holds the stamps"
                     fix = "keep it: no /DISCARD/ of notes in a linker script, or KEEP(*(.note.pinguard)) before it"
                     raise refusal("unstamped", "unstamped", reason, fix, self.name)
+                if and_more and set(found.stamps) <= {*expected, *self._carried()}:
+                    reason = "nothing of the LTO objects is in it: this linker cannot read them"
+                    raise refusal("unstamped", "unstamped", reason, "use another linker, or no -flto", self.name)
                 self.settle(self._judge(self.name, found, opened.source))
         except Unreadable as error:
             raise Rejected(Report([unreadable(error, self.name)])) from None

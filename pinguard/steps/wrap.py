@@ -60,9 +60,10 @@ def run(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, job: Job,
     compiles = _is_compile(line, output)
     taken = inputs.without_references(inputs.read(named, explicit), compiles, explicit)
 
-    step = Step(scope, targets, toolchain, output, taken, line.runs_ptoas, job.project)
+    flags = line.flags if compiles else None
+    step = Step(scope, targets, toolchain, output, taken, flags=flags, runs_ptoas=line.runs_ptoas, project=job.project)
     environment = os.environ if options.get("env") is None else options["env"]
-    step.begin(line.flags if compiles else None, step.check_command(line, named, environment.get("PATH", os.defpath)))
+    step.begin(step.check_command(line, named, environment.get("PATH", os.defpath)))
 
     folder = job.scratch or compiler.scratch_folder()
     texts = [stamp.encode() for stamp in step.stamps()]

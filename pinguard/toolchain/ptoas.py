@@ -58,7 +58,7 @@ def _watch_program(program: str, root: str | None, watch: Watch, depth: int = 0)
         return True
     # The real assembler can be swapped behind an unchanged script, so follow what the script names.
     top = root if root and files.is_under(real, root) else folder
-    text = re.sub(r">\s*\S+", "", files.decode(files.read_bytes(real)).partition("\n")[2])
+    text = re.sub(r">+\s*\S+", "", files.decode(files.read_bytes(real)).partition("\n")[2])
     whole = not real.startswith(SYSTEM) and _watch_tree(top, watch) and ("/.." not in text or top != folder)
     for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", text):
         whole = (watch.getenv(name) is None or name.endswith("PATH") or name == "PTOAS_ROOT") and whole
