@@ -1,0 +1,82 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+
+import standin  # noqa: E402
+import support  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_OUTSIDE = ("ASCEND_", "PTO", "PINGUARD_WAIVE", "PINGUARD_PYTHON", "CCACHE_", "SCCACHE_", "GIT", "MAKE", "CMAKE_")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("PINGUARD_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"PINGUARD_TEST_NO_SKIPS is set: {report.longrepr}"
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    for name in list(os.environ):
+        if name.startswith((*_OUTSIDE, "MFLAGS", "PRE_COMMIT", "NO_COLOR", "LD_LIBRARY_PATH")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"])))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    top = tmp_path_factory.mktemp("toolchain")
+    commits = standin.make_pto_isa(top / "pto-isa")
+    for version, value in (("9.0.0", 900), ("9.1.0", 910)):
+        standin.make_cann(top / f"cann-{version}", version, value)
+    standin.make_ptoas(top / "ptoas", "0.57")
+    standin.relink(top / "cann", "cann-9.0.0")
+    return top, commits
+
+
+@pytest.fixture
+def make_site(template, tmp_path, monkeypatch):
+    def make(name="site"):
+        top, commits = template
+        shutil.copytree(top, tmp_path / name, symlinks=True)
+        return support.Site(tmp_path / name, commits, monkeypatch)
+
+    return make
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site()
+
+
+@pytest.fixture(params=[("cmake", "Ninja"), ("cmake", "make"), ("3.16", "Ninja"), ("3.16", "make")], ids="-".join)
+def every_cmake(request):
+    return support.Tools(support.old_cmake() if request.param[0] == "3.16" else "cmake", request.param[1])
+
+
+@pytest.fixture(params=["Ninja", "make"])
+def both_generators(request):
+    return support.Tools("cmake", request.param)
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """pinguard's own wheel, built from a copy of the checkout."""
+    top = tmp_path_factory.mktemp("wheel")
+    support.copy_checkout(top / "source")
+    support.run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", top, top / "source")
+    return next(top.glob("pinguard-*.whl"))

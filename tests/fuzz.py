@@ -1,0 +1,87 @@
+"""Fuzzes the parsers that pinguard has of its own: `make fuzz`. Takes libFuzzer's options.
+
+The first byte of an input picks the parser. Anything but `Unreadable`, an input that takes more than
+two seconds, or an allocation above 256 MB stops the run.
+"""
+
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["pinguard"]):
+    from pinguard.command import depfile, response
+    from pinguard.judge.scope import Scope
+    from pinguard.judge.stamped import Judge
+    from pinguard.pins.load import load
+    from pinguard.stamps import archive, elf, linkage, macho, notes, reader, sidecar, stamp, writer  # noqa: F401
+    from pinguard.stamps.source import of_bytes
+    from pinguard.system.watch import Unwatched
+    from pinguard.toolchain import cann, ptoas
+    from pinguard.values.errors import Unreadable
+    from pinguard.values.pin import Observation
+
+FROZEN = Path(__file__).parent / "fixtures/format-1"
+JUDGE = Judge(Scope(load(str(FROZEN / "pins.toml"))), {})
+RAW = of_bytes((FROZEN / "raw.bin").read_bytes())
+CANN_FILES = ("aarch64-linux/ascend_toolkit_install.info", "version.cfg", "opp/version.info")
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+def binary(data):
+    found = reader.describe(of_bytes(data))
+    JUDGE.binary(found)
+    if macho.is_macho(data):
+        linkage.read(of_bytes(data))
+    if data.startswith(elf.MAGIC) and elf.Elf(of_bytes(data)).names:
+        writer.append_note(data, [stamp.Stamp(("a5",), "kernel", (), ())])
+
+
+def note(data):
+    for shared in (True, False):
+        for text in notes.unpack(data, "little", shared):
+            stamp.decode(text)
+
+
+def cann_file(data):
+    for index, name in enumerate(CANN_FILES):
+        path = Path(SCRATCH.name, str(index), name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        cann.observe(Observation("cann", f"{SCRATCH.name}/{index}"), Unwatched())
+
+
+def text(data):
+    depfile.parse(data.decode("latin-1"))
+    response.split(data.decode("latin-1"))
+    ptoas.version_in(data.decode("utf-8", "replace"))
+
+
+PARSERS = (binary, note, lambda data: sidecar.parse(data, RAW), cann_file, text)
+
+
+def one(data):
+    with contextlib.suppress(Unreadable):
+        PARSERS[sum(data[:1]) % len(PARSERS)](data[1:])
+
+
+def seeds():
+    objects = [(FROZEN / name).read_bytes() for name in ("appended.o", "header.o", "macho.o")]
+    member = b"%-48s%-10d`\n" % (b"a.o/", len(objects[1]))
+    fat = b"\xca\xfe\xba\xbe\0\0\0\1" + bytes(8) + (28).to_bytes(4, "big") + len(objects[2]).to_bytes(4, "big")
+    yield from (b"\0" + data for data in (*objects, b"!<arch>\n" + member + objects[1], fat + bytes(4) + objects[2]))
+    yield b"\1" + notes.pack([found.encode() for found in reader.describe(of_bytes(objects[0])).stamps], "little")
+    yield b"\2" + (FROZEN / "raw.bin.pinguard.json").read_bytes()
+    yield b"\3version=9.1.T500\ntoolkit_running_version=[7.7:8.1.RC1]\nVersion=9.2.0-beta.2\nversion_dir=cann\n"
+    yield b"\4ptoas 0.57\nk.o: a\\ b.h \\\n 'c'\n"
+
+
+if __name__ == "__main__":
+    corpus = Path(SCRATCH.name, "corpus")
+    corpus.mkdir()
+    for number, seed in enumerate(seeds()):
+        (corpus / str(number)).write_bytes(seed)
+    atheris.Setup([*sys.argv, "-seed=1", "-timeout=2", "-malloc_limit_mb=256", "-max_len=4096", str(corpus)], one)
+    atheris.Fuzz()

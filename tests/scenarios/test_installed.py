@@ -1,0 +1,59 @@
+"""pinguard as users get it: installed outside the checkout, and inside their own wheel's build."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+import standin
+from support import ROOT, cli, copy_checkout, run, write
+
+
+def environment(path, *requirements):
+    run(sys.executable, "-m", "venv", "--without-pip", path)
+    run(sys.executable, "-m", "pip", "--python", path / "bin/python", "install", "--quiet", *requirements)
+    return path / "bin"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_story_runs_from_an_install(wheel, tmp_path, source):
+    standin.commit(copy_checkout(tmp_path / "repo"))
+    tools = environment(tmp_path / "env", wheel if source == "wheel" else f"git+file://{tmp_path}/repo")
+    shutil.rmtree(tmp_path / "repo")
+    assert run(tools / "pinguard", "cmake-dir").stdout.startswith(str(tmp_path / "env"))
+    text = run(tools / "python", shutil.copytree(ROOT / "examples", tmp_path / "examples") / "demo.py").stdout
+    assert text.count("STALE") == 4 and text.count("   ok\n") == 11
+
+
+def test_cmake_finds_the_interpreter_that_owns_the_hooks(wheel, site, tmp_path):
+    tools = environment(tmp_path / "env", wheel)
+    hooks = run(tools / "pinguard", "cmake-dir").stdout.strip()
+    folder = site.built(f"-DPinguard_DIR={hooks}")
+    assert folder.cache("_PINGUARD_LAST_PYTHON").startswith(str(tools))
+    shutil.rmtree(tmp_path / "env")
+    assert "is gone; run cmake" in folder.build(status="fail").text
+    assert site.configure().rebuilt() == set()
+
+
+def test_a_users_wheel_ships_its_pins_and_checks_itself_at_import(wheel, site, tmp_path):
+    source = shutil.copytree(ROOT / "examples/wheel", tmp_path / "source")
+    write(source / "pto_isa.pin", site.old)
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path / "dist", source)
+    [built] = (tmp_path / "dist").glob("*.whl")
+    summary = cli("verify", built, "--pins", source / "pins.toml").stdout  # CANN 9.0.0 cannot build a5
+    assert summary == "a2a3 runtime: 1 ok, 0 rejected\na5sim runtime: 1 ok, 0 rejected\n"
+
+    tools = environment(tmp_path / "env", wheel, built)
+    shutil.rmtree(source)
+    shutil.rmtree(site.isa)
+
+    def use(platform, **options):
+        env = {"ASCEND_HOME_PATH": os.environ["ASCEND_HOME_PATH"], "PATH": "", "TILES_PLATFORM": platform}
+        code = "try:\n import tiles; print(tiles.tile_size())\nexcept Exception as error:\n print(error)"
+        return run(tools / "python", "-c", code, env=env, cwd=tmp_path).stdout
+
+    assert use("a2a3") == use("a5sim") == "40\n"
+    assert "built without a5" in use("a5")
+    site.link_cann("9.1.0")
+    assert "drift for a2a3" in use("a2a3")

@@ -1,0 +1,153 @@
+"""Round trips, damage and limits, and the files of format 1 that every version must read."""
+
+import contextlib
+import io
+import json
+import os
+import struct
+
+import pytest
+from elftools.elf.elffile import ELFFile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import pinguard
+from pinguard.cmake.launcher import with_flags
+from pinguard.stamps import header, notes, reader, sidecar, writer
+from pinguard.stamps.source import of_bytes
+from pinguard.stamps.stamp import Stamp, decode
+from pinguard.values.errors import Unreadable
+from pinguard.values.pin import Identity
+
+from support import ROOT, cli, codes, need, rejection, run, write
+
+FROZEN = ROOT / "tests/fixtures/format-1"
+EXPECTED = json.loads((FROZEN / "stamps.json").read_text())
+
+text = st.text(max_size=12) | st.sampled_from(['],"format":', "??/", "*/", "\\", "@C@"])
+texts = st.lists(text, max_size=3).map(tuple)
+pins = st.dictionaries(st.sampled_from(["cann", "ptoas", "pto-isa"]), st.builds(Identity, *[text] * 5, st.booleans()))
+stamps = st.builds(
+    Stamp,
+    st.lists(text, min_size=1, max_size=2).map(tuple),
+    text,
+    texts,
+    pins.map(lambda found: tuple(sorted(found.items()))),
+    st.none() | texts,
+    st.lists(st.tuples(text, text), max_size=2).map(tuple),
+)
+
+
+def read(data):
+    return list(reader.describe(of_bytes(data)).stamps)
+
+
+@given(stamps, texts)
+def test_a_stamp_survives_json_and_the_launcher_encodes_it_alike(stamp, flags):
+    assert decode(stamp.encode().encode()) == stamp
+    assert with_flags(stamp._replace(flags=None).encode(), flags) == stamp._replace(flags=flags).encode()
+
+
+@given(st.lists(stamps, min_size=1, max_size=3, unique=True), st.binary(max_size=20))
+def test_stamps_survive_an_appended_note_and_a_sidecar(found, data):
+    assert read(writer.append_note((FROZEN / "appended.o").read_bytes(), found)) == found
+    assert list(sidecar.parse(sidecar.render(found, of_bytes(data)), of_bytes(data))) == found
+
+
+@settings(max_examples=15)
+@given(stamps)
+def test_a_stamp_survives_the_compiler(tmp_path_factory, stamp):
+    folder = tmp_path_factory.mktemp("header")
+    include = header.write(str(folder), [stamp.encode()])
+    strict = ("-std=c99", "-Wall", "-Wpedantic", "-Werror")
+    run("cc", *strict, "-include", include, "-c", write(folder / "a.c", "int a;\n"), "-o", folder / "a.o")
+    assert read((folder / "a.o").read_bytes()) == [stamp]
+
+
+@pytest.mark.parametrize("target", ["armv7-linux-gnueabi", "aarch64_be-linux-gnu"])
+def test_other_classes_and_byte_orders(target, tmp_path):
+    need("clang")
+    run("clang", "-target", target, "-c", write("a.c", "int a;"), "-o", "a.o")
+    stamp = Stamp(("a5",), "kernel", (), ())
+    data = writer.append_note((tmp_path / "a.o").read_bytes(), [stamp])
+    [note] = ELFFile(io.BytesIO(data)).get_section_by_name(".note.pinguard").iter_notes()
+    assert read(data) == [stamp] and json.loads(note["n_descdata"]) == stamp.to_dict()
+
+
+def test_more_sections_than_the_header_can_count(tmp_path):
+    run("cc", "-c", write("a.s", "".join(f'.section .s{n},"a"\n' for n in range(0xFF10))), "-o", "a.o")
+    stamp = Stamp(("a5",), "kernel", (), ())
+    assert read(writer.append_note((tmp_path / "a.o").read_bytes(), [stamp])) == [stamp]
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_format_1_reads_whole_and_verifies(name):
+    assert pinguard.read_stamps(FROZEN / name) == EXPECTED[name]
+    report = pinguard.Guard(FROZEN / "pins.toml", installed=False).verify(FROZEN / name, deep=True)
+    assert codes(report) == ({("stale", "pto-isa"), ("shadowed", "pto-isa")} if name == "waived.bin" else set())
+
+
+def test_format_1_pins_read_whole():
+    exported = cli("export", "--format", "toml", "--pins", FROZEN / "pins.toml").stdout
+    assert exported == (FROZEN / "exported.toml").read_text()
+
+
+@given(
+    st.sampled_from(sorted(EXPECTED)), st.lists(st.tuples(st.integers(0, 1 << 16), st.binary(min_size=1, max_size=8)))
+)
+def test_damage_gives_stamps_or_unreadable_and_nothing_else(name, patches):
+    data = bytearray((FROZEN / name).read_bytes())
+    for offset, patch in patches:
+        data[offset % len(data) : offset % len(data) + len(patch)] = patch
+    with contextlib.suppress(Unreadable):
+        assert all(isinstance(stamp, Stamp) for stamp in read(data))
+
+
+@pytest.mark.parametrize("name", ["appended.o", "header.o", "macho.o"])
+def test_no_truncation_passes_for_whole(name):
+    data = (FROZEN / name).read_bytes()
+    end = len(data) if name != "macho.o" else data.rindex(b"}")  # its symbol table follows the last segment
+    for size in range(end):
+        with contextlib.suppress(Unreadable):
+            assert read(data[:size]) == []
+
+
+def cause(path):
+    [finding] = rejection(pinguard.read_stamps, path).findings
+    assert finding.code == "unreadable"
+    return finding.reason
+
+
+def test_what_is_unreadable_says_why(tmp_path):
+    data = (FROZEN / "appended.o").read_bytes()
+    assert "upgrade pinguard" in cause(data.replace(b'"format":1', b'"format":2'))
+    assert "damaged" in cause(data.replace(b'"platforms"', b'"plutforms"'))
+    assert "damaged" in cause(data.replace(b"pinguard\0\0\0\0{", b"pinguarx\0\0\0\0{"))
+    assert "empty" in cause(write("empty.so", ""))
+    assert "no such file" in cause("gone.so")
+    assert "folder" in cause(tmp_path)
+    os.mkfifo("fifo")
+    assert "not a regular file" in cause("fifo") and "not a regular file" in cause("/dev/zero")
+    write("raw.bin", "other bytes")
+    write("raw.bin.pinguard.json", (FROZEN / "raw.bin.pinguard.json").read_text())
+    assert "belongs to other bytes" in cause("raw.bin")
+    write("raw.bin.pinguard.json", "[" * 100_000)
+    assert "not JSON" in cause("raw.bin")
+    write("raw.bin.pinguard.json", "x" * (5 << 20))
+    assert "limit" in cause("raw.bin")
+
+
+def test_the_limit_on_a_stamp_holds_both_ways():
+    with pytest.raises(pinguard.PinguardError, match="limit of 64 KiB"):
+        notes.pack(["x" * (notes.MAX_STAMP + 1)], "little")
+    with pytest.raises(Unreadable, match="limit of 64 KiB"):
+        notes.unpack(struct.pack("<III", 9, 1 << 17, 1) + b"pinguard\0\0\0\0" + bytes(1 << 17), "little")
+
+
+def test_thin_and_bsd_archives(site):
+    need("llvm-ar")
+    site.kernel("a-kernel-with-a-long-name.o")
+    for command in (["ar", "rcT"], ["llvm-ar", "--format=bsd", "rc"], ["ar", "rc"]):
+        run(*command, "lib.a", "a-kernel-with-a-long-name.o")
+        assert pinguard.read_stamps("lib.a") == pinguard.read_stamps("a-kernel-with-a-long-name.o")
+        os.remove("lib.a")

@@ -1,0 +1,57 @@
+"""The 630 AICore kernels of the wheel fbgemm-ascend 1.5.0, which .ci/run downloads."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+import pinguard
+from pinguard import build
+
+from support import codes, named_by, rejection
+
+
+@pytest.fixture
+def kernels():
+    with zipfile.ZipFile(named_by("PINGUARD_TEST_KERNELS", "the fbgemm-ascend wheel")) as wheel:
+        names = [name for name in wheel.namelist() if name.endswith(".o")]
+        assert len(names) == 630
+        yield [("a5" if "/ascend950/" in n else "a2a3", wheel.read(n), wheel.read(n[:-2] + ".json")) for n in names]
+
+
+def stamp(guard, data):
+    """Through a stand-in for the compiler, which writes the real kernel."""
+    return build.wrap(guard, ["sh", "-c", "cat > k.o"], output="k.o", input=data, check=True)
+
+
+def test_stamping_changes_no_byte_but_e_shoff_and_e_shnum(site, kernels):
+    guards = {platform: site.guard(platform) for platform in ("a2a3", "a5")}
+    site.pin(pto_isa=site.new)
+    moved = site.guard(None)
+    for platform, before, _ in kernels:
+        stamp(guards[platform], before)
+        after = Path("k.o").read_bytes()
+        assert (after[:40], after[48:60], after[62 : len(before)]) == (before[:40], before[48:60], before[62:])
+        [note] = ELFFile(io.BytesIO(after)).get_section_by_name(".note.pinguard").iter_notes()
+        assert [json.loads(note["n_descdata"])] == pinguard.read_stamps(after)
+        guards[platform].require(after, deep=True)
+        assert codes(moved.verify(after)) == {("stale", "pto-isa")}
+
+
+def test_a_kernel_whose_hash_is_recorded_beside_it_gets_a_sidecar(site, kernels):
+    for platform, data, description in kernels[::30]:
+        Path("k.json").write_bytes(description)
+        stamp(site.guard(platform), data)
+        assert Path("k.o").read_bytes() == data
+        site.guard(platform).require("k.o")
+
+
+def test_the_other_platforms_kernel_is_wrong_target_by_its_header_alone(site, kernels):
+    others = {"a5": site.guard("a2a3"), "a2a3": site.guard("a5")}
+    for platform, data, _ in kernels:
+        assert ("wrong-target", "wrong-target") in codes(others[platform].verify(data))
+    for platform, data, _ in (kernels[0], kernels[-1]):
+        assert codes(rejection(stamp, others[platform], data)) == {("wrong-target", "wrong-target")}

@@ -1,0 +1,223 @@
+"""What the tests share: a stand-in toolchain with a project beside it, and ways to drive the real tools."""
+
+import json
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+import pinguard
+from pinguard import build
+
+import standin
+
+ROOT = Path(__file__).resolve().parent.parent
+A, B = "a" * 40, "b" * 40
+KERNEL = '#include <pto/pto-inst.hpp>\nextern "C" int pto_isa() { return PTO_VALUE; }\n'
+CCACHE = ("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",)
+
+
+class Tools(NamedTuple):
+    cmake: str = "cmake"
+    generator: str = "Ninja"
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"needs {program}")
+
+
+def named_by(variable, what):
+    if not os.environ.get(variable):
+        pytest.skip(f"needs {what}, named by {variable}")
+    return os.environ[variable]
+
+
+def old_cmake():
+    return named_by("PINGUARD_TEST_OLD_CMAKE", "CMake 3.16")
+
+
+def run(*command, status=0, **options):
+    """`status` None accepts any; "fail" any but 0. The result's `text` has both streams."""
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace", **options)
+    result.text = result.stdout + result.stderr
+    assert "Traceback" not in result.text, result.text
+    assert status is None or (result.returncode != 0 if status == "fail" else result.returncode == status), result.text
+    return result
+
+
+def cli(*args, **options):
+    return run(sys.executable, "-m", "pinguard", *args, **options)
+
+
+def cli_json(verb, *args, **options):
+    return json.loads(cli(verb, "--json", *args, **options).stdout)
+
+
+def write(path, text, executable=False):
+    """Unlike standin.write, dates the file now."""
+    path = standin.write(Path(path).absolute(), textwrap.dedent(text).lstrip("\n"), executable)
+    os.utime(path)
+    return path
+
+
+def codes(report):
+    return {(finding.code, finding.subject) for finding in report.findings}
+
+
+def rejection(function, *args, **options):
+    with pytest.raises(pinguard.Rejected) as caught:
+        function(*args, **options)
+    return caught.value.report
+
+
+def ccache_counts():
+    stats = dict(line.split("\t") for line in run("ccache", "--print-stats").stdout.splitlines())
+    run("ccache", "--zero-stats")
+    return int(stats["direct_cache_hit"]) + int(stats["preprocessed_cache_hit"]), int(stats["cache_miss"])
+
+
+def copy_checkout(destination):
+    destination.mkdir(parents=True)
+    for name in ("pinguard", "hooks"):
+        shutil.copytree(ROOT / name, destination / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", ".pre-commit-hooks.yaml"):
+        shutil.copy(ROOT / name, destination)
+    return destination
+
+
+def as_aicore(path, flags):
+    data = bytearray(Path(path).read_bytes())
+    struct.pack_into("<H", data, 18, 0x1029)
+    struct.pack_into("<I", data, 48, flags)
+    Path(path).write_bytes(data)
+
+
+class Site:
+    """pto-isa at its old commit, CANN 9.0.0 behind a link, ptoas 0.57, and a project that pins them."""
+
+    def __init__(self, top, commits, monkeypatch):
+        self.top, self.env = top, monkeypatch
+        self.old, self.new = commits
+        self.isa, self.cann, self.ptoas, self.project = (top / n for n in ("pto-isa", "cann", "ptoas", "project"))
+        self.pins = self.project / "pins.toml"
+        self.pinned = {"pto-isa": self.old, "cann": ["9.0.0", "9.1.0"], "ptoas": "0.57"}
+        self.head = self.tail = ""
+        shutil.copytree(ROOT / "examples/runtime", self.project)
+        self.pin()
+        self.activate()
+
+    def activate(self):
+        for name, path in (("PTO_ISA_ROOT", self.isa), ("ASCEND_HOME_PATH", self.cann), ("PTOAS_ROOT", self.ptoas)):
+            self.env.setenv(name, str(path))
+        self.env.chdir(self.project)
+
+    def pin(self, tail=None, head=None, **values):
+        """Rewrites pins.toml. A value of None unpins; `head` and `tail` are TOML before and after [pins]."""
+        self.pinned.update({name.replace("_", "-"): value for name, value in values.items()})
+        self.tail = self.tail if tail is None else textwrap.dedent(tail)
+        self.head = self.head if head is None else head
+        lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in self.pinned.items() if value)
+        write(self.pins, f"schema = 1\n{self.head}\n[pins]\n{lines}{self.tail}")
+
+    def rule(self, action, name="lesson", when=""):
+        self.pin(f'{self.tail}\n[[rule]]\nid = "{name}"\nreason = "because"\nwhen = {{ {when} }}\n{action}\n')
+
+    def move_isa(self, commit=None):
+        standin.check_out(self.isa, commit or self.new)
+        self.pin(pto_isa=commit or self.new)
+
+    def edit_isa(self, value):
+        standin.write(self.isa / "include/pto/common/value.hpp", f"#pragma once\n#define PTO_VALUE {value}\n")
+
+    def link_cann(self, version):
+        standin.relink(self.cann, f"cann-{version}")
+
+    def move_ptoas(self, version):
+        standin.make_ptoas(self.ptoas, version)
+        self.pin(ptoas=version)
+
+    def guard(self, platform="a2a3", **options):
+        return pinguard.Guard(self.pins, platform=platform, **options)
+
+    def ccec(self, *args, source="k.cpp", output="k.o"):
+        if not Path(source).exists():
+            write(source, KERNEL)
+        return [str(self.cann / "bin/ccec"), "-c", *map(str, args), f"-I{self.isa}/include", source, "-o", output]
+
+    def kernel(self, output="k.o", *args, platform="a2a3", features=(), artifact="kernel"):
+        guard = self.guard(platform, features=features)
+        build.wrap(guard, self.ccec(*args, output=output), artifact=artifact, check=True)
+        return Path(output).absolute()
+
+    def library(self, output="k.so", *args, platform="a2a3", **options):
+        """A loadable library with an appended note."""
+        command = [word for word in self.ccec("-shared", *args, output=output) if word != "-c"]
+        guard = self.guard(platform, features=options.pop("features", ()))
+        build.wrap(guard, command, check=True, **options)
+        return Path(output).absolute()
+
+    def cmake(self, body, languages="CXX", init="PLATFORM a2a3"):
+        """Replaces the example project's CMakeLists.txt."""
+        head = "cmake_minimum_required(VERSION 3.16)\nfind_package(Pinguard CONFIG REQUIRED)\n"
+        write("CMakeLists.txt", f"{head}pinguard_init({init})\nproject(p {languages})\n{textwrap.dedent(body)}")
+
+    def one_library(self, more="", **options):
+        write("k.cpp", KERNEL)
+        self.cmake(
+            "add_library(host_runtime SHARED k.cpp)\npinguard_target(host_runtime)\n"
+            "target_include_directories(host_runtime PRIVATE ${PINGUARD_PTO_ISA_ROOT}/include)\n"
+            + textwrap.dedent(more),
+            **options,
+        )
+
+    def configure(self, *args, tools=None, name="build", guarded=True, status=0):
+        folder = Folder(self.top / name, tools or Tools())
+        generator = {"make": "Unix Makefiles"}.get(folder.tools.generator, folder.tools.generator)
+        hooks = build.cmake_dir() if guarded else ROOT / "examples/unguarded"
+        command = [folder.tools.cmake, "-S", self.project, "-B", folder.path, "-G", generator]
+        folder.configured = run(*command, f"-DPinguard_DIR={hooks}", *args, status=status)
+        return folder
+
+    def built(self, *args, **options):
+        folder = self.configure(*args, **options)
+        folder.build()
+        return folder
+
+
+class Folder:
+    def __init__(self, path, tools):
+        self.path, self.tools = path, tools
+        self.runtime, self.kernel = path / "libhost_runtime.so", path / "add.elf"
+
+    def build(self, *args, **options):
+        return run(self.tools.cmake, "--build", self.path, *args, **options)
+
+    def _dates(self):
+        made = (path for path in self.path.rglob("*") if path.suffix in (".o", ".so", ".elf", ".a", ".cpp"))
+        return {path: path.stat().st_mtime_ns for path in made if "CompilerId" not in str(path)}
+
+    def rebuilt(self, *args):
+        """Builds, and returns the names of the files that were made again."""
+        before = self._dates()
+        self.build(*args)
+        return {path.name for path, date in self._dates().items() if before.get(path) != date}
+
+    def value(self):
+        return standin.call(self.runtime, "pto_isa")[0]
+
+    def values(self):
+        """The runtime's pto-isa, CANN headers and CANN library; the kernel's pto-isa, ccec and ptoas."""
+        runtime = standin.call(self.runtime, "pto_isa", "cann_headers", "cann_library")
+        return (*runtime, *standin.call(self.kernel, "pto_isa", "ccec", "ptoas"))
+
+    def cache(self, name):
+        lines = (self.path / "CMakeCache.txt").read_text().splitlines()
+        return next((line.partition("=")[2] for line in lines if line.startswith(f"{name}:")), None)

@@ -1,0 +1,201 @@
+import ctypes
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+
+import pinguard
+from pinguard import memory
+
+import standin
+from support import cli, codes, rejection, run, write
+
+
+def test_a_report_holds_every_finding_and_a_bad_binary_never_raises(site):
+    kernel = site.kernel()
+    site.pin(pto_isa=site.new, ptoas="0.58")
+    report = site.guard().verify(kernel, b"", "gone.so", b"plain", "nul\0name")
+    assert [(f.code, f.subject, f.file) for f in report.findings] == [
+        ("stale", "pto-isa", str(kernel)),
+        ("stale", "ptoas", str(kernel)),
+        ("unreadable", "unreadable", "<bytes 2>"),
+        ("unreadable", "unreadable", "gone.so"),
+        ("unstamped", "unstamped", "<bytes 4>"),
+        ("unreadable", "unreadable", "nul\0name"),
+    ]
+    first = report.to_dict()["findings"][0]
+    assert (first["expected"], first["found"], first["waived"]) == (site.new, site.old, False)
+    assert not report and report.to_dict()["ok"] is False
+
+
+def test_bytes_of_any_kind(site):
+    data = site.kernel().read_bytes()
+    assert site.guard().verify(data, bytearray(data), memoryview(data), deep=True).findings == ()
+
+
+def test_a_warm_guard_notices_a_rewrite_that_keeps_size_date_and_inode(site):
+    kernel, guard = site.kernel(), site.guard()
+    guard.require(kernel)
+    status = kernel.stat()
+    with open(kernel, "r+b") as stream:
+        stream.write(kernel.read_bytes().replace(site.old.encode(), site.new.encode()))
+    os.utime(kernel, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert codes(guard.verify(kernel)) == {("stale", "pto-isa")}
+    write("k.o.pinguard.json", "{}")
+    assert codes(guard.verify(kernel)) == {("unreadable", "unreadable")}
+
+
+@pytest.mark.parametrize(
+    ("match", "build", "release"), [("build", False, False), ("release", True, False), ("any", True, True)]
+)
+def test_match_says_what_drift_and_mixed_compare(site, match, build, release):
+    site.pin(f'[pins.cann]\nversion = ">=9"\nmatch = "{match}"\n', cann=None)
+    old = site.kernel("old.o")
+    standin.make_cann(site.top / "cann-rebuilt", "9.0.0", 901)
+    for link, ok in (("rebuilt", build), ("9.1.0", release)):
+        site.link_cann(link)
+        assert codes(site.guard().verify(old, site.kernel())) == (
+            set() if ok else {("drift", "cann"), ("mixed", "cann")}
+        )
+        assert site.guard(installed=False).verify(old).ok
+
+
+def test_platforms_need_not_agree_nor_artifacts_that_are_pinned_apart(site):
+    runtime = site.kernel("runtime.o", artifact="runtime")
+    site.link_cann("9.1.0")
+    assert site.guard(None, installed=False).verify(runtime, site.kernel(platform="a5")).ok
+    site.link_cann("9.0.0")
+    standin.check_out(site.isa, site.new)
+    site.pin(f'[[override]]\nwhen = {{ artifact = "kernel" }}\npins = {{ pto-isa = "{site.new}" }}\n')
+    assert site.guard().verify(runtime, site.kernel()).ok
+
+
+def test_wrong_target(site):
+    site.pin(head='features = ["sdma"]')
+    kernel, runtime = site.kernel(), site.kernel("runtime.o", artifact="runtime")
+    wrong = {("wrong-target", "wrong-target")}
+    assert codes(site.guard("a5").verify(kernel)) == codes(site.guard("a2a3sim").verify(kernel)) == wrong
+    assert codes(site.guard().verify(kernel, artifact="runtime")) == wrong
+    assert codes(site.guard(features=["sdma"]).verify(runtime)) == wrong
+    assert site.guard(features="sdma").verify(kernel).ok
+    for ask in (
+        lambda: site.guard("a6"),
+        lambda: site.guard(features=["x"]),
+        lambda: site.guard().verify(artifact="x"),
+    ):
+        with pytest.raises(pinguard.PinsError, match="unknown"):
+            ask()
+
+
+def test_the_machine_is_checked_at_load(site):
+    site.pin(driver=">=25.5")
+    kernel = site.kernel()
+    assert "driver" not in pinguard.read_stamps(kernel)[0]["pins"]
+    site.env.setenv("ASCEND_DRIVER_PATH", str(site.top / "driver"))
+    assert codes(site.guard().verify(kernel)) == {("unverified", "driver")}
+    write(site.top / "driver/version.info", "Version=25.0.rc1.1\n")
+    assert codes(site.guard().verify(kernel)) == codes(site.guard().verify()) == {("off-pin", "driver")}
+    write(site.top / "driver/version.info", "Version=26.0.rc1\n")
+    site.pin(cann="9.0.0")
+    site.link_cann("9.1.0")
+    assert codes(site.guard().verify(kernel)) == {("off-pin", "cann")}
+    assert site.guard(installed=False).verify(kernel).ok
+
+
+def test_waivers_go_by_subject_or_code_warn_each_time_and_yield_to_strict(site):
+    kernel = site.kernel()
+    site.pin(pto_isa=site.new)
+    site.env.setenv("PINGUARD_WAIVE", " pto-isa , all,*")
+    assert not site.guard().verify(b"plain").ok
+    guard = site.guard(waive=["unstamped"])
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("default")
+        reports = [guard.require(kernel, b"plain") for _ in range(2)]
+    assert len(seen) == 2 and [finding.waived for finding in reports[1].findings] == [True, True]
+    assert not site.guard(strict=True, waive=["stale"]).verify(kernel).ok
+
+
+def test_errors_pickle(site):
+    error = pickle.loads(pickle.dumps(pinguard.Rejected(site.guard().verify(b"plain"))))
+    assert isinstance(error, pinguard.PinguardError) and error.report == site.guard().verify(b"plain")
+    assert str(pickle.loads(pickle.dumps(pinguard.PinsError("why")))) == "why"
+
+
+def test_a_failed_invalidation_does_not_hide_the_rejection(site):
+    with pytest.warns(UserWarning, match="was not invalidated"):
+        assert codes(rejection(site.guard().require, b"plain", invalidate=".")) == {("unstamped", "unstamped")}
+
+
+@pytest.fixture(params=["allocated", "appended"])
+def rebuild(request, site):
+    """Builds a library at one path, with either kind of note."""
+    if request.param == "appended":
+        return site.library
+    site.one_library()
+    folder = site.configure()
+    return lambda: (folder.build(), folder.runtime)[1]
+
+
+@pytest.mark.parametrize("first", [ctypes.CDLL, lambda path: pinguard.Guard().load(path)], ids=["ctypes", "guard"])
+def test_an_old_library_that_is_still_mapped(site, rebuild, first):
+    path = rebuild()
+    assert first(str(path)).pto_isa() == site.guard().load(path).pto_isa() == 40
+    site.move_isa()
+    site.guard().require(rebuild())
+    assert ctypes.CDLL(str(path)).pto_isa() == 40
+    [finding] = rejection(site.guard().load, path).findings
+    assert finding.code == "stale" and "restart" in finding.fix and "in memory" in finding.reason
+
+
+def test_a_file_swapped_between_check_and_load(site, rebuild):
+    old = shutil.copy(rebuild(), "old.so")
+    site.move_isa()
+    path, load = rebuild(), memory.open_library
+    site.env.setattr(memory, "open_library", lambda *args: (os.replace(old, path), load(*args))[1])
+    assert [finding.code for finding in rejection(site.guard().load, path).findings] == ["stale"]
+
+
+def test_a_truncated_library_is_unreadable_before_dlopen(site):
+    site.one_library()
+    data = site.built().runtime.read_bytes()
+    headless = data[:40] + bytes(8) + data[48:60] + bytes(4) + data[64:]  # as if stripped of its sections
+    for name, damaged in (("cut.so", data[:5000]), ("headless.so", headless[:5000])):
+        Path(name).write_bytes(damaged)
+        assert b"pinguard" in damaged
+        assert subprocess.run([sys.executable, "-c", f"import ctypes; ctypes.CDLL('./{name}')"]).returncode < 0
+        assert codes(rejection(site.guard(waive=["unreadable"]).load, name)) == {("unreadable", "unreadable")}
+
+
+def test_load_takes_a_bare_name_from_the_current_folder(site):
+    site.library("libm.so.6")
+    assert site.guard().load("libm.so.6", mode=os.RTLD_LOCAL).pto_isa() == 40
+
+
+def test_the_load_path_runs_nothing_writes_nothing_and_imports_little(site):
+    site.pin(cann=">=9.0")
+    site.rule('deny = { pin = "cann", version = "9.1.T500" }')
+    site.rule('forbid-rpath = "*/devlib"', name="second")
+    site.kernel()
+    shutil.rmtree(site.isa)
+    shutil.rmtree(site.ptoas)
+    code = """if True:
+        import sys, os
+        before = set(sys.modules)
+        def audit(event, args):
+            assert not event.startswith(("subprocess", "os.posix_spawn", "os.mkdir", "socket", "fcntl")), event
+            assert event != "open" or not args[2] & (os.O_WRONLY | os.O_RDWR), args
+        sys.addaudithook(audit)
+        import pinguard
+        pinguard.Guard("pins.toml", platform="a2a3").require("k.o")
+        print(*set(sys.modules) - before)
+    """
+    imported = run(sys.executable, "-B", "-c", code, env={**os.environ, "PATH": ""}).stdout.split()
+    heavy = {"git", "elftools", "packaging", "subprocess", "hashlib", "dataclasses", "pathlib", "ctypes", "argparse"}
+    assert heavy.isdisjoint(name.split(".")[0] for name in imported)
+    assert not [name for name in imported if name.startswith(("pinguard.steps", "pinguard.cmake", "pinguard.repo"))]
+    cli("verify", "k.o", env={**os.environ, "PATH": ""})

@@ -1,0 +1,116 @@
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from pinguard import build
+
+import standin
+from support import A, cli, cli_json, write
+
+SYNC = [sys.executable, "-m", "pinguard", "sync"]
+
+
+@pytest.fixture
+def remote(site):
+    """pto-isa is no longer installed; the old checkout serves as its remote."""
+    site.env.delenv("PTO_ISA_ROOT")
+
+    def pin(commit=site.old, *remotes):
+        listed = ", ".join(f'"{remote}"' for remote in remotes or [site.isa])
+        site.pin(f'[pins.pto-isa]\ncommit = "{commit}"\nremotes = [{listed}]\n', pto_isa=None)
+
+    pin()
+    return pin
+
+
+def serve_through(site, script):
+    """Makes git's side of a local fetch run `script` first."""
+    hook = write(site.top / "hook", f'#!/bin/sh\n{script}\nexec "$@"\n', executable=True)
+    write(os.environ["GIT_CONFIG_GLOBAL"], f"[uploadpack]\npackObjectsHook = {hook}\n")
+
+
+def test_one_folder_a_commit_and_no_network_once_it_is_there(site, remote, tmp_path):
+    assert "pinguard sync" in str(build.check(site.guard()))
+    remote(site.new, site.top / "unreachable", site.isa)
+    new = Path(build.sync(site.guard())["pto-isa"])
+    assert new == tmp_path / "cache/pinguard/checkouts/pto-isa" / site.new
+    shutil.rmtree(site.isa)
+    remote(site.old)
+    old = Path(cli_json("sync")["checkouts"]["pto-isa"])
+    assert [standin.git(path, "rev-parse", "HEAD") for path in (old, new)] == [site.old, site.new]
+    assert str(old) in cli("sync").stdout and build.check(site.guard()).ok
+
+
+def test_a_folder_with_edits_is_reported_and_never_reset(site, remote):
+    header = Path(build.sync(site.guard())["pto-isa"], "include/pto/pto-inst.hpp")
+    write(header, "mine")
+    assert "has edits" in cli("sync", status=1).stderr and header.read_text() == "mine"
+
+
+def test_a_checkout_in_use_at_another_commit_is_left_alone_and_named(site, remote):
+    site.env.setenv("PTO_ISA_ROOT", str(site.isa))
+    assert build.sync(site.guard()) == {"pto-isa": str(site.isa)}
+    remote(site.new, site.top / "unreachable")
+    assert "from PTO_ISA_ROOT" in cli("sync").stderr
+    assert standin.git(site.isa, "rev-parse", "HEAD") == site.old
+
+
+def test_what_cannot_be_fetched_gets_one_message(site, remote):
+    remote(A, site.top / "gone", site.isa, "https://user:secret@example.invalid/x")
+    text = cli("sync", status=3).stderr
+    assert "gone unreachable" in text and "has no commit aaaaaaaaaaaa" in text and "secret" not in text
+    site.pin("", pto_isa=A)
+    assert 'add remotes = ["URL"]' in cli("sync", status=3).stderr
+
+
+def test_a_remote_that_fails_at_first_is_tried_again(site, remote):
+    serve_through(site, f"echo >> {site.top}/tries; [ $(wc -l < {site.top}/tries) -gt 3 ] || exit 1")
+    cli("sync")
+    assert (site.top / "tries").read_text().count("\n") == 4
+
+
+def test_a_remote_that_hangs_meets_the_time_limit(site, remote):
+    serve_through(site, "sleep 600")
+    assert "timed out" in cli("sync", "--timeout", "1", status=3).stderr
+
+
+def test_several_processes_at_once(site, remote):
+    processes = [subprocess.Popen(SYNC, stdout=subprocess.PIPE) for _ in range(6)]
+    assert len({process.communicate()[0] for process in processes}) == 1
+    assert {process.returncode for process in processes} == {0} and build.check(site.guard()).ok
+
+
+def test_after_a_kill_at_any_point(site, remote, tmp_path):
+    start = time.monotonic()
+    cli("sync")
+    duration = time.monotonic() - start
+    for step in range(4, 11):
+        site.env.setenv("XDG_CACHE_HOME", str(tmp_path / f"cache-{step}"))
+        with subprocess.Popen(SYNC, stdout=subprocess.DEVNULL) as process:
+            time.sleep(duration * step / 11)
+            process.send_signal(signal.SIGKILL)
+        cli("sync")
+        assert build.check(site.guard()).ok
+
+
+def test_a_shallow_remote(site, remote):
+    standin.git(site.top, "clone", "-q", "--depth=1", "--branch=main", f"file://{site.isa}", "shallow")
+    remote(site.new, site.top / "shallow")
+    cli("sync")
+    assert build.check(site.guard()).ok
+
+
+def test_progress_shows_on_a_terminal_alone(site, remote, tmp_path):
+    assert cli("sync").stderr == ""
+    shutil.rmtree(tmp_path / "cache")
+    master, terminal = pty.openpty()
+    subprocess.run(SYNC, stderr=terminal, stdout=subprocess.DEVNULL, check=True)
+    os.write(terminal, b"end")
+    assert b"objects" in os.read(master, 1 << 16)
