@@ -1,0 +1,84 @@
+"""A toolchain and projects of real size: 616 headers (6 MB) among 5,900 files, and a 13 MB runtime of 27 units."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from pathlib import Path
+
+import pinguard.build
+
+import standin
+
+HEADERS, OTHER_FILES, UNITS = 616, 5284, 27
+READ_BY_A_UNIT = 500
+UNGUARDED = Path(standin.__file__).parent / "unguarded"
+_HEAD = """cmake_minimum_required(VERSION 3.16)
+find_package(Pinguard CONFIG REQUIRED)
+pinguard_init(PINS ../pins.toml PLATFORM a2a3)
+project(bench CXX)
+include_directories(${PINGUARD_PTO_ISA_ROOT}/include)
+"""
+_SMALL = """
+foreach(n RANGE 1 ${COUNT})
+  add_library(runtime${n} SHARED k.cpp)
+  pinguard_target(runtime${n})
+  pinguard_command(OUTPUT k${n}.o DEPENDS k.cpp COMMAND ${PINGUARD_CANN_ROOT}/bin/ccec -c
+    -I${PINGUARD_PTO_ISA_ROOT}/include ${CMAKE_SOURCE_DIR}/k.cpp -o k${n}.o)
+  list(APPEND kernels k${n}.o)
+endforeach()
+add_custom_target(kernels ALL DEPENDS ${kernels})
+"""
+_RUNTIME = """
+file(GLOB sources *.cpp)
+add_library(host_runtime SHARED ${sources})
+target_compile_options(host_runtime PRIVATE -O2 -Wall)
+pinguard_target(host_runtime)
+"""
+
+
+def run(*command: object, **options: object) -> None:
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, **options)
+
+
+def _header(number: int) -> str:
+    """The bodies count only where HEAVY is defined, so a kernel reads every header and still compiles quickly."""
+    body = "".join(
+        f"template <class T> T tile_{number}_{n}(T a, T b) {{ for (int i = {n}; i; --i) a = a * b + i; return a; }}\n"
+        for n in range(96)
+    )
+    return f"#pragma once\n#ifdef HEAVY\n{body}#endif\n"
+
+
+def make(top: Path) -> None:
+    """Builds the toolchain under `top`, and points the environment at it."""
+    isa = top / "pto-isa"
+    names = [f"pto/npu/group{n % 55}/T{n}.hpp" for n in range(HEADERS - 1)]
+    for number, name in enumerate(names):
+        standin.write(isa / "include" / name, _header(number))
+    standin.write(isa / "include/pto/pto-inst.hpp", "".join(f"#include <{n}>\n" for n in names[:READ_BY_A_UNIT]))
+    for number in range(OTHER_FILES):
+        standin.write(isa / f"tests/case{number // 5}/file{number}.txt", str(number))
+    commit = standin.commit(isa)
+    standin.make_cann(top / "cann-9.1.0", "9.1.0", 910)
+    standin.relink(top / "cann", "cann-9.1.0")
+    standin.make_ptoas(top / "ptoas", "0.57")
+    standin.write(top / "pto_isa.pin", commit)
+    pins = f'schema = 1\n[pins]\npto-isa = "{commit}"\ncann = ["9.0.0", "9.1.0"]\nptoas = "0.57"\n'
+    standin.write(top / "pins.toml", pins)
+    places = {"PTO_ISA_ROOT": "pto-isa", "ASCEND_HOME_PATH": "cann", "PTOAS_ROOT": "ptoas", "XDG_CACHE_HOME": "cache"}
+    os.environ.update({name: str(top / folder) for name, folder in places.items()}, PINGUARD_WAIVE="")
+
+    standin.write(top / "small/CMakeLists.txt", _HEAD + _SMALL)
+    standin.write(top / "small/k.cpp", "#include <pto/pto-inst.hpp>\nint kernel() { return 1; }\n")
+    standin.write(top / "runtime/CMakeLists.txt", _HEAD + _RUNTIME)
+    for unit in range(UNITS):
+        includes = "".join(f"#include <{name}>\n" for name in ("pto/pto-inst.hpp", "map", "string", "vector"))
+        table = f"extern const char table{unit}[480000] = {{1}};\n"
+        standin.write(top / f"runtime/unit{unit}.cpp", f"#define HEAVY\n{includes}{table}")
+
+
+def configure(source: Path, build: Path, guarded: bool, generator: str, *options: str) -> Path:
+    hooks = pinguard.build.cmake_dir() if guarded else UNGUARDED
+    run("cmake", "-S", source, "-B", build, "-G", generator, f"-DPinguard_DIR={hooks}", *options)
+    return build

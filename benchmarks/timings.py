@@ -1,0 +1,173 @@
+"""The timed rows. Each times its work and its baseline in turns, so that both meet the same noise."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from elftools.elf.elffile import ELFFile
+
+import pinguard
+from pinguard import build
+
+import fixture
+
+GENERATORS = {"Ninja": "Ninja", "make": "Unix Makefiles"}
+BARE = (sys.executable, "-c", "pass")
+PINGUARD = Path(sys.executable).with_name("pinguard")
+
+
+class Row(NamedTuple):
+    work: str
+    baseline: str
+    seconds: float
+    baseline_seconds: float
+    limit: float
+    note: str = ""
+    holds_otherwise: bool = True
+
+
+def _samples(rounds: int, *works: Callable[[], object], repeat: int = 1) -> list[list[float]]:
+    samples: list[list[float]] = [[] for _ in works]
+    for turn in range(rounds + 1):
+        for index in range(len(works))[:: 1 if turn % 2 else -1]:
+            start = time.perf_counter()
+            for _ in range(repeat):
+                works[index]()
+            samples[index].append((time.perf_counter() - start) / repeat)
+    return [times[1:] for times in samples]  # the first round warms up
+
+
+def _added(with_it: list[float], without: list[float]) -> float:
+    return median(a - b for a, b in zip(with_it, without))
+
+
+def _command(*words: object) -> Callable[[], object]:
+    return partial(fixture.run, *words)
+
+
+@cache
+def _runtime_folder(top: Path, guarded: bool) -> Path:
+    launcher = "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"
+    return fixture.configure(top / "runtime", top / f"runtime-{guarded}", guarded, "Ninja", launcher)
+
+
+def _cold_build(top: Path, guarded: bool) -> float:
+    folder = _runtime_folder(top, guarded)
+    fixture.run("cmake", "--build", folder, "--target", "clean")
+    shutil.rmtree(top / "ccache", ignore_errors=True)
+    start = time.perf_counter()
+    fixture.run("cmake", "--build", folder, "-j2", env={**os.environ, "CCACHE_DIR": str(top / "ccache")})
+    return time.perf_counter() - start
+
+
+def _runtime(top: Path) -> Path:
+    library = _runtime_folder(top, True) / "libhost_runtime.so"
+    if not library.exists():
+        _cold_build(top, True)
+    return library
+
+
+def full_build(top: Path) -> Iterator[Row]:
+    times: dict[bool, list[float]] = {True: [], False: []}
+    for guarded in (True, False, False, True) * 4:
+        times[guarded].append(_cold_build(top, guarded))
+    plain = median(times[False])
+    note = f"{2 * plain / fixture.UNITS:.1f} s a unit; unguarded runs span {max(times[False]) / min(times[False]):.3f}x"
+    yield Row("full build, -j2, cold ccache", "the unguarded build", median(times[True]), plain, 1.03, note)
+
+
+def start(top: Path) -> Iterator[Row]:
+    code = f"import pinguard; pinguard.Guard('pins.toml', platform='a2a3').require({str(_runtime(top))!r})"
+    toml = "tomllib" if sys.version_info >= (3, 11) else "tomli"
+    commands = (BARE, (*BARE[:2], code), (*BARE[:2], f"import json, {toml}"))
+    bare, ours, theirs = _samples(200, *(_command(*command) for command in commands))
+    yield Row(
+        "fresh process to first require, added", f"import json, {toml}", _added(ours, bare), _added(theirs, bare), 1.3
+    )
+
+
+def _with_pyelftools(path: Path) -> list[object]:
+    with open(path, "rb") as stream:
+        notes = ELFFile(stream).get_section_by_name(".note.pinguard").iter_notes()
+        return [json.loads(text) for text in {note["n_descdata"] for note in notes}]
+
+
+def warm(top: Path) -> Iterator[Row]:
+    library, guard = _runtime(top), pinguard.Guard("pins.toml", platform="a2a3")
+    assert _with_pyelftools(library) == pinguard.read_stamps(library)
+    pin, sidecar = top / "pto_isa.pin", top / "build.json"
+    sidecar.write_text(json.dumps({"pto_isa_commit": pin.read_text()}))
+    # The same objects and a stamped one of 487 MB, so that the notes and the tables lie far apart.
+    Path("pad.cpp").write_text("extern const char pad[487000000] = {1};\n")
+    link = ["c++", "-shared", "-fPIC", "pad.cpp", *library.parent.rglob("unit*.o"), "-o", "huge.so"]
+    build.wrap(guard, link, artifact="runtime", check=True)
+    ours, huge, plain = _samples(
+        60,
+        partial(guard.require, library),
+        partial(guard.require, top / "huge.so"),
+        lambda: json.loads(sidecar.read_text())["pto_isa_commit"] == pin.read_text().strip(),
+        repeat=300,
+    )
+    size = f"{library.stat().st_size / 1e6:.0f} MB"
+    yield Row(f"warm require, {size}", "a pin file and a JSON sidecar", median(ours), median(plain), 1)
+    yield Row(
+        f"warm require, {os.path.getsize('huge.so') / 1e6:.0f} MB", f"the same, {size}", median(huge), median(ours), 1.2
+    )
+    ours, theirs = _samples(20, partial(guard.require, library), partial(_with_pyelftools, library), repeat=50)
+    yield Row(f"warm require, {size}", "the stamps with pyelftools", median(ours), median(theirs), 0.03)
+    os.remove("huge.so")
+
+
+def no_op(top: Path) -> Iterator[Row]:
+    for name, generator in GENERATORS.items():
+        for count in (1, 50):
+            builds = []
+            for guarded in (True, False):
+                folder = top / f"small-{name}-{count}-{guarded}"
+                fixture.configure(top / "small", folder, guarded, generator, f"-DCOUNT={count}")
+                fixture.run("cmake", "--build", folder, "-j2")
+                builds.append(_command("cmake", "--build", folder))
+            ours, plain, bare = _samples(60, *builds, _command(*BARE))
+            work = f"no-op build, {name}, {count} of each, added"
+            note = f"{median(plain) * 1e3:.0f} ms unguarded"
+            yield Row(work, "a bare interpreter", _added(ours, plain), median(bare), 3 if name == "Ninja" else 4, note)
+
+
+def _compile(top: Path) -> list[object]:
+    return [top / "cann/bin/ccec", "-c", f"-I{top}/pto-isa/include", "small/k.cpp", "-o", "k.o"]
+
+
+def wrap(top: Path) -> Iterator[Row]:
+    wrapped = _command(PINGUARD, "wrap", "--platform", "a2a3", "--", *_compile(top))
+    ours, plain, bare = _samples(40, wrapped, _command(*_compile(top)), _command(*BARE))
+    yield Row("wrap, added", "a bare interpreter", _added(ours, plain), median(bare), 6)
+
+
+def _peak_megabytes(*command: object) -> float:
+    # From a small parent, because a child inherits its parent's peak.
+    code = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2].ru_maxrss)"
+    return int(subprocess.check_output([sys.executable, "-c", code, *map(str, command)]).split()[-1]) / 1000
+
+
+def verify(top: Path) -> Iterator[Row]:
+    build.wrap(pinguard.Guard("pins.toml", platform="a2a3"), [*_compile(top), "-DKERNEL=00000"], check=True)
+    kernel, counts = Path("k.o").read_bytes(), (1, 1000, 10_000)
+    for count in counts:
+        for number in range(count):  # no two have the same stamp
+            path = top / f"kernels-{count}/{number // 100}/k{number}.o"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(kernel.replace(b"KERNEL=00000", b"KERNEL=%05d" % number))
+    one, small, large = _samples(15, *(_command(PINGUARD, "verify", f"kernels-{count}") for count in counts))
+    peak = _peak_megabytes(PINGUARD, "verify", "kernels-10000")
+    each = _added(large, one) / 9999, _added(small, one) / 999
+    yield Row("verify, each of 10,000 kernels", "each of 1,000", *each, 1.1, f"peak {peak:.0f} MB of 100", peak < 100)
