@@ -43,10 +43,8 @@ def run(*command: object, **options: object) -> None:
 
 def _header(number: int) -> str:
     """The bodies count only where HEAVY is defined, so a kernel reads every header and still compiles quickly."""
-    body = "".join(
-        f"template <class T> T tile_{number}_{n}(T a, T b) {{ for (int i = {n}; i; --i) a = a * b + i; return a; }}\n"
-        for n in range(96)
-    )
+    line = "template <class T> T tile_{0}_{1}(T a, T b) {{ for (int i = {1}; i; --i) a = a * b + i; return a; }}\n"
+    body = "".join(("" if n < 40 else "// ") + line.format(number, n) for n in range(98))
     return f"#pragma once\n#ifdef HEAVY\n{body}#endif\n"
 
 

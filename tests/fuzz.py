@@ -1,4 +1,4 @@
-"""Fuzzes the parsers that pinguard has of its own: `make fuzz`. Takes libFuzzer's options.
+"""Fuzzes the parsers that pinguard has of its own: `make fuzz`. Takes libFuzzer's options; needs Python 3.11.
 
 The first byte of an input picks the parser. Anything but `Unreadable`, an input that takes more than
 two seconds, or an allocation above 256 MB stops the run.
@@ -10,11 +10,13 @@ import tempfile
 from pathlib import Path
 
 import atheris
+import tomllib
 
 with atheris.instrument_imports(include=["pinguard"]):
     from pinguard.command import depfile, response
     from pinguard.judge.scope import Scope
     from pinguard.judge.stamped import Judge
+    from pinguard.pins import plain
     from pinguard.pins.load import load
     from pinguard.stamps import archive, elf, linkage, macho, notes, reader, sidecar, stamp, writer  # noqa: F401
     from pinguard.stamps.source import of_bytes
@@ -59,7 +61,13 @@ def text(data):
     ptoas.version_in(data.decode("utf-8", "replace"))
 
 
-PARSERS = (binary, note, lambda data: sidecar.parse(data, RAW), cann_file, text)
+def toml(data):
+    source = data.decode("utf-8", "replace")
+    found = plain.parse(source)
+    assert found is None or repr(found) == repr(tomllib.loads(source))
+
+
+PARSERS = (binary, note, lambda data: sidecar.parse(data, RAW), cann_file, text, toml)
 
 
 def one(data):
@@ -76,6 +84,8 @@ def seeds():
     yield b"\2" + (FROZEN / "raw.bin.pinguard.json").read_bytes()
     yield b"\3version=9.1.T500\ntoolkit_running_version=[7.7:8.1.RC1]\nVersion=9.2.0-beta.2\nversion_dir=cann\n"
     yield b"\4ptoas 0.57\nk.o: a\\ b.h \\\n 'c'\n"
+    yield b"\5" + (FROZEN / "pins.toml").read_bytes()
+    yield b"\5a = [1, { b = 'c' }]\n[d.e]\n[[f]]\n"
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import pinguard
 from pinguard import memory
 
 import standin
-from support import cli, codes, rejection, run, write
+from support import ROOT, cli, codes, rejection, run, write
 
 
 def test_a_report_holds_every_finding_and_a_bad_binary_never_raises(site):
@@ -194,8 +194,11 @@ def test_the_load_path_runs_nothing_writes_nothing_and_imports_little(site):
         pinguard.Guard("pins.toml", platform="a2a3").require("k.o")
         print(*set(sys.modules) - before)
     """
-    imported = run(sys.executable, "-B", "-c", code, env={**os.environ, "PATH": ""}).stdout.split()
+    imported = run(
+        sys.executable, "-BS", "-c", code, env={**os.environ, "PATH": "", "PYTHONPATH": str(ROOT)}
+    ).stdout.split()
     heavy = {"git", "elftools", "packaging", "subprocess", "hashlib", "dataclasses", "pathlib", "ctypes", "argparse"}
+    heavy |= {"typing", "json", "tomllib", "tomli"}
     assert heavy.isdisjoint(name.split(".")[0] for name in imported)
     assert not [name for name in imported if name.startswith(("pinguard.steps", "pinguard.cmake", "pinguard.repo"))]
     cli("verify", "k.o", env={**os.environ, "PATH": ""})

@@ -7,13 +7,16 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
 
 from pinguard import __version__
 from pinguard.cli import output
 from pinguard.judge.scope import print_warnings
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.fields import suggestion
+from pinguard.values.hints import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 USAGE_ERROR, INTERNAL_ERROR = 2, 70
 VERBS = {
@@ -35,13 +38,18 @@ _HELP = "usage: pinguard VERB [OPTION...]\n\n{}\n\n`pinguard VERB --help` lists 
 )
 
 
+class _Help(argparse.HelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=100)  # to measure the terminal, every run would import shutil
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise PinguardError(f"{message}; see `{self.prog} --help`")
 
 
 def _parser(verb: str) -> argparse.ArgumentParser:
-    parser = _Parser(prog=f"pinguard {verb}", description=VERBS[verb], allow_abbrev=False)
+    parser = _Parser(prog=f"pinguard {verb}", description=VERBS[verb], allow_abbrev=False, formatter_class=_Help)
     add = parser.add_argument
     add("--pins", metavar="FILE", help="default: the nearest pins.toml upward")
     add("--artifact", metavar="NAME", help="runtime, kernel, or another that pins.toml declares")

@@ -6,9 +6,12 @@ import io
 import json
 import os
 import sys
-from typing import Any, TextIO
 
 from pinguard.values.findings import Report, exit_status, printable
+from pinguard.values.hints import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from typing import TextIO
 
 
 def tolerate_any_text() -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+
+from pinguard.values.hints import Record
 
 
-class Group(NamedTuple):
+class Group(Record):
     kind: str
     fields: dict[str, list[str]]
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from pinguard.system import process
 from pinguard.values.errors import Unreadable
+from pinguard.values.hints import Record
 
 _A2A3 = r"910B[1-4].*|910_93\w\w"
 _A5 = r"950(PR|DT).*|910_95.*"
 
 
-class Chip(NamedTuple):
+class Chip(Record):
     name: str
     platform: str | None  # None: neither a2a3 nor a5, or not known
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from pinguard.pins import plain
 from pinguard.pins.model import Pins
 from pinguard.system import files
 from pinguard.system.tree import Tree
@@ -11,16 +12,18 @@ from pinguard.values.errors import PinsError, Unreadable
 from pinguard.values.fields import Field
 from pinguard.values.targets import When
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 SCHEMA = 1
 _LISTS = ("platforms", "artifacts", "features")
 
 
 def parse(text: str, name: str) -> Field:
+    data = plain.parse(text)
+    if data is not None:
+        return Field(data, name)
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
     try:
         return Field(tomllib.loads(text), name)
     except (ValueError, RecursionError) as error:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.pins.model import Pins
 from pinguard.rules import patterns
@@ -14,6 +13,7 @@ from pinguard.toolchain.locate import synced_folder
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
+from pinguard.values.hints import TYPE_CHECKING, Record
 from pinguard.values.pin import Pin
 from pinguard.values.targets import When
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_SOURCE = 64 << 20
 
 
-class Outcome(NamedTuple):
+class Outcome(Record):
     findings: list[Finding]
     skipped: list[Finding]  # rules that had nothing to run on
 

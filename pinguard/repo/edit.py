@@ -7,13 +7,13 @@ import json
 import os
 import re
 import signal
-from typing import Any
 
 from pinguard.pins import document
 from pinguard.system import files
 from pinguard.system.tree import Tree
 from pinguard.values import versions
 from pinguard.values.errors import PinguardError, PinsError
+from pinguard.values.hints import Any
 from pinguard.values.pin import Pin
 
 _STRING = r"""(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*')"""

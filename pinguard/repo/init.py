@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 import tomli_w
 
@@ -15,6 +14,7 @@ from pinguard.system.git import Git, GitError
 from pinguard.system.tree import submodules
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.values.hints import Any
 from pinguard.values.pin import CANN, PTO_ISA, PTOAS, Pin, variable_stem
 
 _UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"

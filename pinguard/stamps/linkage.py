@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import io
-from typing import Any, NamedTuple
 
 from pinguard.stamps import elf, macho
 from pinguard.stamps.source import Source
 from pinguard.values.errors import Unreadable
+from pinguard.values.hints import Any, Record
 
 _LC_RPATH = 0x8000001C
 _LC_DYLIBS = (0xC, 0x80000018, 0x8000001F, 0x80000023)
 
 
-class Linkage(NamedTuple):
+class Linkage(Record):
     needed: tuple[str, ...] = ()
     rpaths: tuple[str, ...] = ()  # RPATH and RUNPATH entries
     inherited: bool = False  # they are DT_RPATH, which also holds for what its libraries need

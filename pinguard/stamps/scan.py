@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Callable, NamedTuple
 
 from pinguard.stamps import elf, macho, reader, sidecar
 from pinguard.stamps.binary import Binary
@@ -17,12 +16,13 @@ from pinguard.stamps.source import Source, of_bytes, of_stream
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Unreadable
+from pinguard.values.hints import Record
 
 _SMALL_MEMBER = 8 << 20
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 
 
-class Item(NamedTuple):
+class Item(Record):
     """One binary. `open` raises Unreadable, and works only until the scan moves on."""
 
     name: str

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-
 from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import FORMAT, Stamp, from_dict, load_json
 from pinguard.values.errors import Unreadable
@@ -13,6 +10,8 @@ MAX_SIZE = 4 << 20
 
 
 def _sha256(source: Source) -> str:
+    import hashlib
+
     digest = hashlib.sha256()
     for chunk in source.chunks():
         digest.update(chunk)
@@ -20,6 +19,8 @@ def _sha256(source: Source) -> str:
 
 
 def render(stamps: list[Stamp], source: Source) -> bytes:
+    import json
+
     data = {"format": FORMAT, "sha256": _sha256(source), "stamps": [stamp.to_dict() for stamp in stamps]}
     return (json.dumps(data, sort_keys=True, indent=1) + "\n").encode()
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from typing import IO, Callable
+from collections.abc import Callable, Iterator
 
 from pinguard.system.files import cause
 from pinguard.values.errors import Unreadable
+from pinguard.values.hints import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing import IO
 
 MAX_READ = 64 << 20
 _CHUNK = 1 << 20

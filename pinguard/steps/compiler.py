@@ -6,13 +6,13 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping
-from typing import Any
 
 from pinguard.command import depfile, flags
 from pinguard.command.line import CommandLine
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import cache_folder
+from pinguard.values.hints import Any
 
 _REFUSALS = ("-MD", "-MF", "unknown option", "unknown argument", "unrecognized", "unsupported option")
 

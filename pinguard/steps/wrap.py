@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from pinguard.command.flags import HEADERS, SOURCES
 from pinguard.command.line import CommandLine
@@ -18,10 +17,11 @@ from pinguard.steps.suspect import Suspect
 from pinguard.system import files
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
+from pinguard.values.hints import Any, Record
 from pinguard.values.targets import Target
 
 
-class Job(NamedTuple):
+class Job(Record):
     command: list[str]
     output: str = ""
     inputs: Sequence[str] = ()
@@ -31,7 +31,7 @@ class Job(NamedTuple):
     scratch: str = ""
 
 
-class Outcome(NamedTuple):
+class Outcome(Record):
     result: subprocess.CompletedProcess[Any]
     read: list[str]  # the files that the output was made from, as far as they are known
 

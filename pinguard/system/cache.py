@@ -5,9 +5,8 @@ from __future__ import annotations
 import fcntl
 import marshal
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, Callable
 
 from pinguard import __version__
 from pinguard.system import files
@@ -15,6 +14,7 @@ from pinguard.system.digest import digest
 from pinguard.system.folders import cache_folder
 from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
+from pinguard.values.hints import Any
 
 
 @contextmanager

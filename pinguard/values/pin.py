@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from pinguard.values import versions
+from pinguard.values.hints import Record
 
 CANN, PTOAS, DRIVER = VERSIONED = ("cann", "ptoas", "driver")
 PTO_ISA = "pto-isa"
 
 
-class Identity(NamedTuple):
+class Identity(Record):
     """What a dependency is. Holds no path, so that it can go into a stamp."""
 
     value: str  # a commit or a version
@@ -42,7 +41,7 @@ class Identity(NamedTuple):
         return short(self.value) + "".join(f" ({note})" for note in notes if note)
 
 
-class Pin(NamedTuple):
+class Pin(Record):
     """What pins.toml requires of one dependency, for some targets."""
 
     name: str
@@ -73,7 +72,7 @@ class Pin(NamedTuple):
         return versions.any_satisfies(identity.names, self.accepts)
 
 
-class Observation(NamedTuple):
+class Observation(Record):
     """A dependency as found on this machine. Without an identity, `problem` and `fix` say why."""
 
     name: str

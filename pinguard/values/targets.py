@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from pinguard.values.hints import Record
 
 PLATFORMS = ("a2a3", "a2a3sim", "a5", "a5sim")
 RUNTIME = "runtime"
 KERNEL = "kernel"
 
 
-class Target(NamedTuple):
+class Target(Record):
     platform: str
     artifact: str
     features: frozenset[str] = frozenset()
@@ -18,7 +18,7 @@ class Target(NamedTuple):
         return f"{self.platform} {self.artifact}" + "".join(f" +{name}" for name in sorted(self.features))
 
 
-class When(NamedTuple):
+class When(Record):
     """All keys must match, by any of their items. An empty key matches everything."""
 
     platform: tuple[str, ...] = ()
