@@ -12,7 +12,10 @@ from pinguard.stamps.stamp import Stamp
 from pinguard.steps import inputs
 from pinguard.steps.step import Step
 from pinguard.system import files, process
-from pinguard.values.errors import Rejected
+from pinguard.system.digest import digest
+from pinguard.values.errors import PinguardError, Rejected
+
+_TARGET_OPTIONS = ("-m", "-target", "--target", "-arch", "--sysroot", "-isysroot", "-B", "--gcc-toolchain")
 
 
 def _is_own_object(path: str, session: Session) -> bool:
@@ -32,6 +35,21 @@ def _to_carry(step: Step, taken: inputs.Inputs, has_lto: bool) -> list[Stamp]:
     return [stamp for stamp in step.stamps() if stamp not in mapped and not (has_lto and stamp == step.plan.stamp)]
 
 
+def _carrier(session: Session, line: CommandLine, stamps: list[Stamp]) -> str:
+    """An object that holds `stamps` and nothing else. It stays, because the linker may list it as a dependency."""
+    source = header.write(session.folder.stamps, [stamp.encode() for stamp in stamps], ".S")
+    target = [word for option in line.options if option[0].startswith(_TARGET_OPTIONS) for word in option]
+    command = [line.program, *target, "-w", "-Wno-unused-command-line-argument", "-DPINGUARD_CARRIER", "-c", source]
+    path = os.path.join(session.folder.stamps, digest(ascii(command)) + ".carrier")
+    if not os.path.exists(path):
+        temporary = files.temporary_name(path)
+        if process.run([*command, "-o", temporary]):
+            raise PinguardError(f"{line.program} cannot assemble {source}, which holds stamps for the link")
+        files.backdate(temporary)
+        os.replace(temporary, path)
+    return path
+
+
 def _link(session: Session, unit: str, line: CommandLine, output: str) -> int:
     named = [path for path in inputs.named_on(line) if path != output]
     everything = inputs.without_references(inputs.read(named), has_sources=True)
@@ -49,11 +67,7 @@ def _link(session: Session, unit: str, line: CommandLine, output: str) -> int:
 
     has_lto = any(found.role == binary.LTO and not found.stamps for found in everything.binaries.values())
     carried = _to_carry(step, taken, has_lto) if line.is_host_compiler else []
-    carrier = []
-    if carried:
-        source = header.write(session.folder.stamps, [stamp.encode() for stamp in carried], ".S")
-        carrier = ["-DPINGUARD_CARRIER", "-Wno-unused-command-line-argument", source]
-    status = process.run([*line.args, *carrier])
+    status = process.run([*line.args, _carrier(session, line, carried)] if carried else line.args)
     if status == 0:
         step.confirm_toolchain()
         if line.is_host_compiler:

@@ -36,8 +36,7 @@ def write(folder: str, texts: list[str], suffix: str = ".h") -> str:
         os.makedirs(folder, exist_ok=True)
         temporary = files.temporary_name(path)
         files.write_new(temporary, render(texts))
-        # Ninja would build again after a step that read a file newer than its own start.
-        os.utime(temporary, (946684800, 946684800))
+        files.backdate(temporary)
         try:
             os.link(temporary, path)  # unlike a rename, leaves alone a copy that a compiler is reading
         except FileExistsError:

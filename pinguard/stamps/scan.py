@@ -106,9 +106,10 @@ def _in_folder(top: str, exclude: Sequence[str]) -> Iterator[Item]:
     visited = set()
     for folder, children, names in os.walk(top, onerror=errors.append, followlinks=True):
         real = os.path.realpath(folder)
-        children[:] = [] if real in visited else sorted(name for name in children if name != ".git")
-        if real in visited:
+        if real in visited or "CMakeSystem.cmake" in names:  # the latter holds CMake's probes of the compiler
+            children.clear()
             continue
+        children[:] = sorted(name for name in children if name != ".git")
         visited.add(real)
         present = set(names)
         below = os.path.relpath(folder, top)

@@ -33,6 +33,10 @@ def _resembles(folder: str, name: str) -> bool:
     return name.lower().replace("_", "-") in os.path.basename(folder).lower().replace("_", "-")
 
 
+def _has_any(prefix: str, namespace: str, names: frozenset[str]) -> bool:
+    return any(name.startswith(namespace[1:]) and os.access(f"{prefix}/{name}", os.F_OK) for name in names)
+
+
 class Tracer:
     def __init__(self, chart: Map) -> None:
         self._git, self._cann, self._project = chart
@@ -93,7 +97,7 @@ class Tracer:
         for name, used, root, folders, names in self._git:
             if folders and not in_system and _inside(path, folders):
                 return name, UNUSED
-            prefix = self._copy_prefix(path, name, names)
+            prefix = self._copy_prefix(path, name, names, bool(install))
             if prefix is not None and (install or not self._is_own(path, prefix, name, root)):
                 return name, OUTSIDE if used else UNUSED
         if install and self._cann:
@@ -103,11 +107,15 @@ class Tracer:
                 return "cann", OTHER_CANN
         return None
 
-    def _copy_prefix(self, path: str, name: str, names: frozenset[str]) -> str | None:
+    def _copy_prefix(self, path: str, name: str, names: frozenset[str], in_cann: bool) -> str | None:
         """The folder that `path` lies in, if the rest of it is named like one of the pin's headers."""
         for namespace in _NAMESPACES.get(name, (f"/include/{name}/",)):
-            if namespace in path:
-                return path.partition(namespace)[0]
+            prefix, found, _ = path.partition(namespace)
+            if found and path[len(prefix) + 1 :] in names:
+                return prefix
+            # A header that the pinned commit lacks is the pin's only if it lies in some copy of the pin.
+            if found and (in_cann or not names or _resembles(prefix, name) or _has_any(prefix, namespace, names)):
+                return prefix
         if name not in self._included:
             self._included[name] = {file.rpartition("/")[2] for file in names}
         if path.rpartition("/")[2] not in self._included[name]:

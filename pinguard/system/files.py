@@ -97,6 +97,11 @@ def write_if_changed(path: str, data: bytes, mode: int | None = None) -> None:
     write_atomic(path, data, mode)
 
 
+def backdate(path: str) -> None:
+    """Ninja would run again a step that read a file newer than its own start."""
+    os.utime(path, (946684800, 946684800))
+
+
 def remove(path: str) -> None:
     try:
         os.unlink(path)

@@ -76,6 +76,12 @@ def _watch_program(program: str, root: str | None, watch: Watch, depth: int = 0)
 def _ask(program: str, root: str | None, watch: Watch) -> tuple[str, bool]:
     keep = _watch_program(program, root, watch)
     status, output = process.ask([program, "--version"])
+    # What changed meanwhile is its own log or cache, unless it is a program.
+    for path in watch.changed():
+        if path in watch.files and not is_program(path):
+            del watch.files[path]
+            if os.path.isdir(path):
+                watch.add(path)
     if status:
         raise Unreadable(f"it exited with status {status}: {output.strip()[-300:]}")
     return output, keep

@@ -8,7 +8,7 @@ import pytest
 import pinguard
 
 import standin
-from support import KERNEL, ccache_counts, codes, need, run, write
+from support import KERNEL, ccache_counts, cli, codes, need, run, write
 
 
 def test_libraries_are_guarded_however_and_whenever_they_are_linked(site, every_cmake):
@@ -178,6 +178,10 @@ def test_the_users_own_launcher_still_runs_and_compile_commands_stay_plain(site,
 def test_roots_outrank_the_environment(site):
     site.one_library(init=f"PLATFORM a2a3 ROOTS cann={site.top}/cann-9.1.0")
     assert pinguard.read_stamps(site.built().runtime)[0]["pins"]["cann"]["version"] == "9.1.0"
+
+
+def test_a_whole_build_folder_verifies(site):
+    assert cli("verify", site.built().path).stdout == "a2a3 kernel: 3 ok, 0 rejected\na2a3 runtime: 3 ok, 0 rejected\n"
 
 
 def test_clean_then_build_works(site, every_cmake):

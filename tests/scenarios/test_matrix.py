@@ -3,6 +3,7 @@
 import pytest
 
 import pinguard
+from pinguard.command import depfile
 
 import standin
 from support import KERNEL, Tools, cli, codes, need, run, write
@@ -146,6 +147,13 @@ def test_a_linker_script_that_discards_notes_fails_the_build(site, both_generato
     folder = site.configure(tools=both_generators)
     for _ in range(2):
         assert "the link discarded" in folder.build(status="fail").text and not folder.runtime.exists()
+
+
+def test_every_file_that_the_linker_lists_as_a_dependency_outlives_the_link(site):
+    project(site, "target_link_options(host_runtime PRIVATE -Wl,--dependency-file=mine.d)")
+    folder = site.built()
+    listed = depfile.read(str(folder.path / "mine.d"))
+    assert [name for name in listed if not (folder.path / name).exists()] == [] and len(listed) > 5
 
 
 def test_flags_and_objects_in_response_files(site):

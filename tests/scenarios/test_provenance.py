@@ -110,6 +110,14 @@ def test_the_projects_own_headers_are_no_finding_whatever_their_names(site):
     site.guard().require(site.kernel("k.o", "-Iinclude"))
 
 
+def test_outside_the_project_a_new_name_is_the_pins_only_inside_a_copy_of_it(site):
+    write("k.cpp", "#include <pto/extra.hpp>\n")
+    header = write(site.top / "elsewhere/include/pto/extra.hpp", "")
+    site.kernel("fine.o", f"-I{site.top}/elsewhere/include")
+    write(site.top / "elsewhere/include/pto/pto-inst.hpp", "")
+    assert shadow(site, f"-I{site.top}/elsewhere/include") == ("pto-isa", str(header))
+
+
 def test_canns_pto_headers_are_fine_where_pto_isa_is_not_pinned(site):
     site.pin(pto_isa=None)
     site.guard().require(site.kernel("k.o", f"-I{site.cann}/include"))

@@ -55,6 +55,12 @@ def test_a_ptoas_that_gives_no_version(site, script, cause):
     assert found.code == "unverified" and cause in found.reason
 
 
+def test_what_ptoas_writes_for_itself_does_not_make_it_be_asked_again(site):
+    write(site.ptoas / "ptoas.sh", f"#!/bin/sh\necho 'ptoas 0.57' | tee -a {site.ptoas}/history\n", executable=True)
+    assert all(build.check(site.guard()).ok for _ in range(3))
+    assert (site.ptoas / "history").read_text() == "ptoas 0.57\n"
+
+
 @pytest.mark.parametrize("route", ["inside", "absolute", "parent", "variable"])
 def test_a_swap_behind_an_unchanged_script_is_noticed(site, route):
     root = site.ptoas if route == "inside" else standin.make_ptoas(site.top / "real", "0.57")
