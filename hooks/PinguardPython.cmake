@@ -17,8 +17,7 @@ function(_pinguard_find_python folder)
   endif()
   foreach(candidate IN LISTS candidates)
     execute_process(
-      COMMAND "${candidate}" -c
-        "import importlib.util as u, sys, pinguard.cmake; sys.stdout.write(sys.executable); sys.exit(not u.find_spec('tomli_w'))"
+      COMMAND "${candidate}" -c "import sys, pinguard.cmake; sys.stdout.write(sys.executable)"
       WORKING_DIRECTORY "${folder}" RESULT_VARIABLE status OUTPUT_VARIABLE python ERROR_QUIET)
     if(status EQUAL 0)
       set(_PINGUARD_LAST_PYTHON "${python}" CACHE INTERNAL "The interpreter that runs pinguard")

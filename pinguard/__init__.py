@@ -22,6 +22,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "build":
+            return __import__("pinguard.build", fromlist=["wrap"])
         if name not in _HOMES:
             raise AttributeError(f"module 'pinguard' has no attribute {name!r}")
         value = globals()[name] = getattr(__import__(f"pinguard.{_HOMES[name]}", fromlist=[name]), name)

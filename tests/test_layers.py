@@ -26,3 +26,9 @@ def test_the_probe_and_the_launcher_import_nothing_slow():
     code = f"import sys; sys.path.append({str(ROOT)!r}); import {modules}; print(*sys.modules)"
     imported = run(sys.executable, "-IS", "-c", code).stdout.split()
     assert {"re", "json", "typing", "enum", "collections", "subprocess", "hashlib"}.isdisjoint(imported)
+
+
+def test_the_public_names_load_on_first_use():
+    code = "import pinguard as p; print(p.build.sync.__name__, *(getattr(p, name).__name__ for name in p.__all__))"
+    names = ["sync", "Finding", "Guard", "PinguardError", "PinsError", "Rejected", "Report", "read_stamps"]
+    assert run(sys.executable, "-c", code).stdout.split() == names

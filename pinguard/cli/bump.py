@@ -7,7 +7,6 @@ from pinguard.cli import common, output
 from pinguard.repo.bump import plan
 from pinguard.system import files
 from pinguard.system.git import GitError
-from pinguard.values.findings import refusal
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,7 +20,7 @@ def run(args: Namespace) -> int:
     try:
         move = plan(scope, args.name, args.value, args.artifact)
     except GitError as error:
-        raise refusal("unverified", args.name, str(error), error.fix or "repair the repository") from None
+        raise error.refusal(args.name) from None
     report = scope.report(move.findings)
     changed = [files.shown(path) for path in move.edits.pending] if report.ok else []
     if not args.json:

@@ -11,7 +11,7 @@ from pinguard.repo.check import check
 from pinguard.system.git import GitError
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
-from pinguard.values.findings import Finding, Report, refusal
+from pinguard.values.findings import Finding, Report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def run(args: Namespace) -> int:
             findings += scope.report([*outcome.findings, *(outcome.skipped if args.strict else ())]).findings
             skipped += () if args.strict else outcome.skipped
     except GitError as error:
-        raise refusal("unverified", "unverified", str(error), error.fix or "repair the repository") from None
+        raise error.refusal("unverified") from None
     for finding in Report(skipped).findings:
         print(f"warning: {finding.detail()}; fix: {finding.fix}", file=sys.stderr)
     return output.report(Report(findings), args.json, skipped=Report(skipped).to_dict()["findings"])

@@ -54,14 +54,13 @@ def _run(line: CommandLine, output: str, include: str, environment: dict[str, st
 
 def _compile(folder: Folder, state: dict[str, Any], name: str, line: CommandLine, output: str) -> int:
     unit = state["units"][name]
-    flags = None if (line.value("-x") or "").endswith("-header") else line.flags
-    stamps = [with_flags(unit["stamp"], flags)]
+    stamps = [with_flags(unit["stamp"], line.flags)]
     # Units that share their flags ask the flag rules once.
     approval = os.path.join(folder.stamps, digest(state["policy"] + name + stamps[0]) + ".approved")
     is_generated = any(os.path.exists(line.path(source) + SIDECAR) for source in line.sources)
     step = None
     if is_generated or (unit["judges_flags"] and not os.path.exists(approval)):
-        step = _session(folder, state).begin_compile(name, line, output, flags)
+        step = _session(folder, state).begin_compile(name, line, output)
         stamps = [stamp.encode() for stamp in step.stamps()]
         files.write_if_changed(approval, b"")
 
@@ -73,7 +72,7 @@ def _compile(folder: Folder, state: dict[str, Any], name: str, line: CommandLine
         steady = not any(Watch(state["seen"][key][1]).changed() for key in unit["uses"])
         if steady and read and line.is_host_compiler and Tracer(unit["chart"]).trace(read, line.cwd) == ([], []):
             break
-        step = step or _session(folder, state).begin_compile(name, line, output, flags)
+        step = step or _session(folder, state).begin_compile(name, line, output)
         step.confirm_toolchain()
         step.trace(read, line.cwd)
         # A waived finding or an included generated file must be in the stamp, which takes a second compile.

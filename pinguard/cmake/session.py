@@ -33,8 +33,9 @@ class Session:
         targets = self._config.targets(unit)
         return Step(self._scope, targets, self._toolchain, output, taken, flags=flags, project=self._config.project)
 
-    def begin_compile(self, unit: str, line: CommandLine, output: str, flags: tuple[str, ...] | None) -> Step:
-        step = self.step(unit, output, inputs.read(os.path.normpath(line.path(name)) for name in line.sources), flags)
+    def begin_compile(self, unit: str, line: CommandLine, output: str) -> Step:
+        sources = inputs.read(os.path.normpath(line.path(name)) for name in line.sources)
+        step = self.step(unit, output, sources, line.flags)
         step.begin(step.check_command(line, (), os.environ.get("PATH", "")))
         return step
 

@@ -75,9 +75,12 @@ class CommandLine:
         return None
 
     @property
-    def flags(self) -> tuple[str, ...]:
-        inputs = [(name,) for name in self.sources]
-        return flags.recorded([word for option in self.options if option not in inputs for word in option])
+    def flags(self) -> tuple[str, ...] | None:
+        """What a stamp records of a compile. None for assembly and precompiled headers, which no flag rule is about."""
+        sources = self.sources
+        if all(name.endswith((".S", ".sx")) for name in sources) or (self.value("-x") or "").endswith("-header"):
+            return None
+        return flags.recorded([word for option in self.options if option[0] not in sources for word in option])
 
     @property
     def sources(self) -> list[str]:

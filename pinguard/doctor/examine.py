@@ -13,7 +13,7 @@ from pinguard.toolchain.locate import CANN_VARIABLES
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding, Report
 from pinguard.values.hints import Any
-from pinguard.values.pin import CANN, DRIVER, PTO_ISA, VERSIONED, Observation, Pin
+from pinguard.values.pin import CANN, DRIVER, PTO_ISA, VERSIONED, Observation, Pin, default_pin
 from pinguard.values.targets import PLATFORMS, Target, is_simulator
 
 
@@ -99,7 +99,7 @@ def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]
         targets = [Target(name, kind, scope.features) for kind in ([artifact] if artifact else pins.artifacts)]
         platforms[name], report = _platform(scope, toolchain, targets)
         findings += report.findings
-    everything = {name: Pin(name, headers=("include", "pkg_inc")) for name in (PTO_ISA, *VERSIONED)}
+    everything = {name: default_pin(name) for name in (PTO_ISA, *VERSIONED)}
     everything.update({name: pins.declared(name) for name in pins.entries})
     chips, silence = chip.observe()
     library = hal.observe()

@@ -48,6 +48,18 @@ def _wrong_chip(chip: str, platforms: Iterable[str]) -> list[Finding]:
     return [_wrong(f"its ELF header (e_flags) says that it is code for {chip}, not {known[0]}", known, [chip])]
 
 
+def _misplaced(stamps: Iterable[Stamp], main: str, named: list[str], wanted: tuple[str, ...]) -> list[Finding]:
+    """The binary's own stamps must serve every wanted platform; an embedded kernel's, one of the binary's."""
+    findings = []
+    for stamp in stamps:
+        quantifier, platforms = (all, wanted) if stamp.artifact == main else (any, tuple(named))
+        if not quantifier(_serves(stamp, name) for name in platforms):
+            part = "it" if list(stamp.platforms) == named else "a part of it"
+            reason = f"{part} was built for {', '.join(stamp.platforms)}, not {', '.join(wanted)}"
+            findings.append(_wrong(reason, wanted, stamp.platforms))
+    return findings
+
+
 def unstamped(what: str = "it has no stamp") -> Finding:
     fix = "build it through pinguard (pinguard_target, pinguard_command or `pinguard wrap`)"
     return Finding("unstamped", "unstamped", f"{what}, so what it was built from is unknown", fix)
@@ -101,62 +113,42 @@ class Judge(Record):
 
     def binary(self, binary: Binary, artifact: str | None = None) -> Verdict:
         asked, stamps = self.scope.platforms, binary.stamps
-        findings = [unstamped(f"its member {name} has no stamp") for name in binary.bare[:5] if stamps]
+        findings = [unstamped(f"its member {name} has no stamp") for name in binary.bare[:5]]
         if not stamps:
-            targets = tuple(Target(platform, artifact or RUNTIME, self.scope.features) for platform in asked)
-            return Verdict((unstamped(), *_wrong_chip(binary.chip, asked)), targets)
+            presumed = tuple(Target(platform, artifact or RUNTIME, self.scope.features) for platform in asked)
+            return Verdict((unstamped(), *_wrong_chip(binary.chip, asked)), presumed)
 
         # A runtime may embed kernels. The binary is what its outermost stamps say.
         artifacts = list(dict.fromkeys(stamp.artifact for stamp in stamps))
         main = artifact if artifact in artifacts else next((a for a in artifacts if a != KERNEL), KERNEL)
         outer = [stamp for stamp in stamps if stamp.artifact == main]
         named = sorted({name for stamp in [s for s in outer if not s.ran_ptoas] or outer for name in stamp.platforms})
-        own = [platform for platform in named if all(_serves(stamp, platform) for stamp in outer)]
+        # A static library may serve more platforms than the binary that it was linked into.
+        own = [platform for platform in named if all(_serves(stamp, platform) for stamp in outer)] or named[:1]
+        wanted = asked or tuple(own)
         features = frozenset(name for stamp in outer for name in stamp.features)
-        findings += self._misfits(stamps, outer, named, artifact, features)
-        findings += _wrong_chip(binary.chip, asked or own)
+        findings += _misplaced(stamps, main, named, wanted) + _wrong_chip(binary.chip, wanted)
+        if artifact and artifact != main:
+            findings.append(_wrong(f"it is a {main}, not a {artifact}", [artifact], [main]))
+        missing = sorted(self.scope.features - features)
+        if main == RUNTIME and missing and not self.building:
+            findings.append(_wrong(f"it was built without the feature {', '.join(missing)}", missing, sorted(features)))
 
-        platforms = [name for name in asked if any(_serves(stamp, name) for stamp in outer)] if asked else named
-        targets_ = []
+        targets = []
         uses: list[Use] = []
-        for platform in platforms:
+        for platform in (name for name in wanted if any(_serves(stamp, name) for stamp in outer)):
             for kind in artifacts:
                 group = [stamp for stamp in stamps if stamp.artifact == kind and _serves(stamp, platform)]
                 if group:
                     target = Target(platform, kind, self.scope.features.union(*(s.features for s in group)))
-                    targets_.append(target)
+                    targets.append(target)
                     findings += on(platform, self._group(target, group, uses))
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
         for code, subject in dict.fromkeys(waiver for stamp in stamps for waiver in stamp.waived):
             reason = f"its build had a finding of `{code}` that was waived"
             findings.append(Finding(code, subject, reason, f"fix that and rebuild, or set PINGUARD_WAIVE={subject}"))
-        label = str(Target("+".join(named), main, features))
-        return Verdict(tuple(dict.fromkeys(findings)), tuple(targets_), tuple(uses), label)
-
-    def _misfits(
-        self,
-        stamps: tuple[Stamp, ...],
-        outer: list[Stamp],
-        named: list[str],
-        artifact: str | None,
-        features: frozenset[str],
-    ) -> Iterator[Finding]:
-        asked, main = self.scope.platforms, outer[0].artifact
-        if artifact and artifact != main:
-            yield _wrong(f"it is a {main}, not a {artifact}", [artifact], [main])
-        wanted = asked or [name for name in named if all(_serves(stamp, name) for stamp in outer)] or named[:1]
-        for stamp in stamps:
-            if stamp.artifact == main:
-                fits = all(_serves(stamp, name) for name in wanted)
-            else:
-                fits = any(_serves(stamp, name) for name in named)
-            if not fits:
-                part = "it" if list(stamp.platforms) == named else "a part of it"
-                reason = f"{part} was built for {', '.join(stamp.platforms)}, not {', '.join(wanted)}"
-                yield _wrong(reason, wanted, stamp.platforms)
-        missing = sorted(self.scope.features - features)
-        if main == RUNTIME and missing and not self.building:
-            yield _wrong(f"it was built without the feature {', '.join(missing)}", missing, sorted(features))
+        label = str(Target("+".join(own), main, features))
+        return Verdict(tuple(dict.fromkeys(findings)), tuple(targets), tuple(uses), label)
 
     def _group(self, target: Target, group: list[Stamp], uses: list[Use]) -> Iterator[Finding]:
         """Judges the stamps of one target, and adds to `uses` what they were built with."""

@@ -10,7 +10,7 @@ from pinguard.system import files
 from pinguard.system.tree import Tree, submodule_around
 from pinguard.values.errors import Unreadable
 from pinguard.values.fields import Field, suggestion
-from pinguard.values.pin import CANN, PTO_ISA, VERSIONED, Pin, variable_stem
+from pinguard.values.pin import CANN, VERSIONED, Pin, default_pin, variable_stem
 from pinguard.values.targets import When
 
 _MAX_DEPTH = 20
@@ -60,7 +60,7 @@ class Resolver:
         self.value_keys = ("version", "from") if name in VERSIONED else ("commit", "from", "submodule")
 
     def entries(self, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
-        settings = Pin(self.name, headers=("include", "pkg_inc") if self.name == PTO_ISA else ())
+        settings = default_pin(self.name)
         entries: list[Entry] = []
         for when, field in places:
             found = self._values(field, settings, is_override=when is not None)

@@ -16,7 +16,7 @@ from pinguard.values.errors import PinguardError, Unreadable
 from pinguard.values.fields import Field, suggestion
 from pinguard.values.findings import Finding
 from pinguard.values.hints import Record
-from pinguard.values.pin import Identity, Pin, short
+from pinguard.values.pin import DRIVER, Identity, Pin, short
 from pinguard.values.targets import KERNEL, Target, chip_of
 
 
@@ -86,15 +86,15 @@ def _objections(after: Pins, name: str, moved: list[Target], git: Git | None) ->
     return findings
 
 
-def _move_copies(before: Pins, after: Pins, name: str, value: str, edits: edit.Edits) -> list[Finding]:
+def _move_copies(after: Pins, name: str, value: str, edits: edit.Edits) -> list[Finding]:
     findings = []
     listings: dict[str, list[str]] = {}
     for rule in after.rules:
         action = rule.action
         if not isinstance(action, InSync) or action.pin != name:
             continue
-        old, new = check.values_of(before, rule), check.values_of(after, rule)
-        if not any(value in pin.accepts for pin in new) or (old != new and len(old) != len(new)):
+        new = check.values_of(after, rule)
+        if not any(value in pin.accepts for pin in new):
             continue
         for path in check.paths_of(after, rule, edits, listings):
             try:
@@ -142,11 +142,11 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
         edit.set_pin(edits, pin, value)
     after = load(before.file, edits)
     moved = [t for t in after.targets() if after.resolve(t).get(name) != before.resolve(t).get(name)]
-    findings = _objections(after, name, moved, git) + _move_copies(before, after, name, value, edits)
+    findings = _objections(after, name, moved, git) + _move_copies(after, name, value, edits)
     still_good = all(not versions.is_range(old) and versions.satisfies(old, value) for old in pin.accepts)
-    stale = [t for t in moved if not t.features or t._replace(features=frozenset()) not in moved]
-    stale = [t for t in stale if not any(o.features < t.features and o[:2] == t[:2] for o in stale)]
-    names = [] if (still_good and pin.accepts) or name == "driver" else list(map(str, stale))
+    # A target stands for those that only add features to it.
+    stale = [t for t in moved if not any(other[:2] == t[:2] and other.features < t.features for other in moved)]
+    names = [] if (still_good and pin.accepts) or name == DRIVER else list(map(str, stale))
     heading = f"{name}: {pin.describe() or 'unused'} -> {short(value)}"
     return Move(
         pin, value, backwards, names, [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"], findings, edits

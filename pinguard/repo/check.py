@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pinguard.pins.model import Pins
 from pinguard.rules import patterns
 from pinguard.system import files
+from pinguard.system.git import Git
 from pinguard.system.tree import Tree
 from pinguard.toolchain.locate import synced_folder
 from pinguard.toolchain.observe import Toolchain
@@ -80,15 +81,9 @@ def _check_files(pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Col
 
 
 def _repository(pin: Pin, toolchain: Toolchain) -> str | None:
-    location = toolchain.locate(pin).location
-    if location and os.path.lexists(os.path.join(location, ".git")):
-        return os.path.realpath(location)
     mirror = synced_folder(pin.name, "mirror.git")
-    if os.path.isdir(mirror):
-        from pinguard.system.git import Git
-
-        return mirror if Git(mirror).resolve(pin.accepts[0]) else None
-    return None
+    checkout = toolchain.repository(pin)
+    return checkout or (mirror if os.path.isdir(mirror) and Git(mirror).resolve(pin.accepts[0]) else None)
 
 
 def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = ()) -> Outcome:

@@ -9,7 +9,7 @@ from pinguard.pins.document import SCHEMA
 from pinguard.pins.model import Entry, Pins
 from pinguard.values.errors import PinguardError
 from pinguard.values.hints import Any
-from pinguard.values.pin import PTO_ISA, Pin, variable_stem
+from pinguard.values.pin import Pin, default_pin, variable_stem
 from pinguard.values.targets import Target, When
 
 
@@ -63,7 +63,7 @@ def _pin_table(pin: Pin, is_base: bool) -> Any:
     if pin.accepts and not pin.is_git and (pin.match != "release" or not is_base):
         table["match"] = pin.match
     if is_base and pin.is_git:
-        if pin.headers != (("include", "pkg_inc") if pin.name == PTO_ISA else ()):
+        if pin.headers != default_pin(pin.name).headers:
             table["headers"] = list(pin.headers or ".")
         if urls := [url for url in pin.remotes if not url.startswith(("/", "file:"))]:
             table["remotes"] = urls

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import os
-
 from pinguard.system.git import Git, GitError
 from pinguard.toolchain import mirror
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
-from pinguard.values.findings import refusal
 from pinguard.values.pin import Pin, is_commit, variable_stem
 
 _SHOWN = 10
@@ -31,8 +28,8 @@ def resolve(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | None]:
     """The full commit, and a repository that has it. A branch or tag is asked of the remotes first."""
     is_id = len(ref) >= 7 and not ref.lower().strip("0123456789abcdef")
     ref = ref.lower() if is_commit(ref.lower()) else ref
-    location = toolchain.locate(pin).location
-    local = Git(os.path.realpath(location)) if location and os.path.lexists(os.path.join(location, ".git")) else None
+    checkout = toolchain.repository(pin)
+    local = Git(checkout) if checkout else None
     try:
         here = local and (local.resolve(ref) or local.resolve(f"origin/{ref}"))
         if pin.remotes and not (local and here and is_id and not local.is_shallow()):
@@ -40,9 +37,7 @@ def resolve(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | None]:
             if commit:
                 return commit, repository
     except GitError as error:
-        raise refusal(
-            "unverified", pin.name, f"cannot resolve {ref}: {error}", error.fix or "repair the checkout"
-        ) from None
+        raise error.refusal(pin.name, f"cannot resolve {ref}: ") from None
     if here:
         return here, local
     if local or pin.remotes:

@@ -15,7 +15,7 @@ from pinguard.system.tree import submodules
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError, Unreadable
 from pinguard.values.hints import Any
-from pinguard.values.pin import CANN, PTO_ISA, PTOAS, Pin, variable_stem
+from pinguard.values.pin import CANN, PTO_ISA, PTOAS, default_pin, variable_stem
 
 _UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"
 _PIN_FILE = "pto_isa.pin"
@@ -83,7 +83,7 @@ def _from_machine(draft: _Draft, toolchain: Toolchain) -> None:
     for name in (PTO_ISA, CANN, PTOAS):
         if name in draft.tables:
             continue
-        seen = toolchain.observe(Pin(name, headers=("include", "pkg_inc")))
+        seen = toolchain.observe(default_pin(name))
         if seen.identity is None:
             draft.notes.append(f"{name}: not pinned; {seen.problem}")
             draft.hints.append(f'Not found:\n[pins.{name}]\n{"commit" if name == PTO_ISA else "version"} = "..."')

@@ -17,7 +17,7 @@ _ET_DYN = 3
 _EM_AICORE = 0x1029
 _CHIPS = {0x930000: "a2a3", 0x940000: "a2a3", 0x990000: "a5", 0x8A0000: "310P"}
 # Indices into a section header
-NAME, TYPE, FLAGS, _, OFFSET, SIZE, LINK = range(7)
+NAME, FLAGS, OFFSET, SIZE, LINK = 0, 2, 4, 5, 6
 
 
 class Elf:

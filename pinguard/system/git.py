@@ -6,6 +6,9 @@ import os
 import shlex
 import subprocess
 
+from pinguard.values.errors import Rejected
+from pinguard.values.findings import refusal
+
 # Inside a commit hook these make git answer for the user's repository instead of the one asked about.
 _REDIRECTS = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_IMPLICIT_WORK_TREE"),
@@ -17,6 +20,9 @@ class GitError(Exception):
     def __init__(self, problem: str, fix: str = "") -> None:
         super().__init__(problem)
         self.fix = fix
+
+    def refusal(self, subject: str, doing: str = "") -> Rejected:
+        return refusal("unverified", subject, f"{doing}{self}", self.fix or "repair the repository")
 
 
 def environment() -> dict[str, str]:

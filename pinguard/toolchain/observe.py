@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 from pinguard.system.watch import Unwatched, Watch
@@ -37,6 +38,11 @@ class Toolchain:
             watch = self._new_watch()
             self.seen[key] = self._look(place, pin, watch) if place.location else place, watch
         return self.seen[key][0]
+
+    def repository(self, pin: Pin) -> str | None:
+        """The checkout of a git pin, at whatever commit, if there is one."""
+        location = self.locate(pin).location
+        return os.path.realpath(location) if location and os.path.lexists(os.path.join(location, ".git")) else None
 
     def watch_on(self, seen: Observation) -> Watch:
         return self.seen[seen.name, seen.location][1]

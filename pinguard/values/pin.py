@@ -89,6 +89,11 @@ class Observation(Record):
     answer: str = ""  # what a ptoas that is a script printed: only asking again shows all that is behind it
 
 
+def default_pin(name: str) -> Pin:
+    """The settings that a pin has before pins.toml gives it any."""
+    return Pin(name, headers=("include", "pkg_inc") if name == PTO_ISA else ())
+
+
 def is_commit(text: str) -> bool:
     return len(text) in (40, 64) and not text.strip("0123456789abcdef")
 

@@ -30,6 +30,11 @@ def test_flags_are_the_arguments_less_program_files_and_paths(command, flags):
     assert line(command).flags == tuple(flags.split())
 
 
+@pytest.mark.parametrize("command", ["cc -O2 -c a.S", "c++ -x c++-header -c pch.cxx", "ld -O2 a.o"])
+def test_only_a_compile_of_c_or_cxx_has_flags(command):
+    assert line(command).flags is None
+
+
 def test_response_files_nest_but_cannot_loop():
     write("a.rsp", '\ufeff-O2 "@b c.rsp"\r\n')
     write("b c.rsp", "'-DX=a b' k\\ 1.cpp -o k.o")

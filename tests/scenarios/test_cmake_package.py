@@ -76,6 +76,8 @@ def test_a_static_library_shared_by_several_targets_misleads_none(site):
     assert codes(site.guard("a5").verify(top / "liba2a3.so")) == wrong
     assert codes(site.guard("a2a3", features=["sdma"]).verify(top / "liba2a3.so")) == wrong
     assert codes(site.guard(["a2a3", "a5"]).verify(top / "liba5.so")) == wrong
+    site.pin('[[override]]\nwhen = { platform = "a5" }\npins = { cann = "9.1.0" }\n')
+    assert cli("verify", top / "liba2a3.so").stdout == "a2a3 runtime: 1 ok, 0 rejected\n"
 
 
 def test_editing_a_kernels_own_header_rebuilds_it(site, every_cmake):
