@@ -138,6 +138,7 @@ def _command(group: Group, units: dict[str, Any]) -> dict[str, Any]:
 def _write_entry_script(folder: Folder) -> None:
     """Build rules name this script, so they stay the same when the Python environment is made anew."""
     paths = [os.path.dirname(os.path.dirname(pinguard.__file__)), *filter(os.path.isabs, sys.path)]
+    paths = [path for path in dict.fromkeys(paths) if os.path.realpath(path) != folder.path]
     code = f"import sys; sys.path += {paths!a}; from pinguard.cmake.entry import main; main({folder.build_dir!a})"
     python = shlex.quote(sys.executable)
     gone = shlex.quote(f"pinguard: {sys.executable} is gone; run cmake on {folder.build_dir} again")

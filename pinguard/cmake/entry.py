@@ -6,6 +6,7 @@ something has changed.
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -37,6 +38,7 @@ def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
 
 
 def main(build_dir: str) -> None:
+    gc.disable()  # the process is short-lived
     try:
         status = _dispatch(Folder(build_dir), sys.argv[1], sys.argv[2:])
     except (PinguardError, OSError) as error:

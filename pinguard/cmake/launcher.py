@@ -46,7 +46,7 @@ def _run(line: CommandLine, output: str, include: str, environment: dict[str, st
     args, listing = depfile.request(line, scratch)
     files.remove(listing)
     # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
-    status = process.run([*args, "-include", os.path.relpath(include)], {**os.environ, **environment})
+    status = process.run([*args, "-include", os.path.relpath(include)], environment and {**os.environ, **environment})
     read = depfile.read(listing)
     files.remove(scratch)
     return status, read

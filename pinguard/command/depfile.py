@@ -42,7 +42,8 @@ def parse(text: str) -> list[str]:
     names = []
     for rule in text.split("\n"):
         names += rule.partition(": ")[2].replace("\t", " ").rstrip("\r").split(" ")
-    return [name.replace("\0", " ") for name in dict.fromkeys(names) if name]
+    unique = list(dict.fromkeys(filter(None, names)))
+    return [name.replace("\0", " ") for name in unique] if "\0" in text else unique
 
 
 def read(path: str) -> list[str] | None:

@@ -76,11 +76,15 @@ class Tracer:
         """The files that should not have been read, and the generated ones, which have a sidecar."""
         strays, generated = [], []
         trusted = tuple(folder + "/" for _, used, _, folders, _ in self._git if used for folder in folders)
+        folders: dict[str, str] = {}  # the real path of each, or "" for a trusted one
         for path in paths:
-            folder, _, name = (path if path.startswith("/") else f"{cwd}/{path}").rpartition("/")
-            real = f"{self.real_folder(folder)}/{name}"
-            if real.startswith(trusted):
+            folder, _, name = (path if path[0] == "/" else f"{cwd}/{path}").rpartition("/")
+            if folder not in folders:
+                real = self.real_folder(folder) + "/"
+                folders[folder] = "" if real.startswith(trusted) else real
+            if not folders[folder]:
                 continue
+            real = folders[folder] + name
             if not real.startswith(SYSTEM):
                 real = os.path.realpath(real) if os.path.islink(real) else real
                 if os.access(real + SIDECAR, os.F_OK):

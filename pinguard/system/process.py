@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import select
 import time
 
 from pinguard.values.errors import PinguardError, Unreadable
@@ -39,6 +38,8 @@ def ask(command: list[str]) -> tuple[int, str]:
 
 
 def _collect(pid: int, reader: int) -> tuple[int, str]:
+    import select
+
     deadline = time.monotonic() + TIME_LIMIT
     output = b""
     poll = select.poll()
