@@ -24,7 +24,7 @@ from pinguard.values.hints import Record
 _RTLD_DI_LINKMAP = 2
 _MAPS = "/proc/self/maps"
 _RESTART = "restart the process: the dynamic loader keeps the copy that it mapped first"
-# By handle. ctypes never unloads, so a handle stands for the same code for good.
+# Where there is no /proc: what each handle was first loaded with. ctypes never unloads.
 _loaded: dict[int, tuple[Stamp, ...]] = {}
 
 
@@ -93,17 +93,15 @@ def _stamps_in(mappings: list[_Mapping]) -> tuple[Stamp, ...]:
 
 def impostor(library: ctypes.CDLL, opened: Opened, checked: Binary, before: tuple[int, int]) -> Binary | None:
     """None if `library` has the stamps that were checked; else what is known of the code in memory."""
-    stamps = _loaded.get(library._handle)
-    if stamps is None:
-        if not os.path.exists(_MAPS):
-            stamps = read_file(opened.path).stamps
-        else:
-            mappings, is_checked_file = _mappings_of(library, opened)
-            if is_checked_file and identity(opened) == before:
-                stamps = checked.stamps
-            elif not (stamps := _stamps_in(mappings)):
-                return checked._replace(stamps=())  # an appended note is never mapped
-        stamps = _loaded.setdefault(library._handle, stamps)
+    if not os.path.exists(_MAPS):
+        stamps = _loaded.setdefault(library._handle, read_file(opened.path).stamps)
+    else:
+        mappings, is_checked_file = _mappings_of(library, opened)
+        if is_checked_file and identity(opened) == before:
+            return None
+        stamps = _stamps_in(mappings)
+        if not stamps:
+            return checked._replace(stamps=())  # an appended note is never mapped
     return None if set(stamps) == set(checked.stamps) else checked._replace(stamps=stamps)
 
 

@@ -1,3 +1,4 @@
+import _ctypes
 import ctypes
 import os
 import pickle
@@ -150,6 +151,19 @@ def test_an_old_library_that_is_still_mapped(site, rebuild, first):
     assert ctypes.CDLL(str(path)).pto_isa() == 40
     [finding] = rejection(site.guard().load, path).findings
     assert finding.code == "stale" and "restart" in finding.fix and "in memory" in finding.reason
+
+
+def test_a_library_that_was_unloaded_is_no_false_alarm(site, rebuild):
+    _ctypes.dlclose(site.guard().load(rebuild())._handle)
+    site.move_isa()
+    assert site.guard().load(rebuild()).pto_isa() == 48
+
+
+def test_without_proc_load_remembers_what_it_loaded(site, rebuild):
+    site.env.setattr(memory, "_MAPS", "/no/such/file")
+    assert site.guard().load(rebuild()).pto_isa() == 40
+    site.move_isa()
+    assert codes(rejection(site.guard().load, rebuild())) == {("stale", "pto-isa")}
 
 
 def test_a_file_swapped_between_check_and_load(site, rebuild):

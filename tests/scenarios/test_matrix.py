@@ -82,6 +82,21 @@ def test_a_precompiled_header_is_still_used_and_follows_the_pin(site, every_cmak
     follows_a_move(site, folder)
 
 
+def test_a_precompiled_header_reused_from_an_unguarded_target_follows_the_pin(site, every_cmake):
+    site.one_library("""
+        add_library(donor MODULE tiles.cpp)
+        target_include_directories(donor PRIVATE ${PINGUARD_PTO_ISA_ROOT}/include)
+        target_precompile_headers(donor PRIVATE <pto/pto-inst.hpp>)
+        set_target_properties(donor host_runtime PROPERTIES DEFINE_SYMBOL "")
+        target_precompile_headers(host_runtime REUSE_FROM donor)
+    """)
+    write("k.cpp", 'extern "C" int pto_isa() { return PTO_VALUE; }')
+    folder = site.built(tools=every_cmake)
+    site.move_isa()
+    folder.build()
+    assert site.guard().load(folder.runtime).pto_isa() == 48
+
+
 def test_a_unity_build(site, both_generators):
     project(site)
     follows_a_move(site, site.built("-DCMAKE_UNITY_BUILD=ON", tools=both_generators))
