@@ -43,6 +43,15 @@ def test_each_move_is_rejected_then_cured_by_one_build(site, every_cmake, platfo
     assert folder.rebuilt() == set()
 
 
+def test_one_parallel_build_is_enough(site, every_cmake):
+    folder = site.built(tools=every_cmake)
+    site.move_isa()
+    site.link_cann("9.1.0")
+    assert "warning" not in folder.build("-j8").text.lower()
+    assert folder.values() == (48, 910, 910, 48, 910, 57)
+    assert folder.rebuilt("-j8") == set()
+
+
 def test_without_pinguard_each_move_leaves_old_code(site, both_generators):
     folder = site.built(tools=both_generators, guarded=False)
     site.move_isa()
