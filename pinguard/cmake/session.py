@@ -17,7 +17,7 @@ from pinguard.system.folders import SYSTEM
 from pinguard.values.hints import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pinguard.steps.wrap import Job, Outcome
+    from pinguard.steps.wrap import Outcome
 
 
 class Session:
@@ -42,7 +42,7 @@ class Session:
     def _wrap(self, unit: str, command: list[str], **details: Any) -> Outcome:
         from pinguard.steps import wrap
 
-        job: Job = wrap.Job(command, project=self._config.project, scratch=self.folder.stamps, **details)
+        job = wrap.Job(command, project=self._config.project, scratch=self.folder.stamps, **details)
         return wrap.run(self._scope, self._config.targets(unit), self._toolchain, job, {"close_fds": False})
 
     def wrap(self, unit: str, command: list[str]) -> int:

@@ -83,8 +83,9 @@ class Batch:
         return verdict, own
 
     def add_unreadable(self, name: str, problem: object) -> list[Finding]:
-        self.findings[unreadable(problem, name)] = None
-        return [unreadable(problem, name)]
+        finding = unreadable(problem, name)
+        self.findings[finding] = None
+        return [finding]
 
     def add_machine(self) -> None:
         """For a call with no binary: the machine alone."""

@@ -59,11 +59,11 @@ def _text(output: str | bytes | None) -> str:
 
 def _listed_separately(line: CommandLine, options: dict[str, Any]) -> list[str] | None:
     """With several sources each one's list overwrites the last, so the preprocessor is asked for all."""
-    dropped = ("-c", "-MF", "-MT", "-MQ", "-Wp,-M", *flags.DEPENDENCY_SWITCHES)
+    dropped = ("-MF", "-MT", "-MQ", "-Wp,-M", *flags.DEPENDENCY_SWITCHES)
     kept = [
         word
         for option in line.options
-        if not flags.output_of(option) and option[0] != "-c" and not option[0].startswith(dropped[1:])
+        if not flags.output_of(option) and option[0] != "-c" and not option[0].startswith(dropped)
         for word in option
     ]
     command = [*line.launchers, line.program, *kept, "-M", "-w"]

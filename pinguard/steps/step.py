@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from pinguard.command.flags import HEADERS, SOURCES
 from pinguard.command.line import CommandLine
@@ -68,8 +69,8 @@ class Step:
         own = self.plan.stamp
         self._scope = scope._replace(platforms=own.platforms, features=frozenset(own.features))
 
-    @property
-    def chart(self) -> Map:
+    @cached_property
+    def _chart(self) -> Map:
         return shadows.chart(self._scope.pins, self.plan.used, self._toolchain, self._project)
 
     def _carried(self) -> list[Stamp]:
@@ -124,7 +125,7 @@ class Step:
         """Findings about the tools and libraries that a command names."""
         words = (line.program, *inputs.script_words(line))
         findings = shadows.tool_findings(words, line.cwd, search, self.plan.used, self.name)
-        return findings or shadows.library_findings(named, self.chart, self.plan.used, self.name)
+        return findings or shadows.library_findings(named, self._chart, self.plan.used, self.name)
 
     def trace(self, read: list[str] | None, cwd: str) -> None:
         """Judges the files that the compiler says it read; None if it did not say."""
@@ -135,7 +136,7 @@ class Step:
                 raise refusal("unverified", "unverified", problem, fix, self.name)
             warn(f"{self.name}: {problem}")
             return
-        strays, generated = provenance.Tracer(self.chart).trace(read, cwd)
+        strays, generated = provenance.Tracer(self._chart).trace(read, cwd)
         known = set(map(os.path.realpath, self._inputs.binaries))
         included = inputs.read(path for path in generated if path not in known)
         self.settle([*shadows.stray_findings(strays, self.plan.used, self.name), *self._input_findings(included)])

@@ -66,9 +66,9 @@ def run(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, job: Job,
     step.begin(step.check_command(line, named, environment.get("PATH", os.defpath)))
 
     folder = job.scratch or compiler.scratch_folder()
-    texts = [stamp.encode() for stamp in step.stamps()]
     options = {**options, "env": compiler.keyed_environment(environment, line, step.plan.stamp.encode(), folder)}
     if compiles and line.is_for_macos and line.takes_compiler_options:  # Mach-O has no room to append to
+        texts = [stamp.encode() for stamp in step.stamps()]
         line = CommandLine([*job.command, "-include", header.write(folder, texts)], line.cwd)
 
     with Output(output, in_place) as written:
