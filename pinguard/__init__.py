@@ -1,6 +1,6 @@
 """Keeps stale native binaries from running."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["Finding", "Guard", "PinguardError", "PinsError", "Rejected", "Report", "read_stamps"]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from pinguard.command import flags as arguments
 from pinguard.command import response
@@ -20,7 +21,6 @@ from pinguard.system.folders import SIDECAR, hooks_folder
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
 from pinguard.values.findings import Report
-from pinguard.values.hints import TYPE_CHECKING, Any
 from pinguard.values.targets import KERNEL
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from pinguard.judge.checker import Batch, for_loading
 from pinguard.judge.scope import Scope, names, warn, warn_of_waivers
@@ -13,7 +14,6 @@ from pinguard.stamps import reader
 from pinguard.stamps.source import of_bytes
 from pinguard.values.errors import PinguardError, Rejected, Unreadable
 from pinguard.values.findings import Finding, Report
-from pinguard.values.hints import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import ctypes

@@ -12,6 +12,7 @@ import os
 import struct
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pinguard.stamps import elf, notes
 from pinguard.stamps.binary import Binary
@@ -19,7 +20,6 @@ from pinguard.stamps.reader import Opened, read_file
 from pinguard.stamps.stamp import Stamp, decode
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-from pinguard.values.hints import Record
 
 _RTLD_DI_LINKMAP = 2
 _MAPS = "/proc/self/maps"
@@ -32,7 +32,7 @@ class _LinkMap(ctypes.Structure):
     _fields_ = (("base", ctypes.c_size_t), ("name", ctypes.c_char_p), ("dynamic", ctypes.c_size_t))
 
 
-class _Mapping(Record):
+class _Mapping(NamedTuple):
     start: int
     end: int
     readable: bool

@@ -10,13 +10,11 @@ import tempfile
 from pathlib import Path
 
 import atheris
-import tomllib
 
 with atheris.instrument_imports(include=["pinguard"]):
     from pinguard.command import depfile, response
     from pinguard.judge.scope import Scope
     from pinguard.judge.stamped import Judge
-    from pinguard.pins import plain
     from pinguard.pins.load import load
     from pinguard.stamps import archive, elf, linkage, macho, notes, reader, sidecar, stamp, writer  # noqa: F401
     from pinguard.stamps.source import of_bytes
@@ -61,13 +59,7 @@ def text(data):
     ptoas.version_in(data.decode("utf-8", "replace"))
 
 
-def toml(data):
-    source = data.decode("utf-8", "replace")
-    found = plain.parse(source)
-    assert found is None or repr(found) == repr(tomllib.loads(source))
-
-
-PARSERS = (binary, note, lambda data: sidecar.parse(data, RAW), cann_file, text, toml)
+PARSERS = (binary, note, lambda data: sidecar.parse(data, RAW), cann_file, text)
 
 
 def one(data):
@@ -84,8 +76,6 @@ def seeds():
     yield b"\2" + (FROZEN / "raw.bin.pinguard.json").read_bytes()
     yield b"\3version=9.1.T500\ntoolkit_running_version=[7.7:8.1.RC1]\nVersion=9.2.0-beta.2\nversion_dir=cann\n"
     yield b"\4ptoas 0.57\nk.o: a\\ b.h \\\n 'c'\n"
-    yield b"\5" + (FROZEN / "pins.toml").read_bytes()
-    yield b"\5a = [1, { b = 'c' }]\n[d.e]\n[[f]]\n"
 
 
 if __name__ == "__main__":

@@ -7,13 +7,13 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from pinguard import __version__
 from pinguard.cli import output
 from pinguard.judge.scope import print_warnings
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.fields import suggestion
-from pinguard.values.hints import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from typing import NoReturn

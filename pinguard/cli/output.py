@@ -6,9 +6,9 @@ import io
 import json
 import os
 import sys
+from typing import TYPE_CHECKING, Any
 
 from pinguard.values.findings import Report, exit_status, printable
-from pinguard.values.hints import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from typing import TextIO

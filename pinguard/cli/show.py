@@ -3,6 +3,7 @@ from __future__ import annotations
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from typing import Any
 
 from pinguard.cli import binaries, common, output
 from pinguard.judge.stamped import unreadable, unstamped
@@ -11,7 +12,6 @@ from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding, Report
-from pinguard.values.hints import Any
 from pinguard.values.pin import Pin
 from pinguard.values.targets import Target
 

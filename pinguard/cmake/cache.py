@@ -7,11 +7,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from pinguard.steps.provenance import Tracer
 from pinguard.system import files
 from pinguard.system.digest import digest
-from pinguard.values.hints import Any, Record
 from pinguard.values.pin import CANN, PTOAS, Identity, Observation
 
 MEMORY = "_PINGUARD_MEMORY"
@@ -19,14 +19,14 @@ _COMMAND_LINE = "No help, variable specified on the command line."
 _OURS = ("PINGUARD_", "_PINGUARD_", "Pinguard_")
 
 
-class Entry(Record):
+class Entry(NamedTuple):
     name: str
     type: str
     help: str
     value: str
 
 
-class Memory(Record):
+class Memory(NamedTuple):
     """Kept in the cache itself, so that it is saved exactly when the entries that it describes are."""
 
     users: list[str]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from typing import Any, NamedTuple
 
 from pinguard.cmake.folder import Folder
 from pinguard.judge.scope import Scope
@@ -12,11 +13,10 @@ from pinguard.system import files
 from pinguard.system.tree import Tree
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError, Unreadable
-from pinguard.values.hints import Any, Record
 from pinguard.values.targets import Target
 
 
-class Config(Record):
+class Config(NamedTuple):
     build_dir: str
     source_dir: str
     pins: str

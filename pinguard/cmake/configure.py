@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import sys
+from typing import Any
 
 import pinguard
 from pinguard.cmake import cache, outputs
@@ -19,7 +20,6 @@ from pinguard.judge.scope import parse_roots
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.values.errors import PinguardError, Rejected
-from pinguard.values.hints import Any
 from pinguard.values.pin import CANN, PTOAS, Observation, variable_stem
 from pinguard.values.targets import RUNTIME, Target
 

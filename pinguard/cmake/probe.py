@@ -28,7 +28,7 @@ def _drop_outdated(output: str, listing: str) -> None:
     files.remove(output)
 
 
-def _ptoas_answers_differently(folder: Folder, program: str, answer: str) -> bool:
+def _ptoas_answers_differently(folder: Folder, program: str, answer: bytes) -> bool:
     from pinguard.system import process
 
     if os.path.exists(folder.asked):

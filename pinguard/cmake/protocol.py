@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
+from typing import NamedTuple
 
-from pinguard.values.hints import Record
 
-
-class Group(Record):
+class Group(NamedTuple):
     kind: str
     fields: dict[str, list[str]]
 
@@ -26,7 +25,7 @@ def parse(data: bytes) -> list[Group]:
         space = data.index(b" ", at)
         start = data.index(b" ", space + 1) + 1
         end = start + int(data[space:start])
-        key, value, at = data[at:space].decode(), os.fsdecode(data[start:end]), end + 1
+        key, value, at = os.fsdecode(data[at:space]), os.fsdecode(data[start:end]), end + 1
         if key == "begin":
             groups.append(Group(value, {}))
         else:

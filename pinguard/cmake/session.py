@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING, Any
 
 from pinguard.cmake import config as configs
 from pinguard.cmake import survey
@@ -14,7 +15,6 @@ from pinguard.steps import inputs
 from pinguard.steps.step import Step
 from pinguard.system import files
 from pinguard.system.folders import SYSTEM
-from pinguard.values.hints import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pinguard.steps.wrap import Outcome

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import Any, NamedTuple
 
 import pinguard
 from pinguard.cmake.config import Config
@@ -15,12 +16,11 @@ from pinguard.system.watch import Watch
 from pinguard.toolchain import locate
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Report
-from pinguard.values.hints import Any, Record
 from pinguard.values.pin import DRIVER, PTOAS, Identity, Observation, Pin
 from pinguard.values.targets import Target
 
 
-class Survey(Record):
+class Survey(NamedTuple):
     scope: Scope
     toolchain: Toolchain
     watch: Watch  # the pins' files and the waivers

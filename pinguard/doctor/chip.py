@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
-from pinguard.system import process
+from pinguard.system import process, text
 from pinguard.values.errors import Unreadable
-from pinguard.values.hints import Record
 
 _A2A3 = r"910B[1-4].*|910_93\w\w"
 _A5 = r"950(PR|DT).*|910_95.*"
 
 
-class Chip(Record):
+class Chip(NamedTuple):
     name: str
     platform: str | None  # None: neither a2a3 nor a5, or not known
 
@@ -40,7 +40,7 @@ def _ask(*args: str) -> str:
     status, output = process.ask(["npu-smi", "info", *args])
     if status:
         raise Unreadable(f"it exited with status {status}")
-    return output
+    return text.decode(output)
 
 
 def _chip(name: str, card: str) -> Chip:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
 from pinguard.doctor import chip, hal
 from pinguard.judge import installed
@@ -12,7 +13,6 @@ from pinguard.system import files
 from pinguard.toolchain.locate import CANN_VARIABLES
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding, Report
-from pinguard.values.hints import Any
 from pinguard.values.pin import CANN, DRIVER, PTO_ISA, VERSIONED, Observation, Pin, default_pin
 from pinguard.values.targets import PLATFORMS, Target, is_simulator
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from pinguard.stamps import libraries, linkage
 from pinguard.stamps.reader import Opened
 from pinguard.values.errors import Unreadable
-from pinguard.values.hints import Record
 
 NAME = "libascend_hal.so"
 
 
-class Hal(Record):
+class Hal(NamedTuple):
     path: str
     source: str
     stub: bool

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import unicodedata
+from typing import Any
 
 from pinguard.doctor.hal import NAME as HAL
 from pinguard.values.findings import printable
-from pinguard.values.hints import Any
 from pinguard.values.pin import short
 
 _GREEN, _YELLOW, _RED = "32", "33", "31"

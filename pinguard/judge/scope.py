@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from pinguard.pins.model import Pins
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.fields import suggestion
 from pinguard.values.findings import Finding, Report
-from pinguard.values.hints import Record
 from pinguard.values.pin import PTO_ISA, VERSIONED
 from pinguard.values.targets import Target
 
@@ -21,7 +21,7 @@ def names(value: str | Iterable[str] | None) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(dict.fromkeys(value or ()))
 
 
-class Scope(Record):
+class Scope(NamedTuple):
     pins: Pins
     platforms: tuple[str, ...] = ()
     features: frozenset[str] = frozenset()

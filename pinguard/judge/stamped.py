@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from pinguard.judge.installed import full, on, undecidable
 from pinguard.judge.scope import Scope
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.stamp import Stamp
 from pinguard.values.findings import REBUILD, Finding
-from pinguard.values.hints import Record
 from pinguard.values.pin import DRIVER, PTOAS, Identity, Observation, Pin
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, chip_of
 
 
-class Use(Record):
+class Use(NamedTuple):
     """A binary was built with `identity` for a pin that it uses on `platform`."""
 
     platform: str
@@ -22,7 +22,7 @@ class Use(Record):
     identity: Identity
 
 
-class Verdict(Record):
+class Verdict(NamedTuple):
     findings: tuple[Finding, ...]
     targets: tuple[Target, ...]
     uses: tuple[Use, ...] = ()
@@ -106,7 +106,7 @@ def _judge_identity(pin: Pin, identity: Identity, seen: Observation | None) -> I
         yield Finding("drift", pin.name, reason, REBUILD, expected=full(seen.identity), found=full(identity))
 
 
-class Judge(Record):
+class Judge(NamedTuple):
     scope: Scope
     seen: Mapping[str, Observation]  # what stamps may drift from
     building: bool = False

@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import sys
 
-from pinguard.pins import plain
 from pinguard.pins.model import Pins
-from pinguard.system import files
+from pinguard.system import files, text
 from pinguard.system.tree import Tree
 from pinguard.values.errors import PinsError, Unreadable
 from pinguard.values.fields import Field
 from pinguard.values.targets import When
 
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
 SCHEMA = 1
 _LISTS = ("platforms", "artifacts", "features")
 
 
-def parse(text: str, name: str) -> Field:
-    data = plain.parse(text)
-    if data is not None:
-        return Field(data, name)
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
+def parse(source: str, name: str) -> Field:
     try:
-        return Field(tomllib.loads(text), name)
+        return Field(tomllib.loads(source), name)
     except (ValueError, RecursionError) as error:
         raise PinsError(f"{name}: not valid TOML: {error}") from None
 
@@ -33,7 +30,7 @@ def parse(text: str, name: str) -> Field:
 def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     """The file's top table, and its closed lists as a `Pins` that has no entries yet."""
     try:
-        top = parse(files.decode(tree.read(path)), files.shown(path))
+        top = parse(text.decode(tree.read(path)), files.shown(path))
     except Unreadable as error:
         raise PinsError(f"cannot read {files.shown(path)}: {error}") from None
     schema = top.value.get("schema")

@@ -6,7 +6,7 @@ import os
 
 from pinguard.pins import document
 from pinguard.pins.model import Entry, Pins
-from pinguard.system import files
+from pinguard.system import files, text
 from pinguard.system.tree import Tree, submodule_around
 from pinguard.values.errors import Unreadable
 from pinguard.values.fields import Field, suggestion
@@ -71,8 +71,8 @@ class Resolver:
             raise first.error(f"needs one of {', '.join(self.value_keys)}")
         return tuple(entries)
 
-    def _path(self, text: str) -> str:
-        return os.path.normpath(os.path.join(os.path.dirname(self.file), os.path.expanduser(text)))
+    def _path(self, name: str) -> str:
+        return os.path.normpath(os.path.join(os.path.dirname(self.file), os.path.expanduser(name)))
 
     def _literal(self, field: Field, settings: Pin) -> Entry:
         accepts = () if field.value is False else field.accepted(self.name)
@@ -127,7 +127,7 @@ class Resolver:
         name, key = (name, key) if colon and key.isidentifier() else (field.string(), "")
         path = self._path(name)
         try:
-            text = files.decode(self.tree.read(path))
+            content = text.decode(self.tree.read(path))
         except Unreadable as error:
             submodule = submodule_around(path, os.path.dirname(self.file))
             fix = "create it, or correct the path"
@@ -140,7 +140,7 @@ class Resolver:
                 place = {"path": settings.path, "headers": settings.headers, "remotes": settings.remotes}
                 entries = [entry._replace(pin=entry.pin._replace(**place)) for entry in entries]  # type: ignore[arg-type]
             return entries
-        value = Field(_value_in(text, key, field, files.shown(path)), files.shown(path), label=key)
+        value = Field(_value_in(content, key, field, files.shown(path)), files.shown(path), label=key)
         pin = settings._replace(accepts=value.accepted(self.name), file=path, key=(key,) if key else ())
         return [Entry(pin._replace(submodule=False))]
 
@@ -154,14 +154,14 @@ class Resolver:
         return list(Resolver(self.name, path, self.tree, self.chain).entries(places))
 
 
-def _value_in(text: str, key: str, field: Field, name: str) -> str:
+def _value_in(content: str, key: str, field: Field, name: str) -> str:
     if key:
-        values = files.assignments(text)
+        values = text.assignments(content)
         if not values.get(key):
             problem = "is empty" if key in values else f"is not set; {suggestion(key, list(values))}"
             raise field.error(f"{key} in {name} {problem}; write {key}=VALUE there")
         return values[key]
-    lines = [line for line in (line.partition("#")[0].strip() for line in text.split("\n")) if line]
+    lines = [line for line in (line.partition("#")[0].strip() for line in content.split("\n")) if line]
     if not lines:
         raise field.error(f"{name} is empty; write the pin's value in it")
     if len(lines) > 1 or (lines[0].partition("=")[0].isidentifier() and "=" in lines[0]):

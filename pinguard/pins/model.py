@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.values.errors import PinsError
 from pinguard.values.fields import suggestion
-from pinguard.values.hints import TYPE_CHECKING, Record
 from pinguard.values.pin import CANN, DRIVER, PTOAS, Pin
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When, is_simulator
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pinguard.rules.action import Rule
 
 
-class Entry(Record):
+class Entry(NamedTuple):
     """One value of a pin. With no accepted value, the targets that it matches do not use the pin."""
 
     pin: Pin
@@ -31,7 +31,7 @@ def can_use(name: str, target: Target) -> bool:
     return name not in (CANN, DRIVER) or not is_simulator(target.platform)
 
 
-class Pins(Record):
+class Pins(NamedTuple):
     file: str
     entries: dict[str, tuple[Entry, ...]]  # the last that matches wins
     rules: tuple[Rule, ...] = ()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from pinguard.judge.scope import Scope
 from pinguard.pins.load import load
 from pinguard.pins.model import Pins
@@ -15,12 +17,11 @@ from pinguard.values import versions
 from pinguard.values.errors import PinguardError, Unreadable
 from pinguard.values.fields import Field, suggestion
 from pinguard.values.findings import Finding
-from pinguard.values.hints import Record
 from pinguard.values.pin import DRIVER, Identity, Pin, short
 from pinguard.values.targets import KERNEL, Target, chip_of
 
 
-class Move(Record):
+class Move(NamedTuple):
     pin: Pin
     value: str
     backwards: bool | None

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.pins.model import Pins
 from pinguard.rules import patterns
 from pinguard.system import files
 from pinguard.system.git import Git
+from pinguard.system.text import decode
 from pinguard.system.tree import Tree
 from pinguard.toolchain.locate import synced_folder
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-from pinguard.values.hints import TYPE_CHECKING, Record
 from pinguard.values.pin import Pin
 from pinguard.values.targets import When
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 MAX_SOURCE = 64 << 20
 
 
-class Outcome(Record):
+class Outcome(NamedTuple):
     findings: list[Finding]
     skipped: list[Finding]  # rules that had nothing to run on
 
@@ -56,7 +57,7 @@ def _skip(rule: Rule, why: str, fix: str) -> Finding:
 def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]) -> Iterator[tuple[str, str]]:
     for path in paths:
         try:
-            text = files.decode(tree.read(path, MAX_SOURCE))
+            text = decode(tree.read(path, MAX_SOURCE))
         except Unreadable as error:
             if os.path.isfile(path):  # not a submodule, nor a tracked file that was deleted
                 reason = f"cannot read it: {error}"

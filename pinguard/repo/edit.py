@@ -7,13 +7,14 @@ import json
 import os
 import re
 import signal
+from typing import Any
 
 from pinguard.pins import document
 from pinguard.system import files
+from pinguard.system.text import encode_like, verbatim
 from pinguard.system.tree import Tree
 from pinguard.values import versions
-from pinguard.values.errors import PinguardError, PinsError
-from pinguard.values.hints import Any
+from pinguard.values.errors import PinguardError, PinsError, Unreadable
 from pinguard.values.pin import Pin
 
 _STRING = r"""(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*')"""
@@ -31,13 +32,15 @@ class Edits(Tree):
         return self.pending.get(os.path.realpath(path)) or super().read(path, limit)
 
     def text(self, path: str, limit: int = files.MAX_TEXT) -> str:
-        """Unlike `files.decode`, keeps the byte order mark, the line ends and any stray bytes."""
-        data = self.read(path, limit)
-        return data.decode(files.encoding_of(data), "surrogateescape")
+        """With its line ends and any stray bytes, so that `put` changes only what was edited."""
+        try:
+            return verbatim(self.read(path, limit), "surrogateescape")
+        except UnicodeDecodeError as error:
+            raise Unreadable(f"it is not valid {error.encoding}") from None
 
     def put(self, path: str, text: str) -> None:
         before = self.read(path, 1 << 30)
-        data = text.encode(files.encoding_of(before), "surrogateescape")
+        data = encode_like(before, text)
         if data != before:
             self.pending[os.path.realpath(path)] = data
 
@@ -78,7 +81,7 @@ def _in_toml(text: str, key: tuple[str | int, ...], value: str) -> str | None:
     """Tries each value in the text, and keeps the one replacement that changes `key` and nothing else."""
 
     def data(source: str) -> Any:
-        return document.parse(files.decode(source.encode("utf-8", "replace")), "").value
+        return document.parse(source.replace("\r\n", "\n").replace("\r", "\n"), "").value
 
     wanted = copy.deepcopy(data(text))
     table = wanted
@@ -98,10 +101,10 @@ def _in_toml(text: str, key: tuple[str | int, ...], value: str) -> str | None:
 
 def _in_lines(text: str, key: str, value: str) -> str | None:
     if key:
-        pattern = rf"^[\ufeff \t]*(?:export[ \t]+)?{re.escape(key)}[ \t]*=[ \t]*"
+        pattern = rf"^[ \t]*(?:export[ \t]+)?{re.escape(key)}[ \t]*=[ \t]*"
         pattern += r"""(["']?)([^"'\r\n]*?)(?:["']|[ \t]+#|[ \t\r]*$)"""
     else:
-        pattern = r"^[\ufeff \t]*()([^#\s\ufeff][^#\r\n]*?)[ \t\r]*(?:#|$)"
+        pattern = r"^[ \t]*()([^#\s][^#\r\n]*?)[ \t\r]*(?:#|$)"
     matches = list(re.finditer(pattern, text, re.MULTILINE))
     if not matches:
         return None
@@ -113,7 +116,10 @@ def _in_lines(text: str, key: str, value: str) -> str | None:
 
 
 def set_pin(edits: Edits, pin: Pin, value: str) -> None:
-    text = edits.text(pin.file)
+    try:
+        text = edits.text(pin.file)
+    except Unreadable as error:
+        raise PinguardError(f"cannot edit {files.shown(pin.file)}: {error}") from None
     is_toml = len(pin.key) > 1
     changed = _in_toml(text, pin.key, value) if is_toml else _in_lines(text, "".join(map(str, pin.key)), value)
     if changed is None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import shlex
+from typing import Any
 
 from pinguard.judge.scope import Scope
 from pinguard.pins.document import SCHEMA
 from pinguard.pins.model import Entry, Pins
 from pinguard.values.errors import PinguardError
-from pinguard.values.hints import Any
 from pinguard.values.pin import Pin, default_pin, variable_stem
 from pinguard.values.targets import Target, When
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from typing import Any
 
 import tomli_w
 
 from pinguard.pins.load import NAME, load
 from pinguard.repo.edit import Edits
-from pinguard.system import files
+from pinguard.system import files, text
 from pinguard.system.git import Git, GitError
 from pinguard.system.tree import submodules
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError, Unreadable
-from pinguard.values.hints import Any
 from pinguard.values.pin import CANN, PTO_ISA, PTOAS, default_pin, variable_stem
 
 _UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"
@@ -38,15 +38,15 @@ class _Draft:
     def offer(self, name: str, table: dict[str, Any], origin: str) -> None:
         if name in self.tables:
             return
-        text = tomli_w.dumps({"pins": {name: table}})
+        written = tomli_w.dumps({"pins": {name: table}})
         trial = Edits()
-        trial.pending[os.path.realpath(self.path)] = f"schema = 1\n{text}".encode()
+        trial.pending[os.path.realpath(self.path)] = f"schema = 1\n{written}".encode()
         try:
             value = load(self.path, trial).declared(name).describe()
         except PinguardError as error:
             self.notes.append(f"{name}: {origin} cannot be used: {error}")
             return
-        self.tables[name] = text
+        self.tables[name] = written
         self.notes.append(f"{name}: {value}, from {origin}")
 
 
@@ -56,7 +56,7 @@ def _from_files(draft: _Draft, modules: Mapping[str, str]) -> None:
             source = draft.relative(os.path.join(folder, _PIN_FILE))
             draft.offer(PTO_ISA, {"from": source, "remotes": [_UPSTREAM]}, source)
     try:
-        keys = files.assignments(files.decode(files.read_bytes(os.path.join(draft.folder, _VERSIONS_FILE))))
+        keys = text.assignments(text.read(os.path.join(draft.folder, _VERSIONS_FILE)))
     except Unreadable:
         return
     for name, key in ((PTO_ISA, "PTO_ISA_COMMIT"), (CANN, "CANN_VERSION"), (PTOAS, "PTOAS_VERSION")):

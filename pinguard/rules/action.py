@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.values.fields import Field
 from pinguard.values.findings import Finding
-from pinguard.values.hints import TYPE_CHECKING, Record
 from pinguard.values.pin import Identity, Observation, Pin
 from pinguard.values.targets import Target, When
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pinguard.stamps.linkage import Linkage
 
 
-class Breach(Record):
+class Breach(NamedTuple):
     found: str
     fix: str
     certain: bool = True  # False: the rule could not be judged, and `found` says why
@@ -68,7 +68,7 @@ class Action:
         return ()
 
 
-class Rule(Record):
+class Rule(NamedTuple):
     id: str
     reason: str
     when: When

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
 
 from pinguard.rules.action import Action, Breach
 from pinguard.values.fields import Field
-from pinguard.values.hints import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pinguard.stamps.linkage import Linkage

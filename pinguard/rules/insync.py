@@ -25,9 +25,9 @@ class InSync(Action):
             raise field["regex"].error("must have exactly one (group), around the copy of the pin")
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        """Where the copies are. The regex sees plain line ends even if `text` has CRLF or a byte order mark."""
-        plain = text.replace("\r\n", "\n").removeprefix("\ufeff")
-        kept: Sequence[int] = range(text.startswith("\ufeff"), len(text))
+        """Where the copies are. The regex sees plain line ends even if `text` has CRLF."""
+        plain = text.replace("\r\n", "\n")
+        kept: Sequence[int] = range(len(text))
         if "\r\n" in text:
             kept = [index for index in kept if text[index : index + 2] != "\r\n"]
         matches = (match for match in self.regex.finditer(plain) if match[1])

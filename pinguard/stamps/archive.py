@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
 from pinguard.stamps.source import Source
@@ -40,4 +41,4 @@ def members(source: Source) -> Iterator[tuple[str, Source | None]]:
         elif name.startswith(b"/"):
             offset = _number(name[1:].rstrip(b" /"))
             name = long_names[offset : offset + 4096].partition(b"\n")[0]
-        yield name.rstrip(b"/").decode("utf-8", "surrogateescape"), None if thin else source.part(start, size)
+        yield os.fsdecode(name.rstrip(b"/")), None if thin else source.part(start, size)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from pinguard.stamps.stamp import Stamp
-from pinguard.values.hints import Record
 
 # Roles
 OBJECT = "object"  # compiled code that a later step takes in: object files, linked kernels
@@ -14,7 +15,7 @@ ARCHIVE = "archive"
 DATA = "data"
 
 
-class Binary(Record):
+class Binary(NamedTuple):
     role: str
     stamps: tuple[Stamp, ...] = ()
     mapped: tuple[Stamp, ...] = ()  # those of the stamps that the loader maps into memory

@@ -25,8 +25,8 @@ def _directives(text: str) -> list[str]:
 def render(texts: list[str]) -> bytes:
     lines = [line for text in texts for line in _directives(text)]
     quoted = ['    "' + line.replace("\\", "\\\\").replace('"', '\\"') + '\\n"' for line in lines]
-    template = files.read_bytes(os.path.join(hooks_folder(), "stamp.h.in")).decode()
-    return template.replace("@ASSEMBLY@", "\n".join(lines)).replace("@C@", "\n".join(quoted)).encode()
+    template = files.read_bytes(os.path.join(hooks_folder(), "stamp.h.in"))
+    return template.replace(b"@ASSEMBLY@", "\n".join(lines).encode()).replace(b"@C@", "\n".join(quoted).encode())
 
 
 def write(folder: str, texts: list[str], suffix: str = ".h") -> str:

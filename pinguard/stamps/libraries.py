@@ -38,10 +38,10 @@ def system_copies(name: str) -> Iterator[tuple[str, str]]:
     """Where the loader looks last, and what sends it there."""
     ldconfig = next((path for path in ("/sbin/ldconfig", "/usr/sbin/ldconfig") if os.path.exists(path)), None)
     try:
-        listing = process.ask([ldconfig, "-p"])[1] if ldconfig else ""
+        listing = process.ask([ldconfig, "-p"])[1] if ldconfig else b""
     except Unreadable:
-        listing = ""
-    for line in listing.splitlines():
+        listing = b""
+    for line in os.fsdecode(listing).splitlines():
         if line.split()[:1] == [name]:
             yield line.partition(" => ")[2], "ld.so.cache"
     for folder in _DEFAULT_FOLDERS:

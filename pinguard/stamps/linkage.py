@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import io
+import os
+from typing import Any, NamedTuple
 
 from pinguard.stamps import elf, macho
 from pinguard.stamps.source import Source
 from pinguard.values.errors import Unreadable
-from pinguard.values.hints import Any, Record
 
 _LC_RPATH = 0x8000001C
 _LC_DYLIBS = (0xC, 0x80000018, 0x8000001F, 0x80000023)
 
 
-class Linkage(Record):
+class Linkage(NamedTuple):
     needed: tuple[str, ...] = ()
     rpaths: tuple[str, ...] = ()  # RPATH and RUNPATH entries
     inherited: bool = False  # they are DT_RPATH, which also holds for what its libraries need
@@ -61,7 +62,7 @@ def _of_macho(source: Source) -> Linkage:
     needed, rpaths = [], []
     for part in macho.slices(source):
         for kind, command in macho.commands(part):
-            text = command[int.from_bytes(command[8:12], "little") :].partition(b"\0")[0].decode("utf-8", "replace")
+            text = os.fsdecode(command[int.from_bytes(command[8:12], "little") :].partition(b"\0")[0])
             if kind == _LC_RPATH:
                 rpaths.append(text)
             elif kind in _LC_DYLIBS:

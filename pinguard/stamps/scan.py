@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
+from typing import NamedTuple
 
 from pinguard.stamps import elf, macho, reader, sidecar
 from pinguard.stamps.binary import Binary
@@ -16,13 +17,12 @@ from pinguard.stamps.source import Source, of_bytes, of_stream
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Unreadable
-from pinguard.values.hints import Record
 
 _SMALL_MEMBER = 8 << 20
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 
 
-class Item(Record):
+class Item(NamedTuple):
     """One binary. `open` raises Unreadable, and works only until the scan moves on."""
 
     name: str

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+
 from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import FORMAT, Stamp, from_dict, load_json
 from pinguard.values.errors import Unreadable
@@ -19,8 +21,6 @@ def _sha256(source: Source) -> str:
 
 
 def render(stamps: list[Stamp], source: Source) -> bytes:
-    import json
-
     data = {"format": FORMAT, "sha256": _sha256(source), "stamps": [stamp.to_dict() for stamp in stamps]}
     return (json.dumps(data, sort_keys=True, indent=1) + "\n").encode()
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from pinguard.system.files import cause
 from pinguard.values.errors import Unreadable
-from pinguard.values.hints import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from typing import IO

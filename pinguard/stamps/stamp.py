@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import json
+from typing import Any, NamedTuple
+
 from pinguard.values.errors import Unreadable
-from pinguard.values.hints import Any, Record
 from pinguard.values.pin import PTOAS, VERSIONED, Identity
 
 FORMAT = 1
 _DETAILS = ("edited", "alias", "innerversion", "timestamp")
 
 
-class Stamp(Record):
+class Stamp(NamedTuple):
     """What one build step was run with."""
 
     platforms: tuple[str, ...]
@@ -39,8 +41,6 @@ class Stamp(Record):
         return data
 
     def encode(self) -> str:
-        import json
-
         return json.dumps(self.to_dict(), sort_keys=True, separators=(",", ":"))
 
 
@@ -52,31 +52,10 @@ def identity_to_dict(name: str, identity: Identity) -> dict[str, Any]:
     return {_value_key(name) if key == "value" else key: value for key, value in identity._asdict().items() if value}
 
 
-class _Settings:
-    strict, object_hook, object_pairs_hook = True, None, None
-    parse_float, parse_int, parse_constant = float, int, float
-
-
-def _parse(data: bytes) -> Any:
-    """json.loads. Its C scanner alone reads what pinguard writes, and spares a load the import of json."""
-    try:
-        from _json import make_scanner
-
-        text = data.decode("ascii")
-        value, end = make_scanner(_Settings)(text, 0)  # type: ignore[arg-type]
-        if end == len(text):
-            return value
-    except Exception:  # json itself gives the verdict on anything else
-        pass
-    import json
-
-    return json.loads(data)
-
-
 def load_json(data: bytes, what: str) -> dict[str, Any]:
     """The object in `data`, which must be of a format that this version reads."""
     try:
-        value = _parse(data)
+        value = json.loads(data)
     except (ValueError, RecursionError):
         raise Unreadable(f"its {what} is damaged: not JSON") from None
     return _of_known_format(value, what)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 import subprocess
-import sys
 from collections.abc import Mapping
+from typing import Any
 
 from pinguard.command import depfile, flags
 from pinguard.command.line import CommandLine
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import cache_folder
-from pinguard.values.hints import Any
 
 _REFUSALS = ("-MD", "-MF", "unknown option", "unknown argument", "unrecognized", "unsupported option")
 
@@ -94,6 +93,6 @@ def run(
     if result.returncode and args != line.args and not line.is_host_compiler and any(w in said for w in _REFUSALS):
         return subprocess.run(line.args, **options), None
     if listens:
-        sys.stderr.write(_text(result.stderr).encode("utf-8", "replace").decode())
+        os.write(2, os.fsencode(result.stderr))
         result.stderr = None
     return result, read

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from pinguard.command.line import CommandLine
 from pinguard.judge.stamped import unreadable, unstamped
@@ -13,11 +14,10 @@ from pinguard.system import files
 from pinguard.system.folders import SYSTEM
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-from pinguard.values.hints import Record
 from pinguard.values.pin import Observation
 
 
-class Inputs(Record):
+class Inputs(NamedTuple):
     binaries: dict[str, Binary]  # by path
     findings: list[Finding]
 

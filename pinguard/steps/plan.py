@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from pinguard.judge import installed
 from pinguard.judge.scope import Scope
@@ -10,12 +11,11 @@ from pinguard.stamps.stamp import Stamp
 from pinguard.system.digest import digest
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding
-from pinguard.values.hints import Record
 from pinguard.values.pin import DRIVER, PTOAS, Identity, Observation
 from pinguard.values.targets import KERNEL, RUNTIME, Target
 
 
-class Plan(Record):
+class Plan(NamedTuple):
     stamp: Stamp  # without flags
     used: dict[str, Observation]
     findings: list[Finding]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from pinguard.command.line import DEVICE_COMPILERS, PTOAS_NAMES
 from pinguard.pins.model import Pins
@@ -12,7 +13,6 @@ from pinguard.system import files
 from pinguard.system.folders import nearest
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding
-from pinguard.values.hints import TYPE_CHECKING
 from pinguard.values.pin import CANN, PTOAS, VERSIONED, Observation
 
 if TYPE_CHECKING:

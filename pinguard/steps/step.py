@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pinguard.command.flags import HEADERS, SOURCES
 from pinguard.command.line import CommandLine
@@ -21,7 +22,6 @@ from pinguard.system import files
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Rejected, Unreadable
 from pinguard.values.findings import Finding, Report, refusal
-from pinguard.values.hints import TYPE_CHECKING
 from pinguard.values.pin import PTOAS
 from pinguard.values.targets import Target, chip_of
 

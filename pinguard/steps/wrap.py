@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from pinguard.command.flags import HEADERS, SOURCES
 from pinguard.command.line import CommandLine
@@ -17,11 +18,10 @@ from pinguard.steps.suspect import Suspect
 from pinguard.system import files
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
-from pinguard.values.hints import Any, Record
 from pinguard.values.targets import Target
 
 
-class Job(Record):
+class Job(NamedTuple):
     command: list[str]
     output: str = ""
     inputs: Sequence[str] = ()
@@ -31,7 +31,7 @@ class Job(Record):
     scratch: str = ""
 
 
-class Outcome(Record):
+class Outcome(NamedTuple):
     result: subprocess.CompletedProcess[Any]
     read: list[str]  # the files that the output was made from, as far as they are known
 

@@ -7,6 +7,7 @@ import marshal
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from pinguard import __version__
 from pinguard.system import files
@@ -14,7 +15,6 @@ from pinguard.system.digest import digest
 from pinguard.system.folders import cache_folder
 from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
-from pinguard.values.hints import Any
 
 
 @contextmanager

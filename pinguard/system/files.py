@@ -39,33 +39,6 @@ def read_bytes(path: str, limit: int = MAX_TEXT) -> bytes:
             raise Unreadable(cause(error)) from None
 
 
-def encoding_of(data: bytes) -> str:
-    """The codec that reads and writes `data` unchanged, keeping any byte order mark as a character."""
-    return {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}.get(data[:2], "utf-8")
-
-
-def decode(data: bytes) -> str:
-    """Text as people save it: with or without a byte order mark, with any line ends."""
-    text = data.decode(encoding_of(data), "replace").removeprefix("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def assignments(text: str) -> dict[str, str]:
-    """The KEY=value lines of `text`, as a shell would read the simple ones. The last of a key wins."""
-    values = {}
-    for line in text.split("\n"):
-        key, equals, value = line.strip().removeprefix("export ").partition("=")
-        if not equals or key.startswith("#"):
-            continue
-        value = value.strip()
-        if value[:1] in ("'", '"') and value[0] in value[1:]:
-            value = value[1 : value.index(value[0], 1)]
-        else:
-            value = value.replace("\t", " ").partition(" #")[0].strip()
-        values[key.strip()] = value
-    return values
-
-
 def temporary_name(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".pinguard-{os.urandom(6).hex()}.tmp")
 

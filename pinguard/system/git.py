@@ -6,6 +6,7 @@ import os
 import shlex
 import subprocess
 
+from pinguard.system import text
 from pinguard.values.errors import Rejected
 from pinguard.values.findings import refusal
 
@@ -31,7 +32,7 @@ def environment() -> dict[str, str]:
 
 
 def complaint(stderr: bytes) -> str:
-    lines = stderr.decode("utf-8", "replace").strip().splitlines() or ["git failed"]
+    lines = text.decode(stderr).strip().splitlines() or ["git failed"]
     fatal = [line for line in lines if line.startswith(("fatal:", "error:"))]
     return (fatal or lines)[0].removeprefix("fatal: ")
 
@@ -74,7 +75,7 @@ class Git:
     def resolve(self, ref: str) -> str | None:
         """The commit that `ref` names, or None."""
         result = self.run("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
-        return None if result.returncode or ref.startswith("-") else result.stdout.decode().strip()
+        return None if result.returncode or ref.startswith("-") else os.fsdecode(result.stdout).strip()
 
     def is_shallow(self) -> bool:
         return self.text("rev-parse", "--is-shallow-repository") == "true"

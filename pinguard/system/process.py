@@ -12,7 +12,7 @@ _MAX_OUTPUT = 1 << 20
 _SIGKILL, _SIGPIPE = 9, 13
 
 
-def ask(command: list[str]) -> tuple[int, str]:
+def ask(command: list[str]) -> tuple[int, bytes]:
     """The exit status of `command`, and its output and errors together, within limits of time and size."""
     reader, writer = os.pipe()
     actions = [
@@ -37,7 +37,7 @@ def ask(command: list[str]) -> tuple[int, str]:
         os.close(reader)
 
 
-def _collect(pid: int, reader: int) -> tuple[int, str]:
+def _collect(pid: int, reader: int) -> tuple[int, bytes]:
     import select
 
     deadline = time.monotonic() + TIME_LIMIT
@@ -60,7 +60,7 @@ def _collect(pid: int, reader: int) -> tuple[int, str]:
         if done:
             if poll.poll(0):
                 output += os.read(reader, 1 << 16)
-            return os.waitstatus_to_exitcode(status), output.decode("utf-8", "replace")
+            return os.waitstatus_to_exitcode(status), output
     raise Unreadable(f"it did not answer within {TIME_LIMIT:g} seconds")
 
 

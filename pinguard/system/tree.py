@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from pinguard.system import files
+from pinguard.system import files, text
 from pinguard.system.folders import nearest
 from pinguard.system.watch import Unwatched, Watch
 from pinguard.values.errors import Unreadable
@@ -60,10 +60,10 @@ class Tree:
 def submodules(top: str) -> dict[str, str]:
     """The path and URL of each submodule that the .gitmodules in `top` declares."""
     try:
-        text = files.decode(files.read_bytes(os.path.join(top, ".gitmodules")))
+        listed = text.read(os.path.join(top, ".gitmodules"))
     except Unreadable:
         return {}
-    sections = [files.assignments(section) for section in text.split("[submodule")]
+    sections = [text.assignments(section) for section in listed.split("[submodule")]
     return {os.path.join(top, section["path"]): section.get("url", "") for section in sections if "path" in section}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from pinguard.system import files
+from pinguard.system import files, text
 from pinguard.system.folders import INSTALL_INFO
 from pinguard.system.watch import Watch
 from pinguard.toolchain.locate import failed
@@ -20,13 +20,13 @@ _COMPONENTS = ("runtime", "compiler", "toolkit", "opp")
 def _read(path: str, watch: Watch) -> dict[str, str]:
     watch.add(path)
     try:
-        return files.assignments(files.decode(files.read_bytes(path, _MAX_SIZE)))
+        return text.assignments(text.read(path, _MAX_SIZE))
     except Unreadable:
         return {}
 
 
-def _version(text: str | None) -> str:
-    return versions.normalize(text) if text and versions.parse(text) else ""
+def _version(value: str | None) -> str:
+    return versions.normalize(value) if value and versions.parse(value) else ""
 
 
 def _components(home: str, watch: Watch) -> Iterator[tuple[str, dict[str, str]]]:

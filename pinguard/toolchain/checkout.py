@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import stat
+from typing import Any
 
 from pinguard.command.flags import HEADERS
 from pinguard.system import cache, files
@@ -15,7 +16,6 @@ from pinguard.system.git import Git, GitError
 from pinguard.system.tree import GITLINK
 from pinguard.system.watch import Watch
 from pinguard.toolchain.locate import failed
-from pinguard.values.hints import Any
 from pinguard.values.pin import Identity, Observation, Pin
 
 

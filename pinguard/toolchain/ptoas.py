@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from pinguard.system import cache, files, process
+from pinguard.system import cache, files, process, text
 from pinguard.system.folders import SYSTEM
 from pinguard.system.watch import Watch
 from pinguard.toolchain.locate import failed, is_program
@@ -58,11 +58,11 @@ def _watch_program(program: str, root: str | None, watch: Watch, depth: int = 0)
         return True
     # The real assembler can be swapped behind an unchanged script, so follow what the script names.
     top = root if root and files.is_under(real, root) else folder
-    text = re.sub(r">+\s*\S+", "", files.decode(files.read_bytes(real)).partition("\n")[2])
-    whole = not real.startswith(SYSTEM) and _watch_tree(top, watch) and ("/.." not in text or top != folder)
-    for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", text):
+    script = re.sub(r">+\s*\S+", "", text.read(real).partition("\n")[2])
+    whole = not real.startswith(SYSTEM) and _watch_tree(top, watch) and ("/.." not in script or top != folder)
+    for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", script):
         whole = (watch.getenv(name) is None or name.endswith("PATH") or name == "PTOAS_ROOT") and whole
-    for path in re.findall(r"""(?<=["'])/[^"'$\n]+|(?<=[\s=])/[^\s"'$;)]+""", text):
+    for path in re.findall(r"""(?<=["'])/[^"'$\n]+|(?<=[\s=])/[^\s"'$;)]+""", script):
         if path.startswith(("/dev/", "/proc/")) or files.is_under(os.path.realpath(path), top):
             continue
         watch.add(path)
@@ -73,7 +73,7 @@ def _watch_program(program: str, root: str | None, watch: Watch, depth: int = 0)
     return whole
 
 
-def _ask(program: str, root: str | None, watch: Watch) -> tuple[str, bool]:
+def _ask(program: str, root: str | None, watch: Watch) -> tuple[bytes, bool]:
     keep = _watch_program(program, root, watch)
     status, output = process.ask([program, "--version"])
     # What changed meanwhile is its own log or cache, unless it is a program.
@@ -83,7 +83,7 @@ def _ask(program: str, root: str | None, watch: Watch) -> tuple[str, bool]:
             if os.path.isdir(path):
                 watch.add(path)
     if status:
-        raise Unreadable(f"it exited with status {status}: {output.strip()[-300:]}")
+        raise Unreadable(f"it exited with status {status}: {text.decode(output).strip()[-300:]}")
     return output, keep
 
 
@@ -113,6 +113,8 @@ def observe(place: Observation, watch: Watch, fresh: bool = False) -> Observatio
     try:
         tree = root if is_folder else None
         output = cache.remembered(("ptoas", program, tree), watch, lambda seen: _ask(program, tree, seen), fresh)
-        return place._replace(identity=Identity(version_in(output)), answer=output if _is_script(program) else "")
+        return place._replace(
+            identity=Identity(version_in(text.decode(output))), answer=output if _is_script(program) else b""
+        )
     except Unreadable as error:
         return failed(place, f"gave no version through `{program} --version`: {error}")

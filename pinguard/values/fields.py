@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Any
 
 from pinguard.values import versions
 from pinguard.values.errors import PinsError
-from pinguard.values.hints import Any
 from pinguard.values.pin import VERSIONED, is_commit
 
 

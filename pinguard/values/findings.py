@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from pinguard.values.errors import Rejected
-from pinguard.values.hints import Any, Record
 
 UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
 REBUILD = "rebuild it (cmake --build)"
 
 
-class Finding(Record):
+class Finding(NamedTuple):
     """One disagreement between the pins, the toolchain and a stamp."""
 
     code: str

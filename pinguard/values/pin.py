@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from pinguard.values import versions
-from pinguard.values.hints import Record
 
 CANN, PTOAS, DRIVER = VERSIONED = ("cann", "ptoas", "driver")
 PTO_ISA = "pto-isa"
 
 
-class Identity(Record):
+class Identity(NamedTuple):
     """What a dependency is. Holds no path, so that it can go into a stamp."""
 
     value: str  # a commit or a version
@@ -41,7 +42,7 @@ class Identity(Record):
         return short(self.value) + "".join(f" ({note})" for note in notes if note)
 
 
-class Pin(Record):
+class Pin(NamedTuple):
     """What pins.toml requires of one dependency, for some targets."""
 
     name: str
@@ -72,7 +73,7 @@ class Pin(Record):
         return versions.any_satisfies(identity.names, self.accepts)
 
 
-class Observation(Record):
+class Observation(NamedTuple):
     """A dependency as found on this machine. Without an identity, `problem` and `fix` say why."""
 
     name: str
@@ -86,7 +87,7 @@ class Observation(Record):
     folders: tuple[str, ...] = ()  # real paths of the folders that belong to it
     files: tuple[str, ...] = ()  # a checkout's headers, relative to its root
     edits: tuple[str, ...] = ()
-    answer: str = ""  # what a ptoas that is a script printed: only asking again shows all that is behind it
+    answer: bytes = b""  # what a ptoas that is a script printed: only asking again shows all that is behind it
 
 
 def default_pin(name: str) -> Pin:

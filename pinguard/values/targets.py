@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from pinguard.values.hints import Record
+from typing import NamedTuple
 
 PLATFORMS = ("a2a3", "a2a3sim", "a5", "a5sim")
 RUNTIME = "runtime"
 KERNEL = "kernel"
 
 
-class Target(Record):
+class Target(NamedTuple):
     platform: str
     artifact: str
     features: frozenset[str] = frozenset()
@@ -18,7 +18,7 @@ class Target(Record):
         return f"{self.platform} {self.artifact}" + "".join(f" +{name}" for name in sorted(self.features))
 
 
-class When(Record):
+class When(NamedTuple):
     """All keys must match, by any of their items. An empty key matches everything."""
 
     platform: tuple[str, ...] = ()

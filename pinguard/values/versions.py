@@ -7,8 +7,7 @@ nor RC1.alpha002 parse under it.
 from __future__ import annotations
 
 from functools import lru_cache
-
-from pinguard.values.hints import Any, Record
+from typing import Any, NamedTuple
 
 _STAGES = {"dev": 0, "alpha": 1, "a": 1, "beta": 2, "b": 2, "rc": 3}
 _FINAL = 4
@@ -17,7 +16,7 @@ _OPERATORS = (">=", "<=", "==", "!=", ">", "<")
 _EARLY, _START, _RC, _NUMBERED = range(4)
 
 
-class Version(Record):
+class Version(NamedTuple):
     series: tuple[int, int]
     rank: tuple[Any, ...]
     t_build: bool = False  # has no place within its series
