@@ -5,26 +5,24 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pinguard.checking.scope import warn, warn_of_waivers
 from pinguard.command import flags as arguments
 from pinguard.command import response
-from pinguard.guard import Guard
-from pinguard.judge.scope import warn, warn_of_waivers
-from pinguard.steps import inputs as step_inputs
+from pinguard.guard import Data, Guard, Path
+from pinguard.judge.installed import judge_pin
 from pinguard.steps import plan
-from pinguard.steps import wrap as wrapping
-from pinguard.steps.step import Step
-from pinguard.system import files
+from pinguard.steps.audit import Context
+from pinguard.steps.derive import Derive
+from pinguard.steps.frame import perform
+from pinguard.steps.wrap import Job, Wrap
 from pinguard.system.digest import digest
-from pinguard.system.folders import SIDECAR, hooks_folder
+from pinguard.system.folders import hooks_folder
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
 from pinguard.values.findings import Report
 from pinguard.values.targets import KERNEL
-
-if TYPE_CHECKING:
-    from pinguard.guard import Data, Path
 
 __all__ = ["check", "cmake_dir", "derive", "invalidate", "key", "sync", "wrap"]
 
@@ -35,9 +33,13 @@ def _words(value: Iterable[Path], what: str) -> list[str]:
     return [os.fspath(word) for word in value]
 
 
+def _context(guard: Guard, artifact: str) -> Context:
+    return Context(guard._scope, guard._scope.targets(artifact), Toolchain(guard._scope.roots))
+
+
 def _plan(guard: Guard, artifact: str) -> plan.Plan:
-    scope = guard._scope
-    return plan.for_targets(scope, scope.targets(artifact), Toolchain(scope.roots))
+    context = _context(guard, artifact)
+    return plan.for_targets(context.scope, context.targets, context.toolchain)
 
 
 def check(guard: Guard, artifact: str = KERNEL) -> Report:
@@ -68,12 +70,13 @@ def wrap(
     """Runs one build step and stamps what it wrote. `options` and the result are those of `subprocess.run`."""
     if options.get("shell") or options.get("executable"):
         raise PinguardError("wrap must see the program and its arguments: shell= and executable= would hide them")
-    scope, must_succeed = guard._scope, options.pop("check", False)
-    job = wrapping.Job(_words(command, "command"), os.fspath(output or ""), _words(inputs, "inputs"), sidecar)
-    result = wrapping.run(scope, scope.targets(artifact), Toolchain(scope.roots), job, options).result
+    must_succeed = options.pop("check", False)
+    job = Job(_words(command, "command"), os.fspath(output or ""), _words(inputs, "inputs"), sidecar)
+    step = Wrap(_context(guard, artifact), job, options)
+    perform(step)
     if must_succeed:
-        result.check_returncode()
-    return result
+        step.result.check_returncode()
+    return step.result
 
 
 def derive(
@@ -86,25 +89,15 @@ def derive(
     sidecar: bool = False,
 ) -> None:
     """A step done in Python: checks `inputs`, writes `data` to `output`, and carries their stamps over."""
-    scope, path = guard._scope, os.path.abspath(output)
-    taken = step_inputs.read((), map(os.path.abspath, _words(inputs, "inputs")))
-    step = Step(scope, scope.targets(artifact), Toolchain(scope.roots), path, taken)
-    step.begin()
-    try:
-        files.write_atomic(path, data.encode() if isinstance(data, str) else bytes(data))
-    except OSError as error:
-        raise PinguardError(f"cannot write {os.fspath(output)}: {files.cause(error)}") from None
-    try:
-        step.finish(sidecar)
-    except BaseException:
-        files.remove(path)
-        files.remove(path + SIDECAR)
-        raise
+    content, taken = (
+        data.encode() if isinstance(data, str) else bytes(data),
+        map(os.path.abspath, _words(inputs, "inputs")),
+    )
+    perform(Derive(_context(guard, artifact), os.path.abspath(output), content, taken, sidecar))
 
 
 def sync(guard: Guard, timeout: float | None = None) -> dict[str, str]:
     """Makes the checkout of each git pin exist, and returns the folders by pin."""
-    from pinguard.judge.installed import judge_pin
     from pinguard.toolchain import mirror
     from pinguard.toolchain.sync import ensure, git_pins
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Union
 
-from pinguard.judge.checker import Batch, for_loading
-from pinguard.judge.scope import Scope, names, warn, warn_of_waivers
+from pinguard.checking.checker import Batch, for_loading
+from pinguard.checking.scope import Scope, names, warn, warn_of_waivers
 from pinguard.judge.stamped import unreadable
 from pinguard.pins import load
 from pinguard.stamps import reader
@@ -17,11 +17,9 @@ from pinguard.values.findings import Finding, Report
 
 if TYPE_CHECKING:
     import ctypes
-    from typing import Union
 
-    Path = Union[str, os.PathLike[str]]
-    Data = Union[bytes, bytearray, memoryview]
-
+Path = Union[str, os.PathLike[str]]
+Data = Union[bytes, bytearray, memoryview]
 _BYTES = (bytes, bytearray, memoryview)
 _PASSED = Report()
 
@@ -90,7 +88,7 @@ class Guard:
         mode: int | None = None,
     ) -> ctypes.CDLL:
         """`require`, then `ctypes.CDLL(path, mode)`, then a check that what is in memory is what was checked."""
-        from pinguard import memory
+        from pinguard.loader import mapped
 
         if isinstance(path, _BYTES):
             raise PinguardError("load takes a path: the dynamic loader cannot open bytes")
@@ -98,18 +96,18 @@ class Guard:
         batch = self._batch(artifact, deep)
         try:
             with reader.Opened(name) as opened:
-                before = memory.identity(opened)
+                before = mapped.revision(opened)
                 checked = opened.read()
                 batch.add(name, checked, opened.source)
                 _required(self._report(batch.findings), invalidate)
-                library = memory.open_library(name, mode)
-                impostor = memory.impostor(library, opened, checked, before)
+                library = mapped.open_library(name, mode)
+                impostor = mapped.impostor(library, opened, checked, before)
         except Unreadable as error:
             # No waiver applies: there is no library to return.
             raise _rejection(Report([unreadable(error, name)]), invalidate) from None
         if impostor is not None:
             judged = self._checker.judge(impostor, artifact, False)[0].findings if impostor.stamps else ()
-            _required(self._report(memory.findings(name, judged)), None)
+            _required(self._report(mapped.findings(name, judged)), None)
         return library
 
     def _batch(self, artifact: str | None, deep: bool) -> Batch:

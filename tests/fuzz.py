@@ -13,19 +13,20 @@ import atheris
 
 with atheris.instrument_imports(include=["pinguard"]):
     from pinguard.command import depfile, response
-    from pinguard.judge.scope import Scope
     from pinguard.judge.stamped import Judge
+    from pinguard.kinds import default_pin, ptoas
+    from pinguard.loader import linkage
     from pinguard.pins.load import load
-    from pinguard.stamps import archive, elf, linkage, macho, notes, reader, sidecar, stamp, writer  # noqa: F401
+    from pinguard.stamps import archive, elf, macho, notes, reader, sidecar, stamp, writer  # noqa: F401
     from pinguard.stamps.source import of_bytes
     from pinguard.system.watch import Unwatched
-    from pinguard.toolchain import cann, ptoas
     from pinguard.values.errors import Unreadable
-    from pinguard.values.pin import Observation
+    from pinguard.values.identity import Observation
 
 FROZEN = Path(__file__).parent / "fixtures/format-1"
-JUDGE = Judge(Scope(load(str(FROZEN / "pins.toml"))), {})
+JUDGE = Judge(load(str(FROZEN / "pins.toml")))
 RAW = of_bytes((FROZEN / "raw.bin").read_bytes())
+CANN = default_pin("cann")
 CANN_FILES = ("aarch64-linux/ascend_toolkit_install.info", "version.cfg", "opp/version.info")
 SCRATCH = tempfile.TemporaryDirectory()
 
@@ -50,7 +51,7 @@ def cann_file(data):
         path = Path(SCRATCH.name, str(index), name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
-        cann.observe(Observation("cann", f"{SCRATCH.name}/{index}"), Unwatched())
+        CANN.kind.observe(Observation("cann", f"{SCRATCH.name}/{index}"), CANN, Unwatched(), False)
 
 
 def text(data):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import pinguard
-from pinguard import memory
+from pinguard.loader import mapped
 
 import standin
 from support import ROOT, cli, codes, rejection, run, write
@@ -160,7 +160,7 @@ def test_a_library_that_was_unloaded_is_no_false_alarm(site, rebuild):
 
 
 def test_without_proc_load_remembers_what_it_loaded(site, rebuild):
-    site.env.setattr(memory, "_MAPS", "/no/such/file")
+    site.env.setattr(mapped, "_MAPS", "/no/such/file")
     assert site.guard().load(rebuild()).pto_isa() == 40
     site.move_isa()
     assert codes(rejection(site.guard().load, rebuild())) == {("stale", "pto-isa")}
@@ -169,8 +169,8 @@ def test_without_proc_load_remembers_what_it_loaded(site, rebuild):
 def test_a_file_swapped_between_check_and_load(site, rebuild):
     old = shutil.copy(rebuild(), "old.so")
     site.move_isa()
-    path, load = rebuild(), memory.open_library
-    site.env.setattr(memory, "open_library", lambda *args: (os.replace(old, path), load(*args))[1])
+    path, load = rebuild(), mapped.open_library
+    site.env.setattr(mapped, "open_library", lambda *args: (os.replace(old, path), load(*args))[1])
     assert [finding.code for finding in rejection(site.guard().load, path).findings] == ["stale"]
 
 

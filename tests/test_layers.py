@@ -1,31 +1,94 @@
-"""Imports point one way."""
+"""The shape of the package: which way imports point, what the hot paths import, and where tools are named."""
 
 import ast
+import re
 import sys
 
-from support import ROOT, run
+import pytest
+
+from support import ROOT, run, write
 
 LAYERS = [
-    *("values", "system", "command", "stamps", "rules", "pins", "toolchain", "judge", "steps"),
-    *("cmake", "memory", "guard", "build", "repo", "doctor", "cli", "__main__", "__init__"),
+    *("values", "system", "command", "stamps", "loader", "kinds", "rules", "pins", "toolchain", "judge", "checking"),
+    *("steps", "cmake", "guard", "build", "repo", "doctor", "cli", "__main__", "__init__"),
 ]
+MODULES = {path.relative_to(ROOT): path.read_text() for path in (ROOT / "pinguard").rglob("*.py")}
+SLOW = {"re", "json", "typing", "enum", "collections", "subprocess", "hashlib"}
+
+
+def imported(path, source):
+    """The full name of all that a module imports, in any spelling and at any depth."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            package = path.parts[: -node.level] if node.level else ()
+            yield from (".".join(filter(None, (*package, node.module, alias.name))) for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("__import__", "import_module")):
+            yield from re.findall(r"pinguard\.\w+", ast.unparse(node.args[0]))
+
+
+def upward(path, source):
+    own = LAYERS.index(path.parts[1].removesuffix(".py"))
+    layers = {name.split(".")[1] for name in imported(path, source) if name.startswith("pinguard.")}
+    return {layer for layer in layers - {"__version__"} if LAYERS.index(layer) > own}
 
 
 def test_a_layer_imports_only_those_below_it():
-    for path in (ROOT / "pinguard").rglob("*.py"):
-        own = path.relative_to(ROOT / "pinguard").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("pinguard"):
-                for alias in node.names:
-                    layer = f"{node.module}.{alias.name}".split(".")[1]
-                    assert layer == "__version__" or LAYERS.index(layer) <= LAYERS.index(own), (path, layer)
+    assert {path: found for path, source in MODULES.items() if (found := upward(path, source))} == {}
 
 
-def test_the_probe_and_the_launcher_import_nothing_slow():
-    modules = "pinguard.cmake.entry, pinguard.cmake.probe, pinguard.cmake.launcher"
-    code = f"import sys; sys.path.append({str(ROOT)!r}); import {modules}; print(*sys.modules)"
-    imported = run(sys.executable, "-IS", "-c", code).stdout.split()
-    assert {"re", "json", "typing", "enum", "collections", "subprocess", "hashlib"}.isdisjoint(imported)
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import pinguard.cli",
+        "def f():\n    import os, pinguard.cli.show as show",
+        "from pinguard import cli",
+        "from ..cli import main",
+        "importlib.import_module('pinguard.cli')",
+    ],
+)
+def test_no_spelling_of_an_upward_import_is_missed(source):
+    assert upward((ROOT / "pinguard/values/errors.py").relative_to(ROOT), source) == {"cli"}
+
+
+def test_the_judge_cannot_reach_the_machine():
+    values = ("values", "judge", "stamps.stamp", "stamps.binary", "pins.model", "kinds.kind", "command")
+    allowed = ("__future__", "collections.abc", "typing", *(f"pinguard.{name}." for name in values))
+    judge = {path: source for path, source in MODULES.items() if path.parts[1] == "judge"}
+    assert [name for item in judge.items() for name in imported(*item) if not name.startswith(allowed)] == []
+    assert not any(re.search(r"\.(look|in_history|observe)\(", source) for source in judge.values())
+
+
+def test_few_files_single_out_a_tool():
+    def does(node):
+        name = getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "module", None) or ""
+        is_named = isinstance(node, ast.Constant) and node.value in ("cann", "ptoas", "driver", "ccec", "bisheng")
+        return is_named or re.search("cann|ptoas|driver", name, re.IGNORECASE)
+
+    files = [str(path) for path, source in MODULES.items() if any(map(does, ast.walk(ast.parse(source))))]
+    assert len(files) <= 10, files
+
+
+def test_the_probe_and_the_launcher_import_nothing_slow_while_they_run(site):
+    site.one_library("""
+        pinguard_command(OUTPUT add.cpp COMMAND ${PINGUARD_PTOAS_EXECUTABLE} ${CMAKE_SOURCE_DIR}/add.pto -o add.cpp)
+    """)
+    folder, log = site.configure(), site.top / "imports"
+    script = folder.path / "CMakeFiles/pinguard/run"
+    write(script, script.read_text().replace(" -IS ", f" 2>>{log}-$1 -IS -X importtime "), executable=True)
+    folder.build()
+    for verb in ("probe", "compile"):
+        names = {line.split("|")[-1].strip() for line in log.with_name(f"imports-{verb}").read_text().splitlines()}
+        assert "pinguard.cmake.entry" in names and SLOW.isdisjoint(names), verb
+
+
+def test_a_build_step_and_the_commit_hook_import_neither_gitpython_nor_packaging(site):
+    site.rule(f'require-ancestor = {{ pin = "pto-isa", commit = "{site.old}" }}')
+    for args in (["check"], ["wrap", "--platform", "a5", "--", *site.ccec()]):
+        lines = run(sys.executable, "-X", "importtime", "-m", "pinguard", *args).stderr.splitlines()
+        names = {line.split("|")[-1].strip() for line in lines}
+        assert "pinguard.system.git" in names and names.isdisjoint({"git", "packaging"})
 
 
 def test_the_public_names_load_on_first_use():

@@ -1,4 +1,4 @@
-"""The command line. Each verb is a module with `add_arguments(parser)` and `run(args)`."""
+"""The command line. Each verb is a module with `run(args)`, and `add_arguments(parser)` if it has any."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import NoReturn
 
 from pinguard import __version__
+from pinguard.checking.scope import print_warnings
 from pinguard.cli import output
-from pinguard.judge.scope import print_warnings
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.fields import suggestion
-
-if TYPE_CHECKING:
-    from typing import NoReturn
 
 USAGE_ERROR, INTERNAL_ERROR = 2, 70
 VERBS = {
@@ -67,7 +64,8 @@ def _run(verb: str, words: list[str], rest: list[str]) -> int:
         raise PinguardError(f"unknown verb {verb!r}; {hint}")
     module = import_module(f"pinguard.cli.{verb.replace('-', '_')}")
     parser = _parser(verb)
-    module.add_arguments(parser)
+    if hasattr(module, "add_arguments"):
+        module.add_arguments(parser)
     if getattr(module, "TAKES_COMMAND", False):
         args = parser.parse_args(words, argparse.Namespace(rest=rest))
     else:
@@ -75,6 +73,20 @@ def _run(verb: str, words: list[str], rest: list[str]) -> int:
     status: int = module.run(args)
     sys.stdout.flush()
     return status
+
+
+def _keep_traceback() -> str:
+    import tempfile
+    import traceback
+
+    try:
+        with tempfile.NamedTemporaryFile(
+            "w", prefix="pinguard-", suffix=".log", delete=False, errors="backslashreplace"
+        ) as log:
+            log.write(f"pinguard {__version__}, Python {sys.version}\n{traceback.format_exc()}")
+    except OSError as error:
+        return f"its traceback could not be saved: {error}"
+    return f"its traceback is in {log.name}"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -99,8 +111,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        import traceback
-
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        output.error(f"internal error, please report it: {error!r} at {place.filename}:{place.lineno}", as_json)
+        output.error(f"internal error, please report it: {error!r}; {_keep_traceback()}", as_json)
         return INTERNAL_ERROR

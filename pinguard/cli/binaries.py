@@ -1,7 +1,5 @@
 """Going through the binaries that `verify` and `show` were given."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

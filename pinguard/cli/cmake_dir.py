@@ -1,13 +1,7 @@
-from __future__ import annotations
-
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from pinguard.system.folders import hooks_folder
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    pass
 
 
 def run(args: Namespace) -> int:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
+from pinguard.checking.scope import Scope, names, parse_roots
 from pinguard.guard import Guard
-from pinguard.judge.scope import Scope, names, parse_roots
 from pinguard.pins import load
 from pinguard.pins.model import Pins
 

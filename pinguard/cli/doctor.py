@@ -1,8 +1,6 @@
-from __future__ import annotations
-
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from pinguard import __version__
 from pinguard.cli import common, output
@@ -12,10 +10,6 @@ from pinguard.pins.load import NAME
 from pinguard.pins.model import Pins
 from pinguard.system.folders import nearest
 from pinguard.values.findings import Finding, Report, exit_status
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    pass
 
 
 def _once_each(report: Report) -> Report:

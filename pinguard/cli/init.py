@@ -1,6 +1,4 @@
-from __future__ import annotations
-
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from pinguard.cli import common, output
 from pinguard.repo.init import init
@@ -17,10 +15,6 @@ In Python, before a binary is loaded:
   guard.require(runtime_path)
 
 Then run `pinguard doctor`."""
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    pass
 
 
 def run(args: Namespace) -> int:

@@ -6,12 +6,9 @@ import io
 import json
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any, TextIO
 
 from pinguard.values.findings import Report, exit_status, printable
-
-if TYPE_CHECKING:
-    from typing import TextIO
 
 
 def tolerate_any_text() -> None:

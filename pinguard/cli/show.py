@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -7,12 +5,12 @@ from typing import Any
 
 from pinguard.cli import binaries, common, output
 from pinguard.judge.stamped import unreadable, unstamped
+from pinguard.kinds.kind import Pin
 from pinguard.repo import export
 from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding, Report
-from pinguard.values.pin import Pin
 from pinguard.values.targets import Target
 
 

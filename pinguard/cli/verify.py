@@ -1,9 +1,7 @@
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
+from pinguard.checking.checker import Batch, for_loading
 from pinguard.cli import binaries, common, output
-from pinguard.judge.checker import Batch, for_loading
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 

@@ -9,12 +9,15 @@ import shutil
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from pinguard import kinds
+from pinguard.command.line import COMPILER
 from pinguard.steps.provenance import Tracer
+from pinguard.steps.shadows import territory
 from pinguard.system import files
 from pinguard.system.digest import digest
-from pinguard.values.pin import CANN, PTOAS, Identity, Observation
+from pinguard.values.identity import Identity, Observation
 
-MEMORY = "_PINGUARD_MEMORY"
+LEDGER = "_PINGUARD_MEMORY"
 _COMMAND_LINE = "No help, variable specified on the command line."
 _OURS = ("PINGUARD_", "_PINGUARD_", "Pinguard_")
 
@@ -26,7 +29,7 @@ class Entry(NamedTuple):
     value: str
 
 
-class Memory(NamedTuple):
+class Ledger(NamedTuple):
     """Kept in the cache itself, so that it is saved exactly when the entries that it describes are."""
 
     users: list[str]
@@ -37,20 +40,15 @@ class Memory(NamedTuple):
         return json.dumps(self._asdict(), sort_keys=True)
 
 
-def recall(entries: Iterable[Entry]) -> Memory | None:
+def ledger_in(entries: Iterable[Entry]) -> Ledger | None:
     try:
-        return next((Memory(**json.loads(entry.value)) for entry in entries if entry.name == MEMORY), None)
+        return next((Ledger(**json.loads(entry.value)) for entry in entries if entry.name == LEDGER), None)
     except (ValueError, TypeError):
         return None
 
 
 def snapshot(places: Mapping[str, Observation]) -> dict[str, Any]:
-    # The root of a ptoas on PATH may be all of /usr.
-    return {
-        name: [list(seen.identity), [seen.source, *seen.folders] if name == PTOAS else [seen.root, *seen.folders]]
-        for name, seen in places.items()
-        if seen.identity
-    }
+    return {name: [list(seen.identity), kinds.of(name).paths(seen)] for name, seen in places.items() if seen.identity}
 
 
 def moves(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
@@ -61,7 +59,7 @@ def moves(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
             reasons[name] = f"{name} is now {Identity(*identity).describe()}"
         elif old[name][0] != identity:
             before, after = Identity(*old[name][0]), Identity(*identity)
-            match = "build" if before.agrees(after, "release") else "release"
+            match = "build" if before.describe() == after.describe() else "release"
             reasons[name] = f"{name} moved from {before.describe(match)} to {after.describe(match)}"
         elif old[name][1] != paths:
             reasons[name] = f"{name} moved from {old[name][1][0]} to {paths[0]}"
@@ -72,17 +70,17 @@ def settled(values: Mapping[str, str]) -> str:
     return digest(ascii(sorted(values.items())))
 
 
-def users(entries: list[Entry], memory: Memory | None, last: Mapping[str, str], is_new: bool) -> list[str]:
+def users(entries: list[Entry], ledger: Ledger | None, last: Mapping[str, str], is_new: bool) -> list[str]:
     """The entries that the user set. `last` is the cache as the last configure left it."""
-    if memory is None:
+    if ledger is None:
         # In a cache older than pinguard, option() has overwritten the help of the user's -D values.
         lookups = () if is_new else ("INTERNAL", "PATH", "FILEPATH")
         return [e.name for e in entries if e.type not in lookups or e.help == _COMMAND_LINE]
-    last = last if memory.settled == settled(last) else {}
+    last = last if ledger.settled == settled(last) else {}
     return [
         entry.name
         for entry in entries
-        if entry.name in memory.users
+        if entry.name in ledger.users
         or entry.help == _COMMAND_LINE
         or (entry.type not in ("INTERNAL", "STATIC") and last.get(entry.name, entry.value) != entry.value)
     ]
@@ -96,7 +94,10 @@ class OldToolkit:
         homes = [*map(os.path.realpath, project), *self._current]
         gone = [path for name, (_, paths) in old.items() if name in new for path in paths]
         self._gone = [path for path in gone if not any(files.is_under(home, path) for home in homes)]
-        self._tracer = Tracer(((), (True, tuple(new[CANN][1])) if CANN in new else None, ()))
+        toolkits = {
+            name: Observation(name, folders=tuple(paths)) for name, (_, paths) in new.items() if kinds.of(name).markers
+        }
+        self._tracer = Tracer([territory(kinds.of(name), seen) for name, seen in toolkits.items()])
 
     def holds(self, value: str) -> bool:
         items = [item for item in value.split(";") if item.startswith("/")]
@@ -104,7 +105,7 @@ class OldToolkit:
             real = os.path.realpath(path)
             if any(files.is_under(real, folder) for folder in self._current):
                 continue
-            if any(files.is_under(real, folder) for folder in self._gone) or self._tracer.foreign_cann(real):
+            if any(files.is_under(real, folder) for folder in self._gone) or self._tracer.other_install(real):
                 return True
         return any(folder + "/" in value for folder in self._gone)
 
@@ -122,6 +123,10 @@ def stale(entries: list[Entry], mine: list[str], old: OldToolkit, keep_paths: bo
             or old.holds(entry.value)
         )
     ]
+
+
+def bring_compilers(names: Iterable[str]) -> bool:
+    return any(kinds.of(name).role == COMPILER for name in names)
 
 
 def compiler_checks(build_dir: str) -> list[str]:

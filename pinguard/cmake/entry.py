@@ -4,8 +4,6 @@ The probe runs in every build and the launcher for every compile, so both import
 something has changed.
 """
 
-from __future__ import annotations
-
 import gc
 import os
 import sys
@@ -20,21 +18,16 @@ def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
 
         return probe(folder)
     state = folder.load_state()
-    if state is None or args[0] not in state["commands" if verb == "command" else "units"]:
+    if state is None or args[0] not in (state["commands"] if verb == "command" else state["units"]):
         folder.request_configure()
         raise PinguardError("this build folder was not configured to the end; build again")
-    if verb in ("compile", "archive"):
-        from pinguard.cmake import launcher
+    if verb == "command":
+        from pinguard.cmake.steps import run_command
 
-        return (launcher.compile_unit if verb == "compile" else launcher.archive)(folder, state, args[0], args[1:])
-    from pinguard.cmake.session import Session
+        return run_command(folder, state, args[0], args[1:])
+    from pinguard.cmake.launcher import launch
 
-    session = Session(folder, state)
-    if verb == "link":
-        from pinguard.cmake.link import link
-
-        return link(session, args[0], args[1:])
-    return session.run_command(args[0], args[1:])
+    return launch(folder, state, verb, args[0], args[1:])
 
 
 def main(build_dir: str) -> None:

@@ -5,13 +5,33 @@ from __future__ import annotations
 import marshal
 import os
 
+from pinguard import __version__
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.values.errors import Unreadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Callable
+    from typing import TypedDict
+
+    from pinguard.steps.compile import Shortcut
+    from pinguard.system.watch import Dump
+    from pinguard.toolchain.baseline import Baseline
+
+    class State(TypedDict):
+        """The last survey as plain data, which the probe and the launcher read without importing the judge."""
+
+        version: str
+        units: dict[str, Shortcut]
+        commands: set[str]
+        listings: dict[str, str]  # output: its dependency file, where the build tool cannot read one
+        baselines: list[Baseline]
+        scripts: list[Baseline]  # those that each build must ask again
+        watch: Dump  # the pins, and what decided the locations
+        roles: dict[str, str]
+        warnings: str
+
 
 RELATIVE = "CMakeFiles/pinguard"
 
@@ -23,7 +43,7 @@ class Folder:
         self.config = self.path + "/config.json"  # what the last configure declared
         self.state = self.path + "/state"  # what was last observed, ready for the probe and the launcher
         self.trigger = self.path + "/trigger.cmake"  # rewritten to make the build configure again
-        self.asked = self.path + "/asked"  # this build has asked ptoas already
+        self.asked = self.path + "/asked"  # this build has asked the scripts already
         self.stamps = self.path + "/stamps"
         self.commands = self.path + "/commands"
         self._running = self.path + "/running"
@@ -33,29 +53,30 @@ class Folder:
         for path in (self.stamps, self.commands, self._running, self._made):
             os.makedirs(path, exist_ok=True)
 
-    def load_state(self) -> dict[str, Any] | None:
+    def load_state(self) -> State | None:
         try:
-            state = marshal.loads(files.read_bytes(self.state, 256 << 20))
+            state: State = marshal.loads(files.read_bytes(self.state, 256 << 20))
         except (Unreadable, EOFError, ValueError, TypeError):
             return None
-        return state if isinstance(state, dict) else None
+        return state if isinstance(state, dict) and state.get("version") == __version__ else None
 
-    def save_state(self, state: dict[str, Any]) -> None:
-        files.write_atomic(self.state, marshal.dumps(state, 4))
+    def save_state(self, state: State) -> None:
+        files.write_atomic(self.state, marshal.dumps(dict(state), 4))
 
     def request_configure(self) -> None:
         files.write_atomic(self.trigger, b"# pinguard rewrites this file to make the build configure again.\n")
 
-    def start(self, output: str, unit: str, stamp: str) -> None:
-        """Marks `output` as unchecked. Make would trust a file whose step was killed after writing it."""
+    def marked(self, output: str, unit: str, stamp: str, work: Callable[[], int]) -> int:
+        """Marks `output` as unchecked until `work` succeeds. Make would trust a file whose step was killed."""
         with open(f"{self._running}/{digest(output)}", "wb") as stream:
             stream.write(os.fsencode("\0".join((output, unit, stamp))))
-
-    def finish(self, output: str) -> None:
+        status = work()
         try:
-            os.replace(f"{self._running}/{digest(output)}", f"{self._made}/{digest(output)}")
+            if status == 0:
+                os.replace(f"{self._running}/{digest(output)}", f"{self._made}/{digest(output)}")
         except FileNotFoundError:
             pass  # another build in this folder took the step for a killed one
+        return status
 
     def _entries(self, folder: str) -> list[list[str]]:
         entries = []

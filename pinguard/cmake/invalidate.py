@@ -1,7 +1,5 @@
 """Dropping now, from outside CMake, what the next build would drop."""
 
-from __future__ import annotations
-
 import os
 
 from pinguard.cmake import cache, outputs
@@ -22,20 +20,20 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     except Unreadable as error:
         raise PinguardError(f"cannot read {files.shown(path)}: {error}; run cmake on the folder first") from None
     entries = cache.parse(text)
-    memory = cache.recall(entries)
-    if memory is None:
+    ledger = cache.ledger_in(entries)
+    if ledger is None:
         raise PinguardError(f"{build_dir} was not configured by pinguard; run cmake on it first")
 
     survey = surveys.take(config)
     now = cache.snapshot(survey.places)
-    moves = cache.moves(memory.toolchain, now)
+    moves = cache.moves(ledger.toolchain, now)
     stale = dict(outputs.stale(folder, survey))
     rejected = {**dict(outputs.condemned(folder, survey)), **stale}
-    mine = cache.users(entries, memory, config.cache, is_new=False)
+    mine = cache.users(entries, ledger, config.cache, is_new=False)
     dropped = (
-        cache.stale(entries, mine, cache.OldToolkit(memory.toolchain, now, config.project)) if moves or stale else []
+        cache.stale(entries, mine, cache.OldToolkit(ledger.toolchain, now, config.project)) if moves or stale else []
     )
-    checks = cache.compiler_checks(folder.build_dir) if "cann" in moves else []
+    checks = cache.compiler_checks(folder.build_dir) if cache.bring_compilers(moves) else []
     if not dry_run and (rejected or dropped or checks):
         folder.request_configure()
         for output in rejected:

@@ -1,13 +1,11 @@
 """Finding and removing the files that guarded steps wrote and that no longer hold."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 
+from pinguard.checking.checker import Batch, Checker
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.survey import Survey
-from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.stamped import Judge
 from pinguard.stamps import binary, reader
 from pinguard.stamps.stamp import decode
@@ -53,7 +51,7 @@ def condemned(folder: Folder, survey: Survey) -> Iterator[tuple[str, list[str]]]
 
 def stale(folder: Folder, survey: Survey) -> Iterator[tuple[str, list[str]]]:
     """Files that were built from other dependencies than a build would use now, each with the reasons."""
-    judge = Judge(survey.scope._replace(platforms=()), {})
+    judge = Judge(survey.scope.pins)
     for path, unit, text in folder.made():
         stamp, planned = decode(text.encode()), survey.plans.get(unit)
         report = survey.scope.report(judge.binary(binary.Binary(binary.DATA, (stamp,))).findings)

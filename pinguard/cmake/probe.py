@@ -6,19 +6,18 @@ import os
 import sys
 
 from pinguard.cmake.folder import Folder
-from pinguard.system import files
+from pinguard.command import depfile
+from pinguard.system import files, process
 from pinguard.system.watch import Watch
 from pinguard.values.errors import PinguardError, Unreadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from pinguard.toolchain.baseline import Baseline
 
 
 def _drop_outdated(output: str, listing: str) -> None:
     """DEPFILE, for the Makefiles of CMake before 3.20."""
-    from pinguard.command import depfile
-
     try:
         built = os.stat(output).st_mtime_ns
         if all(os.stat(path).st_mtime_ns <= built for path in depfile.read(listing) or ()):
@@ -28,25 +27,23 @@ def _drop_outdated(output: str, listing: str) -> None:
     files.remove(output)
 
 
-def _ptoas_answers_differently(folder: Folder, program: str, answer: bytes) -> bool:
-    from pinguard.system import process
-
+def _answers_differently(folder: Folder, scripts: list[Baseline]) -> bool:
     if os.path.exists(folder.asked):
         files.remove(folder.asked)
         return False
     try:
-        return process.ask([program, "--version"]) != (0, answer)
+        return any(process.ask([one["seen"]["source"], "--version"]) != (0, one["seen"]["answer"]) for one in scripts)
     except Unreadable:
         return True
 
 
-def _survey_again(folder: Folder, ask_ptoas: bool) -> int:
+def _survey_again(folder: Folder, fresh: bool) -> int:
     from pinguard.cmake import config as configs
     from pinguard.cmake import survey
 
     config = configs.load(folder)
     try:
-        now = survey.take(config, ask_ptoas)
+        now = survey.take(config, fresh)
         if now.summary == config.summary:
             survey.save(now, config, folder)
             sys.stderr.write(now.warnings)
@@ -58,22 +55,21 @@ def _survey_again(folder: Folder, ask_ptoas: bool) -> int:
         files.write_atomic(folder.asked, b"")
         return 0
     # Make has already decided not to, and would be one build late.
-    from pinguard.system import process
-
     outer_make = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
     return process.run(config.reconfigure, {k: v for k, v in os.environ.items() if k not in outer_make})
 
 
 def probe(folder: Folder) -> int:
     folder.drop_unchecked()
-    state: dict[str, Any] | None = folder.load_state()
+    state = folder.load_state()
     if state is None:
         return _survey_again(folder, False)
-    for output, listing in state["listings"]:
+    for output, listing in state["listings"].items():
         _drop_outdated(output, listing)
-    changed = {key[0] for key, (_, dump) in state["seen"].items() if Watch(dump).changed()}
-    swapped = state["ptoas"] and "ptoas" not in changed and _ptoas_answers_differently(folder, *state["ptoas"])
+    changed = [one for one in state["baselines"] if Watch(one["watch"]).changed()]
+    scripts = [one for one in state["scripts"] if one not in changed]  # the survey asks the others
+    swapped = bool(scripts) and _answers_differently(folder, scripts)
     if swapped or changed or Watch(state["watch"]).changed():
-        return _survey_again(folder, bool(swapped))
+        return _survey_again(folder, swapped)
     sys.stderr.write(state["warnings"])
     return 0

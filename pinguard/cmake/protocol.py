@@ -1,7 +1,5 @@
 """How CMake and Python talk: length-prefixed records one way, a CMake script the other."""
 
-from __future__ import annotations
-
 import os
 from typing import NamedTuple
 

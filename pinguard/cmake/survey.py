@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import os
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pinguard
+from pinguard import kinds
+from pinguard.checking.scope import WAIVE, Scope
 from pinguard.cmake.config import Config
 from pinguard.cmake.folder import Folder
-from pinguard.judge.scope import WAIVE, Scope
+from pinguard.kinds.kind import EXPLICIT, PATH_KEY, REMEMBERED, SYNCED, Pin
 from pinguard.steps import plan, shadows
 from pinguard.system.digest import digest
 from pinguard.system.tree import Tree
 from pinguard.system.watch import Watch
-from pinguard.toolchain import locate
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Report
-from pinguard.values.pin import DRIVER, PTOAS, Identity, Observation, Pin
+from pinguard.values.identity import Observation
 from pinguard.values.targets import Target
+
+if TYPE_CHECKING:
+    from pinguard.steps.compile import Shortcut
 
 
 class Survey(NamedTuple):
@@ -35,39 +39,43 @@ class Survey(NamedTuple):
         return f"{self.report}\n" if self.report.findings else ""
 
     @property
-    def memory(self) -> dict[str, tuple[str, str]]:
+    def remembered(self) -> dict[str, tuple[str, str]]:
         """The locations that came from the environment, which a later build may lack."""
         return {
-            name: (seen.location, seen.origin.removesuffix(locate.REMEMBERED))
+            name: (seen.location, seen.origin.removesuffix(REMEMBERED))
             for name, seen in self.places.items()
-            if seen.identity and seen.origin not in (locate.EXPLICIT, locate.PATH_KEY, locate.SYNCED)
+            if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, SYNCED)
         }
 
 
 def default_pins(scope: Scope) -> list[Pin]:
     """Each pin, with the value that it has for pinguard_init's platform."""
     pins = scope.pins
-    found = {name: pins.declared(name) for name in pins.entries if name != DRIVER}
+    found = {name: pins.declared(name) for name in pins.entries}
     for target in reversed([Target(name, artifact) for name in scope.platforms for artifact in pins.artifacts]):
         found.update(pins.resolve(target))
-    return [pin for pin in found.values() if pin.name != DRIVER]
+    return [pin for pin in found.values() if pin.kind.is_stamped]
 
 
-def take(config: Config, ask_ptoas: bool = False) -> Survey:
+def take(config: Config, fresh: bool = False) -> Survey:
     watch = Watch()
     watch.add(pinguard.__file__)
     scope = config.scope(Tree(watch))
-    toolchain = config.toolchain(ask_ptoas)
+    toolchain = Toolchain(config.roots, config.remembered, fresh=fresh)
     places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
     plans = {}
     demands: list[object] = []
     for name, unit in config.units.items():
-        targets = config.targets(name)
+        targets = unit.targets
         for target in targets:
             scope._replace(platforms=(target.platform,), features=target.features).checked().targets(target.artifact)
             demands.append([(pin.name, pin.accepts, pin.match) for pin in scope.pins.resolve(target).values()])
             demands.append([(rule.id, rule.key, repr(rule.value)) for rule in scope.pins.rules_for(target)])
-        plans[name] = (plan.for_ptoas if unit["runs_ptoas"] else plan.for_targets)(scope, targets, toolchain)
+        plans[name] = (
+            plan.for_generator(scope, targets, toolchain, unit.generator)
+            if unit.generator
+            else plan.for_targets(scope, targets, toolchain)
+        )
     report = scope.report(finding for planned in plans.values() for finding in planned.findings)
     policy = digest(ascii((demands, watch.getenv(WAIVE) or "")))
     summary = (
@@ -80,49 +88,33 @@ def take(config: Config, ask_ptoas: bool = False) -> Survey:
     return Survey(scope, toolchain, watch, places, plans, report, policy, digest(ascii(summary)))
 
 
-def _unit(survey: Survey, config: Config, name: str) -> dict[str, Any]:
+def _shortcut(survey: Survey, config: Config, name: str) -> Shortcut:
     planned, pins = survey.plans[name], survey.scope.pins
-    rules = [rule for target in config.targets(name) for rule in pins.rules_for(target)]
+    rules = [rule for target in config.units[name].targets for rule in pins.rules_for(target)]
     return {
         "stamp": planned.stamp.encode(),
-        "uses": [(seen.name, seen.location) for seen in planned.used.values() if seen.name != PTOAS],
-        "chart": shadows.chart(pins, planned.used, survey.toolchain, config.project),
-        "judges_flags": any(rule.action.handles("on_flags") for rule in rules),
+        "baselines": planned.baselines(survey.scope, survey.toolchain),
+        "territories": shadows.territories(pins, planned.used, survey.toolchain),
+        "project": shadows.project_folders(pins, config.project),
+        "flag_rules": survey.policy + name if any(rule.action.handles("on_flags") for rule in rules) else "",
     }
 
 
 def save(survey: Survey, config: Config, folder: Folder) -> None:
-    """Writes the survey as plain data, which the probe and the launcher read without importing the judge."""
-    units = {name: _unit(survey, config, name) for name in survey.plans}
-    watch = Watch()
-    for part in (survey.watch, survey.toolchain.search):
-        watch.merge(part)
-    ptoas = next((planned.used[PTOAS] for planned in survey.plans.values() if PTOAS in planned.used), None)
+    units = {name: _shortcut(survey, config, name) for name in survey.plans}
+    survey.watch.merge(survey.toolchain.search)
+    scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
+    unread = {name: command.output for name, command in config.commands.items() if not command.depfile_target}
     folder.save_state(
         {
+            "version": pinguard.__version__,
             "units": units,
             "commands": set(config.commands),
-            "listings": [
-                (command["output"], os.path.join(folder.commands, name + ".d"))
-                for name, command in config.commands.items()
-                if not command["depfile-target"]
-            ],
-            "seen": {
-                key: (tuple(seen._replace(identity=seen.identity and tuple(seen.identity))), one.dump())  # type: ignore[arg-type]
-                for key, (seen, one) in survey.toolchain.seen.items()
-            },
-            "watch": watch.dump(),
-            "ptoas": (ptoas.source, ptoas.answer) if ptoas and ptoas.answer else None,
-            "policy": survey.policy,
+            "listings": {output: os.path.join(folder.commands, name + ".d") for name, output in unread.items()},
+            "baselines": list(survey.toolchain.baselines.values()),
+            "scripts": [survey.toolchain.baselines[key] for key in scripts],
+            "watch": survey.watch.dump(),
+            "roles": kinds.ROLES,
             "warnings": survey.warnings,
         }
     )
-
-
-def saved_toolchain(config: Config, state: dict[str, Any]) -> Toolchain:
-    """The toolchain as this build's probe saw it, so that no step asks git or ptoas again."""
-    toolchain = config.toolchain()
-    for key, (fields, dump) in state["seen"].items():
-        seen = Observation(*fields)
-        toolchain.seen[key] = seen._replace(identity=seen.identity and Identity(*seen.identity)), Watch(dump)
-    return toolchain

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from pinguard.system.folders import HEADERS
+
 SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".cce", ".asc", ".m", ".mm", ".S", ".sx")
-HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".cuh")
-_FILES = (*SOURCES, *HEADERS, ".o", ".obj", ".a", ".so", ".dylib", ".s", ".pto", ".elf", ".bin")
+CODE = (*SOURCES, *HEADERS)
+_FILES = (*CODE, ".o", ".obj", ".a", ".so", ".dylib", ".s", ".pto", ".elf", ".bin")
 
 DEPENDENCY_SWITCHES = ("-MD", "-MMD", "-MP")
 # These take a path, joined or as the next word.

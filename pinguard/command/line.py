@@ -13,8 +13,8 @@ _LAUNCHERS = (
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _IN_PLACE = ("strip", "patchelf", "ranlib", "install_name_tool", "codesign")
 _HOST_COMPILERS = frozenset(("cc", "c++", "gcc", "g++", "clang", "clang++"))
-DEVICE_COMPILERS = ("ccec", "bisheng")
-PTOAS_NAMES = ("ptoas", "ptoas.sh")
+# What a pin's programs are: a compiler of device code, or a generator of source
+COMPILER, GENERATOR = "compiler", "generator"
 
 
 def _program_length(words: list[str]) -> int:
@@ -44,13 +44,15 @@ def _program_length(words: list[str]) -> int:
 class CommandLine:
     """One command, with its response files read."""
 
-    def __init__(self, args: list[str], cwd: str) -> None:
+    def __init__(self, args: list[str], cwd: str, roles: dict[str, str] | None = None) -> None:
+        """`roles` has the role of each program that belongs to a pin."""
         self.args = args
         self.cwd = cwd
         self.words, self.response_files = response.expand(args, cwd)
         length = _program_length(self.words)
         self.program = self.words[length - 1]
         self.name = os.path.basename(self.program)
+        self.role = (roles or {}).get(self.name, "")
         self.launchers = self.words[: length - 1]
         self.options = flags.group(self.words[length:])
         self.script = self.words[length + 1] if self._is_script(length) else ""
@@ -62,7 +64,13 @@ class CommandLine:
         return self.name in _SHELLS and self.words[length : length + 1] == ["-c"] and len(self.words) > length + 1
 
     def path(self, name: str) -> str:
-        return os.path.join(self.cwd, name)
+        folder, base = os.path.split(os.path.join(self.cwd, name))
+        # After a link, ".." is not the folder that the link lies in.
+        return os.path.normpath(os.path.join(os.path.realpath(folder) if "/.." in folder else folder, base))
+
+    @property
+    def output_path(self) -> str:
+        return self.path(self.output) if self.output else ""
 
     def has(self, *names: str) -> bool:
         return any(option[0] in names for option in self.options)
@@ -104,13 +112,9 @@ class CommandLine:
         """False for a script or a copy that merely names a source file, and must not be handed -MD."""
         return (
             self.is_host_compiler
-            or self.name in DEVICE_COMPILERS
+            or self.role == COMPILER
             or (bool(self.output) and (self.has("-c", "-shared") or self.value("-I") is not None))
         )
-
-    @property
-    def runs_ptoas(self) -> bool:
-        return self.name in PTOAS_NAMES
 
     @property
     def edits_in_place(self) -> bool:

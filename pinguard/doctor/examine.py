@@ -5,32 +5,35 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from pinguard import kinds
+from pinguard.checking.checker import check_toolchain
+from pinguard.checking.scope import Scope
 from pinguard.doctor import chip, hal
 from pinguard.judge import installed
-from pinguard.judge.scope import Scope
+from pinguard.kinds.cann import Cann
+from pinguard.kinds.driver import Driver
 from pinguard.stamps.stamp import identity_to_dict
 from pinguard.system import files
-from pinguard.toolchain.locate import CANN_VARIABLES
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding, Report
-from pinguard.values.pin import CANN, DRIVER, PTO_ISA, VERSIONED, Observation, Pin, default_pin
+from pinguard.values.identity import Observation
 from pinguard.values.targets import PLATFORMS, Target, is_simulator
 
 
 def _facts(seen: Observation) -> dict[str, Any]:
-    facts: dict[str, Any] = {"version" if seen.name in VERSIONED else "commit": None}
+    facts: dict[str, Any] = {kinds.of(seen.name).value_keys[0]: None}
     if seen.identity:
-        facts.update(identity_to_dict(seen.name, seen.identity), described=seen.identity.describe())
+        facts.update(identity_to_dict(seen.identity), described=seen.identity.describe())
     details = {key: getattr(seen, key) for key in ("root", "source", "origin", "edits", "problem")}
     return {**facts, **{key: value for key, value in details.items() if value}}
 
 
-def _judge(scope: Scope, toolchain: Toolchain, targets: list[Target], driver: bool) -> list[Finding]:
+def _judge(scope: Scope, toolchain: Toolchain, targets: list[Target], loading: bool) -> list[Finding]:
     findings = []
     for target in targets:
         used = scope.pins.resolve(target)
-        seen = {name: toolchain.observe(pin) for name, pin in used.items() if driver or name != DRIVER}
-        findings += installed.judge(scope.pins, target, seen, deep=True)
+        seen = {name: toolchain.observe(pin) for name, pin in used.items() if loading or pin.kind.is_stamped}
+        findings += check_toolchain(scope.pins, target, seen)
     return findings
 
 
@@ -40,7 +43,7 @@ def _status(report: Report, subject: str) -> str:
 
 
 def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tuple[dict[str, Any], Report]:
-    report = scope.report(_judge(scope, toolchain, targets, driver=True))
+    report = scope.report(_judge(scope, toolchain, targets, loading=True))
     used = dict.fromkeys(pin for target in targets for pin in scope.pins.resolve(target).values())
     pins = [
         {
@@ -55,7 +58,7 @@ def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tupl
     features = {}
     for feature in scope.pins.features:
         extended = [target._replace(features=target.features | {feature}) for target in targets]
-        obstacles = scope.report(_judge(scope, toolchain, extended, driver=False))
+        obstacles = scope.report(_judge(scope, toolchain, extended, loading=False))
         # A feature's own obstacles come before those of the whole platform.
         blocking = sorted((f for f in obstacles.findings if not f.waived), key=report.findings.__contains__)
         features[feature] = {"ok": obstacles.ok, "reasons": [finding.detail() for finding in blocking]}
@@ -63,9 +66,10 @@ def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tupl
 
 
 def _cann_variables() -> dict[str, Any]:
+    pin = kinds.default_pin(Cann.name)
     seen = {
-        name: Toolchain({CANN: os.path.abspath(os.environ[name])}).observe(Pin(CANN))
-        for name in CANN_VARIABLES
+        name: Toolchain({pin.name: os.path.abspath(os.environ[name])}).observe(pin)
+        for name in pin.kind.variables(pin.name)
         if os.environ.get(name)
     }
     installs = {(one.identity, one.folders[-1:]) for one in seen.values()}
@@ -87,19 +91,19 @@ def _hardware_findings(scope: Scope, chips: list[chip.Chip], library: hal.Hal | 
     if library and library.stub and not (scope.platforms and all(map(is_simulator, scope.platforms))):
         reason = f"the loader would take the stub {library.path} (from {library.source}); aclInit fails with 500000"
         fix = f"put the driver's lib64/driver before {os.path.dirname(library.path)}, or take that out"
-        findings.append(Finding("shadowed", DRIVER, reason, fix, found=library.path))
+        findings.append(Finding("shadowed", Driver.name, reason, fix, found=library.path))
     return findings
 
 
 def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]:
-    pins, toolchain = scope.pins, Toolchain(scope.roots, ask_ptoas=True)
+    pins, toolchain = scope.pins, Toolchain(scope.roots, fresh=True)
     platforms = {}
     findings: list[Finding] = []
     for name in (scope.platforms or pins.platforms) if pins.file else ():
         targets = [Target(name, kind, scope.features) for kind in ([artifact] if artifact else pins.artifacts)]
         platforms[name], report = _platform(scope, toolchain, targets)
         findings += report.findings
-    everything = {name: default_pin(name) for name in (PTO_ISA, *VERSIONED)}
+    everything = {name: kinds.default_pin(name) for name in kinds.KNOWN}
     everything.update({name: pins.declared(name) for name in pins.entries})
     chips, silence = chip.observe()
     library = hal.observe()

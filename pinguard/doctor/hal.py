@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pinguard.stamps import libraries, linkage
+from pinguard.loader import linkage, search
 from pinguard.stamps.reader import Opened
 from pinguard.values.errors import Unreadable
 
@@ -27,7 +27,7 @@ def _interpreter_rpath() -> list[str]:
             links = linkage.read(opened.source)
     except Unreadable:
         return []
-    return libraries.own_folders(sys.executable, links.rpaths) if links.inherited else []
+    return search.own_folders(sys.executable, links.rpaths) if links.inherited else []
 
 
 def _candidates() -> Iterator[tuple[str, str]]:
@@ -36,15 +36,15 @@ def _candidates() -> Iterator[tuple[str, str]]:
             yield os.path.abspath(path), "LD_PRELOAD"
     for folder in _interpreter_rpath():
         yield os.path.join(folder, NAME), "the interpreter's RPATH"
-    for folder in libraries.search_path(os.environ.get("LD_LIBRARY_PATH")):
+    for folder in search.search_path(os.environ.get("LD_LIBRARY_PATH")):
         yield os.path.join(folder, NAME), "LD_LIBRARY_PATH"
-    yield from libraries.system_copies(NAME)
+    yield from search.system_copies(NAME)
 
 
 def observe() -> Hal | None:
-    ours = libraries.abi(sys.executable)
+    ours = search.abi(sys.executable)
     for path, source in _candidates():
         # The loader passes over another architecture's library, but stops at a file that is no library.
-        if os.path.isfile(path) and libraries.abi(path) in (ours, None):
+        if os.path.isfile(path) and search.abi(path) in (ours, None):
             return Hal(path, source, not {"devlib", "stub"}.isdisjoint(os.path.realpath(path).split("/")[-5:]))
     return None

@@ -1,13 +1,11 @@
 """The doctor's facts as aligned tables."""
 
-from __future__ import annotations
-
 import unicodedata
 from typing import Any
 
 from pinguard.doctor.hal import NAME as HAL
 from pinguard.values.findings import printable
-from pinguard.values.pin import short
+from pinguard.values.identity import short
 
 _GREEN, _YELLOW, _RED = "32", "33", "31"
 _COLOURS = {"ok": _GREEN, "yes": _GREEN, "-": "", "warning": _YELLOW}

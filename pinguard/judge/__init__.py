@@ -1,1 +1,1 @@
-"""Turning pins, observations and stamps into findings. One judge serves the build, the load and the CLI."""
+"""From pins, observations and stamps to findings. Pure: every fact comes in as an argument."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from pinguard.kinds.kind import Pin
 from pinguard.pins.model import Pins
-from pinguard.toolchain import locate
 from pinguard.values.findings import Finding
-from pinguard.values.pin import Identity, Observation, Pin
+from pinguard.values.identity import Identity, Observation
 from pinguard.values.targets import Target
 
 
@@ -21,29 +21,15 @@ def full(identity: Identity) -> str:
 
 
 def undecidable(pin: Pin, identity: Identity) -> Finding:
+    why = ": a T-build has only major.minor" if ".t" in " ".join((*identity.names, pin.required)).lower() else ""
     return Finding(
         "unverified",
         pin.name,
-        f"{identity.describe()} cannot be ordered against {pin.required}: a T-build has only major.minor",
+        f"{identity.describe()} cannot be ordered against {pin.required}{why}",
         f"list {identity.alias or identity.value} by name in pins.toml, or give the range two-part bounds",
         expected=pin.required,
         found=full(identity),
     )
-
-
-def _git_fix(pin: Pin, seen: Observation, identity: Identity) -> str:
-    from shlex import join
-
-    if identity.value in pin.accepts:
-        stash = join(["git", "-C", seen.root, "stash", "--all", "--", *pin.headers])
-        return f"put the edits aside ({stash}), or work with them under PINGUARD_WAIVE={pin.name}"
-    checkout = join(["git", "-C", seen.root, "checkout", pin.accepts[0]])
-    if pin.submodule:
-        return f"{checkout}, or move the pin with {join(['git', 'add', pin.file])}"
-    variable = seen.origin.removesuffix(locate.REMEMBERED)
-    if variable in locate.variables(pin.name):
-        return f"{checkout}, or set {variable} empty and run `pinguard sync`"
-    return checkout
 
 
 def judge_pin(pin: Pin, seen: Observation) -> list[Finding]:
@@ -61,15 +47,15 @@ def judge_pin(pin: Pin, seen: Observation) -> list[Finding]:
         more = f" and {len(seen.edits) - 3} more" if len(seen.edits) > 3 else ""
         edits = f"has edits: {', '.join(seen.edits[:3])}{more}"
         reason = f"{place} {edits}" if identity.value in pin.accepts else f"{reason}; it also {edits}"
-    if pin.is_git:
-        fix = _git_fix(pin, seen, identity)
-    else:
-        fix = f"install {pin.name} {pin.describe()} and point {locate.variables(pin.name)[0]} at it"
+    fix = pin.kind.remedy(pin, seen, identity)
     return [Finding("off-pin", pin.name, reason, fix, expected=pin.required, found=full(identity))]
 
 
-def judge(pins: Pins, target: Target, seen: Mapping[str, Observation], deep: bool = False) -> list[Finding]:
-    """Whether `target` may exist, and whether the observed dependencies are the ones that it requires."""
+def judge(pins: Pins, target: Target, seen: Mapping[str, Observation], facts: Mapping[str, object]) -> list[Finding]:
+    """Whether `target` may exist, and whether the observed dependencies are the ones that it requires.
+
+    `facts` holds, by rule, what was looked up for the rules that need more than an observation.
+    """
     used = pins.resolve(target)
     findings = [finding for name in used if name in seen for finding in judge_pin(used[name], seen[name])]
     for rule in pins.rules_for(target):
@@ -78,7 +64,6 @@ def judge(pins: Pins, target: Target, seen: Mapping[str, Observation], deep: boo
         one = seen.get(action.pin) if action.pin in used else None
         if one is not None and one.identity is not None:
             findings += rule.findings(action.on_identity(one.identity))
-            if deep:
-                findings += rule.findings(action.on_install(one))
-                findings += rule.findings(action.on_history(one.root, one.identity.value))
+        if rule.id in facts:
+            findings += rule.findings(action.on_fact(facts[rule.id]))
     return on(target.platform, findings)

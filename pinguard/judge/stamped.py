@@ -1,16 +1,18 @@
-"""Judging the stamps of one binary. Pure: every fact comes in as an argument."""
+"""Judging the stamps of one binary."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from pinguard.command.line import GENERATOR
 from pinguard.judge.installed import full, on, undecidable
-from pinguard.judge.scope import Scope
+from pinguard.kinds.kind import Pin
+from pinguard.pins.model import Pins
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.stamp import Stamp
 from pinguard.values.findings import REBUILD, Finding
-from pinguard.values.pin import DRIVER, PTOAS, Identity, Observation, Pin
+from pinguard.values.identity import Identity, Observation
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, chip_of
 
 
@@ -30,7 +32,7 @@ class Verdict(NamedTuple):
 
 
 def _serves(stamp: Stamp, platform: str) -> bool:
-    if stamp.ran_ptoas:
+    if stamp.generator:  # generated source is the same for a chip and its simulator
         return chip_of(platform) in map(chip_of, stamp.platforms)
     return platform in stamp.platforms
 
@@ -72,7 +74,7 @@ def unreadable(problem: object, file: str) -> Finding:
 def conflict(one: Use, other: Use) -> bool:
     if one.platform != other.platform or one.pin.name != other.pin.name:
         return False
-    if any(one.identity.agrees(other.identity, use.pin.match) for use in (one, other)):
+    if any(use.pin.agree(one.identity, other.identity) for use in (one, other)):
         return False
     # Overrides can require different values of two artifacts; then no rebuild could make them agree.
     return any(
@@ -100,89 +102,122 @@ def _judge_identity(pin: Pin, identity: Identity, seen: Observation | None) -> I
     allowed = pin.allows(identity)
     if not allowed:
         yield undecidable(pin, identity) if allowed is None else _stale(pin, identity)
-    elif seen and seen.identity and pin.allows(seen.identity) and not identity.agrees(seen.identity, pin.match):
+    elif seen and seen.identity and pin.allows(seen.identity) and not pin.agree(identity, seen.identity):
         built, now = identity.describe(pin.match), seen.identity.describe(pin.match)
         reason = f"built with {built}, but {seen.location} is {now}"
         yield Finding("drift", pin.name, reason, REBUILD, expected=full(seen.identity), found=full(identity))
 
 
+class _Outline(NamedTuple):
+    """What a binary is by its outermost stamps: a runtime may embed kernels."""
+
+    artifact: str
+    stamps: list[Stamp]
+    named: list[str]  # every platform that one of them names
+    own: list[str]  # those that all of them serve: a static library may serve more than the binary around it
+    features: frozenset[str]
+
+
+def _outline(stamps: tuple[Stamp, ...], asked: str | None) -> _Outline:
+    artifacts = [stamp.artifact for stamp in stamps]
+    artifact = asked if asked in artifacts else next((name for name in artifacts if name != KERNEL), KERNEL)
+    outer = [stamp for stamp in stamps if stamp.artifact == artifact]
+    named = sorted({name for stamp in [s for s in outer if not s.generator] or outer for name in stamp.platforms})
+    own = [platform for platform in named if all(_serves(stamp, platform) for stamp in outer)] or named[:1]
+    return _Outline(artifact, outer, named, own, frozenset(name for stamp in outer for name in stamp.features))
+
+
+def _waived_at_build(stamps: Iterable[Stamp]) -> Iterator[Finding]:
+    for code, subject in (waiver for stamp in stamps for waiver in stamp.waived):
+        reason = f"its build had a finding of `{code}` that was waived"
+        yield Finding(code, subject, reason, f"fix that and rebuild, or set PINGUARD_WAIVE={subject}")
+
+
 class Judge(NamedTuple):
-    scope: Scope
-    seen: Mapping[str, Observation]  # what stamps may drift from
+    pins: Pins
+    platforms: tuple[str, ...] = ()  # that a binary must serve; none for each binary's own
+    features: frozenset[str] = frozenset()
+    seen: Mapping[str, Observation] = {}  # what stamps may drift from
+    # A build has judged `seen` against the pins before it starts. A stamp that only repeats `seen` is not judged
+    # again, or a toolchain that was waived as `off-pin` would be refused as `stale`.
     building: bool = False
 
     def binary(self, binary: Binary, artifact: str | None = None) -> Verdict:
-        asked, stamps = self.scope.platforms, binary.stamps
+        if not binary.stamps:
+            presumed = tuple(Target(platform, artifact or RUNTIME, self.features) for platform in self.platforms)
+            return Verdict((unstamped(), *_wrong_chip(binary.chip, self.platforms)), presumed)
+        outline = _outline(binary.stamps, artifact)
+        wanted = self.platforms or tuple(outline.own)
         findings = [unstamped(f"its member {name} has no stamp") for name in binary.bare[:5]]
-        if not stamps:
-            presumed = tuple(Target(platform, artifact or RUNTIME, self.scope.features) for platform in asked)
-            return Verdict((unstamped(), *_wrong_chip(binary.chip, asked)), presumed)
-
-        # A runtime may embed kernels. The binary is what its outermost stamps say.
-        artifacts = list(dict.fromkeys(stamp.artifact for stamp in stamps))
-        main = artifact if artifact in artifacts else next((a for a in artifacts if a != KERNEL), KERNEL)
-        outer = [stamp for stamp in stamps if stamp.artifact == main]
-        named = sorted({name for stamp in [s for s in outer if not s.ran_ptoas] or outer for name in stamp.platforms})
-        # A static library may serve more platforms than the binary that it was linked into.
-        own = [platform for platform in named if all(_serves(stamp, platform) for stamp in outer)] or named[:1]
-        wanted = asked or tuple(own)
-        features = frozenset(name for stamp in outer for name in stamp.features)
-        findings += _misplaced(stamps, main, named, wanted) + _wrong_chip(binary.chip, wanted)
-        if artifact and artifact != main:
-            findings.append(_wrong(f"it is a {main}, not a {artifact}", [artifact], [main]))
-        missing = sorted(self.scope.features - features)
-        if main == RUNTIME and missing and not self.building:
-            findings.append(_wrong(f"it was built without the feature {', '.join(missing)}", missing, sorted(features)))
-
-        targets = []
+        findings += _misplaced(binary.stamps, outline.artifact, outline.named, wanted) + _wrong_chip(
+            binary.chip, wanted
+        )
+        findings += self._unlike_the_request(outline, artifact)
+        groups = self._by_target(binary.stamps, outline, wanted)
         uses: list[Use] = []
-        for platform in (name for name in wanted if any(_serves(stamp, name) for stamp in outer)):
-            for kind in artifacts:
-                group = [stamp for stamp in stamps if stamp.artifact == kind and _serves(stamp, platform)]
-                if group:
-                    target = Target(platform, kind, self.scope.features.union(*(s.features for s in group)))
-                    targets.append(target)
-                    findings += on(platform, self._group(target, group, uses))
+        for target, group in groups.items():
+            findings += on(target.platform, [*self._pins(target, group, uses), *self._flags(target, group)])
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
-        for code, subject in dict.fromkeys(waiver for stamp in stamps for waiver in stamp.waived):
-            reason = f"its build had a finding of `{code}` that was waived"
-            findings.append(Finding(code, subject, reason, f"fix that and rebuild, or set PINGUARD_WAIVE={subject}"))
-        label = str(Target("+".join(own), main, features))
-        return Verdict(tuple(dict.fromkeys(findings)), tuple(targets), tuple(uses), label)
+        findings += _waived_at_build(binary.stamps)
+        label = str(Target("+".join(outline.own), outline.artifact, outline.features))
+        return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label)
 
-    def _group(self, target: Target, group: list[Stamp], uses: list[Use]) -> Iterator[Finding]:
-        """Judges the stamps of one target, and adds to `uses` what they were built with."""
-        pins = self.scope.pins
-        compiled = [stamp for stamp in group if not stamp.ran_ptoas]
-        rules = pins.rules_for(target)
-        for name, pin in pins.resolve(target).items():
-            if name == DRIVER or not (compiled or name == PTOAS):
+    def _unlike_the_request(self, outline: _Outline, artifact: str | None) -> Iterator[Finding]:
+        if artifact and artifact != outline.artifact:
+            yield _wrong(f"it is a {outline.artifact}, not a {artifact}", [artifact], [outline.artifact])
+        missing = sorted(self.features - outline.features)
+        if outline.artifact == RUNTIME and missing and not self.building:
+            yield _wrong(f"it was built without the feature {', '.join(missing)}", missing, sorted(outline.features))
+
+    def _by_target(
+        self, stamps: tuple[Stamp, ...], outline: _Outline, wanted: Iterable[str]
+    ) -> dict[Target, list[Stamp]]:
+        groups = {}
+        for platform in (name for name in wanted if any(_serves(stamp, name) for stamp in outline.stamps)):
+            for artifact in dict.fromkeys(stamp.artifact for stamp in stamps):
+                if group := [stamp for stamp in stamps if stamp.artifact == artifact and _serves(stamp, platform)]:
+                    groups[Target(platform, artifact, self.features.union(*(s.features for s in group)))] = group
+        return groups
+
+    def _pins(self, target: Target, group: list[Stamp], uses: list[Use]) -> Iterator[Finding]:
+        """Judges what the stamps of one target were built with, and adds that to `uses`."""
+        is_source = all(stamp.generator for stamp in group)
+        for name, pin in self.pins.resolve(target).items():
+            if not pin.kind.is_stamped or (is_source and pin.kind.role != GENERATOR):
                 continue
-            seen = self.seen.get(name)
-            found = [dict(stamp.pins).get(name) for stamp in group]
+            found = (dict(stamp.pins).get(name) for stamp in group)
             identities = list(dict.fromkeys(one._replace(ran=False) for one in found if one and one.value))
-            # ptoas is recorded by one step of a chain. Any other pin, by each step whose own target uses it.
-            lacks = not identities or any(
-                name not in dict(stamp.pins)
-                and name in pins.resolve(target._replace(features=frozenset(stamp.features)))
-                for stamp in compiled
-                if name != PTOAS
-            )
-            # While building, what merely reflects the toolchain was judged, and perhaps waived, as the toolchain.
-            if lacks and not (self.building and seen and seen.identity is None):
+            is_missing_here = self.building and name in self.seen and self.seen[name].identity is None
+            if (not identities or self._omitted(pin, target, group)) and not is_missing_here:
                 yield _stale(pin, None)
             for identity in identities:
                 if Use(target.platform, pin, identity) not in uses:
                     uses.append(Use(target.platform, pin, identity))
-                if not (self.building and seen and seen.identity == identity):
-                    yield from _judge_identity(pin, identity, seen)
-                    for rule in rules:
-                        if rule.action.pin == name:
-                            yield from rule.findings(rule.action.on_identity(identity))
-        compiles = [stamp.flags for stamp in compiled if stamp.flags is not None]
-        for rule in rules:
+                yield from self._identity(pin, identity, target)
+
+    def _omitted(self, pin: Pin, target: Target, group: list[Stamp]) -> bool:
+        """One step of a chain records a generator. Any other pin must be in each step whose own target uses it."""
+        return pin.kind.role != GENERATOR and any(
+            pin.name in self.pins.resolve(target._replace(features=frozenset(stamp.features)))
+            for stamp in group
+            if not stamp.generator and pin.name not in dict(stamp.pins)
+        )
+
+    def _identity(self, pin: Pin, identity: Identity, target: Target) -> Iterator[Finding]:
+        seen = self.seen.get(pin.name)
+        if self.building and seen and seen.identity == identity:
+            return
+        yield from _judge_identity(pin, identity, seen)
+        for rule in self.pins.rules_for(target):
+            if rule.action.pin == pin.name:
+                yield from rule.findings(rule.action.on_identity(identity))
+
+    def _flags(self, target: Target, group: list[Stamp]) -> Iterator[Finding]:
+        steps = [stamp for stamp in group if not stamp.generator]
+        compiles = [stamp.flags for stamp in steps if stamp.flags is not None]
+        for rule in self.pins.rules_for(target):
             for flags in compiles:
                 yield from rule.findings(rule.action.on_flags(flags))
-            if compiled and not compiles and not self.building and rule.action.handles("on_flags"):
+            if steps and not compiles and not self.building and rule.action.handles("on_flags"):
                 reason = f"none of its stamps is from a compile, so its flags are unknown (the rule: {rule.reason})"
                 yield Finding("unverified", rule.id, reason, "run the compile itself through pinguard, and rebuild")

@@ -1,7 +1,5 @@
 """Reading one pins.toml as TOML, and the parts of it that need no other file."""
 
-from __future__ import annotations
-
 import sys
 
 from pinguard.pins.model import Pins

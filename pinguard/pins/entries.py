@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 
+from pinguard import kinds
+from pinguard.kinds import RESERVED
+from pinguard.kinds.kind import Pin
 from pinguard.pins import document
 from pinguard.pins.model import Entry, Pins
 from pinguard.system import files, text
 from pinguard.system.tree import Tree, submodule_around
 from pinguard.values.errors import Unreadable
 from pinguard.values.fields import Field, suggestion
-from pinguard.values.pin import CANN, VERSIONED, Pin, default_pin, variable_stem
+from pinguard.values.identity import variable_stem
 from pinguard.values.targets import When
 
 _MAX_DEPTH = 20
@@ -34,18 +37,18 @@ def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]
 def _check_name(name: str, fields: list[Field], names: list[str]) -> None:
     if not (name.isascii() and name[:1].isalpha() and variable_stem(name).isidentifier()):
         raise fields[0].error("a pin's name is a letter followed by letters, digits, '-', '_' or '.'")
-    for other in (*VERSIONED, *names):
+    for other in (*RESERVED, *names):
         if other != name and variable_stem(other) == variable_stem(name):
             raise fields[0].error(f"too close to the pin {other!r}; did you mean that?")
-    others = [other for other in (*VERSIONED, *names) if other != name]
-    if name not in VERSIONED and all(field.value is False for field in fields):
+    others = [other for other in (*RESERVED, *names) if other != name]
+    if name not in RESERVED and all(field.value is False for field in fields):
         raise fields[0].error(f"unknown pin; {suggestion(name, others)}")
     value = fields[0].value
     looks_versioned = isinstance(value, (list, float)) or (isinstance(value, str) and "." in value)
-    if name not in VERSIONED and (looks_versioned or (isinstance(value, dict) and "version" in value)):
+    if name not in RESERVED and (looks_versioned or (isinstance(value, dict) and "version" in value)):
         raise fields[0].error(
-            "only cann, ptoas and driver take a version, and any other pin is one full commit id; "
-            + suggestion(name, VERSIONED)
+            f"only {', '.join(RESERVED)} take a version, and any other pin is one full commit id; "
+            + suggestion(name, RESERVED)
         )
 
 
@@ -57,10 +60,10 @@ class Resolver:
         self.file = file
         self.tree = tree
         self.chain = (*chain, file)
-        self.value_keys = ("version", "from") if name in VERSIONED else ("commit", "from", "submodule")
+        self.kind = kinds.of(name)
 
     def entries(self, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
-        settings = default_pin(self.name)
+        settings = self.kind.default_pin(self.name)
         entries: list[Entry] = []
         for when, field in places:
             found = self._values(field, settings, is_override=when is not None)
@@ -68,24 +71,25 @@ class Resolver:
             entries += [entry._replace(conditions=(when, *entry.conditions)) if when else entry for entry in found]
         first = places[0][1]
         if isinstance(first.value, dict) and not any(entry.pin.accepts for entry in entries):
-            raise first.error(f"needs one of {', '.join(self.value_keys)}")
+            raise first.error(f"needs one of {', '.join(self.kind.value_keys)}")
         return tuple(entries)
 
     def _path(self, name: str) -> str:
         return os.path.normpath(os.path.join(os.path.dirname(self.file), os.path.expanduser(name)))
 
     def _literal(self, field: Field, settings: Pin) -> Entry:
-        accepts = () if field.value is False else field.accepted(self.name)
+        accepts = () if field.value is False else self.kind.read(field)
         return Entry(settings._replace(accepts=accepts, file=self.file, key=field.key, submodule=False))
 
     def _values(self, field: Field, settings: Pin, is_override: bool) -> list[Entry]:
         if not isinstance(field.value, dict):
             return [self._literal(field, settings)]
-        location = () if is_override else ("path", "headers", "remotes")
-        field.table((*self.value_keys, *(("match",) if self.name in VERSIONED else location)))
-        given = [key for key in self.value_keys if key in field]
+        field.table(
+            (*self.kind.value_keys, *["match"] * bool(self.kind.matches), *self.kind.place_keys * (not is_override))
+        )
+        given = [key for key in self.kind.value_keys if key in field]
         if len(given) > 1 or (is_override and not given):
-            raise field.error(f"takes exactly one of {', '.join(self.value_keys)}")
+            raise field.error(f"takes exactly one of {', '.join(self.kind.value_keys)}")
         if not given:
             entries = [Entry(settings)]
         elif given == ["from"]:
@@ -98,8 +102,7 @@ class Resolver:
 
     def _with_settings(self, field: Field, pin: Pin) -> Pin:
         if "match" in field:
-            levels = ("build", "release", "any") if self.name == CANN else ("release", "any")
-            pin = pin._replace(match=field["match"].choice(levels, "match"))
+            pin = pin._replace(match=field["match"].choice(self.kind.matches, "match"))
         if "path" in field:
             pin = pin._replace(path=self._path(field["path"].string()))
         if "headers" in field:
@@ -141,7 +144,7 @@ class Resolver:
                 entries = [entry._replace(pin=entry.pin._replace(**place)) for entry in entries]  # type: ignore[arg-type]
             return entries
         value = Field(_value_in(content, key, field, files.shown(path)), files.shown(path), label=key)
-        pin = settings._replace(accepts=value.accepted(self.name), file=path, key=(key,) if key else ())
+        pin = settings._replace(accepts=self.kind.read(value), file=path, key=(key,) if key else ())
         return [Entry(pin._replace(submodule=False))]
 
     def _from_pins(self, field: Field, path: str) -> list[Entry]:

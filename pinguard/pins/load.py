@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from pinguard.pins import document, entries
+from pinguard.pins import document, entries, rulebook
 from pinguard.pins.model import Pins
 from pinguard.system.folders import nearest
 from pinguard.system.tree import Tree
@@ -30,8 +30,4 @@ def load(path: str, tree: Tree | None = None) -> Pins:
             for name, places in entries.mentions(top, pins).items()
         }
     )
-    if "rule" not in top:
-        return pins
-    from pinguard.pins import rulebook
-
-    return pins._replace(rules=rulebook.read(top["rule"], pins))
+    return pins._replace(rules=rulebook.read(top["rule"], pins)) if "rule" in top else pins

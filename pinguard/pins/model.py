@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from pinguard import kinds
+from pinguard.kinds.kind import Kind, Pin
+from pinguard.rules.action import Rule
 from pinguard.values.errors import PinsError
 from pinguard.values.fields import suggestion
-from pinguard.values.pin import CANN, DRIVER, PTOAS, Pin
-from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When, is_simulator
-
-if TYPE_CHECKING:
-    from pinguard.rules.action import Rule
+from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When
 
 
 class Entry(NamedTuple):
@@ -23,12 +22,6 @@ class Entry(NamedTuple):
 
     def matches(self, target: Target) -> bool:
         return all(when.matches(target) for when in self.conditions)
-
-
-def can_use(name: str, target: Target) -> bool:
-    if name == PTOAS:
-        return target.artifact == KERNEL
-    return name not in (CANN, DRIVER) or not is_simulator(target.platform)
 
 
 class Pins(NamedTuple):
@@ -43,13 +36,16 @@ class Pins(NamedTuple):
     def folder(self) -> str:
         return os.path.dirname(self.file)
 
+    def kind(self, name: str) -> Kind:
+        return self.entries[name][0].pin.kind if name in self.entries else kinds.of(name)
+
     def pin_for(self, name: str, target: Target) -> Pin | None:
         """The value that wins for `target`, whether or not such a target can use the pin."""
         return next((entry.pin for entry in reversed(self.entries[name]) if entry.matches(target)), None)
 
     def resolve(self, target: Target) -> dict[str, Pin]:
         """The pins that `target` uses."""
-        pins = (self.pin_for(name, target) for name in self.entries if can_use(name, target))
+        pins = (self.pin_for(name, target) for name in self.entries if self.kind(name).is_used_by(target))
         return {pin.name: pin for pin in pins if pin and pin.accepts}
 
     def base(self, name: str) -> Pin | None:

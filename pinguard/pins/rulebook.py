@@ -1,7 +1,5 @@
 """The [[rule]] tables of a pins.toml."""
 
-from __future__ import annotations
-
 from pinguard.pins import document
 from pinguard.pins.model import Pins
 from pinguard.rules import ACTIONS
@@ -19,8 +17,9 @@ def _rule(field: Field, pins: Pins) -> Rule:
     if len(keys) != 1:
         problem = f"has {' and '.join(keys)}" if keys else f"has no action ({', '.join(ACTIONS)})"
         raise field.error(f"{problem}; a rule takes exactly one")
-    module, kind = ACTIONS[keys[0]]
-    action = getattr(__import__(f"pinguard.rules.{module}", fromlist=[kind]), kind)(field[keys[0]], list(pins.entries))
+    module, cls = ACTIONS[keys[0]]
+    kinds = {pin: pins.kind(pin) for pin in pins.entries}
+    action = getattr(__import__(f"pinguard.rules.{module}", fromlist=[cls]), cls)(field[keys[0]], kinds)
     when = document.condition(field["when"], pins) if "when" in field else When()
     return Rule(name, " ".join(field["reason"].string().split()), when, keys[0], action, field[keys[0]].value)
 

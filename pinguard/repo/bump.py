@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pinguard.judge.scope import Scope
+from pinguard.checking.scope import Scope
+from pinguard.kinds.kind import Pin
 from pinguard.pins.load import load
 from pinguard.pins.model import Pins
 from pinguard.repo import check, edit, history
@@ -17,7 +18,7 @@ from pinguard.values import versions
 from pinguard.values.errors import PinguardError, Unreadable
 from pinguard.values.fields import Field, suggestion
 from pinguard.values.findings import Finding
-from pinguard.values.pin import DRIVER, Identity, Pin, short
+from pinguard.values.identity import Identity, short
 from pinguard.values.targets import KERNEL, Target, chip_of
 
 
@@ -79,9 +80,9 @@ def _objections(after: Pins, name: str, moved: list[Target], git: Git | None) ->
             # A pin names no build, so a denial of one build cannot be certain, and is left to the build.
             denials = () if versions.is_range(value) else rule.action.on_identity(Identity(value))
             findings += rule.findings(breach for breach in denials if breach.certain)
-            if git is not None:
-                findings += rule.findings(rule.action.on_history(git.folder, value))
-            elif rule.action.handles("on_history"):
+            if rule.action.needs_history and git is not None:
+                findings += rule.in_history(git.folder, value)
+            elif rule.action.needs_history:
                 reason = f"there is no checkout or remote to tell whether {short(value)} has the fix ({rule.reason})"
                 findings.append(Finding("unverified", rule.id, reason, f"add `remotes` to {name} in pins.toml"))
     return findings
@@ -117,9 +118,15 @@ def _move_copies(after: Pins, name: str, value: str, edits: edit.Edits) -> list[
 
 
 def _is_backwards(pin: Pin, value: str) -> bool | None:
-    new = versions.parse(value)
-    orders = [new and old and versions.compare(new, old) for old in map(versions.parse, pin.accepts)]
+    orders = [pin.kind.order.precedence(value, old) for old in pin.accepts]
     return None if None in orders else 1 not in orders and -1 in orders
+
+
+def _stale(pin: Pin, value: str, moved: list[Target]) -> list[str]:
+    still_good = all(not versions.is_range(old) and pin.kind.order.satisfies(old, value) for old in pin.accepts)
+    # A target stands for those that only add features to it.
+    stale = [t for t in moved if not any(other[:2] == t[:2] and other.features < t.features for other in moved)]
+    return [] if (still_good and pin.accepts) or not pin.kind.is_stamped else list(map(str, stale))
 
 
 def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move:
@@ -130,11 +137,11 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     pin = _chosen(scope, name, artifact)
     _refuse_submodules(pin, before, ref)
     git = None
-    if pin.is_git:
+    if pin.kind.has_history:
         value, git = history.resolve(pin, ref, Toolchain(scope.roots))
         lines, backwards = history.between(git, pin, value)
     else:
-        value = Field(ref, "", label=name).accepted(name)[0]
+        value = pin.kind.read(Field(ref, "", label=name))[0]
         backwards = _is_backwards(pin, value)
         lines = ["the move goes backwards"] * bool(backwards)
 
@@ -144,10 +151,7 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     after = load(before.file, edits)
     moved = [t for t in after.targets() if after.resolve(t).get(name) != before.resolve(t).get(name)]
     findings = _objections(after, name, moved, git) + _move_copies(after, name, value, edits)
-    still_good = all(not versions.is_range(old) and versions.satisfies(old, value) for old in pin.accepts)
-    # A target stands for those that only add features to it.
-    stale = [t for t in moved if not any(other[:2] == t[:2] and other.features < t.features for other in moved)]
-    names = [] if (still_good and pin.accepts) or name == DRIVER else list(map(str, stale))
+    names = _stale(pin, value, moved)
     heading = f"{name}: {pin.describe() or 'unused'} -> {short(value)}"
     return Move(
         pin, value, backwards, names, [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"], findings, edits

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from pinguard.kinds.kind import Pin
 from pinguard.pins.model import Pins
 from pinguard.rules import patterns
+from pinguard.rules.action import Rule
 from pinguard.system import files
+from pinguard.system.folders import synced_folder
 from pinguard.system.git import Git
 from pinguard.system.text import decode
 from pinguard.system.tree import Tree
-from pinguard.toolchain.locate import synced_folder
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-from pinguard.values.pin import Pin
 from pinguard.values.targets import When
-
-if TYPE_CHECKING:
-    from pinguard.rules.action import Rule
 
 MAX_SOURCE = 64 << 20
 
@@ -94,12 +92,12 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
     for rule in pins.rules:
         if rule.action.handles("on_file"):
             _check_files(pins, rule, tree, paths_of(pins, rule, tree, listings), only, outcome)
-        if rule.action.handles("on_history"):
+        if rule.action.needs_history:
             for pin in pins.values_for(rule.action.pin, rule.when):
                 repository = _repository(pin, toolchain)
                 if repository is None:
                     fix = f"git submodule update --init {files.shown(pin.path)}" if pin.submodule else "pinguard sync"
                     outcome.skipped.append(_skip(rule, f"there is no checkout of {pin.name}", fix))
                 else:
-                    outcome.findings.extend(rule.findings(rule.action.on_history(repository, pin.accepts[0])))
+                    outcome.findings.extend(rule.in_history(repository, pin.accepts[0]))
     return outcome

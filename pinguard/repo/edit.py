@@ -9,13 +9,13 @@ import re
 import signal
 from typing import Any
 
+from pinguard.kinds.kind import Pin
 from pinguard.pins import document
 from pinguard.system import files
 from pinguard.system.text import encode_like, verbatim
 from pinguard.system.tree import Tree
 from pinguard.values import versions
 from pinguard.values.errors import PinguardError, PinsError, Unreadable
-from pinguard.values.pin import Pin
 
 _STRING = r"""(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*')"""
 _TOML_VALUE = rf"=[ \t]*({_STRING}|false|\[(?:\s|,|#[^\n]*\n|{_STRING})*\])"

@@ -5,11 +5,14 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from pinguard.judge.scope import Scope
+import tomli_w
+
+from pinguard.checking.scope import Scope
+from pinguard.kinds.kind import Pin
 from pinguard.pins.document import SCHEMA
 from pinguard.pins.model import Entry, Pins
 from pinguard.values.errors import PinguardError
-from pinguard.values.pin import Pin, default_pin, variable_stem
+from pinguard.values.identity import variable_stem
 from pinguard.values.targets import Target, When
 
 
@@ -27,13 +30,13 @@ def resolved(scope: Scope, artifact: str | None) -> dict[str, Pin]:
 
 
 def value_table(pin: Pin) -> dict[str, Any]:
-    return {"commit" if pin.is_git else "version": pin.accepts[0] if len(pin.accepts) == 1 else list(pin.accepts)}
+    return {pin.kind.value_keys[0]: pin.accepts[0] if len(pin.accepts) == 1 else list(pin.accepts)}
 
 
 def as_env(values: dict[str, Pin]) -> str:
     """Only a range needs quotes, so that $GITHUB_OUTPUT and a shell read everything else alike."""
     return "".join(
-        f"{variable_stem(name)}_{'COMMIT' if pin.is_git else 'VERSION'}={shlex.quote(','.join(pin.accepts))}\n"
+        f"{variable_stem(name)}_{pin.kind.value_keys[0].upper()}={shlex.quote(','.join(pin.accepts))}\n"
         for name, pin in values.items()
     )
 
@@ -60,10 +63,10 @@ def _merged(entry: Entry, pins: Pins) -> When | None:
 
 def _pin_table(pin: Pin, is_base: bool) -> Any:
     table = value_table(pin) if pin.accepts else {}
-    if pin.accepts and not pin.is_git and (pin.match != "release" or not is_base):
+    if pin.accepts and pin.kind.matches and (pin.match != "release" or not is_base):
         table["match"] = pin.match
-    if is_base and pin.is_git:
-        if pin.headers != default_pin(pin.name).headers:
+    if is_base and pin.kind.has_history:
+        if pin.headers != pin.kind.default_pin(pin.name).headers:
             table["headers"] = list(pin.headers or ".")
         if urls := [url for url in pin.remotes if not url.startswith(("/", "file:"))]:
             table["remotes"] = urls
@@ -72,8 +75,6 @@ def _pin_table(pin: Pin, is_base: bool) -> Any:
 
 def as_toml(pins: Pins) -> str:
     """A pins.toml that needs no other file and no git, without the rules that only `check` runs."""
-    import tomli_w
-
     data: dict[str, Any] = {"schema": SCHEMA}
     for key in ("platforms", "artifacts", "features"):
         if getattr(pins, key) != Pins._field_defaults[key]:

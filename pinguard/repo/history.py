@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from pinguard.kinds.kind import Pin
 from pinguard.system.git import Git, GitError
+from pinguard.system.repository import Repository
 from pinguard.toolchain import mirror
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
-from pinguard.values.pin import Pin, is_commit, variable_stem
+from pinguard.values.identity import is_commit, variable_stem
 
 _SHOWN = 10
 
@@ -29,7 +31,7 @@ def resolve(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | None]:
     is_id = len(ref) >= 7 and not ref.lower().strip("0123456789abcdef")
     ref = ref.lower() if is_commit(ref.lower()) else ref
     checkout = toolchain.repository(pin)
-    local = Git(checkout) if checkout else None
+    local = Repository(checkout) if checkout else None
     try:
         here = local and (local.resolve(ref) or local.resolve(f"origin/{ref}"))
         if pin.remotes and not (local and here and is_id and not local.is_shallow()):

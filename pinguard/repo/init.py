@@ -8,16 +8,20 @@ from typing import Any
 
 import tomli_w
 
+from pinguard.kinds import KNOWN
+from pinguard.kinds.git import PTO_ISA
 from pinguard.pins.load import NAME, load
 from pinguard.repo.edit import Edits
 from pinguard.system import files, text
-from pinguard.system.git import Git, GitError
+from pinguard.system.git import GitError
+from pinguard.system.repository import Repository
 from pinguard.system.tree import submodules
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError, Unreadable
-from pinguard.values.pin import CANN, PTO_ISA, PTOAS, default_pin, variable_stem
+from pinguard.values.identity import variable_stem
 
 _UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"
+_KINDS = {name: kind for name, kind in KNOWN.items() if kind.is_stamped}
 _PIN_FILE = "pto_isa.pin"
 _VERSIONS_FILE = "toolchain/versions.env"
 
@@ -59,9 +63,9 @@ def _from_files(draft: _Draft, modules: Mapping[str, str]) -> None:
         keys = text.assignments(text.read(os.path.join(draft.folder, _VERSIONS_FILE)))
     except Unreadable:
         return
-    for name, key in ((PTO_ISA, "PTO_ISA_COMMIT"), (CANN, "CANN_VERSION"), (PTOAS, "PTOAS_VERSION")):
-        if key in keys:
-            remotes = {"remotes": [_UPSTREAM]} if name == PTO_ISA else {}
+    for name, kind in _KINDS.items():
+        if (key := variable_stem(f"{name}_{kind.value_keys[0]}")) in keys:
+            remotes = {"remotes": [_UPSTREAM]} if kind.has_history else {}
             draft.offer(name, {"from": f"{_VERSIONS_FILE}:{key}", **remotes}, _VERSIONS_FILE)
 
 
@@ -80,14 +84,14 @@ def _from_submodules(draft: _Draft, modules: Mapping[str, str]) -> None:
 
 
 def _from_machine(draft: _Draft, toolchain: Toolchain) -> None:
-    for name in (PTO_ISA, CANN, PTOAS):
+    for name, kind in _KINDS.items():
         if name in draft.tables:
             continue
-        seen = toolchain.observe(default_pin(name))
+        seen = toolchain.observe(kind.default_pin(name))
         if seen.identity is None:
             draft.notes.append(f"{name}: not pinned; {seen.problem}")
-            draft.hints.append(f'Not found:\n[pins.{name}]\n{"commit" if name == PTO_ISA else "version"} = "..."')
-        elif name == PTO_ISA:
+            draft.hints.append(f'Not found:\n[pins.{name}]\n{kind.value_keys[0]} = "..."')
+        elif kind.has_history:
             draft.offer(name, {"commit": seen.identity.value, "remotes": [_origin(seen.root)]}, seen.location)
         else:
             draft.offer(name, {"version": seen.identity.alias or seen.identity.value}, seen.source)
@@ -95,7 +99,7 @@ def _from_machine(draft: _Draft, toolchain: Toolchain) -> None:
 
 def _origin(checkout: str) -> str:
     try:
-        url = Git(checkout).text("remote", "get-url", "origin")
+        url = Repository(checkout).text("remote", "get-url", "origin")
     except GitError:
         return _UPSTREAM
     return url if url.startswith("https://") and "@" not in url else _UPSTREAM  # never a token or a private path

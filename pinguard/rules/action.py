@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
+from pinguard.kinds.kind import Kind, Pin
+from pinguard.loader.linkage import Linkage
 from pinguard.values.fields import Field
 from pinguard.values.findings import Finding
-from pinguard.values.pin import Identity, Observation, Pin
+from pinguard.values.identity import Identity
 from pinguard.values.targets import Target, When
-
-if TYPE_CHECKING:
-    from pinguard.stamps.linkage import Linkage
 
 
 class Breach(NamedTuple):
@@ -26,9 +25,10 @@ class Action:
     """An action overrides the `on_` methods for the facts that it judges; that decides its stages."""
 
     pin = ""  # the pin that it is about
+    needs_history = False  # `look` needs only a repository that has the commit, so `check` and `bump` run it too
     paths: tuple[str, ...] = ()  # globs of the repository's files that it reads
 
-    def __init__(self, field: Field, pins: Collection[str]) -> None:
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         """Reads the action's value, or raises `field.error`."""
         raise NotImplementedError
 
@@ -47,16 +47,18 @@ class Action:
         """Build and load: the flags of one compile."""
         return ()
 
-    def on_install(self, seen: Observation) -> Iterable[Breach]:
-        """Build and deep load: the installed files of `pin`."""
+    def look(self, root: str, value: str) -> object:
+        """Build and deep load: gathers a fact about `pin`, which has `value` and lies in `root`.
+
+        This is the one method that may read files or run a program. `on_fact` judges what it returns.
+        """
+        raise NotImplementedError
+
+    def on_fact(self, fact: Any) -> Iterable[Breach]:
         return ()
 
     def on_linkage(self, linkage: Linkage) -> Iterable[Breach]:
         """Build and deep load: a binary's dynamic section."""
-        return ()
-
-    def on_history(self, repository: str, commit: str) -> Iterable[Breach]:
-        """Check and build: a commit of `pin`, and a repository that may hold it."""
         return ()
 
     def applies_to(self, texts: Iterable[str]) -> bool:
@@ -75,6 +77,9 @@ class Rule(NamedTuple):
     key: str
     action: Action
     value: object  # the action's value as written
+
+    def in_history(self, repository: str, commit: str) -> list[Finding]:
+        return self.findings(self.action.on_fact(self.action.look(repository, commit)))
 
     def findings(self, breaches: Iterable[Breach]) -> list[Finding]:
         return [

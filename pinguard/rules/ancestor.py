@@ -2,34 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
+from pinguard.kinds.kind import Kind
 from pinguard.rules.action import Action, Breach
+from pinguard.system import cache
+from pinguard.system.watch import Watch
 from pinguard.values.fields import Field
-from pinguard.values.pin import VERSIONED, short
+from pinguard.values.identity import short
+
+
+class History(NamedTuple):
+    commit: str
+    contains: bool | None
+    problem: str = ""
+    fix: str = ""
 
 
 class RequireAncestor(Action):
-    def __init__(self, field: Field, pins: Collection[str]) -> None:
+    needs_history = True
+
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         field.table(("pin", "commit"))
         self.pin = field["pin"].choice(pins, "pin")
-        if self.pin in VERSIONED:
+        if not pins[self.pin].has_history:
             raise field["pin"].error(f"{self.pin} is not a git pin")
         self.commit = field["commit"].commit()
 
-    def on_history(self, repository: str, commit: str) -> Iterator[Breach]:
-        from pinguard.system import cache
+    def look(self, root: str, value: str) -> History:
         from pinguard.system.git import Git, GitError
-        from pinguard.system.watch import Watch
 
-        key = ("ancestor", repository, commit, self.commit)  # history never changes, so nothing is watched
+        key = ("ancestor", root, value, self.commit)  # history never changes, so nothing is watched
         try:
-            contained = cache.remembered(key, Watch(), lambda _: (Git(repository).contains(commit, self.commit), True))
+            return History(value, cache.cached(key, Watch(), lambda _: (Git(root).contains(value, self.commit), True)))
         except GitError as error:
-            yield Breach(str(error), error.fix or "repair the checkout", certain=False)
-            return
-        if not contained:
+            return History(value, None, str(error), error.fix or "repair the checkout")
+
+    def on_fact(self, fact: History) -> Iterator[Breach]:
+        if fact.contains is None:
+            yield Breach(fact.problem, fact.fix, certain=False)
+        elif not fact.contains:
             yield Breach(
-                f"{self.pin} {short(commit)} does not contain {short(self.commit)}",
+                f"{self.pin} {short(fact.commit)} does not contain {short(self.commit)}",
                 f"pin a commit that does: pinguard bump {self.pin} REF",
             )

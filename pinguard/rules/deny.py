@@ -1,26 +1,29 @@
 """deny: a version, or one build of it, is known to be bad."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 
-from collections.abc import Collection, Iterator
-
+from pinguard.kinds import KNOWN
+from pinguard.kinds.kind import Kind
 from pinguard.rules.action import Action, Breach
-from pinguard.values import versions
 from pinguard.values.fields import Field
-from pinguard.values.pin import CANN, Identity
+from pinguard.values.identity import Identity
 
 
 class Deny(Action):
-    def __init__(self, field: Field, pins: Collection[str]) -> None:
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         field.table(("pin", "version", "build"))
         self.pin = field["pin"].choice(pins, "pin")
+        self.kind = pins[self.pin]
         self.builds = field["build"].strings() if "build" in field else ()
-        if self.builds and self.pin != CANN:
-            raise field["build"].error("only cann has builds")
-        self.versions = field["version"].accepted(self.pin) if "version" in field or not self.builds else ()
+        if self.builds and "build" not in self.kind.matches:
+            raise field["build"].error(
+                f"only {', '.join(name for name, kind in KNOWN.items() if 'build' in kind.matches)} has builds"
+            )
+        self.versions = self.kind.read(field["version"]) if "version" in field or not self.builds else ()
 
     def on_identity(self, identity: Identity) -> Iterator[Breach]:
-        denied = versions.any_satisfies(identity.names, self.versions) if self.versions else True
+        denied = self.kind.is_among(identity, self.versions) if self.versions else True
         if denied is False:
             return
         found = f"{self.pin} {identity.describe('build' if self.builds else 'release')}"
@@ -35,7 +38,5 @@ class Deny(Action):
             yield Breach(found, fix)
 
     def _is_denied_build(self, identity: Identity) -> bool:
-        from fnmatch import fnmatchcase
-
         names = filter(None, (identity.timestamp, identity.innerversion))
         return any(fnmatchcase(name.lower(), glob.lower()) for name in names for glob in self.builds)

@@ -1,25 +1,20 @@
 """forbid-rpath and forbid-needed."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 
+from pinguard.kinds.kind import Kind
+from pinguard.loader.linkage import Linkage
 from pinguard.rules.action import Action, Breach
 from pinguard.values.fields import Field
 
-if TYPE_CHECKING:
-    from pinguard.stamps.linkage import Linkage
-
 
 class _GlobAction(Action):
-    def __init__(self, field: Field, pins: Collection[str]) -> None:
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         self.globs = field.strings()
 
     def forbids(self, *spellings: str) -> bool:
-        from fnmatch import fnmatchcase
-
         return any(fnmatchcase(spelling, glob) for spelling in spellings for glob in self.globs)
 
 

@@ -1,10 +1,9 @@
 """require-flag and forbid-flag."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pinguard.command import flags as arguments
+from pinguard.kinds.kind import Kind
 from pinguard.rules.action import Action, Breach
 from pinguard.values.fields import Field
 
@@ -37,7 +36,7 @@ def in_effect(flag: Sequence[str], flags: Sequence[str]) -> bool:
 
 
 class _FlagAction(Action):
-    def __init__(self, field: Field, pins: Collection[str]) -> None:
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         self.flags = [tuple(flag.split()) for flag in field.strings()]
         for flag in self.flags:
             if arguments.recorded(list(flag)) != flag:

@@ -1,14 +1,13 @@
 """in-sync: a copy of a pin in another file must equal it."""
 
-from __future__ import annotations
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-
+from pinguard.kinds.kind import Kind, Pin
 from pinguard.rules import patterns
 from pinguard.rules.action import Action, Breach
 from pinguard.values import versions
 from pinguard.values.fields import Field
-from pinguard.values.pin import Identity, Pin
+from pinguard.values.identity import Identity
 
 
 def agrees(copy: str, pin: Pin) -> bool:
@@ -16,7 +15,7 @@ def agrees(copy: str, pin: Pin) -> bool:
 
 
 class InSync(Action):
-    def __init__(self, field: Field, pins: Collection[str]) -> None:
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         field.table(("pin", "paths", "regex"))
         self.pin = field["pin"].choice(pins, "pin")
         self.paths = patterns.globs(field["paths"])

@@ -1,7 +1,5 @@
 """The regexes and path globs of rules that read the repository's files."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -1,14 +1,12 @@
 """forbid-source: code that must not be written."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 
+from pinguard.kinds.kind import Kind, Pin
 from pinguard.rules import patterns
 from pinguard.rules.action import Action, Breach
 from pinguard.values.fields import Field
-from pinguard.values.pin import Pin
 
 _HASH_COMMENTS = (".py", ".pyi", ".sh", ".cmake", "CMakeLists.txt", ".toml", ".yml", ".yaml", "Makefile")
 # Every branch starts with a literal, which lets the regex engine skip ahead.
@@ -42,7 +40,7 @@ def code_only(name: str, text: str) -> str:
 
 
 class ForbidSource(Action):
-    def __init__(self, field: Field, pins: Collection[str]) -> None:
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         field.table(("paths", "regex"))
         self.paths = patterns.globs(field["paths"])
         self.regex = patterns.regex(field["regex"])

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
+from pinguard.kinds.kind import Kind
+from pinguard.loader.search import lookup
 from pinguard.rules.action import Action, Breach
+from pinguard.values.errors import Unreadable
 from pinguard.values.fields import Field
-from pinguard.values.pin import Observation
+
+
+class Absence(NamedTuple):
+    found: str
+    certain: bool
 
 
 class RequireSymbol(Action):
-    def __init__(self, field: Field, pins: Collection[str]) -> None:
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         field.table(("pin", "library", "name"))
         self.pin = field["pin"].choice(pins, "pin")
         self.library = field["library"].string()
@@ -19,22 +27,17 @@ class RequireSymbol(Action):
         if os.path.isabs(self.library) or os.path.normpath(self.library).startswith(".."):
             raise field["library"].error(f"must be a path under the root of {self.pin}")
 
-    def on_install(self, seen: Observation) -> Iterator[Breach]:
-        from pinguard.stamps.libraries import lookup
-        from pinguard.values.errors import Unreadable
-
-        path = os.path.join(seen.root, self.library)
-        fix = f"use a {self.pin} that has {self.name}, or turn the feature off"
+    def look(self, root: str, value: str) -> Absence | None:
+        path = os.path.join(root, self.library)
         if not os.path.exists(path):
-            yield Breach(f"{path} does not exist, so nothing defines {self.name}", fix)
-            return
+            return Absence(f"{path} does not exist, so nothing defines {self.name}", True)
         try:
             defined, unsearched = lookup(path, self.name)
         except Unreadable as error:
-            yield Breach(f"{path} cannot be searched for {self.name}: {error}", fix, certain=False)
-            return
-        if not defined:
-            found = f"neither {path} nor what it needs defines {self.name}"
-            if unsearched:
-                found += f", but {', '.join(unsearched)} could not be found"
-            yield Breach(found, fix, certain=not unsearched)
+            return Absence(f"{path} cannot be searched for {self.name}: {error}", False)
+        but = f", but {', '.join(unsearched)} could not be found" if unsearched else ""
+        return None if defined else Absence(f"neither {path} nor what it needs defines {self.name}{but}", not but)
+
+    def on_fact(self, fact: Absence | None) -> Iterator[Breach]:
+        if fact:
+            yield Breach(fact.found, f"use a {self.pin} that has {self.name}, or turn the feature off", fact.certain)

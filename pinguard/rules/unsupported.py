@@ -1,16 +1,15 @@
 """unsupported: no such target may be built or loaded."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Mapping
 
-from collections.abc import Collection, Iterator
-
+from pinguard.kinds.kind import Kind
 from pinguard.rules.action import Action, Breach
 from pinguard.values.fields import Field
 from pinguard.values.targets import Target
 
 
 class Unsupported(Action):
-    def __init__(self, field: Field, pins: Collection[str]) -> None:
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         if field.value is not True:
             raise field.error("must be true")
 

@@ -1,7 +1,5 @@
 """What a file turned out to be, and the stamps in it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from pinguard.stamps.stamp import Stamp

@@ -1,7 +1,5 @@
 """Just enough ELF to find our notes. pyelftools takes a hundred times as long."""
 
-from __future__ import annotations
-
 import struct
 
 from pinguard.stamps import binary, notes

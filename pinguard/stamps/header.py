@@ -1,7 +1,5 @@
 """The force-included header through which a compiler writes stamps into its own output."""
 
-from __future__ import annotations
-
 import os
 
 from pinguard.stamps.notes import checked_size

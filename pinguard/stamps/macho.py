@@ -1,7 +1,5 @@
 """Just enough Mach-O to find our section and the load commands."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 

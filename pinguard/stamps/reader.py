@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from pinguard.stamps import binary, elf
+from pinguard.stamps import archive, binary, elf, macho, sidecar
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source, of_descriptor
 from pinguard.system import files
@@ -26,16 +26,12 @@ def _describe_one(source: Source) -> Binary:
     head = source.head()
     if head.startswith(elf.MAGIC):
         return elf.Elf(source).describe()
-    from pinguard.stamps import macho
-
     if macho.is_macho(head):
         return macho.describe(source)
     return Binary(binary.LTO if head.startswith(_BITCODE) else binary.DATA)
 
 
 def _describe_archive(source: Source, folder: str | None) -> Binary:
-    from pinguard.stamps import archive
-
     found = []
     for name, part in archive.members(source):
         try:
@@ -57,8 +53,6 @@ def _describe_archive(source: Source, folder: str | None) -> Binary:
 
 
 def with_sidecar(found: Binary, source: Source, text: bytes) -> Binary:
-    from pinguard.stamps import sidecar
-
     return found._replace(stamps=tuple(dict.fromkeys(found.stamps + sidecar.parse(text, source))), bare=())
 
 
@@ -82,8 +76,6 @@ class Opened:
         path = sidecar_of(self.path)
         if path is None:
             return found
-        from pinguard.stamps import sidecar
-
         try:
             text = files.read_bytes(path, sidecar.MAX_SIZE)
         except Unreadable as error:

@@ -1,7 +1,5 @@
 """Finding the binaries in folders and wheels, one at a time, without unpacking or loading them."""
 
-from __future__ import annotations
-
 import os
 import zipfile
 import zlib

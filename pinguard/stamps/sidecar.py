@@ -1,7 +1,5 @@
 """FILE.pinguard.json: stamps for a file that has no room for them, bound to its bytes."""
 
-from __future__ import annotations
-
 import json
 
 from pinguard.stamps.source import Source

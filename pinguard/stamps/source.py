@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import IO
 
 from pinguard.system.files import cause
 from pinguard.values.errors import Unreadable
-
-if TYPE_CHECKING:
-    from typing import IO
 
 MAX_READ = 64 << 20
 _CHUNK = 1 << 20

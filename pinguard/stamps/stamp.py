@@ -6,7 +6,7 @@ import json
 from typing import Any, NamedTuple
 
 from pinguard.values.errors import Unreadable
-from pinguard.values.pin import PTOAS, VERSIONED, Identity
+from pinguard.values.identity import Identity, is_commit
 
 FORMAT = 1
 _DETAILS = ("edited", "alias", "innerversion", "timestamp")
@@ -23,8 +23,9 @@ class Stamp(NamedTuple):
     waived: tuple[tuple[str, str], ...] = ()  # code and subject
 
     @property
-    def ran_ptoas(self) -> bool:
-        return any(name == PTOAS and identity.ran for name, identity in self.pins)
+    def generator(self) -> str:
+        """The generator that the step ran, if any. Such a stamp holds that pin alone."""
+        return next((name for name, identity in self.pins if identity.ran), "")
 
     def to_dict(self) -> dict[str, Any]:
         data: dict[str, Any] = {
@@ -32,7 +33,7 @@ class Stamp(NamedTuple):
             "platforms": list(self.platforms),
             "artifact": self.artifact,
             "features": list(self.features),
-            "pins": {name: identity_to_dict(name, identity) for name, identity in self.pins},
+            "pins": {name: identity_to_dict(identity) for name, identity in self.pins},
         }
         if self.flags is not None:
             data["flags"] = list(self.flags)
@@ -44,12 +45,9 @@ class Stamp(NamedTuple):
         return json.dumps(self.to_dict(), sort_keys=True, separators=(",", ":"))
 
 
-def _value_key(name: str) -> str:
-    return "version" if name in VERSIONED else "commit"
-
-
-def identity_to_dict(name: str, identity: Identity) -> dict[str, Any]:
-    return {_value_key(name) if key == "value" else key: value for key, value in identity._asdict().items() if value}
+def identity_to_dict(identity: Identity) -> dict[str, Any]:
+    value_key = "commit" if is_commit(identity.value) else "version"
+    return {value_key if key == "value" else key: value for key, value in identity._asdict().items() if value}
 
 
 def load_json(data: bytes, what: str) -> dict[str, Any]:
@@ -81,8 +79,9 @@ def _strings(value: Any) -> tuple[str, ...]:
     return tuple(_typed(item, str) for item in _typed(value, list))
 
 
-def _identity(name: str, data: Any) -> Identity:
-    texts = [_typed(_typed(data, dict).get(key, ""), str) for key in (_value_key(name), *_DETAILS)]
+def _identity(data: Any) -> Identity:
+    value_key = "commit" if "commit" in _typed(data, dict) else "version"
+    texts = [_typed(data.get(key, ""), str) for key in (value_key, *_DETAILS)]
     return Identity._make([*texts, _typed(data.get("ran", False), bool)])
 
 
@@ -93,7 +92,7 @@ def from_dict(value: Any) -> Stamp:
             _strings(data["platforms"]),
             _typed(data["artifact"], str),
             _strings(data["features"]),
-            tuple(sorted((name, _identity(name, pin)) for name, pin in _typed(data["pins"], dict).items())),
+            tuple(sorted((name, _identity(pin)) for name, pin in _typed(data["pins"], dict).items())),
             _strings(data["flags"]) if "flags" in data else None,
             tuple(
                 (_typed(item["code"], str), _typed(item["subject"], str))

@@ -1,7 +1,5 @@
 """Putting stamps on a finished file: an appended ELF note where possible, else a sidecar."""
 
-from __future__ import annotations
-
 import json
 import os
 import struct

@@ -1,8 +1,7 @@
 """The files that a step takes in, and the stamps that they hand on."""
 
-from __future__ import annotations
-
 import os
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from pinguard.system import files
 from pinguard.system.folders import SYSTEM
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-from pinguard.values.pin import Observation
+from pinguard.values.identity import Observation
 
 
 class Inputs(NamedTuple):
@@ -30,8 +29,6 @@ def script_words(line: CommandLine) -> list[str]:
     """The words of a `sh -c` script."""
     if not line.script:
         return []
-    import shlex
-
     lexer = shlex.shlex(line.script, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
@@ -54,7 +51,7 @@ def named_on(line: CommandLine) -> list[str]:
         spellings = spellings[-1:] if line.has("-static") else spellings
         candidates = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)
         words += [path for path in candidates if os.path.isfile(path)][:1]
-    return [path for path in dict.fromkeys(os.path.normpath(line.path(word)) for word in words) if os.path.isfile(path)]
+    return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path)]
 
 
 def read(paths: Iterable[str], must_exist: Iterable[str] = ()) -> Inputs:

@@ -6,39 +6,45 @@ import os
 
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR
-from pinguard.system.watch import Watch
+from pinguard.system.watch import Watch, signature
 from pinguard.values.errors import PinguardError
-from pinguard.values.findings import refusal
+
+# What happens to the earlier output
+ASIDE = "aside"  # moved away, so that touching it cannot pass for writing it; it returns if nothing was written
+REPLACED = "replaced"  # left for the step to rename a new file over it
+EDITED = "edited"  # it is an input too, and is never removed
+DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails at any stage
 
 
 class Output:
-    """Keeps the earlier output aside while a command runs, so that merely touching it cannot pass for writing it.
+    """Unless `keep` is called, what the step wrote is removed."""
 
-    Unless `keep` is called, what the command wrote is removed. If it wrote nothing, the earlier output returns.
-    """
-
-    def __init__(self, path: str, in_place: bool = False) -> None:
+    def __init__(self, path: str, protection: str) -> None:
         if os.path.exists(path) and not os.path.isfile(path):
             raise PinguardError(f"the output {files.shown(path)} is not a regular file, so it cannot be stamped")
         self._path = path
-        self._in_place = in_place
+        self._protection = protection
         # A fixed name, so that what a killed step leaves behind goes with the next one.
         self._aside = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.pinguard-old")
-        self._watch = Watch()
-        self._kept = False
+        self._started = self._kept = False
 
     def __enter__(self) -> Output:
-        if self._in_place:
-            self._watch.add(self._path)
-        elif os.path.lexists(self._path):
-            os.replace(self._path, self._aside)
         return self
 
+    def protect(self) -> None:
+        if self._protection == EDITED:
+            Watch().add(self._path)  # waits until an edit would change the signature
+        elif self._protection == ASIDE and os.path.lexists(self._path):
+            os.replace(self._path, self._aside)
+        self._before, self._started = signature(os.path.realpath(self._path)), True
+
     def _written(self) -> bool:
-        return os.path.isfile(self._path) and (not self._in_place or bool(self._watch.changed()))
+        return self._started and os.path.isfile(self._path) and signature(os.path.realpath(self._path)) != self._before
 
     def require_written(self) -> None:
-        if not self._written():
+        if self._protection != DISPOSABLE and not self._written():
+            from pinguard.values.findings import refusal
+
             reason, fix = ("the command succeeded but did not write it", "name the file that it writes with --output")
             raise refusal("unreadable", "unreadable", reason, fix, files.shown(self._path))
 
@@ -46,10 +52,10 @@ class Output:
         self._kept = True
 
     def __exit__(self, *_: object) -> None:
-        if self._kept or self._written():
+        if self._kept or self._protection == DISPOSABLE or self._written():
             files.remove(self._aside)
-            if not self._kept and not self._in_place:
+            if not self._kept and self._protection != EDITED:
                 files.remove(self._path)
                 files.remove(self._path + SIDECAR)
-        elif os.path.lexists(self._aside):
+        elif self._started and os.path.lexists(self._aside):
             os.replace(self._aside, self._path)

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from pinguard.judge import installed
-from pinguard.judge.scope import Scope
+from pinguard.checking.checker import check_toolchain
+from pinguard.checking.scope import Scope
+from pinguard.command.line import GENERATOR
+from pinguard.kinds.kind import Pin
 from pinguard.stamps.stamp import Stamp
 from pinguard.system.digest import digest
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding
-from pinguard.values.pin import DRIVER, PTOAS, Identity, Observation
+from pinguard.values.identity import Identity, Observation
 from pinguard.values.targets import KERNEL, RUNTIME, Target
+
+if TYPE_CHECKING:
+    from pinguard.toolchain.baseline import Baseline
 
 
 class Plan(NamedTuple):
@@ -24,15 +29,23 @@ class Plan(NamedTuple):
     def digest(self) -> str:
         return digest(self.stamp.encode())
 
+    def baselines(self, scope: Scope, toolchain: Toolchain) -> list[Baseline]:
+        """What must stand still during the step. A generator need not, unless the step runs it."""
+        return [
+            toolchain.baselines[name, seen.location]
+            for name, seen in self.used.items()
+            if scope.pins.kind(name).role != GENERATOR or name == self.stamp.generator
+        ]
 
-def _plan(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, needs: Callable[[str], bool]) -> Plan:
+
+def _plan(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, needs: Callable[[Pin], bool]) -> Plan:
     used: dict[str, Observation] = {}
     findings = []
     for target in targets:
         for name, pin in scope.pins.resolve(target).items():
-            if name != DRIVER and needs(name) and name not in used:
+            if pin.kind.is_stamped and needs(pin) and name not in used:
                 used[name] = toolchain.observe(pin)
-        findings += installed.judge(scope.pins, target, used, deep=True)
+        findings += check_toolchain(scope.pins, target, used)
     # Code that several targets share is described by what they have in common.
     artifacts = [target.artifact for target in targets]
     artifact = RUNTIME if RUNTIME in artifacts else next((name for name in artifacts if name != KERNEL), KERNEL)
@@ -43,18 +56,20 @@ def _plan(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, needs: 
         tuple(
             (name, seen.identity)
             for name, seen in sorted(used.items())
-            if seen.identity and (name != PTOAS or artifact == KERNEL)
+            if seen.identity and any(scope.pins.kind(name).is_used_by(t._replace(artifact=artifact)) for t in targets)
         ),
     )
     return Plan(stamp, used, list(dict.fromkeys(findings)))
 
 
 def for_targets(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Iterable[str] = ()) -> Plan:
-    return _plan(scope, targets, toolchain, lambda name: name not in without)
+    return _plan(scope, targets, toolchain, lambda pin: pin.name not in without)
 
 
-def for_ptoas(scope: Scope, targets: Sequence[Target], toolchain: Toolchain) -> Plan:
-    """A step that runs ptoas needs and stamps ptoas alone."""
-    plan = _plan(scope, [target._replace(artifact=KERNEL) for target in targets], toolchain, PTOAS.__eq__)
-    identity = dict(plan.stamp.pins).get(PTOAS, Identity(""))
-    return plan._replace(stamp=plan.stamp._replace(pins=((PTOAS, identity._replace(ran=True)),)))
+def for_generator(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, name: str) -> Plan:
+    """A step that runs the generator `name` needs and stamps that alone."""
+    plan = _plan(
+        scope, [target._replace(artifact=KERNEL) for target in targets], toolchain, lambda pin: pin.name == name
+    )
+    identity = dict(plan.stamp.pins).get(name, Identity(""))
+    return plan._replace(stamp=plan.stamp._replace(pins=((name, identity._replace(ran=True)),)))

@@ -7,22 +7,28 @@ from __future__ import annotations
 
 import os
 
-from pinguard.system.folders import SIDECAR, SYSTEM, is_cann_install
+from pinguard.system.folders import SIDECAR, SYSTEM
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Optional
+    from typing import TypedDict
 
-    # name, whether the target uses it, its root, its folders of headers, its files
-    GitPin = tuple[str, bool, str, tuple[str, ...], frozenset[str]]
-    # whether the target uses CANN, and the observed install's folders; None where CANN is not pinned
-    Cann = Optional[tuple[bool, tuple[str, ...]]]
-    # the git pins, CANN, and the project's own folders
-    Map = tuple[tuple[GitPin, ...], Cann, tuple[str, ...]]
+    class Territory(TypedDict):
+        """The files that are one dependency's own."""
+
+        pin: str
+        pinned: bool
+        used: bool  # by the target
+        root: str
+        folders: tuple[str, ...]
+        # A copy elsewhere is known by the names of its headers, or else by a marker in its top folder.
+        files: frozenset[str]
+        namespaces: tuple[str, ...]
+        markers: tuple[str, ...]
+
     Stray = tuple[str, str, str]  # pin, path, why
 
-UNUSED, OUTSIDE, OTHER_CANN = "unused", "outside", "other-cann"
-_NAMESPACES = {"pto-isa": ("/include/pto/", "/pkg_inc/pto/")}
+UNUSED, OUTSIDE, OTHER_INSTALL = "unused", "outside", "other-install"
 
 
 def _inside(path: str, folders: tuple[str, ...]) -> str | None:
@@ -38,10 +44,13 @@ def _has_any(prefix: str, namespace: str, names: frozenset[str]) -> bool:
 
 
 class Tracer:
-    def __init__(self, chart: Map) -> None:
-        self._git, self._cann, self._project = chart
+    def __init__(self, territories: list[Territory], project: tuple[str, ...] = ()) -> None:
+        """`project` holds the real paths of the project's own folders."""
+        self._checkouts = [one for one in territories if not one["markers"]]
+        self._toolkits = [one for one in territories if one["markers"]]
+        self._project = project
         self._real = {"": "", "/": ""}
-        self._installs: dict[str, str | None] = {"": None}
+        self._installs: dict[str, Territory | None] = {"": None}
         self._included: dict[str, set[str]] = {}
 
     def real_folder(self, folder: str) -> str:
@@ -58,24 +67,27 @@ class Tracer:
             self._real[folder] = real
         return real
 
-    def cann_around(self, folder: str) -> str | None:
-        """The CANN install that the real path `folder` lies in."""
+    def _toolkit_around(self, folder: str) -> Territory | None:
+        """The toolkit, if the real path `folder` lies in any install of one."""
         if folder not in self._installs:
-            found = folder if is_cann_install(folder) else self.cann_around(folder.rpartition("/")[0])
-            self._installs[folder] = found
+            here = (
+                one
+                for one in self._toolkits
+                if folder in one["folders"] or any(os.access(f"{folder}/{name}", os.F_OK) for name in one["markers"])
+            )
+            self._installs[folder] = next(here, None) or self._toolkit_around(folder.rpartition("/")[0])
         return self._installs[folder]
 
-    def foreign_cann(self, path: str) -> str | None:
-        """The install that `path` is part of, if the target uses CANN and that is not the observed one."""
+    def other_install(self, path: str) -> str | None:
+        """The pin, if the target uses it and `path` is part of another install than the observed one."""
         real = os.path.realpath(path)
-        if self._cann is None or not self._cann[0] or _inside(real, self._cann[1]):
-            return None
-        return self.cann_around(real)
+        toolkit = self._toolkit_around(real)
+        return toolkit["pin"] if toolkit and toolkit["used"] and not _inside(real, toolkit["folders"]) else None
 
     def trace(self, paths: list[str], cwd: str) -> tuple[list[Stray], list[str]]:
         """The files that should not have been read, and the generated ones, which have a sidecar."""
         strays, generated = [], []
-        trusted = tuple(folder + "/" for _, used, _, folders, _ in self._git if used for folder in folders)
+        trusted = tuple(folder + "/" for one in self._checkouts if one["used"] for folder in one["folders"])
         folders: dict[str, str] = {}  # the real path of each, or "" for a trusted one
         for path in paths:
             folder, _, name = (path if path[0] == "/" else f"{cwd}/{path}").rpartition("/")
@@ -95,31 +107,31 @@ class Tracer:
         return strays, generated
 
     def _judge(self, path: str) -> tuple[str, str] | None:
-        folder = path.rpartition("/")[0]
         in_system = path.startswith(SYSTEM)
-        install = None if in_system else (self._cann and _inside(path, self._cann[1])) or self.cann_around(folder)
-        for name, used, root, folders, names in self._git:
-            if folders and not in_system and _inside(path, folders):
-                return name, UNUSED
-            prefix = self._copy_prefix(path, name, names, bool(install))
-            if prefix is not None and (install or not self._is_own(path, prefix, name, root)):
-                return name, OUTSIDE if used else UNUSED
-        if install and self._cann:
-            if not self._cann[0]:
-                return "cann", UNUSED
-            if not _inside(path, self._cann[1]):
-                return "cann", OTHER_CANN
+        toolkit = None if in_system else self._toolkit_around(path.rpartition("/")[0])
+        for one in self._checkouts:
+            if not in_system and _inside(path, one["folders"]):
+                return one["pin"], UNUSED
+            prefix = self._copy_prefix(path, one, bool(toolkit))
+            if prefix is not None and (toolkit or not self._is_own(path, prefix, one["pin"], one["root"])):
+                return one["pin"], OUTSIDE if one["used"] else UNUSED
+        if toolkit and toolkit["pinned"] and not (toolkit["used"] and _inside(path, toolkit["folders"])):
+            return toolkit["pin"], OTHER_INSTALL if toolkit["used"] else UNUSED
         return None
 
-    def _copy_prefix(self, path: str, name: str, names: frozenset[str], in_cann: bool) -> str | None:
+    def _copy_prefix(self, path: str, checkout: Territory, in_toolkit: bool) -> str | None:
         """The folder that `path` lies in, if the rest of it is named like one of the pin's headers."""
-        for namespace in _NAMESPACES.get(name, (f"/include/{name}/",)):
+        name, names = checkout["pin"], checkout["files"]
+        for namespace in checkout["namespaces"]:
             prefix, found, _ = path.partition(namespace)
             if found and path[len(prefix) + 1 :] in names:
                 return prefix
             # A header that the pinned commit lacks is the pin's only if it lies in some copy of the pin.
-            if found and (in_cann or not names or _resembles(prefix, name) or _has_any(prefix, namespace, names)):
+            if found and (in_toolkit or not names or _resembles(prefix, name) or _has_any(prefix, namespace, names)):
                 return prefix
+        return self._prefix_by_name(path, name, names)
+
+    def _prefix_by_name(self, path: str, name: str, names: frozenset[str]) -> str | None:
         if name not in self._included:
             self._included[name] = {file.rpartition("/")[2] for file in names}
         if path.rpartition("/")[2] not in self._included[name]:

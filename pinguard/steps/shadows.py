@@ -6,35 +6,42 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from pinguard.command.line import DEVICE_COMPILERS, PTOAS_NAMES
+from pinguard import kinds
 from pinguard.pins.model import Pins
 from pinguard.steps import provenance
-from pinguard.system import files
 from pinguard.system.folders import nearest
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding
-from pinguard.values.pin import CANN, PTOAS, VERSIONED, Observation
+from pinguard.values.identity import Observation
 
 if TYPE_CHECKING:
-    from pinguard.steps.provenance import Map, Stray
+    from pinguard.kinds.kind import Kind
+    from pinguard.steps.provenance import Stray, Territory
 
-_PTOAS_PLACES = ("ptoas", "ptoas.sh", "bin/ptoas", "ptoas/ptoas", "ptoas/bin/ptoas")
+
+def territory(kind: Kind, seen: Observation, used: bool = True, pinned: bool = True) -> Territory:
+    return {
+        "pin": seen.name, "pinned": pinned, "used": used, "root": seen.root, "folders": seen.folders,
+        "files": frozenset(seen.files), "namespaces": kind.namespaces(seen.name) or (), "markers": kind.markers,
+    }  # fmt: skip
 
 
-def chart(pins: Pins, used: Mapping[str, Observation], toolchain: Toolchain, project: Iterable[str] = ()) -> Map:
+def territories(pins: Pins, used: Mapping[str, Observation], toolchain: Toolchain) -> list[Territory]:
     """Where each pin's headers are, for a target that uses the pins `used`."""
-    seen = {
-        name: used.get(name) or toolchain.observe(pins.declared(name))
+    return [
+        territory(pins.kind(name), used.get(name) or toolchain.observe(pins.declared(name)), name in used)
         for name in pins.entries
-        if name == CANN or name not in VERSIONED
-    }
-    cann = seen.pop(CANN, None)
-    own = (pins.folder, nearest(pins.folder, ".git"), *project)
-    return (
-        tuple((name, name in used, one.root, one.folders, frozenset(one.files)) for name, one in seen.items()),
-        (CANN in used, cann.folders) if cann else None,
-        tuple(dict.fromkeys(os.path.realpath(folder) for folder in own if folder)),
-    )
+        if pins.kind(name).namespaces(name) is not None
+    ] + [
+        territory(kind, Observation(name), used=False, pinned=False)  # it may still hold copies of a pin's headers
+        for name, kind in kinds.KNOWN.items()
+        if kind.markers and name not in pins.entries
+    ]
+
+
+def project_folders(pins: Pins, more: Iterable[str]) -> tuple[str, ...]:
+    own = (pins.folder, nearest(pins.folder, ".git"), *more)
+    return tuple(dict.fromkeys(os.path.realpath(folder) for folder in own if folder))
 
 
 def stray_findings(strays: list[Stray], used: Mapping[str, Observation], file: str) -> list[Finding]:
@@ -49,8 +56,11 @@ def stray_findings(strays: list[Stray], used: Mapping[str, Observation], file: s
         if why == provenance.UNUSED:
             reason = f"{read}, but this target is declared not to use {name}"
             fix = f"drop the include, or let the target use {name} in pins.toml"
-        elif why == provenance.OTHER_CANN:
-            reason, fix = f"{read}, of another CANN than {root}", f"take the include paths from {root}"
+        elif why == provenance.OTHER_INSTALL:
+            reason, fix = (
+                f"{read}, of another {kinds.of(name).title} than {root}",
+                f"take the include paths from {root}",
+            )
         else:
             reason = f"{read}, which is outside the checked {root}"
             fix = f"put the include folders of {root} first, and include only headers that the pinned commit has"
@@ -64,36 +74,28 @@ def _program_path(word: str, cwd: str, search: str) -> str | None:
     return next((path for path in paths if os.path.isfile(path)), None)
 
 
-def _belongs(path: str, seen: Observation) -> bool:
-    real = os.path.realpath(path)
-    if seen.name == PTOAS:  # another ptoas may lie below the observed one's root
-        spellings = [seen.source, *(os.path.join(folder, name) for folder in seen.folders for name in _PTOAS_PLACES)]
-        return real in map(os.path.realpath, spellings)
-    beside = os.path.realpath(os.path.dirname(path))
-    return any(files.is_under(place, folder) for place in (real, beside) for folder in seen.folders)
-
-
 def tool_findings(
     words: Iterable[str], cwd: str, search: str, used: Mapping[str, Observation], file: str
 ) -> list[Finding]:
-    """A ccec or ptoas among `words` must be the observed install's. `search` is the command's PATH."""
+    """A pin's program among `words` must be the observed install's. `search` is the command's PATH."""
     findings = []
     for word in words:
-        base = os.path.basename(word)
-        seen = used.get(PTOAS if base in PTOAS_NAMES else CANN if base in DEVICE_COMPILERS else "")
+        kind = kinds.OWNERS.get(os.path.basename(word))
+        seen = used.get(kind.name) if kind else None
         path = _program_path(word, cwd, search) if seen and seen.identity else None
-        if seen and path and not _belongs(path, seen):
-            wanted = seen.source if seen.name == PTOAS else os.path.join(seen.root, "bin", base)
+        if kind and seen and path and not kind.owns_program(seen, path):
+            wanted = kind.program(seen, os.path.basename(word))
             reason = f"the command runs {path}, which is not of the observed {seen.root}"
             findings.append(Finding("shadowed", seen.name, reason, f"run {wanted}", file, wanted, path))
     return findings
 
 
-def library_findings(paths: Iterable[str], places: Map, used: Mapping[str, Observation], file: str) -> list[Finding]:
-    tracer = provenance.Tracer(places)
+def library_findings(
+    paths: Iterable[str], tracer: provenance.Tracer, used: Mapping[str, Observation], file: str
+) -> list[Finding]:
     for path in paths:
-        if tracer.foreign_cann(path):
-            root = used[CANN].root
-            reason = f"the command uses {path}, of another CANN than {root}"
-            return [Finding("shadowed", CANN, reason, f"take CANN's libraries from {root}", file, root, path)]
+        if name := tracer.other_install(path):
+            root, title = used[name].root, kinds.of(name).title
+            reason = f"the command uses {path}, of another {title} than {root}"
+            return [Finding("shadowed", name, reason, f"take {title}'s libraries from {root}", file, root, path)]
     return []

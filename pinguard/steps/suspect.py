@@ -1,7 +1,5 @@
 """Keeping a compiler cache from replaying a compile that never passed its checks."""
 
-from __future__ import annotations
-
 import os
 
 from pinguard.system import files
@@ -18,8 +16,11 @@ class Suspect:
     def __init__(self, folder: str, key: str) -> None:
         self._path = os.path.join(folder, digest(key) + ".suspect")
         self._inherited = os.path.exists(self._path)
-        self.environment = {"CCACHE_RECACHE": "1", "SCCACHE_RECACHE": "1"} if self._inherited else {}
+
+    def mark(self) -> dict[str, str]:
+        """Returns the variables for the compile."""
         os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o666))
+        return {"CCACHE_RECACHE": "1", "SCCACHE_RECACHE": "1"} if self._inherited else {}
 
     def clear(self, compiled: bool) -> None:
         if compiled or not self._inherited:

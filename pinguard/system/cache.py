@@ -1,6 +1,4 @@
-"""The user's cache folder: remembered observations, and locks."""
-
-from __future__ import annotations
+"""The user's cache folder: what was observed earlier, and locks."""
 
 import fcntl
 import marshal
@@ -41,7 +39,7 @@ def _recall(path: str, watch: Watch) -> Any:
     return value
 
 
-def remembered(key: object, watch: Watch, look: Callable[[Watch], tuple[Any, bool]], fresh: bool = False) -> Any:
+def cached(key: object, watch: Watch, look: Callable[[Watch], tuple[Any, bool]], fresh: bool = False) -> Any:
     """The value of `look`, reused across processes while all that it watched is unchanged.
 
     `look` returns plain data and whether it may be kept. Without a writable cache it runs each time.

@@ -7,16 +7,16 @@ import os
 # What lies here came with the host's compiler or its distribution.
 SYSTEM = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/lib/", "/lib64/", "/bin/")
 SIDECAR = ".pinguard.json"
-INSTALL_INFO = ("ascend_toolkit_install.info", "ascend_all_cann_install.info")
-_CANN_MARKERS = (
-    *(f"{arch}-linux/{name}" for arch in ("aarch64", "x86_64", "arm64") for name in INSTALL_INFO),
-    *("share/info/runtime/version.info", "opp/version.info", "toolkit/version.info"),
-)
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".cuh")
 
 
 def cache_folder() -> str:
     base = os.environ.get("XDG_CACHE_HOME", "")
     return os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "pinguard")
+
+
+def synced_folder(name: str, commit: str) -> str:
+    return os.path.join(cache_folder(), "checkouts", name, commit)
 
 
 def hooks_folder() -> str:
@@ -33,7 +33,3 @@ def nearest(folder: str, name: str) -> str | None:
         if not child:
             return None
     return folder
-
-
-def is_cann_install(folder: str) -> bool:
-    return any(os.access(f"{folder}/{marker}", os.F_OK) for marker in _CANN_MARKERS)

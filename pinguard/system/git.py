@@ -1,4 +1,4 @@
-"""Running git on one repository, whatever the environment says."""
+"""Running git on one repository, whatever the environment says: for builds and hooks, which must start quickly."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class GitError(Exception):
         return refusal("unverified", subject, f"{doing}{self}", self.fix or "repair the repository")
 
 
-def environment() -> dict[str, str]:
+def _environment() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
     return {**kept, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
 
@@ -40,15 +40,18 @@ def complaint(stderr: bytes) -> str:
 class Git:
     def __init__(self, folder: str, index: str | None = None) -> None:
         self.folder = folder
-        self._env = {**environment(), **({"GIT_INDEX_FILE": index} if index else {})}
+        self._env = {**_environment(), **({"GIT_INDEX_FILE": index} if index else {})}
 
     def command(self, *args: str) -> str:
         """The command as a user would type it, for messages."""
         return shlex.join(["git", "-C", self.folder, *args])
 
+    def _execute(self, args: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(["git", "-C", self.folder, *args], input=stdin, capture_output=True, env=self._env)
+
     def run(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         try:
-            result = subprocess.run(["git", "-C", self.folder, *args], input=stdin, capture_output=True, env=self._env)
+            result = self._execute(args, stdin)
         except OSError as error:
             raise GitError(f"git cannot be run: {error.strerror}", "install git") from None
         if b"dubious ownership" in result.stderr:

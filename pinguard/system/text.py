@@ -1,7 +1,5 @@
 """The one place where bytes become text. File names do not come here: `os.fsdecode` keeps their bytes."""
 
-from __future__ import annotations
-
 import codecs
 import json
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-import signal
-import subprocess
+import re
+import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pinguard.system import cache, files
-from pinguard.system.git import Git, GitError, complaint, environment
-from pinguard.toolchain.locate import synced_folder
+from pinguard.system.folders import synced_folder
+from pinguard.system.git import GitError
+from pinguard.system.repository import Repository
 
 TIME_LIMIT = 600.0
 _ATTEMPTS = 3
@@ -20,42 +21,27 @@ _EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
 def _redacted(text: str) -> str:
-    import re
-
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)  # a URL may hold a token
 
 
 class Mirror:
     def __init__(self, folder: str, time_limit: float) -> None:
-        self.git = Git(folder)
+        self.git = Repository(folder)
         self._time_limit = time_limit
         self._deadline = time.monotonic() + time_limit
 
     def run(self, *args: str, share: int = 1, progress: bool = False) -> None:
         """Runs git for at most one `share`th of the time that is left."""
         allowed = max(self._deadline - time.monotonic(), 0) / share
-        with subprocess.Popen(
-            ["git", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *args],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=None if progress else subprocess.PIPE,
-            env={**environment(), "GIT_TERMINAL_PROMPT": "0"},
-            start_new_session=True,
-        ) as process:
-            try:
-                stderr = process.communicate(timeout=allowed)[1]
-            except BaseException as error:
-                os.killpg(process.pid, signal.SIGKILL)
-                if isinstance(error, subprocess.TimeoutExpired):
-                    raise TimeoutError(f"timed out (the limit is {self._time_limit:g} seconds in all)") from None
-                raise
-        if process.returncode:
-            raise GitError(complaint(stderr or b""))
+        try:
+            self.git.transfer(("-c", "gc.auto=0", "-c", "maintenance.auto=false", *args), allowed, progress)
+        except TimeoutError:
+            raise TimeoutError(f"timed out (the limit is {self._time_limit:g} seconds in all)") from None
 
     def _fetch(self, source: str, refspecs: Sequence[str], share: int) -> None:
         terminal = sys.stderr.isatty()
         options = ("--progress" if terminal else "--quiet", "--no-tags", "--prune", "--update-shallow")
-        self.run("-C", self.git.folder, "fetch", *options, "--", source, *refspecs, share=share, progress=terminal)
+        self.run("fetch", *options, "--", source, *refspecs, share=share, progress=terminal)
 
     def _fetch_commit(self, source: str, commit: str, share: int) -> None:
         try:
@@ -70,7 +56,7 @@ class Mirror:
     def borrow(self, checkout: str, commit: str) -> None:
         """Takes the commit from a checkout on this machine, if that has it with its whole history."""
         try:
-            local = Git(checkout)
+            local = Repository(checkout)
             if not self.has(commit) and local.resolve(commit) and not local.is_shallow():
                 self._fetch_commit(checkout, commit, 1)
         except (GitError, TimeoutError):
@@ -104,8 +90,6 @@ class Mirror:
 
 
 def _clear_leftovers(folder: str, repository: str) -> None:
-    import shutil
-
     for name in files.list_folder(folder):
         if name.startswith(".pinguard-"):
             shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
@@ -124,6 +108,6 @@ def opened(name: str, time_limit: float = TIME_LIMIT) -> Iterator[Mirror]:
         _clear_leftovers(folder, repository)
         if not os.path.isdir(repository):
             temporary = files.temporary_name(repository)
-            Git(folder).output("init", "--quiet", "--bare", temporary)
+            Repository(folder).output("init", "--quiet", "--bare", temporary)
             os.rename(temporary, repository)
         yield Mirror(repository, time_limit)

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
+from pinguard.kinds.kind import Pin
 from pinguard.system.watch import Unwatched, Watch
-from pinguard.toolchain import cann, locate
-from pinguard.values.pin import CANN, DRIVER, PTOAS, Observation, Pin
+from pinguard.toolchain.locate import Remembered, locate
+from pinguard.values.identity import Identity, Observation
+
+if TYPE_CHECKING:
+    from pinguard.toolchain.baseline import Baseline
+
+
+def observation_in(baseline: Baseline) -> Observation:
+    seen = Observation(**baseline["seen"])
+    return seen._replace(identity=seen.identity and Identity(*seen.identity))
 
 
 class Toolchain:
@@ -16,47 +26,31 @@ class Toolchain:
     def __init__(
         self,
         roots: Mapping[str, str],
-        memory: locate.Memory | None = None,
+        remembered: Remembered | None = None,
+        known: Iterable[Baseline] = (),
         *,
         watched: bool = True,
-        ask_ptoas: bool = False,
+        fresh: bool = False,
     ) -> None:
-        self.roots = roots
-        self.memory = memory or {}
+        """What is `known` is not looked at again. `fresh` asks programs even if their answer is cached."""
+        self._roots = roots
+        self._remembered = remembered or {}
         self._new_watch = Watch if watched else Unwatched
-        self._ask_ptoas = ask_ptoas
+        self._fresh = fresh
         self.search = self._new_watch()  # what decided the locations
-        self.seen: dict[tuple[str, str], tuple[Observation, Watch]] = {}  # by name and location
-
-    def locate(self, pin: Pin) -> Observation:
-        return locate.locate(pin, self.roots, self.memory, self.search)
+        self.baselines = {(one["seen"]["name"], one["seen"]["location"]): one for one in known}
 
     def observe(self, pin: Pin) -> Observation:
-        place = self.locate(pin)
-        key = pin.name, place.location
-        if key not in self.seen:
+        seen = locate(pin, self._roots, self._remembered, self.search)
+        key = pin.name, seen.location
+        if key not in self.baselines:
             watch = self._new_watch()
-            self.seen[key] = self._look(place, pin, watch) if place.location else place, watch
-        return self.seen[key][0]
+            seen = pin.kind.observe(seen, pin, watch, self._fresh) if seen.location else seen
+            fields = {**seen._asdict(), "identity": seen.identity and tuple(seen.identity)}
+            self.baselines[key] = {"kind": pin.kind.name, "headers": pin.headers, "seen": fields, "watch": watch.dump()}
+        return observation_in(self.baselines[key])
 
     def repository(self, pin: Pin) -> str | None:
         """The checkout of a git pin, at whatever commit, if there is one."""
-        location = self.locate(pin).location
+        location = locate(pin, self._roots, self._remembered, self.search).location
         return os.path.realpath(location) if location and os.path.lexists(os.path.join(location, ".git")) else None
-
-    def watch_on(self, seen: Observation) -> Watch:
-        return self.seen[seen.name, seen.location][1]
-
-    def _look(self, place: Observation, pin: Pin, watch: Watch) -> Observation:
-        if pin.name == CANN:
-            return cann.observe(place, watch)
-        if pin.name == DRIVER:
-            return cann.observe_driver(place, watch)
-        # These two run programs, and the load path must not even import them.
-        if pin.name == PTOAS:
-            from pinguard.toolchain import ptoas
-
-            return ptoas.observe(place, watch, self._ask_ptoas)
-        from pinguard.toolchain import checkout
-
-        return checkout.observe(place, pin, watch)

@@ -1,23 +1,24 @@
 """Making the checkout of a pinned commit exist. A folder appears whole, and is never changed afterwards."""
 
-from __future__ import annotations
-
 import os
 
+from pinguard.kinds.kind import SYNCED, Pin
 from pinguard.pins.model import Pins
 from pinguard.system import files
+from pinguard.system.folders import synced_folder
 from pinguard.system.git import GitError
-from pinguard.toolchain import locate, mirror
+from pinguard.toolchain import mirror
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import refusal
-from pinguard.values.pin import Pin
 from pinguard.values.targets import Target
 
 
 def git_pins(pins: Pins, platforms: tuple[str, ...], features: frozenset[str]) -> list[Pin]:
     """Each value that a git pin has for these platforms (none: all) and features."""
     targets = [Target(name, kind, features) for name in platforms or pins.platforms for kind in pins.artifacts]
-    return list(dict.fromkeys(pin for target in targets for pin in pins.resolve(target).values() if pin.is_git))
+    return list(
+        dict.fromkeys(pin for target in targets for pin in pins.resolve(target).values() if pin.kind.has_history)
+    )
 
 
 def _create(pin: Pin, folder: str, nearby: str, time_limit: float) -> None:
@@ -43,9 +44,9 @@ def _create(pin: Pin, folder: str, nearby: str, time_limit: float) -> None:
 def ensure(pin: Pin, toolchain: Toolchain, time_limit: float = mirror.TIME_LIMIT) -> str:
     """A checkout at the pinned commit: the one in use if it is there already, else the cache's."""
     seen = toolchain.observe(pin)
-    if pin.submodule or seen.origin == locate.SYNCED or (seen.identity and seen.identity.value in pin.accepts):
+    if pin.submodule or seen.origin == SYNCED or (seen.identity and seen.identity.value in pin.accepts):
         return seen.location
-    folder = locate.synced_folder(pin.name, pin.accepts[0])
+    folder = synced_folder(pin.name, pin.accepts[0])
     try:
         if not os.path.lexists(folder):
             _create(pin, folder, seen.root, time_limit)

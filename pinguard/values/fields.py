@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from pinguard.values import versions
 from pinguard.values.errors import PinsError
-from pinguard.values.pin import VERSIONED, is_commit
+from pinguard.values.identity import is_commit
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
@@ -94,16 +93,3 @@ class Field:
                 f"{text[:80]!r} is not a full commit id of 40 hex digits; `git rev-parse` prints it in full"
             )
         return text
-
-    def accepted(self, pin: str) -> tuple[str, ...]:
-        """The commit, or the versions and ranges, that this field gives for `pin`."""
-        if pin not in VERSIONED:
-            return (self.commit(),)
-        specs = tuple(map(versions.normalize, self.strings()))
-        for spec in specs:
-            if not versions.is_spec(spec):
-                raise self.error(
-                    f'{spec[:80]!r} is neither a version ("9.1.0") nor a range (">=9.0,<9.2");'
-                    " several versions go in a list"
-                )
-        return specs

@@ -1,7 +1,5 @@
 """Targets, and the conditions that select them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 PLATFORMS = ("a2a3", "a2a3sim", "a5", "a5sim")

@@ -1,4 +1,4 @@
-"""Version spellings of CANN, the driver and ptoas: equality, order and ranges.
+"""Huawei's version spellings: equality, order and ranges.
 
 PEP 440 cannot serve: 8.3.RC1 is a production release that satisfies >=8.3, and neither T-builds
 nor RC1.alpha002 parse under it.
@@ -6,11 +6,13 @@ nor RC1.alpha002 parse under it.
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 _STAGES = {"dev": 0, "alpha": 1, "a": 1, "beta": 2, "b": 2, "rc": 3}
 _FINAL = 4
+_SPELLING = r"[0-9a-z]+([-._+][0-9a-z]+)*"
 _OPERATORS = (">=", "<=", "==", "!=", ">", "<")
 # Places within one major.minor series: 0.57.dev1 < the series' start < 8.0.RC3 < 8.0.0.
 _EARLY, _START, _RC, _NUMBERED = range(4)
@@ -28,23 +30,6 @@ def normalize(text: str) -> str:
     return text[1:] if text[:1] in ("v", "V") and text[1:2].isdigit() else text
 
 
-def _tokens(text: str) -> list[Any]:
-    tokens: list[str] = []
-    previous = ""
-    for char in text:
-        kind = "0" if char.isdigit() else "a" if char.isalpha() else "."
-        if kind == "." and (char not in ".-_+" or previous in ("", ".")):
-            return []
-        if kind == previous:
-            tokens[-1] += char
-        else:
-            tokens.append(char)
-        previous = kind
-    if previous == ".":
-        return []
-    return [int(token) if token.isdigit() else token for token in tokens if token != "."]
-
-
 def _take_numbers(tokens: list[Any]) -> list[int]:
     numbers = []
     while tokens and isinstance(tokens[0], int):
@@ -58,11 +43,21 @@ def _trimmed(numbers: list[int]) -> tuple[int, ...]:
     return tuple(numbers)
 
 
+def _take_stage(tokens: list[Any], text: str) -> tuple[int, ...]:
+    if tokens[:1] in (["-"], ["_"]) and len(tokens) > 1 and tokens[1] in _STAGES:
+        del tokens[0]
+    # A dotted b is a build number (25.6.rc1.b108), not a beta.
+    if tokens and tokens[0] in _STAGES and not (tokens[0] == "b" and ".b" in text):
+        return (_STAGES[tokens.pop(0)], *_take_numbers(tokens))
+    return (_FINAL,)
+
+
 @lru_cache(maxsize=256)
 def parse(text: str) -> Version | None:
     """The version that `text` spells, or None."""
     text = normalize(text).lower()
-    tokens = _tokens(text) if text.isascii() and len(text) <= 64 else []
+    words = re.findall(r"[0-9]+|[a-z]+|[-_+]", text) if len(text) <= 64 and re.fullmatch(_SPELLING, text) else []
+    tokens: list[Any] = [int(word) if word.isdigit() else word for word in words]
     numbers = _take_numbers(tokens)
     if not numbers:
         return None
@@ -75,14 +70,9 @@ def parse(text: str) -> Version | None:
     if short and tokens[:1] == ["rc"]:
         del tokens[0]
         tier, place = _RC, _take_numbers(tokens)
-    if tokens[:1] in (["-"], ["_"]) and len(tokens) > 1 and tokens[1] in _STAGES:
-        del tokens[0]
-    stage: tuple[int, ...] = (_FINAL,)
-    # A dotted b is a build number (25.6.rc1.b108), not a beta.
-    if tokens and tokens[0] in _STAGES and not (tokens[0] == "b" and ".b" in text):
-        stage = (_STAGES[tokens.pop(0)], *_take_numbers(tokens))
-        if short and tier == _NUMBERED:
-            tier = _EARLY
+    stage = _take_stage(tokens, text)
+    if short and tier == _NUMBERED and stage != (_FINAL,):
+        tier = _EARLY
     if tokens and tokens[0] not in ("b", "_", "+", "post", "spc"):
         return None
     build = tuple(f"{token:>20}" for token in tokens)
@@ -107,24 +97,25 @@ def compare(left: Version, right: Version) -> int | None:
     return -1 if left.rank < right.rank else 1
 
 
+def precedence(left: str, right: str) -> int | None:
+    one, other = parse(left), parse(right)
+    return compare(one, other) if one and other else None
+
+
 def is_range(spec: str) -> bool:
     return spec.startswith(_OPERATORS)
 
 
-def _clauses(spec: str) -> list[tuple[str, str]]:
-    clauses = []
-    for part in spec.split(","):
-        part = part.strip()
-        operator = next((op for op in _OPERATORS if part.startswith(op)), "")
-        clauses.append((operator, normalize(part[len(operator) :])))
-    return clauses
+def clauses(spec: str) -> list[tuple[str, str]]:
+    parts = (re.split(f"^({'|'.join(_OPERATORS)}|)", part.strip(), maxsplit=1) for part in spec.split(","))
+    return [(operator, normalize(bound)) for _, operator, bound in parts]
 
 
 def is_spec(spec: str) -> bool:
     """Whether `spec` is one version or a range."""
     if not is_range(spec):
         return parse(spec) is not None
-    return all(operator and parse(bound) for operator, bound in _clauses(spec))
+    return all(operator and parse(bound) for operator, bound in clauses(spec))
 
 
 def _meets(version: Version, operator: str, text: str) -> bool | None:
@@ -150,10 +141,5 @@ def satisfies(text: str, spec: str) -> bool | None:
     version = parse(text)
     if version is None:
         return None
-    answers = [_meets(version, operator, bound) for operator, bound in _clauses(spec)]
+    answers = [_meets(version, operator, bound) for operator, bound in clauses(spec)]
     return False if False in answers else None if None in answers else True
-
-
-def any_satisfies(names: tuple[str, ...], specs: tuple[str, ...]) -> bool | None:
-    answers = [satisfies(name, spec) for name in names for spec in specs]
-    return True if True in answers else None if None in answers else False

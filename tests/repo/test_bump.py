@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import pinguard
-from pinguard.judge.scope import Scope
+from pinguard.checking.scope import Scope
 from pinguard.pins.load import load
 from pinguard.repo.bump import plan
 
@@ -147,3 +147,29 @@ def test_a_failure_between_two_files_undoes_the_first(site):
     with pytest.raises(pinguard.PinguardError, match="nothing was changed"):
         edits.apply()
     assert everything() == before
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+def test_a_file_keeps_its_encoding(encoding):
+    Path("pins.toml").write_bytes(TOML.encode(encoding))
+    cli("bump", "ptoas", "0.58")
+    assert Path("pins.toml").read_bytes() == TOML.replace("'v0.57'", "'v0.58'").encode(encoding)
+
+
+def test_a_sha_256_checkout_with_a_version_4_index_inside_a_commit_hook(site):
+    repository = site.top / "sha256"
+    standin.git(site.top, "init", "--quiet", "--object-format=sha256", "sha256")
+    standin.git(repository, "config", "index.version", "4")
+    old, new = standin.make_pto_isa(repository)
+    standin.commit(site.project)
+    site.pin(pto_isa=old)
+    site.env.setenv("PTO_ISA_ROOT", str(repository))
+    site.env.setenv("GIT_DIR", str(site.project / ".git"))
+    facts = cli_json("bump", "pto-isa", new[:10])
+    assert facts["new"] == new and len(new) == 64 and "commits gained: 1" in facts["preview"]
+
+
+def test_another_users_checkout_and_a_missing_git_are_named(site):
+    assert "install git" in cli("bump", "pto-isa", "main", env={**os.environ, "PATH": ""}, status=3).stderr
+    site.env.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    assert "safe.directory" in cli("bump", "pto-isa", "main", status=3).stderr

@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pinguard
-from pinguard.cmake.launcher import with_flags
 from pinguard.stamps import header, notes, reader, sidecar, writer
 from pinguard.stamps.source import of_bytes
 from pinguard.stamps.stamp import Stamp, decode
+from pinguard.steps.compile import with_flags
 from pinguard.values.errors import Unreadable
-from pinguard.values.pin import Identity
+from pinguard.values.identity import Identity
 
 from support import ROOT, cli, codes, need, rejection, run, write
 

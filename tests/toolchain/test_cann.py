@@ -3,8 +3,9 @@ import os
 import pytest
 
 from pinguard import build
+from pinguard.kinds import default_pin
 from pinguard.toolchain.observe import Toolchain
-from pinguard.values.pin import Identity, Pin
+from pinguard.values.identity import Identity
 
 import standin
 from support import cli_json, codes, write
@@ -13,7 +14,7 @@ INFO = "aarch64-linux/ascend_toolkit_install.info"
 
 
 def observe(path):
-    return Toolchain({"cann": str(path)}).observe(Pin("cann"))
+    return Toolchain({"cann": str(path)}).observe(default_pin("cann"))
 
 
 def old_layout(top, release):
@@ -89,9 +90,9 @@ def test_a_location_that_is_set_but_wrong_never_falls_through(site):
 
 def test_the_default_folder(site):
     site.env.delenv("ASCEND_HOME_PATH")
-    site.env.setattr("pinguard.toolchain.locate.ASCEND_FOLDERS", (str(site.top / "none"),))
+    site.env.setattr("pinguard.kinds.cann.ASCEND_FOLDERS", (str(site.top / "none"),))
     assert "CANN was not found" in str(build.check(site.guard()))
-    site.env.setattr("pinguard.toolchain.locate.ASCEND_FOLDERS", (str(site.top),))
+    site.env.setattr("pinguard.kinds.cann.ASCEND_FOLDERS", (str(site.top),))
     assert build.check(site.guard()).ok
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from pinguard.stamps import linkage
+from pinguard.loader import linkage
 from pinguard.stamps.reader import Opened
 from pinguard.system import cache, process
 from pinguard.system.watch import Watch
@@ -80,7 +80,7 @@ def _lookup(library: str, symbol: str, watch: Watch) -> tuple[bool, list[str]]:
 
 def lookup(library: str, symbol: str) -> tuple[bool, list[str]]:
     """Whether dlsym would find `symbol` through `library`; if not, which needed libraries were missing."""
-    answer: tuple[bool, list[str]] = cache.remembered(
+    answer: tuple[bool, list[str]] = cache.cached(
         ("symbol", library, symbol), Watch(), lambda watch: (_lookup(library, symbol, watch), True)
     )
     return answer

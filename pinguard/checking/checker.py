@@ -4,18 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from pinguard.checking.scope import Scope
 from pinguard.judge import installed
-from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
+from pinguard.loader import linkage
+from pinguard.pins.model import Pins
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-from pinguard.values.pin import CANN, DRIVER, Observation
-from pinguard.values.targets import RUNTIME, Target, is_simulator
+from pinguard.values.identity import Observation
+from pinguard.values.targets import RUNTIME, Target
 
 _MAX_VERDICTS = 1024
+
+
+def check_toolchain(pins: Pins, target: Target, seen: Mapping[str, Observation], deep: bool = True) -> list[Finding]:
+    """`deep` adds the rules that look into an install or its history."""
+    facts = {}
+    for rule in pins.rules_for(target) if deep else ():
+        one = seen.get(rule.action.pin)
+        if one and one.identity and rule.action.handles("look") and one.name in pins.resolve(target):
+            facts[rule.id] = rule.action.look(one.root, one.identity.value)
+    return installed.judge(pins, target, seen, facts)
 
 
 class Checker:
@@ -23,14 +35,14 @@ class Checker:
 
     def __init__(self, scope: Scope, seen: Mapping[str, Observation], building: bool = False) -> None:
         self.scope = scope
-        self._judge = Judge(scope, seen, building)
+        self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building)
         self._verdicts: dict[tuple[Binary, str | None, bool], tuple[Verdict, list[Finding]]] = {}
 
     def machine(self, targets: tuple[Target, ...], deep: bool) -> list[Finding]:
         if self._judge.building:
             return []  # a build judges its toolchain before it starts
         pins, seen = self.scope.pins, self._judge.seen
-        return [finding for target in targets for finding in installed.judge(pins, target, seen, deep)]
+        return [finding for target in targets for finding in check_toolchain(pins, target, seen, deep)]
 
     def judge(self, binary: Binary, artifact: str | None, deep: bool) -> tuple[Verdict, list[Finding]]:
         """The verdict on the binary, and the findings about the machine for its targets."""
@@ -45,11 +57,12 @@ class Checker:
 
 
 def for_loading(scope: Scope, look: bool = True) -> Checker:
-    """Of the toolchain, a load looks at CANN and the driver alone; with `look` false, at nothing."""
+    """With `look` false, the machine is not looked at."""
     toolchain = Toolchain(scope.roots, watched=False)
-    look = look and not (scope.platforms and all(map(is_simulator, scope.platforms)))
-    names = [name for name in (CANN, DRIVER) if look and name in scope.pins.entries]
-    return Checker(scope, {name: toolchain.observe(scope.pins.declared(name)) for name in names})
+    targets = [Target(platform, RUNTIME) for platform in scope.platforms or [""]]
+    pins = (scope.pins.declared(name) for name in scope.pins.entries if look)
+    wanted = (pin for pin in pins if pin.kind.is_checked_at_load and any(map(pin.kind.is_used_by, targets)))
+    return Checker(scope, {pin.name: toolchain.observe(pin) for pin in wanted})
 
 
 class Batch:
@@ -102,8 +115,6 @@ class Batch:
         ]
         if not rules:
             return []
-        from pinguard.stamps import linkage
-
         try:
             links = linkage.read(source)
         except Unreadable as error:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from pinguard.kinds import KNOWN
 from pinguard.pins.model import Pins
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.fields import suggestion
 from pinguard.values.findings import Finding, Report
-from pinguard.values.pin import PTO_ISA, VERSIONED
 from pinguard.values.targets import Target
 
 WAIVE = "PINGUARD_WAIVE"
@@ -32,7 +33,7 @@ class Scope(NamedTuple):
     def checked(self) -> Scope:
         self.pins.check_names("platform", self.platforms)
         self.pins.check_names("feature", sorted(self.features))
-        known = list(dict.fromkeys((*self.pins.entries, *VERSIONED, PTO_ISA)))
+        known = list(dict.fromkeys((*self.pins.entries, *KNOWN)))
         for name in self.roots:
             if name not in known:
                 raise PinguardError(f"a root is given for the unknown pin {name!r}; {suggestion(name, known)}")
@@ -76,15 +77,11 @@ def parse_roots(items: Iterable[str], folder: str) -> dict[str, str]:
 
 def print_warnings() -> None:
     """For pinguard's own processes: warnings go to stderr as plain text, whatever PYTHONWARNINGS says."""
-    import warnings
-
     warnings.filterwarnings("always", module="pinguard$")
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
 
 
 def warn(message: str) -> None:
-    import warnings
-
     # Without a registry, the default filter shows the warning every time instead of once.
     warnings.warn_explicit(message, UserWarning, "pinguard", 0, module="pinguard")
 

@@ -1,7 +1,5 @@
 """What a binary asks of the dynamic loader."""
 
-from __future__ import annotations
-
 import io
 import os
 from typing import Any, NamedTuple

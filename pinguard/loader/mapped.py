@@ -40,7 +40,7 @@ class _Mapping(NamedTuple):
     file: tuple[bytes, bytes]  # device and inode
 
 
-def identity(opened: Opened) -> tuple[int, int]:
+def revision(opened: Opened) -> tuple[int, int]:
     """Changes if the open file is written in place."""
     status = os.fstat(opened.descriptor)
     return status.st_size, status.st_mtime_ns
@@ -97,7 +97,7 @@ def impostor(library: ctypes.CDLL, opened: Opened, checked: Binary, before: tupl
         stamps = _loaded.setdefault(library._handle, read_file(opened.path).stamps)
     else:
         mappings, is_checked_file = _mappings_of(library, opened)
-        if is_checked_file and identity(opened) == before:
+        if is_checked_file and revision(opened) == before:
             return None
         stamps = _stamps_in(mappings)
         if not stamps:

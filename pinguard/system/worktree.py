@@ -4,19 +4,23 @@ Files are hashed against the commit, because `git status` misses an edit that ke
 and anything marked assume-unchanged.
 """
 
-from __future__ import annotations
-
 import os
 import stat
-from typing import Any
+from typing import NamedTuple
 
-from pinguard.command.flags import HEADERS
-from pinguard.system import cache, files
+from pinguard.system import cache
+from pinguard.system.digest import digest
+from pinguard.system.folders import HEADERS
 from pinguard.system.git import Git, GitError
 from pinguard.system.tree import GITLINK
 from pinguard.system.watch import Watch
-from pinguard.toolchain.locate import failed
-from pinguard.values.pin import Identity, Observation, Pin
+
+
+class Worktree(NamedTuple):
+    commit: str
+    edited: str  # a digest of the edits
+    edits: tuple[str, ...]
+    files: tuple[str, ...]
 
 
 def _watch_head(git: Git, watch: Watch) -> None:
@@ -87,9 +91,7 @@ def _edits(git: Git, actual: dict[str, str], expected: dict[str, str]) -> list[s
     return sorted((*changed, *untracked, *(name for name in expected if name not in actual)))
 
 
-def _look(root: str, headers: tuple[str, ...], watch: Watch) -> dict[str, Any]:
-    from pinguard.system.digest import digest
-
+def _look(root: str, headers: tuple[str, ...], watch: Watch) -> Worktree:
     git = Git(root)
     _watch_head(git, watch)
     if not os.path.samefile(git.text("rev-parse", "--show-toplevel"), root):
@@ -112,34 +114,14 @@ def _look(root: str, headers: tuple[str, ...], watch: Watch) -> dict[str, Any]:
     for name, wanted in nested.items():
         if os.path.lexists(os.path.join(root, name, ".git")):
             inner = _look(os.path.join(root, name), (), watch)
-            if inner["commit"] != wanted or inner["edited"]:
-                edits[name] = inner["commit"] + inner["edited"]
+            if inner.commit != wanted or inner.edited:
+                edits[name] = inner.commit + inner.edited
     edited = digest(ascii(edits)) if edits else ""
-    return {"commit": commit, "edited": edited, "edits": tuple(edits), "files": tuple({**expected, **actual})}
+    return Worktree(commit, edited, tuple(edits), tuple({**expected, **actual}))
 
 
-def observe(place: Observation, pin: Pin, watch: Watch) -> Observation:
-    watch.add(place.location)
-    root = os.path.realpath(place.location)
-    if not os.path.lexists(os.path.join(root, ".git")):
-        watch.add(root)
-        if pin.submodule and place.location == pin.path:
-            fix = f"git submodule update --init {files.shown(pin.path)}"
-            return failed(place, "is a submodule that is not initialised", fix)
-        return failed(place, "is not the top of a git checkout" if os.path.isdir(root) else "does not exist")
-    try:
-        seen = cache.remembered(("git", root, pin.headers), watch, lambda w: (_look(root, pin.headers, w), True))
-    except GitError as error:
-        return failed(place, f"cannot be read: {error}", error.fix)
-    except OSError as error:
-        return failed(place, f"cannot be read: {error.filename}: {files.cause(error)}")
-    place = place._replace(root=root, source=root)
-    if pin.headers and not seen["files"]:
-        problem = f"has no file under {' or '.join(pin.headers)}, so an edit could not be noticed"
-        return failed(place, problem, f"set `headers` of {pin.name} in pins.toml to the folders that get compiled")
-    return place._replace(
-        identity=Identity(seen["commit"], seen["edited"]),
-        folders=tuple(os.path.join(root, name) for name in pin.headers) or (root,),
-        files=seen["files"],
-        edits=seen["edits"],
+def examine(root: str, headers: tuple[str, ...], watch: Watch) -> Worktree:
+    """`headers` are the folders to look at; none for the whole tree."""
+    return Worktree(
+        *cache.cached(("git", root, headers), watch, lambda seen: (tuple(_look(root, headers, seen)), True))
     )

@@ -1,77 +1,75 @@
-"""One build step, from the checks before it to the stamps on what it wrote."""
+"""Judging the facts of one step as they come in, and working out the stamps that they call for."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from pinguard.command.flags import HEADERS, SOURCES
+from pinguard.checking.checker import Batch, Checker
+from pinguard.checking.scope import Scope, warn, warn_of_waivers
+from pinguard.command.flags import CODE
 from pinguard.command.line import CommandLine
-from pinguard.judge.checker import Batch, Checker
-from pinguard.judge.scope import Scope, warn, warn_of_waivers
 from pinguard.judge.stamped import unreadable
 from pinguard.stamps import binary, reader, writer
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import Stamp
 from pinguard.steps import inputs, plan, provenance, shadows
+from pinguard.steps.frame import Step
 from pinguard.steps.inputs import Inputs
 from pinguard.system import files
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Rejected, Unreadable
 from pinguard.values.findings import Finding, Report, refusal
-from pinguard.values.pin import PTOAS
 from pinguard.values.targets import Target, chip_of
 
 if TYPE_CHECKING:
-    from pinguard.steps.provenance import Map
+    from pinguard.toolchain.baseline import Baseline
 
 # What an output's stamps could not show by themselves, had a waiver let it through.
 _RECORDED = ("shadowed", "unstamped", "unreadable")
 
 
-def moved(name: str, output: str) -> Rejected:
-    """No waiver lifts this: nothing says which of the two states the output was built from."""
-    return refusal("drift", name, "it changed while the build was running", "build again", files.shown(output))
+class Context(NamedTuple):
+    """What a step is performed for."""
+
+    scope: Scope
+    targets: Sequence[Target]
+    toolchain: Toolchain
+    project: tuple[str, ...] = ()  # more folders that hold the project's own files
+    scratch: str = ""
 
 
-class Step:
+class Audit:
     def __init__(
-        self,
-        scope: Scope,
-        targets: Sequence[Target],
-        toolchain: Toolchain,
-        output: str,
-        taken: Inputs,
-        *,
-        flags: tuple[str, ...] | None = None,
-        runs_ptoas: bool = False,
-        project: Iterable[str] = (),
+        self, context: Context, output: str, taken: Inputs, flags: tuple[str, ...] | None = None, generator: str = ""
     ) -> None:
-        """`flags` are given for a compile alone."""
+        """`flags` are given for a compile alone, and `generator` is the pin whose generator the step runs."""
         self.output = output
         self.name = files.shown(output)
-        self._toolchain = toolchain
-        self._project = tuple(project)
+        self._context = context
         self._inputs = taken
         self._flags = flags
         self._waived: set[tuple[str, str]] = set()
-        generated = [stamp.ran_ptoas for stamp in self._carried()]
-        # Splicing ptoas's output into another source file bakes in nothing new.
-        writes_source = flags is None and not runs_ptoas and output.endswith((*SOURCES, *HEADERS))
-        self._splices = writes_source and bool(generated) and all(generated)
-        if runs_ptoas or self._splices:
-            self.plan = plan.for_ptoas(scope, targets, toolchain)
+        generators = [stamp.generator for stamp in self._carried()]
+        # Splicing generated source into another source file bakes in nothing new.
+        writes_source = flags is None and not generator and output.endswith(CODE)
+        self._splices = writes_source and bool(generators) and all(generators)
+        scope, targets, toolchain = context.scope, context.targets, context.toolchain
+        if generator or self._splices:
+            self.plan = plan.for_generator(scope, targets, toolchain, generator or generators[0])
         else:
-            self.plan = plan.for_targets(scope, targets, toolchain, without=[PTOAS] if any(generated) else [])
+            self.plan = plan.for_targets(scope, targets, toolchain, without=generators)
         own = self.plan.stamp
         self._scope = scope._replace(platforms=own.platforms, features=frozenset(own.features))
 
     @cached_property
-    def _chart(self) -> Map:
-        return shadows.chart(self._scope.pins, self.plan.used, self._toolchain, self._project)
+    def _tracer(self) -> provenance.Tracer:
+        pins = self._scope.pins
+        territories = shadows.territories(pins, self.plan.used, self._context.toolchain)
+        return provenance.Tracer(territories, shadows.project_folders(pins, self._context.project))
 
     def _carried(self) -> list[Stamp]:
         return [stamp for found in self._inputs.binaries.values() for stamp in found.stamps]
@@ -114,7 +112,7 @@ class Step:
             findings += [finding._replace(file=files.shown(path)) for finding in verdicts[found]]
         return findings + inputs.unstamped_among(taken.binaries, self.plan.used)
 
-    def begin(self, also: Iterable[Finding] = ()) -> None:
+    def check(self, also: Iterable[Finding] = ()) -> None:
         """The checks before anything runs."""
         findings = [*self.plan.findings, *also, *self._input_findings(self._inputs)]
         known = {(finding.code, finding.subject) for finding in findings}
@@ -125,7 +123,7 @@ class Step:
         """Findings about the tools and libraries that a command names."""
         words = (line.program, *inputs.script_words(line))
         findings = shadows.tool_findings(words, line.cwd, search, self.plan.used, self.name)
-        return findings or shadows.library_findings(named, self._chart, self.plan.used, self.name)
+        return findings or shadows.library_findings(named, self._tracer, self.plan.used, self.name)
 
     def trace(self, read: list[str] | None, cwd: str) -> None:
         """Judges the files that the compiler says it read; None if it did not say."""
@@ -136,26 +134,16 @@ class Step:
                 raise refusal("unverified", "unverified", problem, fix, self.name)
             warn(f"{self.name}: {problem}")
             return
-        strays, generated = provenance.Tracer(self._chart).trace(read, cwd)
+        strays, generated = self._tracer.trace(read, cwd)
         known = set(map(os.path.realpath, self._inputs.binaries))
         included = inputs.read(path for path in generated if path not in known)
         self.settle([*shadows.stray_findings(strays, self.plan.used, self.name), *self._input_findings(included)])
         self._inputs.binaries.update(included.binaries)
 
-    def confirm_toolchain(self) -> None:
-        """Raises if a dependency moved since it was observed, even if it has moved back."""
-        for name, seen in self.plan.used.items():
-            bakes_it_in = name != PTOAS or self.plan.stamp.ran_ptoas
-            changed = self._toolchain.watch_on(seen).changed() if bakes_it_in else []
-            if not changed:
-                continue
-            now = Toolchain({name: seen.location}).observe(self._scope.pins.declared(name))
-            read = {os.path.join(seen.root, file) for file in seen.files} | ({seen.source} - {seen.root})
-            relinked = seen.location in changed and os.path.islink(seen.location)
-            if (now.identity, now.root) != (seen.identity, seen.root) or relinked or not read.isdisjoint(changed):
-                raise moved(name, self.output)
+    def baselines(self) -> list[Baseline]:
+        return self.plan.baselines(self._scope, self._context.toolchain)
 
-    def finish(self, sidecar: bool = False) -> None:
+    def append(self, sidecar: bool = False) -> None:
         """Stamps the output, and reads the stamps back."""
         try:
             with reader.Opened(self.output) as opened:
@@ -186,3 +174,12 @@ class Step:
                 self.settle(self._judge(self.name, found, opened.source))
         except Unreadable as error:
             raise Rejected(Report([unreadable(error, self.name)])) from None
+
+
+class Audited(Step):
+    """A step that is judged in full, with no shortcut."""
+
+    audit: Audit
+
+    def baselines(self) -> list[Baseline]:
+        return self.audit.baselines()

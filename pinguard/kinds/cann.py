@@ -1,0 +1,143 @@
+"""The CANN toolkit, in its layouts before and after 8.5."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from pinguard.command.line import COMPILER
+from pinguard.kinds.kind import DEFAULT, Kind, Pin
+from pinguard.system import files, text
+from pinguard.system.watch import Watch
+from pinguard.values import versions
+from pinguard.values.errors import Unreadable
+from pinguard.values.identity import Identity, Observation
+from pinguard.values.targets import Target, is_simulator
+
+ASCEND_FOLDERS = ("/usr/local/Ascend", "~/Ascend")
+_INSTALL_INFO = ("ascend_toolkit_install.info", "ascend_all_cann_install.info")
+_MAX_SIZE = 256 << 10
+_COMPONENTS = ("runtime", "compiler", "toolkit", "opp")
+
+
+def read_info(path: str, watch: Watch) -> dict[str, str]:
+    watch.add(path)
+    try:
+        return text.assignments(text.read(path, _MAX_SIZE))
+    except Unreadable:
+        return {}
+
+
+def version_in(value: str | None) -> str:
+    return versions.normalize(value) if value and versions.parse(value) else ""
+
+
+def _components(home: str, watch: Watch) -> Iterator[tuple[str, dict[str, str]]]:
+    info = os.path.join(home, "share", "info")
+    watch.add(info)
+    names = sorted(files.list_folder(info), key=lambda name: name not in _COMPONENTS)
+    for folder in (*(os.path.join(info, name) for name in names), *(os.path.join(home, n) for n in _COMPONENTS)):
+        path = os.path.join(folder, "version.info")
+        if values := read_info(path, watch):
+            yield path, values
+
+
+def component_release(values: dict[str, str]) -> str:
+    """Up to 8.3 the release is version_dir, and Version numbers the component. Later it is the reverse."""
+    release = version_in(values.get("version_dir")) or version_in(values.get("Version"))
+    return release if release.count(".") < 4 else ""
+
+
+def _release(home: str, arches: list[str], watch: Watch) -> tuple[str, Identity] | None:
+    for path in (os.path.join(home, arch, name) for arch in arches for name in _INSTALL_INFO):
+        values = read_info(path, watch)
+        if release := version_in(values.get("version")):
+            return path, Identity(release, innerversion=values.get("innerversion", ""))
+    path = os.path.join(home, "version.cfg")
+    running = read_info(path, watch).get("toolkit_running_version", "")
+    if release := version_in(running.strip("[]").partition(":")[2]):
+        return path, Identity(release)
+    best = None
+    for path, values in _components(home, watch):  # a component can lag, so the newest speaks for the toolkit
+        version = versions.parse(component_release(values))
+        if version and (best is None or versions.compare(version, best[0]) == 1):
+            best = version, path, Identity(component_release(values))
+    return best[1:] if best else None
+
+
+def _timestamp(home: str, identity: Identity, watch: Watch) -> str:
+    for _, values in _components(home, watch):
+        if values.get("timestamp") and any(versions.same(component_release(values), n) for n in identity.names):
+            return values["timestamp"]
+    return ""
+
+
+def _alias(folder: str, release: str) -> str:
+    """The files of a 9.x T-build may give the plain release; then only the folder's name tells."""
+    name = os.path.basename(folder).removeprefix("cann-")
+    named, version = versions.parse(name), versions.parse(release)
+    return name if named and version and named.t_build and not version.t_build and named[0] == version[0] else ""
+
+
+class Ascend(Kind):
+    """What Huawei's installers put on a machine that has an NPU."""
+
+    is_checked_at_load = True
+    homes: tuple[str, ...] = ()  # under each of ASCEND_FOLDERS
+
+    def is_used_by(self, target: Target) -> bool:
+        return not is_simulator(target.platform)
+
+    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
+        return ((os.path.join(os.path.expanduser(top), home), DEFAULT) for top in ASCEND_FOLDERS for home in self.homes)
+
+    def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
+        problem = f"{self.title} was not found: {unset}, and it is not under {' or '.join(ASCEND_FOLDERS)}"
+        return problem, f"install {self.title}, or set {self.variables(pin.name)[0]} to where it is"
+
+
+class Cann(Ascend):
+    name, title = "cann", "CANN"
+    pins = (name,)
+    homes = ("cann", "ascend-toolkit/latest")
+    matches = ("build", "release", "any")
+    programs, role = ("ccec", "bisheng"), COMPILER
+    markers = (
+        *(f"{arch}-linux/{file}" for arch in ("aarch64", "x86_64", "arm64") for file in _INSTALL_INFO),
+        *("share/info/runtime/version.info", "opp/version.info", "toolkit/version.info"),
+    )
+
+    def variables(self, name: str) -> tuple[str, ...]:
+        return "ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"
+
+    def namespaces(self, name: str) -> tuple[str, ...]:
+        return ()
+
+    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+        watch.add(place.location)
+        if not os.path.isdir(place.location):
+            return self.failed(place, "is not a folder")
+        home = place.location.rstrip("/") or "/"
+        preferred = os.uname().machine + "-linux"
+        if home.endswith("-linux") and any(os.path.lexists(os.path.join(home, name)) for name in _INSTALL_INFO):
+            home, preferred = os.path.split(home)
+        watch.add(home)
+        home = os.path.realpath(home)
+        watch.add(home)
+        arches = sorted((name for name in files.list_folder(home) if name.endswith("-linux")), key=preferred.__ne__)
+        found = _release(home, arches, watch)
+        if found is None:
+            tried = [f"{arch}/{name}" for arch in arches or ["<arch>-linux"] for name in _INSTALL_INFO]
+            tried += ["version.cfg", "share/info/*/version.info", *(f"{name}/version.info" for name in _COMPONENTS)]
+            return self.failed(place, f"has no readable CANN version; tried {', '.join(tried)}")
+
+        source, identity = found
+        # The old layout's `latest` is a real folder of links into the release's own folder.
+        release_folder = os.path.join(os.path.dirname(home), identity.value)
+        if source.endswith(_INSTALL_INFO):
+            release_folder = os.path.dirname(os.path.dirname(os.path.realpath(source)))
+        elif os.path.basename(home) != "latest":
+            release_folder = home
+        identity = identity._replace(alias=_alias(home, identity.value) or _alias(release_folder, identity.value))
+        identity = identity._replace(timestamp=_timestamp(home, identity, watch))
+        return place._replace(identity=identity, root=home, source=source, folders=tuple({home: 0, release_folder: 0}))

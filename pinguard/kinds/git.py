@@ -1,0 +1,80 @@
+"""A git checkout of headers, pinned to a commit. Any name that no other kind has is one."""
+
+import os
+from collections.abc import Iterator
+from shlex import join
+
+from pinguard.kinds.kind import REMEMBERED, SYNCED, Kind, Pin
+from pinguard.system import files
+from pinguard.system.folders import synced_folder
+from pinguard.system.watch import Watch
+from pinguard.values.fields import Field
+from pinguard.values.identity import Identity, Observation
+
+PTO_ISA = "pto-isa"
+_PTO_FOLDERS = ("include", "pkg_inc")
+
+
+class Git(Kind):
+    name = title = "git"
+    pins = (PTO_ISA,)
+    value_keys = ("commit", "from", "submodule")
+    matches = ()
+    place_keys = ("path", "headers", "remotes")
+    has_history = True
+
+    def default_pin(self, name: str) -> Pin:
+        return Pin(name, self, headers=_PTO_FOLDERS if name == PTO_ISA else ())
+
+    def read(self, field: Field) -> tuple[str, ...]:
+        return (field.commit(),)
+
+    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
+        watch.getenv("XDG_CACHE_HOME")
+        return ((synced_folder(pin.name, commit), SYNCED) for commit in pin.accepts)
+
+    def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
+        problem = f"no checkout: pins.toml gives no path, {unset}, and `pinguard sync` has made none"
+        return problem, f"run `pinguard sync`, or set {self.variables(pin.name)[0]} to a checkout"
+
+    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+        from pinguard.system import worktree  # a load must not pay for subprocess
+        from pinguard.system.git import GitError
+
+        watch.add(place.location)
+        root = os.path.realpath(place.location)
+        if not os.path.lexists(os.path.join(root, ".git")):
+            watch.add(root)
+            if pin.submodule and place.location == pin.path:
+                fix = f"git submodule update --init {files.shown(pin.path)}"
+                return self.failed(place, "is a submodule that is not initialised", fix)
+            return self.failed(place, "is not the top of a git checkout" if os.path.isdir(root) else "does not exist")
+        try:
+            tree = worktree.examine(root, pin.headers, watch)
+        except GitError as error:
+            return self.failed(place, f"cannot be read: {error}", error.fix)
+        except OSError as error:
+            return self.failed(place, f"cannot be read: {error.filename}: {files.cause(error)}")
+        place = place._replace(root=root, source=root)
+        if pin.headers and not tree.files:
+            problem = f"has no file under {' or '.join(pin.headers)}, so an edit could not be noticed"
+            fix = f"set `headers` of {pin.name} in pins.toml to the folders that get compiled"
+            return self.failed(place, problem, fix)
+        folders = tuple(os.path.join(root, name) for name in pin.headers) or (root,)
+        identity = Identity(tree.commit, tree.edited)
+        return place._replace(identity=identity, folders=folders, files=tree.files, edits=tree.edits)
+
+    def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
+        if identity.value in pin.accepts:
+            stash = join(["git", "-C", seen.root, "stash", "--all", "--", *pin.headers])
+            return f"put the edits aside ({stash}), or work with them under PINGUARD_WAIVE={pin.name}"
+        checkout = join(["git", "-C", seen.root, "checkout", pin.accepts[0]])
+        if pin.submodule:
+            return f"{checkout}, or move the pin with {join(['git', 'add', pin.file])}"
+        variable = seen.origin.removesuffix(REMEMBERED)
+        if variable in self.variables(pin.name):
+            return f"{checkout}, or set {variable} empty and run `pinguard sync`"
+        return checkout
+
+    def namespaces(self, name: str) -> tuple[str, ...]:
+        return tuple(f"/{top}/pto/" for top in _PTO_FOLDERS) if name == PTO_ISA else (f"/include/{name}/",)

@@ -1,0 +1,148 @@
+"""A pin, and what every kind of pin must be able to say. The defaults suit an installed tool that has a version."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+from pinguard.system.watch import Watch
+from pinguard.values import versions
+from pinguard.values.fields import Field
+from pinguard.values.identity import Identity, Observation, short, variable_stem
+from pinguard.values.targets import Target
+
+# Where a location came from, if not from a variable
+EXPLICIT, PATH_KEY, SYNCED, DEFAULT, ON_PATH = ("the given root", "pins.toml", "pinguard sync", "the default", "PATH")
+REMEMBERED = " (remembered by the build folder)"
+
+
+class Order(Protocol):
+    """How values are compared. None stands for what cannot be decided."""
+
+    def same(self, left: str, right: str) -> bool: ...
+    def precedence(self, left: str, right: str) -> int | None: ...
+    def satisfies(self, text: str, spec: str) -> bool | None: ...
+
+
+class Pin(NamedTuple):
+    """What pins.toml requires of one dependency, for some targets."""
+
+    name: str
+    kind: Kind
+    accepts: tuple[str, ...] = ()  # one commit, or versions and ranges
+    match: str = "release"
+    path: str = ""
+    headers: tuple[str, ...] = ()  # empty: the whole tree
+    remotes: tuple[str, ...] = ()
+    # Where the value lives: a file, and its TOML key path, its KEY, or () for the whole file.
+    file: str = ""
+    key: tuple[str | int, ...] = ()
+    submodule: bool = False
+
+    @property
+    def required(self) -> str:
+        return " or ".join(self.accepts)
+
+    def describe(self) -> str:
+        return " or ".join(map(short, self.accepts))
+
+    def allows(self, identity: Identity) -> bool | None:
+        return not identity.edited and self.kind.is_among(identity, self.accepts)
+
+    def agree(self, one: Identity, other: Identity) -> bool:
+        """Whether two identities count as the same at this pin's `match`."""
+        return self.match == "any" or (
+            self.kind.order.same(one.alias or one.value, other.alias or other.value)
+            and one.edited == other.edited
+            and (self.match != "build" or one.build == other.build)
+        )
+
+
+class Kind:
+    name = ""
+    title = ""  # as a sentence names it
+    pins: tuple[str, ...] = ()  # the names that are of this kind by themselves
+
+    # In pins.toml
+    value_keys: tuple[str, ...] = ("version", "from")  # the first holds a literal value
+    matches: tuple[str, ...] = ("release", "any")
+    place_keys: tuple[str, ...] = ()
+    has_history = False
+    order: Order = versions
+
+    # In builds and loads
+    is_stamped = True  # False: no build needs it
+    is_checked_at_load = False
+    programs: tuple[str, ...] = ()
+    role = ""  # of those programs: `command.line.COMPILER` or `GENERATOR`
+    markers: tuple[str, ...] = ()  # files that show a folder to be some install of this kind
+
+    def default_pin(self, name: str) -> Pin:
+        return Pin(name, self)
+
+    def is_used_by(self, target: Target) -> bool:
+        return True
+
+    # Comparing
+
+    def read(self, field: Field) -> tuple[str, ...]:
+        """The values that `field` accepts."""
+        specs = tuple(map(versions.normalize, field.strings()))
+        for spec in specs:
+            if not versions.is_spec(spec):
+                raise field.error(
+                    f'{spec[:80]!r} is neither a version ("9.1.0") nor a range (">=9.0,<9.2");'
+                    " several versions go in a list"
+                )
+        return specs
+
+    def is_among(self, identity: Identity, specs: Iterable[str]) -> bool | None:
+        answers = [self.order.satisfies(name, spec) for spec in specs for name in identity.names]
+        return True if True in answers else None if None in answers else False
+
+    # Locating and observing
+
+    def variables(self, name: str) -> tuple[str, ...]:
+        return (f"{variable_stem(name)}_ROOT",)
+
+    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
+        """Where it may be when nothing says, each place with its origin."""
+        raise NotImplementedError
+
+    def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
+        """The problem and its fix. `unset` says that the variables are not set."""
+        raise NotImplementedError
+
+    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+        """Fills in `place`, and adds to `watch` all that the answer rests on. `fresh`: trust no earlier answer."""
+        raise NotImplementedError
+
+    def failed(self, place: Observation, problem: str, fix: str = "") -> Observation:
+        variables, origin = self.variables(place.name), place.origin.removesuffix(REMEMBERED)
+        setting = {EXPLICIT: "the root", PATH_KEY: "`path` in pins.toml"}.get(origin)
+        setting = setting or (origin if origin in variables else variables[0])
+        problem = f"{place.location} (from {place.origin}) {problem}"
+        return place._replace(problem=problem, fix=fix or f"point {setting} at a working {place.name}")
+
+    def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
+        """The fix for an install that is off its pin."""
+        return f"install {pin.name} {pin.describe()} and point {self.variables(pin.name)[0]} at it"
+
+    # What is its own
+
+    def namespaces(self, name: str) -> tuple[str, ...] | None:
+        """The include folders whose names mark a header as this pin's. None if it has no headers."""
+        return None
+
+    def paths(self, seen: Observation) -> list[str]:
+        """All that belongs to this install."""
+        return [seen.root, *seen.folders]
+
+    def program(self, seen: Observation, name: str) -> str:
+        """Where this install has one of `programs`."""
+        return os.path.join(seen.root, "bin", name)
+
+    def owns_program(self, seen: Observation, path: str) -> bool:
+        places = (os.path.realpath(path) + "/", os.path.realpath(os.path.dirname(path)) + "/")
+        return any(place.startswith(folder + "/") for place in places for folder in seen.folders)

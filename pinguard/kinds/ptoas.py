@@ -1,0 +1,77 @@
+"""The ptoas assembler, which writes a kernel's source. Its versions follow PEP 440."""
+
+import os
+from collections.abc import Iterator
+
+from pinguard.command.line import GENERATOR
+from pinguard.kinds.kind import ON_PATH, Kind, Pin
+from pinguard.system import files, text
+from pinguard.system.watch import Watch
+from pinguard.values import pep440, versions
+from pinguard.values.errors import Unreadable
+from pinguard.values.identity import Identity, Observation
+from pinguard.values.targets import KERNEL, Target
+
+_LAYOUTS = ("ptoas", "ptoas.sh", "bin/ptoas")
+_BEHIND_THE_SCRIPT = ("ptoas/ptoas", "ptoas/bin/ptoas")
+
+
+def version_in(output: str) -> str:
+    """Raises for `ptoas unknown`, and for `ptoas vmi 0.1.6`, whose numbers are another product line's."""
+    lines = [line.split() for line in output.splitlines() if line.lower().split()[:1] == ["ptoas"]]
+    for words in lines:
+        words = [word for word in words[1:] if word.lower() != "version"]
+        if words and versions.parse(words[0]):
+            return versions.normalize(words[0])
+    said = " ".join(lines[0]) if lines else output.strip()
+    raise Unreadable(f"it printed {said[:200]!r}, which is not the version of a ptoas release")
+
+
+class Ptoas(Kind):
+    name = title = "ptoas"
+    pins = (name,)
+    order = pep440
+    programs, role = ("ptoas", "ptoas.sh"), GENERATOR
+
+    def is_used_by(self, target: Target) -> bool:
+        return target.artifact == KERNEL
+
+    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
+        folders = filter(None, (watch.getenv("PATH") or "").split(os.pathsep))
+        return ((os.path.abspath(os.path.join(folder, self.name)), ON_PATH) for folder in folders)
+
+    def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
+        return f"not found: {unset}, and there is none on PATH", "install ptoas and set PTOAS_ROOT"
+
+    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+        from pinguard.system import program  # a load runs nothing
+
+        location = place.location
+        watch.add(location)
+        is_folder = os.path.isdir(location)
+        for path in [os.path.join(location, name) for name in _LAYOUTS] if is_folder else [location]:
+            watch.add(path)
+            if files.is_program(path):
+                break
+        else:
+            return self.failed(place, f"has no executable {', '.join(_LAYOUTS)}")
+        root = os.path.realpath(location)
+        root = root if is_folder else os.path.dirname(root).removesuffix("/bin") or "/"
+        place = place._replace(root=root, source=path, folders=(root,) if is_folder else ())
+        try:
+            answer = program.version(path, root if is_folder else None, self.variables(pin.name), watch, fresh)
+            identity = Identity(version_in(text.decode(answer)))
+        except Unreadable as error:
+            return self.failed(place, f"gave no version through `{path} --version`: {error}")
+        return place._replace(identity=identity, answer=answer if program.is_script(path) else b"")
+
+    def paths(self, seen: Observation) -> list[str]:
+        return [seen.source, *seen.folders]  # the root of one on PATH may be all of /usr
+
+    def program(self, seen: Observation, name: str) -> str:
+        return seen.source
+
+    def owns_program(self, seen: Observation, path: str) -> bool:
+        """Not by its folder: another ptoas may lie below the observed one's root."""
+        own = (os.path.join(folder, name) for folder in seen.folders for name in (*_LAYOUTS, *_BEHIND_THE_SCRIPT))
+        return os.path.realpath(path) in map(os.path.realpath, (seen.source, *own))

@@ -1,0 +1,1 @@
+"""The dynamic loader: what a binary needs, where that would be found, and what is mapped."""

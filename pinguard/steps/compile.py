@@ -1,0 +1,103 @@
+"""A compile that stamps its own object, through a header.
+
+Most compiles are plain: a host compiler, a toolchain that stands still, and headers from where they should be.
+A `Shortcut` is enough to tell, so the judge is imported only for a compile that is not plain.
+"""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.command import depfile
+from pinguard.command.line import CommandLine
+from pinguard.stamps import header
+from pinguard.steps.frame import Step
+from pinguard.steps.output import DISPOSABLE
+from pinguard.steps.provenance import Tracer
+from pinguard.steps.suspect import Suspect
+from pinguard.system import files, process
+from pinguard.system.digest import digest
+from pinguard.system.folders import SIDECAR
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypedDict
+
+    from pinguard.steps.audit import Audit, Context
+    from pinguard.steps.provenance import Territory
+    from pinguard.toolchain.baseline import Baseline
+
+    class Shortcut(TypedDict):
+        """What was judged once for all the compiles of some targets."""
+
+        stamp: str  # encoded, without flags
+        baselines: list[Baseline]
+        territories: list[Territory]
+        project: tuple[str, ...]
+        flag_rules: str  # a digest of them; empty if there is none
+
+
+def with_flags(stamp: str, flags: tuple[str, ...] | None) -> str:
+    """What `Stamp.encode` gives once `flags` are set, without the cost of importing json."""
+    if flags is None:
+        return stamp
+    from _json import encode_basestring_ascii
+
+    before, _, after = stamp.partition('],"format":')
+    return f'{before}],"flags":[{",".join(map(encode_basestring_ascii, flags))}],"format":{after}'
+
+
+class Compile(Step):
+    protection = DISPOSABLE
+
+    def __init__(self, line: CommandLine, shortcut: Shortcut, scratch: str, context: Callable[[], Context]) -> None:
+        self.output = line.output_path
+        self._line, self._shortcut, self._scratch, self._context = line, shortcut, scratch, context
+        self._stamps = [with_flags(shortcut["stamp"], line.flags)]
+        self._audit: Audit | None = None
+
+    def _audited(self) -> Audit:
+        if self._audit is None:
+            from pinguard.steps import audit, inputs
+
+            line = self._line
+            self._audit = audit.Audit(
+                self._context(), self.output, inputs.read(map(line.path, line.sources)), line.flags
+            )
+            self._audit.check(self._audit.check_command(line, (), os.environ.get("PATH", "")))
+        return self._audit
+
+    def check(self) -> None:
+        rules = self._shortcut["flag_rules"]
+        approval = os.path.join(self._scratch, digest(rules + self._stamps[0]) + ".approved")  # one for equal flags
+        is_generated = any(os.path.exists(self._line.path(source) + SIDECAR) for source in self._line.sources)
+        if is_generated or (rules and not os.path.exists(approval)):
+            self._stamps = [stamp.encode() for stamp in self._audited().stamps()]
+            files.write_if_changed(approval, b"")
+        self.suspect = Suspect(self._scratch, self._stamps[0] + self.output)
+
+    def run(self, variables: dict[str, str]) -> int:
+        scratch = self.output + ".pinguard.d"
+        args, listing = depfile.request(self._line, scratch)
+        files.remove(listing)
+        # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
+        include = os.path.relpath(header.write(self._scratch, self._stamps))
+        status = process.run([*args, "-include", include], variables and {**os.environ, **variables})
+        self._read = depfile.read(listing)
+        files.remove(scratch)
+        return status
+
+    def baselines(self) -> list[Baseline]:
+        return self._shortcut["baselines"]
+
+    def gather(self) -> None:
+        tracer, cwd = Tracer(self._shortcut["territories"], self._shortcut["project"]), self._line.cwd
+        if not (self._read and self._line.is_host_compiler and tracer.trace(self._read, cwd) == ([], [])):
+            self._audited().trace(self._read, cwd)
+
+    def stamp(self) -> bool:
+        compiled_with = self._stamps
+        if self._audit:  # it may have met a waived finding, or an included file that has stamps
+            self._stamps = [stamp.encode() for stamp in self._audit.stamps()]
+        return self._stamps == compiled_with

@@ -1,0 +1,58 @@
+"""What a dependency is, and what was seen of it on this machine."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Identity(NamedTuple):
+    """What a dependency is. Holds no path, so that it can go into a stamp."""
+
+    value: str  # a commit or a version
+    edited: str = ""
+    alias: str = ""
+    innerversion: str = ""
+    timestamp: str = ""
+    ran: bool = False  # the step ran this generator
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.value, self.alias) if self.alias else (self.value,)
+
+    @property
+    def build(self) -> str:
+        return " ".join(filter(None, (self.innerversion, self.timestamp)))
+
+    def describe(self, match: str = "release") -> str:
+        notes = [self.alias, self.edited and f"edited, {self.edited[:8]}", match == "build" and self.build]
+        return short(self.value) + "".join(f" ({note})" for note in notes if note)
+
+
+class Observation(NamedTuple):
+    """A dependency as found on this machine. Without an identity, `problem` and `fix` say why."""
+
+    name: str
+    location: str = ""  # as given, links unresolved
+    origin: str = ""  # the variable or setting that gave the location
+    identity: Identity | None = None
+    root: str = ""
+    source: str = ""  # the file that the value was read from, or the program that printed it
+    problem: str = ""
+    fix: str = ""
+    folders: tuple[str, ...] = ()  # real paths of the folders that belong to it
+    files: tuple[str, ...] = ()  # a checkout's headers, relative to its root
+    edits: tuple[str, ...] = ()
+    answer: bytes = b""  # what `source --version` printed, if it is a script: what it runs can change unseen
+
+
+def is_commit(text: str) -> bool:
+    return len(text) in (40, 64) and not text.strip("0123456789abcdef")
+
+
+def short(value: str) -> str:
+    return value[:12] if is_commit(value) else value
+
+
+def variable_stem(name: str) -> str:
+    """PTO_ISA for pto-isa."""
+    return name.upper().replace("-", "_").replace(".", "_")
