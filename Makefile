@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 PYTEST_ARGS ?=
+# `make test COVERAGE=1` also prints the share of the package's lines that the tests ran.
+COVERAGE ?=
 
 BIN := $(abspath $(VENV))/bin
 RUN := PATH="$(BIN):$$PATH"
@@ -13,12 +15,14 @@ demo: $(VENV)/.base
 	$(RUN) python examples/demo.py
 
 test: $(VENV)/.test
-	$(RUN) python -m pytest -q -n auto $(PYTEST_ARGS)
+	$(RUN) python -m $(if $(COVERAGE),coverage run -m) pytest -q -n auto $(PYTEST_ARGS)
+	$(if $(COVERAGE),$(RUN) coverage combine -q && $(RUN) coverage report)
 
 lint: $(VENV)/.lint
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(RUN) radon cc --min D --show-complexity pinguard | awk '{ print } END { exit NR > 0 }'
 
 bench: $(VENV)/.base
 	$(RUN) python benchmarks/bench.py $(ROWS)

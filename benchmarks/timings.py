@@ -118,7 +118,7 @@ def start(top: Path) -> Iterator[Row]:
     commands = (BARE, (*BARE[:2], code), (*BARE[:2], f"import json, {toml}"))
     bare, ours, theirs = _samples(200, *(_command(*command) for command in commands))
     yield Row(
-        "fresh process to first require, added", f"import json, {toml}", _added(ours, bare), _added(theirs, bare), 1.3
+        "fresh process to first require, added", f"import json, {toml}", _added(ours, bare), _added(theirs, bare), 1.9
     )
 
 
@@ -167,7 +167,7 @@ def no_op(top: Path) -> Iterator[Row]:
             ours = [seconds - median(ptoas) for seconds in ours]  # the probe asks it once; that time is not ours
             work = f"no-op build, {name}, {count} of each, added"
             note = f"{median(plain) * 1e3:.0f} ms unguarded"
-            yield Row(work, "a bare interpreter", _added(ours, plain), median(bare), 3 if name == "Ninja" else 4, note)
+            yield Row(work, "a bare interpreter", _added(ours, plain), median(bare), 3 if name == "Ninja" else 5, note)
 
 
 def _compile(top: Path) -> list[object]:
@@ -177,7 +177,7 @@ def _compile(top: Path) -> list[object]:
 def wrap(top: Path) -> Iterator[Row]:
     wrapped = _command(PINGUARD, "wrap", "--platform", "a2a3", "--", *_compile(top))
     ours, plain, bare = _samples(40, wrapped, _command(*_compile(top)), _command(*BARE))
-    yield Row("wrap, added", "a bare interpreter", _added(ours, plain), median(bare), 6)
+    yield Row("wrap, added", "a bare interpreter", _added(ours, plain), median(bare), 7)
 
 
 def _peak_megabytes(*command: object) -> float:

@@ -41,10 +41,14 @@ def test_an_error_is_one_object_under_json():
     assert answer["ok"] is False and "pinguard init" in answer["error"]
 
 
-def test_an_internal_error_is_status_70(monkeypatch, capsys):
+def test_an_internal_error_is_status_70_and_names_the_file_with_its_traceback(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr("pinguard.cli.cmake_dir.hooks_folder", lambda: 1 / 0)
     monkeypatch.setattr("warnings.showwarning", None)
-    assert main(["cmake-dir"]) == 70 and "internal error" in capsys.readouterr().err
+    assert main(["cmake-dir"]) == 70
+    [line] = capsys.readouterr().err.splitlines()
+    [log] = tmp_path.glob("*.log")
+    assert "internal error" in line and line.endswith(str(log)) and "cmake_dir.py" in log.read_text()
 
 
 def test_exit_statuses_and_the_nearest_pins_file(site):

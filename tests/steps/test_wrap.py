@@ -193,3 +193,12 @@ def test_key_follows_the_target_the_toolchain_and_the_flags_but_no_path(make_sit
     other.pin(ptoas="0.99")
     assert codes(rejection(build.key, other.guard())) == {("off-pin", "ptoas")}
     assert build.key(other.guard(), artifact="runtime") not in keys
+
+
+def test_a_compilers_diagnostics_pass_through_as_bytes(site):
+    said = "警告\n".encode("gbk")
+    Path("said").write_bytes(said)
+    write(site.cann / "bin/ccec", '#!/bin/sh\ncat said >&2\nexec c++ "$@"\n', executable=True)
+    assert (
+        subprocess.run(["pinguard", "wrap", "--platform", "a5", "--", *site.ccec()], capture_output=True).stderr == said
+    )

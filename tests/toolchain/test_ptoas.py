@@ -71,3 +71,20 @@ def test_a_swap_behind_an_unchanged_script_is_noticed(site, route):
     assert build.check(site.guard()).ok
     standin.make_ptoas(root, "0.58")
     assert finding(site).found == "0.58"
+
+
+@pytest.mark.parametrize(
+    ("version", "pin", "ok"),
+    [
+        ("0.58rc1", ">=0.58", False),
+        ("0.58b1", ">=0.58", False),
+        ("0.58rc1", ">=0.57", True),
+        ("0.59.dev3", ">= v0.58, !=0.60", True),
+        ("0.58rc1", "0.58.0rc1", True),
+        ("0.58.0", "0.58", True),
+    ],
+)
+def test_versions_are_ordered_by_pep_440(site, version, pin, ok):
+    write(site.ptoas / "ptoas.sh", printing(f"ptoas {version}"), executable=True)
+    site.pin(ptoas=pin)
+    assert [found.code for found in build.check(site.guard()).findings] == ["off-pin"] * (not ok)
