@@ -9,7 +9,7 @@ BIN := $(abspath $(VENV))/bin
 RUN := PATH="$(BIN):$$PATH"
 PIP := "$(BIN)/python" -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench fuzz
+.PHONY: demo test lint bench fuzz soak
 
 demo: $(VENV)/.base
 	$(RUN) python examples/demo.py
@@ -27,6 +27,11 @@ lint: $(VENV)/.lint
 bench: $(VENV)/.base
 	$(RUN) python benchmarks/bench.py $(ROWS)
 
+# The model-based test with two seeds, for STEPS steps each.
+soak: $(VENV)/.test
+	$(RUN) PINGUARD_TEST_STEPS=$(or $(STEPS),1000) PINGUARD_TEST_SEEDS="$(or $(SEEDS),11 12)" \
+		python -m pytest -q -n 2 -rP tests/scenarios/test_model.py
+
 fuzz: $(VENV)/.fuzz
 	$(RUN) python tests/fuzz.py -runs=1000000
 
@@ -39,6 +44,11 @@ $(VENV)/.base: pyproject.toml
 	command -v ninja >/dev/null || $(PIP) install ninja
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.fuzz: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.lint $(VENV)/.# The model-based test with two seeds, for STEPS steps each.
+soak: $(VENV)/.test
+	$(RUN) PINGUARD_TEST_STEPS=$(or $(STEPS),1000) PINGUARD_TEST_SEEDS="$(or $(SEEDS),11 12)" \
+		python -m pytest -q -n 2 -rP tests/scenarios/test_model.py
+
+fuzz: $(VENV)/.%: $(VENV)/.base
 	$(PIP) install --editable ".[$*]"
 	touch $@

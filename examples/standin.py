@@ -14,19 +14,33 @@ from pathlib import Path
 LONG_AGO = 1_000_000_000
 CXX = shutil.which("c++") or shutil.which("g++") or shutil.which("clang++") or "c++"
 
+# Like the real one, it signs the .comment of what it compiles. That takes the GNU assembler.
+_IS_GCC = "Free Software" in subprocess.getoutput(f"{CXX} --version")
+_SIGNS = '-Xassembler "$(dirname "$(readlink -f "$0")")/signature.s"' if _IS_GCC else ""
 _CCEC = """#!/bin/sh
+if [ "$1" = --version ]; then echo "{signature}"; exit; fi
 # Drops the options that only ccec knows.
 for word; do
     shift
     if [ -n "$skip" ]; then skip=; continue; fi
     case $word in
-        --cce-*) ;;
+        --cce-*|--npu-arch=*|-Xhost-*) ;;
         -mllvm) skip=1 ;;
         cce) set -- "$@" c++ ;;
         *) set -- "$@" "$word" ;;
     esac
 done
-exec {cxx} -fPIC -DCCEC_VALUE={value} "$@"
+exec {cxx} -fPIC -DCCEC_VALUE={value} {signs} "$@"
+"""
+_BISHENG = """#!/bin/sh
+# As ccec, but a device-only object gets the ELF header of an AICore file.
+"$(dirname "$0")/ccec" "$@" || exit
+for word; do
+    [ "$last" = -o ] && output=$word
+    [ "$word" = --cce-aicore-only ] && device=1
+    last=$word
+done
+[ -z "$device" ] || [ -z "$output" ] || printf '\\051\\020' | dd of="$output" bs=1 seek=18 conv=notrunc 2>/dev/null
 """
 _PTOAS = """#!/bin/sh
 if [ "$1" = --version ]; then echo "ptoas {version}"; exit; fi
@@ -93,7 +107,7 @@ def shared_library(path: Path, source: str, *flags: str) -> Path:
     return path
 
 
-def make_cann(home: Path, version: str, value: int, timestamp: str = "20260730_231653901") -> Path:
+def make_cann(home: Path, version: str, value: int, timestamp: str = "20260730_231653901", signature: str = "") -> Path:
     """A toolkit in the layout of CANN 8.5 and later. Like those, it has pto headers of its own."""
     write(
         home / "aarch64-linux/ascend_toolkit_install.info",
@@ -103,15 +117,20 @@ def make_cann(home: Path, version: str, value: int, timestamp: str = "20260730_2
     write(home / "include/acl/acl.h", f'#define ACL_VALUE {value}\nextern "C" int aclLibraryValue();\n')
     write(home / "include/pto/pto-inst.hpp", "#pragma once\n#include <pto/common/value.hpp>\n")
     write(home / "include/pto/common/value.hpp", "#pragma once\n#define PTO_VALUE 7\n")
-    write(home / "bin/ccec", _CCEC.format(cxx=CXX, value=value), executable=True)
+    signature = signature or f"2026-01-01T00:00:00.{value}+08:00 clang version 15.0.5 (stand-in)"
+    write(home / "bin/signature.s", f'.ident "{signature}"\n')
+    write(home / "bin/ccec", _CCEC.format(cxx=CXX, value=value, signature=signature, signs=_SIGNS), executable=True)
+    write(home / "bin/bisheng", _BISHENG, executable=True)
     write(home / "bin/ld.lld", f'#!/bin/sh\nexec {CXX} -shared "$@"\n', executable=True)
     shared_library(home / "lib64/libascendcl.so", f"int aclLibraryValue(void) {{ return {value}; }}")
     return home
 
 
-def make_ptoas(root: Path, version: str) -> Path:
+def make_ptoas(root: Path, version: str, value: int | None = None) -> Path:
     """The layout of ptoas 0.51 and later: a script that never changes, and a folder behind it."""
-    write(root / "ptoas/bin/ptoas", _PTOAS.format(version=version, value=version.split(".")[1]), executable=True)
+    write(
+        root / "ptoas/bin/ptoas", _PTOAS.format(version=version, value=value or version.split(".")[1]), executable=True
+    )
     if not (root / "ptoas.sh").exists():
         write(root / "ptoas.sh", '#!/bin/sh\nexec "$(dirname "$0")/ptoas/bin/ptoas" "$@"\n', executable=True)
     return root

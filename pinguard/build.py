@@ -16,9 +16,10 @@ from pinguard.steps import plan
 from pinguard.steps.audit import Context
 from pinguard.steps.derive import Derive
 from pinguard.steps.frame import perform
+from pinguard.steps.project import Project
 from pinguard.steps.wrap import Job, Wrap
 from pinguard.system.digest import digest
-from pinguard.system.folders import hooks_folder
+from pinguard.system.folders import hooks_folder, nearest
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
 from pinguard.values.findings import Report
@@ -34,7 +35,8 @@ def _words(value: Iterable[Path], what: str) -> list[str]:
 
 
 def _context(guard: Guard, artifact: str) -> Context:
-    return Context(guard._scope, guard._scope.targets(artifact), Toolchain(guard._scope.roots))
+    scope, home = guard._scope, guard._scope.pins.folder
+    return Context(scope, scope.targets(artifact), Toolchain(scope.roots), Project(home, nearest(home, ".git")))
 
 
 def _plan(guard: Guard, artifact: str) -> plan.Plan:
@@ -54,7 +56,8 @@ def key(guard: Guard, flags: Iterable[Path] = (), artifact: str = KERNEL) -> str
     planned = _plan(guard, artifact)
     guard._scope.enforce(planned.findings)
     words = response.expand(_words(flags, "flags"), os.getcwd())[0]
-    return digest(planned.stamp._replace(flags=arguments.recorded(words)).encode())
+    roots = {root: name for name, seen in planned.used.items() for root in (seen.location, seen.root)}
+    return digest(planned.digest + ascii(arguments.keyed(words, {guard._scope.pins.folder: "project", **roots})))
 
 
 def wrap(

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -80,3 +81,21 @@ def wheel(tmp_path_factory):
     support.copy_checkout(top / "source")
     support.run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", top, top / "source")
     return next(top.glob("pinguard-*.whl"))
+
+
+@pytest.fixture
+def sccache(tmp_path, monkeypatch):
+    support.need("sccache")
+    monkeypatch.setenv("SCCACHE_DIR", str(tmp_path / "sccache"))
+    monkeypatch.setenv("SCCACHE_SERVER_PORT", str(support.free_port()))
+    subprocess.run(["sccache", "--start-server"], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def counts():
+        rows = dict(
+            line.rsplit(None, 1) for line in support.run("sccache", "--show-stats").stdout.splitlines() if " " in line
+        )
+        support.run("sccache", "--zero-stats")
+        return int(rows["Cache hits"]), int(rows["Cache misses"])
+
+    yield counts
+    support.run("sccache", "--stop-server")

@@ -57,7 +57,7 @@ def cann_file(data):
 def text(data):
     depfile.parse(data.decode("latin-1"))
     response.split(data.decode("latin-1"))
-    ptoas.version_in(data.decode("utf-8", "replace"))
+    ptoas.version_in(data)
 
 
 PARSERS = (binary, note, lambda data: sidecar.parse(data, RAW), cann_file, text)

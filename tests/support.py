@@ -1,8 +1,11 @@
 """What the tests share: a stand-in toolchain with a project beside it, and ways to drive the real tools."""
 
+import contextlib
 import json
 import os
 import shutil
+import signal
+import socket
 import struct
 import subprocess
 import sys
@@ -21,6 +24,25 @@ ROOT = Path(__file__).resolve().parent.parent
 A, B = "a" * 40, "b" * 40
 KERNEL = '#include <pto/pto-inst.hpp>\nextern "C" int pto_isa() { return PTO_VALUE; }\n'
 CCACHE = ("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",)
+
+# A kernel that says in its bytes what it was built from, and host code that embeds it and reads that back.
+MARKED = """#include <pto/pto-inst.hpp>
+#ifndef PTOAS_VALUE
+#define PTOAS_VALUE 0
+#endif
+extern const int mark[] = {0x4d41524b, PTO_VALUE, CCEC_VALUE, PTOAS_VALUE};
+"""
+HOLDER = r"""#include <string.h>
+#ifndef SECTION
+#define SECTION ".rodata"
+#endif
+asm(".pushsection " SECTION ",\"a\"\n.balign 8\nimage: .incbin \"" IMAGE "\"\nimage_end:\n.popsection");
+extern "C" __attribute__((visibility("hidden"))) const char image[], image_end[];
+static int marked(int n) { return ((const int *)memmem(image, image_end - image, "KRAM", 4))[n]; }
+extern "C" int image_isa() { return marked(1); }
+extern "C" int image_ccec() { return marked(2); }
+extern "C" int image_ptoas() { return marked(3); }
+"""
 
 
 class Tools(NamedTuple):
@@ -82,6 +104,21 @@ def ccache_counts():
     stats = dict(line.split("\t") for line in run("ccache", "--print-stats").stdout.splitlines())
     run("ccache", "--zero-stats")
     return int(stats["direct_cache_hit"]) + int(stats["preprocessed_cache_hit"]), int(stats["cache_miss"])
+
+
+def kill_session(leader):
+    """Ninja gives each command a process group of its own, so the whole session is looked up."""
+    for _ in range(3):
+        for pid in map(int, subprocess.run(["ps", "-Ao", "pid="], capture_output=True).stdout.split()):
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) == leader:
+                    os.kill(pid, signal.SIGKILL)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def copy_checkout(destination):

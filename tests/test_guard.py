@@ -219,3 +219,12 @@ def test_the_load_path_runs_nothing_writes_nothing_and_imports_little(site):
     assert heavy.isdisjoint(name.split(".")[0] for name in imported)
     assert not [name for name in imported if name.startswith(("pinguard.steps", "pinguard.cmake", "pinguard.repo"))]
     cli("verify", "k.o", env={**os.environ, "PATH": ""})
+
+
+def test_with_no_platform_the_machine_must_suit_some_platform(site):
+    site.pin('[[override]]\nwhen = { platform = "a5" }\npins = { cann = "9.1.0" }\n', cann="8.5.0")
+    assert codes(site.guard(None).verify()) == {("off-pin", "cann")}
+    site.link_cann("9.1.0")
+    assert site.guard(None).verify().ok
+    site.env.delenv("ASCEND_HOME_PATH")
+    assert site.guard(None).verify().ok

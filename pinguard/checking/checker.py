@@ -44,6 +44,16 @@ class Checker:
         pins, seen = self.scope.pins, self._judge.seen
         return [finding for target in targets for finding in check_toolchain(pins, target, seen, deep)]
 
+    def unfit_installs(self, artifact: str, deep: bool) -> list[Finding]:
+        """For a caller that names no platform: the findings about each install that suits none of them."""
+        pins, findings = self.scope.pins, []
+        targets = [Target(platform, artifact, self.scope.features) for platform in pins.platforms]
+        for name, seen in self._judge.seen.items():
+            users = [target for target in targets if seen.identity and name in pins.resolve(target)]
+            verdicts = [check_toolchain(pins, target, {name: seen}, deep) for target in users]
+            findings += [finding for verdict in verdicts for finding in verdict] if all(verdicts) else []
+        return findings
+
     def judge(self, binary: Binary, artifact: str | None, deep: bool) -> tuple[Verdict, list[Finding]]:
         """The verdict on the binary, and the findings about the machine for its targets."""
         key = binary, artifact, deep
@@ -104,7 +114,12 @@ class Batch:
         """For a call with no binary: the machine alone."""
         scope = self._checker.scope
         targets = tuple(Target(name, self._artifact or RUNTIME, scope.features) for name in scope.platforms)
-        self.findings.update(dict.fromkeys(self._checker.machine(targets, self._deep)))
+        found = (
+            self._checker.machine(targets, self._deep)
+            if targets
+            else self._checker.unfit_installs(self._artifact or RUNTIME, self._deep)
+        )
+        self.findings.update(dict.fromkeys(found))
 
     def _linkage(self, verdict: Verdict, source: Source, name: str) -> list[Finding]:
         rules = [

@@ -35,6 +35,7 @@ class Ledger(NamedTuple):
     users: list[str]
     toolchain: dict[str, Any]  # pin: its identity, and the paths that belong to it
     settled: str = ""  # the digest of `Config.cache`, if this cache was saved by the configure that wrote it
+    token: str = ""  # of a configure that is not known to have seen one toolchain throughout
 
     def encode(self) -> str:
         return json.dumps(self._asdict(), sort_keys=True)

@@ -7,22 +7,24 @@ import os
 import shlex
 import sys
 
-import pinguard
 from pinguard import kinds
 from pinguard.checking.scope import parse_roots
-from pinguard.cmake import cache, outputs
+from pinguard.cmake import cache, outputs, settling
 from pinguard.cmake import config as configs
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.config import Command, Config, Unit
-from pinguard.cmake.folder import Folder
+from pinguard.cmake.folder import BAKED, RELATIVE, Folder
+from pinguard.cmake.graph import Graph
 from pinguard.cmake.protocol import Group, call, message
-from pinguard.command.line import GENERATOR, CommandLine
+from pinguard.command.line import GENERATOR
+from pinguard.command.programs import mentions
 from pinguard.system import files
 from pinguard.system.digest import digest
-from pinguard.toolchain.observe import Toolchain
+from pinguard.system.folders import import_path
+from pinguard.toolchain.observe import Toolchain, observation_in
 from pinguard.toolchain.sync import ensure, git_pins
 from pinguard.values.errors import PinguardError, Rejected
-from pinguard.values.identity import Observation, variable_stem
+from pinguard.values.identity import variable_stem
 from pinguard.values.targets import RUNTIME, Target
 
 
@@ -41,33 +43,46 @@ def _record(ledger: cache.Ledger) -> str:
     return call("set", cache.LEDGER, ledger.encode(), "CACHE", "INTERNAL", "What pinguard needs to invalidate")
 
 
+def _pointing_back(entries: list[cache.Entry], old: cache.OldToolkit, moves: dict[str, str]) -> str:
+    for entry in entries:
+        if old.holds(entry.value):
+            problem = f"{entry.name} still points into a toolkit that is no longer in use: {entry.value}"
+            fix = f"give it a new value with -D{entry.name}=..., or drop it with -U{entry.name}"
+            return message("FATAL_ERROR", "\n  ".join((problem, *moves.values(), f"fix: {fix}")))
+    return ""
+
+
 def _invalidation(
-    request: Group, entries: list[cache.Entry], config: Config, last: Config | None, places: dict[str, Observation]
+    request: Group, entries: list[cache.Entry], config: Config, last: dict[str, str], toolchain: Toolchain
 ) -> str:
-    ledger = cache.ledger_in(entries)
+    folder, ledger = Folder(config.build_dir), cache.ledger_in(entries)
     is_new = not os.path.exists(os.path.join(config.build_dir, "CMakeCache.txt"))
     late = bool(request.one("after-project"))
     adopted = ledger is None and (late or not is_new)
-    mine = cache.users(entries, ledger, last.cache if last else {}, is_new=not adopted)
-    before, now = ledger.toolchain if ledger else {}, cache.snapshot(places)
+    mine = cache.users(entries, ledger, last, is_new=not adopted)
+    baselines = list(toolchain.baselines.values())
+    now = cache.snapshot({seen.name: seen for seen in map(observation_in, baselines)})
+    before, token = (ledger.toolchain, ledger.token) if ledger else ({}, "")
+    is_repeat = bool(token) and settling.was_disturbed(folder, token)
     moves = cache.moves(before, now) if ledger else {}
     script = ""
-    if moves or (adopted and not is_new):
+    if moves or is_repeat or (adopted and not is_new):
         old = cache.OldToolkit(before, now, config.project)
-        for entry in entries:
-            is_compiler = late and entry.name.endswith("_COMPILER")  # project() has used it already
-            if (entry.name in mine or is_compiler) and old.holds(entry.value):
-                problem = f"{entry.name} still points into a toolkit that is no longer in use: {entry.value}"
-                fix = f"give it a new value with -D{entry.name}=..., or drop it with -U{entry.name}"
-                text = "\n  ".join((problem, *moves.values(), f"fix: {fix}"))
-                return _record(cache.Ledger(mine, before)) + message("FATAL_ERROR", text)
-        script += "".join(call("unset", name, "CACHE") for name in cache.stale(entries, mine, old, keep_paths=adopted))
-        if not late and (cache.bring_compilers(moves) or adopted):
+        kept = [
+            one for one in entries if one.name in mine or (late and one.name.endswith("_COMPILER"))
+        ]  # project() used it
+        if failure := _pointing_back(kept, old, moves):
+            return _record(cache.Ledger(mine, before, token=token)) + failure
+        script = _drops(cache.stale(entries, mine, old, keep_paths=adopted), moves, is_repeat)
+        if not late and (cache.bring_compilers(now if is_repeat else moves) or adopted):
             cache.drop_compiler_checks(config.build_dir)
-        script += "".join(
-            call("message", "STATUS", f"pinguard: {why}; cached lookups dropped") for why in moves.values()
-        )
-    return script + _record(cache.Ledger(mine, {**before, **now}))
+    return script + _record(cache.Ledger(mine, {**before, **now}, token=settling.begin(folder, baselines, is_repeat)))
+
+
+def _drops(names: list[str], moves: dict[str, str], is_repeat: bool) -> str:
+    reasons = [*moves.values(), *["the toolchain moved during the last configure"] * is_repeat]
+    notes = (call("message", "STATUS", f"pinguard: {why}; cached lookups dropped") for why in reasons)
+    return "".join((*(call("unset", name, "CACHE") for name in names), *notes))
 
 
 def init(groups: list[Group], folder: Folder) -> str:
@@ -101,7 +116,7 @@ def init(groups: list[Group], folder: Folder) -> str:
             )
         if name in needed and not seen.identity:  # a find_library(REQUIRED) may stop CMake before we can
             script += call("message", "STATUS", f"pinguard: {name}: {seen.problem}")
-    return script + _invalidation(request, entries, config, last, places)
+    return script + _invalidation(request, entries, config, last.cache if last else {}, toolchain)
 
 
 def _add_unit(units: dict[str, Unit], declarations: list[Group], generator: str = "") -> str:
@@ -118,19 +133,19 @@ def _add_unit(units: dict[str, Unit], declarations: list[Group], generator: str 
     return name
 
 
-def _library_units(groups: list[Group], units: dict[str, Unit]) -> dict[str, str]:
+def _library_units(groups: list[Group], graph: Graph, units: dict[str, Unit]) -> dict[str, str]:
     """A linked library that has no declaration of its own is built for every target that links it."""
     declared = {group.one("name"): [group] for group in groups if group.kind == "library"}
     linked: dict[str, list[Group]] = {}
-    for group in groups:
-        for name in group.all("links"):
-            linked.setdefault(name, []).extend(declared[group.one("name")])
+    for target, declaration in declared.items():
+        for name in sorted(graph.reach(target)):
+            linked.setdefault(name, []).extend(declaration)
     return {name: _add_unit(units, declarations) for name, declarations in {**linked, **declared}.items()}
 
 
 def _command(group: Group, units: dict[str, Unit]) -> Command:
-    line = CommandLine([word for word in group.all("word") if word[:1] != "@"], group.one("here"), kinds.ROLES)
-    unit = _add_unit(units, [group], kinds.OWNERS[line.name].name if line.role == GENERATOR else "")
+    started = (kinds.OWNERS.get(one.name) for one in mentions(group.all("word"), group.one("here"), {}))
+    unit = _add_unit(units, [group], next((kind.name for kind in started if kind and kind.role == GENERATOR), ""))
     return Command(
         unit, group.one("output"), group.all("depends"), bool(group.one("sidecar")), group.one("depfile-target")
     )
@@ -138,7 +153,7 @@ def _command(group: Group, units: dict[str, Unit]) -> Command:
 
 def _write_entry_script(folder: Folder) -> None:
     """Build rules name this script, so they stay the same when the Python environment is made anew."""
-    paths = [os.path.dirname(os.path.dirname(pinguard.__file__)), *filter(os.path.isabs, sys.path)]
+    paths = [import_path(), *filter(os.path.isabs, sys.path)]
     paths = [path for path in dict.fromkeys(paths) if os.path.realpath(path) != folder.path]
     code = f"import sys; sys.path += {paths!a}; from pinguard.cmake.entry import main; main({folder.build_dir!a})"
     python = shlex.quote(sys.executable)
@@ -149,17 +164,40 @@ def _write_entry_script(folder: Folder) -> None:
     files.write_if_changed(os.path.join(folder.path, "run"), os.fsencode(script), 0o755)
 
 
+def _write_keys(groups: list[Group], config: Config, survey: surveys.Survey, folder: Folder) -> None:
+    """A command depends on its key. One whose generator wrote an object last time depends on a second key as well."""
+    for group in (group for group in groups if group.kind == "command"):
+        key, unit = os.path.join(folder.commands, group.one("name")), config.commands[group.one("name")].unit
+        files.write_if_changed(key, (survey.plans[unit].digest + digest(ascii(group.all("word")))).encode())
+        if unit in survey.baked:
+            files.write_if_changed(key + BAKED, survey.baked[unit].encode())
+
+
+def _list_archives(targets: list[str], folder: Folder) -> str:
+    """Only CMake's generate step knows the targets' files."""
+    for name in files.list_folder(folder.archives):
+        files.remove(os.path.join(folder.archives, name))
+    content = "".join(f"{name} $<TARGET_FILE:{name}>\n" for name in targets)
+    return (
+        call("file", "GENERATE", "OUTPUT", f"{RELATIVE}/archives/of-$<CONFIG>", "CONTENT", content) if targets else ""
+    )
+
+
 def finish(groups: list[Group], folder: Folder) -> str:
     request = next(group for group in groups if group.kind == "finish")
     units: dict[str, Unit] = {}
-    libraries = _library_units(groups, units)
-    config = configs.parse(request.one("config"))._replace(
+    config = configs.parse(request.one("config"))
+    graph = Graph(groups, config.project)
+    libraries = _library_units(groups, graph, units)
+    config = config._replace(
         commands={group.one("name"): _command(group, units) for group in groups if group.kind == "command"},
         units=units,
         reconfigure=request.all("reconfigure"),
         cache={entry.name: entry.value for entry in _entries(groups) if entry.type != "INTERNAL"},
     )
     survey = surveys.take(config)
+    ledger = cache.ledger_in(_entries(groups))
+    is_steady = ledger is None or settling.finish(folder, ledger.token, survey.places)
     if not survey.report.ok:
         raise Rejected(survey.report)
     last = _last_config(folder)
@@ -167,16 +205,21 @@ def finish(groups: list[Group], folder: Folder) -> str:
         for path, _ in outputs.condemned(folder, survey):
             outputs.remove(path)
 
-    config = config._replace(remembered=survey.remembered, summary=survey.summary, policy=survey.policy)
+    config = config._replace(remembered=survey.remembered, summary=survey.summary * is_steady, policy=survey.policy)
     _write_entry_script(folder)
-    for name, command in config.commands.items():
-        files.write_if_changed(os.path.join(folder.commands, name), survey.plans[command.unit].digest.encode())
+    _write_keys(groups, config, survey, folder)
     files.remove(folder.state)
     configs.save(config, folder)
-    surveys.save(survey, config, folder)
     script = message("WARNING", survey.warnings) if survey.warnings else ""
-    if ledger := cache.ledger_in(_entries(groups)):
-        script += _record(ledger._replace(settled=cache.settled(config.cache)))
+    if is_steady:
+        surveys.save(survey, config, folder)
+    else:
+        script += call(
+            "message", "STATUS", "pinguard: the toolchain moved meanwhile, so the build will configure again"
+        )
+    if ledger:
+        script += _record(ledger._replace(settled=cache.settled(config.cache), token="" if is_steady else ledger.token))
+    script += _list_archives([name for name in graph.archives if name not in libraries], folder)
     return script + "".join(
         call("_pinguard_attach", target, unit, survey.plans[unit].digest) for target, unit in libraries.items()
     )

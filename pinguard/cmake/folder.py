@@ -25,7 +25,8 @@ if TYPE_CHECKING:
         version: str
         units: dict[str, Shortcut]
         commands: set[str]
-        listings: dict[str, str]  # output: its dependency file, where the build tool cannot read one
+        listings: dict[str, str]  # the output of each command, and its dependency file
+        unlisted: set[str]  # the outputs whose dependency file the build tool cannot read
         baselines: list[Baseline]
         scripts: list[Baseline]  # those that each build must ask again
         watch: Dump  # the pins, and what decided the locations
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 
 RELATIVE = "CMakeFiles/pinguard"
+BAKED = ".baked"  # after a command's key: the key of every pin that its target uses
 
 
 class Folder:
@@ -43,14 +45,17 @@ class Folder:
         self.config = self.path + "/config.json"  # what the last configure declared
         self.state = self.path + "/state"  # what was last observed, ready for the probe and the launcher
         self.trigger = self.path + "/trigger.cmake"  # rewritten to make the build configure again
-        self.asked = self.path + "/asked"  # this build has asked the scripts already
+        self.asked = self.path + "/asked"  # names the run of Ninja that has asked the scripts already
         self.stamps = self.path + "/stamps"
         self.commands = self.path + "/commands"
+        self.began = self.path + "/began"  # the toolchain as the running configure first saw it
+        self.archives = self.path + "/archives"  # for each configuration, the static libraries that are not guarded
+        self.holders = self.path + "/holders"  # for each file that embeds device images, where they came from
         self._running = self.path + "/running"
         self._made = self.path + "/made"
 
     def create(self) -> None:
-        for path in (self.stamps, self.commands, self._running, self._made):
+        for path in (self.stamps, self.commands, self.holders, self._running, self._made):
             os.makedirs(path, exist_ok=True)
 
     def load_state(self) -> State | None:

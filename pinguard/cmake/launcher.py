@@ -29,8 +29,9 @@ def _step(folder: Folder, state: State, verb: str, unit: str, line: CommandLine)
     if verb == "compile" and line.sources and not line.is_for_device:
         return Compile(line, state["units"][unit], folder.stamps, context)
     from pinguard.cmake import steps
+    from pinguard.steps.link import Link
 
-    return steps.link(folder, context(), line) if verb == "link" else steps.wrap(context(), line.args)
+    return Link(context(), line) if verb == "link" else steps.wrap(context(), line.args)
 
 
 def launch(folder: Folder, state: State, verb: str, unit: str, args: list[str]) -> int:

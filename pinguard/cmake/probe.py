@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+from pinguard.cmake import outdated
 from pinguard.cmake.folder import Folder
-from pinguard.command import depfile
 from pinguard.system import files, process
 from pinguard.system.watch import Watch
 from pinguard.values.errors import PinguardError, Unreadable
@@ -16,25 +16,36 @@ if TYPE_CHECKING:
     from pinguard.toolchain.baseline import Baseline
 
 
-def _drop_outdated(output: str, listing: str) -> None:
-    """DEPFILE, for the Makefiles of CMake before 3.20."""
+def _build_tool() -> bytes:
+    """Names this run of Ninja, which is the parent of each command's process group. Empty where that is unknown."""
+
+    def status(pid: int) -> list[bytes]:
+        with open(f"/proc/{pid}/stat", "rb") as stream:
+            return stream.read().rpartition(b")")[2].split()
+
     try:
-        built = os.stat(output).st_mtime_ns
-        if all(os.stat(path).st_mtime_ns <= built for path in depfile.read(listing) or ()):
-            return
+        parent = status(os.getpgrp())[1]
+        return parent + b" " + status(int(parent))[19]  # its start time, since process ids are reused
     except OSError:
-        pass
-    files.remove(output)
+        return b""
 
 
-def _answers_differently(folder: Folder, scripts: list[Baseline]) -> bool:
-    if os.path.exists(folder.asked):
-        files.remove(folder.asked)
-        return False
+def _has_asked(folder: Folder) -> bool:
+    """Ninja probes again after it has configured, and a script can be slow to answer."""
     try:
-        return any(process.ask([one["seen"]["source"], "--version"]) != (0, one["seen"]["answer"]) for one in scripts)
+        asker = files.read_bytes(folder.asked)
+    except Unreadable:
+        return False
+    files.remove(folder.asked)
+    return bool(asker) and asker == _build_tool()
+
+
+def _answers_differently(script: Baseline) -> bool:
+    try:
+        status, output = process.ask([script["seen"]["source"], "--version"])
     except Unreadable:
         return True
+    return bool(status) or script["seen"]["answer"] not in map(bytes.strip, output.splitlines())
 
 
 def _survey_again(folder: Folder, fresh: bool) -> int:
@@ -51,25 +62,31 @@ def _survey_again(folder: Folder, fresh: bool) -> int:
     except PinguardError:
         pass  # the configure reports it; failing here would keep Ninja from seeing a mended CMakeLists.txt
     folder.request_configure()
-    if not config.reconfigure:  # Ninja configures by itself, then probes once more
-        files.write_atomic(folder.asked, b"")
+    if not config.reconfigure:  # Ninja configures by itself
+        files.write_atomic(folder.asked, _build_tool())
         return 0
     # Make has already decided not to, and would be one build late.
-    outer_make = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
-    return process.run(config.reconfigure, {k: v for k, v in os.environ.items() if k not in outer_make})
+    environment = {
+        name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
+    }
+    status = process.run(config.reconfigure, environment)
+    return status if status or folder.load_state() else process.run(config.reconfigure, environment)  # see `settling`
 
 
 def probe(folder: Folder) -> int:
     folder.drop_unchecked()
     state = folder.load_state()
     if state is None:
-        return _survey_again(folder, False)
-    for output, listing in state["listings"].items():
-        _drop_outdated(output, listing)
-    changed = [one for one in state["baselines"] if Watch(one["watch"]).changed()]
-    scripts = [one for one in state["scripts"] if one not in changed]  # the survey asks the others
-    swapped = bool(scripts) and _answers_differently(folder, scripts)
-    if swapped or changed or Watch(state["watch"]).changed():
-        return _survey_again(folder, swapped)
-    sys.stderr.write(state["warnings"])
-    return 0
+        status = _survey_again(folder, fresh=True)
+    else:
+        changed = [one for one in state["baselines"] if Watch(one["watch"]).changed()]
+        scripts = [] if _has_asked(folder) else [one for one in state["scripts"] if one not in changed]
+        swapped = any(map(_answers_differently, scripts))  # the survey asks those whose files have changed
+        if not (swapped or changed or Watch(state["watch"]).changed()):
+            outdated.drop(folder, state)
+            sys.stderr.write(state["warnings"])
+            return 0
+        status = _survey_again(folder, swapped)
+    if state := folder.load_state():
+        outdated.drop(folder, state)
+    return status

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 from pinguard.checking.scope import print_warnings
 from pinguard.cmake import config as configs
-from pinguard.cmake.folder import Folder
+from pinguard.cmake.folder import BAKED, Folder
+from pinguard.cmake.project import CMakeProject
 from pinguard.command import depfile
-from pinguard.command.line import CommandLine
 from pinguard.steps.audit import Context
 from pinguard.steps.frame import perform
-from pinguard.steps.link import Link
 from pinguard.steps.wrap import Job, Wrap
 from pinguard.system import files
 from pinguard.system.folders import SYSTEM
@@ -27,13 +26,7 @@ def context(folder: Folder, state: State, unit: str, config: configs.Config | No
     print_warnings()
     config = config or configs.load(folder)
     toolchain = Toolchain(config.roots, config.remembered, state["baselines"])
-    return Context(config.scope(), config.units[unit].targets, toolchain, config.project, folder.stamps)
-
-
-def link(folder: Folder, context: Context, line: CommandLine) -> Link:
-    return Link(
-        context, line, lambda path: "/CMakeFiles/" in path and files.is_under(os.path.realpath(path), folder.build_dir)
-    )
+    return Context(config.scope(), config.units[unit].targets, toolchain, CMakeProject(config, folder), folder.stamps)
 
 
 def wrap(context: Context, words: list[str], command: configs.Command | None = None) -> Wrap:
@@ -55,7 +48,8 @@ def run_command(folder: Folder, state: State, name: str, words: list[str]) -> in
         if status == 0:
             paths = (os.path.realpath(path) if ".." in path else os.path.normpath(path) for path in step.read)
             read = [path for path in dict.fromkeys(paths) if not path.startswith(ignored) and path != command.output]
-            files.write_atomic(key + ".d", depfile.render(command.depfile_target or command.output, [key, *read]))
+            keys = [key, *[key + BAKED] * (bool(config.units[command.unit].generator) and not step.audit.is_source)]
+            files.write_atomic(key + ".d", depfile.render(command.depfile_target or command.output, [*keys, *read]))
         return status
 
     return folder.marked(command.output, command.unit, state["units"][command.unit]["stamp"], work)

@@ -10,6 +10,7 @@ from pinguard import kinds
 from pinguard.checking.scope import WAIVE, Scope
 from pinguard.cmake.config import Config
 from pinguard.cmake.folder import Folder
+from pinguard.cmake.project import CMakeProject
 from pinguard.kinds.kind import EXPLICIT, PATH_KEY, REMEMBERED, SYNCED, Pin
 from pinguard.steps import plan, shadows
 from pinguard.system.digest import digest
@@ -30,6 +31,7 @@ class Survey(NamedTuple):
     watch: Watch  # the pins' files and the waivers
     places: dict[str, Observation]  # behind each PINGUARD_<NAME>_ROOT
     plans: dict[str, plan.Plan]  # by unit
+    baked: dict[str, str]  # for a unit that runs a generator: the digest that counts if it writes an object
     report: Report
     policy: str  # changes when an unchanged binary could be judged differently
     summary: str  # changes when the build folder must be configured again
@@ -63,29 +65,29 @@ def take(config: Config, fresh: bool = False) -> Survey:
     scope = config.scope(Tree(watch))
     toolchain = Toolchain(config.roots, config.remembered, fresh=fresh)
     places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
-    plans = {}
+    plans, baked = {}, {}
     demands: list[object] = []
     for name, unit in config.units.items():
         targets = unit.targets
         for target in targets:
             scope._replace(platforms=(target.platform,), features=target.features).checked().targets(target.artifact)
             demands.append([(pin.name, pin.accepts, pin.match) for pin in scope.pins.resolve(target).values()])
-            demands.append([(rule.id, rule.key, repr(rule.value)) for rule in scope.pins.rules_for(target)])
-        plans[name] = (
-            plan.for_generator(scope, targets, toolchain, unit.generator)
-            if unit.generator
-            else plan.for_targets(scope, targets, toolchain)
-        )
+            demands.append(
+                [(rule.id, rule.key, repr(rule.value), rule.program) for rule in scope.pins.rules_for(target)]
+            )
+        plans[name] = plan.for_targets(scope, targets, toolchain)
+        if unit.generator:
+            baked[name], plans[name] = plans[name].digest, plan.for_generator(scope, targets, toolchain, unit.generator)
     report = scope.report(finding for planned in plans.values() for finding in planned.findings)
     policy = digest(ascii((demands, watch.getenv(WAIVE) or "")))
     summary = (
         pinguard.__version__,
         policy,
         [(name, seen.location, seen.root, seen.identity) for name, seen in places.items()],
-        [planned.digest for planned in plans.values()],
+        [*(planned.digest for planned in plans.values()), *baked.values()],
         [(finding.code, finding.subject, finding.waived) for finding in report.findings],
     )
-    return Survey(scope, toolchain, watch, places, plans, report, policy, digest(ascii(summary)))
+    return Survey(scope, toolchain, watch, places, plans, baked, report, policy, digest(ascii(summary)))
 
 
 def _shortcut(survey: Survey, config: Config, name: str) -> Shortcut:
@@ -95,7 +97,7 @@ def _shortcut(survey: Survey, config: Config, name: str) -> Shortcut:
         "stamp": planned.stamp.encode(),
         "baselines": planned.baselines(survey.scope, survey.toolchain),
         "territories": shadows.territories(pins, planned.used, survey.toolchain),
-        "project": shadows.project_folders(pins, config.project),
+        "project": CMakeProject(config, Folder(config.build_dir)).folders,
         "flag_rules": survey.policy + name if any(rule.action.handles("on_flags") for rule in rules) else "",
     }
 
@@ -104,13 +106,15 @@ def save(survey: Survey, config: Config, folder: Folder) -> None:
     units = {name: _shortcut(survey, config, name) for name in survey.plans}
     survey.watch.merge(survey.toolchain.search)
     scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
-    unread = {name: command.output for name, command in config.commands.items() if not command.depfile_target}
     folder.save_state(
         {
             "version": pinguard.__version__,
             "units": units,
             "commands": set(config.commands),
-            "listings": {output: os.path.join(folder.commands, name + ".d") for name, output in unread.items()},
+            "listings": {
+                one.output: os.path.join(folder.commands, name + ".d") for name, one in config.commands.items()
+            },
+            "unlisted": {one.output for one in config.commands.values() if not one.depfile_target},
             "baselines": list(survey.toolchain.baselines.values()),
             "scripts": [survey.toolchain.baselines[key] for key in scripts],
             "watch": survey.watch.dump(),

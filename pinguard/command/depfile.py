@@ -31,6 +31,12 @@ def request(line: CommandLine, scratch: str) -> tuple[list[str], str]:
     return [*args, "-MF", beside], line.path(beside)
 
 
+def own(line: CommandLine) -> str | None:
+    """The dependency file that the command has written for its build tool."""
+    named = line.value("-MF")
+    return line.path(named) if named and os.path.isfile(line.path(named)) else None
+
+
 def _widened(word: str) -> str:
     return word.replace("-MMD", "-MD", 1) if word == "-MMD" or word.startswith("-Wp,-MMD,") else word
 
@@ -59,3 +65,9 @@ def render(target: str, prerequisites: list[str]) -> bytes:
         return name.replace("$", "$$").replace(" ", "\\ ").replace("#", "\\#")
 
     return os.fsencode(f"{escaped(target)}: " + " \\\n ".join(map(escaped, prerequisites)) + "\n")
+
+
+def extend(path: str, prerequisites: list[str]) -> None:
+    """Adds to the first rule of a list that a compiler wrote."""
+    rule, newline, rest = files.read_bytes(path, _MAX_SIZE).replace(b"\\\n", b"").partition(b"\n")
+    files.write_atomic(path, rule + render("", prerequisites)[1:].rstrip(b"\n") + newline + rest)

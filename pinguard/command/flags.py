@@ -18,6 +18,7 @@ _SEPARATE_PATH = frozenset(
     (*_JOINED_PATH, "-o", "--output", "-T", "-include-pch", "-iwithprefixbefore", "-rpath", "-rpath-link")
 )
 _PATH_PREFIXES = (*_JOINED_PATH, "--output=", "-Wp,-MD,", "-Wp,-MMD,", "-Wl,-rpath", "-fprofile-use=")
+_PLACES = tuple(name for name in (*_PATH_PREFIXES, "-rpath") if name not in ("-include", "-imacros", "-fprofile-use="))
 # These take the next word, whatever it looks like.
 _SEPARATE = _SEPARATE_PATH | {
     *("-x", "-D", "-U", "-l", "-e", "-z", "-u", "-mllvm", "-Xclang", "-Xlinker", "-Xassembler"),
@@ -33,6 +34,10 @@ def group(args: list[str]) -> list[tuple[str, ...]]:
         value = next(words, None) if word in _SEPARATE else None
         groups.append((word,) if value is None else (word, value))
     return groups
+
+
+def takes_a_word(option: str) -> bool:
+    return option in _SEPARATE
 
 
 def output_of(option: tuple[str, ...]) -> str | None:
@@ -67,3 +72,21 @@ def is_flag(option: tuple[str, ...]) -> bool:
 def recorded(args: list[str]) -> tuple[str, ...]:
     """The arguments that a stamp and a key keep."""
     return tuple(word for option in group(args) if is_flag(option) for word in option)
+
+
+def keyed(args: list[str], roots: dict[str, str]) -> tuple[str, ...]:
+    """What a key keeps: also options such as -DSOURCE=/path, which choose code and not just where to look for it.
+
+    `roots` maps folders that differ between machines to names that stand for them.
+    """
+    words: list[str] = []
+    for option in group(args):
+        first = option[0]
+        is_place = (
+            first.startswith(_PLACES) or first in DEPENDENCY_SWITCHES or "-prefix-map=" in first or output_of(option)
+        )
+        if is_flag(option) or (first.startswith("-") and not is_place):
+            words += option
+    for root in sorted(filter(None, roots), key=len, reverse=True):
+        words = [word.replace(root + "/", f"<{roots[root]}>/") for word in words]
+    return tuple(words)

@@ -5,40 +5,87 @@ from __future__ import annotations
 import os
 
 from pinguard.command import flags, response
+from pinguard.system import files
 
-_LAUNCHERS = (
-    *("ccache", "sccache", "distcc", "icecc", "buildcache"),
-    *("env", "time", "nice", "nohup", "timeout", "xcrun", "sh", "bash", "dash"),
-)
-_SHELLS = ("sh", "bash", "dash", "zsh")
+_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env", "time", "nice", "nohup", "timeout", "xcrun")
+SHELLS = ("sh", "bash", "dash", "zsh")
 _IN_PLACE = ("strip", "patchelf", "ranlib", "install_name_tool", "codesign")
 _HOST_COMPILERS = frozenset(("cc", "c++", "gcc", "g++", "clang", "clang++"))
+_COMPANIONS = frozenset(("ar", "nm", "ranlib", "tidy", "format", "scan"))  # as in gcc-ar and clang-tidy
+_LINKERS = frozenset(("ld", "lld", "mold", "ld64"))
+_STOPS_BEFORE_LINKING = ("-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile")
 # What a pin's programs are: a compiler of device code, or a generator of source
 COMPILER, GENERATOR = "compiler", "generator"
 
 
-def _program_length(words: list[str]) -> int:
-    """How many leading words name the program: launchers, then the tool itself."""
-    index = 0
-    while index < len(words):
-        name = os.path.basename(words[index])
-        rest = words[index + 1 :]
-        if name in ("cmake", "ctest") and "--" in rest:
-            index += rest.index("--") + 2
-        elif name == "cmake" and rest[:2] in (["-E", "env"], ["-E", "time"]):
-            index += 3
-        elif name in _SHELLS and rest[:1] == ["-c"]:
-            break
-        elif (
-            name in _LAUNCHERS
-            or name.startswith("python")
-            or (index and (words[index][:1] == "-" or name.isdigit()))
-            or "=" in words[index].split("/")[0]
-        ):
-            index += 1
-        else:
-            break
-    return min(index + 1, len(words))
+def is_host_compiler(name: str) -> bool:
+    return not _HOST_COMPILERS.isdisjoint(name.split("-")) and _COMPANIONS.isdisjoint(name.split("-"))
+
+
+def _is_linker(name: str) -> bool:
+    return any(part.partition(".")[0] in _LINKERS for part in name.split("-"))
+
+
+def _is_tool(name: str) -> bool:
+    return is_host_compiler(name) or _is_linker(name) or name.endswith((*_IN_PLACE, "objcopy"))
+
+
+def is_assignment(word: str) -> bool:
+    return "=" in word and word.partition("=")[0].isidentifier()
+
+
+def script_index(words: list[str], index: int) -> int:
+    """Where the script is, if `words[index]` is a shell that is given one with -c. Else 0."""
+    if os.path.basename(words[index]) in SHELLS:
+        for at in range(index + 1, len(words) - 1):
+            if words[at][:1] == "-" and words[at][1:2] != "-" and "c" in words[at]:
+                return at + 1
+            if words[at][:1] != "-" and not words[at - 1].endswith("o"):  # as in `-o pipefail`
+                break
+    return 0
+
+
+def _known_program(words: list[str], cwd: str, roles: dict[str, str]) -> int | None:
+    """The first word that starts a tool that we know, whatever precedes it: timeout, taskset, a script."""
+    for index, word in enumerate(words):
+        name, path = os.path.basename(word), os.path.join(cwd, word)
+        if index and words[index - 1] == "-o" and "time" not in map(os.path.basename, words[:index]):
+            break  # the command's own options have begun
+        is_tool = name in roles or _is_tool(name)
+        if (is_tool or script_index(words, index)) and word[:1] != "-" and not is_assignment(word):
+            is_operand = not files.is_program(path) if "/" in word else os.path.isfile(path)
+            if not index or not (is_operand or flags.takes_a_word(words[index - 1]) or index == len(words) - 1):
+                return index
+    return None
+
+
+def _unknown_program(words: list[str]) -> int:
+    """The first word that is no launcher, interpreter or argument of one."""
+    for index, word in enumerate(words):
+        name = os.path.basename(word)
+        if name == "cmake" and "--" in words[index:]:
+            start = words.index("--", index) + 1
+            return start + _unknown_program(words[start:]) if words[start:] else index
+        is_cmake = name == "cmake" and words[index + 1 : index + 3] in (["-E", "env"], ["-E", "time"])
+        is_launcher = is_cmake or name in _LAUNCHERS or name in SHELLS or name.startswith("python")
+        if not (is_launcher or is_assignment(word) or (index and (word[:1] == "-" or word[:1].isdigit()))):
+            return index
+    return len(words) - 1
+
+
+def apply_launchers(words: list[str], environment: dict[str, str]) -> None:
+    """Changes `environment` as `env` and `cmake -E env` would, given `words`."""
+    options_of_env = False
+    for previous, word in zip(["", *words], words):
+        if options_of_env and word in ("-", "-i", "--ignore-environment"):
+            environment.clear()
+        elif options_of_env and (previous in ("-u", "--unset") or word.startswith(("-u", "--unset="))):
+            environment.pop(word.removeprefix("--unset=").removeprefix("-u"), None)
+        elif is_assignment(word):
+            name, _, value = word.partition("=")
+            environment[name] = value
+        elif word[:1] != "-":
+            options_of_env = os.path.basename(word) == "env"
 
 
 class CommandLine:
@@ -49,19 +96,17 @@ class CommandLine:
         self.args = args
         self.cwd = cwd
         self.words, self.response_files = response.expand(args, cwd)
-        length = _program_length(self.words)
+        known = _known_program(self.words, cwd, roles or {})
+        length = (_unknown_program(self.words) if known is None else known) + 1
         self.program = self.words[length - 1]
         self.name = os.path.basename(self.program)
         self.role = (roles or {}).get(self.name, "")
         self.launchers = self.words[: length - 1]
         self.options = flags.group(self.words[length:])
-        self.script = self.words[length + 1] if self._is_script(length) else ""
+        self.script = self.words[at] if (at := script_index(self.words, length - 1)) else ""
         outputs = [output for output in map(flags.output_of, self.options) if output]
         self.output = outputs[-1] if outputs else None
         self.operands = [option[0] for option in self.options if not option[0].startswith("-")]
-
-    def _is_script(self, length: int) -> bool:
-        return self.name in _SHELLS and self.words[length : length + 1] == ["-c"] and len(self.words) > length + 1
 
     def path(self, name: str) -> str:
         folder, base = os.path.split(os.path.join(self.cwd, name))
@@ -86,7 +131,7 @@ class CommandLine:
     def flags(self) -> tuple[str, ...] | None:
         """What a stamp records of a compile. None for assembly and precompiled headers, which no flag rule is about."""
         sources = self.sources
-        if all(name.endswith((".S", ".sx")) for name in sources) or (self.value("-x") or "").endswith("-header"):
+        if all(name.endswith((".S", ".sx")) for name in sources) or self._precompiles:
             return None
         return flags.recorded([word for option in self.options if option[0] not in sources for word in option])
 
@@ -105,7 +150,25 @@ class CommandLine:
 
     @property
     def is_host_compiler(self) -> bool:
-        return not _HOST_COMPILERS.isdisjoint(self.name.split("-"))
+        return is_host_compiler(self.name)
+
+    @property
+    def is_linker(self) -> bool:
+        return _is_linker(self.name)
+
+    @property
+    def is_known_tool(self) -> bool:
+        """Its arguments say what it does, which those of a script do not."""
+        return _is_tool(self.name) or self.role == COMPILER or self.name.split("-")[-1] in ("as", "ar")
+
+    @property
+    def links(self) -> bool:
+        is_driver = self.is_host_compiler or self.role == COMPILER
+        return self.is_linker or (is_driver and not self.has(*_STOPS_BEFORE_LINKING) and not self._precompiles)
+
+    @property
+    def _precompiles(self) -> bool:
+        return (self.value("-x") or "").endswith("-header")
 
     @property
     def takes_compiler_options(self) -> bool:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from pinguard.command import settings
 from pinguard.command.line import GENERATOR
 from pinguard.judge.installed import full, on, undecidable
 from pinguard.kinds.kind import Pin
 from pinguard.pins.model import Pins
-from pinguard.stamps.binary import Binary
+from pinguard.stamps.binary import DATA, Binary
 from pinguard.stamps.stamp import Stamp
 from pinguard.values.findings import REBUILD, Finding
 from pinguard.values.identity import Identity, Observation
@@ -43,11 +44,22 @@ def _wrong(reason: str, expected: Iterable[str], found: Iterable[str]) -> Findin
     return Finding("wrong-target", "wrong-target", reason, fix, expected=wanted, found=", ".join(found))
 
 
-def _wrong_chip(chip: str, platforms: Iterable[str]) -> list[Finding]:
+def _wrong_chip(chip: str, platforms: Iterable[str], witness: str = "its ELF header (e_flags)") -> list[Finding]:
     known = [platform for platform in platforms if platform in PLATFORMS]
     if not chip or not known or chip in map(chip_of, known):
         return []
-    return [_wrong(f"its ELF header (e_flags) says that it is code for {chip}, not {known[0]}", known, [chip])]
+    return [_wrong(f"{witness} says that it is code for {chip}, not {known[0]}", known, [chip])]
+
+
+def _asks_for_another_chip(stamp: Stamp) -> list[Finding]:
+    asked = settings.chip(stamp.flags or ())
+    return _wrong_chip(asked[0], stamp.platforms, asked[1]) if asked else []
+
+
+def _flags_unknown(rule: str, why: str, program: str) -> Finding:
+    what = f"a stamp of {program} records no options" if program else "none of its stamps is from a compile"
+    fix = f"run {program or 'the compile'} itself through pinguard and rebuild, or set PINGUARD_WAIVE={rule}"
+    return Finding("unverified", rule, f"{what}, so its flags are unknown (the rule: {why})", fix)
 
 
 def _misplaced(stamps: Iterable[Stamp], main: str, named: list[str], wanted: tuple[str, ...]) -> list[Finding]:
@@ -127,6 +139,12 @@ def _outline(stamps: tuple[Stamp, ...], asked: str | None) -> _Outline:
     return _Outline(artifact, outer, named, own, frozenset(name for stamp in outer for name in stamp.features))
 
 
+def _is_source(group: list[Stamp], binary: Binary) -> bool:
+    """Whether `group` speaks of generated source alone. If those are all the stamps of an object, some are missing."""
+    is_all_of_an_object = binary.role != DATA and all(stamp.generator for stamp in binary.stamps)
+    return all(stamp.generator for stamp in group) and not is_all_of_an_object
+
+
 def _waived_at_build(stamps: Iterable[Stamp]) -> Iterator[Finding]:
     for code, subject in (waiver for stamp in stamps for waiver in stamp.waived):
         reason = f"its build had a finding of `{code}` that was waived"
@@ -152,11 +170,13 @@ class Judge(NamedTuple):
         findings += _misplaced(binary.stamps, outline.artifact, outline.named, wanted) + _wrong_chip(
             binary.chip, wanted
         )
+        findings += (finding for stamp in binary.stamps for finding in _asks_for_another_chip(stamp))
         findings += self._unlike_the_request(outline, artifact)
         groups = self._by_target(binary.stamps, outline, wanted)
         uses: list[Use] = []
         for target, group in groups.items():
-            findings += on(target.platform, [*self._pins(target, group, uses), *self._flags(target, group)])
+            is_source = _is_source(group, binary)
+            findings += on(target.platform, [*self._pins(target, group, is_source, uses), *self._flags(target, group)])
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
         findings += _waived_at_build(binary.stamps)
         label = str(Target("+".join(outline.own), outline.artifact, outline.features))
@@ -179,9 +199,8 @@ class Judge(NamedTuple):
                     groups[Target(platform, artifact, self.features.union(*(s.features for s in group)))] = group
         return groups
 
-    def _pins(self, target: Target, group: list[Stamp], uses: list[Use]) -> Iterator[Finding]:
+    def _pins(self, target: Target, group: list[Stamp], is_source: bool, uses: list[Use]) -> Iterator[Finding]:
         """Judges what the stamps of one target were built with, and adds that to `uses`."""
-        is_source = all(stamp.generator for stamp in group)
         for name, pin in self.pins.resolve(target).items():
             if not pin.kind.is_stamped or (is_source and pin.kind.role != GENERATOR):
                 continue
@@ -213,11 +232,12 @@ class Judge(NamedTuple):
                 yield from rule.findings(rule.action.on_identity(identity))
 
     def _flags(self, target: Target, group: list[Stamp]) -> Iterator[Finding]:
-        steps = [stamp for stamp in group if not stamp.generator]
-        compiles = [stamp.flags for stamp in steps if stamp.flags is not None]
         for rule in self.pins.rules_for(target):
-            for flags in compiles:
-                yield from rule.findings(rule.action.on_flags(flags))
-            if steps and not compiles and not self.building and rule.action.handles("on_flags"):
-                reason = f"none of its stamps is from a compile, so its flags are unknown (the rule: {rule.reason})"
-                yield Finding("unverified", rule.id, reason, "run the compile itself through pinguard, and rebuild")
+            steps = [
+                stamp.flags for stamp in group if stamp.generator == rule.program and rule.action.handles("on_flags")
+            ]
+            for flags in steps:
+                yield from rule.findings(() if flags is None else rule.action.on_flags(flags, rule.program))
+            # A link or an extraction has no flags to judge, but every run of a generator has.
+            if (None in steps if rule.program else set(steps) == {None}) and not self.building:
+                yield _flags_unknown(rule.id, rule.reason, rule.program)

@@ -1,5 +1,6 @@
 """The kinds of pin. A new one is a subclass of `kind.Kind` in a module of its own, and a line in this table."""
 
+from pinguard.command.line import GENERATOR
 from pinguard.kinds import cann, driver, git, ptoas
 from pinguard.kinds.kind import Kind, Pin
 
@@ -10,6 +11,7 @@ KNOWN = {name: kind for kind in KINDS.values() for name in kind.pins}
 RESERVED = tuple(name for name in KNOWN if name in KINDS)
 OWNERS = {program: kind for kind in KINDS.values() for program in kind.programs}
 ROLES = {program: kind.role for program, kind in OWNERS.items()}
+GENERATORS = tuple(kind.name for kind in KINDS.values() if kind.role == GENERATOR)
 
 
 def of(name: str) -> Kind:

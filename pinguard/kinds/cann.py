@@ -17,6 +17,7 @@ from pinguard.values.targets import Target, is_simulator
 ASCEND_FOLDERS = ("/usr/local/Ascend", "~/Ascend")
 _INSTALL_INFO = ("ascend_toolkit_install.info", "ascend_all_cann_install.info")
 _MAX_SIZE = 256 << 10
+_PROGRAM_FOLDERS = ("bin", "compiler/ccec_compiler/bin", "tools/ccec_compiler/bin", "tools/bisheng_compiler/bin")
 _COMPONENTS = ("runtime", "compiler", "toolkit", "opp")
 
 
@@ -112,6 +113,10 @@ class Cann(Ascend):
 
     def namespaces(self, name: str) -> tuple[str, ...]:
         return ()
+
+    def program(self, seen: Observation, name: str) -> str:
+        paths = [os.path.join(seen.root, folder, name) for folder in _PROGRAM_FOLDERS]
+        return next(filter(files.is_program, paths), paths[0])
 
     def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
         watch.add(place.location)

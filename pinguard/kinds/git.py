@@ -9,7 +9,7 @@ from pinguard.system import files
 from pinguard.system.folders import synced_folder
 from pinguard.system.watch import Watch
 from pinguard.values.fields import Field
-from pinguard.values.identity import Identity, Observation
+from pinguard.values.identity import Identity, Observation, variable_stem
 
 PTO_ISA = "pto-isa"
 _PTO_FOLDERS = ("include", "pkg_inc")
@@ -77,4 +77,8 @@ class Git(Kind):
         return checkout
 
     def namespaces(self, name: str) -> tuple[str, ...]:
-        return tuple(f"/{top}/pto/" for top in _PTO_FOLDERS) if name == PTO_ISA else (f"/include/{name}/",)
+        return (
+            tuple(f"/{top}/pto/" for top in _PTO_FOLDERS)
+            if variable_stem(name) == variable_stem(PTO_ISA)
+            else (f"/include/{name}/",)
+        )

@@ -76,6 +76,7 @@ class Kind:
     is_checked_at_load = False
     programs: tuple[str, ...] = ()
     role = ""  # of those programs: `command.line.COMPILER` or `GENERATOR`
+    consults: dict[str, tuple[str, ...]] = {}  # pin: the variables through which a generator finds it
     markers: tuple[str, ...] = ()  # files that show a folder to be some install of this kind
 
     def default_pin(self, name: str) -> Pin:

@@ -16,14 +16,17 @@ _LAYOUTS = ("ptoas", "ptoas.sh", "bin/ptoas")
 _BEHIND_THE_SCRIPT = ("ptoas/ptoas", "ptoas/bin/ptoas")
 
 
-def version_in(output: str) -> str:
-    """Raises for `ptoas unknown`, and for `ptoas vmi 0.1.6`, whose numbers are another product line's."""
-    lines = [line.split() for line in output.splitlines() if line.lower().split()[:1] == ["ptoas"]]
-    for words in lines:
-        words = [word for word in words[1:] if word.lower() != "version"]
+def version_in(output: bytes) -> tuple[str, bytes]:
+    """The version, and the line that gives it.
+
+    Raises for `ptoas unknown`, and for `ptoas vmi 0.1.6`, whose numbers are another product line's.
+    """
+    lines = [line.strip() for line in output.splitlines() if line.lower().split()[:1] == [b"ptoas"]]
+    for line in lines:
+        words = [word for word in text.decode(line).split()[1:] if word.lower() != "version"]
         if words and versions.parse(words[0]):
-            return versions.normalize(words[0])
-    said = " ".join(lines[0]) if lines else output.strip()
+            return versions.normalize(words[0]), line
+    said = text.decode(lines[0] if lines else output).strip()
     raise Unreadable(f"it printed {said[:200]!r}, which is not the version of a ptoas release")
 
 
@@ -31,6 +34,8 @@ class Ptoas(Kind):
     name = title = "ptoas"
     pins = (name,)
     order = pep440
+    # To write an object it runs a compiler, on headers. It finds them by the first of these that is set.
+    consults = {"cann": ("ASCEND_HOME_PATH",), "pto-isa": ("PTO_ISA_PATH", "PTO_ISA_ROOT")}
     programs, role = ("ptoas", "ptoas.sh"), GENERATOR
 
     def is_used_by(self, target: Target) -> bool:
@@ -59,11 +64,13 @@ class Ptoas(Kind):
         root = root if is_folder else os.path.dirname(root).removesuffix("/bin") or "/"
         place = place._replace(root=root, source=path, folders=(root,) if is_folder else ())
         try:
-            answer = program.version(path, root if is_folder else None, self.variables(pin.name), watch, fresh)
-            identity = Identity(version_in(text.decode(answer)))
+            answer = program.ask(path, self.name, root if is_folder else None, self.variables(pin.name), watch, fresh)
+            version, line = version_in(answer.output)
         except Unreadable as error:
             return self.failed(place, f"gave no version through `{path} --version`: {error}")
-        return place._replace(identity=identity, answer=answer if program.is_script(path) else b"")
+        return place._replace(
+            identity=Identity(version), build=answer.build, answer=line if program.is_script(path) else b""
+        )
 
     def paths(self, seen: Observation) -> list[str]:
         return [seen.source, *seen.folders]  # the root of one on PATH may be all of /usr

@@ -1,5 +1,6 @@
 """The [[rule]] tables of a pins.toml."""
 
+from pinguard.kinds import GENERATORS
 from pinguard.pins import document
 from pinguard.pins.model import Pins
 from pinguard.rules import ACTIONS
@@ -12,7 +13,9 @@ def _rule(field: Field, pins: Pins) -> Rule:
     name = field["id"].string()
     if "," in name or len(name.split()) > 1:
         raise field["id"].error(f"{name!r} cannot hold a comma or a space: PINGUARD_WAIVE could not name it")
-    field = Field(field.value, field.file, field.key, f"rule {name!r}").table(("id", "reason", "when", *ACTIONS))
+    field = Field(field.value, field.file, field.key, f"rule {name!r}").table(
+        ("id", "reason", "when", "program", *ACTIONS)
+    )
     keys = [key for key in field.value if key in ACTIONS]
     if len(keys) != 1:
         problem = f"has {' and '.join(keys)}" if keys else f"has no action ({', '.join(ACTIONS)})"
@@ -21,7 +24,10 @@ def _rule(field: Field, pins: Pins) -> Rule:
     kinds = {pin: pins.kind(pin) for pin in pins.entries}
     action = getattr(__import__(f"pinguard.rules.{module}", fromlist=[cls]), cls)(field[keys[0]], kinds)
     when = document.condition(field["when"], pins) if "when" in field else When()
-    return Rule(name, " ".join(field["reason"].string().split()), when, keys[0], action, field[keys[0]].value)
+    program = field["program"].choice(GENERATORS, "program") if "program" in field else ""
+    if program and not action.handles("on_flags"):
+        raise field["program"].error("only a rule about flags takes a program")
+    return Rule(name, " ".join(field["reason"].string().split()), when, keys[0], action, field[keys[0]].value, program)
 
 
 def read(field: Field, pins: Pins) -> tuple[Rule, ...]:

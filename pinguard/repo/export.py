@@ -88,6 +88,7 @@ def as_toml(pins: Pins) -> str:
                 data.setdefault("override", []).append(override)
     for rule in pins.rules:
         if not rule.action.handles("on_file"):
-            table = {"id": rule.id, "when": _when_table(rule.when), rule.key: rule.value, "reason": rule.reason}
+            table: dict[str, Any] = {"id": rule.id, "when": _when_table(rule.when), "program": rule.program}
+            table.update({rule.key: rule.value, "reason": rule.reason})
             data.setdefault("rule", []).append({key: value for key, value in table.items() if value})
     return tomli_w.dumps(data)

@@ -43,8 +43,8 @@ class Action:
         """Build and load: `pin`, as installed or as stamped."""
         return ()
 
-    def on_flags(self, flags: tuple[str, ...]) -> Iterable[Breach]:
-        """Build and load: the flags of one compile."""
+    def on_flags(self, flags: tuple[str, ...], program: str) -> Iterable[Breach]:
+        """Build and load: the flags of one compile, or of one run of the rule's `program`."""
         return ()
 
     def look(self, root: str, value: str) -> object:
@@ -77,6 +77,7 @@ class Rule(NamedTuple):
     key: str
     action: Action
     value: object  # the action's value as written
+    program: str = ""  # the generator whose options a flag rule judges; empty for the compiler
 
     def in_history(self, repository: str, commit: str) -> list[Finding]:
         return self.findings(self.action.on_fact(self.action.look(repository, commit)))

@@ -9,13 +9,13 @@ from pinguard.values.errors import Unreadable
 
 MAGIC = b"\x7fELF"
 SECTION_NAME = b".note.pinguard\0"
-SHT_NOTE, SHF_ALLOC = 7, 2
+SHT_NOTE, SHT_NOBITS, SHF_ALLOC = 7, 8, 2
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
 _ET_DYN = 3
 _EM_AICORE = 0x1029
 _CHIPS = {0x930000: "a2a3", 0x940000: "a2a3", 0x990000: "a5", 0x8A0000: "310P"}
 # Indices into a section header
-NAME, FLAGS, OFFSET, SIZE, LINK = 0, 2, 4, 5, 6
+NAME, TYPE, FLAGS, OFFSET, SIZE, LINK = 0, 1, 2, 4, 5, 6
 
 
 class Elf:
@@ -43,6 +43,7 @@ class Elf:
         if shoff and not shnum:  # extended numbering
             shnum = self._table(self.section_format, shoff, shsize, 1)[0][SIZE]
         self.sections = self._table(self.section_format, shoff, shsize, shnum) if shoff else []
+        self._tables_end = max(phoff + phsize * phnum, shoff + shsize * shnum)
         self.names_index = self.sections[0][LINK] if names == 0xFFFF and self.sections else names
         self.names = b""
         if self.sections and self.names_index:
@@ -66,11 +67,28 @@ class Elf:
             index for index, section in enumerate(self.sections) if self.names.startswith(SECTION_NAME, section[NAME])
         ]
 
+    @property
+    def is_aicore(self) -> bool:
+        return bool(self.machine == _EM_AICORE)
+
+    def stored(self) -> list[tuple[bytes, int, int]]:
+        """The name, start and end of each section that has bytes in the file."""
+        return [
+            (self.names[one[NAME] : one[NAME] + 256].partition(b"\0")[0], one[OFFSET], one[OFFSET] + one[SIZE])
+            for one in self.sections[1:]
+            if one[TYPE] != SHT_NOBITS
+        ]
+
+    def extent(self) -> int:
+        """The file's size by its own tables, for one that lies inside another."""
+        ends = (*(end for _, _, end in self.stored()), *(offset + size for _, offset, size in self.segments))
+        return int(max((self._tables_end, *ends)))
+
     def has_segment(self, kind: int) -> bool:
         return any(segment[0] == kind for segment in self.segments)
 
     def _role(self) -> str:
-        if self.machine == _EM_AICORE:
+        if self.is_aicore:
             return binary.OBJECT
         if self.has_segment(PT_INTERP):
             return binary.PROGRAM
@@ -92,5 +110,5 @@ class Elf:
             decoded = list(map(decode, found))
             stamps += decoded
             mapped += decoded if allocated else []
-        chip = _CHIPS.get(self.flags, "") if self.machine == _EM_AICORE else ""
+        chip = _CHIPS.get(self.flags, "") if self.is_aicore else ""
         return binary.Binary(self._role(), tuple(dict.fromkeys(stamps)), tuple(dict.fromkeys(mapped)), chip)

@@ -52,6 +52,16 @@ def _describe_archive(source: Source, folder: str | None) -> Binary:
     )
 
 
+def thin_members(path: str) -> list[str]:
+    """The real paths of the files that a thin archive stands for. None for any other file."""
+    try:
+        with Opened(path) as opened:
+            members = archive.members(opened.source) if opened.source.head().startswith(_ARCHIVES[1]) else ()
+            return [os.path.realpath(os.path.join(os.path.dirname(path), name)) for name, _ in members]
+    except Unreadable:
+        return []
+
+
 def with_sidecar(found: Binary, source: Source, text: bytes) -> Binary:
     return found._replace(stamps=tuple(dict.fromkeys(found.stamps + sidecar.parse(text, source))), bare=())
 

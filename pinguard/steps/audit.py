@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from pinguard import kinds
 from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.scope import Scope, warn, warn_of_waivers
 from pinguard.command.flags import CODE
 from pinguard.command.line import CommandLine
+from pinguard.command.programs import Mention, mentions
 from pinguard.judge.stamped import unreadable
 from pinguard.stamps import binary, reader, writer
 from pinguard.stamps.binary import Binary
+from pinguard.stamps.device import holder
 from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import Stamp
 from pinguard.steps import inputs, plan, provenance, shadows
 from pinguard.steps.frame import Step
 from pinguard.steps.inputs import Inputs
+from pinguard.steps.project import Project
 from pinguard.system import files
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Rejected, Unreadable
@@ -38,41 +42,53 @@ class Context(NamedTuple):
     scope: Scope
     targets: Sequence[Target]
     toolchain: Toolchain
-    project: tuple[str, ...] = ()  # more folders that hold the project's own files
+    project: Project
     scratch: str = ""
+
+
+def started_by(line: CommandLine, environment: Mapping[str, str]) -> list[Mention]:
+    """The words of a command that name one of the pins' programs."""
+    return [mention for mention in mentions(line.words, line.cwd, environment) if mention.name in kinds.OWNERS]
 
 
 class Audit:
     def __init__(
         self, context: Context, output: str, taken: Inputs, flags: tuple[str, ...] | None = None, generator: str = ""
     ) -> None:
-        """`flags` are given for a compile alone, and `generator` is the pin whose generator the step runs."""
-        self.output = output
-        self.name = files.shown(output)
-        self._context = context
-        self._inputs = taken
-        self._flags = flags
+        """`generator` is the pin whose generator the step runs. `flags` are that program's, or a compile's."""
+        self.output, self.name = output, files.shown(output)
+        self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
+        self._context, self._problems, self._flags = context, taken.findings, flags
         self._waived: set[tuple[str, str]] = set()
+        self._doubts: set[str] = set()
         generators = [stamp.generator for stamp in self._carried()]
         # Splicing generated source into another source file bakes in nothing new.
         writes_source = flags is None and not generator and output.endswith(CODE)
         self._splices = writes_source and bool(generators) and all(generators)
+        generator = generators[0] if self._splices else generator
         scope, targets, toolchain = context.scope, context.targets, context.toolchain
-        if generator or self._splices:
-            self.plan = plan.for_generator(scope, targets, toolchain, generator or generators[0])
-        else:
-            self.plan = plan.for_targets(scope, targets, toolchain, without=generators)
+        # Observed now in any case: whether a generator's output holds more than source shows only afterwards.
+        self._whole = plan.for_targets(scope, targets, toolchain, without=[generator, *generators])
+        self.plan = plan.for_generator(scope, targets, toolchain, generator) if generator else self._whole
+        self.is_source = bool(generator)
         own = self.plan.stamp
         self._scope = scope._replace(platforms=own.platforms, features=frozenset(own.features))
 
     @cached_property
     def _tracer(self) -> provenance.Tracer:
-        pins = self._scope.pins
-        territories = shadows.territories(pins, self.plan.used, self._context.toolchain)
-        return provenance.Tracer(territories, shadows.project_folders(pins, self._context.project))
+        territories = shadows.territories(self.pins, self._whole.used, self._context.toolchain)
+        return provenance.Tracer(territories, self.project.folders)
+
+    @property
+    def takes_code(self) -> bool:
+        """Whether anything compiled went in. If not, the step must have compiled what it wrote."""
+        return any(
+            found.role != binary.DATA or not all(stamp.generator for stamp in found.stamps)
+            for found in self.binaries.values()
+        )
 
     def _carried(self) -> list[Stamp]:
-        return [stamp for found in self._inputs.binaries.values() for stamp in found.stamps]
+        return [stamp for found in self.binaries.values() for stamp in found.stamps]
 
     def stamps(self) -> list[Stamp]:
         """This step's own stamp and those of its inputs."""
@@ -81,9 +97,31 @@ class Audit:
         own = self.plan.stamp._replace(flags=self._flags, waived=waived)
         if self._splices:
             carried += [carried[0]._replace(waived=waived)] if waived else []
-        elif not any(stamp._replace(flags=None) == own for stamp in carried):
+        elif not any(stamp._replace(flags=None) == own for stamp in carried) or own.generator:
             carried.insert(0, own)
+        if own.generator and not self.is_source:
+            carried.insert(0, self._whole.stamp)
         return list(dict.fromkeys(carried))
+
+    def bake(self) -> None:
+        """The step is not one that only generates source, so it holds every pin of its target."""
+        if self.is_source:
+            self.is_source = False
+            self.plan = self.plan._replace(used={**self._whole.used, **self.plan.used})
+            self.settle(self._whole.findings)
+
+    def note_output(self) -> None:
+        """Generated source is text. Anything else was compiled."""
+        if self.is_source and os.path.isfile(self.output) and holder(b"\0", [self.output]):
+            self.bake()
+
+    def doubt(self, problem: str, fix: str) -> None:
+        """There is no evidence either way."""
+        if self._scope.strict:
+            raise refusal("unverified", "unverified", problem, f"{fix}; or build without --strict", self.name)
+        if problem not in self._doubts:
+            self._doubts.add(problem)
+            warn(f"{self.name}: {problem}")
 
     def settle(self, findings: Iterable[Finding]) -> None:
         """Raises unless every finding is waived. Warns of each waiver once."""
@@ -114,31 +152,32 @@ class Audit:
 
     def check(self, also: Iterable[Finding] = ()) -> None:
         """The checks before anything runs."""
-        findings = [*self.plan.findings, *also, *self._input_findings(self._inputs)]
+        findings = [*self.plan.findings, *also, *self._input_findings(Inputs(self.binaries, self._problems))]
         known = {(finding.code, finding.subject) for finding in findings}
         together = self._judge(self.name, Binary(binary.DATA, tuple(self.stamps())))
         self.settle([*findings, *(finding for finding in together if (finding.code, finding.subject) not in known)])
 
-    def check_command(self, line: CommandLine, named: Iterable[str], search: str) -> list[Finding]:
-        """Findings about the tools and libraries that a command names."""
-        words = (line.program, *inputs.script_words(line))
-        findings = shadows.tool_findings(words, line.cwd, search, self.plan.used, self.name)
-        return findings or shadows.library_findings(named, self._tracer, self.plan.used, self.name)
+    def take(self, more: Inputs) -> None:
+        """Judges inputs that came to light after the command ran, and adds their stamps to the step's."""
+        self.settle(self._input_findings(more))
+        self.binaries.update(more.binaries)
+
+    def other_installs(self, paths: Iterable[str]) -> list[Finding]:
+        return shadows.library_findings(paths, self._tracer, self._whole.used, self.name)
+
+    def check_command(self, started: Iterable[Mention], named: Iterable[str]) -> list[Finding]:
+        """Findings about the programs that a command starts and the libraries that it names."""
+        return shadows.tool_findings(started, self.plan.used, self.name) or self.other_installs(named)
 
     def trace(self, read: list[str] | None, cwd: str) -> None:
         """Judges the files that the compiler says it read; None if it did not say."""
         if read is None:
             problem = "the compiler wrote no dependency output, so which headers it read is unknown"
-            if self._scope.strict:
-                fix = "run a compiler that takes -MD, and run it directly; or build without --strict"
-                raise refusal("unverified", "unverified", problem, fix, self.name)
-            warn(f"{self.name}: {problem}")
-            return
+            return self.doubt(problem, "run a compiler that takes -MD, and run it directly")
         strays, generated = self._tracer.trace(read, cwd)
-        known = set(map(os.path.realpath, self._inputs.binaries))
-        included = inputs.read(path for path in generated if path not in known)
-        self.settle([*shadows.stray_findings(strays, self.plan.used, self.name), *self._input_findings(included)])
-        self._inputs.binaries.update(included.binaries)
+        self.settle(shadows.stray_findings(strays, self.plan.used, self.name))
+        known = set(map(os.path.realpath, self.binaries)) if generated else ()
+        return self.take(inputs.read(path for path in generated if path not in known))
 
     def baselines(self) -> list[Baseline]:
         return self.plan.baselines(self._scope, self._context.toolchain)

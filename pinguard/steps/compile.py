@@ -1,7 +1,7 @@
 """A compile that stamps its own object, through a header.
 
-Most compiles are plain: a host compiler, a toolchain that stands still, and headers from where they should be.
-A `Shortcut` is enough to tell, so the judge is imported only for a compile that is not plain.
+Most compiles are plain: a host compiler, a toolchain that stands still, headers from where they should be, and
+no device code. A `Shortcut` is enough to tell, so the judge is imported only for a compile that is not plain.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ import os
 
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
-from pinguard.stamps import header
+from pinguard.stamps import device, header
+from pinguard.steps.caches import Caches
 from pinguard.steps.frame import Step
 from pinguard.steps.output import DISPOSABLE
 from pinguard.steps.provenance import Tracer
-from pinguard.steps.suspect import Suspect
 from pinguard.system import files, process
 from pinguard.system.digest import digest
 from pinguard.system.folders import SIDECAR
@@ -50,6 +50,7 @@ def with_flags(stamp: str, flags: tuple[str, ...] | None) -> str:
 
 class Compile(Step):
     protection = DISPOSABLE
+    caches: Caches
 
     def __init__(self, line: CommandLine, shortcut: Shortcut, scratch: str, context: Callable[[], Context]) -> None:
         self.output = line.output_path
@@ -65,25 +66,25 @@ class Compile(Step):
             self._audit = audit.Audit(
                 self._context(), self.output, inputs.read(map(line.path, line.sources)), line.flags
             )
-            self._audit.check(self._audit.check_command(line, (), os.environ.get("PATH", "")))
+            self._audit.check(self._audit.check_command(audit.started_by(line, os.environ), ()))
         return self._audit
 
     def check(self) -> None:
         rules = self._shortcut["flag_rules"]
         approval = os.path.join(self._scratch, digest(rules + self._stamps[0]) + ".approved")  # one for equal flags
         is_generated = any(os.path.exists(self._line.path(source) + SIDECAR) for source in self._line.sources)
-        if is_generated or (rules and not os.path.exists(approval)):
+        if is_generated or not self._line.is_host_compiler or (rules and not os.path.exists(approval)):
             self._stamps = [stamp.encode() for stamp in self._audited().stamps()]
             files.write_if_changed(approval, b"")
-        self.suspect = Suspect(self._scratch, self._stamps[0] + self.output)
+        self.caches = Caches(self._line, os.environ, self._scratch, self._stamps[0], self.output)
 
-    def run(self, variables: dict[str, str]) -> int:
+    def run(self) -> int:
         scratch = self.output + ".pinguard.d"
         args, listing = depfile.request(self._line, scratch)
         files.remove(listing)
         # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
         include = os.path.relpath(header.write(self._scratch, self._stamps))
-        status = process.run([*args, "-include", include], variables and {**os.environ, **variables})
+        status = process.run(*self.caches.command([*args, "-include", include]))
         self._read = depfile.read(listing)
         files.remove(scratch)
         return status
@@ -95,9 +96,21 @@ class Compile(Step):
         tracer, cwd = Tracer(self._shortcut["territories"], self._shortcut["project"]), self._line.cwd
         if not (self._read and self._line.is_host_compiler and tracer.trace(self._read, cwd) == ([], [])):
             self._audited().trace(self._read, cwd)
+        self._is_settled = not (os.path.isfile(self.output) and device.has_traces(self.output)) or self._gather_device()
+
+    def _gather_device(self) -> bool:
+        from pinguard.steps.device import examine, named_in
+
+        line, audit = self._line, self._audited()
+        embedded = examine(
+            audit, (), named_in(line.words, map(line.path, self._read or line.sources), line.cwd), join=False
+        )
+        if embedded.origins or embedded.has_strangers:
+            audit.project.embeds(self.output, embedded.origins, depfile.own(line))
+        return not (embedded.has_strangers and self.caches.distrust())
 
     def stamp(self) -> bool:
         compiled_with = self._stamps
         if self._audit:  # it may have met a waived finding, or an included file that has stamps
             self._stamps = [stamp.encode() for stamp in self._audit.stamps()]
-        return self._stamps == compiled_with
+        return self._is_settled and self._stamps == compiled_with

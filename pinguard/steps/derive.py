@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pinguard.steps import inputs
+from pinguard.steps import device, inputs
 from pinguard.steps.audit import Audit, Audited, Context
 from pinguard.steps.output import REPLACED
 from pinguard.system import files
@@ -19,12 +19,16 @@ class Derive(Audited):
     def check(self) -> None:
         self.audit.check()
 
-    def run(self, variables: dict[str, str]) -> int:
+    def run(self) -> int:
         try:
             files.write_atomic(self.output, self._data)
         except OSError as error:
             raise PinguardError(f"cannot write {self.audit.name}: {files.cause(error)}") from None
+        self.audit.note_output()
         return 0
+
+    def gather(self) -> None:
+        device.examine(self.audit, list(self.audit.binaries))
 
     def stamp(self) -> bool:
         self.audit.append(self._sidecar)

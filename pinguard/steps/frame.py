@@ -5,8 +5,8 @@ Every compile comes here, so nothing slow is imported.
 
 from __future__ import annotations
 
+from pinguard.steps.caches import Caches
 from pinguard.steps.output import ASIDE, Output
-from pinguard.steps.suspect import Suspect
 from pinguard.system import files
 from pinguard.toolchain.baseline import has_moved
 
@@ -20,13 +20,13 @@ class Step:
 
     output: str
     protection = ASIDE
-    suspect: Suspect | None = None  # set by `check`, where a compiler cache may store the result
+    caches: Caches | None = None  # set by `check`, where a compiler cache may store the result
 
     def check(self) -> None:
         """Judges the toolchain, the command and the inputs that it names."""
 
-    def run(self, variables: dict[str, str]) -> int:
-        """Writes the output, with `variables` added to the environment. Returns the exit status."""
+    def run(self) -> int:
+        """Writes the output, and returns the exit status."""
         raise NotImplementedError
 
     def baselines(self) -> list[Baseline]:
@@ -37,7 +37,7 @@ class Step:
         """Judges what the command turned out to have read and written."""
 
     def stamp(self) -> bool:
-        """Leaves the stamps in the output. False if that takes another run, because `gather` added to them."""
+        """Leaves the stamps in the output. False if that takes another run, after what `gather` found."""
         raise NotImplementedError
 
 
@@ -50,18 +50,28 @@ def _confirm(step: Step) -> None:
         raise refusal("drift", name, "it changed while the build was running", "build again", output)
 
 
+def _attempt(step: Step, output: Output) -> int:
+    while (status := step.run()) == 0:
+        output.require_written()
+        _confirm(step)
+        step.gather()
+        if step.stamp():
+            output.keep()
+            return 0
+    _confirm(step)  # a move may be why it failed
+    return status
+
+
 def perform(step: Step) -> int:
     with Output(step.output, step.protection) as output:
         step.check()
         output.protect()
-        variables = step.suspect.mark() if step.suspect else {}
-        while (status := step.run(variables)) == 0:
-            output.require_written()
-            _confirm(step)
-            step.gather()
-            if step.stamp():
-                output.keep()
-                break
-        if step.suspect:
-            step.suspect.clear(compiled=status == 0)
-    return status
+        if step.caches is None:
+            return _attempt(step, output)
+        status = None
+        try:
+            step.caches.open(step.baselines())
+            status = _attempt(step, output)
+        finally:
+            step.caches.close(status)
+        return status

@@ -1,11 +1,11 @@
 """The files that a step takes in, and the stamps that they hand on."""
 
 import os
-import shlex
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard.command.line import CommandLine
+from pinguard.command.programs import script_words
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.stamps import binary, reader
 from pinguard.stamps.binary import Binary
@@ -25,21 +25,9 @@ class Inputs(NamedTuple):
         return {path: found for path, found in self.binaries.items() if found.stamps}
 
 
-def script_words(line: CommandLine) -> list[str]:
-    """The words of a `sh -c` script."""
-    if not line.script:
-        return []
-    lexer = shlex.shlex(line.script, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    try:
-        return list(lexer)
-    except ValueError:
-        return line.script.split()
-
-
 def named_on(line: CommandLine) -> list[str]:
     """The existing files that a command names, other than its program."""
-    words = [*line.operands, *script_words(line)]
+    words = [*line.launchers[1:], *line.operands, *script_words(line.script)]
     for option in line.options:
         if option[0].startswith("-Wl,"):
             words += option[0].split(",")[1:]

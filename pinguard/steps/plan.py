@@ -27,7 +27,10 @@ class Plan(NamedTuple):
 
     @property
     def digest(self) -> str:
-        return digest(self.stamp.encode())
+        """Changes when what was built must be built again."""
+        return digest(
+            self.stamp.encode() + "".join(self.used[name].build for name, _ in self.stamp.pins if name in self.used)
+        )
 
     def baselines(self, scope: Scope, toolchain: Toolchain) -> list[Baseline]:
         """What must stand still during the step. A generator need not, unless the step runs it."""

@@ -51,6 +51,7 @@ class Tracer:
         self._project = project
         self._real = {"": "", "/": ""}
         self._installs: dict[str, Territory | None] = {"": None}
+        self._copies: dict[tuple[str, str, str], bool] = {}
         self._included: dict[str, set[str]] = {}
 
     def real_folder(self, folder: str) -> str:
@@ -127,9 +128,23 @@ class Tracer:
             if found and path[len(prefix) + 1 :] in names:
                 return prefix
             # A header that the pinned commit lacks is the pin's only if it lies in some copy of the pin.
-            if found and (in_toolkit or not names or _resembles(prefix, name) or _has_any(prefix, namespace, names)):
+            if found and (
+                in_toolkit or not names or _resembles(prefix, name) or self._is_copy(prefix, namespace, checkout)
+            ):
+                return prefix
+        # Whatever the pin is called, a toolkit's folder that has some of its headers is the toolkit's copy of it.
+        for top in ("/include/", "/pkg_inc/") if in_toolkit else ():
+            prefix, _, rest = path.partition(top)
+            folder = f"{top}{rest.partition('/')[0]}/"
+            if "/" in rest and self._is_copy(prefix, folder, checkout):
                 return prefix
         return self._prefix_by_name(path, name, names)
+
+    def _is_copy(self, prefix: str, folder: str, checkout: Territory) -> bool:
+        key = checkout["pin"], prefix, folder
+        if key not in self._copies:
+            self._copies[key] = _has_any(prefix, folder, checkout["files"])
+        return self._copies[key]
 
     def _prefix_by_name(self, path: str, name: str, names: frozenset[str]) -> str | None:
         if name not in self._included:

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from pinguard import kinds
+from pinguard.command.programs import Mention
 from pinguard.pins.model import Pins
 from pinguard.steps import provenance
-from pinguard.system.folders import nearest
+from pinguard.system import files
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding
-from pinguard.values.identity import Observation
+from pinguard.values.identity import Observation, variable_stem
 
 if TYPE_CHECKING:
     from pinguard.kinds.kind import Kind
@@ -39,11 +40,6 @@ def territories(pins: Pins, used: Mapping[str, Observation], toolchain: Toolchai
     ]
 
 
-def project_folders(pins: Pins, more: Iterable[str]) -> tuple[str, ...]:
-    own = (pins.folder, nearest(pins.folder, ".git"), *more)
-    return tuple(dict.fromkeys(os.path.realpath(folder) for folder in own if folder))
-
-
 def stray_findings(strays: list[Stray], used: Mapping[str, Observation], file: str) -> list[Finding]:
     """One finding for each pin and cause: a kernel reads five hundred headers."""
     groups: dict[tuple[str, str], list[str]] = {}
@@ -68,26 +64,38 @@ def stray_findings(strays: list[Stray], used: Mapping[str, Observation], file: s
     return findings
 
 
-def _program_path(word: str, cwd: str, search: str) -> str | None:
-    folders = [""] if "/" in word else search.split(os.pathsep)
-    paths = (os.path.join(cwd, folder, word) for folder in folders)
-    return next((path for path in paths if os.path.isfile(path)), None)
-
-
-def tool_findings(
-    words: Iterable[str], cwd: str, search: str, used: Mapping[str, Observation], file: str
-) -> list[Finding]:
-    """A pin's program among `words` must be the observed install's. `search` is the command's PATH."""
+def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], file: str) -> list[Finding]:
+    """Each pin's program that a command starts must be the observed install's."""
     findings = []
-    for word in words:
-        kind = kinds.OWNERS.get(os.path.basename(word))
-        seen = used.get(kind.name) if kind else None
-        path = _program_path(word, cwd, search) if seen and seen.identity else None
-        if kind and seen and path and not kind.owns_program(seen, path):
-            wanted = kind.program(seen, os.path.basename(word))
+    for mention in started:
+        kind, path = kinds.OWNERS[mention.name], mention.program()
+        seen = used.get(kind.name)
+        if seen and seen.identity and path and not kind.owns_program(seen, path):
+            wanted = kind.program(seen, mention.name)
             reason = f"the command runs {path}, which is not of the observed {seen.root}"
             findings.append(Finding("shadowed", seen.name, reason, f"run {wanted}", file, wanted, path))
     return findings
+
+
+def variable_findings(
+    generator: Mention, used: Mapping[str, Observation], file: str
+) -> tuple[list[Finding], list[str]]:
+    """Where a generator that compiles was told to find the other pins. Also returns the variables that were not set."""
+    findings, unset = [], []
+    by_stem = {variable_stem(name): seen for name, seen in used.items() if seen.identity}
+    for pin, variables in kinds.OWNERS[generator.name].consults.items():
+        seen = by_stem.get(variable_stem(pin))
+        name = next(filter(generator.environment.get, variables), None)
+        if seen and name:
+            path = os.path.realpath(os.path.join(generator.cwd, generator.environment[name]))
+            if not any(files.is_under(path, folder) for folder in (seen.root, *seen.folders)):
+                reason = f"{name} made {generator.name} compile with {path}, which is not the observed {seen.root}"
+                findings.append(
+                    Finding("shadowed", seen.name, reason, f"set {name} to {seen.root}", file, seen.root, path)
+                )
+        elif seen:
+            unset.append(variables[-1])
+    return findings, unset
 
 
 def library_findings(

@@ -19,11 +19,15 @@ def synced_folder(name: str, commit: str) -> str:
     return os.path.join(cache_folder(), "checkouts", name, commit)
 
 
+def import_path() -> str:
+    """The folder that this package is imported from."""
+    return os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+
+
 def hooks_folder() -> str:
     """Inside the package when installed from a wheel, beside it in a checkout."""
-    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    inside = os.path.join(package, "hooks")
-    return inside if os.path.isdir(inside) else os.path.join(os.path.dirname(package), "hooks")
+    inside = os.path.join(import_path(), "pinguard", "hooks")
+    return inside if os.path.isdir(inside) else os.path.join(import_path(), "hooks")
 
 
 def nearest(folder: str, name: str) -> str | None:

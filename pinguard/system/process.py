@@ -12,7 +12,7 @@ _MAX_OUTPUT = 1 << 20
 _SIGKILL, _SIGPIPE = 9, 13
 
 
-def ask(command: list[str]) -> tuple[int, bytes]:
+def ask(command: list[str], environment: dict[str, str] | None = None) -> tuple[int, bytes]:
     """The exit status of `command`, and its output and errors together, within limits of time and size."""
     reader, writer = os.pipe()
     actions = [
@@ -21,7 +21,7 @@ def ask(command: list[str]) -> tuple[int, bytes]:
         (os.POSIX_SPAWN_DUP2, writer, 2),
     ]
     try:
-        pid = os.posix_spawnp(command[0], command, os.environ, file_actions=actions, setpgroup=0)
+        pid = os.posix_spawnp(command[0], command, environment or os.environ, file_actions=actions, setpgroup=0)
     except OSError as error:
         os.close(reader)
         raise Unreadable(f"it cannot be run: {error.strerror}") from None

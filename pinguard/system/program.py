@@ -4,14 +4,27 @@ from __future__ import annotations
 
 import os
 import re
+import time
+from typing import NamedTuple
 
 from pinguard.system import cache, files, process, text
+from pinguard.system.digest import digest
 from pinguard.system.folders import SYSTEM
-from pinguard.system.watch import Watch
+from pinguard.system.watch import Watch, signature
 from pinguard.values.errors import Unreadable
 
 _MAX_WATCHED = 10_000
+_MAX_DEPTH = 4
 _SCRATCH = ("__pycache__", ".pyc", ".log", ".git")
+_CODE = r"\.(py|so[.\d]*|dylib)$"
+# What Python prints under PYTHONVERBOSE: the file of each module that it loads, among other remarks.
+_LOADED = rb"(?m)^# (?:code object from|extension module \S+ loaded from|.* matches) '?(/.*?)'?$"
+_REMARKS = rb"(?m)^(#|import ).*\n"
+
+
+class Answer(NamedTuple):
+    output: bytes
+    build: str  # a digest of the program's own code
 
 
 def is_script(path: str) -> bool:
@@ -22,65 +35,161 @@ def is_script(path: str) -> bool:
         return False
 
 
-def _watch_tree(top: str, watch: Watch) -> bool:
-    """False, and nothing is watched, if the tree is too large to be worth it."""
-    paths = []
-    for folder, children, names in os.walk(top):
-        if "CMakeFiles" in children:  # a build folder
-            children.clear()
-            continue
-        children[:] = [name for name in children if not name.endswith(_SCRATCH)]
-        paths += [os.path.join(folder, name) for name in (*children, *names) if not name.endswith(_SCRATCH)]
-        if len(paths) > _MAX_WATCHED:
-            return False
-    for path in (top, *paths):
+def _content_digest(path: str) -> str:
+    import hashlib
+
+    hashed = hashlib.sha256()
+    with open(path, "rb") as stream:
+        if is_script(path):
+            stream.readline()  # an installer writes this machine's interpreter there
+        while chunk := stream.read(1 << 20):
+            hashed.update(chunk)
+    return hashed.hexdigest()
+
+
+def _cached_digest(path: str) -> str:
+    def look(watch: Watch) -> tuple[str, bool]:
         watch.add(path)
-    return True
+        return _content_digest(path), True
+
+    return (
+        str(cache.cached(("content", path), Watch(), look))
+        if os.path.getsize(path) > 1 << 20
+        else _content_digest(path)
+    )
 
 
-def _watch_program(program: str, root: str | None, known: tuple[str, ...], watch: Watch, depth: int = 0) -> bool:
-    """Watches all that could change the program's answer. False if that cannot be told."""
-    watch.add(program)
-    real = os.path.realpath(program)
-    folder = os.path.dirname(real)
-    if not is_script(real):
-        if root:
-            _watch_tree(root, watch)
+class _Closure:
+    """Watches all that could change a program's answer, and notes which of that is the program's own code."""
+
+    def __init__(self, name: str, variables: tuple[str, ...], watch: Watch) -> None:
+        self._name, self._variables, self._watch = name, variables, watch
+        self._followed: set[str] = set()
+        self.own: set[str] = set()
+        self.is_whole = True  # False: something that it may run could not be found
+
+    def _is_named(self, path: str) -> bool:
+        return self._name in os.path.basename(path).lower()
+
+    def tree(self, top: str) -> bool:
+        """False, and nothing is watched, if the tree is too large to be worth it."""
+        paths = []
+        for folder, children, names in os.walk(top):
+            if "CMakeFiles" in children:  # a build folder
+                children.clear()
+                continue
+            children[:] = [name for name in children if not name.endswith(_SCRATCH)]
+            paths += [os.path.join(folder, name) for name in (*children, *names) if not name.endswith(_SCRATCH)]
+            if len(paths) > _MAX_WATCHED:
+                return False
+        for path in (top, *paths):
+            self._watch.add(path)
+        if self._is_named(top):  # any other folder may be shared with unrelated programs
+            self.own.update(path for path in paths if files.is_program(path) or re.search(_CODE, path))
         return True
-    # The real program can be swapped behind an unchanged script, so follow what the script names.
-    top = root if root and files.is_under(real, root) else folder
-    script = re.sub(r">+\s*\S+", "", text.read(real).partition("\n")[2])
-    whole = not real.startswith(SYSTEM) and _watch_tree(top, watch) and ("/.." not in script or top != folder)
-    for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", script):
-        whole = (watch.getenv(name) is None or name.endswith("PATH") or name in known) and whole
-    for path in re.findall(r"""(?<=["'])/[^"'$\n]+|(?<=[\s=])/[^\s"'$;)]+""", script):
-        if path.startswith(("/dev/", "/proc/")) or files.is_under(os.path.realpath(path), top):
-            continue
-        watch.add(path)
-        if files.is_program(path):
-            whole = whole and depth < 4 and _watch_program(path, None, known, watch, depth + 1)
-        elif os.path.isdir(path):
-            whole = whole and _watch_tree(os.path.realpath(path), watch)
-    return whole
+
+    def _packages_beside(self, folder: str) -> None:
+        """An archive has the package beside the launcher, or beside its `bin`."""
+        for parent in {folder, folder.removesuffix("/bin")}:
+            path = os.path.join(parent, self._name)
+            self._watch.add(path)
+            self.is_whole &= not os.path.isdir(path) or self.tree(os.path.realpath(path))
+
+    def program(self, path: str, root: str | None = None, depth: int = 0, is_own: bool = True) -> None:
+        self._watch.add(path)
+        real = os.path.realpath(path)
+        if real in self._followed:
+            return
+        self._followed.add(real)
+        is_shared = real.startswith(SYSTEM) or "python" in os.path.basename(real)
+        is_own = not depth or self._is_named(real) or (is_own and not is_shared)
+        self.own.update([real] * is_own)
+        if is_script(real):
+            self._script(real, root if root and files.is_under(real, root) else os.path.dirname(real), depth, is_own)
+        elif root:
+            self.tree(root)
+
+    def _script(self, path: str, top: str, depth: int, is_own: bool) -> None:
+        """The real program can be swapped behind an unchanged script, so this follows what the script names."""
+        folder = os.path.dirname(path)
+        script = re.sub(r">+\s*\S+", "", text.read(path, 1 << 30).partition("\n")[2])
+        is_bounded = not path.startswith(SYSTEM) and self.tree(top) and ("/.." not in script or top != folder)
+        self.is_whole &= is_bounded and depth <= _MAX_DEPTH
+        self._packages_beside(folder)
+        for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", script):
+            value = self._watch.getenv(name)
+            self.is_whole &= value is None or name.endswith("PATH") or name in self._variables
+        for named, is_part in self._named_in(script, folder).items() if depth <= _MAX_DEPTH else ():
+            self._watch.add(named)
+            if files.is_program(named):
+                self.program(named, None, depth + 1, is_own and is_part)
+            elif os.path.isdir(named) and not files.is_under(os.path.realpath(named), top):
+                self.is_whole = self.is_whole and self.tree(os.path.realpath(named))
+
+    def _named_in(self, script: str, folder: str) -> dict[str, bool]:
+        """Each path, and whether it is part of the program: one under a variable may be another install's."""
+        absolute = re.findall(r"""(?<=["'])/[^"'$\n]+|(?<=[\s=])/[^\s"'$;)]+""", script)
+        tails = re.findall(r"""(?:\$\{?(\w+)\}?|[)}])"?(/[^\s"'$;)]+)""", script)
+        beside = filter(files.is_program, (folder + tail for _, tail in tails))
+        elsewhere = filter(files.is_program, (os.environ[name] + tail for name, tail in tails if name in os.environ))
+        own = [
+            path for path in (*absolute, *beside, *self._on_path(script)) if not path.startswith(("/dev/", "/proc/"))
+        ]
+        return {**dict.fromkeys(elsewhere, False), **dict.fromkeys(own, True)}
+
+    def _on_path(self, script: str) -> list[str]:
+        words = [word for word in re.findall(r"(?<![\w/$.-])[\w.-]+(?![\w/=])", script) if self._is_named(word)]
+        words += re.findall(r"\bexec\s+([\w.-]+)\s", script)
+        search = (self._watch.getenv("PATH") or "").split(os.pathsep) if words else []
+        found = (next(filter(files.is_program, (os.path.join(one, word) for one in search)), "") for word in set(words))
+        return list(filter(None, found))
+
+    def modules(self, paths: list[str]) -> None:
+        """`paths` are the modules that Python really loaded, wherever its search path led."""
+        for name in ("PATH", "PYTHONPATH", "PYTHONHOME"):
+            self._watch.getenv(name)
+        packages = set()
+        for path in paths:
+            self._watch.add(path)
+            self.own.update([path] * self._is_named(path))
+            folder = os.path.dirname(path)
+            while not self._is_named(folder) and os.path.exists(os.path.join(folder, "__init__.py")):
+                folder = os.path.dirname(folder)
+            packages.update([folder] * self._is_named(folder))
+        for folder in packages:  # --version need not load all of a package
+            self.is_whole &= self.tree(folder)
 
 
-def _ask(program: str, root: str | None, known: tuple[str, ...], watch: Watch) -> tuple[bytes, bool]:
-    keep = _watch_program(program, root, known, watch)
-    status, output = process.ask([program, "--version"])
-    # What changed meanwhile is its own log or cache, unless it is a program.
-    for path in watch.changed():
-        if path in watch.files and not files.is_program(path):
-            del watch.files[path]
-            if os.path.isdir(path):
-                watch.add(path)
+def _ask(path: str, root: str | None, closure: _Closure, watch: Watch) -> tuple[tuple[bytes, str], bool]:
+    closure.program(path, root)
+    started, before = time.time_ns(), set(watch.files)
+    status, output = process.ask([path, "--version"], {**os.environ, "PYTHONVERBOSE": "1"})
+    # What changed meanwhile is its own log or cache, unless it is code.
+    for changed in watch.changed():
+        if changed in watch.files and changed not in closure.own:
+            del watch.files[changed]
+            if os.path.isdir(changed):
+                watch.add(changed)
+    if loaded := [os.fsdecode(name) for name in re.findall(_LOADED, output)]:
+        closure.modules([name for name in loaded if "/__pycache__/" not in name])
+        late = (signature(name) for name in closure.own - before)
+        closure.is_whole &= not any(seen is None or seen[3] > started for seen in late)
+    elif is_script(path) and "python" in text.read(path, 1 << 30).partition("\n")[0]:
+        closure.is_whole = False  # it runs with -E or -I, and so did not say what it loaded
+    output = re.sub(_REMARKS, b"", output)
     if status:
         raise Unreadable(f"it exited with status {status}: {text.decode(output).strip()[-300:]}")
-    return output, keep
+    try:
+        build = digest(" ".join(sorted({_cached_digest(name) for name in closure.own if os.path.isfile(name)})))
+    except OSError as error:
+        raise Unreadable(f"{error.filename}: {files.cause(error)}") from None
+    return (output, build), closure.is_whole
 
 
-def version(program: str, root: str | None, known: tuple[str, ...], watch: Watch, fresh: bool) -> bytes:
-    """`root` is the folder that it is installed in, and `known` are the variables that name that folder."""
-    answer: bytes = cache.cached(
-        ("version", program, root), watch, lambda seen: _ask(program, root, known, seen), fresh
+def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], watch: Watch, fresh: bool) -> Answer:
+    """`name` is what its own folders are called, `root` is where it is installed, and `variables` name that place."""
+    return Answer(
+        *cache.cached(
+            ("version", path, root), watch, lambda seen: _ask(path, root, _Closure(name, variables, seen), seen), fresh
+        )
     )
-    return answer

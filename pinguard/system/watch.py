@@ -34,6 +34,14 @@ def _outwait(ctime: int) -> None:
         time.sleep((tick - age) / _SECOND)
 
 
+def _next_hop(link: str) -> str:
+    """Not the end of the chain: a link in the middle of it can be retargeted too."""
+    try:
+        return os.path.join(os.path.realpath(os.path.dirname(link)), os.readlink(link))
+    except OSError:
+        return link
+
+
 class Watch:
     """Call `add` before reading a file. While `changed` is empty, reading again would give the same."""
 
@@ -47,7 +55,7 @@ class Watch:
                 return
             _outwait(seen[3])
             if stat.S_ISLNK(seen[0]):
-                path = os.path.realpath(path)
+                path = _next_hop(path)
 
     def getenv(self, name: str) -> str | None:
         value = self.variables[name] = os.environ.get(name)

@@ -8,7 +8,7 @@ import os
 import stat
 from typing import NamedTuple
 
-from pinguard.system import cache
+from pinguard.system import cache, files
 from pinguard.system.digest import digest
 from pinguard.system.folders import HEADERS
 from pinguard.system.git import Git, GitError
@@ -20,7 +20,7 @@ class Worktree(NamedTuple):
     commit: str
     edited: str  # a digest of the edits
     edits: tuple[str, ...]
-    files: tuple[str, ...]
+    files: tuple[str, ...]  # those that git ignores are left out, unless they are edits
 
 
 def _watch_head(git: Git, watch: Watch) -> None:
@@ -60,6 +60,29 @@ def _walk(root: str, name: str, nested: dict[str, str], watch: Watch, found: lis
         found.append(name)
 
 
+def _link_targets(root: str, names: list[str], is_all_code: bool, escapes: dict[str, str]) -> list[str]:
+    """What the links among `names` lead to, and the links on the way. Those that leave `root` go into `escapes`."""
+    targets = []
+    for name in names:
+        path = os.path.join(root, name)
+        if not (os.path.islink(path) and os.path.exists(path)):
+            continue
+        real = os.path.realpath(path)
+        if not files.is_under(real, root):
+            if name.endswith(HEADERS) or (is_all_code and os.path.isdir(real)):
+                escapes[name] = real
+            continue
+        parts = os.readlink(path).split("/")
+        steps = (os.path.join(os.path.dirname(path), *parts[:count], "") + parts[count] for count in range(len(parts)))
+        hops = [
+            os.path.join(os.path.realpath(os.path.dirname(one)), os.path.basename(one))
+            for one in steps
+            if os.path.islink(one)
+        ]
+        targets += [os.path.relpath(one, root) for one in (*hops, real) if one.startswith(root + "/")]
+    return list(dict.fromkeys(targets))
+
+
 def _without_case_twins(root: str, actual: dict[str, str], expected: dict[str, str]) -> None:
     """A file system that ignores case keeps one file for names that differ only in case. That is no edit."""
     twins: dict[str, list[str]] = {}
@@ -74,7 +97,7 @@ def _without_case_twins(root: str, actual: dict[str, str], expected: dict[str, s
                 actual.update({twin: expected[twin] for twin in group})
 
 
-def _edits(git: Git, actual: dict[str, str], expected: dict[str, str]) -> list[str]:
+def _edits(git: Git, actual: dict[str, str], expected: dict[str, str], linked: list[str]) -> list[str]:
     changed = [name for name in actual if name in expected and actual[name] != expected[name]]
     plain = [n for n in changed if actual[n] != "special" and not os.path.islink(os.path.join(git.folder, n))]
     for start in range(0, len(plain), 500):  # git's line-end conversion may account for the difference
@@ -86,9 +109,44 @@ def _edits(git: Git, actual: dict[str, str], expected: dict[str, str]) -> list[s
     if untracked:
         listing = git.run("check-ignore", "-z", "--stdin", stdin=os.fsencode("\0".join(untracked))).stdout
         # An ignored header is compiled like any other.
-        ignored = {name for name in os.fsdecode(listing).split("\0") if not name.endswith(HEADERS)}
+        ignored = {
+            name for name in os.fsdecode(listing).split("\0") if not name.endswith(HEADERS) and name not in linked
+        }
         untracked = [name for name in untracked if name not in ignored]
     return sorted((*changed, *untracked, *(name for name in expected if name not in actual)))
+
+
+class _Listing:
+    """The files under `headers` and all that their links lead to: in the commit, and on disk."""
+
+    def __init__(self, git: Git, commit: str, headers: tuple[str, ...], watch: Watch) -> None:
+        self.expected: dict[str, str] = {}  # name: blob
+        self.nested: dict[str, str] = {}  # submodule: commit
+        self.present: list[str] = []
+        self.escapes: dict[str, str] = {}  # link: its target outside the checkout
+        self.tops: list[str] = []
+        pending = list(headers or ("",))
+        while pending:
+            self.tops += pending
+            for record in git.records(
+                "--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *filter(None, pending)
+            ):
+                entry, _, name = record.partition("\t")
+                mode, _, blob = entry.split()
+                (self.nested if mode == GITLINK else self.expected)[name] = blob
+            known = len(self.present)
+            for top in pending:
+                _walk(git.folder, top, self.nested, watch, self.present)
+            targets = _link_targets(git.folder, self.present[known:], bool(headers), self.escapes)
+            pending = [name for name in targets if not any(not top or files.is_under(name, top) for top in self.tops)]
+
+
+def _outside(target: str, watch: Watch) -> str:
+    """No commit vouches for what a link finds outside the checkout, so it is an edit whatever it holds."""
+    folder, name = os.path.split(target)
+    names: list[str] = []
+    _walk(folder, name, {}, watch, names)
+    return " ".join(_blob_id(os.path.join(folder, one), 40) for one in names)
 
 
 def _look(root: str, headers: tuple[str, ...], watch: Watch) -> Worktree:
@@ -99,25 +157,19 @@ def _look(root: str, headers: tuple[str, ...], watch: Watch) -> Worktree:
     commit = git.resolve("HEAD")
     if commit is None:
         raise GitError("it has no commit")
-    expected: dict[str, str] = {}
-    nested: dict[str, str] = {}
-    for record in git.records("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *headers):
-        entry, _, name = record.partition("\t")
-        mode, _, blob = entry.split()
-        (nested if mode == GITLINK else expected)[name] = blob
-    names: list[str] = []
-    for top in headers or ("",):
-        _walk(root, top, nested, watch, names)
-    actual = {name: _blob_id(os.path.join(root, name), len(commit)) for name in names}
+    listing = _Listing(git, commit, headers, watch)
+    expected = listing.expected
+    actual = {name: _blob_id(os.path.join(root, name), len(commit)) for name in listing.present}
     _without_case_twins(root, actual, expected)
-    edits = {name: actual.get(name) for name in _edits(git, actual, expected)}
-    for name, wanted in nested.items():
+    edits = {name: actual.get(name) for name in _edits(git, actual, expected, listing.tops)}
+    edits.update({f"{name} (a link to {target})": _outside(target, watch) for name, target in listing.escapes.items()})
+    for name, wanted in listing.nested.items():
         if os.path.lexists(os.path.join(root, name, ".git")):
             inner = _look(os.path.join(root, name), (), watch)
             if inner.commit != wanted or inner.edited:
                 edits[name] = inner.commit + inner.edited
-    edited = digest(ascii(edits)) if edits else ""
-    return Worktree(commit, edited, tuple(edits), tuple({**expected, **actual}))
+    names = tuple(name for name in {**expected, **actual} if name in expected or name in edits)
+    return Worktree(commit, digest(ascii(edits)) if edits else "", tuple(edits), names)
 
 
 def examine(root: str, headers: tuple[str, ...], watch: Watch) -> Worktree:

@@ -5,6 +5,7 @@ Every compile asks, so nothing slow is imported while the watch is quiet.
 
 from __future__ import annotations
 
+import marshal
 import os
 
 from pinguard.system.watch import Watch
@@ -37,4 +38,17 @@ def has_moved(baseline: Baseline) -> bool:
     )
     read = {os.path.join(seen.root, file) for file in seen.files} | ({seen.source} - {seen.root})
     relinked = seen.location in changed and os.path.islink(seen.location)
-    return (now.identity, now.root) != (seen.identity, seen.root) or relinked or not read.isdisjoint(changed)
+    return (
+        (now.identity, now.build, now.root) != (seen.identity, seen.build, seen.root)
+        or relinked
+        or not read.isdisjoint(changed)
+    )
+
+
+def veto(path: str) -> None:
+    """Ends the process, with a failure if a baseline in the marshalled list at `path` has moved."""
+    with open(path, "rb") as stream:
+        moved = [one["seen"]["name"] for one in marshal.loads(stream.read()) if has_moved(one)]
+    if moved:
+        os.write(2, f"pinguard: {moved[0]} moved during this compile, so ccache must not store it\n".encode())
+    os._exit(1 if moved else 0)

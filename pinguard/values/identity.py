@@ -42,7 +42,8 @@ class Observation(NamedTuple):
     folders: tuple[str, ...] = ()  # real paths of the folders that belong to it
     files: tuple[str, ...] = ()  # a checkout's headers, relative to its root
     edits: tuple[str, ...] = ()
-    answer: bytes = b""  # what `source --version` printed, if it is a script: what it runs can change unseen
+    build: str = ""  # tells builds of one version apart, where the identity cannot. No stamp holds it
+    answer: bytes = b""  # a line that `source --version` printed, if it is a script: what it runs can change unseen
 
 
 def is_commit(text: str) -> bool:

@@ -2,7 +2,7 @@ import pytest
 
 import pinguard
 from pinguard import build
-from pinguard.rules.flag import in_effect
+from pinguard.command.settings import in_effect
 from pinguard.rules.patterns import select
 from pinguard.rules.source import code_only
 
@@ -18,6 +18,8 @@ LESSON = {("rule", "lesson")}
         ("", "has no action"),
         ('unsupported = true\nforbid-flag = "-g"', "has unsupported and forbid-flag"),
         ('require_flag = "-g"', "did you mean 'require-flag'?"),
+        ('program = "ptoas"\nunsupported = true', "only a rule about flags"),
+        ('program = "ptoass"\nforbid-flag = "-g"', "did you mean 'ptoas'?"),
         ("unsupported = false", "must be true"),
         ('deny = { pin = "can", version = "9" }', "unknown pin 'can'"),
         ('deny = { pin = "cann" }', "'version' is missing"),
@@ -54,6 +56,31 @@ def test_an_unknown_feature_names_the_rule(site):
         ("-O", "-O3", False),
         ("-DN=1", "-D N=1", True),
         ("-ffast-math", "-ffast-math -fno-fast-math", False),
+        ("-fsanitize=address", "-fsanitize=address -fsanitize=undefined", True),
+        ("-fsanitize=address", "-fsanitize=undefined,address", True),
+        ("-fsanitize=address", "-fsanitize=address -fno-sanitize=leak,address", False),
+        ("-fsanitize=address", "-fsanitize=address -fno-sanitize=all", False),
+        ("-DNDEBUG", "-DNDEBUG=1", True),
+        ("-DNDEBUG=1", "-Wp,-DNDEBUG", True),
+        ("-DSAFE", "-DSAFE -USAFE", False),
+        ("-DSAFE", "-DSAFE -U SAFE -DSAFE -DSAFER=0", True),
+        ("-O2", "-O2 -O0", False),
+        ("-g", "-g -g0", False),
+        ("-mllvm -opt=true", "-mllvm -opt=true -mllvm --opt=false", False),
+        ("-mllvm -opt=true", "-mllvm --opt=true", True),
+        ("-mllvm -opt=true", "-mllvm -opt", True),
+        ("-DSAFE", "-Xhost-start -DSAFE -Xhost-end", False),
+        ("-DSAFE", "-DSAFE -Xhost-start -USAFE -Xhost-end", True),
+        ("-Xhost-start -fPIC -Xhost-end", "-Xhost-start -O2 -fPIC -Xhost-end", True),
+        ("-Werror=return-type", "-Werror=return-type -Werror=format", True),
+        ("-Werror=return-type", "-Werror=return-type -Wno-error=return-type", False),
+        ("-Werror=return-type", "-Werror=return-type -Wno-return-type", False),
+        ("-Werror", "-Werror -Wno-error=format", True),
+        ("--pto-level=3", "--pto-level 3", True),
+        ("--pto-level 3", "--pto-level=3 --pto-level 2", False),
+        ("--enable-insert-sync", "--enable-insert-sync input", True),
+        ("--param a=1", "--param a=1 --param b=2", True),
+        ("-O2 -g", "-O2 -c -g", False),
     ],
 )
 def test_a_flag_is_a_run_of_whole_words_and_the_last_word_wins(flag, flags, expected):

@@ -1,6 +1,5 @@
 """Several checkouts, shared caches, and many processes and threads at once."""
 
-import socket
 import subprocess
 import sys
 import time
@@ -12,13 +11,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import CCACHE, ccache_counts, codes, need, run, write
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from support import CCACHE, ccache_counts, codes, free_port, need, write
 
 
 @pytest.fixture
@@ -30,22 +23,6 @@ def redis(tmp_path):
         assert any("Ready to accept" in line for line in server.stdout)
         yield f"redis://127.0.0.1:{port}"
         server.terminate()
-
-
-@pytest.fixture
-def sccache(tmp_path, monkeypatch):
-    need("sccache")
-    monkeypatch.setenv("SCCACHE_DIR", str(tmp_path / "sccache"))
-    monkeypatch.setenv("SCCACHE_SERVER_PORT", str(free_port()))
-    subprocess.run(["sccache", "--start-server"], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-
-    def counts():
-        rows = dict(line.rsplit(None, 1) for line in run("sccache", "--show-stats").stdout.splitlines() if " " in line)
-        run("sccache", "--zero-stats")
-        return int(rows["Cache hits"]), int(rows["Cache misses"])
-
-    yield counts
-    run("sccache", "--stop-server")
 
 
 def test_two_checkouts_share_hits_through_redis_and_a_moved_pin_gets_none(make_site, redis):

@@ -1,9 +1,6 @@
 """A toolchain that moves in mid-build, and builds that are killed."""
 
-import contextlib
-import os
 import random
-import signal
 import subprocess
 import time
 
@@ -12,7 +9,7 @@ import pytest
 from pinguard import build
 
 import standin
-from support import codes, need, rejection, write
+from support import codes, kill_session, need, rejection, write
 
 
 def meddling_compiler(site, before="", after="", on="k.cpp"):
@@ -81,15 +78,6 @@ def test_a_build_killed_between_a_compile_and_its_check(site, every_cmake):
     assert list(folder.path.rglob("k.cpp.o")) and not folder.runtime.exists()
     folder.build()
     assert folder.value() == 40
-
-
-def kill_session(leader):
-    """Ninja gives each command a process group of its own, so the whole session is looked up."""
-    for _ in range(3):
-        for pid in map(int, subprocess.run(["ps", "-Ao", "pid="], capture_output=True).stdout.split()):
-            with contextlib.suppress(OSError):
-                if os.getsid(pid) == leader:
-                    os.kill(pid, signal.SIGKILL)
 
 
 def test_a_build_killed_at_any_point(site, both_generators):

@@ -245,3 +245,13 @@ def test_an_object_from_before_a_pin_was_added_is_stale(site):
     site.pin(pto_isa=A)
     [finding] = site.guard().verify(old).findings
     assert (finding.code, finding.found, finding.expected) == ("stale", None, A)
+
+
+@pytest.mark.parametrize("name", ["pto_isa", "isa"])
+def test_canns_own_header_is_a_shadow_whatever_the_pin_is_called(site, name):
+    site.pin(f'[pins.{name}]\ncommit = "{site.old}"\npath = "../pto-isa"\n', pto_isa=None)
+    header = write(site.top / "cann-9.0.0/include/pto/only_cann.hpp", "")
+    write("k.cpp", KERNEL + "#include <acl/acl.h>\n")
+    site.kernel("fine.o", "-isystem", site.cann / "include")
+    write("k.cpp", KERNEL + "#include <pto/only_cann.hpp>\n")
+    assert shadow(site, "-isystem", site.cann / "include") == (name, str(header))

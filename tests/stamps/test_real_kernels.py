@@ -11,11 +11,16 @@ from elftools.elf.elffile import ELFFile
 import pinguard
 from pinguard import build
 
+import standin
 from support import codes, named_by, rejection
+
+SIGNATURE = "2026-03-04T11:53:02+08:00 clang version 15.0.5 (clang-5c68a1cb1231 flang-5c68a1cb1231)"
+pytestmark = pytest.mark.filterwarnings("ignore:.*which headers it read is unknown")
 
 
 @pytest.fixture
-def kernels():
+def kernels(site):
+    standin.make_cann(site.top / "cann-9.0.0", "9.0.0", 900, signature=SIGNATURE)
     with zipfile.ZipFile(named_by("PINGUARD_TEST_KERNELS", "the fbgemm-ascend wheel")) as wheel:
         names = [name for name in wheel.namelist() if name.endswith(".o")]
         assert len(names) == 630
@@ -55,3 +60,13 @@ def test_the_other_platforms_kernel_is_wrong_target_by_its_header_alone(site, ke
         assert ("wrong-target", "wrong-target") in codes(others[platform].verify(data))
     for platform, data, _ in (kernels[0], kernels[-1]):
         assert codes(rejection(stamp, others[platform], data)) == {("wrong-target", "wrong-target")}
+
+
+def test_each_names_its_compiler_so_a_cann_of_another_date_refuses_it(site, kernels):
+    standin.make_cann(site.top / "cann-9.1.0", "9.1.0", 910, signature=SIGNATURE.replace("03-04", "03-21"))
+    site.link_cann("9.1.0")
+    guards = {platform: site.guard(platform) for platform in ("a2a3", "a5")}
+    for platform, data, _ in kernels:
+        [finding] = rejection(stamp, guards[platform], data).findings
+        assert (finding.code, finding.subject, finding.found) == ("shadowed", "cann", SIGNATURE)
+    assert not Path("k.o").exists()

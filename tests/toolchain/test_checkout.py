@@ -108,3 +108,22 @@ def test_no_git_and_no_writable_cache(site, tmp_path):
 def test_headers_that_name_nothing_cannot_pass_as_unedited(site):
     site.pin(f'[pins.pto-isa]\ncommit = "{site.old}"\nheaders = ["inlcude"]\n', pto_isa=None)
     assert "has no file under inlcude" in finding(site).reason
+
+
+@pytest.mark.parametrize("target", ["../../../shared/value.hpp", "../../../linked/value.hpp", "../../../hop.hpp"])
+def test_a_header_that_links_out_of_headers_is_checked_where_it_leads(site, target):
+    header = site.isa / "include/pto/common/value.hpp"
+    real = standin.write(site.isa / "shared/value.hpp", header.read_text())
+    standin.relink(site.isa / "linked", "shared")
+    standin.relink(site.isa / "hop.hpp", "shared/value.hpp")
+    standin.relink(header, target)
+    site.pin(pto_isa=standin.commit(site.isa))
+    assert standin.call(site.library(), "pto_isa") == [40]
+    standin.write(real, real.read_text().replace("40", "41"))
+    assert finding(site).code == "off-pin" and "shared/value.hpp" in finding(site).reason
+
+
+def test_no_commit_vouches_for_a_header_outside_the_checkout(site):
+    standin.relink(site.isa / "include/pto/far.hpp", write(site.top / "far.hpp", ""))
+    site.pin(pto_isa=standin.commit(site.isa))
+    assert f"a link to {site.top}/far.hpp" in finding(site).reason

@@ -1,0 +1,73 @@
+"""Which of the project's static and object libraries can end up in a target, by what CMake's properties name.
+
+Conditions in generator expressions are not evaluated: guarding one library too many does no harm. The link itself
+catches one that got in some other way.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from pinguard.cmake.protocol import Group
+from pinguard.system import files
+
+_NAME = r"[A-Za-z0-9_.+-]+(?:::[A-Za-z0-9_.+-]+)*"
+_ARCHIVE = r"""(?:(?<![^\s;,:="'>])(/[^;,]*?/))?\blib([\w.+-]+)\.a\b|(?<![\w-])-l([\w.+-]+)"""
+_COMPILED_IN = ("STATIC_LIBRARY", "OBJECT_LIBRARY")
+
+
+class Graph:
+    def __init__(self, groups: list[Group], folders: tuple[str, ...]) -> None:
+        """An archive is taken for a target's by its file name, unless its path leads out of `folders`."""
+        self._folders = folders
+        self._targets: dict[str, list[Group]] = {}  # each directory can import its own target of one name
+        self._aliases: dict[str, list[str]] = {}
+        for group in groups:
+            if group.kind == "target":
+                self._targets.setdefault(group.one("name"), []).append(group)
+            elif group.kind == "alias":
+                self._aliases.setdefault(group.one("name"), []).append(group.one("of"))
+        own = {name: found[-1] for name, found in self._targets.items() if not found[-1].one("imported")}
+        self._compiled = {name for name, group in own.items() if group.one("type") in _COMPILED_IN}
+        self.archives = [name for name, group in own.items() if group.one("type") == "STATIC_LIBRARY"]
+        self._by_file = {own[name].one("OUTPUT_NAME") or name: name for name in self.archives}
+        self._known: dict[tuple[str, str], list[str]] = {}
+
+    def _named(self, key: str, value: str) -> Iterator[str]:
+        if "LIBRARIES" in key:
+            yield from re.findall(_NAME, ";".join(item for item in value.split(";") if not item.startswith("/")))
+        yield from re.findall(rf"TARGET_(?:OBJECTS|(?:LINKER_)?FILE(?:_NAME)?):({_NAME})", value)
+        for folder, stem, library in re.findall(_ARCHIVE, value):
+            if not folder or any(files.is_under(folder, home) for home in self._folders):
+                yield self._by_file.get(stem or library, "")
+
+    def _next(self, name: str, part: str) -> list[str]:
+        """What `name` passes on (the part "INTERFACE"), compiles in ("CONTENT") or is linked with ("LINK")."""
+        if (name, part) not in self._known:
+            keys = {
+                "CONTENT": ("LINK_LIBRARIES", "SOURCES"),
+                "LINK": ("LINK_",),
+                "INTERFACE": ("INTERFACE_", "IMPORTED_"),
+            }
+            fields = (item for group in self._targets[name] for item in group.fields.items())
+            words = {
+                word for key, values in fields if key.startswith(keys[part]) for word in self._named(key, values[0])
+            }
+            names = (real for word in words for real in self._aliases.get(word, [word]))
+            self._known[name, part] = [real for real in names if real in self._targets]
+        return self._known[name, part]
+
+    def reach(self, target: str) -> set[str]:
+        """Also the targets whose precompiled header is reused: a stale one would put old code under a new stamp."""
+        seen, pending = {target}, [*self._next(target, "LINK"), *self._next(target, "CONTENT")]
+        while pending:
+            name = pending.pop()
+            if name not in seen:
+                seen.add(name)
+                pending += self._next(name, "INTERFACE") + (
+                    self._next(name, "CONTENT") if name in self._compiled else []
+                )
+        compiled = seen & self._compiled | {target}
+        donors = {self._targets[name][-1].one("PRECOMPILE_HEADERS_REUSE_FROM") for name in compiled}
+        return (compiled | donors) - {target, ""}

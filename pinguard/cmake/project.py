@@ -1,0 +1,74 @@
+"""What a step can know of a CMake build."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+
+from pinguard.cmake import outdated
+from pinguard.cmake.config import Config
+from pinguard.cmake.folder import Folder
+from pinguard.command import depfile
+from pinguard.stamps import archive, reader
+from pinguard.steps.project import Project
+from pinguard.system import files
+from pinguard.system.folders import nearest
+from pinguard.values.errors import Unreadable
+
+
+def _members(path: str, sizes: set[int] | None = None) -> Iterator[bytes]:
+    """The contents of an archive's members, or of those that have one of `sizes`."""
+    try:
+        yield from (files.read_bytes(member, 1 << 30) for member in reader.thin_members(path))
+        with reader.Opened(path) as opened:
+            for name, part in archive.members(opened.source):
+                if part and name.endswith((".o", ".obj")) and (sizes is None or part.size in sizes):
+                    yield b"".join(part.chunks())
+    except Unreadable:
+        return
+
+
+class CMakeProject(Project):
+    def __init__(self, config: Config, folder: Folder) -> None:
+        home = os.path.dirname(config.pins)
+        super().__init__(config.build_dir, config.source_dir, home, nearest(home, ".git"))
+        self._config, self._folder = config, folder
+
+    @cached_property
+    def _unguarded(self) -> dict[str, str]:
+        """The file of each static library of the project that is not guarded, and its target."""
+        listings = (os.path.join(self._folder.archives, name) for name in files.list_folder(self._folder.archives))
+        lines = (line for path in listings for line in os.fsdecode(files.read_bytes(path, 64 << 20)).splitlines())
+        return {os.path.realpath(path): name for name, _, path in (line.partition(" ") for line in lines)}
+
+    def claim(self, archive: str) -> str:
+        target = self._unguarded.get(os.path.realpath(archive))
+        if target is None and self._unguarded:  # a copy, or several merged into one
+            theirs = {hash(member): len(member) for member in _members(archive)}
+            sizes = set(theirs.values())
+            copied = (
+                name
+                for path, name in self._unguarded.items()
+                if any(hash(one) in theirs for one in _members(path, sizes))
+            )
+            target = next(copied, None)
+        return f"call pinguard_target({target}), or link that target by its name" if target else ""
+
+    def compiles(self, path: str) -> bool:
+        return "/CMakeFiles/" in path and files.is_under(os.path.realpath(path), self._folder.build_dir)
+
+    def products(self) -> list[str]:
+        return [command.output for command in self._config.commands.values()]
+
+    def embeds(self, holder: str, origins: list[str], listing: str | None) -> None:
+        if listing and origins:  # Ninja knows a file of the build folder by its relative name alone
+            depfile.extend(
+                listing, [os.path.relpath(path) if files.is_under(path, os.getcwd()) else path for path in origins]
+            )
+        outdated.note_holder(self._folder, holder, [] if listing else origins)
+
+    def drop_holders(self) -> None:
+        for holder in outdated.holders(self._folder):
+            if self.compiles(holder):
+                files.remove(holder)

@@ -1,0 +1,100 @@
+"""What flags set, whatever their spelling, and which of them a later flag undoes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pinguard.command import flags as arguments
+
+_ON, _OFF = "true", "false"
+_BOOLEANS = {"1": _ON, "true": _ON, "0": _OFF, "false": _OFF}
+_LISTS = ("-fsanitize", "-Werror")  # each use adds its items, where any other option replaces its value
+_HOST_START, _HOST_END = "-Xhost-start", "-Xhost-end"
+_CHIP_OPTIONS = ("-cce-aicore-arch", "-npu-arch", "-pto-arch")
+_CHIPS = {"a2a3": r"dav-c220.*|dav-2201|a2|a3|a2a3", "a5": r"dav-c310.*|dav-3510|a5", "310P": r"dav-m200.*"}
+
+
+class _Setting(NamedTuple):
+    name: str
+    value: str
+    host_only: bool = False
+    may_be_switch: bool = False  # `--name value`, where the value could also be an operand
+
+    def gives(self, wanted: _Setting) -> bool:
+        return self.name == wanted.name and (self.value == wanted.value or (self.may_be_switch and wanted.value == _ON))
+
+    def undoes(self, wanted: _Setting) -> bool:
+        family, _, item = wanted.name.partition("=")
+        if self.name == wanted.name:
+            return not self.gives(wanted)
+        broader = (f"{family}=all", f"-W{item}" if family == "-Werror" else "")
+        return bool(item) and self.name in broader and self.value == _OFF != wanted.value
+
+
+def _assignment(word: str) -> tuple[str, str]:
+    """As LLVM reads its options: one dash or two, and a bare name is true."""
+    name, equals, value = word.partition("=")
+    return name[1:] if name.startswith("--") else name, _BOOLEANS.get(value.lower(), value) if equals else _ON
+
+
+def _of_word(word: str) -> Iterator[tuple[str, str]]:
+    if word.startswith("-Wp,"):
+        yield from (pair for part in word.split(",")[1:] for pair in _of_word(part))
+    elif word.startswith(("-D", "-U")):
+        name, equals, value = word[2:].partition("=")
+        yield f"-D {name}", "undefined" if word[1] == "U" else f"={value if equals else 1}"
+    elif re.fullmatch(r"-O\w*|-g[0-3]?", word):
+        yield word[:2], word[2:]
+    elif word.startswith("-mllvm="):
+        name, value = _assignment(word.partition("=")[2])
+        yield f"-mllvm {name}", value
+    else:
+        negated = word.startswith(("-fno-", "-mno-", "-Wno-"))
+        name, value = _assignment(word[:2] + word[5:] if negated else word)
+        if name.startswith(_LISTS) and "=" in word:
+            yield from ((f"{name}={item}", _OFF if negated else _ON) for item in word.partition("=")[2].split(","))
+        else:
+            yield name, _OFF if negated else value
+
+
+def _parse(words: Sequence[str]) -> list[_Setting]:
+    settings: list[_Setting] = []
+    host_only, previous = False, ""
+    for first, *rest in arguments.group(list(words)):
+        if first in (_HOST_START, _HOST_END):
+            host_only = first == _HOST_START
+        elif rest and first in ("-D", "-U", "-mllvm"):
+            settings += (_Setting(*pair, host_only) for pair in _of_word(first + "=" * (first == "-mllvm") + rest[0]))
+        elif rest:
+            settings += (_Setting(f"{first} {name}", value, host_only) for name, value in _of_word(rest[0]))
+        elif not first.startswith("-") and re.fullmatch(r"--[^=]+|-pto-[^=]+", previous):
+            settings[-1] = _Setting(*_assignment(f"{previous}={first}"), host_only, first.lower() not in _BOOLEANS)
+        else:
+            settings += (_Setting(name, value, host_only) for name, value in _of_word(first))
+        previous = "" if rest else first
+    return settings
+
+
+def in_effect(flag: Sequence[str], flags: Sequence[str], on_host: bool = False) -> bool:
+    """Whether the options `flag` are among `flags` in a row, and nothing after them says the contrary.
+
+    What lies between -Xhost-start and -Xhost-end never reaches the device, and counts only `on_host`.
+    """
+    wanted = _parse(flag)
+    given = [one for one in _parse(flags) if on_host or _HOST_START in flag or not one.host_only]
+    for end in range(len(given), len(wanted) - 1, -1):
+        if all(one.gives(other) for one, other in zip(given[end - len(wanted) : end], wanted)):
+            return bool(wanted) and not any(later.undoes(one) for later in given[end:] for one in wanted)
+    return False
+
+
+def chip(flags: Sequence[str]) -> tuple[str, str] | None:
+    """The chip that the flags ask for and the option that says so, where both are known."""
+    if any("-arch" in word for word in flags):
+        last = next((one for one in reversed(_parse(flags)) if one.name in _CHIP_OPTIONS), None)
+        for name, spellings in _CHIPS.items():
+            if last and re.fullmatch(spellings, last.value, re.IGNORECASE):
+                return name, f"-{last.name}={last.value}"
+    return None

@@ -1,0 +1,35 @@
+"""What a step can know of the build around it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from pinguard.system import files
+
+
+class Project:
+    """A build of which only the folders are known. A build system that knows more has a subclass."""
+
+    def __init__(self, *folders: str | None) -> None:
+        """Built files are looked for in the first."""
+        self.folders = tuple(dict.fromkeys(os.path.realpath(folder) for folder in folders if folder))
+
+    def claim(self, archive: str) -> str:
+        """The fix, if this archive with no stamp is the project's own. Empty if it is a third party's."""
+        is_inside = any(files.is_under(os.path.realpath(archive), folder) for folder in self.folders)
+        return "build its members through pinguard, or keep a third party's archive outside the project" * is_inside
+
+    def compiles(self, path: str) -> bool:
+        """Whether the build makes this object, and would make it again if it were gone."""
+        return False
+
+    def products(self) -> Iterable[str]:
+        """Files that guarded steps of this build write."""
+        return ()
+
+    def embeds(self, holder: str, origins: list[str], listing: str | None) -> None:
+        """`holder` has device images from the files `origins`. `listing` is the dependency file of its command."""
+
+    def drop_holders(self) -> None:
+        """Makes the next build embed every device image anew."""

@@ -1,0 +1,168 @@
+"""What the linker read decides, however the command spelled it."""
+
+import os
+import shutil
+
+import pytest
+
+import pinguard
+from pinguard import build
+
+import standin
+from support import KERNEL, cli, codes, need, rejection, run, write
+
+CORE = """
+    set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+    add_library(core STATIC k.cpp)
+    target_include_directories(core PRIVATE ${PINGUARD_PTO_ISA_ROOT}/include)
+    add_library(host_runtime SHARED main.cpp)
+    add_dependencies(host_runtime core)
+    pinguard_target(host_runtime)
+"""
+WHOLE = "LINKER:--whole-archive,{},--no-whole-archive"
+LINKERS = ["bfd", "gold", "lld", "mold"]
+
+
+def with_core(site, more, sub=""):
+    write("k.cpp", KERNEL.replace("pto_isa", "inner"))
+    write("main.cpp", 'extern "C" int inner(); extern "C" int pto_isa() { return inner(); }')
+    write("sub/CMakeLists.txt", sub)
+    site.cmake(f"{CORE}\n{more}\nadd_subdirectory(sub)")
+
+
+def follows_the_pin(site, tools):
+    folder, plain = site.built(tools=tools), site.built(tools=tools, name="plain", guarded=False)
+    site.move_isa()
+    folder.build()
+    plain.build()
+    assert (site.guard().load(folder.runtime).pto_isa(), plain.value()) == (48, 40)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        f'target_link_options(host_runtime PRIVATE "{WHOLE.format("$<TARGET_FILE:core>")}")',
+        "target_link_libraries(host_runtime PRIVATE ${CMAKE_BINARY_DIR}/libcore.a)",
+        "target_link_libraries(host_runtime PRIVATE -L${CMAKE_BINARY_DIR} -lcore)",
+        "add_library(i STATIC IMPORTED)\n"
+        "set_property(TARGET i PROPERTY IMPORTED_LOCATION ${CMAKE_BINARY_DIR}/libcore.a)\n"
+        "target_link_libraries(host_runtime PRIVATE i)",
+    ],
+    ids=["option", "path", "-l", "imported"],
+)
+def test_the_projects_archive_is_guarded_however_it_is_named(site, spelling):
+    with_core(site, spelling)
+    follows_the_pin(site, None)
+
+
+@pytest.mark.parametrize(
+    "part", ["LIBRARIES core", f'OPTIONS "{WHOLE.format("$<TARGET_FILE:core>")}"'], ids=["item", "option"]
+)
+def test_an_imported_target_that_only_a_subdirectory_can_see(site, every_cmake, part):
+    sub = f"""
+        add_library(ns::front INTERFACE IMPORTED)
+        set_property(TARGET ns::front PROPERTY INTERFACE_LINK_{part})
+        include(CheckCXXSourceCompiles)
+        target_link_libraries(host_runtime PRIVATE ns::front)
+    """
+    with_core(site, "", sub)
+    follows_the_pin(site, every_cmake)
+
+
+@pytest.mark.parametrize("route", ["script", "copy"])
+def test_the_projects_archive_that_gets_in_some_other_way_fails_by_name(site, both_generators, route):
+    more = "add_custom_command(TARGET core POST_BUILD COMMAND cp libcore.a libcopy.a)\n"
+    named = write("inputs.ld", "INPUT(libcore.a)") if route == "script" else "-L. -lcopy"
+    with_core(site, more + f"target_link_libraries(host_runtime PRIVATE {named})")
+    folder = site.configure(tools=both_generators)
+    text = folder.build(status="fail").text
+    assert ".a: unstamped" in text and "pinguard_target(core)" in text and not folder.runtime.exists()
+    write("sub/CMakeLists.txt", "pinguard_target(core)")
+    follows_the_pin(site, both_generators)
+
+
+def archive(folder, value, *flags):
+    folder.mkdir(parents=True, exist_ok=True)
+    run("cc", "-c", "-fPIC", write(folder / "x.c", f"int x(void) {{ return {value}; }}"), "-o", folder / "x.o")
+    run("ar", "rcs" + "".join(flags), "libx.a", "x.o", cwd=folder)
+    write("k.cpp", 'extern "C" int x(); extern "C" int pto_isa() { return x(); }')
+    return folder
+
+
+def link(*args, output="k.so"):
+    return ["c++", "-shared", "-fPIC", "k.cpp", *map(str, args), "-o", output]
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+def test_another_canns_archive_is_found_on_each_linkers_list(site, linker):
+    need(f"ld.{linker}")
+    other = site.top / "other cann"
+    shutil.copytree(site.top / "cann-9.1.0", other)
+    site.env.setenv("LIBRARY_PATH", str(archive(other / "lib64", 910)))
+    run(*link("-lx"))
+    assert standin.call("./k.so", "pto_isa") == [910]
+    [finding] = rejection(build.wrap, site.guard(), link(f"-fuse-ld={linker}", "-lx")).findings
+    assert (finding.code, finding.found) == ("shadowed", f"{other}/lib64/libx.a")
+    site.env.setenv("LIBRARY_PATH", str(archive(site.cann / "lib64", 900)))
+    build.wrap(site.guard(strict=True), link(f"-fuse-ld={linker}", "-lx"), check=True)
+    assert site.guard().load("k.so").pto_isa() == 900
+
+
+@pytest.mark.parametrize("own_list", ["", "-Wl,--dependency-file,mine.d"])
+def test_a_library_target_too(site, both_generators, own_list):
+    site.one_library(f"target_link_libraries(host_runtime PRIVATE -Wl,-L,{site.top}/cann-9.1.0/lib64 -lx {own_list})")
+    archive(site.top / "cann-9.1.0/lib64", 910)
+    assert "libx.a, of another CANN" in site.configure(tools=both_generators).build(status="fail").text
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+@pytest.mark.parametrize("flags", ["", "T"], ids=["regular", "thin"])
+def test_a_third_partys_archive_still_links(site, linker, flags):
+    need(f"ld.{linker}")
+    site.env.setenv("LIBRARY_PATH", str(archive(site.top / "third", 3, flags)))
+    build.wrap(
+        site.guard(strict=True),
+        link(f"-fuse-ld={linker}", "-lx", "-flto" * (linker != "lld") or "-g", "-save-temps"),
+        check=True,
+    )
+    assert site.guard().load("k.so").pto_isa() == 3
+
+
+def test_a_stale_archive_that_only_the_linker_finds(site):
+    run("ar", "rcs", "libx.a", site.kernel("x.o"))
+    write("k.cpp", "int k;")
+    site.env.setenv("LIBRARY_PATH", str(site.project))
+    site.move_isa()
+    assert ("stale", "pto-isa") in codes(rejection(build.wrap, site.guard(), link("-lx")))
+    archive(site.project, 1)
+    assert ("unstamped", "unstamped") in codes(rejection(build.wrap, site.guard(), link("-lx")))
+
+
+def test_stamps_that_only_the_linker_found_survive_strip(site):
+    run("ar", "rcs", "libx.a", site.kernel("x.o"))
+    site.one_library("target_link_libraries(host_runtime PRIVATE -lx)")
+    write("k.cpp", 'extern "C" int pto_isa(); int use() { return pto_isa(); }')
+    site.env.setenv("LIBRARY_PATH", str(site.project))
+    folder = site.built()
+    run("strip", "-R", ".comment", folder.runtime)
+    assert {stamp["artifact"] for stamp in pinguard.read_stamps(folder.runtime)} == {"runtime", "kernel"}
+
+
+def test_start_up_files_outside_the_systems_folders_are_the_compilers_own(site):
+    (site.top / "cross").mkdir()
+    shutil.copy(run("c++", "-print-file-name=crti.o").stdout.strip(), site.top / "cross")
+    write("k.cpp", "int k;")
+    build.wrap(site.guard(strict=True), link(f"-B{site.top}/cross", "-Wl,--dependency-file=k.d"), check=True)
+    assert f"{site.top}/cross/crti.o" in (site.project / "k.d").read_text()
+
+
+@pytest.mark.parametrize("refused", ["--dependency-file=*", "--dependency-file=*|--trace"], ids=["trace", "neither"])
+def test_an_older_linker_is_asked_to_trace_or_is_judged_by_its_command(site, refused):
+    script = f'#!/bin/sh\nfor w; do case $w in {refused}) echo "ld: unrecognized option $w" >&2; exit 1;; esac; done\n'
+    write(site.top / "old/ld", script + 'echo said; exec ld.bfd "$@"\n', executable=True)
+    archive(site.top / "cann-9.1.0/lib64", 910)
+    wrap = ("wrap", "--platform", "a2a3", "--strict", "--", *link(f"-B{site.top}/old", "-lx"))
+    env = {**os.environ, "LIBRARY_PATH": f"{site.top}/cann-9.1.0/lib64"}
+    result = cli(*wrap, env=env, status=0 if "trace" in refused else 1)
+    assert result.stdout == "said\n" and "unrecognized" not in result.stderr
+    assert "another CANN" in cli(*wrap, f"-L{site.top}/cann-9.1.0/lib64", status=1).stderr
