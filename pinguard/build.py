@@ -68,13 +68,17 @@ def wrap(
     output: Path | None = None,
     inputs: Iterable[Path] = (),
     sidecar: bool = False,
+    reuse: bool = False,
     **options: Any,
 ) -> subprocess.CompletedProcess[Any]:
-    """Runs one build step and stamps what it wrote. `options` and the result are those of `subprocess.run`."""
+    """Runs one build step and stamps what it wrote. `options` and the result are those of `subprocess.run`.
+
+    With `reuse`, the command is skipped if its output is already what it would write.
+    """
     if options.get("shell") or options.get("executable"):
         raise PinguardError("wrap must see the program and its arguments: shell= and executable= would hide them")
     must_succeed = options.pop("check", False)
-    job = Job(_words(command, "command"), os.fspath(output or ""), _words(inputs, "inputs"), sidecar)
+    job = Job(_words(command, "command"), os.fspath(output or ""), _words(inputs, "inputs"), sidecar, reuse=reuse)
     step = Wrap(_context(guard, artifact), job, options)
     perform(step)
     if must_succeed:

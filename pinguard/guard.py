@@ -104,7 +104,7 @@ class Guard:
                 impostor = mapped.impostor(library, opened, checked, before)
         except Unreadable as error:
             # No waiver applies: there is no library to return.
-            raise _rejection(Report([unreadable(error, name)]), invalidate) from None
+            raise _rejection(self._scope._replace(strict=True).report([unreadable(error, name)]), invalidate) from None
         if impostor is not None:
             judged = self._checker.judge(impostor, artifact, False)[0].findings if impostor.stamps else ()
             _required(self._report(mapped.findings(name, judged)), None)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pinguard.checking.scope import Scope
-from pinguard.judge import installed
+from pinguard.checking.sources import SourceTree
+from pinguard.judge import installed, sources
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
 from pinguard.loader import linkage
 from pinguard.pins.model import Pins
@@ -33,8 +34,10 @@ def check_toolchain(pins: Pins, target: Target, seen: Mapping[str, Observation],
 class Checker:
     """Judges against one look at the pins and the machine, so equal stamps are judged once."""
 
-    def __init__(self, scope: Scope, seen: Mapping[str, Observation], building: bool = False) -> None:
-        self.scope = scope
+    def __init__(
+        self, scope: Scope, seen: Mapping[str, Observation], building: bool = False, tree: SourceTree | None = None
+    ) -> None:
+        self.scope, self._tree = scope, tree
         self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building)
         self._verdicts: dict[tuple[Binary, str | None, bool], tuple[Verdict, list[Finding]]] = {}
 
@@ -43,6 +46,13 @@ class Checker:
             return []  # a build judges its toolchain before it starts
         pins, seen = self.scope.pins, self._judge.seen
         return [finding for target in targets for finding in check_toolchain(pins, target, seen, deep)]
+
+    def own_sources(self, binary: Binary, verdict: Verdict) -> list[Finding]:
+        """Never kept from one call to the next: unlike the toolchain, they are edited while a process runs."""
+        if self._tree is None or not binary.stamps:
+            return []
+        entries = verdict.records.get(self.scope.pins.project)
+        return [sources.unrecorded()] if entries is None else sources.stale(self._tree.differing(entries))
 
     def unfit_installs(self, artifact: str, deep: bool) -> list[Finding]:
         """For a caller that names no platform: the findings about each install that suits none of them."""
@@ -67,30 +77,35 @@ class Checker:
 
 
 def for_loading(scope: Scope, look: bool = True) -> Checker:
-    """With `look` false, the machine is not looked at."""
+    """With `look` false, neither the machine nor the project's sources are looked at."""
     toolchain = Toolchain(scope.roots, watched=False)
     targets = [Target(platform, RUNTIME) for platform in scope.platforms or [""]]
     pins = (scope.pins.declared(name) for name in scope.pins.entries if look)
     wanted = (pin for pin in pins if pin.kind.is_checked_at_load and any(map(pin.kind.is_used_by, targets)))
-    return Checker(scope, {pin.name: toolchain.observe(pin) for pin in wanted})
+    tree = SourceTree(scope.pins.folder, scope.pins.sources) if look and scope.pins.sources else None
+    return Checker(scope, {pin.name: toolchain.observe(pin) for pin in wanted}, tree=tree)
 
 
 class Batch:
     """The binaries of one call. Keeps the findings and each distinct toolchain, not the binaries."""
 
-    __slots__ = ("_artifact", "_checker", "_deep", "_uses", "findings")
+    __slots__ = ("_artifact", "_checker", "_deep", "_last", "_read", "_uses", "findings")
 
     def __init__(self, checker: Checker, artifact: str | None = None, deep: bool = False) -> None:
         self._checker = checker
         self._artifact = artifact
         self._deep = deep
         self._uses: dict[Use, str] = {}
+        self._read: dict[str, dict[str, tuple[str, str]]] = {}  # project, file: its digest, and a binary that read it
+        self._last: tuple[str, Verdict] | None = None
         self.findings: dict[Finding, None] = {}
 
     def add(self, name: str, binary: Binary, source: Source | None = None) -> tuple[Verdict, list[Finding]]:
         """Returns the binary's verdict and its own findings. Deep rules need its `source`."""
         verdict, machine = self._checker.judge(binary, self._artifact, self._deep)
-        own = list(verdict.findings)
+        own = [*verdict.findings, *self._checker.own_sources(binary, verdict)]
+        if verdict.records:
+            own += self._against_earlier(name, verdict)
         if self._uses:
             for use in verdict.uses:
                 other = next((old for old in self._uses if old not in verdict.uses and conflict(use, old)), None)
@@ -104,6 +119,18 @@ class Batch:
             own = [finding._replace(file=name) for finding in own]
             self.findings.update(dict.fromkeys((*own, *machine)))
         return verdict, own
+
+    def _against_earlier(self, name: str, verdict: Verdict) -> list[Finding]:
+        if self._last:  # entered only now, since most calls have one binary
+            for project, entries in self._last[1].records.items():
+                read = self._read.setdefault(project, {})
+                for file, content in entries:
+                    read.setdefault(file, (content, self._last[0]))
+        self._last = name, verdict
+        pairs = (
+            (entries, self._read[project]) for project, entries in verdict.records.items() if project in self._read
+        )
+        return [finding for entries, read in pairs for finding in sources.mixed_between(entries, read)]
 
     def add_unreadable(self, name: str, problem: object) -> list[Finding]:
         finding = unreadable(problem, name)

@@ -12,7 +12,7 @@ from pinguard.kinds import KNOWN
 from pinguard.pins.model import Pins
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.fields import suggestion
-from pinguard.values.findings import Finding, Report
+from pinguard.values.findings import BUILD_COMMAND, Finding, Report
 from pinguard.values.targets import Target
 
 WAIVE = "PINGUARD_WAIVE"
@@ -47,11 +47,14 @@ class Scope(NamedTuple):
         return [Target(platform, artifact, self.features) for platform in self.platforms]
 
     def report(self, findings: Iterable[Finding]) -> Report:
-        """The findings, with those that are waived marked as such."""
+        """The findings, with those that are waived marked as such, and the project's own way to rebuild."""
         listed = () if self.strict else (*self.waive, os.environ.get(WAIVE, ""))
         waived = set(" ".join(listed).replace(",", " ").split())
         return Report(
-            finding._replace(waived=True) if finding.subject in waived or finding.code in waived else finding
+            finding._replace(
+                waived=finding.waived or finding.subject in waived or finding.code in waived,
+                fix=finding.fix.replace(BUILD_COMMAND, f"({self.pins.rebuild})") if self.pins.rebuild else finding.fix,
+            )
             for finding in findings
         )
 

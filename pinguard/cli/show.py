@@ -1,14 +1,22 @@
+from __future__ import annotations
+
+import os
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import Any
 
+from pinguard.checking.sources import SourceTree
 from pinguard.cli import binaries, common, output
+from pinguard.judge import sources
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.kinds.kind import Pin
+from pinguard.pins.load import NAME
+from pinguard.pins.model import Pins
 from pinguard.repo import export
 from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
+from pinguard.system.folders import nearest
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding, Report
 from pinguard.values.targets import Target
@@ -16,6 +24,7 @@ from pinguard.values.targets import Target
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="*", help="a file, a folder or a wheel; none for the pins")
+    parser.add_argument("--sources", action="store_true", help="list the recorded files, each with its state")
     binaries.add_exclude(parser)
 
 
@@ -33,9 +42,29 @@ def _describe(stamp: Stamp) -> list[str]:
     return [f"  {_label(stamp)}", *(f"    {key:<8} {value}" for key, value in rows)]
 
 
+def _recorded(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str, str]]:
+    """The state of a file is "unknown" if it is another project's, or if there is no pins.toml to find it from."""
+    rows = []
+    for project, entries in sources.by_project(stamps).items():
+        tree = SourceTree(pins.folder, ("**", "..")) if pins and pins.project == project else None
+        now = tree.differing(entries) if tree else {}
+        for name, content in sorted(entries):
+            state = "same" if now.get(name, content) == content else "changed" if now[name] else "gone"
+            rows.append({"path": name, "project": project, "digest": content, "state": state if tree else "unknown"})
+    return rows
+
+
+def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool) -> list[str]:
+    steps = dict.fromkeys(stamp._replace(project="", sources=None) for stamp in stamps)
+    lines = [line for stamp in steps for line in _describe(stamp)]
+    lines += [f"  sources: {len(rows)} recorded"] * any(stamp.sources is not None for stamp in stamps)
+    return lines + [f"    {row['state']:<8} {row['path']}" for row in rows if in_full]
+
+
 def _stamps(args: Namespace) -> int:
     findings: list[Finding] = []
-    listed = []
+    listed: list[dict[str, Any]] = []
+    pins = common.scope(args).pins if args.sources and (args.pins or nearest(os.getcwd(), NAME)) else None
     summary: Counter[str] = Counter()
     for item in binaries.each(args, findings):
         stamps: tuple[Stamp, ...] = ()
@@ -46,10 +75,12 @@ def _stamps(args: Namespace) -> int:
         except Unreadable as error:
             findings.append(unreadable(error, item.name))
         summary.update(set(map(_label, stamps)))
+        rows = _recorded(stamps, pins)
         if args.json:
-            listed.append({"file": item.name, "stamps": [stamp.to_dict() for stamp in stamps]})
+            more = {"sources": rows} if args.sources else {}
+            listed.append({"file": item.name, "stamps": [stamp.to_dict() for stamp in stamps], **more})
         elif stamps:
-            output.lines([item.name, *(line for stamp in stamps for line in _describe(stamp))])
+            output.lines([item.name, *_lines(stamps, rows, args.sources)])
     status = output.report(Report(findings), args.json, files=listed, summary=summary)
     if not args.json and sum(summary.values()) > 1:
         output.lines([f"{label}: {count} stamped" for label, count in sorted(summary.items())])

@@ -14,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--output", metavar="FILE", help="what the command writes; default: its -o file")
     parser.add_argument("--input", metavar="FILE", action="append", default=[], help="an input that it does not name")
     parser.add_argument("--sidecar", action="store_true", help="leave the output's bytes alone")
+    parser.add_argument("--reuse", action="store_true", help="skip the command if its output is current")
 
 
 def run(args: Namespace) -> int:
@@ -26,6 +27,7 @@ def run(args: Namespace) -> int:
         output=args.output,
         inputs=args.input,
         sidecar=args.sidecar,
+        reuse=args.reuse,
         stdout=sys.stderr if args.json else None,
         close_fds=False,  # make's job server
     ).returncode

@@ -9,7 +9,7 @@ import sys
 
 from pinguard import kinds
 from pinguard.checking.scope import parse_roots
-from pinguard.cmake import cache, outputs, settling
+from pinguard.cmake import cache, configured, outputs, settling
 from pinguard.cmake import config as configs
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.config import Command, Config, Unit
@@ -97,6 +97,7 @@ def init(groups: list[Group], folder: Folder) -> str:
         last.remembered if last else {},
     )
     scope = config.scope()
+    configured.begin(folder)
     if request.one("sync"):
         for pin in git_pins(scope.pins, scope.platforms, frozenset()):
             ensure(pin, Toolchain(config.roots, config.remembered))

@@ -13,9 +13,10 @@ from pinguard.values.errors import Unreadable
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import TypedDict
+    from typing import Any, TypedDict
 
     from pinguard.steps.compile import Shortcut
+    from pinguard.steps.record import Sources
     from pinguard.system.watch import Dump
     from pinguard.toolchain.baseline import Baseline
 
@@ -30,12 +31,22 @@ if TYPE_CHECKING:
         baselines: list[Baseline]
         scripts: list[Baseline]  # those that each build must ask again
         watch: Dump  # the pins, and what decided the locations
+        sources: Sources | None
+        is_ninja: bool
         roles: dict[str, str]
         warnings: str
 
 
 RELATIVE = "CMakeFiles/pinguard"
 BAKED = ".baked"  # after a command's key: the key of every pin that its target uses
+
+
+def read_marshalled(path: str) -> Any:
+    """None if the file is missing or damaged."""
+    try:
+        return marshal.loads(files.read_bytes(path, 256 << 20))
+    except (Unreadable, EOFError, ValueError, TypeError):
+        return None
 
 
 class Folder:
@@ -51,18 +62,18 @@ class Folder:
         self.began = self.path + "/began"  # the toolchain as the running configure first saw it
         self.archives = self.path + "/archives"  # for each configuration, the static libraries that are not guarded
         self.holders = self.path + "/holders"  # for each file that embeds device images, where they came from
+        self.receipts = self.path + "/receipts"  # what each output was made from, where `sources` are recorded
+        self.swept = self.path + "/swept"  # the watch on those and their sources
+        self.configured = self.path + "/configured"
         self._running = self.path + "/running"
         self._made = self.path + "/made"
 
     def create(self) -> None:
-        for path in (self.stamps, self.commands, self.holders, self._running, self._made):
+        for path in (self.stamps, self.commands, self.holders, self.receipts, self._running, self._made):
             os.makedirs(path, exist_ok=True)
 
     def load_state(self) -> State | None:
-        try:
-            state: State = marshal.loads(files.read_bytes(self.state, 256 << 20))
-        except (Unreadable, EOFError, ValueError, TypeError):
-            return None
+        state: State = read_marshalled(self.state)
         return state if isinstance(state, dict) and state.get("version") == __version__ else None
 
     def save_state(self, state: State) -> None:

@@ -1,7 +1,7 @@
 """Which of the project's static and object libraries can end up in a target, by what CMake's properties name.
 
-Conditions in generator expressions are not evaluated: guarding one library too many does no harm. The link itself
-catches one that got in some other way.
+Of generator expressions only a constant condition is evaluated, so a library may be guarded that no configuration
+links. The link itself catches one that got in some other way.
 """
 
 from __future__ import annotations
@@ -14,7 +14,19 @@ from pinguard.system import files
 
 _NAME = r"[A-Za-z0-9_.+-]+(?:::[A-Za-z0-9_.+-]+)*"
 _ARCHIVE = r"""(?:(?<![^\s;,:="'>])(/[^;,]*?/))?\blib([\w.+-]+)\.a\b|(?<![\w-])-l([\w.+-]+)"""
+_FALSE = r"\$<(0|\$<BOOL:(0|OFF|NO|FALSE|N|IGNORE|[\w-]*NOTFOUND|)>|\$<NOT:(1|\$<BOOL:(1|ON|YES|TRUE|Y)>)>):"
 _COMPILED_IN = ("STATIC_LIBRARY", "OBJECT_LIBRARY")
+
+
+def _without_false(value: str) -> str:
+    """Drops $<$<BOOL:OFF>:...>, which is what an option that is off leaves."""
+    while match := re.search(_FALSE, value, re.IGNORECASE):
+        depth, end = 1, match.end()
+        while depth and end < len(value):
+            depth += value.startswith("$<", end) - (value[end] == ">")
+            end += 1
+        value = value[: match.start()] + value[end:]
+    return value
 
 
 class Graph:
@@ -31,7 +43,9 @@ class Graph:
         own = {name: found[-1] for name, found in self._targets.items() if not found[-1].one("imported")}
         self._compiled = {name for name, group in own.items() if group.one("type") in _COMPILED_IN}
         self.archives = [name for name, group in own.items() if group.one("type") == "STATIC_LIBRARY"]
-        self._by_file = {own[name].one("OUTPUT_NAME") or name: name for name in self.archives}
+        self._by_file = {
+            own[name].one("ARCHIVE_OUTPUT_NAME") or own[name].one("OUTPUT_NAME") or name: name for name in self.archives
+        }
         self._known: dict[tuple[str, str], list[str]] = {}
 
     def _named(self, key: str, value: str) -> Iterator[str]:
@@ -52,7 +66,10 @@ class Graph:
             }
             fields = (item for group in self._targets[name] for item in group.fields.items())
             words = {
-                word for key, values in fields if key.startswith(keys[part]) for word in self._named(key, values[0])
+                word
+                for key, values in fields
+                if key.startswith(keys[part])
+                for word in self._named(key, _without_false(values[0]))
             }
             names = (real for word in words for real in self._aliases.get(word, [word]))
             self._known[name, part] = [real for real in names if real in self._targets]

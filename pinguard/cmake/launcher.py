@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 
 from pinguard.cmake.folder import Folder
+from pinguard.cmake.receipts import Receipts
 from pinguard.command.line import CommandLine
+from pinguard.command.response import expand
 from pinguard.steps.compile import Compile
 from pinguard.steps.frame import Step, perform
 from pinguard.system import process
+from pinguard.system.folders import SIDECAR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,18 +30,26 @@ def _step(folder: Folder, state: State, verb: str, unit: str, line: CommandLine)
 
     # A device pass may drop the header's asm, and plain assembly takes no header: those get an appended note.
     if verb == "compile" and line.sources and not line.is_for_device:
-        return Compile(line, state["units"][unit], folder.stamps, context)
+        return Compile(line, state["units"][unit], folder.stamps, Receipts(folder), context)
     from pinguard.cmake import steps
     from pinguard.steps.link import Link
 
-    return Link(context(), line) if verb == "link" else steps.wrap(context(), line.args)
+    return Link(context(), line) if verb == "link" else steps.wrap(context(), line.args, state["units"][unit]["digest"])
+
+
+def _archive(path: str, args: list[str], state: State) -> int:
+    if not (state["sources"] and any(os.path.exists(word + SIDECAR) for word in (*expand(args, os.getcwd())[0], path))):
+        return process.run(args)
+    from pinguard.cmake import steps
+
+    return steps.archive_with_sidecars(path, args)
 
 
 def launch(folder: Folder, state: State, verb: str, unit: str, args: list[str]) -> int:
     stamp = state["units"][unit]["stamp"]
     if verb == "archive":  # its members carry the stamps; the mark only keeps half an archive from being trusted
         path = next((os.path.abspath(word) for word in args[1:] if word.endswith(".a")), None)
-        return folder.marked(path, unit, stamp, lambda: process.run(args)) if path else process.run(args)
+        return folder.marked(path, unit, stamp, lambda: _archive(path, args, state)) if path else process.run(args)
     line = CommandLine([word for word in args if not word.startswith(STATE_MACRO)], os.getcwd(), state["roles"])
     if not line.output or (verb == "compile" and line.has("-E")):  # a rule may have further commands
         return process.run(line.args)

@@ -1,4 +1,4 @@
-"""Dependencies that the build tool cannot be told of, so that the probe must remove what is out of date.
+"""Dependencies that the build tool cannot be told of, so that the probe must find what is out of date.
 
 Those are the headers of a command under the Makefiles of CMake before 3.20, which have no DEPFILE; and embedded
 device images, where the holder's own command has no dependency file to add them to.
@@ -45,9 +45,9 @@ def drop(folder: Folder, state: State) -> None:
                 known[output] = True
         return known[output]
 
-    for output in [
-        path for path in (*state["unlisted"], *held) if (path in state["unlisted"] or held[path]) and is_outdated(path)
-    ]:
-        if files.is_under(os.path.realpath(output), folder.build_dir) or output in state["listings"]:
-            files.remove(output)
-            files.remove(os.path.join(folder.holders, digest(output)))
+    for output in [path for path in state["unlisted"] if is_outdated(path) and os.path.exists(path)]:
+        files.backdate(output)  # make then runs its step, which can still find that only a date has changed
+    for holder in [path for path, origins in held.items() if origins and is_outdated(path)]:
+        if files.is_under(os.path.realpath(holder), folder.build_dir) or holder in state["listings"]:
+            files.remove(holder)
+            files.remove(os.path.join(folder.holders, digest(holder)))

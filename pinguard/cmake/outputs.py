@@ -15,7 +15,7 @@ from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 
 
-def _is_still_ours(path: str) -> bool:
+def is_still_ours(path: str) -> bool:
     """A file that has lost its stamp was replaced or edited by someone, and may be a source by now."""
     try:
         return os.path.isfile(path) and ("/CMakeFiles/" in path or bool(reader.read_file(path).stamps))
@@ -63,5 +63,5 @@ def stale(folder: Folder, survey: Survey) -> Iterator[tuple[str, list[str]]]:
                 for name, now in planned.stamp.pins
                 if before.get(name, now) != now
             ]
-        if reasons and _is_still_ours(path):
+        if reasons and is_still_ours(path):
             yield path, reasons

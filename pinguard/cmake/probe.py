@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from pinguard.cmake import outdated
+from pinguard.cmake import configured, outdated, receipts
 from pinguard.cmake.folder import Folder
 from pinguard.system import files, process
 from pinguard.system.watch import Watch
@@ -13,7 +13,10 @@ from pinguard.values.errors import PinguardError, Unreadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pinguard.cmake.folder import State
     from pinguard.toolchain.baseline import Baseline
+
+_CONFIGURES = 3  # one during which the toolchain or a CMake file changed does not count
 
 
 def _build_tool() -> bytes:
@@ -48,45 +51,68 @@ def _answers_differently(script: Baseline) -> bool:
     return bool(status) or script["seen"]["answer"] not in map(bytes.strip, output.splitlines())
 
 
-def _survey_again(folder: Folder, fresh: bool) -> int:
+def _configure(folder: Folder) -> int:
     from pinguard.cmake import config as configs
-    from pinguard.cmake import survey
 
-    config = configs.load(folder)
-    try:
-        now = survey.take(config, fresh)
-        if now.summary == config.summary:
-            survey.save(now, config, folder)
-            sys.stderr.write(now.warnings)
-            return 0
-    except PinguardError:
-        pass  # the configure reports it; failing here would keep Ninja from seeing a mended CMakeLists.txt
+    command = configs.load(folder).reconfigure
     folder.request_configure()
-    if not config.reconfigure:  # Ninja configures by itself
+    if not command:  # Ninja configures by itself
         files.write_atomic(folder.asked, _build_tool())
         return 0
     # Make has already decided not to, and would be one build late.
     environment = {
         name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
     }
-    status = process.run(config.reconfigure, environment)
-    return status if status or folder.load_state() else process.run(config.reconfigure, environment)  # see `settling`
+    for _ in range(_CONFIGURES):
+        status, state = process.run(command, environment), folder.load_state()
+        if status or (state and _read_the_same(folder, state)):
+            break
+    if status == 0 and state:
+        _drop_outdated(folder, state)
+    return status
+
+
+def _survey_again(folder: Folder, fresh: bool) -> State | None:
+    """None if the folder must be configured again."""
+    from pinguard.cmake import config as configs
+    from pinguard.cmake import survey
+
+    config = configs.load(folder)
+    try:
+        now = survey.take(config, fresh)
+    except PinguardError:
+        return None  # the configure reports it; failing here would keep Ninja from seeing a mended CMakeLists.txt
+    if now.summary != config.summary:
+        return None
+    survey.save(now, config, folder)
+    return folder.load_state()
+
+
+def _current_state(folder: Folder) -> State | None:
+    state = folder.load_state()
+    if state is None:
+        return _survey_again(folder, fresh=True)
+    changed = [one for one in state["baselines"] if Watch(one["watch"]).changed()]
+    scripts = [] if _has_asked(folder) else [one for one in state["scripts"] if one not in changed]
+    swapped = any(map(_answers_differently, scripts))  # the survey asks those whose files have changed
+    return _survey_again(folder, swapped) if swapped or changed or Watch(state["watch"]).changed() else state
+
+
+def _read_the_same(folder: Folder, state: State) -> bool:
+    return not state["sources"] or configured.record(folder, state["sources"], state["is_ninja"]) is not None
+
+
+def _drop_outdated(folder: Folder, state: State) -> None:
+    if state["sources"]:
+        receipts.sweep(folder, state["sources"]["root"])
+    outdated.drop(folder, state)
 
 
 def probe(folder: Folder) -> int:
     folder.drop_unchecked()
-    state = folder.load_state()
-    if state is None:
-        status = _survey_again(folder, fresh=True)
-    else:
-        changed = [one for one in state["baselines"] if Watch(one["watch"]).changed()]
-        scripts = [] if _has_asked(folder) else [one for one in state["scripts"] if one not in changed]
-        swapped = any(map(_answers_differently, scripts))  # the survey asks those whose files have changed
-        if not (swapped or changed or Watch(state["watch"]).changed()):
-            outdated.drop(folder, state)
-            sys.stderr.write(state["warnings"])
-            return 0
-        status = _survey_again(folder, swapped)
-    if state := folder.load_state():
-        outdated.drop(folder, state)
-    return status
+    state = _current_state(folder)
+    if state is None or not _read_the_same(folder, state):
+        return _configure(folder)
+    _drop_outdated(folder, state)
+    sys.stderr.write(state["warnings"])
+    return 0

@@ -5,16 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from pinguard.cmake import outdated
+from pinguard.cmake import configured, outdated
 from pinguard.cmake.config import Config
 from pinguard.cmake.folder import Folder
+from pinguard.cmake.receipts import Receipts
 from pinguard.command import depfile
 from pinguard.stamps import archive, reader
 from pinguard.steps.project import Project
 from pinguard.system import files
 from pinguard.system.folders import nearest
 from pinguard.values.errors import Unreadable
+from pinguard.values.findings import refusal
+
+if TYPE_CHECKING:
+    from pinguard.steps.record import Sources
 
 
 def _members(path: str, sizes: set[int] | None = None) -> Iterator[bytes]:
@@ -33,7 +39,21 @@ class CMakeProject(Project):
     def __init__(self, config: Config, folder: Folder) -> None:
         home = os.path.dirname(config.pins)
         super().__init__(config.build_dir, config.source_dir, home, nearest(home, ".git"))
-        self._config, self._folder = config, folder
+        self._config, self._folder, self.receipts = config, folder, Receipts(folder)
+
+    def _built(self) -> tuple[str, ...]:
+        build_dir = self._folder.build_dir
+        is_in_source = files.is_under(os.path.realpath(self._config.source_dir), build_dir)
+        outputs = [os.path.realpath(path) for path in self.products()]
+        outside = (path for path in outputs if is_in_source or not files.is_under(path, build_dir))
+        return (build_dir + "/CMakeFiles" * is_in_source, *[build_dir + "/CMakeCache.txt"] * is_in_source, *outside)
+
+    def configured(self, sources: Sources) -> dict[str, str]:
+        found = configured.record(self._folder, sources, not self._config.reconfigure)
+        if found is None:
+            reason = "a file that CMake read has changed since it was configured"
+            raise refusal("drift", "sources", reason, "build again")
+        return found
 
     @cached_property
     def _unguarded(self) -> dict[str, str]:

@@ -10,10 +10,9 @@ import marshal
 import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pinguard.cmake.folder import Folder
+from pinguard.cmake.folder import Folder, read_marshalled
 from pinguard.system import files
 from pinguard.toolchain.baseline import has_moved
-from pinguard.values.errors import Unreadable
 from pinguard.values.identity import Observation
 
 if TYPE_CHECKING:
@@ -33,11 +32,8 @@ def begin(folder: Folder, baselines: list[Baseline], is_repeat: bool) -> str:
 
 
 def _start(folder: Folder, token: str) -> Start | None:
-    try:
-        start = Start(*marshal.loads(files.read_bytes(folder.began, 256 << 20)))
-    except (Unreadable, EOFError, ValueError, TypeError):
-        return None
-    return start if start.token == token else None
+    saved = read_marshalled(folder.began)
+    return Start(*saved) if saved and saved[0] == token else None
 
 
 def was_disturbed(folder: Folder, token: str) -> bool:

@@ -10,11 +10,15 @@ from pinguard.cmake import config as configs
 from pinguard.cmake.folder import BAKED, Folder
 from pinguard.cmake.project import CMakeProject
 from pinguard.command import depfile
+from pinguard.command.response import expand
+from pinguard.stamps import writer
+from pinguard.steps import inputs
 from pinguard.steps.audit import Context
 from pinguard.steps.frame import perform
 from pinguard.steps.wrap import Job, Wrap
-from pinguard.system import files
-from pinguard.system.folders import SYSTEM
+from pinguard.system import files, process
+from pinguard.system.digest import of_file
+from pinguard.system.folders import SIDECAR, SYSTEM
 from pinguard.toolchain.observe import Toolchain
 
 if TYPE_CHECKING:
@@ -29,9 +33,23 @@ def context(folder: Folder, state: State, unit: str, config: configs.Config | No
     return Context(config.scope(), config.units[unit].targets, toolchain, CMakeProject(config, folder), folder.stamps)
 
 
-def wrap(context: Context, words: list[str], command: configs.Command | None = None) -> Wrap:
+def wrap(context: Context, words: list[str], state: str, command: configs.Command | None = None) -> Wrap:
     job = Job(words, command.output, (), command.sidecar, command.depends) if command else Job(words)
-    return Wrap(context, job, {"close_fds": False})  # make's job server
+    return Wrap(context, job._replace(state=state), {"close_fds": False})  # make's job server
+
+
+def archive_with_sidecars(path: str, args: list[str]) -> int:
+    """Members that have no room for their records keep them in sidecars, which `ar` would leave behind.
+
+    One archive can take several commands, so its own sidecar counts as well.
+    """
+    words = dict.fromkeys((*expand(args, os.getcwd())[0], path))
+    taken = inputs.read(word for word in words if os.path.exists(word + SIDECAR) and os.path.exists(word))
+    status = process.run(args)
+    if status == 0 and os.path.exists(path):
+        stamps = dict.fromkeys(stamp for found in taken.binaries.values() for stamp in found.stamps)
+        writer.write(path, list(stamps))
+    return status
 
 
 def run_command(folder: Folder, state: State, name: str, words: list[str]) -> int:
@@ -43,9 +61,11 @@ def run_command(folder: Folder, state: State, name: str, words: list[str]) -> in
     ignored = (*SYSTEM, folder.path, *(path + "/" for seen in checkouts for path in seen["folders"]))
 
     def work() -> int:
-        step = wrap(context(folder, state, command.unit, config), words, command)
+        step = wrap(
+            context(folder, state, command.unit, config), words, f"{of_file(key)} {of_file(key + BAKED)}", command
+        )
         status = perform(step)
-        if status == 0:
+        if status == 0 and not step.was_current:
             paths = (os.path.realpath(path) if ".." in path else os.path.normpath(path) for path in step.read)
             read = [path for path in dict.fromkeys(paths) if not path.startswith(ignored) and path != command.output]
             keys = [key, *[key + BAKED] * (bool(config.units[command.unit].generator) and not step.audit.is_source)]

@@ -90,20 +90,23 @@ def take(config: Config, fresh: bool = False) -> Survey:
     return Survey(scope, toolchain, watch, places, plans, baked, report, policy, digest(ascii(summary)))
 
 
-def _shortcut(survey: Survey, config: Config, name: str) -> Shortcut:
+def _shortcut(survey: Survey, config: Config, project: CMakeProject, name: str) -> Shortcut:
     planned, pins = survey.plans[name], survey.scope.pins
     rules = [rule for target in config.units[name].targets for rule in pins.rules_for(target)]
     return {
         "stamp": planned.stamp.encode(),
+        "digest": planned.digest,
+        "sources": project.sources(pins),
         "baselines": planned.baselines(survey.scope, survey.toolchain),
         "territories": shadows.territories(pins, planned.used, survey.toolchain),
-        "project": CMakeProject(config, Folder(config.build_dir)).folders,
+        "project": project.folders,
         "flag_rules": survey.policy + name if any(rule.action.handles("on_flags") for rule in rules) else "",
     }
 
 
 def save(survey: Survey, config: Config, folder: Folder) -> None:
-    units = {name: _shortcut(survey, config, name) for name in survey.plans}
+    project = CMakeProject(config, folder)
+    units = {name: _shortcut(survey, config, project, name) for name in survey.plans}
     survey.watch.merge(survey.toolchain.search)
     scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
     folder.save_state(
@@ -118,6 +121,8 @@ def save(survey: Survey, config: Config, folder: Folder) -> None:
             "baselines": list(survey.toolchain.baselines.values()),
             "scripts": [survey.toolchain.baselines[key] for key in scripts],
             "watch": survey.watch.dump(),
+            "sources": project.sources(survey.scope.pins),
+            "is_ninja": not config.reconfigure,
             "roles": kinds.ROLES,
             "warnings": survey.warnings,
         }

@@ -18,7 +18,11 @@ _SEPARATE_PATH = frozenset(
     (*_JOINED_PATH, "-o", "--output", "-T", "-include-pch", "-iwithprefixbefore", "-rpath", "-rpath-link")
 )
 _PATH_PREFIXES = (*_JOINED_PATH, "--output=", "-Wp,-MD,", "-Wp,-MMD,", "-Wl,-rpath", "-fprofile-use=")
-_PLACES = tuple(name for name in (*_PATH_PREFIXES, "-rpath") if name not in ("-include", "-imacros", "-fprofile-use="))
+_PLACES = tuple(
+    name
+    for name in (*_PATH_PREFIXES, "-rpath", "--include-directory=", "--library-path=")
+    if name not in ("-include", "-imacros", "-fprofile-use=")
+)
 # These take the next word, whatever it looks like.
 _SEPARATE = _SEPARATE_PATH | {
     *("-x", "-D", "-U", "-l", "-e", "-z", "-u", "-mllvm", "-Xclang", "-Xlinker", "-Xassembler"),
@@ -80,12 +84,17 @@ def keyed(args: list[str], roots: dict[str, str]) -> tuple[str, ...]:
     `roots` maps folders that differ between machines to names that stand for them.
     """
     words: list[str] = []
-    for option in group(args):
+    for before, option in zip([("",), *group(args)], group(args)):
         first = option[0]
-        is_place = (
+        if first.startswith(("-Wl,", "-Wp,")):
+            parts = ["-MF" if part in ("-MD", "-MMD") else part for part in first.split(",")[1:]]
+            words += (first[:4] + word for word in keyed(parts, {}))
+        elif not first.startswith("-"):  # an input, or else the value of an option that we do not know
+            is_value = len(before) == 1 and before[0].startswith(("--", "-specs")) and "=" not in before[0]
+            words += [first] * (is_flag(option) or (is_value and not first.endswith(_FILES)))
+        elif not (
             first.startswith(_PLACES) or first in DEPENDENCY_SWITCHES or "-prefix-map=" in first or output_of(option)
-        )
-        if is_flag(option) or (first.startswith("-") and not is_place):
+        ):
             words += option
     for root in sorted(filter(None, roots), key=len, reverse=True):
         words = [word.replace(root + "/", f"<{roots[root]}>/") for word in words]

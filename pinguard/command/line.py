@@ -8,7 +8,7 @@ from pinguard.command import flags, response
 from pinguard.system import files
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env", "time", "nice", "nohup", "timeout", "xcrun")
-SHELLS = ("sh", "bash", "dash", "zsh")
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _IN_PLACE = ("strip", "patchelf", "ranlib", "install_name_tool", "codesign")
 _HOST_COMPILERS = frozenset(("cc", "c++", "gcc", "g++", "clang", "clang++"))
 _COMPANIONS = frozenset(("ar", "nm", "ranlib", "tidy", "format", "scan"))  # as in gcc-ar and clang-tidy
@@ -30,12 +30,21 @@ def _is_tool(name: str) -> bool:
     return is_host_compiler(name) or _is_linker(name) or name.endswith((*_IN_PLACE, "objcopy"))
 
 
+def tool_name(word: str) -> str:
+    """ptoas for /opt/bin/ptoas-0.56."""
+    name = os.path.basename(word)
+    stem, _, version = name.rpartition("-")
+    return stem if stem and version.replace(".", "").isdigit() else name
+
+
 def is_assignment(word: str) -> bool:
     return "=" in word and word.partition("=")[0].isidentifier()
 
 
 def script_index(words: list[str], index: int) -> int:
     """Where the script is, if `words[index]` is a shell that is given one with -c. Else 0."""
+    if os.path.basename(words[index]) == "flock" and words[-2:-1] == ["-c"] and len(words) - index <= 7:
+        return len(words) - 1
     if os.path.basename(words[index]) in SHELLS:
         for at in range(index + 1, len(words) - 1):
             if words[at][:1] == "-" and words[at][1:2] != "-" and "c" in words[at]:
@@ -48,7 +57,7 @@ def script_index(words: list[str], index: int) -> int:
 def _known_program(words: list[str], cwd: str, roles: dict[str, str]) -> int | None:
     """The first word that starts a tool that we know, whatever precedes it: timeout, taskset, a script."""
     for index, word in enumerate(words):
-        name, path = os.path.basename(word), os.path.join(cwd, word)
+        name, path = tool_name(word), os.path.join(cwd, word)
         if index and words[index - 1] == "-o" and "time" not in map(os.path.basename, words[:index]):
             break  # the command's own options have begun
         is_tool = name in roles or _is_tool(name)
@@ -99,7 +108,7 @@ class CommandLine:
         known = _known_program(self.words, cwd, roles or {})
         length = (_unknown_program(self.words) if known is None else known) + 1
         self.program = self.words[length - 1]
-        self.name = os.path.basename(self.program)
+        self.name = tool_name(self.program)
         self.role = (roles or {}).get(self.name, "")
         self.launchers = self.words[: length - 1]
         self.options = flags.group(self.words[length:])
@@ -131,7 +140,7 @@ class CommandLine:
     def flags(self) -> tuple[str, ...] | None:
         """What a stamp records of a compile. None for assembly and precompiled headers, which no flag rule is about."""
         sources = self.sources
-        if all(name.endswith((".S", ".sx")) for name in sources) or self._precompiles:
+        if all(name.endswith((".S", ".sx")) for name in sources) or self.precompiles:
             return None
         return flags.recorded([word for option in self.options if option[0] not in sources for word in option])
 
@@ -163,11 +172,12 @@ class CommandLine:
 
     @property
     def links(self) -> bool:
-        is_driver = self.is_host_compiler or self.role == COMPILER
-        return self.is_linker or (is_driver and not self.has(*_STOPS_BEFORE_LINKING) and not self._precompiles)
+        is_driver = self.takes_compiler_options and self.role != GENERATOR
+        is_driver = is_driver and (self.is_known_tool or self.has("-shared"))  # a script may take -I and be no compiler
+        return self.is_linker or (is_driver and not self.has(*_STOPS_BEFORE_LINKING) and not self.precompiles)
 
     @property
-    def _precompiles(self) -> bool:
+    def precompiles(self) -> bool:
         return (self.value("-x") or "").endswith("-header")
 
     @property

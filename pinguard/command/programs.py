@@ -9,10 +9,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pinguard.command import flags
-from pinguard.command.line import apply_launchers, is_assignment, script_index
+from pinguard.command.line import apply_launchers, is_assignment, script_index, tool_name
 from pinguard.system import files
 
 _SEPARATORS = frozenset("();|&\n")
+_KEYWORDS = ("if", "then", "else", "elif", "do", "while", "!", "{")
+_STARTS_NOTHING = ("echo", "printf", "which", "type", "test", "[", "[[", "ls")
 
 
 class Mention(NamedTuple):
@@ -22,6 +24,7 @@ class Mention(NamedTuple):
     at: int
     cwd: str
     base: Mapping[str, str]
+    is_sure: bool = True  # False after `source`, which can set any variable
 
     @property
     def word(self) -> str:
@@ -39,7 +42,13 @@ class Mention(NamedTuple):
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.word)
+        return tool_name(self.word)
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether `program` is what the shell will really find."""
+        search = "" if "/" in self.word else self.environment.get("PATH", "")
+        return (self.is_sure or "/" in self.word) and not {"$", "`"} & {*self.word, *search, *self.cwd}
 
     def program(self) -> str | None:
         folders = [""] if "/" in self.word else self.environment.get("PATH", os.defpath).split(os.pathsep)
@@ -55,24 +64,42 @@ def script_words(script: str) -> list[str]:
         return script.split()
 
 
-def _in_script(script: str, cwd: str, environment: dict[str, str]) -> Iterator[Mention]:
+def _expanded(word: str, environment: Mapping[str, str]) -> str:
+    """What stays unknown keeps its `$`."""
+
+    def value(match: re.Match[str]) -> str:
+        known = environment.get(match[1] or match[2])
+        return known or (match[0] if match[3] is None else match[3])
+
+    return re.sub(r"\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}", value, re.sub(r"^~(?=/)", "$HOME", word))
+
+
+def simple_commands(script: str, cwd: str, base: Mapping[str, str]) -> Iterator[Mention]:
+    """The first word of each command in a shell script that may start a program."""
+    environment, is_sure, outer = dict(base), True, []
     command: list[str] = []
     for word in (*script_words(script), ";"):
         if not (word and _SEPARATORS.issuperset(word)):
-            command.append(
-                re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda match: environment.get(match[1] or match[2], match[0]), word)
-            )
+            command.append(_expanded(word, environment))
             continue
+        command = command[bool(command) and command[0] in _KEYWORDS :]
         if command[:1] == ["cd"]:
             cwd = os.path.join(cwd, command[-1])
+        elif command[:1] in (["source"], ["."], ["eval"], ["module"], ["conda"]):
+            is_sure = False
         elif all(is_assignment(one) or one == "export" for one in command):
             apply_launchers(command, environment)
-        else:
-            yield from mentions(command, cwd, dict(environment))
+        elif command[0] not in _STARTS_NOTHING and command[:2] != ["command", "-v"]:
+            yield Mention(command, 0, cwd, dict(environment), is_sure)
+        for char in word:
+            if char == "(":
+                outer.append((cwd, dict(environment)))
+            elif char == ")" and outer:
+                cwd, environment = outer.pop()
         command = []
 
 
-def mentions(words: list[str], cwd: str, base: Mapping[str, str]) -> Iterator[Mention]:
+def mentions(words: list[str], cwd: str, base: Mapping[str, str], is_sure: bool = True) -> Iterator[Mention]:
     """Every word that is not an option or an option's value."""
     scripts = {script_index(words, index) for index in range(len(words))} - {0}
     for index, word in enumerate(words):
@@ -80,6 +107,7 @@ def mentions(words: list[str], cwd: str, base: Mapping[str, str]) -> Iterator[Me
         if previous in ("-C", "--chdir") or word.startswith("--chdir="):
             cwd = os.path.join(cwd, word.removeprefix("--chdir="))
         elif index in scripts:
-            yield from _in_script(word, cwd, Mention(words, index, cwd, base).environment)
+            for one in simple_commands(word, cwd, Mention(words, index, cwd, base).environment):
+                yield from mentions(one.words, one.cwd, one.base, is_sure and one.is_sure)
         elif not (word[:1] == "-" or is_assignment(word) or flags.takes_a_word(previous)):
-            yield Mention(words, index, cwd, base)
+            yield Mention(words, index, cwd, base, is_sure)

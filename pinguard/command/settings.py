@@ -20,6 +20,7 @@ class _Setting(NamedTuple):
     name: str
     value: str
     host_only: bool = False
+    is_late: bool = False  # the driver hands it on after all other options, wherever it stood
     may_be_switch: bool = False  # `--name value`, where the value could also be an operand
 
     def gives(self, wanted: _Setting) -> bool:
@@ -45,8 +46,11 @@ def _of_word(word: str) -> Iterator[tuple[str, str]]:
     elif word.startswith(("-D", "-U")):
         name, equals, value = word[2:].partition("=")
         yield f"-D {name}", "undefined" if word[1] == "U" else f"={value if equals else 1}"
-    elif re.fullmatch(r"-O\w*|-g[0-3]?", word):
-        yield word[:2], word[2:]
+    elif word.startswith(("--define-macro=", "--undefine-macro=")):
+        yield from _of_word(f"-{word[2].upper()}{word.partition('=')[2]}")
+    elif level := re.fullmatch(r"(-O)(\w*)|(-g)(?:gdb)?([0-3]?)|(-fstack-protector)(-\w+|)", word):
+        name, value = (part for part in level.groups() if part is not None)
+        yield name, value or {"-O": "1", "-g": "2"}.get(name, _ON)
     elif word.startswith("-mllvm="):
         name, value = _assignment(word.partition("=")[2])
         yield f"-mllvm {name}", value
@@ -67,14 +71,18 @@ def _parse(words: Sequence[str]) -> list[_Setting]:
             host_only = first == _HOST_START
         elif rest and first in ("-D", "-U", "-mllvm"):
             settings += (_Setting(*pair, host_only) for pair in _of_word(first + "=" * (first == "-mllvm") + rest[0]))
+        elif first.startswith("-Wp,") or (first in ("-Xpreprocessor", "-Xclang") and "".join(rest)[:2] in ("-D", "-U")):
+            settings += (_Setting(*pair, host_only, is_late=True) for pair in _of_word(rest[0] if rest else first))
         elif rest:
             settings += (_Setting(f"{first} {name}", value, host_only) for name, value in _of_word(rest[0]))
         elif not first.startswith("-") and re.fullmatch(r"--[^=]+|-pto-[^=]+", previous):
-            settings[-1] = _Setting(*_assignment(f"{previous}={first}"), host_only, first.lower() not in _BOOLEANS)
+            settings[-1] = _Setting(
+                *_assignment(f"{previous}={first}"), host_only, False, first.lower() not in _BOOLEANS
+            )
         else:
             settings += (_Setting(name, value, host_only) for name, value in _of_word(first))
         previous = "" if rest else first
-    return settings
+    return sorted(settings, key=lambda one: one.is_late)
 
 
 def in_effect(flag: Sequence[str], flags: Sequence[str], on_host: bool = False) -> bool:
@@ -84,6 +92,10 @@ def in_effect(flag: Sequence[str], flags: Sequence[str], on_host: bool = False) 
     """
     wanted = _parse(flag)
     given = [one for one in _parse(flags) if on_host or _HOST_START in flag or not one.host_only]
+    if any(one.name == "-w" for one in given) and any(
+        re.match("-W(?![lap],)", one.name) and one.value == _ON for one in wanted
+    ):
+        return False  # -w silences every warning, wherever it stands
     for end in range(len(given), len(wanted) - 1, -1):
         if all(one.gives(other) for one, other in zip(given[end - len(wanted) : end], wanted)):
             return bool(wanted) and not any(later.undoes(one) for later in given[end:] for one in wanted)

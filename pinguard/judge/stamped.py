@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pinguard.command import settings
 from pinguard.command.line import GENERATOR
+from pinguard.judge import sources
 from pinguard.judge.installed import full, on, undecidable
 from pinguard.kinds.kind import Pin
 from pinguard.pins.model import Pins
@@ -30,6 +31,7 @@ class Verdict(NamedTuple):
     targets: tuple[Target, ...]
     uses: tuple[Use, ...] = ()
     label: str = "unstamped"  # what the binary was built as, for a summary
+    records: Mapping[str, sources.Entries] = {}  # by project
 
 
 def _serves(stamp: Stamp, platform: str) -> bool:
@@ -179,8 +181,10 @@ class Judge(NamedTuple):
             findings += on(target.platform, [*self._pins(target, group, is_source, uses), *self._flags(target, group)])
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
         findings += _waived_at_build(binary.stamps)
+        records = sources.by_project(binary.stamps)
+        findings += (finding for entries in records.values() for finding in sources.mixed_within(entries))
         label = str(Target("+".join(outline.own), outline.artifact, outline.features))
-        return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label)
+        return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label, records)
 
     def _unlike_the_request(self, outline: _Outline, artifact: str | None) -> Iterator[Finding]:
         if artifact and artifact != outline.artifact:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from shlex import join
 
-from pinguard.kinds.kind import REMEMBERED, SYNCED, Kind, Pin
+from pinguard.kinds.kind import PATH_KEY, REMEMBERED, SYNCED, Kind, Pin
 from pinguard.system import files
 from pinguard.system.folders import synced_folder
 from pinguard.system.watch import Watch
@@ -48,7 +48,11 @@ class Git(Kind):
             if pin.submodule and place.location == pin.path:
                 fix = f"git submodule update --init {files.shown(pin.path)}"
                 return self.failed(place, "is a submodule that is not initialised", fix)
-            return self.failed(place, "is not the top of a git checkout" if os.path.isdir(root) else "does not exist")
+            can_fetch = place.origin == SYNCED or (
+                place.origin == PATH_KEY and pin.remotes and not files.list_folder(root)
+            )
+            problem = "is not the top of a git checkout" if os.path.isdir(root) else "does not exist"
+            return self.failed(place, problem, "run `pinguard sync`" if can_fetch else "")
         try:
             tree = worktree.examine(root, pin.headers, watch)
         except GitError as error:
@@ -72,6 +76,12 @@ class Git(Kind):
         if pin.submodule:
             return f"{checkout}, or move the pin with {join(['git', 'add', pin.file])}"
         variable = seen.origin.removesuffix(REMEMBERED)
+        folder, name = os.path.split(seen.root)
+        if folder.endswith(f"/pinguard/checkouts/{pin.name}") and name == identity.value:  # others rely on that one
+            setting = variable if variable in self.variables(pin.name) else f"the root or `path` of {pin.name}"
+            return f"run `pinguard sync`, then point {setting} at {os.path.join(folder, pin.accepts[0])}, or unset it"
+        if seen.origin == PATH_KEY and pin.remotes:
+            return f"run `pinguard sync`, which moves a checkout that it made and that has no edits; else {checkout}"
         if variable in self.variables(pin.name):
             return f"{checkout}, or set {variable} empty and run `pinguard sync`"
         return checkout

@@ -1,8 +1,10 @@
 """Reading one pins.toml as TOML, and the parts of it that need no other file."""
 
 import sys
+from typing import Any
 
 from pinguard.pins.model import Pins
+from pinguard.rules import patterns
 from pinguard.system import files, text
 from pinguard.system.tree import Tree
 from pinguard.values.errors import PinsError, Unreadable
@@ -15,6 +17,7 @@ else:
     import tomli as tomllib
 
 SCHEMA = 1
+_TEXTS = ("project", "rebuild")
 _LISTS = ("platforms", "artifacts", "features")
 
 
@@ -34,15 +37,17 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     schema = top.value.get("schema")
     if type(schema) is int and schema > SCHEMA:
         raise top["schema"].error(f"{schema} is newer than this pinguard reads ({SCHEMA}); upgrade pinguard")
-    top.table(("schema", "pins", "override", "rule", *_LISTS))
+    top.table(("schema", "pins", "override", "rule", "sources", *_TEXTS, *_LISTS))
     if type(schema) is not int or schema != SCHEMA:
         raise top.error(f"the file must begin with `schema = {SCHEMA}`")
-    lists = {
+    lists: dict[str, Any] = {
         key: tuple(dict.fromkeys(top[key].strings())) if key != "features" or top[key].value != [] else ()
         for key in _LISTS
         if key in top
     }
-    return top, Pins(path, {}, (), **lists)
+    settings: dict[str, Any] = {key: top[key].string().strip() for key in _TEXTS if key in top}
+    sources = patterns.globs(top["sources"]) if "sources" in top else ()
+    return top, Pins(path, {}, sources=sources, **lists, **settings)
 
 
 def condition(field: Field, pins: Pins) -> When:

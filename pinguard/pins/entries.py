@@ -13,7 +13,7 @@ from pinguard.system import files, text
 from pinguard.system.tree import Tree, submodule_around
 from pinguard.values.errors import Unreadable
 from pinguard.values.fields import Field, suggestion
-from pinguard.values.identity import variable_stem
+from pinguard.values.identity import is_commit, variable_stem
 from pinguard.values.targets import When
 
 _MAX_DEPTH = 20
@@ -30,6 +30,11 @@ def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]
         for name in table.table().value:
             found.setdefault(name, []).append((when, table[name]))
     for name, places in found.items():
+        first = places[0][1]
+        if name in ("sources", "project", "rebuild") and not (
+            isinstance(first.value, dict) or is_commit(str(first.value))
+        ):
+            raise first.error("this is no pin: move it to the top of the file, above the first [table]")
         _check_name(name, [field for _, field in places], list(found))
     return found
 

@@ -31,6 +31,9 @@ class Pins(NamedTuple):
     platforms: tuple[str, ...] = PLATFORMS
     artifacts: tuple[str, ...] = (RUNTIME, KERNEL)
     features: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()  # globs of the project's own files that steps record
+    project: str = ""
+    rebuild: str = ""  # the command that messages give as the fix
 
     @property
     def folder(self) -> str:

@@ -98,7 +98,7 @@ def _move_copies(after: Pins, name: str, value: str, edits: edit.Edits) -> list[
         new = check.values_of(after, rule)
         if not any(value in pin.accepts for pin in new):
             continue
-        for path in check.paths_of(after, rule, edits, listings):
+        for path in check.paths_of(after, action.paths, edits, listings):
             try:
                 text = edits.text(path, check.MAX_SOURCE)
             except Unreadable:

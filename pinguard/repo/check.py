@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from pinguard.kinds.kind import Pin
 from pinguard.pins.model import Pins
-from pinguard.rules import patterns
 from pinguard.rules.action import Rule
-from pinguard.system import files
+from pinguard.system import files, globs
 from pinguard.system.folders import synced_folder
 from pinguard.system.git import Git
 from pinguard.system.text import decode
@@ -25,7 +24,7 @@ MAX_SOURCE = 64 << 20
 
 class Outcome(NamedTuple):
     findings: list[Finding]
-    skipped: list[Finding]  # rules that had nothing to run on
+    skipped: list[Finding]  # rules and patterns that had nothing to run on
 
 
 def values_of(pins: Pins, rule: Rule) -> list[Pin]:
@@ -35,16 +34,16 @@ def values_of(pins: Pins, rule: Rule) -> list[Pin]:
     return [base] if base and base.accepts else pins.values_for(name, rule.when) if name else []
 
 
-def paths_of(pins: Pins, rule: Rule, tree: Tree, listings: dict[str, list[str]]) -> list[str]:
-    """The files that the rule's globs match. `listings` is shared between calls."""
+def paths_of(pins: Pins, patterns: Iterable[str], tree: Tree, listings: dict[str, list[str]]) -> list[str]:
+    """The files that the globs match. `listings` is shared between calls."""
     found: list[str] = []
-    for glob in rule.action.paths:
+    for glob in patterns:
         folder = pins.folder
         while glob.startswith("../"):
             folder, glob = os.path.dirname(folder), glob[3:]
         if folder not in listings:
             listings[folder] = tree.list(folder)
-        found += [os.path.join(folder, name) for name in patterns.select(listings[folder], (glob,))]
+        found += [os.path.join(folder, name) for name in globs.select(listings[folder], (glob,))]
     return [path for path in dict.fromkeys(found) if path != pins.file]
 
 
@@ -89,9 +88,13 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
     """With `only`, file rules look at those files and folders alone."""
     outcome = Outcome([], [])
     listings: dict[str, list[str]] = {}
+    for glob in pins.sources:
+        if not paths_of(pins, [glob], tree, listings):
+            fix = "correct it: `sources` are relative to pins.toml"
+            outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))
     for rule in pins.rules:
         if rule.action.handles("on_file"):
-            _check_files(pins, rule, tree, paths_of(pins, rule, tree, listings), only, outcome)
+            _check_files(pins, rule, tree, paths_of(pins, rule.action.paths, tree, listings), only, outcome)
         if rule.action.needs_history:
             for pin in pins.values_for(rule.action.pin, rule.when):
                 repository = _repository(pin, toolchain)

@@ -76,6 +76,7 @@ def _pin_table(pin: Pin, is_base: bool) -> Any:
 def as_toml(pins: Pins) -> str:
     """A pins.toml that needs no other file and no git, without the rules that only `check` runs."""
     data: dict[str, Any] = {"schema": SCHEMA}
+    data.update({key: getattr(pins, key) for key in ("project", "rebuild") if getattr(pins, key)})
     for key in ("platforms", "artifacts", "features"):
         if getattr(pins, key) != Pins._field_defaults[key]:
             data[key] = list(getattr(pins, key))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import tomli_w
 
+from pinguard.command.flags import CODE
 from pinguard.kinds import KNOWN
 from pinguard.kinds.git import PTO_ISA
 from pinguard.pins.load import NAME, load
@@ -15,7 +17,7 @@ from pinguard.repo.edit import Edits
 from pinguard.system import files, text
 from pinguard.system.git import GitError
 from pinguard.system.repository import Repository
-from pinguard.system.tree import submodules
+from pinguard.system.tree import Tree, submodules
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError, Unreadable
 from pinguard.values.identity import variable_stem
@@ -97,6 +99,25 @@ def _from_machine(draft: _Draft, toolchain: Toolchain) -> None:
             draft.offer(name, {"version": seen.identity.alias or seen.identity.value}, seen.source)
 
 
+def _sources_hint(draft: _Draft) -> str:
+    """A comment: with `sources`, a load needs the source tree, which is the project's to decide."""
+    try:
+        names = Tree().list(draft.folder)
+    except GitError:
+        names = []
+    code = (
+        name
+        for name in names
+        if name.endswith((*CODE, ".pto", ".cmake", "CMakeLists.txt")) and "CMakeFiles/" not in name
+    )
+    tops = sorted(
+        {name.partition("/")[0] for name in code} - {"tests", "test", "examples", "docs", "build", "third_party"}
+    )
+    draft.notes.append("sources: suggested in a comment, to reject a binary that is older than your own code")
+    why = "To reject a binary whose own sources have changed since it was built"
+    return f"\n# {why}:\n# sources = {json.dumps(tops or ['src'])}\n"
+
+
 def _origin(checkout: str) -> str:
     try:
         url = Repository(checkout).text("remote", "get-url", "origin")
@@ -117,7 +138,9 @@ def init(path: str | None, roots: Mapping[str, str]) -> tuple[str, list[str]]:
     _from_machine(draft, Toolchain(roots))
     comments = ["".join(f"# {line}\n" for line in hint.splitlines()) for hint in draft.hints]
     try:
-        files.write_new(draft.path, "\n".join(("schema = 1\n", *draft.tables.values(), *comments)).encode())
+        files.write_new(
+            draft.path, "\n".join(("schema = 1\n" + _sources_hint(draft), *draft.tables.values(), *comments)).encode()
+        )
     except FileExistsError:
         raise exists from None
     return draft.path, draft.notes

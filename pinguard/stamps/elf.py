@@ -1,10 +1,9 @@
-"""Just enough ELF to find our notes. pyelftools takes a hundred times as long."""
+"""Just enough ELF to find our notes. pyelftools takes a hundred times as long, and the launcher comes here."""
 
 import struct
 
-from pinguard.stamps import binary, notes
+from pinguard.stamps import notes
 from pinguard.stamps.source import Source
-from pinguard.stamps.stamp import decode
 from pinguard.values.errors import Unreadable
 
 MAGIC = b"\x7fELF"
@@ -87,16 +86,16 @@ class Elf:
     def has_segment(self, kind: int) -> bool:
         return any(segment[0] == kind for segment in self.segments)
 
-    def _role(self) -> str:
-        if self.is_aicore:
-            return binary.OBJECT
-        if self.has_segment(PT_INTERP):
-            return binary.PROGRAM
-        if self.type == _ET_DYN:
-            return binary.SHARED
-        return binary.LTO if b".gnu.lto_" in self.names else binary.OBJECT
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.type == _ET_DYN)
 
-    def describe(self) -> binary.Binary:
+    @property
+    def chip(self) -> str:
+        return _CHIPS.get(self.flags, "") if self.is_aicore else ""
+
+    def stamps(self) -> list[tuple[bytes, bool]]:
+        """Each encoded stamp, and whether the loader would map it."""
         if self.names:
             ours = [self.sections[index] for index in self.ours()]
             areas = [(section[OFFSET], section[SIZE], bool(section[FLAGS] & SHF_ALLOC)) for section in ours]
@@ -104,11 +103,8 @@ class Elf:
             areas = [(offset, size, True) for kind, offset, size in self.segments if kind == PT_NOTE]
         if sum(size for _, size, _ in areas) > notes.MAX_NOTES:
             raise Unreadable(f"its notes are larger than the limit of {notes.MAX_NOTES >> 20} MiB")
-        stamps, mapped = [], []
-        for offset, size, allocated in areas:
-            found = notes.unpack(self.source.read(offset, size), self.order, shared=not self.names)
-            decoded = list(map(decode, found))
-            stamps += decoded
-            mapped += decoded if allocated else []
-        chip = _CHIPS.get(self.flags, "") if self.is_aicore else ""
-        return binary.Binary(self._role(), tuple(dict.fromkeys(stamps)), tuple(dict.fromkeys(mapped)), chip)
+        return [
+            (text, allocated)
+            for offset, size, allocated in areas
+            for text in notes.unpack(self.source.read(offset, size), self.order, shared=not self.names)
+        ]

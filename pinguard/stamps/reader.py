@@ -7,6 +7,7 @@ import os
 from pinguard.stamps import archive, binary, elf, macho, sidecar
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source, of_descriptor
+from pinguard.stamps.stamp import decode
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Unreadable
@@ -22,10 +23,27 @@ def describe(source: Source, folder: str | None = None) -> Binary:
     return _describe_archive(source, folder) if source.head().startswith(_ARCHIVES) else _describe_one(source)
 
 
+def _role(parsed: elf.Elf) -> str:
+    if parsed.is_aicore:
+        return binary.OBJECT
+    if parsed.has_segment(elf.PT_INTERP):
+        return binary.PROGRAM
+    return binary.SHARED if parsed.is_shared else binary.LTO if b".gnu.lto_" in parsed.names else binary.OBJECT
+
+
+def _describe_elf(parsed: elf.Elf) -> Binary:
+    role, found = _role(parsed), [(decode(text), allocated) for text, allocated in parsed.stamps()]
+    # Of an LTO object the linker takes the compiler's own code, and not the record that was appended to it.
+    mapped = (
+        stamp for stamp, allocated in found if allocated and not (role == binary.LTO and stamp.sources is not None)
+    )
+    return Binary(role, tuple(dict.fromkeys(stamp for stamp, _ in found)), tuple(dict.fromkeys(mapped)), parsed.chip)
+
+
 def _describe_one(source: Source) -> Binary:
     head = source.head()
     if head.startswith(elf.MAGIC):
-        return elf.Elf(source).describe()
+        return _describe_elf(elf.Elf(source))
     if macho.is_macho(head):
         return macho.describe(source)
     return Binary(binary.LTO if head.startswith(_BITCODE) else binary.DATA)
@@ -115,7 +133,7 @@ class Rereader:
     """
 
     _MAX_FILES = 256
-    _MAX_BYTES = 256 << 10
+    _MAX_BYTES = 4 << 20
 
     def __init__(self) -> None:
         self._seen: dict[str, tuple[int, list[tuple[int, int, bytes]], Binary]] = {}

@@ -13,7 +13,7 @@ from pinguard.stamps import elf, macho, reader, sidecar
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source, of_bytes, of_stream
 from pinguard.system import files
-from pinguard.system.folders import SIDECAR
+from pinguard.system.folders import SIDECAR, STAGING
 from pinguard.values.errors import Unreadable
 
 _SMALL_MEMBER = 8 << 20
@@ -107,7 +107,7 @@ def _in_folder(top: str, exclude: Sequence[str]) -> Iterator[Item]:
         if real in visited or "CMakeSystem.cmake" in names:  # the latter holds CMake's probes of the compiler
             children.clear()
             continue
-        children[:] = sorted(name for name in children if name != ".git")
+        children[:] = sorted(name for name in children if name != ".git" and not name.endswith(STAGING))
         visited.add(real)
         present = set(names)
         below = os.path.relpath(folder, top)

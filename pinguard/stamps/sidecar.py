@@ -6,7 +6,7 @@ from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import FORMAT, Stamp, from_dict, load_json
 from pinguard.values.errors import Unreadable
 
-MAX_SIZE = 4 << 20
+MAX_SIZE = 32 << 20
 
 
 def _sha256(source: Source) -> str:

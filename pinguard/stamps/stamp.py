@@ -21,6 +21,9 @@ class Stamp(NamedTuple):
     pins: tuple[tuple[str, Identity], ...]
     flags: tuple[str, ...] | None = None  # None: not a compile
     waived: tuple[tuple[str, str], ...] = ()  # code and subject
+    project: str = ""
+    # Which of the project's own files the step read, and a digest of each. A long record is spread over several stamps.
+    sources: frozenset[tuple[str, str]] | None = None
 
     @property
     def generator(self) -> str:
@@ -39,6 +42,10 @@ class Stamp(NamedTuple):
             data["flags"] = list(self.flags)
         if self.waived:
             data["waived"] = [{"code": code, "subject": subject} for code, subject in self.waived]
+        if self.project:
+            data["project"] = self.project
+        if self.sources is not None:
+            data["sources"] = dict(sorted(self.sources))
         return data
 
     def encode(self) -> str:
@@ -98,6 +105,8 @@ def from_dict(value: Any) -> Stamp:
                 (_typed(item["code"], str), _typed(item["subject"], str))
                 for item in _typed(data.get("waived", []), list)
             ),
+            _typed(data.get("project", ""), str),
+            frozenset(_typed(data["sources"], dict).items()) if "sources" in data else None,
         )
     except (KeyError, TypeError):
         raise Unreadable("its stamp is damaged: a field is missing or has the wrong type") from None

@@ -2,50 +2,14 @@
 
 import json
 import os
-import struct
 
-from pinguard.stamps import elf, notes, reader, sidecar
-from pinguard.stamps.source import Source, of_bytes
+from pinguard.stamps import elf, reader, sidecar
+from pinguard.stamps.append import append_note
+from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Unreadable
-
-_SHN_LORESERVE = 0xFF00
-
-
-def append_note(data: bytes, stamps: list[Stamp]) -> bytes:
-    """The ELF file `data` with a non-allocated note. Of its bytes only e_shoff and e_shnum change.
-
-    objcopy refuses AICore files or moves their sections, so the note, a copy of the section names and
-    a new section table go after the end.
-    """
-    parsed = elf.Elf(of_bytes(data))
-    sections = [list(section) for section in parsed.sections]
-    result = bytearray(data)
-
-    def place(block: bytes, alignment: int) -> int:
-        result.extend(bytes(-len(result) % alignment) + block)
-        return len(result) - len(block)
-
-    # A linker concatenates its inputs' notes. That section is replaced, so one name finds every stamp.
-    replaced = [index for index in parsed.ours() if not sections[index][elf.FLAGS] & elf.SHF_ALLOC]
-    note = notes.pack([stamp.encode() for stamp in stamps], parsed.order)
-    offset = place(note, 4)
-    if replaced:
-        sections[replaced[-1]][elf.OFFSET : elf.SIZE + 1] = offset, len(note)
-    else:
-        names = parsed.names + elf.SECTION_NAME
-        sections[parsed.names_index][elf.OFFSET : elf.SIZE + 1] = place(names, 1), len(names)
-        sections.append([len(parsed.names), elf.SHT_NOTE, 0, 0, offset, len(note), 0, 0, 4, 0])
-    count = len(sections)
-    if count >= _SHN_LORESERVE:
-        sections[0][elf.SIZE], count = count, 0
-    table = place(b"".join(struct.pack(parsed.section_format, *section) for section in sections), 8)
-    shoff, width, shnum = (40, 8, 60) if parsed.wide else (32, 4, 48)
-    result[shoff : shoff + width] = table.to_bytes(width, parsed.order)
-    result[shnum : shnum + 2] = count.to_bytes(2, parsed.order)
-    return bytes(result)
 
 
 def _hash_is_recorded(path: str) -> bool:
@@ -61,16 +25,16 @@ def _has_room(source: Source) -> bool:
     return source.head().startswith(elf.MAGIC) and bool(elf.Elf(source).names)
 
 
-def write(path: str, stamps: list[Stamp], force_sidecar: bool = False) -> None:
-    """Makes `path` carry `stamps`, which include any that are in it already."""
+def write(path: str, stamps: list[Stamp], force_sidecar: bool = False, final: str = "") -> None:
+    """Makes `path` carry `stamps`, which include any that are in it already. `final` is where it will be moved."""
     with reader.Opened(path) as opened:
         source = opened.source
         inside = reader.describe(source, os.path.dirname(path)).stamps
         if not force_sidecar and set(stamps) <= set(inside):
             files.remove(path + SIDECAR)
-        elif force_sidecar or not _has_room(source) or _hash_is_recorded(path):
+        elif force_sidecar or not _has_room(source) or any(map(_hash_is_recorded, {path, final or path})):
             files.write_atomic(path + SIDECAR, sidecar.render(stamps, source))
         else:
             files.remove(path + SIDECAR)
-            stamped = append_note(b"".join(source.chunks()), stamps)
+            stamped = append_note(b"".join(source.chunks()), [stamp.encode() for stamp in stamps])
             files.write_atomic(path, stamped, os.fstat(opened.descriptor).st_mode)

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from pinguard import kinds
 from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.scope import Scope, warn, warn_of_waivers
 from pinguard.command.flags import CODE
-from pinguard.command.line import CommandLine
-from pinguard.command.programs import Mention, mentions
+from pinguard.command.programs import Mention
+from pinguard.judge import sources
 from pinguard.judge.stamped import unreadable
 from pinguard.stamps import binary, reader, writer
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.device import holder
 from pinguard.stamps.source import Source
-from pinguard.stamps.stamp import Stamp
+from pinguard.stamps.stamp import Stamp, decode
 from pinguard.steps import inputs, plan, provenance, shadows
 from pinguard.steps.frame import Step
 from pinguard.steps.inputs import Inputs
 from pinguard.steps.project import Project
+from pinguard.steps.record import with_record
 from pinguard.system import files
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Rejected, Unreadable
@@ -46,17 +46,22 @@ class Context(NamedTuple):
     scratch: str = ""
 
 
-def started_by(line: CommandLine, environment: Mapping[str, str]) -> list[Mention]:
-    """The words of a command that name one of the pins' programs."""
-    return [mention for mention in mentions(line.words, line.cwd, environment) if mention.name in kinds.OWNERS]
-
-
 class Audit:
     def __init__(
-        self, context: Context, output: str, taken: Inputs, flags: tuple[str, ...] | None = None, generator: str = ""
+        self,
+        context: Context,
+        output: str,
+        taken: Inputs,
+        flags: tuple[str, ...] | None = None,
+        generator: str = "",
+        final: str = "",
     ) -> None:
-        """`generator` is the pin whose generator the step runs. `flags` are that program's, or a compile's."""
-        self.output, self.name = output, files.shown(output)
+        """`generator` is the pin whose generator the step runs. `flags` are that program's, or a compile's.
+
+        `final` is where the output will be moved, if it is staged.
+        """
+        self.output, self._final, self.name = output, final or output, files.shown(final or output)
+        self.record: dict[str, str] | None = None  # of the project's own files that the step read
         self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
         self._context, self._problems, self._flags = context, taken.findings, flags
         self._waived: set[tuple[str, str]] = set()
@@ -87,6 +92,10 @@ class Audit:
             for found in self.binaries.values()
         )
 
+    @property
+    def has_doubts(self) -> bool:
+        return bool(self._doubts)
+
     def _carried(self) -> list[Stamp]:
         return [stamp for found in self.binaries.values() for stamp in found.stamps]
 
@@ -96,9 +105,13 @@ class Audit:
         waived = tuple(sorted(key for key in self._waived if key[0] in _RECORDED))
         own = self.plan.stamp._replace(flags=self._flags, waived=waived)
         if self._splices:
-            carried += [carried[0]._replace(waived=waived)] if waived else []
-        elif not any(stamp._replace(flags=None) == own for stamp in carried) or own.generator:
-            carried.insert(0, own)
+            own = carried[0]._replace(waived=waived, project="", sources=None)
+        adds_nothing = own in (
+            stamp._replace(flags=stamp.flags if self._splices else None, project="", sources=None) for stamp in carried
+        )
+        if self.record or not adds_nothing or (own.generator and not self._splices):
+            texts = None if self.record is None else with_record(own.encode(), self.pins.project, self.record)
+            carried[:0] = [own] if texts is None else [decode(text.encode()) for text in texts]
         if own.generator and not self.is_source:
             carried.insert(0, self._whole.stamp)
         return list(dict.fromkeys(carried))
@@ -148,6 +161,9 @@ class Audit:
             if found not in verdicts:
                 verdicts[found] = self._judge("", found)
             findings += [finding._replace(file=files.shown(path)) for finding in verdicts[found]]
+        if self.pins.sources:  # or this step's own record would hide that an input has none
+            bare = (path for path, found in taken.stamped.items() if all(one.sources is None for one in found.stamps))
+            findings += (sources.unrecorded()._replace(file=files.shown(path)) for path in bare)
         return findings + inputs.unstamped_among(taken.binaries, self.plan.used)
 
     def check(self, also: Iterable[Finding] = ()) -> None:
@@ -189,7 +205,7 @@ class Audit:
                 found = reader.describe(opened.source, os.path.dirname(self.output))
                 stamps = list(dict.fromkeys((*self.stamps(), *found.stamps)))
                 self.settle(self._judge(self.name, found._replace(stamps=tuple(stamps), bare=()), opened.source))
-            writer.write(self.output, stamps, sidecar)
+            writer.write(self.output, stamps, sidecar, self._final)
             if set(reader.read_file(self.output).stamps) != set(stamps):
                 raise Unreadable("its stamps did not read back as written")
         except Unreadable as error:

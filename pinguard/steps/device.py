@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pinguard.command.flags import SOURCES
 from pinguard.judge.stamped import unreadable
-from pinguard.stamps import binary, elf, macho, reader
+from pinguard.stamps import archive, binary, elf, macho, reader
 from pinguard.stamps.device import holder, image_offsets, mapped, signatures
 from pinguard.stamps.source import Source, of_bytes
 from pinguard.steps import signature
@@ -152,28 +152,49 @@ def named_in(words: Iterable[str], sources: Iterable[str], cwd: str) -> Iterator
         )
 
 
+def _signatures_of(source: Source) -> set[bytes]:
+    sections = elf.Elf(source).stored() if source.head().startswith(elf.MAGIC) else []
+    return signatures(
+        b"\0".join((b"", *(source.read(at, end - at) for name, at, end in sections if name == b".comment")))
+    )
+
+
+def _came_signed(image: Image, audit: Audit, signed: set[bytes]) -> bool:
+    """Whether the object that brought the image is a device compiler's. A section's name alone proves nothing."""
+    path = holder(image.data, audit.binaries)
+    if path is None:
+        return bool(signed)
+    with reader.Opened(path) as opened:
+        is_archive = audit.binaries[path].role == binary.ARCHIVE
+        parts = [part for _, part in archive.members(opened.source) if part] if is_archive else [opened.source]
+        return all(_signatures_of(part) for part in parts if image.data in b"".join(part.chunks()))
+
+
 def _signed_images(audit: Audit, source: Source, vouched: Sequence[str], is_whole: bool) -> list[Image]:
     """Judges the output's signatures, and returns the images inside it."""
     if not source.head().startswith(elf.MAGIC):
         return _images(audit.output, source, []) if macho.is_macho(source.head()) else []
-    parsed = elf.Elf(source)
-    comments = (source.read(start, end - start) for name, start, end in parsed.stored() if name == b".comment")
-    signed = signatures(b"\0".join((b"", *comments)))
+    parsed, signed = elf.Elf(source), _signatures_of(source)
     signature.judge(audit, signed, parsed.is_aicore, vouched, is_whole)
     spans = [(start, end) for name, start, end in parsed.stored() if name in _COMPILERS_SECTIONS]
-    if spans and not signed and any(signature.signs_with(*one) for one in signature.compilers(audit)):
-        spans = []  # a section's name alone proves nothing
-    return [] if parsed.is_aicore else _images(audit.output, source, spans)
+    images = [] if parsed.is_aicore else _images(audit.output, source, spans)
+    if spans and any(signature.signs_with(*one) for one in signature.compilers(audit)):
+        return [one._replace(is_compilers=one.is_compilers and _came_signed(one, audit, signed)) for one in images]
+    return images
 
 
 def examine(
-    audit: Audit, vouched: Sequence[str], candidates: Iterable[str] = (), *, is_whole: bool = True, join: bool = True
-) -> Embedded:
+    audit: Audit,
+    vouched: Sequence[str],
+    candidates: Iterable[str] = (),
+    is_whole: bool = True,
+    distrust: Callable[[], bool] = bool,
+) -> Embedded | None:
     """Judges the device code in the step's output.
 
     `vouched` are the binaries that went in: the step's judged inputs, and those of the toolchain and of third parties.
-    `is_whole` is false if there may be more. `candidates` may be what the images were taken from.
-    Without `join`, the images' own stamps are left for the link to judge.
+    `is_whole` is false if there may be more. `candidates` may be what the images were taken from. An image that equals
+    no known file may be an old one out of a cache: if `distrust` then says to run again, the result is None.
     """
     try:
         with reader.Opened(audit.output) as opened:
@@ -183,6 +204,8 @@ def examine(
         return Embedded([])  # stamping it will say what is wrong
     read = [image for image in images if not image.is_compilers]
     known = _origins(read, (path for group in (audit.project.products(), candidates) for path in group))
-    if images and join:
+    if len(known) < len(read) and distrust():
+        return None
+    if images:
         _take_images(audit, images, known, vouched, is_linked)
     return Embedded(list(dict.fromkeys(known.values())), len(known) < len(read))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from pinguard.steps.caches import Caches
 from pinguard.steps.output import ASIDE, Output
+from pinguard.steps.turn import Turn
 from pinguard.system import files
 from pinguard.toolchain.baseline import has_moved
 
@@ -20,7 +21,12 @@ class Step:
 
     output: str
     protection = ASIDE
+    is_shared = False  # other processes may ask for the same output at the same time
     caches: Caches | None = None  # set by `check`, where a compiler cache may store the result
+
+    def is_current(self) -> bool:
+        """Whether the output is already what running would give."""
+        return False
 
     def check(self) -> None:
         """Judges the toolchain, the command and the inputs that it names."""
@@ -40,6 +46,9 @@ class Step:
         """Leaves the stamps in the output. False if that takes another run, after what `gather` found."""
         raise NotImplementedError
 
+    def finish(self) -> None:
+        """Notes what the output was made from, once it is in place."""
+
 
 def _confirm(step: Step) -> None:
     for baseline in filter(has_moved, step.baselines()):
@@ -51,18 +60,22 @@ def _confirm(step: Step) -> None:
 
 
 def _attempt(step: Step, output: Output) -> int:
-    while (status := step.run()) == 0:
+    while True:
+        status = step.run()
+        _confirm(step)  # after a failure too, since a move may be its cause
+        if step.caches and step.caches.lost_the_output():
+            continue
+        if status:
+            return status
         output.require_written()
-        _confirm(step)
         step.gather()
         if step.stamp():
             output.keep()
+            step.finish()
             return 0
-    _confirm(step)  # a move may be why it failed
-    return status
 
 
-def perform(step: Step) -> int:
+def _make(step: Step) -> int:
     with Output(step.output, step.protection) as output:
         step.check()
         output.protect()
@@ -75,3 +88,12 @@ def perform(step: Step) -> int:
         finally:
             step.caches.close(status)
         return status
+
+
+def perform(step: Step) -> int:
+    if step.is_current():
+        return 0
+    if not step.is_shared:
+        return _make(step)
+    with Turn(step.output):
+        return 0 if step.is_current() else _make(step)

@@ -1,14 +1,18 @@
 """The files that a step takes in, and the stamps that they hand on."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from pinguard import kinds
 from pinguard.command.line import CommandLine
-from pinguard.command.programs import script_words
+from pinguard.command.programs import mentions, script_words, simple_commands
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.stamps import binary, reader
 from pinguard.stamps.binary import Binary
+from pinguard.steps.receipt import files_in_options
 from pinguard.system import files
 from pinguard.system.folders import SYSTEM
 from pinguard.values.errors import Unreadable
@@ -25,20 +29,38 @@ class Inputs(NamedTuple):
         return {path: found for path, found in self.binaries.items() if found.stamps}
 
 
-def named_on(line: CommandLine) -> list[str]:
-    """The existing files that a command names, other than its program."""
-    words = [*line.launchers[1:], *line.operands, *script_words(line.script)]
-    for option in line.options:
-        if option[0].startswith("-Wl,"):
-            words += option[0].split(",")[1:]
-        elif option[0] == "-Xlinker" or (option[0].startswith("--") and "=" in option[0]):
-            words.append(option[-1].rpartition("=")[2])
+def _globbed(word: str, cwd: str) -> list[str]:
+    if "*" not in word or word.startswith("-"):
+        return [word]
+    import glob
+
+    return sorted(glob.glob(os.path.join(glob.escape(cwd), word))) or [word]
+
+
+def _libraries(line: CommandLine) -> list[str]:
+    """What its -l options find in its -L folders."""
+    words = []
     folders = [line.path(option[-1].removeprefix("-L")) for option in line.options if option[0].startswith("-L")]
     for name in (option[-1].removeprefix("-l") for option in line.options if option[0].startswith("-l")):
         spellings = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
         spellings = spellings[-1:] if line.has("-static") else spellings
         candidates = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)
         words += [path for path in candidates if os.path.isfile(path)][:1]
+    return words
+
+
+def named_on(line: CommandLine) -> list[str]:
+    """The existing files that a command names, other than its program."""
+    words = [*line.launchers[1:], *line.operands, *script_words(line.script)]
+    for command in simple_commands(line.script, line.cwd, os.environ):
+        expanded = (name for word in command.words for name in _globbed(word, command.cwd))
+        words += named_on(CommandLine(list(expanded), command.cwd))
+    for option in line.options:
+        if option[0].startswith("-Wl,"):
+            words += option[0].split(",")[1:]
+        elif option[0] == "-Xlinker" or (option[0].startswith("--") and "=" in option[0]):
+            words.append(option[-1].rpartition("=")[2])
+    words += _libraries(line)
     return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path)]
 
 
@@ -89,3 +111,34 @@ def unstamped_among(binaries: Mapping[str, Binary], used: Mapping[str, Observati
             what = f"its member {found.bare[0]} has no stamp" if found.bare else "this input has no stamp"
             findings.append(unstamped(what)._replace(file=files.shown(path)))
     return findings
+
+
+def plain(binaries: Mapping[str, Binary]) -> list[str]:
+    """The inputs that are neither built by a step nor compiled code, and so may be the project's sources."""
+    return [path for path, found in binaries.items() if found.role == binary.DATA and not found.stamps]
+
+
+def _role(path: str) -> str | None:
+    try:
+        with reader.Opened(path) as opened:
+            return reader.describe(opened.source).role if opened.source.size else binary.DATA
+    except Unreadable:
+        return None
+
+
+def is_code(path: str) -> bool:
+    return _role(path) not in (None, binary.DATA)
+
+
+def may_be_source(path: str) -> bool:
+    return _role(path) == binary.DATA and reader.sidecar_of(path) is None
+
+
+def unlisted(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
+    """The programs that a command starts and the files in its options, which it reads and does not list."""
+    programs = (
+        one.program()
+        for one in mentions(line.words, line.cwd, environment)
+        if one.word in (line.program, *kinds.OWNERS) or one.at == 0
+    )
+    return [*filter(None, programs), *files_in_options(line)]

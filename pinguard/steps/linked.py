@@ -73,7 +73,7 @@ def _needs_no_stamp(path: str, found: Binary, audit: Audit, line: CommandLine) -
 
 def gather(audit: Audit, line: CommandLine, listed: list[str], named: Collection[str], started: int) -> list[str]:
     """Judges what the linker read beyond the files `named`. Returns the binaries that may have put code in."""
-    new = _unnamed(listed, named, started)
+    new = _unnamed(listed, named, started) if listed else []
     exempt = [path for path in new if inputs.is_toolchains_own(path, audit.plan.used)]
     found = inputs.read(path for path in new if path not in exempt)
     for path, one in list(found.binaries.items()):

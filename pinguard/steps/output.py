@@ -5,15 +5,27 @@ from __future__ import annotations
 import os
 
 from pinguard.system import files
-from pinguard.system.folders import SIDECAR
+from pinguard.system.folders import SIDECAR, STAGING
 from pinguard.system.watch import Watch, signature
 from pinguard.values.errors import PinguardError
 
 # What happens to the earlier output
 ASIDE = "aside"  # moved away, so that touching it cannot pass for writing it; it returns if nothing was written
-REPLACED = "replaced"  # left for the step to rename a new file over it
+STAGED = "staged"  # left for its readers, until the new one is stamped in a folder beside it and takes its place
 EDITED = "edited"  # it is an input too, and is never removed
 DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails at any stage
+
+
+def staged(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}{STAGING}", name)
+
+
+def _clear(folder: str) -> None:
+    if os.path.isdir(folder):
+        import shutil
+
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 class Output:
@@ -24,6 +36,7 @@ class Output:
             raise PinguardError(f"the output {files.shown(path)} is not a regular file, so it cannot be stamped")
         self._path = path
         self._protection = protection
+        self._new = staged(path) if protection == STAGED else path
         # A fixed name, so that what a killed step leaves behind goes with the next one.
         self._aside = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.pinguard-old")
         self._started = self._kept = False
@@ -34,12 +47,18 @@ class Output:
     def protect(self) -> None:
         if self._protection == EDITED:
             Watch().add(self._path)  # waits until an edit would change the signature
+        elif self._protection == STAGED:
+            _clear(os.path.dirname(self._new))
+            try:
+                os.mkdir(os.path.dirname(self._new))
+            except OSError as error:
+                raise PinguardError(f"cannot write {files.shown(self._path)}: {files.cause(error)}") from None
         elif self._protection == ASIDE and os.path.lexists(self._path):
             os.replace(self._path, self._aside)
-        self._before, self._started = signature(os.path.realpath(self._path)), True
+        self._before, self._started = signature(os.path.realpath(self._new)), True
 
     def _written(self) -> bool:
-        return self._started and os.path.isfile(self._path) and signature(os.path.realpath(self._path)) != self._before
+        return self._started and os.path.isfile(self._new) and signature(os.path.realpath(self._new)) != self._before
 
     def require_written(self) -> None:
         if self._protection != DISPOSABLE and not self._written():
@@ -49,6 +68,13 @@ class Output:
             raise refusal("unreadable", "unreadable", reason, fix, files.shown(self._path))
 
     def keep(self) -> None:
+        if self._protection == STAGED:  # also what the command wrote beside its output, and that first
+            (folder, name), home = os.path.split(self._new), os.path.dirname(self._path)
+            has_sidecar = os.path.exists(self._new + SIDECAR)
+            for entry in sorted(files.list_folder(folder), key=name.__eq__):
+                os.replace(os.path.join(folder, entry), os.path.join(home, entry))
+            if not has_sidecar:
+                files.remove(self._path + SIDECAR)
         self._kept = True
 
     def __exit__(self, *_: object) -> None:
@@ -59,3 +85,5 @@ class Output:
                 files.remove(self._path + SIDECAR)
         elif self._started and os.path.lexists(self._aside):
             os.replace(self._aside, self._path)
+        if self._protection == STAGED and self._started:
+            _clear(os.path.dirname(self._new))

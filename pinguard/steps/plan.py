@@ -24,12 +24,15 @@ class Plan(NamedTuple):
     stamp: Stamp  # without flags
     used: dict[str, Observation]
     findings: list[Finding]
+    recording: str = ""  # which sources are recorded, and under which name
 
     @property
     def digest(self) -> str:
         """Changes when what was built must be built again."""
         return digest(
-            self.stamp.encode() + "".join(self.used[name].build for name, _ in self.stamp.pins if name in self.used)
+            self.stamp.encode()
+            + self.recording
+            + "".join(self.used[name].build for name, _ in self.stamp.pins if name in self.used)
         )
 
     def baselines(self, scope: Scope, toolchain: Toolchain) -> list[Baseline]:
@@ -62,7 +65,8 @@ def _plan(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, needs: 
             if seen.identity and any(scope.pins.kind(name).is_used_by(t._replace(artifact=artifact)) for t in targets)
         ),
     )
-    return Plan(stamp, used, list(dict.fromkeys(findings)))
+    recording = ascii((sorted(scope.pins.sources), scope.pins.project)) if scope.pins.sources else ""
+    return Plan(stamp, used, list(dict.fromkeys(findings)), recording)
 
 
 def for_targets(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Iterable[str] = ()) -> Plan:

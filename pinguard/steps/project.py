@@ -4,16 +4,38 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
+from pinguard.pins.model import Pins
 from pinguard.system import files
+
+if TYPE_CHECKING:
+    from pinguard.steps.receipt import Receipts
+    from pinguard.steps.record import Sources
 
 
 class Project:
     """A build of which only the folders are known. A build system that knows more has a subclass."""
 
+    receipts: Receipts | None = None  # where a build tool's steps are noted
+
     def __init__(self, *folders: str | None) -> None:
         """Built files are looked for in the first."""
         self.folders = tuple(dict.fromkeys(os.path.realpath(folder) for folder in folders if folder))
+
+    def sources(self, pins: Pins) -> Sources | None:
+        return (
+            {"root": pins.folder, "globs": pins.sources, "project": pins.project, "built": self._built()}
+            if pins.sources
+            else None
+        )
+
+    def _built(self) -> tuple[str, ...]:
+        return ()
+
+    def configured(self, sources: Sources) -> dict[str, str]:
+        """The record of what the configure read."""
+        return {}
 
     def claim(self, archive: str) -> str:
         """The fix, if this archive with no stamp is the project's own. Empty if it is a third party's."""

@@ -11,7 +11,7 @@ from pinguard.command.line import CommandLine
 from pinguard.steps.caches import Caches
 from pinguard.system import files
 from pinguard.system.folders import cache_folder
-from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.values.errors import PinguardError, ProgramMissing, Unreadable
 
 _REFUSALS = (b"unknown option", b"unknown argument", b"unrecognized", b"unsupported option", b"invalid option")
 _STREAMS = {"stdout": 1, "stderr": 2}
@@ -58,7 +58,8 @@ class _Attempt:
                 spool.seek(0)
                 self.said[name] = spool.read()
         except OSError as error:
-            raise PinguardError(f"cannot run {args[0]}: {files.cause(error)}") from None
+            failure = ProgramMissing if isinstance(error, FileNotFoundError) else PinguardError
+            raise failure(f"cannot run {args[0]}: {files.cause(error)}") from None
         finally:
             for spool in spools.values():
                 spool.close()
@@ -104,6 +105,15 @@ def _listed_separately(line: CommandLine, environment: dict[str, str] | None) ->
     command = [*line.launchers, line.program, *kept, "-M", "-w"]
     result = subprocess.run(command, capture_output=True, cwd=line.cwd, env=environment, stdin=subprocess.DEVNULL)
     return None if result.returncode else depfile.parse(os.fsdecode(result.stdout)) or None
+
+
+def skipped(command: list[str], options: dict[str, Any]) -> subprocess.CompletedProcess[Any]:
+    """The result of a command that succeeded in silence."""
+    nothing = "" if any(map(options.get, ("text", "universal_newlines", "encoding", "errors"))) else b""
+    stdout, stderr = (
+        nothing if options.get("capture_output") or options.get(name) == subprocess.PIPE else None for name in _STREAMS
+    )
+    return subprocess.CompletedProcess(command, 0, stdout, stderr)
 
 
 def _linked(listing: str, cwd: str) -> list[str]:
@@ -152,13 +162,17 @@ class _Questions:
         return True
 
 
-def run(line: CommandLine, scratch: str, options: dict[str, Any], caches: Caches | None = None) -> Ran:
-    """`options` are those of subprocess.run."""
+def run(
+    line: CommandLine, scratch: str, options: dict[str, Any], caches: Caches | None = None, started: int = 0
+) -> Ran:
+    """`options` are those of subprocess.run. With `started`, ccache stores nothing that read a file written since."""
     questions = _Questions(line, scratch)
     try:
         while True:
             files.remove(questions.headers)
             files.remove(questions.linked)
+            if caches and started:
+                caches.expect(questions.headers, started)
             command, environment = caches.command(questions.command()) if caches else (questions.command(), None)
             attempt = _Attempt(command, {**options, "env": environment}, questions.streams(), scratch)
             if not questions.drop_refused(attempt):

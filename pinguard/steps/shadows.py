@@ -70,7 +70,7 @@ def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], f
     for mention in started:
         kind, path = kinds.OWNERS[mention.name], mention.program()
         seen = used.get(kind.name)
-        if seen and seen.identity and path and not kind.owns_program(seen, path):
+        if seen and seen.identity and path and mention.is_resolved and not kind.owns_program(seen, path):
             wanted = kind.program(seen, mention.name)
             reason = f"the command runs {path}, which is not of the observed {seen.root}"
             findings.append(Finding("shadowed", seen.name, reason, f"run {wanted}", file, wanted, path))
@@ -80,12 +80,12 @@ def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], f
 def variable_findings(
     generator: Mention, used: Mapping[str, Observation], file: str
 ) -> tuple[list[Finding], list[str]]:
-    """Where a generator that compiles was told to find the other pins. Also returns the variables that were not set."""
+    """Where a generator that compiles was told to find the other pins. Also returns the unknown variables."""
     findings, unset = [], []
     by_stem = {variable_stem(name): seen for name, seen in used.items() if seen.identity}
     for pin, variables in kinds.OWNERS[generator.name].consults.items():
         seen = by_stem.get(variable_stem(pin))
-        name = next(filter(generator.environment.get, variables), None)
+        name = next(filter(generator.environment.get, variables), None) if generator.is_sure else None
         if seen and name:
             path = os.path.realpath(os.path.join(generator.cwd, generator.environment[name]))
             if not any(files.is_under(path, folder) for folder in (seen.root, *seen.folders)):

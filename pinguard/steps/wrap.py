@@ -1,23 +1,26 @@
 """Any command as a step. Its stamps are appended to what it wrote."""
 
+from __future__ import annotations
+
 import os
 import subprocess
 import time
 from collections.abc import Sequence
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pinguard import kinds
-from pinguard.command import depfile, flags
-from pinguard.command.flags import CODE, SOURCES
-from pinguard.command.line import COMPILER, GENERATOR, CommandLine, is_host_compiler
-from pinguard.command.programs import Mention, mentions
-from pinguard.stamps import binary, header, reader
-from pinguard.steps import device, inputs, linked, running, shadows
-from pinguard.steps.audit import Audit, Audited, Context, started_by
+from pinguard.command import depfile, redirect
+from pinguard.command.line import CommandLine
+from pinguard.stamps import header
+from pinguard.steps import device, inputs, linked, record, running, shadows
+from pinguard.steps.audit import Audit, Audited, Context
 from pinguard.steps.caches import Caches
-from pinguard.steps.output import ASIDE, EDITED
-from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.steps.intent import Intent
+from pinguard.steps.output import EDITED, STAGED, staged
+from pinguard.steps.reuse import Reuse
+from pinguard.steps.turn import HELD
+from pinguard.values.errors import PinguardError
 
 
 class Job(NamedTuple):
@@ -26,38 +29,13 @@ class Job(NamedTuple):
     inputs: Sequence[str] = ()
     sidecar: bool = False
     depends: Sequence[str] = ()  # files that count as if the command named them
-
-
-def _is_compile(line: CommandLine, output: str) -> bool:
-    has_sources = any(line.path(name) != output for name in line.sources)
-    return has_sources and line.role != GENERATOR and (line.takes_compiler_options or not output.endswith(CODE))
-
-
-def _is_code(path: str) -> bool:
-    try:
-        with reader.Opened(path) as opened:
-            return reader.describe(opened.source).role != binary.DATA
-    except Unreadable:
-        return False
-
-
-def _generator_among(started: list[Mention]) -> Mention | None:
-    return next((one for one in started if kinds.ROLES[one.name] == GENERATOR and one.program()), None)
-
-
-def _options_of(generator: Mention) -> tuple[str, ...] | None:
-    """None if a shell would have filled in some of them."""
-    words = list(takewhile(lambda word: word[:1] not in "<>", generator.arguments))
-    words = [
-        word
-        for before, word in zip(["", *words], words)
-        if flags.takes_a_word(before) or not os.path.isfile(os.path.join(generator.cwd, word))
-    ]
-    return None if any("$" in word or "`" in word for word in words) else flags.recorded(words)
+    reuse: bool = False
+    state: str = ""  # in a build tool's step: changes when the toolchain does
 
 
 class Wrap(Audited):
     result: subprocess.CompletedProcess[Any]
+    caches: Caches
 
     def __init__(self, context: Context, job: Job, options: dict[str, Any]) -> None:
         """`options` are the keywords of subprocess.run, without `check`."""
@@ -67,85 +45,120 @@ class Wrap(Audited):
         if not (job.output or line.output):
             raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
         output = self.output = line.path(job.output) if job.output else line.output_path
-        self._job, self._options = job, options
+        self._context, self._job, self._options = context, job, options
         self._environment = os.environ if options.get("env") is None else options["env"]
-        self._scratch = context.scratch or running.scratch_folder()
-        explicit = list(map(line.path, job.inputs))
-        named = [*inputs.named_on(line), *filter(os.path.isfile, job.depends)]
-        self.protection = EDITED if output in explicit or (line.edits_in_place and output in named) else ASIDE
-        self._named = [path for path in named if self.protection == EDITED or path != output]
-        self._compiles = _is_compile(line, output)
-        taken = inputs.without_references(inputs.read(self._named, explicit), self._compiles, explicit)
-        self._started = started_by(line, self._environment)
-        self._generator = _generator_among(self._started) if line.role == GENERATOR or line.script else None
-        if self._generator:
-            self.audit = Audit(
-                context, output, taken, _options_of(self._generator), kinds.OWNERS[self._generator.name].name
-            )
-        else:
-            self.audit = Audit(context, output, taken, line.flags if self._compiles else None)
-        self.read = [*self._named, *explicit, *line.response_files]  # what the output is made from, as far as known
+        self._explicit = list(map(line.path, job.inputs))
+        self._sources = context.project.sources(context.scope.pins)
+        self._reuse = None
+        if job.reuse or (self._sources and context.project.receipts):
+            asked = (job._replace(command=[]), options.get("input"))
+            self._reuse = Reuse(context, line, self._environment, output, asked, by_request=job.reuse)
+        self.is_shared = context.project.receipts is None  # a build tool runs one step for an output at a time
+        self.was_current = False
+        if output in self._explicit or (line.edits_in_place and output in inputs.named_on(line)):
+            self.protection = EDITED
+        elif self.is_shared and line.output_path == output and redirect.is_safe(line):
+            self.protection = STAGED
 
-    def _script_compiles(self) -> bool:
-        words = mentions(self._line.words, self._line.cwd, {}) if self._line.script else ()
-        return any(
-            (is_host_compiler(one.name) or kinds.ROLES.get(one.name) == COMPILER)
-            and any(word.endswith(SOURCES) for word in one.arguments)
-            for one in words
-        )
+    def is_current(self) -> bool:
+        self.was_current = self._reuse is not None and self._reuse.holds()
+        if self.was_current:
+            self.result = running.skipped(self._job.command, self._options)
+        return self.was_current
 
     def check(self) -> None:
-        if self._script_compiles():
+        line, output = self._line, self.output
+        self._recorder, self._scratch = record.Recorder(), self._context.scratch or running.scratch_folder()
+        intent = self._intent = Intent(line, self._environment, output)
+        named = [*inputs.named_on(line), *filter(os.path.isfile, self._job.depends)]
+        self._named = [path for path in named if self.protection == EDITED or path != output]
+        taken = inputs.without_references(inputs.read(self._named, self._explicit), intent.compiles, self._explicit)
+        written = staged(output) if self.protection == STAGED else output
+        self.audit = Audit(self._context, written, taken, intent.flags, intent.generator, output)
+        if intent.script_compiles:
             self.audit.bake()
-        self.audit.check(self.audit.check_command(self._started, self._named))
-        self.caches = Caches(self._line, self._environment, self._scratch, self.audit.plan.stamp.encode(), self.output)
+        self.audit.check(self.audit.check_command(intent.started, self._named))
+        for run in (run for run in intent.runs if not run.is_resolved):
+            problem = f"the script changes its own environment, so which {run.name} it runs is unknown"
+            self.audit.doubt(problem, f"name {run.name} by its full path, or set the environment outside the step")
+        environment, state = {**self._environment, HELD: output}, self.audit.plan.stamp.encode()
+        self.caches = Caches(line, environment, self._scratch, state, output)
         self.caches.key_by_state()
+        if self._sources or self._reuse:
+            self.caches.heed_contents()
 
     def run(self) -> int:
-        line, command = self._line, self._job.command
-        if self._compiles and line.is_for_macos and line.takes_compiler_options:  # Mach-O has no room to append to
-            include = header.write(self._scratch, [stamp.encode() for stamp in self.audit.stamps()])
-            line = CommandLine([*command, "-include", include], line.cwd, kinds.ROLES)
+        args = (
+            redirect.to(self._line, staged(self._line.output or "")) if self.protection == STAGED else self._line.args
+        )
+        if self._intent.compiles and self._line.is_for_macos and self._line.takes_compiler_options:
+            # Mach-O has no room to append to.
+            args = [*args, "-include", header.write(self._scratch, [stamp.encode() for stamp in self.audit.stamps()])]
+        started = self._recorder.start() if self._sources or self._reuse else 0
         self._began = time.time_ns()
-        self._ran = running.run(line, self._scratch, self._options, self.caches)
+        line = CommandLine(args, self._line.cwd, kinds.ROLES)
+        self._ran = running.run(line, self._scratch, self._options, self.caches, started)
         self.result = self._ran.result
-        self.result.args = command
+        self.result.args = self._job.command
         if self.result.returncode == 0:
             self.audit.note_output()
         return self.result.returncode
 
     def _gather_headers(self) -> None:
-        line, audit = self._line, self.audit
-        if self._compiles or self._script_compiles():
+        line, audit, intent = self._line, self.audit, self._intent
+        if intent.compiles or intent.script_compiles:
             audit.trace(self._ran.headers, line.cwd)
-        elif self._generator and not audit.is_source:
-            findings, unset = shadows.variable_findings(self._generator, audit.plan.used, audit.name)
-            audit.settle(findings)
-            if unset:
-                problem = (
-                    f"{self._generator.name} compiled it without {' and '.join(unset)}, so what it used is unknown"
-                )
-                audit.doubt(problem, "set that for the command")
-        elif not (audit.takes_code or line.is_known_tool) and _is_code(self.output):
+        elif intent.runs and not audit.is_source:
+            for run in intent.runs:
+                findings, unknown = shadows.variable_findings(run, audit.plan.used, audit.name)
+                audit.settle(findings)
+                for name in unknown:
+                    audit.doubt(f"{run.name} compiled it, and which {name} it had is unknown", "set that for the step")
+        elif not (audit.takes_code or line.is_known_tool) and inputs.is_code(audit.output):
             audit.trace(None, line.cwd)  # a script that ran a compiler out of sight
 
     def gather(self) -> None:
         line, audit, ran = self._line, self.audit, self._ran
         self._gather_headers()
-        headers = [os.path.join(line.cwd, name) for name in ran.headers or ()]
-        vouched = (
-            linked.gather(audit, line, ran.linked, self._named, self._began) if ran.linked else list(audit.binaries)
-        )
-        candidates = device.named_in(line.words, [*self.read, *headers], line.cwd)
-        embedded = device.examine(
-            audit, vouched, chain(self.read, candidates), is_whole=bool(ran.linked) or not line.links
-        )
-        if embedded.origins and not line.links:
-            audit.project.embeds(self.output, embedded.origins, depfile.own(line))
-        self._is_settled = not (embedded.has_strangers and self.caches and self.caches.distrust())
-        self.read += (*headers, *embedded.origins, *(path for path in audit.binaries if os.path.isfile(path)))
+        headers = (os.path.join(line.cwd, name) for name in ran.headers or ())
+        self.read = [*self._named, *self._explicit, *line.response_files, *headers]  # as far as is known
+        vouched = linked.gather(audit, line, ran.linked or [], self._named, self._began)
+        candidates = chain(self.read, device.named_in(line.words, self.read, line.cwd))
+        distrust = bool if line.links and not line.sources else self.caches.distrust
+        self._embedded = device.examine(audit, vouched, candidates, bool(ran.linked) or not line.links, distrust)
+        self._is_settled = self._embedded is not None
+        if self._embedded:
+            if self._embedded.origins and not line.links:
+                audit.project.embeds(self.output, self._embedded.origins, depfile.own(line))
+            self.read += (*self._embedded.origins, *filter(os.path.isfile, audit.binaries))
+            if self._sources or self._reuse:
+                self._record()
+
+    def _record(self) -> None:
+        paths = (*self.read, *(self._ran.linked or ()), *inputs.unlisted(self._line, self._environment))
+        self._used = [
+            path for path in dict.fromkeys(paths) if path != self.output and not path.startswith(self._scratch)
+        ]
+        if self._sources:
+            chosen = {
+                name: path
+                for name, path in record.select(self._sources, self._used).items()
+                if inputs.may_be_source(path)
+            }
+            self.audit.record = self._recorder.take(chosen, self.output, can_repeat=self.protection != EDITED)
+            self._is_settled = self.audit.record is not None
 
     def stamp(self) -> bool:
         if self._is_settled:
             self.audit.append(self._job.sidecar)
         return self._is_settled
+
+    def finish(self) -> None:
+        if self._reuse:
+            is_known = (
+                self.protection != EDITED
+                and self._options.get("stdin") in (None, subprocess.DEVNULL)
+                and all(map(os.path.isfile, self._job.depends))
+                and not (self._intent.compiles and self._embedded and self._embedded.has_strangers)
+            )
+            self._reuse.save(self.audit, self._used, self._recorder.started, is_known and not self.audit.has_doubts)

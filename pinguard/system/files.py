@@ -71,7 +71,7 @@ def write_if_changed(path: str, data: bytes, mode: int | None = None) -> None:
 
 
 def backdate(path: str) -> None:
-    """Ninja would run again a step that read a file newer than its own start."""
+    """Older than anything that is built. Ninja would run again a step that read a file newer than its own start."""
     os.utime(path, (946684800, 946684800))
 
 

@@ -7,6 +7,7 @@ import os
 # What lies here came with the host's compiler or its distribution.
 SYSTEM = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/lib/", "/lib64/", "/bin/")
 SIDECAR = ".pinguard.json"
+STAGING = ".pinguard-new"  # ends the name of the folder in which an output is made before it appears
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".cuh")
 
 

@@ -16,13 +16,19 @@ from pinguard.system.git import Git, GitError, complaint
 class Repository(Git):
     def _start(self, args: tuple[str, ...], **options: Any) -> Any:
         try:
-            import git  # slow, and fails where there is no git
+            from git import Git as Runner  # slow, and fails where there is no git
         except ImportError as error:
             raise GitError(f"git cannot be run: {str(error).splitlines()[0]}", "install git") from None
         # GitPython can add to the environment, but not take from it.
         unset = [word for name in os.environ.keys() - self._env.keys() for word in ("-u", name)]
-        command = [*(["env", *unset] if unset else []), git.Git.GIT_PYTHON_GIT_EXECUTABLE, "-C", self.folder, *args]
-        runner: Any = git.Git("/")
+        command = [
+            *(["/usr/bin/env", *unset] if unset else []),
+            Runner.GIT_PYTHON_GIT_EXECUTABLE,
+            "-C",
+            self.folder,
+            *args,
+        ]
+        runner: Any = Runner("/")
         return runner.execute(command, as_process=True, env={**self._env, "GIT_TERMINAL_PROMPT": "0"}, **options)
 
     def _execute(self, args: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
@@ -33,7 +39,7 @@ class Repository(Git):
     def transfer(self, args: tuple[str, ...], seconds: float, progress: bool = False) -> None:
         """Runs a command that may hang on a remote. After `seconds` it is killed, with all that it started."""
         process = self._start(args, istream=subprocess.DEVNULL, with_stdout=False, start_new_session=True)
-        timer = threading.Timer(seconds, os.killpg, (process.pid, signal.SIGKILL))
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), os.killpg, (process.pid, signal.SIGKILL))
         timer.start()
         said = b""
         try:

@@ -26,12 +26,26 @@ def signature(path: str) -> Signature:
     return status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns
 
 
+def tick_of(ctime: int) -> int:
+    """At most how coarse the clock of the file system is that gave this time."""
+    return _TICK if ctime % _SECOND else 2 * _SECOND
+
+
 def _outwait(ctime: int) -> None:
     # A second write within one tick of the file system's clock would leave ctime as it is.
-    tick = _TICK if ctime % _SECOND else 2 * _SECOND
+    tick = tick_of(ctime)
     age = time.time_ns() - ctime
     if -tick < age < tick:
         time.sleep((tick - age) / _SECOND)
+
+
+def is_newer(path: str, moment: int) -> bool:
+    """Whether the file, or a link to it, may have been written after `moment`. True if it is gone."""
+    try:
+        ctime = max(os.lstat(path).st_ctime_ns, os.stat(path).st_ctime_ns)
+    except OSError:
+        return True
+    return ctime + (0 if ctime % _SECOND else _SECOND) > moment
 
 
 def _next_hop(link: str) -> str:

@@ -5,7 +5,6 @@ Every compile asks, so nothing slow is imported while the watch is quiet.
 
 from __future__ import annotations
 
-import marshal
 import os
 
 from pinguard.system.watch import Watch
@@ -43,12 +42,3 @@ def has_moved(baseline: Baseline) -> bool:
         or relinked
         or not read.isdisjoint(changed)
     )
-
-
-def veto(path: str) -> None:
-    """Ends the process, with a failure if a baseline in the marshalled list at `path` has moved."""
-    with open(path, "rb") as stream:
-        moved = [one["seen"]["name"] for one in marshal.loads(stream.read()) if has_moved(one)]
-    if moved:
-        os.write(2, f"pinguard: {moved[0]} moved during this compile, so ccache must not store it\n".encode())
-    os._exit(1 if moved else 0)

@@ -1,16 +1,24 @@
-"""Making the checkout of a pinned commit exist. A folder appears whole, and is never changed afterwards."""
+"""Making the checkout of a pinned commit exist. A new folder appears whole; only one that we made is ever changed."""
 
+from __future__ import annotations
+
+import filecmp
 import os
+import shutil
 
-from pinguard.kinds.kind import SYNCED, Pin
+from pinguard.kinds.kind import PATH_KEY, SYNCED, Pin
 from pinguard.pins.model import Pins
-from pinguard.system import files
+from pinguard.system import files, text, worktree
 from pinguard.system.folders import synced_folder
 from pinguard.system.git import GitError
+from pinguard.system.watch import Watch
 from pinguard.toolchain import mirror
 from pinguard.toolchain.observe import Toolchain
+from pinguard.values.errors import Unreadable
 from pinguard.values.findings import refusal
 from pinguard.values.targets import Target
+
+_MARK = ".git/pinguard-synced"  # holds the commit that we left the checkout at
 
 
 def git_pins(pins: Pins, platforms: tuple[str, ...], features: frozenset[str]) -> list[Pin]:
@@ -21,35 +29,104 @@ def git_pins(pins: Pins, platforms: tuple[str, ...], features: frozenset[str]) -
     )
 
 
-def _create(pin: Pin, folder: str, nearby: str, time_limit: float) -> None:
-    commit = pin.accepts[0]
-    with mirror.opened(pin.name, time_limit) as store:
-        if os.path.lexists(folder):
-            return
-        if nearby:
-            store.borrow(nearby, commit)
-        if not store.has(commit):
-            if not pin.remotes:
-                raise GitError("it has no remotes", f'add remotes = ["URL"] under [pins.{pin.name}] in pins.toml')
-            store.fetch(pin.remotes, commit)
-        temporary = files.temporary_name(folder)
-        store.run("clone", "--quiet", "--no-checkout", "--", store.git.folder, temporary)
-        if store.git.is_shallow():  # then the clone took branches alone, not every object
-            store.run("-C", temporary, "fetch", "--quiet", "--update-shallow", "origin", commit)
-        # --force: where case is ignored, names that differ only in case overwrite each other.
-        store.run("-C", temporary, "checkout", "--quiet", "--force", "--detach", commit)
+def _obtain(store: mirror.Mirror, pin: Pin, commit: str, nearby: str) -> None:
+    if nearby:
+        store.borrow(nearby, commit)
+    if not store.has(commit):
+        if not pin.remotes:
+            raise GitError("it has no remotes", f'add remotes = ["URL"] under [pins.{pin.name}] in pins.toml')
+        store.fetch(pin.remotes, commit)
+
+
+def _check_out(store: mirror.Mirror, folder: str, commit: str, *options: str) -> None:
+    store.run("-C", folder, "fetch", "--quiet", "--update-shallow", "--", store.git.folder, commit)
+    store.run("-C", folder, "checkout", "--quiet", *options, "--detach", commit)
+    files.write_atomic(os.path.join(folder, _MARK), commit.encode())
+
+
+def _leftovers(folder: str) -> list[str]:
+    """The files outside .git that a cleaner has left."""
+    found = []
+    for parent, children, names in os.walk(folder):
+        children[:] = [name for name in children if (parent, name) != (folder, ".git")]
+        links = (name for name in children if os.path.islink(os.path.join(parent, name)))
+        found += [os.path.relpath(os.path.join(parent, name), folder) for name in (*names, *links)]
+    return found
+
+
+def _is_copy(path: str, original: str) -> bool:
+    if os.path.islink(path) or os.path.islink(original):
+        return os.path.islink(path) and os.path.islink(original) and os.readlink(path) == os.readlink(original)
+    return os.path.isfile(original) and filecmp.cmp(path, original, shallow=False)
+
+
+def _create(store: mirror.Mirror, folder: str, commit: str) -> None:
+    """What is at `folder` gives way only if it holds nothing that the new checkout lacks."""
+    os.makedirs(os.path.dirname(folder), exist_ok=True)
+    temporary = os.path.join(os.path.dirname(folder), f".pinguard-{os.path.basename(folder)}.tmp")
+    shutil.rmtree(temporary, ignore_errors=True)
+    store.run("clone", "--quiet", "--no-checkout", "--", store.git.folder, temporary)
+    _check_out(store, temporary, commit, "--force")  # where case is ignored, some names overwrite each other
+    if all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in _leftovers(folder)):
+        shutil.rmtree(folder, ignore_errors=True)
         os.rename(temporary, folder)
+    shutil.rmtree(temporary, ignore_errors=True)
+
+
+def _left_at(folder: str) -> str | None:
+    """The commit, if we made this checkout."""
+    try:
+        return text.read(os.path.join(folder, _MARK)).strip()
+    except Unreadable:
+        return None
+
+
+def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
+    """Brings a checkout of ours to the pin, unless someone has worked in it. Missing files are no work."""
+    try:
+        if not os.path.lexists(os.path.join(folder, ".git")):
+            raise GitError("its .git is gone")
+        tree = worktree.examine(folder, (), Watch())
+    except GitError as error:
+        if error.fix:  # git is missing or refuses, which says nothing of the folder
+            raise
+        _obtain(store, pin, left_at, "")
+        _create(store, folder, left_at)
+        if _left_at(folder) != left_at or not os.path.exists(os.path.join(folder, ".git/HEAD")):
+            return
+        tree = worktree.examine(folder, (), Watch())
+    if tree.commit != left_at or any(os.path.lexists(os.path.join(folder, name)) for name in tree.edits):
+        return
+    if tree.edits:
+        _obtain(store, pin, left_at, folder)
+        store.run("-C", folder, "fetch", "--quiet", "--update-shallow", "--", store.git.folder, left_at)
+        store.run("-C", folder, "checkout", "--quiet", left_at, "--", ".")
+    if left_at != pin.accepts[0]:
+        _obtain(store, pin, pin.accepts[0], folder)
+        _check_out(store, folder, pin.accepts[0], "--no-overwrite-ignore")
+
+
+def _is_empty(folder: str) -> bool:
+    return (
+        not os.path.islink(folder) and not os.path.isfile(folder) and not any(names for _, _, names in os.walk(folder))
+    )
 
 
 def ensure(pin: Pin, toolchain: Toolchain, time_limit: float = mirror.TIME_LIMIT) -> str:
-    """A checkout at the pinned commit: the one in use if it is there already, else the cache's."""
-    seen = toolchain.observe(pin)
-    if pin.submodule or seen.origin == SYNCED or (seen.identity and seen.identity.value in pin.accepts):
+    """A checkout at the pinned commit: the one in use if it is there already, else ours at `path` or in the cache."""
+    seen, commit = toolchain.observe(pin), pin.accepts[0]
+    is_ours = seen.origin == PATH_KEY and bool(pin.remotes) and (_is_empty(pin.path) or bool(_left_at(pin.path)))
+    is_there = seen.identity is not None and seen.identity.value == commit
+    if pin.submodule or (is_there and not (seen.edits and (is_ours or seen.origin == SYNCED))):
         return seen.location
-    folder = synced_folder(pin.name, pin.accepts[0])
+    folder = pin.path if is_ours else synced_folder(pin.name, commit)
     try:
-        if not os.path.lexists(folder):
-            _create(pin, folder, seen.root, time_limit)
+        with mirror.opened(pin.name, time_limit) as store:
+            if _is_empty(folder):
+                _obtain(store, pin, commit, seen.root)
+                _create(store, folder, commit)
+            else:
+                _mend(store, pin, os.path.realpath(folder), (_left_at(folder) or commit) if is_ours else commit)
     except (GitError, OSError) as error:
         fix = getattr(error, "fix", "") or f"check that {os.path.dirname(folder)} is writable and has room"
         raise refusal("unverified", pin.name, f"cannot fetch {pin.describe()}: {error}", fix) from None

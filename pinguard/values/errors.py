@@ -15,6 +15,14 @@ class PinsError(PinguardError):
     """pins.toml, or a name that it should declare, is invalid."""
 
 
+class ProgramMissing(PinguardError, FileNotFoundError):
+    """Also what subprocess.run raises, so that code written around that keeps working."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.errno = 2
+
+
 class Rejected(PinguardError):
     """A binary or a build was refused; `report` says why."""
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from pinguard.values.errors import Rejected
 
 UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
-REBUILD = "rebuild it (cmake --build)"
+BUILD_COMMAND = "(cmake --build)"  # in a fix, where `rebuild` in pins.toml replaces it
+REBUILD = f"rebuild it {BUILD_COMMAND}"
 
 
 class Finding(NamedTuple):

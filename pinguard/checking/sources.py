@@ -1,0 +1,63 @@
+"""The project's own files as they are now. Reads only, and hashes a file again only when its status has changed."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from pinguard.judge.sources import Entries
+from pinguard.system import globs
+from pinguard.system.digest import of_file
+from pinguard.system.watch import tick_of
+
+_MAX_RECORDS = 256
+
+
+class SourceTree:
+    """Safe to share between threads: each entry is replaced whole."""
+
+    def __init__(self, root: str, patterns: tuple[str, ...]) -> None:
+        self._root, self._patterns = root, patterns
+        self._files: dict[str, tuple[int, int, str | None]] = {}  # path: ctime, inode, digest
+        self._intact: dict[Entries, list[tuple[str, int, int]]] = {}  # record: each path, ctime and inode when it held
+
+    def _look(self, path: str) -> tuple[int, int, str | None]:
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return -1, -1, None
+        known = self._files.get(path)
+        if known is None or known[:2] != (status.st_ctime_ns, status.st_ino):
+            # A second write within one tick of the file system's clock would leave the ctime as it is.
+            is_settled = abs(time.time_ns() - status.st_ctime_ns) > tick_of(status.st_ctime_ns)
+            known = self._files[path] = status.st_ctime_ns if is_settled else -1, status.st_ino, of_file(path)
+        return known
+
+    def _is_untouched(self, entries: Entries) -> bool:
+        try:
+            for path, ctime, inode in self._intact[entries]:
+                status = os.stat(path)
+                if status.st_ctime_ns != ctime or status.st_ino != inode:
+                    return False
+        except (KeyError, OSError):
+            return False
+        return True
+
+    def differing(self, entries: Entries) -> dict[str, str | None]:
+        """The recorded files that `sources` still covers and that differ: the digest of each, or None if it is gone."""
+        if self._is_untouched(entries):
+            return {}
+        covered = set(globs.select((name for name, _ in entries), self._patterns))
+        found, statuses = {}, []
+        for name, recorded in entries:
+            if name in covered:
+                path = f"{self._root}/{name}"
+                ctime, inode, content = self._look(path)
+                statuses.append((path, ctime, inode))
+                if content != recorded:
+                    found[name] = content
+        if not found:
+            if len(self._intact) >= _MAX_RECORDS:
+                self._intact.clear()
+            self._intact[entries] = statuses
+        return found

@@ -1,0 +1,64 @@
+"""Judging the records of the project's own sources: against each other, and against what the files are now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from pinguard.stamps.stamp import Stamp
+from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
+
+SUBJECT = "sources"
+Entries = frozenset[tuple[str, str]]  # relative path and digest
+_NAMED = 3
+
+
+def by_project(stamps: Iterable[Stamp]) -> dict[str, Entries]:
+    records: dict[str, list[Entries]] = {}
+    for stamp in stamps:
+        if stamp.sources is not None:
+            records.setdefault(stamp.project, []).append(stamp.sources)
+    return {project: frozenset().union(*parts) for project, parts in records.items()}
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = sorted(names)
+    return ", ".join(listed[:_NAMED]) + f" and {len(listed) - _NAMED} more" * (len(listed) > _NAMED)
+
+
+def _mixed(reason: str) -> Finding:
+    return Finding("mixed", SUBJECT, reason, f"rebuild the older part {BUILD_COMMAND}")
+
+
+def mixed_within(entries: Entries) -> list[Finding]:
+    contents = dict(entries)
+    if len(contents) == len(entries):
+        return []
+    return [
+        _mixed(
+            f"its parts read different contents of {_some({name for name, one in entries if contents[name] != one})}"
+        )
+    ]
+
+
+def mixed_between(entries: Entries, earlier: Mapping[str, tuple[str, str]]) -> list[Finding]:
+    """`earlier` has the digest of each file, and the first binary that read it."""
+    clashes: dict[str, list[str]] = {}
+    for name, content in entries:
+        if name in earlier and earlier[name][0] != content:
+            clashes.setdefault(earlier[name][1], []).append(name)
+    return [_mixed(f"it read other contents of {_some(names)} than {other} did") for other, names in clashes.items()]
+
+
+def unrecorded() -> Finding:
+    return Finding("stale", SUBJECT, "built with no record of the project's sources", REBUILD)
+
+
+def stale(now: Mapping[str, str | None]) -> list[Finding]:
+    """`now` has each recorded file that differs: its digest, or None if it is gone."""
+    changed, gone = ([name for name, content in now.items() if (content is None) == flag] for flag in (False, True))
+    parts = [f"{_some(names)} {what}" for names, what in ((changed, "changed"), (gone, "went missing")) if names]
+    return (
+        [Finding("stale", SUBJECT, f"{', and '.join(parts)} since it was built", REBUILD, found=min(now))]
+        if now
+        else []
+    )

@@ -1,0 +1,33 @@
+"""Path globs: `*` stays within a folder, `**` crosses folders, and a folder stands for all that is in it."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+
+def _translated(piece: str) -> str:
+    import re
+
+    if piece.startswith("[") and len(piece) > 1:
+        negated = piece[1] == "!"
+        return "[" + "^" * negated + re.sub(r"([\\\[^&~|])", r"\\\1", piece[1 + negated :])
+    return {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}.get(piece) or re.escape(piece)
+
+
+def select(names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
+    """The names that a glob matches, or that lie in a folder that it matches."""
+    if "." not in globs and not any(char in glob for glob in globs for char in "*?["):
+        folders = tuple(glob + "/" for glob in globs)
+        return [name for name in names if (name + "/").startswith(folders)]
+    import re  # slow for the launcher, which comes here in every compile
+
+    def pattern(glob: str) -> str:
+        pieces = re.findall(r"\*\*/|\*\*|\[[^]/]+\]|.", "**" if glob == "." else glob)
+        return "(?!\\.\\./)" * (not glob.startswith("..")) + "".join(map(_translated, pieces))
+
+    try:
+        return list(filter(re.compile(f"(?:{'|'.join(map(pattern, globs))})(?:/|\\Z)").match, names))
+    except re.error:  # such as [z-a], which matches nothing in a shell either
+        return []
