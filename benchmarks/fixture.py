@@ -11,7 +11,7 @@ import pinguard.build
 import standin
 
 HEADERS, OTHER_FILES, UNITS = 616, 5284, 27
-READ_BY_A_UNIT = 500
+READ_BY_A_UNIT, RECORDED = 500, 300
 UNGUARDED = Path(standin.__file__).parent / "unguarded"
 _HEAD = """cmake_minimum_required(VERSION 3.16)
 find_package(Pinguard CONFIG REQUIRED)
@@ -80,3 +80,18 @@ def configure(source: Path, build: Path, guarded: bool, generator: str, *options
     hooks = pinguard.build.cmake_dir() if guarded else UNGUARDED
     run("cmake", "-S", source, "-B", build, "-G", generator, f"-DPinguard_DIR={hooks}", *options)
     return build
+
+
+def with_sources(top: Path) -> Path:
+    """The runtime as a project that records its sources: 300 files of 4 MB, of which each unit reads a third."""
+    project = top / "recorded"
+    if not project.exists():
+        standin.write(project / "pins.toml", (top / "pins.toml").read_text().replace("\n", '\nsources = ["src"]\n', 1))
+        standin.write(project / "src/CMakeLists.txt", _HEAD + _RUNTIME)
+        names = [f"own/part{number % 12}/header{number}.h" for number in range(RECORDED - UNITS - 1)]
+        for name in names:
+            standin.write(project / "src" / name, f"// {name:<100}\n" * 140)
+        for unit in range(UNITS):
+            includes = "".join(f'#include "{name}"\n' for name in names[unit % 3 :: 3])
+            standin.write(project / f"src/unit{unit}.cpp", includes + (top / f"runtime/unit{unit}.cpp").read_text())
+    return project

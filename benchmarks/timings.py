@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import shutil
@@ -55,20 +56,31 @@ def _command(*words: object) -> Callable[[], object]:
     return partial(fixture.run, *words)
 
 
-@cache
-def _runtime_folder(top: Path, guarded: bool) -> Path:
-    launcher = "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"
-    return fixture.configure(top / "runtime", top / f"runtime-{guarded}", guarded, "Ninja", launcher)
+class _Build(NamedTuple):
+    top: Path
+    guarded: bool
+    records: bool = False
 
+    @cache  # noqa: B019
+    def folder(self) -> Path:
+        source = fixture.with_sources(self.top) / "src" if self.records else self.top / "runtime"
+        folder = self.top / f"runtime-{self.guarded}-{self.records}"
+        return fixture.configure(source, folder, self.guarded, "Ninja", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
 
-def _start_build(top: Path, guarded: bool, cold: bool) -> subprocess.Popen[bytes]:
-    folder, cache = _runtime_folder(top, guarded), top / f"ccache-{guarded}"
-    for path in folder.rglob("unit*.o"):
-        path.unlink()
-    if cold:
-        shutil.rmtree(cache, ignore_errors=True)
-    env = {**os.environ, "CCACHE_DIR": str(cache)}
-    return subprocess.Popen(["cmake", "--build", folder, "-j2"], env=env, stdout=subprocess.DEVNULL)
+    def start(self, cold: bool) -> subprocess.Popen[bytes]:
+        ccache = f"{self.folder()}.ccache"
+        for path in self.folder().rglob("unit*.o"):
+            path.unlink()
+        if cold:
+            shutil.rmtree(ccache, ignore_errors=True)
+        env = {**os.environ, "CCACHE_DIR": ccache}
+        return subprocess.Popen(["cmake", "--build", self.folder(), "-j2"], env=env, stdout=subprocess.DEVNULL)
+
+    def library(self) -> Path:
+        library = self.folder() / "libhost_runtime.so"
+        if not library.exists():
+            _cpu_seconds(self.start(cold=True))
+        return library
 
 
 def _cpu_seconds(process: subprocess.Popen[bytes]) -> float:
@@ -77,39 +89,28 @@ def _cpu_seconds(process: subprocess.Popen[bytes]) -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _wall_seconds(top: Path, guarded: bool, cold: bool) -> float:
-    process = _start_build(top, guarded, cold)
-    begun = time.perf_counter()
-    _cpu_seconds(process)
-    return time.perf_counter() - begun
-
-
 def _runtime(top: Path) -> Path:
-    library = _runtime_folder(top, True) / "libhost_runtime.so"
-    if not library.exists():
-        _wall_seconds(top, True, cold=True)
-    return library
+    return _Build(top, guarded=True).library()
+
+
+def _full_build(top: Path, records: bool) -> Row:
+    """Both builds run at once, because on a shared machine one cold build differs from the next by far more than 3%."""
+    builds = [_Build(top, guarded, records) for guarded in (True, False)]
+    for one in builds:
+        one.folder()
+    pairs = []
+    for order in (1, -1, 1):
+        processes = [one.start(cold=True) for one in builds[::order]]
+        pairs.append([_cpu_seconds(process) for process in processes][::order])
+    ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
+    work = f"full build{' with `sources`' * records}, cold ccache, CPU time"
+    return Row(
+        work, "the unguarded build", ours, plain, 1.04 if records else 1.03, f"{plain / fixture.UNITS:.1f} s a unit"
+    )
 
 
 def full_build(top: Path) -> Iterator[Row]:
-    """Two ways, because on a shared machine one cold build differs from the next by far more than 3%."""
-    for guarded in (True, False):
-        _runtime_folder(top, guarded)
-    pairs = []
-    for order in (1, -1, 1):
-        processes = [_start_build(top, guarded, cold=True) for guarded in (True, False)[::order]]
-        pairs.append([_cpu_seconds(process) for process in processes][::order])
-    ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
-    note = f"both at once; {plain / fixture.UNITS:.1f} s a unit"
-    yield Row("full build, cold ccache, CPU time", "the unguarded build", ours, plain, 1.03, note)
-
-    # A cache hit costs pinguard the same as a miss, so replays show what it adds, with little noise.
-    added = median(_wall_seconds(top, True, cold=False) - _wall_seconds(top, False, cold=False) for _ in range(15))
-    cold = [_wall_seconds(top, guarded, cold=True) for guarded in (False, True, True, False)]
-    plain = (cold[0] + cold[3]) / 2
-    note = f"{added:.2f} s added, from replays; cold runs took {cold[1]:.1f} and {cold[2]:.1f} s"
-    note += f", unguarded {cold[0]:.1f} and {cold[3]:.1f} s"
-    yield Row("full build, -j2, cold ccache, wall time", "the unguarded build", plain + added, plain, 1.03, note)
+    return (_full_build(top, records) for records in (False, True))
 
 
 def start(top: Path) -> Iterator[Row]:
@@ -198,3 +199,53 @@ def verify(top: Path) -> Iterator[Row]:
     peak = _peak_megabytes(PINGUARD, "verify", "kernels-10000")
     each = _added(large, one) / 9999, _added(small, one) / 999
     yield Row("verify, each of 10,000 kernels", "each of 1,000", *each, 1.1, f"peak {peak:.0f} MB of 100", peak < 100)
+
+
+def sources(top: Path) -> Iterator[Row]:
+    project, ours, plain = fixture.with_sources(top), _Build(top, True, True), _Build(top, False, True)
+    library, bare_library = ours.library(), _runtime(top)
+    paths = [
+        str(project / name)
+        for name in {name for stamp in pinguard.read_stamps(library) for name in stamp.get("sources", ())}
+    ]
+    note = f"{len(paths)} files, {sum(map(os.path.getsize, paths)) / 1e6:.1f} MB"
+
+    def first(pins: Path, path: Path) -> None:
+        pinguard.Guard(pins, platform="a2a3").require(path)
+
+    def read_and_hash() -> None:
+        for path in paths:
+            with open(path, "rb") as stream:
+                hashlib.blake2b(stream.read()).hexdigest()
+
+    firsts = (partial(first, project / "pins.toml", library), partial(first, top / "pins.toml", bare_library))
+    with_them, without, hashing = _samples(100, *firsts, read_and_hash)
+    yield Row(
+        "first require with `sources`, added",
+        "reading and hashing them",
+        _added(with_them, without),
+        median(hashing),
+        1.5,
+        note,
+    )
+    guard = pinguard.Guard(project / "pins.toml", platform="a2a3")
+    warm, stats = _samples(60, partial(guard.require, library), lambda: list(map(os.stat, paths)), repeat=30)
+    yield Row("warm require with `sources`", "a stat of each", median(warm), median(stats), 2)
+
+    plain.library()
+    builds = (_command("cmake", "--build", one.folder()) for one in (ours, plain))
+    guarded, unguarded, bare = _samples(60, *builds, _command(*BARE))
+    yield Row(
+        "no-op build with `sources`, Ninja, added", "a bare interpreter", _added(guarded, unguarded), median(bare), 3
+    )
+
+
+def reuse(top: Path) -> Iterator[Row]:
+    guard, env = pinguard.Guard("pins.toml", platform="a2a3"), {**os.environ, "CCACHE_DIR": str(top / "kernel.ccache")}
+    cached = partial(fixture.run, "ccache", *_compile(top)[:-1], "cached.o", env=env)
+    ours, theirs = _samples(100, partial(build.wrap, guard, _compile(top), reuse=True, check=True), cached)
+    stats = subprocess.check_output(["ccache", "--print-stats"], env=env, text=True).split()
+    hits = int(stats[stats.index("direct_cache_hit") + 1])
+    yield Row(
+        "a `reuse` hit from Python", "a direct ccache hit", median(ours), median(theirs), 1, "500 headers", hits >= 99
+    )

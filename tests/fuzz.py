@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["pinguard"]):
     from pinguard.kinds import default_pin, ptoas
     from pinguard.loader import linkage
     from pinguard.pins.load import load
-    from pinguard.stamps import archive, elf, macho, notes, reader, sidecar, stamp, writer  # noqa: F401
+    from pinguard.stamps import append, archive, elf, macho, notes, reader, sidecar, stamp  # noqa: F401
     from pinguard.stamps.source import of_bytes
     from pinguard.system.watch import Unwatched
     from pinguard.values.errors import Unreadable
@@ -37,7 +37,7 @@ def binary(data):
     if macho.is_macho(data):
         linkage.read(of_bytes(data))
     if data.startswith(elf.MAGIC) and elf.Elf(of_bytes(data)).names:
-        writer.append_note(data, [stamp.Stamp(("a5",), "kernel", (), ())])
+        append.append_note(data, [stamp.Stamp(("a5",), "kernel", (), ()).encode()])
 
 
 def note(data):

@@ -70,11 +70,15 @@ def test_few_files_single_out_a_tool():
     assert len(files) <= 10, files
 
 
-def test_the_probe_and_the_launcher_import_nothing_slow_while_they_run(site):
+@pytest.mark.parametrize("head", ["", 'sources = ["k.cpp", "CMakeLists.txt"]'], ids=["", "sources"])
+def test_the_probe_and_the_launcher_import_nothing_slow_while_they_run(site, head):
+    site.pin(head=head)
     site.one_library("""
         pinguard_command(OUTPUT add.cpp COMMAND ${PINGUARD_PTOAS_EXECUTABLE} ${CMAKE_SOURCE_DIR}/add.pto -o add.cpp)
     """)
     folder, log = site.configure(), site.top / "imports"
+    folder.build()  # the first probe after a configure reads what CMake has listed
+    next(folder.path.rglob("k.cpp.o")).unlink()
     script = folder.path / "CMakeFiles/pinguard/run"
     write(script, script.read_text().replace(" -IS ", f" 2>>{log}-$1 -IS -X importtime "), executable=True)
     folder.build()
@@ -89,6 +93,11 @@ def test_a_build_step_and_the_commit_hook_import_neither_gitpython_nor_packaging
         lines = run(sys.executable, "-X", "importtime", "-m", "pinguard", *args).stderr.splitlines()
         names = {line.split("|")[-1].strip() for line in lines}
         assert "pinguard.system.git" in names and names.isdisjoint({"git", "packaging"})
+
+
+def test_every_module_imports():
+    names = (".".join(path.with_suffix("").parts) for path in MODULES if path.name != "__main__.py")
+    assert run(sys.executable, "-c", f"import {', '.join(names)}").text == ""
 
 
 def test_the_public_names_load_on_first_use():

@@ -3,8 +3,8 @@ import pytest
 import pinguard
 from pinguard import build
 from pinguard.command.settings import in_effect
-from pinguard.rules.patterns import select
 from pinguard.rules.source import code_only
+from pinguard.system.globs import select
 
 import standin
 from support import A, cli, cli_json, codes, rejection, write
@@ -80,6 +80,14 @@ def test_an_unknown_feature_names_the_rule(site):
         ("--pto-level 3", "--pto-level=3 --pto-level 2", False),
         ("--enable-insert-sync", "--enable-insert-sync input", True),
         ("--param a=1", "--param a=1 --param b=2", True),
+        ("-DX", "-Wp,-DX -UX", True),
+        ("-DX", "-Wp,-UX -DX", False),
+        ("-DX", "-Xpreprocessor -DX", True),
+        ("-DX", "--define-macro=X", True),
+        ("-O1", "-O", True),
+        ("-g", "-g -ggdb0", False),
+        ("-fstack-protector-strong", "-fstack-protector-strong -fno-stack-protector", False),
+        ("-Werror=return-type", "-w -Werror=return-type", False),
         ("-O2 -g", "-O2 -c -g", False),
     ],
 )

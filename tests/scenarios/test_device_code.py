@@ -9,7 +9,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import HOLDER, MARKED, cli, codes, need, rejection, run, write
+from support import CCACHE, HOLDER, MARKED, cli, codes, need, rejection, run, write
 
 COMPILE = (
     "${PINGUARD_CANN_ROOT}/bin/bisheng -c --cce-aicore-only -I${PINGUARD_PTO_ISA_ROOT}/include marked.cpp -o image.o"
@@ -128,7 +128,8 @@ def test_an_image_that_a_guarded_bisheng_compile_made_needs_no_stamp_but_a_secti
     build.wrap(site.guard(strict=True), LINK, artifact="runtime", check=True)
     for command in (holding("c++", section), holding(site.cann / "bin/bisheng")):
         build.wrap(site.guard(), command, artifact="runtime", check=True)
-        assert codes(rejection(build.wrap, site.guard(), LINK, artifact="runtime")) == UNSTAMPED
+        link = [*LINK, site.kernel("signed.o")]
+        assert codes(rejection(build.wrap, site.guard(), link, artifact="runtime")) == UNSTAMPED
 
 
 def test_a_third_partys_archive_may_hold_images_and_another_canns_signature(site):
@@ -192,3 +193,21 @@ def test_a_flag_that_names_another_chip(site, flag, platform):
     site.guard(platform).require(site.kernel("k.o", flag, platform=platform))
     assert codes(rejection(site.kernel, "wrong.o", flag, platform=other)) == {("wrong-target", "wrong-target")}
     site.kernel("unknown.o", flag.partition("=")[0] + "=dav-c999", platform=other)
+
+
+@pytest.mark.parametrize("cache", ["ccache", "thinlto"])
+def test_no_other_cache_can_replay_an_old_image(site, cache):
+    need("ccache", "clang++", "ld.lld")
+    embedding(site)
+    write("holder.cpp", HOLDER.replace(".incbin", '.inc" "bin'))  # ccache looks for that word
+    lto = ["-DCMAKE_CXX_COMPILER=clang++", "-DCMAKE_CXX_FLAGS=-flto=thin"]
+    lto += ["-DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld -Wl,--thinlto-cache-dir=lto"]
+    follows_ptoas_and_its_source(site, site.built(*(lto if cache == "thinlto" else CCACHE)))
+
+
+def test_a_static_library_has_its_images_stamps_too(site):
+    embedding(site)
+    write("CMakeLists.txt", (site.project / "CMakeLists.txt").read_text().replace("SHARED", "STATIC"))
+    archive = site.built().path / "libhost_runtime.a"
+    site.move_ptoas("0.58")
+    assert codes(site.guard().verify(archive)) == {("stale", "ptoas")}

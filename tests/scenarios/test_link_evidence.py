@@ -47,8 +47,11 @@ def follows_the_pin(site, tools):
         "add_library(i STATIC IMPORTED)\n"
         "set_property(TARGET i PROPERTY IMPORTED_LOCATION ${CMAKE_BINARY_DIR}/libcore.a)\n"
         "target_link_libraries(host_runtime PRIVATE i)",
+        "set_property(TARGET core PROPERTY ARCHIVE_OUTPUT_NAME x)\nadd_library(i STATIC IMPORTED)\n"
+        "set_target_properties(i PROPERTIES IMPORTED_CONFIGURATIONS A IMPORTED_LOCATION_A ${CMAKE_BINARY_DIR}/libx.a)\n"
+        "target_link_libraries(host_runtime PRIVATE i)",
     ],
-    ids=["option", "path", "-l", "imported"],
+    ids=["option", "path", "-l", "imported", "renamed"],
 )
 def test_the_projects_archive_is_guarded_however_it_is_named(site, spelling):
     with_core(site, spelling)
@@ -166,3 +169,14 @@ def test_an_older_linker_is_asked_to_trace_or_is_judged_by_its_command(site, ref
     result = cli(*wrap, env=env, status=0 if "trace" in refused else 1)
     assert result.stdout == "said\n" and "unrecognized" not in result.stderr
     assert "another CANN" in cli(*wrap, f"-L{site.top}/cann-9.1.0/lib64", status=1).stderr
+
+
+def test_a_library_behind_a_false_condition_is_not_guarded(site):
+    write("onboard.cpp", "#include <acl/acl.h>")
+    more = """
+        add_library(onboard STATIC onboard.cpp)
+        target_include_directories(onboard PRIVATE ${PINGUARD_CANN_ROOT}/include)
+        target_link_libraries(host_runtime PRIVATE $<$<BOOL:OFF>:$<LINK_ONLY:onboard>> m)
+    """
+    site.one_library(more, init="PLATFORM a5sim")
+    assert pinguard.read_stamps(site.built().path / "libonboard.a") == []

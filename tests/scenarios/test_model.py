@@ -47,12 +47,15 @@ PROJECT = """
 """
 HOST = """
     #include <acl/acl.h>
+    #include "own.h"
+    extern "C" int own() { return OWN; }
     extern "C" int probed() { return IS_48 ? 48 : 40; }
     extern "C" int cann_headers() { return ACL_VALUE; }
     extern "C" int cann_library() { return aclLibraryValue(); }
 """
+CORE = KERNEL + '#include "own.h"\nextern "C" int core_own() { return OWN; }\n'
 ISA, CANN = ("pto_isa", "probed", "image_isa"), ("cann_headers", "cann_library", "image_ccec")
-MOVES = st.sampled_from(["checkout", "checkout and pin", "checkout and back", "cann"])
+MOVES = st.sampled_from(["checkout", "checkout and pin", "checkout and back", "cann", "source"])
 
 
 class Project(RuleBasedStateMachine):
@@ -64,11 +67,13 @@ class Project(RuleBasedStateMachine):
         self.pinned = self.checked_out = 40
         self.cann, self.ptoas, self.pinned_ptoas, self.is_edited = 900, 57, 57, False
         self.saved = None
+        self.write_own(1)
         site.env.setenv("CCACHE_DIR", str(site.top / "ccache"))
-        for name, text in (("k.cpp", KERNEL), ("host.cpp", HOST), ("holder.cpp", HOLDER), ("marked.pto", MARKED)):
+        for name, text in (("k.cpp", CORE), ("host.cpp", HOST), ("holder.cpp", HOLDER), ("marked.pto", MARKED)):
             standin.write(site.project / name, text)
         write("probe.cpp", "#include <pto/pto-inst.hpp>\nstatic_assert(PTO_VALUE == 48);\nint main() {}\n")
         site.cmake(PROJECT)
+        site.pin(head='sources = ["*.cpp", "*.h", "*.pto", "CMakeLists.txt"]')
         # Runs the script armed-WHEN, once. The compiler calls it from inside ccache, after ccache has made its key.
         write(site.top / "meddle", f"mv {site.top}/armed-$1 {site.top}/fired 2>/dev/null && sh {site.top}/fired; true")
         script = f"""
@@ -94,8 +99,8 @@ class Project(RuleBasedStateMachine):
         """Runs the runtime if it verifies. Returns the ptoas that its kernel came from."""
         if not self.site.guard().verify(self.folder.runtime).ok:
             return None
-        *values, ptoas = standin.call(self.folder.runtime, *ISA, *CANN, "image_ptoas")
-        assert (values, ptoas % 100) == ([self.pinned] * 3 + [self.cann] * 3, self.pinned_ptoas)
+        *values, ptoas = standin.call(self.folder.runtime, *ISA, *CANN, "own", "core_own", "image_ptoas")
+        assert (values, ptoas % 100) == ([self.pinned] * 3 + [self.cann] * 3 + [self.own] * 2, self.pinned_ptoas)
         return ptoas
 
     def settle(self, builds=True):
@@ -110,6 +115,11 @@ class Project(RuleBasedStateMachine):
     def check_out(self, value):
         standin.check_out(self.site.isa, self.commits[value])
         self.checked_out, self.is_edited = value, False
+
+    def write_own(self, value):
+        """Keeps the size and the date."""
+        standin.write(self.site.project / "own.h", f"#define OWN {value}\n")
+        self.own = value
 
     def pin(self, value):
         self.site.pin(pto_isa=self.commits[value])
@@ -153,6 +163,17 @@ class Project(RuleBasedStateMachine):
         self.is_edited = True
         self.settle()
 
+    @rule(value=st.integers(1, 3), builds=st.booleans())
+    def edit_a_source(self, value, builds):
+        self.write_own(value)
+        self.settle(builds)
+
+    @rule(name=st.sampled_from(["own.h", "marked.pto", "holder.cpp", "CMakeLists.txt"]), comment=st.booleans())
+    def touch_or_comment(self, name, comment):
+        path = self.site.project / name
+        path.write_text(path.read_text() + "\n" * comment)
+        self.settle()
+
     @precondition(lambda self: not self.is_on_pins)
     @rule(tries_first=st.booleans())
     def return_to_the_pins(self, tries_first):
@@ -185,7 +206,7 @@ class Project(RuleBasedStateMachine):
     @rule(when=st.sampled_from(["compile", "configure"]), move=MOVES, undone=st.booleans(), wiped=st.booleans())
     def move_during(self, when, move, undone, wiped):
         self.give_the_build_work()
-        site, before = self.site, (self.pinned, self.cann)
+        site, before = self.site, (self.pinned, self.own)
         if when == "compile":
             shutil.rmtree(site.top / "ccache", ignore_errors=True)  # or the compiler might not run
         other = 88 - self.pinned
@@ -194,6 +215,7 @@ class Project(RuleBasedStateMachine):
             "checkout": there,
             "checkout and pin": f"{there}sed -i s/{self.commits[self.pinned]}/{self.commits[other]}/ {site.pins}",
             "checkout and back": there + back * (when == "configure"),
+            "source": f"echo '#define OWN {self.own % 3 + 1}' > {site.project}/own.h",
             "cann": f"ln -sfn cann-{'.'.join(str(1810 - self.cann))} {site.cann}",
         }[move]
         write(site.top / f"armed-{when}", script)
@@ -203,12 +225,15 @@ class Project(RuleBasedStateMachine):
         (site.top / "fired").unlink()
         if move == "cann":
             self.cann = 1810 - self.cann
+        elif move == "source":
+            self.own = self.own % 3 + 1
         elif move != "checkout and back":
             self.checked_out = other
             self.pin(other if move == "checkout and pin" else self.pinned)
         self.verified()
         if undone:
             self.pin(before[0])
+            self.write_own(before[1])
             self.restore_pins()
         if wiped:
             shutil.rmtree(self.folder.path)

@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pinguard
-from pinguard.stamps import header, notes, reader, sidecar, writer
+from pinguard.stamps import header, notes, reader, sidecar
+from pinguard.stamps.append import append_note
 from pinguard.stamps.source import of_bytes
 from pinguard.stamps.stamp import Stamp, decode
 from pinguard.steps.compile import with_flags
@@ -35,6 +36,8 @@ stamps = st.builds(
     pins.map(lambda found: tuple(sorted(found.items()))),
     st.none() | texts,
     st.lists(st.tuples(text, text), max_size=2).map(tuple),
+    text,
+    st.none() | st.dictionaries(text, text, max_size=3).map(lambda found: frozenset(found.items())),
 )
 
 
@@ -50,7 +53,7 @@ def test_a_stamp_survives_json_and_the_launcher_encodes_it_alike(stamp, flags):
 
 @given(st.lists(stamps, min_size=1, max_size=3, unique=True), st.binary(max_size=20))
 def test_stamps_survive_an_appended_note_and_a_sidecar(found, data):
-    assert read(writer.append_note((FROZEN / "appended.o").read_bytes(), found)) == found
+    assert read(append_note((FROZEN / "appended.o").read_bytes(), [stamp.encode() for stamp in found])) == found
     assert list(sidecar.parse(sidecar.render(found, of_bytes(data)), of_bytes(data))) == found
 
 
@@ -69,7 +72,7 @@ def test_other_classes_and_byte_orders(target, tmp_path):
     need("clang")
     run("clang", "-target", target, "-c", write("a.c", "int a;"), "-o", "a.o")
     stamp = Stamp(("a5",), "kernel", (), ())
-    data = writer.append_note((tmp_path / "a.o").read_bytes(), [stamp])
+    data = append_note((tmp_path / "a.o").read_bytes(), [stamp.encode()])
     [note] = ELFFile(io.BytesIO(data)).get_section_by_name(".note.pinguard").iter_notes()
     assert read(data) == [stamp] and json.loads(note["n_descdata"]) == stamp.to_dict()
 
@@ -77,7 +80,7 @@ def test_other_classes_and_byte_orders(target, tmp_path):
 def test_more_sections_than_the_header_can_count(tmp_path):
     run("cc", "-c", write("a.s", "".join(f'.section .s{n},"a"\n' for n in range(0xFF10))), "-o", "a.o")
     stamp = Stamp(("a5",), "kernel", (), ())
-    assert read(writer.append_note((tmp_path / "a.o").read_bytes(), [stamp])) == [stamp]
+    assert read(append_note((tmp_path / "a.o").read_bytes(), [stamp.encode()])) == [stamp]
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -133,7 +136,7 @@ def test_what_is_unreadable_says_why(tmp_path):
     assert "belongs to other bytes" in cause("raw.bin")
     write("raw.bin.pinguard.json", "[" * 100_000)
     assert "not JSON" in cause("raw.bin")
-    write("raw.bin.pinguard.json", "x" * (5 << 20))
+    write("raw.bin.pinguard.json", "x" * (33 << 20))
     assert "limit" in cause("raw.bin")
 
 

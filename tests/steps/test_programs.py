@@ -107,3 +107,62 @@ def test_key_tells_apart_options_that_choose_a_file_but_not_checkouts(make_site)
         )
 
     assert inside(site) == inside(make_site("other"))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "${{PTOAS:-{}/ptoas}}",
+        "(cd /); ../other/ptoas/bin/ptoas",
+        "~/other/ptoas/bin/ptoas",
+        "{}/ptoas-0.56",
+        "ptoas --version; {}/ptoas",
+    ],
+)
+def test_the_shells_own_spellings_of_another_ptoas(site, script):
+    other = site.top / "other/ptoas/bin"
+    os.link(other / "ptoas", other / "ptoas-0.56")
+    env = {**os.environ, "HOME": str(site.top), "PATH": first_on_path(site, "cann", "ptoas")}
+    for shell in (["sh", "-c"], ["flock", "lock", "-c"]):
+        command = [*shell, script.format(other) + " add.pto -o g.cpp"]
+        assert codes(rejection(build.wrap, site.guard(), command, output="g.cpp", env=env)) == {("shadowed", "ptoas")}
+
+
+def test_after_source_a_bare_name_is_unknown_and_a_word_in_an_echo_is_no_program(site):
+    write("env.sh", f"PATH={first_on_path(site, 'cann', 'ptoas')}")
+    options = {"output": "g.cpp", "env": {**os.environ, "PATH": first_on_path(site, "cann-9.1.0", "other")}}
+    command = ["sh", "-c", ". ./env.sh && ptoas add.pto -o g.cpp"]
+    with pytest.warns(UserWarning, match="which ptoas it runs is unknown"):
+        build.wrap(site.guard(), command, check=True, **options)
+    assert codes(rejection(build.wrap, site.guard(strict=True), command, **options)) == {("unverified",) * 2}
+    command[2] = f". ./env.sh; echo running ptoas; {site.ptoas}/ptoas.sh add.pto -o g.cpp"
+    build.wrap(site.guard(strict=True), command, check=True, **options)
+
+
+@pytest.mark.parametrize(
+    "inputs", ["-L. -lbare", "-Wl,--whole-archive,libbare.a,--no-whole-archive", "@bare.rsp", "b*.o"]
+)
+def test_a_link_in_a_shell_or_behind_a_script_takes_no_unstamped_code(site, inputs):
+    run("c++", "-c", "-fPIC", write("bare.cpp", "int bare;"), "-o", "bare.o")
+    run("ar", "rcs", "libbare.a", "bare.o")
+    write("bare.rsp", "bare.o")
+    driver = write("driver", '#!/bin/sh\nexec c++ "$@"\n', executable=True)
+    site.kernel()
+    for command in (
+        ["sh", "-c", f"c++ -shared k.o {inputs} -o k.so"],
+        [driver, "-shared", "k.o", "-Wl,-L.", "-lbare", "-o", "k.so"],
+    ):
+        assert codes(rejection(build.wrap, site.guard(), command, output="k.so")) == {("unstamped",) * 2}
+
+
+@pytest.mark.parametrize(
+    ("flags", "differ"),
+    [
+        ("--config /a/{}.cfg", True),
+        ("-Wp,-MD,a.d,-DX={}", True),
+        ("-Wl,-rpath,/a,--defsym=x={}", True),
+        ("-Wl,-L/{}", False),
+    ],
+)
+def test_key_looks_inside_options(site, flags, differ):
+    assert len({build.key(site.guard(), flags.format(value).split()) for value in "12"}) == 1 + differ

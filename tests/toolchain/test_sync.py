@@ -114,3 +114,63 @@ def test_progress_shows_on_a_terminal_alone(site, remote, tmp_path):
     subprocess.run(SYNC, stderr=terminal, stdout=subprocess.DEVNULL, check=True)
     os.write(terminal, b"end")
     assert b"objects" in os.read(master, 1 << 16)
+
+
+def at_path(site, commit):
+    site.pin(f'[pins.pto-isa]\ncommit = "{commit}"\npath = "build/pto-isa"\nremotes = ["{site.isa}"]\n', pto_isa=None)
+    return site.project / "build/pto-isa"
+
+
+def test_with_a_path_it_makes_the_checkout_there_and_moves_it_with_the_pin(site):
+    for commit, value in ((site.old, 40), (site.new, 48), (site.old, 40)):
+        path = at_path(site, commit)
+        assert "pinguard sync" in str(build.check(site.guard()))
+        result = cli("sync")
+        assert (result.stdout, result.stderr) == (f"pto-isa {path}\n", "") and build.check(site.guard()).ok
+        assert f"PTO_VALUE {value}" in (path / "include/pto/common/value.hpp").read_text()
+
+
+@pytest.mark.parametrize("work", ["edit", "new file", "commit", "not ours"])
+def test_it_never_moves_a_checkout_that_someone_has_worked_in(site, work):
+    path = at_path(site, site.old)
+    if work == "not ours":
+        shutil.copytree(site.isa, path)
+    else:
+        cli("sync")
+        write(path / ("notes.txt" if work == "new file" else "README.md"), "mine")
+    head = standin.commit(path) if work == "commit" else site.old
+    at_path(site, site.new)
+    assert str(path) in cli("sync", status=0 if work == "not ours" else 1).stderr
+    assert standin.git(path, "rev-parse", "HEAD") == head
+
+
+@pytest.mark.parametrize("place", ["cache", "path"])
+@pytest.mark.parametrize("cleaned", ["**/*", "include/**/*", ".git/[!p]*", ".git/objects/**/*"])
+def test_one_whose_files_a_cleaner_took_is_fetched_again(site, remote, place, cleaned):
+    if place == "path":
+        at_path(site, site.old)
+    folder = Path(build.sync(site.guard())["pto-isa"])
+    for path in [path for path in folder.glob(cleaned) if path.is_file()]:
+        path.unlink()
+    (folder / "include/pto/pto-inst.hpp").unlink(missing_ok=True)
+    assert not build.check(site.guard()).ok
+    cli("sync")
+    assert build.check(site.guard()).ok
+
+
+def test_a_damaged_one_that_holds_someones_file_is_kept(site, remote):
+    folder = Path(build.sync(site.guard())["pto-isa"])
+    shutil.rmtree(folder / ".git")
+    mine = write(folder / "notes.txt", "mine")
+    cli("sync", status=3)
+    assert mine.read_text() == "mine"
+
+
+def test_a_root_that_names_an_old_synced_checkout_gets_advice_that_works(site, remote):
+    old = build.sync(site.guard())["pto-isa"]
+    remote(site.new)
+    [finding] = build.check(site.guard(roots={"pto-isa": old})).findings
+    assert "git" not in finding.fix.replace(str(site.top.parent), "")
+    advised = finding.fix.partition(" at ")[2].partition(", ")[0]
+    cli("sync")
+    assert build.check(site.guard(roots={"pto-isa": advised})).ok
