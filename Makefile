@@ -44,11 +44,6 @@ $(VENV)/.base: pyproject.toml
 	command -v ninja >/dev/null || $(PIP) install ninja
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.# The model-based test with two seeds, for STEPS steps each.
-soak: $(VENV)/.test
-	$(RUN) PINGUARD_TEST_STEPS=$(or $(STEPS),1000) PINGUARD_TEST_SEEDS="$(or $(SEEDS),11 12)" \
-		python -m pytest -q -n 2 -rP tests/scenarios/test_model.py
-
-fuzz: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.lint $(VENV)/.fuzz: $(VENV)/.%: $(VENV)/.base
 	$(PIP) install --editable ".[$*]"
 	touch $@
