@@ -9,6 +9,7 @@ from pinguard.system import files
 from pinguard.values.errors import Unreadable
 
 _MAX_SIZE = 64 << 20
+_NARROW = ("-MMD", "--write-user-dependencies")
 
 
 def request(line: CommandLine, scratch: str) -> tuple[list[str], str]:
@@ -17,13 +18,13 @@ def request(line: CommandLine, scratch: str) -> tuple[list[str], str]:
     A dependency file that the command already writes is shared, because a second -MF would suppress
     it. -MMD becomes -MD, because it hides -isystem headers and gcc lets it beat a later -MD.
     """
-    hides = any(word == "-MMD" or word.startswith("-Wp,-MMD,") for word in line.words)
+    hides = any(_widened(word) != word for word in line.words)
     args = [_widened(word) for word in line.words] if hides else list(line.args)
     passed = line.value("-Wp,-MD,") or line.value("-Wp,-MMD,")
     if passed:
         return args, line.path(passed.split(",")[0])
     named = line.value("-MF")
-    if not line.has("-MD", "-MMD"):
+    if not line.has("-MD", "--write-dependencies", *_NARROW):
         return [*args, "-MD", *([] if named else ["-MF", scratch])], line.path(named or scratch)
     if named:
         return args, line.path(named)
@@ -38,7 +39,9 @@ def own(line: CommandLine) -> str | None:
 
 
 def _widened(word: str) -> str:
-    return word.replace("-MMD", "-MD", 1) if word == "-MMD" or word.startswith("-Wp,-MMD,") else word
+    if word.startswith("-Wp,-MMD,"):
+        return word.replace("-MMD", "-MD", 1)
+    return "-MD" if word in _NARROW else word
 
 
 def parse(text: str) -> list[str]:

@@ -8,7 +8,7 @@ from pinguard.command.line import GENERATOR, CommandLine
 # With these, the output's path goes into the output or into a file that is written along with it.
 _TELLTALES = (
     *("-M", "-Wp,-M", "-gsplit-dwarf", "--coverage", "-coverage", "-fprofile", "-ftest-coverage", "-save-temps"),
-    *("-fauto-profile", "-fbranch-probabilities", "-fmodule"),
+    *("-fauto-profile", "-fbranch-probabilities", "-fmodule", "--save-temps", "--write-", "-frecord-", "-grecord-"),
 )
 
 
@@ -27,7 +27,9 @@ def is_safe(line: CommandLine) -> bool:
         line.is_for_macos or line.name.startswith("ld64")
     )
     tells = any(
-        word.startswith(_TELLTALES) or "--dependency-file" in word for option in line.options for word in option
+        word.startswith(_TELLTALES) or "--dependency-file" in word or "-Map" in word
+        for option in line.options
+        for word in option
     )
     return is_known and not tells and not line.precompiles and _place(line) is not None
 

@@ -109,6 +109,7 @@ def _sources_hint(draft: _Draft) -> str:
         name
         for name in names
         if name.endswith((*CODE, ".pto", ".cmake", "CMakeLists.txt")) and "CMakeFiles/" not in name
+        if not name.startswith(".")
     )
     tops = sorted(
         {name.partition("/")[0] for name in code} - {"tests", "test", "examples", "docs", "build", "third_party"}

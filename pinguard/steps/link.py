@@ -138,6 +138,7 @@ class Link(Audited):
                 "command": "",
                 "files": {},
                 "listing": ("", ""),
+                "nearby": {},
                 "record": self.audit.record,
                 "toolchain": {},
             }

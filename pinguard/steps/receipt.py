@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 
+from pinguard.command import search
 from pinguard.command.line import CommandLine, apply_launchers
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
         command: str  # a digest. Empty if the step must never be skipped
         files: dict[str, tuple[int, int, str]]  # path: ctime, inode, and a digest if the content is what counts
         listing: tuple[str, str]  # the path and text of the dependency file that it wrote for its build tool
+        nearby: dict[str, str]  # folder: the names of its headers
         record: dict[str, str]
         toolchain: dict[str, Any]  # pin: which build it was, the paths that belonged to it, and its location
 
@@ -34,8 +36,10 @@ if TYPE_CHECKING:
 _VARIABLES = (
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
     *("COMPILER_PATH", "GCC_EXEC_PREFIX", "LD_RUN_PATH", "SDKROOT", "MACOSX_DEPLOYMENT_TARGET", "SOURCE_DATE_EPOCH"),
-    "CCC_OVERRIDE_OPTIONS",
+    *("CCC_OVERRIDE_OPTIONS", "CCACHE_COMPILER", "CCACHE_CC", "CCACHE_PATH"),
 )
+_DIRECTIVES = (b".incbin", b".include ", b".include\t", b'.include"')
+_SIDE_FILES = (".dwo", ".gcno", ".su")
 
 
 def command_digest(line: CommandLine, base: Mapping[str, str], more: object) -> str:
@@ -57,10 +61,19 @@ def files_in_options(line: CommandLine) -> list[str]:
 
 
 def hides_a_file(paths: Iterable[str]) -> bool:
-    """What `.incbin` reads is in no dependency output."""
-    from pinguard.stamps.device import holder
+    """What the assembler reads is in no dependency output."""
+    from pinguard.stamps.device import mapped
 
-    return holder(b".incbin", paths) is not None
+    for path in paths:
+        if os.path.isfile(path) and os.path.getsize(path):
+            with mapped(path) as data:
+                if data.find(b".inc") >= 0 and any(data.find(word) >= 0 for word in _DIRECTIVES):
+                    return True
+    return False
+
+
+def nearby(line: CommandLine, read: list[str]) -> dict[str, str]:
+    return {folder: search.headers_in(folder) for folder in search.places(line, read)}
 
 
 def _status(path: str) -> tuple[int, int]:
@@ -84,9 +97,10 @@ def of_files(
     return found
 
 
-def of_output(path: str) -> tuple[int, int, str]:
-    """With no ctime, since it was written too recently for that to show the next write."""
-    return -1, -1, of_file(path) or ""
+def of_output(path: str) -> dict[str, tuple[int, int, str]]:
+    """It and what a compiler writes beside it. With no ctime, which is too recent to show the next write."""
+    beside = filter(os.path.isfile, (os.path.splitext(path)[0] + suffix for suffix in _SIDE_FILES))
+    return {written: (-1, -1, of_file(written) or "") for written in (path, *beside)}
 
 
 def touched(receipt: Receipt, absent: tuple[str, ...] = ()) -> list[str] | None:
@@ -146,6 +160,8 @@ def answers_a_touch(receipts: Receipts, output: str, command: str) -> bool:
         return False
     if not (paths or _has_newer_flags(output)):
         return False  # it has a reason that we cannot see
+    if any(search.headers_in(folder) != names for folder, names in receipt["nearby"].items()):
+        return False  # a touch is how people make a compile see a new header
     os.utime(output)
     restore_listing(receipt)
     refresh(receipts, output, receipt, paths)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from pinguard.command import search
 from pinguard.command.line import CommandLine
 from pinguard.stamps import elf
 from pinguard.stamps.append import append_note
@@ -44,11 +45,12 @@ class Recording:
     def take(self, read: list[str] | None) -> bool:
         """False if the compile must run again."""
         self._is_whole = read is not None
-        self._read = [os.path.join(self._line.cwd, name) for name in read or self._line.sources]
-        self._named = receipt.files_in_options(self._line)
-        self._chosen = record.select(
-            self._sources, (path for path in (*self._read, *self._named) if not os.path.exists(path + SIDECAR))
+        self._read = search.as_spelled(
+            self._line, [os.path.join(self._line.cwd, name) for name in read or self._line.sources]
         )
+        self._named = receipt.files_in_options(self._line)
+        used = (*self._read, *self._named, *self._line.response_files)
+        self._chosen = record.select(self._sources, (path for path in used if not os.path.exists(path + SIDECAR)))
         taken = self._recorder.take(self._chosen, self._output)
         self._own = taken or {}
         return taken is not None
@@ -81,8 +83,9 @@ class Recording:
             self._output,
             {
                 "command": self._command if can_skip else "",
-                "files": {**(read or {}), self._output: receipt.of_output(self._output)},
+                "files": {**(read or {}), **receipt.of_output(self._output)},
                 "listing": receipt.listing_at(listing),
+                "nearby": receipt.nearby(self._line, self._read),
                 "record": {**self._own, **self._inherited},
                 "toolchain": {},
             },

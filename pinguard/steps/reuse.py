@@ -134,7 +134,9 @@ class Reuse:
         own = [path for path in used if not inputs.is_toolchains_own(path, installs)]
         found = receipt.of_files(used, {}, set(used if self._by_request else own), started)
         can_skip = (
-            is_known and found is not None and not receipt.hides_a_file(path for path in own if path.endswith(CODE))
+            is_known
+            and found is not None
+            and not receipt.hides_a_file(path for path in own if path.endswith((*CODE, ".s")))
         )
         toolchain = {
             name: [_build(seen), audit.pins.kind(name).paths(seen), seen.location] for name, seen in installs.items()
@@ -143,8 +145,9 @@ class Reuse:
             self._output,
             {
                 "command": self._command if can_skip else "",
-                "files": {**(found or {}), self._output: receipt.of_output(self._output)},
+                "files": {**(found or {}), **receipt.of_output(self._output)},
                 "listing": receipt.listing_at(depfile.own(self._line)),
+                "nearby": {} if self._by_request else receipt.nearby(self._line, used),
                 "record": audit.record or {},
                 "toolchain": toolchain,
             },

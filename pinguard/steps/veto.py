@@ -13,10 +13,12 @@ from pinguard.toolchain.baseline import has_moved
 TAKEN = ".taken"  # after the path of the expectations, while an object has been taken away and not made again
 
 
-def _read_an_edit(listing: str, cwd: str, started: int) -> bool:
+def _read_an_edit(listing: str, cwd: str, started: int, scratch: str) -> bool:
     from pinguard.command import depfile
 
-    return any(is_newer(os.path.join(cwd, name), started) for name in depfile.read(listing) or ())
+    paths = (os.path.join(cwd, name) for name in depfile.read(listing) or ())
+    newer = (path for path in paths if is_newer(path, started))
+    return any(os.path.realpath(os.path.dirname(path)) != scratch for path in newer)  # there lies the stamp's header
 
 
 def main(path: str, args: list[str]) -> None:
@@ -26,7 +28,8 @@ def main(path: str, args: list[str]) -> None:
         os._exit(0)
     with open(path, "rb") as stream:
         baselines, cwd, listing, started = marshal.loads(stream.read())
-    if any(map(has_moved, baselines)) or (listing and _read_an_edit(listing, cwd, started)):
+    scratch = os.path.realpath(os.path.dirname(path))
+    if any(map(has_moved, baselines)) or (listing and _read_an_edit(listing, cwd, started, scratch)):
         outputs = [word for before, word in zip(args, args[1:]) if before == "-o" and os.path.isfile(word)]
         if not outputs:
             os._exit(1)

@@ -10,9 +10,9 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from pinguard import kinds
-from pinguard.command import depfile, redirect
+from pinguard.command import depfile, redirect, search
 from pinguard.command.line import CommandLine
-from pinguard.stamps import header
+from pinguard.stamps import header, reader
 from pinguard.steps import device, inputs, linked, record, running, shadows
 from pinguard.steps.audit import Audit, Audited, Context
 from pinguard.steps.caches import Caches
@@ -120,7 +120,7 @@ class Wrap(Audited):
     def gather(self) -> None:
         line, audit, ran = self._line, self.audit, self._ran
         self._gather_headers()
-        headers = (os.path.join(line.cwd, name) for name in ran.headers or ())
+        headers = search.as_spelled(line, [os.path.join(line.cwd, name) for name in ran.headers or ()])
         self.read = [*self._named, *self._explicit, *line.response_files, *headers]  # as far as is known
         vouched = linked.gather(audit, line, ran.linked or [], self._named, self._began)
         candidates = chain(self.read, device.named_in(line.words, self.read, line.cwd))
@@ -136,6 +136,7 @@ class Wrap(Audited):
 
     def _record(self) -> None:
         paths = (*self.read, *(self._ran.linked or ()), *inputs.unlisted(self._line, self._environment))
+        paths += tuple(member for path in paths if path.endswith(".a") for member in reader.thin_members(path))
         self._used = [
             path for path in dict.fromkeys(paths) if path != self.output and not path.startswith(self._scratch)
         ]

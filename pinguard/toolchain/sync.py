@@ -5,6 +5,7 @@ from __future__ import annotations
 import filecmp
 import os
 import shutil
+import warnings
 
 from pinguard.kinds.kind import PATH_KEY, SYNCED, Pin
 from pinguard.pins.model import Pins
@@ -19,6 +20,7 @@ from pinguard.values.findings import refusal
 from pinguard.values.targets import Target
 
 _MARK = ".git/pinguard-synced"  # holds the commit that we left the checkout at
+_DAMAGED = ".git/pinguard-damaged"
 
 
 def git_pins(pins: Pins, platforms: tuple[str, ...], features: frozenset[str]) -> list[Pin]:
@@ -60,6 +62,15 @@ def _is_copy(path: str, original: str) -> bool:
     return os.path.isfile(original) and filecmp.cmp(path, original, shallow=False)
 
 
+def _keep_history(folder: str, successor: str) -> None:
+    """A damaged .git can still hold someone's branches and stashes, so it moves into the new one."""
+    old = os.path.join(folder, ".git")
+    if os.path.lexists(old) and not _is_empty(old):
+        shutil.move(old, os.path.join(successor, _DAMAGED))
+        where = os.path.join(folder, _DAMAGED)
+        warnings.warn(f"{folder} was damaged and has been fetched again; its old .git is now {where}", stacklevel=1)
+
+
 def _create(store: mirror.Mirror, folder: str, commit: str) -> None:
     """What is at `folder` gives way only if it holds nothing that the new checkout lacks."""
     os.makedirs(os.path.dirname(folder), exist_ok=True)
@@ -68,6 +79,7 @@ def _create(store: mirror.Mirror, folder: str, commit: str) -> None:
     store.run("clone", "--quiet", "--no-checkout", "--", store.git.folder, temporary)
     _check_out(store, temporary, commit, "--force")  # where case is ignored, some names overwrite each other
     if all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in _leftovers(folder)):
+        _keep_history(folder, temporary)
         shutil.rmtree(folder, ignore_errors=True)
         os.rename(temporary, folder)
     shutil.rmtree(temporary, ignore_errors=True)

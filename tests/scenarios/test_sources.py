@@ -220,12 +220,13 @@ def test_commands_record_what_they_read_and_hand_it_on(site, every_cmake):
         site.guard().require(folder.kernel)
 
 
-def test_a_touch_does_not_hide_a_change_that_only_the_build_tool_knows_of(site, both_generators):
-    write("data.txt", "1")
-    write("src/other.cpp", f'asm(".data\\n.globl data\\ndata: .incbin \\"{site.project}/data.txt\\"\\n.text");')
+@pytest.mark.parametrize("directive", [".incbin", ".include"])
+def test_a_touch_does_not_hide_a_change_that_only_the_build_tool_knows_of(site, both_generators, directive):
+    write("data.txt", ".long 1\n")
+    write("src/other.cpp", f'asm(".data\\n.globl data\\ndata: {directive} \\"{site.project}/data.txt\\"\\n.text");')
     site.cmake(LIBRARY + "    set_property(SOURCE src/other.cpp PROPERTY OBJECT_DEPENDS ${CMAKE_SOURCE_DIR}/data.txt)")
     folder = site.counted(tools=both_generators)
-    write("data.txt", "2")
+    write("data.txt", ".long 2\n")
     os.utime("src/other.cpp")
     assert site.compiled(folder) == ["other.cpp"]
 
@@ -301,3 +302,47 @@ def test_check_warns_of_a_pattern_that_matches_nothing_and_init_suggests_some(si
     cli("init")
     write(site.pins, site.pins.read_text().replace("# sources", "sources"))
     assert '"src"' in site.pins.read_text() and cli("check", "--strict").stderr == ""
+
+
+def one_file(site, source, settings):
+    write("src/main.cpp", source + '\nextern "C" int pto_isa() { return VALUE; }\n')
+    site.cmake(f"add_library(host_runtime SHARED src/main.cpp)\npinguard_target(host_runtime)\n{settings}")
+
+
+def test_a_touch_makes_a_compile_see_a_new_header(site, both_generators):
+    write("src/late/sub/v.h", "#define VALUE 1")
+    one_file(site, "#include <sub/v.h>", "target_include_directories(host_runtime PRIVATE src/early src/late)")
+    folder = site.built(tools=both_generators)
+    write("src/early/sub/v.h", "#define VALUE 2")
+    os.utime("src/main.cpp")
+    folder.build()
+    assert folder.value() == 2
+
+
+@pytest.mark.parametrize("route", ["system link", "response file"])
+def test_what_a_compiler_does_not_list_as_it_was_named_is_recorded(site, route):
+    for value in (1, 2):
+        standin.write(site.project / f"src/v{value}/v.h", f"#define VALUE {value}\n")
+    os.symlink("v1", "src/current")
+    standin.write(site.project / "src/flags.rsp", f"-I{site.project}/src/v1")
+    option = (
+        "-isystem${CMAKE_SOURCE_DIR}/src/current" if route == "system link" else "@${CMAKE_SOURCE_DIR}/src/flags.rsp"
+    )
+    one_file(site, "#include <v.h>", f"target_compile_options(host_runtime PRIVATE {option})")
+    folder, plain = site.built(), site.built(name="plain", guarded=False)
+    run("ln", "-sfn", "v2", "src/current")
+    standin.write(site.project / "src/flags.rsp", f"-I{site.project}/src/v2")
+    assert codes(site.guard().verify(folder.runtime)) == STALE
+    folder.build()
+    plain.build()
+    assert (folder.value(), plain.value()) == (2, 1)
+
+
+def test_the_first_compile_of_a_folder_is_cached_too(site):
+    need("ccache")
+    one_file(site, '#include "value.h"', "")
+    for _ in range(2):
+        shutil.rmtree(site.built(*CCACHE).path)
+    statistics = dict(line.split() for line in run("ccache", "--print-stats").stdout.splitlines())
+    assert int(statistics["direct_cache_hit"]) + int(statistics["preprocessed_cache_hit"]) >= 1
+    assert statistics["compiler_produced_no_output"] == "0"

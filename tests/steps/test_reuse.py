@@ -196,3 +196,27 @@ def test_a_missing_program_is_also_what_subprocess_would_raise(site):
     with pytest.raises(FileNotFoundError, match="cannot run no-such-program") as caught:
         build.wrap(site.guard(), ["no-such-program"], output="k.o")
     assert isinstance(pickle.loads(pickle.dumps(caught.value)), pinguard.PinguardError) and caught.value.errno == 2
+
+
+def test_a_member_of_a_thin_archive_counts(site):
+    for value in (1, 2):
+        write("f.c", f"int value() {{ return {value}; }}")
+        cli("wrap", "--", "gcc", "-fPIC", "-c", "f.c", "-o", "f.o")
+        run("ar", "rcsTD", "libf.a", "f.o")
+        site.compiles(["gcc", "-shared", "-Wl,--whole-archive", "libf.a", "-Wl,--no-whole-archive", "-o", "f.so"])
+        assert standin.call("f.so", "value") == [value]
+
+
+def test_a_side_file_that_is_gone_is_made_again(site):
+    write("f.c", "int f;")
+    for _ in range(2):
+        site.compiles(["gcc", "-g", "-gsplit-dwarf", "-c", "f.c", "-o", "f.o"])
+        assert os.path.getsize("f.dwo")
+        os.unlink("f.dwo")
+
+
+@pytest.mark.parametrize("option", ["--write-dependencies", "--write-user-dependencies"])
+def test_the_long_options_for_dependency_output_still_write_it(site, option):
+    write("f.c", "int f;")
+    site.compiles(["gcc", option, "-c", "f.c", "-o", "f.o"])
+    assert Path("f.d").read_text().startswith("f.o: f.c")

@@ -174,3 +174,12 @@ def test_a_root_that_names_an_old_synced_checkout_gets_advice_that_works(site, r
     advised = finding.fix.partition(" at ")[2].partition(", ")[0]
     cli("sync")
     assert build.check(site.guard(roots={"pto-isa": advised})).ok
+
+
+def test_the_branches_of_a_damaged_checkout_are_kept(site):
+    path = at_path(site, site.old)
+    cli("sync")
+    standin.git(path, "branch", "mine")
+    (path / ".git/HEAD").unlink()
+    assert ".git/pinguard-damaged" in cli("sync").stderr and build.check(site.guard()).ok
+    assert (path / ".git/pinguard-damaged/refs/heads/mine").read_text().strip() == site.old
