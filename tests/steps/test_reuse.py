@@ -201,7 +201,7 @@ def test_a_missing_program_is_also_what_subprocess_would_raise(site):
 def test_a_member_of_a_thin_archive_counts(site):
     for value in (1, 2):
         write("f.c", f"int value() {{ return {value}; }}")
-        cli("wrap", "--", "gcc", "-fPIC", "-c", "f.c", "-o", "f.o")
+        site.compiles(["gcc", "-fPIC", "-c", "f.c", "-o", "f.o"])
         run("ar", "rcsTD", "libf.a", "f.o")
         site.compiles(["gcc", "-shared", "-Wl,--whole-archive", "libf.a", "-Wl,--no-whole-archive", "-o", "f.so"])
         assert standin.call("f.so", "value") == [value]
