@@ -204,7 +204,7 @@ def test_a_member_of_a_thin_archive_counts(site):
         site.compiles(["gcc", "-fPIC", "-c", "f.c", "-o", "f.o"])
         run("ar", "rcsTD", "libf.a", "f.o")
         site.compiles(["gcc", "-shared", "-Wl,--whole-archive", "libf.a", "-Wl,--no-whole-archive", "-o", "f.so"])
-        assert standin.call("f.so", "value") == [value]
+        assert standin.call("./f.so", "value") == [value]
 
 
 def test_a_side_file_that_is_gone_is_made_again(site):
