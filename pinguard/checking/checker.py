@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from pinguard.checking.scope import Scope
-from pinguard.checking.sources import SourceTree
 from pinguard.judge import installed, sources
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
-from pinguard.loader import linkage
 from pinguard.pins.model import Pins
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source
@@ -17,6 +16,9 @@ from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Observation
 from pinguard.values.targets import RUNTIME, Target
+
+if TYPE_CHECKING:
+    from pinguard.checking.sources import SourceTree
 
 _MAX_VERDICTS = 1024
 
@@ -82,7 +84,11 @@ def for_loading(scope: Scope, look: bool = True) -> Checker:
     targets = [Target(platform, RUNTIME) for platform in scope.platforms or [""]]
     pins = (scope.pins.declared(name) for name in scope.pins.entries if look)
     wanted = (pin for pin in pins if pin.kind.is_checked_at_load and any(map(pin.kind.is_used_by, targets)))
-    tree = SourceTree(scope.pins.folder, scope.pins.sources) if look and scope.pins.sources else None
+    tree = None
+    if look and scope.pins.sources:
+        from pinguard.checking.sources import SourceTree
+
+        tree = SourceTree(scope.pins.folder, scope.pins.sources)
     return Checker(scope, {pin.name: toolchain.observe(pin) for pin in wanted}, tree=tree)
 
 
@@ -157,6 +163,8 @@ class Batch:
         ]
         if not rules:
             return []
+        from pinguard.loader import linkage
+
         try:
             links = linkage.read(source)
         except Unreadable as error:

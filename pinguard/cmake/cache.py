@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from pinguard import kinds
-from pinguard.command.line import COMPILER
+from pinguard.command import COMPILER
 from pinguard.steps.provenance import Tracer
 from pinguard.steps.shadows import territory
 from pinguard.system import files

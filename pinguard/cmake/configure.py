@@ -16,7 +16,7 @@ from pinguard.cmake.config import Command, Config, Unit
 from pinguard.cmake.folder import BAKED, RELATIVE, Folder
 from pinguard.cmake.graph import Graph
 from pinguard.cmake.protocol import Group, call, message
-from pinguard.command.line import GENERATOR
+from pinguard.command import GENERATOR
 from pinguard.command.programs import mentions
 from pinguard.system import files
 from pinguard.system.digest import digest

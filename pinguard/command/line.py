@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from pinguard.command import flags, response
+from pinguard.command import COMPILER, GENERATOR, flags, response
 from pinguard.system import files
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env", "time", "nice", "nohup", "timeout", "xcrun")
@@ -14,8 +14,6 @@ _HOST_COMPILERS = frozenset(("cc", "c++", "gcc", "g++", "clang", "clang++"))
 _COMPANIONS = frozenset(("ar", "nm", "ranlib", "tidy", "format", "scan"))  # as in gcc-ar and clang-tidy
 _LINKERS = frozenset(("ld", "lld", "mold", "ld64"))
 _STOPS_BEFORE_LINKING = ("-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile")
-# What a pin's programs are: a compiler of device code, or a generator of source
-COMPILER, GENERATOR = "compiler", "generator"
 
 
 def is_host_compiler(name: str) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pinguard.command import flags
-from pinguard.command.line import GENERATOR, CommandLine
+from pinguard.command import GENERATOR, flags
+from pinguard.command.line import CommandLine
 
 # With these, the output's path goes into the output or into a file that is written along with it.
 _TELLTALES = (

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from pinguard.command import settings
-from pinguard.command.line import GENERATOR
+from pinguard.command import GENERATOR, settings
 from pinguard.judge import sources
 from pinguard.judge.installed import full, on, undecidable
 from pinguard.kinds.kind import Pin

@@ -1,6 +1,6 @@
 """The kinds of pin. A new one is a subclass of `kind.Kind` in a module of its own, and a line in this table."""
 
-from pinguard.command.line import GENERATOR
+from pinguard.command import GENERATOR
 from pinguard.kinds import cann, driver, git, ptoas
 from pinguard.kinds.kind import Kind, Pin
 

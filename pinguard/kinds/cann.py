@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from pinguard.command.line import COMPILER
+from pinguard.command import COMPILER
 from pinguard.kinds.kind import DEFAULT, Kind, Pin
 from pinguard.system import files, text
 from pinguard.system.watch import Watch

@@ -75,7 +75,7 @@ class Kind:
     is_stamped = True  # False: no build needs it
     is_checked_at_load = False
     programs: tuple[str, ...] = ()
-    role = ""  # of those programs: `command.line.COMPILER` or `GENERATOR`
+    role = ""  # of those programs: `command.COMPILER` or `GENERATOR`
     consults: dict[str, tuple[str, ...]] = {}  # pin: the variables through which a generator finds it
     markers: tuple[str, ...] = ()  # files that show a folder to be some install of this kind
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from pinguard.command.line import GENERATOR
+from pinguard.command import GENERATOR
 from pinguard.kinds.kind import ON_PATH, Kind, Pin
 from pinguard.system import files, text
 from pinguard.system.watch import Watch

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pinguard.kinds.kind import Kind, Pin
-from pinguard.loader.linkage import Linkage
 from pinguard.values.fields import Field
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Identity
 from pinguard.values.targets import Target, When
+
+if TYPE_CHECKING:
+    from pinguard.loader.linkage import Linkage
 
 
 class Breach(NamedTuple):

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from itertools import takewhile
 
 from pinguard import kinds
-from pinguard.command import flags
+from pinguard.command import COMPILER, GENERATOR, flags
 from pinguard.command.flags import CODE, SOURCES
-from pinguard.command.line import COMPILER, GENERATOR, CommandLine, is_host_compiler
+from pinguard.command.line import CommandLine, is_host_compiler
 from pinguard.command.programs import Mention, mentions
 
 _QUESTIONS = (["--version"], ["--help"], ["-h"])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.checking.checker import check_toolchain
 from pinguard.checking.scope import Scope
-from pinguard.command.line import GENERATOR
+from pinguard.command import GENERATOR
 from pinguard.kinds.kind import Pin
 from pinguard.stamps.stamp import Stamp
 from pinguard.system.digest import digest

@@ -44,7 +44,8 @@ def select(sources: Sources, paths: Iterable[str]) -> dict[str, str]:
         if os.path.islink(path):  # as in a tree of forwarding headers
             real, name = os.path.split(os.path.realpath(path))
             names += [prefix + name for prefix in _names_of(real, sources, root)]
-        spellings.update(dict.fromkeys(names, path))
+        for name in names:
+            spellings[name] = path
     built = {os.path.relpath(path, root) for path in sources["built"]}
     chosen = {
         spellings[name]: name for name in reversed(globs.select(spellings, sources["globs"])) if name not in built
@@ -59,6 +60,8 @@ def _names_of(folder: str, sources: Sources, root: str) -> list[str]:
         return []
     spelled = os.path.normpath(folder)
     homes = [home for home in (sources["root"], root) if files.is_under(spelled, home)]
+    if not (homes or files.is_under(real, root) or any(glob.startswith("..") for glob in sources["globs"])):
+        return []
     names = [
         os.path.relpath(spelled, home) for home in homes[:1] if spelled == folder or os.path.realpath(spelled) == real
     ]

@@ -37,6 +37,10 @@ class Recording:
         self._command = receipt.command_digest(line, os.environ, state)
 
     def answers_a_touch(self) -> bool:
+        made = self._receipts.load(self._output) if os.path.exists(self._output) else None
+        own = (path for path, (ctime, _, content) in made["files"].items() if content and ctime >= 0) if made else ()
+        if receipt.hides_a_file(path for path in own if path not in self._precompiled):
+            return False
         return receipt.answers_a_touch(self._receipts, self._output, self._command)
 
     def start(self) -> int:
@@ -50,7 +54,8 @@ class Recording:
         )
         self._named = receipt.files_in_options(self._line)
         used = (*self._read, *self._named, *self._line.response_files)
-        self._chosen = record.select(self._sources, (path for path in used if not os.path.exists(path + SIDECAR)))
+        chosen = record.select(self._sources, used).items()
+        self._chosen = {name: path for name, path in chosen if not os.path.exists(path + SIDECAR)}
         taken = self._recorder.take(self._chosen, self._output)
         self._own = taken or {}
         return taken is not None
@@ -78,11 +83,10 @@ class Recording:
             by_content,
             self._recorder.started,
         )
-        can_skip = self._is_whole and read and not receipt.hides_a_file({*known, *by_content})
         self._receipts.save(
             self._output,
             {
-                "command": self._command if can_skip else "",
+                "command": self._command if self._is_whole and read else "",
                 "files": {**(read or {}), **receipt.of_output(self._output)},
                 "listing": receipt.listing_at(listing),
                 "nearby": receipt.nearby(self._line, self._read),

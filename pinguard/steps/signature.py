@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from pinguard.command.line import COMPILER
+from pinguard.command import COMPILER
 from pinguard.kinds.kind import Kind
 from pinguard.stamps.device import holder, signatures
 from pinguard.steps.audit import Audit

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
+from stat import S_ISLNK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +43,8 @@ def _outwait(ctime: int) -> None:
 def is_newer(path: str, moment: int) -> bool:
     """Whether the file, or a link to it, may have been written after `moment`. True if it is gone."""
     try:
-        ctime = max(os.lstat(path).st_ctime_ns, os.stat(path).st_ctime_ns)
+        status = os.lstat(path)
+        ctime = max(status.st_ctime_ns, os.stat(path).st_ctime_ns if S_ISLNK(status.st_mode) else 0)
     except OSError:
         return True
     return ctime + (0 if ctime % _SECOND else _SECOND) > moment
