@@ -207,8 +207,10 @@ class Project(RuleBasedStateMachine):
     def move_during(self, when, move, undone, wiped):
         self.give_the_build_work()
         site, before = self.site, (self.pinned, self.own)
-        if when == "compile":
-            shutil.rmtree(site.top / "ccache", ignore_errors=True)  # or the compiler might not run
+        if when == "compile":  # or the compiler might not run
+            shutil.rmtree(site.top / "ccache", ignore_errors=True)
+            for path in self.folder.path.rglob("k.cpp.o"):
+                path.unlink()
         other = 88 - self.pinned
         there, back = (f"git -C {site.isa} checkout -qf {self.commits[value]}\n" for value in (other, self.pinned))
         script = {
