@@ -22,10 +22,12 @@ def staged(path: str) -> str:
 
 
 def _clear(folder: str) -> None:
-    if os.path.isdir(folder):
+    if files.list_folder(folder):
         import shutil
 
         shutil.rmtree(folder, ignore_errors=True)
+    elif os.path.isdir(folder):
+        os.rmdir(folder)
 
 
 class Output:

@@ -18,7 +18,6 @@ from pinguard.steps.audit import Audit, Audited, Context
 from pinguard.steps.caches import Caches
 from pinguard.steps.intent import Intent
 from pinguard.steps.output import EDITED, STAGED, staged
-from pinguard.steps.reuse import Reuse
 from pinguard.steps.turn import HELD
 from pinguard.values.errors import PinguardError
 
@@ -51,6 +50,8 @@ class Wrap(Audited):
         self._sources = context.project.sources(context.scope.pins)
         self._reuse = None
         if job.reuse or (self._sources and context.project.receipts):
+            from pinguard.steps.reuse import Reuse
+
             asked = (job._replace(command=[]), options.get("input"))
             self._reuse = Reuse(context, line, self._environment, output, asked, by_request=job.reuse)
         self.is_shared = context.project.receipts is None  # a build tool runs one step for an output at a time
