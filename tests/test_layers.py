@@ -53,7 +53,7 @@ def test_no_spelling_of_an_upward_import_is_missed(source):
 
 
 def test_the_judge_cannot_reach_the_machine():
-    values = ("values", "judge", "stamps.stamp", "stamps.binary", "pins.model", "kinds.kind", "command")
+    values = ("values", "judge", "stamps.stamp", "stamps.binary", "pins.model", "kinds.kind", "command", "rules.action")
     allowed = ("__future__", "collections.abc", "typing", *(f"pinguard.{name}." for name in values))
     judge = {path: source for path, source in MODULES.items() if path.parts[1] == "judge"}
     assert [name for item in judge.items() for name in imported(*item) if not name.startswith(allowed)] == []

@@ -9,12 +9,13 @@ from pinguard.checking.scope import Scope
 from pinguard.judge import installed, sources
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
 from pinguard.pins.model import Pins
+from pinguard.rules.action import Rule
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-from pinguard.values.identity import Observation
+from pinguard.values.identity import Identities, Observation, identities
 from pinguard.values.targets import RUNTIME, Target
 
 if TYPE_CHECKING:
@@ -23,14 +24,16 @@ if TYPE_CHECKING:
 _MAX_VERDICTS = 1024
 
 
-def check_toolchain(pins: Pins, target: Target, seen: Mapping[str, Observation], deep: bool = True) -> list[Finding]:
-    """`deep` adds the rules that look into an install or its history."""
-    facts = {}
-    for rule in pins.rules_for(target) if deep else ():
+def check_toolchain(
+    pins: Pins, target: Target, seen: Mapping[str, Observation], deep: bool = True, built: Identities = ()
+) -> list[Finding]:
+    """`deep` adds the rules that look into an install or its history. `built` speaks for pins not `seen`."""
+    used, rules, facts = pins.resolve(target), pins.rules_met(target, identities(seen), built), {}
+    for rule in rules if deep else ():
         one = seen.get(rule.action.pin)
-        if one and one.identity and rule.action.handles("look") and one.name in pins.resolve(target):
+        if one and one.identity and rule.action.handles("look") and one.name in used:
             facts[rule.id] = rule.action.look(one.root, one.identity.value)
-    return installed.judge(pins, target, seen, facts)
+    return installed.judge(used, rules, target, seen, facts)
 
 
 class Checker:
@@ -43,11 +46,18 @@ class Checker:
         self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building)
         self._verdicts: dict[tuple[Binary, str | None, bool], tuple[Verdict, list[Finding]]] = {}
 
-    def machine(self, targets: tuple[Target, ...], deep: bool) -> list[Finding]:
+    def machine(self, verdict: Verdict, deep: bool) -> list[Finding]:
         if self._judge.building:
             return []  # a build judges its toolchain before it starts
         pins, seen = self.scope.pins, self._judge.seen
-        return [finding for target in targets for finding in check_toolchain(pins, target, seen, deep)]
+        return [
+            finding
+            for target in verdict.targets
+            for finding in check_toolchain(pins, target, seen, deep, verdict.built_with(target))
+        ]
+
+    def rules(self, verdict: Verdict, target: Target) -> list[Rule]:
+        return self._judge.rules(target, verdict.built_with(target))
 
     def own_sources(self, binary: Binary, verdict: Verdict) -> list[Finding]:
         """Never kept from one call to the next: unlike the toolchain, they are edited while a process runs."""
@@ -62,7 +72,9 @@ class Checker:
         targets = [Target(platform, artifact, self.scope.features) for platform in pins.platforms]
         for name, seen in self._judge.seen.items():
             users = [target for target in targets if seen.identity and name in pins.resolve(target)]
-            verdicts = [check_toolchain(pins, target, {name: seen}, deep) for target in users]
+            verdicts = [
+                check_toolchain(pins, target, {name: seen}, deep, identities(self._judge.seen)) for target in users
+            ]
             findings += [finding for verdict in verdicts for finding in verdict] if all(verdicts) else []
         return findings
 
@@ -74,7 +86,7 @@ class Checker:
             verdict = self._judge.binary(binary, artifact)
             if len(self._verdicts) >= _MAX_VERDICTS:
                 self._verdicts.clear()
-            known = self._verdicts[key] = verdict, self.machine(verdict.targets, deep)
+            known = self._verdicts[key] = verdict, self.machine(verdict, deep)
         return known
 
 
@@ -148,7 +160,7 @@ class Batch:
         scope = self._checker.scope
         targets = tuple(Target(name, self._artifact or RUNTIME, scope.features) for name in scope.platforms)
         found = (
-            self._checker.machine(targets, self._deep)
+            self._checker.machine(Verdict((), targets), self._deep)
             if targets
             else self._checker.unfit_installs(self._artifact or RUNTIME, self._deep)
         )
@@ -158,7 +170,7 @@ class Batch:
         rules = [
             (target, rule)
             for target in verdict.targets
-            for rule in self._checker.scope.pins.rules_for(target)
+            for rule in self._checker.rules(verdict, target)
             if rule.action.handles("on_linkage")
         ]
         if not rules:

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pinguard import kinds
 from pinguard.command import COMPILER
@@ -15,7 +15,11 @@ from pinguard.steps.provenance import Tracer
 from pinguard.steps.shadows import territory
 from pinguard.system import files
 from pinguard.system.digest import digest
+from pinguard.toolchain.observe import observation_in
 from pinguard.values.identity import Identity, Observation
+
+if TYPE_CHECKING:
+    from pinguard.toolchain.baseline import Baseline
 
 LEDGER = "_PINGUARD_MEMORY"
 _COMMAND_LINE = "No help, variable specified on the command line."
@@ -48,8 +52,9 @@ def ledger_in(entries: Iterable[Entry]) -> Ledger | None:
         return None
 
 
-def snapshot(places: Mapping[str, Observation]) -> dict[str, Any]:
-    return {name: [list(seen.identity), kinds.of(name).paths(seen)] for name, seen in places.items() if seen.identity}
+def snapshot(baselines: Iterable[Baseline]) -> dict[str, Any]:
+    places = ((kinds.KINDS[one["kind"]], observation_in(one)) for one in baselines)
+    return {seen.name: [list(seen.identity), kind.paths(seen)] for kind, seen in places if seen.identity}
 
 
 def moves(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:

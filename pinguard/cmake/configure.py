@@ -21,7 +21,7 @@ from pinguard.command.programs import mentions
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import import_path
-from pinguard.toolchain.observe import Toolchain, observation_in
+from pinguard.toolchain.observe import Toolchain
 from pinguard.toolchain.sync import ensure, git_pins
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.identity import variable_stem
@@ -61,7 +61,7 @@ def _invalidation(
     adopted = ledger is None and (late or not is_new)
     mine = cache.users(entries, ledger, last, is_new=not adopted)
     baselines = list(toolchain.baselines.values())
-    now = cache.snapshot({seen.name: seen for seen in map(observation_in, baselines)})
+    now = cache.snapshot(baselines)
     before, token = (ledger.toolchain, ledger.token) if ledger else ({}, "")
     is_repeat = bool(token) and settling.was_disturbed(folder, token)
     moves = cache.moves(before, now) if ledger else {}
@@ -154,7 +154,8 @@ def _command(group: Group, units: dict[str, Unit]) -> Command:
 
 def _write_entry_script(folder: Folder) -> None:
     """Build rules name this script, so they stay the same when the Python environment is made anew."""
-    paths = [import_path(), *filter(os.path.isabs, sys.path)]
+    paths = list(filter(os.path.isabs, sys.path))  # in their order, which decides the version of a pinned package
+    paths[:0] = [] if import_path() in paths else [import_path()]
     paths = [path for path in dict.fromkeys(paths) if os.path.realpath(path) != folder.path]
     code = f"import sys; sys.path += {paths!a}; from pinguard.cmake.entry import main; main({folder.build_dir!a})"
     python = shlex.quote(sys.executable)

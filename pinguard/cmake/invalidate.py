@@ -25,7 +25,7 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
         raise PinguardError(f"{build_dir} was not configured by pinguard; run cmake on it first")
 
     survey = surveys.take(config)
-    now = cache.snapshot(survey.places)
+    now = cache.snapshot(survey.toolchain.baselines.values())
     moves = cache.moves(ledger.toolchain, now)
     stale = dict(outputs.stale(folder, survey))
     rejected = {**dict(outputs.condemned(folder, survey)), **stale}

@@ -11,7 +11,7 @@ from pinguard.checking.scope import WAIVE, Scope
 from pinguard.cmake.config import Config
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.project import CMakeProject
-from pinguard.kinds.kind import EXPLICIT, PATH_KEY, REMEMBERED, SYNCED, Pin
+from pinguard.kinds.kind import EXPLICIT, INTERPRETER, PATH_KEY, REMEMBERED, SYNCED, Pin
 from pinguard.steps import plan, shadows
 from pinguard.system.digest import digest
 from pinguard.system.tree import Tree
@@ -46,7 +46,7 @@ class Survey(NamedTuple):
         return {
             name: (seen.location, seen.origin.removesuffix(REMEMBERED))
             for name, seen in self.places.items()
-            if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, SYNCED)
+            if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, SYNCED, INTERPRETER)
         }
 
 
@@ -71,9 +71,14 @@ def take(config: Config, fresh: bool = False) -> Survey:
         targets = unit.targets
         for target in targets:
             scope._replace(platforms=(target.platform,), features=target.features).checked().targets(target.artifact)
-            demands.append([(pin.name, pin.accepts, pin.match) for pin in scope.pins.resolve(target).values()])
             demands.append(
-                [(rule.id, rule.key, repr(rule.value), rule.program) for rule in scope.pins.rules_for(target)]
+                [(pin.name, pin.describe(), pin.accepts, pin.match) for pin in scope.pins.resolve(target).values()]
+            )
+            demands.append(
+                [
+                    (rule.id, rule.key, repr(rule.value), rule.program, rule.needs)
+                    for rule in scope.pins.rules_for(target)
+                ]
             )
         plans[name] = plan.for_targets(scope, targets, toolchain)
         if unit.generator:
@@ -100,7 +105,9 @@ def _shortcut(survey: Survey, config: Config, project: CMakeProject, name: str) 
         "baselines": planned.baselines(survey.scope, survey.toolchain),
         "territories": shadows.territories(pins, planned.used, survey.toolchain),
         "project": project.folders,
-        "flag_rules": survey.policy + name if any(rule.action.handles("on_flags") for rule in rules) else "",
+        "flag_rules": survey.policy + planned.digest + name
+        if any(rule.action.handles("on_flags") for rule in rules)
+        else "",
     }
 
 

@@ -12,16 +12,17 @@ from pinguard.doctor import chip, hal
 from pinguard.judge import installed
 from pinguard.kinds.cann import Cann
 from pinguard.kinds.driver import Driver
+from pinguard.kinds.kind import Pin
 from pinguard.stamps.stamp import identity_to_dict
 from pinguard.system import files
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding, Report
-from pinguard.values.identity import Observation
 from pinguard.values.targets import PLATFORMS, Target, is_simulator
 
 
-def _facts(seen: Observation) -> dict[str, Any]:
-    facts: dict[str, Any] = {kinds.of(seen.name).value_keys[0]: None}
+def _facts(pin: Pin, toolchain: Toolchain) -> dict[str, Any]:
+    seen = toolchain.observe(pin)
+    facts: dict[str, Any] = {pin.kind.value_keys[0]: None}
     if seen.identity:
         facts.update(identity_to_dict(seen.identity), described=seen.identity.describe())
     details = {key: getattr(seen, key) for key in ("root", "source", "origin", "edits", "problem")}
@@ -51,7 +52,7 @@ def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tupl
             "pinned": list(pin.accepts),
             "pinned_in": files.shown(pin.file),
             "status": _status(scope.report(installed.judge_pin(pin, toolchain.observe(pin))), pin.name),
-            "installed": _facts(toolchain.observe(pin)),
+            "installed": _facts(pin, toolchain),
         }
         for pin in used
     ]
@@ -109,7 +110,7 @@ def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]
     library = hal.observe()
     facts = {
         "pins_file": pins.file or None,
-        "toolchain": {name: _facts(toolchain.observe(pin)) for name, pin in everything.items()},
+        "toolchain": {name: _facts(pin, toolchain) for name, pin in everything.items()},
         "platforms": platforms,
         "cann_variables": _cann_variables(),
         "npu": {"chips": [one._asdict() for one in chips], "problem": silence or None},

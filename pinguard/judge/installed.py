@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from pinguard.kinds.kind import Pin
-from pinguard.pins.model import Pins
+from pinguard.rules.action import Rule
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Identity, Observation
 from pinguard.values.targets import Target
@@ -21,6 +21,10 @@ def full(identity: Identity) -> str:
 
 
 def undecidable(pin: Pin, identity: Identity) -> Finding:
+    if identity.is_build(pin.builds) is None:
+        reason = f"{identity.describe()} does not say which build it is, and pins.toml requires {pin.describe()}"
+        fix = f"use an install whose version files name its build, or take `build` out of {pin.name} in pins.toml"
+        return Finding("unverified", pin.name, reason, fix, expected=pin.required, found=full(identity))
     why = ": a T-build has only major.minor" if ".t" in " ".join((*identity.names, pin.required)).lower() else ""
     return Finding(
         "unverified",
@@ -42,7 +46,7 @@ def judge_pin(pin: Pin, seen: Observation) -> list[Finding]:
     if allowed:
         return []
     place = f"{seen.location} (from {seen.origin})"
-    reason = f"{place} is {identity._replace(edited='').describe()}, pins.toml requires {pin.describe()}"
+    reason = f"{place} is {pin.tell(identity._replace(edited=''))}, pins.toml requires {pin.describe()}"
     if seen.edits:
         more = f" and {len(seen.edits) - 3} more" if len(seen.edits) > 3 else ""
         edits = f"has edits: {', '.join(seen.edits[:3])}{more}"
@@ -51,14 +55,19 @@ def judge_pin(pin: Pin, seen: Observation) -> list[Finding]:
     return [Finding("off-pin", pin.name, reason, fix, expected=pin.required, found=full(identity))]
 
 
-def judge(pins: Pins, target: Target, seen: Mapping[str, Observation], facts: Mapping[str, object]) -> list[Finding]:
+def judge(
+    used: Mapping[str, Pin],
+    rules: Iterable[Rule],
+    target: Target,
+    seen: Mapping[str, Observation],
+    facts: Mapping[str, object],
+) -> list[Finding]:
     """Whether `target` may exist, and whether the observed dependencies are the ones that it requires.
 
     `facts` holds, by rule, what was looked up for the rules that need more than an observation.
     """
-    used = pins.resolve(target)
     findings = [finding for name in used if name in seen for finding in judge_pin(used[name], seen[name])]
-    for rule in pins.rules_for(target):
+    for rule in rules:
         action = rule.action
         findings += rule.findings(action.on_target(target))
         one = seen.get(action.pin) if action.pin in used else None

@@ -10,10 +10,11 @@ from pinguard.judge import sources
 from pinguard.judge.installed import full, on, undecidable
 from pinguard.kinds.kind import Pin
 from pinguard.pins.model import Pins
+from pinguard.rules.action import Rule
 from pinguard.stamps.binary import DATA, Binary
 from pinguard.stamps.stamp import Stamp
 from pinguard.values.findings import REBUILD, Finding
-from pinguard.values.identity import Identity, Observation
+from pinguard.values.identity import Identities, Identity, Observation, identities
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, chip_of
 
 
@@ -31,6 +32,9 @@ class Verdict(NamedTuple):
     uses: tuple[Use, ...] = ()
     label: str = "unstamped"  # what the binary was built as, for a summary
     records: Mapping[str, sources.Entries] = {}  # by project
+
+    def built_with(self, target: Target) -> Identities:
+        return [(use.pin.name, use.identity) for use in self.uses if use.platform == target.platform]
 
 
 def _serves(stamp: Stamp, platform: str) -> bool:
@@ -106,7 +110,7 @@ def mixed(one: Use, other: Use, other_file: str | None = None) -> Finding:
 
 
 def _stale(pin: Pin, identity: Identity | None) -> Finding:
-    built = f"built with {identity.describe()}" if identity else f"built with no record of {pin.name}"
+    built = f"built with {pin.tell(identity)}" if identity else f"built with no record of {pin.name}"
     reason = f"{built}, pins.toml requires {pin.describe()}"
     return Finding("stale", pin.name, reason, REBUILD, expected=pin.required, found=identity and full(identity))
 
@@ -177,13 +181,20 @@ class Judge(NamedTuple):
         uses: list[Use] = []
         for target, group in groups.items():
             is_source = _is_source(group, binary)
-            findings += on(target.platform, [*self._pins(target, group, is_source, uses), *self._flags(target, group)])
+            rules = self.rules(target, [pin for stamp in group for pin in stamp.pins])
+            findings += on(
+                target.platform, [*self._pins(target, group, rules, is_source, uses), *self._flags(rules, group)]
+            )
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
         findings += _waived_at_build(binary.stamps)
         records = sources.by_project(binary.stamps)
         findings += (finding for entries in records.values() for finding in sources.mixed_within(entries))
         label = str(Target("+".join(outline.own), outline.artifact, outline.features))
         return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label, records)
+
+    def rules(self, target: Target, built: Identities) -> list[Rule]:
+        """The rules in force for a binary. What no stamp holds, such as the driver, counts as it is installed."""
+        return self.pins.rules_met(target, built, identities(self.seen)) if self.pins.rules else []
 
     def _unlike_the_request(self, outline: _Outline, artifact: str | None) -> Iterator[Finding]:
         if artifact and artifact != outline.artifact:
@@ -202,20 +213,22 @@ class Judge(NamedTuple):
                     groups[Target(platform, artifact, self.features.union(*(s.features for s in group)))] = group
         return groups
 
-    def _pins(self, target: Target, group: list[Stamp], is_source: bool, uses: list[Use]) -> Iterator[Finding]:
+    def _pins(
+        self, target: Target, group: list[Stamp], rules: list[Rule], is_source: bool, uses: list[Use]
+    ) -> Iterator[Finding]:
         """Judges what the stamps of one target were built with, and adds that to `uses`."""
         for name, pin in self.pins.resolve(target).items():
             if not pin.kind.is_stamped or (is_source and pin.kind.role != GENERATOR):
                 continue
             found = (dict(stamp.pins).get(name) for stamp in group)
-            identities = list(dict.fromkeys(one._replace(ran=False) for one in found if one and one.value))
+            built = list(dict.fromkeys(one._replace(ran=False) for one in found if one and one.value))
             is_missing_here = self.building and name in self.seen and self.seen[name].identity is None
-            if (not identities or self._omitted(pin, target, group)) and not is_missing_here:
+            if (not built or self._omitted(pin, target, group)) and not is_missing_here:
                 yield _stale(pin, None)
-            for identity in identities:
+            for identity in built:
                 if Use(target.platform, pin, identity) not in uses:
                     uses.append(Use(target.platform, pin, identity))
-                yield from self._identity(pin, identity, target)
+                yield from self.identity(pin, identity, rules)
 
     def _omitted(self, pin: Pin, target: Target, group: list[Stamp]) -> bool:
         """One step of a chain records a generator. Any other pin must be in each step whose own target uses it."""
@@ -225,17 +238,17 @@ class Judge(NamedTuple):
             if not stamp.generator and pin.name not in dict(stamp.pins)
         )
 
-    def _identity(self, pin: Pin, identity: Identity, target: Target) -> Iterator[Finding]:
+    def identity(self, pin: Pin, identity: Identity, rules: list[Rule]) -> Iterator[Finding]:
         seen = self.seen.get(pin.name)
         if self.building and seen and seen.identity == identity:
             return
         yield from _judge_identity(pin, identity, seen)
-        for rule in self.pins.rules_for(target):
+        for rule in rules:
             if rule.action.pin == pin.name:
                 yield from rule.findings(rule.action.on_identity(identity))
 
-    def _flags(self, target: Target, group: list[Stamp]) -> Iterator[Finding]:
-        for rule in self.pins.rules_for(target):
+    def _flags(self, rules: list[Rule], group: list[Stamp]) -> Iterator[Finding]:
+        for rule in rules:
             steps = [
                 stamp.flags for stamp in group if stamp.generator == rule.program and rule.action.handles("on_flags")
             ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pinguard.command import COMPILER
 from pinguard.kinds.kind import DEFAULT, Kind, Pin
@@ -15,10 +15,12 @@ from pinguard.values.identity import Identity, Observation
 from pinguard.values.targets import Target, is_simulator
 
 ASCEND_FOLDERS = ("/usr/local/Ascend", "~/Ascend")
-_INSTALL_INFO = ("ascend_toolkit_install.info", "ascend_all_cann_install.info")
+# nnrt and nnae are the packages of hosts that only run models. The file of nnae lies in the home itself.
+_INSTALL_INFO = tuple(f"ascend_{package}_install.info" for package in ("toolkit", "all_cann", "nnrt", "nnae"))
 _MAX_SIZE = 256 << 10
 _PROGRAM_FOLDERS = ("bin", "compiler/ccec_compiler/bin", "tools/ccec_compiler/bin", "tools/bisheng_compiler/bin")
 _COMPONENTS = ("runtime", "compiler", "toolkit", "opp")
+_NEIGHBOURS = ("driver", "firmware")  # they have a version.info too, and are no part of CANN
 
 
 def read_info(path: str, watch: Watch) -> dict[str, str]:
@@ -33,14 +35,23 @@ def version_in(value: str | None) -> str:
     return versions.normalize(value) if value and versions.parse(value) else ""
 
 
+def _infos(folders: Iterable[str], watch: Watch) -> Iterator[tuple[str, dict[str, str]]]:
+    paths = (os.path.join(folder, "version.info") for folder in folders)
+    return ((path, values) for path in paths if (values := read_info(path, watch)))
+
+
 def _components(home: str, watch: Watch) -> Iterator[tuple[str, dict[str, str]]]:
+    """The main components; or, where there is none, any folder that has a version."""
     info = os.path.join(home, "share", "info")
     watch.add(info)
     names = sorted(files.list_folder(info), key=lambda name: name not in _COMPONENTS)
-    for folder in (*(os.path.join(info, name) for name in names), *(os.path.join(home, n) for n in _COMPONENTS)):
-        path = os.path.join(folder, "version.info")
-        if values := read_info(path, watch):
-            yield path, values
+    main = _infos((*(os.path.join(info, name) for name in names), *(os.path.join(home, n) for n in _COMPONENTS)), watch)
+    if first := next(main, None):
+        yield first
+        yield from main
+    else:
+        others = (os.path.join(home, name) for name in files.list_folder(home) if name not in _NEIGHBOURS)
+        yield from ((path, values) for path, values in _infos(others, watch) if "." in component_release(values))
 
 
 def component_release(values: dict[str, str]) -> str:
@@ -50,7 +61,7 @@ def component_release(values: dict[str, str]) -> str:
 
 
 def _release(home: str, arches: list[str], watch: Watch) -> tuple[str, Identity] | None:
-    for path in (os.path.join(home, arch, name) for arch in arches for name in _INSTALL_INFO):
+    for path in (os.path.join(home, arch, name) for arch in (*arches, "") for name in _INSTALL_INFO):
         values = read_info(path, watch)
         if release := version_in(values.get("version")):
             return path, Identity(release, innerversion=values.get("innerversion", ""))
@@ -85,12 +96,16 @@ class Ascend(Kind):
 
     is_checked_at_load = True
     homes: tuple[str, ...] = ()  # under each of ASCEND_FOLDERS
+    lesser_homes: tuple[str, ...] = ()  # for where none of those is
 
     def is_used_by(self, target: Target) -> bool:
         return not is_simulator(target.platform)
 
     def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
-        return ((os.path.join(os.path.expanduser(top), home), DEFAULT) for top in ASCEND_FOLDERS for home in self.homes)
+        for homes in (self.homes, self.lesser_homes):
+            yield from (
+                (os.path.join(os.path.expanduser(top), one), DEFAULT) for top in ASCEND_FOLDERS for one in homes
+            )
 
     def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
         problem = f"{self.title} was not found: {unset}, and it is not under {' or '.join(ASCEND_FOLDERS)}"
@@ -100,19 +115,19 @@ class Ascend(Kind):
 class Cann(Ascend):
     name, title = "cann", "CANN"
     pins = (name,)
-    homes = ("cann", "ascend-toolkit/latest")
+    homes, lesser_homes = ("cann", "ascend-toolkit/latest"), ("nnae/latest", "nnrt/latest")
     matches = ("build", "release", "any")
+    value_settings = ("match", "build")
+    has_headers = True
     programs, role = ("ccec", "bisheng"), COMPILER
     markers = (
-        *(f"{arch}-linux/{file}" for arch in ("aarch64", "x86_64", "arm64") for file in _INSTALL_INFO),
-        *("share/info/runtime/version.info", "opp/version.info", "toolkit/version.info"),
+        *(f"{arch}-linux/{file}" for arch in ("aarch64", "x86_64", "arm64") for file in _INSTALL_INFO[:3]),
+        *_INSTALL_INFO[2:],
+        *(f"{component}/version.info" for component in ("share/info/runtime", "opp", "opp_kernel", "toolkit")),
     )
 
     def variables(self, name: str) -> tuple[str, ...]:
         return "ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"
-
-    def namespaces(self, name: str) -> tuple[str, ...]:
-        return ()
 
     def program(self, seen: Observation, name: str) -> str:
         paths = [os.path.join(seen.root, folder, name) for folder in _PROGRAM_FOLDERS]
@@ -132,15 +147,17 @@ class Cann(Ascend):
         arches = sorted((name for name in files.list_folder(home) if name.endswith("-linux")), key=preferred.__ne__)
         found = _release(home, arches, watch)
         if found is None:
-            tried = [f"{arch}/{name}" for arch in arches or ["<arch>-linux"] for name in _INSTALL_INFO]
-            tried += ["version.cfg", "share/info/*/version.info", *(f"{name}/version.info" for name in _COMPONENTS)]
+            tried = [f"{arch}/ascend_*_install.info" for arch in arches or ["<arch>-linux"]]
+            tried += ["version.cfg", "share/info/*/version.info", "*/version.info"]
             return self.failed(place, f"has no readable CANN version; tried {', '.join(tried)}")
 
         source, identity = found
         # The old layout's `latest` is a real folder of links into the release's own folder.
         release_folder = os.path.join(os.path.dirname(home), identity.value)
         if source.endswith(_INSTALL_INFO):
-            release_folder = os.path.dirname(os.path.dirname(os.path.realpath(source)))
+            release_folder = os.path.dirname(os.path.realpath(source))
+            if release_folder.endswith("-linux") or os.path.dirname(source) != home:
+                release_folder = os.path.dirname(release_folder)
         elif os.path.basename(home) != "latest":
             release_folder = home
         identity = identity._replace(alias=_alias(home, identity.value) or _alias(release_folder, identity.value))

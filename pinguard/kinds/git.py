@@ -19,9 +19,9 @@ class Git(Kind):
     name = title = "git"
     pins = (PTO_ISA,)
     value_keys = ("commit", "from", "submodule")
-    matches = ()
+    matches = value_settings = ()
     place_keys = ("path", "headers", "remotes")
-    has_history = True
+    has_history = has_headers = True
 
     def default_pin(self, name: str) -> Pin:
         return Pin(name, self, headers=_PTO_FOLDERS if name == PTO_ISA else ())
@@ -86,9 +86,9 @@ class Git(Kind):
             return f"{checkout}, or set {variable} empty and run `pinguard sync`"
         return checkout
 
-    def namespaces(self, name: str) -> tuple[str, ...]:
+    def namespaces(self, seen: Observation) -> tuple[str, ...]:
         return (
             tuple(f"/{top}/pto/" for top in _PTO_FOLDERS)
-            if variable_stem(name) == variable_stem(PTO_ISA)
-            else (f"/include/{name}/",)
+            if variable_stem(seen.name) == variable_stem(PTO_ISA)
+            else (f"/include/{seen.name}/",)
         )

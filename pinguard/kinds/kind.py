@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from pinguard.system.watch import Watch
 from pinguard.values import versions
@@ -14,6 +14,7 @@ from pinguard.values.targets import Target
 
 # Where a location came from, if not from a variable
 EXPLICIT, PATH_KEY, SYNCED, DEFAULT, ON_PATH = ("the given root", "pins.toml", "pinguard sync", "the default", "PATH")
+INTERPRETER = "this interpreter's sys.path"
 REMEMBERED = " (remembered by the build folder)"
 
 
@@ -32,6 +33,8 @@ class Pin(NamedTuple):
     kind: Kind
     accepts: tuple[str, ...] = ()  # one commit, or versions and ranges
     match: str = "release"
+    builds: tuple[str, ...] = ()  # globs, of which the install's build must meet one
+    package: str = ""
     path: str = ""
     headers: tuple[str, ...] = ()  # empty: the whole tree
     remotes: tuple[str, ...] = ()
@@ -44,11 +47,20 @@ class Pin(NamedTuple):
     def required(self) -> str:
         return " or ".join(self.accepts)
 
+    @property
+    def place(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in self.kind.place_keys}
+
     def describe(self) -> str:
-        return " or ".join(map(short, self.accepts))
+        return " or ".join(map(short, self.accepts)) + f" (build {' or '.join(self.builds)})" * bool(self.builds)
+
+    def tell(self, identity: Identity) -> str:
+        """`identity` in the detail that this pin asks about."""
+        return identity.describe("build" if self.builds else "release")
 
     def allows(self, identity: Identity) -> bool | None:
-        return not identity.edited and self.kind.is_among(identity, self.accepts)
+        answers = (self.kind.is_among(identity, self.accepts), identity.is_build(self.builds))
+        return False if identity.edited or False in answers else None if None in answers else True
 
     def agree(self, one: Identity, other: Identity) -> bool:
         """Whether two identities count as the same at this pin's `match`."""
@@ -65,15 +77,18 @@ class Kind:
     pins: tuple[str, ...] = ()  # the names that are of this kind by themselves
 
     # In pins.toml
+    key = ""  # a pin of any other name is of this kind if its table has this key
     value_keys: tuple[str, ...] = ("version", "from")  # the first holds a literal value
     matches: tuple[str, ...] = ("release", "any")
-    place_keys: tuple[str, ...] = ()
+    value_settings: tuple[str, ...] = ("match",)  # the keys that may stand beside a value, in an override too
+    place_keys: tuple[str, ...] = ()  # those that say what and where it is, for every target. Each is a field of `Pin`
     has_history = False
     order: Order = versions
 
     # In builds and loads
     is_stamped = True  # False: no build needs it
     is_checked_at_load = False
+    has_headers = False
     programs: tuple[str, ...] = ()
     role = ""  # of those programs: `command.COMPILER` or `GENERATOR`
     consults: dict[str, tuple[str, ...]] = {}  # pin: the variables through which a generator finds it
@@ -101,6 +116,13 @@ class Kind:
     def is_among(self, identity: Identity, specs: Iterable[str]) -> bool | None:
         answers = [self.order.satisfies(name, spec) for spec in specs for name in identity.names]
         return True if True in answers else None if None in answers else False
+
+    def overlap(self, accepts: Sequence[str], specs: Sequence[str]) -> bool:
+        """Whether some value may meet both. If two ranges do, they do at one of their bounds or just above it."""
+        points = [spec for spec in (*accepts, *specs) if not versions.is_range(spec)]
+        trials = [Identity(point) for point in (*points, *versions.around_bounds((*accepts, *specs)))]
+        answers = [(one.value, self.is_among(one, accepts), self.is_among(one, specs)) for one in trials]
+        return any(False not in pair and (value in points or all(pair)) for value, *pair in answers)
 
     # Locating and observing
 
@@ -132,9 +154,9 @@ class Kind:
 
     # What is its own
 
-    def namespaces(self, name: str) -> tuple[str, ...] | None:
-        """The include folders whose names mark a header as this pin's. None if it has no headers."""
-        return None
+    def namespaces(self, seen: Observation) -> tuple[str, ...]:
+        """The include folders whose names mark a header as this pin's."""
+        return ()
 
     def paths(self, seen: Observation) -> list[str]:
         """All that belongs to this install."""

@@ -50,6 +50,8 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     return top, Pins(path, {}, sources=sources, **lists, **settings)
 
 
-def condition(field: Field, pins: Pins) -> When:
-    field.table(When._fields)
-    return When(**{key: field[key].choices(getattr(pins, key + "s"), key) for key in field.value})
+def condition(field: Field, pins: Pins, in_rule: bool = False) -> When:
+    if "pins" in field.table() and not in_rule:
+        raise field["pins"].error("only a rule can depend on another pin's value")
+    keys = [key for key in field.table((*When._fields, *["pins"] * in_rule)).value if key != "pins"]
+    return When(**{key: field[key].choices(getattr(pins, key + "s"), key) for key in keys})

@@ -48,12 +48,14 @@ def _check_name(name: str, fields: list[Field], names: list[str]) -> None:
     others = [other for other in (*RESERVED, *names) if other != name]
     if name not in RESERVED and all(field.value is False for field in fields):
         raise fields[0].error(f"unknown pin; {suggestion(name, others)}")
-    value = fields[0].value
-    looks_versioned = isinstance(value, (list, float)) or (isinstance(value, str) and "." in value)
-    if name not in RESERVED and (looks_versioned or (isinstance(value, dict) and "version" in value)):
-        raise fields[0].error(
-            f"only {', '.join(RESERVED)} take a version, and any other pin is one full commit id; "
-            + suggestion(name, RESERVED)
+
+
+def _check_not_versioned(field: Field, name: str) -> None:
+    value = field.value
+    if isinstance(value, (list, float)) or (isinstance(value, (str, dict)) and ("." in value or "version" in value)):
+        raise field.error(
+            f"only {', '.join(RESERVED)} and a pin with `package` take a version, and any other pin is one full commit"
+            f" id; {suggestion(name, RESERVED)}"
         )
 
 
@@ -65,36 +67,39 @@ class Resolver:
         self.file = file
         self.tree = tree
         self.chain = (*chain, file)
-        self.kind = kinds.of(name)
 
     def entries(self, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
-        settings = self.kind.default_pin(self.name)
+        first = places[0][1]
+        kind = kinds.of(self.name, first.value if isinstance(first.value, dict) else ())
+        if kind.key and places[0][0] is not None:
+            raise first[kind.key].error(f"is the same for every target: write it under [pins.{self.name}]")
+        if kind.has_history:
+            _check_not_versioned(first, self.name)
+        settings = kind.default_pin(self.name)
         entries: list[Entry] = []
         for when, field in places:
             found = self._values(field, settings, is_override=when is not None)
             settings = found[0].pin if when is None else settings
             entries += [entry._replace(conditions=(when, *entry.conditions)) if when else entry for entry in found]
-        first = places[0][1]
         if isinstance(first.value, dict) and not any(entry.pin.accepts for entry in entries):
-            raise first.error(f"needs one of {', '.join(self.kind.value_keys)}")
+            raise first.error(f"needs one of {', '.join(kind.value_keys)}")
         return tuple(entries)
 
     def _path(self, name: str) -> str:
         return os.path.normpath(os.path.join(os.path.dirname(self.file), os.path.expanduser(name)))
 
     def _literal(self, field: Field, settings: Pin) -> Entry:
-        accepts = () if field.value is False else self.kind.read(field)
-        return Entry(settings._replace(accepts=accepts, file=self.file, key=field.key, submodule=False))
+        accepts = () if field.value is False else settings.kind.read(field)
+        return Entry(settings._replace(accepts=accepts, builds=(), file=self.file, key=field.key, submodule=False))
 
     def _values(self, field: Field, settings: Pin, is_override: bool) -> list[Entry]:
         if not isinstance(field.value, dict):
             return [self._literal(field, settings)]
-        field.table(
-            (*self.kind.value_keys, *["match"] * bool(self.kind.matches), *self.kind.place_keys * (not is_override))
-        )
-        given = [key for key in self.kind.value_keys if key in field]
-        if len(given) > 1 or (is_override and not given):
-            raise field.error(f"takes exactly one of {', '.join(self.kind.value_keys)}")
+        kind = settings.kind
+        field.table((*kind.value_keys, *kind.value_settings, *kind.place_keys * (not is_override)))
+        given = [key for key in kind.value_keys if key in field]
+        if len(given) > 1 or (not given and (is_override or "build" in field)):
+            raise field.error(f"takes exactly one of {', '.join(kind.value_keys)}")
         if not given:
             entries = [Entry(settings)]
         elif given == ["from"]:
@@ -107,7 +112,13 @@ class Resolver:
 
     def _with_settings(self, field: Field, pin: Pin) -> Pin:
         if "match" in field:
-            pin = pin._replace(match=field["match"].choice(self.kind.matches, "match"))
+            pin = pin._replace(match=field["match"].choice(pin.kind.matches, "match"))
+        if "build" in field:
+            pin = pin._replace(builds=field["build"].strings())
+        if "package" in field:
+            if not variable_stem("_" + field["package"].string()).isidentifier():
+                raise field["package"].error('must be the name alone, as in "torch-npu"; the range goes in `version`')
+            pin = pin._replace(package=field["package"].value)
         if "path" in field:
             pin = pin._replace(path=self._path(field["path"].string()))
         if "headers" in field:
@@ -144,12 +155,13 @@ class Resolver:
             raise field.error(f"cannot read {files.shown(path)}: {error}; {fix}") from None
         if path.endswith(".toml") and not key:
             entries = self._from_pins(field, path)
+            if settings.kind is not entries[0].pin.kind and (is_override or settings.kind.key):
+                raise field.error(f"{self.name} is another kind of pin in {files.shown(path)}")
             if is_override:  # where a pin is installed is the same for every target
-                place = {"path": settings.path, "headers": settings.headers, "remotes": settings.remotes}
-                entries = [entry._replace(pin=entry.pin._replace(**place)) for entry in entries]  # type: ignore[arg-type]
+                entries = [entry._replace(pin=entry.pin._replace(**settings.place)) for entry in entries]
             return entries
         value = Field(_value_in(content, key, field, files.shown(path)), files.shown(path), label=key)
-        pin = settings._replace(accepts=self.kind.read(value), file=path, key=(key,) if key else ())
+        pin = settings._replace(accepts=settings.kind.read(value), builds=(), file=path, key=(key,) if key else ())
         return [Entry(pin._replace(submodule=False))]
 
     def _from_pins(self, field: Field, path: str) -> list[Entry]:

@@ -11,6 +11,7 @@ from pinguard.kinds.kind import Kind, Pin
 from pinguard.rules.action import Rule
 from pinguard.values.errors import PinsError
 from pinguard.values.fields import suggestion
+from pinguard.values.identity import Identities
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When
 
 
@@ -61,7 +62,31 @@ class Pins(NamedTuple):
         return next((entry.pin for entry in entries if entry.pin.accepts), entries[0].pin)
 
     def rules_for(self, target: Target) -> list[Rule]:
+        """Whatever their `when.pins` say."""
         return [rule for rule in self.rules if rule.when.matches(target)]
+
+    def rules_met(self, target: Target, *witnesses: Identities) -> list[Rule]:
+        """The rules in force. Of the `witnesses`, the first that knows a pin says what it is."""
+        rules = (self._if_met(rule, target, witnesses) if rule.needs else rule for rule in self.rules_for(target))
+        return [rule for rule in rules if rule]
+
+    def _if_met(self, rule: Rule, target: Target, witnesses: tuple[Identities, ...]) -> Rule | None:
+        for name, specs in rule.needs:
+            known = ([one for pin, one in witness if pin == name and one.value] for witness in witnesses)
+            answers = {self.kind(name).is_among(one, specs): one for one in next(filter(None, known), [])}
+            if name not in self.resolve(target) or set(answers) <= {False}:
+                return None
+            if True not in answers:
+                doubt = f"{name} {answers[None].describe()} cannot be ordered against {' or '.join(specs)}"
+                rule = rule._replace(doubt=doubt)
+        return rule
+
+    def may_meet(self, rule: Rule, target: Target) -> bool:
+        """Whether the pins allow a toolchain for which the rule is in force."""
+        used = self.resolve(target) if rule.needs else {}
+        return rule.when.matches(target) and all(
+            name in used and self.kind(name).overlap(used[name].accepts, specs) for name, specs in rule.needs
+        )
 
     def targets(self) -> list[Target]:
         """Enough targets to meet every condition: with no feature, each one, and each pair."""
@@ -73,9 +98,9 @@ class Pins(NamedTuple):
             for features in (frozenset[str](), *sorted(sets, key=len))
         ]
 
-    def values_for(self, name: str, when: When) -> list[Pin]:
-        """Each value that the pin has among the targets that `when` matches."""
-        pins = (self.resolve(target).get(name) for target in self.targets() if when.matches(target))
+    def values_for(self, rule: Rule) -> list[Pin]:
+        """Each value that the rule's pin has among the targets that the rule may be in force for."""
+        pins = (self.resolve(target).get(rule.action.pin) for target in self.targets() if self.may_meet(rule, target))
         return [pin for pin in dict.fromkeys(pins) if pin]
 
     def check_names(self, what: str, names: Iterable[str]) -> None:

@@ -23,11 +23,14 @@ def _rule(field: Field, pins: Pins) -> Rule:
     module, cls = ACTIONS[keys[0]]
     kinds = {pin: pins.kind(pin) for pin in pins.entries}
     action = getattr(__import__(f"pinguard.rules.{module}", fromlist=[cls]), cls)(field[keys[0]], kinds)
-    when = document.condition(field["when"], pins) if "when" in field else When()
+    when = document.condition(field["when"], pins, in_rule=True) if "when" in field else When()
     program = field["program"].choice(GENERATORS, "program") if "program" in field else ""
     if program and not action.handles("on_flags"):
         raise field["program"].error("only a rule about flags takes a program")
-    return Rule(name, " ".join(field["reason"].string().split()), when, keys[0], action, field[keys[0]].value, program)
+    values = field["when"]["pins"].table(kinds) if "when" in field and "pins" in field["when"] else None
+    needs = tuple((pin, kinds[pin].read(values[pin])) for pin in values.value) if values else ()
+    reason = " ".join(field["reason"].string().split())
+    return Rule(name, reason, when, keys[0], action, field[keys[0]].value, program, needs)
 
 
 def read(field: Field, pins: Pins) -> tuple[Rule, ...]:

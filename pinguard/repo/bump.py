@@ -9,6 +9,7 @@ from pinguard.kinds.kind import Pin
 from pinguard.pins.load import load
 from pinguard.pins.model import Pins
 from pinguard.repo import check, edit, history
+from pinguard.rules.action import Rule
 from pinguard.rules.insync import InSync, agrees
 from pinguard.system import files
 from pinguard.system.git import Git
@@ -73,18 +74,31 @@ def _refuse_submodules(pin: Pin, pins: Pins, value: str) -> None:
         )
 
 
-def _objections(after: Pins, name: str, moved: list[Target], git: Git | None) -> list[Finding]:
+def _denials(rule: Rule, value: str) -> list[Finding]:
+    # A pin need name no build, so a denial of one build cannot be certain, and is left to the build.
+    breaches = () if versions.is_range(value) else rule.action.on_identity(Identity(value))
+    return rule.findings(breach for breach in breaches if breach.certain)
+
+
+def _in_history(rule: Rule, pin: Pin, repository: str | None) -> list[Finding]:
+    if repository:
+        return rule.in_history(repository, pin.accepts[0])
+    reason = f"there is no checkout to tell whether {pin.describe()} has the fix ({rule.reason})"
+    fix = "run `pinguard sync`" if pin.remotes else f"add `remotes` to {pin.name} in pins.toml"
+    return [Finding("unverified", rule.id, reason, fix)]
+
+
+def _objections(after: Pins, name: str, moved: list[Target], git: Git | None, toolchain: Toolchain) -> list[Finding]:
+    """From the rules about the moved pin, and from those about another that its new value may bring into force."""
     findings = []
-    for rule in (rule for rule in after.rules if rule.action.pin == name):
-        for value in {spec for t in moved if rule.when.matches(t) for spec in after.resolve(t)[name].accepts}:
-            # A pin names no build, so a denial of one build cannot be certain, and is left to the build.
-            denials = () if versions.is_range(value) else rule.action.on_identity(Identity(value))
-            findings += rule.findings(breach for breach in denials if breach.certain)
-            if rule.action.needs_history and git is not None:
-                findings += rule.in_history(git.folder, value)
-            elif rule.action.needs_history:
-                reason = f"there is no checkout or remote to tell whether {short(value)} has the fix ({rule.reason})"
-                findings.append(Finding("unverified", rule.id, reason, f"add `remotes` to {name} in pins.toml"))
+    for rule in (rule for rule in after.rules if name in (rule.action.pin, *dict(rule.needs))):
+        pins = (after.resolve(target).get(rule.action.pin) for target in moved if after.may_meet(rule, target))
+        for pin in filter(None, dict.fromkeys(pins)):
+            denials = [_denials(rule, value) for value in pin.accepts]
+            findings += [finding for found in denials for finding in found] if all(denials) else []
+            if rule.action.needs_history:
+                repository = git.folder if git and pin.name == name else check.repository_of(pin, toolchain)
+                findings += _in_history(rule, pin, repository)
     return findings
 
 
@@ -144,13 +158,14 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
         value = pin.kind.read(Field(ref, "", label=name))[0]
         backwards = _is_backwards(pin, value)
         lines = ["the move goes backwards"] * bool(backwards)
+        lines += [f"`build` stays {' or '.join(pin.builds)}: change or remove it to suit {value}"] * bool(pin.builds)
 
     edits = edit.Edits()
     if pin.accepts != (value,):
         edit.set_pin(edits, pin, value)
     after = load(before.file, edits)
     moved = [t for t in after.targets() if after.resolve(t).get(name) != before.resolve(t).get(name)]
-    findings = _objections(after, name, moved, git) + _move_copies(after, name, value, edits)
+    findings = _objections(after, name, moved, git, Toolchain(scope.roots)) + _move_copies(after, name, value, edits)
     names = _stale(pin, value, moved)
     heading = f"{name}: {pin.describe() or 'unused'} -> {short(value)}"
     return Move(

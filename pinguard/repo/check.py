@@ -30,8 +30,8 @@ class Outcome(NamedTuple):
 def values_of(pins: Pins, rule: Rule) -> list[Pin]:
     """The values that a copy of the rule's pin may have: the plain one, unless `when` picks others."""
     name = rule.action.pin
-    base = pins.base(name) if name and rule.when == When() else None
-    return [base] if base and base.accepts else pins.values_for(name, rule.when) if name else []
+    base = pins.base(name) if name and rule.when == When() and not rule.needs else None
+    return [base] if base and base.accepts else pins.values_for(rule) if name else []
 
 
 def paths_of(pins: Pins, patterns: Iterable[str], tree: Tree, listings: dict[str, list[str]]) -> list[str]:
@@ -78,7 +78,7 @@ def _check_files(pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Col
             outcome.findings.extend(rule.findings(breach._replace(file=name) for breach in breaches))
 
 
-def _repository(pin: Pin, toolchain: Toolchain) -> str | None:
+def repository_of(pin: Pin, toolchain: Toolchain) -> str | None:
     mirror = synced_folder(pin.name, "mirror.git")
     checkout = toolchain.repository(pin)
     return checkout or (mirror if os.path.isdir(mirror) and Git(mirror).resolve(pin.accepts[0]) else None)
@@ -93,11 +93,13 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
             fix = "correct it: `sources` are relative to pins.toml"
             outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))
     for rule in pins.rules:
+        if rule.needs and not any(pins.may_meet(rule, target) for target in pins.targets()):
+            continue
         if rule.action.handles("on_file"):
             _check_files(pins, rule, tree, paths_of(pins, rule.action.paths, tree, listings), only, outcome)
         if rule.action.needs_history:
-            for pin in pins.values_for(rule.action.pin, rule.when):
-                repository = _repository(pin, toolchain)
+            for pin in pins.values_for(rule):
+                repository = repository_of(pin, toolchain)
                 if repository is None:
                     fix = f"git submodule update --init {files.shown(pin.path)}" if pin.submodule else "pinguard sync"
                     outcome.skipped.append(_skip(rule, f"there is no checkout of {pin.name}", fix))

@@ -30,7 +30,8 @@ def resolved(scope: Scope, artifact: str | None) -> dict[str, Pin]:
 
 
 def value_table(pin: Pin) -> dict[str, Any]:
-    return {pin.kind.value_keys[0]: pin.accepts[0] if len(pin.accepts) == 1 else list(pin.accepts)}
+    lists = {pin.kind.value_keys[0]: pin.accepts, **({"build": pin.builds} if pin.builds else {})}
+    return {key: values[0] if len(values) == 1 else list(values) for key, values in lists.items()}
 
 
 def as_env(values: dict[str, Pin]) -> str:
@@ -65,6 +66,8 @@ def _pin_table(pin: Pin, is_base: bool) -> Any:
     table = value_table(pin) if pin.accepts else {}
     if pin.accepts and pin.kind.matches and (pin.match != "release" or not is_base):
         table["match"] = pin.match
+    if is_base and pin.kind.key:
+        table[pin.kind.key] = pin.place[pin.kind.key]
     if is_base and pin.kind.has_history:
         if pin.headers != pin.kind.default_pin(pin.name).headers:
             table["headers"] = list(pin.headers or ".")
@@ -89,7 +92,12 @@ def as_toml(pins: Pins) -> str:
                 data.setdefault("override", []).append(override)
     for rule in pins.rules:
         if not rule.action.handles("on_file"):
-            table: dict[str, Any] = {"id": rule.id, "when": _when_table(rule.when), "program": rule.program}
+            needs = {"pins": {name: list(specs) for name, specs in rule.needs}} if rule.needs else {}
+            table: dict[str, Any] = {
+                "id": rule.id,
+                "when": {**_when_table(rule.when), **needs},
+                "program": rule.program,
+            }
             table.update({rule.key: rule.value, "reason": rule.reason})
             data.setdefault("rule", []).append({key: value for key, value in table.items() if value})
     return tomli_w.dumps(data)

@@ -80,11 +80,15 @@ class Rule(NamedTuple):
     action: Action
     value: object  # the action's value as written
     program: str = ""  # the generator whose options a flag rule judges; empty for the compiler
+    needs: tuple[tuple[str, tuple[str, ...]], ...] = ()  # `when.pins`: each pin, and its values that the rule is for
+    doubt: str = ""  # why it is not known whether they are met
 
     def in_history(self, repository: str, commit: str) -> list[Finding]:
         return self.findings(self.action.on_fact(self.action.look(repository, commit)))
 
     def findings(self, breaches: Iterable[Breach]) -> list[Finding]:
+        if self.doubt:
+            breaches = (one._replace(found=f"{one.found}, and {self.doubt}", certain=False) for one in breaches)
         return [
             Finding(
                 "rule" if breach.certain else "unverified",

@@ -1,7 +1,6 @@
 """deny: a version, or one build of it, is known to be bad."""
 
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 
 from pinguard.kinds import KNOWN
 from pinguard.kinds.kind import Kind
@@ -30,13 +29,9 @@ class Deny(Action):
         fix = f"use another {'build' if self.builds else 'version'} of {self.pin}, and rebuild"
         if self.builds and not identity.build:
             yield Breach(f"{found} does not say which build it is", fix, certain=False)
-        elif self.builds and not self._is_denied_build(identity):
+        elif not identity.is_build(self.builds):
             return
         elif denied is None:
             yield Breach(f"{found} cannot be ordered against {' or '.join(self.versions)}", fix, certain=False)
         else:
             yield Breach(found, fix)
-
-    def _is_denied_build(self, identity: Identity) -> bool:
-        names = filter(None, (identity.timestamp, identity.innerversion))
-        return any(fnmatchcase(name.lower(), glob.lower()) for name in names for glob in self.builds)

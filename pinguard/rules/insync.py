@@ -11,7 +11,7 @@ from pinguard.values.identity import Identity
 
 
 def agrees(copy: str, pin: Pin) -> bool:
-    return bool(pin.allows(Identity(versions.normalize(copy).lower())))
+    return bool(pin.kind.is_among(Identity(versions.normalize(copy).lower()), pin.accepts))
 
 
 class InSync(Action):

@@ -72,9 +72,11 @@ class Audit:
         self._splices = writes_source and bool(generators) and all(generators)
         generator = generators[0] if self._splices else generator
         scope, targets, toolchain = context.scope, context.targets, context.toolchain
+        ran = plan.for_generator(scope, targets, toolchain, generator) if generator else None
+        built = [pin for stamp in (*self._carried(), *([ran.stamp] if ran else ())) for pin in stamp.pins]
         # Observed now in any case: whether a generator's output holds more than source shows only afterwards.
-        self._whole = plan.for_targets(scope, targets, toolchain, without=[generator, *generators])
-        self.plan = plan.for_generator(scope, targets, toolchain, generator) if generator else self._whole
+        self._whole = plan.for_targets(scope, targets, toolchain, [generator, *generators], built)
+        self.plan = ran or self._whole
         self.is_source = bool(generator)
         own = self.plan.stamp
         self._scope = scope._replace(platforms=own.platforms, features=frozenset(own.features))

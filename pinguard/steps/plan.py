@@ -13,7 +13,7 @@ from pinguard.stamps.stamp import Stamp
 from pinguard.system.digest import digest
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding
-from pinguard.values.identity import Identity, Observation
+from pinguard.values.identity import Identities, Identity, Observation
 from pinguard.values.targets import KERNEL, RUNTIME, Target
 
 if TYPE_CHECKING:
@@ -44,14 +44,16 @@ class Plan(NamedTuple):
         ]
 
 
-def _plan(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, needs: Callable[[Pin], bool]) -> Plan:
+def _plan(
+    scope: Scope, targets: Sequence[Target], toolchain: Toolchain, needs: Callable[[Pin], bool], built: Identities = ()
+) -> Plan:
     used: dict[str, Observation] = {}
     findings = []
     for target in targets:
         for name, pin in scope.pins.resolve(target).items():
             if pin.kind.is_stamped and needs(pin) and name not in used:
                 used[name] = toolchain.observe(pin)
-        findings += check_toolchain(scope.pins, target, used)
+        findings += check_toolchain(scope.pins, target, used, built=built)
     # Code that several targets share is described by what they have in common.
     artifacts = [target.artifact for target in targets]
     artifact = RUNTIME if RUNTIME in artifacts else next((name for name in artifacts if name != KERNEL), KERNEL)
@@ -69,8 +71,11 @@ def _plan(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, needs: 
     return Plan(stamp, used, list(dict.fromkeys(findings)), recording)
 
 
-def for_targets(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Iterable[str] = ()) -> Plan:
-    return _plan(scope, targets, toolchain, lambda pin: pin.name not in without)
+def for_targets(
+    scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Iterable[str] = (), built: Identities = ()
+) -> Plan:
+    """`built` is what the step's inputs were built with. For rules, it stands in for the pins that are left out."""
+    return _plan(scope, targets, toolchain, lambda pin: pin.name not in without, built)
 
 
 def for_generator(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, name: str) -> Plan:

@@ -23,17 +23,15 @@ if TYPE_CHECKING:
 def territory(kind: Kind, seen: Observation, used: bool = True, pinned: bool = True) -> Territory:
     return {
         "pin": seen.name, "pinned": pinned, "used": used, "root": seen.root, "folders": seen.folders,
-        "files": frozenset(seen.files), "namespaces": kind.namespaces(seen.name) or (), "markers": kind.markers,
+        "files": frozenset(seen.files), "namespaces": kind.namespaces(seen), "markers": kind.markers,
     }  # fmt: skip
 
 
 def territories(pins: Pins, used: Mapping[str, Observation], toolchain: Toolchain) -> list[Territory]:
     """Where each pin's headers are, for a target that uses the pins `used`."""
-    return [
-        territory(pins.kind(name), used.get(name) or toolchain.observe(pins.declared(name)), name in used)
-        for name in pins.entries
-        if pins.kind(name).namespaces(name) is not None
-    ] + [
+    with_headers = (name for name in pins.entries if pins.kind(name).has_headers)
+    places = (used.get(name) or toolchain.observe(pins.declared(name)) for name in with_headers)
+    return [territory(pins.kind(seen.name), seen, seen.name in used) for seen in places] + [
         territory(kind, Observation(name), used=False, pinned=False)  # it may still hold copies of a pin's headers
         for name, kind in kinds.KNOWN.items()
         if kind.markers and name not in pins.entries
@@ -59,7 +57,7 @@ def stray_findings(strays: list[Stray], used: Mapping[str, Observation], file: s
             )
         else:
             reason = f"{read}, which is outside the checked {root}"
-            fix = f"put the include folders of {root} first, and include only headers that the pinned commit has"
+            fix = f"put the include folders of {root} first, and include only headers that it has"
         findings.append(Finding("shadowed", name, reason, fix, file, root, paths[0]))
     return findings
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     class Baseline(TypedDict):
         kind: str
-        headers: tuple[str, ...]
+        place: dict[str, Any]  # `Pin.place`
         seen: dict[str, Any]  # the fields of an Observation
         watch: Dump
 
@@ -32,9 +32,7 @@ def has_moved(baseline: Baseline) -> bool:
     from pinguard.toolchain.observe import Toolchain, observation_in
 
     seen = observation_in(baseline)
-    now = Toolchain({seen.name: seen.location}).observe(
-        Pin(seen.name, KINDS[baseline["kind"]], headers=baseline["headers"])
-    )
+    now = Toolchain({seen.name: seen.location}).observe(Pin(seen.name, KINDS[baseline["kind"]], **baseline["place"]))
     read = {os.path.join(seen.root, file) for file in seen.files} | ({seen.source} - {seen.root})
     relinked = seen.location in changed and os.path.islink(seen.location)
     return (

@@ -47,7 +47,7 @@ class Toolchain:
             watch = self._new_watch()
             seen = pin.kind.observe(seen, pin, watch, self._fresh) if seen.location else seen
             fields = {**seen._asdict(), "identity": seen.identity and tuple(seen.identity)}
-            self.baselines[key] = {"kind": pin.kind.name, "headers": pin.headers, "seen": fields, "watch": watch.dump()}
+            self.baselines[key] = {"kind": pin.kind.name, "place": pin.place, "seen": fields, "watch": watch.dump()}
         return observation_in(self.baselines[key])
 
     def repository(self, pin: Pin) -> str | None:

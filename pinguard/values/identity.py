@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 
@@ -23,9 +24,21 @@ class Identity(NamedTuple):
     def build(self) -> str:
         return " ".join(filter(None, (self.innerversion, self.timestamp)))
 
+    def is_build(self, globs: tuple[str, ...]) -> bool | None:
+        """Whether its timestamp or innerversion meets one of the globs, if there are any. None if it has neither."""
+        if not globs or not self.build:
+            return None if globs else True
+        from fnmatch import fnmatchcase
+
+        names = filter(None, (self.timestamp, self.innerversion))
+        return any(fnmatchcase(name.lower(), glob.lower()) for name in names for glob in globs)
+
     def describe(self, match: str = "release") -> str:
         notes = [self.alias, self.edited and f"edited, {self.edited[:8]}", match == "build" and self.build]
         return short(self.value) + "".join(f" ({note})" for note in notes if note)
+
+
+Identities = Sequence[tuple[str, Identity]]  # each with the name of its pin
 
 
 class Observation(NamedTuple):
@@ -44,6 +57,10 @@ class Observation(NamedTuple):
     edits: tuple[str, ...] = ()
     build: str = ""  # tells builds of one version apart, where the identity cannot. No stamp holds it
     answer: bytes = b""  # a line that `source --version` printed, if it is a script: what it runs can change unseen
+
+
+def identities(seen: Mapping[str, Observation]) -> Identities:
+    return [(name, one.identity) for name, one in seen.items() if one.identity]
 
 
 def is_commit(text: str) -> bool:

@@ -7,6 +7,7 @@ nor RC1.alpha002 parse under it.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -103,7 +104,14 @@ def precedence(left: str, right: str) -> int | None:
 
 
 def is_range(spec: str) -> bool:
-    return spec.startswith(_OPERATORS)
+    return spec.startswith((*_OPERATORS, "~="))
+
+
+def around_bounds(specs: Iterable[str]) -> list[str]:
+    """The lowest version, each bound of the ranges, and versions just above it."""
+    bounds = [part.strip("<>=!~vV .*") for spec in specs if is_range(spec) for part in spec.split(",")]
+    bounds += [re.split(r"\.?[^0-9.]", bound)[0] for bound in bounds]
+    return ["0", *(bound + more for bound in bounds for more in ("", ".0.0.1"))]
 
 
 def clauses(spec: str) -> list[tuple[str, str]]:

@@ -1,0 +1,98 @@
+"""A Python distribution that binaries are built against, as the interpreter that runs pinguard finds it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pinguard.kinds.kind import INTERPRETER, Kind, Pin
+from pinguard.system.watch import Watch
+from pinguard.values import pep440, versions
+from pinguard.values.fields import Field
+from pinguard.values.identity import Identity, Observation, variable_stem
+
+
+def _installed(package: str, folder: str) -> list[Any]:
+    from importlib.metadata import distributions  # slow to import, so only a project that pins a package pays
+
+    return list(distributions(name=package, path=[folder]))
+
+
+def _specifier(spec: str) -> str:
+    """As PEP 440 has it, ==2.5.1 also allows the local version 2.5.1+cpu."""
+    return spec if versions.is_range(spec) else f"=={spec}"
+
+
+def _install(pin: Pin) -> str:
+    return shlex.join(
+        [sys.executable, "-m", "pip", "install", pin.package + "".join(map(_specifier, pin.accepts[-1:]))]
+    )
+
+
+class Package(Kind):
+    name = title = key = "package"
+    place_keys = (key,)
+    order = pep440
+    is_checked_at_load = has_headers = True
+
+    def read(self, field: Field) -> tuple[str, ...]:
+        specs = tuple(map(versions.normalize, field.strings()))
+        for spec in specs:
+            if self.is_among(Identity("0"), [spec]) is None:
+                raise field.error(
+                    f'{spec[:80]!r} is neither a version ("2.5.1") nor a range (">=2.5,<2.8") of PEP 440;'
+                    " several versions go in a list"
+                )
+        return specs
+
+    def is_among(self, identity: Identity, specs: Iterable[str]) -> bool | None:
+        is_plain = identity.value.replace(".", "").isdigit()
+        return super().is_among(
+            identity, [spec if is_plain and spec.replace(".", "").isdigit() else _specifier(spec) for spec in specs]
+        )
+
+    def variables(self, name: str) -> tuple[str, ...]:
+        return ()
+
+    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
+        for folder in map(os.path.abspath, sys.path):
+            watch.add(folder)
+            if _installed(pin.package, folder):
+                yield folder, INTERPRETER
+                return
+
+    def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
+        fix = f"{_install(pin)}, or run pinguard with the interpreter that has it"
+        return f"the package {pin.package} is not installed for {sys.executable}", fix
+
+    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+        watch.add(place.location)
+        found: dict[str, str] = {}
+        for one in _installed(pin.package, place.location):
+            source = str(one._path)  # no public attribute names the folder of the metadata
+            for name in ("", "/METADATA", "/PKG-INFO"):
+                watch.add(source + name)
+            if one.read_text("METADATA") or one.read_text("PKG-INFO") or one.read_text(""):
+                found.setdefault(one.metadata.get("Version") or "", source)
+        if len(found) != 1 or "" in found:
+            problem = f"has the metadata of {len(found)} versions" if len(found) > 1 else "has no readable version"
+            fix = "".join(f"remove {source}; " for source in found.values()) + _install(pin)
+            return place._replace(problem=f"{place.location} {problem} of {pin.package}", fix=fix)
+        [(version, source)] = found.items()
+        root = os.path.realpath(place.location)
+        namespace = f"/{variable_stem(pin.package).lower()}/include"  # where torch, torch-npu and pybind11 have theirs
+        headers = os.path.realpath(root + namespace)
+        folders = (headers,) if headers.endswith(namespace) and os.path.isdir(headers) else ()
+        return place._replace(identity=Identity(version), root=root, source=source, folders=folders)
+
+    def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
+        return _install(pin)
+
+    def namespaces(self, seen: Observation) -> tuple[str, ...]:
+        return tuple("/{}/{}/".format(*folder.split("/")[-2:]) for folder in seen.folders)
+
+    def paths(self, seen: Observation) -> list[str]:
+        return [seen.source]  # the root is all of site-packages
