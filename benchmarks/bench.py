@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ROWS = ("full_build", "start", "warm", "no_op", "wrap", "sources", "reuse", "verify", "policies")
+ROWS = ("full_build", "start", "warm", "load", "no_op", "wrap", "sources", "reuse", "verify", "policies")
 
 
 def in_a_clean_install(top: Path, rows: list[str]) -> int:

@@ -29,6 +29,17 @@ foreach(n RANGE 1 ${COUNT})
 endforeach()
 add_custom_target(kernels ALL DEPENDS ${kernels})
 """
+_NEEDY = """
+add_library(top SHARED ../small/k.cpp)
+target_link_libraries(top -Wl,--no-as-needed ${PINGUARD_CANN_ROOT}/lib64/libascendcl.so)
+pinguard_target(top)
+foreach(n RANGE 1 10)
+  add_library(part${n} SHARED ../small/k.cpp)
+  target_compile_definitions(part${n} PRIVATE PART=${n})
+  pinguard_target(part${n})
+  target_link_libraries(top part${n})
+endforeach()
+"""
 _RUNTIME = """
 file(GLOB sources *.cpp)
 add_library(host_runtime SHARED ${sources})
@@ -69,6 +80,7 @@ def make(top: Path) -> None:
 
     standin.write(top / "small/CMakeLists.txt", _HEAD + _SMALL)
     standin.write(top / "small/k.cpp", "#include <pto/pto-inst.hpp>\nint kernel() { return 1; }\n")
+    standin.write(top / "needy/CMakeLists.txt", _HEAD + _NEEDY)
     standin.write(top / "runtime/CMakeLists.txt", _HEAD + _RUNTIME)
     for unit in range(UNITS):
         includes = "".join(f"#include <{name}>\n" for name in ("pto/pto-inst.hpp", "map", "string", "vector"))

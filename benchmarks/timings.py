@@ -155,6 +155,34 @@ def warm(top: Path) -> Iterator[Row]:
     os.remove("huge.so")
 
 
+_LOADS = """
+import ctypes, sys, time
+import pinguard
+load = pinguard.Guard("pins.toml", platform="a2a3").load if sys.argv[1] == "guarded" else ctypes.CDLL
+times = []
+for _ in range(21):
+    start = time.perf_counter()
+    load(sys.argv[2])
+    times.append(time.perf_counter() - start)
+assert "elftools" not in sys.modules
+print(times[0], sorted(times[1:])[10])
+"""
+
+
+def load(top: Path) -> Iterator[Row]:
+    """Each of the ten is guarded, and the library also needs CANN's and the C++ runtime's."""
+    folder = fixture.configure(top / "needy", top / "needy-build", True, "Ninja")
+    fixture.run("cmake", "--build", folder)
+    samples = [
+        [subprocess.check_output([sys.executable, "-c", _LOADS, way, folder / "libtop.so"]).split() for way in ways]
+        for ways in [("guarded", "plain")] * 60
+    ]
+    for at, (when, limit) in enumerate((("first", 0.010), ("warm", 0.003))):
+        ours, plain = ([float(pair[side][at]) for pair in samples] for side in (0, 1))
+        work = f"{when} `load` of a library that needs 10 others, added"
+        yield Row(work, "a fixed time", _added(ours, plain), limit, 1, f"{median(plain) * 1e3:.2f} ms unguarded")
+
+
 def no_op(top: Path) -> Iterator[Row]:
     for name, generator in GENERATORS.items():
         for count in (1, 50):

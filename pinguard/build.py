@@ -10,11 +10,10 @@ from typing import Any
 from pinguard.checking.scope import warn, warn_of_waivers
 from pinguard.command import flags as arguments
 from pinguard.command import response
-from pinguard.guard import Data, Guard, Path
+from pinguard.guard import BYTES, Data, Guard, Path
 from pinguard.judge.installed import judge_pin
 from pinguard.steps import plan
 from pinguard.steps.audit import Context
-from pinguard.steps.derive import Derive
 from pinguard.steps.frame import perform
 from pinguard.steps.project import Project
 from pinguard.steps.wrap import Job, Wrap
@@ -90,16 +89,18 @@ def derive(
     guard: Guard,
     output: Path,
     data: Data | str,
-    inputs: Iterable[Path] = (),
+    inputs: Iterable[Path | Data] = (),
     *,
     artifact: str = KERNEL,
     sidecar: bool = False,
 ) -> None:
     """A step done in Python: checks `inputs`, writes `data` to `output`, and carries their stamps over."""
-    content, taken = (
-        data.encode() if isinstance(data, str) else bytes(data),
-        map(os.path.abspath, _words(inputs, "inputs")),
-    )
+    from pinguard.steps.derive import Derive
+
+    if isinstance(inputs, (str, os.PathLike, *BYTES)):
+        raise PinguardError("inputs must be a list, not one string")
+    taken = [bytes(one) if isinstance(one, BYTES) else os.path.abspath(one) for one in inputs]
+    content = data.encode() if isinstance(data, str) else bytes(data)
     perform(Derive(_context(guard, artifact), os.path.abspath(output), content, taken, sidecar))
 
 

@@ -11,16 +11,21 @@ from pinguard.checking.scope import Scope, names, warn, warn_of_waivers
 from pinguard.judge.stamped import unreadable
 from pinguard.pins import load
 from pinguard.stamps import reader
+from pinguard.stamps.binary import DATA, SHARED, Binary
 from pinguard.stamps.source import of_bytes
+from pinguard.stamps.stamp import from_dict
 from pinguard.values.errors import PinguardError, Rejected, Unreadable
 from pinguard.values.findings import Finding, Report
 
 if TYPE_CHECKING:
     import ctypes
+    from types import ModuleType
+
+    from pinguard.checking.loading import Loading
 
 Path = Union[str, os.PathLike[str]]
 Data = Union[bytes, bytearray, memoryview]
-_BYTES = (bytes, bytearray, memoryview)
+BYTES = (bytes, bytearray, memoryview)
 _PASSED = Report()
 
 
@@ -53,17 +58,17 @@ class Guard:
         """Every finding about these files or bytes. A bad binary never raises."""
         batch = self._batch(artifact, deep)
         for index, binary in enumerate(binaries):
-            if isinstance(binary, _BYTES):
+            if isinstance(binary, BYTES):
                 name = f"<bytes {index + 1}>" if len(binaries) > 1 else "<bytes>"
             else:
                 name = os.fspath(binary)
             try:
-                if isinstance(binary, _BYTES):
+                if isinstance(binary, BYTES):
                     source = of_bytes(binary)
                     batch.add(name, reader.describe(source), source)
                 elif deep:
                     with reader.Opened(name) as opened:
-                        batch.add(name, opened.read(), opened.source)
+                        self._add_deeply(batch, opened)
                 else:
                     batch.add(name, self._reader.read(name))
             except Unreadable as error:
@@ -87,40 +92,84 @@ class Guard:
         invalidate: Path | None = None,
         mode: int | None = None,
     ) -> ctypes.CDLL:
-        """`require`, then `ctypes.CDLL(path, mode)`, then a check that what is in memory is what was checked."""
+        """`require`, then `ctypes.CDLL(path, mode)`, then a check of what is in memory; needed libraries included."""
         from pinguard.loader import mapped
 
-        if isinstance(path, _BYTES):
-            raise PinguardError("load takes a path: the dynamic loader cannot open bytes")
-        name = os.fspath(path)
-        batch = self._batch(artifact, deep)
-        try:
-            with reader.Opened(name) as opened:
-                before = mapped.revision(opened)
-                checked = opened.read()
-                batch.add(name, checked, opened.source)
-                _required(self._report(batch.findings), invalidate)
-                library = mapped.open_library(name, mode)
-                impostor = mapped.impostor(library, opened, checked, before)
-        except Unreadable as error:
-            # No waiver applies: there is no library to return.
-            raise _rejection(self._scope._replace(strict=True).report([unreadable(error, name)]), invalidate) from None
-        if impostor is not None:
-            judged = self._checker.judge(impostor, artifact, False)[0].findings if impostor.stamps else ()
-            _required(self._report(mapped.findings(name, judged)), None)
+        name, loading = _path(path, "load"), self._loading(artifact, deep)
+        self._before(loading, name, invalidate)
+        library = mapped.open_library(name, mode)
+        _required(self._report(loading.after(name, is_loaded=True), loading.warned), None)
         return library
+
+    def import_module(
+        self, name: str, *, artifact: str | None = None, deep: bool = False, invalidate: Path | None = None
+    ) -> ModuleType:
+        """As `load`, for an extension module. A stale one is rejected before any of its code runs."""
+        from pinguard.loader import importing
+
+        loading = self._loading(artifact, deep)
+        module = importing.checked_import(name, lambda path: self._before(loading, path, invalidate))
+        path = importing.file_of(name, getattr(module, "__spec__", None))
+        _required(self._report(loading.after(path, is_loaded=True), loading.warned), invalidate)
+        return module
+
+    def require_loaded(self, path: Path, *, artifact: str | None = None, deep: bool = False) -> Report:
+        """For a library that other code has loaded: checks its file, its copy in memory and what it needs."""
+        findings = self._loading(artifact, deep).after(_path(path, "require_loaded"), is_loaded=False)
+        return _required(self._report(findings), None)
+
+    def require_stamps(self, stamps: Iterable[Mapping[str, Any]], *, artifact: str | None = None) -> Report:
+        """`require`, for what `read_stamps` returned."""
+        if isinstance(stamps, (str, Mapping, *BYTES)) or not isinstance(stamps, Iterable):
+            raise PinguardError(f"require_stamps takes the list that read_stamps returns, not {type(stamps).__name__}")
+        batch = self._batch(artifact, False)
+        try:
+            batch.add("<stamps>", Binary(DATA, tuple(dict.fromkeys(map(from_dict, stamps)))))
+        except Unreadable as error:
+            batch.add_unreadable("<stamps>", error)
+        return _required(self._report(batch.findings), None)
+
+    def _add_deeply(self, batch: Batch, opened: reader.Opened) -> None:
+        found = opened.read()
+        verdict = batch.add(opened.path, found, opened.source)[0]
+        if found.role == SHARED and self._checker.follows:
+            from pinguard.checking.loading import needed_here
+
+            batch.add_needed(opened.path, verdict, needed_here(opened.path))
+        else:
+            batch.add_for_a_new_process(opened.path, found, verdict)
+
+    def _before(self, loading: Loading, name: str, invalidate: Path | None) -> None:
+        try:
+            _required(self._report(loading.before(name), loading.warned), invalidate)
+        except Unreadable as error:
+            # No waiver applies: the loader would fail, or die of SIGBUS.
+            raise _rejection(self._scope._replace(strict=True).report([unreadable(error, name)]), invalidate) from None
+
+    def _loading(self, artifact: str | None, deep: bool) -> Loading:
+        from pinguard.checking.loading import Loading
+
+        return Loading(self._checker, self._batch(artifact, deep))
 
     def _batch(self, artifact: str | None, deep: bool) -> Batch:
         if artifact is not None:
             self._scope.pins.check_names("artifact", [artifact])
         return Batch(self._checker, artifact, deep)
 
-    def _report(self, findings: Iterable[Finding]) -> Report:
+    def _report(self, findings: Iterable[Finding], warned: set[Finding] | None = None) -> Report:
         if not findings:
             return _PASSED
         report = self._scope.report(findings)
-        warn_of_waivers(report)
+        warned = set() if warned is None else warned
+        warn_of_waivers(Report(finding for finding in report.findings if finding not in warned))
+        warned.update(report.findings)
         return report
+
+
+def _path(path: Path, caller: str) -> str:
+    if isinstance(path, BYTES):
+        raise PinguardError(f"{caller} takes a path: the dynamic loader cannot open bytes")
+    return os.fspath(path)
 
 
 def _required(report: Report, build_dir: Path | None) -> Report:
@@ -142,9 +191,9 @@ def _rejection(report: Report, build_dir: Path | None) -> Rejected:
 
 def read_stamps(binary: Path | Data) -> list[dict[str, Any]]:
     """The distinct stamps of a file or of bytes, in their JSON form. Raises `Rejected` if it is unreadable."""
-    name = "<bytes>" if isinstance(binary, _BYTES) else os.fspath(binary)
+    name = "<bytes>" if isinstance(binary, BYTES) else os.fspath(binary)
     try:
-        found = reader.describe(of_bytes(binary)) if isinstance(binary, _BYTES) else reader.read_file(name)
+        found = reader.describe(of_bytes(binary)) if isinstance(binary, BYTES) else reader.read_file(name)
     except Unreadable as error:
         raise Rejected(Report([unreadable(error, name)])) from None
     return [stamp.to_dict() for stamp in found.stamps]

@@ -1,7 +1,8 @@
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 3.18)
 find_package(Pinguard CONFIG REQUIRED)  # scikit-build-core knows where it is
 pinguard_init(PINS pins.toml SYNC)
 project(tiles CXX)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 
 execute_process(COMMAND ${Python_EXECUTABLE} buildable.py a2a3 a5 a5sim
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} OUTPUT_VARIABLE platforms)
@@ -10,10 +11,11 @@ if(NOT platforms)
 endif()
 
 foreach(platform IN LISTS platforms)
-  add_library(runtime_${platform} MODULE runtime.cpp)
-  target_include_directories(runtime_${platform} PRIVATE ${PINGUARD_PTO_ISA_ROOT}/include)
-  pinguard_target(runtime_${platform} PLATFORM ${platform})
-  install(TARGETS runtime_${platform} LIBRARY DESTINATION tiles)
+  Python_add_library(_${platform} MODULE WITH_SOABI runtime.cpp)
+  target_compile_definitions(_${platform} PRIVATE INIT=PyInit__${platform})
+  target_include_directories(_${platform} PRIVATE ${PINGUARD_PTO_ISA_ROOT}/include)
+  pinguard_target(_${platform} PLATFORM ${platform})
+  install(TARGETS _${platform} LIBRARY DESTINATION tiles)
 endforeach()
 
 # The shipped pins need neither pto_isa.pin nor git.

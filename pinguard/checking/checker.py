@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pinguard.checking.scope import Scope
@@ -10,7 +11,7 @@ from pinguard.judge import installed, sources
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
 from pinguard.pins.model import Pins
 from pinguard.rules.action import Rule
-from pinguard.stamps.binary import Binary
+from pinguard.stamps.binary import PROGRAM, SHARED, Binary
 from pinguard.stamps.source import Source
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
@@ -19,7 +20,9 @@ from pinguard.values.identity import Identities, Observation, identities
 from pinguard.values.targets import RUNTIME, Target
 
 if TYPE_CHECKING:
+    from pinguard.checking.needs import Needs
     from pinguard.checking.sources import SourceTree
+    from pinguard.loader.search import Needed
 
 _MAX_VERDICTS = 1024
 
@@ -40,11 +43,23 @@ class Checker:
     """Judges against one look at the pins and the machine, so equal stamps are judged once."""
 
     def __init__(
-        self, scope: Scope, seen: Mapping[str, Observation], building: bool = False, tree: SourceTree | None = None
+        self,
+        scope: Scope,
+        seen: Mapping[str, Observation],
+        building: bool = False,
+        tree: SourceTree | None = None,
+        follows: bool = False,
     ) -> None:
-        self.scope, self._tree = scope, tree
+        """`follows`: needed libraries are checked too, where a caller offers them."""
+        self.scope, self._tree, self.follows = scope, tree, follows
         self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building)
         self._verdicts: dict[tuple[Binary, str | None, bool], tuple[Verdict, list[Finding]]] = {}
+
+    @cached_property
+    def needs(self) -> Needs:
+        from pinguard.checking.needs import Needs
+
+        return Needs(self._judge, self._tree)
 
     def machine(self, verdict: Verdict, deep: bool) -> list[Finding]:
         if self._judge.building:
@@ -91,7 +106,7 @@ class Checker:
 
 
 def for_loading(scope: Scope, look: bool = True) -> Checker:
-    """With `look` false, neither the machine nor the project's sources are looked at."""
+    """With `look` false, neither the machine, nor needed libraries, nor the project's sources are looked at."""
     toolchain = Toolchain(scope.roots, watched=False)
     targets = [Target(platform, RUNTIME) for platform in scope.platforms or [""]]
     pins = (scope.pins.declared(name) for name in scope.pins.entries if look)
@@ -101,7 +116,7 @@ def for_loading(scope: Scope, look: bool = True) -> Checker:
         from pinguard.checking.sources import SourceTree
 
         tree = SourceTree(scope.pins.folder, scope.pins.sources)
-    return Checker(scope, {pin.name: toolchain.observe(pin) for pin in wanted}, tree=tree)
+    return Checker(scope, {pin.name: toolchain.observe(pin) for pin in wanted}, tree=tree, follows=look)
 
 
 class Batch:
@@ -137,6 +152,21 @@ class Batch:
             own = [finding._replace(file=name) for finding in own]
             self.findings.update(dict.fromkeys((*own, *machine)))
         return verdict, own
+
+    def add_needed(self, name: str, verdict: Verdict, libraries: Iterable[Needed]) -> list[Finding]:
+        """For the binary that was added as `name`."""
+        found = self._checker.needs.findings(name, verdict, libraries) if self._checker.follows else []
+        self.findings.update(dict.fromkeys(found))
+        return found
+
+    def add_for_a_new_process(self, name: str, binary: Binary, verdict: Verdict) -> list[Finding]:
+        """What the file `name` would get as a program, or in one that has no search path of its own."""
+        if binary.role not in (SHARED, PROGRAM):
+            return []
+        from pinguard.loader import library, search
+
+        root = library.read(name)
+        return self.add_needed(name, verdict, search.in_a_new_process(root)) if root else []
 
     def _against_earlier(self, name: str, verdict: Verdict) -> list[Finding]:
         if self._last:  # entered only now, since most calls have one binary

@@ -43,11 +43,14 @@ class SourceTree:
             return False
         return True
 
+    def covered(self, entries: Entries) -> set[str]:
+        return set(globs.select((name for name, _ in entries), self._patterns))
+
     def differing(self, entries: Entries) -> dict[str, str | None]:
         """The recorded files that `sources` still covers and that differ: the digest of each, or None if it is gone."""
         if self._is_untouched(entries):
             return {}
-        covered = set(globs.select((name for name, _ in entries), self._patterns))
+        covered = self.covered(entries)
         found, statuses = {}, []
         for name, recorded in entries:
             if name in covered:

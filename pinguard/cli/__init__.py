@@ -18,6 +18,7 @@ from pinguard.values.fields import suggestion
 USAGE_ERROR, INTERNAL_ERROR = 2, 70
 VERBS = {
     "verify": "check binaries, folders and wheels against the pins",
+    "run": "check a program and the libraries that it needs, then become it",
     "show": "print a binary's stamps, or the resolved pins",
     "wrap": "run one build step and stamp what it wrote",
     "key": "print one digest of the target, its toolchain and some flags",

@@ -21,7 +21,7 @@ def run(args: Namespace) -> int:
         try:
             with item.open() as (binary, source):
                 verdict, findings = batch.add(item.name, binary, source)
-            label = verdict.label
+            label, findings = verdict.label, findings + batch.add_for_a_new_process(item.name, binary, verdict)
         except Unreadable as error:
             label, findings = "unreadable", batch.add_unreadable(item.name, error)
         counts = summary.setdefault(label, {"files": 0, "rejected": 0})

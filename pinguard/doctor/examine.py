@@ -8,7 +8,7 @@ from typing import Any
 from pinguard import kinds
 from pinguard.checking.checker import check_toolchain
 from pinguard.checking.scope import Scope
-from pinguard.doctor import chip, hal
+from pinguard.doctor import chip, hal, libraries
 from pinguard.judge import installed
 from pinguard.kinds.cann import Cann
 from pinguard.kinds.driver import Driver
@@ -100,20 +100,25 @@ def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]
     pins, toolchain = scope.pins, Toolchain(scope.roots, fresh=True)
     platforms = {}
     findings: list[Finding] = []
+    every_target: list[Target] = []
     for name in (scope.platforms or pins.platforms) if pins.file else ():
         targets = [Target(name, kind, scope.features) for kind in ([artifact] if artifact else pins.artifacts)]
         platforms[name], report = _platform(scope, toolchain, targets)
         findings += report.findings
+        every_target += targets
     everything = {name: kinds.default_pin(name) for name in kinds.KNOWN}
     everything.update({name: pins.declared(name) for name in pins.entries})
     chips, silence = chip.observe()
     library = hal.observe()
+    cann = everything[Cann.name]
+    others, shadows = libraries.examine(pins, cann, toolchain.observe(cann), tuple(every_target))
     facts = {
         "pins_file": pins.file or None,
         "toolchain": {name: _facts(pin, toolchain) for name, pin in everything.items()},
         "platforms": platforms,
         "cann_variables": _cann_variables(),
+        "other_canns": others,
         "npu": {"chips": [one._asdict() for one in chips], "problem": silence or None},
         "hal": library and library._asdict(),
     }
-    return facts, scope.report([*findings, *_hardware_findings(scope, chips, library)])
+    return facts, scope.report([*findings, *shadows, *_hardware_findings(scope, chips, library)])

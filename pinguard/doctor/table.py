@@ -44,6 +44,9 @@ def _machine_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
     if facts["cann_variables"]["disagree"]:
         for name, one in facts["cann_variables"]["values"].items():
             rows.append((name, one["version"] or "no CANN", "warning", f"{one['path']} (the two variables disagree)"))
+    for one in facts["other_canns"]:
+        status = "shadowed" if one["shadows"] else "warning"
+        rows.append(("another CANN", one["version"] or "unknown", status, f"{one['folder']} (from {one['source']})"))
     for chip in facts["npu"]["chips"]:
         rows.append(("chip", f"{chip['name']} ({chip['platform'] or 'neither a2a3 nor a5'})", "-", "npu-smi info"))
     if facts["npu"]["problem"]:

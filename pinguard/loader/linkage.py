@@ -1,58 +1,75 @@
 """What a binary asks of the dynamic loader."""
 
-import io
+from __future__ import annotations
+
 import os
-from typing import Any, NamedTuple
+import struct
+from typing import NamedTuple
 
 from pinguard.stamps import elf, macho
 from pinguard.stamps.source import Source
 from pinguard.values.errors import Unreadable
 
+_DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 5, 14, 15, 29
+_DT_FLAGS_1, _DF_1_NODEFLIB = 0x6FFFFFFB, 0x800
 _LC_RPATH = 0x8000001C
 _LC_DYLIBS = (0xC, 0x80000018, 0x8000001F, 0x80000023)
 
 
 class Linkage(NamedTuple):
     needed: tuple[str, ...] = ()
-    rpaths: tuple[str, ...] = ()  # RPATH and RUNPATH entries
-    inherited: bool = False  # they are DT_RPATH, which also holds for what its libraries need
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] | None = None  # even an empty one turns every RPATH off
+    soname: str = ""
+    uses_defaults: bool = True  # False: linked with -z nodefaultlib
 
 
-class _Stream(io.RawIOBase):
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._at = 0
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = (0, self._at, self._source.size)[whence] + offset
-        return self._at
-
-    def read(self, size: int = -1) -> bytes:
-        left = max(self._source.size - self._at, 0)
-        data = self._source.read(self._at, left if size < 0 else min(size, left)) if left else b""
-        self._at += len(data)
-        return data
+def _string(source: Source, at: int) -> str:
+    size = 64
+    while b"\0" not in (data := source.read(at, max(min(size, source.size - at), 1))):
+        if len(data) < size:
+            raise Unreadable("its dynamic section is damaged: a name has no end")
+        size *= 8
+    return os.fsdecode(data.partition(b"\0")[0])
 
 
-def _elf_file(source: Source) -> Any:
-    from elftools.elf.elffile import ELFFile
+def _tags(parsed: elf.Elf) -> dict[int, list[int]]:
+    layout = ("<" if parsed.order == "little" else ">") + ("QQ" if parsed.wide else "II")
+    tags: dict[int, list[int]] = {}
+    for _, offset, _, size in [segment for segment in parsed.segments if segment[0] == elf.PT_DYNAMIC][:1]:
+        data = parsed.source.read(offset, size - size % struct.calcsize(layout)) if size else b""
+        for tag, value in struct.iter_unpack(layout, data):
+            if tag == _DT_NULL:
+                break
+            tags.setdefault(tag, []).append(value)
+    return tags
 
-    stream: Any = _Stream(source)
-    return ELFFile(stream)
 
+def of_elf(parsed: elf.Elf, base: int = 0) -> Linkage:
+    """`base` is where a library in memory begins. The loader may have added it to the addresses in there."""
+    tags = _tags(parsed)
+    tables = [
+        offset + address - start
+        for address in tags.get(_DT_STRTAB, ())
+        for address in (address, address - base)
+        for kind, offset, start, size in parsed.segments
+        if kind == elf.PT_LOAD and start <= address < start + size
+    ]
 
-def _of_elf(source: Source) -> Linkage:
-    if not elf.Elf(source).has_segment(elf.PT_DYNAMIC):
-        return Linkage()
-    try:
-        tags = list(next(_elf_file(source).iter_segments("PT_DYNAMIC")).iter_tags())
-    except Exception as error:  # pyelftools raises whatever a damaged file happens to cause
-        raise Unreadable(f"its dynamic section is damaged: {error}") from None
-    paths = [getattr(tag, "rpath", None) or getattr(tag, "runpath", "") for tag in tags]
+    def strings(tag: int) -> list[str]:
+        if tag in tags and not tables:
+            raise Unreadable("its dynamic section is damaged: it has no table of names")
+        return [_string(parsed.source, tables[0] + at) for at in tags.get(tag, ())]
+
+    def folders(tag: int) -> tuple[str, ...]:
+        return tuple(entry for path in strings(tag) if path for entry in path.split(":"))
+
     return Linkage(
-        tuple(tag.needed for tag in tags if hasattr(tag, "needed")),
-        tuple(entry for path in paths if path for entry in path.split(":")),
-        not any(hasattr(tag, "runpath") for tag in tags),
+        tuple(strings(_DT_NEEDED)),
+        folders(_DT_RPATH),
+        folders(_DT_RUNPATH) if _DT_RUNPATH in tags else None,
+        "".join(strings(_DT_SONAME)[-1:]),
+        not any(flags & _DF_1_NODEFLIB for flags in tags.get(_DT_FLAGS_1, ())),
     )
 
 
@@ -71,19 +88,5 @@ def _of_macho(source: Source) -> Linkage:
 def read(source: Source) -> Linkage:
     head = source.head()
     if head.startswith(elf.MAGIC):
-        return _of_elf(source)
+        return of_elf(elf.Elf(source))
     return _of_macho(source) if macho.is_macho(head) else Linkage()
-
-
-def defines(source: Source, name: str) -> bool:
-    """Whether an ELF library exports `name`, as opposed to referring to it."""
-    try:
-        library = _elf_file(source)
-        hashes = next(library.iter_sections("SHT_GNU_HASH"), None)
-        if hashes is not None:
-            symbols = [hashes.get_symbol(name)]
-        else:
-            symbols = next(library.iter_segments("PT_DYNAMIC")).get_symbol_by_name(name) or []
-        return any(symbol is not None and symbol["st_shndx"] != "SHN_UNDEF" for symbol in symbols)
-    except Exception as error:
-        raise Unreadable(f"it is not a readable ELF library: {error}") from None

@@ -1,113 +1,124 @@
-"""Telling whether a loaded library is the file that was checked.
+"""The libraries that are in this process's memory.
 
-While an old copy is mapped, dlopen of the rebuilt path returns the old code; and the file can be
-replaced between the check and dlopen.
+While an old copy is mapped, the loader hands it out for the rebuilt path too. So the file says what is in memory only
+if it is still the one that was mapped.
 """
 
 from __future__ import annotations
 
 import ctypes
-import mmap
 import os
-import struct
-import sys
-from collections.abc import Sequence
-from typing import NamedTuple
+from bisect import bisect
 
-from pinguard.stamps import elf, notes
-from pinguard.stamps.binary import Binary
-from pinguard.stamps.reader import Opened, read_file
-from pinguard.stamps.stamp import Stamp, decode
+from pinguard.loader import dl, library, linkage, search
+from pinguard.loader.library import Library
+from pinguard.stamps import elf
+from pinguard.stamps.binary import SHARED, Binary
+from pinguard.stamps.source import Source
+from pinguard.stamps.stamp import decode
 from pinguard.values.errors import Unreadable
-from pinguard.values.findings import Finding
 
-_RTLD_DI_LINKMAP = 2
 _MAPS = "/proc/self/maps"
-_RESTART = "restart the process: the dynamic loader keeps the copy that it mapped first"
-# Where there is no /proc: what each handle was first loaded with. ctypes never unloads.
-_loaded: dict[int, tuple[Stamp, ...]] = {}
-
-
-class _LinkMap(ctypes.Structure):
-    _fields_ = (("base", ctypes.c_size_t), ("name", ctypes.c_char_p), ("dynamic", ctypes.c_size_t))
-
-
-class _Mapping(NamedTuple):
-    start: int
-    end: int
-    readable: bool
-    offset: int
-    file: tuple[bytes, bytes]  # device and inode
-
-
-def revision(opened: Opened) -> tuple[int, int]:
-    """Changes if the open file is written in place."""
-    status = os.fstat(opened.descriptor)
-    return status.st_size, status.st_mtime_ns
+_REPLACED = b" (deleted)"
+Row = list[bytes]  # addresses, permissions, offset, device, inode, path
+# Where there is no /proc: the file as it was when each path was first loaded. Python never unloads.
+_first: dict[str, Library | None] = {}
 
 
 def open_library(path: str, mode: int | None) -> ctypes.CDLL:
-    # A bare name would make the loader search for some other file.
-    return ctypes.CDLL(os.path.join(os.getcwd(), path), ctypes.DEFAULT_MODE if mode is None else mode)
+    return ctypes.CDLL(absolute(path), ctypes.DEFAULT_MODE if mode is None else mode)
 
 
-def _mappings() -> list[_Mapping]:
-    with open(_MAPS, "rb") as stream:
-        rows = [line.replace(b"-", b" ", 1).split() for line in stream]
-    return [_Mapping(int(r[0], 16), int(r[1], 16), r[2][:1] == b"r", int(r[3], 16), (r[4], r[5])) for r in rows]
+def absolute(path: str) -> str:
+    """A bare name would make the loader search for some other file."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def _mappings_of(library: ctypes.CDLL, opened: Opened) -> tuple[list[_Mapping], bool]:
-    """Where the library is mapped, and whether that is the open file."""
-    link = ctypes.POINTER(_LinkMap)()
-    if ctypes.CDLL(None).dlinfo(ctypes.c_void_p(library._handle), _RTLD_DI_LINKMAP, ctypes.byref(link)):
-        raise Unreadable("the dynamic loader cannot say where it is mapped")
-    # On overlayfs and btrfs, fstat and the maps name a file differently, so ours is mapped to compare.
-    with mmap.mmap(opened.descriptor, 1, access=mmap.ACCESS_COPY) as page:
-        ours = ctypes.addressof(ctypes.c_char.from_buffer(page))
-        mappings = _mappings()
-    theirs, checked = (
-        next((m.file for m in mappings if m.start <= address < m.end), None)
-        for address in (link.contents.dynamic, ours)
-    )
-    return [m for m in mappings if m.file == theirs and m.start != ours], theirs is not None and theirs == checked
+def _path(row: Row) -> str:
+    return os.fsdecode(row[5].removesuffix(_REPLACED).replace(b"\\012", b"\n"))
 
 
-def _stamps_in(mappings: list[_Mapping]) -> tuple[Stamp, ...]:
+def _view(rows: list[Row], size: int) -> tuple[Source, int]:
+    """The file as it is mapped, with zeros for the rest, and the address where it begins."""
     # Not dl_iterate_phdr: its callback wants the GIL while holding the loader's lock, which can deadlock.
-    def read(offset: int, size: int) -> bytes:
-        for mapping in mappings:
-            address = mapping.start + offset - mapping.offset
-            if mapping.readable and mapping.start <= address <= mapping.end - size:
-                return ctypes.string_at(address, size)
-        raise Unreadable("not mapped")
+    spans = [(*(int(end, 16) for end in row[0].split(b"-")), int(row[2], 16)) for row in rows if row[1][:1] == b"r"]
 
+    def fetch(count: int, offset: int) -> bytes:
+        for start, end, first in spans:
+            if first <= offset < first + end - start:
+                data = ctypes.string_at(start + offset - first, min(count, first + end - start - offset))
+                return data + (fetch(count - len(data), offset + len(data)) if len(data) < count else b"")
+        return bytes(count)
+
+    return Source(size, fetch), int(rows[0][0].partition(b"-")[0], 16)
+
+
+def _copy(rows: list[Row]) -> Library:
+    path, is_replaced = _path(rows[0]), rows[0][5].endswith(_REPLACED)
+    file = library.read(path)
+    # Past the end of a file that was cut short in place, a read would die of SIGBUS.
+    source, base = _view(rows, file.revision[2] if file and not is_replaced else 1 << 62)
+    # The marks tell where the kernel cannot: on overlayfs, a write in place leaves the old file mapped under its name.
+    if file and not is_replaced and all(source.read(at, len(data)) == data for at, data in file.marks):
+        return file
     try:
-        table, count = struct.unpack("=32xQ16xH6x", read(0, 64))
-        segments = struct.iter_unpack("=I4xQ16xQ16x", read(table, 56 * count))
-        areas = [read(offset, size) for kind, offset, size in segments if kind == elf.PT_NOTE]
-        return tuple(decode(text) for area in areas for text in notes.unpack(area, sys.byteorder, shared=True))
-    except Unreadable:
-        return ()
+        parsed = elf.Elf(source, has_sections=False)
+        stamps = tuple(dict.fromkeys(decode(text) for text, _ in parsed.stamps()))
+        is_hidden = not stamps and bool(file and file.binary.stamps)  # an appended note is never mapped
+        return Library(path, Binary(SHARED, stamps, stamps), linkage.of_elf(parsed, base), is_hidden=is_hidden)
+    except Unreadable as error:
+        return Library(path, Binary(SHARED), problem=f"the copy in memory cannot be read: {error}")
 
 
-def impostor(library: ctypes.CDLL, opened: Opened, checked: Binary, before: tuple[int, int]) -> Binary | None:
-    """None if `library` has the stamps that were checked; else what is known of the code in memory."""
-    if not os.path.exists(_MAPS):
-        stamps = _loaded.setdefault(library._handle, read_file(opened.path).stamps)
-    else:
-        mappings, is_checked_file = _mappings_of(library, opened)
-        if is_checked_file and revision(opened) == before:
-            return None
-        stamps = _stamps_in(mappings)
-        if not stamps:
-            return checked._replace(stamps=())  # an appended note is never mapped
-    return None if set(stamps) == set(checked.stamps) else checked._replace(stamps=stamps)
+class Memory:
+    """The mappings at one moment."""
 
+    def __init__(self) -> None:
+        self._look()
 
-def findings(name: str, judged: Sequence[Finding]) -> list[Finding]:
-    """What to report of an impostor, given what its own stamps were found to be."""
-    problem = "the copy in memory is not the file that was checked"
-    return [finding._replace(file=name, reason=f"{problem}: {finding.reason}", fix=_RESTART) for finding in judged] or [
-        Finding("stale", "stale", f"{problem}: an older one is still mapped, or it was replaced", _RESTART, name)
-    ]
+    def _look(self) -> None:
+        try:
+            with open(_MAPS, "rb") as stream:
+                rows = [line.split(None, 5) for line in stream.read().split(b"\n") if b" /" in line]
+        except OSError:
+            rows = []
+        self.is_known = bool(rows)
+        self._rows = rows
+        self._starts = [int(row[0].partition(b"-")[0], 16) for row in rows]
+        self._files: dict[bytes, list[Row]] = {}
+        for row in rows:
+            self._files.setdefault(row[4] + row[5], []).append(row)
+        self._copies: dict[bytes, Library] = {}
+
+    def _around(self, address: int) -> Row | None:
+        at = bisect(self._starts, address) - 1
+        return self._rows[at] if at >= 0 and address < int(self._rows[at][0].partition(b"-")[2], 16) else None
+
+    def _of(self, row: Row) -> Library:
+        key = row[4] + row[5]
+        if key not in self._copies:
+            self._copies[key] = _copy(self._files[key])
+        return self._copies[key]
+
+    def named(self, name: str) -> Library | None:
+        """What the loader would hand out for this name or path, if it has loaded that."""
+        address = dl.address_if_loaded(name) if self.is_known else 0
+        if address and not self._around(address):
+            self._look()  # another thread has just loaded it
+        row = self._around(address) if address else None
+        return self._of(row) if row else None
+
+    def host(self) -> search.Host:
+        return dl.search_paths()._replace(mapped=self.named)
+
+    def loaded_from(self, path: str) -> Library | None:
+        """For a caller that has just loaded `path`."""
+        return self.named(absolute(path)) or _first.setdefault(absolute(path), library.read(path))
+
+    def copies_of(self, path: str) -> list[Library]:
+        """Someone else may have loaded it by another spelling, and an old copy may be mapped beside a new one."""
+        real = os.path.realpath(path)
+        name = os.fsencode(os.path.basename(real))
+        code = [row for row in self._rows if b"x" in row[1] and name in row[5] and _path(row) == real]
+        found = (self.named(absolute(path)), self.named(path) if "/" in path else None, *map(self._of, code))
+        return [copy for copy in dict.fromkeys(found) if copy]

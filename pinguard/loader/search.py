@@ -1,86 +1,119 @@
-"""Finding shared libraries and symbols as the dynamic loader would, without loading anything."""
+"""Finding needed libraries in the order of glibc's loader, without loading anything."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from pinguard.loader import linkage
-from pinguard.stamps.reader import Opened
-from pinguard.system import cache, process
-from pinguard.system.watch import Watch
-from pinguard.values.errors import Unreadable
+from pinguard.loader import ldcache, library
+from pinguard.loader.library import Library
+from pinguard.stamps.binary import PROGRAM
 
-_DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
-
-
-def abi(path: str) -> bytes | None:
-    """The class, byte order and machine of an ELF file. The loader skips libraries of another."""
-    try:
-        with Opened(path) as opened:
-            head = opened.source.head()
-    except Unreadable:
-        return None
-    return head[4:6] + head[18:20] if head.startswith(b"\x7fELF") else None
+# Routes to a library
+RPATH, VARIABLE, RUNPATH, CACHE = "an RPATH", "LD_LIBRARY_PATH", "a RUNPATH", "ld.so.cache"
+MAPPED = "an earlier load"
+_MULTIARCH = f"lib/{os.uname().machine}-linux-gnu"
+DEFAULT_FOLDERS = tuple(f"{top}/{name}" for name in (_MULTIARCH, "lib64", "lib") for top in ("", "/usr"))
 
 
-def own_folders(path: str, entries: tuple[str, ...]) -> list[str]:
-    origin = os.path.dirname(os.path.realpath(path))
-    return [entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for entry in entries]
+class Host(NamedTuple):
+    """What the process that loads brings to the search."""
+
+    variable: tuple[str, ...] = ()  # the folders of LD_LIBRARY_PATH
+    rpath: tuple[str, ...] = ()  # its program's, which holds for every library
+    preload: tuple[str, ...] = ()
+    mapped: Callable[[str], Library | None] = lambda name: None
 
 
-def search_path(value: str | None) -> list[str]:
-    """The folders of LD_LIBRARY_PATH. An empty entry is the current folder."""
-    return [os.path.abspath(entry) for entry in value.replace(";", ":").split(":")] if value else []
+class Needed(NamedTuple):
+    name: str
+    by: str
+    library: Library | None = None  # None: not found
+    route: str = ""  # what led the loader to it
 
 
-def system_copies(name: str) -> Iterator[tuple[str, str]]:
-    """Where the loader looks last, and what sends it there."""
-    ldconfig = next((path for path in ("/sbin/ldconfig", "/usr/sbin/ldconfig") if os.path.exists(path)), None)
-    try:
-        listing = process.ask([ldconfig, "-p"])[1] if ldconfig else b""
-    except Unreadable:
-        listing = b""
-    for line in os.fsdecode(listing).splitlines():
-        if line.split()[:1] == [name]:
-            yield line.partition(" => ")[2], "ld.so.cache"
-    for folder in _DEFAULT_FOLDERS:
-        yield os.path.join(folder, name), "a default folder"
+def expand(text: str, origin: str) -> str:
+    """`origin` is the folder that a library was found in, links unresolved; for a program, the real one."""
+    if "$" in text:
+        folder = _MULTIARCH if os.path.isdir(f"/usr/{_MULTIARCH}") else "lib64"
+        for name, value in (("PLATFORM", os.uname().machine), ("LIB", folder), ("ORIGIN", origin)):
+            text = text.replace(f"${{{name}}}", value).replace(f"${name}", value)
+    return text
 
 
-def _candidates(name: str, folders: list[str]) -> Iterator[str]:
-    yield from (os.path.join(folder, name) for folder in folders)
-    yield from (path for path, _ in system_copies(name))
+def program_rpath(program: Library | None) -> tuple[str, ...]:
+    if program is None or program.links.runpath is not None:
+        return ()
+    return tuple(expand(entry, os.path.dirname(os.path.realpath(program.path))) for entry in program.links.rpath)
 
 
-def _lookup(library: str, symbol: str, watch: Watch) -> tuple[bool, list[str]]:
-    # The toolkit's set_env.sh puts the library's own folder on the path; a build need not have run it.
-    shared = [os.path.dirname(library), *search_path(watch.getenv("LD_LIBRARY_PATH"))]
-    wanted = abi(library)
-    queue, asked, missing = [library], set(), []
-    for path in queue:
-        watch.add(path)
-        with Opened(path) as opened:
-            if linkage.defines(opened.source, symbol):
-                return True, []
-            links = linkage.read(opened.source)
-        for name in links.needed:
-            if name in asked:
-                continue
-            asked.add(name)
-            for candidate in _candidates(name, [*own_folders(path, links.rpaths), *shared]):
-                watch.add(candidate)
-                if abi(candidate) == wanted:
-                    queue.append(candidate)
-                    break
-            else:
-                missing.append(name)
-    return False, missing
+def new_process(origin: str = "") -> Host:
+    """One that is started with this environment, from a program in the folder `origin`. An empty entry is the cwd."""
+    value, preload = os.environ.get(VARIABLE), os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
+    entries = value.replace(";", ":").split(":") if value else ()
+    return Host(tuple(expand(entry, origin) for entry in entries), preload=tuple(preload))
 
 
-def lookup(library: str, symbol: str) -> tuple[bool, list[str]]:
-    """Whether dlsym would find `symbol` through `library`; if not, which needed libraries were missing."""
-    answer: tuple[bool, list[str]] = cache.cached(
-        ("symbol", library, symbol), Watch(), lambda watch: (_lookup(library, symbol, watch), True)
+def candidates(
+    name: str, host: Host, rpath: Iterable[str] = (), runpath: Iterable[str] | None = None, uses_defaults: bool = True
+) -> Iterator[tuple[str, str]]:
+    """Each file that the loader would try, and what sends it there. `rpath` is that of all who led to this name."""
+    if "/" in name:
+        yield name, "its path"
+        return
+    inherited = (*rpath, *host.rpath) if runpath is None else ()
+    for route, folders in ((RPATH, inherited), (VARIABLE, host.variable), (RUNPATH, runpath or ())):
+        yield from ((os.path.join(folder, name), route) for folder in folders)
+    for path in ldcache.paths(name):
+        if uses_defaults or os.path.dirname(path) not in DEFAULT_FOLDERS:
+            yield path, CACHE
+    yield from ((f"{folder}/{name}", "a default folder") for folder in DEFAULT_FOLDERS if uses_defaults)
+
+
+class _Asker(NamedTuple):
+    """A library whose own needs are being looked for."""
+
+    path: str
+    names: list[str]
+    rpath: tuple[str, ...]  # its own, and those of all who led to it
+    runpath: list[str] | None
+    uses_defaults: bool
+
+
+def _asker(one: Library, inherited: tuple[str, ...] = (), first: tuple[str, ...] = ()) -> _Asker:
+    links, origin = one.links, os.path.dirname(one.path) or "."
+    runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]
+    rpath = (*(expand(entry, origin) for entry in links.rpath if runpath is None), *inherited)
+    return _Asker(
+        one.path, [expand(name, origin) for name in (*first, *links.needed)], rpath, runpath, links.uses_defaults
     )
-    return answer
+
+
+def needed(root: Library, host: Host, read: Callable[[str], Library | None] = library.read) -> Iterator[Needed]:
+    """All that loading `root` brings in, breadth first. A name is settled by the first library that asks for it."""
+    settled, sonames, files = {root.path}, {root.links.soname}, {root.revision or root.path}
+    queue = [_asker(root, first=host.preload)]
+    for asker, name in ((one, name) for one in queue for name in one.names if name not in settled):
+        found, route = host.mapped(name), MAPPED
+        if found is None and name in sonames:
+            continue
+        if found is None:
+            paths = candidates(name, host, asker.rpath, asker.runpath, asker.uses_defaults)
+            tried = ((read(path), why) for path, why in paths)
+            found, route = next(((one, why) for one, why in tried if one and one.abi == root.abi), (None, ""))
+        if found is None:
+            yield Needed(name, asker.path)
+            continue
+        settled.add(name)
+        if (found.revision or found.path) not in files:
+            files.add(found.revision or found.path)
+            sonames.add(found.links.soname)
+            queue.append(_asker(found, asker.rpath))
+            yield Needed(name, asker.path, found, "LD_PRELOAD" if name in host.preload else route)
+
+
+def in_a_new_process(root: Library) -> Iterator[Needed]:
+    if root.binary.role == PROGRAM:
+        root = root._replace(path=os.path.realpath(root.path))
+    return needed(root, new_process(os.path.dirname(root.path)))

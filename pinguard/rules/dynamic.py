@@ -20,7 +20,7 @@ class _GlobAction(Action):
 
 class ForbidRpath(_GlobAction):
     def on_linkage(self, linkage: Linkage) -> Iterator[Breach]:
-        for entry in linkage.rpaths:
+        for entry in (*linkage.rpath, *(linkage.runpath or ())):
             if self.forbids(entry, os.path.normpath(entry), os.path.normpath(entry) + "/"):
                 yield Breach(
                     f"its RPATH or RUNPATH has {entry}",

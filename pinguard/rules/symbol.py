@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pinguard.kinds.kind import Kind
-from pinguard.loader.search import lookup
+from pinguard.loader.symbols import lookup
 from pinguard.rules.action import Action, Breach
 from pinguard.values.errors import Unreadable
 from pinguard.values.fields import Field

@@ -18,7 +18,8 @@ NAME, TYPE, FLAGS, OFFSET, SIZE, LINK = 0, 1, 2, 4, 5, 6
 
 
 class Elf:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, has_sections: bool = True) -> None:
+        """A library in memory has no section table."""
         self.source = source
         head = source.head()
         if len(head) < 16 or head[4] not in (1, 2) or head[5] not in (1, 2):
@@ -31,14 +32,15 @@ class Elf:
         fields = struct.unpack_from(header, head, 16)
         self.type, self.machine, _, _, phoff, shoff, self.flags, _, phsize, phnum, shsize, shnum, names = fields
 
-        # type, offset, size in the file
-        segment = prefix + ("I4xQ16xQ16x" if self.wide else "II8xI12x")
+        # type, offset, address, size in the file
+        segment = prefix + ("I4xQQ8xQ16x" if self.wide else "III4xI12x")
         self.segments = self._table(segment, phoff, phsize, phnum)
-        for kind, offset, size in self.segments:
+        for kind, offset, _, size in self.segments:
             if kind == PT_LOAD and size:
                 source.require(offset, size)  # dlopen of a truncated library dies of SIGBUS
 
         self.section_format = prefix + ("IIQQQQIIQQ" if self.wide else "IIIIIIIIII")
+        shoff *= has_sections
         if shoff and not shnum:  # extended numbering
             shnum = self._table(self.section_format, shoff, shsize, 1)[0][SIZE]
         self.sections = self._table(self.section_format, shoff, shsize, shnum) if shoff else []
@@ -80,7 +82,7 @@ class Elf:
 
     def extent(self) -> int:
         """The file's size by its own tables, for one that lies inside another."""
-        ends = (*(end for _, _, end in self.stored()), *(offset + size for _, offset, size in self.segments))
+        ends = (*(end for _, _, end in self.stored()), *(offset + size for _, offset, _, size in self.segments))
         return int(max((self._tables_end, *ends)))
 
     def has_segment(self, kind: int) -> bool:
@@ -100,7 +102,7 @@ class Elf:
             ours = [self.sections[index] for index in self.ours()]
             areas = [(section[OFFSET], section[SIZE], bool(section[FLAGS] & SHF_ALLOC)) for section in ours]
         else:
-            areas = [(offset, size, True) for kind, offset, size in self.segments if kind == PT_NOTE]
+            areas = [(offset, size, True) for kind, offset, _, size in self.segments if kind == PT_NOTE]
         if sum(size for _, size, _ in areas) > notes.MAX_NOTES:
             raise Unreadable(f"its notes are larger than the limit of {notes.MAX_NOTES >> 20} MiB")
         return [

@@ -1,21 +1,42 @@
 """A step that was done in Python: its data is ready, and only needs to be written."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
+from pinguard.judge.stamped import unreadable, unstamped
+from pinguard.stamps import reader
+from pinguard.stamps.source import of_bytes
 from pinguard.steps import device, inputs, record
 from pinguard.steps.audit import Audit, Audited, Context
 from pinguard.steps.output import STAGED, staged
 from pinguard.system import files
 from pinguard.system.digest import of_file
-from pinguard.values.errors import PinguardError
+from pinguard.values.errors import PinguardError, Unreadable
+
+
+def _add_bytes(taken: inputs.Inputs, name: str, data: bytes) -> None:
+    """Bytes are given for their stamps. Those that have none may have left them behind in a sidecar."""
+    try:
+        found = reader.describe(of_bytes(data))
+    except Unreadable as error:
+        taken.findings.append(unreadable(error, name))
+        return
+    if found.stamps:
+        taken.binaries[name] = found
+    else:
+        fix = "give the stamped ELF file's bytes, or the path of a file that has a sidecar"
+        taken.findings.append(unstamped("this input has no stamp")._replace(file=name, fix=fix))
 
 
 class Derive(Audited):
     protection, is_shared = STAGED, True
 
-    def __init__(self, context: Context, output: str, data: bytes, taken: Iterable[str], sidecar: bool) -> None:
+    def __init__(self, context: Context, output: str, data: bytes, taken: Sequence[str | bytes], sidecar: bool) -> None:
         self.output, self._data, self._sidecar = output, data, sidecar
-        self.audit = Audit(context, staged(output), inputs.read((), taken), final=output)
+        read = inputs.read((), [one for one in taken if isinstance(one, str)])
+        for number, one in enumerate(taken, 1):
+            if isinstance(one, bytes):
+                _add_bytes(read, f"<input {number}>", one)
+        self.audit = Audit(context, staged(output), read, final=output)
         if own := context.project.sources(context.scope.pins):
             chosen = record.select(own, inputs.plain(self.audit.binaries))
             self.audit.record = {name: of_file(path) or "" for name, path in chosen.items() if path != output}

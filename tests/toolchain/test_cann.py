@@ -2,13 +2,14 @@ import os
 
 import pytest
 
+import pinguard
 from pinguard import build
 from pinguard.kinds import default_pin
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.identity import Identity
 
 import standin
-from support import cli_json, codes, write
+from support import cli, cli_json, codes, write
 
 INFO = "aarch64-linux/ascend_toolkit_install.info"
 
@@ -45,6 +46,9 @@ def test_the_layout_up_to_8_3(tmp_path, where):
             "9.1.0",
         ),
         ({INFO: "version=\n", "opp/version.info": "Version=8.5.0\nversion_dir=cann"}, "8.5.0"),
+        ({"opp_kernel/version.info": "Version=7.7.0.1.238\nversion_dir=8.1.RC1"}, "8.1.RC1"),
+        ({"opp/version.info": "Version=8.5.0", "mindie/version.info": "Version=26.0"}, "8.5.0"),
+        ({"driver/version.info": "Version=25.5.0", "tool/version.info": "Version=43"}, None),
         ({"toolkit/version.info": "Version=8.2.0.0.201"}, None),
         ({"var/manager/version.info": "Version=43"}, None),
         ({INFO: "version=9.0.0\n" + "#" * (1 << 20)}, None),
@@ -110,3 +114,35 @@ def test_relinking_the_old_layouts_latest_rebuilds(site, both_generators):
         standin.relink(top / "latest/include", f"../{release}/include")
         folder.build()
         assert folder.value() == value
+
+
+@pytest.mark.parametrize("info", ["nnrt/{}/aarch64-linux/ascend_nnrt_install.info", "nnae/{}/ascend_nnae_install.info"])
+def test_a_host_that_only_runs_models(site, info):
+    kernel, top = site.kernel(), site.top / "Ascend"
+    standin.relink(top / info.format("latest"), write(top / info.format("9.0.0"), "version=9.0.0\n"))
+    site.env.delenv("ASCEND_HOME_PATH")
+    site.env.setattr("pinguard.kinds.cann.ASCEND_FOLDERS", (str(top), str(site.top / "user")))
+    assert site.guard().verify(kernel).ok
+    assert observe(top / info[:4] / "latest").folders[-1] == str(top / info[:4] / "9.0.0")
+    standin.relink(site.top / "user/cann", site.top / "cann-9.1.0")  # a toolkit anywhere comes first
+    assert codes(site.guard().verify(kernel)) == {("drift", "cann")}
+
+
+def test_a_pin_can_name_the_build(site):
+    def pin(build, more=""):
+        site.pin(f'[pins.cann]\nversion = "9.0.0"\nbuild = {build}\n{more}', cann=None)
+
+    pin('"20260730*"')
+    kernel = site.kernel()
+    pin('["20260902*", "v100r001c11b900"]')
+    assert site.guard().verify(kernel).ok
+    pin('"20260902*"', '[[override]]\nwhen = { platform = "a5" }\npins = { cann = "9.0.0" }\n')
+    write("shipped.toml", cli("export", "--format", "toml").stdout)
+    for pins in ("pins.toml", "shipped.toml"):
+        report = pinguard.Guard(pins, "a2a3").verify(kernel)
+        assert codes(report) == {("stale", "cann"), ("off-pin", "cann")} and "20260730_231653901" in str(report)
+        assert build.check(pinguard.Guard(pins, "a5")).ok
+    write(site.cann / INFO, "version=9.0.0")
+    write(site.cann / "share/info/runtime/version.info", "Version=9.0.0")
+    assert "does not say which build" in str(build.check(site.guard()))
+    assert "`build` stays 20260902*" in cli("bump", "cann", "9.1.0").stdout

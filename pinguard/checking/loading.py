@@ -1,0 +1,87 @@
+"""Checking one library as this process gets it: its file before the loader runs it, and its copy in memory after."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pinguard.checking.checker import Batch, Checker
+from pinguard.checking.needs import RESTART, not_the_file
+from pinguard.judge.stamped import Verdict
+from pinguard.loader import dl, library, search
+from pinguard.loader.library import Library
+from pinguard.loader.mapped import Memory, absolute
+from pinguard.stamps import reader
+from pinguard.values.errors import Unreadable
+from pinguard.values.findings import Finding
+
+
+def needed_here(name: str) -> Iterable[search.Needed]:
+    """What a dlopen of the file `name` would bring into this process."""
+    root = library.read(name)
+    return search.needed(root, Memory().host()) if root else ()
+
+
+class Loading:
+    """Each method returns all findings so far. A library is judged once, so a finding keeps its wording."""
+
+    def __init__(self, checker: Checker, batch: Batch) -> None:
+        self._checker, self._batch = checker, batch
+        self.warned: set[Finding] = set()
+        self._judged: set[tuple[int, ...]] = set()  # the revisions of needed libraries
+        self._checked: tuple[Library, Verdict] | None = None
+
+    def _follow(self, name: str, verdict: Verdict, libraries: Iterable[search.Needed]) -> None:
+        if self._checker.follows:
+            new = [one for one in libraries if one.library and one.library.revision not in self._judged]
+            self._judged.update(one.library.revision for one in new if one.library and one.library.revision)
+            self._batch.add_needed(name, verdict, new)
+
+    def _file(self, name: str) -> tuple[Library, Verdict]:
+        with reader.Opened(name) as opened:
+            file = library.of(opened)
+            if file.problem:
+                raise Unreadable(file.problem)
+            self._checked = file, self._batch.add(name, file.binary, opened.source)[0]
+        return self._checked
+
+    def before(self, name: str) -> list[Finding]:
+        """Raises `Unreadable`. What is loaded already is left to `after`, which sees the same."""
+        file, verdict = self._file(name)
+        if self._checker.follows and not dl.address_if_loaded(absolute(name)):
+            self._follow(name, verdict, search.needed(file, Memory().host()))
+        return list(self._batch.findings)
+
+    def _compare(self, name: str, copy: Library, file: Library) -> None:
+        stamps = set(copy.binary.stamps)
+        if copy.revision == file.revision or (stamps and stamps == set(file.binary.stamps)):
+            return
+        judged = Batch(self._checker).add(name, copy.binary)[1] if stamps else []
+        problem = "the copy in memory is not the file that was checked"
+        found = [finding._replace(reason=f"{problem}: {finding.reason}", fix=RESTART) for finding in judged]
+        self._batch.findings.update(dict.fromkeys(found or [not_the_file(name)]))
+
+    def after(self, name: str, is_loaded: bool) -> list[Finding]:
+        """`is_loaded`: the caller has loaded `name`, by that path."""
+        memory = Memory()
+        copies = list(filter(None, [memory.loaded_from(name)])) if is_loaded else memory.copies_of(name)
+        if not copies:
+            return [_not_mapped(name, memory)]
+        try:
+            file, verdict = self._checked or self._file(name)
+        except Unreadable as error:  # a library may be removed once it is loaded
+            file = copies[0]
+            if not file.binary.stamps:
+                return self._batch.add_unreadable(name, error)
+            verdict = self._batch.add(name, file.binary)[0]
+        for copy in copies:
+            self._compare(name, copy, file)
+            self._follow(name, verdict, search.needed(copy, memory.host()))
+        return list(self._batch.findings)
+
+
+def _not_mapped(name: str, memory: Memory) -> Finding:
+    if not memory.is_known:
+        reason, fix = "without /proc, what this process has loaded is unknown", "load it with `load`, or use `require`"
+    else:
+        reason, fix = "it is not loaded in this process", "check it after the dlopen, by the path that was loaded"
+    return Finding("unverified", "unverified", reason, fix, name)

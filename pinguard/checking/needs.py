@@ -1,0 +1,108 @@
+"""Checking the libraries that a binary needs: those with stamps, and those of another install of a toolkit."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from pinguard.judge import needed, sources
+from pinguard.judge.stamped import Judge, Verdict, unreadable
+from pinguard.loader import search
+from pinguard.loader.library import Library
+from pinguard.loader.search import Needed
+from pinguard.stamps.binary import Binary
+from pinguard.system import files
+from pinguard.toolchain.installs import other_around
+from pinguard.values.findings import Finding
+from pinguard.values.identity import Observation
+
+if TYPE_CHECKING:
+    from pinguard.checking.sources import SourceTree
+
+RESTART = "restart the process: the dynamic loader keeps the copy that it mapped first"
+_MAX_KEPT = 1024
+
+
+def not_the_file(name: str) -> Finding:
+    reason = "the copy in memory is not the file that was checked: an older one is still mapped, or it was replaced"
+    return Finding("stale", "stale", reason, RESTART, name)
+
+
+def _how(one: Needed) -> str:
+    return f"{files.shown(one.by)} needs it, and gets it through {one.route}"
+
+
+def _told(finding: Finding, one: Needed, library: Library) -> Finding:
+    fix = f"{finding.fix}, or see to it that the loader finds a current {os.path.basename(one.name)} first"
+    if one.route == search.MAPPED:
+        fix = f"{fix}; then restart the process" if library.revision else RESTART
+    return finding._replace(file=files.shown(library.path), reason=f"{finding.reason} ({_how(one)})", fix=fix)
+
+
+def _shadowed(finding: Finding, one: Needed, other: Observation, in_use: Observation) -> Finding:
+    wanted = f"the libraries of {in_use.root}" if in_use.root else f"those of the pinned {other.name}"
+    fix = f"take {other.root or other.location} out of {one.route}, or put {wanted} before it"
+    if one.route == search.MAPPED:
+        fix = f"restart the process with {wanted} first on {search.VARIABLE}"
+    elif one.route in (search.RPATH, search.RUNPATH):
+        fix = f"link it against {wanted}, or {fix}"
+    code = finding.code if finding.code == "unverified" else "shadowed"
+    reason = f"{files.shown(one.by)} gets {one.name} from another install: {finding.detail().partition('  ')[2]}"
+    return finding._replace(
+        code=code, subject=other.name, reason=reason, fix=fix, expected=in_use.root or None, found=other.location
+    )
+
+
+class Needs:
+    """Safe to share between threads: what it keeps depends only on the pins and on installs, which are read once."""
+
+    def __init__(self, judge: Judge, tree: SourceTree | None) -> None:
+        self._judge, self._tree = judge, tree
+        pins = (judge.pins.declared(name) for name in judge.seen)
+        self._toolkits = [pin for pin in pins if pin.kind.markers]
+        self._stamps: dict[tuple[Binary, frozenset[str]], tuple[list[Finding], sources.Entries | None]] = {}
+        self._installs: dict[tuple[str, str], list[Observation]] = {}
+
+    def _stamped(self, binary: Binary, platforms: frozenset[str]) -> list[Finding]:
+        known = self._stamps.get((binary, platforms))
+        if known is None:
+            if len(self._stamps) >= _MAX_KEPT:
+                self._stamps.clear()
+            entries = sources.by_project(binary.stamps).get(self._judge.pins.project)
+            known = self._stamps[binary, platforms] = needed.stamped(self._judge, binary.stamps, platforms), entries
+        (findings, entries), tree = known, self._tree
+        if tree and entries and (now := tree.differing(entries)):
+            return findings + needed.own_sources(entries, tree.covered(entries), now, bool(self._judge.pins.project))
+        return findings
+
+    def _others(self, one: Needed, library: Library) -> list[Observation]:
+        is_real = one.route == search.MAPPED or not self._toolkits
+        key = os.path.dirname(library.path if is_real else os.path.realpath(library.path)), one.route
+        if key not in self._installs:
+            found = (other_around(key[0], pin, self._judge.seen[pin.name], one.route) for pin in self._toolkits)
+            self._installs[key] = [other for other in found if other]
+        return self._installs[key]
+
+    def _own(self, one: Needed, library: Library, platforms: frozenset[str]) -> Iterator[Finding]:
+        if library.is_hidden:
+            yield not_the_file(files.shown(library.path))
+        elif library.problem:
+            yield _told(unreadable(library.problem, ""), one, library)
+        elif library.binary.stamps:
+            yield from (_told(finding, one, library) for finding in self._stamped(library.binary, platforms))
+
+    def findings(self, name: str, verdict: Verdict, libraries: Iterable[Needed]) -> list[Finding]:
+        """`verdict` is that of the binary `name`, which needs the `libraries`."""
+        platforms = frozenset(target.platform for target in verdict.targets)
+        findings: list[Finding] = []
+        others: dict[str, tuple[Needed, Observation]] = {}
+        for one in libraries:
+            if one.library:
+                findings += self._own(one, one.library, platforms)
+                for other in self._others(one, one.library):
+                    others.setdefault(other.location, (one, other))
+        for one, other in others.values():
+            found = needed.other_install(self._judge, verdict, other)
+            findings += (_shadowed(it, one, other, self._judge.seen[other.name])._replace(file=name) for it in found)
+        return findings

@@ -1,0 +1,61 @@
+import os
+import shutil
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+
+from pinguard.checking.checker import Batch, for_loading
+from pinguard.cli import common, output
+from pinguard.stamps import reader
+from pinguard.system import files
+from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.values.findings import Finding
+
+TAKES_COMMAND = True
+_COERCED = b"LC_CTYPE"  # Python sets it for itself when it starts in the C locale
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTION...] -- PROGRAM [ARG...]"
+    parser.add_argument("--no-installed", action="store_true", help="judge the program alone, against the pins alone")
+
+
+def _findings(batch: Batch, path: str) -> list[Finding]:
+    try:
+        with reader.Opened(path) as opened:
+            found = opened.read()
+            batch.add_for_a_new_process(path, found, batch.add(path, found, opened.source)[0])
+    except Unreadable as error:
+        batch.add_unreadable(path, error)
+    launcher = "; if it only starts your program, put it first, as in `mpirun -n 8 pinguard run -- ./test`"
+    return [one._replace(fix=one.fix + launcher * (one.code == "unstamped")) for one in batch.findings]
+
+
+def _environment() -> dict[bytes, bytes]:
+    environment = dict(os.environb)
+    if _COERCED in environment and os.path.exists("/proc/self/environ"):
+        with open("/proc/self/environ", "rb") as stream:
+            at_start = dict(item.partition(b"=")[::2] for item in stream.read().split(b"\0"))
+        del environment[_COERCED]
+        environment.update({name: value for name, value in at_start.items() if name == _COERCED})
+    return environment
+
+
+def run(args: Namespace) -> int:
+    if not args.rest:
+        raise PinguardError("give the program after --, as in `pinguard run --platform a5 -- ./test_comm`")
+    name, scope = args.rest[0], common.scope(args)
+    path = name if "/" in name else shutil.which(name)
+    if not path or not os.path.lexists(path):
+        hint = f"; write ./{name} for the one in this folder" if os.path.isfile(name) else ""
+        raise PinguardError(f"cannot run {name}: it {'does not exist' if path else 'is not on PATH'}{hint}")
+    report = scope.report(_findings(Batch(for_loading(scope, not args.no_installed), args.artifact, deep=True), path))
+    status = output.report(report, args.json and not report.ok, stream=sys.stderr)
+    if status:
+        return status
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the program would inherit that
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execve(path, args.rest, _environment())
+    except OSError as error:
+        raise PinguardError(f"cannot run {name}: {files.cause(error)}") from None

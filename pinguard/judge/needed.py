@@ -1,0 +1,66 @@
+"""Judging a library that a binary needs. It may be another project's, so only what both pin is compared."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+
+from pinguard.judge import sources
+from pinguard.judge.installed import full, judge_pin, on
+from pinguard.judge.stamped import Judge, Verdict
+from pinguard.stamps.stamp import Stamp
+from pinguard.values.findings import Finding
+from pinguard.values.identity import Observation
+from pinguard.values.targets import Target
+
+
+def stamped(judge: Judge, stamps: Iterable[Stamp], platforms: Collection[str]) -> list[Finding]:
+    """Each stamp is judged for its own target, on those of its platforms that are wanted, if any is."""
+    findings = []
+    for stamp in stamps:
+        for platform in [name for name in stamp.platforms if name in platforms] or stamp.platforms:
+            target = Target(platform, stamp.artifact, frozenset(stamp.features))
+            used, rules = judge.pins.resolve(target), judge.rules(target, stamp.pins)
+            for name, identity in stamp.pins:
+                if name in used and identity.value:
+                    findings += on(platform, judge.identity(used[name], identity._replace(ran=False), rules))
+    return list(dict.fromkeys(findings))
+
+
+def own_sources(
+    entries: sources.Entries, covered: Collection[str], now: Mapping[str, str | None], is_named: bool
+) -> list[Finding]:
+    """`covered` are the recorded files that `sources` covers, and `now` has those of them that differ.
+
+    Two projects that give no name may both have a CMakeLists.txt. A record is then another's if some of its files are
+    not here and none is the same.
+    """
+    changed = {name: content for name, content in now.items() if content is not None}
+    is_ours = is_named or len(covered) > len(now) or len(changed) == len({name for name, _ in entries})
+    return sources.stale(changed) if is_ours else []
+
+
+def other_install(judge: Judge, verdict: Verdict, other: Observation) -> list[Finding]:
+    """What would be found if `other` were the install in use."""
+    findings = []
+    for target in verdict.targets:
+        pin, identity = judge.pins.resolve(target).get(other.name), other.identity
+        if pin is None:
+            continue
+        found = judge_pin(pin, other)
+        if identity and not found:
+            built = verdict.built_with(target)
+            rules = judge.pins.rules_met(target, [(pin.name, identity)], built)
+            found = [
+                one
+                for rule in rules
+                if rule.action.pin == pin.name
+                for one in rule.findings(rule.action.on_identity(identity))
+            ]
+            for name, one in built:
+                if name == pin.name and not pin.agree(one, identity):
+                    reason = (
+                        f"{other.location} is {identity.describe(pin.match)}, the build had {one.describe(pin.match)}"
+                    )
+                    found.append(Finding("drift", name, reason, "", expected=full(one), found=full(identity)))
+        findings += on(target.platform, found[:1])
+    return findings

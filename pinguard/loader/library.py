@@ -1,0 +1,80 @@
+"""A library or a program, with all that the loader and the judge want to know of it."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import NamedTuple
+
+from pinguard.loader import linkage
+from pinguard.loader.linkage import Linkage
+from pinguard.stamps import elf, reader
+from pinguard.stamps.binary import SHARED, Binary
+from pinguard.system.watch import tick_of
+from pinguard.values.errors import Unreadable
+
+_MAX_KEPT = 512
+
+
+class Library(NamedTuple):
+    path: str
+    binary: Binary
+    links: Linkage = Linkage()
+    abi: bytes = b""  # an ELF file's class, byte order and machine. The loader passes over libraries of another
+    problem: str = ""  # why it cannot be read
+    revision: tuple[int, ...] = ()  # device, inode, size and ctime; none for a copy in memory that is no longer a file
+    marks: tuple[
+        tuple[int, bytes], ...
+    ] = ()  # the header and the notes, by offset: a mapping of this file has them too
+    is_hidden: bool = False  # a copy in memory that shows no stamp, while the file that replaced it has some
+
+
+_kept: dict[tuple[int, ...], Library] = {}
+
+
+def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
+    loads = [(at, at + size) for kind, at, _, size in parsed.segments if kind == elf.PT_LOAD]
+    areas = [(0, 52), *((at, size) for kind, at, _, size in parsed.segments if kind == elf.PT_NOTE)]
+    mapped = ((at, size) for at, size in areas if any(start <= at and at + size <= end for start, end in loads))
+    return tuple((at, parsed.source.read(at, size)) for at, size in mapped)
+
+
+def _parse(opened: reader.Opened, revision: tuple[int, ...]) -> Library:
+    found = Library(opened.path, Binary(SHARED), revision=revision)
+    try:
+        head = opened.source.head()
+        if head.startswith(elf.MAGIC):
+            found = found._replace(abi=head[4:6] + head[18:20])
+            parsed = elf.Elf(opened.source, has_sections=False)
+            found = found._replace(links=linkage.of_elf(parsed), marks=_marks(parsed))
+        return found._replace(binary=opened.read())
+    except Unreadable as error:
+        return found._replace(problem=str(error))
+
+
+def of(opened: reader.Opened) -> Library:
+    status = os.fstat(opened.descriptor)
+    revision = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+    if reader.sidecar_of(opened.path):
+        return _parse(opened, revision)
+    found = _kept.get(revision)
+    if found is None:
+        # A second write within one tick of the file system's clock would leave the ctime as it is.
+        is_settled = abs(time.time_ns() - status.st_ctime_ns) > tick_of(status.st_ctime_ns)
+        found = _parse(opened, revision)
+        if len(_kept) >= _MAX_KEPT:
+            _kept.clear()
+        if is_settled and not found.problem:
+            _kept[revision] = found
+    return found if found.path == opened.path else found._replace(path=opened.path)
+
+
+def read(path: str) -> Library | None:
+    """None if there is no such file, or it cannot be opened."""
+    if "\0" in path or not os.access(path, os.R_OK):
+        return None
+    try:
+        with reader.Opened(path) as opened:
+            return of(opened)
+    except Unreadable:
+        return None

@@ -1,0 +1,55 @@
+"""Whether dlsym would find a symbol through a library."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from pinguard.loader import library, search
+from pinguard.system import cache
+from pinguard.system.watch import Watch
+from pinguard.values.errors import Unreadable
+
+
+def _defines(path: str, name: str) -> bool:
+    """Whether an ELF library exports `name`, as opposed to referring to it."""
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with open(path, "rb") as stream:
+            parsed: Any = ELFFile(stream)
+            hashes = next(parsed.iter_sections("SHT_GNU_HASH"), None)
+            if hashes is not None:
+                symbols = [hashes.get_symbol(name)]
+            else:
+                symbols = next(parsed.iter_segments("PT_DYNAMIC")).get_symbol_by_name(name) or []
+            return any(symbol is not None and symbol["st_shndx"] != "SHN_UNDEF" for symbol in symbols)
+    except Exception as error:  # pyelftools raises whatever a damaged file happens to cause
+        raise Unreadable(f"it is not a readable ELF library: {error}") from None
+
+
+def _lookup(path: str, symbol: str, watch: Watch) -> tuple[bool, list[str]]:
+    def read(candidate: str) -> library.Library | None:
+        watch.add(os.path.abspath(candidate))
+        return library.read(candidate)
+
+    root, missing = read(path), []
+    if _defines(path, symbol) or root is None:
+        return root is not None, []
+    watch.getenv(search.VARIABLE)
+    # The toolkit's set_env.sh puts the library's own folder on the path; a build need not have run it.
+    host = search.Host((os.path.dirname(path), *search.new_process().variable))
+    for one in search.needed(root, host, read):
+        if one.library is None:
+            missing.append(one.name)
+        elif _defines(one.library.path, symbol):
+            return True, []
+    return False, list(dict.fromkeys(missing))
+
+
+def lookup(path: str, symbol: str) -> tuple[bool, list[str]]:
+    """Also returns, if it would not, the needed libraries that are missing."""
+    answer: tuple[bool, list[str]] = cache.cached(
+        ("symbol", path, symbol), Watch(), lambda watch: (_lookup(path, symbol, watch), True)
+    )
+    return answer

@@ -1,0 +1,361 @@
+"""What is really in the process: needed libraries, extension modules, and copies that are mapped already."""
+
+import json
+import os
+import shutil
+import sys
+import sysconfig
+import textwrap
+from pathlib import Path
+
+import pybind11
+import pytest
+
+import pinguard
+from pinguard import build
+
+import standin
+from support import KERNEL, ROOT, as_aicore, cli, cli_json, codes, rejection, run, write
+
+PRELUDE = """
+import ctypes, json, os, shutil, subprocess, sys
+import pinguard
+def guard(**options):
+    return pinguard.Guard("pins.toml", platform="a2a3", **options)
+def tell(call, *args, **options):
+    try:
+        result = call(*args, **options)
+        print("ok")
+        return result
+    except pinguard.Rejected as error:
+        print(*sorted({f"{one.code}:{one.subject}" for one in error.report.findings}))
+        print(error, file=sys.stderr)
+"""
+EXTENSION = """#include <Python.h>
+#include <pto/pto-inst.hpp>
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_core"};
+PyMODINIT_FUNC PyInit__core() {
+    PySys_WriteStdout("initialised\\n");
+    PyObject *made = PyModule_Create(&module);
+    PyModule_AddIntConstant(made, "value", PTO_VALUE);
+    return made;
+}
+"""
+
+
+def python(code, **variables):
+    """Runs in a process of its own, since the loader reads its path at the start and never forgets a library."""
+    result = run(sys.executable, "-c", PRELUDE + textwrap.dedent(code), env={**os.environ, **variables})
+    result.lines = result.stdout.splitlines()
+    return result
+
+
+def shared(site, output, source, *args, guard=None, **options):
+    """Built in one wrapped step, so its note is appended and never mapped."""
+    name = write(Path(output).with_suffix(".cpp").name, source).name
+    Path(output).parent.mkdir(parents=True, exist_ok=True)
+    includes = (f"-I{site.isa}/include", f"-I{site.cann}/include")
+    command = [standin.CXX, "-shared", "-fPIC", *includes, name, "-Wl,--no-as-needed", *args, "-o", output]
+    build.wrap(guard or site.guard(), command, artifact="runtime", check=True, **options)
+    return Path(output).absolute()
+
+
+@pytest.fixture
+def chain(site):
+    """libtop needs a third party's libmiddle, which needs our libkernels. `old` has that from before pto-isa moved."""
+    shared(site, "old/libkernels.so", KERNEL, "-Wl,-soname,libkernels.so")
+    site.move_isa()
+    shared(site, "lib/libkernels.so", KERNEL, "-Wl,-soname,libkernels.so")
+    runpath = "-Wl,--enable-new-dtags,-rpath,$ORIGIN"
+    source = "int pto_isa(); int middle() { return pto_isa(); }"
+    standin.shared_library(Path("lib/libmiddle.so").absolute(), source, "-Llib", "-lkernels", runpath)
+    shared(
+        site,
+        "lib/libtop.so",
+        'extern "C" int middle();\nextern "C" int top() { return middle(); }',
+        "-Llib",
+        "-lmiddle",
+        runpath,
+    )
+    return site
+
+
+def test_an_old_library_first_on_the_path_is_stale_at_any_depth(chain):
+    code = """
+        tell(guard().load, "lib/libtop.so")
+        print("libkernels" in open("/proc/self/maps").read())
+        tell(guard().require, "lib/libtop.so", deep=True)
+        tell(guard().require, "lib/libtop.so")
+        print(tell(guard(installed=False).load, "lib/libtop.so").top())
+        tell(guard().require_loaded, "lib/libtop.so")
+    """
+    assert python(code).lines == ["ok", "True", "ok", "ok", "ok", "48", "ok"]
+    result = python(code, LD_LIBRARY_PATH="old")
+    assert result.lines == ["stale:pto-isa", "False", "stale:pto-isa", "ok", "ok", "40", "stale:pto-isa"]
+    assert "old/libkernels.so: stale" in result.stderr and "libmiddle.so needs it" in result.stderr
+    assert "through LD_LIBRARY_PATH" in result.stderr
+    cli("verify", "lib/libtop.so")
+    chain.env.setenv("LD_LIBRARY_PATH", "old")
+    report = cli_json("verify", "lib/libtop.so", status=1)
+    assert [one["code"] for one in report["findings"]] == ["stale"] and report["summary"]["a2a3 runtime"]["rejected"]
+    cli("verify", "lib/libtop.so", "--no-installed")
+
+
+def test_the_path_counts_as_it_was_when_the_process_began(chain):
+    code = "os.environ['LD_LIBRARY_PATH'] = {!r}; tell(guard().load, 'lib/libtop.so')"
+    assert python(code.format("old")).lines == ["ok"]
+    assert python(code.format("lib"), LD_LIBRARY_PATH="old").lines == ["stale:pto-isa"]
+
+
+@pytest.mark.parametrize("change", ["pass", "os.rename(old, old + '.bak')", "os.replace(shutil.copy(new, 'x'), old)"])
+def test_an_old_library_that_is_mapped_already_serves_the_need(chain, change):
+    result = python(f"""
+        old, new = "old/libkernels.so", "lib/libkernels.so"
+        ctypes.CDLL(old)
+        {change}
+        tell(guard().load, "lib/libtop.so")
+        print(ctypes.CDLL("lib/libtop.so").top())
+    """)
+    assert result.lines[0].startswith("stale:") and result.lines[1] == "40" and "restart" in result.stderr
+
+
+def test_a_waived_need_warns_once(chain):
+    result = python("tell(guard(waive=['pto-isa']).load, 'lib/libtop.so')", LD_LIBRARY_PATH="old")
+    assert result.lines == ["ok"] and result.stderr.count("stale for a2a3 (waived)") == 1
+
+
+def test_a_need_that_is_missing_or_of_another_architecture_is_no_finding_and_a_truncated_one_is(chain):
+    data = Path("lib/libkernels.so").read_bytes()
+    Path("lib/libkernels.so").write_bytes(data[:5000])
+    assert python("tell(guard().load, 'lib/libtop.so')").lines == ["unreadable:unreadable"]
+    shutil.copy("old/libkernels.so", "lib")
+    as_aicore("lib/libkernels.so", 0)
+    cli("verify", "lib/libtop.so")
+    os.remove("lib/libmiddle.so")
+    cli("verify", "lib/libtop.so")
+
+
+@pytest.mark.parametrize("pinned", [["9.0.0", "9.1.0"], "9.0.0"], ids=["drift", "off-pin"])
+def test_another_canns_libraries_on_the_path_are_shadowed(site, pinned):
+    site.pin(cann=pinned)
+    source = '#include <acl/acl.h>\nextern "C" int value() { return aclLibraryValue(); }'
+    shared(
+        site,
+        "libr.so",
+        source,
+        f"-L{site.cann}/lib64",
+        "-lascendcl",
+        f"-Wl,--enable-new-dtags,-rpath,{site.cann}/lib64",
+    )
+    code = """
+        tell(guard().load, "libr.so")
+        print(ctypes.CDLL("./libr.so").value())
+        tell(guard().require_loaded, "libr.so")
+    """
+    ours, other = f"{site.cann}/lib64", f"{site.top}/cann-9.1.0/lib64"
+    same = shutil.copytree(site.top / "cann-9.0.0", site.top / "elsewhere") / "lib64"
+    for path in ("", f"{ours}:{other}", str(same)):
+        assert python(code, LD_LIBRARY_PATH=path).lines == ["ok", "900", "ok"]
+        rows = cli_json("doctor", "--platform", "a2a3", env={**os.environ, "LD_LIBRARY_PATH": path})["other_canns"]
+        assert [row["shadows"] for row in rows] == [False] * (other in path)
+    result = python(code, LD_LIBRARY_PATH=f"{other}:{ours}")
+    assert result.lines == ["shadowed:cann", "910", "shadowed:cann"]
+    assert f"take {site.top}/cann-9.1.0 out of LD_LIBRARY_PATH" in result.stderr
+    site.env.setenv("LD_LIBRARY_PATH", other)
+    assert "libascendcl.so" in cli("verify", "libr.so", status=1).stdout
+    assert f"LD_LIBRARY_PATH has {other}, of CANN 9.1.0" in cli("doctor", status=1).stdout
+    cli("doctor", "--platform", "a5sim")
+
+
+def test_with_match_any_another_allowed_cann_passes_unless_it_is_denied(site):
+    site.pin('[pins.cann]\nversion = ">=9"\nmatch = "any"\n', cann=None)
+    shared(site, "libr.so", "", f"-L{site.cann}/lib64", "-lascendcl")
+    site.env.setenv("LD_LIBRARY_PATH", f"{site.top}/cann-9.1.0/lib64")
+    cli("verify", "libr.so")
+    site.rule('deny = { pin = "cann", version = "9.1.0" }')
+    assert "shadowed" in cli("verify", "libr.so", status=1).stdout
+
+
+def test_another_projects_library_is_judged_on_the_pins_that_both_name(site):
+    theirs = write("../theirs/pins.toml", f'schema = 1\nfeatures = ["x"]\n[pins]\npto-isa = "{site.old}"\n')
+    shared(site, "libtheirs.so", KERNEL, guard=pinguard.Guard(theirs, "a5", "x"))
+    site.pin(head='sources = ["libr.cpp"]\nfeatures = ["sdma"]')
+    site.rule('require-flag = "-DSAFE"')
+
+    def verify(status):
+        shared(
+            site, "libr.so", "", "-DSAFE", "-L.", "-ltheirs", "-Wl,-rpath,$ORIGIN", guard=site.guard(features="sdma")
+        )
+        return cli("verify", "libr.so", "--platform", "a2a3", "--feature", "sdma", status=status).stdout
+
+    verify(0)
+    site.move_isa()
+    assert "libtheirs.so: stale" in verify(1)
+
+
+@pytest.mark.parametrize("project", ["", 'project = "tiles"'])
+def test_a_needed_librarys_record_counts_if_it_is_this_projects(site, project):
+    site.pin(head=f'sources = ["*.cpp", "*.h"]\n{project}')
+    write("config.h", "")
+    shared(site, "libown.so", '#include "config.h"')
+    site.env.chdir(write("../theirs/config.h", "// theirs").parent)
+    write("pins.toml", 'schema = 1\nsources = ["*.cpp", "*.h"]\n')
+    shared(site, f"{site.project}/libtheirs.so", '#include "config.h"', guard=pinguard.Guard("pins.toml", "a2a3"))
+    site.activate()
+    shared(site, "libr.so", "", "-L.", "-lown", "-ltheirs", "-Wl,-rpath,$ORIGIN")
+    cli("verify", "libr.so")
+    write("config.h", "// edited")
+    findings = cli_json("verify", "libr.so", status=1)["findings"]
+    assert [(Path(one["file"]).name, one["subject"]) for one in findings] == [("libown.so", "sources")]
+
+
+@pytest.fixture(params=["allocated", "appended"])
+def extension(request, site):
+    """A command that builds tiles/_core, from any process."""
+    write("core.cpp", EXTENSION)
+    write("tiles/__init__.py", "")
+    output, include = f"tiles/_core{sysconfig.get_config_var('EXT_SUFFIX')}", sysconfig.get_path("include")
+    if request.param == "appended":
+        wrap = [sys.executable, "-m", "pinguard", "wrap", "--platform", "a2a3", "--artifact", "runtime", "--"]
+        return [
+            *wrap,
+            standin.CXX,
+            "-shared",
+            "-fPIC",
+            f"-I{include}",
+            f"-I{site.isa}/include",
+            "core.cpp",
+            "-o",
+            output,
+        ]
+    site.cmake(f"""
+        add_library(core MODULE core.cpp)
+        set_target_properties(core PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME {Path(output).name}
+          LIBRARY_OUTPUT_DIRECTORY ${{CMAKE_SOURCE_DIR}}/tiles)
+        target_include_directories(core PRIVATE {include} ${{PINGUARD_PTO_ISA_ROOT}}/include)
+        pinguard_target(core)
+    """)
+    return ["cmake", "--build", str(site.configure().path)]
+
+
+@pytest.mark.parametrize("package", ["", "from . import _core", "try:\n from . import _core\nexcept Exception:\n pass"])
+def test_a_stale_extension_is_rejected_before_it_initialises(site, extension, package):
+    run(*extension)
+    write("tiles/__init__.py", package)
+    code = """
+        finders = list(sys.meta_path)
+        module = tell(guard().import_module, "tiles._core")
+        assert sys.meta_path == finders
+        module and print(module.value)
+    """
+    assert python(code).lines == ["initialised", "ok", "40"]
+    site.move_isa()
+    assert python("import tiles._core; print(tiles._core.value)").lines == ["initialised", "40"]
+    assert python(code).lines == ["stale:pto-isa"]
+
+
+def test_an_old_extension_that_is_mapped_is_rejected_after_its_file_is_rebuilt(site, extension):
+    run(*extension)
+    result = python(f"""
+        import tiles._core as core
+        tell(guard().require_loaded, core.__file__)
+        subprocess.run(["git", "-C", {str(site.isa)!r}, "checkout", "-q", {site.new!r}], check=True)
+        subprocess.run([sys.executable, "-m", "pinguard", "bump", "pto-isa", {site.new!r}], capture_output=True)
+        subprocess.run({extension!r}, check=True, capture_output=True)
+        tell(guard().require, core.__file__)
+        tell(guard().require_loaded, os.path.relpath(core.__file__))
+        tell(guard().import_module, "tiles._core")
+        print(core.value)
+    """)
+    assert [line.split(":")[0] for line in result.lines] == ["initialised", "ok", "ok", "stale", "stale", "40"]
+    assert result.stderr.count("restart the process") == 2
+
+
+def test_import_module_wants_an_extension(site):
+    write("plain.py", "raise SystemExit('it ran')")
+    site.env.syspath_prepend(site.project)
+    for name in ("plain", "json", "sys"):
+        with pytest.raises(pinguard.PinguardError, match="not an extension module"):
+            site.guard().import_module(name)
+    with pytest.raises(ModuleNotFoundError):
+        site.guard().import_module("no_such_module")
+
+
+def test_require_loaded_wants_the_library_loaded_by_any_spelling(site):
+    site.one_library()
+    library = site.built().runtime
+    standin.relink(site.project / "link.so", library)
+    result = python(
+        f"""
+        import mmap
+        data = mmap.mmap(os.open("link.so", os.O_RDONLY), 0, access=mmap.ACCESS_READ)
+        tell(guard().require_loaded, "link.so")
+        tell(guard().require_loaded, "no/such.so")
+        ctypes.CDLL("libhost_runtime.so")
+        tell(guard().require_loaded, "link.so")
+        tell(guard().require_loaded, "link.so", artifact="kernel")
+        os.remove({str(library)!r})
+        tell(guard().require_loaded, {str(library)!r})
+    """,
+        LD_LIBRARY_PATH=str(library.parent),
+    )
+    assert result.lines == ["unverified:unverified", "unverified:unverified", "ok", "wrong-target:wrong-target", "ok"]
+
+
+def test_a_crowded_process_with_no_problem_gets_no_finding(chain):
+    theirs = write("../theirs/pins.toml", 'schema = 1\n[pins]\ncann = "9.1.0"\n')
+    other = pinguard.Guard(theirs, "a5", roots={"cann": chain.top / "cann-9.1.0"})
+    command = [standin.CXX, "-shared", write("theirs.cpp", ""), "-o", "libtheirs.so"]
+    build.wrap(other, command, artifact="runtime", check=True)
+    source = '#include <pybind11/pybind11.h>\nextern "C" int top();\nPYBIND11_MODULE(bound, m) { m.def("top", top); }'
+    includes = (f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}")
+    shared(chain, "bound.so", source, *includes, "-Llib", "-ltop", "-Wl,-rpath,$ORIGIN/lib")
+    result = python("""
+        import numpy
+        ctypes.CDLL("./libtheirs.so", os.RTLD_GLOBAL)
+        print(tell(guard(strict=True).import_module, "bound", deep=True).top())
+        tell(guard().require_loaded, "lib/libtop.so")
+        tell(guard(waive=["unstamped"]).import_module, numpy.random.mtrand.__name__)
+        print("elftools" in sys.modules)
+    """)
+    assert result.lines == ["ok", "48", "ok", "ok", "False"]
+
+
+def test_a_load_starts_no_process_and_writes_nothing(chain):
+    code = """if True:
+        import sys, os
+        def audit(event, args):
+            assert not event.startswith(("subprocess", "os.posix_spawn", "os.mkdir", "socket")), event
+            assert event != "open" or not args[2] & (os.O_WRONLY | os.O_RDWR), args
+        sys.addaudithook(audit)
+        import pinguard
+        print(pinguard.Guard("pins.toml", platform="a2a3").load("lib/libtop.so").top())
+    """
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join((str(ROOT), *sys.path))}
+    assert run(sys.executable, "-BS", "-c", code, env=env).stdout == "48\n"
+
+
+def test_stamps_kept_beside_raw_bytes(site):
+    kept = json.dumps(pinguard.read_stamps(site.kernel().read_bytes()))
+    assert site.guard().require_stamps(json.loads(kept), artifact="kernel").ok
+    assert codes(rejection(site.guard("a5").require_stamps, json.loads(kept))) == {("wrong-target", "wrong-target")}
+    assert codes(rejection(site.guard().require_stamps, [])) == {("unstamped", "unstamped")}
+    for damaged in ([None], [{"format": 1}], [{**json.loads(kept)[0], "format": 99}]):
+        assert codes(rejection(site.guard().require_stamps, damaged)) == {("unreadable", "unreadable")}
+    for wrong in (kept, json.loads(kept)[0], None):
+        with pytest.raises(pinguard.PinguardError, match="the list that read_stamps returns"):
+            site.guard().require_stamps(wrong)
+    site.move_isa()
+    assert codes(rejection(site.guard().require_stamps, json.loads(kept))) == {("stale", "pto-isa")}
+
+
+def test_derive_takes_bytes_for_their_stamps(site):
+    data = site.kernel("k.o", "-O2").read_bytes()
+    build.derive(site.guard(), "k.bin", b"text", inputs=[memoryview(data)])
+    assert pinguard.read_stamps("k.bin") == pinguard.read_stamps(data)
+    assert codes(rejection(build.derive, site.guard(), "x.bin", b"text", [b"text"])) == {("unstamped", "unstamped")}
+    with pytest.raises(pinguard.PinguardError, match="must be a list"):
+        build.derive(site.guard(), "x.bin", b"text", data)
+    site.move_isa()
+    finding = rejection(build.derive, site.guard(), "x.bin", b"text", ["k.cpp", data]).findings[0]
+    assert (finding.code, finding.file) == ("stale", "<input 2>") and not Path("x.bin").exists()
