@@ -5,6 +5,9 @@ PYTEST_ARGS ?=
 # `make test COVERAGE=1` also prints the share of the package's lines that the tests ran.
 COVERAGE ?=
 
+# Without cached bytecode, each of the tests' thousands of processes would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(abspath $(VENV))/bin
 RUN := PATH="$(BIN):$$PATH"
 PIP := "$(BIN)/python" -m pip --quiet --disable-pip-version-check

@@ -76,11 +76,10 @@ class Needs:
             return findings + needed.own_sources(entries, tree.covered(entries), now, bool(self._judge.pins.project))
         return findings
 
-    def _others(self, one: Needed, library: Library) -> list[Observation]:
-        is_real = one.route == search.MAPPED or not self._toolkits
-        key = os.path.dirname(library.path if is_real else os.path.realpath(library.path)), one.route
+    def _others(self, folder: str, route: str) -> list[Observation]:
+        key = os.path.realpath(folder), route
         if key not in self._installs:
-            found = (other_around(key[0], pin, self._judge.seen[pin.name], one.route) for pin in self._toolkits)
+            found = (other_around(key[0], pin, self._judge.seen[pin.name], route) for pin in self._toolkits)
             self._installs[key] = [other for other in found if other]
         return self._installs[key]
 
@@ -96,12 +95,16 @@ class Needs:
         """`verdict` is that of the binary `name`, which needs the `libraries`."""
         platforms = frozenset(target.platform for target in verdict.targets)
         findings: list[Finding] = []
-        others: dict[str, tuple[Needed, Observation]] = {}
+        folders: dict[str, Needed] = {}
         for one in libraries:
             if one.library:
                 findings += self._own(one, one.library, platforms)
-                for other in self._others(one, one.library):
-                    others.setdefault(other.location, (one, other))
+                path = one.library.path
+                folders.setdefault(os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path), one)
+        others: dict[str, tuple[Needed, Observation]] = {}
+        for folder, one in folders.items() if self._toolkits else ():
+            for other in self._others(folder, one.route):
+                others.setdefault(other.location, (one, other))
         for one, other in others.values():
             found = needed.other_install(self._judge, verdict, other)
             findings += (_shadowed(it, one, other, self._judge.seen[other.name])._replace(file=name) for it in found)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from shlex import join
 
 from pinguard.kinds.kind import PATH_KEY, REMEMBERED, SYNCED, Kind, Pin
 from pinguard.system import files
@@ -69,6 +68,8 @@ class Git(Kind):
         return place._replace(identity=identity, folders=folders, files=tree.files, edits=tree.edits)
 
     def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
+        from shlex import join
+
         if identity.value in pin.accepts:
             stash = join(["git", "-C", seen.root, "stash", "--all", "--", *pin.headers])
             return f"put the edits aside ({stash}), or work with them under PINGUARD_WAIVE={pin.name}"

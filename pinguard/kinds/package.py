@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -27,6 +26,8 @@ def _specifier(spec: str) -> str:
 
 
 def _install(pin: Pin) -> str:
+    import shlex
+
     return shlex.join(
         [sys.executable, "-m", "pip", "install", pin.package + "".join(map(_specifier, pin.accepts[-1:]))]
     )

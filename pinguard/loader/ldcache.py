@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections.abc import Iterator
 from functools import lru_cache
 
 from pinguard.system import files
@@ -15,20 +16,21 @@ _ENTRY = struct.Struct("=4xII4xQ")  # name, path, and the processor features tha
 
 
 @lru_cache(maxsize=1)
-def _load(path: str, _revision: object) -> tuple[bytes, list[tuple[int, int]]]:
+def _load(path: str, _revision: object) -> tuple[bytes, bytes]:
+    """All of it, and its table."""
     try:
         data = files.read_bytes(path, 64 << 20)
         data = data[data.index(_MAGIC) :]  # before glibc 2.32, a table in an older format comes first
         (count,) = struct.unpack_from("=I", data, len(_MAGIC))
-        table = data[_HEADER_SIZE : _HEADER_SIZE + count * _ENTRY.size]
-        return data, [(name, file) for name, file, features in _ENTRY.iter_unpack(table) if not features]
     except (Unreadable, ValueError, struct.error):
-        return b"", []  # the loader does without it as well
+        return b"", b""  # the loader does without it as well
+    return data, data[_HEADER_SIZE:][: min(count, (len(data) - _HEADER_SIZE) // _ENTRY.size) * _ENTRY.size]
 
 
-def paths(name: str = "") -> list[str]:
+def paths(name: str = "") -> Iterator[str]:
     """The files that it lists for `name`, or for any, in its order."""
-    data, entries = _load(PATH, signature(PATH))
+    data, table = _load(PATH, signature(PATH))
     wanted = os.fsencode(name) + b"\0" * bool(name)
-    listed = entries if wanted in data else ()
-    return [os.fsdecode(data[file : data.find(b"\0", file)]) for key, file in listed if data.startswith(wanted, key)]
+    for key, file, features in _ENTRY.iter_unpack(table if wanted in data else b""):
+        if data.startswith(wanted, key) and not features:
+            yield os.fsdecode(data[file : data.find(b"\0", file)])

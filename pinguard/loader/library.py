@@ -1,10 +1,8 @@
 """A library or a program, with all that the loader and the judge want to know of it."""
 
-from __future__ import annotations
-
 import os
 import time
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from pinguard.loader import linkage
 from pinguard.loader.linkage import Linkage
@@ -40,16 +38,18 @@ def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
 
 
 def _parse(opened: reader.Opened, revision: tuple[int, ...]) -> Library:
-    found = Library(opened.path, Binary(SHARED), revision=revision)
+    abi = b""
     try:
         head = opened.source.head()
-        if head.startswith(elf.MAGIC):
-            found = found._replace(abi=head[4:6] + head[18:20])
-            parsed = elf.Elf(opened.source, has_sections=False)
-            found = found._replace(links=linkage.of_elf(parsed), marks=_marks(parsed))
-        return found._replace(binary=opened.read())
+        if not head.startswith(elf.MAGIC):
+            return Library(opened.path, opened.read(), revision=revision)
+        abi = head[4:6] + head[18:20]
+        parsed = elf.Elf(opened.source)
+        found = opened.read(parsed)
+        marks = _marks(parsed) if found.stamps else ()
+        return Library(opened.path, found, linkage.of_elf(parsed), abi, "", revision, marks)
     except Unreadable as error:
-        return found._replace(problem=str(error))
+        return Library(opened.path, Binary(SHARED), abi=abi, problem=str(error), revision=revision)
 
 
 def of(opened: reader.Opened) -> Library:
@@ -69,7 +69,7 @@ def of(opened: reader.Opened) -> Library:
     return found if found.path == opened.path else found._replace(path=opened.path)
 
 
-def read(path: str) -> Library | None:
+def read(path: str) -> Optional[Library]:
     """None if there is no such file, or it cannot be opened."""
     if "\0" in path or not os.access(path, os.R_OK):
         return None

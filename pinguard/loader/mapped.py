@@ -56,6 +56,8 @@ def _view(rows: list[Row], size: int) -> tuple[Source, int]:
 def _copy(rows: list[Row]) -> Library:
     path, is_replaced = _path(rows[0]), rows[0][5].endswith(_REPLACED)
     file = library.read(path)
+    if file and not is_replaced and not file.marks:
+        return file
     # Past the end of a file that was cut short in place, a read would die of SIGBUS.
     source, base = _view(rows, file.revision[2] if file and not is_replaced else 1 << 62)
     # The marks tell where the kernel cannot: on overlayfs, a write in place leaves the old file mapped under its name.

@@ -71,29 +71,21 @@ def candidates(
     yield from ((f"{folder}/{name}", "a default folder") for folder in DEFAULT_FOLDERS if uses_defaults)
 
 
-class _Asker(NamedTuple):
+class _Asker:
     """A library whose own needs are being looked for."""
 
-    path: str
-    names: list[str]
-    rpath: tuple[str, ...]  # its own, and those of all who led to it
-    runpath: list[str] | None
-    uses_defaults: bool
-
-
-def _asker(one: Library, inherited: tuple[str, ...] = (), first: tuple[str, ...] = ()) -> _Asker:
-    links, origin = one.links, os.path.dirname(one.path) or "."
-    runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]
-    rpath = (*(expand(entry, origin) for entry in links.rpath if runpath is None), *inherited)
-    return _Asker(
-        one.path, [expand(name, origin) for name in (*first, *links.needed)], rpath, runpath, links.uses_defaults
-    )
+    def __init__(self, one: Library, inherited: tuple[str, ...] = (), first: tuple[str, ...] = ()) -> None:
+        links, origin = one.links, one.path.rpartition("/")[0] if "/" in one.path else "."
+        self.path, self.uses_defaults = one.path, links.uses_defaults
+        self.names = [expand(name, origin) for name in (*first, *links.needed)]
+        self.runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]
+        self.rpath = (*(expand(entry, origin) for entry in links.rpath if links.runpath is None), *inherited)
 
 
 def needed(root: Library, host: Host, read: Callable[[str], Library | None] = library.read) -> Iterator[Needed]:
     """All that loading `root` brings in, breadth first. A name is settled by the first library that asks for it."""
     settled, sonames, files = {root.path}, {root.links.soname}, {root.revision or root.path}
-    queue = [_asker(root, first=host.preload)]
+    queue = [_Asker(root, first=host.preload)]
     for asker, name in ((one, name) for one in queue for name in one.names if name not in settled):
         found, route = host.mapped(name), MAPPED
         if found is None and name in sonames:
@@ -109,7 +101,7 @@ def needed(root: Library, host: Host, read: Callable[[str], Library | None] = li
         if (found.revision or found.path) not in files:
             files.add(found.revision or found.path)
             sonames.add(found.links.soname)
-            queue.append(_asker(found, asker.rpath))
+            queue.append(_Asker(found, asker.rpath))
             yield Needed(name, asker.path, found, "LD_PRELOAD" if name in host.preload else route)
 
 

@@ -98,9 +98,9 @@ class Opened:
     def __exit__(self, *_: object) -> None:
         os.close(self.descriptor)
 
-    def read(self) -> Binary:
+    def read(self, parsed: elf.Elf | None = None) -> Binary:
         """The file's stamps, from inside it and from its sidecar."""
-        found = describe(self.source, os.path.dirname(self.path))
+        found = _describe_elf(parsed) if parsed else describe(self.source, os.path.dirname(self.path))
         path = sidecar_of(self.path)
         if path is None:
             return found

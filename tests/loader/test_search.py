@@ -101,8 +101,8 @@ def test_the_systems_own_programs_are_found_through_its_cache(name):
 
 def test_the_cache_is_read_as_ldconfig_lists_it():
     listed = re.findall(r"\t(\S+) \([^)]*\) => (.*)", run("/sbin/ldconfig", "-p").stdout)
-    assert ldcache.paths() == [path for _, path in listed]
-    assert ldcache.paths("libc.so.6") == [path for name, path in listed if name == "libc.so.6"] != []
+    assert list(ldcache.paths()) == [path for _, path in listed]
+    assert list(ldcache.paths("libc.so.6")) == [path for name, path in listed if name == "libc.so.6"] != []
 
 
 def test_preloads_other_architectures_empty_entries_and_paths_as_names(tmp_path, monkeypatch):
