@@ -100,7 +100,7 @@ def derive(
     if isinstance(inputs, (str, os.PathLike, *BYTES)):
         raise PinguardError("inputs must be a list, not one string")
     taken = [bytes(one) if isinstance(one, BYTES) else os.path.abspath(one) for one in inputs]
-    content = data.encode() if isinstance(data, str) else bytes(data)
+    content = data.encode() if isinstance(data, str) else bytes(memoryview(data))
     perform(Derive(_context(guard, artifact), os.path.abspath(output), content, taken, sidecar))
 
 

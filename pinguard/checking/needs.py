@@ -83,8 +83,17 @@ class Needs:
             self._installs[key] = [other for other in found if other]
         return self._installs[key]
 
+    def _is_outlived(self, library: Library, successor: Library | None) -> bool:
+        """A copy in memory that shows no stamp and has lost its file, where a stamped one or a toolkit's belongs."""
+        if library.revision or library.binary.stamps:
+            return False
+        paths = [os.path.realpath(one.path) for one in (library, successor) if one]
+        folders = [folder for pin in self._toolkits for folder in self._judge.seen[pin.name].folders]
+        is_toolkits = any(files.is_under(path, folder) for path in paths for folder in folders)
+        return library.is_hidden or is_toolkits or bool(successor and successor.binary.stamps)
+
     def _own(self, one: Needed, library: Library, platforms: frozenset[str]) -> Iterator[Finding]:
-        if library.is_hidden:
+        if self._is_outlived(library, one.successor):
             yield not_the_file(files.shown(library.path))
         elif library.problem:
             yield _told(unreadable(library.problem, ""), one, library)

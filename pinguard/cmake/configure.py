@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
-import sys
 
 from pinguard import kinds
 from pinguard.checking.scope import parse_roots
@@ -18,9 +16,8 @@ from pinguard.cmake.graph import Graph
 from pinguard.cmake.protocol import Group, call, message
 from pinguard.command import GENERATOR
 from pinguard.command.programs import mentions
-from pinguard.system import files
+from pinguard.system import files, launch_script
 from pinguard.system.digest import digest
-from pinguard.system.folders import import_path
 from pinguard.toolchain.observe import Toolchain
 from pinguard.toolchain.sync import ensure, git_pins
 from pinguard.values.errors import PinguardError, Rejected
@@ -154,16 +151,10 @@ def _command(group: Group, units: dict[str, Unit]) -> Command:
 
 def _write_entry_script(folder: Folder) -> None:
     """Build rules name this script, so they stay the same when the Python environment is made anew."""
-    paths = list(filter(os.path.isabs, sys.path))  # in their order, which decides the version of a pinned package
-    paths[:0] = [] if import_path() in paths else [import_path()]
-    paths = [path for path in dict.fromkeys(paths) if os.path.realpath(path) != folder.path]
-    code = f"import sys; sys.path += {paths!a}; from pinguard.cmake.entry import main; main({folder.build_dir!a})"
-    python = shlex.quote(sys.executable)
-    gone = shlex.quote(f"pinguard: {sys.executable} is gone; run cmake on {folder.build_dir} again")
-    script = (
-        f'#!/bin/sh\n[ -x {python} ] || {{ echo {gone} >&2; exit 1; }}\nexec {python} -IS -c {shlex.quote(code)} "$@"\n'
+    script = launch_script.render(
+        "pinguard.cmake.entry", folder.build_dir, f"run cmake on {folder.build_dir} again", folder.path
     )
-    files.write_if_changed(os.path.join(folder.path, "run"), os.fsencode(script), 0o755)
+    files.write_if_changed(os.path.join(folder.path, "run"), script, 0o755)
 
 
 def _write_keys(groups: list[Group], config: Config, survey: surveys.Survey, folder: Folder) -> None:

@@ -20,20 +20,22 @@ from pinguard.values.targets import Target
 class OnPath(NamedTuple):
     folder: str
     install: Observation
-    wins: bool  # it comes before the install in use, and before any RUNPATH
+    wins: bool  # some library is found there before the install in use offers it, and before any RUNPATH
 
 
 def _observe(pin: Pin, in_use: Observation) -> list[OnPath]:
     named = [(folder, search.VARIABLE) for folder in search.new_process().variable]
     cached = [(folder, search.CACHE) for folder in dict.fromkeys(map(os.path.dirname, ldcache.paths()))]
     found: dict[str, OnPath] = {}
-    is_first = True
+    offers = {folder: {name for name in files.list_folder(folder) if ".so" in name} for folder, _ in (*named, *cached)}
+    own = [path for path in offers if any(files.is_under(os.path.realpath(path), one) for one in in_use.folders)]
+    ours, taken = set[str]().union(*(offers[folder] for folder in own)), set[str]()
     for folder, route in (*named, *cached):
-        real = os.path.realpath(folder)
-        if any(".so" in name for name in files.list_folder(real)):
-            is_first = is_first and not any(files.is_under(real, own) for own in in_use.folders)
-            if other := other_around(real, pin, in_use, route):
-                found.setdefault(other.location, OnPath(folder, other, is_first and route == search.VARIABLE))
+        other = other_around(os.path.realpath(folder), pin, in_use, route) if offers[folder] else None
+        wins = route == search.VARIABLE and (ours.isdisjoint(taken) or not ours.isdisjoint(offers[folder] - taken))
+        if other and (other.location not in found or wins > found[other.location].wins):
+            found[other.location] = OnPath(folder, other, wins)
+        taken |= offers[folder]
     return [one for one in found.values() if one.install.identity != in_use.identity]
 
 

@@ -6,17 +6,21 @@ from collections.abc import Collection, Iterable, Mapping
 
 from pinguard.judge import sources
 from pinguard.judge.installed import full, judge_pin, on
-from pinguard.judge.stamped import Judge, Verdict
+from pinguard.judge.stamped import Judge, Verdict, wrong_target
 from pinguard.stamps.stamp import Stamp
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Observation
-from pinguard.values.targets import Target
+from pinguard.values.targets import KERNEL, Target
 
 
 def stamped(judge: Judge, stamps: Iterable[Stamp], platforms: Collection[str]) -> list[Finding]:
     """Each stamp is judged for its own target, on those of its platforms that are wanted, if any is."""
     findings = []
     for stamp in stamps:
+        is_ours = stamp.project and stamp.project == judge.pins.project and stamp.artifact != KERNEL
+        if is_ours and platforms and not any(name in platforms for name in stamp.platforms):
+            reason = f"it was built for {', '.join(stamp.platforms)}, not {', '.join(sorted(platforms))}"
+            findings.append(wrong_target(reason, sorted(platforms), stamp.platforms))
         for platform in [name for name in stamp.platforms if name in platforms] or stamp.platforms:
             target = Target(platform, stamp.artifact, frozenset(stamp.features))
             used, rules = judge.pins.resolve(target), judge.rules(target, stamp.pins)

@@ -43,7 +43,7 @@ def _serves(stamp: Stamp, platform: str) -> bool:
     return platform in stamp.platforms
 
 
-def _wrong(reason: str, expected: Iterable[str], found: Iterable[str]) -> Finding:
+def wrong_target(reason: str, expected: Iterable[str], found: Iterable[str]) -> Finding:
     wanted = ", ".join(expected)
     fix = f"use the binary that was built for {wanted}, or build it"
     return Finding("wrong-target", "wrong-target", reason, fix, expected=wanted, found=", ".join(found))
@@ -53,7 +53,7 @@ def _wrong_chip(chip: str, platforms: Iterable[str], witness: str = "its ELF hea
     known = [platform for platform in platforms if platform in PLATFORMS]
     if not chip or not known or chip in map(chip_of, known):
         return []
-    return [_wrong(f"{witness} says that it is code for {chip}, not {known[0]}", known, [chip])]
+    return [wrong_target(f"{witness} says that it is code for {chip}, not {known[0]}", known, [chip])]
 
 
 def _asks_for_another_chip(stamp: Stamp) -> list[Finding]:
@@ -75,7 +75,7 @@ def _misplaced(stamps: Iterable[Stamp], main: str, named: list[str], wanted: tup
         if not quantifier(_serves(stamp, name) for name in platforms):
             part = "it" if list(stamp.platforms) == named else "a part of it"
             reason = f"{part} was built for {', '.join(stamp.platforms)}, not {', '.join(wanted)}"
-            findings.append(_wrong(reason, wanted, stamp.platforms))
+            findings.append(wrong_target(reason, wanted, stamp.platforms))
     return findings
 
 
@@ -198,10 +198,12 @@ class Judge(NamedTuple):
 
     def _unlike_the_request(self, outline: _Outline, artifact: str | None) -> Iterator[Finding]:
         if artifact and artifact != outline.artifact:
-            yield _wrong(f"it is a {outline.artifact}, not a {artifact}", [artifact], [outline.artifact])
+            yield wrong_target(f"it is a {outline.artifact}, not a {artifact}", [artifact], [outline.artifact])
         missing = sorted(self.features - outline.features)
         if outline.artifact == RUNTIME and missing and not self.building:
-            yield _wrong(f"it was built without the feature {', '.join(missing)}", missing, sorted(outline.features))
+            yield wrong_target(
+                f"it was built without the feature {', '.join(missing)}", missing, sorted(outline.features)
+            )
 
     def _by_target(
         self, stamps: tuple[Stamp, ...], outline: _Outline, wanted: Iterable[str]

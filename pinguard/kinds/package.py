@@ -59,6 +59,7 @@ class Package(Kind):
         return ()
 
     def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
+        watch.getenv("PYTHONPATH")
         for folder in map(os.path.abspath, sys.path):
             watch.add(folder)
             if _installed(pin.package, folder):
@@ -76,8 +77,11 @@ class Package(Kind):
             source = str(one._path)  # no public attribute names the folder of the metadata
             for name in ("", "/METADATA", "/PKG-INFO"):
                 watch.add(source + name)
-            if one.read_text("METADATA") or one.read_text("PKG-INFO") or one.read_text(""):
-                found.setdefault(one.metadata.get("Version") or "", source)
+            try:
+                if one.read_text("METADATA") or one.read_text("PKG-INFO") or one.read_text(""):
+                    found.setdefault(one.metadata.get("Version") or "", source)
+            except UnicodeDecodeError:
+                found.setdefault("", source)
         if len(found) != 1 or "" in found:
             problem = f"has the metadata of {len(found)} versions" if len(found) > 1 else "has no readable version"
             fix = "".join(f"remove {source}; " for source in found.values()) + _install(pin)

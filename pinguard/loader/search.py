@@ -31,6 +31,7 @@ class Needed(NamedTuple):
     by: str
     library: Library | None = None  # None: not found
     route: str = ""  # what led the loader to it
+    successor: Library | None = None  # for a copy in memory whose file is gone: what a new load would find
 
 
 def expand(text: str, origin: str) -> str:
@@ -81,6 +82,18 @@ class _Asker:
         self.runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]
         self.rpath = (*(expand(entry, origin) for entry in links.rpath if links.runpath is None), *inherited)
 
+    def find(
+        self, name: str, host: Host, abi: bytes, read: Callable[[str], Library | None]
+    ) -> tuple[Library | None, str]:
+        """The loader passes over another machine's library, and stops at a file that is none at all."""
+        for path, route in candidates(name, host, self.rpath, self.runpath, self.uses_defaults):
+            found = read(path)
+            if found and found.abi == abi:
+                return found, route
+            if found and not found.abi:
+                return found._replace(problem=found.problem or "it is not an ELF file"), route
+        return None, ""
+
 
 def needed(root: Library, host: Host, read: Callable[[str], Library | None] = library.read) -> Iterator[Needed]:
     """All that loading `root` brings in, breadth first. A name is settled by the first library that asks for it."""
@@ -90,10 +103,11 @@ def needed(root: Library, host: Host, read: Callable[[str], Library | None] = li
         found, route = host.mapped(name), MAPPED
         if found is None and name in sonames:
             continue
+        successor = None
         if found is None:
-            paths = candidates(name, host, asker.rpath, asker.runpath, asker.uses_defaults)
-            tried = ((read(path), why) for path, why in paths)
-            found, route = next(((one, why) for one, why in tried if one and one.abi == root.abi), (None, ""))
+            found, route = asker.find(name, host, root.abi, read)
+        elif not found.revision:
+            successor = asker.find(name, host, root.abi, read)[0]
         if found is None:
             yield Needed(name, asker.path)
             continue
@@ -102,7 +116,7 @@ def needed(root: Library, host: Host, read: Callable[[str], Library | None] = li
             files.add(found.revision or found.path)
             sonames.add(found.links.soname)
             queue.append(_Asker(found, asker.rpath))
-            yield Needed(name, asker.path, found, "LD_PRELOAD" if name in host.preload else route)
+            yield Needed(name, asker.path, found, "LD_PRELOAD" if name in host.preload else route, successor)
 
 
 def in_a_new_process(root: Library) -> Iterator[Needed]:

@@ -76,6 +76,7 @@ def _refuse_submodules(pin: Pin, pins: Pins, value: str) -> None:
 
 def _denials(rule: Rule, value: str) -> list[Finding]:
     # A pin need name no build, so a denial of one build cannot be certain, and is left to the build.
+    value = value if "," in value or "*" in value else value.lstrip("= ")
     breaches = () if versions.is_range(value) else rule.action.on_identity(Identity(value))
     return rule.findings(breach for breach in breaches if breach.certain)
 

@@ -71,7 +71,9 @@ def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], f
         if seen and seen.identity and path and mention.is_resolved and not kind.owns_program(seen, path):
             wanted = kind.program(seen, mention.name)
             reason = f"the command runs {path}, which is not of the observed {seen.root}"
-            findings.append(Finding("shadowed", seen.name, reason, f"run {wanted}", file, wanted, path))
+            lacks = f"point {kind.variables(seen.name)[0]} at an install that has {mention.name}: this one has none"
+            fix = f"run {wanted}" if files.is_program(wanted) else lacks
+            findings.append(Finding("shadowed", seen.name, reason, fix, file, wanted, path))
     return findings
 
 

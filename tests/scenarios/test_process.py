@@ -107,7 +107,9 @@ def test_the_path_counts_as_it_was_when_the_process_began(chain):
     assert python(code.format("lib"), LD_LIBRARY_PATH="old").lines == ["stale:pto-isa"]
 
 
-@pytest.mark.parametrize("change", ["pass", "os.rename(old, old + '.bak')", "os.replace(shutil.copy(new, 'x'), old)"])
+@pytest.mark.parametrize(
+    "change", ["pass", "os.rename(old, old + '.bak')", "os.replace(shutil.copy(new, 'x'), old)", "os.remove(old)"]
+)
 def test_an_old_library_that_is_mapped_already_serves_the_need(chain, change):
     result = python(f"""
         old, new = "old/libkernels.so", "lib/libkernels.so"
@@ -126,8 +128,9 @@ def test_a_waived_need_warns_once(chain):
 
 def test_a_need_that_is_missing_or_of_another_architecture_is_no_finding_and_a_truncated_one_is(chain):
     data = Path("lib/libkernels.so").read_bytes()
-    Path("lib/libkernels.so").write_bytes(data[:5000])
-    assert python("tell(guard().load, 'lib/libtop.so')").lines == ["unreadable:unreadable"]
+    for damaged in (data[:5000], b"", b"version https://git-lfs.github.com/spec/v1\n"):
+        Path("lib/libkernels.so").write_bytes(damaged)
+        assert python("tell(guard().load, 'lib/libtop.so')").lines == ["unreadable:unreadable"]
     shutil.copy("old/libkernels.so", "lib")
     as_aicore("lib/libkernels.so", 0)
     cli("verify", "lib/libtop.so")
@@ -359,3 +362,36 @@ def test_derive_takes_bytes_for_their_stamps(site):
     site.move_isa()
     finding = rejection(build.derive, site.guard(), "x.bin", b"text", ["k.cpp", data]).findings[0]
     assert (finding.code, finding.file) == ("stale", "<input 2>") and not Path("x.bin").exists()
+
+
+def test_the_simulators_copy_of_our_own_library_is_the_wrong_target(site):
+    site.pin(head='project = "p"\nsources = ["*.cpp"]')
+    shared(site, "sim/libkernels.so", KERNEL, guard=site.guard("a2a3sim"))
+    shared(site, "lib/libkernels.so", KERNEL)
+    shared(site, "libtop.so", "", "-Llib", "-lkernels")
+    assert python("tell(guard().load, 'libtop.so')", LD_LIBRARY_PATH="lib").lines == ["ok"]
+    assert python("tell(guard().load, 'libtop.so')", LD_LIBRARY_PATH="sim").lines == ["wrong-target:wrong-target"]
+
+
+def test_a_cann_that_was_reinstalled_under_the_process_is_stale(site):
+    site.link_cann("9.1.0")
+    source = '#include <acl/acl.h>\nextern "C" int top() { return aclLibraryValue(); }'
+    shared(site, "libtop.so", source, f"-L{site.cann}/lib64", "-lascendcl")
+    site.link_cann("9.0.0")
+    code = f"""
+        ctypes.CDLL("libascendcl.so")
+        shutil.rmtree("{site.top}/cann-9.0.0")
+        shutil.copytree("{site.top}/cann-9.1.0", "{site.top}/cann-9.0.0")
+        tell(guard().load, "libtop.so")
+        print(ctypes.CDLL("./libtop.so").top())
+    """
+    assert python(code, LD_LIBRARY_PATH=f"{site.cann}/lib64").lines == ["stale:stale", "900"]
+
+
+def test_doctor_sees_another_cann_behind_a_side_folder_of_ours(site):
+    standin.shared_library(site.cann / "tools/lib64/libtool.so", "")
+    ours, theirs, side = site.cann / "lib64", site.top / "cann-9.1.0/lib64", site.cann / "tools/lib64"
+    for folders, is_shadowed in (((side, ours, theirs), False), ((side, theirs, ours), True)):
+        site.env.setenv("LD_LIBRARY_PATH", ":".join(map(str, folders)))
+        findings = cli_json("doctor", "--platform", "a2a3", status=None)["findings"]
+        assert any(one["code"] == "shadowed" for one in findings) == is_shadowed

@@ -139,3 +139,23 @@ def test_an_exact_pin_does_not_import_packaging(site, packages):
     site.pin(PIN.format('"2.5.1"'))
     code = "import sys, pinguard; pinguard.Guard().require(); print('packaging' in sys.modules)"
     assert run(sys.executable, "-c", code).stdout == "False\n"
+
+
+def test_a_copy_that_comes_first_on_the_builds_pythonpath_is_a_move(site, packages):
+    site.one_library("target_include_directories(host_runtime PRIVATE ${PINGUARD_TORCH_NPU_ROOT}/torch_npu/include)")
+    write("k.cpp", '#include <npu.h>\nextern "C" int pto_isa() { return NPU; }')
+    folder = site.built()
+    install(site.top / "newer", "2.6.0", 26)
+    site.env.setenv("PYTHONPATH", f"{site.top}/newer:{packages}")
+    folder.build()
+    assert folder.value() == 26
+
+
+def test_metadata_that_is_not_text_has_no_version(site, packages):
+    next(packages.glob("*/METADATA")).write_bytes(b"Name: torch-npu\nVersion: 2.5.1\nAuthor: \xe9\n")
+    assert "no readable version" in str(build.check(site.guard()))
+
+
+def test_a_denied_version_cannot_be_pinned_in_the_spelling_of_a_range(site, packages):
+    site.rule('deny = { pin = "torch-npu", version = "2.7.0" }')
+    assert "lesson" in cli("bump", "torch-npu", "==2.7.0", status=1).text

@@ -1,0 +1,28 @@
+"""Shell scripts through which a build tool enters pinguard, whatever Python's variables say."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+
+from pinguard.system.folders import import_path
+
+
+def render(module: str, argument: str, remedy: str, skipped: str = "") -> bytes:
+    """Calls `main(argument)` of `module` with this interpreter. `remedy` is what to do once that is gone.
+
+    sys.path keeps its order, which decides the version of a pinned package, and leaves out the folder `skipped`.
+    The build's own PYTHONPATH joins it only once pinguard has been found.
+    """
+    paths = list(filter(os.path.isabs, sys.path))
+    paths[:0] = [] if import_path() in paths else [import_path()]
+    paths = [path for path in dict.fromkeys(paths) if os.path.realpath(path) != skipped]
+    code = (
+        f"import os, sys; n = len(sys.path); sys.path += {paths!a}; from {module} import main;"
+        f' sys.path[n:n] = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(":")); main({argument!a})'
+    )
+    python, gone = shlex.quote(sys.executable), shlex.quote(f"pinguard: {sys.executable} is gone; {remedy}")
+    return os.fsencode(
+        f'#!/bin/sh\n[ -x {python} ] || {{ echo {gone} >&2; exit 1; }}\nexec {python} -IS -c {shlex.quote(code)} "$@"\n'
+    )
