@@ -7,6 +7,7 @@ import os
 from typing import Any, NamedTuple
 
 from pinguard.checking.scope import Scope
+from pinguard.cmake.external import External
 from pinguard.cmake.folder import Folder
 from pinguard.pins.load import load as load_pins
 from pinguard.system import files
@@ -45,6 +46,7 @@ class Config(NamedTuple):
     cache: dict[str, str] = {}  # the CMake cache as the configure left it
     summary: str = ""
     policy: str = ""
+    externals: dict[str, External] = {}
 
     def scope(self, tree: Tree | None = None) -> Scope:
         return Scope(load_pins(self.pins, tree), tuple(self.platforms), roots=self.roots).checked()
@@ -70,7 +72,9 @@ def parse(written: str | bytes) -> Config:
         for name, (targets, generator) in data["units"].items()
     }
     return Config(**data)._replace(
-        units=units, commands={name: Command(*one) for name, one in data["commands"].items()}
+        units=units,
+        commands={name: Command(*one) for name, one in data["commands"].items()},
+        externals={name: External(*one) for name, one in data.get("externals", {}).items()},
     )
 
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 import json
 import os
 
-from pinguard import kinds
 from pinguard.checking.scope import parse_roots
-from pinguard.cmake import cache, configured, outputs, settling
+from pinguard.cmake import cache, configured, external, outputs, settling
 from pinguard.cmake import config as configs
 from pinguard.cmake import survey as surveys
-from pinguard.cmake.config import Command, Config, Unit
+from pinguard.cmake import units as unit_of
+from pinguard.cmake.config import Config, Unit
 from pinguard.cmake.folder import BAKED, RELATIVE, Folder
 from pinguard.cmake.graph import Graph
 from pinguard.cmake.protocol import Group, call, message
 from pinguard.command import GENERATOR
-from pinguard.command.programs import mentions
 from pinguard.system import files, launch_script
 from pinguard.system.digest import digest
 from pinguard.toolchain.observe import Toolchain
@@ -117,38 +116,6 @@ def init(groups: list[Group], folder: Folder) -> str:
     return script + _invalidation(request, entries, config, last.cache if last else {}, toolchain)
 
 
-def _add_unit(units: dict[str, Unit], declarations: list[Group], generator: str = "") -> str:
-    targets = sorted(
-        {
-            (platform, group.one("artifact"), tuple(sorted(set(group.all("feature")))))
-            for group in declarations
-            for platform in group.all("platform")
-        }
-    )
-    # The name is in the build's rules, so another spelling of it would compile everything again.
-    name = digest(json.dumps({"targets": targets, "runs_ptoas": bool(generator)}))[:12]
-    units[name] = Unit([Target(platform, artifact, frozenset(more)) for platform, artifact, more in targets], generator)
-    return name
-
-
-def _library_units(groups: list[Group], graph: Graph, units: dict[str, Unit]) -> dict[str, str]:
-    """A linked library that has no declaration of its own is built for every target that links it."""
-    declared = {group.one("name"): [group] for group in groups if group.kind == "library"}
-    linked: dict[str, list[Group]] = {}
-    for target, declaration in declared.items():
-        for name in sorted(graph.reach(target)):
-            linked.setdefault(name, []).extend(declaration)
-    return {name: _add_unit(units, declarations) for name, declarations in {**linked, **declared}.items()}
-
-
-def _command(group: Group, units: dict[str, Unit]) -> Command:
-    started = (kinds.OWNERS.get(one.name) for one in mentions(group.all("word"), group.one("here"), {}))
-    unit = _add_unit(units, [group], next((kind.name for kind in started if kind and kind.role == GENERATOR), ""))
-    return Command(
-        unit, group.one("output"), group.all("depends"), bool(group.one("sidecar")), group.one("depfile-target")
-    )
-
-
 def _write_entry_script(folder: Folder) -> None:
     """Build rules name this script, so they stay the same when the Python environment is made anew."""
     script = launch_script.render(
@@ -176,17 +143,44 @@ def _list_archives(targets: list[str], folder: Folder) -> str:
     )
 
 
+def _chosen(one: external.External, is_guarded: bool) -> external.External:
+    if is_guarded and not one.can_be_guarded:
+        raise PinguardError(
+            f"the ExternalProject {one.name} is not one that CMake configures in a folder of its own in the build"
+            " folder; in place of pinguard_target, give it the output of `pinguard shim` as its compiler"
+        )
+    return one._replace(is_guarded=is_guarded)
+
+
+def _attach(libraries: dict[str, str], graph: Graph, config: Config, survey: surveys.Survey) -> str:
+    script, places = "", digest(ascii([(seen.location, seen.root) for seen in survey.places.values()]))
+    for name, unit in libraries.items():
+        state = survey.plans[unit].digest
+        if name in config.externals:
+            launched = "" if graph.is_part(name, external.SCOUTS) else unit
+            external.guard(config.externals[name], config.build_dir, launched, state, places)
+            script += call("_pinguard_after_probe", name)
+        elif graph.has(name):
+            script += call("_pinguard_attach", name, unit, state, config.build_dir)
+    for one in (one for one in config.externals.values() if not one.is_guarded):
+        external.release(one)
+    return script
+
+
 def finish(groups: list[Group], folder: Folder) -> str:
     request = next(group for group in groups if group.kind == "finish")
     units: dict[str, Unit] = {}
     config = configs.parse(request.one("config"))
-    graph = Graph(groups, config.project)
-    libraries = _library_units(groups, graph, units)
+    values = {entry.name: entry.value for entry in _entries(groups) if entry.type != "INTERNAL"}
+    externals = external.read(groups, folder.build_dir, values.get("CMAKE_CONFIGURATION_TYPES", ""))
+    graph = Graph(groups, config.project, externals)
+    libraries = unit_of.of_libraries(groups, graph, units)
     config = config._replace(
-        commands={group.one("name"): _command(group, units) for group in groups if group.kind == "command"},
+        commands={group.one("name"): unit_of.command(group, units) for group in groups if group.kind == "command"},
         units=units,
         reconfigure=request.all("reconfigure"),
-        cache={entry.name: entry.value for entry in _entries(groups) if entry.type != "INTERNAL"},
+        cache=values,
+        externals={name: _chosen(one, name in libraries) for name, one in externals.items()},
     )
     survey = surveys.take(config)
     ledger = cache.ledger_in(_entries(groups))
@@ -213,6 +207,4 @@ def finish(groups: list[Group], folder: Folder) -> str:
     if ledger:
         script += _record(ledger._replace(settled=cache.settled(config.cache), token="" if is_steady else ledger.token))
     script += _list_archives([name for name in graph.archives if name not in libraries], folder)
-    return script + "".join(
-        call("_pinguard_attach", target, unit, survey.plans[unit].digest) for target, unit in libraries.items()
-    )
+    return script + _attach(libraries, graph, config, survey)

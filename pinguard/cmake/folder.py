@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         scripts: list[Baseline]  # those that each build must ask again
         watch: Dump  # the pins, and what decided the locations
         sources: Sources | None
+        sub_builds: dict[str, list[str]]  # the file that guards each, and those that mark it as built
         is_ninja: bool
         roles: dict[str, str]
         warnings: str

@@ -1,4 +1,4 @@
-"""Which of the project's static and object libraries can end up in a target, by what CMake's properties name.
+"""Which of the project's libraries and sub-builds can end up in a target, by what CMake's properties name.
 
 Of generator expressions only a constant condition is evaluated, so a library may be guarded that no configuration
 links. The link itself catches one that got in some other way.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from pinguard.cmake import external
 from pinguard.cmake.protocol import Group
 from pinguard.system import files
 
@@ -30,9 +31,9 @@ def _without_false(value: str) -> str:
 
 
 class Graph:
-    def __init__(self, groups: list[Group], folders: tuple[str, ...]) -> None:
+    def __init__(self, groups: list[Group], folders: tuple[str, ...], externals: dict[str, external.External]) -> None:
         """An archive is taken for a target's by its file name, unless its path leads out of `folders`."""
-        self._folders = folders
+        self._folders, self._externals = folders, externals
         self._targets: dict[str, list[Group]] = {}  # each directory can import its own target of one name
         self._aliases: dict[str, list[str]] = {}
         for group in groups:
@@ -52,6 +53,9 @@ class Graph:
         if "LIBRARIES" in key:
             yield from re.findall(_NAME, ";".join(item for item in value.split(";") if not item.startswith("/")))
         yield from re.findall(rf"TARGET_(?:OBJECTS|(?:LINKER_)?FILE(?:_NAME)?):({_NAME})", value)
+        for path in re.findall(r"/[^;,>]*\.[ao]\b", value) if self._externals else ():
+            makers = external.makers(self._externals.values(), path)
+            yield from (one.name for one in makers if one.can_be_guarded and not one.is_third_party)
         for folder, stem, library in re.findall(_ARCHIVE, value):
             if not folder or any(files.is_under(folder, home) for home in self._folders):
                 yield self._by_file.get(stem or library, "")
@@ -64,7 +68,7 @@ class Graph:
                 "LINK": ("LINK_",),
                 "INTERFACE": ("INTERFACE_", "IMPORTED_"),
             }
-            fields = (item for group in self._targets[name] for item in group.fields.items())
+            fields = (item for group in self._targets.get(name, ()) for item in group.fields.items())
             words = {
                 word
                 for key, values in fields
@@ -72,7 +76,7 @@ class Graph:
                 for word in self._named(key, _without_false(values[0]))
             }
             names = (real for word in words for real in self._aliases.get(word, [word]))
-            self._known[name, part] = [real for real in names if real in self._targets]
+            self._known[name, part] = [real for real in names if real in self._targets or real in self._externals]
         return self._known[name, part]
 
     def reach(self, target: str) -> set[str]:
@@ -86,5 +90,16 @@ class Graph:
                     self._next(name, "CONTENT") if name in self._compiled else []
                 )
         compiled = seen & self._compiled | {target}
-        donors = {self._targets[name][-1].one("PRECOMPILE_HEADERS_REUSE_FROM") for name in compiled}
-        return (compiled | donors) - {target, ""}
+        donors = {one.one("PRECOMPILE_HEADERS_REUSE_FROM") for name in compiled for one in self._targets.get(name, ())}
+        sub_builds = seen | {
+            name + ending for name in compiled if f"{name}_interface" in self._targets for ending in external.ENDINGS
+        }
+        return (compiled | donors | (sub_builds & self._externals.keys())) - {target, ""}
+
+    def has(self, name: str) -> bool:
+        return name in self._targets
+
+    def is_part(self, name: str, endings: tuple[str, ...]) -> bool:
+        """Whether `name` is one of those sub-builds of an ascendc_library()."""
+        stems = (name.removesuffix(ending) for ending in endings if name.endswith(ending))
+        return name in self._externals and any(f"{stem}_interface" in self._targets for stem in stems)

@@ -106,12 +106,15 @@ def _drop_outdated(folder: Folder, state: State) -> None:
     if state["sources"]:
         receipts.sweep(folder, state["sources"]["root"])
     outdated.drop(folder, state)
+    for marks in state["sub_builds"].values():  # only a sub-build's own build tool knows what it lacks
+        for path in marks:
+            files.remove(path)
 
 
 def probe(folder: Folder) -> int:
     folder.drop_unchecked()
     state = _current_state(folder)
-    if state is None or not _read_the_same(folder, state):
+    if state is None or not _read_the_same(folder, state) or not all(map(os.path.exists, state["sub_builds"])):
         return _configure(folder)
     _drop_outdated(folder, state)
     sys.stderr.write(state["warnings"])

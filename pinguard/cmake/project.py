@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pinguard.cmake import configured, outdated
+from pinguard.cmake import configured, external, outdated
 from pinguard.cmake.config import Config
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.receipts import Receipts
@@ -73,10 +73,22 @@ class CMakeProject(Project):
                 if any(hash(one) in theirs for one in _members(path, sizes))
             )
             target = next(copied, None)
-        return f"call pinguard_target({target}), or link that target by its name" if target else ""
+        return (
+            f"call pinguard_target({target}), or link that target by its name" if target else self.advice(archive, True)
+        )
+
+    def advice(self, path: str, is_archive: bool = False) -> str:
+        makers = external.makers(self._config.externals.values(), path)
+        if not makers or (is_archive and any(one.is_third_party for one in makers)):
+            return ""
+        return external.advice(min(makers, key=lambda one: one.is_guarded), is_archive)
 
     def compiles(self, path: str) -> bool:
-        return "/CMakeFiles/" in path and files.is_under(os.path.realpath(path), self._folder.build_dir)
+        makers = external.makers(self._config.externals.values(), path)
+        is_made = all(one.is_guarded for one in makers) and (
+            "/CMakeFiles/" in path or bool(makers and path.endswith(".o"))
+        )
+        return is_made and files.is_under(os.path.realpath(path), self._folder.build_dir)
 
     def products(self) -> list[str]:
         return [command.output for command in self._config.commands.values()]

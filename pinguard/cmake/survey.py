@@ -129,6 +129,7 @@ def save(survey: Survey, config: Config, folder: Folder) -> None:
             "scripts": [survey.toolchain.baselines[key] for key in scripts],
             "watch": survey.watch.dump(),
             "sources": project.sources(survey.scope.pins),
+            "sub_builds": {one.preload: one.done("build") for one in config.externals.values() if one.is_guarded},
             "is_ninja": not config.reconfigure,
             "roles": kinds.ROLES,
             "warnings": survey.warnings,

@@ -195,7 +195,7 @@ class CommandLine:
 
     @property
     def is_for_device(self) -> bool:
-        return self.has("--cce-aicore-only")
+        return self.has("--cce-aicore-only", "--aicore-only")
 
     @property
     def is_for_macos(self) -> bool:

@@ -18,7 +18,13 @@ ASCEND_FOLDERS = ("/usr/local/Ascend", "~/Ascend")
 # nnrt and nnae are the packages of hosts that only run models. The file of nnae lies in the home itself.
 _INSTALL_INFO = tuple(f"ascend_{package}_install.info" for package in ("toolkit", "all_cann", "nnrt", "nnae"))
 _MAX_SIZE = 256 << 10
-_PROGRAM_FOLDERS = ("bin", "compiler/ccec_compiler/bin", "tools/ccec_compiler/bin", "tools/bisheng_compiler/bin")
+_PROGRAM_FOLDERS = (
+    "bin",
+    f"{os.uname().machine}-linux/ccec_compiler/bin",
+    "compiler/ccec_compiler/bin",
+    "tools/ccec_compiler/bin",
+    "tools/bisheng_compiler/bin",
+)
 _COMPONENTS = ("runtime", "compiler", "toolkit", "opp")
 _NEIGHBOURS = ("driver", "firmware")  # they have a version.info too, and are no part of CANN
 

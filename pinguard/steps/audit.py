@@ -166,7 +166,7 @@ class Audit:
         if self.pins.sources:  # or this step's own record would hide that an input has none
             bare = (path for path, found in taken.stamped.items() if all(one.sources is None for one in found.stamps))
             findings += (sources.unrecorded()._replace(file=files.shown(path)) for path in bare)
-        return findings + inputs.unstamped_among(taken.binaries, self.plan.used)
+        return findings + inputs.unstamped_among(taken.binaries, self.plan.used, self.project.advice)
 
     def check(self, also: Iterable[Finding] = ()) -> None:
         """The checks before anything runs."""

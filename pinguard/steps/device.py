@@ -106,7 +106,7 @@ def _unstamped(audit: Audit, image: Image, origin: str | None) -> Finding:
     inside = holder(image.data, audit.binaries)
     through = f" (through {files.shown(inside)})" if inside else ""
     reason = f"it embeds {what}{through}, which has no stamp, so what that was built from is unknown"
-    return Finding("unstamped", "unstamped", reason, _FIX, audit.name)
+    return Finding("unstamped", "unstamped", reason, (origin and audit.project.advice(origin)) or _FIX, audit.name)
 
 
 def _take_images(

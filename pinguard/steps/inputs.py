@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard import kinds
@@ -103,13 +103,16 @@ def is_toolchains_own(path: str, used: Mapping[str, Observation]) -> bool:
     )
 
 
-def unstamped_among(binaries: Mapping[str, Binary], used: Mapping[str, Observation]) -> list[Finding]:
+def unstamped_among(
+    binaries: Mapping[str, Binary], used: Mapping[str, Observation], advice: Callable[[str], str]
+) -> list[Finding]:
     findings = []
     for path, found in binaries.items():
         is_code = found.bare if found.role == binary.ARCHIVE else found.role != binary.DATA
         if is_code and not found.stamps and not is_toolchains_own(path, used):
             what = f"its member {found.bare[0]} has no stamp" if found.bare else "this input has no stamp"
-            findings.append(unstamped(what)._replace(file=files.shown(path)))
+            finding = unstamped(what)
+            findings.append(finding._replace(file=files.shown(path), fix=advice(path) or finding.fix))
     return findings
 
 

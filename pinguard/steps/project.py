@@ -42,6 +42,10 @@ class Project:
         is_inside = any(files.is_under(os.path.realpath(archive), folder) for folder in self.folders)
         return "build its members through pinguard, or keep a third party's archive outside the project" * is_inside
 
+    def advice(self, path: str, is_archive: bool = False) -> str:
+        """The fix for a file with no stamp, if it is known which part of the build made it."""
+        return ""
+
     def compiles(self, path: str) -> bool:
         """Whether the build makes this object, and would make it again if it were gone."""
         return False

@@ -1,0 +1,133 @@
+"""ExternalProjects: which one made a file, and guarding those that CMake builds.
+
+Their commands are fixed by the time that we are asked. But CMake reads a PreLoad.cmake in the folder that it
+configures, and ours makes the sub-build put the outer build's launcher on all its targets.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pinguard.cmake import cache
+from pinguard.cmake.protocol import Group, call
+from pinguard.system import files
+from pinguard.system.folders import hooks_folder
+from pinguard.values.errors import Unreadable
+
+# The sub-builds of CANN's ascendc_library(NAME) are NAME with these endings.
+DEVICE = ("_device", "_aic_device", "_aiv_device")
+# These two compile only to learn the kernels' signatures: with other flags, and into objects that nothing links.
+SCOUTS = ("_precompile", "_preprocess")
+ENDINGS = (*DEVICE, *SCOUTS, "_host")
+_MARK = "# Written by pinguard, which guards this sub-build.\n"
+
+
+class External(NamedTuple):
+    name: str
+    source: str
+    binary: str
+    stamps: list[str]  # with "-configure" or "-build" after it, each names the file that marks that step as done
+    installed: list[str]  # the folders and files where it puts its products
+    can_be_guarded: bool
+    is_third_party: bool
+    is_guarded: bool = False
+
+    @property
+    def preload(self) -> str:
+        return os.path.join(self.binary, "PreLoad.cmake")
+
+    def done(self, step: str) -> list[str]:
+        return [f"{stamp}-{step}" for stamp in self.stamps]
+
+
+def _text(path: str) -> str:
+    try:
+        return os.fsdecode(files.read_bytes(path, 64 << 20))
+    except Unreadable:
+        return ""
+
+
+def _installed(group: Group, build_dir: str) -> list[str]:
+    """A prefix outside the build folder, and most of that folder itself, is shared with others."""
+    words = ";".join(map(group.one, ("CONFIGURE_COMMAND", "CMAKE_ARGS", "CMAKE_CACHE_ARGS")))
+    prefixes = [group.one("INSTALL_DIR"), *re.findall(r"(?:INSTALL_PREFIX(?::\w+)?|--prefix)=(/[^;]*)", words)]
+    places = [
+        os.path.join(prefix, name)
+        for prefix in map(os.path.realpath, prefixes)
+        if files.is_under(prefix, build_dir)
+        for name in (("lib", "lib64") if prefix == build_dir else ("",))
+    ]
+    places += filter(os.path.isabs, f"{group.one('BUILD_BYPRODUCTS')};{group.one('INSTALL_BYPRODUCTS')}".split(";"))
+    return list(map(os.path.realpath, places))
+
+
+def read(groups: Iterable[Group], build_dir: str, configurations: str) -> dict[str, External]:
+    """Those that build something. `build_dir` is a real path."""
+    found = {}
+    for group in (one for one in groups if one.kind == "external" and one.all("BUILD_COMMAND") != [""]):
+        name, source, binary = group.one("name"), group.one("SOURCE_DIR"), os.path.realpath(group.one("BINARY_DIR"))
+        words = group.one("CONFIGURE_COMMAND").split(";")
+        runs_cmake = not group.all("CONFIGURE_COMMAND") or "cmake" in map(os.path.basename, words)
+        is_own_folder = files.is_under(binary, build_dir) and binary not in (build_dir, os.path.realpath(source))
+        stamps = [os.path.join(group.one("STAMP_DIR"), one, name) for one in {"", *configurations.split(";")}]
+        one = External(
+            name, source, binary, stamps, _installed(group, build_dir), False, bool(group.one("third-party"))
+        )
+        is_free = (_text(one.preload) or _MARK).startswith(_MARK)
+        found[name] = one._replace(can_be_guarded=runs_cmake and is_own_folder and is_free)
+    return found
+
+
+def makers(externals: Iterable[External], path: str) -> list[External]:
+    """Those that may have made the file: several can share a prefix."""
+    path, candidates = os.path.realpath(path), list(externals)
+    return (
+        [one for one in candidates if files.is_under(path, one.binary) and one.binary != os.path.realpath(one.source)]
+        or [one for one in candidates if path in one.installed]
+        or [one for one in candidates if any(files.is_under(path, place) for place in (one.binary, *one.installed))]
+    )
+
+
+def advice(one: External, is_archive: bool) -> str:
+    """The fix for a file of `one` that has no stamp."""
+    ours = f"call pinguard_target({one.name})"
+    if one.is_guarded or not one.can_be_guarded:
+        ours = "give it the output of `pinguard shim` as its compiler"
+    theirs = (
+        f"; or, if it reads nothing that is pinned, set_property(TARGET {one.name} PROPERTY PINGUARD_THIRD_PARTY ON)"
+    )
+    return f"the ExternalProject {one.name} makes it: {ours}{theirs * is_archive}"
+
+
+def _start_afresh(one: External) -> None:
+    """Its cache holds only what its configure command says, and what that found in the toolchain of the time."""
+    for path in (*one.done("configure"), os.path.join(one.binary, "CMakeCache.txt")):
+        files.remove(path)
+    cache.drop_compiler_checks(one.binary)
+    # `cmake --install` takes two files for the same if their dates are within a second.
+    for path in _text(os.path.join(one.binary, "install_manifest.txt")).splitlines():
+        if path.endswith((".o", ".a")) and os.path.isfile(path) and makers([one], path):
+            files.backdate(path)
+
+
+def guard(one: External, build_dir: str, unit: str, state: str, places: str) -> None:
+    """It is configured from nothing whenever the arguments change. `places` is a digest of where the toolchain is."""
+    values = {"BUILD": build_dir, "UNIT": unit, "STATE": state, "PLACES": f"{places} {one.source}"}
+    script = _MARK + "".join(
+        call("set", f"_PINGUARD_OUTER_{key}", value, "CACHE", "INTERNAL", "") for key, value in values.items()
+    )
+    script += call("set", "_PINGUARD_PRELOADING", "TRUE")
+    script += call("include", os.path.join(hooks_folder(), "PinguardSubBuild.cmake"))
+    if _text(one.preload) != script:
+        _start_afresh(one)
+        os.makedirs(one.binary, exist_ok=True)
+        files.write_atomic(one.preload, os.fsencode(script))
+
+
+def release(one: External) -> None:
+    if _text(one.preload).startswith(_MARK):
+        _start_afresh(one)
+        files.remove(one.preload)
