@@ -24,7 +24,7 @@ for word; do
     shift
     if [ -n "$skip" ]; then skip=; continue; fi
     case $word in
-        --cce-*|--npu-arch=*|-Xhost-*) ;;
+        --cce-*|--aicore-only|--npu-arch=*|-Xhost-*) ;;
         -mllvm) skip=1 ;;
         cce) set -- "$@" c++ ;;
         *) set -- "$@" "$word" ;;
@@ -37,7 +37,7 @@ _BISHENG = """#!/bin/sh
 "$(dirname "$0")/ccec" "$@" || exit
 for word; do
     [ "$last" = -o ] && output=$word
-    [ "$word" = --cce-aicore-only ] && device=1
+    case $word in --*aicore-only) device=1 ;; esac
     last=$word
 done
 [ -z "$device" ] || [ -z "$output" ] || printf '\\051\\020' | dd of="$output" bs=1 seek=18 conv=notrunc 2>/dev/null

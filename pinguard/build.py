@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import Any
 
 from pinguard.checking.scope import warn, warn_of_waivers
@@ -12,19 +13,18 @@ from pinguard.command import flags as arguments
 from pinguard.command import response
 from pinguard.guard import BYTES, Data, Guard, Path
 from pinguard.judge.installed import judge_pin
-from pinguard.steps import plan
-from pinguard.steps.audit import Context
+from pinguard.steps import plan, running
+from pinguard.steps.audit import Context, context_of
 from pinguard.steps.frame import perform
-from pinguard.steps.project import Project
 from pinguard.steps.wrap import Job, Wrap
 from pinguard.system.digest import digest
-from pinguard.system.folders import hooks_folder, nearest
+from pinguard.system.folders import hooks_folder
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
 from pinguard.values.findings import Report
 from pinguard.values.targets import KERNEL
 
-__all__ = ["check", "cmake_dir", "derive", "invalidate", "key", "sync", "wrap"]
+__all__ = ["build_ext", "check", "cmake_dir", "derive", "invalidate", "key", "shim", "sync", "wrap"]
 
 
 def _words(value: Iterable[Path], what: str) -> list[str]:
@@ -34,8 +34,7 @@ def _words(value: Iterable[Path], what: str) -> list[str]:
 
 
 def _context(guard: Guard, artifact: str) -> Context:
-    scope, home = guard._scope, guard._scope.pins.folder
-    return Context(scope, scope.targets(artifact), Toolchain(scope.roots), Project(home, nearest(home, ".git")))
+    return context_of(guard._scope, artifact, Toolchain(guard._scope.roots))
 
 
 def _plan(guard: Guard, artifact: str) -> plan.Plan:
@@ -78,11 +77,30 @@ def wrap(
         raise PinguardError("wrap must see the program and its arguments: shell= and executable= would hide them")
     must_succeed = options.pop("check", False)
     job = Job(_words(command, "command"), os.fspath(output or ""), _words(inputs, "inputs"), sidecar, reuse=reuse)
-    step = Wrap(_context(guard, artifact), job, options)
-    perform(step)
+    if job.only_asks(options.get("cwd")):
+        result = running.plainly(job.command, options)
+    else:
+        step = Wrap(_context(guard, artifact), job, options)
+        perform(step)
+        result = step.result
     if must_succeed:
-        step.result.check_returncode()
-    return step.result
+        result.check_returncode()
+    return result
+
+
+def shim(guard: Guard, compiler: Path | Sequence[Path], *, artifact: str = KERNEL) -> str:
+    """The path of a program that behaves as `compiler`, with each compile and link guarded. It fits one toolchain."""
+    from pinguard.shims.shim import write
+
+    words = [compiler] if isinstance(compiler, (str, os.PathLike)) else compiler
+    return write(guard._scope, artifact, _words(words, "compiler"))
+
+
+def build_ext(guard: Guard, base: type | None = None) -> type:
+    """A subclass of `base`, by default setuptools' build_ext, that guards every extension as a runtime."""
+    from pinguard.shims.extensions import guarded
+
+    return guarded(guard._scope, base or import_module("setuptools.command.build_ext").build_ext)
 
 
 def derive(

@@ -43,7 +43,8 @@ def template(tmp_path_factory):
     top = tmp_path_factory.mktemp("toolchain")
     commits = standin.make_pto_isa(top / "pto-isa")
     for version, value in (("9.0.0", 900), ("9.1.0", 910)):
-        standin.make_cann(top / f"cann-{version}", version, value)
+        home = standin.make_cann(top / f"cann-{version}", version, value)
+        shutil.copytree(support.ROOT / "tests/miniature", home / "tikcpp/ascendc_kernel_cmake")
     standin.make_ptoas(top / "ptoas", "0.57")
     standin.relink(top / "cann", "cann-9.0.0")
     return top, commits

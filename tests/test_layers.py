@@ -10,7 +10,7 @@ from support import ROOT, run, write
 
 LAYERS = [
     *("values", "system", "command", "stamps", "loader", "kinds", "rules", "pins", "toolchain", "judge", "checking"),
-    *("steps", "cmake", "guard", "build", "repo", "doctor", "cli", "__main__", "__init__"),
+    *("steps", "cmake", "shims", "guard", "build", "repo", "doctor", "cli", "__main__", "__init__"),
 ]
 MODULES = {path.relative_to(ROOT): path.read_text() for path in (ROOT / "pinguard").rglob("*.py")}
 SLOW = {"re", "json", "typing", "enum", "collections", "subprocess", "hashlib"}

@@ -17,7 +17,7 @@ from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Identities, Observation, identities
-from pinguard.values.targets import RUNTIME, Target
+from pinguard.values.targets import KERNEL, RUNTIME, Target
 
 if TYPE_CHECKING:
     from pinguard.checking.needs import Needs
@@ -108,9 +108,13 @@ class Checker:
 def for_loading(scope: Scope, look: bool = True) -> Checker:
     """With `look` false, neither the machine, nor needed libraries, nor the project's sources are looked at."""
     toolchain = Toolchain(scope.roots, watched=False)
-    targets = [Target(platform, RUNTIME) for platform in scope.platforms or [""]]
+    targets = [
+        Target(name, artifact, scope.features) for name in scope.platforms or [""] for artifact in (RUNTIME, KERNEL)
+    ]
     pins = (scope.pins.declared(name) for name in scope.pins.entries if look)
-    wanted = (pin for pin in pins if pin.kind.is_checked_at_load and any(map(pin.kind.is_used_by, targets)))
+    wanted = (
+        pin for pin in pins if pin.kind.is_checked_at_load and any(scope.pins.can_use(pin.name, one) for one in targets)
+    )
     tree = None
     if look and scope.pins.sources:
         from pinguard.checking.sources import SourceTree

@@ -21,6 +21,7 @@ VERBS = {
     "run": "check a program and the libraries that it needs, then become it",
     "show": "print a binary's stamps, or the resolved pins",
     "wrap": "run one build step and stamp what it wrote",
+    "shim": "print the path of a program that is a compiler with each step guarded",
     "key": "print one digest of the target, its toolchain and some flags",
     "invalidate": "drop what moved pins made stale in a CMake build folder",
     "check": "check the repository: schema, derived pins, source rules, ancestors",

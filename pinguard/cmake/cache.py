@@ -116,6 +116,12 @@ class OldToolkit:
         return any(folder + "/" in value for folder in self._gone)
 
 
+def _toolkit_of(entry: Entry) -> str:
+    """The pin, if the entry makes one of its programs the compiler of a language."""
+    kind = kinds.OWNERS.get(os.path.basename(entry.value))
+    return kind.name if kind and re.fullmatch(r"CMAKE_\w+_COMPILER", entry.name) else ""
+
+
 def stale(entries: list[Entry], mine: list[str], old: OldToolkit, keep_paths: bool = False) -> list[str]:
     """The results of find_*, try_compile and option(), and CMake's own entries that point into the old toolkit."""
     return [
@@ -124,6 +130,7 @@ def stale(entries: list[Entry], mine: list[str], old: OldToolkit, keep_paths: bo
         if entry.name not in mine
         and entry.type != "STATIC"
         and not entry.name.startswith(_OURS)
+        and not _toolkit_of(entry)
         and (
             not (entry.name.startswith(("CMAKE_", "_CMAKE_")) or (keep_paths and entry.type.endswith("PATH")))
             or old.holds(entry.value)
@@ -133,6 +140,24 @@ def stale(entries: list[Entry], mine: list[str], old: OldToolkit, keep_paths: bo
 
 def bring_compilers(names: Iterable[str]) -> bool:
     return any(kinds.of(name).role == COMPILER for name in names)
+
+
+def compilers_in_use(build_dir: str) -> list[Entry]:
+    """As the compiler checks have them, which covers those that a toolchain file chose."""
+    paths = (os.path.join(top, name) for top in compiler_checks(build_dir) for name in files.list_folder(top))
+    texts = (os.fsdecode(files.read_bytes(path)) for path in paths if path.endswith("Compiler.cmake"))
+    found = (pair for text in texts for pair in re.findall(r'^set\((CMAKE_\w+_COMPILER) "(.*)"\)', text, re.MULTILINE))
+    return [Entry(name, "", "", value) for name, value in found]
+
+
+def followed(entries: list[Entry], old: OldToolkit, moved: Mapping[str, Observation]) -> list[Entry]:
+    """The compilers that were a moved toolkit's own, as those of the new one. Dropped, they would become c++."""
+    return [
+        entry._replace(value=kinds.of(name).program(moved[name], os.path.basename(entry.value)))
+        for entry in entries
+        if (name := _toolkit_of(entry)) in moved
+        and (old.holds(entry.value) or not (os.path.isabs(entry.value) and os.path.exists(entry.value)))
+    ]
 
 
 def compiler_checks(build_dir: str) -> list[str]:

@@ -6,7 +6,7 @@ import json
 import os
 
 from pinguard.checking.scope import parse_roots
-from pinguard.cmake import cache, configured, external, outputs, settling
+from pinguard.cmake import cache, configured, external, moving, outputs, settling
 from pinguard.cmake import config as configs
 from pinguard.cmake import survey as surveys
 from pinguard.cmake import units as unit_of
@@ -17,11 +17,11 @@ from pinguard.cmake.protocol import Group, call, message
 from pinguard.command import GENERATOR
 from pinguard.system import files, launch_script
 from pinguard.system.digest import digest
-from pinguard.toolchain.observe import Toolchain
+from pinguard.toolchain.observe import Toolchain, to_remember
 from pinguard.toolchain.sync import ensure, git_pins
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.identity import variable_stem
-from pinguard.values.targets import RUNTIME, Target
+from pinguard.values.targets import KERNEL, RUNTIME, Target
 
 
 def _entries(groups: list[Group]) -> list[cache.Entry]:
@@ -33,52 +33,6 @@ def _last_config(folder: Folder) -> Config | None:
         return configs.load(folder)
     except PinguardError:
         return None
-
-
-def _record(ledger: cache.Ledger) -> str:
-    return call("set", cache.LEDGER, ledger.encode(), "CACHE", "INTERNAL", "What pinguard needs to invalidate")
-
-
-def _pointing_back(entries: list[cache.Entry], old: cache.OldToolkit, moves: dict[str, str]) -> str:
-    for entry in entries:
-        if old.holds(entry.value):
-            problem = f"{entry.name} still points into a toolkit that is no longer in use: {entry.value}"
-            fix = f"give it a new value with -D{entry.name}=..., or drop it with -U{entry.name}"
-            return message("FATAL_ERROR", "\n  ".join((problem, *moves.values(), f"fix: {fix}")))
-    return ""
-
-
-def _invalidation(
-    request: Group, entries: list[cache.Entry], config: Config, last: dict[str, str], toolchain: Toolchain
-) -> str:
-    folder, ledger = Folder(config.build_dir), cache.ledger_in(entries)
-    is_new = not os.path.exists(os.path.join(config.build_dir, "CMakeCache.txt"))
-    late = bool(request.one("after-project"))
-    adopted = ledger is None and (late or not is_new)
-    mine = cache.users(entries, ledger, last, is_new=not adopted)
-    baselines = list(toolchain.baselines.values())
-    now = cache.snapshot(baselines)
-    before, token = (ledger.toolchain, ledger.token) if ledger else ({}, "")
-    is_repeat = bool(token) and settling.was_disturbed(folder, token)
-    moves = cache.moves(before, now) if ledger else {}
-    script = ""
-    if moves or is_repeat or (adopted and not is_new):
-        old = cache.OldToolkit(before, now, config.project)
-        kept = [
-            one for one in entries if one.name in mine or (late and one.name.endswith("_COMPILER"))
-        ]  # project() used it
-        if failure := _pointing_back(kept, old, moves):
-            return _record(cache.Ledger(mine, before, token=token)) + failure
-        script = _drops(cache.stale(entries, mine, old, keep_paths=adopted), moves, is_repeat)
-        if not late and (cache.bring_compilers(now if is_repeat else moves) or adopted):
-            cache.drop_compiler_checks(config.build_dir)
-    return script + _record(cache.Ledger(mine, {**before, **now}, token=settling.begin(folder, baselines, is_repeat)))
-
-
-def _drops(names: list[str], moves: dict[str, str], is_repeat: bool) -> str:
-    reasons = [*moves.values(), *["the toolchain moved during the last configure"] * is_repeat]
-    notes = (call("message", "STATUS", f"pinguard: {why}; cached lookups dropped") for why in reasons)
-    return "".join((*(call("unset", name, "CACHE") for name in names), *notes))
 
 
 def init(groups: list[Group], folder: Folder) -> str:
@@ -104,7 +58,9 @@ def init(groups: list[Group], folder: Folder) -> str:
 
     script = call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_CONFIG", json.dumps(config._asdict()))
     needed = {name for platform in scope.platforms for name in scope.pins.resolve(Target(platform, RUNTIME))}
+    provided = scope.pins.provided(Target("".join(scope.platforms[:1]), KERNEL))
     for name, seen in places.items():
+        seen = places[provided[name]] if name in provided and name not in needed else seen
         variable = f"PINGUARD_{variable_stem(name)}_ROOT"
         script += call("_pinguard_export", variable, seen.root if seen.identity else f"{variable}-NOTFOUND")
         if scope.pins.kind(name).role == GENERATOR:
@@ -113,7 +69,7 @@ def init(groups: list[Group], folder: Folder) -> str:
             )
         if name in needed and not seen.identity:  # a find_library(REQUIRED) may stop CMake before we can
             script += call("message", "STATUS", f"pinguard: {name}: {seen.problem}")
-    return script + _invalidation(request, entries, config, last.cache if last else {}, toolchain)
+    return script + moving.on_configure(request, entries, config, last.cache if last else {}, toolchain)
 
 
 def _write_entry_script(folder: Folder) -> None:
@@ -192,7 +148,9 @@ def finish(groups: list[Group], folder: Folder) -> str:
         for path, _ in outputs.condemned(folder, survey):
             outputs.remove(path)
 
-    config = config._replace(remembered=survey.remembered, summary=survey.summary * is_steady, policy=survey.policy)
+    config = config._replace(
+        remembered=to_remember(survey.places), summary=survey.summary * is_steady, policy=survey.policy
+    )
     _write_entry_script(folder)
     _write_keys(groups, config, survey, folder)
     files.remove(folder.state)
@@ -205,6 +163,8 @@ def finish(groups: list[Group], folder: Folder) -> str:
             "message", "STATUS", "pinguard: the toolchain moved meanwhile, so the build will configure again"
         )
     if ledger:
-        script += _record(ledger._replace(settled=cache.settled(config.cache), token="" if is_steady else ledger.token))
+        script += moving.record(
+            ledger._replace(settled=cache.settled(config.cache), token="" if is_steady else ledger.token)
+        )
     script += _list_archives([name for name in graph.archives if name not in libraries], folder)
     return script + _attach(libraries, graph, config, survey)

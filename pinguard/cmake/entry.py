@@ -5,11 +5,11 @@ something has changed.
 """
 
 import gc
-import os
 import sys
 
 from pinguard.cmake.folder import Folder
-from pinguard.values.errors import PinguardError, Rejected
+from pinguard.system import process
+from pinguard.values.errors import PinguardError
 
 
 def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
@@ -22,7 +22,7 @@ def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
         folder.request_configure()
         raise PinguardError("this build folder was not configured to the end; build again")
     if verb == "command":
-        from pinguard.cmake.steps import run_command
+        from pinguard.cmake.command import run_command
 
         return run_command(folder, state, args[0], args[1:])
     from pinguard.cmake.launcher import launch
@@ -32,13 +32,4 @@ def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
 
 def main(build_dir: str) -> None:
     gc.disable()  # the process is short-lived
-    try:
-        status = _dispatch(Folder(build_dir), sys.argv[1], sys.argv[2:])
-    except (PinguardError, OSError) as error:
-        print(error if isinstance(error, Rejected) else f"pinguard: {error}", file=sys.stderr)
-        status = 1
-    except KeyboardInterrupt:
-        status = 130
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status if status >= 0 else 128 - status)  # an orderly shutdown costs milliseconds for each compile
+    process.conclude(lambda: _dispatch(Folder(build_dir), sys.argv[1], sys.argv[2:]))

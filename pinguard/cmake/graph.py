@@ -34,6 +34,7 @@ class Graph:
     def __init__(self, groups: list[Group], folders: tuple[str, ...], externals: dict[str, external.External]) -> None:
         """An archive is taken for a target's by its file name, unless its path leads out of `folders`."""
         self._folders, self._externals = folders, externals
+        self._ours = {name for name, one in externals.items() if one.can_be_guarded and not one.is_third_party}
         self._targets: dict[str, list[Group]] = {}  # each directory can import its own target of one name
         self._aliases: dict[str, list[str]] = {}
         for group in groups:
@@ -54,8 +55,7 @@ class Graph:
             yield from re.findall(_NAME, ";".join(item for item in value.split(";") if not item.startswith("/")))
         yield from re.findall(rf"TARGET_(?:OBJECTS|(?:LINKER_)?FILE(?:_NAME)?):({_NAME})", value)
         for path in re.findall(r"/[^;,>]*\.[ao]\b", value) if self._externals else ():
-            makers = external.makers(self._externals.values(), path)
-            yield from (one.name for one in makers if one.can_be_guarded and not one.is_third_party)
+            yield from (one.name for one in external.makers(self._externals.values(), path))
         for folder, stem, library in re.findall(_ARCHIVE, value):
             if not folder or any(files.is_under(folder, home) for home in self._folders):
                 yield self._by_file.get(stem or library, "")
@@ -76,7 +76,7 @@ class Graph:
                 for word in self._named(key, _without_false(values[0]))
             }
             names = (real for word in words for real in self._aliases.get(word, [word]))
-            self._known[name, part] = [real for real in names if real in self._targets or real in self._externals]
+            self._known[name, part] = [real for real in names if real in self._targets or real in self._ours]
         return self._known[name, part]
 
     def reach(self, target: str) -> set[str]:

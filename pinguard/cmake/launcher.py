@@ -6,7 +6,7 @@ import os
 
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.receipts import Receipts
-from pinguard.command.line import CommandLine
+from pinguard.command.line import CommandLine, is_assignment
 from pinguard.command.response import expand
 from pinguard.steps.compile import Compile
 from pinguard.steps.frame import Step, perform
@@ -28,13 +28,15 @@ def _step(folder: Folder, state: State, verb: str, unit: str, line: CommandLine)
 
         return steps.context(folder, state, unit)
 
-    # A device pass may drop the header's asm, and plain assembly takes no header: those get an appended note.
-    if verb == "compile" and line.sources and not line.is_for_device:
+    if verb == "compile" and line.takes_a_header:  # any other gets an appended note
         return Compile(line, state["units"][unit], folder.stamps, Receipts(folder), context)
     from pinguard.cmake import steps
     from pinguard.steps.link import Link
+    from pinguard.steps.wrap import Job
 
-    return Link(context(), line) if verb == "link" else steps.wrap(context(), line.args, state["units"][unit]["digest"])
+    if verb == "link":
+        return Link(context(), line)
+    return steps.wrap(context(), Job(line.args, state=state["units"][unit]["digest"]))
 
 
 def _archive(path: str, args: list[str], state: State) -> int:
@@ -47,6 +49,7 @@ def _archive(path: str, args: list[str], state: State) -> int:
 
 def launch(folder: Folder, state: State, verb: str, unit: str, args: list[str]) -> int:
     stamp = state["units"][unit]["stamp"]
+    args = ["env", *args] if is_assignment(args[0]) else args  # the project's own launcher was written for a shell
     if verb == "archive":  # its members carry the stamps; the mark only keeps half an archive from being trusted
         path = next((os.path.abspath(word) for word in args[1:] if word.endswith(".a")), None)
         return folder.marked(path, unit, stamp, lambda: _archive(path, args, state)) if path else process.run(args)

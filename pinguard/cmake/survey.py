@@ -11,7 +11,7 @@ from pinguard.checking.scope import WAIVE, Scope
 from pinguard.cmake.config import Config
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.project import CMakeProject
-from pinguard.kinds.kind import EXPLICIT, INTERPRETER, PATH_KEY, REMEMBERED, SYNCED, Pin
+from pinguard.kinds.kind import Pin
 from pinguard.steps import plan, shadows
 from pinguard.system.digest import digest
 from pinguard.system.tree import Tree
@@ -40,15 +40,6 @@ class Survey(NamedTuple):
     def warnings(self) -> str:
         return f"{self.report}\n" if self.report.findings else ""
 
-    @property
-    def remembered(self) -> dict[str, tuple[str, str]]:
-        """The locations that came from the environment, which a later build may lack."""
-        return {
-            name: (seen.location, seen.origin.removesuffix(REMEMBERED))
-            for name, seen in self.places.items()
-            if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, SYNCED, INTERPRETER)
-        }
-
 
 def default_pins(scope: Scope) -> list[Pin]:
     """Each pin, with the value that it has for pinguard_init's platform."""
@@ -74,6 +65,7 @@ def take(config: Config, fresh: bool = False) -> Survey:
             demands.append(
                 [(pin.name, pin.describe(), pin.accepts, pin.match) for pin in scope.pins.resolve(target).values()]
             )
+            demands += scope.pins.provided(target).items()
             demands.append(
                 [
                     (rule.id, rule.key, repr(rule.value), rule.program, rule.needs)
@@ -103,7 +95,7 @@ def _shortcut(survey: Survey, config: Config, project: CMakeProject, name: str) 
         "digest": planned.digest,
         "sources": project.sources(pins),
         "baselines": planned.baselines(survey.scope, survey.toolchain),
-        "territories": shadows.territories(pins, planned.used, survey.toolchain),
+        "territories": shadows.territories(pins, planned, survey.toolchain),
         "project": project.folders,
         "flag_rules": survey.policy + planned.digest + name
         if any(rule.action.handles("on_flags") for rule in rules)

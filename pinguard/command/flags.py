@@ -4,7 +4,24 @@ from __future__ import annotations
 
 from pinguard.system.folders import HEADERS
 
-SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".cce", ".asc", ".m", ".mm", ".S", ".sx")
+SOURCES = (
+    ".c",
+    ".cc",
+    ".cp",
+    ".cpp",
+    ".cxx",
+    ".c++",
+    ".C",
+    ".CPP",
+    ".cce",
+    ".asc",
+    ".cppm",
+    ".ixx",
+    ".m",
+    ".mm",
+    ".S",
+    ".sx",
+)
 CODE = (*SOURCES, *HEADERS)
 _FILES = (*CODE, ".o", ".obj", ".a", ".so", ".dylib", ".s", ".pto", ".elf", ".bin")
 

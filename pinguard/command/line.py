@@ -13,7 +13,10 @@ _IN_PLACE = ("strip", "patchelf", "ranlib", "install_name_tool", "codesign")
 _HOST_COMPILERS = frozenset(("cc", "c++", "gcc", "g++", "clang", "clang++"))
 _COMPANIONS = frozenset(("ar", "nm", "ranlib", "tidy", "format", "scan"))  # as in gcc-ar and clang-tidy
 _LINKERS = frozenset(("ld", "lld", "mold", "ld64"))
-_STOPS_BEFORE_LINKING = ("-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile")
+_WRITES_NO_CODE = ("-E", "-M", "-MM", "-fsyntax-only", "-###", "--version")
+_STOPS_BEFORE_LINKING = ("-c", "-S", "--precompile", *_WRITES_NO_CODE)
+_QUESTIONS = ("-dumpversion", "-dumpfullversion", "-dumpmachine", "-dumpspecs", "-print-", "--help")
+_MODULES = ("-fmodules-ts", "-fmodule-mapper", "-fmodule-output", "-fmodule-file", "-fprebuilt-module-path")
 
 
 def is_host_compiler(name: str) -> bool:
@@ -148,7 +151,7 @@ class CommandLine:
         if self.script:
             return []
         named = self.value("-x") not in (None, "none", "assembler") and self.takes_compiler_options
-        return [
+        return ["-"] * (named and self.has("-")) + [
             name
             for name in self.operands
             if name.endswith(flags.SOURCES)
@@ -196,6 +199,22 @@ class CommandLine:
     @property
     def is_for_device(self) -> bool:
         return self.has("--cce-aicore-only", "--aicore-only")
+
+    @property
+    def takes_ir(self) -> bool:
+        return self.value("-x") == "ir"
+
+    @property
+    def takes_a_header(self) -> bool:
+        """Whether a header's asm ends up in the object. A device pass may drop it, and a module must come first."""
+        has_modules = self.value("-x") == "c++-module" or any(one[0].startswith(_MODULES) for one in self.options)
+        return bool(self.sources) and not (self.is_for_device or self.takes_ir or has_modules)
+
+    @property
+    def is_question(self) -> bool:
+        """A compiler or a linker that is asked something, and writes no code."""
+        asks = self.has(*_WRITES_NO_CODE) or any(option[0].startswith(_QUESTIONS) for option in self.options)
+        return asks or self.output in ("-", os.devnull) or not (self.operands or self.output or self.has("-"))
 
     @property
     def is_for_macos(self) -> bool:

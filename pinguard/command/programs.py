@@ -17,6 +17,10 @@ _KEYWORDS = ("if", "then", "else", "elif", "do", "while", "!", "{")
 _STARTS_NOTHING = ("echo", "printf", "which", "type", "test", "[", "[[", "ls")
 
 
+def _is_ccache(path: str) -> bool:
+    return os.path.basename(os.path.realpath(path)).startswith("ccache")
+
+
 class Mention(NamedTuple):
     """A word of a command or of a shell script in it, with what is in force where it stands."""
 
@@ -53,6 +57,15 @@ class Mention(NamedTuple):
     def program(self) -> str | None:
         folders = [""] if "/" in self.word else self.environment.get("PATH", os.defpath).split(os.pathsep)
         return next(filter(files.is_program, (os.path.join(self.cwd, folder, self.word) for folder in folders)), None)
+
+    def unmasked(self) -> str | None:
+        """`program`; or, if that is a link to ccache, the one of its name that ccache would run."""
+        path, environment = self.program(), self.environment
+        if not (path and _is_ccache(path)):
+            return path
+        folders = (environment.get("CCACHE_PATH") or environment.get("PATH", os.defpath)).split(os.pathsep)
+        others = (os.path.join(self.cwd, folder, os.path.basename(path)) for folder in folders)
+        return next((one for one in others if files.is_program(one) and not _is_ccache(one)), None)
 
 
 def script_words(script: str) -> list[str]:

@@ -182,9 +182,8 @@ class Judge(NamedTuple):
         for target, group in groups.items():
             is_source = _is_source(group, binary)
             rules = self.rules(target, [pin for stamp in group for pin in stamp.pins])
-            findings += on(
-                target.platform, [*self._pins(target, group, rules, is_source, uses), *self._flags(rules, group)]
-            )
+            found = [*self._pins(target, group, rules, is_source, uses), *self._provided(target, group)]
+            findings += on(target.platform, [*found, *self._flags(rules, group)])
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
         findings += _waived_at_build(binary.stamps)
         records = sources.by_project(binary.stamps)
@@ -231,6 +230,12 @@ class Judge(NamedTuple):
                 if Use(target.platform, pin, identity) not in uses:
                     uses.append(Use(target.platform, pin, identity))
                 yield from self.identity(pin, identity, rules)
+
+    def _provided(self, target: Target, group: list[Stamp]) -> Iterator[Finding]:
+        for name, provider in self.pins.provided(target).items():
+            for identity in dict.fromkeys(one for stamp in group for pin, one in stamp.pins if pin == name):
+                reason = f"built with {identity.describe()}, pins.toml requires the copy that comes with {provider}"
+                yield Finding("stale", name, reason, REBUILD, expected=provider, found=full(identity))
 
     def _omitted(self, pin: Pin, target: Target, group: list[Stamp]) -> bool:
         """One step of a chain records a generator. Any other pin must be in each step whose own target uses it."""

@@ -35,6 +35,7 @@ class Pin(NamedTuple):
     match: str = "release"
     builds: tuple[str, ...] = ()  # globs, of which the install's build must meet one
     package: str = ""
+    provider: str = ""  # in place of a value: the pin whose own copy is used
     path: str = ""
     headers: tuple[str, ...] = ()  # empty: the whole tree
     remotes: tuple[str, ...] = ()
@@ -96,6 +97,10 @@ class Kind:
 
     def default_pin(self, name: str) -> Pin:
         return Pin(name, self)
+
+    def provider(self, name: str) -> str:
+        """The pin that comes with a copy of this one. Its name may stand in place of a value."""
+        return ""
 
     def is_used_by(self, target: Target) -> bool:
         return True

@@ -79,9 +79,9 @@ class Resolver:
         entries: list[Entry] = []
         for when, field in places:
             found = self._values(field, settings, is_override=when is not None)
-            settings = found[0].pin if when is None else settings
+            settings = found[0].pin._replace(provider="") if when is None else settings
             entries += [entry._replace(conditions=(when, *entry.conditions)) if when else entry for entry in found]
-        if isinstance(first.value, dict) and not any(entry.pin.accepts for entry in entries):
+        if isinstance(first.value, dict) and not any(entry.pin.accepts or entry.pin.provider for entry in entries):
             raise first.error(f"needs one of {', '.join(kind.value_keys)}")
         return tuple(entries)
 
@@ -89,8 +89,10 @@ class Resolver:
         return os.path.normpath(os.path.join(os.path.dirname(self.file), os.path.expanduser(name)))
 
     def _literal(self, field: Field, settings: Pin) -> Entry:
-        accepts = () if field.value is False else settings.kind.read(field)
-        return Entry(settings._replace(accepts=accepts, builds=(), file=self.file, key=field.key, submodule=False))
+        provider = field.value if field.value == settings.kind.provider(self.name) else ""
+        accepts = () if field.value is False or provider else settings.kind.read(field)
+        pin = settings._replace(accepts=accepts, builds=(), file=self.file, key=field.key, submodule=False)
+        return Entry(pin._replace(provider=provider))
 
     def _values(self, field: Field, settings: Pin, is_override: bool) -> list[Entry]:
         if not isinstance(field.value, dict):

@@ -6,6 +6,7 @@ import os
 
 from pinguard.pins import document, entries, rulebook
 from pinguard.pins.model import Pins
+from pinguard.system import files
 from pinguard.system.folders import nearest
 from pinguard.system.tree import Tree
 from pinguard.values.errors import PinsError
@@ -30,4 +31,9 @@ def load(path: str, tree: Tree | None = None) -> Pins:
             for name, places in entries.mentions(top, pins).items()
         }
     )
+    for pin in (entry.pin for found in pins.entries.values() for entry in found):
+        if pin.provider and pin.provider not in pins.entries:
+            raise PinsError(
+                f'{files.shown(path)}: {pin.name} = "{pin.provider}" needs a pin of {pin.provider}; add one'
+            )
     return pins._replace(rules=rulebook.read(top["rule"], pins)) if "rule" in top else pins

@@ -47,9 +47,17 @@ class Pins(NamedTuple):
         """The value that wins for `target`, whether or not such a target can use the pin."""
         return next((entry.pin for entry in reversed(self.entries[name]) if entry.matches(target)), None)
 
+    def provided(self, target: Target) -> dict[str, str]:
+        """The pins of which `target` takes the copy that comes with another pin, and that one."""
+        pins = (self.pin_for(name, target) for name in self.entries if self.kind(name).provider(name))
+        return {pin.name: pin.provider for pin in pins if pin and pin.provider}
+
+    def can_use(self, name: str, target: Target) -> bool:
+        return self.kind(name).is_used_by(target) or name in self.provided(target).values()
+
     def resolve(self, target: Target) -> dict[str, Pin]:
         """The pins that `target` uses."""
-        pins = (self.pin_for(name, target) for name in self.entries if self.kind(name).is_used_by(target))
+        pins = (self.pin_for(name, target) for name in self.entries if self.can_use(name, target))
         return {pin.name: pin for pin in pins if pin and pin.accepts}
 
     def base(self, name: str) -> Pin | None:

@@ -63,7 +63,7 @@ def _merged(entry: Entry, pins: Pins) -> When | None:
 
 
 def _pin_table(pin: Pin, is_base: bool) -> Any:
-    table = value_table(pin) if pin.accepts else {}
+    table = value_table(pin._replace(accepts=pin.accepts or (pin.provider,))) if pin.accepts or pin.provider else {}
     if pin.accepts and pin.kind.matches and (pin.match != "release" or not is_base):
         table["match"] = pin.match
     if is_base and pin.kind.key:

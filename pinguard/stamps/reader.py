@@ -51,7 +51,7 @@ def _describe_one(source: Source) -> Binary:
 
 def _describe_archive(source: Source, folder: str | None) -> Binary:
     found = []
-    for name, part in archive.members(source):
+    for name, part in dict.fromkeys(archive.members(source)):  # a nested archive is named once for each of its members
         try:
             if part is not None:
                 found.append((name, _describe_one(part)))
@@ -59,14 +59,18 @@ def _describe_archive(source: Source, folder: str | None) -> Binary:
             if folder is None:
                 raise Unreadable("a thin archive does not hold its members")
             with Opened(os.path.join(folder, name)) as member:
-                found.append((name, _describe_one(member.source)))
+                found.append((name, describe(member.source)))
         except Unreadable as error:
             raise Unreadable(f"member {name}: {error}") from None
     return Binary(
         binary.ARCHIVE,
         tuple(dict.fromkeys(stamp for _, member in found for stamp in member.stamps)),
         tuple(dict.fromkeys(stamp for _, member in found for stamp in member.mapped)),
-        bare=tuple(name for name, member in found if member.role == binary.OBJECT and not member.stamps),
+        bare=tuple(
+            one
+            for name, member in found
+            for one in ((name,) if member.role == binary.OBJECT and not member.stamps else member.bare)
+        ),
     )
 
 

@@ -28,6 +28,8 @@ class Item(NamedTuple):
 
 
 def _is_binary(name: str, head: bytes) -> bool:
+    if name.endswith((".dwo", ".dwp")) or ".dSYM/" in name:  # debug information, which nothing loads
+        return False
     # A library that a crash left empty or zeroed has lost its magic, and must not slip through.
     wiped = name.endswith((".so", ".o", ".dylib")) and not head.strip(b"\0")
     return head.startswith(elf.MAGIC) or macho.is_macho(head) or wiped

@@ -24,6 +24,7 @@ from pinguard.steps.inputs import Inputs
 from pinguard.steps.project import Project
 from pinguard.steps.record import with_record
 from pinguard.system import files
+from pinguard.system.folders import nearest
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Rejected, Unreadable
 from pinguard.values.findings import Finding, Report, refusal
@@ -44,6 +45,12 @@ class Context(NamedTuple):
     toolchain: Toolchain
     project: Project
     scratch: str = ""
+
+
+def context_of(scope: Scope, artifact: str, toolchain: Toolchain) -> Context:
+    """For a step outside CMake, whose project is the folder of pins.toml and the repository around it."""
+    home = scope.pins.folder
+    return Context(scope, scope.targets(artifact), toolchain, Project(home, nearest(home, ".git")))
 
 
 class Audit:
@@ -83,7 +90,7 @@ class Audit:
 
     @cached_property
     def _tracer(self) -> provenance.Tracer:
-        territories = shadows.territories(self.pins, self._whole.used, self._context.toolchain)
+        territories = shadows.territories(self.pins, self._whole, self._context.toolchain)
         return provenance.Tracer(territories, self.project.folders)
 
     @property
@@ -193,7 +200,7 @@ class Audit:
             problem = "the compiler wrote no dependency output, so which headers it read is unknown"
             return self.doubt(problem, "run a compiler that takes -MD, and run it directly")
         strays, generated = self._tracer.trace(read, cwd)
-        self.settle(shadows.stray_findings(strays, self.plan.used, self.name))
+        self.settle(shadows.stray_findings(strays, self.plan, self.name))
         known = set(map(os.path.realpath, self.binaries)) if generated else ()
         return self.take(inputs.read(path for path in generated if path not in known))
 

@@ -22,6 +22,7 @@ class Step:
     output: str
     protection = ASIDE
     is_shared = False  # other processes may ask for the same output at the same time
+    must_write = True
     caches: Caches | None = None  # set by `check`, where a compiler cache may store the result
 
     def is_current(self) -> bool:
@@ -65,7 +66,7 @@ def _attempt(step: Step, output: Output) -> int:
         _confirm(step)  # after a failure too, since a move may be its cause
         if step.caches and step.caches.lost_the_output():
             continue
-        if status:
+        if status or not (step.must_write or output.is_written()):
             return status
         output.require_written()
         step.gather()

@@ -5,22 +5,18 @@ from __future__ import annotations
 import os
 import re
 import time
-from typing import TYPE_CHECKING
 
 from pinguard import kinds
 from pinguard.command.line import CommandLine
 from pinguard.stamps import binary, header
 from pinguard.stamps.stamp import Stamp
-from pinguard.steps import device, inputs, linked, record, running
+from pinguard.steps import device, inputs, linked, receipt, record, running
 from pinguard.steps.audit import Audit, Audited, Context
 from pinguard.steps.intent import started_by
 from pinguard.steps.output import DISPOSABLE
 from pinguard.system import files, process
 from pinguard.system.digest import digest, of_file
 from pinguard.values.errors import PinguardError, Rejected
-
-if TYPE_CHECKING:
-    from pinguard.steps.receipt import Receipt
 
 
 def _carrier(scratch: str, line: CommandLine, stamps: list[Stamp]) -> str:
@@ -134,15 +130,7 @@ class Link(Audited):
 
     def finish(self) -> None:
         if self._project.receipts and self.audit.record is not None:
-            made: Receipt = {
-                "command": "",
-                "files": {},
-                "listing": ("", ""),
-                "nearby": {},
-                "record": self.audit.record,
-                "toolchain": {},
-            }
-            self._project.receipts.save(self.output, made)
+            self._project.receipts.save(self.output, receipt.of_record(self.audit.record))
 
     def stamp(self) -> bool:
         if not self._is_settled:

@@ -59,11 +59,11 @@ class Output:
             os.replace(self._path, self._aside)
         self._before, self._started = signature(os.path.realpath(self._new)), True
 
-    def _written(self) -> bool:
+    def is_written(self) -> bool:
         return self._started and os.path.isfile(self._new) and signature(os.path.realpath(self._new)) != self._before
 
     def require_written(self) -> None:
-        if self._protection != DISPOSABLE and not self._written():
+        if self._protection != DISPOSABLE and not self.is_written():
             from pinguard.values.findings import refusal
 
             reason, fix = ("the command succeeded but did not write it", "name the file that it writes with --output")
@@ -80,7 +80,7 @@ class Output:
         self._kept = True
 
     def __exit__(self, *_: object) -> None:
-        if self._kept or self._protection == DISPOSABLE or self._written():
+        if self._kept or self._protection == DISPOSABLE or self.is_written():
             files.remove(self._aside)
             if not self._kept and self._protection != EDITED:
                 files.remove(self._path)

@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     used: dict[str, Observation]
     findings: list[Finding]
     recording: str = ""  # which sources are recorded, and under which name
+    provided: dict[str, str] = {}  # as `Pins.provided`
 
     @property
     def digest(self) -> str:
@@ -64,11 +65,12 @@ def _plan(
         tuple(
             (name, seen.identity)
             for name, seen in sorted(used.items())
-            if seen.identity and any(scope.pins.kind(name).is_used_by(t._replace(artifact=artifact)) for t in targets)
+            if seen.identity and any(scope.pins.can_use(name, t._replace(artifact=artifact)) for t in targets)
         ),
     )
     recording = ascii((sorted(scope.pins.sources), scope.pins.project)) if scope.pins.sources else ""
-    return Plan(stamp, used, list(dict.fromkeys(findings)), recording)
+    provided = {name: by for target in targets for name, by in scope.pins.provided(target).items() if name not in used}
+    return Plan(stamp, used, list(dict.fromkeys(findings)), recording, provided)
 
 
 def for_targets(

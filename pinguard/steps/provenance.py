@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         pin: str
         pinned: bool
         used: bool  # by the target
+        provider: str  # the toolkit whose own copy the target uses instead
         root: str
         folders: tuple[str, ...]
         # A copy elsewhere is known by the names of its headers, or else by a marker in its top folder.
@@ -111,6 +112,8 @@ class Tracer:
         in_system = path.startswith(SYSTEM)
         toolkit = None if in_system else self._toolkit_around(path.rpartition("/")[0])
         for one in self._checkouts:
+            if toolkit and toolkit["pin"] == one["provider"]:
+                continue
             if not in_system and _inside(path, one["folders"]):
                 return one["pin"], UNUSED
             prefix = self._copy_prefix(path, one, bool(toolkit))

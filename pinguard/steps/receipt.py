@@ -97,6 +97,11 @@ def of_files(
     return found
 
 
+def of_record(record: dict[str, str]) -> Receipt:
+    """For a step that is never skipped: only so that its output goes when one of these sources changes."""
+    return {"command": "", "files": {}, "listing": ("", ""), "nearby": {}, "record": record, "toolchain": {}}
+
+
 def of_output(path: str) -> dict[str, tuple[int, int, str]]:
     """It and what a compiler writes beside it. With no ctime, which is too recent to show the next write."""
     beside = filter(os.path.isfile, (os.path.splitext(path)[0] + suffix for suffix in _SIDE_FILES))

@@ -107,6 +107,10 @@ def _listed_separately(line: CommandLine, environment: dict[str, str] | None) ->
     return None if result.returncode else depfile.parse(os.fsdecode(result.stdout)) or None
 
 
+def plainly(command: list[str], options: dict[str, Any]) -> subprocess.CompletedProcess[Any]:
+    return _Attempt(command, options, set(), "").result
+
+
 def skipped(command: list[str], options: dict[str, Any]) -> subprocess.CompletedProcess[Any]:
     """The result of a command that succeeded in silence."""
     nothing = "" if any(map(options.get, ("text", "universal_newlines", "encoding", "errors"))) else b""
@@ -130,7 +134,7 @@ class _Questions:
         self._line = line
         self.temporary = [files.temporary_name(os.path.join(scratch, "")) for _ in range(2)]
         self._args, self.headers = line.args, self.temporary[0]
-        if len(line.sources) == 1 and line.takes_compiler_options:
+        if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:
             self._args, self.headers = depfile.request(line, self.headers)
         self._is_sure = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
         own = linker.own_listing(line) if line.links else None

@@ -17,28 +17,34 @@ from pinguard.values.identity import Observation, variable_stem
 
 if TYPE_CHECKING:
     from pinguard.kinds.kind import Kind
+    from pinguard.steps.plan import Plan
     from pinguard.steps.provenance import Stray, Territory
 
 
-def territory(kind: Kind, seen: Observation, used: bool = True, pinned: bool = True) -> Territory:
+def territory(kind: Kind, seen: Observation, used: bool = True, pinned: bool = True, provider: str = "") -> Territory:
     return {
         "pin": seen.name, "pinned": pinned, "used": used, "root": seen.root, "folders": seen.folders,
         "files": frozenset(seen.files), "namespaces": kind.namespaces(seen), "markers": kind.markers,
+        "provider": provider,
     }  # fmt: skip
 
 
-def territories(pins: Pins, used: Mapping[str, Observation], toolchain: Toolchain) -> list[Territory]:
-    """Where each pin's headers are, for a target that uses the pins `used`."""
+def territories(pins: Pins, plan: Plan, toolchain: Toolchain) -> list[Territory]:
+    """Where each pin's headers are."""
+    used = plan.used
     with_headers = (name for name in pins.entries if pins.kind(name).has_headers)
     places = (used.get(name) or toolchain.observe(pins.declared(name)) for name in with_headers)
-    return [territory(pins.kind(seen.name), seen, seen.name in used) for seen in places] + [
+    return [
+        territory(pins.kind(seen.name), seen, seen.name in used, True, plan.provided.get(seen.name, ""))
+        for seen in places
+    ] + [
         territory(kind, Observation(name), used=False, pinned=False)  # it may still hold copies of a pin's headers
         for name, kind in kinds.KNOWN.items()
         if kind.markers and name not in pins.entries
     ]
 
 
-def stray_findings(strays: list[Stray], used: Mapping[str, Observation], file: str) -> list[Finding]:
+def stray_findings(strays: list[Stray], plan: Plan, file: str) -> list[Finding]:
     """One finding for each pin and cause: a kernel reads five hundred headers."""
     groups: dict[tuple[str, str], list[str]] = {}
     for name, path, why in strays:
@@ -46,8 +52,12 @@ def stray_findings(strays: list[Stray], used: Mapping[str, Observation], file: s
     findings = []
     for (name, why), paths in groups.items():
         read = f"the compiler read {paths[0]}" + (f" (and {len(paths) - 1} more)" if len(paths) > 1 else "")
-        root = used[name].root if name in used else None
-        if why == provenance.UNUSED:
+        root = plan.used[name].root if name in plan.used else None
+        if name in plan.provided:
+            title = kinds.of(plan.provided[name]).title
+            reason = f"{read}, but this target is declared to use the {name} that comes with {title}"
+            fix = f"take that folder off the include path, or pin {name} to a commit"
+        elif why == provenance.UNUSED:
             reason = f"{read}, but this target is declared not to use {name}"
             fix = f"drop the include, or let the target use {name} in pins.toml"
         elif why == provenance.OTHER_INSTALL:
@@ -66,7 +76,7 @@ def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], f
     """Each pin's program that a command starts must be the observed install's."""
     findings = []
     for mention in started:
-        kind, path = kinds.OWNERS[mention.name], mention.program()
+        kind, path = kinds.OWNERS[mention.name], mention.unmasked()
         seen = used.get(kind.name)
         if seen and seen.identity and path and mention.is_resolved and not kind.owns_program(seen, path):
             wanted = kind.program(seen, mention.name)

@@ -21,6 +21,8 @@ from pinguard.steps.output import EDITED, STAGED, staged
 from pinguard.steps.turn import HELD
 from pinguard.values.errors import PinguardError
 
+_PREPROCESSED = (".i", ".ii")
+
 
 class Job(NamedTuple):
     command: list[str]
@@ -30,6 +32,14 @@ class Job(NamedTuple):
     depends: Sequence[str] = ()  # files that count as if the command named them
     reuse: bool = False
     state: str = ""  # in a build tool's step: changes when the toolchain does
+    is_part: bool = False  # one of several commands for the output: it is never skipped, and need not write it
+
+    def only_asks(self, cwd: str | None) -> bool:
+        """A known tool that is asked a question, and names no file for its answer."""
+        if self.output or not self.command:
+            return False
+        line = CommandLine(self.command, os.path.abspath(cwd or "."), kinds.ROLES)
+        return (line.is_known_tool or bool(line.role)) and line.is_question and line.output in (None, "-", os.devnull)
 
 
 class Wrap(Audited):
@@ -49,13 +59,14 @@ class Wrap(Audited):
         self._explicit = list(map(line.path, job.inputs))
         self._sources = context.project.sources(context.scope.pins)
         self._reuse = None
-        if job.reuse or (self._sources and context.project.receipts):
+        if job.reuse or (self._sources and context.project.receipts and not job.is_part):
             from pinguard.steps.reuse import Reuse
 
             asked = (job._replace(command=[]), options.get("input"))
             self._reuse = Reuse(context, line, self._environment, output, asked, by_request=job.reuse)
         self.is_shared = context.project.receipts is None  # a build tool runs one step for an output at a time
-        self.was_current = False
+        self.was_current = self.made_it = False
+        self.must_write = not job.is_part
         if output in self._explicit or (line.edits_in_place and output in inputs.named_on(line)):
             self.protection = EDITED
         elif self.is_shared and line.output_path == output and redirect.is_safe(line):
@@ -73,6 +84,7 @@ class Wrap(Audited):
         intent = self._intent = Intent(line, self._environment, output)
         named = [*inputs.named_on(line), *filter(os.path.isfile, self._job.depends)]
         self._named = [path for path in named if self.protection == EDITED or path != output]
+        self.read = self._named
         taken = inputs.without_references(inputs.read(self._named, self._explicit), intent.compiles, self._explicit)
         written = staged(output) if self.protection == STAGED else output
         self.audit = Audit(self._context, written, taken, intent.flags, intent.generator, output)
@@ -108,7 +120,9 @@ class Wrap(Audited):
     def _gather_headers(self) -> None:
         line, audit, intent = self._line, self.audit, self._intent
         if intent.compiles or intent.script_compiles:
-            audit.trace(self._ran.headers, line.cwd)
+            audit.trace([] if line.takes_ir else self._ran.headers, line.cwd)
+        elif line.takes_compiler_options and any(path.endswith(_PREPROCESSED) for path in inputs.plain(audit.binaries)):
+            audit.trace(None, line.cwd)
         elif intent.runs and not audit.is_source:
             for run in intent.runs:
                 findings, unknown = shadows.variable_findings(run, audit.plan.used, audit.name)
@@ -156,6 +170,7 @@ class Wrap(Audited):
         return self._is_settled
 
     def finish(self) -> None:
+        self.made_it = True
         if self._reuse:
             is_known = (
                 self.protection != EDITED

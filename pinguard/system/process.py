@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 
-from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.values.errors import PinguardError, Rejected, Unreadable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 TIME_LIMIT = 20.0
 _MAX_OUTPUT = 1 << 20
@@ -71,3 +76,17 @@ def run(command: list[str], environment: dict[str, str] | None = None) -> int:
     except OSError as error:
         raise PinguardError(f"cannot run {command[0]}: {error.strerror}") from None
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def conclude(work: Callable[[], int]) -> None:
+    """Ends a build tool's step with the status of `work`, or with one message."""
+    try:
+        status = work()
+    except (PinguardError, OSError) as error:
+        print(error if isinstance(error, Rejected) else f"pinguard: {error}", file=sys.stderr)
+        status = 1
+    except KeyboardInterrupt:
+        status = 130
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status if status >= 0 else 128 - status)  # an orderly shutdown costs milliseconds for each compile

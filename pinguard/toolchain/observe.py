@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from pinguard.kinds.kind import Pin
+from pinguard.kinds.kind import EXPLICIT, INTERPRETER, PATH_KEY, REMEMBERED, SYNCED, Pin
 from pinguard.system.watch import Unwatched, Watch
 from pinguard.toolchain.locate import Remembered, locate
 from pinguard.values.identity import Identity, Observation
@@ -18,6 +18,15 @@ if TYPE_CHECKING:
 def observation_in(baseline: Baseline) -> Observation:
     seen = Observation(**baseline["seen"])
     return seen._replace(identity=seen.identity and Identity(*seen.identity))
+
+
+def to_remember(places: Mapping[str, Observation]) -> dict[str, tuple[str, str]]:
+    """The locations that came from the environment, which a later build may lack."""
+    return {
+        name: (seen.location, seen.origin.removesuffix(REMEMBERED))
+        for name, seen in places.items()
+        if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, SYNCED, INTERPRETER)
+    }
 
 
 class Toolchain:

@@ -1,0 +1,61 @@
+"""Where a shim enters: each compile and link becomes a step, and a question goes to the compiler as it is."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from pinguard import kinds
+from pinguard.checking.scope import print_warnings
+from pinguard.command.line import CommandLine
+from pinguard.shims import preprocess
+from pinguard.shims.shim import Shim
+from pinguard.steps import plan
+from pinguard.steps.audit import Context
+from pinguard.steps.frame import perform
+from pinguard.steps.wrap import Job, Wrap
+from pinguard.system import process
+from pinguard.values.findings import refusal
+
+
+def _current(shim: Shim) -> Context:
+    context = shim.context()
+    planned = plan.for_targets(context.scope, context.targets, context.toolchain)
+    # No waiver lifts this: the build tool and a cache in front take the shim for its toolchain.
+    if planned.digest != shim.state:
+        context.scope.enforce(planned.findings)
+        reason = "the toolchain or the pins' `sources` have changed since this shim was made"
+        raise refusal(
+            "drift", "shim", reason, "run `pinguard shim` again, and build with the path that it prints", shim.path
+        )
+    shim.become_latest()
+    return context
+
+
+def _with_outputs(line: CommandLine) -> list[list[str]]:
+    """The command, once for each file that it writes and with the name that a compiler gives that file."""
+    if line.output or not line.has("-c", "-S"):
+        return [line.args if line.output else [*line.args, "-o", "a.out"]]
+    suffix, first = ".s" if line.has("-S") else ".o", len(line.launchers) + 1
+    options = [word for option in line.options if option[0] not in line.operands for word in option]
+    return [
+        [*line.words[:first], *options, name, "-o", os.path.splitext(os.path.basename(name))[0] + suffix]
+        for name in line.operands
+    ]
+
+
+def _run(shim: Shim, words: list[str]) -> int:
+    line = CommandLine([*shim.command, *words], os.getcwd(), kinds.ROLES)
+    if line.has("-E") and preprocess.is_for_a_cache():
+        return preprocess.run(line, _current(shim), shim)
+    if line.is_question:
+        return process.run(line.args)
+    print_warnings()
+    context = _current(shim)
+    statuses = [perform(Wrap(context, Job(args), {"close_fds": False})) for args in _with_outputs(line)]
+    return next(filter(None, statuses), 0)
+
+
+def main(written: str) -> None:
+    process.conclude(lambda: _run(Shim(*json.loads(written)), sys.argv[1:]))

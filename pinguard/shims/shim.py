@@ -1,0 +1,116 @@
+"""Writing a shim: a script with a compiler's name, which lies in a folder named after the toolchain."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, NamedTuple
+
+from pinguard import kinds
+from pinguard.checking.scope import Scope
+from pinguard.command.line import CommandLine
+from pinguard.pins.load import load
+from pinguard.steps import plan
+from pinguard.steps.audit import Context, context_of
+from pinguard.system import files, launch_script
+from pinguard.system.digest import digest
+from pinguard.system.folders import cache_folder
+from pinguard.toolchain.observe import Toolchain, to_remember
+from pinguard.values.errors import PinguardError, ProgramMissing
+
+
+class Shim(NamedTuple):
+    """All that the script hands to pinguard."""
+
+    path: str
+    command: list[str]
+    pins: str
+    platforms: list[str]
+    features: list[str]
+    artifact: str
+    roots: dict[str, str]
+    waive: list[str]
+    strict: bool
+    remembered: dict[str, Any]
+    state: str  # the digest of its plan
+
+    def context(self) -> Context:
+        scope = Scope(
+            load(self.pins), tuple(self.platforms), frozenset(self.features), self.roots, tuple(self.waive), self.strict
+        )
+        return context_of(scope.checked(), self.artifact, Toolchain(self.roots, self.remembered))
+
+    @property
+    def latest(self) -> str:
+        """A file that names the shim last used among those that differ only in their toolchain."""
+        return os.path.join(os.path.dirname(os.path.dirname(self.path)), "latest")
+
+    def become_latest(self) -> bool:
+        """Whether another one was."""
+        if os.path.isfile(self.latest) and files.read_bytes(self.latest) == os.fsencode(self.path):
+            return False
+        files.write_atomic(self.latest, os.fsencode(self.path))
+        return True
+
+
+def _resolved(command: list[str], planned: plan.Plan, home: str) -> tuple[list[str], str]:
+    """The command with the compiler's full path, so that a shim on PATH never runs itself, and the compiler's name."""
+    line = CommandLine([*command, "-c"], os.getcwd(), kinds.ROLES)
+    at = min(len(line.launchers), len(command) - 1)
+    word = command[at]
+    folders = (
+        folder for folder in os.environ.get("PATH", os.defpath).split(os.pathsep) if not files.is_under(folder, home)
+    )
+    paths = [word] if "/" in word else [os.path.join(folder, word) for folder in folders]
+    kind = kinds.OWNERS.get(word)
+    if kind and kind.name in planned.used:
+        paths.insert(0, kind.program(planned.used[kind.name], word))
+    path = next(filter(files.is_program, paths), None)
+    if path is None:
+        raise ProgramMissing(f"cannot run {word}: it is not {'a program' if '/' in word else 'on PATH'}")
+    return [*command[:at], os.path.abspath(path), *command[at + 1 :]], os.path.basename(word)
+
+
+def write(scope: Scope, artifact: str, command: list[str]) -> str:
+    """Returns its path. Raises `Rejected` where a build would."""
+    if not command:
+        raise PinguardError("name the compiler, as in `pinguard shim --platform a5 g++`")
+    context, home = context_of(scope, artifact, Toolchain(scope.roots)), os.path.join(cache_folder(), "shims")
+    planned = plan.for_targets(scope, context.targets, context.toolchain)
+    scope.enforce(planned.findings)
+    found, name = _resolved(command, planned, home)
+    remembered = to_remember(planned.used)
+    family = digest(
+        ascii(
+            (
+                scope.pins.file,
+                list(map(str, context.targets)),
+                list(map(os.path.basename, command)),
+                scope.strict,
+                scope.waive,
+            )
+        )
+    )[:16]
+    member = digest(
+        ascii((planned.digest, found, sorted(scope.roots.items()), [one.location for one in planned.used.values()]))
+    )[:16]
+    path = os.path.join(home, family, member, name)
+    shim = Shim(
+        path, found, scope.pins.file, list(scope.platforms), sorted(scope.features), artifact, dict(scope.roots),
+        list(scope.waive), scope.strict, remembered, planned.digest,
+    )  # fmt: skip
+    script = launch_script.render("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        before = os.stat(path) if os.path.exists(path) else None
+        files.write_if_changed(path, script, 0o755)
+        # Make must build again after a move back to an earlier toolchain, and not for a new Python environment.
+        if shim.become_latest():
+            os.utime(path)
+        elif before:
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    except OSError as error:
+        raise PinguardError(
+            f"cannot write {path}: {files.cause(error)}; point XDG_CACHE_HOME at a folder for it"
+        ) from None
+    return path

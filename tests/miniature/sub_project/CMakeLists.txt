@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.16)
+project(part CXX)
+set(CMAKE_CXX_COMPILER "${CANN}/bin/bisheng")
+
+add_library(objects OBJECT ${SOURCES})
+target_include_directories(objects PRIVATE ${INCLUDES} "${CANN}/include")
+if(PART STREQUAL "preprocess")
+  target_compile_options(objects PRIVATE -E)
+elseif(PART STREQUAL "host")
+  target_compile_options(objects PRIVATE --cce-host-only)
+  install(TARGETS objects DESTINATION .)
+else()
+  target_compile_options(objects PRIVATE --cce-aicore-only ${OPTIONS})
+  add_custom_target(merge ALL DEPENDS objects COMMAND_EXPAND_LISTS
+    COMMAND python3 "${CMAKE_SOURCE_DIR}/../tools.py" link $<TARGET_OBJECTS:objects> -o "${CMAKE_INSTALL_PREFIX}/device.o")
+endif()

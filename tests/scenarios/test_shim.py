@@ -1,0 +1,194 @@
+"""Builds that know nothing of pinguard: Makefiles, setuptools, and whatever puts a cache in front of $CXX."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import pinguard
+from pinguard import build
+
+import standin
+from support import KERNEL, ccache_counts, cli, codes, rejection, run, write
+
+VALUES = KERNEL + '#include <acl/acl.h>\nextern "C" int cann() { return ACL_VALUE; }\n'
+MAKEFILE = """
+CPPFLAGS = -I$(PTO_ISA_ROOT)/include -I$(ASCEND_HOME_PATH)/include
+libk.so: k.o
+\t$(CXX) -shared $^ -o $@
+k.o: k.cpp $(shell which $(CXX))
+\t$(FRONT) $(CXX) $(CPPFLAGS) -fPIC -c k.cpp
+"""
+
+
+def shim(site, compiler="g++"):
+    return build.shim(site.guard(), compiler, artifact="runtime")
+
+
+def make(compiler, *args):
+    run("make", f"CXX={compiler}", *args)
+    return standin.call(Path("libk.so").absolute(), "pto_isa", "cann")
+
+
+@pytest.fixture
+def makefile(site):
+    standin.write(Path("k.cpp").absolute(), VALUES)
+    write("Makefile", MAKEFILE)
+    return site
+
+
+def test_make_follows_moves_there_and_back(makefile):
+    site = makefile
+    assert make("g++") == [40, 900]
+    site.move_isa()
+    assert make("g++") == [40, 900]
+    first = cli("shim", "--platform", "a2a3", "--artifact", "runtime", "g++").stdout.strip()
+    assert make(first) == [48, 900] and site.guard(strict=True).verify("libk.so").ok
+    run("make", "-q", f"CXX={shim(site)}")
+    site.link_cann("9.1.0")
+    assert "run `pinguard shim` again" in run("make", "-B", f"CXX={first}", status="fail").text
+    assert shim(site) != first and make(shim(site)) == [48, 910]
+    site.link_cann("9.0.0")
+    assert shim(site) == first and make(first) == [48, 900]
+
+
+@pytest.mark.parametrize("setting", ["CCACHE_COMPILERCHECK=mtime", "CCACHE_COMPILERCHECK=none", "CCACHE_NODIRECT=1"])
+def test_a_ccache_in_front_never_replays_an_old_stamp_or_record(site, setting):
+    site.env.setenv(*setting.split("="))
+    site.pin(head='sources = ["*.cpp"]')
+
+    def rebuild(comment, *flags):
+        standin.write(Path("k.cpp").absolute(), f"int f() {{ return 1; }} // {comment}\n")
+        compiler = shim(site)
+        for path in Path(compiler).parent.parent.glob("latest"):
+            os.utime(path, (standin.LONG_AGO, standin.LONG_AGO))  # or ccache's direct mode is off for a second
+        ccache_counts()
+        run("ccache", compiler, *flags, "-c", "k.cpp", "-o", "k.o")
+        assert site.guard().verify("k.o").ok and set(flags) <= set(pinguard.read_stamps("k.o")[0]["flags"])
+        return ccache_counts()
+
+    assert (rebuild("one"), rebuild("one"), rebuild("two")) == ((0, 1), (1, 0), (0, 1))
+    site.link_cann("9.1.0")
+    assert rebuild("two") == rebuild("two", "-DUNUSED") == (0, 1)
+
+
+def test_sccache_in_front_follows_a_move(makefile, sccache):
+    write("k.cpp", 'extern "C" int pto_isa() { return 1; }\nextern "C" int cann() { return 2; }')
+    for version in ("9.0.0", "9.1.0"):
+        makefile.link_cann(version)
+        assert make(shim(makefile), "FRONT=sccache") == [1, 2] and makefile.guard().verify("libk.so").ok
+
+
+def test_a_ccache_behind_hits_after_a_move_back(makefile):
+    site = makefile
+    for commit, value in ((site.old, 40), (site.new, 48), (site.old, 40)):
+        site.move_isa(commit)
+        ccache_counts()
+        assert make(shim(site, ["ccache", "g++"])) == [value, 900]
+    assert ccache_counts() == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["--version", "-dumpversion", "-dumpfullversion", "-v", "-E -x c++ k.cpp", "-M k.cpp", "-print-file-name=libc.so",
+     "-Wl,--version", "-fsyntax-only k.cpp", "-c k.cpp -o /dev/null", "-S k.cpp -o -"],
+)  # fmt: skip
+def test_questions_pass_through(site, question):
+    write("k.cpp", "int f() { return 1; }")
+    plain, before = run("/usr/bin/env", shutil.which("g++"), *question.split()), set(os.listdir())
+    assert run(shim(site), *question.split()).stdout == plain.stdout
+    assert cli("wrap", "--platform", "a2a3", "--", "g++", *question.split()).stdout == plain.stdout
+    assert set(os.listdir()) == before
+
+
+def test_outputs_that_the_command_does_not_name_are_stamped(site):
+    write("a.cpp", "int f(); int main() { return f(); }")
+    write("b.cpp", "int f() { return 3; }")
+    compiler = shim(site)
+    run(compiler, "-O1", "-c", "a.cpp", "b.cpp")
+    run(compiler, "a.o", "b.o")
+    run("./a.out", status=3)
+    assert site.guard(strict=True).verify("a.o", "b.o", "a.out").ok
+    write("b.cpp", "wrong")
+    assert "error" in run(compiler, "-c", "a.cpp", "b.cpp", status=1).stderr
+
+
+def test_what_standard_input_includes_is_checked_and_preprocessed_text_is_doubted(site):
+    compiler = shim(site)
+    words = ["-x", "c++", "-c", "-", "-o", "k.o"]
+    assert "shadowed" in run(compiler, f"-I{site.cann}/include", *words, input=KERNEL, status=1).text
+    run(compiler, f"-I{site.isa}/include", *words, input=KERNEL)
+    run(compiler, f"-I{site.cann}/include", "-E", write("k.cpp", KERNEL), "-o", "k.ii")
+    assert "which headers it read is unknown" in run(compiler, "-c", "k.ii").text
+
+
+def test_a_shim_needs_no_environment_and_may_be_on_path(site):
+    compiler = shim(site, "bisheng")
+    site.env.setenv("PATH", f"{os.path.dirname(shim(site))}:{os.environ['PATH']}")
+    again = shim(site)
+    site.env.delenv("ASCEND_HOME_PATH")
+    site.env.delenv("PTO_ISA_ROOT")
+    write("k.cpp", 'extern "C" int ccec() { return CCEC_VALUE; }')
+    run(compiler, "-c", "k.cpp")
+    run("g++", "-shared", "k.o", "-o", "k.so")
+    assert standin.call(Path("k.so").absolute(), "ccec") == [900] and again == shutil.which("g++")
+
+
+def test_no_shim_for_a_toolchain_off_its_pins_or_a_compiler_that_is_not_there(site):
+    assert "cannot run nope: it is not on PATH" in cli("shim", "--platform", "a5", "nope", status=2).text
+    site.pin(pto_isa=site.new)
+    assert codes(rejection(shim, site)) == {("off-pin", "pto-isa")}
+
+
+SETUP = """
+import os, subprocess
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+import pinguard
+
+class LikeTorch(build_ext):
+    "Compiles through Ninja with $CXX, behind a ccache of its own choice."
+    def build_extensions(self):
+        def compile(sources, output_dir, include_dirs, **_):
+            flags = " ".join("-I" + one for one in include_dirs)
+            with open("build.ninja", "w") as rules:
+                print("rule cxx", file=rules)
+                print(" command = ccache", os.environ["CXX"], flags, "-fPIC -c $in -o $out", file=rules)
+                print("build", output_dir + "/k.o: cxx", *sources, file=rules)
+            subprocess.check_call(["ninja"])
+            return [output_dir + "/k.o"]
+        self.compiler.compile = compile
+        super().build_extensions()
+
+folders = [os.environ[name] + "/include" for name in ("PTO_ISA_ROOT", "ASCEND_HOME_PATH")]
+guard = pinguard.Guard(platform="a2a3")
+setup(name="k", py_modules=[], ext_modules=[Extension("k", ["k.cpp"], folders)], cmdclass={{"build_ext": {}}})
+"""
+
+
+def extension(status=0):
+    result = run(sys.executable, "setup.py", "build_ext", "--inplace", status=status)
+    return result.text if status else next(Path().absolute().glob("k.*.so"))
+
+
+@pytest.mark.parametrize("base", ["", ", LikeTorch"], ids=["setuptools", "like-torch"])
+def test_build_ext_rebuilds_after_a_move_or_a_hidden_edit_and_only_then(site, base):
+    site.pin(head='sources = ["*.cpp"]')
+    source = standin.write(Path("k.cpp").absolute(), VALUES)
+    write("setup.py", SETUP.format("build_ext"))
+    extension()
+    site.move_isa()
+    assert standin.call(extension(), "pto_isa") == [40]
+    write("setup.py", SETUP.format(f"pinguard.build.build_ext(guard{base})"))
+    built = extension()
+    assert standin.call(built, "pto_isa", "cann") == [48, 900] and site.guard(strict=True).verify(built).ok
+    date = next(Path("build").rglob("*.so")).stat().st_mtime_ns
+    assert extension() and next(Path("build").rglob("*.so")).stat().st_mtime_ns == date
+    site.link_cann("9.1.0")
+    assert standin.call(extension(), "cann") == [910]
+    standin.write(source, VALUES.replace("ACL_VALUE", "       11"))
+    assert standin.call(extension(), "cann") == [11] and site.guard(strict=True).verify(built).ok
+    site.pin(pto_isa=site.old)
+    assert "off-pin" in extension(status=1)
