@@ -39,12 +39,16 @@ def _step(folder: Folder, state: State, verb: str, unit: str, line: CommandLine)
     return steps.wrap(context(), Job(line.args, state=state["units"][unit]["digest"]))
 
 
-def _archive(path: str, args: list[str], state: State) -> int:
-    if not (state["sources"] and any(os.path.exists(word + SIDECAR) for word in (*expand(args, os.getcwd())[0], path))):
+def _archive(folder: Folder, state: State, unit: str, path: str, args: list[str]) -> int:
+    words = expand(args, os.getcwd())[0]
+    has_strangers = any(word.endswith(".o") and "CMakeFiles/" not in word for word in words)
+    has_sidecars = state["sources"] and any(os.path.exists(word + SIDECAR) for word in (*words, path))
+    if not (has_strangers or has_sidecars):
         return process.run(args)
-    from pinguard.cmake import steps
+    from pinguard.cmake import archiving, steps
 
-    return steps.archive_with_sidecars(path, args)
+    args = archiving.with_toolkits_objects(steps.context(folder, state, unit), args) if has_strangers else args
+    return archiving.with_sidecars(path, args) if has_sidecars else process.run(args)
 
 
 def launch(folder: Folder, state: State, verb: str, unit: str, args: list[str]) -> int:
@@ -52,7 +56,9 @@ def launch(folder: Folder, state: State, verb: str, unit: str, args: list[str]) 
     args = ["env", *args] if is_assignment(args[0]) else args  # the project's own launcher was written for a shell
     if verb == "archive":  # its members carry the stamps; the mark only keeps half an archive from being trusted
         path = next((os.path.abspath(word) for word in args[1:] if word.endswith(".a")), None)
-        return folder.marked(path, unit, stamp, lambda: _archive(path, args, state)) if path else process.run(args)
+        if path is None:
+            return process.run(args)
+        return folder.marked(path, unit, stamp, lambda: _archive(folder, state, unit, path, args))
     line = CommandLine([word for word in args if not word.startswith(STATE_MACRO)], os.getcwd(), state["roles"])
     if not line.output or (verb == "compile" and line.has("-E")):  # a rule may have further commands
         return process.run(line.args)

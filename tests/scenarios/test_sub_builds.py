@@ -9,7 +9,7 @@ import pinguard
 
 import standin
 import support
-from support import CCACHE, KERNEL, MARKED, Tools, ccache_counts, codes, write
+from support import CCACHE, KERNEL, MARKED, Tools, ccache_counts, codes, run, write
 
 MAKE = Tools("cmake", "make")
 PINNED = "ascendc_include_directories(ops PRIVATE ${PINGUARD_PTO_ISA_ROOT}/include)\n"
@@ -81,6 +81,8 @@ def test_a_flag_rule_for_kernels_is_about_the_device_compile_alone(site):
 
 
 def test_a_static_one_is_guarded_through_what_links_it_and_ccache_still_hits(site):
+    run("cc", "-fPIC", "-c", write("runtime.c", "int runtime() { return 1; }"))
+    run("ar", "rcs", site.cann / "lib64/libascendc_runtime.a", "runtime.o")
     write("top.cpp", 'extern "C" int image_isa();\nextern "C" int top() { return image_isa(); }')
     ascendc(
         site, PINNED + "add_library(top SHARED top.cpp)\ntarget_link_libraries(top ops)\npinguard_target(top)", "STATIC"
@@ -93,6 +95,9 @@ def test_a_static_one_is_guarded_through_what_links_it_and_ccache_still_hits(sit
     ccache_counts()
     folder.build()
     assert image(folder, "libtop.so") == [40, 900] and ccache_counts()[1] == 0
+    assert site.guard(strict=True).verify(folder.path / "libops.a").ok
+    run("cc", "-fPIC", "-c", write("runtime.c", "int runtime() { return 2; }"), "-o", folder.path / "runtime.o")
+    assert "its member runtime.o has no stamp" in folder.build(status="fail").text
 
 
 def test_an_object_library_has_no_target_and_its_merged_kernel_is_stamped(site):
