@@ -44,7 +44,7 @@ def template(tmp_path_factory):
     commits = standin.make_pto_isa(top / "pto-isa")
     for version, value in (("9.0.0", 900), ("9.1.0", 910)):
         home = standin.make_cann(top / f"cann-{version}", version, value)
-        shutil.copytree(support.ROOT / "tests/miniature", home / "tikcpp/ascendc_kernel_cmake")
+        shutil.copytree(support.ROOT / "tests/miniature", home / "compiler/tikcpp/ascendc_kernel_cmake")
     standin.make_ptoas(top / "ptoas", "0.57")
     standin.relink(top / "cann", "cann-9.0.0")
     return top, commits

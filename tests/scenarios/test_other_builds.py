@@ -44,7 +44,7 @@ def test_the_language_asc_and_its_fatbin(site, both_generators):
     write("k.asc", KERNEL + 'extern "C" int ccec() { return CCEC_VALUE; }')
     write("fat.cpp", MARKED)
     site.cmake("""
-        find_package(ASC REQUIRED PATHS ${PINGUARD_CANN_ROOT}/tikcpp/ascendc_kernel_cmake)
+        find_package(ASC REQUIRED PATHS ${PINGUARD_CANN_ROOT}/compiler/tikcpp/ascendc_kernel_cmake)
         enable_language(ASC)
         include_directories(${PINGUARD_PTO_ISA_ROOT}/include)
         add_library(host_runtime SHARED k.asc)

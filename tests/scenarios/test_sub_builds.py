@@ -20,7 +20,7 @@ def ascendc(site, more=PINNED + "pinguard_target(ops)", kind="SHARED"):
     write("k.cpp", MARKED + KERNEL)
     site.cmake(
         "set(ASCEND_CANN_PACKAGE_PATH ${PINGUARD_CANN_ROOT})\n"
-        "include(${ASCEND_CANN_PACKAGE_PATH}/tikcpp/ascendc_kernel_cmake/ascendc.cmake)\n"
+        "include(${ASCEND_CANN_PACKAGE_PATH}/compiler/tikcpp/ascendc_kernel_cmake/ascendc.cmake)\n"
         f"ascendc_library(ops {kind} k.cpp)\n{more}\n"
     )
 
