@@ -6,3 +6,5 @@
   # A changed pin or rule bears on files that the commit does not touch.
   pass_filenames: false
   always_run: true
+  stages: [pre-commit, pre-merge-commit, manual]
+  minimum_pre_commit_version: "3.2.0"

@@ -1,4 +1,5 @@
 # Finding the interpreter, and asking it. pinguard/cmake/protocol.py is the other end.
+# A PYTHONHOME is that of some other tool's Python, and is left out here as in every build step.
 
 function(_pinguard_find_python folder)
   if(PINGUARD_PYTHON)
@@ -17,7 +18,7 @@ function(_pinguard_find_python folder)
   endif()
   foreach(candidate IN LISTS candidates)
     execute_process(
-      COMMAND "${candidate}" -c "import sys, pinguard.cmake; sys.stdout.write(sys.executable)"
+      COMMAND /usr/bin/env -u PYTHONHOME "${candidate}" -c "import sys, pinguard.cmake; sys.stdout.write(sys.executable)"
       WORKING_DIRECTORY "${folder}" RESULT_VARIABLE status OUTPUT_VARIABLE python ERROR_QUIET)
     if(status EQUAL 0)
       set(_PINGUARD_LAST_PYTHON "${python}" CACHE INTERNAL "The interpreter that runs pinguard")
@@ -53,10 +54,12 @@ function(_pinguard_ask verb)
     _pinguard_put(value "$CACHE{${name}}")
   endforeach()
   set(folder "${CMAKE_BINARY_DIR}/CMakeFiles/pinguard")
+  _pinguard_put(begin end)
   get_property(request GLOBAL PROPERTY _PINGUARD_REQUEST)
   set_property(GLOBAL PROPERTY _PINGUARD_REQUEST "")
   file(WRITE "${folder}/request" "${request}")
-  execute_process(COMMAND "${_PINGUARD_LAST_PYTHON}" -m pinguard.cmake ${verb} "${CMAKE_BINARY_DIR}"
+  execute_process(
+    COMMAND /usr/bin/env -u PYTHONHOME "${_PINGUARD_LAST_PYTHON}" -m pinguard.cmake ${verb} "${CMAKE_BINARY_DIR}"
     WORKING_DIRECTORY "${folder}" RESULT_VARIABLE status)
   file(REMOVE "${folder}/request")
   if(NOT status EQUAL 0)

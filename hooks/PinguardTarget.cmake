@@ -39,13 +39,6 @@ function(_pinguard_chain target property launcher)
   set_property(TARGET "${target}" PROPERTY ${property} "${chained}")
 endfunction()
 
-# Ninja runs the probe before anything else.
-function(_pinguard_after_probe target)
-  if(NOT CMAKE_GENERATOR MATCHES "Ninja" AND TARGET pinguard_probe)
-    add_dependencies("${target}" pinguard_probe)
-  endif()
-endfunction()
-
 # RULE_LAUNCH_* comes before <LANG>_COMPILER_LAUNCHER (ccache), covers assembly and links on every
 # CMake, and stays out of compile_commands.json. `build` is the folder that pinguard_init configured.
 # With no `unit`, the target is only rebuilt when the state changes.
@@ -54,7 +47,6 @@ function(_pinguard_attach target unit state build)
   if(unit STREQUAL "")
     return()
   endif()
-  _pinguard_after_probe("${target}")
   set(working_directory "${CMAKE_BINARY_DIR}")
   if(NOT CMAKE_GENERATOR MATCHES "Ninja")
     get_property(working_directory TARGET "${target}" PROPERTY BINARY_DIR)

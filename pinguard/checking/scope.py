@@ -12,7 +12,7 @@ from pinguard.kinds import KNOWN
 from pinguard.pins.model import Pins
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.fields import suggestion
-from pinguard.values.findings import BUILD_COMMAND, Finding, Report
+from pinguard.values.findings import BUILD_COMMAND, Finding, Report, printable
 from pinguard.values.targets import Target
 
 WAIVE = "PINGUARD_WAIVE"
@@ -81,7 +81,9 @@ def parse_roots(items: Iterable[str], folder: str) -> dict[str, str]:
 def print_warnings() -> None:
     """For pinguard's own processes: warnings go to stderr as plain text, whatever PYTHONWARNINGS says."""
     warnings.filterwarnings("always", module="pinguard$")
-    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    warnings.showwarning = lambda message, *_, **__: print(
+        *map(printable, f"warning: {message}".split("\n")), sep="\n", file=sys.stderr
+    )
 
 
 def warn(message: str) -> None:

@@ -12,6 +12,7 @@ from typing import NoReturn
 from pinguard import __version__
 from pinguard.checking.scope import print_warnings
 from pinguard.cli import output
+from pinguard.system import files
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.fields import suggestion
 
@@ -108,7 +109,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
         return 141
     except (PinguardError, OSError) as error:
-        output.error(str(error), as_json)
+        output.error(files.told(error), as_json)
         return USAGE_ERROR
     except KeyboardInterrupt:
         return 130

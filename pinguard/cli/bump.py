@@ -2,7 +2,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from pinguard.cli import common, output
+from pinguard.pins import load
 from pinguard.repo.bump import plan
+from pinguard.repo.edit import locked
 from pinguard.system import files
 from pinguard.system.git import GitError
 
@@ -14,6 +16,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    with locked(args.pins or load.find()):
+        return _bump(args)
+
+
+def _bump(args: Namespace) -> int:
     scope = common.scope(args)
     try:
         move = plan(scope, args.name, args.value, args.artifact)

@@ -1,7 +1,7 @@
 import os
-import sys
 from argparse import ArgumentParser, Namespace
 
+from pinguard.checking.scope import warn
 from pinguard.cli import common, output
 from pinguard.pins import load
 from pinguard.repo import staged
@@ -9,7 +9,7 @@ from pinguard.repo.check import check
 from pinguard.system.git import GitError
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
-from pinguard.values.findings import Finding, Report
+from pinguard.values.findings import Finding, Report, printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,5 +39,5 @@ def run(args: Namespace) -> int:
     except GitError as error:
         raise error.refusal("unverified") from None
     for finding in Report(skipped).findings:
-        print(f"warning: {finding.detail()}; fix: {finding.fix}", file=sys.stderr)
+        warn(printable(f"{finding.detail()}; fix: {finding.fix}"))
     return output.report(Report(findings), args.json, skipped=Report(skipped).to_dict()["findings"])

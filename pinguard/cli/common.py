@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
 
 from pinguard.checking.scope import Scope, names, parse_roots
@@ -12,7 +11,7 @@ from pinguard.pins.model import Pins
 
 
 def roots(args: Namespace) -> dict[str, str]:
-    return parse_roots(args.root, os.getcwd())
+    return parse_roots(args.root, ".")
 
 
 def scope(args: Namespace, pins: Pins | None = None) -> Scope:

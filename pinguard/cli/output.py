@@ -22,7 +22,8 @@ def print_json(data: dict[str, Any]) -> None:
 
 
 def _escaped(text: str, also: str = "") -> str:
-    for char in "%\r\n" + also:
+    text = "\n".join(map(printable, text.split("\n")))
+    for char in "%\n" + also:
         text = text.replace(char, f"%{ord(char):02X}")
     return text
 

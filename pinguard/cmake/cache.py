@@ -6,7 +6,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pinguard import kinds
@@ -16,6 +16,7 @@ from pinguard.steps.shadows import territory
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.toolchain.observe import observation_in
+from pinguard.values.errors import Unreadable
 from pinguard.values.identity import Identity, Observation
 
 if TYPE_CHECKING:
@@ -76,8 +77,10 @@ def settled(values: Mapping[str, str]) -> str:
     return digest(ascii(sorted(values.items())))
 
 
-def users(entries: list[Entry], ledger: Ledger | None, last: Mapping[str, str], is_new: bool) -> list[str]:
-    """The entries that the user set. `last` is the cache as the last configure left it."""
+def users(
+    entries: list[Entry], ledger: Ledger | None, last: Mapping[str, str], is_new: bool, given: Container[str] = ()
+) -> list[str]:
+    """The entries that the user set. `last` is the cache as the last configure left it; `given` came with this one."""
     if ledger is None:
         # In a cache older than pinguard, option() has overwritten the help of the user's -D values.
         lookups = () if is_new else ("INTERNAL", "PATH", "FILEPATH")
@@ -87,9 +90,21 @@ def users(entries: list[Entry], ledger: Ledger | None, last: Mapping[str, str], 
         entry.name
         for entry in entries
         if entry.name in ledger.users
+        or entry.name in given
         or entry.help == _COMMAND_LINE
         or (entry.type not in ("INTERNAL", "STATIC") and last.get(entry.name, entry.value) != entry.value)
     ]
+
+
+def unsaved(entries: list[Entry], build_dir: str) -> set[str]:
+    """The entries that are not yet as such in CMakeCache.txt: before project(), those of -C, -D or a preset."""
+    try:
+        saved = parse(os.fsdecode(files.read_bytes(os.path.join(build_dir, "CMakeCache.txt"), 64 << 20)))
+    except Unreadable:
+        return set()
+    values = {entry.name: entry.value for entry in saved}
+    plain = (entry for entry in entries if entry.type not in ("INTERNAL", "STATIC") or entry.name not in values)
+    return {entry.name for entry in plain if values.get(entry.name) != entry.value.partition("\n")[0]}
 
 
 class OldToolkit:

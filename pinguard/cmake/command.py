@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pinguard import kinds
 from pinguard.cmake import config as configs
-from pinguard.cmake import steps
+from pinguard.cmake import marks, steps
 from pinguard.cmake.folder import BAKED, Folder
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
@@ -99,6 +99,9 @@ def run_command(folder: Folder, state: State, name: str, words: list[str]) -> in
         words, command.output, (), command.sidecar, command.depends, state=f"{of_file(key)} {of_file(key + BAKED)}"
     )
 
+    unit, before = state["units"][command.unit], marks.last_state(folder, command.output)
+    mark = marks.Mark(command.output, command.unit, unit["stamp"], before or unit["digest"])
+
     def work() -> int:
         context, started = steps.context(folder, state, command.unit, config), time.time_ns()
         if len(commands) == 1:
@@ -122,6 +125,7 @@ def run_command(folder: Folder, state: State, name: str, words: list[str]) -> in
             ]
         is_baked = bool(config.units[command.unit].generator) and not all(step.audit.is_source for step in done)
         _list(folder, state, key, command, read, is_baked)
+        mark.state = files.read_bytes(key + BAKED).decode() if is_baked else unit["digest"]
         return 0
 
-    return folder.marked(command.output, command.unit, state["units"][command.unit]["stamp"], work)
+    return marks.marked(folder, mark, work, cleans_up=len(commands) == 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from pinguard.checking.scope import parse_roots
+from pinguard.checking.scope import Scope, parse_roots
 from pinguard.cmake import cache, configured, external, moving, outputs, settling
 from pinguard.cmake import config as configs
 from pinguard.cmake import survey as surveys
@@ -14,12 +14,15 @@ from pinguard.cmake.config import Config, Unit
 from pinguard.cmake.folder import BAKED, RELATIVE, Folder
 from pinguard.cmake.graph import Graph
 from pinguard.cmake.protocol import Group, call, message
+from pinguard.cmake.removal import Removal
 from pinguard.command import GENERATOR
 from pinguard.system import files, launch_script
 from pinguard.system.digest import digest
+from pinguard.system.folders import cache_folder
 from pinguard.toolchain.observe import Toolchain, to_remember
 from pinguard.toolchain.sync import ensure, git_pins
 from pinguard.values.errors import PinguardError, Rejected
+from pinguard.values.findings import printable
 from pinguard.values.identity import variable_stem
 from pinguard.values.targets import KERNEL, RUNTIME, Target
 
@@ -33,6 +36,32 @@ def _last_config(folder: Folder) -> Config | None:
         return configs.load(folder)
     except PinguardError:
         return None
+
+
+def _sync(scope: Scope, config: Config) -> None:
+    """Which features the targets will ask for is not known yet. A pin of theirs is missed only if one does."""
+    always = git_pins(scope.pins, scope.platforms, frozenset())
+    maybe = (pin for name in scope.pins.features for pin in git_pins(scope.pins, scope.platforms, frozenset([name])))
+    for pin in dict.fromkeys((*always, *maybe)):
+        try:
+            ensure(pin, Toolchain(config.roots, config.remembered))
+        except Rejected as error:
+            if pin in always:
+                raise
+            print(printable(f"pinguard: {error.report.findings[0].detail()}"))
+
+
+def _trigger(build_dir: str) -> str:
+    """Older CMakes refuse a rule for a path with `#` in it, so they are given one through a link in the cache."""
+    home = os.path.join(build_dir, RELATIVE)
+    if "#" not in home:
+        return os.path.join(home, "trigger.cmake")
+    link = os.path.join(cache_folder(), "folders", digest(home))
+    if not os.path.islink(link):
+        os.makedirs(link, exist_ok=True)  # Ninja may have made it, after the cache was cleared
+        os.rmdir(link)
+        os.symlink(home, link)
+    return os.path.join(link, "trigger.cmake")
 
 
 def init(groups: list[Group], folder: Folder) -> str:
@@ -49,14 +78,14 @@ def init(groups: list[Group], folder: Folder) -> str:
     scope = config.scope()
     configured.begin(folder)
     if request.one("sync"):
-        for pin in git_pins(scope.pins, scope.platforms, frozenset()):
-            ensure(pin, Toolchain(config.roots, config.remembered))
+        _sync(scope, config)
     toolchain = Toolchain(config.roots, config.remembered)
     places = {pin.name: toolchain.observe(pin) for pin in surveys.default_pins(scope)}
     if not os.path.exists(folder.trigger):
         folder.request_configure()
 
     script = call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_CONFIG", json.dumps(config._asdict()))
+    script += call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_TRIGGER", _trigger(config.build_dir))
     needed = {name for platform in scope.platforms for name in scope.pins.resolve(Target(platform, RUNTIME))}
     provided = scope.pins.provided(Target("".join(scope.platforms[:1]), KERNEL))
     for name, seen in places.items():
@@ -89,14 +118,13 @@ def _write_keys(groups: list[Group], config: Config, survey: surveys.Survey, fol
             files.write_if_changed(key + BAKED, survey.baked[unit].encode())
 
 
-def _list_archives(targets: list[str], folder: Folder) -> str:
+def _list_files(targets: list[str], place: str) -> str:
     """Only CMake's generate step knows the targets' files."""
-    for name in files.list_folder(folder.archives):
-        files.remove(os.path.join(folder.archives, name))
+    for name in files.list_folder(place):
+        files.remove(os.path.join(place, name))
     content = "".join(f"{name} $<TARGET_FILE:{name}>\n" for name in targets)
-    return (
-        call("file", "GENERATE", "OUTPUT", f"{RELATIVE}/archives/of-$<CONFIG>", "CONTENT", content) if targets else ""
-    )
+    output = f"{RELATIVE}/{os.path.basename(place)}/of-$<CONFIG>"
+    return call("file", "GENERATE", "OUTPUT", output, "CONTENT", content) if targets else ""
 
 
 def _chosen(one: external.External, is_guarded: bool) -> external.External:
@@ -115,7 +143,6 @@ def _attach(libraries: dict[str, str], graph: Graph, config: Config, survey: sur
         if name in config.externals:
             launched = "" if graph.is_part(name, external.SCOUTS) else unit
             external.guard(config.externals[name], config.build_dir, launched, state, places)
-            script += call("_pinguard_after_probe", name)
         elif graph.has(name):
             script += call("_pinguard_attach", name, unit, state, config.build_dir)
     for one in (one for one in config.externals.values() if not one.is_guarded):
@@ -145,8 +172,8 @@ def finish(groups: list[Group], folder: Folder) -> str:
         raise Rejected(survey.report)
     last = _last_config(folder)
     if last and last.policy != survey.policy:
-        for path, _ in outputs.condemned(folder, survey):
-            outputs.remove(path)
+        removal = Removal(folder)
+        removal.outdate(*dict(outputs.condemned(removal.made.values(), survey)))
 
     config = config._replace(
         remembered=to_remember(survey.places), summary=survey.summary * is_steady, policy=survey.policy
@@ -154,6 +181,7 @@ def finish(groups: list[Group], folder: Folder) -> str:
     _write_entry_script(folder)
     _write_keys(groups, config, survey, folder)
     files.remove(folder.state)
+    files.write_atomic(folder.unswept, b"")
     configs.save(config, folder)
     script = message("WARNING", survey.warnings) if survey.warnings else ""
     if is_steady:
@@ -166,5 +194,6 @@ def finish(groups: list[Group], folder: Folder) -> str:
         script += moving.record(
             ledger._replace(settled=cache.settled(config.cache), token="" if is_steady else ledger.token)
         )
-    script += _list_archives([name for name in graph.archives if name not in libraries], folder)
+    script += _list_files([name for name in graph.archives if name not in libraries], folder.archives)
+    script += _list_files(list(filter(graph.has_a_file, libraries)), folder.products)
     return script + _attach(libraries, graph, config, survey)

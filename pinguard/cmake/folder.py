@@ -7,12 +7,10 @@ import os
 
 from pinguard import __version__
 from pinguard.system import files
-from pinguard.system.digest import digest
 from pinguard.values.errors import Unreadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, TypedDict
 
     from pinguard.steps.compile import Shortcut
@@ -66,11 +64,13 @@ class Folder:
         self.receipts = self.path + "/receipts"  # what each output was made from, where `sources` are recorded
         self.swept = self.path + "/swept"  # the watch on those and their sources
         self.configured = self.path + "/configured"
-        self._running = self.path + "/running"
-        self._made = self.path + "/made"
+        self.running = self.path + "/running"  # the marks of steps that have not ended
+        self.made = self.path + "/made"  # the marks of those that have
+        self.products = self.path + "/products"  # for each configuration, the files of the guarded targets
+        self.unswept = self.path + "/unswept"  # is there from a configure until the next probe has compared the marks
 
     def create(self) -> None:
-        for path in (self.stamps, self.commands, self.holders, self.receipts, self._running, self._made):
+        for path in (self.stamps, self.commands, self.holders, self.receipts, self.running, self.made):
             os.makedirs(path, exist_ok=True)
 
     def load_state(self) -> State | None:
@@ -83,31 +83,7 @@ class Folder:
     def request_configure(self) -> None:
         files.write_atomic(self.trigger, b"# pinguard rewrites this file to make the build configure again.\n")
 
-    def marked(self, output: str, unit: str, stamp: str, work: Callable[[], int]) -> int:
-        """Marks `output` as unchecked until `work` succeeds. Make would trust a file whose step was killed."""
-        with open(f"{self._running}/{digest(output)}", "wb") as stream:
-            stream.write(os.fsencode("\0".join((output, unit, stamp))))
-        status = work()
-        try:
-            if status == 0:
-                os.replace(f"{self._running}/{digest(output)}", f"{self._made}/{digest(output)}")
-        except FileNotFoundError:
-            pass  # another build in this folder took the step for a killed one
-        return status
-
-    def _entries(self, folder: str) -> list[list[str]]:
-        entries = []
-        for name in files.list_folder(folder):
-            with open(f"{folder}/{name}", "rb") as stream:
-                entries.append(os.fsdecode(stream.read()).split("\0"))
-        return [entry for entry in entries if len(entry) == 3]
-
-    def drop_unchecked(self) -> None:
-        for output, _, _ in self._entries(self._running):
-            files.remove(output)
-        for name in files.list_folder(self._running):
-            files.remove(f"{self._running}/{name}")
-
-    def made(self) -> list[list[str]]:
-        """The path, unit and planned stamp of each file that a guarded step has written."""
-        return self._entries(self._made)
+    def name_of(self, output: str) -> str:
+        """Relative where it lies inside, so that a copy of the build folder speaks of its own files."""
+        path = os.path.join(os.path.realpath(os.path.dirname(output)), os.path.basename(output))
+        return os.path.relpath(path, self.build_dir) if files.is_under(path, self.build_dir) else path

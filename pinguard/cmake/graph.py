@@ -99,6 +99,9 @@ class Graph:
     def has(self, name: str) -> bool:
         return name in self._targets
 
+    def has_a_file(self, name: str) -> bool:
+        return self.has(name) and self._targets[name][-1].one("type") != "OBJECT_LIBRARY"
+
     def is_part(self, name: str, endings: tuple[str, ...]) -> bool:
         """Whether `name` is one of those sub-builds of an ascendc_library()."""
         stems = (name.removesuffix(ending) for ending in endings if name.endswith(ending))

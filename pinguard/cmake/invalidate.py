@@ -6,8 +6,16 @@ from pinguard.cmake import cache, outputs
 from pinguard.cmake import config as configs
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.folder import Folder
+from pinguard.cmake.removal import Removal
 from pinguard.system import files
 from pinguard.values.errors import PinguardError, Unreadable
+
+
+def _outputs(removal: Removal, survey: surveys.Survey) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+    """Those of ours that are stale; and those together with all that would be rejected. Each has its reasons."""
+    made = [mark for path, mark in removal.made.items() if removal.is_ours(path)]
+    stale = dict(outputs.stale(made, survey))
+    return stale, {**dict(outputs.condemned(made, survey)), **stale}
 
 
 def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
@@ -27,8 +35,8 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     survey = surveys.take(config)
     now = cache.snapshot(survey.toolchain.baselines.values())
     moves = cache.moves(ledger.toolchain, now)
-    stale = dict(outputs.stale(folder, survey))
-    rejected = {**dict(outputs.condemned(folder, survey)), **stale}
+    removal = Removal(folder)
+    stale, rejected = _outputs(removal, survey)
     mine = cache.users(entries, ledger, config.cache, is_new=False)
     dropped = (
         cache.stale(entries, mine, cache.OldToolkit(ledger.toolchain, now, config.project)) if moves or stale else []
@@ -37,7 +45,7 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     if not dry_run and (rejected or dropped or checks):
         folder.request_configure()
         for output in rejected:
-            outputs.remove(output)
+            removal.remove(output, says=False)
         if dropped:
             files.write_atomic(path, os.fsencode(cache.without(text, dropped)), os.stat(path).st_mode)
         if checks:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from pinguard.cmake.folder import Folder
+from pinguard.cmake.marks import Mark, marked
 from pinguard.cmake.receipts import Receipts
 from pinguard.command.line import CommandLine, is_assignment
 from pinguard.command.response import expand
@@ -52,14 +53,14 @@ def _archive(folder: Folder, state: State, unit: str, path: str, args: list[str]
 
 
 def launch(folder: Folder, state: State, verb: str, unit: str, args: list[str]) -> int:
-    stamp = state["units"][unit]["stamp"]
+    plan = state["units"][unit]["stamp"], state["units"][unit]["digest"]
     args = ["env", *args] if is_assignment(args[0]) else args  # the project's own launcher was written for a shell
     if verb == "archive":  # its members carry the stamps; the mark only keeps half an archive from being trusted
         path = next((os.path.abspath(word) for word in args[1:] if word.endswith(".a")), None)
         if path is None:
             return process.run(args)
-        return folder.marked(path, unit, stamp, lambda: _archive(folder, state, unit, path, args))
+        return marked(folder, Mark(path, unit, *plan), lambda: _archive(folder, state, unit, path, args), False)
     line = CommandLine([word for word in args if not word.startswith(STATE_MACRO)], os.getcwd(), state["roles"])
     if not line.output or (verb == "compile" and line.has("-E")):  # a rule may have further commands
         return process.run(line.args)
-    return folder.marked(line.output_path, unit, stamp, lambda: perform(_step(folder, state, verb, unit, line)))
+    return marked(folder, Mark(line.output_path, unit, *plan), lambda: perform(_step(folder, state, verb, unit, line)))

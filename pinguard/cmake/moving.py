@@ -33,7 +33,7 @@ def on_configure(
     is_new = not os.path.exists(os.path.join(config.build_dir, "CMakeCache.txt"))
     late = bool(request.one("after-project"))
     adopted = ledger is None and (late or not is_new)
-    mine = cache.users(entries, ledger, last, is_new=not adopted)
+    mine = cache.users(entries, ledger, last, not adopted, _given(entries, config, late))
     baselines = list(toolchain.baselines.values())
     now = cache.snapshot(baselines)
     before, token = (ledger.toolchain, ledger.token) if ledger else ({}, "")
@@ -52,6 +52,11 @@ def on_configure(
         if not late and (cache.bring_compilers(moved) or adopted):
             cache.drop_compiler_checks(config.build_dir)
     return script + record(cache.Ledger(mine, {**before, **now}, token=settling.begin(folder, baselines, is_repeat)))
+
+
+def _given(entries: list[cache.Entry], config: Config, late: bool) -> set[str]:
+    """After project(), a new entry may as well be a lookup's."""
+    return set() if late else cache.unsaved(entries, config.build_dir)
 
 
 def _places(toolchain: Toolchain, names: Container[str]) -> dict[str, Observation]:

@@ -47,7 +47,9 @@ def drop(folder: Folder, state: State) -> None:
 
     for output in [path for path in state["unlisted"] if is_outdated(path) and os.path.exists(path)]:
         files.backdate(output)  # make then runs its step, which can still find that only a date has changed
-    for holder in [path for path, origins in held.items() if origins and is_outdated(path)]:
-        if files.is_under(os.path.realpath(holder), folder.build_dir) or holder in state["listings"]:
-            files.remove(holder)
+    if stale := [path for path, origins in held.items() if origins and is_outdated(path)]:
+        from pinguard.cmake.removal import Removal
+
+        Removal(folder).outdate(*stale)
+        for holder in stale:
             files.remove(os.path.join(folder.holders, digest(holder)))

@@ -1,31 +1,15 @@
-"""Finding and removing the files that guarded steps wrote and that no longer hold."""
+"""Finding the files that guarded steps wrote and that no longer hold."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pinguard.checking.checker import Batch, Checker
-from pinguard.cmake.folder import Folder
+from pinguard.cmake.marks import Mark
 from pinguard.cmake.survey import Survey
 from pinguard.judge.stamped import Judge
 from pinguard.stamps import binary, reader
 from pinguard.stamps.stamp import decode
-from pinguard.system import files
-from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-
-
-def is_still_ours(path: str) -> bool:
-    """A file that has lost its stamp was replaced or edited by someone, and may be a source by now."""
-    try:
-        return os.path.isfile(path) and ("/CMakeFiles/" in path or bool(reader.read_file(path).stamps))
-    except Unreadable:
-        return False
-
-
-def remove(path: str) -> None:
-    files.remove(path)
-    files.remove(path + SIDECAR)
 
 
 def _objections(path: str, unit: str, survey: Survey) -> list[Finding]:
@@ -41,19 +25,19 @@ def _objections(path: str, unit: str, survey: Survey) -> list[Finding]:
     return [finding for finding in survey.scope.report(batch.findings).findings if not finding.waived]
 
 
-def condemned(folder: Folder, survey: Survey) -> Iterator[tuple[str, list[str]]]:
+def condemned(made: Iterable[Mark], survey: Survey) -> Iterator[tuple[str, list[str]]]:
     """Files that the build tool deems up to date, but that a new rule or an ended waiver now rejects."""
-    for path, unit, stamp in folder.made():
+    for path, unit, stamp in ((mark.output, mark.unit, mark.stamp) for mark in made):
         is_current = unit in survey.plans and survey.plans[unit].stamp.encode() == stamp
         if is_current and (findings := _objections(path, unit, survey)):
             yield path, [finding.detail() for finding in findings]
 
 
-def stale(folder: Folder, survey: Survey) -> Iterator[tuple[str, list[str]]]:
+def stale(made: Iterable[Mark], survey: Survey) -> Iterator[tuple[str, list[str]]]:
     """Files that were built from other dependencies than a build would use now, each with the reasons."""
     judge = Judge(survey.scope.pins)
-    for path, unit, text in folder.made():
-        stamp, planned = decode(text.encode()), survey.plans.get(unit)
+    for mark in made:
+        stamp, planned = decode(mark.stamp.encode()), survey.plans.get(mark.unit)
         report = survey.scope.report(judge.binary(binary.Binary(binary.DATA, (stamp,))).findings)
         reasons = [finding.detail() for finding in report.findings if finding.code == "stale" and not finding.waived]
         if not reasons and planned and planned.stamp != stamp and survey.scope.report(planned.findings).ok:
@@ -63,5 +47,5 @@ def stale(folder: Folder, survey: Survey) -> Iterator[tuple[str, list[str]]]:
                 for name, now in planned.stamp.pins
                 if before.get(name, now) != now
             ]
-        if reasons and is_still_ours(path):
-            yield path, reasons
+        if reasons:
+            yield mark.output, reasons

@@ -103,6 +103,12 @@ def _read_the_same(folder: Folder, state: State) -> bool:
 
 
 def _drop_outdated(folder: Folder, state: State) -> None:
+    if files.list_folder(folder.running) or os.path.exists(folder.unswept):
+        from pinguard.cmake.removal import Removal
+
+        removal = Removal(folder)
+        removal.drop_unchecked(state)
+        removal.after_configure(state)
     if state["sources"]:
         receipts.sweep(folder, state["sources"]["root"])
     outdated.drop(folder, state)
@@ -112,7 +118,6 @@ def _drop_outdated(folder: Folder, state: State) -> None:
 
 
 def probe(folder: Folder) -> int:
-    folder.drop_unchecked()
     state = _current_state(folder)
     if state is None or not _read_the_same(folder, state) or not all(map(os.path.exists, state["sub_builds"])):
         return _configure(folder)

@@ -19,9 +19,7 @@ def parse(data: bytes) -> list[Group]:
     """Records are "KEY LENGTH VALUE\\n". The key `begin` opens a group."""
     groups: list[Group] = []
     at = 0
-    while at < len(data):
-        space = data.index(b" ", at)
-        start = data.index(b" ", space + 1) + 1
+    while (space := data.find(b" ", at)) > 0 and (start := data.find(b" ", space + 1) + 1):
         end = start + int(data[space:start])
         key, value, at = os.fsdecode(data[at:space]), os.fsdecode(data[start:end]), end + 1
         if key == "begin":

@@ -8,7 +8,6 @@ import os
 from pinguard.cmake.folder import Folder, read_marshalled
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
-from pinguard.system.folders import SIDECAR
 from pinguard.system.watch import Watch
 
 TYPE_CHECKING = False
@@ -20,20 +19,12 @@ class Receipts:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
 
-    def _name(self, output: str) -> str:
-        """Relative, so that a copy of the build folder speaks of its own files."""
-        path, home = (
-            os.path.join(os.path.realpath(os.path.dirname(output)), os.path.basename(output)),
-            self._folder.build_dir,
-        )
-        return os.path.relpath(path, home) if files.is_under(path, home) else path
-
     def load(self, output: str) -> Receipt | None:
-        saved = read_marshalled(os.path.join(self._folder.receipts, digest(self._name(output))))
+        saved = read_marshalled(os.path.join(self._folder.receipts, digest(self._folder.name_of(output))))
         return saved[1] if saved else None
 
     def save(self, output: str, receipt: Receipt) -> None:
-        name = self._name(output)
+        name = self._folder.name_of(output)
         files.write_atomic(os.path.join(self._folder.receipts, digest(name)), marshal.dumps((name, dict(receipt))))
 
 
@@ -45,27 +36,25 @@ def differs(root: str, record: dict[str, str], watch: Watch, now: dict[str, str 
     return any(now[name] != content for name, content in record.items())
 
 
-def _is_ours(output: str) -> bool:
-    from pinguard.cmake.outputs import is_still_ours
-
-    return is_still_ours(output)
-
-
 def sweep(folder: Folder, root: str) -> None:
-    """Removes each output that read a file whose content has changed, whatever the dates say."""
+    """Outdates each output that read a file whose content has changed, whatever the dates say."""
     quiet = read_marshalled(folder.swept)
     if quiet and quiet[0] == root and not Watch(quiet[1]).changed():
         return
     watch = Watch()
     now: dict[str, str | None] = {}
+    outdated, spent = [], []
     for entry in files.list_folder(folder.receipts):
         path = os.path.join(folder.receipts, entry)
         saved = read_marshalled(path)
         if saved and differs(root, saved[1]["record"], watch, now):
-            output = os.path.join(folder.build_dir, saved[0])
-            if "/CMakeFiles/" in "/" + saved[0] or _is_ours(output):
-                files.remove(output)
-                files.remove(output + SIDECAR)
-            files.remove(path)
+            outdated.append(os.path.join(folder.build_dir, saved[0]))
+            spent.append(path)
+    if outdated:
+        from pinguard.cmake.removal import Removal
+
+        Removal(folder).outdate(*outdated)
+    for path in spent:
+        files.remove(path)
     watch.add(folder.receipts)
     files.write_atomic(folder.swept, marshal.dumps((root, watch.dump())))

@@ -191,6 +191,10 @@ class CommandLine:
         )
 
     @property
+    def is_archiver(self) -> bool:
+        return "ar" in self.name.split("-")
+
+    @property
     def edits_in_place(self) -> bool:
         if self.name.endswith("objcopy"):
             return sum(os.path.isfile(self.path(name)) for name in self.operands) == 1 and not self.has("-O")

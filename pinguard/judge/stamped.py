@@ -13,7 +13,8 @@ from pinguard.pins.model import Pins
 from pinguard.rules.action import Rule
 from pinguard.stamps.binary import DATA, Binary
 from pinguard.stamps.stamp import Stamp
-from pinguard.values.findings import REBUILD, Finding
+from pinguard.values.errors import Missing
+from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.values.identity import Identities, Identity, Observation, identities
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, chip_of
 
@@ -85,6 +86,14 @@ def unstamped(what: str = "it has no stamp") -> Finding:
 
 
 def unreadable(problem: object, file: str) -> Finding:
+    if isinstance(problem, Missing):
+        return Finding(
+            "unreadable",
+            "unreadable",
+            f"it is missing: {problem}",
+            f"correct the path, or build it {BUILD_COMMAND}",
+            file,
+        )
     return Finding("unreadable", "unreadable", str(problem), REBUILD, file)
 
 

@@ -21,11 +21,18 @@ _TEXTS = ("project", "rebuild")
 _LISTS = ("platforms", "artifacts", "features")
 
 
+def _place(source: str, error: str) -> str:
+    """The line that `error` names. What is wrong with it may be invisible, or look like something else."""
+    number = error.rpartition("(at line ")[2].partition(",")[0]
+    line = source.split("\n")[int(number) - 1][:200] if number.isdigit() else ""
+    return f": {line.strip(' ').encode('ascii', 'backslashreplace').decode()}" if line else ""
+
+
 def parse(source: str, name: str) -> Field:
     try:
         return Field(tomllib.loads(source), name)
     except (ValueError, RecursionError) as error:
-        raise PinsError(f"{name}: not valid TOML: {error}") from None
+        raise PinsError(f"{name}: not valid TOML: {error}{_place(source, str(error))}") from None
 
 
 def read(path: str, tree: Tree) -> tuple[Field, Pins]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from itertools import chain, product
 from typing import NamedTuple
 
 from pinguard import kinds
@@ -96,19 +97,32 @@ class Pins(NamedTuple):
             name in used and self.kind(name).overlap(used[name].accepts, specs) for name, specs in rule.needs
         )
 
-    def targets(self) -> list[Target]:
-        """Enough targets to meet every condition: with no feature, each one, and each pair."""
-        sets = dict.fromkeys(frozenset((one, other)) for one in self.features for other in self.features)
+    def _feature_sets(self, rule: Rule | None) -> list[frozenset[str]]:
+        def choices(names: Iterable[str]) -> list[list[tuple[str, ...]]]:
+            entries = (entry for name in names for entry in self.entries[name])
+            return [[when.feature for when in entry.conditions if when.feature] for entry in entries]
+
+        sets = [frozenset[str](), *(frozenset([name]) for name in self.features)]
+        sets += (frozenset(names) for lists in choices(self.entries) for names in product(*lists))
+        more = chain(rule.when.feature, *chain(*choices(dict(rule.needs)))) if rule else ()
+        sets += [one | {name} for name in dict.fromkeys(more) for one in sets]
+        return sorted(filter(set(self.features).issuperset, dict.fromkeys(sets)), key=len)
+
+    def targets(self, rule: Rule | None = None) -> list[Target]:
+        """Enough targets to meet every condition of the pins, also together with those of `rule`."""
+        sets = self._feature_sets(rule)
         return [
             Target(platform, artifact, features)
             for platform in self.platforms
             for artifact in self.artifacts
-            for features in (frozenset[str](), *sorted(sets, key=len))
+            for features in sets
         ]
 
     def values_for(self, rule: Rule) -> list[Pin]:
         """Each value that the rule's pin has among the targets that the rule may be in force for."""
-        pins = (self.resolve(target).get(rule.action.pin) for target in self.targets() if self.may_meet(rule, target))
+        pins = (
+            self.resolve(target).get(rule.action.pin) for target in self.targets(rule) if self.may_meet(rule, target)
+        )
         return [pin for pin in dict.fromkeys(pins) if pin]
 
     def check_names(self, what: str, names: Iterable[str]) -> None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
-from pinguard.checking.scope import Scope
+from pinguard.checking.scope import Scope, warn
 from pinguard.kinds.kind import Pin
 from pinguard.pins.load import load
 from pinguard.pins.model import Pins
@@ -19,7 +22,7 @@ from pinguard.values import versions
 from pinguard.values.errors import PinguardError, Unreadable
 from pinguard.values.fields import Field, suggestion
 from pinguard.values.findings import Finding
-from pinguard.values.identity import Identity, short
+from pinguard.values.identity import Identity, short, variable_stem
 from pinguard.values.targets import KERNEL, Target, chip_of
 
 
@@ -89,11 +92,14 @@ def _in_history(rule: Rule, pin: Pin, repository: str | None) -> list[Finding]:
     return [Finding("unverified", rule.id, reason, fix)]
 
 
-def _objections(after: Pins, name: str, moved: list[Target], git: Git | None, toolchain: Toolchain) -> list[Finding]:
+def _objections(
+    after: Pins, name: str, is_moved: Callable[[Target], bool], git: Git | None, toolchain: Toolchain
+) -> list[Finding]:
     """From the rules about the moved pin, and from those about another that its new value may bring into force."""
     findings = []
     for rule in (rule for rule in after.rules if name in (rule.action.pin, *dict(rule.needs))):
-        pins = (after.resolve(target).get(rule.action.pin) for target in moved if after.may_meet(rule, target))
+        met = (target for target in after.targets(rule) if after.may_meet(rule, target) and is_moved(target))
+        pins = (after.resolve(target).get(rule.action.pin) for target in met)
         for pin in filter(None, dict.fromkeys(pins)):
             denials = [_denials(rule, value) for value in pin.accepts]
             findings += [finding for found in denials for finding in found] if all(denials) else []
@@ -127,9 +133,17 @@ def _move_copies(after: Pins, name: str, value: str, edits: edit.Edits) -> list[
                         Finding("rule", rule.id, rule.reason, fix, files.shown(path), found=text[start:end])
                     )
                 else:
-                    text = text[:start] + edit.styled(text[start:end], value) + text[end:]
+                    text = text[:start] + edit.styled_copy(text[start:end], value) + text[end:]
             edits.put(path, text)
     return findings
+
+
+def _warn_of_checksums(name: str, edits: edit.Edits) -> None:
+    """They belong to the download of the old version, and we cannot know the new ones."""
+    pattern = rf"\b{variable_stem(name)}\w*(?:SHA\d*|MD5|CHECKSUM)\w*"
+    for path in edits.pending:
+        if keys := dict.fromkeys(re.findall(pattern, edits.text(path, check.MAX_SOURCE), re.IGNORECASE)):
+            warn(f"{files.shown(path)} also has {', '.join(keys)}, which bump leaves alone: update them by hand")
 
 
 def _is_backwards(pin: Pin, value: str) -> bool | None:
@@ -140,7 +154,8 @@ def _is_backwards(pin: Pin, value: str) -> bool | None:
 def _stale(pin: Pin, value: str, moved: list[Target]) -> list[str]:
     still_good = all(not versions.is_range(old) and pin.kind.order.satisfies(old, value) for old in pin.accepts)
     # A target stands for those that only add features to it.
-    stale = [t for t in moved if not any(other[:2] == t[:2] and other.features < t.features for other in moved)]
+    known = set(moved)
+    stale = [t for t in moved if not any(t._replace(features=t.features - {one}) in known for one in t.features)]
     return [] if (still_good and pin.accepts) or not pin.kind.is_stamped else list(map(str, stale))
 
 
@@ -165,8 +180,14 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     if pin.accepts != (value,):
         edit.set_pin(edits, pin, value)
     after = load(before.file, edits)
-    moved = [t for t in after.targets() if after.resolve(t).get(name) != before.resolve(t).get(name)]
-    findings = _objections(after, name, moved, git, Toolchain(scope.roots)) + _move_copies(after, name, value, edits)
+
+    @cache
+    def is_moved(target: Target) -> bool:
+        return after.resolve(target).get(name) != before.resolve(target).get(name)
+
+    moved = list(filter(is_moved, after.targets()))
+    findings = _objections(after, name, is_moved, git, Toolchain(scope.roots)) + _move_copies(after, name, value, edits)
+    _warn_of_checksums(name, edits)
     names = _stale(pin, value, moved)
     heading = f"{name}: {pin.describe() or 'unused'} -> {short(value)}"
     return Move(

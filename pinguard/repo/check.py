@@ -93,7 +93,7 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
             fix = "correct it: `sources` are relative to pins.toml"
             outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))
     for rule in pins.rules:
-        if rule.needs and not any(pins.may_meet(rule, target) for target in pins.targets()):
+        if rule.needs and not any(pins.may_meet(rule, target) for target in pins.targets(rule)):
             continue
         if rule.action.handles("on_file"):
             _check_files(pins, rule, tree, paths_of(pins, rule.action.paths, tree, listings), only, outcome)

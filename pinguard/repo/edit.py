@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import copy
+import fcntl
 import json
 import os
 import re
 import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from pinguard.kinds.kind import Pin
@@ -21,12 +24,24 @@ _STRING = r"""(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*')"""
 _TOML_VALUE = rf"=[ \t]*({_STRING}|false|\[(?:\s|,|#[^\n]*\n|{_STRING})*\])"
 
 
+@contextmanager
+def locked(pins_file: str) -> Iterator[None]:
+    """The lock is on the folder, so no file is left. Where it cannot be had, `Edits.apply` still notices a rival."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            descriptor = os.open(os.path.dirname(os.path.realpath(pins_file)), os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
 class Edits(Tree):
     """The files as they would be after the edits so far."""
 
     def __init__(self) -> None:
         super().__init__()
         self.pending: dict[str, bytes] = {}
+        self._originals: dict[str, bytes] = {}
 
     def read(self, path: str, limit: int = files.MAX_TEXT) -> bytes:
         return self.pending.get(os.path.realpath(path)) or super().read(path, limit)
@@ -42,6 +57,7 @@ class Edits(Tree):
         before = self.read(path, 1 << 30)
         data = encode_like(before, text)
         if data != before:
+            self._originals.setdefault(os.path.realpath(path), before)
             self.pending[os.path.realpath(path)] = data
 
     def apply(self) -> None:
@@ -53,7 +69,10 @@ class Edits(Tree):
             for path, data in self.pending.items():
                 new, old = staged[path] = files.temporary_name(path), files.temporary_name(path)
                 files.write_new(new, data, os.stat(path).st_mode)
-                files.write_new(old, files.read_bytes(path, 1 << 30), os.stat(path).st_mode)
+                files.write_new(old, self._originals[path], os.stat(path).st_mode)
+            for path in staged:
+                if files.read_bytes(path, 1 << 30) != self._originals[path]:
+                    raise PinguardError(f"{files.shown(path)} was edited meanwhile; nothing was changed, so try again")
             for path, (new, _) in staged.items():
                 os.replace(new, path)
                 done.append(path)
@@ -77,6 +96,12 @@ def styled(old: str, new: str) -> str:
     return old[0] + new if versions.normalize(old) != old.strip() and not versions.is_range(new) else new
 
 
+def styled_copy(old: str, new: str) -> str:
+    """Also keeps the case of the letters: an image's tag has 8.3.rc1 where a URL has 8.3.RC1."""
+    bare = versions.normalize(old)
+    return styled(old, new.lower() if bare.islower() else new.upper() if bare.isupper() else new)
+
+
 def _in_toml(text: str, key: tuple[str | int, ...], value: str) -> str | None:
     """Tries each value in the text, and keeps the one replacement that changes `key` and nothing else."""
 
@@ -87,8 +112,14 @@ def _in_toml(text: str, key: tuple[str | int, ...], value: str) -> str | None:
     table = wanted
     for step in key[:-1]:
         table = table[step]
-    value = table[key[-1]] = styled(table[key[-1]], value) if isinstance(table[key[-1]], str) else value
-    for match in re.finditer(f"(?={_TOML_VALUE})", text, re.DOTALL):
+    old = table[key[-1]]
+    value = table[key[-1]] = styled(old, value) if isinstance(old, str) else value
+
+    def is_unlikely(match: re.Match[str]) -> tuple[bool, bool]:
+        name = text[max(match.start() - 200, 0) : match.start()].rstrip(" \t\"'")
+        return not name.endswith(str(key[-1])), isinstance(old, str) and old not in match[1]
+
+    for match in sorted(re.finditer(f"(?={_TOML_VALUE})", text, re.DOTALL), key=is_unlikely):
         literal = f"'{value}'" if match[1].startswith("'") else json.dumps(value)
         candidate = text[: match.start(1)] + literal + text[match.end(1) :]
         try:

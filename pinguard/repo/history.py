@@ -14,7 +14,7 @@ _SHOWN = 10
 
 
 def _from_remotes(pin: Pin, ref: str) -> tuple[Git, str | None]:
-    with mirror.opened(pin.name) as store:
+    with mirror.opened(pin.name, "".join(pin.accepts) or ref) as store:
         if not (is_commit(ref) and store.has(ref)):
             store.fetch(pin.remotes, ref if is_commit(ref) else None)
         for old in pin.accepts:

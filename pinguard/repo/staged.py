@@ -57,4 +57,9 @@ def tree() -> Tree:
     top = nearest(os.getcwd(), ".git")
     if top is None or not (index or os.environ.get("PRE_COMMIT")):
         return Tree()
-    return Staged(top, os.path.abspath(index) if index else None)
+    index = index and os.path.join(top, index)  # git starts a hook at the top, which may then change its folder
+    if index and nearest(os.path.dirname(top), ".git"):  # the commit may be that of the repository around this one
+        own = os.path.realpath(Git(top).text("rev-parse", "--absolute-git-dir"))
+        if "/.git/" in index and not files.is_under(os.path.realpath(index), own):
+            return Tree()
+    return Staged(top, index or None)

@@ -17,7 +17,8 @@ from pinguard.system.folders import SIDECAR, STAGING
 from pinguard.values.errors import Unreadable
 
 _SMALL_MEMBER = 8 << 20
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
+_LZMA_ERROR = getattr(getattr(zipfile, "lzma", None), "LZMAError", OSError)  # a Python may be built without it
+_ZIP_ERRORS = (_LZMA_ERROR, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 
 
 class Item(NamedTuple):

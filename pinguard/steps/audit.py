@@ -27,7 +27,7 @@ from pinguard.system import files
 from pinguard.system.folders import nearest
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Rejected, Unreadable
-from pinguard.values.findings import Finding, Report, refusal
+from pinguard.values.findings import Finding, Report, printable, refusal
 from pinguard.values.targets import Target, chip_of
 
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ class Audit:
             raise refusal("unverified", "unverified", problem, f"{fix}; or build without --strict", self.name)
         if problem not in self._doubts:
             self._doubts.add(problem)
-            warn(f"{self.name}: {problem}")
+            warn(printable(f"{self.name}: {problem}"))
 
     def settle(self, findings: Iterable[Finding]) -> None:
         """Raises unless every finding is waived. Warns of each waiver once."""

@@ -6,7 +6,7 @@ Every compile comes here, so nothing slow is imported.
 from __future__ import annotations
 
 from pinguard.steps.caches import Caches
-from pinguard.steps.output import ASIDE, Output
+from pinguard.steps.output import ASIDE, DISPOSABLE, Output
 from pinguard.steps.turn import Turn
 from pinguard.system import files
 from pinguard.toolchain.baseline import has_moved
@@ -94,7 +94,12 @@ def _make(step: Step) -> int:
 def perform(step: Step) -> int:
     if step.is_current():
         return 0
-    if not step.is_shared:
+    if step.protection == DISPOSABLE:
         return _make(step)
-    with Turn(step.output):
-        return 0 if step.is_current() else _make(step)
+    from pinguard.system.signals import unwinding
+
+    with unwinding():
+        if not step.is_shared:
+            return _make(step)
+        with Turn(step.output):
+            return 0 if step.is_current() else _make(step)

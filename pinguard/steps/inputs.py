@@ -77,6 +77,18 @@ def read(paths: Iterable[str], must_exist: Iterable[str] = ()) -> Inputs:
     return inputs
 
 
+def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
+    """An archive as `ar` has left it. Its sidecar spoke of the earlier one; those of the `added` files still hold."""
+    try:
+        with reader.Opened(archive) as opened:
+            found = reader.describe(opened.source, os.path.dirname(archive))
+    except Unreadable as error:
+        return Inputs({}, [unreadable(error, files.shown(archive))])
+    names = set(map(os.path.basename, added))
+    bare = tuple(name for name in found.bare if os.path.basename(name) not in names)
+    return Inputs({archive: found._replace(bare=bare)}, [])
+
+
 def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str] = ()) -> Inputs:
     """Drops the programs that a command runs and the shared libraries that it links against.
 

@@ -77,7 +77,8 @@ class Link(Audited):
         except Rejected as error:
             for finding in error.report.findings:  # so that the next build compiles them again
                 path = os.path.abspath(finding.file or "")
-                if finding.code != "rule" and path in self._named and self._project.compiles(path):
+                is_ours = finding.code != "rule" if "/CMakeFiles/" in path else finding.code == "stale"
+                if is_ours and path in self._named and self._project.compiles(path):
                     files.remove(path)
             raise
 

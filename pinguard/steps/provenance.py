@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     Stray = tuple[str, str, str]  # pin, path, why
 
-UNUSED, OUTSIDE, OTHER_INSTALL = "unused", "outside", "other-install"
+UNUSED, OUTSIDE, OTHER_INSTALL, IGNORED = "unused", "outside", "other-install", "ignored"
 
 
 def _inside(path: str, folders: tuple[str, ...]) -> str | None:
@@ -89,24 +89,33 @@ class Tracer:
     def trace(self, paths: list[str], cwd: str) -> tuple[list[Stray], list[str]]:
         """The files that should not have been read, and the generated ones, which have a sidecar."""
         strays, generated = [], []
-        trusted = tuple(folder + "/" for one in self._checkouts if one["used"] for folder in one["folders"])
-        folders: dict[str, str] = {}  # the real path of each, or "" for a trusted one
+        folders: dict[str, tuple[str, Territory | None]] = {}  # the real path of each, and the checkout that has it
         for path in paths:
             folder, _, name = (path if path[0] == "/" else f"{cwd}/{path}").rpartition("/")
             if folder not in folders:
-                real = self.real_folder(folder) + "/"
-                folders[folder] = "" if real.startswith(trusted) else real
-            if not folders[folder]:
-                continue
-            real = folders[folder] + name
-            if not real.startswith(SYSTEM):
+                folders[folder] = self.real_folder(folder), self._checkout_around(self.real_folder(folder))
+            real, checkout = f"{folders[folder][0]}/{name}", folders[folder][1]
+            if not (checkout or real.startswith(SYSTEM)):
                 real = os.path.realpath(real) if os.path.islink(real) else real
+                checkout = self._checkout_around(real)
                 if os.access(real + SIDECAR, os.F_OK):
                     generated.append(real)
-            stray = None if real.startswith(trusted) else self._judge(real)
+            stray = self._unvouched(real, checkout) if checkout else self._judge(real)
             if stray:
                 strays.append((stray[0], real, stray[1]))
         return strays, generated
+
+    def _checkout_around(self, path: str) -> Territory | None:
+        around = (one for one in self._checkouts if one["used"] and _inside(path, one["folders"]))
+        return max(around, key=lambda one: len(one["root"]), default=None)
+
+    def _unvouched(self, path: str, checkout: Territory) -> tuple[str, str] | None:
+        """A file in a git checkout that is neither the commit's nor one of its edits is one that git ignores."""
+        name, names = path[len(checkout["root"]) + 1 :], checkout["files"]
+        if name in names or not names or name.casefold() in map(str.casefold, names):
+            return None
+        is_own = any(_inside(path, (home,)) and len(home) > len(checkout["root"]) for home in self._project)
+        return None if is_own else (checkout["pin"], IGNORED)
 
     def _judge(self, path: str) -> tuple[str, str] | None:
         in_system = path.startswith(SYSTEM)

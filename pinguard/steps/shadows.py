@@ -60,6 +60,9 @@ def stray_findings(strays: list[Stray], plan: Plan, file: str) -> list[Finding]:
         elif why == provenance.UNUSED:
             reason = f"{read}, but this target is declared not to use {name}"
             fix = f"drop the include, or let the target use {name} in pins.toml"
+        elif why == provenance.IGNORED:
+            reason = f"{read}, which git ignores, so no commit of {name} says what it holds"
+            fix = f"generate it in your own build folder, or leave its folder out of `headers` of {name} in pins.toml"
         elif why == provenance.OTHER_INSTALL:
             reason, fix = (
                 f"{read}, of another {kinds.of(name).title} than {root}",

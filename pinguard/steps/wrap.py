@@ -67,7 +67,7 @@ class Wrap(Audited):
         self.is_shared = context.project.receipts is None  # a build tool runs one step for an output at a time
         self.was_current = self.made_it = False
         self.must_write = not job.is_part
-        if output in self._explicit or (line.edits_in_place and output in inputs.named_on(line)):
+        if output in self._explicit or ((line.edits_in_place or line.is_archiver) and output in inputs.named_on(line)):
             self.protection = EDITED
         elif self.is_shared and line.output_path == output and redirect.is_safe(line):
             self.protection = STAGED
@@ -83,7 +83,7 @@ class Wrap(Audited):
         self._recorder, self._scratch = record.Recorder(), self._context.scratch or running.scratch_folder()
         intent = self._intent = Intent(line, self._environment, output)
         named = [*inputs.named_on(line), *filter(os.path.isfile, self._job.depends)]
-        self._named = [path for path in named if self.protection == EDITED or path != output]
+        self._named = [path for path in named if path != output or (self.protection == EDITED and not line.is_archiver)]
         self.read = self._named
         taken = inputs.without_references(inputs.read(self._named, self._explicit), intent.compiles, self._explicit)
         written = staged(output) if self.protection == STAGED else output
@@ -135,6 +135,8 @@ class Wrap(Audited):
     def gather(self) -> None:
         line, audit, ran = self._line, self.audit, self._ran
         self._gather_headers()
+        if line.is_archiver and self.protection == EDITED:
+            audit.take(inputs.kept_members(self.output, audit.binaries))
         headers = search.as_spelled(line, [os.path.join(line.cwd, name) for name in ran.headers or ()])
         self.read = [*self._named, *self._explicit, *line.response_files, *headers]  # as far as is known
         vouched = linked.gather(audit, line, ran.linked or [], self._named, self._began)

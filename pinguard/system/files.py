@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 
-from pinguard.values.errors import Unreadable
+from pinguard.values.errors import Missing, Unreadable
 
 MAX_TEXT = 1 << 20
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # opening a FIFO must not wait for a writer
@@ -16,7 +17,7 @@ def open_regular(path: str) -> tuple[int, int]:
     try:
         descriptor = os.open(path, _READ)
     except (OSError, ValueError) as error:
-        raise Unreadable(cause(error)) from None
+        raise (Missing if isinstance(error, FileNotFoundError) else Unreadable)(cause(error)) from None
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)
@@ -43,11 +44,30 @@ def temporary_name(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".pinguard-{os.urandom(6).hex()}.tmp")
 
 
+def told(error: Exception) -> str:
+    """Any error as one line for the user."""
+    path = getattr(error, "filename", None)
+    if isinstance(path, (str, bytes)):
+        room = "; make room there, and try again" * (getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT))
+        return f"{shown(os.fsdecode(path))}: {cause(error)}{room}"
+    if type(error) is FileNotFoundError:  # only os.getcwd raises it without a name
+        return "the current folder no longer exists; change to one that does"
+    return str(error)
+
+
 def write_new(path: str, data: bytes, mode: int | None = None) -> None:
-    with open(path, "xb") as stream:
-        stream.write(data)
-    if mode is not None:
-        os.chmod(path, stat.S_IMODE(mode))
+    """Leaves the whole file, or none."""
+    stream = open(path, "xb")  # noqa: SIM115
+    try:
+        with stream:
+            stream.write(data)
+        if mode is not None:
+            os.chmod(path, stat.S_IMODE(mode))
+    except BaseException as error:
+        remove(path)
+        if isinstance(error, OSError):
+            error.filename = path
+        raise
 
 
 def write_atomic(path: str, data: bytes, mode: int | None = None) -> None:
@@ -56,8 +76,11 @@ def write_atomic(path: str, data: bytes, mode: int | None = None) -> None:
     try:
         write_new(temporary, data, mode)
         os.replace(temporary, path)
-    except BaseException:
-        remove(temporary)
+    except BaseException as error:
+        if os.path.lexists(temporary):
+            remove(temporary)
+        if isinstance(error, OSError):
+            error.filename, error.filename2 = path, None
         raise
 
 
@@ -99,5 +122,8 @@ def is_under(path: str, folder: str) -> bool:
 
 def shown(path: str) -> str:
     """`path` as a message gives it: relative, where it lies below the current folder."""
-    here = os.getcwd()
+    try:
+        here = os.getcwd()
+    except OSError:
+        return path
     return os.path.relpath(path, here) if here != "/" and is_under(path, here) else path

@@ -13,7 +13,9 @@ HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", 
 
 def cache_folder() -> str:
     base = os.environ.get("XDG_CACHE_HOME", "")
-    return os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "pinguard")
+    base = base if os.path.isabs(base) else os.path.expanduser("~/.cache")
+    # With no home either, a folder that cannot be made: there is no cache, and what needs one says so.
+    return os.path.join(base if os.path.isabs(base) else os.devnull + "/no-home", "pinguard")
 
 
 def synced_folder(name: str, commit: str) -> str:

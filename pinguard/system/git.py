@@ -6,7 +6,8 @@ import os
 import shlex
 import subprocess
 
-from pinguard.system import text
+from pinguard.system import files, text
+from pinguard.system.folders import cache_folder
 from pinguard.values.errors import Rejected
 from pinguard.values.findings import refusal
 
@@ -33,13 +34,17 @@ def _environment() -> dict[str, str]:
 
 def complaint(stderr: bytes) -> str:
     lines = text.decode(stderr).strip().splitlines() or ["git failed"]
-    fatal = [line for line in lines if line.startswith(("fatal:", "error:"))]
-    return (fatal or lines)[0].removeprefix("fatal: ")
+    last = next((at for at, line in enumerate(lines) if line.startswith(("fatal:", "error:"))), 0)
+    # ssh and a remote give the cause in a line of their own, before git's.
+    causes = (line for line in lines[max(last - 1, 0) : last + 1] if line and "%" not in line[:40])
+    return "; ".join(line.removeprefix("fatal: ") for line in causes) or lines[last]
 
 
 class Git:
     def __init__(self, folder: str, index: str | None = None) -> None:
         self.folder = folder
+        # safe.bareRepository guards against a bare repository that came with a clone. Those in our cache are our own.
+        self._place = ("-C", folder, *("-c", "safe.bareRepository=all") * files.is_under(folder, cache_folder()))
         self._env = {**_environment(), **({"GIT_INDEX_FILE": index} if index else {})}
 
     def command(self, *args: str) -> str:
@@ -47,7 +52,7 @@ class Git:
         return shlex.join(["git", "-C", self.folder, *args])
 
     def _execute(self, args: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
-        return subprocess.run(["git", "-C", self.folder, *args], input=stdin, capture_output=True, env=self._env)
+        return subprocess.run(["git", *self._place, *args], input=stdin, capture_output=True, env=self._env)
 
     def run(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         try:

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 
+from pinguard.system import files
 from pinguard.values.errors import PinguardError, Rejected, Unreadable
 
 TYPE_CHECKING = False
@@ -78,12 +79,18 @@ def run(command: list[str], environment: dict[str, str] | None = None) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
+def message(error: Exception) -> str:
+    from pinguard.values.findings import printable
+
+    return str(error) if isinstance(error, Rejected) else printable(f"pinguard: {files.told(error)}")
+
+
 def conclude(work: Callable[[], int]) -> None:
     """Ends a build tool's step with the status of `work`, or with one message."""
     try:
         status = work()
     except (PinguardError, OSError) as error:
-        print(error if isinstance(error, Rejected) else f"pinguard: {error}", file=sys.stderr)
+        print(message(error), file=sys.stderr)
         status = 1
     except KeyboardInterrupt:
         status = 130

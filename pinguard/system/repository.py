@@ -3,6 +3,8 @@
 Everything is asked of `Repo.git`'s command runner: GitPython's own readers fail on SHA-256 and on a version 4 index.
 """
 
+from __future__ import annotations
+
 import os
 import signal
 import subprocess
@@ -13,7 +15,16 @@ from typing import Any
 from pinguard.system.git import Git, GitError, complaint
 
 
+def object_format(commit: str) -> str:
+    return "sha256" if len(commit) == 64 else "sha1"
+
+
 class Repository(Git):
+    def hashing_like(self, commit: str) -> Repository:
+        """Repositories that this one makes will take ids of that length, whatever the user's default is."""
+        self._env["GIT_DEFAULT_HASH"] = object_format(commit)
+        return self
+
     def _start(self, args: tuple[str, ...], **options: Any) -> Any:
         try:
             from git import Git as Runner  # slow, and fails where there is no git
@@ -24,8 +35,7 @@ class Repository(Git):
         command = [
             *(["/usr/bin/env", *unset] if unset else []),
             Runner.GIT_PYTHON_GIT_EXECUTABLE,
-            "-C",
-            self.folder,
+            *self._place,
             *args,
         ]
         runner: Any = Runner("/")

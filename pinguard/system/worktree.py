@@ -6,6 +6,7 @@ and anything marked assume-unchanged.
 
 import os
 import stat
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from pinguard.system import cache, files
@@ -39,23 +40,31 @@ def _blob_id(path: str, length: int) -> str:
     import hashlib
 
     mode = os.lstat(path).st_mode
+    hashed = hashlib.sha1() if length == 40 else hashlib.sha256()
     if stat.S_ISLNK(mode):
         data = os.fsencode(os.readlink(path))
+        hashed.update(b"blob %d\0" % len(data) + data)
     elif stat.S_ISREG(mode):
-        with open(path, "rb") as stream:
-            data = stream.read()
+        with open(path, "rb", buffering=0) as stream:
+            hashed.update(b"blob %d\0" % os.fstat(stream.fileno()).st_size)
+            while chunk := stream.read(1 << 18):
+                hashed.update(chunk)
     else:
         return "special"
-    return (hashlib.sha1 if length == 40 else hashlib.sha256)(b"blob %d\0" % len(data) + data).hexdigest()
+    return hashed.hexdigest()
 
 
-def _walk(root: str, name: str, nested: dict[str, str], watch: Watch, found: list[str]) -> None:
+def _walk(
+    root: str, name: str, nested: Container[str], watch: Watch, found: list[str], skipped: Container[str] = ()
+) -> None:
+    if name in skipped:
+        return
     path = os.path.join(root, name)
     watch.add(path)
     if os.path.isdir(path) and not (name and os.path.islink(path)):
         if name not in nested:
             for child in sorted(set(os.listdir(path)) - {".git"}):
-                _walk(root, os.path.join(name, child), nested, watch, found)
+                _walk(root, os.path.join(name, child), nested, watch, found, skipped)
     elif os.path.lexists(path):
         found.append(name)
 
@@ -116,6 +125,13 @@ def _edits(git: Git, actual: dict[str, str], expected: dict[str, str], linked: l
     return sorted((*changed, *untracked, *(name for name in expected if name not in actual)))
 
 
+def _parents(name: str) -> Iterator[str]:
+    """`name` itself first."""
+    while name:
+        yield name
+        name = name.rpartition("/")[0]
+
+
 class _Listing:
     """The files under `headers` and all that their links lead to: in the commit, and on disk."""
 
@@ -125,6 +141,9 @@ class _Listing:
         self.present: list[str] = []
         self.escapes: dict[str, str] = {}  # link: its target outside the checkout
         self.tops: list[str] = []
+        # In a whole tree, what git ignores is the dependency's own build: it counts only once a compile reads it.
+        ignored = () if headers else git.records("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
+        self.skipped = {name.rstrip("/") for name in ignored}
         pending = list(headers or ("",))
         while pending:
             self.tops += pending
@@ -134,11 +153,21 @@ class _Listing:
                 entry, _, name = record.partition("\t")
                 mode, _, blob = entry.split()
                 (self.nested if mode == GITLINK else self.expected)[name] = blob
+            self.skipped -= {folder for name in self.expected if self.skipped for folder in _parents(name)}
             known = len(self.present)
             for top in pending:
-                _walk(git.folder, top, self.nested, watch, self.present)
+                _walk(git.folder, top, self.nested, watch, self.present, self.skipped)
             targets = _link_targets(git.folder, self.present[known:], bool(headers), self.escapes)
             pending = [name for name in targets if not any(not top or files.is_under(name, top) for top in self.tops)]
+
+    def vouched(self, root: str, edits: Container[str]) -> list[str]:
+        """The files whose content the commit and the edits say. Not so a link to one that was skipped."""
+        names = [
+            name for name in dict.fromkeys((*self.expected, *self.present)) if name in self.expected or name in edits
+        ]
+        links = (name for name in names if self.skipped and os.path.islink(os.path.join(root, name)))
+        targets = {name: os.path.relpath(os.path.realpath(os.path.join(root, name)), root) for name in links}
+        return [name for name in names if self.skipped.isdisjoint(_parents(targets.get(name, "")))]
 
 
 def _outside(target: str, watch: Watch) -> str:
@@ -163,13 +192,14 @@ def _look(root: str, headers: tuple[str, ...], watch: Watch) -> Worktree:
     _without_case_twins(root, actual, expected)
     edits = {name: actual.get(name) for name in _edits(git, actual, expected, listing.tops)}
     edits.update({f"{name} (a link to {target})": _outside(target, watch) for name, target in listing.escapes.items()})
+    names = listing.vouched(git.folder, edits)
     for name, wanted in listing.nested.items():
         if os.path.lexists(os.path.join(root, name, ".git")):
             inner = _look(os.path.join(root, name), (), watch)
+            names += (f"{name}/{one}" for one in inner.files)
             if inner.commit != wanted or inner.edited:
                 edits[name] = inner.commit + inner.edited
-    names = tuple(name for name in {**expected, **actual} if name in expected or name in edits)
-    return Worktree(commit, digest(ascii(edits)) if edits else "", tuple(edits), names)
+    return Worktree(commit, digest(ascii(edits)) if edits else "", tuple(edits), tuple(names))
 
 
 def examine(root: str, headers: tuple[str, ...], watch: Watch) -> Worktree:

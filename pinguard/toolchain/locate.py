@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from pinguard.kinds.kind import EXPLICIT, ON_PATH, PATH_KEY, REMEMBERED, Pin
+from pinguard.kinds.kind import EXPLICIT, ON_PATH, PATH_KEY, REMEMBERED, SYNCED, Pin
 from pinguard.system import files
 from pinguard.system.watch import Watch
 from pinguard.values.identity import Observation
@@ -25,9 +25,11 @@ def locate(pin: Pin, roots: Mapping[str, str], remembered: Remembered, watch: Wa
             return Observation(name, os.path.abspath(os.path.expanduser(value)), variable)
         if value == "" and variable == origin:
             location = ""  # an empty variable makes the build folder forget
-    if location and origin != ON_PATH:
+    if location and origin not in (ON_PATH, SYNCED):
         return Observation(name, location, origin + REMEMBERED)
-    for candidate, source in (*pin.kind.defaults(pin, watch), *([(location, origin)] if location else [])):
+    # Under sudo, the cache that the build folder was configured with is another user's.
+    before = [os.path.join(os.path.dirname(location), one) for one in pin.accepts] if origin == SYNCED else [location]
+    for candidate, source in (*pin.kind.defaults(pin, watch), *((path, origin) for path in before if location)):
         watch.add(candidate)
         if files.is_program(candidate) if source == ON_PATH else os.path.lexists(candidate):
             return Observation(name, candidate, source)

@@ -13,10 +13,11 @@ from contextlib import contextmanager
 from pinguard.system import cache, files
 from pinguard.system.folders import synced_folder
 from pinguard.system.git import GitError
-from pinguard.system.repository import Repository
+from pinguard.system.repository import Repository, object_format
 
 TIME_LIMIT = 600.0
 _ATTEMPTS = 3
+_NO_ANSWER = "unable to (access|connect|look up)|Could not read from|not appear to be|not found"
 _EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
@@ -25,8 +26,8 @@ def _redacted(text: str) -> str:
 
 
 class Mirror:
-    def __init__(self, folder: str, time_limit: float) -> None:
-        self.git = Repository(folder)
+    def __init__(self, git: Repository, time_limit: float) -> None:
+        self.git = git
         self._time_limit = time_limit
         self._deadline = time.monotonic() + time_limit
 
@@ -82,7 +83,7 @@ class Mirror:
                     problems[remote] = str(error)
                     pending.remove(remote)
                 except GitError as error:
-                    problems[remote] = f"unreachable: {error}"
+                    problems[remote] = f"{'unreachable' if re.search(_NO_ANSWER, str(error)) else 'failed'}: {error}"
         raise GitError(
             _redacted("; ".join(f"{remote} {problem}" for remote, problem in problems.items())),
             "check the network and the pin, or add a remote that has it to `remotes` in pins.toml",
@@ -100,14 +101,17 @@ def _clear_leftovers(folder: str, repository: str) -> None:
 
 
 @contextmanager
-def opened(name: str, time_limit: float = TIME_LIMIT) -> Iterator[Mirror]:
-    """The mirror of the pin `name`, locked against other processes."""
+def opened(name: str, commit: str, time_limit: float = TIME_LIMIT) -> Iterator[Mirror]:
+    """The mirror of the pin `name`, locked against other processes. It holds ids of the kind of `commit`."""
     repository = synced_folder(name, "mirror.git")
     folder = os.path.dirname(repository)
     with cache.locked(os.path.join(folder, "lock")):
         _clear_leftovers(folder, repository)
+        said = Repository(repository).run("config", "--file", "config", "extensions.objectFormat").stdout.strip()
+        if (said or b"sha1") != object_format(commit).encode():
+            shutil.rmtree(repository, ignore_errors=True)
         if not os.path.isdir(repository):
             temporary = files.temporary_name(repository)
-            Repository(folder).output("init", "--quiet", "--bare", temporary)
+            Repository(folder).hashing_like(commit).output("init", "--quiet", "--bare", temporary)
             os.rename(temporary, repository)
-        yield Mirror(repository, time_limit)
+        yield Mirror(Repository(repository).hashing_like(commit), time_limit)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from pinguard.kinds.kind import EXPLICIT, INTERPRETER, PATH_KEY, REMEMBERED, SYNCED, Pin
+from pinguard.kinds.kind import EXPLICIT, INTERPRETER, PATH_KEY, REMEMBERED, Pin
 from pinguard.system.watch import Unwatched, Watch
 from pinguard.toolchain.locate import Remembered, locate
 from pinguard.values.identity import Identity, Observation
@@ -25,7 +25,7 @@ def to_remember(places: Mapping[str, Observation]) -> dict[str, tuple[str, str]]
     return {
         name: (seen.location, seen.origin.removesuffix(REMEMBERED))
         for name, seen in places.items()
-        if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, SYNCED, INTERPRETER)
+        if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, INTERPRETER)
     }
 
 
@@ -53,8 +53,11 @@ class Toolchain:
         seen = locate(pin, self._roots, self._remembered, self.search)
         key = pin.name, seen.location
         if key not in self.baselines:
-            watch = self._new_watch()
-            seen = pin.kind.observe(seen, pin, watch, self._fresh) if seen.location else seen
+            watch, place = self._new_watch(), seen
+            seen = pin.kind.observe(place, pin, watch, self._fresh) if place.location else place
+            if seen.answer and seen.identity and pin.accepts and not (self._fresh or pin.allows(seen.identity)):
+                watch = self._new_watch()  # a script's kept answer is not reason enough to refuse a build
+                seen = pin.kind.observe(place, pin, watch, True)
             fields = {**seen._asdict(), "identity": seen.identity and tuple(seen.identity)}
             self.baselines[key] = {"kind": pin.kind.name, "place": pin.place, "seen": fields, "watch": watch.dump()}
         return observation_in(self.baselines[key])

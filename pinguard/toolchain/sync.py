@@ -133,13 +133,16 @@ def ensure(pin: Pin, toolchain: Toolchain, time_limit: float = mirror.TIME_LIMIT
         return seen.location
     folder = pin.path if is_ours else synced_folder(pin.name, commit)
     try:
-        with mirror.opened(pin.name, time_limit) as store:
+        with mirror.opened(pin.name, commit, time_limit) as store:
             if _is_empty(folder):
                 _obtain(store, pin, commit, seen.root)
                 _create(store, folder, commit)
             else:
                 _mend(store, pin, os.path.realpath(folder), (_left_at(folder) or commit) if is_ours else commit)
     except (GitError, OSError) as error:
-        fix = getattr(error, "fix", "") or f"check that {os.path.dirname(folder)} is writable and has room"
+        fix = (
+            getattr(error, "fix", "")
+            or f"check that {os.path.dirname(folder)} is writable and has room (XDG_CACHE_HOME moves the cache)"
+        )
         raise refusal("unverified", pin.name, f"cannot fetch {pin.describe()}: {error}", fix) from None
     return folder

@@ -33,3 +33,7 @@ class Rejected(PinguardError):
 
 class Unreadable(Exception):
     """A file cannot be read or parsed. Internal: callers turn it into a finding or a PinsError."""
+
+
+class Missing(Unreadable):
+    """There is no such file."""

@@ -93,7 +93,10 @@ def refusal(code: str, subject: str, reason: str, fix: str, file: str | None = N
 
 
 def printable(text: str) -> str:
-    """Text from files and stamps must not move a terminal's cursor or start a line of its own."""
+    """Text from files and stamps must not move a terminal's cursor, start a line, or be a command to a CI runner."""
+    text = text.replace("##[", "\\x23#[")
+    if text.lstrip().startswith("::"):
+        text = text.replace("::", "\\x3a:", 1)
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,76 @@
+"""The mark that each step leaves: first that it is running, then what it made.
+
+A mark is the proof on which a file may be removed. It names its output relative to the build folder, so that a copy of
+the folder speaks of its own files.
+"""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.cmake.folder import Folder
+from pinguard.system import files
+from pinguard.system.digest import digest, of_file
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Mark:
+    def __init__(self, output: str, unit: str, stamp: str, state: str = "", content: str = "") -> None:
+        self.output, self.unit = output, unit
+        self.stamp, self.state = stamp, state  # of the plan that it was made by
+        self.content = content  # its digest; none for a build tool's own file, or from release 0.1
+
+
+def is_build_tools(folder: Folder, path: str) -> bool:
+    """Nobody writes there by hand."""
+    return files.is_under(path, folder.build_dir) and "/CMakeFiles/" in path[len(folder.build_dir) :]
+
+
+def _write(folder: Folder, place: str, mark: Mark) -> str:
+    name = folder.name_of(mark.output)
+    path = f"{place}/{digest(name)}"
+    fields = (name, mark.unit, mark.stamp, mark.state, mark.content, folder.build_dir)
+    files.write_atomic(path, os.fsencode("\0".join(fields)))
+    return path
+
+
+def marked(folder: Folder, mark: Mark, work: Callable[[], int], cleans_up: bool = True) -> int:
+    """Make would trust a file whose step was killed, so it counts as unchecked until `work` has ended.
+
+    `cleans_up`: a `work` that fails leaves nothing unchecked. `work` may correct the mark's state.
+    """
+    running = _write(folder, folder.running, mark)
+    try:
+        status = work()
+    except Exception:
+        if cleans_up:
+            files.remove(running)
+        raise
+    if status == 0:
+        is_disposable = is_build_tools(folder, os.path.join(folder.build_dir, folder.name_of(mark.output)))
+        mark.content = "" if is_disposable else of_file(mark.output) or ""
+        _write(folder, folder.made, mark)
+    if status == 0 or cleans_up:
+        files.remove(running)
+    return status
+
+
+def last_state(folder: Folder, output: str) -> str:
+    """For a step that turns out to have nothing to do."""
+    path = f"{folder.made}/{digest(folder.name_of(output))}"
+    return "".join(os.fsdecode(files.read_bytes(path)).split("\0")[3:4]) if os.path.exists(path) else ""
+
+
+def read(folder: Folder, place: str) -> dict[str, Mark]:
+    """By output. What the original of a copied folder made elsewhere is left out."""
+    paths = (f"{place}/{name}" for name in files.list_folder(place) if name[0] != ".")
+    rows = sorted((os.fsdecode(files.read_bytes(path)).split("\0") for path in paths), key=len)
+    found = {}
+    for name, *fields in (row for row in rows if len(row) in (3, 6)):
+        output = os.path.join(folder.build_dir, folder.name_of(name) if os.path.isabs(name) else name)
+        if files.is_under(output, folder.build_dir) or fields[4:] == [folder.build_dir]:
+            found[output] = Mark(output, *fields[:4])
+    return found
