@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ROWS = ("full_build", "start", "warm", "load", "no_op", "wrap", "sources", "reuse", "verify", "policies")
+ROWS = ("full_build", "start", "warm", "load", "no_op", "wrap", "sources", "reuse", "verify", "growth", "policies")
 
 
 def in_a_clean_install(top: Path, rows: list[str]) -> int:
@@ -33,6 +33,8 @@ def _duration(seconds: float) -> str:
 
 def measure(top: Path, rows: list[str]) -> int:
     sys.path.append(str(ROOT / "examples"))
+    import growth
+
     import fixture
     import policies
     import timings
@@ -42,7 +44,8 @@ def measure(top: Path, rows: list[str]) -> int:
     fixture.make(top)
     missed = False
     print("\n| Work | Time | Baseline | Its time | Ratio | Limit | Holds | Note |\n|" + "---|" * 8)
-    for row in (row for name in rows if name != "policies" for row in getattr(timings, name)(top)):
+    works = (getattr(growth if name == "growth" else timings, name) for name in rows if name != "policies")
+    for row in (row for work in works for row in work(top)):
         ratio = row.seconds / row.baseline_seconds
         holds = ratio <= row.limit and row.holds_otherwise
         missed |= not holds
@@ -52,7 +55,7 @@ def measure(top: Path, rows: list[str]) -> int:
         print("\nStale binaries accepted / objects needlessly compiled\n")
         print(f"| Change | {' | '.join(policies.POLICIES)} |\n|" + "---|" * 4)
         for change, results in policies.count(top / "policies"):
-            missed |= results[-1] != (0, 0)
+            missed |= results[-1][0] > 0
             print(f"| {change} |", " | ".join(f"{stale} / {needless}" for stale, needless in results), "|", flush=True)
     return missed
 

@@ -13,7 +13,7 @@ import standin
 HEADERS, OTHER_FILES, UNITS = 616, 5284, 27
 READ_BY_A_UNIT, RECORDED = 500, 300
 UNGUARDED = Path(standin.__file__).parent / "unguarded"
-_HEAD = """cmake_minimum_required(VERSION 3.16)
+HEAD = """cmake_minimum_required(VERSION 3.16)
 find_package(Pinguard CONFIG REQUIRED)
 pinguard_init(PINS ../pins.toml PLATFORM a2a3)
 project(bench CXX)
@@ -78,10 +78,10 @@ def make(top: Path) -> None:
     places = {"PTO_ISA_ROOT": "pto-isa", "ASCEND_HOME_PATH": "cann", "PTOAS_ROOT": "ptoas", "XDG_CACHE_HOME": "cache"}
     os.environ.update({name: str(top / folder) for name, folder in places.items()}, PINGUARD_WAIVE="")
 
-    standin.write(top / "small/CMakeLists.txt", _HEAD + _SMALL)
+    standin.write(top / "small/CMakeLists.txt", HEAD + _SMALL)
     standin.write(top / "small/k.cpp", "#include <pto/pto-inst.hpp>\nint kernel() { return 1; }\n")
-    standin.write(top / "needy/CMakeLists.txt", _HEAD + _NEEDY)
-    standin.write(top / "runtime/CMakeLists.txt", _HEAD + _RUNTIME)
+    standin.write(top / "needy/CMakeLists.txt", HEAD + _NEEDY)
+    standin.write(top / "runtime/CMakeLists.txt", HEAD + _RUNTIME)
     for unit in range(UNITS):
         includes = "".join(f"#include <{name}>\n" for name in ("pto/pto-inst.hpp", "map", "string", "vector"))
         table = f"extern const char table{unit}[480000] = {{1}};\n"
@@ -99,7 +99,7 @@ def with_sources(top: Path) -> Path:
     project = top / "recorded"
     if not project.exists():
         standin.write(project / "pins.toml", (top / "pins.toml").read_text().replace("\n", '\nsources = ["src"]\n', 1))
-        standin.write(project / "src/CMakeLists.txt", _HEAD + _RUNTIME)
+        standin.write(project / "src/CMakeLists.txt", HEAD + _RUNTIME)
         names = [f"own/part{number % 12}/header{number}.h" for number in range(RECORDED - UNITS - 1)]
         for name in names:
             standin.write(project / "src" / name, f"// {name:<100}\n" * 140)

@@ -1,7 +1,7 @@
 """Counts what three policies get wrong over a series of changes, by running the binaries.
 
 A stale binary returns an old value and is accepted: before the next build, or after it. A needless
-compile remakes an object although nothing that its target uses has changed, or misses ccache in a
+compile remakes an object although nothing that this object read has changed, or misses ccache in a
 state that was compiled before.
 """
 
@@ -21,6 +21,7 @@ import standin
 
 POLICIES = ("no guard", "sidecar, wipe on commit", "pinguard")
 ALL, KERNEL = {"tiles.cpp.o", "runtime.cpp.o", "add.o"}, {"add.o"}
+READS_ISA, READS_CANN = {"tiles.cpp.o", "add.o"}, {"runtime.cpp.o", "add.o"}
 BINARIES = {
     "libhost_runtime.so": {"pto_isa": "isa", "cann_headers": "cann", "cann_library": "cann"},
     "add.elf": {"pto_isa": "isa", "ccec": "cann", "ptoas": "ptoas", "fixed": "fixed"},
@@ -109,10 +110,10 @@ class Policy:
 def count(top: Path) -> Iterator[tuple[str, list[tuple[int, int]]]]:
     """For each change, each policy's stale binaries accepted and needless compiles."""
     changes = [
-        ("the pto-isa pin", ALL, lambda world: world.move(isa=48)),
-        ("the CANN pin", ALL, lambda world: world.move(cann=910)),
+        ("the pto-isa pin", READS_ISA, lambda world: world.move(isa=48)),
+        ("the CANN pin", READS_CANN, lambda world: world.move(cann=910)),
         ("the ptoas pin", KERNEL, lambda world: world.move(ptoas=57)),
-        ("the CANN link", ALL, lambda world: world.move(cann=911)),
+        ("the CANN link", READS_CANN, lambda world: world.move(cann=911)),
         ("a required flag", KERNEL, World.require_flag),
         ("a comment in pins.toml", set(), lambda world: world.move("# a comment\n")),
         ("an unrelated commit", set(), lambda world: (world.append("notes.txt", "text"), world.move())),

@@ -131,10 +131,17 @@ class OldToolkit:
         return any(folder + "/" in value for folder in self._gone)
 
 
+def _program(entry: Entry) -> str:
+    """After a launcher, as in CXX="ccache bisheng", the compiler is the first word of ARG1."""
+    if re.fullmatch(r"CMAKE_\w+_COMPILER_ARG1", entry.name):
+        return "".join(entry.value.split()[:1])
+    return entry.value if re.fullmatch(r"CMAKE_\w+_COMPILER", entry.name) else ""
+
+
 def _toolkit_of(entry: Entry) -> str:
     """The pin, if the entry makes one of its programs the compiler of a language."""
-    kind = kinds.OWNERS.get(os.path.basename(entry.value))
-    return kind.name if kind and re.fullmatch(r"CMAKE_\w+_COMPILER", entry.name) else ""
+    kind = kinds.OWNERS.get(os.path.basename(_program(entry)))
+    return kind.name if kind else ""
 
 
 def stale(entries: list[Entry], mine: list[str], old: OldToolkit, keep_paths: bool = False) -> list[str]:
@@ -167,11 +174,11 @@ def compilers_in_use(build_dir: str) -> list[Entry]:
 
 def followed(entries: list[Entry], old: OldToolkit, moved: Mapping[str, Observation]) -> list[Entry]:
     """The compilers that were a moved toolkit's own, as those of the new one. Dropped, they would become c++."""
+    found = ((entry, _program(entry), moved.get(_toolkit_of(entry))) for entry in entries)
     return [
-        entry._replace(value=kinds.of(name).program(moved[name], os.path.basename(entry.value)))
-        for entry in entries
-        if (name := _toolkit_of(entry)) in moved
-        and (old.holds(entry.value) or not (os.path.isabs(entry.value) and os.path.exists(entry.value)))
+        entry._replace(value=entry.value.replace(path, kinds.of(seen.name).program(seen, os.path.basename(path)), 1))
+        for entry, path, seen in found
+        if seen and (old.holds(path) or not (os.path.isabs(path) and os.path.exists(path)))
     ]
 
 

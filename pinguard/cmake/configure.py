@@ -143,6 +143,8 @@ def _attach(libraries: dict[str, str], graph: Graph, config: Config, survey: sur
         if name in config.externals:
             launched = "" if graph.is_part(name, external.SCOUTS) else unit
             external.guard(config.externals[name], config.build_dir, launched, state, places)
+            if graph.is_part(name, external.HOST):
+                external.uninstall(config.externals[name])
         elif graph.has(name):
             script += call("_pinguard_attach", name, unit, state, config.build_dir)
     for one in (one for one in config.externals.values() if not one.is_guarded):

@@ -6,13 +6,16 @@ configures, and ours makes the sub-build put the outer build's launcher on all i
 
 from __future__ import annotations
 
+import filecmp
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from pinguard.cmake import cache
 from pinguard.cmake.protocol import Group, call
+from pinguard.stamps import reader
 from pinguard.system import files
 from pinguard.system.folders import hooks_folder
 from pinguard.values.errors import Unreadable
@@ -21,7 +24,10 @@ from pinguard.values.errors import Unreadable
 DEVICE = ("_device", "_aic_device", "_aiv_device")
 # These two compile only to learn the kernels' signatures: with other flags, and into objects that nothing links.
 SCOUTS = ("_precompile", "_preprocess")
-ENDINGS = (*DEVICE, *SCOUTS, "_host")
+HOST = ("_host",)
+ENDINGS = (*DEVICE, *SCOUTS, *HOST)
+_COMMANDS = ("CONFIGURE_COMMAND", "BUILD_COMMAND", "INSTALL_COMMAND")
+_DESTINATION = r"(?:PREFIX|DESTDIR|LIBDIR|OUTPUT_DIRECTORY\w*)(?::\w+)?[=;](/[^;]*)"
 _MARK = "# Written by pinguard, which guards this sub-build.\n"
 
 
@@ -52,8 +58,8 @@ def _text(path: str) -> str:
 
 def _installed(group: Group, build_dir: str) -> list[str]:
     """A prefix outside the build folder, and most of that folder itself, is shared with others."""
-    words = ";".join(map(group.one, ("CONFIGURE_COMMAND", "CMAKE_ARGS", "CMAKE_CACHE_ARGS")))
-    prefixes = [group.one("INSTALL_DIR"), *re.findall(r"(?:INSTALL_PREFIX(?::\w+)?|--prefix)=(/[^;]*)", words)]
+    words = ";".join(map(group.one, ("CMAKE_ARGS", "CMAKE_CACHE_ARGS", *_COMMANDS)))
+    prefixes = [group.one("INSTALL_DIR"), *re.findall(_DESTINATION, words, re.IGNORECASE)]
     places = [
         os.path.join(prefix, name)
         for prefix in map(os.path.realpath, prefixes)
@@ -91,11 +97,21 @@ def makers(externals: Iterable[External], path: str) -> list[External]:
     )
 
 
+def originals(externals: Iterable[External], path: str) -> list[External]:
+    """Those in whose folder the same file lies, under the same name."""
+    name = os.path.basename(path)
+    return [
+        one
+        for one in externals
+        if any(name in names and filecmp.cmp(path, f"{top}/{name}", False) for top, _, names in os.walk(one.binary))
+    ]
+
+
 def advice(one: External, is_archive: bool) -> str:
     """The fix for a file of `one` that has no stamp."""
     ours = f"call pinguard_target({one.name})"
     if one.is_guarded or not one.can_be_guarded:
-        ours = "give it the output of `pinguard shim` as its compiler"
+        ours = "give it the output of `pinguard shim` as its compiler, and as a prerequisite of its objects"
     theirs = (
         f"; or, if it reads nothing that is pinned, set_property(TARGET {one.name} PROPERTY PINGUARD_THIRD_PARTY ON)"
     )
@@ -107,10 +123,21 @@ def _start_afresh(one: External) -> None:
     for path in (*one.done("configure"), os.path.join(one.binary, "CMakeCache.txt")):
         files.remove(path)
     cache.drop_compiler_checks(one.binary)
-    # `cmake --install` takes two files for the same if their dates are within a second.
-    for path in _text(os.path.join(one.binary, "install_manifest.txt")).splitlines():
-        if path.endswith((".o", ".a")) and os.path.isfile(path) and makers([one], path):
-            files.backdate(path)
+    for path in _objects_installed(one):
+        files.backdate(path)  # `cmake --install` takes two files for the same if their dates are within a second
+
+
+def _objects_installed(one: External) -> list[str]:
+    paths = _text(os.path.join(one.binary, "install_manifest.txt")).splitlines()
+    return [path for path in paths if path.endswith((".o", ".a")) and os.path.isfile(path) and makers([one], path)]
+
+
+def uninstall(one: External) -> None:
+    """ascendc_library() links all that its host part ever installed, also the object of a source that is gone."""
+    for path in _objects_installed(one):
+        with suppress(Unreadable):
+            if reader.read_file(path).stamps:
+                files.remove(path)
 
 
 def guard(one: External, build_dir: str, unit: str, state: str, places: str) -> None:

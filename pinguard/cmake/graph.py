@@ -44,6 +44,7 @@ class Graph:
                 self._aliases.setdefault(group.one("name"), []).append(group.one("of"))
         own = {name: found[-1] for name, found in self._targets.items() if not found[-1].one("imported")}
         self._compiled = {name for name, group in own.items() if group.one("type") in _COMPILED_IN}
+        self._with_modules = {name for name, group in own.items() if group.one("INTERFACE_CXX_MODULE_SETS")}
         self.archives = [name for name, group in own.items() if group.one("type") == "STATIC_LIBRARY"]
         self._by_file = {
             own[name].one("ARCHIVE_OUTPUT_NAME") or own[name].one("OUTPUT_NAME") or name: name for name in self.archives
@@ -80,7 +81,7 @@ class Graph:
         return self._known[name, part]
 
     def reach(self, target: str) -> set[str]:
-        """Also the targets whose precompiled header is reused: a stale one would put old code under a new stamp."""
+        """Also those whose precompiled header or modules it takes: a stale one would put old code under a new stamp."""
         seen, pending = {target}, [*self._next(target, "LINK"), *self._next(target, "CONTENT")]
         while pending:
             name = pending.pop()
@@ -91,6 +92,7 @@ class Graph:
                 )
         compiled = seen & self._compiled | {target}
         donors = {one.one("PRECOMPILE_HEADERS_REUSE_FROM") for name in compiled for one in self._targets.get(name, ())}
+        donors |= seen & self._with_modules
         sub_builds = seen | {
             name + ending for name in compiled if f"{name}_interface" in self._targets for ending in external.ENDINGS
         }

@@ -72,9 +72,7 @@ def _follow(
     PATH serves a project or a toolchain file that names its compiler without a folder.
     """
     cached = {one.name: one for one in cache.followed(entries, old, moved)}
-    script = "".join(
-        call("set", name, one.value, "CACHE", "FILEPATH", one.help, "FORCE") for name, one in cached.items()
-    )
+    script = "".join(call("set", name, one.value, "CACHE", "STRING", one.help, "FORCE") for name, one in cached.items())
     in_use = cache.followed(cache.compilers_in_use(build_dir), old, moved)
     if folders := dict.fromkeys(os.path.dirname(one.value) for one in in_use if one.name not in cached):
         script += call("set", "ENV{PATH}", os.pathsep.join((*folders, os.environ.get("PATH", ""))))

@@ -78,10 +78,20 @@ class CMakeProject(Project):
         )
 
     def advice(self, path: str, is_archive: bool = False) -> str:
-        makers = external.makers(self._config.externals.values(), path)
+        externals = self._config.externals.values()
+        is_inside = any(files.is_under(os.path.realpath(path), folder) for folder in self.folders)
+        makers = external.makers(externals, path) or (
+            external.originals(externals, path) if is_inside and os.path.isfile(path) else []
+        )
         if not makers or (is_archive and any(one.is_third_party for one in makers)):
             return ""
         return external.advice(min(makers, key=lambda one: one.is_guarded), is_archive)
+
+    def renewal(self, path: str) -> str:
+        makers = external.makers(self._config.externals.values(), path)
+        if not makers or any(one.is_guarded for one in makers):
+            return ""
+        return f"the ExternalProject {makers[0].name} did not make it again: clean its objects in {makers[0].binary}"
 
     def compiles(self, path: str) -> bool:
         makers = external.makers(self._config.externals.values(), path)

@@ -6,6 +6,7 @@ import os
 
 from pinguard.command import COMPILER, GENERATOR, flags, response
 from pinguard.system import files
+from pinguard.system.folders import HEADERS
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env", "time", "nice", "nohup", "timeout", "xcrun")
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
@@ -15,6 +16,7 @@ _COMPANIONS = frozenset(("ar", "nm", "ranlib", "tidy", "format", "scan"))  # as 
 _LINKERS = frozenset(("ld", "lld", "mold", "ld64"))
 _WRITES_NO_CODE = ("-E", "-M", "-MM", "-fsyntax-only", "-###", "--version")
 _STOPS_BEFORE_LINKING = ("-c", "-S", "--precompile", *_WRITES_NO_CODE)
+NO_FILE = ("-", "/dev/null", "/dev/stdout")
 _QUESTIONS = ("-dumpversion", "-dumpfullversion", "-dumpmachine", "-dumpspecs", "-print-", "--help")
 _MODULES = ("-fmodules-ts", "-fmodule-mapper", "-fmodule-output", "-fmodule-file", "-fprebuilt-module-path")
 
@@ -150,7 +152,9 @@ class CommandLine:
         """The C and C++ files that it compiles, by suffix or by -x."""
         if self.script:
             return []
-        named = self.value("-x") not in (None, "none", "assembler") and self.takes_compiler_options
+        named = (
+            self.value("-x") not in (None, "none", "assembler") or self.precompiles
+        ) and self.takes_compiler_options
         return ["-"] * (named and self.has("-")) + [
             name
             for name in self.operands
@@ -179,6 +183,8 @@ class CommandLine:
 
     @property
     def precompiles(self) -> bool:
+        if self.value("-x") is None and self.is_host_compiler:
+            return bool(self.operands) and all(name.endswith(HEADERS) for name in self.operands)
         return (self.value("-x") or "").endswith("-header")
 
     @property
@@ -218,7 +224,7 @@ class CommandLine:
     def is_question(self) -> bool:
         """A compiler or a linker that is asked something, and writes no code."""
         asks = self.has(*_WRITES_NO_CODE) or any(option[0].startswith(_QUESTIONS) for option in self.options)
-        return asks or self.output in ("-", os.devnull) or not (self.operands or self.output or self.has("-"))
+        return asks or self.output in NO_FILE or not (self.operands or self.output or self.has("-"))
 
     @property
     def is_for_macos(self) -> bool:

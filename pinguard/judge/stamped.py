@@ -81,7 +81,7 @@ def _misplaced(stamps: Iterable[Stamp], main: str, named: list[str], wanted: tup
 
 
 def unstamped(what: str = "it has no stamp") -> Finding:
-    fix = "build it through pinguard (pinguard_target, pinguard_command or `pinguard wrap`)"
+    fix = "build it through pinguard (pinguard_target, pinguard_command, `pinguard shim` or `pinguard wrap`)"
     return Finding("unstamped", "unstamped", f"{what}, so what it was built from is unknown", fix)
 
 

@@ -153,7 +153,7 @@ class Cann(Ascend):
         arches = sorted((name for name in files.list_folder(home) if name.endswith("-linux")), key=preferred.__ne__)
         found = _release(home, arches, watch)
         if found is None:
-            tried = [f"{arch}/ascend_*_install.info" for arch in arches or ["<arch>-linux"]]
+            tried = [f"{arch}/{_INSTALL_INFO[0]} and its like" for arch in arches or ["<arch>-linux"]]
             tried += ["version.cfg", "share/info/*/version.info", "*/version.info"]
             return self.failed(place, f"has no readable CANN version; tried {', '.join(tried)}")
 

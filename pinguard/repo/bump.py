@@ -36,13 +36,25 @@ class Move(NamedTuple):
     edits: edit.Edits
 
 
+def _sole_value(pins: Pins, name: str) -> Pin:
+    base = pins.base(name)
+    values = (
+        [base] if base and (base.accepts or base.provider) else [e.pin for e in pins.entries[name] if e.pin.accepts]
+    )
+    if len(values) != 1:
+        raise PinguardError(f"{name} has its values in overrides alone; pick one with --platform")
+    return values[0]
+
+
 def _chosen(scope: Scope, name: str, artifact: str | None) -> Pin:
     pins = scope.pins
     if name not in pins.entries:
         raise PinguardError(f"{files.shown(pins.file)} has no pin {name!r}; {suggestion(name, list(pins.entries))}")
     base = pins.base(name)
     if not (scope.platforms or scope.features or artifact):
-        values = [base] if base and base.accepts else [e.pin for e in pins.entries[name] if e.pin.accepts]
+        values = (
+            [base] if base and (base.accepts or base.provider) else [e.pin for e in pins.entries[name] if e.pin.accepts]
+        )
         if len(values) != 1:
             raise PinguardError(f"{name} has its values in overrides alone; pick one with --platform")
         return values[0]
@@ -189,7 +201,7 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     findings = _objections(after, name, is_moved, git, Toolchain(scope.roots)) + _move_copies(after, name, value, edits)
     _warn_of_checksums(name, edits)
     names = _stale(pin, value, moved)
-    heading = f"{name}: {pin.describe() or 'unused'} -> {short(value)}"
+    heading = f"{name}: {pin.describe() or pin.provider or 'unused'} -> {short(value)}"
     return Move(
         pin, value, backwards, names, [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"], findings, edits
     )

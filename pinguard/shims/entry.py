@@ -26,23 +26,24 @@ def _current(shim: Shim) -> Context:
     if planned.digest != shim.state:
         context.scope.enforce(planned.findings)
         reason = "the toolchain or the pins' `sources` have changed since this shim was made"
-        raise refusal(
-            "drift", "shim", reason, "run `pinguard shim` again, and build with the path that it prints", shim.path
-        )
+        fix = "run `pinguard shim` again and use the new path, or remove the build folder that has kept this one"
+        raise refusal("drift", "shim", reason, fix, shim.path)
     shim.become_latest()
     return context
 
 
 def _with_outputs(line: CommandLine) -> list[list[str]]:
     """The command, once for each file that it writes and with the name that a compiler gives that file."""
-    if line.output or not line.has("-c", "-S"):
+    if line.output or not (line.has("-c", "-S") or line.precompiles):
         return [line.args if line.output else [*line.args, "-o", "a.out"]]
-    suffix, first = ".s" if line.has("-S") else ".o", len(line.launchers) + 1
-    options = [word for option in line.options if option[0] not in line.operands for word in option]
-    return [
-        [*line.words[:first], *options, name, "-o", os.path.splitext(os.path.basename(name))[0] + suffix]
-        for name in line.operands
-    ]
+
+    def output(name: str) -> str:
+        stem = os.path.splitext(os.path.basename(name))[0]
+        return name + ".gch" if line.precompiles else stem + (".s" if line.has("-S") else ".o")
+
+    names, first = line.operands or ["-"], len(line.launchers) + 1
+    options = [word for option in line.options if option[0] not in names for word in option]
+    return [[*line.words[:first], *options, name, "-o", output(name)] for name in names]
 
 
 def _run(shim: Shim, words: list[str]) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
@@ -49,6 +49,8 @@ def _shims(scope: Scope, compiler: Any) -> Iterator[None]:
 def _drop_outdated(scope: Scope, paths: list[str]) -> list[str]:
     """Removes those that we stamped and would not stamp so now, whatever their dates. Returns those with no stamp."""
     pins, planned = scope.pins, plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots))
+    if not scope.report(planned.findings).ok:
+        return []
     checker = Checker(
         scope, planned.used, building=True, tree=SourceTree(pins.folder, pins.sources) if pins.sources else None
     )
@@ -74,6 +76,12 @@ def _drop_outdated(scope: Scope, paths: list[str]) -> list[str]:
 
 def guarded(scope: Scope, base: Any) -> type:
     class build_ext(base):  # type: ignore[misc]  # the class's name is the command's
+        def run(self) -> None:
+            if self.inplace:  # that copy is replaced only by one that is a whole second newer
+                with suppress(PinguardError):  # building will say it
+                    _drop_outdated(scope, [self.get_ext_fullpath(one.name) for one in self.extensions or ()])
+            super().run()
+
         def build_extensions(self) -> None:
             objects = [
                 os.path.join(folder, name)

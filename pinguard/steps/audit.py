@@ -169,7 +169,8 @@ class Audit:
         for path, found in taken.stamped.items():
             if found not in verdicts:
                 verdicts[found] = self._judge("", found)
-            findings += [finding._replace(file=files.shown(path)) for finding in verdicts[found]]
+            fix = self.project.renewal(path) if verdicts[found] else ""
+            findings += [one._replace(file=files.shown(path), fix=fix or one.fix) for one in verdicts[found]]
         if self.pins.sources:  # or this step's own record would hide that an input has none
             bare = (path for path, found in taken.stamped.items() if all(one.sources is None for one in found.stamps))
             findings += (sources.unrecorded()._replace(file=files.shown(path)) for path in bare)

@@ -46,6 +46,10 @@ class Project:
         """The fix for a file with no stamp, if it is known which part of the build made it."""
         return ""
 
+    def renewal(self, path: str) -> str:
+        """The fix for a stale file, if building again would not help."""
+        return ""
+
     def compiles(self, path: str) -> bool:
         """Whether the build makes this object, and would make it again if it were gone."""
         return False

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pinguard import kinds
 from pinguard.command import depfile, redirect, search
-from pinguard.command.line import CommandLine
+from pinguard.command.line import NO_FILE, CommandLine
 from pinguard.stamps import header, reader
 from pinguard.steps import device, inputs, linked, record, running, shadows
 from pinguard.steps.audit import Audit, Audited, Context
@@ -19,6 +19,7 @@ from pinguard.steps.caches import Caches
 from pinguard.steps.intent import Intent
 from pinguard.steps.output import EDITED, STAGED, staged
 from pinguard.steps.turn import HELD
+from pinguard.system.watch import signature
 from pinguard.values.errors import PinguardError
 
 _PREPROCESSED = (".i", ".ii")
@@ -39,7 +40,7 @@ class Job(NamedTuple):
         if self.output or not self.command:
             return False
         line = CommandLine(self.command, os.path.abspath(cwd or "."), kinds.ROLES)
-        return (line.is_known_tool or bool(line.role)) and line.is_question and line.output in (None, "-", os.devnull)
+        return (line.is_known_tool or bool(line.role)) and line.is_question and line.output in (None, *NO_FILE)
 
 
 class Wrap(Audited):
@@ -86,6 +87,14 @@ class Wrap(Audited):
         self._named = [path for path in named if path != output or (self.protection == EDITED and not line.is_archiver)]
         self.read = self._named
         taken = inputs.without_references(inputs.read(self._named, self._explicit), intent.compiles, self._explicit)
+        # Any program may name an old file only to replace or remove it.
+        is_unsure = self._job.is_part and not (line.role or line.is_known_tool)
+        held = [
+            path
+            for path in taken.binaries
+            if is_unsure and path not in (*self._explicit, *inputs.plain(taken.binaries))
+        ]
+        self._held = {path: (signature(path), taken.binaries.pop(path)) for path in held}
         written = staged(output) if self.protection == STAGED else output
         self.audit = Audit(self._context, written, taken, intent.flags, intent.generator, output)
         if intent.script_compiles:
@@ -108,14 +117,23 @@ class Wrap(Audited):
             # Mach-O has no room to append to.
             args = [*args, "-include", header.write(self._scratch, [stamp.encode() for stamp in self.audit.stamps()])]
         started = self._recorder.start() if self._sources or self._reuse else 0
-        self._began = time.time_ns()
+        self._began, self._output_before = time.time_ns(), signature(self.output)
         line = CommandLine(args, self._line.cwd, kinds.ROLES)
         self._ran = running.run(line, self._scratch, self._options, self.caches, started)
         self.result = self._ran.result
         self.result.args = self._job.command
         if self.result.returncode == 0:
             self.audit.note_output()
+            self._take_held()
         return self.result.returncode
+
+    def _take_held(self) -> None:
+        """Those that the command left as they were are inputs, and one that it may have moved to the output."""
+        moved = [None] * (signature(self.output) != self._output_before)
+        read = {path: found for path, (before, found) in self._held.items() if signature(path) in (before, *moved)}
+        self._named[:] = [path for path in self._named if path in read or path not in self._held]
+        self._held = {}
+        self.audit.take(inputs.Inputs(read, []))
 
     def _gather_headers(self) -> None:
         line, audit, intent = self._line, self.audit, self._intent

@@ -73,7 +73,9 @@ def test_through_pre_commit(site, tmp_path):
     write(".pre-commit-config.yaml", config)
     site.rule(RULE)
     standin.commit(site.project)
-    run("pre-commit", "install", "--install-hooks")
+    kinds = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+    run("pre-commit", "install", "--install-hooks", *(f"--hook-type={kind}" for kind in kinds))
+    assert run(*COMMIT, "--allow-empty").text.count("pinguard check") == 1
     write("untracked.cpp", "BAD")
     assert "Passed" in run("pre-commit", "run", "--all-files").stdout
     site.pin(ptoas=0.5)

@@ -224,7 +224,7 @@ def test_hostile_text_stays_text(make_site, both_generators):
         ("add_library(l tiles.cpp)\npinguard_target(l PLATFORM a6)", "unknown platform 'a6'"),
         ("add_library(l tiles.cpp)\npinguard_target(l FEATURES sdma)", "unknown feature 'sdma'"),
         ("add_library(l tiles.cpp)\npinguard_target(l sdma)", "unknown arguments"),
-        ("pinguard_command(OUTPUT o COMMAND a COMMAND b)", "one OUTPUT and one COMMAND"),
+        ("pinguard_command(OUTPUT o)", "one OUTPUT and at least one COMMAND"),
         ("pinguard_command(OUTPUT o COMMAND a > o)", "cannot hold the shell's >"),
         ("pinguard_init(PINS other.toml)", "one PINS"),
     ],

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 import standin
-from support import HOLDER, KERNEL, MARKED, Tools, kill_session, need, run, write
+from support import HOLDER, KERNEL, MARKED, Tools, cli, kill_session, need, run, write
 
 STEPS = int(os.environ.get("PINGUARD_TEST_STEPS", "40"))
 SEEDS = [int(word) for word in os.environ.get("PINGUARD_TEST_SEEDS", "1").split()]
@@ -264,6 +264,44 @@ class Project(RuleBasedStateMachine):
         (self.folder.path / "CMakeCache.txt").unlink(missing_ok=True)
         shutil.rmtree(self.folder.path / "CMakeFiles", ignore_errors=True)
         self.generator, self.is_configured = {"Ninja": "make", "make": "Ninja"}[self.generator], False
+        self.settle()
+
+    @rule(ahead=st.sampled_from([3600, 0]))
+    def date_the_outputs_then_move(self, ahead):
+        """As after a clock that ran ahead, or on a file system that keeps whole seconds."""
+        for path in (one for one in self.folder.path.rglob("*") if one.suffix in (".o", ".a", ".so", ".cpp")):
+            os.utime(path, (int(time.time()) + ahead,) * 2)
+        self.give_the_build_work()
+        self.settle()
+
+    @precondition(lambda self: self.is_configured)
+    @rule()
+    def invalidate_a_copy(self):
+        copy, before = self.site.top / "copy", set(self.folder.path.rglob("*"))
+        run("cp", "-a", self.folder.path, copy)
+        (copy / "CMakeCache.txt").unlink()
+        self.site.configure(tools=Tools("cmake", self.generator), name="copy", status=None)
+        self.pin(88 - self.pinned)
+        cli("invalidate", copy, status=None)
+        self.pin(88 - self.pinned)
+        assert set(self.folder.path.rglob("*")) == before
+        shutil.rmtree(copy)
+        self.settle()
+
+    @precondition(lambda self: self.is_configured and self.is_on_pins)
+    @rule()
+    def set_an_option_then_move(self):
+        name = f"MINE_{Project.steps}"
+        script = write(self.site.top / "mine.cmake", f'set({name} ON CACHE BOOL "")')
+        run("cmake", "-C", script, self.folder.path)
+        self.give_the_build_work()
+        self.settle()
+        assert self.folder.cache(name) == "ON"
+
+    @rule()
+    def leave_an_ignored_file_in_the_checkout(self):
+        write(self.site.isa / ".git/info/exclude", "*.log\n")
+        write(self.site.isa / "include/build.log", str(Project.steps))
         self.settle()
 
     def teardown(self):

@@ -15,7 +15,7 @@ from support import KERNEL, MARKED, Tools, cli, cli_json, codes, need, rejection
 CCEC = 'extern "C" int pto_isa() { return CCEC_VALUE; }'
 
 
-@pytest.mark.parametrize("how", ["CXX", "name", "path", "toolchain file"])
+@pytest.mark.parametrize("how", ["CXX", "ccache", "name", "path", "toolchain file"])
 @pytest.mark.parametrize("invalidate", [False, True])
 def test_bisheng_as_the_compiler_follows_cann(site, how, invalidate):
     site.one_library()
@@ -29,7 +29,7 @@ def test_bisheng_as_the_compiler_follows_cann(site, how, invalidate):
     }
     with site.env.context() as first:
         first.setenv("PATH", f"{home}/bin:{path}")
-        first.setenv("CXX", "bisheng" if how == "CXX" else "")
+        first.setenv("CXX", {"CXX": "bisheng", "ccache": f"ccache {home}/bin/bisheng"}.get(how, ""))
         folder = site.built(*args.get(how, ()), "-DMINE=1")
     assert folder.value() == 900
     site.link_cann("9.1.0")
@@ -66,6 +66,7 @@ SEQUENCE = """
     pinguard_command(OUTPUT add.elf DEPENDS add.pto
         COMMAND ${CMAKE_COMMAND} -E make_directory work
         COMMAND cd work
+        COMMAND rm -f linked.elf
         COMMAND ${PINGUARD_PTOAS_EXECUTABLE} ${CMAKE_SOURCE_DIR}/add.pto -o add.cpp
         COMMAND sed -i "1i #include \\"extra.h\\"" add.cpp
         COMMAND ${PINGUARD_CANN_ROOT}/bin/ccec -I${PINGUARD_PTO_ISA_ROOT}/include -I${CMAKE_SOURCE_DIR}
@@ -73,6 +74,7 @@ SEQUENCE = """
         COMMAND ${PINGUARD_CANN_ROOT}/bin/ld.lld add.o -o linked.elf
         COMMAND cp linked.elf ../add.elf
         COMMAND strip ../add.elf
+        COMMAND cp ../add.elf ${CMAKE_SOURCE_DIR}/shipped.elf
         COMMAND rm add.cpp add.o
         COMMAND echo "done; at last")
     add_custom_target(kernels ALL DEPENDS add.elf)

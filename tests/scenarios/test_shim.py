@@ -192,3 +192,10 @@ def test_build_ext_rebuilds_after_a_move_or_a_hidden_edit_and_only_then(site, ba
     assert standin.call(extension(), "cann") == [11] and site.guard(strict=True).verify(built).ok
     site.pin(pto_isa=site.old)
     assert "off-pin" in extension(status=1)
+
+
+@pytest.mark.parametrize("words", ["p.h -o p.h.gch", "-c p.h", "-x c++-header p.h"])
+def test_a_precompiled_header_gets_its_usual_name(site, words):
+    write("p.h", KERNEL)
+    assert run(shim(site), f"-I{site.isa}/include", *words.split()).text == "" and site.guard().verify("p.h.gch").ok
+    assert "shadowed" in run(shim(site), f"-I{site.cann}/include", *words.split(), status=1).text

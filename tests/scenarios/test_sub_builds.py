@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 import pinguard
+from pinguard.cmake.graph import Graph
+from pinguard.cmake.protocol import Group
 
 import standin
 import support
@@ -198,3 +200,39 @@ def test_a_sub_build_keeps_its_own_project_include(site):
     external(site, how=args + " -DCMAKE_PROJECT_INCLUDE_BEFORE=${CMAKE_SOURCE_DIR}/first.cmake")
     stamps = pinguard.read_stamps(site.built().path / "inner/lib/libinner.a")
     assert "-DFIRST" in stamps[0]["flags"]
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        'INSTALL_COMMAND "" CMAKE_ARGS -DCMAKE_ARCHIVE_OUTPUT_DIRECTORY=${CMAKE_BINARY_DIR}/deps/lib',
+        "INSTALL_COMMAND ${CMAKE_COMMAND} --install . --prefix ${CMAKE_BINARY_DIR}/deps",
+        "INSTALL_COMMAND install -D libinner.a ${CMAKE_BINARY_DIR}/deps/lib/libinner.a",
+    ],
+)
+def test_an_archive_is_guarded_or_named_wherever_it_is_put(site, how):
+    external(site, "${CMAKE_BINARY_DIR}/deps/lib/libinner.a", how=how + " CMAKE_ARGS -DISA=${PINGUARD_PTO_ISA_ROOT}")
+    folder = site.configure(tools=MAKE)
+    if "install -D" in how:
+        assert "call pinguard_target(inner)" in folder.build(status="fail").text
+    else:
+        folder.build()
+        assert pinguard.read_stamps(folder.path / "deps/lib/libinner.a")
+
+
+def test_the_host_object_of_a_source_that_is_gone_leaves_the_link(site):
+    write("more.cpp", 'extern "C" int dropped() { return 1; }')
+    ascendc(site, kind="SHARED more.cpp")
+    folder = site.built(tools=MAKE)
+    assert "T dropped" in run("nm", "-D", folder.path / "libops.so").stdout
+    ascendc(site)
+    folder.build()
+    assert "T dropped" not in run("nm", "-D", folder.path / "libops.so").stdout
+
+
+def test_a_shared_library_whose_modules_are_imported_is_guarded_too():
+    """Compilers that CMake can scan modules with are newer than those of the tests."""
+    ops = {"name": ["ops"], "type": ["SHARED_LIBRARY"], "LINK_LIBRARIES": ["core;plain"]}
+    core = {"name": ["core"], "type": ["SHARED_LIBRARY"], "INTERFACE_CXX_MODULE_SETS": ["CXX_MODULES"]}
+    plain = {"name": ["plain"], "type": ["SHARED_LIBRARY"]}
+    assert Graph([Group("target", one) for one in (ops, core, plain)], (), {}).reach("ops") == {"core"}

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import struct
 
 import pytest
@@ -20,9 +21,11 @@ from pinguard.steps.compile import with_flags
 from pinguard.values.errors import Unreadable
 from pinguard.values.identity import Identity
 
+import standin
 from support import ROOT, cli, codes, need, rejection, run, write
 
 FROZEN = ROOT / "tests/fixtures/format-1"
+ADDITIONS = ROOT / "tests/fixtures/release-0.2"
 EXPECTED = json.loads((FROZEN / "stamps.json").read_text())
 
 text = st.text(max_size=12) | st.sampled_from(['],"format":', "??/", "*/", "\\", "@C@"])
@@ -90,9 +93,23 @@ def test_format_1_reads_whole_and_verifies(name):
     assert codes(report) == ({("stale", "pto-isa"), ("shadowed", "pto-isa")} if name == "waived.bin" else set())
 
 
-def test_format_1_pins_read_whole():
-    exported = cli("export", "--format", "toml", "--pins", FROZEN / "pins.toml").stdout
-    assert exported == (FROZEN / "exported.toml").read_text()
+@pytest.mark.parametrize("folder", [FROZEN, ADDITIONS], ids=os.path.basename)
+def test_frozen_pins_read_whole(folder):
+    exported = cli("export", "--format", "toml", "--pins", folder / "pins.toml").stdout
+    assert exported == (folder / "exported.toml").read_text()
+
+
+@pytest.mark.parametrize("name", ["runtime.o", "kernel.o", "kernel.bin"])
+def test_what_release_0_2_added_reads_whole_and_its_records_hold(name, tmp_path):
+    assert pinguard.read_stamps(ADDITIONS / name) == json.loads((ADDITIONS / "stamps.json").read_text())[name]
+    folder = shutil.copytree(ADDITIONS, tmp_path / "copy")
+    standin.make_cann(tmp_path / "cann", "9.1.0", 910)
+    write(tmp_path / "torch_npu-2.5.1.dist-info/METADATA", "Name: torch-npu\nVersion: 2.5.1\n")
+    env = {**os.environ, "ASCEND_HOME_PATH": str(tmp_path / "cann"), "PYTHONPATH": str(tmp_path)}
+    cli("verify", "--strict", name, cwd=folder, env=env)
+    write(folder / "src/own.h", "#define OWN 2\n")
+    text = cli("verify", name, cwd=folder, env=env, status=1).text
+    assert "src/own.h changed" in text and "(pip install -e .)" in text
 
 
 @given(

@@ -1,0 +1,102 @@
+"""Rows that do one job at two sizes, the second ten times the first, and compare the CPU time."""
+
+from __future__ import annotations
+
+import json
+import resource
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+
+import fixture
+import standin
+from timings import PINGUARD, Row
+
+_SHARED = """
+foreach(n RANGE 1 ${STATIC})
+  add_library(static${n} STATIC ../small/k.cpp)
+  list(APPEND statics static${n})
+endforeach()
+foreach(n RANGE 1 ${COUNT})
+  add_library(runtime${n} SHARED ../small/k.cpp)
+  target_link_libraries(runtime${n} ${statics})
+  pinguard_target(runtime${n})
+endforeach()
+"""
+
+
+def _cpu(*works: Callable[[], object]) -> list[float]:
+    def spent() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    samples: list[list[float]] = [[] for _ in works]
+    for _ in range(6):
+        for times, work in zip(samples, works):
+            before = spent()
+            work()
+            times.append(spent() - before)
+    return [median(times[1:]) for times in samples]
+
+
+def _compile(top: Path, scale: int) -> Callable[[], object]:
+    isa, project = top / f"isa-{scale}", top / f"own-{scale}"
+    for number in range(600 * scale):
+        standin.write(isa / f"include/pto/group{number % 50}/T{number}.hpp", "")
+    own = [f"pto/own{number}/header.hpp" for number in range(30 * scale)]
+    for name in own:
+        standin.write(project / "include" / name, "")
+    standin.write(project / "k.cpp", "".join(f"#include <{name}>\n" for name in (*own, "pto/group0/T0.hpp")))
+    standin.write(
+        project / "pins.toml", f'schema = 1\n[pins.pto-isa]\ncommit = "{standin.commit(isa)}"\npath = "{isa}"\n'
+    )
+    command = [PINGUARD, "wrap", "--platform", "a5", "--", "c++", "-Iinclude", f"-I{isa}/include", "-c", "k.cpp"]
+    return lambda: fixture.run(*command, "-o", "k.o", cwd=project)
+
+
+def _bump(path: Path, text: str, *options: str) -> Callable[[], object]:
+    def work() -> None:
+        standin.write(path, text)
+        fixture.run(PINGUARD, "bump", "--pins", path, "cann", "9.2.0", *options)
+
+    return work
+
+
+def _bump_below_rules(top: Path, scale: int) -> Callable[[], object]:
+    rule = '[[rule]]\nid = "r{0}"\nreason = "why"\ndeny = {{ pin = "cann", version = "7.{0}" }}\n'
+    override = '[[override]]\nwhen = { platform = "a5" }\npins = { cann = "9.1.0" }\n'
+    text = 'schema = 1\n[pins]\ncann = "9.0.0"\n' + "".join(map(rule.format, range(50 * scale))) + override
+    return _bump(top / f"rules-{scale}/pins.toml", text, "--platform", "a5")
+
+
+def _bump_with_features(top: Path, scale: int) -> Callable[[], object]:
+    names = [f"feature{number}" for number in range(4 * scale)]
+    overrides = "".join(
+        f'[[override]]\nwhen = {{ feature = "{name}" }}\npins = {{ ptoas = "0.58" }}\n' for name in names
+    )
+    text = f'schema = 1\nfeatures = {json.dumps(names)}\n[pins]\ncann = "9.0.0"\nptoas = "0.57"\n{overrides}'
+    return _bump(top / f"features-{scale}/pins.toml", text)
+
+
+def _configure(top: Path, scale: int, guarded: bool = True) -> Callable[[], object]:
+    standin.write(top / "shared/CMakeLists.txt", fixture.HEAD + _SHARED)
+
+    def work() -> None:
+        shutil.rmtree(top / "shared-build", ignore_errors=True)
+        sizes = f"-DCOUNT={50 * scale}", f"-DSTATIC={10 * scale}"
+        fixture.configure(top / "shared", top / "shared-build", guarded, "Ninja", *sizes)
+
+    return work
+
+
+def growth(top: Path) -> Iterator[Row]:
+    jobs = {
+        "a compile among 6,000 pinned headers, with 300 of the project's under `include/pto`": _compile,
+        "`bump` of an override below 500 rules": _bump_below_rules,
+        "`bump` with 40 features": _bump_with_features,
+    }
+    for work, job in jobs.items():
+        yield Row(work, "a tenth of the size", *_cpu(job(top, 10), job(top, 1)), 10)
+    large, small, plain = _cpu(_configure(top, 10), _configure(top, 1), _configure(top, 10, guarded=False))
+    yield Row("a configure of 500 targets that share 100 static libraries", "a tenth of the size", large, small, 10)
+    yield Row("the same", "the unguarded configure", large, plain, 2)
