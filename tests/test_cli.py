@@ -135,7 +135,7 @@ def test_a_files_name_cannot_start_a_line_or_an_annotation(site):
     write(name, "text")
     text = cli("verify", name, env={**os.environ, "GITHUB_ACTIONS": "true"}, status=3).stdout
     assert [line.split("::")[1] for line in text.split("\n") if line.startswith("::")] == [
-        "error file=a%2Cb%0A%3A%3Aerror%3A%3A\x1b[2J%25.so,title=pinguard%3A unstamped"
+        "error file=a%2Cb%0A%3A%3Aerror%3A%3A\\x1b[2J%25.so,title=pinguard%3A unstamped"
     ]
 
 

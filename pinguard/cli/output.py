@@ -22,7 +22,7 @@ def print_json(data: dict[str, Any]) -> None:
 
 
 def _escaped(text: str, also: str = "") -> str:
-    text = "\n".join(map(printable, text.split("\n")))
+    text = "\n".join(printable(f".{line}")[1:] for line in text.split("\n"))  # none of them will begin a line
     for char in "%\n" + also:
         text = text.replace(char, f"%{ord(char):02X}")
     return text

@@ -52,12 +52,7 @@ def _chosen(scope: Scope, name: str, artifact: str | None) -> Pin:
         raise PinguardError(f"{files.shown(pins.file)} has no pin {name!r}; {suggestion(name, list(pins.entries))}")
     base = pins.base(name)
     if not (scope.platforms or scope.features or artifact):
-        values = (
-            [base] if base and (base.accepts or base.provider) else [e.pin for e in pins.entries[name] if e.pin.accepts]
-        )
-        if len(values) != 1:
-            raise PinguardError(f"{name} has its values in overrides alone; pick one with --platform")
-        return values[0]
+        return _sole_value(pins, name)
     platforms = scope.platforms or pins.platforms
     picked = {pins.pin_for(name, Target(platform, artifact or KERNEL, scope.features)) for platform in platforms}
     pin = picked.pop()

@@ -32,7 +32,9 @@ def test_check_gives_each_copy_that_disagrees_and_bump_moves_them_together(site)
     site.pin(pto_isa=site.old)
     cli("bump", "pto-isa", "main")
     old, new = site.old.encode(), site.new.encode()
-    assert everything() == {path: data.replace(old, new).replace(old.upper(), new) for path, data in before.items()}
+    assert everything() == {
+        path: data.replace(old, new).replace(old.upper(), new.upper()) for path, data in before.items()
+    }
 
 
 def test_it_first_shows_what_follows(site):
