@@ -2,6 +2,18 @@
 theirs=${PINGUARD_USERS_PREFIX-$(unset CCACHE_PREFIX; "$PINGUARD_CCACHE" -k prefix_command 2>/dev/null)}
 set -f
 $theirs "$@" || exit
-exec "$PINGUARD_INTERPRETER" -IS -c \
-    'import sys; sys.path.append(sys.argv[1]); from pinguard.steps.veto import main; main(sys.argv[2], sys.argv[3:])' \
-    "$PINGUARD_IMPORT_PATH" "$PINGUARD_BASELINES" "$@"
+if [ -e "$PINGUARD_VETO.taken" ]; then
+    exec rm -f "$PINGUARD_VETO.taken"
+fi
+# Opened both ways first, a FIFO does not wait for a step that has died.
+if [ -p "$PINGUARD_VETO.answers" ]; then
+    exec 8<>"$PINGUARD_VETO.answers" 9<"$PINGUARD_VETO.answers" 8>&-
+    echo 1<>"$PINGUARD_VETO.questions"
+    read -r _ <&9 && exit 0
+fi
+output= last=
+for word; do
+    [ "$last" = -o ] && output=$word
+    last=$word
+done
+[ -f "$output" ] && : >"$PINGUARD_VETO.taken" && rm -f "$output"

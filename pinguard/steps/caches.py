@@ -11,15 +11,16 @@ Every compile comes here, so nothing slow is imported.
 
 from __future__ import annotations
 
-import marshal
 import os
-import sys
 
+from pinguard.command import depfile
 from pinguard.command.line import CommandLine, apply_launchers
-from pinguard.steps.veto import TAKEN
+from pinguard.steps.veto import Veto
 from pinguard.system import files, process
 from pinguard.system.digest import digest
-from pinguard.system.folders import cache_folder, hooks_folder, import_path
+from pinguard.system.folders import cache_folder, hooks_folder
+from pinguard.system.watch import is_newer
+from pinguard.toolchain.baseline import has_moved
 from pinguard.values.errors import Unreadable
 
 TYPE_CHECKING = False
@@ -56,8 +57,11 @@ class Caches:
         apply_launchers(line.launchers, self._effective)
         self._ccache = _find_ccache(line, self._effective.get("PATH", os.defpath))
         self._variables: dict[str, str] = {}
-        self._temporary = ""
+        self._settings: dict[str, str] | None = None
+        self._veto: Veto | None = None
+        self._expected: tuple[str | None, int] = None, 0
         self._stores = True
+        self.saw_no_move = False  # when the compiler had ended, in the last run
         self._held: int | None = None
         sources = ascii([os.path.realpath(line.path(name)) for name in line.sources] or output)
         self._unfinished = os.path.join(scratch, digest(state + output) + ".suspect")  # stays if we are killed
@@ -68,11 +72,14 @@ class Caches:
         """The user's value, which our variable would hide even if it is in ccache.conf."""
         if variable in self._effective or not self._ccache:
             return self._effective.get(variable, "")
-        try:
-            status, said = process.ask([self._ccache, "-k", key], self._effective)
-        except Unreadable:
-            return ""  # running the command itself will say so
-        return "" if status else os.fsdecode(said).strip()
+        if self._settings is None:
+            try:
+                said = process.ask([self._ccache, "-p"], self._effective)[1]
+            except Unreadable:
+                said = b""  # running the command itself will say so
+            pairs = (line.partition(" = ") for line in os.fsdecode(said).splitlines())
+            self._settings = {name.rpartition(" ")[2]: value.strip() for name, _, value in pairs}
+        return self._settings.get(key, "")
 
     def key_by_state(self) -> None:
         """For a compile that gets no stamp header, which would put the state into the key by itself."""
@@ -92,22 +99,46 @@ class Caches:
 
     def expect(self, listing: str | None, started: int) -> None:
         """Call before each run. With a `listing`, nothing is stored if a file in it was written after `started`."""
-        listing = listing if self._stores else None
-        if self._temporary:
-            files.write_atomic(self._temporary, marshal.dumps((self._baselines, self._line.cwd, listing, started)))
+        self._expected = listing if self._stores else None, started
+
+    def _may_store(self) -> bool:
+        self.saw_no_move = not any(map(has_moved, self._baselines))
+        if not self.saw_no_move:
+            return False
+        listing, started = self._expected
+        checkouts = tuple(
+            path + "/" for one in self._baselines if one["seen"]["files"] for path in one["seen"]["folders"]
+        )
+        names = (name for name in (listing and depfile.read(listing)) or () if not name.startswith(checkouts))
+        newer = (path for path in (os.path.join(self._line.cwd, name) for name in names) if is_newer(path, started))
+        scratch = os.path.realpath(self._scratch)  # there lies the stamp's header
+        return all(os.path.realpath(os.path.dirname(path)) == scratch for path in newer)
+
+    def _renew_veto(self) -> None:
+        if self._veto and self._veto.has_refused:
+            self._veto.close()
+            self._veto = None
+        if self._veto is None and "CCACHE_PREFIX" in self._variables:
+            try:
+                self._veto = Veto(self._may_store)
+                self._variables["PINGUARD_VETO"] = self._veto.path
+            except OSError:
+                del self._variables["CCACHE_PREFIX"]
+                self._variables["CCACHE_READONLY"] = "1"
 
     def lost_the_output(self) -> bool:
         """ccache does not run a compile again that it would not have cached anyway. Then the step must."""
-        if not (self._temporary and os.path.exists(self._temporary + TAKEN)):
+        if not (self._veto and self._veto.has_taken):
             return False
-        files.remove(self._temporary + TAKEN)
+        self._veto.close()
+        self._veto = None
         self._variables["CCACHE_READONLY"] = "1"
         self._stores = False
         self.expect(None, 0)
         return True
 
     def open(self, baselines: list[Baseline]) -> None:
-        self._baselines = list(map(dict, baselines))
+        self._baselines = baselines
         _touch(self._unfinished)
         self._variables.update(_RECACHE if self._was_marked else {})
         if not self._ccache:
@@ -119,20 +150,14 @@ class Caches:
         if not os.path.exists(script):
             self._variables["CCACHE_READONLY"] = "1"
             return
-        self._temporary = files.temporary_name(os.path.join(self._scratch, ""))
-        self.expect(None, 0)
-        if "CCACHE_PREFIX" in self._effective:
-            self._variables["PINGUARD_USERS_PREFIX"] = self._effective["CCACHE_PREFIX"]
-        self._variables.update(
-            CCACHE_PREFIX=f"/bin/sh {script}",
-            PINGUARD_CCACHE=self._ccache,
-            PINGUARD_INTERPRETER=sys.executable,
-            PINGUARD_IMPORT_PATH=import_path(),
-            PINGUARD_BASELINES=self._temporary,
-        )
+        if "CCACHE_PREFIX" in self._effective or self._settings is not None:  # else the script asks, on a miss alone
+            self._variables["PINGUARD_USERS_PREFIX"] = self._setting("CCACHE_PREFIX", "prefix_command")
+        self._variables.update(CCACHE_PREFIX=f"/bin/sh {script}", PINGUARD_CCACHE=self._ccache)
 
     def command(self, args: list[str]) -> tuple[list[str], dict[str, str]]:
         """`args` and an environment, such that our variables reach the cache even past an `env` in the command."""
+        self._renew_veto()
+        self.saw_no_move = False
         names = [os.path.basename(word) for word in self._line.launchers]
         if "env" in names and not any(word.startswith(("-S", "--split")) for word in self._line.launchers):
             at = next((index for index, name in enumerate(names) if name.endswith("ccache")), len(names))
@@ -154,9 +179,8 @@ class Caches:
 
     def close(self, status: int | None) -> None:
         """`status` is None if the step was refused."""
-        if self._temporary:
-            files.remove(self._temporary)
-            files.remove(self._temporary + TAKEN)
+        if self._veto:
+            self._veto.close()
         if self._held is not None:
             os.close(self._held)
         try:

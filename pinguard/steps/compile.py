@@ -111,7 +111,7 @@ class Compile(Step):
         return status
 
     def baselines(self) -> list[Baseline]:
-        return self._shortcut["baselines"]
+        return [] if self.caches.saw_no_move else self._shortcut["baselines"]
 
     def gather(self) -> None:
         tracer, cwd = Tracer(self._shortcut["territories"], self._shortcut["project"]), self._line.cwd
@@ -119,8 +119,10 @@ class Compile(Step):
             self._audited().trace(self._read, cwd)
         self._is_settled = not (os.path.isfile(self.output) and device.has_traces(self.output)) or self._gather_device()
         if self._recording and self._is_settled:
+            vouched = self._recording.leaves_out(self._shortcut["territories"])
             self._is_settled = self._recording.take(
-                self._read and [name for name in self._read if not name.endswith(self._header)]
+                self._read
+                and [name for name in self._read if not (name.endswith(self._header) or name.startswith(vouched))]
             )
 
     def _gather_device(self) -> bool:

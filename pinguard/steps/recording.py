@@ -14,6 +14,7 @@ from pinguard.system.folders import SIDECAR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pinguard.steps.provenance import Territory
     from pinguard.steps.receipt import Receipts
     from pinguard.steps.record import Sources
 
@@ -45,6 +46,17 @@ class Recording:
 
     def start(self) -> int:
         return self._recorder.start()
+
+    def leaves_out(self, territories: list[Territory]) -> tuple[str, ...]:
+        """The folders of checkouts that hold none of the project's sources. The plan already says what is in them."""
+        if any(glob.startswith("..") for glob in self._sources["globs"]):
+            return ()
+        root, used = (
+            os.path.realpath(self._sources["root"]),
+            (one for one in territories if one["used"] and one["files"]),
+        )
+        folders = (folder for one in used for folder in one["folders"])
+        return tuple(one + "/" for one in folders if not (files.is_under(one, root) or files.is_under(root, one)))
 
     def take(self, read: list[str] | None) -> bool:
         """False if the compile must run again."""

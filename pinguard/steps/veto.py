@@ -1,38 +1,51 @@
-"""The check that hooks/ccache-prefix.sh makes after the compiler, before ccache stores the result.
+"""Answers hooks/ccache-prefix.sh, which asks after the compiler whether ccache may store the result.
 
-To refuse, it takes the object away. ccache then stores nothing and runs the compiler once more by itself, so that the
-command ends as it would have without us, and the step gives the verdict.
+The script writes to one FIFO and reads another. A line means yes, and the end of the file no; so a step that has died
+says no. The script then takes the object away. ccache stores nothing and runs the compiler once more by itself, so that
+the command ends as it would have without us, and the step gives the verdict.
 """
 
-import marshal
+from __future__ import annotations
+
+import _thread
 import os
 
-from pinguard.system.watch import is_newer
-from pinguard.toolchain.baseline import has_moved
+from pinguard.system import files
 
-TAKEN = ".taken"  # after the path of the expectations, while an object has been taken away and not made again
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
-
-def _read_an_edit(listing: str, cwd: str, started: int, scratch: str) -> bool:
-    from pinguard.command import depfile
-
-    paths = (os.path.join(cwd, name) for name in depfile.read(listing) or ())
-    newer = (path for path in paths if is_newer(path, started))
-    return any(os.path.realpath(os.path.dirname(path)) != scratch for path in newer)  # there lies the stamp's header
+_ENDS = (".questions", ".answers")
 
 
-def main(path: str, args: list[str]) -> None:
-    """`path` holds what `Caches.expect` wrote, and `args` is the compiler's command."""
-    if os.path.exists(path + TAKEN):
-        os.unlink(path + TAKEN)
-        os._exit(0)
-    with open(path, "rb") as stream:
-        baselines, cwd, listing, started = marshal.loads(stream.read())
-    scratch = os.path.realpath(os.path.dirname(path))
-    if any(map(has_moved, baselines)) or (listing and _read_an_edit(listing, cwd, started, scratch)):
-        outputs = [word for before, word in zip(args, args[1:]) if before == "-o" and os.path.isfile(word)]
-        if not outputs:
-            os._exit(1)
-        open(path + TAKEN, "wb").close()
-        os.unlink(outputs[-1])
-    os._exit(0)
+class Veto:
+    def __init__(self, allows: Callable[[], bool]) -> None:
+        """Raises OSError where there are no FIFOs. A build folder may have none, so they lie elsewhere."""
+        self.path = files.temporary_name(os.path.join(os.path.abspath(os.environ.get("TMPDIR") or "/tmp"), ""))
+        self.has_refused = False
+        for end in _ENDS:
+            os.mkfifo(self.path + end, 0o600)
+        self._questions, self._answers = (os.open(self.path + end, os.O_RDWR) for end in _ENDS)
+        _thread.start_new_thread(self._serve, (allows,))
+
+    def _serve(self, allows: Callable[[], bool]) -> None:
+        try:
+            while (question := os.read(self._questions, 1)) == b"\n" and allows():
+                os.write(self._answers, b"\n")
+        finally:
+            self.has_refused = True
+            os.close(self._answers)
+        while question == b"\n":
+            question = os.read(self._questions, 1)
+        os.close(self._questions)
+
+    @property
+    def has_taken(self) -> bool:
+        """Whether an object was taken away and not made again."""
+        return os.path.exists(self.path + ".taken")
+
+    def close(self) -> None:
+        os.write(self._questions, b".")
+        for end in (*_ENDS, ".taken"):
+            files.remove(self.path + end)

@@ -8,7 +8,7 @@ import time
 from typing import NamedTuple
 
 from pinguard.system import cache, files, process, text
-from pinguard.system.digest import digest
+from pinguard.system.digest import blake2b, digest
 from pinguard.system.folders import SYSTEM
 from pinguard.system.watch import Watch, signature
 from pinguard.values.errors import Unreadable
@@ -36,9 +36,7 @@ def is_script(path: str) -> bool:
 
 
 def _content_digest(path: str) -> str:
-    import hashlib
-
-    hashed = hashlib.sha256()
+    hashed = blake2b(digest_size=16)
     with open(path, "rb") as stream:
         if is_script(path):
             stream.readline()  # an installer writes this machine's interpreter there
