@@ -10,7 +10,6 @@ from pinguard.checking.scope import Scope
 from pinguard.judge import installed, sources
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
 from pinguard.pins.model import Pins
-from pinguard.rules.action import Rule
 from pinguard.stamps.binary import PROGRAM, SHARED, Binary
 from pinguard.stamps.source import Source
 from pinguard.toolchain.observe import Toolchain
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from pinguard.checking.needs import Needs
     from pinguard.checking.sources import SourceTree
     from pinguard.loader.search import Needed
+    from pinguard.rules.action import Rule
 
 _MAX_VERDICTS = 1024
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from pinguard.kinds.kind import Pin
-from pinguard.rules.action import Rule
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Identity, Observation
 from pinguard.values.targets import Target
+
+if TYPE_CHECKING:
+    from pinguard.rules.action import Rule
 
 
 def on(platform: str | None, findings: Iterable[Finding]) -> list[Finding]:

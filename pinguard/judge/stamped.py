@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.command import GENERATOR, settings
 from pinguard.judge import sources
 from pinguard.judge.installed import full, on, undecidable
 from pinguard.kinds.kind import Pin
 from pinguard.pins.model import Pins
-from pinguard.rules.action import Rule
 from pinguard.stamps.binary import DATA, Binary
 from pinguard.stamps.stamp import Stamp
 from pinguard.values.errors import Missing
 from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.values.identity import Identities, Identity, Observation, identities
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, chip_of
+
+if TYPE_CHECKING:
+    from pinguard.rules.action import Rule
 
 
 class Use(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from pinguard.pins import document, entries, rulebook
+from pinguard.pins import document, entries
 from pinguard.pins.model import Pins
 from pinguard.system import files
 from pinguard.system.folders import nearest
@@ -36,4 +36,8 @@ def load(path: str, tree: Tree | None = None) -> Pins:
             raise PinsError(
                 f'{files.shown(path)}: {pin.name} = "{pin.provider}" needs a pin of {pin.provider}; add one'
             )
-    return pins._replace(rules=rulebook.read(top["rule"], pins)) if "rule" in top else pins
+    if "rule" not in top:
+        return pins
+    from pinguard.pins import rulebook
+
+    return pins._replace(rules=rulebook.read(top["rule"], pins))

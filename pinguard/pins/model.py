@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from itertools import chain, product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard import kinds
 from pinguard.kinds.kind import Kind, Pin
-from pinguard.rules.action import Rule
 from pinguard.values.errors import PinsError
 from pinguard.values.fields import suggestion
 from pinguard.values.identity import Identities
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When
+
+if TYPE_CHECKING:
+    from pinguard.rules.action import Rule
 
 
 class Entry(NamedTuple):
