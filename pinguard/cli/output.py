@@ -12,6 +12,7 @@ from pinguard.values.findings import Report, exit_status, printable
 
 
 def tolerate_any_text() -> None:
+    sys.stdout, sys.stderr = (stream or io.StringIO() for stream in (sys.stdout, sys.stderr))  # None if closed
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -96,6 +96,22 @@ def users(
     ]
 
 
+def chosen_paths(entries: list[Entry], toolchain: Mapping[str, Any], old: OldToolkit) -> list[str]:
+    """In a cache older than pinguard, a path that lies in no pin may be the user's: find_* hides a -D."""
+    homes = [path for _, paths in toolchain.values() for path in paths]
+    return [
+        one.name
+        for one in entries
+        if one.type.endswith("PATH") and os.path.isabs(one.value) and not old.holds(one.value)
+        if not any(files.is_under(os.path.realpath(one.value), home) for home in homes)
+    ]
+
+
+def from_environment(entries: list[Entry]) -> list[str]:
+    """As after set(SOC "$ENV{SOC}" CACHE ...). A later build may lack the variable. A path may be the toolchain's."""
+    return [one.name for one in entries if one.value and "/" not in one.value and os.environ.get(one.name) == one.value]
+
+
 def unsaved(entries: list[Entry], build_dir: str) -> set[str]:
     """The entries that are not yet as such in CMakeCache.txt: before project(), those of -C, -D or a preset."""
     try:

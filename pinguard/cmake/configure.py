@@ -193,6 +193,7 @@ def finish(groups: list[Group], folder: Folder) -> str:
             "message", "STATUS", "pinguard: the toolchain moved meanwhile, so the build will configure again"
         )
     if ledger:
+        ledger = ledger._replace(users=sorted({*ledger.users, *cache.from_environment(_entries(groups))}))
         script += moving.record(
             ledger._replace(settled=cache.settled(config.cache), token="" if is_steady else ledger.token)
         )

@@ -65,12 +65,13 @@ class Folder:
         self.swept = self.path + "/swept"  # the watch on those and their sources
         self.configured = self.path + "/configured"
         self.running = self.path + "/running"  # the marks of steps that have not ended
-        self.made = self.path + "/made"  # the marks of those that have
+        self.made = self.path + "/made"  # the marks of those that have, for the build tool's own files
+        self.delivered = self.path + "/delivered"  # and for any other file
         self.products = self.path + "/products"  # for each configuration, the files of the guarded targets
         self.unswept = self.path + "/unswept"  # is there from a configure until the next probe has compared the marks
 
     def create(self) -> None:
-        for path in (self.stamps, self.commands, self.holders, self.receipts, self.running, self.made):
+        for path in (self.stamps, self.commands, self.holders, self.receipts, self.running, self.made, self.delivered):
             os.makedirs(path, exist_ok=True)
 
     def load_state(self) -> State | None:

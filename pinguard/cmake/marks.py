@@ -11,6 +11,9 @@ import os
 from pinguard.cmake.folder import Folder
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
+from pinguard.system.folders import SIDECAR
+from pinguard.system.watch import signature
+from pinguard.values.errors import Unreadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,10 +32,22 @@ def is_build_tools(folder: Folder, path: str) -> bool:
     return files.is_under(path, folder.build_dir) and "/CMakeFiles/" in path[len(folder.build_dir) :]
 
 
+def _signature(path: str) -> str:
+    return ascii((signature(path), signature(path + SIDECAR)))
+
+
 def _write(folder: Folder, place: str, mark: Mark) -> str:
     name = folder.name_of(mark.output)
     path = f"{place}/{digest(name)}"
-    fields = (name, mark.unit, mark.stamp, mark.state, mark.content, folder.build_dir)
+    fields = (
+        name,
+        mark.unit,
+        mark.stamp,
+        mark.state,
+        mark.content,
+        folder.build_dir,
+        _signature(mark.output) if mark.content else "",
+    )
     files.write_atomic(path, os.fsencode("\0".join(fields)))
     return path
 
@@ -52,7 +67,7 @@ def marked(folder: Folder, mark: Mark, work: Callable[[], int], cleans_up: bool 
     if status == 0:
         is_disposable = is_build_tools(folder, os.path.join(folder.build_dir, folder.name_of(mark.output)))
         mark.content = "" if is_disposable else of_file(mark.output) or ""
-        _write(folder, folder.made, mark)
+        _write(folder, folder.made if is_disposable else folder.delivered, mark)
     if status == 0 or cleans_up:
         files.remove(running)
     return status
@@ -60,17 +75,36 @@ def marked(folder: Folder, mark: Mark, work: Callable[[], int], cleans_up: bool 
 
 def last_state(folder: Folder, output: str) -> str:
     """For a step that turns out to have nothing to do."""
-    path = f"{folder.made}/{digest(folder.name_of(output))}"
+    path = f"{folder.delivered}/{digest(folder.name_of(output))}"
     return "".join(os.fsdecode(files.read_bytes(path)).split("\0")[3:4]) if os.path.exists(path) else ""
+
+
+def _rows(place: str) -> list[list[str]]:
+    rows = []
+    for name in (name for name in files.list_folder(place) if name[0] != "."):
+        try:
+            rows.append(os.fsdecode(files.read_bytes(f"{place}/{name}")).split("\0"))
+        except Unreadable:
+            continue  # another build in this folder has just ended that step
+    return rows
+
+
+def touched(folder: Folder) -> set[str]:
+    """The delivered files that something other than their step has written since."""
+    rows = ((os.path.join(folder.build_dir, row[0]), row[-1]) for row in _rows(folder.delivered))
+    return {path for path, then in rows if _signature(path) != then and os.path.isfile(path)}
+
+
+def accept(folder: Folder, mark: Mark) -> None:
+    """The file may stay as it is now. It is still ours to remove only with the content that its step left."""
+    _write(folder, folder.delivered, mark)
 
 
 def read(folder: Folder, place: str) -> dict[str, Mark]:
     """By output. What the original of a copied folder made elsewhere is left out."""
-    paths = (f"{place}/{name}" for name in files.list_folder(place) if name[0] != ".")
-    rows = sorted((os.fsdecode(files.read_bytes(path)).split("\0") for path in paths), key=len)
     found = {}
-    for name, *fields in (row for row in rows if len(row) in (3, 6)):
+    for name, *fields in sorted((row for row in _rows(place) if len(row) in (3, 7)), key=len):
         output = os.path.join(folder.build_dir, folder.name_of(name) if os.path.isabs(name) else name)
-        if files.is_under(output, folder.build_dir) or fields[4:] == [folder.build_dir]:
+        if files.is_under(output, folder.build_dir) or fields[4:5] == [folder.build_dir]:
             found[output] = Mark(output, *fields[:4])
     return found

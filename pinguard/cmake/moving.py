@@ -39,9 +39,10 @@ def on_configure(
     before, token = (ledger.toolchain, ledger.token) if ledger else ({}, "")
     is_repeat = bool(token) and settling.was_disturbed(folder, token)
     moves = cache.moves(before, now) if ledger else {}
+    old = cache.OldToolkit(before, now, config.project)
+    mine += cache.chosen_paths(entries, now, old) * adopted
     script = ""
     if moves or is_repeat or (adopted and not is_new):
-        old = cache.OldToolkit(before, now, config.project)
         moved = now if is_repeat else moves
         entries, following = _follow(entries, old, _places(toolchain, {} if late else moved), config.build_dir)
         # A late call keeps the compilers too, since project() has used them.

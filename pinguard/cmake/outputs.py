@@ -1,5 +1,6 @@
 """Finding the files that guarded steps wrote and that no longer hold."""
 
+import os
 from collections.abc import Iterable, Iterator
 
 from pinguard.checking.checker import Batch, Checker
@@ -8,6 +9,8 @@ from pinguard.cmake.survey import Survey
 from pinguard.judge.stamped import Judge
 from pinguard.stamps import binary, reader
 from pinguard.stamps.stamp import decode
+from pinguard.steps import inputs
+from pinguard.system.digest import of_file
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 
@@ -49,3 +52,11 @@ def stale(made: Iterable[Mark], survey: Survey) -> Iterator[tuple[str, list[str]
             ]
         if reasons:
             yield mark.output, reasons
+
+
+def replaced(marks: Iterable[Mark], survey: Survey) -> Iterator[str]:
+    """Of files that were written by something else, those that the build must make again. A hand's edit is kept."""
+    for mark in (one for one in marks if one.unit in survey.plans):
+        has_lost_its_sidecar = of_file(mark.output) == mark.content and not inputs.read([mark.output]).stamped
+        if has_lost_its_sidecar or not os.path.getsize(mark.output) or _objections(mark.output, mark.unit, survey):
+            yield mark.output

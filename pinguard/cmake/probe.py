@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from pinguard.cmake import configured, outdated, receipts
+from pinguard.cmake import configured, marks, outdated, receipts
 from pinguard.cmake.folder import Folder
 from pinguard.system import files, process
 from pinguard.system.watch import Watch
@@ -102,6 +102,19 @@ def _read_the_same(folder: Folder, state: State) -> bool:
     return not state["sources"] or configured.record(folder, state["sources"], state["is_ninja"]) is not None
 
 
+def _review(folder: Folder, paths: set[str]) -> None:
+    """Another build folder may have written them, or a command such as strip."""
+    from pinguard.cmake import config, outputs, survey
+    from pinguard.cmake.removal import Removal
+
+    removal = Removal(folder)
+    touched = [mark for path, mark in removal.made.items() if path in paths]
+    replaced = set(outputs.replaced(touched, survey.take(config.load(folder)))) if touched else set()
+    removal.outdate(*replaced)
+    for mark in (one for one in touched if one.output not in replaced):
+        marks.accept(folder, mark)
+
+
 def _drop_outdated(folder: Folder, state: State) -> None:
     if files.list_folder(folder.running) or os.path.exists(folder.unswept):
         from pinguard.cmake.removal import Removal
@@ -109,11 +122,13 @@ def _drop_outdated(folder: Folder, state: State) -> None:
         removal = Removal(folder)
         removal.drop_unchecked(state)
         removal.after_configure(state)
+    if touched := marks.touched(folder):
+        _review(folder, touched)
     if state["sources"]:
         receipts.sweep(folder, state["sources"]["root"])
     outdated.drop(folder, state)
-    for marks in state["sub_builds"].values():  # only a sub-build's own build tool knows what it lacks
-        for path in marks:
+    for done in state["sub_builds"].values():  # only a sub-build's own build tool knows what it lacks
+        for path in done:
             files.remove(path)
 
 

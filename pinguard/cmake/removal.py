@@ -31,7 +31,7 @@ def _has_stamps(path: str, if_damaged: bool = False) -> bool:
 class Removal:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self.made = marks.read(folder, folder.made)
+        self.made = {**marks.read(folder, folder.made), **marks.read(folder, folder.delivered)}
         state = folder.load_state()
         listings = state["listings"] if state else {}
         self._keys = {self._real(output): listing.removesuffix(".d") for output, listing in listings.items()}

@@ -74,7 +74,8 @@ class Git(Kind):
         from shlex import join
 
         if identity.value in pin.accepts:
-            stash = join(["git", "-C", seen.root, "stash", "--all", "--", *pin.headers])
+            present = [top for top in pin.headers if any(files.is_under(name, top) for name in seen.files)]
+            stash = join(["git", "-C", seen.root, "stash", "--all", "--", *present])
             return f"put the edits aside ({stash}), or work with them under PINGUARD_WAIVE={pin.name}"
         checkout = join(["git", "-C", seen.root, "checkout", pin.accepts[0]])
         if pin.submodule:

@@ -70,6 +70,8 @@ class Edits(Tree):
                 new, old = staged[path] = files.temporary_name(path), files.temporary_name(path)
                 files.write_new(new, data, os.stat(path).st_mode)
                 files.write_new(old, self._originals[path], os.stat(path).st_mode)
+                with suppress(PermissionError):  # under sudo, the file stays its owner's
+                    os.chown(new, os.stat(path).st_uid, os.stat(path).st_gid)
             for path in staged:
                 if files.read_bytes(path, 1 << 30) != self._originals[path]:
                     raise PinguardError(f"{files.shown(path)} was edited meanwhile; nothing was changed, so try again")

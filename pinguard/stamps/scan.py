@@ -107,7 +107,8 @@ def _in_folder(top: str, exclude: Sequence[str]) -> Iterator[Item]:
     visited = set()
     for folder, children, names in os.walk(top, onerror=errors.append, followlinks=True):
         real = os.path.realpath(folder)
-        if real in visited or "CMakeSystem.cmake" in names:  # the latter holds CMake's probes of the compiler
+        # CMake's probes of the compiler, and our own scratch files, are no products.
+        if real in visited or "CMakeSystem.cmake" in names or real.endswith("/CMakeFiles/pinguard"):
             children.clear()
             continue
         children[:] = sorted(name for name in children if name != ".git" and not name.endswith(STAGING))

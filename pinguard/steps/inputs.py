@@ -77,6 +77,11 @@ def read(paths: Iterable[str], must_exist: Iterable[str] = ()) -> Inputs:
     return inputs
 
 
+def adds_to_archive(line: CommandLine, archive: str) -> bool:
+    inner = (CommandLine(one.words, one.cwd) for one in simple_commands(line.script, line.cwd, os.environ))
+    return any(one.is_archiver and archive in named_on(one) for one in (line, *inner))
+
+
 def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
     """An archive as `ar` has left it. Its sidecar spoke of the earlier one; those of the `added` files still hold."""
     try:

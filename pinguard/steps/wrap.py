@@ -19,6 +19,7 @@ from pinguard.steps.caches import Caches
 from pinguard.steps.intent import Intent
 from pinguard.steps.output import EDITED, STAGED, staged
 from pinguard.steps.turn import HELD
+from pinguard.system import files
 from pinguard.system.watch import signature
 from pinguard.values.errors import PinguardError
 
@@ -35,6 +36,17 @@ class Job(NamedTuple):
     state: str = ""  # in a build tool's step: changes when the toolchain does
     is_part: bool = False  # one of several commands for the output: it is never skipped, and need not write it
 
+    def line(self, cwd: str | None) -> CommandLine:
+        """Raises if it is no step."""
+        if not self.command:
+            raise PinguardError("there is no command to run")
+        line = CommandLine(self.command, os.path.abspath(cwd or "."), kinds.ROLES)
+        if not (self.output or line.output):
+            raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
+        if (line.is_host_compiler or line.role) and line.output_path in map(line.path, line.operands):
+            raise PinguardError(f"{files.shown(line.output_path)} is both an input and the output; correct the -o")
+        return line
+
     def only_asks(self, cwd: str | None) -> bool:
         """A known tool that is asked a question, and names no file for its answer."""
         if self.output or not self.command:
@@ -49,11 +61,7 @@ class Wrap(Audited):
 
     def __init__(self, context: Context, job: Job, options: dict[str, Any]) -> None:
         """`options` are the keywords of subprocess.run, without `check`."""
-        if not job.command:
-            raise PinguardError("there is no command to run")
-        line = self._line = CommandLine(job.command, os.path.abspath(options.get("cwd") or "."), kinds.ROLES)
-        if not (job.output or line.output):
-            raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
+        line = self._line = job.line(options.get("cwd"))
         output = self.output = line.path(job.output) if job.output else line.output_path
         self._context, self._job, self._options = context, job, options
         self._environment = os.environ if options.get("env") is None else options["env"]
@@ -68,7 +76,8 @@ class Wrap(Audited):
         self.is_shared = context.project.receipts is None  # a build tool runs one step for an output at a time
         self.was_current = self.made_it = False
         self.must_write = not job.is_part
-        if output in self._explicit or ((line.edits_in_place or line.is_archiver) and output in inputs.named_on(line)):
+        self._archives = inputs.adds_to_archive(line, output)
+        if output in self._explicit or self._archives or (line.edits_in_place and output in inputs.named_on(line)):
             self.protection = EDITED
         elif self.is_shared and line.output_path == output and redirect.is_safe(line):
             self.protection = STAGED
@@ -84,7 +93,7 @@ class Wrap(Audited):
         self._recorder, self._scratch = record.Recorder(), self._context.scratch or running.scratch_folder()
         intent = self._intent = Intent(line, self._environment, output)
         named = [*inputs.named_on(line), *filter(os.path.isfile, self._job.depends)]
-        self._named = [path for path in named if path != output or (self.protection == EDITED and not line.is_archiver)]
+        self._named = [path for path in named if path != output or (self.protection == EDITED and not self._archives)]
         self.read = self._named
         taken = inputs.without_references(inputs.read(self._named, self._explicit), intent.compiles, self._explicit)
         # Any program may name an old file only to replace or remove it.
@@ -153,7 +162,7 @@ class Wrap(Audited):
     def gather(self) -> None:
         line, audit, ran = self._line, self.audit, self._ran
         self._gather_headers()
-        if line.is_archiver and self.protection == EDITED:
+        if self._archives:
             audit.take(inputs.kept_members(self.output, audit.binaries))
         headers = search.as_spelled(line, [os.path.join(line.cwd, name) for name in ran.headers or ()])
         self.read = [*self._named, *self._explicit, *line.response_files, *headers]  # as far as is known

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 TIME_LIMIT = 20.0
 _MAX_OUTPUT = 1 << 20
-_SIGKILL, _SIGPIPE = 9, 13
+_SIGKILL = 9
+_PYTHON_IGNORES = 13, 25  # SIGPIPE and SIGXFSZ
 
 
 def ask(command: list[str], environment: dict[str, str] | None = None) -> tuple[int, bytes]:
@@ -73,7 +74,7 @@ def _collect(pid: int, reader: int) -> tuple[int, bytes]:
 def run(command: list[str], environment: dict[str, str] | None = None) -> int:
     """Runs `command` as the build tool would have, with its descriptors (make's job server) passed on."""
     try:
-        pid = os.posix_spawnp(command[0], command, environment or os.environ, setsigdef=(_SIGPIPE,))
+        pid = os.posix_spawnp(command[0], command, environment or os.environ, setsigdef=_PYTHON_IGNORES)
     except OSError as error:
         raise PinguardError(f"cannot run {command[0]}: {error.strerror}") from None
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -1,4 +1,4 @@
-"""Letting SIGTERM and SIGHUP unwind the stack, as SIGINT does, before they end the process."""
+"""Letting SIGTERM, SIGHUP and SIGQUIT unwind the stack, as SIGINT does, before they end the process."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_ENDING = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 class _Ended(BaseException):
@@ -21,7 +23,7 @@ def _unwind(number: int, _: object) -> None:
 def unwinding() -> Iterator[None]:
     """A handler of the program's own stays, and only the main thread can have one."""
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [one for one in (signal.SIGTERM, signal.SIGHUP) if is_main and signal.getsignal(one) == signal.SIG_DFL]
+    numbers = [one for one in _ENDING if is_main and signal.getsignal(one) == signal.SIG_DFL]
     received = 0
     try:
         for number in numbers:

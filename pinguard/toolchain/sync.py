@@ -11,7 +11,7 @@ from pinguard.kinds.kind import PATH_KEY, SYNCED, Pin
 from pinguard.pins.model import Pins
 from pinguard.system import files, text, worktree
 from pinguard.system.folders import synced_folder
-from pinguard.system.git import GitError
+from pinguard.system.git import Git, GitError
 from pinguard.system.watch import Watch
 from pinguard.toolchain import mirror
 from pinguard.toolchain.observe import Toolchain
@@ -107,7 +107,8 @@ def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
         if _left_at(folder) != left_at or not os.path.exists(os.path.join(folder, ".git/HEAD")):
             return
         tree = worktree.examine(folder, (), Watch())
-    if tree.commit != left_at or any(os.path.lexists(os.path.join(folder, name)) for name in tree.edits):
+    is_staged = Git(folder).run("diff-index", "--cached", "--name-only", "--diff-filter=d", "HEAD").stdout
+    if is_staged or tree.commit != left_at or any(os.path.lexists(os.path.join(folder, name)) for name in tree.edits):
         return
     if tree.edits:
         _obtain(store, pin, left_at, folder)

@@ -154,3 +154,44 @@ def test_a_write_that_fails_is_one_message_with_the_path_and_leaves_nothing(site
     text = site.configure(status="fail").configured.text
     assert text.count("file too large") == 1 and f"{folder.path}/CMakeFiles/pinguard" in text and cache.exists()
     assert not list(folder.path.rglob(".pinguard-*"))
+
+
+def test_a_source_is_never_its_own_output(site):
+    assert (
+        "both an input and the output"
+        in cli("wrap", "--platform", "a5", "--", *site.ccec(output="k.cpp"), status=2).text
+    )
+    assert Path("k.cpp").read_text() == KERNEL
+
+
+def test_a_script_adds_to_an_archive_too(site):
+    for name, ending, status in (("a.o", "true", 0), ("b.o", "ranlib k.a", 0), ("c.o", "false", 1)):
+        site.kernel(name)
+        assert (
+            build.wrap(site.guard(), ["sh", "-c", f"ar rcs k.a {name} && {ending}"], output="k.a").returncode == status
+        )
+    assert run("ar", "t", "k.a").stdout.split() == ["a.o", "b.o", "c.o"]
+
+
+def test_settings_from_before_pinguard_and_from_the_environment_stay(site):
+    site.one_library('find_program(TOOL ls)\nset(SOC "$ENV{SOC}" CACHE STRING "")')
+    site.configure("-DTOOL=/bin/cat", guarded=False)
+    folder = site.built()
+    with site.env.context() as first:
+        first.setenv("SOC", "910B")
+        other = site.built(name="other")
+    site.move_isa()
+    folder.build()
+    other.build()
+    assert (folder.cache("TOOL"), other.cache("SOC")) == ("/bin/cat", "910B")
+
+
+def test_sync_leaves_staged_work_alone(site):
+    site.env.delenv("PTO_ISA_ROOT")
+    site.pin(f'[pins.pto-isa]\ncommit = "{site.old}"\npath = "isa"\nremotes = ["{site.isa}"]', pto_isa=None)
+    cli("sync")
+    header = write("isa/include/pto/common/value.hpp", "// mine")
+    standin.git(site.project / "isa", "add", "-A")
+    header.unlink()
+    cli("sync", status=1)
+    assert standin.git(site.project / "isa", "show", ":include/pto/common/value.hpp") == "// mine"

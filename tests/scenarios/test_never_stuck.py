@@ -258,3 +258,44 @@ def test_an_invisible_character_in_the_pins_is_shown(site):
 def test_a_mistyped_path_is_missing(site):
     text = cli("verify", "libhost_runtmie.so", status=3).text
     assert "it is missing" in text and "correct the path" in text
+
+
+def test_an_output_that_was_replaced_emptied_or_lost_its_sidecar_is_made_again(site, both_generators):
+    site.one_library("""
+        add_custom_command(TARGET host_runtime POST_BUILD COMMAND strip $<TARGET_FILE:host_runtime>)
+        pinguard_command(OUTPUT add.cpp COMMAND ${PINGUARD_PTOAS_EXECUTABLE} ${CMAKE_SOURCE_DIR}/add.pto -o add.cpp)
+        add_custom_target(kernels ALL DEPENDS add.cpp)
+    """)
+    folder = site.built(tools=both_generators)
+    assert folder.rebuilt() == set()
+    old = folder.runtime.read_bytes()
+    site.move_isa()
+    folder.build()
+    for content in (old, b""):
+        folder.runtime.write_bytes(content)
+        (folder.path / "add.cpp.pinguard.json").unlink()
+        assert folder.rebuilt() == {"libhost_runtime.so", "add.cpp"} and folder.value() == 48
+    if both_generators.generator == "make":  # Ninja itself remakes an output that is newer than its dependency list
+        write(folder.path / "add.cpp", "// by hand")
+        assert folder.rebuilt() == set()
+
+
+def test_our_scratch_files_are_not_verified(site):
+    site.pin(head='sources = ["k.cpp", "CMakeLists.txt"]')
+    site.one_library()
+    folder = site.built()
+    site.move_isa()
+    folder.build()
+    cli("verify", folder.path)
+
+
+def test_the_fix_for_an_edited_checkout_works(site):
+    site.edit_isa(1)
+    [finding] = build.check(site.guard()).findings
+    run("sh", "-c", "git config --global user.name a && git config --global user.email a@example.invalid")
+    run("sh", "-c", finding.fix.partition("(")[2].partition(")")[0])
+    assert build.check(site.guard()).ok
+
+
+def test_a_closed_stdout(site):
+    run("sh", "-c", "pinguard export >&-")
