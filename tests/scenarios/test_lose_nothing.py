@@ -137,10 +137,11 @@ def test_each_copy_of_a_pin_keeps_its_spelling(site):
     assert Path("Dockerfile").read_text() == "FROM cann:8.3.rc2-910b\nRUN get /8.3.RC2/\n"
 
 
-def test_a_write_that_fails_is_one_message_with_the_path_and_leaves_nothing(site):
+def test_a_write_that_fails_is_one_message_with_the_path_and_leaves_nothing(site, monkeypatch):
     def full():
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)  # it could not write its data either
     os.mkdir("new")
     assert cli("init", cwd="new", status=2, preexec_fn=full).text == "pinguard: pins.toml: file too large\n"
     assert os.listdir("new") == []
