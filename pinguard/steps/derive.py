@@ -1,5 +1,7 @@
 """A step that was done in Python: its data is ready, and only needs to be written."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from pinguard.judge.stamped import unreadable, unstamped
