@@ -62,13 +62,19 @@ def _is_copy(path: str, original: str) -> bool:
     return os.path.isfile(original) and filecmp.cmp(path, original, shallow=False)
 
 
-def _keep_history(folder: str, successor: str) -> None:
-    """A damaged .git can still hold someone's branches and stashes, so it moves into the new one."""
-    old = os.path.join(folder, ".git")
+def _replace(folder: str, successor: str) -> None:
+    """A damaged .git can still hold someone's branches and stashes, so it moves into the new one.
+
+    On the way it has a name that no later sync removes.
+    """
+    old, aside, kept = os.path.join(folder, ".git"), files.temporary_name(folder), os.path.join(folder, _DAMAGED)
     if os.path.lexists(old) and not _is_empty(old):
-        shutil.move(old, os.path.join(successor, _DAMAGED))
-        where = os.path.join(folder, _DAMAGED)
-        warnings.warn(f"{folder} was damaged and has been fetched again; its old .git is now {where}", stacklevel=1)
+        os.rename(old, aside)
+    shutil.rmtree(folder, ignore_errors=True)
+    os.rename(successor, folder)
+    if os.path.lexists(aside):
+        os.rename(aside, kept)
+        warnings.warn(f"{folder} was damaged and has been fetched again; its old .git is now {kept}", stacklevel=1)
 
 
 def _create(store: mirror.Mirror, folder: str, commit: str) -> None:
@@ -79,9 +85,7 @@ def _create(store: mirror.Mirror, folder: str, commit: str) -> None:
     store.run("clone", "--quiet", "--no-checkout", "--", store.git.folder, temporary)
     _check_out(store, temporary, commit, "--force")  # where case is ignored, some names overwrite each other
     if all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in _leftovers(folder)):
-        _keep_history(folder, temporary)
-        shutil.rmtree(folder, ignore_errors=True)
-        os.rename(temporary, folder)
+        _replace(folder, temporary)
     shutil.rmtree(temporary, ignore_errors=True)
 
 

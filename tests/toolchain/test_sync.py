@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import pytest
@@ -182,4 +183,16 @@ def test_the_branches_of_a_damaged_checkout_are_kept(site):
     standin.git(path, "branch", "mine")
     (path / ".git/HEAD").unlink()
     assert ".git/pinguard-damaged" in cli("sync").stderr and build.check(site.guard()).ok
+    assert (path / ".git/pinguard-damaged/refs/heads/mine").read_text().strip() == site.old
+
+
+def test_they_are_also_kept_where_the_warning_ends_the_sync(site):
+    path = at_path(site, site.old)
+    cli("sync")
+    standin.git(path, "branch", "mine")
+    (path / ".git/HEAD").unlink()
+    with warnings.catch_warnings(), pytest.raises(UserWarning, match="was damaged"):
+        warnings.simplefilter("error")
+        build.sync(site.guard())
+    cli("sync")
     assert (path / ".git/pinguard-damaged/refs/heads/mine").read_text().strip() == site.old
