@@ -40,6 +40,16 @@ def tool_name(word: str) -> str:
     return stem if stem and version.replace(".", "").isdigit() else name
 
 
+def is_cache(word: str) -> bool:
+    """ccache or sccache, also under a name such as ccache-4."""
+    return os.path.basename(word).startswith(("ccache", "sccache"))
+
+
+def is_ccache(path: str) -> bool:
+    """Or a link to it that has a compiler's name."""
+    return os.path.basename(os.path.realpath(path)).startswith("ccache")
+
+
 def is_assignment(word: str) -> bool:
     return "=" in word and word.partition("=")[0].isidentifier()
 

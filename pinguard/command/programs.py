@@ -9,16 +9,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pinguard.command import flags
-from pinguard.command.line import apply_launchers, is_assignment, script_index, tool_name
+from pinguard.command.line import apply_launchers, is_assignment, is_ccache, script_index, tool_name
 from pinguard.system import files
 
 _SEPARATORS = frozenset("();|&\n")
 _KEYWORDS = ("if", "then", "else", "elif", "do", "while", "!", "{")
 _STARTS_NOTHING = ("echo", "printf", "which", "type", "test", "[", "[[", "ls")
-
-
-def _is_ccache(path: str) -> bool:
-    return os.path.basename(os.path.realpath(path)).startswith("ccache")
 
 
 class Mention(NamedTuple):
@@ -61,11 +57,11 @@ class Mention(NamedTuple):
     def unmasked(self) -> str | None:
         """`program`; or, if that is a link to ccache, the one of its name that ccache would run."""
         path, environment = self.program(), self.environment
-        if not (path and _is_ccache(path)):
+        if not (path and is_ccache(path)):
             return path
         folders = (environment.get("CCACHE_PATH") or environment.get("PATH", os.defpath)).split(os.pathsep)
         others = (os.path.join(self.cwd, folder, os.path.basename(path)) for folder in folders)
-        return next((one for one in others if files.is_program(one) and not _is_ccache(one)), None)
+        return next((one for one in others if files.is_program(one) and not is_ccache(one)), None)
 
 
 def script_words(script: str) -> list[str]:

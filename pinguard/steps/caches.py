@@ -14,7 +14,7 @@ from __future__ import annotations
 import os
 
 from pinguard.command import depfile
-from pinguard.command.line import CommandLine, apply_launchers
+from pinguard.command.line import CommandLine, apply_launchers, is_cache, is_ccache
 from pinguard.steps.veto import Veto
 from pinguard.system import files, process
 from pinguard.system.digest import digest
@@ -38,9 +38,9 @@ def _find_ccache(line: CommandLine, search: str) -> str:
         paths = (
             [line.path(word)] if "/" in word else (os.path.join(folder, word) for folder in search.split(os.pathsep))
         )
-        real = os.path.realpath(next(filter(files.is_program, paths), "/"))
-        if os.path.basename(real).startswith("ccache"):
-            return real
+        path = next(filter(files.is_program, paths), "/")
+        if is_ccache(path):
+            return os.path.realpath(path)
     return ""
 
 
@@ -160,7 +160,7 @@ class Caches:
         self.saw_no_move = False
         names = [os.path.basename(word) for word in self._line.launchers]
         if "env" in names and not any(word.startswith(("-S", "--split")) for word in self._line.launchers):
-            at = next((index for index, name in enumerate(names) if name.endswith("ccache")), len(names))
+            at = next((index for index, name in enumerate(names) if is_cache(name)), len(names))
             args = [
                 *args[:at],
                 "/usr/bin/env",
@@ -171,7 +171,7 @@ class Caches:
 
     def distrust(self) -> bool:
         """A cache's key can leave out what `.incbin` reads. True if the compile must now be run again, past it."""
-        may_be_cached = self._ccache or "sccache" in map(os.path.basename, self._line.launchers)
+        may_be_cached = self._ccache or any(map(is_cache, self._line.launchers))
         if "SCCACHE_RECACHE" in self._variables or not may_be_cached:
             return False
         self._variables.update(_RECACHE)

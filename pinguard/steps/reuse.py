@@ -11,7 +11,7 @@ from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.scope import warn_of_waivers
 from pinguard.command import depfile
 from pinguard.command.flags import CODE
-from pinguard.command.line import CommandLine
+from pinguard.command.line import CommandLine, is_cache
 from pinguard.command.programs import Mention
 from pinguard.kinds.kind import Pin
 from pinguard.stamps import reader
@@ -56,7 +56,7 @@ def _compiler_identity(line: CommandLine, environment: Mapping[str, str]) -> obj
     if not (path and line.takes_compiler_options):
         return None
     try:
-        is_masked = os.path.basename(os.path.realpath(path)).endswith("ccache")  # the real one is further along PATH
+        is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
         answer = program.ask(os.path.normpath(path), line.name, None, (), Watch(), fresh=is_masked)
         return path, answer.output, answer.build
     except Unreadable:

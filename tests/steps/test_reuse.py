@@ -13,7 +13,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import cli, codes, rejection, run, write
+from support import cli, codes, need, rejection, run, write
 
 SOURCE = '#include <pto/pto-inst.hpp>\n#include <own.h>\nextern "C" int value() { return PTO_VALUE + OWN + FLAG; }\n'
 
@@ -220,3 +220,17 @@ def test_the_long_options_for_dependency_output_still_write_it(site, option):
     write("f.c", "int f;")
     site.compiles(["gcc", option, "-c", "f.c", "-o", "f.o"])
     assert Path("f.d").read_text().startswith("f.o: f.c")
+
+
+@pytest.mark.parametrize("name", ["ccache", "ccache-4"])
+def test_a_new_compiler_behind_a_link_to_ccache_compiles_again(site, name):
+    need("ccache")
+    real, masks = shutil.which("g++"), site.top / "masks"
+    masks.mkdir()
+    (masks / "g++").symlink_to(shutil.copy(shutil.which("ccache"), site.top / name))
+    site.env.setenv("PATH", f"{masks}:{site.top}/compilers:{os.environ['PATH']}")
+    for flag in (0, 10):
+        script = f'#!/bin/sh\n[ "$1" = --version ] && exec echo {flag}\nexec {real} "$@" -DFLAG={flag}\n'
+        write(site.top / "compilers/g++", script, executable=True)
+        site.compiles(["g++", "-shared", f"-I{site.isa}/include", "-Iown", "k.cpp", "-o", "cache/k.so"])
+        assert standin.call("cache/k.so", "value") == [140 + flag]
