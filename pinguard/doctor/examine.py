@@ -50,6 +50,7 @@ def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tupl
         {
             "name": pin.name,
             "pinned": list(pin.accepts),
+            **({"builds": list(pin.builds)} if pin.builds else {}),
             "pinned_in": files.shown(pin.file),
             "status": _status(scope.report(installed.judge_pin(pin, toolchain.observe(pin))), pin.name),
             "installed": _facts(pin, toolchain),

@@ -64,6 +64,8 @@ def render(facts: dict[str, Any], colour: bool) -> str:
     for platform, found in facts["platforms"].items():
         for pin in found["pins"]:
             pinned, there = " or ".join(map(short, pin["pinned"])), pin["installed"].get("described", "none")
+            if "builds" in pin:
+                pinned, there = f"{pinned} (build {' or '.join(pin['builds'])})", _found(pin["installed"])
             pins.append((platform, pin["name"], pinned, there, pin["status"], pin["pinned_in"]))
         for name, feature in found["features"].items():
             features.append((platform, name, "yes" if feature["ok"] else "no", "".join(feature["reasons"][:1])))

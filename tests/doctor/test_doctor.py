@@ -35,6 +35,12 @@ def test_pinned_against_installed_with_sources(site):
     cli("doctor", "--platform", "a2a3")
 
 
+def test_a_pinned_build_is_shown_beside_the_installed_one(site):
+    site.pin('[pins.cann]\nversion = "9.0.0"\nbuild = "202608*"\n', cann=None)
+    row = next(line for line in cli("doctor", status=1).stdout.splitlines() if line.startswith("a5        cann"))
+    assert "9.0.0 (build 202608*)" in row and "20260730_231653901" in row and "off-pin" in row
+
+
 def test_it_runs_without_a_pins_file(site, tmp_path):
     assert cli_json("doctor", cwd=tmp_path)["toolchain"]["ptoas"]["version"] == "0.57"
 
