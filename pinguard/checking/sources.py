@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import time
 
 from pinguard.judge.sources import Entries
 from pinguard.system import globs
 from pinguard.system.digest import of_file
-from pinguard.system.watch import tick_of
+from pinguard.system.watch import is_settled
 
 _MAX_RECORDS = 256
 
@@ -28,9 +27,8 @@ class SourceTree:
             return -1, -1, None
         known = self._files.get(path)
         if known is None or known[:2] != (status.st_ctime_ns, status.st_ino):
-            # A second write within one tick of the file system's clock would leave the ctime as it is.
-            is_settled = abs(time.time_ns() - status.st_ctime_ns) > tick_of(status.st_ctime_ns)
-            known = self._files[path] = status.st_ctime_ns if is_settled else -1, status.st_ino, of_file(path)
+            ctime = status.st_ctime_ns if is_settled(status.st_ctime_ns) else -1
+            known = self._files[path] = ctime, status.st_ino, of_file(path)
         return known
 
     def _is_untouched(self, entries: Entries) -> bool:

@@ -55,7 +55,7 @@ def _recorded(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str, st
 
 
 def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool) -> list[str]:
-    steps = dict.fromkeys(stamp._replace(project="", sources=None) for stamp in stamps)
+    steps = dict.fromkeys(map(Stamp.unrecorded, stamps))
     lines = [line for stamp in steps for line in _describe(stamp)]
     lines += [f"  sources: {len(rows)} recorded"] * any(stamp.sources is not None for stamp in stamps)
     return lines + [f"    {row['state']:<8} {row['path']}" for row in rows if in_full]

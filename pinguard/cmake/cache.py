@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 from collections.abc import Container, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pinguard import kinds
-from pinguard.command import COMPILER
+from pinguard.cmake import cachefile, compilers
+from pinguard.cmake.cachefile import Entry
 from pinguard.steps.provenance import Tracer
 from pinguard.steps.shadows import territory
 from pinguard.system import files
@@ -25,13 +25,6 @@ if TYPE_CHECKING:
 LEDGER = "_PINGUARD_MEMORY"
 _COMMAND_LINE = "No help, variable specified on the command line."
 _OURS = ("PINGUARD_", "_PINGUARD_", "Pinguard_")
-
-
-class Entry(NamedTuple):
-    name: str
-    type: str
-    help: str
-    value: str
 
 
 class Ledger(NamedTuple):
@@ -115,7 +108,7 @@ def from_environment(entries: list[Entry]) -> list[str]:
 def unsaved(entries: list[Entry], build_dir: str) -> set[str]:
     """The entries that are not yet as such in CMakeCache.txt: before project(), those of -C, -D or a preset."""
     try:
-        saved = parse(os.fsdecode(files.read_bytes(os.path.join(build_dir, "CMakeCache.txt"), 64 << 20)))
+        saved = cachefile.parse(files.read_listing(os.path.join(build_dir, cachefile.NAME)))
     except Unreadable:
         return set()
     values = {entry.name: entry.value for entry in saved}
@@ -147,19 +140,6 @@ class OldToolkit:
         return any(folder + "/" in value for folder in self._gone)
 
 
-def _program(entry: Entry) -> str:
-    """After a launcher, as in CXX="ccache bisheng", the compiler is the first word of ARG1."""
-    if re.fullmatch(r"CMAKE_\w+_COMPILER_ARG1", entry.name):
-        return "".join(entry.value.split()[:1])
-    return entry.value if re.fullmatch(r"CMAKE_\w+_COMPILER", entry.name) else ""
-
-
-def _toolkit_of(entry: Entry) -> str:
-    """The pin, if the entry makes one of its programs the compiler of a language."""
-    kind = kinds.OWNERS.get(os.path.basename(_program(entry)))
-    return kind.name if kind else ""
-
-
 def stale(entries: list[Entry], mine: list[str], old: OldToolkit, keep_paths: bool = False) -> list[str]:
     """The results of find_*, try_compile and option(), and CMake's own entries that point into the old toolkit."""
     return [
@@ -168,59 +148,9 @@ def stale(entries: list[Entry], mine: list[str], old: OldToolkit, keep_paths: bo
         if entry.name not in mine
         and entry.type != "STATIC"
         and not entry.name.startswith(_OURS)
-        and not _toolkit_of(entry)
+        and not compilers.toolkit_of(entry)
         and (
             not (entry.name.startswith(("CMAKE_", "_CMAKE_")) or (keep_paths and entry.type.endswith("PATH")))
             or old.holds(entry.value)
         )
     ]
-
-
-def bring_compilers(names: Iterable[str]) -> bool:
-    return any(kinds.of(name).role == COMPILER for name in names)
-
-
-def compilers_in_use(build_dir: str) -> list[Entry]:
-    """As the compiler checks have them, which covers those that a toolchain file chose."""
-    paths = (os.path.join(top, name) for top in compiler_checks(build_dir) for name in files.list_folder(top))
-    texts = (os.fsdecode(files.read_bytes(path)) for path in paths if path.endswith("Compiler.cmake"))
-    found = (pair for text in texts for pair in re.findall(r'^set\((CMAKE_\w+_COMPILER) "(.*)"\)', text, re.MULTILINE))
-    return [Entry(name, "", "", value) for name, value in found]
-
-
-def followed(entries: list[Entry], old: OldToolkit, moved: Mapping[str, Observation]) -> list[Entry]:
-    """The compilers that were a moved toolkit's own, as those of the new one. Dropped, they would become c++."""
-    found = ((entry, _program(entry), moved.get(_toolkit_of(entry))) for entry in entries)
-    return [
-        entry._replace(value=entry.value.replace(path, kinds.of(seen.name).program(seen, os.path.basename(path)), 1))
-        for entry, path, seen in found
-        if seen and (old.holds(path) or not (os.path.isabs(path) and os.path.exists(path)))
-    ]
-
-
-def compiler_checks(build_dir: str) -> list[str]:
-    folder = os.path.join(build_dir, "CMakeFiles")
-    paths = (os.path.join(folder, name) for name in files.list_folder(folder))
-    return [path for path in paths if os.path.exists(os.path.join(path, "CMakeSystem.cmake"))]
-
-
-def drop_compiler_checks(build_dir: str) -> None:
-    for path in compiler_checks(build_dir):
-        shutil.rmtree(path)
-
-
-_ENTRY = re.compile(r'((?:^//.*\n)*)^(?![#/])("[^"\n]*"|[^:\n]+):(\w+)=(.*)\n', re.MULTILINE)
-
-
-def parse(text: str) -> list[Entry]:
-    """The entries of a CMakeCache.txt."""
-    entries = []
-    for comment, name, kind, value in _ENTRY.findall(text):
-        value = value[1:-1] if len(value) > 1 and value[0] == value[-1] == "'" else value
-        entries.append(Entry(name.strip('"'), kind, "".join(line[2:] for line in comment.splitlines()), value))
-    return [entry for entry in entries if not re.search("-(ADVANCED|MODIFIED|STRINGS)$", entry.name)]
-
-
-def without(text: str, names: Iterable[str]) -> str:
-    dropped = {name + suffix for name in names for suffix in ("", "-ADVANCED", "-MODIFIED", "-STRINGS")}
-    return _ENTRY.sub(lambda match: "" if match[2].strip('"') in dropped else match[0], text)

@@ -10,6 +10,7 @@ from pinguard.cmake import cache, configured, external, moving, outputs, settlin
 from pinguard.cmake import config as configs
 from pinguard.cmake import survey as surveys
 from pinguard.cmake import units as unit_of
+from pinguard.cmake.cachefile import Entry
 from pinguard.cmake.config import Config, Unit
 from pinguard.cmake.folder import BAKED, RELATIVE, Folder
 from pinguard.cmake.graph import Graph
@@ -27,8 +28,8 @@ from pinguard.values.identity import variable_stem
 from pinguard.values.targets import KERNEL, RUNTIME, Target
 
 
-def _entries(groups: list[Group]) -> list[cache.Entry]:
-    return [cache.Entry(*map(group.one, cache.Entry._fields)) for group in groups if group.kind == "cache"]
+def _entries(groups: list[Group]) -> list[Entry]:
+    return [Entry(*map(group.one, Entry._fields)) for group in groups if group.kind == "cache"]
 
 
 def _last_config(folder: Folder) -> Config | None:

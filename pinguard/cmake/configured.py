@@ -8,22 +8,18 @@ import time
 
 from pinguard.cmake import receipts
 from pinguard.cmake.folder import Folder, read_marshalled
-from pinguard.system import files
+from pinguard.system import files, process
 from pinguard.system.watch import Watch, is_newer
-from pinguard.values.errors import Unreadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pinguard.steps.record import Sources
 
-_MAX_SIZE = 1 << 30
-
 
 def _parent_started() -> int:
     """CMake read the top CMakeLists.txt before it ran us. Without /proc, that first moment goes unwatched."""
     try:
-        with open(f"/proc/{os.getppid()}/stat", "rb") as stream:
-            ticks = int(stream.read().rpartition(b")")[2].split()[19]) + 1
+        ticks = process.origin(os.getppid())[1] + 1
         return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) + ticks * 10**9 // os.sysconf("SC_CLK_TCK")
     except OSError:
         return time.time_ns()
@@ -38,10 +34,7 @@ def _listed(build_dir: str, is_ninja: bool) -> list[str]:
     import re
 
     def text(name: str) -> str:
-        try:
-            return os.fsdecode(files.read_bytes(os.path.join(build_dir, name), _MAX_SIZE))
-        except Unreadable:
-            return ""
+        return files.read_listing(os.path.join(build_dir, name), missing_ok=True)
 
     if is_ninja:
         rules = re.findall(

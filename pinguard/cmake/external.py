@@ -10,15 +10,13 @@ import filecmp
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
-from pinguard.cmake import cache
+from pinguard.cmake import cachefile, compilers
 from pinguard.cmake.protocol import Group, call
 from pinguard.stamps import reader
 from pinguard.system import files
 from pinguard.system.folders import hooks_folder
-from pinguard.values.errors import Unreadable
 
 # The sub-builds of CANN's ascendc_library(NAME) are NAME with these endings.
 DEVICE = ("_device", "_aic_device", "_aiv_device")
@@ -50,10 +48,7 @@ class External(NamedTuple):
 
 
 def _text(path: str) -> str:
-    try:
-        return os.fsdecode(files.read_bytes(path, 64 << 20))
-    except Unreadable:
-        return ""
+    return files.read_listing(path, missing_ok=True)
 
 
 def _installed(group: Group, build_dir: str) -> list[str]:
@@ -120,9 +115,9 @@ def advice(one: External, is_archive: bool) -> str:
 
 def _start_afresh(one: External) -> None:
     """Its cache holds only what its configure command says, and what that found in the toolchain of the time."""
-    for path in (*one.done("configure"), os.path.join(one.binary, "CMakeCache.txt")):
+    for path in (*one.done("configure"), os.path.join(one.binary, cachefile.NAME)):
         files.remove(path)
-    cache.drop_compiler_checks(one.binary)
+    compilers.drop_checks(one.binary)
     for path in _objects_installed(one):
         files.backdate(path)  # `cmake --install` takes two files for the same if their dates are within a second
 
@@ -134,10 +129,8 @@ def _objects_installed(one: External) -> list[str]:
 
 def uninstall(one: External) -> None:
     """ascendc_library() links all that its host part ever installed, also the object of a source that is gone."""
-    for path in _objects_installed(one):
-        with suppress(Unreadable):
-            if reader.read_file(path).stamps:
-                files.remove(path)
+    for path in filter(reader.has_stamps, _objects_installed(one)):
+        files.remove(path)
 
 
 def guard(one: External, build_dir: str, unit: str, state: str, places: str) -> None:

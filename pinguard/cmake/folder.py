@@ -48,6 +48,12 @@ def read_marshalled(path: str) -> Any:
         return None
 
 
+def target_files(place: str) -> dict[str, str]:
+    """The file of each target in `Folder.archives` or `Folder.products`, and that target."""
+    texts = (files.read_listing(os.path.join(place, name)) for name in files.list_folder(place))
+    return {path: name for text in texts for name, _, path in (line.partition(" ") for line in text.splitlines())}
+
+
 class Folder:
     def __init__(self, build_dir: str) -> None:
         self.build_dir = os.path.realpath(build_dir)

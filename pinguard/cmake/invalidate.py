@@ -2,7 +2,7 @@
 
 import os
 
-from pinguard.cmake import cache, outputs
+from pinguard.cmake import cache, cachefile, compilers, outputs
 from pinguard.cmake import config as configs
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.folder import Folder
@@ -22,12 +22,12 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     """One line for each cause and each removal; none if nothing is stale."""
     folder = Folder(build_dir)
     config = configs.load(folder)
-    path = os.path.join(folder.build_dir, "CMakeCache.txt")
+    path = os.path.join(folder.build_dir, cachefile.NAME)
     try:
-        text = os.fsdecode(files.read_bytes(path, 64 << 20))
+        text = files.read_listing(path)
     except Unreadable as error:
         raise PinguardError(f"cannot read {files.shown(path)}: {error}; run cmake on the folder first") from None
-    entries = cache.parse(text)
+    entries = cachefile.parse(text)
     ledger = cache.ledger_in(entries)
     if ledger is None:
         raise PinguardError(f"{build_dir} was not configured by pinguard; run cmake on it first")
@@ -41,15 +41,15 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     dropped = (
         cache.stale(entries, mine, cache.OldToolkit(ledger.toolchain, now, config.project)) if moves or stale else []
     )
-    checks = cache.compiler_checks(folder.build_dir) if cache.bring_compilers(moves) else []
+    checks = compilers.checks(folder.build_dir) if compilers.come_with(moves) else []
     if not dry_run and (rejected or dropped or checks):
         folder.request_configure()
         for output in rejected:
             removal.remove(output, says=False)
         if dropped:
-            files.write_atomic(path, os.fsencode(cache.without(text, dropped)), os.stat(path).st_mode)
+            files.write_atomic(path, os.fsencode(cachefile.without(text, dropped)), os.stat(path).st_mode)
         if checks:
-            cache.drop_compiler_checks(folder.build_dir)
+            compilers.drop_checks(folder.build_dir)
 
     verb = "would remove" if dry_run else "removed"
     actions = [f"{verb} {files.shown(output)}" for output in (*sorted(rejected), *checks)]

@@ -75,15 +75,15 @@ def marked(folder: Folder, mark: Mark, work: Callable[[], int], cleans_up: bool 
 
 def last_state(folder: Folder, output: str) -> str:
     """For a step that turns out to have nothing to do."""
-    path = f"{folder.delivered}/{digest(folder.name_of(output))}"
-    return "".join(os.fsdecode(files.read_bytes(path)).split("\0")[3:4]) if os.path.exists(path) else ""
+    text = files.read_listing(f"{folder.delivered}/{digest(folder.name_of(output))}", missing_ok=True)
+    return "".join(text.split("\0")[3:4])
 
 
 def _rows(place: str) -> list[list[str]]:
     rows = []
     for name in (name for name in files.list_folder(place) if name[0] != "."):
         try:
-            rows.append(os.fsdecode(files.read_bytes(f"{place}/{name}")).split("\0"))
+            rows.append(files.read_listing(f"{place}/{name}").split("\0"))
         except Unreadable:
             continue  # another build in this folder has just ended that step
     return rows
@@ -103,6 +103,7 @@ def accept(folder: Folder, mark: Mark) -> None:
 def read(folder: Folder, place: str) -> dict[str, Mark]:
     """By output. What the original of a copied folder made elsewhere is left out."""
     found = {}
+    # A mark of release 0.1 has three fields, and gives way to a newer one for the same output.
     for name, *fields in sorted((row for row in _rows(place) if len(row) in (3, 7)), key=len):
         output = os.path.join(folder.build_dir, folder.name_of(name) if os.path.isabs(name) else name)
         if files.is_under(output, folder.build_dir) or fields[4:5] == [folder.build_dir]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Container
 
-from pinguard.cmake import cache, settling
+from pinguard.cmake import cache, cachefile, compilers, settling
+from pinguard.cmake.cachefile import Entry
 from pinguard.cmake.config import Config
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.protocol import Group, call, message
@@ -17,7 +18,7 @@ def record(ledger: cache.Ledger) -> str:
     return call("set", cache.LEDGER, ledger.encode(), "CACHE", "INTERNAL", "What pinguard needs to invalidate")
 
 
-def _pointing_back(entries: list[cache.Entry], old: cache.OldToolkit, moves: dict[str, str]) -> str:
+def _pointing_back(entries: list[Entry], old: cache.OldToolkit, moves: dict[str, str]) -> str:
     for entry in entries:
         if old.holds(entry.value):
             problem = f"{entry.name} still points into a toolkit that is no longer in use: {entry.value}"
@@ -27,10 +28,10 @@ def _pointing_back(entries: list[cache.Entry], old: cache.OldToolkit, moves: dic
 
 
 def on_configure(
-    request: Group, entries: list[cache.Entry], config: Config, last: dict[str, str], toolchain: Toolchain
+    request: Group, entries: list[Entry], config: Config, last: dict[str, str], toolchain: Toolchain
 ) -> str:
     folder, ledger = Folder(config.build_dir), cache.ledger_in(entries)
-    is_new = not os.path.exists(os.path.join(config.build_dir, "CMakeCache.txt"))
+    is_new = not os.path.exists(os.path.join(config.build_dir, cachefile.NAME))
     late = bool(request.one("after-project"))
     adopted = ledger is None and (late or not is_new)
     mine = cache.users(entries, ledger, last, not adopted, _given(entries, config, late))
@@ -50,12 +51,12 @@ def on_configure(
         if failure := _pointing_back(kept, old, moves):
             return record(cache.Ledger(mine, before, token=token)) + failure
         script = _drops(cache.stale(entries, mine, old, keep_paths=adopted), moves, is_repeat) + following
-        if not late and (cache.bring_compilers(moved) or adopted):
-            cache.drop_compiler_checks(config.build_dir)
+        if not late and (compilers.come_with(moved) or adopted):
+            compilers.drop_checks(config.build_dir)
     return script + record(cache.Ledger(mine, {**before, **now}, token=settling.begin(folder, baselines, is_repeat)))
 
 
-def _given(entries: list[cache.Entry], config: Config, late: bool) -> set[str]:
+def _given(entries: list[Entry], config: Config, late: bool) -> set[str]:
     """After project(), a new entry may as well be a lookup's."""
     return set() if late else cache.unsaved(entries, config.build_dir)
 
@@ -66,15 +67,15 @@ def _places(toolchain: Toolchain, names: Container[str]) -> dict[str, Observatio
 
 
 def _follow(
-    entries: list[cache.Entry], old: cache.OldToolkit, moved: dict[str, Observation], build_dir: str
-) -> tuple[list[cache.Entry], str]:
+    entries: list[Entry], old: cache.OldToolkit, moved: dict[str, Observation], build_dir: str
+) -> tuple[list[Entry], str]:
     """The script that hands each language its toolkit's new compiler, and the entries that it leaves alone.
 
     PATH serves a project or a toolchain file that names its compiler without a folder.
     """
-    cached = {one.name: one for one in cache.followed(entries, old, moved)}
+    cached = {one.name: one for one in compilers.followed(entries, old.holds, moved)}
     script = "".join(call("set", name, one.value, "CACHE", "STRING", one.help, "FORCE") for name, one in cached.items())
-    in_use = cache.followed(cache.compilers_in_use(build_dir), old, moved)
+    in_use = compilers.followed(compilers.in_use(build_dir), old.holds, moved)
     if folders := dict.fromkeys(os.path.dirname(one.value) for one in in_use if one.name not in cached):
         script += call("set", "ENV{PATH}", os.pathsep.join((*folders, os.environ.get("PATH", ""))))
     return [one for one in entries if one.name not in cached], script

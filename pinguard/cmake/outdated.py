@@ -24,7 +24,7 @@ def note_holder(folder: Folder, holder: str, origins: list[str]) -> None:
 
 def holders(folder: Folder) -> dict[str, list[str]]:
     paths = (os.path.join(folder.holders, name) for name in files.list_folder(folder.holders) if name[0] != ".")
-    records = (os.fsdecode(files.read_bytes(path)).split("\0") for path in paths)
+    records = (files.read_listing(path).split("\0") for path in paths)
     return {holder: origins for holder, *origins in records}
 
 

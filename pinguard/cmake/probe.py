@@ -21,14 +21,9 @@ _CONFIGURES = 3  # one during which the toolchain or a CMake file changed does n
 
 def _build_tool() -> bytes:
     """Names this run of Ninja, which is the parent of each command's process group. Empty where that is unknown."""
-
-    def status(pid: int) -> list[bytes]:
-        with open(f"/proc/{pid}/stat", "rb") as stream:
-            return stream.read().rpartition(b")")[2].split()
-
     try:
-        parent = status(os.getpgrp())[1]
-        return parent + b" " + status(int(parent))[19]  # its start time, since process ids are reused
+        parent = process.origin(os.getpgrp())[0]
+        return b"%d %d" % (parent, process.origin(parent)[1])  # with its start, since process ids are reused
     except OSError:
         return b""
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from pinguard.cmake import configured, external, outdated
 from pinguard.cmake.config import Config
-from pinguard.cmake.folder import Folder
+from pinguard.cmake.folder import Folder, target_files
 from pinguard.cmake.receipts import Receipts
 from pinguard.command import depfile
 from pinguard.stamps import archive, reader
@@ -58,9 +58,7 @@ class CMakeProject(Project):
     @cached_property
     def _unguarded(self) -> dict[str, str]:
         """The file of each static library of the project that is not guarded, and its target."""
-        listings = (os.path.join(self._folder.archives, name) for name in files.list_folder(self._folder.archives))
-        lines = (line for path in listings for line in os.fsdecode(files.read_bytes(path, 64 << 20)).splitlines())
-        return {os.path.realpath(path): name for name, _, path in (line.partition(" ") for line in lines)}
+        return {os.path.realpath(path): name for path, name in target_files(self._folder.archives).items()}
 
     def claim(self, archive: str) -> str:
         target = self._unguarded.get(os.path.realpath(archive))

@@ -7,25 +7,17 @@ import sys
 import time
 
 from pinguard.cmake import marks
-from pinguard.cmake.folder import BAKED, Folder
+from pinguard.cmake.folder import BAKED, Folder, target_files
 from pinguard.stamps import reader
 from pinguard.system import files
 from pinguard.system.digest import of_file
 from pinguard.system.folders import SIDECAR
 from pinguard.system.watch import Watch
-from pinguard.values.errors import Unreadable
 from pinguard.values.findings import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pinguard.cmake.folder import State
-
-
-def _has_stamps(path: str, if_damaged: bool = False) -> bool:
-    try:
-        return bool(reader.read_file(path).stamps)
-    except Unreadable:
-        return if_damaged and not reader.sidecar_of(path)
 
 
 class Removal:
@@ -45,7 +37,7 @@ class Removal:
         mark = self.made.get(path)
         if not os.path.isfile(path) or marks.is_build_tools(self._folder, path):
             return os.path.isfile(path)
-        return mark is not None and (of_file(path) == mark.content if mark.content else _has_stamps(path))
+        return mark is not None and (of_file(path) == mark.content if mark.content else reader.has_stamps(path))
 
     def remove(self, path: str, says: bool = True) -> None:
         if says and os.path.lexists(path) and not files.is_under(self._real(path), self._folder.build_dir):
@@ -72,7 +64,8 @@ class Removal:
         products = self._products()
         for path, mark in marks.read(self._folder, self._folder.running).items():
             is_declared = path in self._keys or path in products
-            if marks.is_build_tools(self._folder, path) or (is_declared and _has_stamps(path, if_damaged=True)):
+            is_proven = is_declared and reader.has_stamps(path, if_unreadable=not reader.sidecar_of(path))
+            if is_proven or marks.is_build_tools(self._folder, path):
                 self.remove(path)
             elif os.path.isfile(path) and (
                 is_declared or (mark.unit in state["units"] and path.endswith((".a", ".so")))
@@ -82,9 +75,7 @@ class Removal:
             files.remove(os.path.join(self._folder.running, name))
 
     def _products(self) -> set[str]:
-        listings = (os.path.join(self._folder.products, name) for name in files.list_folder(self._folder.products))
-        texts = (os.fsdecode(files.read_bytes(path, 64 << 20)) for path in listings)
-        return {self._real(line.partition(" ")[2]) for text in texts for line in text.splitlines()}
+        return set(map(self._real, target_files(self._folder.products)))
 
     def _has_moved(self, mark: marks.Mark, state: State) -> bool:
         unit, key = state["units"].get(mark.unit), self._keys.get(mark.output)

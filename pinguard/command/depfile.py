@@ -6,9 +6,7 @@ import os
 
 from pinguard.command.line import CommandLine
 from pinguard.system import files
-from pinguard.values.errors import Unreadable
 
-_MAX_SIZE = 64 << 20
 _NARROW = ("-MMD", "--write-user-dependencies")
 
 
@@ -57,10 +55,7 @@ def parse(text: str) -> list[str]:
 
 def read(path: str) -> list[str] | None:
     """None if the compiler wrote no list."""
-    try:
-        return parse(os.fsdecode(files.read_bytes(path, _MAX_SIZE))) or None
-    except Unreadable:
-        return None
+    return parse(files.read_listing(path, missing_ok=True)) or None
 
 
 def render(target: str, prerequisites: list[str]) -> bytes:
@@ -72,5 +67,5 @@ def render(target: str, prerequisites: list[str]) -> bytes:
 
 def extend(path: str, prerequisites: list[str]) -> None:
     """Adds to the first rule of a list that a compiler wrote."""
-    rule, newline, rest = files.read_bytes(path, _MAX_SIZE).replace(b"\\\n", b"").partition(b"\n")
+    rule, newline, rest = os.fsencode(files.read_listing(path)).replace(b"\\\n", b"").partition(b"\n")
     files.write_atomic(path, rule + render("", prerequisites)[1:].rstrip(b"\n") + newline + rest)

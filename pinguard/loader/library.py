@@ -1,14 +1,13 @@
 """A library or a program, with all that the loader and the judge want to know of it."""
 
 import os
-import time
 from typing import NamedTuple, Optional
 
 from pinguard.loader import linkage
 from pinguard.loader.linkage import Linkage
 from pinguard.stamps import elf, reader
 from pinguard.stamps.binary import SHARED, Binary
-from pinguard.system.watch import tick_of
+from pinguard.system.watch import is_settled
 from pinguard.values.errors import Unreadable
 
 _MAX_KEPT = 512
@@ -59,12 +58,11 @@ def of(opened: reader.Opened) -> Library:
         return _parse(opened, revision)
     found = _kept.get(revision)
     if found is None:
-        # A second write within one tick of the file system's clock would leave the ctime as it is.
-        is_settled = abs(time.time_ns() - status.st_ctime_ns) > tick_of(status.st_ctime_ns)
+        may_keep = is_settled(status.st_ctime_ns)
         found = _parse(opened, revision)
         if len(_kept) >= _MAX_KEPT:
             _kept.clear()
-        if is_settled and not found.problem:
+        if may_keep and not found.problem:
             _kept[revision] = found
     return found if found.path == opened.path else found._replace(path=opened.path)
 

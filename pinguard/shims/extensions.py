@@ -63,9 +63,7 @@ def _drop_outdated(scope: Scope, paths: list[str]) -> list[str]:
         except Unreadable:
             bare.append(path)
             continue
-        is_same = any(
-            stamp._replace(flags=None, project="", sources=None, waived=()) == planned.stamp for stamp in found.stamps
-        )
+        is_same = any(stamp.unrecorded()._replace(flags=None, waived=()) == planned.stamp for stamp in found.stamps)
         if not found.stamps:
             bare.append(path)
         elif any(stamp.artifact == RUNTIME for stamp in found.stamps) and not (is_same and scope.report(findings).ok):

@@ -11,6 +11,7 @@ SHARED = "shared"
 PROGRAM = "program"
 ARCHIVE = "archive"
 DATA = "data"
+LINKED = (SHARED, PROGRAM)
 
 
 class Binary(NamedTuple):

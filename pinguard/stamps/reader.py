@@ -129,6 +129,13 @@ def read_file(path: str) -> Binary:
         return opened.read()
 
 
+def has_stamps(path: str, if_unreadable: bool = False) -> bool:
+    try:
+        return bool(read_file(path).stamps)
+    except Unreadable:
+        return if_unreadable
+
+
 class Rereader:
     """Reads the same files again and again without parsing them again.
 

@@ -30,6 +30,9 @@ class Stamp(NamedTuple):
         """The generator that the step ran, if any. Such a stamp holds that pin alone."""
         return next((name for name, identity in self.pins if identity.ran), "")
 
+    def unrecorded(self) -> Stamp:
+        return self._replace(project="", sources=None)
+
     def to_dict(self) -> dict[str, Any]:
         data: dict[str, Any] = {
             "format": FORMAT,

@@ -114,9 +114,9 @@ class Audit:
         waived = tuple(sorted(key for key in self._waived if key[0] in _RECORDED))
         own = self.plan.stamp._replace(flags=self._flags, waived=waived)
         if self._splices:
-            own = carried[0]._replace(waived=waived, project="", sources=None)
+            own = carried[0].unrecorded()._replace(waived=waived)
         adds_nothing = own in (
-            stamp._replace(flags=stamp.flags if self._splices else None, project="", sources=None) for stamp in carried
+            stamp.unrecorded()._replace(flags=stamp.flags if self._splices else None) for stamp in carried
         )
         if self.record or not adds_nothing or (own.generator and not self._splices):
             texts = None if self.record is None else with_record(own.encode(), self.pins.project, self.record)

@@ -21,7 +21,6 @@ from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 
 _COMPILERS_SECTIONS = (b".aicore_binary", b"__aicore_rel_binary")  # where bisheng puts the device code that it made
-_LINKED = (binary.SHARED, binary.PROGRAM)
 _FIX = "build that kernel through pinguard_command or `pinguard wrap`, with SIDECAR if its bytes must stay as they are"
 
 
@@ -115,24 +114,17 @@ def _take_images(
     """Joins the stamps of each image to the step's. One that has none is refused once it is linked."""
     taken, bare = _with_own_stamps(audit, images, known)
     # The images of a stamped library were judged when it was linked. Those of an object or an archive were not.
-    unlinked = {path for path, found in audit.binaries.items() if found.role not in _LINKED}
+    unlinked = {path for path, found in audit.binaries.items() if found.role not in binary.LINKED}
     excused = [path for path in vouched if path not in unlinked]
     bare = [image for image in bare if not holder(image.data, excused)]
     around = [*known.values(), *(_files_around(audit, [audit.output, *audit.binaries]) if bare and is_linked else ())]
-    for image, path in _origins(bare, filter(_has_stamps, filter(reader.sidecar_of, around))).items():
+    for image, path in _origins(bare, filter(reader.has_stamps, filter(reader.sidecar_of, around))).items():
         taken.binaries[path] = reader.read_file(path)._replace(mapped=())
         bare.remove(image)
     if is_linked:
         origins = _origins(bare, around)
         taken.findings.extend(_unstamped(audit, image, origins.get(image)) for image in bare)
     audit.take(taken)
-
-
-def _has_stamps(path: str) -> bool:
-    try:
-        return bool(reader.read_file(path).stamps)
-    except Unreadable:
-        return False
 
 
 def named_in(words: Iterable[str], sources: Iterable[str], cwd: str) -> Iterator[str]:
@@ -199,7 +191,7 @@ def examine(
     try:
         with reader.Opened(audit.output) as opened:
             images = _signed_images(audit, opened.source, vouched, is_whole)
-            is_linked = bool(images) and reader.describe(opened.source).role in _LINKED
+            is_linked = bool(images) and reader.describe(opened.source).role in binary.LINKED
     except Unreadable:
         return Embedded([])  # stamping it will say what is wrong
     read = [image for image in images if not image.is_compilers]

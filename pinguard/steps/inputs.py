@@ -99,15 +99,16 @@ def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str
 
     A program or shared library that is all the command takes, as in `objcopy kernel.so`, is an input.
     """
-    linked = (binary.SHARED, binary.PROGRAM)
     takes_code = has_sources or any(
-        found.stamps or found.role != binary.DATA for found in inputs.binaries.values() if found.role not in linked
+        found.stamps or found.role != binary.DATA
+        for found in inputs.binaries.values()
+        if found.role not in binary.LINKED
     )
     kept = {
         path: found
         for path, found in inputs.binaries.items()
         if path in explicit
-        or found.role not in linked
+        or found.role not in binary.LINKED
         or (not takes_code and (found.stamps or found.role == binary.SHARED))
     }
     return inputs._replace(binaries=kept)

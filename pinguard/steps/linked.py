@@ -77,7 +77,7 @@ def gather(audit: Audit, line: CommandLine, listed: list[str], named: Collection
     exempt = [path for path in new if inputs.is_toolchains_own(path, audit.plan.used)]
     found = inputs.read(path for path in new if path not in exempt)
     for path, one in list(found.binaries.items()):
-        is_reference = one.role in (binary.SHARED, binary.PROGRAM)
+        is_reference = one.role in binary.LINKED
         shadows = audit.other_installs([path])
         if shadows and (not is_reference or _is_needed(path, audit.output)):
             found.findings.extend(shadows)

@@ -127,7 +127,7 @@ def touched(receipt: Receipt, absent: tuple[str, ...] = ()) -> list[str] | None:
 
 def listing_at(path: str | None) -> tuple[str, str]:
     try:
-        return (path, os.fsdecode(files.read_bytes(path, 64 << 20))) if path else ("", "")
+        return (path, files.read_listing(path)) if path else ("", "")
     except Unreadable:
         return "", ""
 

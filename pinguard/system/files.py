@@ -40,6 +40,16 @@ def read_bytes(path: str, limit: int = MAX_TEXT) -> bytes:
             raise Unreadable(cause(error)) from None
 
 
+def read_listing(path: str, missing_ok: bool = False) -> str:
+    """A file of paths that a build tool or pinguard wrote. It may be large, and its names keep their bytes."""
+    try:
+        return os.fsdecode(read_bytes(path, 1 << 30))
+    except Unreadable:
+        if missing_ok:
+            return ""
+        raise
+
+
 def temporary_name(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".pinguard-{os.urandom(6).hex()}.tmp")
 

@@ -80,6 +80,13 @@ def run(command: list[str], environment: dict[str, str] | None = None) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
+def origin(pid: int) -> tuple[int, int]:
+    """Its parent, and when it started in clock ticks since boot. Raises OSError without /proc."""
+    with open(f"/proc/{pid}/stat", "rb") as stream:
+        fields = stream.read().rpartition(b")")[2].split()
+    return int(fields[1]), int(fields[19])
+
+
 def message(error: Exception) -> str:
     from pinguard.values.findings import printable
 

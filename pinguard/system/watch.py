@@ -27,14 +27,19 @@ def signature(path: str) -> Signature:
     return status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns
 
 
-def tick_of(ctime: int) -> int:
+def _tick_of(ctime: int) -> int:
     """At most how coarse the clock of the file system is that gave this time."""
     return _TICK if ctime % _SECOND else 2 * _SECOND
 
 
+def is_settled(ctime: int) -> bool:
+    """A second write within one tick of the file system's clock would leave the ctime as it is."""
+    return abs(time.time_ns() - ctime) > _tick_of(ctime)
+
+
 def _outwait(ctime: int) -> None:
-    # A second write within one tick of the file system's clock would leave ctime as it is.
-    tick = tick_of(ctime)
+    """Until it is settled."""
+    tick = _tick_of(ctime)
     age = time.time_ns() - ctime
     if -tick < age < tick:
         time.sleep((tick - age) / _SECOND)
