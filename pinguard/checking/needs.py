@@ -12,6 +12,7 @@ from pinguard.loader import search
 from pinguard.loader.library import Library
 from pinguard.loader.search import Needed
 from pinguard.stamps.binary import Binary
+from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
 from pinguard.toolchain.installs import other_around
 from pinguard.values.findings import Finding
@@ -62,7 +63,15 @@ class Needs:
         pins = (judge.pins.declared(name) for name in judge.seen)
         self._toolkits = [pin for pin in pins if pin.kind.markers]
         self._stamps: dict[tuple[Binary, frozenset[str]], tuple[list[Finding], sources.Entries | None]] = {}
+        self._toolchains: dict[tuple[tuple[Stamp, ...], frozenset[str]], list[Finding]] = {}
         self._installs: dict[tuple[str, str], list[Observation]] = {}
+
+    def _judged(self, binary: Binary, platforms: frozenset[str]) -> list[Finding]:
+        """The libraries of one build mostly differ only in flags and sources, which are not judged here."""
+        stamps = tuple(dict.fromkeys(stamp._replace(flags=None, sources=None) for stamp in binary.stamps))
+        if (stamps, platforms) not in self._toolchains:
+            self._toolchains[stamps, platforms] = needed.stamped(self._judge, stamps, platforms)
+        return self._toolchains[stamps, platforms]
 
     def _stamped(self, binary: Binary, platforms: frozenset[str]) -> list[Finding]:
         known = self._stamps.get((binary, platforms))
@@ -70,7 +79,7 @@ class Needs:
             if len(self._stamps) >= _MAX_KEPT:
                 self._stamps.clear()
             entries = sources.by_project(binary.stamps).get(self._judge.pins.project)
-            known = self._stamps[binary, platforms] = needed.stamped(self._judge, binary.stamps, platforms), entries
+            known = self._stamps[binary, platforms] = self._judged(binary, platforms), entries
         (findings, entries), tree = known, self._tree
         if tree and entries and (now := tree.differing(entries)):
             return findings + needed.own_sources(entries, tree.covered(entries), now, bool(self._judge.pins.project))

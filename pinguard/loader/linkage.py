@@ -1,10 +1,8 @@
 """What a binary asks of the dynamic loader."""
 
-from __future__ import annotations
-
 import os
 import struct
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from pinguard.stamps import elf, macho
 from pinguard.stamps.source import Source
@@ -19,7 +17,7 @@ _LC_DYLIBS = (0xC, 0x80000018, 0x8000001F, 0x80000023)
 class Linkage(NamedTuple):
     needed: tuple[str, ...] = ()
     rpath: tuple[str, ...] = ()
-    runpath: tuple[str, ...] | None = None  # even an empty one turns every RPATH off
+    runpath: Optional[tuple[str, ...]] = None  # even an empty one turns every RPATH off
     soname: str = ""
     uses_defaults: bool = True  # False: linked with -z nodefaultlib
 

@@ -1,10 +1,8 @@
 """Finding needed libraries in the order of glibc's loader, without loading anything."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from pinguard.loader import ldcache, library
 from pinguard.loader.library import Library
@@ -23,15 +21,15 @@ class Host(NamedTuple):
     variable: tuple[str, ...] = ()  # the folders of LD_LIBRARY_PATH
     rpath: tuple[str, ...] = ()  # its program's, which holds for every library
     preload: tuple[str, ...] = ()
-    mapped: Callable[[str], Library | None] = lambda name: None
+    mapped: Callable[[str], Optional[Library]] = lambda name: None
 
 
 class Needed(NamedTuple):
     name: str
     by: str
-    library: Library | None = None  # None: not found
+    library: Optional[Library] = None  # None: not found
     route: str = ""  # what led the loader to it
-    successor: Library | None = None  # for a copy in memory whose file is gone: what a new load would find
+    successor: Optional[Library] = None  # for a copy in memory whose file is gone: what a new load would find
 
 
 def expand(text: str, origin: str) -> str:
@@ -43,7 +41,7 @@ def expand(text: str, origin: str) -> str:
     return text
 
 
-def program_rpath(program: Library | None) -> tuple[str, ...]:
+def program_rpath(program: Optional[Library]) -> tuple[str, ...]:
     if program is None or program.links.runpath is not None:
         return ()
     return tuple(expand(entry, os.path.dirname(os.path.realpath(program.path))) for entry in program.links.rpath)
@@ -57,7 +55,11 @@ def new_process(origin: str = "") -> Host:
 
 
 def candidates(
-    name: str, host: Host, rpath: Iterable[str] = (), runpath: Iterable[str] | None = None, uses_defaults: bool = True
+    name: str,
+    host: Host,
+    rpath: Iterable[str] = (),
+    runpath: Optional[Iterable[str]] = None,
+    uses_defaults: bool = True,
 ) -> Iterator[tuple[str, str]]:
     """Each file that the loader would try, and what sends it there. `rpath` is that of all who led to this name."""
     if "/" in name:
@@ -83,8 +85,8 @@ class _Asker:
         self.rpath = (*(expand(entry, origin) for entry in links.rpath if links.runpath is None), *inherited)
 
     def find(
-        self, name: str, host: Host, abi: bytes, read: Callable[[str], Library | None]
-    ) -> tuple[Library | None, str]:
+        self, name: str, host: Host, abi: bytes, read: Callable[[str], Optional[Library]]
+    ) -> tuple[Optional[Library], str]:
         """The loader passes over another machine's library, and stops at a file that is none at all."""
         for path, route in candidates(name, host, self.rpath, self.runpath, self.uses_defaults):
             found = read(path)
@@ -95,7 +97,7 @@ class _Asker:
         return None, ""
 
 
-def needed(root: Library, host: Host, read: Callable[[str], Library | None] = library.read) -> Iterator[Needed]:
+def needed(root: Library, host: Host, read: Callable[[str], Optional[Library]] = library.read) -> Iterator[Needed]:
     """All that loading `root` brings in, breadth first. A name is settled by the first library that asks for it."""
     settled, sonames, files = {root.path}, {root.links.soname}, {root.revision or root.path}
     queue = [_Asker(root, first=host.preload)]

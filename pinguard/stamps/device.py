@@ -22,7 +22,7 @@ def image_offsets(data: bytes | mmap.mmap) -> list[int]:
     return offsets
 
 
-def signatures(data: bytes) -> set[bytes]:
+def signatures(data: bytes | mmap.mmap) -> set[bytes]:
     """The lines like "2026-03-04T11:53:02+08:00 clang version 15.0.5 (...)". The date tells the builds apart."""
     found, at = set(), 0
     while (at := data.find(_CLANG, at + 1)) > 0:
@@ -33,10 +33,11 @@ def signatures(data: bytes) -> set[bytes]:
 
 
 def has_traces(path: str) -> bool:
-    with open(path, "rb") as stream:
-        data = stream.read(4)
-        data += stream.read() if data in (b"\x7fELF", b"\xcf\xfa\xed\xfe") else b""  # not a precompiled header
-    return data[18:20] == _AICORE or bool(image_offsets(data) or signatures(data))
+    if not os.path.getsize(path):
+        return False
+    with mapped(path) as data:
+        is_object = data[:4] in (b"\x7fELF", b"\xcf\xfa\xed\xfe")  # and no precompiled header
+        return is_object and (data[18:20] == _AICORE or bool(image_offsets(data) or signatures(data)))
 
 
 def holder(needle: bytes, paths: Iterable[str]) -> str | None:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from pinguard.steps.caches import Caches
 from pinguard.steps.output import ASIDE, DISPOSABLE, Output
-from pinguard.steps.turn import Turn
 from pinguard.system import files
 from pinguard.toolchain.baseline import has_moved
 
@@ -96,6 +95,7 @@ def perform(step: Step) -> int:
         return 0
     if step.protection == DISPOSABLE:
         return _make(step)
+    from pinguard.steps.turn import Turn
     from pinguard.system.signals import unwinding
 
     with unwinding():
