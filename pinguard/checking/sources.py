@@ -42,7 +42,7 @@ class SourceTree:
         return True
 
     def covered(self, entries: Entries) -> set[str]:
-        return set(globs.select((name for name, _ in entries), self._patterns))
+        return set(globs.select_from(self._root, (name for name, _ in entries), self._patterns))
 
     def differing(self, entries: Entries) -> dict[str, str | None]:
         """The recorded files that `sources` still covers and that differ: the digest of each, or None if it is gone."""

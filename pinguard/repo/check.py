@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator
+from glob import escape, iglob
 from typing import NamedTuple
 
 from pinguard.kinds.kind import Pin
@@ -45,6 +46,12 @@ def paths_of(pins: Pins, patterns: Iterable[str], tree: Tree, listings: dict[str
             listings[folder] = tree.list(folder)
         found += [os.path.join(folder, name) for name in globs.select(listings[folder], (glob,))]
     return [path for path in dict.fromkeys(found) if path != pins.file]
+
+
+def _is_on_disk(folder: str, glob: str) -> bool:
+    """Git lists neither what it ignores nor what lies behind a link, and `sources` covers both."""
+    found = iglob(os.path.join(escape(folder), glob), recursive=True)
+    return any(os.path.isfile(path) or files.list_folder(path) for path in found)
 
 
 def _skip(rule: Rule, why: str, fix: str) -> Finding:
@@ -89,7 +96,7 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
     outcome = Outcome([], [])
     listings: dict[str, list[str]] = {}
     for glob in pins.sources:
-        if not paths_of(pins, [glob], tree, listings):
+        if not (paths_of(pins, [glob], tree, listings) or _is_on_disk(pins.folder, glob)):
             fix = "correct it: `sources` are relative to pins.toml"
             outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))
     for rule in pins.rules:

@@ -10,7 +10,7 @@ from pinguard import kinds
 from pinguard.checking.scope import print_warnings
 from pinguard.command.line import CommandLine
 from pinguard.shims import preprocess
-from pinguard.shims.shim import Shim
+from pinguard.shims.shim import CONFIGURED, Shim
 from pinguard.steps import plan
 from pinguard.steps.audit import Context
 from pinguard.steps.frame import perform
@@ -54,7 +54,9 @@ def _run(shim: Shim, words: list[str]) -> int:
         return process.run(line.args)
     print_warnings()
     context = _current(shim)
-    statuses = [perform(Wrap(context, Job(args), {"close_fds": False})) for args in _with_outputs(line)]
+    configured = json.loads(os.environ.get(CONFIGURED) or "{}").get(line.output_path, {})
+    jobs = (Job(args, configured=configured) for args in _with_outputs(line))
+    statuses = [perform(Wrap(context, job, {"close_fds": False})) for job in jobs]
     return next(filter(None, statuses), 0)
 
 

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import filecmp
+import json
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
+from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
 from pinguard import kinds
-from pinguard.checking.checker import Batch, Checker
-from pinguard.checking.scope import Scope
-from pinguard.checking.sources import SourceTree
+from pinguard.checking.scope import Scope, warn
 from pinguard.command.line import CommandLine
 from pinguard.shims import shim
-from pinguard.stamps import reader
-from pinguard.steps import plan
+from pinguard.shims.leftovers import Leftovers
+from pinguard.steps import record
+from pinguard.steps.project import Project
 from pinguard.system import files
-from pinguard.system.folders import SIDECAR
-from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.system.digest import of_file
+from pinguard.values.errors import PinguardError
 from pinguard.values.targets import RUNTIME
+
+_SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 
 
 def _shimmed(scope: Scope, command: list[str]) -> list[str]:
@@ -30,68 +33,87 @@ def _shimmed(scope: Scope, command: list[str]) -> list[str]:
     return [shim.write(scope, RUNTIME, command[:length]), *command[length:]]
 
 
+def _as_cxx(command: list[str]) -> dict[str, str]:
+    """Some releases of torch quote $CXX and some do not, so a shim whose path needs quotes is found through PATH."""
+    if shlex.quote(command[0]) == command[0]:
+        return {"CXX": shlex.join(command)}
+    folder, name = os.path.split(command[0])
+    return {"CXX": shlex.join([name, *command[1:]]), "PATH": folder + os.pathsep + os.environ.get("PATH", os.defpath)}
+
+
 @contextmanager
-def _shims(scope: Scope, compiler: Any) -> Iterator[None]:
+def _shims(scope: Scope, compiler: Any, configured: dict[str, dict[str, str]]) -> Iterator[None]:
     """setuptools runs the commands of `compiler`. Under Ninja, torch runs $CXX."""
     names = [name for name in compiler.executables if name.startswith(("compiler", "linker"))]
-    commands, before = {name: getattr(compiler, name) for name in names}, os.environ.get("CXX")
+    commands = {name: getattr(compiler, name) for name in names}
+    variables = _as_cxx(_shimmed(scope, shlex.split(os.environ.get("CXX") or "c++")))
+    variables[shim.CONFIGURED] = json.dumps(configured)
+    before = {name: os.environ[name] for name in variables if name in os.environ}
     try:
         for name, command in commands.items():
             setattr(compiler, name, command and _shimmed(scope, command))
-        os.environ["CXX"] = shlex.join(_shimmed(scope, shlex.split(before or "c++")))
+        os.environ.update(variables)
         yield
     finally:
         vars(compiler).update(commands)
-        os.environ.pop("CXX", None)
-        os.environ.update({} if before is None else {"CXX": before})
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
-def _drop_outdated(scope: Scope, paths: list[str]) -> list[str]:
-    """Removes those that we stamped and would not stamp so now, whatever their dates. Returns those with no stamp."""
-    pins, planned = scope.pins, plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots))
-    if not scope.report(planned.findings).ok:
-        return []
-    checker = Checker(
-        scope, planned.used, building=True, tree=SourceTree(pins.folder, pins.sources) if pins.sources else None
-    )
-    bare = []
-    for path in filter(os.path.isfile, paths):
-        try:
-            with reader.Opened(path) as opened:
-                found = opened.read()
-                findings = Batch(checker, deep=True).add(path, found, opened.source)[1]
-        except Unreadable:
-            bare.append(path)
-            continue
-        is_same = any(stamp.unrecorded()._replace(flags=None, waived=()) == planned.stamp for stamp in found.stamps)
-        if not found.stamps:
-            bare.append(path)
-        elif any(stamp.artifact == RUNTIME for stamp in found.stamps) and not (is_same and scope.report(findings).ok):
-            files.remove(path)
-            files.remove(path + SIDECAR)
-    return bare
+def _setup_record(scope: Scope) -> dict[str, str]:
+    """Taken while setup.py runs, since a later edit of it changes nothing in this build."""
+    sources = Project().sources(scope.pins)
+    chosen = record.select(sources, map(os.path.abspath, filter(os.path.isfile, _SETUP_FILES))) if sources else {}
+    return {name: of_file(path) or "" for name, path in chosen.items()}
+
+
+def _warn_if_hidden(path: str) -> None:
+    stem = os.path.join(os.path.dirname(path), os.path.basename(path).partition(".")[0])
+    first = next(filter(os.path.isfile, (stem + suffix for suffix in EXTENSION_SUFFIXES)), path)
+    if first != path and path.removeprefix(stem) in EXTENSION_SUFFIXES:
+        warn(f"Python imports {first} in place of the new {os.path.basename(path)}; remove it")
+
+
+def _rebuild_libraries(scope: Scope, command: Any, bare: list[str]) -> None:
+    """`build` has made those of `libraries=` already, by dates and with its own compiler."""
+    if command.distribution.have_run.get("build_clib") and command.distribution.has_c_libraries():
+        clib = command.get_finalized_command("build_clib")
+        for _, info in clib.libraries:
+            objects = clib.compiler.object_filenames(info["sources"], output_dir=clib.build_temp)
+            for path in set(map(os.path.normpath, objects)).intersection(map(os.path.normpath, bare)):
+                files.backdate(path)
+        with _shims(scope, clib.compiler, {}):
+            clib.build_libraries(clib.libraries)
 
 
 def guarded(scope: Scope, base: Any) -> type:
+    setup_record = _setup_record(scope)
+
     class build_ext(base):  # type: ignore[misc]  # the class's name is the command's
         def run(self) -> None:
-            if self.inplace:  # that copy is replaced only by one that is a whole second newer
-                with suppress(PinguardError):  # building will say it
-                    _drop_outdated(scope, [self.get_ext_fullpath(one.name) for one in self.extensions or ()])
             super().run()
+            for one in self.extensions or ():
+                _warn_if_hidden(self.get_ext_fullpath(one.name))
+
+        def copy_file(self, infile: str, outfile: str, *args: Any, **options: Any) -> Any:
+            """The copy for --inplace goes by content. setuptools would keep any file that is not older."""
+            if os.fspath(outfile).endswith(tuple(EXTENSION_SUFFIXES)) and os.path.isfile(outfile):
+                if filecmp.cmp(infile, outfile, shallow=False):
+                    return outfile, False  # a process that has it mapped goes on passing
+                files.backdate(outfile)
+            return super().copy_file(infile, outfile, *args, **options)
 
         def build_extensions(self) -> None:
-            objects = [
-                os.path.join(folder, name)
-                for folder, _, names in os.walk(self.build_temp)
-                for name in names
-                if name.endswith(".o")
-            ]
+            outputs = [os.path.abspath(self.get_ext_fullpath(one.name)) for one in self.extensions]
             try:
-                with _shims(scope, self.compiler):
-                    _drop_outdated(scope, objects)
-                    if _drop_outdated(scope, [self.get_ext_fullpath(one.name) for one in self.extensions]):
-                        self.force = self.compiler.force = True
+                leftovers = Leftovers(scope, self.build_temp)
+                bare = leftovers.drop(leftovers.objects())
+                if leftovers.drop(outputs):
+                    self.force = self.compiler.force = True
+                leftovers.note_plan()
+                _rebuild_libraries(scope, self, bare)
+                with _shims(scope, self.compiler, dict.fromkeys(outputs if setup_record else (), setup_record)):
                     super().build_extensions()
             except PinguardError as error:  # setuptools prints its own errors without a traceback
                 raise import_module("setuptools.errors").CompileError(str(error)) from None

@@ -18,6 +18,8 @@ from pinguard.system.folders import cache_folder
 from pinguard.toolchain.observe import Toolchain, to_remember
 from pinguard.values.errors import PinguardError, ProgramMissing
 
+CONFIGURED = "PINGUARD_CONFIGURED"  # JSON: for an output, the record of the files that decided how it is built
+
 
 class Shim(NamedTuple):
     """All that the script hands to pinguard."""

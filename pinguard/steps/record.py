@@ -48,7 +48,9 @@ def select(sources: Sources, paths: Iterable[str]) -> dict[str, str]:
             spellings[name] = path
     built = {os.path.relpath(path, root) for path in sources["built"]}
     chosen = {
-        spellings[name]: name for name in reversed(globs.select(spellings, sources["globs"])) if name not in built
+        spellings[name]: name
+        for name in reversed(globs.select_from(root, spellings, sources["globs"]))
+        if name not in built
     }
     return {name: path for path, name in chosen.items()}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -35,6 +35,7 @@ class Job(NamedTuple):
     reuse: bool = False
     state: str = ""  # in a build tool's step: changes when the toolchain does
     is_part: bool = False  # one of several commands for the output: it is never skipped, and need not write it
+    configured: Mapping[str, str] = {}  # the record of the files that decided the command
 
     def line(self, cwd: str | None) -> CommandLine:
         """Raises if it is no step."""
@@ -190,8 +191,8 @@ class Wrap(Audited):
                 for name, path in record.select(self._sources, self._used).items()
                 if inputs.may_be_source(path)
             }
-            self.audit.record = self._recorder.take(chosen, self.output, can_repeat=self.protection != EDITED)
-            self._is_settled = self.audit.record is not None
+            taken = self._recorder.take(chosen, self.output, can_repeat=self.protection != EDITED)
+            self._is_settled, self.audit.record = taken is not None, {**(taken or {}), **self._job.configured}
 
     def stamp(self) -> bool:
         if self._is_settled:

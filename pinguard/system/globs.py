@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -31,3 +33,15 @@ def select(names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
         return list(filter(re.compile(f"(?:{'|'.join(map(pattern, globs))})(?:/|\\Z)").match, names))
     except re.error:  # such as [z-a], which matches nothing in a shell either
         return []
+
+
+def select_from(root: str, names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
+    """For names and globs that are relative to `root`. A glob that leaves it, such as `..`, may lead back into it."""
+    names = list(names)
+    chosen = set(select(names, globs))
+    for parts in (glob.split("/") for glob in globs if glob.startswith("..")):
+        real, up = os.path.realpath(root), parts.count("..")
+        top = os.path.normpath(real + "/.." * up)
+        from_top = {os.path.relpath(os.path.join(real, name), top): name for name in names}
+        chosen.update(from_top[name] for name in select(from_top, ("/".join(parts[up:]) or ".",)))
+    return [name for name in names if name in chosen]

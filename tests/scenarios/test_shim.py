@@ -1,8 +1,7 @@
-"""Builds that know nothing of pinguard: Makefiles, setuptools, and whatever puts a cache in front of $CXX."""
+"""Builds that know nothing of pinguard: Makefiles, and whatever puts a cache in front of $CXX."""
 
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -140,58 +139,6 @@ def test_no_shim_for_a_toolchain_off_its_pins_or_a_compiler_that_is_not_there(si
     assert "cannot run nope: it is not on PATH" in cli("shim", "--platform", "a5", "nope", status=2).text
     site.pin(pto_isa=site.new)
     assert codes(rejection(shim, site)) == {("off-pin", "pto-isa")}
-
-
-SETUP = """
-import os, subprocess
-from setuptools import Extension, setup
-from setuptools.command.build_ext import build_ext
-import pinguard
-
-class LikeTorch(build_ext):
-    "Compiles through Ninja with $CXX, behind a ccache of its own choice."
-    def build_extensions(self):
-        def compile(sources, output_dir, include_dirs, **_):
-            flags = " ".join("-I" + one for one in include_dirs)
-            with open("build.ninja", "w") as rules:
-                print("rule cxx", file=rules)
-                print(" command = ccache", os.environ["CXX"], flags, "-fPIC -c $in -o $out", file=rules)
-                print("build", output_dir + "/k.o: cxx", *sources, file=rules)
-            subprocess.check_call(["ninja"])
-            return [output_dir + "/k.o"]
-        self.compiler.compile = compile
-        super().build_extensions()
-
-folders = [os.environ[name] + "/include" for name in ("PTO_ISA_ROOT", "ASCEND_HOME_PATH")]
-guard = pinguard.Guard(platform="a2a3")
-setup(name="k", py_modules=[], ext_modules=[Extension("k", ["k.cpp"], folders)], cmdclass={{"build_ext": {}}})
-"""
-
-
-def extension(status=0):
-    result = run(sys.executable, "setup.py", "build_ext", "--inplace", status=status)
-    return result.text if status else next(Path().absolute().glob("k.*.so"))
-
-
-@pytest.mark.parametrize("base", ["", ", LikeTorch"], ids=["setuptools", "like-torch"])
-def test_build_ext_rebuilds_after_a_move_or_a_hidden_edit_and_only_then(site, base):
-    site.pin(head='sources = ["*.cpp"]')
-    source = standin.write(Path("k.cpp").absolute(), VALUES)
-    write("setup.py", SETUP.format("build_ext"))
-    extension()
-    site.move_isa()
-    assert standin.call(extension(), "pto_isa") == [40]
-    write("setup.py", SETUP.format(f"pinguard.build.build_ext(guard{base})"))
-    built = extension()
-    assert standin.call(built, "pto_isa", "cann") == [48, 900] and site.guard(strict=True).verify(built).ok
-    date = next(Path("build").rglob("*.so")).stat().st_mtime_ns
-    assert extension() and next(Path("build").rglob("*.so")).stat().st_mtime_ns == date
-    site.link_cann("9.1.0")
-    assert standin.call(extension(), "cann") == [910]
-    standin.write(source, VALUES.replace("ACL_VALUE", "       11"))
-    assert standin.call(extension(), "cann") == [11] and site.guard(strict=True).verify(built).ok
-    site.pin(pto_isa=site.old)
-    assert "off-pin" in extension(status=1)
 
 
 @pytest.mark.parametrize("words", ["p.h -o p.h.gch", "-c p.h", "-x c++-header p.h"])

@@ -292,6 +292,21 @@ def test_a_record_of_more_than_ten_thousand_files(site):
     assert str(site.guard().verify(folder.runtime, "other.o")).count(names[-1]) == 2
 
 
+@pytest.mark.parametrize("glob", ["..", "../project/src", "../*/src/*.h", "../../**/*.h"])
+def test_a_glob_may_lead_back_into_the_project(site, glob):
+    site.pin(head=f'sources = ["{glob}"]')
+    built = wrapped(site, "archived")
+    assert site.guard().verify(built).ok
+    edit("value.h", 2)
+    assert codes(site.guard().verify(built)) == STALE
+
+
+def test_check_finds_sources_behind_a_link(site):
+    os.symlink(shutil.move("src", site.top / "elsewhere"), "src")
+    site.pin(head='sources = ["src/*.h"]')
+    assert cli("check", "--strict").stderr == ""
+
+
 def test_check_warns_of_a_pattern_that_matches_nothing_and_init_suggests_some(site):
     assert cli("check").stderr == ""
     site.pin(head='sources = ["src", "scr"]')

@@ -1,0 +1,145 @@
+"""Extensions that setup.py builds."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import standin
+from support import KERNEL, codes, run, write
+
+STALE = {("stale", "sources")}
+VALUES = KERNEL + '#include <acl/acl.h>\nextern "C" int cann() { return ACL_VALUE; }\n'
+SETUP = """
+import os, shlex, subprocess
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+import pinguard
+
+class LikeTorch(build_ext):
+    "Compiles through Ninja with $CXX, behind a ccache of its own choice."
+    def build_extensions(self):
+        def compile(sources, output_dir, include_dirs, **_):
+            flags = " ".join("-I" + one for one in include_dirs)
+            with open("build.ninja", "w") as rules:
+                print("rule cxx", file=rules)
+                print(" command = ccache", shlex.quote(os.environ["CXX"]), flags, "-fPIC -c $in -o $out", file=rules)
+                print("build", output_dir + "/k.o: cxx", *sources, file=rules)
+            subprocess.check_call(["ninja"])
+            return [output_dir + "/k.o"]
+        self.compiler.compile = compile
+        super().build_extensions()
+
+folders = [os.environ[name] + "/include" for name in ("PTO_ISA_ROOT", "ASCEND_HOME_PATH")]
+guard = pinguard.Guard(platform="a2a3")
+setup(name="k", py_modules=[], ext_modules=[Extension("k", ["k.cpp"], folders)], cmdclass={{"build_ext": {}}})
+"""
+
+
+def extension(status=0):
+    result = run(sys.executable, "setup.py", "build_ext", "--inplace", status=status)
+    return result.text if status else next(Path().absolute().glob("k.*.so"))
+
+
+@pytest.mark.parametrize("base", ["", ", LikeTorch"], ids=["setuptools", "like-torch"])
+def test_build_ext_rebuilds_after_a_move_or_a_hidden_edit_and_only_then(site, base):
+    site.pin(head='sources = ["*.cpp"]')
+    source = standin.write(Path("k.cpp").absolute(), VALUES)
+    write("setup.py", SETUP.format("build_ext"))
+    extension()
+    site.move_isa()
+    assert standin.call(extension(), "pto_isa") == [40]
+    write("setup.py", SETUP.format(f"pinguard.build.build_ext(guard{base})"))
+    built = extension()
+    assert standin.call(built, "pto_isa", "cann") == [48, 900] and site.guard(strict=True).verify(built).ok
+    date = next(Path("build").rglob("*.so")).stat().st_mtime_ns
+    assert extension() and next(Path("build").rglob("*.so")).stat().st_mtime_ns == date
+    site.link_cann("9.1.0")
+    assert standin.call(extension(), "cann") == [910]
+    standin.write(source, VALUES.replace("ACL_VALUE", "       11"))
+    assert standin.call(extension(), "cann") == [11] and site.guard(strict=True).verify(built).ok
+    site.pin(pto_isa=site.old)
+    assert "off-pin" in extension(status=1)
+
+
+GUARDED = SETUP.format("pinguard.build.build_ext(guard)")
+
+
+@pytest.fixture
+def own(site):
+    """Edits own.h, keeping its size and date."""
+
+    def edit(value):
+        standin.write(Path("own.h").absolute(), f"#define OWN {value}\n")
+
+    edit(1)
+    standin.write(Path("k.cpp").absolute(), '#include "own.h"\nextern "C" int value() { return OWN; }\n')
+    write("setup.py", GUARDED)
+    site.pin(head='sources = ["k.cpp", "own.h", "setup.py"]')
+    return edit
+
+
+def test_a_glob_that_is_added_counts_after_one_build(site, own):
+    site.pin(head='sources = ["k.cpp"]')
+    extension()
+    site.pin(head='sources = ["k.cpp", "own.h"]')
+    built = extension()
+    own(2)
+    assert standin.call(built, "value") == [1] and codes(site.guard().verify(built)) == STALE
+    assert standin.call(extension(), "value") == [2]
+
+
+def test_setup_py_is_one_of_the_sources(site, own):
+    write("own.h", "#ifndef OWN\n#define OWN 1\n#endif\n")
+    built = extension()
+    write("setup.py", GUARDED.replace("folders)", "folders, [('OWN', '5')])"))
+    assert standin.call(built, "value") == [1] and codes(site.guard().verify(built)) == STALE
+    assert standin.call(extension(), "value") == [5] and site.guard().verify(built).ok
+
+
+def test_an_edit_of_setup_py_while_it_runs_is_not_taken_for_built(site, own):
+    write("setup.py", GUARDED.replace("setup(name", "(lambda **o: (open(__file__, 'a').write('#'), setup(**o)))(name"))
+    assert codes(site.guard().verify(extension())) == STALE
+
+
+def test_the_copy_in_place_is_replaced_when_it_differs_and_only_then(site, own):
+    built = extension()
+    before = built.stat()
+    run(sys.executable, "setup.py", "build_ext", "--inplace", "--force")
+    own("x")
+    extension(status=1)
+    own(1)
+    assert built.stat().st_ctime_ns == before.st_ctime_ns and site.guard().verify(built).ok
+    extension()
+    built.write_bytes(b"")
+    assert standin.call(extension(), "value") == [1] and site.guard().verify(built).ok
+
+
+def test_an_old_module_that_hides_the_new_one_is_named(site, own):
+    old = extension()
+    write("setup.py", GUARDED.replace("folders)", "folders, py_limited_api=True)"))
+    assert f"{old.name} in place of the new k.abi3.so" in run(sys.executable, "setup.py", "build_ext", "-i").text
+
+
+def test_the_libraries_of_setup_py_follow_a_move_in_one_build(site):
+    standin.write(Path("l.cpp").absolute(), KERNEL)
+    standin.write(Path("k.cpp").absolute(), 'extern "C" int pto_isa();\nextern "C" int value() { return pto_isa(); }')
+    libraries = "libraries=[('l', dict(sources=['l.cpp'], include_dirs=folders))], py_modules"
+    for script, commit, value in (
+        (SETUP.format("build_ext"), site.old, 40),
+        (SETUP.format("build_ext"), site.new, 40),
+        (GUARDED, site.new, 48),
+        (GUARDED, site.old, 40),
+    ):
+        write("setup.py", script.replace("py_modules", libraries))
+        site.move_isa(commit)
+        run(sys.executable, "setup.py", "build")
+        built = next(Path("build").absolute().rglob("k.*.so"))
+        assert standin.call(built, "value") == [value] and site.guard().verify(built).ok == (script == GUARDED)
+
+
+def test_a_cache_folder_with_a_space_serves_a_base_that_quotes_cxx(site, own):
+    site.env.setenv("XDG_CACHE_HOME", os.path.abspath("my cache"))
+    write("setup.py", SETUP.format("pinguard.build.build_ext(guard, LikeTorch)"))
+    assert standin.call(extension(), "value") == [1]
