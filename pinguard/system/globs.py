@@ -37,10 +37,13 @@ def select(names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
 
 def select_from(root: str, names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
     """For names and globs that are relative to `root`. A glob that leaves it, such as `..`, may lead back into it."""
-    names = list(names)
+    leaving = [glob.split("/") for glob in globs if glob.startswith("..")]
+    if not leaving:
+        return select(names, globs)
+    names, real = list(names), os.path.realpath(root)
     chosen = set(select(names, globs))
-    for parts in (glob.split("/") for glob in globs if glob.startswith("..")):
-        real, up = os.path.realpath(root), parts.count("..")
+    for parts in leaving:
+        up = parts.count("..")
         top = os.path.normpath(real + "/.." * up)
         from_top = {os.path.relpath(os.path.join(real, name), top): name for name in names}
         chosen.update(from_top[name] for name in select(from_top, ("/".join(parts[up:]) or ".",)))
