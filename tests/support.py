@@ -23,6 +23,7 @@ import standin
 ROOT = Path(__file__).resolve().parent.parent
 A, B = "a" * 40, "b" * 40
 KERNEL = '#include <pto/pto-inst.hpp>\nextern "C" int pto_isa() { return PTO_VALUE; }\n'
+VALUES = KERNEL + '#include <acl/acl.h>\nextern "C" int cann() { return ACL_VALUE; }\n'
 CCACHE = ("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",)
 
 # A kernel that says in its bytes what it was built from, and host code that embeds it and reads that back.

@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 import standin
-from support import KERNEL, codes, run, write
+from support import KERNEL, VALUES, codes, run, write
 
 STALE = {("stale", "sources")}
-VALUES = KERNEL + '#include <acl/acl.h>\nextern "C" int cann() { return ACL_VALUE; }\n'
 SETUP = """
 import os, shlex, subprocess
 from setuptools import Extension, setup

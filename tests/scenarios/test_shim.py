@@ -10,9 +10,8 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, ccache_counts, cli, codes, rejection, run, write
+from support import KERNEL, VALUES, ccache_counts, cli, codes, rejection, run, write
 
-VALUES = KERNEL + '#include <acl/acl.h>\nextern "C" int cann() { return ACL_VALUE; }\n'
 MAKEFILE = """
 CPPFLAGS = -I$(PTO_ISA_ROOT)/include -I$(ASCEND_HOME_PATH)/include
 libk.so: k.o
