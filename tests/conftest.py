@@ -38,6 +38,22 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
+def _mapped_files(folder):
+    maps = Path("/proc/self/maps")
+    lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
+    return {line[line.index("/") :] for line in lines if f" {folder}/" in line}
+
+
+@pytest.fixture(autouse=True)
+def leaves_no_library_loaded(tmp_path_factory):
+    before = _mapped_files(tmp_path_factory.getbasetemp())
+    yield
+    left = _mapped_files(tmp_path_factory.getbasetemp()) - before
+    if left:
+        message = f"the test left {sorted(left)} in pytest's process: decorate it with @in_child_process"
+        pytest.fail(message, pytrace=False)
+
+
 @pytest.fixture(scope="session")
 def template(tmp_path_factory):
     top = tmp_path_factory.mktemp("toolchain")

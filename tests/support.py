@@ -1,7 +1,9 @@
 """What the tests share: a stand-in toolchain with a project beside it, and ways to drive the real tools."""
 
 import contextlib
+import functools
 import json
+import multiprocessing
 import os
 import shutil
 import signal
@@ -10,9 +12,11 @@ import struct
 import subprocess
 import sys
 import textwrap
+import traceback
 from pathlib import Path
 from typing import NamedTuple
 
+import coverage
 import pytest
 
 import pinguard
@@ -74,6 +78,45 @@ def run(*command, status=0, **options):
     assert "Traceback" not in result.text, result.text
     assert status is None or (result.returncode != 0 if status == "fail" else result.returncode == status), result.text
     return result
+
+
+def in_child_process(test):
+    """Decorates a test that loads a library, so that its body runs in a fork of pytest's process.
+
+    Python never unloads a library, and pinguard judges what is in memory. A stand-in CANN that one test left in
+    pytest's own process would change the findings of every later test.
+    """
+
+    def run_and_report(pipe, arguments):
+        try:
+            test(**arguments)
+            pipe.send(("passed", ""))
+        except pytest.skip.Exception as skip:
+            pipe.send(("skipped", str(skip)))
+        except BaseException:  # pytest's own failures are not Exceptions
+            pipe.send(("failed", traceback.format_exc()))
+        if tracer := coverage.Coverage.current():
+            tracer.save()  # a fork ends without running exit handlers
+
+    @functools.wraps(test)
+    def forked(**arguments):
+        receiver, sender = multiprocessing.Pipe(duplex=False)
+        child = multiprocessing.get_context("fork").Process(target=run_and_report, args=(sender, arguments))
+        child.start()
+        sender.close()
+        try:
+            outcome, text = receiver.recv()
+        except EOFError:
+            outcome, text = "died", ""
+        child.join()
+        if outcome == "died":
+            pytest.fail(f"the test's process died with status {child.exitcode}", pytrace=False)
+        if outcome == "failed":
+            pytest.fail(text, pytrace=False)
+        if outcome == "skipped":
+            pytest.skip(text)
+
+    return forked
 
 
 def cli(*args, **options):

@@ -14,7 +14,7 @@ import pinguard
 from pinguard.loader import mapped
 
 import standin
-from support import ROOT, cli, codes, rejection, run, write
+from support import ROOT, cli, codes, in_child_process, rejection, run, write
 
 
 def test_a_report_holds_every_finding_and_a_bad_binary_never_raises(site):
@@ -143,6 +143,7 @@ def rebuild(request, site):
 
 
 @pytest.mark.parametrize("first", [ctypes.CDLL, lambda path: pinguard.Guard().load(path)], ids=["ctypes", "guard"])
+@in_child_process
 def test_an_old_library_that_is_still_mapped(site, rebuild, first):
     path = rebuild()
     assert first(str(path)).pto_isa() == site.guard().load(path).pto_isa() == 40
@@ -153,12 +154,14 @@ def test_an_old_library_that_is_still_mapped(site, rebuild, first):
     assert finding.code == "stale" and "restart" in finding.fix and "in memory" in finding.reason
 
 
+@in_child_process
 def test_a_library_that_was_unloaded_is_no_false_alarm(site, rebuild):
     _ctypes.dlclose(site.guard().load(rebuild())._handle)
     site.move_isa()
     assert site.guard().load(rebuild()).pto_isa() == 48
 
 
+@in_child_process
 def test_without_proc_load_remembers_what_it_loaded(site, rebuild):
     site.env.setattr(mapped, "_MAPS", "/no/such/file")
     assert site.guard().load(rebuild()).pto_isa() == 40
@@ -166,6 +169,7 @@ def test_without_proc_load_remembers_what_it_loaded(site, rebuild):
     assert codes(rejection(site.guard().load, rebuild())) == {("stale", "pto-isa")}
 
 
+@in_child_process
 def test_a_file_swapped_between_check_and_load(site, rebuild):
     old = shutil.copy(rebuild(), "old.so")
     site.move_isa()
@@ -174,6 +178,7 @@ def test_a_file_swapped_between_check_and_load(site, rebuild):
     assert [finding.code for finding in rejection(site.guard().load, path).findings] == ["stale"]
 
 
+@in_child_process
 def test_a_truncated_library_is_unreadable_before_dlopen(site):
     site.one_library()
     data = site.built().runtime.read_bytes()
@@ -185,6 +190,7 @@ def test_a_truncated_library_is_unreadable_before_dlopen(site):
         assert codes(rejection(site.guard(waive=["unreadable"]).load, name)) == {("unreadable", "unreadable")}
 
 
+@in_child_process
 def test_load_takes_a_bare_name_from_the_current_folder(site):
     site.library("libm.so.6")
     assert site.guard().load("libm.so.6", mode=os.RTLD_LOCAL).pto_isa() == 40

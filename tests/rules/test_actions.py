@@ -7,7 +7,7 @@ from pinguard.rules.source import code_only
 from pinguard.system.globs import select
 
 import standin
-from support import A, cli, cli_json, codes, rejection, write
+from support import A, cli, cli_json, codes, in_child_process, rejection, write
 
 LESSON = {("rule", "lesson")}
 
@@ -135,6 +135,7 @@ def test_a_new_rule_fails_a_build_that_was_up_to_date(site, both_generators):
     site.guard().require(folder.runtime)
 
 
+@in_child_process
 def test_rpath_rules_are_deep_at_load(site):
     library = site.library("k.so", "-Wl,--disable-new-dtags,-rpath,/a:/opt/devlib/")
     site.rule('forbid-rpath = "*/devlib"')

@@ -9,7 +9,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import CCACHE, HOLDER, MARKED, cli, codes, need, rejection, run, write
+from support import CCACHE, HOLDER, MARKED, cli, codes, in_child_process, need, rejection, run, write
 
 COMPILE = (
     "${PINGUARD_CANN_ROOT}/bin/bisheng -c --cce-aicore-only -I${PINGUARD_PTO_ISA_ROOT}/include marked.cpp -o image.o"
@@ -132,6 +132,7 @@ def test_an_image_that_a_guarded_bisheng_compile_made_needs_no_stamp_but_a_secti
         assert codes(rejection(build.wrap, site.guard(), link, artifact="runtime")) == UNSTAMPED
 
 
+@in_child_process
 def test_a_third_partys_archive_may_hold_images_and_another_canns_signature(site):
     run(*image(site, "cann-9.1.0"))
     run(*holding(site.top / "cann-9.1.0/bin/bisheng"))

@@ -11,7 +11,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import CCACHE, ccache_counts, codes, free_port, need, write
+from support import CCACHE, ccache_counts, codes, free_port, in_child_process, need, write
 
 
 @pytest.fixture
@@ -92,6 +92,7 @@ def test_sixteen_wraps_at_once_lose_nothing_and_ask_ptoas_once(site):
     assert not list(site.project.glob(".*"))
 
 
+@in_child_process
 def test_threads_share_one_guard(site):
     old = site.kernel("old.o")
     site.move_isa()

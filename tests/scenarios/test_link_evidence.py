@@ -9,7 +9,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, cli, codes, need, rejection, run, write
+from support import KERNEL, cli, codes, in_child_process, need, rejection, run, write
 
 CORE = """
     set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -53,6 +53,7 @@ def follows_the_pin(site, tools):
     ],
     ids=["option", "path", "-l", "imported", "renamed"],
 )
+@in_child_process
 def test_the_projects_archive_is_guarded_however_it_is_named(site, spelling):
     with_core(site, spelling)
     follows_the_pin(site, None)
@@ -61,6 +62,7 @@ def test_the_projects_archive_is_guarded_however_it_is_named(site, spelling):
 @pytest.mark.parametrize(
     "part", ["LIBRARIES core", f'OPTIONS "{WHOLE.format("$<TARGET_FILE:core>")}"'], ids=["item", "option"]
 )
+@in_child_process
 def test_an_imported_target_that_only_a_subdirectory_can_see(site, every_cmake, part):
     sub = f"""
         add_library(ns::front INTERFACE IMPORTED)
@@ -73,6 +75,7 @@ def test_an_imported_target_that_only_a_subdirectory_can_see(site, every_cmake, 
 
 
 @pytest.mark.parametrize("route", ["script", "copy"])
+@in_child_process
 def test_the_projects_archive_that_gets_in_some_other_way_fails_by_name(site, both_generators, route):
     more = "add_custom_command(TARGET core POST_BUILD COMMAND cp libcore.a libcopy.a)\n"
     named = write("inputs.ld", "INPUT(libcore.a)") if route == "script" else "-L. -lcopy"
@@ -97,6 +100,7 @@ def link(*args, output="k.so"):
 
 
 @pytest.mark.parametrize("linker", LINKERS)
+@in_child_process
 def test_another_canns_archive_is_found_on_each_linkers_list(site, linker):
     need(f"ld.{linker}")
     other = site.top / "other cann"
@@ -120,6 +124,7 @@ def test_a_library_target_too(site, both_generators, own_list):
 
 @pytest.mark.parametrize("linker", LINKERS)
 @pytest.mark.parametrize("flags", ["", "T"], ids=["regular", "thin"])
+@in_child_process
 def test_a_third_partys_archive_still_links(site, linker, flags):
     need(f"ld.{linker}")
     site.env.setenv("LIBRARY_PATH", str(archive(site.top / "third", 3, flags)))

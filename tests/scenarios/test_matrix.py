@@ -6,7 +6,7 @@ import pinguard
 from pinguard.command import depfile
 
 import standin
-from support import KERNEL, Tools, cli, codes, need, run, write
+from support import KERNEL, Tools, cli, codes, in_child_process, need, run, write
 
 COMPILERS = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
 PROJECT = """
@@ -82,6 +82,7 @@ def test_a_precompiled_header_is_still_used_and_follows_the_pin(site, every_cmak
     follows_a_move(site, folder)
 
 
+@in_child_process
 def test_a_precompiled_header_reused_from_an_unguarded_target_follows_the_pin(site, every_cmake):
     site.one_library("""
         add_library(donor MODULE tiles.cpp)
@@ -143,6 +144,7 @@ def test_paths_with_spaces_and_other_letters(make_site, every_cmake):
     ],
     ids=["strip", "llvm-strip", "no-sections", "patchelf", "install"],
 )
+@in_child_process
 def test_the_stamp_survives_what_packagers_do(site, commands):
     need(*(command[0] for command in commands))
     project(site)

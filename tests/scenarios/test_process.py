@@ -15,7 +15,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, ROOT, as_aicore, cli, cli_json, codes, rejection, run, write
+from support import KERNEL, ROOT, as_aicore, cli, cli_json, codes, in_child_process, rejection, run, write
 
 PRELUDE = """
 import ctypes, json, os, shutil, subprocess, sys
@@ -274,6 +274,7 @@ def test_an_old_extension_that_is_mapped_is_rejected_after_its_file_is_rebuilt(s
     assert result.stderr.count("restart the process") == 2
 
 
+@in_child_process
 def test_import_module_wants_an_extension(site):
     write("plain.py", "raise SystemExit('it ran')")
     site.env.syspath_prepend(site.project)

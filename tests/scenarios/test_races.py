@@ -7,7 +7,7 @@ import pytest
 from pinguard import build
 
 import standin
-from support import CCACHE, KERNEL, ccache_counts, codes, need, rejection, run, write
+from support import CCACHE, KERNEL, ccache_counts, codes, in_child_process, need, rejection, run, write
 
 
 def meddling(site, action, name="c++"):
@@ -163,6 +163,7 @@ def test_so_is_one_that_the_move_made_fail(site, both_generators):
     assert site.built(tools=both_generators).value() == 900
 
 
+@in_child_process
 def test_a_cann_link_retargeted_during_the_builds_own_configure(site, both_generators):
     probing(site, after=f"ln -sfn cann-9.1.0 {site.cann}")
     (site.top / "armed").unlink()

@@ -11,7 +11,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import CCACHE, Tools, cli, cli_json, codes, need, rejection, run, write
+from support import CCACHE, Tools, cli, cli_json, codes, in_child_process, need, rejection, run, write
 
 STALE, MIXED = {("stale", "sources")}, {("mixed", "sources")}
 LIBRARY = """
@@ -130,6 +130,7 @@ def test_a_cmake_file_configures_again_by_content_and_compiles_only_what_it_chan
         site.guard().require(folder.runtime)
 
 
+@in_child_process
 def test_a_cmake_file_that_is_edited_during_the_configure_is_read_again(site, both_generators):
     edits = f"sed -i s/=[1]/=2/ {site.project}/CMakeLists.txt"
     write("once.sh", f"[ -e {site.top}/done ] || {edits}; touch {site.top}/done")

@@ -8,7 +8,7 @@ import pytest
 import pinguard
 
 import standin
-from support import CCACHE, ccache_counts, codes, need, run, write
+from support import CCACHE, ccache_counts, codes, in_child_process, need, run, write
 
 EVERYTHING = {"tiles.cpp.o", "libtiles.a", "runtime.cpp.o", "libhost_runtime.so", "add.o", "add.elf"}
 
@@ -72,6 +72,7 @@ def test_without_pinguard_ccache_replays_old_code_after_a_clean_build(site):
     assert folder.values()[4] == 900
 
 
+@in_child_process
 def test_the_rejection_says_what_was_built_what_is_required_and_the_fix(site):
     folder = site.built()
     site.move_isa()

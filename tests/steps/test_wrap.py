@@ -6,7 +6,7 @@ import pytest
 import pinguard
 from pinguard import build
 
-from support import KERNEL, as_aicore, cli, cli_json, codes, need, rejection, run, write
+from support import KERNEL, as_aicore, cli, cli_json, codes, in_child_process, need, rejection, run, write
 
 UNSTAMPED = {("unstamped", "unstamped")}
 
@@ -156,6 +156,7 @@ def test_inputs_from_two_accepted_releases_cannot_be_linked(site):
     assert codes(report) == {("drift", "cann"), ("mixed", "cann")}
 
 
+@in_child_process
 def test_an_in_place_step_and_an_archive(site):
     library = site.library()
     stamps = pinguard.read_stamps(library)
