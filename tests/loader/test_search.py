@@ -66,7 +66,7 @@ def make_tree(top, dice):
     for number in range(4):
         for folder in dice.sample(FOLDERS, dice.randint(2, 4)):
             needs = [f"-l{later}" for later in range(number + 1, 4) if dice.random() < 0.6]
-            soname = [f"-Wl,-soname,lib{number}.so"] * dice.randint(0, 1)
+            soname = [f"-Wl,-soname,lib{number}.so"] if dice.randint(0, 1) else []
             is_link = dice.random() < 0.3  # then $ORIGIN is the link's folder
             path = top / (f"far/away/{folder}" if is_link else folder) / f"lib{number}.so"
             standin.shared_library(path, "", "-nostdlib", *link, *needs, *soname, *tags(dice, top))
@@ -126,7 +126,8 @@ def test_the_search_paths_of_a_program_that_embeds_python(tmp_path, kind):
     own = run("patchelf", "--print-rpath", python).stdout.strip()
     own = own.replace("$ORIGIN", os.path.dirname(os.path.realpath(sys.executable)))
     is_rpath = kind == "--disable-new-dtags"
-    run("patchelf", *["--force-rpath"] * is_rpath, "--set-rpath", f"$ORIGIN/own:{own}".rstrip(":"), python)
+    force = ["--force-rpath"] if is_rpath else []
+    run("patchelf", *force, "--set-rpath", f"$ORIGIN/own:{own}".rstrip(":"), python)
     for name in ("own", "x", "y"):
         (tmp_path / name).mkdir()
     env = {
@@ -136,4 +137,4 @@ def test_the_search_paths_of_a_program_that_embeds_python(tmp_path, kind):
     }
     code = "from pinguard.loader import dl; host = dl.search_paths(); print(*host.variable); print(*host.rpath[:1])"
     lines = run(python, "-c", code, env=env).stdout.splitlines()
-    assert lines == [f"{tmp_path}/x {tmp_path}/own y", f"{tmp_path}/own" * is_rpath]
+    assert lines == [f"{tmp_path}/x {tmp_path}/own y", f"{tmp_path}/own" if is_rpath else ""]

@@ -128,11 +128,8 @@ def test_a_library_target_too(site, both_generators, own_list):
 def test_a_third_partys_archive_still_links(site, linker, flags):
     need(f"ld.{linker}")
     site.env.setenv("LIBRARY_PATH", str(archive(site.top / "third", 3, flags)))
-    build.wrap(
-        site.guard(strict=True),
-        link(f"-fuse-ld={linker}", "-lx", "-flto" * (linker != "lld") or "-g", "-save-temps"),
-        check=True,
-    )
+    option = "-g" if linker == "lld" else "-flto"  # lld cannot read gcc's IR
+    build.wrap(site.guard(strict=True), link(f"-fuse-ld={linker}", "-lx", option, "-save-temps"), check=True)
     assert site.guard().load("k.so").pto_isa() == 3
 
 

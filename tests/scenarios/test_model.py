@@ -171,7 +171,7 @@ class Project(RuleBasedStateMachine):
     @rule(name=st.sampled_from(["own.h", "marked.pto", "holder.cpp", "CMakeLists.txt"]), comment=st.booleans())
     def touch_or_comment(self, name, comment):
         path = self.site.project / name
-        path.write_text(path.read_text() + "\n" * comment)
+        path.write_text(path.read_text() + ("\n" if comment else ""))
         self.settle()
 
     @precondition(lambda self: not self.is_on_pins)
@@ -216,7 +216,7 @@ class Project(RuleBasedStateMachine):
         script = {
             "checkout": there,
             "checkout and pin": f"{there}sed -i s/{self.commits[self.pinned]}/{self.commits[other]}/ {site.pins}",
-            "checkout and back": there + back * (when == "configure"),
+            "checkout and back": there + back if when == "configure" else there,
             "source": f"echo '#define OWN {self.own % 3 + 1}' > {site.project}/own.h",
             "cann": f"ln -sfn cann-{'.'.join(str(1810 - self.cann))} {site.cann}",
         }[move]

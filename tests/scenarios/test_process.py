@@ -160,7 +160,7 @@ def test_another_canns_libraries_on_the_path_are_shadowed(site, pinned):
     for path in ("", f"{ours}:{other}", str(same)):
         assert python(code, LD_LIBRARY_PATH=path).lines == ["ok", "900", "ok"]
         rows = cli_json("doctor", "--platform", "a2a3", env={**os.environ, "LD_LIBRARY_PATH": path})["other_canns"]
-        assert [row["shadows"] for row in rows] == [False] * (other in path)
+        assert [row["shadows"] for row in rows] == ([False] if other in path else [])
     result = python(code, LD_LIBRARY_PATH=f"{other}:{ours}")
     assert result.lines == ["shadowed:cann", "910", "shadowed:cann"]
     assert f"take {site.top}/cann-9.1.0 out of LD_LIBRARY_PATH" in result.stderr

@@ -153,10 +153,13 @@ def test_lto_precompiled_headers_and_unity_builds(site, both_generators, compile
         edit("inner.h", 0)
         write("src/other.cpp", 'extern "C" int inner() { return INNER; }')
         site.cmake(LIBRARY + "    target_precompile_headers(host_runtime PRIVATE src/inner.h)")
-    linker = ["-DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld"] * (compiler == "clang++")
+    linker = ["-DCMAKE_SHARED_LINKER_FLAGS=-fuse-ld=lld"] if compiler == "clang++" else []
     folder = site.counted(f"-DCMAKE_CXX_COMPILER={compiler}", *options, *linker, tools=both_generators)
     run("strip", folder.runtime)
-    for name, function, expected in (("value.h", "pto_isa", 222), ("inner.h", "inner", 2))[: 1 + (option == "pch")]:
+    headers = [("value.h", "pto_isa", 222)]
+    if option == "pch":
+        headers.append(("inner.h", "inner", 2))
+    for name, function, expected in headers:
         os.utime(f"src/{name}")
         assert site.compiled(folder) == []
         edit(name, 2)
@@ -190,7 +193,7 @@ def test_a_file_that_is_edited_while_it_is_compiled(site, when, cached):
     compiler = write(site.top / "bin/c++", "\n".join(("#!/bin/sh", *lines, "true")), executable=True)
     write("src/main.cpp", '#include "value.h"\nextern "C" int pto_isa() { return VALUE; }')
     site.cmake("add_library(host_runtime SHARED src/main.cpp)\npinguard_target(host_runtime)")
-    folder = site.configure(f"-DCMAKE_CXX_COMPILER={compiler}", *CCACHE * cached)
+    folder = site.configure(f"-DCMAKE_CXX_COMPILER={compiler}", *(CCACHE if cached else ()))
     (site.top / "armed").touch()
     for value in (2, 1):
         folder.build()

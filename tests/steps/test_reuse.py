@@ -180,7 +180,7 @@ def test_many_ranks_at_once_all_get_the_whole_file(site, mode, count):
         rank.stdin.close()
     assert [(rank.stdout.read(), rank.wait()) for rank in ranks] == [("140\n", 0)] * count
     assert len(site.log.read_text().splitlines()) == 1 or mode == "exists"
-    assert sorted(os.listdir("cache")) == [".k.so.pinguard-reuse"] * (mode == "reuse") + ["k.so"]
+    assert sorted(os.listdir("cache")) == ([".k.so.pinguard-reuse", "k.so"] if mode == "reuse" else ["k.so"])
 
 
 def test_from_the_command_line_and_inside_another_wrap(site):

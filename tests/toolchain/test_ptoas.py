@@ -87,4 +87,4 @@ def test_a_swap_behind_an_unchanged_script_is_noticed(site, route):
 def test_versions_are_ordered_by_pep_440(site, version, pin, ok):
     write(site.ptoas / "ptoas.sh", printing(f"ptoas {version}"), executable=True)
     site.pin(ptoas=pin)
-    assert [found.code for found in build.check(site.guard()).findings] == ["off-pin"] * (not ok)
+    assert [found.code for found in build.check(site.guard()).findings] == ([] if ok else ["off-pin"])
