@@ -1,4 +1,6 @@
+import hashlib
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -16,6 +18,27 @@ settings.register_profile("seeded", derandomize=True, max_examples=150, deadline
 settings.load_profile("seeded")
 
 _OUTSIDE = ("ASCEND_", "PTO", "PINGUARD_WAIVE", "PINGUARD_PYTHON", "CCACHE_", "SCCACHE_", "GIT", "MAKE", "CMAKE_")
+
+
+# The seed of the tests' order. It is kept in the environment so that xdist's workers, which must agree, inherit it.
+SEED = os.environ.setdefault("PINGUARD_TEST_ORDER", str(random.randrange(1_000_000)))
+SEED_NOTICE = f"Tests are shuffled. To repeat this order, set PINGUARD_TEST_ORDER={SEED}"
+
+
+def pytest_collection_modifyitems(items):
+    # Sorted by a hash, any selection of the tests keeps the order that it has in the whole suite.
+    items.sort(key=lambda item: hashlib.sha256(f"{SEED} {item.nodeid}".encode()).digest())
+
+
+def pytest_sessionstart(session):
+    """Says the seed at once, for a run that never ends. -q would hide a report header."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if reporter:
+        reporter.write_line(SEED_NOTICE)
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(SEED_NOTICE)
 
 
 @pytest.hookimpl(hookwrapper=True)
