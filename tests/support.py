@@ -29,6 +29,8 @@ A, B = "a" * 40, "b" * 40
 KERNEL = '#include <pto/pto-inst.hpp>\nextern "C" int pto_isa() { return PTO_VALUE; }\n'
 VALUES = KERNEL + '#include <acl/acl.h>\nextern "C" int cann() { return ACL_VALUE; }\n'
 CCACHE = ("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",)
+# CMake's Makefiles start cmake once for each line of progress that they print.
+_NO_PROGRESS = ("-DCMAKE_RULE_MESSAGES=OFF", "-DCMAKE_TARGET_MESSAGES=OFF")
 
 # A kernel that says in its bytes what it was built from, and host code that embeds it and reads that back.
 MARKED = """#include <pto/pto-inst.hpp>
@@ -264,6 +266,8 @@ class Site:
         generator = {"make": "Unix Makefiles"}.get(folder.tools.generator, folder.tools.generator)
         hooks = build.cmake_dir() if guarded else ROOT / "examples/unguarded"
         command = [folder.tools.cmake, "-S", self.project, "-B", folder.path, "-G", generator]
+        if generator == "Unix Makefiles":
+            command += _NO_PROGRESS
         folder.configured = run(*command, f"-DPinguard_DIR={hooks}", *args, status=status)
         return folder
 
