@@ -4,6 +4,8 @@ VENV ?= .venv
 PYTEST_ARGS ?=
 # `make test COVERAGE=1` also prints the share of the package's lines that the tests ran.
 COVERAGE ?=
+# `make test ALL=1` also runs the variants of slow tests that are marked exhaustive.
+ALL ?=
 
 # Without cached bytecode, each of the tests' thousands of processes would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -18,7 +20,7 @@ demo: $(VENV)/.base
 	$(RUN) python examples/demo.py
 
 test: $(VENV)/.test
-	$(RUN) python -m $(if $(COVERAGE),coverage run -m) pytest -q -n auto $(PYTEST_ARGS)
+	$(RUN) python -m $(if $(COVERAGE),coverage run -m) pytest -q -n auto --dist worksteal $(if $(ALL),-m "") $(PYTEST_ARGS)
 	$(if $(COVERAGE),$(RUN) coverage combine -q && $(RUN) coverage report)
 
 lint: $(VENV)/.lint
@@ -33,7 +35,7 @@ bench: $(VENV)/.base
 # The model-based test with two seeds, for STEPS steps each.
 soak: $(VENV)/.test
 	$(RUN) PINGUARD_TEST_STEPS=$(or $(STEPS),1000) PINGUARD_TEST_SEEDS="$(or $(SEEDS),11 12)" \
-		python -m pytest -q -n 2 -rP tests/scenarios/test_model.py
+		python -m pytest -q -n 2 -rP -m exhaustive tests/scenarios/test_model.py
 
 fuzz: $(VENV)/.fuzz
 	$(RUN) python tests/fuzz.py -runs=1000000

@@ -1,9 +1,11 @@
 import hashlib
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -25,7 +27,26 @@ SEED = os.environ.setdefault("PINGUARD_TEST_ORDER", str(random.randrange(1_000_0
 SEED_NOTICE = f"Tests are shuffled. To repeat this order, set PINGUARD_TEST_ORDER={SEED}"
 
 
+def _alternate_generators(items):
+    """Of two cases that differ only in their generator, marks one as exhaustive.
+
+    Which one depends on the test's name, and alternates from one pair of that test to the next.
+    """
+    tests = {}
+    for item in items:
+        takes_generator = {"every_cmake", "both_generators"} & set(item.fixturenames)
+        if takes_generator and not item.get_closest_marker("exhaustive"):
+            rest_of_id = re.sub(r"\b(Ninja|make)\b", "", item.callspec.id)
+            tests.setdefault(item.originalname, {}).setdefault(rest_of_id, []).append(item)
+    for name, pairs in tests.items():
+        for turn, pair in enumerate(pairs.values(), start=zlib.crc32(name.encode())):
+            if len(pair) == 2 and not pair[0].get_closest_marker("each_generator"):
+                pair[turn % 2].add_marker("exhaustive")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by the marks
 def pytest_collection_modifyitems(items):
+    _alternate_generators(items)
     # Sorted by a hash, any selection of the tests keeps the order that it has in the whole suite.
     items.sort(key=lambda item: hashlib.sha256(f"{SEED} {item.nodeid}".encode()).digest())
 

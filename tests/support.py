@@ -57,6 +57,22 @@ class Tools(NamedTuple):
     generator: str = "Ninja"
 
 
+def variants(names, quick, every):
+    """Parametrizes a slow test with `every` case. A plain run takes only the `quick` ones among them."""
+    every = list(every)
+    assert all(case in every for case in quick), f"{quick} are not all among {every}"
+    cases = []
+    for case in every:
+        values = (case,) if isinstance(names, str) else case
+        cases.append(pytest.param(*values, marks=() if case in quick else pytest.mark.exhaustive))
+    return pytest.mark.parametrize(names, cases)
+
+
+def exhaustive(*values, **options):
+    """One case of a parametrized test, which a plain run leaves out."""
+    return pytest.param(*values, marks=pytest.mark.exhaustive, **options)
+
+
 def need(*programs):
     for program in programs:
         if not shutil.which(program):

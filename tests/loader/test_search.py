@@ -12,7 +12,7 @@ import pytest
 from pinguard.loader import ldcache, library, search
 
 import standin
-from support import need, run
+from support import need, run, variants
 
 FOLDERS = ("a", "b", "c", "d")
 # Prints what pinguard expects, loads the library, and prints what was mapped and what pinguard then sees.
@@ -75,7 +75,7 @@ def make_tree(top, dice):
     return [*link, "-l0", f"-l{dice.randint(1, 3)}"]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@variants("seed", quick=range(4), every=range(12))
 def test_random_trees_are_searched_as_the_real_loader_does(tmp_path, monkeypatch, seed):
     dice = random.Random(seed)
     needs = make_tree(tmp_path, dice)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import standin
-from support import ROOT, cli, copy_checkout, run, write
+from support import ROOT, cli, copy_checkout, exhaustive, run, write
 
 
 def environment(path, *requirements):
@@ -16,7 +16,7 @@ def environment(path, *requirements):
     return path / "bin"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", exhaustive("git")])
 def test_the_story_runs_from_an_install(wheel, tmp_path, source):
     standin.commit(copy_checkout(tmp_path / "repo"))
     tools = environment(tmp_path / "env", wheel if source == "wheel" else f"git+file://{tmp_path}/repo")

@@ -1,12 +1,14 @@
 """Compilers, linkers and options: each combination verifies, or fails the build with the cause."""
 
+from itertools import product
+
 import pytest
 
 import pinguard
 from pinguard.command import depfile
 
 import standin
-from support import KERNEL, Tools, cli, codes, in_child_process, need, run, write
+from support import KERNEL, Tools, cli, codes, exhaustive, in_child_process, need, run, variants, write
 
 COMPILERS = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
 PROJECT = """
@@ -52,9 +54,17 @@ def follows_a_move(site, folder, runtime=None, *args, runs=True):
     assert folder.rebuilt(*args) == set()
 
 
-@pytest.mark.parametrize("lto", [False, True], ids=["", "lto"])
-@pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
-@pytest.mark.parametrize("compiler", COMPILERS)
+@variants(
+    ("compiler", "linker", "lto"),
+    quick=[
+        ("gcc", "bfd", True),
+        ("gcc", "gold", False),
+        ("gcc", "lld", True),
+        ("clang", "lld", True),
+        ("clang", "mold", False),
+    ],
+    every=product(COMPILERS, ["bfd", "gold", "lld", "mold"], [False, True]),
+)
 def test_linkers_with_gc_sections(site, compiler, linker, lto):
     need(f"ld.{linker}", *(["llvm-ar"] if lto and compiler == "clang" else []))
     project(site)
@@ -136,8 +146,8 @@ def test_paths_with_spaces_and_other_letters(make_site, every_cmake):
 @pytest.mark.parametrize(
     "commands",
     [
-        [["strip"]],
-        [["llvm-strip"]],
+        exhaustive([["strip"]]),
+        exhaustive([["llvm-strip"]]),
         [["llvm-strip", "--strip-sections"]],
         [["patchelf", "--set-rpath", "/a/much/longer/path" * 20], ["strip"]],
         [],

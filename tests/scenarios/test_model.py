@@ -15,10 +15,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 import standin
-from support import HOLDER, KERNEL, MARKED, Tools, cli, kill_session, need, run, write
+from support import HOLDER, KERNEL, MARKED, Tools, cli, exhaustive, kill_session, need, run, write
 
 STEPS = int(os.environ.get("PINGUARD_TEST_STEPS", "40"))
 SEEDS = [int(word) for word in os.environ.get("PINGUARD_TEST_SEEDS", "1").split()]
+QUICK_STEPS = 6
 HISTORY = 20
 PROJECT = """
     set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -310,17 +311,18 @@ class Project(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("number", SEEDS)
-def test_no_history_puts_stale_code_under_a_good_stamp(make_site, number):
+@pytest.mark.parametrize("steps", [QUICK_STEPS, exhaustive(STEPS)])
+def test_no_history_puts_stale_code_under_a_good_stamp(make_site, number, steps):
     need("ccache", "ps")
     names, Project.steps = itertools.count(), 0
     for attempt in itertools.count():  # Hypothesis ends many histories early, so steps are counted
         machine = seed(number * 1000 + attempt)(lambda: Project(make_site(f"site{next(names)}")))
         options = {
-            "stateful_step_count": HISTORY,
+            "stateful_step_count": min(HISTORY, steps),
             "phases": [Phase.generate],
             "suppress_health_check": list(HealthCheck),
         }
         run_state_machine_as_test(machine, settings=settings(max_examples=2, derandomize=False, **options))
-        if Project.steps >= STEPS:
+        if Project.steps >= steps:
             break
     print(f"{Project.steps} steps")

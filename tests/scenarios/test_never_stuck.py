@@ -260,6 +260,7 @@ def test_a_mistyped_path_is_missing(site):
     assert "it is missing" in text and "correct the path" in text
 
 
+@pytest.mark.each_generator
 def test_an_output_that_was_replaced_emptied_or_lost_its_sidecar_is_made_again(site, both_generators):
     site.one_library("""
         add_custom_command(TARGET host_runtime POST_BUILD COMMAND strip $<TARGET_FILE:host_runtime>)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -10,13 +11,16 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, MARKED, Tools, cli, cli_json, codes, need, rejection, run, write
+from support import KERNEL, MARKED, Tools, cli, cli_json, codes, need, rejection, run, variants, write
 
 CCEC = 'extern "C" int pto_isa() { return CCEC_VALUE; }'
 
 
-@pytest.mark.parametrize("how", ["CXX", "ccache", "name", "path", "toolchain file"])
-@pytest.mark.parametrize("invalidate", [False, True])
+@variants(
+    ("how", "invalidate"),
+    quick=[("CXX", False), ("ccache", True), ("name", False), ("path", False), ("toolchain file", True)],
+    every=product(["CXX", "ccache", "name", "path", "toolchain file"], [False, True]),
+)
 def test_bisheng_as_the_compiler_follows_cann(site, how, invalidate):
     site.one_library()
     write("k.cpp", CCEC)

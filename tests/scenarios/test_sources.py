@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,20 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import CCACHE, Tools, cli, cli_json, codes, in_child_process, need, rejection, run, write
+from support import (
+    CCACHE,
+    Tools,
+    cli,
+    cli_json,
+    codes,
+    exhaustive,
+    in_child_process,
+    need,
+    rejection,
+    run,
+    variants,
+    write,
+)
 
 STALE, MIXED = {("stale", "sources")}, {("mixed", "sources")}
 LIBRARY = """
@@ -112,7 +126,7 @@ def test_a_copy_of_the_tree_accepts_the_same_binaries_and_records_hold_no_path(s
     assert "gone     src/other.cpp" in cli("show", "--sources", folder.runtime, cwd=copy).stdout
 
 
-@pytest.mark.parametrize("generator", ["Ninja", "make", "Ninja Multi-Config"])
+@pytest.mark.parametrize("generator", [exhaustive("Ninja"), "make", "Ninja Multi-Config"])
 def test_a_cmake_file_configures_again_by_content_and_compiles_only_what_it_changes(site, generator):
     site.pin(head='sources = ["src", "**/*.cmake", "CMakeLists.txt"]\nrebuild = "pip install -e ."')
     flags = standin.write(site.project / "my cmake/flags.cmake", "# one\n")
@@ -144,7 +158,7 @@ def test_a_cmake_file_that_is_edited_during_the_configure_is_read_again(site, bo
 
 @pytest.mark.parametrize(
     ("compiler", "option"),
-    [("g++", "lto"), ("clang++", "lto"), ("g++", "pch"), ("clang++", "pch"), ("g++", "unity")],
+    [exhaustive("g++", "lto"), ("clang++", "lto"), ("g++", "pch"), exhaustive("clang++", "pch"), ("g++", "unity")],
 )
 def test_lto_precompiled_headers_and_unity_builds(site, both_generators, compiler, option):
     need(compiler, "llvm-ar", "ld.lld")
@@ -182,8 +196,9 @@ def test_a_ccache_hit_is_recorded_with_todays_content_and_no_sloppiness_replays_
         assert site.guard().verify(folder.runtime).ok and folder.value() == 111 * int(str(value)[0])
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
-@pytest.mark.parametrize("cached", [False, True], ids=["plain", "ccache"])
+@variants(
+    ("when", "cached"), quick=[("before", True), ("after", False)], every=product(["before", "after"], [False, True])
+)
 def test_a_file_that_is_edited_while_it_is_compiled(site, when, cached):
     need("ccache")
     action = f"rm {site.top}/armed 2>/dev/null && sed -i s/1/2/ {site.project}/src/value.h"

@@ -2,20 +2,25 @@
 
 import os
 import shutil
+from itertools import product
 
 import pytest
 
 import pinguard
 
 import standin
-from support import CCACHE, ccache_counts, codes, in_child_process, need, run, write
+from support import CCACHE, ccache_counts, codes, in_child_process, need, run, variants, write
 
 EVERYTHING = {"tiles.cpp.o", "libtiles.a", "runtime.cpp.o", "libhost_runtime.so", "add.o", "add.elf"}
 
 
-@pytest.mark.parametrize("platform", ["a2a3", "a5"])
-@pytest.mark.parametrize("cached", [False, True], ids=["plain", "ccache"])
-def test_each_move_is_rejected_then_cured_by_one_build(site, every_cmake, platform, cached):
+@variants(
+    ("platform", "cache"),
+    quick=[("a2a3", "plain"), ("a5", "ccache")],
+    every=product(["a2a3", "a5"], ["plain", "ccache"]),
+)
+def test_each_move_is_rejected_then_cured_by_one_build(site, every_cmake, platform, cache):
+    cached = cache == "ccache"
     if cached:
         need("ccache")
     site.pin(cann="9.0.0")
@@ -43,6 +48,7 @@ def test_each_move_is_rejected_then_cured_by_one_build(site, every_cmake, platfo
     assert folder.rebuilt() == set()
 
 
+@pytest.mark.each_generator
 def test_one_parallel_build_is_enough(site, every_cmake):
     folder = site.built(tools=every_cmake)
     site.move_isa()

@@ -11,7 +11,7 @@ from pinguard.cmake.protocol import Group
 
 import standin
 import support
-from support import CCACHE, KERNEL, MARKED, Tools, ccache_counts, codes, run, write
+from support import CCACHE, KERNEL, MARKED, Tools, ccache_counts, codes, exhaustive, run, write
 
 MAKE = Tools("cmake", "make")
 PINNED = "ascendc_include_directories(ops PRIVATE ${PINGUARD_PTO_ISA_ROOT}/include)\n"
@@ -45,7 +45,7 @@ def test_without_pinguard_the_old_kernel_survives_both_moves(site):
 
 
 @pytest.mark.parametrize(
-    ("cmake", "generator", "args"), [("cmake", "make", ()), ("3.16", "make", ()), ("cmake", "Ninja", (ONLY,))]
+    ("cmake", "generator", "args"), [("cmake", "make", ()), ("3.16", "make", ()), exhaustive("cmake", "Ninja", (ONLY,))]
 )
 def test_one_build_after_a_move_runs_new_kernels(site, cmake, generator, args):
     ascendc(site)
