@@ -16,8 +16,9 @@ def environment(path, *requirements):
     return path / "bin"
 
 
-@pytest.mark.parametrize("source", ["wheel", exhaustive("git")])
-def test_the_story_runs_from_an_install(wheel, tmp_path, source):
+@pytest.mark.parametrize(("source", "generator"), [("wheel", "Ninja"), exhaustive("git", "Unix Makefiles")])
+def test_the_story_runs_from_an_install(wheel, tmp_path, monkeypatch, source, generator):
+    monkeypatch.setenv("CMAKE_GENERATOR", generator)
     standin.commit(copy_checkout(tmp_path / "repo"))
     tools = environment(tmp_path / "env", wheel if source == "wheel" else f"git+file://{tmp_path}/repo")
     shutil.rmtree(tmp_path / "repo")

@@ -37,7 +37,8 @@ def test_a_recipe_follows_a_move(site, title):
     write("kernel.cpp", MARKED if is_device else KERNEL)
     write("kernel.asc", KERNEL)
     write("holder.cpp", HOLDER)
-    write("module.cpp", KERNEL.replace('"C"', '"C" [[gnu::visibility("default")]]') + "#include <pybind11/pybind11.h>")
+    exported = KERNEL.replace('"C"', '"C" [[gnu::visibility("default")]]')
+    write("module.cpp", exported + "#include <pybind11/detail/common.h>")  # all of pybind11 takes seconds to compile
     for commit, value in ((site.old, 40), (site.new, 48)):
         site.move_isa(commit)
         library = built(site, title)

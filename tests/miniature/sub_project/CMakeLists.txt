@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.16)
+# To save time: the detected compiler is replaced below and need not be tried, and each progress line is a process.
+set(CMAKE_CXX_COMPILER_FORCED ON)
+set_property(GLOBAL PROPERTY RULE_MESSAGES OFF)
+set_property(GLOBAL PROPERTY TARGET_MESSAGES OFF)
 project(part CXX)
 set(CMAKE_CXX_COMPILER "${CANN}/bin/bisheng")
 
