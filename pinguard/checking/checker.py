@@ -90,7 +90,8 @@ class Checker:
             verdicts = [
                 check_toolchain(pins, target, {name: seen}, deep, identities(self._judge.seen)) for target in users
             ]
-            findings += [finding for verdict in verdicts for finding in verdict] if all(verdicts) else []
+            if all(verdicts):
+                findings += [finding for verdict in verdicts for finding in verdict]
         return findings
 
     def judge(self, binary: Binary, artifact: str | None, deep: bool) -> tuple[Verdict, list[Finding]]:

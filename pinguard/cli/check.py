@@ -34,8 +34,11 @@ def run(args: Namespace) -> int:
                 *(entry.pin.file for entries in scope.pins.entries.values() for entry in entries),
             }
             outcome = check(scope.pins, tree, Toolchain(scope.roots), paths if sources.isdisjoint(paths) else ())
-            findings += scope.report([*outcome.findings, *(outcome.skipped if args.strict else ())]).findings
-            skipped += () if args.strict else outcome.skipped
+            findings += scope.report(outcome.findings).findings
+            if args.strict:
+                findings += scope.report(outcome.skipped).findings
+            else:
+                skipped += outcome.skipped
     except GitError as error:
         raise error.refusal("unverified") from None
     for finding in Report(skipped).findings:

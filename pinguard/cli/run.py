@@ -28,7 +28,7 @@ def _findings(batch: Batch, path: str) -> list[Finding]:
     except Unreadable as error:
         batch.add_unreadable(path, error)
     launcher = "; if it only starts your program, put it first, as in `mpirun -n 8 pinguard run -- ./test`"
-    return [one._replace(fix=one.fix + launcher * (one.code == "unstamped")) for one in batch.findings]
+    return [one._replace(fix=one.fix + launcher) if one.code == "unstamped" else one for one in batch.findings]
 
 
 def _environment() -> dict[bytes, bytes]:

@@ -19,6 +19,7 @@ from pinguard.system import files
 from pinguard.system.folders import nearest
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding, Report
+from pinguard.values.identity import Identity
 from pinguard.values.targets import Target
 
 
@@ -32,12 +33,19 @@ def _label(stamp: Stamp) -> str:
     return str(Target("+".join(stamp.platforms), stamp.artifact, frozenset(stamp.features)))
 
 
+def _built_with(identity: Identity) -> str:
+    words = [*identity.names, identity.build]
+    if identity.edited:
+        words.append(f"edited {identity.edited}")
+    if identity.ran:
+        words.append("ran")
+    return " ".join(word for word in words if word)
+
+
 def _describe(stamp: Stamp) -> list[str]:
-    rows = [
-        (name, " ".join(filter(None, (*one.names, one.build, one.edited and f"edited {one.edited}", "ran" * one.ran))))
-        for name, one in stamp.pins
-    ]
-    rows += [("flags", shlex.join(stamp.flags))] if stamp.flags is not None else []
+    rows = [(name, _built_with(identity)) for name, identity in stamp.pins]
+    if stamp.flags is not None:
+        rows.append(("flags", shlex.join(stamp.flags)))
     rows += [("waived", f"{code} ({subject})") for code, subject in stamp.waived]
     return [f"  {_label(stamp)}", *(f"    {key:<8} {value}" for key, value in rows)]
 
@@ -57,8 +65,11 @@ def _recorded(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str, st
 def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool) -> list[str]:
     steps = dict.fromkeys(map(Stamp.unrecorded, stamps))
     lines = [line for stamp in steps for line in _describe(stamp)]
-    lines += [f"  sources: {len(rows)} recorded"] * any(stamp.sources is not None for stamp in stamps)
-    return lines + [f"    {row['state']:<8} {row['path']}" for row in rows if in_full]
+    if any(stamp.sources is not None for stamp in stamps):
+        lines.append(f"  sources: {len(rows)} recorded")
+    if in_full:
+        lines += [f"    {row['state']:<8} {row['path']}" for row in rows]
+    return lines
 
 
 def _stamps(args: Namespace) -> int:
@@ -71,7 +82,8 @@ def _stamps(args: Namespace) -> int:
         try:
             with item.open() as (binary, _):
                 stamps = binary.stamps
-            findings += [] if stamps else [unstamped()._replace(file=item.name)]
+            if not stamps:
+                findings.append(unstamped()._replace(file=item.name))
         except Unreadable as error:
             findings.append(unreadable(error, item.name))
         summary.update(set(map(_label, stamps)))

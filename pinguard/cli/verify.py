@@ -26,7 +26,8 @@ def run(args: Namespace) -> int:
             label, findings = "unreadable", batch.add_unreadable(item.name, error)
         counts = summary.setdefault(label, {"files": 0, "rejected": 0})
         counts["files"] += 1
-        counts["rejected"] += bool(findings) and not scope.report(findings).ok
+        if findings and not scope.report(findings).ok:
+            counts["rejected"] += 1
     status = output.report(scope.report([*batch.findings, *empty]), args.json, summary=summary)
     if not args.json:
         output.lines(

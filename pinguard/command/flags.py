@@ -108,7 +108,8 @@ def keyed(args: list[str], roots: dict[str, str]) -> tuple[str, ...]:
             words += (first[:4] + word for word in keyed(parts, {}))
         elif not first.startswith("-"):  # an input, or else the value of an option that we do not know
             is_value = len(before) == 1 and before[0].startswith(("--", "-specs")) and "=" not in before[0]
-            words += [first] * (is_flag(option) or (is_value and not first.endswith(_FILES)))
+            if is_flag(option) or (is_value and not first.endswith(_FILES)):
+                words.append(first)
         elif not (
             first.startswith(_PLACES) or first in DEPENDENCY_SWITCHES or "-prefix-map=" in first or output_of(option)
         ):

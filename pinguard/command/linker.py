@@ -17,7 +17,12 @@ def ways_to_ask(line: CommandLine) -> list[str]:
 
 
 def passed(line: CommandLine, option: str) -> list[str]:
-    return [option] if line.is_linker else ["-Xlinker", option] if "," in option else [f"-Wl,{option}"]
+    """The words that get `option` to the linker."""
+    if line.is_linker:
+        return [option]
+    if "," in option:  # -Wl, would split it there
+        return ["-Xlinker", option]
+    return [f"-Wl,{option}"]
 
 
 def own_listing(line: CommandLine) -> str | None:
@@ -39,10 +44,12 @@ def own_listing(line: CommandLine) -> str | None:
 def in_listing(listing: bytes, cwd: str) -> list[str]:
     """From the rule of its own that each file has: only lld escapes spaces, so the main rule cannot be split."""
     names = [name[:-1] for name in os.fsdecode(listing).split("\n")[1:] if name.endswith(":")]
-    spellings = (
-        one for name in names for one in (name, *depfile.parse(f"x: {name}")[:1] * ("\\" in name or "$" in name))
-    )
-    return _existing(list(spellings) or depfile.parse(os.fsdecode(listing)), cwd)
+    spellings = []
+    for name in names:
+        spellings.append(name)
+        if "\\" in name or "$" in name:  # an escape if lld wrote it, and else part of the name
+            spellings += depfile.parse(f"x: {name}")[:1]
+    return _existing(spellings or depfile.parse(os.fsdecode(listing)), cwd)
 
 
 def in_trace(output: bytes, cwd: str) -> tuple[list[str], bytes]:
@@ -51,8 +58,10 @@ def in_trace(output: bytes, cwd: str) -> tuple[list[str], bytes]:
     for raw in output.splitlines(keepends=True):
         line = os.fsdecode(raw).rstrip("\n").removeprefix("trace: ")
         paths = _existing([line, line.rpartition("(")[0], *re.findall(r"\((.*)\)", line)], cwd)
-        found += paths[:1]
-        rest += [] if paths or line.endswith(".o") or ": mode " in line else [raw]
+        if paths:
+            found.append(paths[0])
+        elif not line.endswith(".o") and ": mode " not in line:
+            rest.append(raw)
     return list(dict.fromkeys(found)), b"".join(rest)
 
 

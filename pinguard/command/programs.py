@@ -91,7 +91,8 @@ def simple_commands(script: str, cwd: str, base: Mapping[str, str]) -> Iterator[
         if not (word and _SEPARATORS.issuperset(word)):
             command.append(_expanded(word, environment))
             continue
-        command = command[bool(command) and command[0] in _KEYWORDS :]
+        if command and command[0] in _KEYWORDS:
+            command = command[1:]
         if command[:1] == ["cd"]:
             cwd = os.path.join(cwd, command[-1])
         elif command[:1] in (["source"], ["."], ["eval"], ["module"], ["conda"]):

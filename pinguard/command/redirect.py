@@ -19,13 +19,14 @@ def _place(line: CommandLine) -> int | None:
         for at, word in enumerate(line.args)
         if at > len(line.launchers) and word == line.output and line.args[at - 1] == "-o"
     ]
-    return found[0] if len(found) == 1 and sum(map(bool, map(flags.output_of, line.options))) == 1 else None
+    outputs = [option for option in line.options if flags.output_of(option)]
+    return found[0] if len(found) == 1 and len(outputs) == 1 else None
 
 
 def is_safe(line: CommandLine) -> bool:
-    is_known = (line.is_known_tool or line.role == GENERATOR) and not (
-        line.is_for_macos or line.name.startswith("ld64")
-    )
+    if line.is_for_macos or line.name.startswith("ld64"):
+        return False
+    is_known = line.is_known_tool or line.role == GENERATOR
     tells = any(
         word.startswith(_TELLTALES) or "--dependency-file" in word or "-Map" in word
         for option in line.options

@@ -70,15 +70,15 @@ def _parse(words: Sequence[str]) -> list[_Setting]:
         if first in (_HOST_START, _HOST_END):
             host_only = first == _HOST_START
         elif rest and first in ("-D", "-U", "-mllvm"):
-            settings += (_Setting(*pair, host_only) for pair in _of_word(first + "=" * (first == "-mllvm") + rest[0]))
+            joined = f"-mllvm={rest[0]}" if first == "-mllvm" else first + rest[0]
+            settings += (_Setting(name, value, host_only) for name, value in _of_word(joined))
         elif first.startswith("-Wp,") or (first in ("-Xpreprocessor", "-Xclang") and "".join(rest)[:2] in ("-D", "-U")):
             settings += (_Setting(*pair, host_only, is_late=True) for pair in _of_word(rest[0] if rest else first))
         elif rest:
             settings += (_Setting(f"{first} {name}", value, host_only) for name, value in _of_word(rest[0]))
         elif not first.startswith("-") and re.fullmatch(r"--[^=]+|-pto-[^=]+", previous):
-            settings[-1] = _Setting(
-                *_assignment(f"{previous}={first}"), host_only, False, first.lower() not in _BOOLEANS
-            )
+            name, value = _assignment(f"{previous}={first}")
+            settings[-1] = _Setting(name, value, host_only, may_be_switch=first.lower() not in _BOOLEANS)
         else:
             settings += (_Setting(name, value, host_only) for name, value in _of_word(first))
         previous = "" if rest else first

@@ -39,8 +39,10 @@ def _judge(scope: Scope, toolchain: Toolchain, targets: list[Target], loading: b
 
 
 def _status(report: Report, subject: str) -> str:
-    findings = [finding for finding in report.findings if finding.subject == subject]
-    return findings[0].code + " (waived)" * findings[0].waived if findings else "ok"
+    for finding in report.findings:
+        if finding.subject == subject:
+            return f"{finding.code} (waived)" if finding.waived else finding.code
+    return "ok"
 
 
 def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tuple[dict[str, Any], Report]:

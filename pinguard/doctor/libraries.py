@@ -33,7 +33,7 @@ def _observe(pin: Pin, in_use: Observation) -> list[OnPath]:
     for folder, route in (*named, *cached):
         other = other_around(os.path.realpath(folder), pin, in_use, route) if offers[folder] else None
         wins = route == search.VARIABLE and (ours.isdisjoint(taken) or not ours.isdisjoint(offers[folder] - taken))
-        if other and (other.location not in found or wins > found[other.location].wins):
+        if other and (other.location not in found or (wins and not found[other.location].wins)):
             found[other.location] = OnPath(folder, other, wins)
         taken |= offers[folder]
     return [one for one in found.values() if one.install.identity != in_use.identity]

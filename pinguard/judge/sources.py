@@ -22,7 +22,10 @@ def by_project(stamps: Iterable[Stamp]) -> dict[str, Entries]:
 
 def _some(names: Iterable[str]) -> str:
     listed = sorted(names)
-    return ", ".join(listed[:_NAMED]) + f" and {len(listed) - _NAMED} more" * (len(listed) > _NAMED)
+    text = ", ".join(listed[:_NAMED])
+    if len(listed) > _NAMED:
+        text += f" and {len(listed) - _NAMED} more"
+    return text
 
 
 def _mixed(reason: str) -> Finding:
@@ -55,10 +58,13 @@ def unrecorded() -> Finding:
 
 def stale(now: Mapping[str, str | None]) -> list[Finding]:
     """`now` has each recorded file that differs: its digest, or None if it is gone."""
-    changed, gone = ([name for name, content in now.items() if (content is None) == flag] for flag in (False, True))
-    parts = [f"{_some(names)} {what}" for names, what in ((changed, "changed"), (gone, "went missing")) if names]
-    return (
-        [Finding("stale", SUBJECT, f"{', and '.join(parts)} since it was built", REBUILD, found=min(now))]
-        if now
-        else []
-    )
+    if not now:
+        return []
+    changed = [name for name, content in now.items() if content is not None]
+    gone = [name for name, content in now.items() if content is None]
+    parts = []
+    if changed:
+        parts.append(f"{_some(changed)} changed")
+    if gone:
+        parts.append(f"{_some(gone)} went missing")
+    return [Finding("stale", SUBJECT, f"{', and '.join(parts)} since it was built", REBUILD, found=min(now))]

@@ -53,7 +53,10 @@ class Pin(NamedTuple):
         return {key: getattr(self, key) for key in self.kind.place_keys}
 
     def describe(self) -> str:
-        return " or ".join(map(short, self.accepts)) + f" (build {' or '.join(self.builds)})" * bool(self.builds)
+        text = " or ".join(map(short, self.accepts))
+        if self.builds:
+            text += f" (build {' or '.join(self.builds)})"
+        return text
 
     def tell(self, identity: Identity) -> str:
         """`identity` in the detail that this pin asks about."""

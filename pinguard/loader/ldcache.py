@@ -24,13 +24,17 @@ def _load(path: str, _revision: object) -> tuple[bytes, bytes]:
         (count,) = struct.unpack_from("=I", data, len(_MAGIC))
     except (Unreadable, ValueError, struct.error):
         return b"", b""  # the loader does without it as well
-    return data, data[_HEADER_SIZE:][: min(count, (len(data) - _HEADER_SIZE) // _ENTRY.size) * _ENTRY.size]
+    body = data[_HEADER_SIZE:]
+    count = min(count, len(body) // _ENTRY.size)  # a damaged file may claim more than it has
+    return data, body[: count * _ENTRY.size]
 
 
 def paths(name: str = "") -> Iterator[str]:
     """The files that it lists for `name`, or for any, in its order."""
     data, table = _load(PATH, signature(PATH))
-    wanted = os.fsencode(name) + b"\0" * bool(name)
-    for key, file, features in _ENTRY.iter_unpack(table if wanted in data else b""):
+    wanted = os.fsencode(name) + b"\0" if name else b""
+    if wanted not in data:  # much quicker than going through the table
+        return
+    for key, file, features in _ENTRY.iter_unpack(table):
         if data.startswith(wanted, key) and not features:
             yield os.fsdecode(data[file : data.find(b"\0", file)])

@@ -60,5 +60,6 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
 def condition(field: Field, pins: Pins, in_rule: bool = False) -> When:
     if "pins" in field.table() and not in_rule:
         raise field["pins"].error("only a rule can depend on another pin's value")
-    keys = [key for key in field.table((*When._fields, *["pins"] * in_rule)).value if key != "pins"]
+    field.table((*When._fields, "pins") if in_rule else When._fields)
+    keys = [key for key in field.value if key != "pins"]
     return When(**{key: field[key].choices(getattr(pins, key + "s"), key) for key in keys})

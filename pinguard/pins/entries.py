@@ -98,7 +98,8 @@ class Resolver:
         if not isinstance(field.value, dict):
             return [self._literal(field, settings)]
         kind = settings.kind
-        field.table((*kind.value_keys, *kind.value_settings, *kind.place_keys * (not is_override)))
+        place_keys = () if is_override else kind.place_keys
+        field.table((*kind.value_keys, *kind.value_settings, *place_keys))
         given = [key for key in kind.value_keys if key in field]
         if len(given) > 1 or (not given and (is_override or "build" in field)):
             raise field.error(f"takes exactly one of {', '.join(kind.value_keys)}")

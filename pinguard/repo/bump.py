@@ -109,7 +109,8 @@ def _objections(
         pins = (after.resolve(target).get(rule.action.pin) for target in met)
         for pin in filter(None, dict.fromkeys(pins)):
             denials = [_denials(rule, value) for value in pin.accepts]
-            findings += [finding for found in denials for finding in found] if all(denials) else []
+            if all(denials):  # otherwise some value of the pin is still usable
+                findings += [finding for found in denials for finding in found]
             if rule.action.needs_history:
                 repository = git.folder if git and pin.name == name else check.repository_of(pin, toolchain)
                 findings += _in_history(rule, pin, repository)
@@ -180,8 +181,9 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     else:
         value = pin.kind.read(Field(ref, "", label=name))[0]
         backwards = _is_backwards(pin, value)
-        lines = ["the move goes backwards"] * bool(backwards)
-        lines += [f"`build` stays {' or '.join(pin.builds)}: change or remove it to suit {value}"] * bool(pin.builds)
+        lines = ["the move goes backwards"] if backwards else []
+        if pin.builds:
+            lines.append(f"`build` stays {' or '.join(pin.builds)}: change or remove it to suit {value}")
 
     edits = edit.Edits()
     if pin.accepts != (value,):

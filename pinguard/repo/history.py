@@ -54,7 +54,10 @@ def resolve(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | None]:
 
 
 def _some(items: list[str]) -> list[str]:
-    return [f"  {item}" for item in items[:_SHOWN]] + [f"  and {len(items) - _SHOWN} more"] * (len(items) > _SHOWN)
+    lines = [f"  {item}" for item in items[:_SHOWN]]
+    if len(items) > _SHOWN:
+        lines.append(f"  and {len(items) - _SHOWN} more")
+    return lines
 
 
 def between(git: Git | None, pin: Pin, new: str) -> tuple[list[str], bool | None]:
@@ -66,7 +69,7 @@ def between(git: Git | None, pin: Pin, new: str) -> tuple[list[str], bool | None
     headers = git.records(
         "--literal-pathspecs", "diff", "-z", "--name-only", "--no-renames", old, new, "--", *pin.headers
     )
-    lines = ["the clone is shallow, so these counts may be wrong"] * git.is_shallow()
+    lines = ["the clone is shallow, so these counts may be wrong"] if git.is_shallow() else []
     if gained:
         lines += [f"commits gained: {len(gained)}", *_some(gained)]
     if lost:

@@ -43,9 +43,13 @@ def complaint(stderr: bytes) -> str:
 class Git:
     def __init__(self, folder: str, index: str | None = None) -> None:
         self.folder = folder
+        self._place = ["-C", folder]
         # safe.bareRepository guards against a bare repository that came with a clone. Those in our cache are our own.
-        self._place = ("-C", folder, *("-c", "safe.bareRepository=all") * files.is_under(folder, cache_folder()))
-        self._env = {**_environment(), **({"GIT_INDEX_FILE": index} if index else {})}
+        if files.is_under(folder, cache_folder()):
+            self._place += ["-c", "safe.bareRepository=all"]
+        self._env = _environment()
+        if index:
+            self._env["GIT_INDEX_FILE"] = index
 
     def command(self, *args: str) -> str:
         """The command as a user would type it, for messages."""

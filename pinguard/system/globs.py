@@ -13,8 +13,8 @@ def _translated(piece: str) -> str:
     import re
 
     if piece.startswith("[") and len(piece) > 1:
-        negated = piece[1] == "!"
-        return "[" + "^" * negated + re.sub(r"([\\\[^&~|])", r"\\\1", piece[1 + negated :])
+        opening, members = ("[^", piece[2:]) if piece.startswith("[!") else ("[", piece[1:])
+        return opening + re.sub(r"([\\\[^&~|])", r"\\\1", members)
     return {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}.get(piece) or re.escape(piece)
 
 
@@ -27,7 +27,10 @@ def select(names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
 
     def pattern(glob: str) -> str:
         pieces = re.findall(r"\*\*/|\*\*|\[[^]/]+\]|.", "**" if glob == "." else glob)
-        return "(?!\\.\\./)" * (not glob.startswith("..")) + "".join(map(_translated, pieces))
+        regex = "".join(map(_translated, pieces))
+        if glob.startswith(".."):
+            return regex
+        return r"(?!\.\./)" + regex  # a wildcard must not lead out of the root
 
     try:
         return list(filter(re.compile(f"(?:{'|'.join(map(pattern, globs))})(?:/|\\Z)").match, names))

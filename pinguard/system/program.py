@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pinguard.system import cache, files, process, text
 from pinguard.system.digest import blake2b, digest
 from pinguard.system.folders import SYSTEM
-from pinguard.system.watch import Watch, signature
+from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
 
 _MAX_WATCHED = 10_000
@@ -91,7 +91,8 @@ class _Closure:
         for parent in {folder, folder.removesuffix("/bin")}:
             path = os.path.join(parent, self._name)
             self._watch.add(path)
-            self.is_whole &= not os.path.isdir(path) or self.tree(os.path.realpath(path))
+            if os.path.isdir(path) and not self.tree(os.path.realpath(path)):
+                self.is_whole = False
 
     def program(self, path: str, root: str | None = None, depth: int = 0, is_own: bool = True) -> None:
         self._watch.add(path)
@@ -101,7 +102,8 @@ class _Closure:
         self._followed.add(real)
         is_shared = real.startswith(SYSTEM) or "python" in os.path.basename(real)
         is_own = not depth or self._is_named(real) or (is_own and not is_shared)
-        self.own.update([real] * is_own)
+        if is_own:
+            self.own.add(real)
         if is_script(real):
             self._script(real, root if root and files.is_under(real, root) else os.path.dirname(real), depth, is_own)
         elif root:
@@ -112,12 +114,16 @@ class _Closure:
         folder = os.path.dirname(path)
         script = re.sub(r">+\s*\S+", "", text.read(path, 1 << 30).partition("\n")[2])
         is_bounded = not path.startswith(SYSTEM) and self.tree(top) and ("/.." not in script or top != folder)
-        self.is_whole &= is_bounded and depth <= _MAX_DEPTH
+        if not is_bounded or depth > _MAX_DEPTH:
+            self.is_whole = False
         self._packages_beside(folder)
         for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", script):
             value = self._watch.getenv(name)
-            self.is_whole &= value is None or name.endswith("PATH") or name in self._variables
-        for named, is_part in self._named_in(script, folder).items() if depth <= _MAX_DEPTH else ():
+            if value is not None and not name.endswith("PATH") and name not in self._variables:
+                self.is_whole = False  # an unknown variable may choose what the script runs
+        if depth > _MAX_DEPTH:
+            return
+        for named, is_part in self._named_in(script, folder).items():
             self._watch.add(named)
             if files.is_program(named):
                 self.program(named, None, depth + 1, is_own and is_part)
@@ -149,13 +155,23 @@ class _Closure:
         packages = set()
         for path in paths:
             self._watch.add(path)
-            self.own.update([path] * self._is_named(path))
+            if self._is_named(path):
+                self.own.add(path)
             folder = os.path.dirname(path)
             while not self._is_named(folder) and os.path.exists(os.path.join(folder, "__init__.py")):
                 folder = os.path.dirname(folder)
-            packages.update([folder] * self._is_named(folder))
+            if self._is_named(folder):
+                packages.add(folder)
         for folder in packages:  # --version need not load all of a package
-            self.is_whole &= self.tree(folder)
+            if not self.tree(folder):
+                self.is_whole = False
+
+
+def _has_changed_since(path: str, moment: int) -> bool:
+    try:
+        return os.lstat(path).st_ctime_ns > moment
+    except (OSError, ValueError):
+        return True
 
 
 def _ask(path: str, root: str | None, closure: _Closure, watch: Watch) -> tuple[tuple[bytes, str], bool]:
@@ -170,8 +186,9 @@ def _ask(path: str, root: str | None, closure: _Closure, watch: Watch) -> tuple[
                 watch.add(changed)
     if loaded := [os.fsdecode(name) for name in re.findall(_LOADED, output)]:
         closure.modules([name for name in loaded if "/__pycache__/" not in name])
-        late = (signature(name) for name in closure.own - before)
-        closure.is_whole &= not any(seen is None or seen[3] > started for seen in late)
+        # These were found only by running the program, so no watch would show an edit made during the run.
+        if any(_has_changed_since(name, started) for name in closure.own - before):
+            closure.is_whole = False
     elif is_script(path) and "python" in text.read(path, 1 << 30).partition("\n")[0]:
         closure.is_whole = False  # it runs with -E or -I, and so did not say what it loaded
     output = re.sub(_REMARKS, b"", output)

@@ -9,9 +9,12 @@ def precedence(left: str, right: str) -> int | None:
     from packaging.version import InvalidVersion, Version
 
     try:
-        return (Version(left) > Version(right)) - (Version(left) < Version(right))
+        one, other = Version(left), Version(right)
     except InvalidVersion:
         return None
+    if one == other:
+        return 0
+    return -1 if one < other else 1
 
 
 def same(left: str, right: str) -> bool:
