@@ -78,7 +78,7 @@ class Checker:
         """Never kept from one call to the next: unlike the toolchain, they are edited while a process runs."""
         if self._tree is None or not binary.stamps:
             return []
-        entries = verdict.records.get(self.scope.pins.project)
+        entries = verdict.sources.get(self.scope.pins.project)
         return [sources.unrecorded()] if entries is None else sources.stale(self._tree.differing(entries))
 
     def unfit_installs(self, artifact: str, deep: bool) -> list[Finding]:
@@ -142,7 +142,7 @@ class Batch:
         """Returns the binary's verdict and its own findings. Deep rules need its `source`."""
         verdict, machine = self._checker.judge(binary, self._artifact, self._deep)
         own = [*verdict.findings, *self._checker.own_sources(binary, verdict)]
-        if verdict.records:
+        if verdict.sources:
             own += self._against_earlier(name, verdict)
         if self._uses:
             for use in verdict.uses:
@@ -175,13 +175,13 @@ class Batch:
 
     def _against_earlier(self, name: str, verdict: Verdict) -> list[Finding]:
         if self._last:  # entered only now, since most calls have one binary
-            for project, entries in self._last[1].records.items():
+            for project, entries in self._last[1].sources.items():
                 read = self._read.setdefault(project, {})
                 for file, content in entries:
                     read.setdefault(file, (content, self._last[0]))
         self._last = name, verdict
         pairs = (
-            (entries, self._read[project]) for project, entries in verdict.records.items() if project in self._read
+            (entries, self._read[project]) for project, entries in verdict.sources.items() if project in self._read
         )
         return [finding for entries, read in pairs for finding in sources.mixed_between(entries, read)]
 

@@ -9,7 +9,7 @@ from pinguard.system import globs
 from pinguard.system.digest import of_file
 from pinguard.system.watch import is_settled
 
-_MAX_RECORDS = 256
+_MAX_KEPT = 256
 
 
 class SourceTree:
@@ -18,7 +18,7 @@ class SourceTree:
     def __init__(self, root: str, patterns: tuple[str, ...]) -> None:
         self._root, self._patterns = root, patterns
         self._files: dict[str, tuple[int, int, str | None]] = {}  # path: ctime, inode, digest
-        self._intact: dict[Entries, list[tuple[str, int, int]]] = {}  # record: each path, ctime and inode when it held
+        self._intact: dict[Entries, list[tuple[str, int, int]]] = {}  # sources: each path, ctime and inode
 
     def _look(self, path: str) -> tuple[int, int, str | None]:
         try:
@@ -45,20 +45,20 @@ class SourceTree:
         return set(globs.select_from(self._root, (name for name, _ in entries), self._patterns))
 
     def differing(self, entries: Entries) -> dict[str, str | None]:
-        """The recorded files that `sources` still covers and that differ: the digest of each, or None if it is gone."""
+        """Those of a stamp's sources that the globs still cover and that differ: each one's digest, or None if gone."""
         if self._is_untouched(entries):
             return {}
         covered = self.covered(entries)
         found, statuses = {}, []
-        for name, recorded in entries:
+        for name, stamped in entries:
             if name in covered:
                 path = f"{self._root}/{name}"
                 ctime, inode, content = self._look(path)
                 statuses.append((path, ctime, inode))
-                if content != recorded:
+                if content != stamped:
                     found[name] = content
         if not found:
-            if len(self._intact) >= _MAX_RECORDS:
+            if len(self._intact) >= _MAX_KEPT:
                 self._intact.clear()
             self._intact[entries] = statuses
         return found

@@ -50,7 +50,7 @@ def _describe(stamp: Stamp) -> list[str]:
     return [f"  {_label(stamp)}", *(f"    {key:<8} {value}" for key, value in rows)]
 
 
-def _recorded(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str, str]]:
+def _source_rows(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str, str]]:
     """The state of a file is "unknown" if it is another project's, or if there is no pins.toml to find it from."""
     rows = []
     for project, entries in sources.by_project(stamps).items():
@@ -87,7 +87,7 @@ def _stamps(args: Namespace) -> int:
         except Unreadable as error:
             findings.append(unreadable(error, item.name))
         summary.update(set(map(_label, stamps)))
-        rows = _recorded(stamps, pins)
+        rows = _source_rows(stamps, pins)
         if args.json:
             more = {"sources": rows} if args.sources else {}
             listed.append({"file": item.name, "stamps": [stamp.to_dict() for stamp in stamps], **more})

@@ -33,10 +33,10 @@ def stamped(judge: Judge, stamps: Iterable[Stamp], platforms: Collection[str]) -
 def own_sources(
     entries: sources.Entries, covered: Collection[str], now: Mapping[str, str | None], is_named: bool
 ) -> list[Finding]:
-    """`covered` are the recorded files that `sources` covers, and `now` has those of them that differ.
+    """`entries` are the library's sources, `covered` those that pins.toml's globs cover, and `now` those that differ.
 
-    Two projects that give no name may both have a CMakeLists.txt. A record is then another's if some of its files are
-    not here and none is the same.
+    Two projects that give no name may both have a CMakeLists.txt. The sources are then taken for another project's if
+    some of them are not here and none is the same.
     """
     changed = {name: content for name, content in now.items() if content is not None}
     is_ours = is_named or len(covered) > len(now) or len(changed) == len({name for name, _ in entries})

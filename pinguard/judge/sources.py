@@ -1,4 +1,9 @@
-"""Judging the records of the project's own sources: against each other, and against what the files are now."""
+"""Judging stamps' sources: against each other, and against what the files are now.
+
+A stamp's sources are the project's own files that its step read, each with a digest of its content. A binary is `stale`
+if one of them has changed since. It is `mixed` if two of its parts, or it and another binary, read different contents
+of one file.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +18,12 @@ _NAMED = 3
 
 
 def by_project(stamps: Iterable[Stamp]) -> dict[str, Entries]:
-    records: dict[str, list[Entries]] = {}
+    """The sources of all the stamps, joined for each project."""
+    sources: dict[str, list[Entries]] = {}
     for stamp in stamps:
         if stamp.sources is not None:
-            records.setdefault(stamp.project, []).append(stamp.sources)
-    return {project: frozenset().union(*parts) for project, parts in records.items()}
+            sources.setdefault(stamp.project, []).append(stamp.sources)
+    return {project: frozenset().union(*parts) for project, parts in sources.items()}
 
 
 def _some(names: Iterable[str]) -> str:
@@ -57,7 +63,7 @@ def unrecorded() -> Finding:
 
 
 def stale(now: Mapping[str, str | None]) -> list[Finding]:
-    """`now` has each recorded file that differs: its digest, or None if it is gone."""
+    """`now` has each of a stamp's sources that differs: its digest, or None if it is gone."""
     if not now:
         return []
     changed = [name for name, content in now.items() if content is not None]

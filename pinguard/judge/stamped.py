@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.command import GENERATOR, settings
-from pinguard.judge import sources
 from pinguard.judge.installed import full, on, undecidable
+from pinguard.judge.sources import Entries, by_project, mixed_within
 from pinguard.kinds.kind import Pin
 from pinguard.pins.model import Pins
 from pinguard.stamps.binary import DATA, Binary
@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
     targets: tuple[Target, ...]
     uses: tuple[Use, ...] = ()
     label: str = "unstamped"  # what the binary was built as, for a summary
-    records: Mapping[str, sources.Entries] = {}  # by project
+    sources: Mapping[str, Entries] = {}  # by project
 
     def built_with(self, target: Target) -> Identities:
         return [(use.pin.name, use.identity) for use in self.uses if use.platform == target.platform]
@@ -197,10 +197,10 @@ class Judge(NamedTuple):
             findings += on(target.platform, [*found, *self._flags(rules, group)])
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
         findings += _waived_at_build(binary.stamps)
-        records = sources.by_project(binary.stamps)
-        findings += (finding for entries in records.values() for finding in sources.mixed_within(entries))
+        sources = by_project(binary.stamps)
+        findings += (finding for entries in sources.values() for finding in mixed_within(entries))
         label = str(Target("+".join(outline.own), outline.artifact, outline.features))
-        return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label, records)
+        return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label, sources)
 
     def rules(self, target: Target, built: Identities) -> list[Rule]:
         """The rules in force for a binary. What no stamp holds, such as the driver, counts as it is installed."""
@@ -249,7 +249,7 @@ class Judge(NamedTuple):
                 yield Finding("stale", name, reason, REBUILD, expected=provider, found=full(identity))
 
     def _omitted(self, pin: Pin, target: Target, group: list[Stamp]) -> bool:
-        """One step of a chain records a generator. Any other pin must be in each step whose own target uses it."""
+        """A generator is in the stamp of one step only. Any other pin must be in each stamp whose target uses it."""
         return pin.kind.role != GENERATOR and any(
             pin.name in self.pins.resolve(target._replace(features=frozenset(stamp.features)))
             for stamp in group

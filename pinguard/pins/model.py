@@ -35,7 +35,7 @@ class Pins(NamedTuple):
     platforms: tuple[str, ...] = PLATFORMS
     artifacts: tuple[str, ...] = (RUNTIME, KERNEL)
     features: tuple[str, ...] = ()
-    sources: tuple[str, ...] = ()  # globs of the project's own files that steps record
+    sources: tuple[str, ...] = ()  # globs of the project's own files that go into a stamp's sources
     project: str = ""
     rebuild: str = ""  # the command that messages give as the fix
 

@@ -65,8 +65,8 @@ def between(git: Git | None, pin: Pin, new: str) -> tuple[list[str], bool | None
     if git is None or not pin.accepts or not git.resolve(pin.accepts[0]):
         return ["what changes is unknown: no repository here has both commits"], None
     old = pin.accepts[0]
-    gained, lost = (git.records("log", "-z", "--format=%h %s", span) for span in (f"{old}..{new}", f"{new}..{old}"))
-    headers = git.records(
+    gained, lost = (git.entries("log", "-z", "--format=%h %s", span) for span in (f"{old}..{new}", f"{new}..{old}"))
+    headers = git.entries(
         "--literal-pathspecs", "diff", "-z", "--name-only", "--no-renames", old, new, "--", *pin.headers
     )
     lines = ["the clone is shallow, so these counts may be wrong"] if git.is_shallow() else []

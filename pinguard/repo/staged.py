@@ -21,12 +21,16 @@ class Staged(Tree):
         self._git = Git(top, index)
         self._blobs: dict[str, str] = {}
         self._gitlinks: dict[str, str] = {}
-        for record in self._git.records("ls-files", "-z", "--stage"):
-            entry, _, name = record.partition("\t")
-            (self._gitlinks if entry.startswith(GITLINK) else self._blobs)[name] = entry.split()[1]
+        for entry in self._git.entries("ls-files", "-z", "--stage"):
+            details, _, name = entry.partition("\t")
+            mode, object_id, _stage = details.split()
+            if mode == GITLINK:
+                self._gitlinks[name] = object_id
+            else:
+                self._blobs[name] = object_id
         # Run by hand, pre-commit sets no index, and leaves on disk what it wants judged.
         unstaged = ("diff-files", "-z", "--name-only", "--ignore-submodules")
-        self._unstaged = set(self._git.records(*unstaged)) if index else set()
+        self._unstaged = set(self._git.entries(*unstaged)) if index else set()
 
     def read(self, path: str, limit: int = files.MAX_TEXT) -> bytes:
         if not files.is_under(path, self._top):

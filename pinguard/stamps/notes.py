@@ -1,4 +1,4 @@
-"""The note records that hold stamps, in ELF and Mach-O files alike."""
+"""The notes that hold stamps, in ELF and Mach-O files alike."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ def checked_size(text: str) -> int:
 
 
 def pack(texts: list[str], order: ByteOrder) -> bytes:
-    records = []
+    packed = []
     for text in texts:
         header = b"".join(word.to_bytes(4, order) for word in (len(_OWNER), checked_size(text), _TYPE))
-        records.append(header + _PADDED_OWNER + text.encode("ascii") + bytes(-len(text) % 4))
-    return b"".join(records)
+        packed.append(header + _PADDED_OWNER + text.encode("ascii") + bytes(-len(text) % 4))
+    return b"".join(packed)
 
 
 def unpack(data: bytes, order: ByteOrder, shared: bool = False) -> list[bytes]:

@@ -80,7 +80,7 @@ class Git:
     def text(self, *args: str) -> str:
         return os.fsdecode(self.output(*args)).removesuffix("\n")
 
-    def records(self, *args: str) -> list[str]:
+    def entries(self, *args: str) -> list[str]:
         """The output of a command that was given -z."""
         return os.fsdecode(self.output(*args)).split("\0")[:-1]
 

@@ -33,15 +33,21 @@ class Tree:
         try:
             self.watch.add(os.path.join(top, git.text("rev-parse", "--git-path", "index")))
             relative = os.path.relpath(path, top)
-            records = git.records("--literal-pathspecs", "ls-files", "-z", "--stage", "--", relative)
+            entries = git.entries("--literal-pathspecs", "ls-files", "-z", "--stage", "--", relative)
         except GitError as error:
             raise Unreadable("; ".join(filter(None, (str(error), error.fix)))) from None
-        entries = [record.partition("\t")[0].split() for record in records if record.partition("\t")[2] == relative]
-        if not entries or entries[0][0] != GITLINK:
+        modes, commits = [], []  # one for each side of a merge conflict
+        for entry in entries:
+            details, _, name = entry.partition("\t")
+            if name == relative:
+                mode, commit, _stage = details.split()
+                modes.append(mode)
+                commits.append(commit)
+        if not modes or modes[0] != GITLINK:
             raise Unreadable("it is not a submodule; add it with `git submodule add`")
-        if len(entries) > 1:
+        if len(commits) > 1:
             raise Unreadable("it has a merge conflict; resolve it and run `git add`")
-        return entries[0][1]
+        return commits[0]
 
     def list(self, folder: str, untracked: bool = True) -> list[str]:
         """The files below `folder` that git does not ignore, relative to it."""
@@ -49,7 +55,7 @@ class Tree:
 
         if nearest(folder, ".git") is not None:
             others = ("--others", "--exclude-standard") if untracked else ()
-            return sorted(set(Git(folder, self.index).records("ls-files", "-z", "--cached", *others)))
+            return sorted(set(Git(folder, self.index).entries("ls-files", "-z", "--cached", *others)))
         return sorted(
             os.path.relpath(os.path.join(parent, name), folder)
             for parent, _, names in os.walk(folder)

@@ -142,18 +142,21 @@ class _Listing:
         self.escapes: dict[str, str] = {}  # link: its target outside the checkout
         self.tops: list[str] = []
         # In a whole tree, what git ignores is the dependency's own build: it counts only once a compile reads it.
-        ignored = () if headers else git.records("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
+        ignored = () if headers else git.entries("ls-files", "-z", "-oi", "--exclude-standard", "--directory")
         self.skipped = {name.rstrip("/") for name in ignored}
         pending = list(headers or ("",))
         while pending:
             self.tops += pending
-            for record in git.records(
-                "--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *filter(None, pending)
-            ):
-                entry, _, name = record.partition("\t")
-                mode, _, blob = entry.split()
-                (self.nested if mode == GITLINK else self.expected)[name] = blob
-            self.skipped -= {folder for name in self.expected if self.skipped for folder in _parents(name)}
+            paths = [top for top in pending if top]
+            for entry in git.entries("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths):
+                details, _, name = entry.partition("\t")
+                mode, _, object_id = details.split()
+                if mode == GITLINK:
+                    self.nested[name] = object_id
+                else:
+                    self.expected[name] = object_id
+            if self.skipped:
+                self.skipped -= {folder for name in self.expected for folder in _parents(name)}
             known = len(self.present)
             for top in pending:
                 _walk(git.folder, top, self.nested, watch, self.present, self.skipped)
