@@ -131,7 +131,7 @@ class Guard:
 
     def _add_deeply(self, batch: Batch, opened: reader.Opened) -> None:
         found = opened.read()
-        verdict = batch.add(opened.path, found, opened.source)[0]
+        verdict, _ = batch.add(opened.path, found, opened.source)
         if found.role == SHARED and self._checker.follows:
             from pinguard.checking.loading import needed_here
 

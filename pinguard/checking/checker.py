@@ -1,4 +1,9 @@
-"""Checking several binaries together: each by itself, against each other, and against the machine."""
+"""Checking several binaries together: each by itself, against each other, and against the machine.
+
+A `Checker` lives as long as its `Guard`. It holds one look at the machine, and remembers its verdicts. A `Batch` lives
+for one call. It collects the findings, and notices binaries that are each acceptable but were built from different
+toolchains or sources.
+"""
 
 from __future__ import annotations
 
@@ -112,16 +117,18 @@ def for_loading(scope: Scope, look: bool = True) -> Checker:
     targets = [
         Target(name, artifact, scope.features) for name in scope.platforms or [""] for artifact in (RUNTIME, KERNEL)
     ]
-    pins = (scope.pins.declared(name) for name in scope.pins.entries if look)
-    wanted = (
-        pin for pin in pins if pin.kind.is_checked_at_load and any(scope.pins.can_use(pin.name, one) for one in targets)
-    )
+    seen = {}
+    if look:
+        for name in scope.pins.entries:
+            pin = scope.pins.declared(name)
+            if pin.kind.is_checked_at_load and any(scope.pins.can_use(name, target) for target in targets):
+                seen[name] = toolchain.observe(pin)
     tree = None
     if look and scope.pins.sources:
         from pinguard.checking.sources import SourceTree
 
         tree = SourceTree(scope.pins.folder, scope.pins.sources)
-    return Checker(scope, {pin.name: toolchain.observe(pin) for pin in wanted}, tree=tree, follows=look)
+    return Checker(scope, seen, tree=tree, follows=look)
 
 
 class Batch:
@@ -175,15 +182,17 @@ class Batch:
 
     def _against_earlier(self, name: str, verdict: Verdict) -> list[Finding]:
         if self._last:  # entered only now, since most calls have one binary
-            for project, entries in self._last[1].sources.items():
+            last_name, last_verdict = self._last
+            for project, entries in last_verdict.sources.items():
                 read = self._read.setdefault(project, {})
                 for file, content in entries:
-                    read.setdefault(file, (content, self._last[0]))
+                    read.setdefault(file, (content, last_name))
         self._last = name, verdict
-        pairs = (
-            (entries, self._read[project]) for project, entries in verdict.sources.items() if project in self._read
-        )
-        return [finding for entries, read in pairs for finding in sources.mixed_between(entries, read)]
+        findings = []
+        for project, entries in verdict.sources.items():
+            if project in self._read:
+                findings += sources.mixed_between(entries, self._read[project])
+        return findings
 
     def add_unreadable(self, name: str, problem: object) -> list[Finding]:
         finding = unreadable(problem, name)

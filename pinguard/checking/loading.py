@@ -8,7 +8,7 @@ from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.needs import RESTART, not_the_file
 from pinguard.judge.stamped import Verdict
 from pinguard.loader import dl, library, search
-from pinguard.loader.library import Library
+from pinguard.loader.library import Library, Revision
 from pinguard.loader.mapped import Memory, absolute
 from pinguard.stamps import reader
 from pinguard.values.errors import Unreadable
@@ -27,7 +27,7 @@ class Loading:
     def __init__(self, checker: Checker, batch: Batch) -> None:
         self._checker, self._batch = checker, batch
         self.warned: set[Finding] = set()
-        self._judged: set[tuple[int, ...]] = set()  # the revisions of needed libraries
+        self._judged: set[Revision] = set()  # of needed libraries
         self._checked: tuple[Library, Verdict] | None = None
 
     def _follow(self, name: str, verdict: Verdict, libraries: Iterable[search.Needed]) -> None:
@@ -41,7 +41,8 @@ class Loading:
             file = library.of(opened)
             if file.problem:
                 raise Unreadable(file.problem)
-            self._checked = file, self._batch.add(name, file.binary, opened.source)[0]
+            verdict, _ = self._batch.add(name, file.binary, opened.source)
+            self._checked = file, verdict
         return self._checked
 
     def before(self, name: str) -> list[Finding]:
@@ -55,7 +56,9 @@ class Loading:
         stamps = set(copy.binary.stamps)
         if copy.revision == file.revision or (stamps and stamps == set(file.binary.stamps)):
             return
-        judged = Batch(self._checker).add(name, copy.binary)[1] if stamps else []
+        judged: list[Finding] = []
+        if stamps:
+            _, judged = Batch(self._checker).add(name, copy.binary)
         problem = "the copy in memory is not the file that was checked"
         found = [finding._replace(reason=f"{problem}: {finding.reason}", fix=RESTART) for finding in judged]
         self._batch.findings.update(dict.fromkeys(found or [not_the_file(name)]))
@@ -63,7 +66,11 @@ class Loading:
     def after(self, name: str, is_loaded: bool) -> list[Finding]:
         """`is_loaded`: the caller has loaded `name`, by that path."""
         memory = Memory()
-        copies = list(filter(None, [memory.loaded_from(name)])) if is_loaded else memory.copies_of(name)
+        if is_loaded:
+            loaded = memory.loaded_from(name)
+            copies = [loaded] if loaded else []
+        else:
+            copies = memory.copies_of(name)
         if not copies:
             return [_not_mapped(name, memory)]
         try:
@@ -72,7 +79,7 @@ class Loading:
             file = copies[0]
             if not file.binary.stamps:
                 return self._batch.add_unreadable(name, error)
-            verdict = self._batch.add(name, file.binary)[0]
+            verdict, _ = self._batch.add(name, file.binary)
         for copy in copies:
             self._compare(name, copy, file)
             self._follow(name, verdict, search.needed(copy, memory.host()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import NamedTuple
 
 from pinguard.judge.sources import Entries
 from pinguard.system import globs
@@ -12,23 +13,33 @@ from pinguard.system.watch import is_settled
 _MAX_KEPT = 256
 
 
+class _File(NamedTuple):
+    ctime: int  # -1, which no file has, if it is too recent to show a further write
+    inode: int
+    digest: str | None
+
+
+_GONE = _File(-1, -1, None)
+
+
 class SourceTree:
     """Safe to share between threads: each entry is replaced whole."""
 
     def __init__(self, root: str, patterns: tuple[str, ...]) -> None:
         self._root, self._patterns = root, patterns
-        self._files: dict[str, tuple[int, int, str | None]] = {}  # path: ctime, inode, digest
-        self._intact: dict[Entries, list[tuple[str, int, int]]] = {}  # sources: each path, ctime and inode
+        self._files: dict[str, _File] = {}
+        # For a stamp's sources that were found unchanged: the path, ctime and inode that each had then.
+        self._intact: dict[Entries, list[tuple[str, int, int]]] = {}
 
-    def _look(self, path: str) -> tuple[int, int, str | None]:
+    def _look(self, path: str) -> _File:
         try:
             status = os.stat(path)
         except (OSError, ValueError):
-            return -1, -1, None
+            return _GONE
         known = self._files.get(path)
-        if known is None or known[:2] != (status.st_ctime_ns, status.st_ino):
+        if known is None or known.ctime != status.st_ctime_ns or known.inode != status.st_ino:
             ctime = status.st_ctime_ns if is_settled(status.st_ctime_ns) else -1
-            known = self._files[path] = ctime, status.st_ino, of_file(path)
+            known = self._files[path] = _File(ctime, status.st_ino, of_file(path))
         return known
 
     def _is_untouched(self, entries: Entries) -> bool:

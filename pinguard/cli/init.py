@@ -23,5 +23,5 @@ def run(args: Namespace) -> int:
         output.print_json({"ok": True, "findings": [], "file": path, "notes": notes})
     else:
         output.lines([f"wrote {files.shown(path)}", *(f"  {note}" for note in notes)])
-        print(_NEXT.format(platform=(*args.platform, "a2a3")[0]))
+        print(_NEXT.format(platform=args.platform[0] if args.platform else "a2a3"))
     return 0

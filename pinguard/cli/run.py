@@ -24,7 +24,8 @@ def _findings(batch: Batch, path: str) -> list[Finding]:
     try:
         with reader.Opened(path) as opened:
             found = opened.read()
-            batch.add_for_a_new_process(path, found, batch.add(path, found, opened.source)[0])
+            verdict, _ = batch.add(path, found, opened.source)
+            batch.add_for_a_new_process(path, found, verdict)
     except Unreadable as error:
         batch.add_unreadable(path, error)
     launcher = "; if it only starts your program, put it first, as in `mpirun -n 8 pinguard run -- ./test`"
@@ -32,12 +33,15 @@ def _findings(batch: Batch, path: str) -> list[Finding]:
 
 
 def _environment() -> dict[bytes, bytes]:
+    """The environment as this process was given it."""
     environment = dict(os.environb)
     if _COERCED in environment and os.path.exists("/proc/self/environ"):
-        with open("/proc/self/environ", "rb") as stream:
-            at_start = dict(item.partition(b"=")[::2] for item in stream.read().split(b"\0"))
         del environment[_COERCED]
-        environment.update({name: value for name, value in at_start.items() if name == _COERCED})
+        with open("/proc/self/environ", "rb") as stream:
+            for item in stream.read().split(b"\0"):
+                name, _, value = item.partition(b"=")
+                if name == _COERCED:
+                    environment[name] = value
     return environment
 
 

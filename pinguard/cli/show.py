@@ -57,8 +57,13 @@ def _source_rows(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str,
         tree = SourceTree(pins.folder, ("**", "..")) if pins and pins.project == project else None
         now = tree.differing(entries) if tree else {}
         for name, content in sorted(entries):
-            state = "same" if now.get(name, content) == content else "changed" if now[name] else "gone"
-            rows.append({"path": name, "project": project, "digest": content, "state": state if tree else "unknown"})
+            if tree is None:
+                state = "unknown"
+            elif now.get(name, content) == content:
+                state = "same"
+            else:
+                state = "changed" if now[name] else "gone"
+            rows.append({"path": name, "project": project, "digest": content, "state": state})
     return rows
 
 
@@ -100,8 +105,11 @@ def _stamps(args: Namespace) -> int:
 
 
 def _origin(pin: Pin) -> str:
+    file = files.shown(pin.file)
+    if pin.submodule:
+        return f"{file} (submodule)"
     key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in pin.key)
-    return files.shown(pin.file) + (" (submodule)" if pin.submodule else key and f": {key[1:]}")
+    return f"{file}: {key.removeprefix('.')}" if key else file
 
 
 def _pins(args: Namespace) -> int:

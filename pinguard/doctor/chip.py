@@ -19,7 +19,9 @@ class Chip(NamedTuple):
 
 def platform_of(name: str) -> str | None:
     name = name.removeprefix("Ascend")
-    return "a2a3" if re.fullmatch(_A2A3, name) else "a5" if re.fullmatch(_A5, name) else None
+    if re.fullmatch(_A2A3, name):
+        return "a2a3"
+    return "a5" if re.fullmatch(_A5, name) else None
 
 
 def cards(listing: str) -> dict[str, str]:

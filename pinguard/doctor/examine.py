@@ -64,7 +64,8 @@ def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tupl
         extended = [target._replace(features=target.features | {feature}) for target in targets]
         obstacles = scope.report(_judge(scope, toolchain, extended, loading=False))
         # A feature's own obstacles come before those of the whole platform.
-        blocking = sorted((f for f in obstacles.findings if not f.waived), key=report.findings.__contains__)
+        blocking = [finding for finding in obstacles.findings if not finding.waived]
+        blocking.sort(key=lambda finding: finding in report.findings)
         features[feature] = {"ok": obstacles.ok, "reasons": [finding.detail() for finding in blocking]}
     return {"ok": report.ok, "pins": pins, "features": features}, report
 

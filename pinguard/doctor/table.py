@@ -13,7 +13,14 @@ _STATUS = ("STATUS", "BUILDS")
 
 
 def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 0 if unicodedata.combining(c) else 1 for c in text)
+    """In a terminal's columns."""
+    width = 0
+    for char in text:
+        if unicodedata.east_asian_width(char) in ("W", "F"):
+            width += 2
+        elif not unicodedata.combining(char):
+            width += 1
+    return width
 
 
 def _table(heading: tuple[str, ...], rows: list[tuple[str, ...]], colour: bool) -> str:

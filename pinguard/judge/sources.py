@@ -42,19 +42,18 @@ def mixed_within(entries: Entries) -> list[Finding]:
     contents = dict(entries)
     if len(contents) == len(entries):
         return []
-    return [
-        _mixed(
-            f"its parts read different contents of {_some({name for name, one in entries if contents[name] != one})}"
-        )
-    ]
+    clashing = {name for name, content in entries if contents[name] != content}
+    return [_mixed(f"its parts read different contents of {_some(clashing)}")]
 
 
 def mixed_between(entries: Entries, earlier: Mapping[str, tuple[str, str]]) -> list[Finding]:
     """`earlier` has the digest of each file, and the first binary that read it."""
     clashes: dict[str, list[str]] = {}
     for name, content in entries:
-        if name in earlier and earlier[name][0] != content:
-            clashes.setdefault(earlier[name][1], []).append(name)
+        if name in earlier:
+            earlier_content, binary = earlier[name]
+            if earlier_content != content:
+                clashes.setdefault(binary, []).append(name)
     return [_mixed(f"it read other contents of {_some(names)} than {other} did") for other, names in clashes.items()]
 
 

@@ -1,4 +1,9 @@
-"""Judging the stamps of one binary."""
+"""Judging the stamps of one binary.
+
+A binary has a stamp from each step that went into it, and a runtime may embed kernels that have their own. The
+outermost stamps say what the binary is. All are then grouped by target, and each group is judged against the pins and
+rules of its target. The verdict lists what the binary was built with, so that callers can compare binaries.
+"""
 
 from __future__ import annotations
 
@@ -61,7 +66,10 @@ def _wrong_chip(chip: str, platforms: Iterable[str], witness: str = "its ELF hea
 
 def _asks_for_another_chip(stamp: Stamp) -> list[Finding]:
     asked = settings.chip(stamp.flags or ())
-    return _wrong_chip(asked[0], stamp.platforms, asked[1]) if asked else []
+    if asked is None:
+        return []
+    chip, option = asked
+    return _wrong_chip(chip, stamp.platforms, option)
 
 
 def _flags_unknown(rule: str, why: str, program: str) -> Finding:
@@ -74,8 +82,11 @@ def _misplaced(stamps: Iterable[Stamp], main: str, named: list[str], wanted: tup
     """The binary's own stamps must serve every wanted platform; an embedded kernel's, one of the binary's."""
     findings = []
     for stamp in stamps:
-        quantifier, platforms = (all, wanted) if stamp.artifact == main else (any, tuple(named))
-        if not quantifier(_serves(stamp, name) for name in platforms):
+        if stamp.artifact == main:
+            fits = all(_serves(stamp, name) for name in wanted)
+        else:
+            fits = any(_serves(stamp, name) for name in named)
+        if not fits:
             part = "it" if list(stamp.platforms) == named else "a part of it"
             reason = f"{part} was built for {', '.join(stamp.platforms)}, not {', '.join(wanted)}"
             findings.append(wrong_target(reason, wanted, stamp.platforms))
@@ -150,7 +161,8 @@ def _outline(stamps: tuple[Stamp, ...], asked: str | None) -> _Outline:
     artifacts = [stamp.artifact for stamp in stamps]
     artifact = asked if asked in artifacts else next((name for name in artifacts if name != KERNEL), KERNEL)
     outer = [stamp for stamp in stamps if stamp.artifact == artifact]
-    named = sorted({name for stamp in [s for s in outer if not s.generator] or outer for name in stamp.platforms})
+    compiled = [stamp for stamp in outer if not stamp.generator]
+    named = sorted({name for stamp in compiled or outer for name in stamp.platforms})
     own = [platform for platform in named if all(_serves(stamp, platform) for stamp in outer)] or named[:1]
     return _Outline(artifact, outer, named, own, frozenset(name for stamp in outer for name in stamp.features))
 
@@ -183,9 +195,8 @@ class Judge(NamedTuple):
         outline = _outline(binary.stamps, artifact)
         wanted = self.platforms or tuple(outline.own)
         findings = [unstamped(f"its member {name} has no stamp") for name in binary.bare[:5]]
-        findings += _misplaced(binary.stamps, outline.artifact, outline.named, wanted) + _wrong_chip(
-            binary.chip, wanted
-        )
+        findings += _misplaced(binary.stamps, outline.artifact, outline.named, wanted)
+        findings += _wrong_chip(binary.chip, wanted)
         findings += (finding for stamp in binary.stamps for finding in _asks_for_another_chip(stamp))
         findings += self._unlike_the_request(outline, artifact)
         groups = self._by_target(binary.stamps, outline, wanted)
@@ -267,11 +278,13 @@ class Judge(NamedTuple):
 
     def _flags(self, rules: list[Rule], group: list[Stamp]) -> Iterator[Finding]:
         for rule in rules:
-            steps = [
-                stamp.flags for stamp in group if stamp.generator == rule.program and rule.action.handles("on_flags")
-            ]
+            if not rule.action.handles("on_flags"):
+                continue
+            steps = [stamp.flags for stamp in group if stamp.generator == rule.program]
             for flags in steps:
-                yield from rule.findings(() if flags is None else rule.action.on_flags(flags, rule.program))
+                if flags is not None:
+                    yield from rule.findings(rule.action.on_flags(flags, rule.program))
             # A link or an extraction has no flags to judge, but every run of a generator has.
-            if (None in steps if rule.program else set(steps) == {None}) and not self.building:
+            is_unknown = None in steps if rule.program else set(steps) == {None}
+            if is_unknown and not self.building:
                 yield _flags_unknown(rule.id, rule.reason, rule.program)

@@ -75,12 +75,13 @@ def _release(home: str, arches: list[str], watch: Watch) -> tuple[str, Identity]
     running = read_info(path, watch).get("toolkit_running_version", "")
     if release := version_in(running.strip("[]").partition(":")[2]):
         return path, Identity(release)
-    best = None
+    newest, found = None, None
     for path, values in _components(home, watch):  # a component can lag, so the newest speaks for the toolkit
-        version = versions.parse(component_release(values))
-        if version and (best is None or versions.compare(version, best[0]) == 1):
-            best = version, path, Identity(component_release(values))
-    return best[1:] if best else None
+        release = component_release(values)
+        version = versions.parse(release)
+        if version and (newest is None or versions.compare(version, newest) == 1):
+            newest, found = version, (path, Identity(release))
+    return found
 
 
 def _timestamp(home: str, identity: Identity, watch: Watch) -> str:
@@ -94,7 +95,9 @@ def _alias(folder: str, release: str) -> str:
     """The files of a 9.x T-build may give the plain release; then only the folder's name tells."""
     name = os.path.basename(folder).removeprefix("cann-")
     named, version = versions.parse(name), versions.parse(release)
-    return name if named and version and named.t_build and not version.t_build and named[0] == version[0] else ""
+    if named and version and named.t_build and not version.t_build and named.series == version.series:
+        return name
+    return ""
 
 
 class Ascend(Kind):
@@ -150,7 +153,8 @@ class Cann(Ascend):
         watch.add(home)
         home = os.path.realpath(home)
         watch.add(home)
-        arches = sorted((name for name in files.list_folder(home) if name.endswith("-linux")), key=preferred.__ne__)
+        arches = [name for name in files.list_folder(home) if name.endswith("-linux")]
+        arches.sort(key=lambda name: name != preferred)
         found = _release(home, arches, watch)
         if found is None:
             tried = [f"{arch}/{_INSTALL_INFO[0]} and its like" for arch in arches or ["<arch>-linux"]]
@@ -168,4 +172,5 @@ class Cann(Ascend):
             release_folder = home
         identity = identity._replace(alias=_alias(home, identity.value) or _alias(release_folder, identity.value))
         identity = identity._replace(timestamp=_timestamp(home, identity, watch))
-        return place._replace(identity=identity, root=home, source=source, folders=tuple({home: 0, release_folder: 0}))
+        folders = (home,) if release_folder == home else (home, release_folder)
+        return place._replace(identity=identity, root=home, source=source, folders=folders)

@@ -64,7 +64,9 @@ class Pin(NamedTuple):
 
     def allows(self, identity: Identity) -> bool | None:
         answers = (self.kind.is_among(identity, self.accepts), identity.is_build(self.builds))
-        return False if identity.edited or False in answers else None if None in answers else True
+        if identity.edited or False in answers:
+            return False
+        return None if None in answers else True
 
     def agree(self, one: Identity, other: Identity) -> bool:
         """Whether two identities count as the same at this pin's `match`."""
@@ -123,14 +125,19 @@ class Kind:
 
     def is_among(self, identity: Identity, specs: Iterable[str]) -> bool | None:
         answers = [self.order.satisfies(name, spec) for spec in specs for name in identity.names]
-        return True if True in answers else None if None in answers else False
+        if True in answers:
+            return True
+        return None if None in answers else False
 
     def overlap(self, accepts: Sequence[str], specs: Sequence[str]) -> bool:
         """Whether some value may meet both. If two ranges do, they do at one of their bounds or just above it."""
         points = [spec for spec in (*accepts, *specs) if not versions.is_range(spec)]
-        trials = [Identity(point) for point in (*points, *versions.around_bounds((*accepts, *specs)))]
-        answers = [(one.value, self.is_among(one, accepts), self.is_among(one, specs)) for one in trials]
-        return any(False not in pair and (value in points or all(pair)) for value, *pair in answers)
+        for value in (*points, *versions.around_bounds((*accepts, *specs))):
+            answers = [self.is_among(Identity(value), accepts), self.is_among(Identity(value), specs)]
+            # An undecided answer counts for a version that was named, but not for one made up from a bound.
+            if all(answers) or (value in points and False not in answers):
+                return True
+        return False
 
     # Locating and observing
 

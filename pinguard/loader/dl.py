@@ -21,9 +21,10 @@ def _ask(handle: int, question: int, answer: ctypes.Array[ctypes.c_size_t]) -> b
 def address_of(handle: int) -> int:
     """An address inside the library, that of its dynamic section. 0 if the loader does not say."""
     link_map = (ctypes.c_size_t * 1)()
-    return (
-        ctypes.c_size_t.from_address(link_map[0] + 2 * _WORD).value if _ask(handle, _RTLD_DI_LINKMAP, link_map) else 0
-    )
+    if not _ask(handle, _RTLD_DI_LINKMAP, link_map):
+        return 0
+    # A struct link_map begins with three words: the base address, the name, and the dynamic section.
+    return ctypes.c_size_t.from_address(link_map[0] + 2 * _WORD).value
 
 
 def address_if_loaded(name: str) -> int:

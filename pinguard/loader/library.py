@@ -11,6 +11,17 @@ from pinguard.system.watch import is_settled
 from pinguard.values.errors import Unreadable
 
 _MAX_KEPT = 512
+_ELF_HEADER_SIZE = 52  # of a 32-bit file; that of a 64-bit one is longer
+_CLASS_AND_ORDER, _MACHINE = slice(4, 6), slice(18, 20)
+
+
+class Revision(NamedTuple):
+    """One file with one content: any write changes the ctime."""
+
+    device: int
+    inode: int
+    size: int
+    ctime: int
 
 
 class Library(NamedTuple):
@@ -19,30 +30,29 @@ class Library(NamedTuple):
     links: Linkage = Linkage()
     abi: bytes = b""  # an ELF file's class, byte order and machine. The loader passes over libraries of another
     problem: str = ""  # why it cannot be read
-    revision: tuple[int, ...] = ()  # device, inode, size and ctime; none for a copy in memory that is no longer a file
-    marks: tuple[
-        tuple[int, bytes], ...
-    ] = ()  # the header and the notes, by offset: a mapping of this file has them too
+    revision: Optional[Revision] = None  # None for a copy in memory that is no longer a file
+    # The header and the notes, by offset: a mapping of this file has them too.
+    marks: tuple[tuple[int, bytes], ...] = ()
     is_hidden: bool = False  # a copy in memory that shows no stamp, while the file that replaced it has some
 
 
-_kept: dict[tuple[int, ...], Library] = {}
+_kept: dict[Revision, Library] = {}
 
 
 def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
     loads = [(at, at + size) for kind, at, _, size in parsed.segments if kind == elf.PT_LOAD]
-    areas = [(0, 52), *((at, size) for kind, at, _, size in parsed.segments if kind == elf.PT_NOTE)]
+    areas = [(0, _ELF_HEADER_SIZE), *((at, size) for kind, at, _, size in parsed.segments if kind == elf.PT_NOTE)]
     mapped = ((at, size) for at, size in areas if any(start <= at and at + size <= end for start, end in loads))
     return tuple((at, parsed.source.read(at, size)) for at, size in mapped)
 
 
-def _parse(opened: reader.Opened, revision: tuple[int, ...]) -> Library:
+def _parse(opened: reader.Opened, revision: Revision) -> Library:
     abi = b""
     try:
         head = opened.source.head()
         if not head.startswith(elf.MAGIC):
             return Library(opened.path, opened.read(), revision=revision)
-        abi = head[4:6] + head[18:20]
+        abi = head[_CLASS_AND_ORDER] + head[_MACHINE]
         parsed = elf.Elf(opened.source)
         found = opened.read(parsed)
         marks = _marks(parsed) if found.stamps else ()
@@ -53,7 +63,7 @@ def _parse(opened: reader.Opened, revision: tuple[int, ...]) -> Library:
 
 def of(opened: reader.Opened) -> Library:
     status = os.fstat(opened.descriptor)
-    revision = status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+    revision = Revision(status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
     if reader.sidecar_of(opened.path):
         return _parse(opened, revision)
     found = _kept.get(revision)

@@ -34,12 +34,13 @@ def _string(source: Source, at: int) -> str:
 def _tags(parsed: elf.Elf) -> dict[int, list[int]]:
     layout = ("<" if parsed.order == "little" else ">") + ("QQ" if parsed.wide else "II")
     tags: dict[int, list[int]] = {}
-    for _, offset, _, size in [segment for segment in parsed.segments if segment[0] == elf.PT_DYNAMIC][:1]:
-        data = parsed.source.read(offset, size - size % struct.calcsize(layout)) if size else b""
-        for tag, value in struct.iter_unpack(layout, data):
-            if tag == _DT_NULL:
-                break
-            tags.setdefault(tag, []).append(value)
+    dynamic = ((offset, size) for kind, offset, _, size in parsed.segments if kind == elf.PT_DYNAMIC)
+    offset, size = next(dynamic, (0, 0))
+    data = parsed.source.read(offset, size - size % struct.calcsize(layout)) if size else b""
+    for tag, value in struct.iter_unpack(layout, data):
+        if tag == _DT_NULL:
+            break
+        tags.setdefault(tag, []).append(value)
     return tags
 
 

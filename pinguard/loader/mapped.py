@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import os
 from bisect import bisect
+from typing import NamedTuple
 
 from pinguard.loader import dl, library, linkage, search
 from pinguard.loader.library import Library
@@ -20,9 +21,37 @@ from pinguard.values.errors import Unreadable
 
 _MAPS = "/proc/self/maps"
 _REPLACED = b" (deleted)"
-Row = list[bytes]  # addresses, permissions, offset, device, inode, path
+_UNKNOWN_SIZE = 1 << 62
 # Where there is no /proc: the file as it was when each path was first loaded. Python never unloads.
 _first: dict[str, Library | None] = {}
+
+
+class _Region(NamedTuple):
+    """One line of /proc/self/maps. A process has thousands, so a field is parsed only when it is needed."""
+
+    addresses: bytes
+    permissions: bytes
+    offset: bytes
+    device: bytes
+    inode: bytes
+    name: bytes
+
+    @property
+    def start(self) -> int:
+        return int(self.addresses.partition(b"-")[0], 16)
+
+    @property
+    def end(self) -> int:
+        return int(self.addresses.partition(b"-")[2], 16)
+
+    @property
+    def path(self) -> str:
+        return os.fsdecode(self.name.removesuffix(_REPLACED).replace(b"\\012", b"\n"))
+
+    @property
+    def file(self) -> bytes:
+        """The same for all regions of one mapped file."""
+        return self.inode + self.name
 
 
 def open_library(path: str, mode: int | None) -> ctypes.CDLL:
@@ -34,14 +63,10 @@ def absolute(path: str) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def _path(row: Row) -> str:
-    return os.fsdecode(row[5].removesuffix(_REPLACED).replace(b"\\012", b"\n"))
-
-
-def _view(rows: list[Row], size: int) -> tuple[Source, int]:
-    """The file as it is mapped, with zeros for the rest, and the address where it begins."""
+def _view(regions: list[_Region], size: int) -> Source:
+    """The file as it is mapped, with zeros for the rest."""
     # Not dl_iterate_phdr: its callback wants the GIL while holding the loader's lock, which can deadlock.
-    spans = [(*(int(end, 16) for end in row[0].split(b"-")), int(row[2], 16)) for row in rows if row[1][:1] == b"r"]
+    spans = [(one.start, one.end, int(one.offset, 16)) for one in regions if one.permissions.startswith(b"r")]
 
     def fetch(count: int, offset: int) -> bytes:
         for start, end, first in spans:
@@ -50,16 +75,18 @@ def _view(rows: list[Row], size: int) -> tuple[Source, int]:
                 return data + (fetch(count - len(data), offset + len(data)) if len(data) < count else b"")
         return bytes(count)
 
-    return Source(size, fetch), int(rows[0][0].partition(b"-")[0], 16)
+    return Source(size, fetch)
 
 
-def _copy(rows: list[Row]) -> Library:
-    path, is_replaced = _path(rows[0]), rows[0][5].endswith(_REPLACED)
+def _copy(regions: list[_Region]) -> Library:
+    """The library that these regions of one file hold."""
+    first = regions[0]
+    path, base, is_replaced = first.path, first.start, first.name.endswith(_REPLACED)
     file = library.read(path)
     if file and not is_replaced and not file.marks:
         return file
     # Past the end of a file that was cut short in place, a read would die of SIGBUS.
-    source, base = _view(rows, file.revision[2] if file and not is_replaced else 1 << 62)
+    source = _view(regions, file.revision.size if file and file.revision and not is_replaced else _UNKNOWN_SIZE)
     # The marks tell where the kernel cannot: on overlayfs, a write in place leaves the old file mapped under its name.
     if file and not is_replaced and all(source.read(at, len(data)) == data for at, data in file.marks):
         return file
@@ -81,34 +108,34 @@ class Memory:
     def _look(self) -> None:
         try:
             with open(_MAPS, "rb") as stream:
-                rows = [line.split(None, 5) for line in stream.read().split(b"\n") if b" /" in line]
+                lines = stream.read().split(b"\n")
         except OSError:
-            rows = []
-        self.is_known = bool(rows)
-        self._rows = rows
-        self._starts = [int(row[0].partition(b"-")[0], 16) for row in rows]
-        self._files: dict[bytes, list[Row]] = {}
-        for row in rows:
-            self._files.setdefault(row[4] + row[5], []).append(row)
+            lines = []
+        regions = [_Region._make(line.split(None, 5)) for line in lines if b" /" in line]
+        self.is_known = bool(regions)
+        self._regions = regions
+        self._starts = [region.start for region in regions]
+        self._files: dict[bytes, list[_Region]] = {}
+        for region in regions:
+            self._files.setdefault(region.file, []).append(region)
         self._copies: dict[bytes, Library] = {}
 
-    def _around(self, address: int) -> Row | None:
+    def _around(self, address: int) -> _Region | None:
         at = bisect(self._starts, address) - 1
-        return self._rows[at] if at >= 0 and address < int(self._rows[at][0].partition(b"-")[2], 16) else None
+        return self._regions[at] if at >= 0 and address < self._regions[at].end else None
 
-    def _of(self, row: Row) -> Library:
-        key = row[4] + row[5]
-        if key not in self._copies:
-            self._copies[key] = _copy(self._files[key])
-        return self._copies[key]
+    def _of(self, region: _Region) -> Library:
+        if region.file not in self._copies:
+            self._copies[region.file] = _copy(self._files[region.file])
+        return self._copies[region.file]
 
     def named(self, name: str) -> Library | None:
         """What the loader would hand out for this name or path, if it has loaded that."""
         address = dl.address_if_loaded(name) if self.is_known else 0
         if address and not self._around(address):
             self._look()  # another thread has just loaded it
-        row = self._around(address) if address else None
-        return self._of(row) if row else None
+        region = self._around(address) if address else None
+        return self._of(region) if region else None
 
     def host(self) -> search.Host:
         return dl.search_paths()._replace(mapped=self.named)
@@ -121,6 +148,6 @@ class Memory:
         """Someone else may have loaded it by another spelling, and an old copy may be mapped beside a new one."""
         real = os.path.realpath(path)
         name = os.fsencode(os.path.basename(real))
-        code = [row for row in self._rows if b"x" in row[1] and name in row[5] and _path(row) == real]
+        code = [one for one in self._regions if b"x" in one.permissions and name in one.name and one.path == real]
         found = (self.named(absolute(path)), self.named(path) if "/" in path else None, *map(self._of, code))
         return [copy for copy in dict.fromkeys(found) if copy]

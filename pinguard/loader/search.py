@@ -1,4 +1,9 @@
-"""Finding needed libraries in the order of glibc's loader, without loading anything."""
+"""Finding needed libraries in the order of glibc's loader, without loading anything.
+
+A library that is already mapped wins. For any other name the loader tries the RPATHs of all who led to it (unless the
+one that asks has a RUNPATH), then LD_LIBRARY_PATH, that RUNPATH, ld.so.cache and the default folders. Each answer keeps
+its route, so that a message can say which setting to change.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator

@@ -30,7 +30,7 @@ def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]
         for name in table.table().value:
             found.setdefault(name, []).append((when, table[name]))
     for name, places in found.items():
-        first = places[0][1]
+        _, first = places[0]
         if name in ("sources", "project", "rebuild") and not (
             isinstance(first.value, dict) or is_commit(str(first.value))
         ):
@@ -69,9 +69,9 @@ class Resolver:
         self.chain = (*chain, file)
 
     def entries(self, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
-        first = places[0][1]
+        first_when, first = places[0]
         kind = kinds.of(self.name, first.value if isinstance(first.value, dict) else ())
-        if kind.key and places[0][0] is not None:
+        if kind.key and first_when is not None:
             raise first[kind.key].error(f"is the same for every target: write it under [pins.{self.name}]")
         if kind.has_history:
             _check_not_versioned(first, self.name)
@@ -79,8 +79,11 @@ class Resolver:
         entries: list[Entry] = []
         for when, field in places:
             found = self._values(field, settings, is_override=when is not None)
-            settings = found[0].pin._replace(provider="") if when is None else settings
-            entries += [entry._replace(conditions=(when, *entry.conditions)) if when else entry for entry in found]
+            if when is None:  # overrides inherit the settings under [pins]
+                settings = found[0].pin._replace(provider="")
+                entries += found
+            else:
+                entries += [entry._replace(conditions=(when, *entry.conditions)) for entry in found]
         if isinstance(first.value, dict) and not any(entry.pin.accepts or entry.pin.provider for entry in entries):
             raise first.error(f"needs one of {', '.join(kind.value_keys)}")
         return tuple(entries)

@@ -1,4 +1,8 @@
-"""The contents of a pins.toml, with derived values filled in."""
+"""The contents of a pins.toml, with derived values filled in.
+
+Each pin has a list of entries: its value under [pins], and then one for each override that names it. For a target, the
+last entry whose conditions match wins.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from pinguard import kinds
 from pinguard.kinds.kind import Kind, Pin
 from pinguard.values.errors import PinsError
 from pinguard.values.fields import suggestion
-from pinguard.values.identity import Identities
+from pinguard.values.identity import Identities, Identity
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When
 
 if TYPE_CHECKING:
@@ -83,8 +87,12 @@ class Pins(NamedTuple):
 
     def _if_met(self, rule: Rule, target: Target, witnesses: tuple[Identities, ...]) -> Rule | None:
         for name, specs in rule.needs:
-            known = ([one for pin, one in witness if pin == name and one.value] for witness in witnesses)
-            answers = {self.kind(name).is_among(one, specs): one for one in next(filter(None, known), [])}
+            known: list[Identity] = []
+            for witness in witnesses:
+                known = [one for pin, one in witness if pin == name and one.value]
+                if known:
+                    break
+            answers = {self.kind(name).is_among(one, specs): one for one in known}
             if name not in self.resolve(target) or set(answers) <= {False}:
                 return None
             if True not in answers:

@@ -31,8 +31,13 @@ class Outcome(NamedTuple):
 def values_of(pins: Pins, rule: Rule) -> list[Pin]:
     """The values that a copy of the rule's pin may have: the plain one, unless `when` picks others."""
     name = rule.action.pin
-    base = pins.base(name) if name and rule.when == When() and not rule.needs else None
-    return [base] if base and base.accepts else pins.values_for(rule) if name else []
+    if not name:
+        return []
+    if rule.when == When() and not rule.needs:
+        base = pins.base(name)
+        if base and base.accepts:
+            return [base]
+    return pins.values_for(rule)
 
 
 def paths_of(pins: Pins, patterns: Iterable[str], tree: Tree, listings: dict[str, list[str]]) -> list[str]:

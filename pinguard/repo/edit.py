@@ -80,7 +80,8 @@ class Edits(Tree):
                 done.append(path)
         except BaseException as error:
             for undone in done:
-                os.rename(staged[undone][1], undone)
+                _, backup = staged[undone]
+                os.rename(backup, undone)
             if isinstance(error, OSError):
                 raise PinguardError(
                     f"cannot write {files.shown(path)}: {files.cause(error)}; nothing was changed"
@@ -101,7 +102,11 @@ def styled(old: str, new: str) -> str:
 def styled_copy(old: str, new: str) -> str:
     """Also keeps the case of the letters: an image's tag has 8.3.rc1 where a URL has 8.3.RC1."""
     bare = versions.normalize(old)
-    return styled(old, new.lower() if bare.islower() else new.upper() if bare.isupper() else new)
+    if bare.islower():
+        new = new.lower()
+    elif bare.isupper():
+        new = new.upper()
+    return styled(old, new)
 
 
 def _in_toml(text: str, key: tuple[str | int, ...], value: str) -> str | None:

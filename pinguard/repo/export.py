@@ -50,13 +50,15 @@ def _merged(entry: Entry, pins: Pins) -> When | None:
     """One condition for an entry that came through several files; None if no target meets it."""
     merged = {}
     for key in When._fields:
-        lists = [
-            [n for n in getattr(w, key) if n in getattr(pins, key + "s")] for w in entry.conditions if getattr(w, key)
-        ]
-        common = [name for name in lists[0] if all(name in names for names in lists)] if lists else []
-        if key == "feature" and all(lists) and lists and len(common) < min(map(len, lists)):
+        declared = getattr(pins, key + "s")
+        conditions = [getattr(when, key) for when in entry.conditions if getattr(when, key)]
+        if not conditions:
+            continue
+        lists = [[name for name in names if name in declared] for names in conditions]
+        common = [name for name in lists[0] if all(name in names for names in lists)]
+        if key == "feature" and len(common) < min(map(len, lists)):
             raise PinguardError(f"{entry.pin.name} needs two features at once, which one `when` cannot say")
-        if lists and not common:
+        if not common:
             return None
         merged[key] = tuple(common)
     return When(**merged)

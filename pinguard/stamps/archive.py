@@ -10,6 +10,7 @@ from pinguard.values.errors import Unreadable
 
 _THIN = b"!<thin>\n"
 _HEADER = 60
+_NAME, _SIZE, _END = slice(0, 16), slice(48, 58), slice(58, 60)  # the fields of a member's header
 _DAMAGED = "its archive headers are damaged"
 
 
@@ -26,9 +27,9 @@ def members(source: Source) -> Iterator[tuple[str, Source | None]]:
     at = 8
     while at < source.size:
         header = source.read(at, _HEADER)
-        if header[58:] != b"`\n":
+        if header[_END] != b"`\n":
             raise Unreadable(_DAMAGED)
-        name, size, start = header[:16].rstrip(), _number(header[48:58]), at + _HEADER
+        name, size, start = header[_NAME].rstrip(), _number(header[_SIZE]), at + _HEADER
         is_table = name in (b"/", b"//", b"/SYM64/")
         at = start if thin and not is_table else start + size + size % 2
         if name == b"//":

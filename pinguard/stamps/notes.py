@@ -1,4 +1,8 @@
-"""The notes that hold stamps, in ELF and Mach-O files alike."""
+"""The notes that hold stamps, in ELF and Mach-O files alike.
+
+A note is three 32-bit words (the size of the owner's name, the size of the stamp, and a type), then the owner's name,
+then the stamp. The last two are padded to four bytes. A linker joins its inputs' notes, perhaps with zeros between.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +19,7 @@ MAX_NOTES = 32 << 20
 _OWNER = b"pinguard\0"
 _PADDED_OWNER = _OWNER + b"\0\0\0"
 _TYPE = 1
+_HEADER_SIZE = 12
 
 
 def checked_size(text: str) -> int:
@@ -36,14 +41,15 @@ def unpack(data: bytes, order: ByteOrder, shared: bool = False) -> list[bytes]:
     start = len(_OWNER).to_bytes(4, order)
     found: dict[bytes, None] = {}
     done = 0
-    while (at := data.find(_PADDED_OWNER, done + 12) - 12) >= 0:
+    while (at := data.find(_PADDED_OWNER, done + _HEADER_SIZE) - _HEADER_SIZE) >= 0:
         size = int.from_bytes(data[at + 4 : at + 8], order)
-        end = at + 24 + size
+        text_at = at + _HEADER_SIZE + len(_PADDED_OWNER)
+        end = text_at + size
         if data[at : at + 4] != start or end > len(data) or (not shared and data[done:at].strip(b"\0")):
             raise Unreadable("its stamp note is damaged")
         if size > MAX_STAMP:
             raise Unreadable(f"its stamp is larger than the limit of {MAX_STAMP >> 10} KiB")
-        found[data[at + 24 : end]] = None
+        found[data[text_at:end]] = None
         done = end
     if not shared and data[done:].strip(b"\0"):
         raise Unreadable("its stamp note is damaged")

@@ -1,4 +1,9 @@
-"""Asking a slow program its version, and keeping the answer while all that it could run stays the same."""
+"""Asking a slow program its version, and keeping the answer while all that it could run stays the same.
+
+The program may be a script that starts another, or a Python package, so its own file says too little. `_Closure`
+follows the paths and variables that a script names and the modules that Python reports loading, and watches them all.
+If anything cannot be followed, the answer is not kept, and the program is asked again the next time.
+"""
 
 from __future__ import annotations
 
@@ -50,11 +55,9 @@ def _cached_digest(path: str) -> str:
         watch.add(path)
         return _content_digest(path), True
 
-    return (
-        str(cache.cached(("content", path), Watch(), look))
-        if os.path.getsize(path) > 1 << 20
-        else _content_digest(path)
-    )
+    if os.path.getsize(path) <= 1 << 20:
+        return _content_digest(path)
+    return str(cache.cached(("content", path), Watch(), look))
 
 
 class _Closure:
@@ -203,8 +206,9 @@ def _ask(path: str, root: str | None, closure: _Closure, watch: Watch) -> tuple[
 
 def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], watch: Watch, fresh: bool) -> Answer:
     """`name` is what its own folders are called, `root` is where it is installed, and `variables` name that place."""
-    return Answer(
-        *cache.cached(
-            ("version", path, root), watch, lambda seen: _ask(path, root, _Closure(name, variables, seen), seen), fresh
-        )
-    )
+
+    def look(seen: Watch) -> tuple[tuple[bytes, str], bool]:
+        return _ask(path, root, _Closure(name, variables, seen), seen)
+
+    output, build = cache.cached(("version", path, root), watch, look, fresh)
+    return Answer(output, build)

@@ -27,11 +27,16 @@ def locate(pin: Pin, roots: Mapping[str, str], remembered: Remembered, watch: Wa
             location = ""  # an empty variable makes the build folder forget
     if location and origin not in (ON_PATH, SYNCED):
         return Observation(name, location, origin + REMEMBERED)
-    # Under sudo, the cache that the build folder was configured with is another user's.
-    before = [os.path.join(os.path.dirname(location), one) for one in pin.accepts] if origin == SYNCED else [location]
-    for candidate, source in (*pin.kind.defaults(pin, watch), *((path, origin) for path in before if location)):
+    candidates = list(pin.kind.defaults(pin, watch))
+    if location and origin == SYNCED:
+        # Under sudo, the cache that the build folder was configured with is another user's.
+        candidates += [(os.path.join(os.path.dirname(location), commit), origin) for commit in pin.accepts]
+    elif location:
+        candidates.append((location, origin))
+    for candidate, source in candidates:
         watch.add(candidate)
-        if files.is_program(candidate) if source == ON_PATH else os.path.lexists(candidate):
+        is_there = files.is_program(candidate) if source == ON_PATH else os.path.lexists(candidate)
+        if is_there:
             return Observation(name, candidate, source)
-    problem, fix = pin.kind.not_found(pin, f"{' and '.join(variables)} {'are' if variables[1:] else 'is'} not set")
+    problem, fix = pin.kind.not_found(pin, f"{' and '.join(variables)} {'are' if len(variables) > 1 else 'is'} not set")
     return Observation(name, problem=problem, fix=fix)

@@ -84,7 +84,9 @@ class Report:
 
 def exit_status(report: Report) -> int:
     codes = {finding.code for finding in report.findings if not finding.waived}
-    return 1 if codes - UNDETERMINED else 3 if codes else 0
+    if not codes:
+        return 0
+    return 3 if codes <= UNDETERMINED else 1
 
 
 def refusal(code: str, subject: str, reason: str, fix: str, file: str | None = None) -> Rejected:

@@ -26,16 +26,24 @@ class Identity(NamedTuple):
 
     def is_build(self, globs: tuple[str, ...]) -> bool | None:
         """Whether its timestamp or innerversion meets one of the globs, if there are any. None if it has neither."""
-        if not globs or not self.build:
-            return None if globs else True
+        if not globs:
+            return True
+        if not self.build:
+            return None
         from fnmatch import fnmatchcase
 
         names = filter(None, (self.timestamp, self.innerversion))
         return any(fnmatchcase(name.lower(), glob.lower()) for name in names for glob in globs)
 
     def describe(self, match: str = "release") -> str:
-        notes = [self.alias, self.edited and f"edited, {self.edited[:8]}", match == "build" and self.build]
-        return short(self.value) + "".join(f" ({note})" for note in notes if note)
+        text = short(self.value)
+        if self.alias:
+            text += f" ({self.alias})"
+        if self.edited:
+            text += f" (edited, {self.edited[:8]})"
+        if match == "build" and self.build:
+            text += f" ({self.build})"
+        return text
 
 
 Identities = Sequence[tuple[str, Identity]]  # each with the name of its pin

@@ -150,4 +150,6 @@ def satisfies(text: str, spec: str) -> bool | None:
     if version is None:
         return None
     answers = [_meets(version, operator, bound) for operator, bound in clauses(spec)]
-    return False if False in answers else None if None in answers else True
+    if False in answers:
+        return False
+    return None if None in answers else True
