@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Union
 
 from pinguard.checking.checker import Batch, for_loading
@@ -17,9 +18,10 @@ from pinguard.stamps.stamp import from_dict
 from pinguard.values.errors import PinguardError, Rejected, Unreadable
 from pinguard.values.findings import Finding, Report
 
+# A plain `require` needs neither ctypes nor the loader, and its start-up time is benchmarked. So the methods that do
+# need them import them.
 if TYPE_CHECKING:
     import ctypes
-    from types import ModuleType
 
     from pinguard.checking.loading import Loading
 
@@ -93,7 +95,7 @@ class Guard:
         mode: int | None = None,
     ) -> ctypes.CDLL:
         """`require`, then `ctypes.CDLL(path, mode)`, then a check of what is in memory; needed libraries included."""
-        from pinguard.loader import mapped
+        from pinguard.loader import mapped  # late: it imports ctypes
 
         name, loading = _path(path, "load"), self._loading(artifact, deep)
         self._before(loading, name, invalidate)
@@ -105,7 +107,7 @@ class Guard:
         self, name: str, *, artifact: str | None = None, deep: bool = False, invalidate: Path | None = None
     ) -> ModuleType:
         """As `load`, for an extension module. A stale one is rejected before any of its code runs."""
-        from pinguard.loader import importing
+        from pinguard.loader import importing  # late: `require` needs no loader
 
         loading = self._loading(artifact, deep)
         module = importing.checked_import(name, lambda path: self._before(loading, path, invalidate))
@@ -133,7 +135,7 @@ class Guard:
         found = opened.read()
         verdict, _ = batch.add(opened.path, found, opened.source)
         if found.role == SHARED and self._checker.follows:
-            from pinguard.checking.loading import needed_here
+            from pinguard.checking.loading import needed_here  # late: it imports ctypes
 
             batch.add_needed(opened.path, verdict, needed_here(opened.path))
         else:
@@ -147,7 +149,7 @@ class Guard:
             raise _rejection(self._scope._replace(strict=True).report([unreadable(error, name)]), invalidate) from None
 
     def _loading(self, artifact: str | None, deep: bool) -> Loading:
-        from pinguard.checking.loading import Loading
+        from pinguard.checking.loading import Loading  # late: it imports ctypes
 
         return Loading(self._checker, self._batch(artifact, deep))
 
@@ -180,7 +182,7 @@ def _required(report: Report, build_dir: Path | None) -> Report:
 
 def _rejection(report: Report, build_dir: Path | None) -> Rejected:
     if build_dir is not None:
-        from pinguard.cmake.invalidate import invalidate
+        from pinguard.cmake.invalidate import invalidate  # late: a load that passes needs no build code
 
         try:
             invalidate(os.fspath(build_dir))

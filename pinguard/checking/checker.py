@@ -23,7 +23,7 @@ from pinguard.values.findings import Finding
 from pinguard.values.identity import Identities, Observation, identities
 from pinguard.values.targets import KERNEL, RUNTIME, Target
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a plain `require` imports neither the loader nor the rules
     from pinguard.checking.needs import Needs
     from pinguard.checking.sources import SourceTree
     from pinguard.loader.search import Needed
@@ -62,7 +62,7 @@ class Checker:
 
     @cached_property
     def needs(self) -> Needs:
-        from pinguard.checking.needs import Needs
+        from pinguard.checking.needs import Needs  # late: it imports the loader
 
         return Needs(self._judge, self._tree)
 
@@ -125,7 +125,7 @@ def for_loading(scope: Scope, look: bool = True) -> Checker:
                 seen[name] = toolchain.observe(pin)
     tree = None
     if look and scope.pins.sources:
-        from pinguard.checking.sources import SourceTree
+        from pinguard.checking.sources import SourceTree  # late: only a project with `sources` pays for hashing
 
         tree = SourceTree(scope.pins.folder, scope.pins.sources)
     return Checker(scope, seen, tree=tree, follows=look)
@@ -175,7 +175,7 @@ class Batch:
         """What the file `name` would get as a program, or in one that has no search path of its own."""
         if binary.role not in LINKED:
             return []
-        from pinguard.loader import library, search
+        from pinguard.loader import library, search  # late: a plain `require` needs no loader
 
         root = library.read(name)
         return self.add_needed(name, verdict, search.in_a_new_process(root)) if root else []
@@ -219,7 +219,7 @@ class Batch:
         ]
         if not rules:
             return []
-        from pinguard.loader import linkage
+        from pinguard.loader import linkage  # late: a plain `require` needs no loader
 
         try:
             links = linkage.read(source)

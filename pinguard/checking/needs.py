@@ -18,7 +18,7 @@ from pinguard.toolchain.installs import other_around
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Observation
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # only a project with `sources` pays for hashing
     from pinguard.checking.sources import SourceTree
 
 RESTART = "restart the process: the dynamic loader keeps the copy that it mapped first"

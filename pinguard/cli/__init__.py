@@ -79,6 +79,7 @@ def _run(verb: str, words: list[str], rest: list[str]) -> int:
 
 
 def _keep_traceback() -> str:
+    # Late: these are slow to import, and `wrap` starts once for each compile.
     import tempfile
     import traceback
 

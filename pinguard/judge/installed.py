@@ -10,7 +10,7 @@ from pinguard.values.findings import Finding
 from pinguard.values.identity import Identity, Observation
 from pinguard.values.targets import Target
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
     from pinguard.rules.action import Rule
 
 

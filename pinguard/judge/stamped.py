@@ -22,7 +22,7 @@ from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.values.identity import Identities, Identity, Observation, identities
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, chip_of
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
     from pinguard.rules.action import Rule
 
 

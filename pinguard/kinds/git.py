@@ -71,7 +71,7 @@ class Git(Kind):
         return place._replace(identity=identity, folders=folders, files=tree.files, edits=tree.edits)
 
     def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
-        from shlex import join
+        from shlex import join  # late: every load imports this module, and only a message needs shlex
 
         if identity.value in pin.accepts:
             present = [top for top in pin.headers if any(files.is_under(name, top) for name in seen.files)]

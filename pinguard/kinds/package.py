@@ -26,7 +26,7 @@ def _specifier(spec: str) -> str:
 
 
 def _install(pin: Pin) -> str:
-    import shlex
+    import shlex  # late: every load imports this module, and only a message needs shlex
 
     return shlex.join(
         [sys.executable, "-m", "pip", "install", pin.package + "".join(map(_specifier, pin.accepts[-1:]))]

@@ -49,7 +49,7 @@ class Ptoas(Kind):
         return f"not found: {unset}, and there is none on PATH", "install ptoas and set PTOAS_ROOT"
 
     def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
-        from pinguard.system import program  # a load runs nothing
+        from pinguard.system import program  # a load must not pay for subprocess
 
         location = place.location
         watch.add(location)

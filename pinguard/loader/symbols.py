@@ -13,7 +13,7 @@ from pinguard.values.errors import Unreadable
 
 def _defines(path: str, name: str) -> bool:
     """Whether an ELF library exports `name`, as opposed to referring to it."""
-    from elftools.elf.elffile import ELFFile
+    from elftools.elf.elffile import ELFFile  # late: slow to import, and the answer is mostly cached
 
     try:
         with open(path, "rb") as stream:

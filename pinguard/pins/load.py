@@ -38,6 +38,6 @@ def load(path: str, tree: Tree | None = None) -> Pins:
             )
     if "rule" not in top:
         return pins
-    from pinguard.pins import rulebook
+    from pinguard.pins import rulebook  # late: a load imports the rules only if pins.toml has any
 
     return pins._replace(rules=rulebook.read(top["rule"], pins))

@@ -18,7 +18,7 @@ from pinguard.values.fields import suggestion
 from pinguard.values.identity import Identities, Identity
 from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
     from pinguard.rules.action import Rule
 
 

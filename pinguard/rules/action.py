@@ -11,7 +11,7 @@ from pinguard.values.findings import Finding
 from pinguard.values.identity import Identity
 from pinguard.values.targets import Target, When
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # most rules need no loader
     from pinguard.loader.linkage import Linkage
 
 

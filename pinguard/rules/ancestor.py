@@ -31,7 +31,7 @@ class RequireAncestor(Action):
         self.commit = field["commit"].commit()
 
     def look(self, root: str, value: str) -> History:
-        from pinguard.system.git import Git, GitError
+        from pinguard.system.git import Git, GitError  # a load must not pay for subprocess
 
         key = ("ancestor", root, value, self.commit)  # history never changes, so nothing is watched
         try:

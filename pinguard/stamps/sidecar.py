@@ -10,7 +10,7 @@ MAX_SIZE = 32 << 20
 
 
 def _sha256(source: Source) -> str:
-    import hashlib
+    import hashlib  # late: it loads OpenSSL, and most binaries have no sidecar
 
     digest = hashlib.sha256()
     for chunk in source.chunks():

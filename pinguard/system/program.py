@@ -7,13 +7,14 @@ If anything cannot be followed, the answer is not kept, and the program is asked
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import time
 from typing import NamedTuple
 
 from pinguard.system import cache, files, process, text
-from pinguard.system.digest import blake2b, digest
+from pinguard.system.digest import digest
 from pinguard.system.folders import SYSTEM
 from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
@@ -41,7 +42,7 @@ def is_script(path: str) -> bool:
 
 
 def _content_digest(path: str) -> str:
-    hashed = blake2b(digest_size=16)
+    hashed = hashlib.blake2b(digest_size=16)
     with open(path, "rb") as stream:
         if is_script(path):
             stream.readline()  # an installer writes this machine's interpreter there

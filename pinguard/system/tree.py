@@ -24,7 +24,7 @@ class Tree:
 
     def gitlink(self, path: str) -> str:
         """The commit that the repository around `path` has staged for that submodule."""
-        from pinguard.system.git import Git, GitError
+        from pinguard.system.git import Git, GitError  # a load must not pay for subprocess
 
         top = nearest(os.path.dirname(path), ".git")
         if top is None:
@@ -51,7 +51,7 @@ class Tree:
 
     def list(self, folder: str, untracked: bool = True) -> list[str]:
         """The files below `folder` that git does not ignore, relative to it."""
-        from pinguard.system.git import Git
+        from pinguard.system.git import Git  # a load must not pay for subprocess
 
         if nearest(folder, ".git") is not None:
             others = ("--others", "--exclude-standard") if untracked else ()

@@ -4,6 +4,7 @@ Files are hashed against the commit, because `git status` misses an edit that ke
 and anything marked assume-unchanged.
 """
 
+import hashlib
 import os
 import stat
 from collections.abc import Container, Iterator
@@ -37,8 +38,6 @@ def _watch_head(git: Git, watch: Watch) -> None:
 
 
 def _blob_id(path: str, length: int) -> str:
-    import hashlib
-
     mode = os.lstat(path).st_mode
     hashed = hashlib.sha1() if length == 40 else hashlib.sha256()
     if stat.S_ISLNK(mode):

@@ -10,7 +10,7 @@ from pinguard.values.identity import is_commit
 
 
 def suggestion(word: str, known: Collection[str]) -> str:
-    import difflib
+    import difflib  # late: every load imports this module, and only an error needs difflib
 
     close = difflib.get_close_matches(word.lower(), list(known), n=1)
     if close:

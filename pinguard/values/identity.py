@@ -30,7 +30,7 @@ class Identity(NamedTuple):
             return True
         if not self.build:
             return None
-        from fnmatch import fnmatchcase
+        from fnmatch import fnmatchcase  # late: every load imports this module, and few pins name a build
 
         names = filter(None, (self.timestamp, self.innerversion))
         return any(fnmatchcase(name.lower(), glob.lower()) for name in names for glob in globs)
