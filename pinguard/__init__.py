@@ -1,11 +1,12 @@
 """Keeps stale native binaries from running."""
 
+from typing import TYPE_CHECKING
+
 __version__ = "0.2.0"
 
 __all__ = ["Finding", "Guard", "PinguardError", "PinsError", "Rejected", "Report", "read_stamps"]
 
 # The launcher imports this package once per compile, so the public names load on first use.
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pinguard.guard import Guard, read_stamps
     from pinguard.values.errors import PinguardError, PinsError, Rejected

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+from collections.abc import Iterable
 
 _ELF64, _AICORE = b"\x7fELF\x02\x01", b"\x29\x10"
 _CLANG = b" clang version "

@@ -6,13 +6,11 @@ then the stamp. The last two are padded to four bytes. A linker joins its inputs
 
 from __future__ import annotations
 
+from typing import Literal
+
 from pinguard.values.errors import PinguardError, Unreadable
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Literal
-
-    ByteOrder = Literal["little", "big"]
+ByteOrder = Literal["little", "big"]
 
 MAX_STAMP = 64 << 10
 MAX_NOTES = 32 << 20

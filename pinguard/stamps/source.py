@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
+from typing import IO
 
 from pinguard.system.files import cause
 from pinguard.values.errors import Unreadable
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from typing import IO
 
 MAX_READ = 64 << 20
 _CHUNK = 1 << 20

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import os
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+import re
+from collections.abc import Iterable
 
 
 def _translated(piece: str) -> str:
-    import re
 
     if piece.startswith("[") and len(piece) > 1:
         opening, members = ("[^", piece[2:]) if piece.startswith("[!") else ("[", piece[1:])
@@ -23,7 +20,6 @@ def select(names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
     if "." not in globs and not any(char in glob for glob in globs for char in "*?["):
         folders = tuple(glob + "/" for glob in globs)
         return [name for name in names if (name + "/").startswith(folders)]
-    import re  # slow for the launcher, which comes here in every compile
 
     def pattern(glob: str) -> str:
         pieces = re.findall(r"\*\*/|\*\*|\[[^]/]+\]|.", "**" if glob == "." else glob)
