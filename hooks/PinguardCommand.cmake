@@ -2,6 +2,19 @@
 #                  [PLATFORM name...] [ARTIFACT name] [FEATURES name...]
 #                  [WORKING_DIRECTORY dir] [COMMENT text] [VERBATIM])
 
+# `sync` gives each commit a folder of its own. Under make, CMake deletes the output of a command whose words have
+# changed, and then nothing is left to restamp. So the rule names the folder by its variable, and the step fills it in.
+function(_pinguard_name_checkouts result)
+  set(text "${${result}}")
+  get_property(variables GLOBAL PROPERTY _PINGUARD_CHECKOUTS)
+  foreach(variable IN LISTS variables)
+    get_property(root GLOBAL PROPERTY ${variable})
+    string(CONCAT name "@" "${variable}" "@/")
+    string(REPLACE "${root}/" "${name}" text "${text}")
+  endforeach()
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
 function(pinguard_command)
   cmake_parse_arguments(PARSE_ARGV 0 arg "SIDECAR;VERBATIM" "OUTPUT;ARTIFACT;WORKING_DIRECTORY;COMMENT"
     "COMMAND;DEPENDS;PLATFORM;FEATURES")
@@ -40,6 +53,7 @@ function(pinguard_command)
         _pinguard_put(word --pinguard-next)
         string(APPEND words ";--pinguard-next")
       endif()
+      _pinguard_name_checkouts(word)
       _pinguard_put(word "${word}")
       if(is_first AND TARGET "${word}") # add_custom_command would do this for the first word, which is now ours
         set(word "$<TARGET_FILE:${word}>")

@@ -1,7 +1,7 @@
 # Finding the interpreter, and asking it. pinguard/cmake/protocol.py is the other end.
 # A PYTHONHOME is that of some other tool's Python, and is left out here as in every build step.
 
-function(_pinguard_find_python folder)
+function(_pinguard_python_candidates result)
   if(PINGUARD_PYTHON)
     set(candidates "${PINGUARD_PYTHON}")
   elseif(NOT "$ENV{PINGUARD_PYTHON}" STREQUAL "")
@@ -16,6 +16,11 @@ function(_pinguard_find_python folder)
     list(APPEND candidates ${Python_EXECUTABLE} ${Python3_EXECUTABLE} ${PYTHON_EXECUTABLE} ${_PINGUARD_LAST_PYTHON}
       python3 python "${hooks}/../.venv/bin/python")
   endif()
+  set(${result} "${candidates}" PARENT_SCOPE)
+endfunction()
+
+function(_pinguard_find_python folder)
+  _pinguard_python_candidates(candidates)
   foreach(candidate IN LISTS candidates)
     execute_process(
       COMMAND /usr/bin/env -u PYTHONHOME "${candidate}" -c "import sys, pinguard.cmake; sys.stdout.write(sys.executable)"
@@ -41,8 +46,7 @@ function(_pinguard_put_each key values)
   endforeach()
 endfunction()
 
-# Sends what was put, together with the cache, and runs the answer.
-function(_pinguard_ask verb)
+function(_pinguard_put_cache)
   get_property(names DIRECTORY PROPERTY CACHE_VARIABLES)
   foreach(name IN LISTS names)
     _pinguard_put(begin cache)
@@ -53,24 +57,54 @@ function(_pinguard_ask verb)
     _pinguard_put(help "${text}")
     _pinguard_put(value "$CACHE{${name}}")
   endforeach()
-  set(folder "${CMAKE_BINARY_DIR}/CMakeFiles/pinguard")
-  _pinguard_put(begin end)
+endfunction()
+
+# Writes the request, and tells whether the last configure's answer to it still holds.
+# pinguard/cmake/configuring/repeat.py is the other end.
+function(_pinguard_write_request verb folder is_answered)
   get_property(request GLOBAL PROPERTY _PINGUARD_REQUEST)
   set_property(GLOBAL PROPERTY _PINGUARD_REQUEST "")
-  file(WRITE "${folder}/request" "${request}")
-  execute_process(
-    COMMAND /usr/bin/env -u PYTHONHOME "${_PINGUARD_LAST_PYTHON}" -m pinguard.cmake ${verb} "${CMAKE_BINARY_DIR}"
-    WORKING_DIRECTORY "${folder}" RESULT_VARIABLE status)
-  file(REMOVE "${folder}/request")
-  if(NOT status EQUAL 0)
-    message(FATAL_ERROR "pinguard: ${_PINGUARD_LAST_PYTHON} -m pinguard.cmake ${verb} failed: ${status}")
+  if(verb STREQUAL "init")
+    file(WRITE "${folder}/init.request" "${request}")
+    execute_process(COMMAND "${folder}/run" unchanged "${CMAKE_BINARY_DIR}"
+      RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+    string(COMPARE EQUAL "${status}" 0 is_unchanged)
+    set_property(GLOBAL PROPERTY _PINGUARD_UNCHANGED ${is_unchanged})
+  else()
+    get_property(is_unchanged GLOBAL PROPERTY _PINGUARD_UNCHANGED)
+    if(is_unchanged)
+      file(SHA1 "${folder}/finish.request" before)
+      string(SHA1 now "${request}")
+      string(COMPARE EQUAL "${before}" "${now}" is_unchanged)
+    endif()
+    file(WRITE "${folder}/finish.request" "${request}")
+  endif()
+  set(${is_answered} ${is_unchanged} PARENT_SCOPE)
+endfunction()
+
+# Sends what was put, together with the cache, and runs the answer.
+function(_pinguard_ask verb)
+  set(folder "${CMAKE_BINARY_DIR}/CMakeFiles/pinguard")
+  _pinguard_put_cache()
+  _pinguard_put(begin end)
+  _pinguard_write_request(${verb} "${folder}" is_answered)
+  if(NOT is_answered)
+    if(verb STREQUAL "init")
+      _pinguard_find_python("${folder}")
+    endif()
+    execute_process(
+      COMMAND /usr/bin/env -u PYTHONHOME "${_PINGUARD_LAST_PYTHON}" -m pinguard.cmake ${verb} "${CMAKE_BINARY_DIR}"
+      WORKING_DIRECTORY "${folder}" RESULT_VARIABLE status)
+    if(NOT status EQUAL 0)
+      message(FATAL_ERROR "pinguard: ${_PINGUARD_LAST_PYTHON} -m pinguard.cmake ${verb} failed: ${status}")
+    endif()
   endif()
   include("${folder}/${verb}.cmake")
 endfunction()
 
 # Puts the target that a pinguard_target or pinguard_command declares, from the caller's arg_* variables.
 function(_pinguard_put_target caller default_artifact)
-  get_property(initialised GLOBAL PROPERTY _PINGUARD_CONFIG SET)
+  get_property(initialised GLOBAL PROPERTY _PINGUARD_DECLARED SET)
   if(NOT initialised)
     message(FATAL_ERROR "${caller}: call pinguard_init first, before project()")
   endif()

@@ -1,4 +1,4 @@
-# Read in a guarded ExternalProject: by the PreLoad.cmake that pinguard/cmake/external.py wrote, then by each project().
+# Read in a guarded ExternalProject: by the PreLoad.cmake that pinguard/cmake/sub_builds.py wrote, then by each project().
 if(_PINGUARD_PRELOADING)
   if(NOT "${CMAKE_PROJECT_INCLUDE_BEFORE}" STREQUAL "${CMAKE_CURRENT_LIST_FILE}")
     set(_PINGUARD_THEIR_INCLUDE "${CMAKE_PROJECT_INCLUDE_BEFORE}" CACHE INTERNAL "")

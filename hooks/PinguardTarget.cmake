@@ -41,10 +41,11 @@ endfunction()
 
 # RULE_LAUNCH_* comes before <LANG>_COMPILER_LAUNCHER (ccache), covers assembly and links on every
 # CMake, and stays out of compile_commands.json. `build` is the folder that pinguard_init configured.
-# With no `unit`, the target is only rebuilt when the state changes.
-function(_pinguard_attach target unit state build)
-  set_property(TARGET "${target}" APPEND PROPERTY COMPILE_DEFINITIONS "PINGUARD_STATE=${state}")
-  if(unit STREQUAL "")
+# `trigger` changes with each move, so that the build tool asks for all the target's compiles. With no `target_set`,
+# that is all: the target gets no launcher.
+function(_pinguard_attach target target_set trigger build)
+  set_property(TARGET "${target}" APPEND PROPERTY COMPILE_DEFINITIONS "PINGUARD_STATE=${trigger}")
+  if(target_set STREQUAL "")
     return()
   endif()
   set(working_directory "${CMAKE_BINARY_DIR}")
@@ -57,11 +58,11 @@ function(_pinguard_attach target unit state build)
     string(REPLACE "'" "'\\''" run "${run}")
     set(run "'${run}'")
   endif()
-  _pinguard_chain("${target}" RULE_LAUNCH_COMPILE "${run} compile ${unit}")
+  _pinguard_chain("${target}" RULE_LAUNCH_COMPILE "${run} compile ${target_set}")
   get_property(type TARGET "${target}" PROPERTY TYPE)
   if(type STREQUAL "STATIC_LIBRARY")
-    _pinguard_chain("${target}" RULE_LAUNCH_LINK "${run} archive ${unit}")
+    _pinguard_chain("${target}" RULE_LAUNCH_LINK "${run} archive ${target_set}")
   elseif(NOT type STREQUAL "OBJECT_LIBRARY")
-    _pinguard_chain("${target}" RULE_LAUNCH_LINK "${run} link ${unit}")
+    _pinguard_chain("${target}" RULE_LAUNCH_LINK "${run} link ${target_set}")
   endif()
 endfunction()

@@ -1,7 +1,6 @@
-# ccache runs this around the real compiler on a miss, before it stores anything. See pinguard/steps/veto.py.
-theirs=${PINGUARD_USERS_PREFIX-$(unset CCACHE_PREFIX; "$PINGUARD_CCACHE" -k prefix_command 2>/dev/null)}
+# ccache runs this around the real compiler on a miss, before it stores anything. See pinguard/steps/caches/veto.py.
 set -f
-$theirs "$@" || exit
+$PINGUARD_USERS_PREFIX "$@" || exit
 if [ -e "$PINGUARD_VETO.taken" ]; then
     exec rm -f "$PINGUARD_VETO.taken"
 fi

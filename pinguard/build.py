@@ -13,10 +13,11 @@ from pinguard.command import flags as arguments
 from pinguard.command import response
 from pinguard.guard import BYTES, Data, Guard, Path
 from pinguard.judge.installed import judge_pin
-from pinguard.steps import plan, running
-from pinguard.steps.audit import Context, context_of
-from pinguard.steps.frame import perform
-from pinguard.steps.wrap import Job, Wrap
+from pinguard.steps import plan, runner
+from pinguard.steps.evidence.audit import Context, context_of
+from pinguard.steps.job import Job
+from pinguard.steps.sequence import perform
+from pinguard.steps.wrap import Wrap
 from pinguard.system.digest import digest
 from pinguard.system.folders import hooks_folder
 from pinguard.toolchain.observe import Toolchain
@@ -78,7 +79,7 @@ def wrap(
     must_succeed = options.pop("check", False)
     job = Job(_words(command, "command"), os.fspath(output or ""), _words(inputs, "inputs"), sidecar, reuse=reuse)
     if job.only_asks(options.get("cwd")):
-        result = running.plainly(job.command, options)
+        result = runner.plainly(job.command, options)
     else:
         step = Wrap(_context(guard, artifact), job, options)
         perform(step)

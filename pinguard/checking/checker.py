@@ -84,7 +84,7 @@ class Checker:
         if self._tree is None or not binary.stamps:
             return []
         entries = verdict.sources.get(self.scope.pins.project)
-        return [sources.unrecorded()] if entries is None else sources.stale(self._tree.differing(entries))
+        return [sources.unknown()] if entries is None else sources.stale(self._tree.differing(entries))
 
     def unfit_installs(self, artifact: str, deep: bool) -> list[Finding]:
         """For a caller that names no platform: the findings about each install that suits none of them."""

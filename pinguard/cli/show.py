@@ -68,7 +68,7 @@ def _source_rows(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str,
 
 
 def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool) -> list[str]:
-    steps = dict.fromkeys(map(Stamp.unrecorded, stamps))
+    steps = dict.fromkeys(map(Stamp.without_sources, stamps))
     lines = [line for stamp in steps for line in _describe(stamp)]
     if any(stamp.sources is not None for stamp in stamps):
         lines.append(f"  sources: {len(rows)} recorded")

@@ -4,7 +4,8 @@ import os
 import sys
 
 from pinguard.checking.scope import print_warnings
-from pinguard.cmake import configure, protocol
+from pinguard.cmake import protocol
+from pinguard.cmake.configuring import finish, init, repeat
 from pinguard.cmake.folder import Folder
 from pinguard.system import files, process
 from pinguard.values.errors import PinguardError
@@ -13,16 +14,18 @@ from pinguard.values.errors import PinguardError
 def main(verb: str, build_dir: str) -> int:
     folder = Folder(build_dir)
     os.chdir("/")  # so that messages give full paths: where the user ran CMake is unknown
-    folder.create()
-    request = os.path.join(folder.path, "request")
-    groups = protocol.parse(files.read_bytes(request, 256 << 20))
+    files.remove(folder.answers)
+    groups = protocol.parse(files.read_bytes(folder.request(verb), 256 << 20))
     if not groups or groups[-1].kind != "end":
-        raise PinguardError(f"CMake could not write all of {request}; make room there, and try again")
+        raise PinguardError(f"CMake could not write all of {folder.request(verb)}; make room there, and try again")
     try:
-        script = (configure.init if verb == "init" else configure.finish)(groups, folder)
+        script = init.answer(groups, folder) if verb == "init" else finish.answer(groups, folder)
     except PinguardError as error:
-        script = protocol.message("FATAL_ERROR", process.message(error))
-    files.write_atomic(os.path.join(folder.path, f"{verb}.cmake"), os.fsencode(script))
+        files.write_atomic(folder.answer(verb), os.fsencode(protocol.message("FATAL_ERROR", process.message(error))))
+        return 0
+    files.write_atomic(folder.answer(verb), os.fsencode(script))
+    if verb == "finish":
+        repeat.allow(folder)
     return 0
 
 

@@ -1,7 +1,6 @@
-"""Where the build tool enters: CMakeFiles/pinguard/run calls `main`.
+"""Where the build rules enter: the script CMakeFiles/pinguard/run calls `main`.
 
-The probe runs in every build and the launcher for every compile, so both import the judge only when
-something has changed.
+This runs in every build and for every compile, so each verb imports only what it needs.
 """
 
 import gc
@@ -9,25 +8,24 @@ import sys
 
 from pinguard.cmake.folder import Folder
 from pinguard.system import process
-from pinguard.values.errors import PinguardError
 
 
 def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
     if verb == "probe":
-        from pinguard.cmake.probe import probe
+        from pinguard.cmake.building.probe import probe
 
-        return probe(folder)
-    state = folder.load_state()
-    if state is None or args[0] not in (state["commands"] if verb == "command" else state["units"]):
-        folder.request_configure()
-        raise PinguardError("this build folder was not configured to the end; build again")
+        return probe(folder, configure_command=args)
+    if verb == "unchanged":
+        from pinguard.cmake.configuring.repeat import can_repeat
+
+        return 0 if can_repeat(folder, args[0]) else 1
     if verb == "command":
-        from pinguard.cmake.command import run_command
+        from pinguard.cmake.building.command import run_command
 
-        return run_command(folder, state, args[0], args[1:])
-    from pinguard.cmake.launcher import launch
+        return run_command(folder, args[0], args[1:])
+    from pinguard.cmake.building.launcher import launch
 
-    return launch(folder, state, verb, args[0], args[1:])
+    return launch(folder, verb, args[0], args[1:])
 
 
 def main(build_dir: str) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from pinguard.cmake import external
+from pinguard.cmake import sub_builds
 from pinguard.cmake.protocol import Group
 from pinguard.system import files
 
@@ -31,10 +31,10 @@ def _without_false(value: str) -> str:
 
 
 class Graph:
-    def __init__(self, groups: list[Group], folders: tuple[str, ...], externals: dict[str, external.External]) -> None:
+    def __init__(self, groups: list[Group], folders: tuple[str, ...], found: dict[str, sub_builds.SubBuild]) -> None:
         """An archive is taken for a target's by its file name, unless its path leads out of `folders`."""
-        self._folders, self._externals = folders, externals
-        self._ours = {name for name, one in externals.items() if one.can_be_guarded and not one.is_third_party}
+        self._folders, self._sub_builds = folders, found
+        self._ours = {name for name, one in found.items() if one.can_be_guarded and not one.is_third_party}
         self._targets: dict[str, list[Group]] = {}  # each directory can import its own target of one name
         self._aliases: dict[str, list[str]] = {}
         for group in groups:
@@ -42,7 +42,7 @@ class Graph:
                 self._targets.setdefault(group.one("name"), []).append(group)
             elif group.kind == "alias":
                 self._aliases.setdefault(group.one("name"), []).append(group.one("of"))
-        own = {name: found[-1] for name, found in self._targets.items() if not found[-1].one("imported")}
+        own = {name: same[-1] for name, same in self._targets.items() if not same[-1].one("imported")}
         self._compiled = {name for name, group in own.items() if group.one("type") in _COMPILED_IN}
         self._with_modules = {name for name, group in own.items() if group.one("INTERFACE_CXX_MODULE_SETS")}
         self.archives = [name for name, group in own.items() if group.one("type") == "STATIC_LIBRARY"]
@@ -55,8 +55,8 @@ class Graph:
         if "LIBRARIES" in key:
             yield from re.findall(_NAME, ";".join(item for item in value.split(";") if not item.startswith("/")))
         yield from re.findall(rf"TARGET_(?:OBJECTS|(?:LINKER_)?FILE(?:_NAME)?):({_NAME})", value)
-        for path in re.findall(r"/[^;,>]*\.[ao]\b", value) if self._externals else ():
-            yield from (one.name for one in external.makers(self._externals.values(), path))
+        for path in re.findall(r"/[^;,>]*\.[ao]\b", value) if self._sub_builds else ():
+            yield from (one.name for one in sub_builds.makers(self._sub_builds.values(), path))
         for folder, stem, library in re.findall(_ARCHIVE, value):
             if not folder or any(files.is_under(folder, home) for home in self._folders):
                 yield self._by_file.get(stem or library, "")
@@ -93,10 +93,10 @@ class Graph:
         compiled = seen & self._compiled | {target}
         donors = {one.one("PRECOMPILE_HEADERS_REUSE_FROM") for name in compiled for one in self._targets.get(name, ())}
         donors |= seen & self._with_modules
-        sub_builds = seen | {
-            name + ending for name in compiled if f"{name}_interface" in self._targets for ending in external.ENDINGS
+        parts = seen | {
+            name + ending for name in compiled if f"{name}_interface" in self._targets for ending in sub_builds.ENDINGS
         }
-        return (compiled | donors | (sub_builds & self._externals.keys())) - {target, ""}
+        return (compiled | donors | (parts & self._sub_builds.keys())) - {target, ""}
 
     def has(self, name: str) -> bool:
         return name in self._targets
@@ -107,4 +107,4 @@ class Graph:
     def is_part(self, name: str, endings: tuple[str, ...]) -> bool:
         """Whether `name` is one of those sub-builds of an ascendc_library()."""
         stems = (name.removesuffix(ending) for ending in endings if name.endswith(ending))
-        return name in self._externals and any(f"{stem}_interface" in self._targets for stem in stems)
+        return name in self._sub_builds and any(f"{stem}_interface" in self._targets for stem in stems)

@@ -1,58 +1,87 @@
 """Dropping now, from outside CMake, what the next build would drop."""
 
 import os
+from collections.abc import Iterator
 
-from pinguard.cmake import cache, cachefile, compilers, outputs
-from pinguard.cmake import config as configs
+from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
+from pinguard.cmake.building import rejected
+from pinguard.cmake.building.outputs import Outputs
+from pinguard.cmake.cache import compilers, entries, text
 from pinguard.cmake.folder import Folder
-from pinguard.cmake.removal import Removal
+from pinguard.judge.stamped import Judge
+from pinguard.records.check import RERUN, check
+from pinguard.records.disk import Disk
+from pinguard.records.record import Record
+from pinguard.stamps import reader
 from pinguard.system import files
 from pinguard.values.errors import PinguardError, Unreadable
 
 
-def _outputs(removal: Removal, survey: surveys.Survey) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-    """Those of ours that are stale; and those together with all that would be rejected. Each has its reasons."""
-    made = [mark for path, mark in removal.made.items() if removal.is_ours(path)]
-    stale = dict(outputs.stale(made, survey))
-    return stale, {**dict(outputs.condemned(made, survey)), **stale}
+def _against_the_pins(record: Record, survey: surveys.Survey) -> list[str]:
+    """What its stamps show even where the new toolchain is not installed yet. A restamp may mend a git pin's move."""
+    if not reader.has_stamps(record.output.path):
+        return []
+    verdict = Judge(survey.scope.pins).binary(reader.read_file(record.output.path))
+    findings = (one for one in survey.scope.report(verdict.findings).findings if one.code == "stale" and not one.waived)
+    can_be_restamped = not (record.why_no_skip or record.why_no_restamp)
+    checkouts = {name for name, install in record.toolchain.items() if install and install.is_checkout}
+    return [one.detail() for one in findings if not (can_be_restamped and one.subject in checkouts)]
+
+
+def _stale(records: list[Record], survey: surveys.Survey) -> Iterator[tuple[str, list[str]]]:
+    """The outputs that a build would make anew, each with the reasons."""
+    disk = Disk()
+    for record in records:
+        reasons, plan = _against_the_pins(record, survey), survey.plans.get(record.target_set)
+        if (
+            not reasons and plan and survey.scope.report(plan.findings).ok
+        ):  # a toolchain that is off its pins says nothing
+            decision = check(record, survey.nows[record.target_set], disk)
+            reasons = [decision.reason] if decision.action == RERUN else []
+        if reasons:
+            yield record.output.path, reasons
 
 
 def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     """One line for each cause and each removal; none if nothing is stale."""
     folder = Folder(build_dir)
-    config = configs.load(folder)
-    path = os.path.join(folder.build_dir, cachefile.NAME)
+    declared = declarations.load(folder)
+    path = os.path.join(folder.build_dir, text.NAME)
     try:
-        text = files.read_listing(path)
+        cache_text = files.read_listing(path)
     except Unreadable as error:
         raise PinguardError(f"cannot read {files.shown(path)}: {error}; run cmake on the folder first") from None
-    entries = cachefile.parse(text)
-    ledger = cache.ledger_in(entries)
-    if ledger is None:
+    cached = text.parse(cache_text)
+    history = entries.history_in(cached)
+    if history is None:
         raise PinguardError(f"{build_dir} was not configured by pinguard; run cmake on it first")
 
-    survey = surveys.take(config)
-    now = cache.snapshot(survey.toolchain.baselines.values())
-    moves = cache.moves(ledger.toolchain, now)
-    removal = Removal(folder)
-    stale, rejected = _outputs(removal, survey)
-    mine = cache.users(entries, ledger, config.cache, is_new=False)
-    dropped = (
-        cache.stale(entries, mine, cache.OldToolkit(ledger.toolchain, now, config.project)) if moves or stale else []
-    )
+    survey = surveys.take(declared)
+    now = entries.places(survey.toolchain.baselines.values())
+    moves = entries.moves(history.toolchain, now)
+    outputs = Outputs(folder, surveys.key_files(declared, folder))
+    records = [record for record in folder.store.records() if record.is_done and outputs.is_ours(record)]
+    stale = dict(_stale(records, survey))
+    to_remove = {
+        one.output.path: [it.detail() for it in found] for one, found in rejected.by_new_rules(records, survey)
+    }
+    to_remove.update(stale)
+    users = entries.set_by_the_user(cached, history, declared.cache, is_new=False)
+    old = entries.OldToolkit(history.toolchain, now, declared.project)
+    dropped = entries.stale(cached, users, old) if moves or stale else []
     checks = compilers.checks(folder.build_dir) if compilers.come_with(moves) else []
-    if not dry_run and (rejected or dropped or checks):
+    if not dry_run and (to_remove or dropped or checks):
         folder.request_configure()
-        for output in rejected:
-            removal.remove(output, says=False)
+        for output in to_remove:
+            outputs.remove(output, says=False)
         if dropped:
-            files.write_atomic(path, os.fsencode(cachefile.without(text, dropped)), os.stat(path).st_mode)
+            files.write_atomic(path, os.fsencode(text.without(cache_text, dropped)), os.stat(path).st_mode)
         if checks:
             compilers.drop_checks(folder.build_dir)
 
     verb = "would remove" if dry_run else "removed"
-    actions = [f"{verb} {files.shown(output)}" for output in (*sorted(rejected), *checks)]
+    actions = [f"{verb} {files.shown(output)}" for output in (*sorted(to_remove), *checks)]
     actions += [f"{verb} the cache entry {name}" for name in dropped]
-    causes = dict.fromkeys((*moves.values(), *(reason for reasons in rejected.values() for reason in reasons)))
+    causes = dict.fromkeys((*moves.values(), *(reason for reasons in to_remove.values() for reason in reasons)))
     return [*causes, *actions] if actions else []

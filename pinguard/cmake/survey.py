@@ -1,28 +1,34 @@
-"""One look at the pins and the machine, for everything that a build folder builds."""
+"""A survey: one look at the pins and the machine, for everything that a build folder builds.
+
+A configure takes one and saves it, in one form for the probe and in another for the launcher. The probe takes a new one
+whenever a file or a variable that the last one rested on has changed.
+"""
 
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pinguard
 from pinguard import kinds
 from pinguard.checking.scope import WAIVE, Scope
-from pinguard.cmake.config import Config
-from pinguard.cmake.folder import Folder
-from pinguard.cmake.project import CMakeProject
+from pinguard.cmake.building.plans import Plans
+from pinguard.cmake.building.project import CMakeProject
+from pinguard.cmake.declared import Declared, TargetSet
+from pinguard.cmake.folder import Folder, SavedSurvey
 from pinguard.kinds.kind import Pin
-from pinguard.steps import plan, shadows
-from pinguard.system.digest import digest
+from pinguard.records.check import Now
+from pinguard.steps import plan
+from pinguard.steps.compile import SavedPlan
+from pinguard.steps.evidence import shadows
+from pinguard.system import files, sealed
+from pinguard.system.digest import digest, of_file
 from pinguard.system.tree import Tree
 from pinguard.system.watch import Watch
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Report
-from pinguard.values.identity import Observation
+from pinguard.values.identity import Observation, variable_stem
 from pinguard.values.targets import Target
-
-if TYPE_CHECKING:
-    from pinguard.steps.compile import Shortcut
 
 
 class Survey(NamedTuple):
@@ -30,8 +36,8 @@ class Survey(NamedTuple):
     toolchain: Toolchain
     watch: Watch  # the pins' files and the waivers
     places: dict[str, Observation]  # behind each PINGUARD_<NAME>_ROOT
-    plans: dict[str, plan.Plan]  # by unit
-    baked: dict[str, str]  # for a unit that runs a generator: the digest that counts if it writes an object
+    plans: dict[str, plan.Plan]  # by target set
+    nows: dict[str, Now]  # likewise
     report: Report
     policy: str  # changes when an unchanged binary could be judged differently
     summary: str  # changes when the build folder must be configured again
@@ -39,6 +45,10 @@ class Survey(NamedTuple):
     @property
     def warnings(self) -> str:
         return f"{self.report}\n" if self.report.findings else ""
+
+
+def root_variable(pin: str) -> str:
+    return f"PINGUARD_{variable_stem(pin)}_ROOT"
 
 
 def default_pins(scope: Scope) -> list[Pin]:
@@ -50,80 +60,87 @@ def default_pins(scope: Scope) -> list[Pin]:
     return [pin for pin in found.values() if pin.kind.is_stamped]
 
 
-def take(config: Config, fresh: bool = False) -> Survey:
+def _demands(scope: Scope, target: Target) -> object:
+    """All that pins.toml asks of a binary for the target."""
+    scope._replace(platforms=(target.platform,), features=target.features).checked().targets(target.artifact)
+    pins = [(pin.name, pin.describe(), pin.accepts, pin.match) for pin in scope.pins.resolve(target).values()]
+    rules = [(one.id, one.key, repr(one.value), one.program, one.needs) for one in scope.pins.rules_for(target)]
+    return pins, scope.pins.provided(target), rules
+
+
+def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> tuple[plan.Plan, Now]:
+    """A generator needs only itself, unless it turns out to write an object. So its record may name any of the pins."""
+    whole = plan.for_targets(scope, target_set.targets, toolchain)
+    if not target_set.generator:
+        return whole, whole.now
+    own = plan.for_generator(scope, target_set.targets, toolchain, target_set.generator)
+    return own, whole.now._replace(toolchain={**whole.now.toolchain, **own.now.toolchain})
+
+
+def take(declared: Declared, fresh: bool = False) -> Survey:
+    """`fresh` asks programs for their versions, even where an earlier answer is kept."""
     watch = Watch()
     watch.add(pinguard.__file__)
-    scope = config.scope(Tree(watch))
-    toolchain = Toolchain(config.roots, config.remembered, fresh=fresh)
+    scope = declared.scope(Tree(watch))
+    toolchain = Toolchain(declared.roots, declared.remembered, fresh=fresh)
     places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
-    plans, baked = {}, {}
-    demands: list[object] = []
-    for name, unit in config.units.items():
-        targets = unit.targets
-        for target in targets:
-            scope._replace(platforms=(target.platform,), features=target.features).checked().targets(target.artifact)
-            demands.append(
-                [(pin.name, pin.describe(), pin.accepts, pin.match) for pin in scope.pins.resolve(target).values()]
-            )
-            demands += scope.pins.provided(target).items()
-            demands.append(
-                [
-                    (rule.id, rule.key, repr(rule.value), rule.program, rule.needs)
-                    for rule in scope.pins.rules_for(target)
-                ]
-            )
-        plans[name] = plan.for_targets(scope, targets, toolchain)
-        if unit.generator:
-            baked[name], plans[name] = plans[name].digest, plan.for_generator(scope, targets, toolchain, unit.generator)
+    demands = [_demands(scope, target) for one in declared.target_sets.values() for target in one.targets]
+    plans, nows = {}, {}
+    for name, target_set in declared.target_sets.items():
+        plans[name], nows[name] = _plan(scope, target_set, toolchain)
     report = scope.report(finding for planned in plans.values() for finding in planned.findings)
     policy = digest(ascii((demands, watch.getenv(WAIVE) or "")))
     summary = (
         pinguard.__version__,
         policy,
         [(name, seen.location, seen.root, seen.identity) for name, seen in places.items()],
-        [*(planned.digest for planned in plans.values()), *baked.values()],
+        [planned.digest for planned in plans.values()],
+        nows,
         [(finding.code, finding.subject, finding.waived) for finding in report.findings],
     )
-    return Survey(scope, toolchain, watch, places, plans, baked, report, policy, digest(ascii(summary)))
+    return Survey(scope, toolchain, watch, places, plans, nows, report, policy, digest(ascii(summary)))
 
 
-def _shortcut(survey: Survey, config: Config, project: CMakeProject, name: str) -> Shortcut:
+def _saved_plan(survey: Survey, declared: Declared, project: CMakeProject, name: str) -> SavedPlan:
     planned, pins = survey.plans[name], survey.scope.pins
-    rules = [rule for target in config.units[name].targets for rule in pins.rules_for(target)]
-    return {
-        "stamp": planned.stamp.encode(),
-        "digest": planned.digest,
-        "sources": project.sources(pins),
-        "baselines": planned.baselines(survey.scope, survey.toolchain),
-        "territories": shadows.territories(pins, planned, survey.toolchain),
-        "project": project.folders,
-        "flag_rules": survey.policy + planned.digest + name
-        if any(rule.action.handles("on_flags") for rule in rules)
-        else "",
-    }
+    rules = [rule for target in declared.target_sets[name].targets for rule in pins.rules_for(target)]
+    has_flag_rules = any(rule.action.handles("on_flags") for rule in rules)
+    return SavedPlan(
+        stamp=planned.stamp,
+        now=survey.nows[name],
+        sources=project.sources(pins),
+        baselines=planned.baselines(survey.scope, survey.toolchain),
+        pin_headers=shadows.pin_headers(pins, planned, survey.toolchain),
+        project_folders=project.folders,
+        flag_rules=survey.policy + planned.digest + name if has_flag_rules else "",
+    )
 
 
-def save(survey: Survey, config: Config, folder: Folder) -> None:
-    project = CMakeProject(config, folder)
-    units = {name: _shortcut(survey, config, project, name) for name in survey.plans}
+def key_files(declared: Declared, folder: Folder) -> dict[str, str]:
+    commands = declared.commands.items()
+    return {files.with_real_folder(one.output): os.path.join(folder.commands, name) for name, one in commands}
+
+
+def save(survey: Survey, declared: Declared, folder: Folder) -> None:
+    project = CMakeProject(declared, folder)
+    plans = {name: _saved_plan(survey, declared, project, name) for name in survey.plans}
+    baselines = list(survey.toolchain.baselines.values())
+    roots = {root_variable(name): seen.root for name, seen in survey.places.items()}
+    sealed.save(folder.plans, Plans(plans, baselines, roots, kinds.ROLES))
+
     survey.watch.merge(survey.toolchain.search)
     scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
-    folder.save_state(
-        {
-            "version": pinguard.__version__,
-            "units": units,
-            "commands": set(config.commands),
-            "listings": {
-                one.output: os.path.join(folder.commands, name + ".d") for name, one in config.commands.items()
-            },
-            "unlisted": {one.output for one in config.commands.values() if not one.depfile_target},
-            "baselines": list(survey.toolchain.baselines.values()),
-            "scripts": [survey.toolchain.baselines[key] for key in scripts],
-            "watch": survey.watch.dump(),
-            "sources": project.sources(survey.scope.pins),
-            "sub_builds": {one.preload: one.done("build") for one in config.externals.values() if one.is_guarded},
-            "is_ninja": not config.reconfigure,
-            "roles": kinds.ROLES,
-            "warnings": survey.warnings,
-        }
+    saved = SavedSurvey(
+        watch=survey.watch,
+        baselines=baselines,
+        scripts=[survey.toolchain.baselines[key] for key in scripts],
+        nows=survey.nows,
+        store_id=folder.store.id(),
+        declared_digest=of_file(folder.declared) or "",
+        keys=key_files(declared, folder),
+        sources=project.sources(survey.scope.pins),
+        sub_builds={one.preload: one.done("build") for one in declared.sub_builds.values() if one.is_guarded},
+        is_ninja=not declared.reconfigure,
+        warnings=survey.warnings,
     )
+    sealed.save(folder.survey, saved)

@@ -8,6 +8,23 @@ from pinguard.command.line import CommandLine
 from pinguard.system import files
 
 _NARROW = ("-MMD", "--write-user-dependencies")
+_SWITCHES = ("-MD", "--write-dependencies", *_NARROW)
+
+
+def destination(line: CommandLine) -> str | None:
+    """Where the command itself has the compiler write its list, as it spells that."""
+    passed = line.value("-Wp,-MD,") or line.value("-Wp,-MMD,")
+    if passed:
+        return passed.split(",")[0]
+    if line.value("-MF") or not line.has(*_SWITCHES):
+        return line.value("-MF")
+    return os.path.splitext(line.output or os.path.basename(line.sources[0]))[0] + ".d"
+
+
+def own(line: CommandLine) -> str | None:
+    """The file in which the command leaves its list for a build tool. A device or a FIFO is no such file."""
+    named = destination(line) if line.sources else None
+    return line.path(named) if named and named != "-" and not files.is_special(line.path(named)) else None
 
 
 def request(line: CommandLine, scratch: str) -> tuple[list[str], str]:
@@ -16,24 +33,29 @@ def request(line: CommandLine, scratch: str) -> tuple[list[str], str]:
     A dependency file that the command already writes is shared, because a second -MF would suppress
     it. -MMD becomes -MD, because it hides -isystem headers and gcc lets it beat a later -MD.
     """
-    hides = any(_widened(word) != word for word in line.words)
-    args = [_widened(word) for word in line.words] if hides else list(line.args)
-    passed = line.value("-Wp,-MD,") or line.value("-Wp,-MMD,")
-    if passed:
-        return args, line.path(passed.split(",")[0])
-    named = line.value("-MF")
-    if not line.has("-MD", "--write-dependencies", *_NARROW):
-        return [*args, "-MD", *([] if named else ["-MF", scratch])], line.path(named or scratch)
-    if named:
-        return args, line.path(named)
-    beside = os.path.splitext(line.output or os.path.basename(line.sources[0]))[0] + ".d"
-    return [*args, "-MF", beside], line.path(beside)
+    args = list(map(_widened, line.args))
+    if any(_widened(word) != word and word not in line.args for word in line.words):  # one is in a response file
+        args = list(map(_widened, line.words))
+    listing = own(line) or scratch
+    if line.value("-Wp,-MD,") or line.value("-Wp,-MMD,"):
+        if listing == scratch:
+            args = [f"-Wp,-MD,{scratch}" if word.startswith("-Wp,-MD,") else word for word in args]
+        return args, listing
+    if not line.has(*_SWITCHES):
+        args.append("-MD")
+    if listing == scratch:
+        args += ["-MF", scratch]
+    elif not line.value("-MF"):
+        args += ["-MF", destination(line) or scratch]
+    return args, listing
 
 
-def own(line: CommandLine) -> str | None:
-    """The dependency file that the command has written for its build tool."""
-    named = line.value("-MF")
-    return line.path(named) if named and os.path.isfile(line.path(named)) else None
+def pass_on(line: CommandLine, listing: str) -> None:
+    """Gives the list to the device, FIFO or standard output that the command meant it for, if any."""
+    named = destination(line) if line.sources else None
+    if named and not own(line) and os.path.isfile(listing):
+        with open("/dev/stdout" if named == "-" else line.path(named), "ab") as stream:
+            stream.write(files.read_bytes(listing, 1 << 30))
 
 
 def _widened(word: str) -> str:
@@ -58,14 +80,35 @@ def read(path: str) -> list[str] | None:
     return parse(files.read_listing(path, missing_ok=True)) or None
 
 
-def render(target: str, prerequisites: list[str]) -> bytes:
-    def escaped(name: str) -> str:
-        return name.replace("$", "$$").replace(" ", "\\ ").replace("#", "\\#")
+def _escaped(name: str) -> str:
+    return name.replace("$", "$$").replace(" ", "\\ ").replace("#", "\\#")
 
-    return os.fsencode(f"{escaped(target)}: " + " \\\n ".join(map(escaped, prerequisites)) + "\n")
+
+def _joined(prerequisites: list[str]) -> str:
+    return " \\\n ".join(map(_escaped, prerequisites))
+
+
+def render(target: str, prerequisites: list[str]) -> bytes:
+    return os.fsencode(f"{_escaped(target)}: {_joined(prerequisites)}\n")
+
+
+def write_in_place_of_the_compiler(line: CommandLine, prerequisites: list[str]) -> None:
+    """For a compile that did not run. Ninja deletes the list once it has read it, and wants one each time."""
+    path = own(line)
+    if path is None:
+        return
+    targets = []
+    for option in line.options:
+        if option[0].startswith(("-MT", "-MQ")):
+            name = option[1] if len(option) == 2 else option[0][len("-MT") :]
+            targets.append(_escaped(name) if option[0].startswith("-MQ") else name)
+    text = f"{' '.join(targets) or _escaped(line.output or '')}: {_joined(prerequisites)}\n"
+    if line.has("-MP"):
+        text += "".join(f"{_escaped(name)}:\n" for name in prerequisites[1:])
+    files.write_if_changed(path, os.fsencode(text))
 
 
 def extend(path: str, prerequisites: list[str]) -> None:
     """Adds to the first rule of a list that a compiler wrote."""
-    rule, newline, rest = os.fsencode(files.read_listing(path)).replace(b"\\\n", b"").partition(b"\n")
-    files.write_atomic(path, rule + render("", prerequisites)[1:].rstrip(b"\n") + newline + rest)
+    rule, newline, rest = files.read_listing(path).replace("\\\n", "").partition("\n")
+    files.write_atomic(path, os.fsencode(f"{rule} {_joined(prerequisites)}{newline}{rest}"))

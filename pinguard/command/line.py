@@ -18,6 +18,8 @@ _WRITES_NO_CODE = ("-E", "-M", "-MM", "-fsyntax-only", "-###", "--version")
 _STOPS_BEFORE_LINKING = ("-c", "-S", "--precompile", *_WRITES_NO_CODE)
 NO_FILE = ("-", "/dev/null", "/dev/stdout")
 _QUESTIONS = ("-dumpversion", "-dumpfullversion", "-dumpmachine", "-dumpspecs", "-print-", "--help")
+_DEVICE_OPTIONS = ("--cce-", "--asc-", "--npu-", "--offload-", "--cuda-", "-fopenmp-targets", "-fsycl")
+_DEVICE_LANGUAGES = ("cce", "asc", "hip", "cuda")
 _MODULES = ("-fmodules-ts", "-fmodule-mapper", "-fmodule-output", "-fmodule-file", "-fprebuilt-module-path")
 
 
@@ -117,6 +119,7 @@ class CommandLine:
         """`roles` has the role of each program that belongs to a pin."""
         self.args = args
         self.cwd = cwd
+        self._roles = roles
         self.words, self.response_files = response.expand(args, cwd)
         known = _known_program(self.words, cwd, roles or {})
         length = (_unknown_program(self.words) if known is None else known) + 1
@@ -129,6 +132,9 @@ class CommandLine:
         outputs = [output for output in map(flags.output_of, self.options) if output]
         self.output = outputs[-1] if outputs else None
         self.operands = [option[0] for option in self.options if not option[0].startswith("-")]
+
+    def with_args(self, args: list[str]) -> CommandLine:
+        return self if args == self.args else CommandLine(args, self.cwd, self._roles)
 
     def path(self, name: str) -> str:
         folder, base = os.path.split(os.path.join(self.cwd, name))
@@ -162,15 +168,16 @@ class CommandLine:
         """The C and C++ files that it compiles, by suffix or by -x."""
         if self.script:
             return []
-        named = (
-            self.value("-x") not in (None, "none", "assembler") or self.precompiles
-        ) and self.takes_compiler_options
-        return ["-"] * (named and self.has("-")) + [
+        has_a_language = self.value("-x") not in (None, "none", "assembler") or self.precompiles
+        if not (has_a_language and self.takes_compiler_options):
+            return [name for name in self.operands if name.endswith(flags.SOURCES)]
+        found = [
             name
             for name in self.operands
             if name.endswith(flags.SOURCES)
-            or (named and not name.endswith((".o", ".a", ".so", ".s")) and os.path.isfile(self.path(name)))
+            or (not name.endswith((".o", ".a", ".so", ".s")) and os.path.isfile(self.path(name)))
         ]
+        return ["-", *found] if self.has("-") else found
 
     @property
     def is_host_compiler(self) -> bool:
@@ -225,8 +232,22 @@ class CommandLine:
         return self.value("-x") == "ir"
 
     @property
-    def takes_a_header(self) -> bool:
-        """Whether a header's asm ends up in the object. A device pass may drop it, and a module must come first."""
+    def has_a_device_pass(self) -> bool:
+        """Whether it compiles for the host and for a device at once. It may then list the host's headers alone."""
+        if self.is_for_device:
+            return False
+        names_a_device = any(option[0].startswith(_DEVICE_OPTIONS) for option in self.options)
+        is_device_language = self.value("-x") in _DEVICE_LANGUAGES
+        return names_a_device or is_device_language or any(name.endswith((".cce", ".asc")) for name in self.sources)
+
+    @property
+    def optimizes_at_link(self) -> bool:
+        switches = [option[0] for option in self.options if option[0].partition("=")[0] in ("-flto", "-fno-lto")]
+        return bool(switches) and switches[-1] != "-fno-lto"
+
+    @property
+    def is_ordinary_compile(self) -> bool:
+        """Of C, C++ or preprocessed assembly for the host: not of device code alone, of LLVM's IR or with modules."""
         has_modules = self.value("-x") == "c++-module" or any(one[0].startswith(_MODULES) for one in self.options)
         return bool(self.sources) and not (self.is_for_device or self.takes_ir or has_modules)
 

@@ -1,44 +1,77 @@
-"""Where a compiler looks for headers. Every compile comes here, so nothing slow is imported."""
+"""Where a command tells the compiler to look for headers."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from pinguard.command.line import CommandLine
-from pinguard.system.folders import HEADERS, SYSTEM
+from pinguard.system.folders import SYSTEM
 
-_SYSTEM_OPTIONS = ("-isystem", "-idirafter")
+# Each of these changes the search in a way that `folders` does not follow.
+_NOT_FOLLOWED = ("-I-", "-I=", "-iprefix", "-iwithprefix", "-iframework", "-F", "-ivfsoverlay", "-remap", "-Wp,-I")
+_SYSTEM_VARIABLES = ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH")
+VARIABLES = ("CPATH", *_SYSTEM_VARIABLES)
 
 
-def _folders(line: CommandLine, names: tuple[str, ...]) -> list[str]:
+def _given(line: CommandLine, *names: str) -> list[str]:
     return [
-        line.path(option[-1] if len(option) == 2 else option[0][len(name) :])
+        line.path(option[1] if len(option) == 2 else option[0].removeprefix(name))
         for option in line.options
         for name in names
         if option[0].startswith(name)
     ]
 
 
-def as_spelled(line: CommandLine, read: list[str]) -> list[str]:
-    """gcc lists a system header by its real path, which would hide that a link on the way has been retargeted."""
-    for folder in _folders(line, _SYSTEM_OPTIONS):
-        real = os.path.realpath(folder) + "/"
-        if real != os.path.normpath(folder) + "/":
-            read = [os.path.join(folder, path[len(real) :]) if path.startswith(real) else path for path in read]
-    return read
+def _from_variables(line: CommandLine, environment: Mapping[str, str], *names: str) -> list[str]:
+    return [line.path(folder) for name in names if environment.get(name) for folder in environment[name].split(":")]
 
 
-def places(line: CommandLine, read: list[str]) -> set[str]:
-    """The folders in which a new header could take the place of one that was `read`."""
-    parents = {os.path.normpath(folder) for folder in {path.rpartition("/")[0] for path in read}}
-    roots = {os.path.normpath(folder) for folder in _folders(line, ("-I", "-iquote", *_SYSTEM_OPTIONS))}
-    tails = {parent[len(root) :] for root in roots for parent in parents if parent.startswith(root + "/")}
-    found = parents | {root + tail for root in roots for tail in ("", *tails)}
-    return {folder for folder in found if not (folder + "/").startswith(SYSTEM)}
+def quote_folders(line: CommandLine) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_given(line, "-iquote")))
 
 
-def headers_in(folder: str) -> str:
-    try:
-        return "/".join(sorted(name for name in os.listdir(folder) if name.endswith(HEADERS)))
-    except OSError:
-        return ""
+def folders(line: CommandLine, environment: Mapping[str, str]) -> tuple[str, ...]:
+    """In the compiler's order. A folder that is also a system folder keeps its later place among those."""
+    system = [*_given(line, "-isystem"), *_from_variables(line, environment, *_SYSTEM_VARIABLES)]
+    plain = [*_given(line, "-I", "--include-directory="), *_from_variables(line, environment, "CPATH")]
+    ordered = dict.fromkeys((*(one for one in plain if one not in system), *system, *_given(line, "-idirafter")))
+    return tuple(sorted(ordered, key=lambda folder: (folder + "/").startswith((*SYSTEM, "/usr/local/include/"))))
+
+
+def is_followed(line: CommandLine) -> bool:
+    """Whether `folders` has all that the command says about the search."""
+    for first, *rest in line.options:
+        is_passed_on = first in ("-Xclang", "-Xpreprocessor") and "".join(rest).startswith(
+            ("-I", "-isystem", "-iquote")
+        )
+        if is_passed_on or first.startswith(_NOT_FOLLOWED) or first == "--include-directory":
+            return False
+    return True
+
+
+def absolute(line: CommandLine, listed: list[str]) -> list[str]:
+    """The paths of the files that a compiler listed, in order, through the links that the command named.
+
+    gcc lists a system header by its real path, which would hide that a link on the way has been retargeted.
+    """
+    real_folders = {os.path.realpath(one) + "/": one + "/" for one in _given(line, "-isystem", "-idirafter")}
+    tidied: dict[str, str] = {}
+
+    def tidy(folder: str) -> str:
+        plain = os.path.normpath(folder)
+        if ".." in folder and os.path.realpath(plain) != os.path.realpath(folder):
+            return folder + "/"  # after a link, ".." is not the folder that the link lies in
+        plain = plain.rstrip("/") + "/"
+        real = next((real for real in real_folders if plain.startswith(real)), None)
+        return plain if real is None else real_folders[real] + plain.removeprefix(real)
+
+    paths = []
+    for name in listed:
+        folder, _, base = name.rpartition("/")
+        if not name.startswith("/"):
+            folder = f"{line.cwd}/{folder}"
+        if folder not in tidied:
+            tidied[folder] = tidy(folder or "/")
+        paths.append(tidied[folder] + base)
+    return paths

@@ -57,7 +57,7 @@ def mixed_between(entries: Entries, earlier: Mapping[str, tuple[str, str]]) -> l
     return [_mixed(f"it read other contents of {_some(names)} than {other} did") for other, names in clashes.items()]
 
 
-def unrecorded() -> Finding:
+def unknown() -> Finding:
     return Finding("stale", SUBJECT, "built with no record of the project's sources", REBUILD)
 
 

@@ -9,21 +9,23 @@ import sys
 from pinguard import kinds
 from pinguard.checking.scope import print_warnings
 from pinguard.command.line import CommandLine
+from pinguard.records.record import File
 from pinguard.shims import preprocess
-from pinguard.shims.shim import CONFIGURED, Shim
+from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore
 from pinguard.steps import plan
-from pinguard.steps.audit import Context
-from pinguard.steps.frame import perform
-from pinguard.steps.wrap import Job, Wrap
+from pinguard.steps.evidence.audit import Context
+from pinguard.steps.job import Job
+from pinguard.steps.sequence import perform
+from pinguard.steps.wrap import Wrap
 from pinguard.system import process
-from pinguard.values.findings import refusal
+from pinguard.values.errors import refusal
 
 
-def _current(shim: Shim) -> Context:
-    context = shim.context()
+def _current(shim: Shim, store: ShimStore) -> Context:
+    context = shim.context(store)
     planned = plan.for_targets(context.scope, context.targets, context.toolchain)
     # No waiver lifts this: the build tool and a cache in front take the shim for its toolchain.
-    if planned.digest != shim.state:
+    if planned.digest != shim.plan_digest:
         context.scope.enforce(planned.findings)
         reason = "the toolchain or the pins' `sources` have changed since this shim was made"
         fix = "run `pinguard shim` again and use the new path, or remove the build folder that has kept this one"
@@ -49,13 +51,14 @@ def _with_outputs(line: CommandLine) -> list[list[str]]:
 def _run(shim: Shim, words: list[str]) -> int:
     line = CommandLine([*shim.command, *words], os.getcwd(), kinds.ROLES)
     if line.has("-E") and preprocess.is_for_a_cache():
-        return preprocess.run(line, _current(shim), shim)
+        return preprocess.run(line, _current(shim, shim.store), shim)
     if line.is_question:
         return process.run(line.args)
     print_warnings()
-    context = _current(shim)
-    configured = json.loads(os.environ.get(CONFIGURED) or "{}").get(line.output_path, {})
-    jobs = (Job(args, configured=configured) for args in _with_outputs(line))
+    told = json.loads(os.environ.get(BUILD_EXT) or "{}")
+    context = _current(shim, ShimStore(told["records"]) if told else shim.store)
+    decided_by = [File(*fields) for fields in told.get("decided_by", {}).get(line.output_path, ())]
+    jobs = (Job(args, decided_by=decided_by, dated_by=(shim.path,)) for args in _with_outputs(line))
     statuses = [perform(Wrap(context, job, {"close_fds": False})) for job in jobs]
     return next(filter(None, statuses), 0)
 

@@ -15,12 +15,13 @@ from typing import Any
 from pinguard import kinds
 from pinguard.checking.scope import Scope, warn
 from pinguard.command.line import CommandLine
+from pinguard.records.disk import Disk
+from pinguard.records.record import NAMED, SOURCE, File
 from pinguard.shims import shim
 from pinguard.shims.leftovers import Leftovers
-from pinguard.steps import record
+from pinguard.stamps import reader
 from pinguard.steps.project import Project
 from pinguard.system import files
-from pinguard.system.digest import of_file
 from pinguard.values.errors import PinguardError
 from pinguard.values.targets import RUNTIME
 
@@ -42,12 +43,12 @@ def _as_cxx(command: list[str]) -> dict[str, str]:
 
 
 @contextmanager
-def _shims(scope: Scope, compiler: Any, configured: dict[str, dict[str, str]]) -> Iterator[None]:
+def _shims(scope: Scope, compiler: Any, store: shim.ShimStore, decided_by: dict[str, list[File]]) -> Iterator[None]:
     """setuptools runs the commands of `compiler`. Under Ninja, torch runs $CXX."""
     names = [name for name in compiler.executables if name.startswith(("compiler", "linker"))]
     commands = {name: getattr(compiler, name) for name in names}
     variables = _as_cxx(_shimmed(scope, shlex.split(os.environ.get("CXX") or "c++")))
-    variables[shim.CONFIGURED] = json.dumps(configured)
+    variables[shim.BUILD_EXT] = json.dumps({"records": store.folder, "decided_by": decided_by})
     before = {name: os.environ[name] for name in variables if name in os.environ}
     try:
         for name, command in commands.items():
@@ -61,11 +62,11 @@ def _shims(scope: Scope, compiler: Any, configured: dict[str, dict[str, str]]) -
         os.environ.update(before)
 
 
-def _setup_record(scope: Scope) -> dict[str, str]:
-    """Taken while setup.py runs, since a later edit of it changes nothing in this build."""
+def _setup_files(scope: Scope) -> list[File]:
+    """Those that are sources. They are hashed while setup.py runs, since a later edit changes nothing in this build."""
     sources = Project().sources(scope.pins)
-    chosen = record.select(sources, map(os.path.abspath, filter(os.path.isfile, _SETUP_FILES))) if sources else {}
-    return {name: of_file(path) or "" for name, path in chosen.items()}
+    chosen = sources.select(map(os.path.abspath, filter(os.path.isfile, _SETUP_FILES))) if sources else {}
+    return [Disk().describe(path, NAMED, SOURCE) for path in chosen]
 
 
 def _warn_if_hidden(path: str) -> None:
@@ -75,20 +76,20 @@ def _warn_if_hidden(path: str) -> None:
         warn(f"Python imports {first} in place of the new {os.path.basename(path)}; remove it")
 
 
-def _rebuild_libraries(scope: Scope, command: Any, bare: list[str]) -> None:
+def _rebuild_libraries(scope: Scope, command: Any, store: shim.ShimStore, unstamped: list[str]) -> None:
     """`build` has made those of `libraries=` already, by dates and with its own compiler."""
     if command.distribution.have_run.get("build_clib") and command.distribution.has_c_libraries():
         clib = command.get_finalized_command("build_clib")
         for _, info in clib.libraries:
             objects = clib.compiler.object_filenames(info["sources"], output_dir=clib.build_temp)
-            for path in set(map(os.path.normpath, objects)).intersection(map(os.path.normpath, bare)):
+            for path in set(map(os.path.abspath, objects)).intersection(unstamped):
                 files.backdate(path)
-        with _shims(scope, clib.compiler, {}):
+        with _shims(scope, clib.compiler, store, {}):
             clib.build_libraries(clib.libraries)
 
 
 def guarded(scope: Scope, base: Any) -> type:
-    setup_record = _setup_record(scope)
+    setup_files = _setup_files(scope)
 
     class build_ext(base):  # type: ignore[misc]  # the class's name is the command's
         def run(self) -> None:
@@ -107,13 +108,14 @@ def guarded(scope: Scope, base: Any) -> type:
         def build_extensions(self) -> None:
             outputs = [os.path.abspath(self.get_ext_fullpath(one.name)) for one in self.extensions]
             try:
-                leftovers = Leftovers(scope, self.build_temp)
-                bare = leftovers.drop(leftovers.objects())
-                if leftovers.drop(outputs):
+                store = shim.ShimStore(os.path.abspath(os.path.join(self.build_temp, "pinguard")))
+                store.forget_what_is_gone()
+                leftovers = Leftovers(scope, self.build_temp, store)
+                leftovers.drop(outputs)
+                if any(os.path.isfile(path) and not reader.has_stamps(path) for path in outputs):
                     self.force = self.compiler.force = True
-                leftovers.note_plan()
-                _rebuild_libraries(scope, self, bare)
-                with _shims(scope, self.compiler, dict.fromkeys(outputs if setup_record else (), setup_record)):
+                _rebuild_libraries(scope, self, store, leftovers.unstamped_objects())
+                with _shims(scope, self.compiler, store, dict.fromkeys(outputs, setup_files)):
                     super().build_extensions()
             except PinguardError as error:  # setuptools prints its own errors without a traceback
                 raise import_module("setuptools.errors").CompileError(str(error)) from None

@@ -8,6 +8,9 @@ from collections.abc import Iterable
 from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.scope import Scope
 from pinguard.checking.sources import SourceTree
+from pinguard.records.check import FRESH, RESTAMP, check
+from pinguard.records.disk import Disk
+from pinguard.records.store import Store
 from pinguard.stamps import reader
 from pinguard.steps import plan
 from pinguard.system import files
@@ -17,42 +20,57 @@ from pinguard.values.errors import Unreadable
 from pinguard.values.targets import RUNTIME
 
 
+def _is_ours(path: str) -> bool:
+    return reader.has_stamps(path) and any(stamp.artifact == RUNTIME for stamp in reader.read_file(path).stamps)
+
+
+def _remove(path: str) -> None:
+    files.remove(path)
+    files.remove(path + SIDECAR)
+
+
 class Leftovers:
-    def __init__(self, scope: Scope, folder: str) -> None:
+    def __init__(self, scope: Scope, folder: str, store: Store) -> None:
         """`folder` has the objects. Raises `Rejected` where a build would."""
-        pins, self._scope, self._folder = scope.pins, scope, folder
+        pins, self._scope, self._store, self._disk = scope.pins, scope, store, Disk()
         self._plan = plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots))
         scope.enforce(one for one in scope.report(self._plan.findings).findings if not one.waived)
         tree = SourceTree(pins.folder, pins.sources) if pins.sources else None
         self._checker = Checker(scope, self._plan.used, building=True, tree=tree)
-        # No stamp shows all of a plan: not which `sources` it was made under.
-        self._last_plan = os.path.join(folder, "pinguard-plan")
-        self._has_plan = files.read_listing(self._last_plan, missing_ok=True) == self._plan.digest
+        paths = (os.path.join(top, name) for top, _, names in os.walk(os.path.abspath(folder)) for name in names)
+        self._objects = [path for path in paths if path.endswith(".o")]
 
-    def objects(self) -> list[str]:
-        paths = (os.path.join(top, name) for top, _, names in os.walk(self._folder) for name in names)
-        return [path for path in paths if path.endswith(".o")]
+    def _passes(self, path: str) -> bool:
+        """A rule or a waiver may have changed, which no record shows."""
+        try:
+            with reader.Opened(path) as opened:
+                _, findings = Batch(self._checker, deep=True).add(path, opened.read(), opened.source)
+        except Unreadable:
+            return False
+        return self._scope.report(findings).ok
 
-    def drop(self, paths: Iterable[str]) -> list[str]:
-        """Removes those that we stamped and would not stamp so now. Returns those that have no stamp."""
-        bare = []
-        for path in filter(os.path.isfile, paths):
-            try:
-                with reader.Opened(path) as opened:
-                    found = opened.read()
-                    findings = Batch(self._checker, deep=True).add(path, found, opened.source)[1]
-            except Unreadable:
-                bare.append(path)
-                continue
-            stamps = [stamp.unrecorded()._replace(flags=None, waived=()) for stamp in found.stamps]
-            is_current = self._has_plan and self._plan.stamp in stamps and self._scope.report(findings).ok
-            if not stamps:
-                bare.append(path)
-            elif not is_current and any(stamp.artifact == RUNTIME for stamp in stamps):
-                files.remove(path)
-                files.remove(path + SIDECAR)
-        return bare
+    def _action(self, path: str) -> str:
+        return check(self._store.load(path), self._plan.now, self._disk).action
 
-    def note_plan(self) -> None:
-        """Once nothing of another plan is left."""
-        files.write_if_changed(self._last_plan, self._plan.digest.encode())
+    def _inputs_of(self, extension: str) -> set[str]:
+        record = self._store.load(extension)
+        return {file.path for file in record.inputs} if record else set()
+
+    def drop(self, extensions: Iterable[str]) -> None:
+        """Sees to it that setuptools asks for every step that is not fresh."""
+        actions = {path: self._action(path) for path in filter(_is_ours, self._objects)}
+        stale = {path for path, action in actions.items() if action != FRESH or not self._passes(path)}
+        due = set(stale)
+        for extension in filter(_is_ours, extensions):
+            inputs = self._inputs_of(extension)
+            if self._action(extension) != FRESH or inputs & stale or not self._passes(extension):
+                _remove(extension)
+                due |= inputs & actions.keys()  # setuptools compiles all of an extension or nothing
+        for path in due:
+            if path in stale and actions[path] != RESTAMP:
+                _remove(path)
+            else:
+                files.backdate(path)  # the shim then knows why it is asked, and keeps the code
+
+    def unstamped_objects(self) -> list[str]:
+        return [path for path in self._objects if os.path.isfile(path) and not reader.has_stamps(path)]

@@ -1,7 +1,7 @@
-"""Keeping a compiler cache in front of a shim from replaying an object whose stamp or record is out of date.
+"""Keeping a compiler cache in front of a shim from replaying an object whose stamp is out of date.
 
 Such a cache keys by the preprocessed text, which need not change with the toolchain, a flag or a comment. So the text
-that it asks for gets two more line markers. One is a digest of the stamp and the record. The other names a file that
+that it asks for gets two more line markers. One is a digest of the stamp, with its sources. The other names a file that
 changes with the toolchain, which ccache's direct mode then checks like a header.
 """
 
@@ -15,8 +15,7 @@ import sys
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
 from pinguard.shims.shim import Shim
-from pinguard.steps import record
-from pinguard.steps.audit import Context
+from pinguard.steps.evidence.audit import Context
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
 
@@ -34,9 +33,9 @@ def is_for_a_cache() -> bool:
 def _markers(text: bytes, line: CommandLine, context: Context, shim: Shim) -> bytes:
     names = {re.sub(rb"\\(.)", rb"\1", name) for name in set(_MARKER.findall(text))}
     sources = context.project.sources(context.scope.pins)
-    chosen = record.select(sources, (line.path(os.fsdecode(name)) for name in names)) if sources else {}
-    contents = sorted((name, of_file(path)) for name, path in chosen.items())
-    key = digest(ascii((shim.state, flags.recorded(line.words[len(shim.command) :]), contents)))
+    chosen = sources.select(line.path(os.fsdecode(name)) for name in names) if sources else {}
+    contents = sorted((name, of_file(path)) for path, name in chosen.items())
+    key = digest(ascii((shim.plan_digest, flags.recorded(line.words[len(shim.command) :]), contents)))
     return os.fsencode(f'# 1 "<pinguard {key}>"\n# 1 "{shim.latest}"\n') if names else b""
 
 

@@ -4,21 +4,44 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pinguard import kinds
 from pinguard.checking.scope import Scope
 from pinguard.command.line import CommandLine
 from pinguard.pins.load import load
+from pinguard.records.record import Record
+from pinguard.records.store import FolderStore
 from pinguard.steps import plan
-from pinguard.steps.audit import Context, context_of
+from pinguard.steps.evidence.audit import Context, context_of
 from pinguard.system import files, launch_script
 from pinguard.system.digest import digest
 from pinguard.system.folders import cache_folder
 from pinguard.toolchain.observe import Toolchain, to_remember
 from pinguard.values.errors import PinguardError, ProgramMissing
 
-CONFIGURED = "PINGUARD_CONFIGURED"  # JSON: for an output, the record of the files that decided how it is built
+# What `build_ext` tells its shims, in JSON: the folder for its records, and for each extension the files that decided
+# how it is built.
+BUILD_EXT = "PINGUARD_BUILD_EXT"
+
+
+class ShimStore(FolderStore):
+    """A record only saves a shim work, so one that cannot be written is no error."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder, "")
+
+    def begin(self, output: str, target_set: str) -> None:
+        with suppress(OSError):
+            super().begin(output, target_set)
+
+    def save(self, record: Record) -> None:
+        with suppress(OSError):
+            super().save(record)
+
+    def forget_what_is_gone(self) -> None:
+        self.forget([output for output in self.outputs() if not os.path.exists(output)])
 
 
 class Shim(NamedTuple):
@@ -34,18 +57,27 @@ class Shim(NamedTuple):
     waive: list[str]
     strict: bool
     remembered: dict[str, Any]
-    state: str  # the digest of its plan
+    plan_digest: str
 
-    def context(self) -> Context:
+    def context(self, store: ShimStore) -> Context:
         scope = Scope(
             load(self.pins), tuple(self.platforms), frozenset(self.features), self.roots, tuple(self.waive), self.strict
         )
-        return context_of(scope.checked(), self.artifact, Toolchain(self.roots, self.remembered))
+        return context_of(scope.checked(), self.artifact, Toolchain(self.roots, self.remembered), store)
+
+    @property
+    def _family(self) -> str:
+        """The folder of the shims that differ only in their toolchain."""
+        return os.path.dirname(os.path.dirname(self.path))
 
     @property
     def latest(self) -> str:
-        """A file that names the shim last used among those that differ only in their toolchain."""
-        return os.path.join(os.path.dirname(os.path.dirname(self.path)), "latest")
+        """A file that names the shim of the family that was used last."""
+        return os.path.join(self._family, "latest")
+
+    @property
+    def store(self) -> ShimStore:
+        return ShimStore(os.path.join(self._family, "records"))
 
     def become_latest(self) -> bool:
         """Whether another one was."""
@@ -111,6 +143,7 @@ def write(scope: Scope, artifact: str, command: list[str]) -> str:
             os.utime(path)
         elif before:
             os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        shim.store.forget_what_is_gone()
     except OSError as error:
         raise PinguardError(
             f"cannot write {path}: {files.cause(error)}; point XDG_CACHE_HOME at a folder for it"

@@ -20,3 +20,4 @@ class Binary(NamedTuple):
     mapped: tuple[Stamp, ...] = ()  # those of the stamps that the loader maps into memory
     chip: str = ""  # of an AICore file, where its header tells
     bare: tuple[str, ...] = ()  # an archive's object members that have no stamp
+    in_objects: tuple[Stamp, ...] = ()  # those of the stamps that lie in the section `elf.OBJECT_SECTION`

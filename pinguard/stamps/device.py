@@ -37,7 +37,7 @@ def has_traces(path: str) -> bool:
         return is_object and (data[18:20] == _AICORE or bool(image_offsets(data) or signatures(data)))
 
 
-def holder(needle: bytes, paths: Iterable[str]) -> str | None:
+def first_containing(needle: bytes, paths: Iterable[str]) -> str | None:
     """The first of the files that has `needle` in it."""
     for path in paths:
         if os.path.isfile(path) and os.path.getsize(path):

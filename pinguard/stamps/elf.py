@@ -1,4 +1,4 @@
-"""Just enough ELF to find our notes. pyelftools takes a hundred times as long, and the launcher comes here."""
+"""Just enough ELF to find our notes. pyelftools takes a hundred times as long, which a load cannot afford."""
 
 import struct
 
@@ -7,7 +7,10 @@ from pinguard.stamps.source import Source
 from pinguard.values.errors import Unreadable
 
 MAGIC = b"\x7fELF"
-SECTION_NAME = b".note.pinguard\0"
+SECTION = b".note.pinguard\0"
+# Where a compile under CMake puts its stamps. The name keeps them apart from the mapped ones, so that a guarded link
+# can replace those of hundreds of objects by one merged set. Any other link keeps them as they are.
+OBJECT_SECTION = b".note.pinguard.object\0"
 SHT_NOTE, SHT_NOBITS, SHF_ALLOC = 7, 8, 2
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
 _ET_DYN = 3
@@ -40,10 +43,12 @@ class Elf:
                 source.require(offset, size)  # dlopen of a truncated library dies of SIGBUS
 
         self.section_format = prefix + ("IIQQQQIIQQ" if self.wide else "IIIIIIIIII")
-        shoff *= has_sections
+        if not has_sections:
+            shoff = 0
         if shoff and not shnum:  # extended numbering
             shnum = self._table(self.section_format, shoff, shsize, 1)[0][SIZE]
         self.sections = self._table(self.section_format, shoff, shsize, shnum) if shoff else []
+        self.table_offset = shoff
         self._tables_end = max(phoff + phsize * phnum, shoff + shsize * shnum)
         self.names_index = self.sections[0][LINK] if names == 0xFFFF and self.sections else names
         self.names = b""
@@ -62,11 +67,9 @@ class Elf:
     def contents(self, section: tuple[int, ...]) -> bytes:
         return self.source.read(section[OFFSET], section[SIZE])
 
-    def ours(self) -> list[int]:
-        """Found by name: the other note sections of an AICore file are not valid notes."""
-        return [
-            index for index, section in enumerate(self.sections) if self.names.startswith(SECTION_NAME, section[NAME])
-        ]
+    def named(self, name: bytes) -> list[int]:
+        """Our sections are found by name: the other note sections of an AICore file are not valid notes."""
+        return [index for index, section in enumerate(self.sections) if self.names.startswith(name, section[NAME])]
 
     @property
     def is_aicore(self) -> bool:
@@ -96,10 +99,10 @@ class Elf:
     def chip(self) -> str:
         return _CHIPS.get(self.flags, "") if self.is_aicore else ""
 
-    def stamps(self) -> list[tuple[bytes, bool]]:
-        """Each encoded stamp, and whether the loader would map it."""
-        if self.names:
-            ours = [self.sections[index] for index in self.ours()]
+    def stamps(self, name: bytes = SECTION) -> list[tuple[bytes, bool]]:
+        """Each encoded stamp in the sections of that name, and whether the loader would map it."""
+        if self.names or name != SECTION:
+            ours = [self.sections[index] for index in self.named(name)]
             areas = [(section[OFFSET], section[SIZE], bool(section[FLAGS] & SHF_ALLOC)) for section in ours]
         else:
             areas = [(offset, size, True) for kind, offset, _, size in self.segments if kind == PT_NOTE]

@@ -1,4 +1,7 @@
-"""The force-included header through which a compiler writes stamps into its own output."""
+"""Source text through which a compiler writes stamps into its own output.
+
+It is force-included in a compile whose object cannot take a note afterwards, and assembled as the carrier of a link.
+"""
 
 import os
 
@@ -27,9 +30,9 @@ def render(texts: list[str]) -> bytes:
     return template.replace(b"@ASSEMBLY@", "\n".join(lines).encode()).replace(b"@C@", "\n".join(quoted).encode())
 
 
-def write(folder: str, texts: list[str], suffix: str = ".h") -> str:
+def write(folder: str, texts: list[str]) -> str:
     """The path of a header that emits the encoded stamps `texts`. It is named after them."""
-    path = os.path.join(folder, digest("\n".join(texts)) + suffix)
+    path = os.path.join(folder, digest("\n".join(texts)) + ".h")
     if not os.path.exists(path):
         os.makedirs(folder, exist_ok=True)
         temporary = files.temporary_name(path)

@@ -32,12 +32,13 @@ def _role(parsed: elf.Elf) -> str:
 
 
 def _describe_elf(parsed: elf.Elf) -> Binary:
-    role, found = _role(parsed), [(decode(text), allocated) for text, allocated in parsed.stamps()]
-    # Of an LTO object the linker takes the compiler's own code, and not the record that was appended to it.
-    mapped = (
-        stamp for stamp, allocated in found if allocated and not (role == binary.LTO and stamp.sources is not None)
-    )
-    return Binary(role, tuple(dict.fromkeys(stamp for stamp, _ in found)), tuple(dict.fromkeys(mapped)), parsed.chip)
+    role, found = _role(parsed), [(decode(text), is_mapped) for text, is_mapped in parsed.stamps()]
+    added = tuple(decode(text) for text, _ in parsed.stamps(elf.OBJECT_SECTION))
+    stamps = tuple(dict.fromkeys((*(stamp for stamp, _ in found), *added)))
+    mapped = tuple(dict.fromkeys(stamp for stamp, is_mapped in found if is_mapped))
+    if role == binary.LTO:  # the linker takes the compiler's own code from it, and nothing that was added afterwards
+        return Binary(role, stamps, tuple(stamp for stamp in mapped if stamp.sources is None))
+    return Binary(role, stamps, mapped, parsed.chip, in_objects=added)
 
 
 def _describe_one(source: Source) -> Binary:
@@ -71,6 +72,7 @@ def _describe_archive(source: Source, folder: str | None) -> Binary:
             for name, member in found
             for one in ((name,) if member.role == binary.OBJECT and not member.stamps else member.bare)
         ),
+        in_objects=tuple(dict.fromkeys(stamp for _, member in found for stamp in member.in_objects)),
     )
 
 
@@ -127,6 +129,29 @@ def sidecar_of(path: str) -> str | None:
 def read_file(path: str) -> Binary:
     with Opened(path) as opened:
         return opened.read()
+
+
+def role_of(path: str) -> str | None:
+    """None if the file cannot be read."""
+    try:
+        with Opened(path) as opened:
+            head = opened.source.head()
+            if head.startswith(_ARCHIVES):
+                return binary.ARCHIVE
+            return _role(elf.Elf(opened.source)) if head.startswith(elf.MAGIC) else _describe_one(opened.source).role
+    except Unreadable:
+        return None
+
+
+def is_aicore(path: str) -> bool:
+    """For an ELF file."""
+    with Opened(path) as opened:
+        return elf.Elf(opened.source).is_aicore
+
+
+def may_be_source(path: str) -> bool:
+    """It is neither compiled code nor the output of a step."""
+    return role_of(path) == binary.DATA and sidecar_of(path) is None
 
 
 def has_stamps(path: str, if_unreadable: bool = False) -> bool:

@@ -22,7 +22,7 @@ class Stamp(NamedTuple):
     flags: tuple[str, ...] | None = None  # None: not a compile
     waived: tuple[tuple[str, str], ...] = ()  # code and subject
     project: str = ""
-    # Which of the project's own files the step read, and a digest of each. A long record is spread over several stamps.
+    # Which of the project's own files the step read, and a digest of each. Many are spread over several stamps.
     sources: frozenset[tuple[str, str]] | None = None
 
     @property
@@ -30,7 +30,7 @@ class Stamp(NamedTuple):
         """The generator that the step ran, if any. Such a stamp holds that pin alone."""
         return next((name for name, identity in self.pins if identity.ran), "")
 
-    def unrecorded(self) -> Stamp:
+    def without_sources(self) -> Stamp:
         return self._replace(project="", sources=None)
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,149 +1,208 @@
-"""A compile that stamps its own object, through a header.
+"""A compile in a guarded CMake target.
 
-Most compiles are plain: a host compiler, a toolchain that stands still, headers from where they should be, and
-no device code. A `Shortcut` is enough to tell, so the judge is imported only for a compile that is not plain.
+The compiler knows nothing of the stamp, which is appended to the object afterwards. So the same object can get another
+stamp later, and a compiler cache can keep it across a bump. Only an object that cannot take a note gets its stamp
+through a force-included header, and is compiled again at each move.
+
+Most compiles are plain: a host compiler, flags that have passed before, headers from where they should be, and no
+device code. The plan that the configure saved is enough to tell, so the judge is imported only for the others.
 """
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
-from pinguard.command import depfile
 from pinguard.command.line import CommandLine
-from pinguard.stamps import device, header
-from pinguard.steps.caches import Caches
-from pinguard.steps.frame import Step
+from pinguard.records.check import Now
+from pinguard.records.record import INCLUDED, File, Record
+from pinguard.records.store import Store
+from pinguard.stamps import binary, device, elf, header, reader, writer
+from pinguard.stamps.sources import with_sources
+from pinguard.stamps.stamp import Stamp
+from pinguard.steps import listing, runner
+from pinguard.steps.caches.compiler_cache import CompilerCache
+from pinguard.steps.evidence.headers import HeaderCheck, PinHeaders
+from pinguard.steps.now import command_digest, environment_of
 from pinguard.steps.output import DISPOSABLE
-from pinguard.steps.provenance import Tracer
-from pinguard.system import files, process
+from pinguard.steps.recorder import Recorder
+from pinguard.steps.sequence import Step
+from pinguard.steps.sources import Sources
+from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import SIDECAR
+from pinguard.toolchain.baseline import Baseline
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import TypedDict
-
-    from pinguard.steps.audit import Audit, Context
-    from pinguard.steps.provenance import Territory
-    from pinguard.steps.receipt import Receipts
-    from pinguard.steps.record import Sources
-    from pinguard.toolchain.baseline import Baseline
-
-    class Shortcut(TypedDict):
-        """What was judged once for all the compiles of some targets."""
-
-        stamp: str  # encoded, without flags
-        digest: str
-        sources: Sources | None
-        baselines: list[Baseline]
-        territories: list[Territory]
-        project: tuple[str, ...]
-        flag_rules: str  # a digest of them; empty if there is none
+if TYPE_CHECKING:  # these import the judge
+    from pinguard.steps.evidence.audit import Audit, Context
 
 
-def with_flags(stamp: str, flags: tuple[str, ...] | None) -> str:
-    """What `Stamp.encode` gives once `flags` are set, without the cost of importing json."""
-    if flags is None:
-        return stamp
-    from _json import encode_basestring_ascii
+class SavedPlan(NamedTuple):
+    """What the configure has judged once for all the compiles of some targets."""
 
-    before, _, after = stamp.partition('],"format":')
-    return f'{before}],"flags":[{",".join(map(encode_basestring_ascii, flags))}],"format":{after}'
+    stamp: Stamp  # without flags
+    now: Now
+    sources: Sources | None
+    baselines: list[Baseline]
+    pin_headers: list[PinHeaders]
+    project_folders: tuple[str, ...]
+    flag_rules: str  # a digest of them; empty if there is none
+
+
+def _takes_a_note(path: str) -> bool:
+    with reader.Opened(path) as opened:
+        return opened.source.head().startswith(elf.MAGIC) and reader.describe(opened.source).role != binary.LTO
 
 
 class Compile(Step):
-    protection = DISPOSABLE
-    caches: Caches
+    verb, protection = "compiling", DISPOSABLE
+    store: Store
+    cache: CompilerCache
 
     def __init__(
-        self, line: CommandLine, shortcut: Shortcut, scratch: str, receipts: Receipts, context: Callable[[], Context]
+        self, line: CommandLine, plan: SavedPlan, store: Store, scratch: str, context: Callable[[], Context]
     ) -> None:
-        self.output = line.output_path
-        self._line, self._shortcut, self._scratch, self._context = line, shortcut, scratch, context
-        self._stamps = [with_flags(shortcut["stamp"], line.flags)]
+        self.output, self.store = line.output_path, store
+        self._line, self._plan, self._scratch, self._context = line, plan, scratch, context
+        self._uses_a_header = line.optimizes_at_link or line.is_for_macos or line.has("-S")
+        self._header = ""
         self._audit: Audit | None = None
-        self._recording = None
-        if shortcut["sources"]:
-            from pinguard.steps.recording import Recording
+        self._is_restamp = False
+        self._embedded: list[str] = []
+        self._has_own_device_code = False
 
-            self._recording = Recording(line, shortcut["sources"], shortcut["digest"], receipts)
+    def _now(self, inputs: Iterable[File]) -> Now:
+        toolchain = self._plan.now.toolchain
+        # A precompiled header holds the paths of what it read, so it cannot follow a checkout to another folder.
+        holds_paths = self._line.precompiles and any(file.owner in toolchain for file in inputs)
+        command = command_digest(self._line, os.environ, {} if holds_paths else toolchain, None)
+        return self._plan.now._replace(command=command)
 
-    def is_current(self) -> bool:
-        return self._recording is not None and self._recording.answers_a_touch()
+    def now(self, record: Record) -> Now:
+        return self._now(record.inputs)
+
+    def skip(self, record: Record) -> bool:
+        os.utime(self.output)  # a new date is all that the build tool wants
+        listing.write_depfile(self._line, record)
+        return True
 
     def _audited(self) -> Audit:
         if self._audit is None:
-            from pinguard.steps import audit, inputs, intent
+            from pinguard.steps.evidence import audit, inputs, intent
 
             line = self._line
-            self._audit = audit.Audit(
-                self._context(), self.output, inputs.read(map(line.path, line.sources)), line.flags
-            )
+            taken = inputs.read(map(line.path, line.sources))
+            self._audit = audit.Audit(self._context(), self.output, taken, line.flags)
             self._audit.check(self._audit.check_command(intent.started_by(line, os.environ), ()))
         return self._audit
 
-    def check(self) -> None:
-        rules = self._shortcut["flag_rules"]
-        approval = os.path.join(self._scratch, digest(rules + self._stamps[0]) + ".approved")  # one for equal flags
-        is_generated = any(os.path.exists(self._line.path(source) + SIDECAR) for source in self._line.sources)
-        if is_generated or not self._line.is_host_compiler or (rules and not os.path.exists(approval)):
-            self._stamps = [stamp.encode() for stamp in self._audited().stamps()]
+    def _stamps(self, sources: set[tuple[str, str]] | None) -> list[Stamp]:
+        if self._audit:  # it may have met a waived finding, or an included or embedded file that has stamps
+            return self._audit.stamps_with(sources)
+        own = self._plan.stamp._replace(flags=self._line.flags)
+        if sources is None or self._plan.sources is None:
+            return [own]
+        return with_sources(own, self._plan.sources.project, sources)
+
+    def prepare(self) -> None:
+        line, plan = self._line, self._plan
+        self._recorder = Recorder(self.output, plan.sources, self.store)
+        approval = os.path.join(self._scratch, digest(ascii((plan.flag_rules, line.flags))) + ".approved")
+        has_new_flags = bool(plan.flag_rules) and not os.path.exists(approval)
+        is_generated = any(os.path.exists(line.path(source) + SIDECAR) for source in line.sources)
+        if has_new_flags or is_generated or not line.is_host_compiler:
+            self._audited()
+        if has_new_flags:
             files.write_if_changed(approval, b"")
-        self.caches = Caches(self._line, os.environ, self._scratch, self._stamps[0], self.output)
-        if self._recording:
-            self.caches.heed_contents()
+        self._precompiled = listing.precompiled_headers(line, os.environ, self.store)
+        lists_all = listing.lists_all(line) and not self._precompiled.why_unknown
+        self.cache = CompilerCache(line, os.environ, self._scratch, plan.now.toolchain, plan.baselines, lists_all)
 
     def run(self) -> int:
-        scratch = self.output + ".pinguard.d"
-        args, listing = depfile.request(self._line, scratch)
-        files.remove(listing)
-        if self._recording:
-            self.caches.expect(listing, self._recording.start())
-        # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
-        include = os.path.relpath(header.write(self._scratch, self._stamps))
-        self._header = os.path.basename(include)
-        if self._recording and self._line.precompiles and self.output.endswith(".pch"):
+        line, args = self._line, list(self._line.args)
+        if line.precompiles and self.output.endswith(".pch"):
             args += ["-Xclang", "-fno-pch-timestamp"]  # or clang refuses it once a header has been touched
-        status = process.run(*self.caches.command([*args, "-include", include]))
-        self._read = depfile.read(listing)
-        files.remove(scratch)
-        return status
+        if self._uses_a_header:
+            self._compiled_in = self._stamps(None)
+            self._header = header.write(self._scratch, [stamp.encode() for stamp in self._compiled_in])
+            # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
+            args += ["-include", os.path.relpath(self._header)]
+        self._is_restamp = False
+        self._recorder.start()
+        unchanged_since = self._recorder.started if self._plan.sources else 0
+        ran = runner.run(line.with_args(args), self._scratch, {"close_fds": False}, self.cache, unchanged_since)
+        self._listed = ran.headers and listing.paths(line, ran.headers, self._recorder)
+        return ran.result.returncode
+
+    def run_from(self, record: Record) -> None:
+        self._is_restamp, self._listed = True, record.paths(INCLUDED)
+        self._recorder.start_from(record)
+        listing.write_depfile(self._line, record)
+        os.utime(self.output)  # for a precompiled header, which gets no stamp
 
     def baselines(self) -> list[Baseline]:
-        return [] if self.caches.saw_no_move else self._shortcut["baselines"]
+        return [] if self.cache.saw_no_move else self._plan.baselines
 
-    def gather(self) -> None:
-        tracer, cwd = Tracer(self._shortcut["territories"], self._shortcut["project"]), self._line.cwd
-        if not (self._read and self._line.is_host_compiler and tracer.trace(self._read, cwd) == ([], [])):
-            self._audited().trace(self._read, cwd)
-        self._is_settled = not (os.path.isfile(self.output) and device.has_traces(self.output)) or self._gather_device()
-        if self._recording and self._is_settled:
-            vouched = self._recording.leaves_out(self._shortcut["territories"])
-            self._is_settled = self._recording.take(
-                self._read
-                and [name for name in self._read if not (name.endswith(self._header) or name.startswith(vouched))]
-            )
+    def _gather_device_code(self) -> bool:
+        from pinguard.steps.evidence.device import examine, named_in
 
-    def _gather_device(self) -> bool:
-        from pinguard.steps.device import examine, named_in
+        line = self._line
+        candidates = named_in(line.words, self._listed or map(line.path, line.sources), line.cwd)
+        found = examine(self._audited(), (), candidates, go_past_caches=self.cache.go_past)
+        if found is None:
+            return False
+        self._embedded, self._has_own_device_code = found.origins, found.has_other_images
+        listing.add_to_depfile(line, found.origins, self._recorder)
+        return True
 
-        line, audit = self._line, self._audited()
-        candidates = named_in(line.words, map(line.path, self._read or line.sources), line.cwd)
-        embedded = examine(audit, (), candidates, distrust=self.caches.distrust)
-        if embedded and (embedded.origins or embedded.has_strangers):
-            audit.project.embeds(self.output, embedded.origins, depfile.own(line))
-        return embedded is not None
+    def gather(self) -> bool:
+        line, plan, recorder = self._line, self._plan, self._recorder
+        is_plain = line.is_host_compiler and HeaderCheck(plan.pin_headers, plan.project_folders).passes(self._listed)
+        if not is_plain:
+            self._audited().check_headers(self._listed)
+        if os.path.isfile(self.output) and device.has_traces(self.output) and not self._gather_device_code():
+            return False
+        included = [path for path in self._listed or map(line.path, line.sources) if path != self._header]
+        recorder.know(self._precompiled.inputs)
+        included += [file.path for file in self._precompiled.inputs if file.role == INCLUDED]
+        named = [*listing.named_files(line, os.environ), *(file.path for file in self._precompiled.inputs)]
+        if not recorder.take(plan.now.toolchain, included=included, embedded=self._embedded, named=named):
+            return False
+        recorder.take_search(line, environment_of(line, os.environ), plan.now.toolchain)
+        return not listing.must_ask_again(self.cache, recorder, plan.now.toolchain)
 
     def stamp(self) -> bool:
-        compiled_with = self._stamps
-        if self._audit:  # it may have met a waived finding, or an included or embedded file that has stamps
-            self._stamps = [stamp.encode() for stamp in self._audit.stamps()]
-        is_done = self._is_settled and self._stamps == compiled_with
-        if is_done and self._recording:
-            self._recording.attach(self._stamps[0])
-        return is_done
+        if self._uses_a_header and self._stamps(None) != self._compiled_in:
+            return False
+        if self._line.precompiles or not os.path.isfile(self.output):
+            return True
+        takes_a_note, stamps = _takes_a_note(self.output), self._stamps(self._recorder.sources())
+        if not (takes_a_note or self._uses_a_header):  # an option or a wrapper that we do not know has made it so
+            self._uses_a_header = True
+            return False
+        if self._uses_a_header and stamps == self._compiled_in:
+            files.remove(self.output + SIDECAR)
+        elif writer.is_elf(self.output):
+            writer.write_to_object(self.output, stamps, self._is_restamp)
+        else:
+            writer.write(self.output, stamps, force_sidecar=True)
+        return True
 
-    def finish(self) -> None:
-        if self._recording:
-            self._recording.save(depfile.own(self._line))
+    def record(self) -> Record:
+        line, recorder, toolchain = self._line, self._recorder, self._plan.now.toolchain
+        why_no_skip = (
+            ("" if self._listed else "the compiler did not list what it read")
+            or self._precompiled.why_unknown
+            or listing.why_unlisted(line)
+            or recorder.unlisted_input(toolchain, with_clock=True)
+            or ("it embeds a device image" if self._embedded else "")
+        )
+        why_no_restamp = "its stamp is compiled in" if self._uses_a_header else ""
+        if line.has_a_device_pass or self._has_own_device_code:
+            why_no_restamp = listing.DEVICE_PASS
+        return recorder.record(self._now(recorder.inputs.values()))._replace(
+            scratch_files=(self._header,) if self._header else (),
+            why_no_skip=why_no_skip,
+            why_no_restamp=why_no_restamp,
+        )

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.stamps import reader
 from pinguard.stamps.source import of_bytes
-from pinguard.steps import device, inputs, record
-from pinguard.steps.audit import Audit, Audited, Context
+from pinguard.steps.evidence import device, inputs
+from pinguard.steps.evidence.audit import Audit, Context
 from pinguard.steps.output import STAGED, staged
+from pinguard.steps.sequence import Step
 from pinguard.system import files
 from pinguard.system.digest import of_file
+from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import PinguardError, Unreadable
 
 
@@ -29,8 +31,8 @@ def _add_bytes(taken: inputs.Inputs, name: str, data: bytes) -> None:
         taken.findings.append(unstamped("this input has no stamp")._replace(file=name, fix=fix))
 
 
-class Derive(Audited):
-    protection, is_shared = STAGED, True
+class Derive(Step):
+    verb, protection, is_shared = "writing", STAGED, True
 
     def __init__(self, context: Context, output: str, data: bytes, taken: Sequence[str | bytes], sidecar: bool) -> None:
         self.output, self._data, self._sidecar = output, data, sidecar
@@ -38,25 +40,29 @@ class Derive(Audited):
         for number, one in enumerate(taken, 1):
             if isinstance(one, bytes):
                 _add_bytes(read, f"<input {number}>", one)
-        self.audit = Audit(context, staged(output), read, final=output)
-        if own := context.project.sources(context.scope.pins):
-            chosen = record.select(own, inputs.plain(self.audit.binaries))
-            self.audit.record = {name: of_file(path) or "" for name, path in chosen.items() if path != output}
+        self._audit = Audit(context, staged(output), read, final=output)
+        if sources := context.project.sources(context.scope.pins):
+            chosen = sources.select(inputs.plain(self._audit.binaries))
+            self._audit.sources = {(name, of_file(path) or "") for path, name in chosen.items() if path != output}
 
-    def check(self) -> None:
-        self.audit.check()
+    def prepare(self) -> None:
+        self._audit.check()
 
     def run(self) -> int:
         try:
-            files.write_atomic(self.audit.output, self._data)
+            files.write_atomic(self._audit.output, self._data)
         except OSError as error:
-            raise PinguardError(f"cannot write {self.audit.name}: {files.cause(error)}") from None
-        self.audit.note_output()
+            raise PinguardError(f"cannot write {self._audit.name}: {files.cause(error)}") from None
+        self._audit.note_output()
         return 0
 
-    def gather(self) -> None:
-        device.examine(self.audit, list(self.audit.binaries))
+    def baselines(self) -> list[Baseline]:
+        return self._audit.baselines()
+
+    def gather(self) -> bool:
+        device.examine(self._audit, list(self._audit.binaries))
+        return True
 
     def stamp(self) -> bool:
-        self.audit.append(self._sidecar)
+        self._audit.append(self._sidecar)
         return True

@@ -1,4 +1,9 @@
-"""The link of objects that carry their own stamps. Nothing is appended, so that strip leaves them all."""
+"""The link of a guarded CMake target.
+
+The objects' own stamps are not mapped, and repeat each other: hundreds may name the same headers. So the link gets one
+more object, the carrier, which holds them merged in a mapped note. That survives any strip. Afterwards the objects' own
+stamps are taken out of the output again.
+"""
 
 from __future__ import annotations
 
@@ -6,74 +11,89 @@ import os
 import re
 import time
 
-from pinguard import kinds
 from pinguard.command.line import CommandLine
-from pinguard.stamps import binary, header
-from pinguard.stamps.stamp import Stamp
-from pinguard.steps import device, inputs, linked, receipt, record, running
-from pinguard.steps.audit import Audit, Audited, Context
-from pinguard.steps.intent import started_by
+from pinguard.records.check import Now
+from pinguard.records.record import Record
+from pinguard.stamps import binary, elf, header, reader, writer
+from pinguard.stamps.sources import merged
+from pinguard.stamps.stamp import Stamp, decode
+from pinguard.steps import listing, runner
+from pinguard.steps.evidence import device, inputs, linked
+from pinguard.steps.evidence.audit import Audit, Context
+from pinguard.steps.evidence.intent import started_by
+from pinguard.steps.now import command_digest
 from pinguard.steps.output import DISPOSABLE
+from pinguard.steps.recorder import Recorder
+from pinguard.steps.sequence import Step
 from pinguard.system import files, process
-from pinguard.system.digest import digest, of_file
+from pinguard.system.digest import digest
+from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import PinguardError, Rejected
 
 
-def _carrier(scratch: str, line: CommandLine, stamps: list[Stamp]) -> str:
-    """An object that holds `stamps` and nothing else. It stays, because the linker may list it as a dependency."""
-    source = header.write(scratch, [stamp.encode() for stamp in stamps], ".S")
-    command = [
-        line.program,
-        *linked.target_options(line),
-        "-w",
-        "-Wno-unused-command-line-argument",
-        "-DPINGUARD_CARRIER",
-        "-c",
-        source,
-    ]
-    path = os.path.join(scratch, digest(ascii(command)) + ".carrier")
-    if not os.path.exists(path):
-        temporary = files.temporary_name(path)
-        if process.run([*command, "-o", temporary]):
-            raise PinguardError(f"{line.program} cannot assemble {source}, which holds stamps for the link")
-        files.backdate(temporary)
-        os.replace(temporary, path)
-    return path
+def _assemble(line: CommandLine, stamps: list[Stamp], path: str) -> None:
+    source = path + ".S"
+    files.write_atomic(source, header.render([stamp.encode() for stamp in stamps]))
+    options = [*linked.target_options(line), "-w", "-Wno-unused-command-line-argument", "-DPINGUARD_CARRIER"]
+    if process.run([line.program, *options, "-c", source, "-o", path]):
+        raise PinguardError(f"{line.program} cannot assemble {source}, which holds stamps for the link")
+    files.remove(source)
+    files.backdate(path)  # the linker may list it as a dependency
 
 
-class Link(Audited):
-    protection = DISPOSABLE
+class Link(Step):
+    verb, protection = "linking", DISPOSABLE
 
     def __init__(self, context: Context, line: CommandLine) -> None:
-        self.output = line.output_path
-        self._line, self._scratch, self._project = line, context.scratch, context.project
+        self.output, self.store = line.output_path, context.project.store
+        self._context, self._line, self._project = context, line, context.project
+        self._command = command_digest(line, os.environ, {}, None)
+        self._sources = self._project.sources(context.scope.pins)
+        self._recorder = Recorder(self.output, self._sources, self.store)
+        self._carrier = os.path.join(
+            context.scratch, digest(os.path.relpath(self.output, context.scratch)) + ".carrier"
+        )
+        self._carried: list[Stamp] = []
         self._listed: list[str] = []
+        self._embedded: list[str] = []
+        self._from_objects: set[Stamp] = set()  # the stamps of the objects that the linker took
+
         self._named = [path for path in inputs.named_on(line) if path != self.output]
         taken = inputs.without_references(inputs.read(self._named), has_sources=True)
-        bare = {path: found.role for path, found in taken.binaries.items() if not found.stamps}
         self._has_lto = any(found.role == binary.LTO and not found.mapped for found in taken.binaries.values())
-        self._archives = [path for path, role in bare.items() if role == binary.ARCHIVE]
-        taken.findings.extend(
-            linked.own_archive(path, fix) for path in self._archives if (fix := self._project.claim(path))
-        )
-        for path, role in bare.items():
+        unstamped = {path: found.role for path, found in taken.binaries.items() if not found.stamps}
+        self._unstamped_archives = [path for path, role in unstamped.items() if role == binary.ARCHIVE]
+        for path in self._unstamped_archives:
+            if fix := self._project.claim(path):
+                taken.findings.append(linked.own_archive(path, fix))
+        for path, role in unstamped.items():
             # The other archives with no stamp are third parties'. The note of an LTO object shows after the link.
             if role == binary.ARCHIVE or (role == binary.LTO and self._project.compiles(path)):
                 del taken.binaries[path]
-        self.audit = Audit(context, self.output, taken)
-        self._sources, self._recorder = self._project.sources(context.scope.pins), record.Recorder()
-        self._is_settled = True
-        if self._sources:  # a first guess, which spares most links a second run
-            self.audit.record = {name: of_file(path) or "" for name, path in self._chosen(self._sources).items()}
-            self.audit.record.update(self._project.configured(self._sources))
+        self._audit = Audit(context, self.output, taken)
+        takes_host_objects = any(found.in_objects for found in taken.binaries.values())
+        self._has_a_carrier = line.is_host_compiler or (takes_host_objects and line.links and not line.is_linker)
 
-    def _chosen(self, sources: record.Sources) -> dict[str, str]:
-        chosen = record.select(sources, (*self._named, *self._listed, *self._line.response_files))
-        return {name: path for name, path in chosen.items() if inputs.may_be_source(path)}
+    def now(self, record: Record | None = None) -> Now:
+        return self._audit.now()._replace(command=self._command)
 
-    def check(self) -> None:
+    def _take_inputs(self) -> bool:
+        """A shared library leaves nothing in the output, and CMake links again when one changes."""
+        configured = self._project.files_that_configured(self._sources) if self._sources else []
+        self._recorder.know(configured)
+        paths = (*self._named, *self._listed, *listing.response_files(self._line))
+        kept = [path for path in paths if path != self._carrier and reader.role_of(path) not in binary.LINKED]
+        is_steady = self._recorder.take(
+            self.now().toolchain, embedded=self._embedded, linked=kept, named=(file.path for file in configured)
+        )
+        self._audit.sources = self._recorder.sources()
+        return is_steady
+
+    def prepare(self) -> None:
         try:
-            self.audit.check(self.audit.check_command(started_by(self._line, os.environ), self._named))
+            if self._sources:  # a first guess, which spares most links a second run
+                self._take_inputs()
+            self._audit.check(self._audit.check_command(started_by(self._line, os.environ), self._named))
         except Rejected as error:
             for finding in error.report.findings:  # so that the next build compiles them again
                 path = os.path.abspath(finding.file or "")
@@ -83,64 +103,90 @@ class Link(Audited):
             raise
 
     def _to_carry(self) -> list[Stamp]:
-        """Stamps that the linker would not put where strip and the loader leave them alone."""
-        mapped = {stamp for found in self.audit.binaries.values() for stamp in found.mapped}
-        mapped.update([self.audit.plan.stamp] * self._has_lto)
-        return [stamp for stamp in self.audit.stamps() if stamp not in mapped and self._line.is_host_compiler]
+        """The stamps that the linker would not put where strip and the loader leave them alone."""
+        mapped = {stamp for found in self._audit.binaries.values() for stamp in found.mapped}
+        if self._has_lto:
+            mapped.add(self._audit.plan.stamp)
+        return merged(stamp for stamp in self._audit.stamps() if stamp not in mapped)
 
     def run(self) -> int:
-        self._carried = self._to_carry()
-        self._carrier = [_carrier(self._scratch, self._line, self._carried)] if self._carried else []
-        if self._sources:
-            self._recorder.start()
+        line = self._line
+        self._carried = self._to_carry() if self._has_a_carrier else []
+        if self._carried:
+            _assemble(line, self._carried, self._carrier)
+            line = line.with_args([*line.args, self._carrier])
+        self._recorder.start()
         self._began = time.time_ns()
-        line = (
-            CommandLine([*self._line.args, *self._carrier], self._line.cwd, kinds.ROLES)
-            if self._carrier
-            else self._line
-        )
-        ran = running.run(line, self._scratch, {"close_fds": False})  # make's job server
+        ran = runner.run(line, self._context.scratch, {"close_fds": False})  # make's job server
         self._listed = ran.linked or []
         return ran.result.returncode
+
+    def baselines(self) -> list[Baseline]:
+        return self._audit.baselines()
 
     def _drop_lto_cache(self) -> bool:
         """Its key leaves out what `.incbin` reads. True if there was one, and the link must run again."""
         before = self._line.words
         words = [re.sub(r",[^,]*(thinlto-cache-dir|plugin-opt[=,]cache-dir)=[^,]*", "", word) for word in before]
         words = [word for word in words if word != "-Wl" and not word.startswith("-flto-incremental=")]
-        self._line = CommandLine(words, self._line.cwd, kinds.ROLES) if words != before else self._line
+        if words != before:
+            self._line = self._line.with_args(words)
         return words != before
 
-    def gather(self) -> None:
-        audit = self.audit
-        vouched = linked.gather(audit, self._line, self._listed, [*self._named, *self._carrier], self._began)
-        try:
-            embedded = device.examine(audit, [*vouched, *self._archives], (), bool(self._listed), self._drop_lto_cache)
-        except Rejected:
-            self._project.drop_holders()
-            raise
-        self._is_settled = embedded is not None
-        if embedded and embedded.origins and self._has_lto:  # then `.incbin` is assembled here, not in the compile
-            self._project.embeds(self.output, embedded.origins, None)
-        if self._sources and embedded:
-            taken = self._recorder.take(self._chosen(self._sources), self.output)
-            self._is_settled, audit.record = (
-                taken is not None,
-                {**(taken or {}), **self._project.configured(self._sources)},
-            )
+    def _take_objects_stamps(self) -> None:
+        """Those that no input had are of objects that the linker found by itself, and did not list."""
+        self._from_objects = set(map(decode, writer.take_out_of(self.output, elf.OBJECT_SECTION)))
+        known = {stamp for found in self._audit.binaries.values() for stamp in found.stamps}
+        if unknown := tuple(sorted(self._from_objects - known, key=Stamp.encode)):
+            name = f"{self.output}, an object in it"
+            self._audit.take(inputs.Inputs({name: binary.Binary(binary.OBJECT, unknown)}, []))
 
-    def finish(self) -> None:
-        if self._project.receipts and self.audit.record is not None:
-            self._project.receipts.save(self.output, receipt.of_record(self.audit.record))
+    def gather(self) -> bool:
+        audit, named = self._audit, [*self._named, self._carrier]
+        vouched = linked.gather(audit, self._line, self._listed, named, self._began)
+        if self._has_a_carrier:
+            self._take_objects_stamps()
+        try:
+            found = device.examine(
+                audit, [*vouched, *self._unstamped_archives], (), bool(self._listed), self._drop_lto_cache
+            )
+        except Rejected:
+            self._project.drop_objects_with_images()
+            raise
+        if found is None:
+            return False
+        self._embedded = found.origins if self._has_lto else []  # then `.incbin` is assembled here, not in the compile
+        return self._take_inputs()
+
+    def _without_unused_members(self) -> list[Stamp]:
+        """Takes the sources that only the archives' unused members read out of the carried stamps, in the output."""
+        binaries = self._audit.binaries.values()
+        loose = {stamp for found in binaries if found.role != binary.ARCHIVE for stamp in found.in_objects}
+        if not (self._from_objects and loose <= self._from_objects):
+            return self._carried  # a linker script has discarded the objects' stamps, so which were taken is unknown
+        unused = {stamp for found in binaries for stamp in found.in_objects} - self._from_objects
+        used = [stamp for stamp in self._audit.stamps() if stamp not in unused]
+        entries = {entry for stamp in used for entry in stamp.sources or ()}
+        shorter = {
+            stamp: stamp._replace(sources=stamp.sources & entries)
+            for stamp in self._carried
+            if stamp.sources and not stamp.sources <= entries
+        }
+        writer.shorten(self.output, shorter)
+        return [shorter.get(stamp, stamp) for stamp in self._carried]
 
     def stamp(self) -> bool:
-        if not self._is_settled:
+        if not self._has_a_carrier:
+            self._audit.append(is_link=True)
+            return True
+        if self._to_carry() != self._carried:
             return False
-        if not self._line.is_host_compiler:
-            self.audit.append()
-        elif set(self._to_carry()) == set(self._carried):
-            loose = [found for found in self.audit.binaries.values() if found.role != binary.ARCHIVE]
-            self.audit.read_back([*(stamp for found in loose for stamp in found.mapped), *self._carried], self._has_lto)
-        else:
-            return False
+        loose = [found for found in self._audit.binaries.values() if found.role != binary.ARCHIVE]
+        expected = [*(stamp for found in loose for stamp in found.mapped), *self._without_unused_members()]
+        self._audit.read_back(expected, self._has_lto)
         return True
+
+    def record(self) -> Record:
+        return self._recorder.record(self.now())._replace(
+            scratch_files=(self._carrier,), why_no_skip="a link is never skipped"
+        )

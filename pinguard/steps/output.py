@@ -7,7 +7,7 @@ import os
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR, STAGING
 from pinguard.system.watch import Watch, signature
-from pinguard.values.errors import PinguardError
+from pinguard.values.errors import PinguardError, refusal
 
 # What happens to the earlier output
 ASIDE = "aside"  # moved away, so that touching it cannot pass for writing it; it returns if nothing was written
@@ -19,15 +19,6 @@ DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails 
 def staged(path: str) -> str:
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name}{STAGING}", name)
-
-
-def _clear(folder: str) -> None:
-    if files.list_folder(folder):
-        import shutil
-
-        shutil.rmtree(folder, ignore_errors=True)
-    elif os.path.isdir(folder):
-        os.rmdir(folder)
 
 
 class Output:
@@ -46,11 +37,15 @@ class Output:
     def __enter__(self) -> Output:
         return self
 
-    def protect(self) -> None:
+    def protect(self, keeps_content: bool) -> None:
+        """`keeps_content`: for a restamp, a copy of the earlier output is put where the command would write."""
+        content = None
+        if keeps_content and self._protection != DISPOSABLE:
+            content, mode = files.read_bytes(self._path, 1 << 40), os.stat(self._path).st_mode
         if self._protection == EDITED:
             Watch().add(self._path)  # waits until an edit would change the signature
         elif self._protection == STAGED:
-            _clear(os.path.dirname(self._new))
+            files.remove_tree(os.path.dirname(self._new))
             try:
                 os.mkdir(os.path.dirname(self._new))
             except OSError as error:
@@ -58,14 +53,14 @@ class Output:
         elif self._protection == ASIDE and os.path.lexists(self._path):
             os.replace(self._path, self._aside)
         self._before, self._started = signature(os.path.realpath(self._new)), True
+        if content is not None:
+            files.write_atomic(self._new, content, mode)
 
     def is_written(self) -> bool:
         return self._started and os.path.isfile(self._new) and signature(os.path.realpath(self._new)) != self._before
 
     def require_written(self) -> None:
         if self._protection != DISPOSABLE and not self.is_written():
-            from pinguard.values.findings import refusal
-
             reason, fix = ("the command succeeded but did not write it", "name the file that it writes with --output")
             raise refusal("unreadable", "unreadable", reason, fix, files.shown(self._path))
 
@@ -88,4 +83,4 @@ class Output:
         elif self._started and os.path.lexists(self._aside):
             os.replace(self._aside, self._path)
         if self._protection == STAGED and self._started:
-            _clear(os.path.dirname(self._new))
+            files.remove_tree(os.path.dirname(self._new))

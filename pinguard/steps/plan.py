@@ -2,39 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+import os
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import NamedTuple
 
 from pinguard.checking.checker import check_toolchain
 from pinguard.checking.scope import Scope
 from pinguard.command import GENERATOR
 from pinguard.kinds.kind import Pin
+from pinguard.records.check import Now
+from pinguard.records.record import Install
 from pinguard.stamps.stamp import Stamp
 from pinguard.system.digest import digest
+from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Identities, Identity, Observation
 from pinguard.values.targets import KERNEL, RUNTIME, Target
-
-if TYPE_CHECKING:
-    from pinguard.toolchain.baseline import Baseline
 
 
 class Plan(NamedTuple):
     stamp: Stamp  # without flags
     used: dict[str, Observation]
     findings: list[Finding]
-    recording: str = ""  # which sources are recorded, and under which name
+    now: Now  # the same pins, for a record
+    sources_setting: str = ""  # `sources` and `project`, as pins.toml has them
     provided: dict[str, str] = {}  # as `Pins.provided`
 
     @property
     def digest(self) -> str:
-        """Changes when what was built must be built again."""
-        return digest(
-            self.stamp.encode()
-            + self.recording
-            + "".join(self.used[name].build for name, _ in self.stamp.pins if name in self.used)
-        )
+        """Changes when what was built needs at least a new stamp."""
+        builds = "".join(self.used[name].build for name, _ in self.stamp.pins if name in self.used)
+        return digest(self.stamp.encode() + self.sources_setting + builds)
 
     def baselines(self, scope: Scope, toolchain: Toolchain) -> list[Baseline]:
         """What must stand still during the step. A generator need not, unless the step runs it."""
@@ -43,6 +42,29 @@ class Plan(NamedTuple):
             for name, seen in self.used.items()
             if scope.pins.kind(name).role != GENERATOR or name == self.stamp.generator
         ]
+
+
+def stamped_pins(scope: Scope, targets: Sequence[Target]) -> dict[str, Pin]:
+    """Every pin that a build of the targets can use, with the value that the first of them gives it."""
+    pins: dict[str, Pin] = {}
+    for target in targets:
+        for name, pin in scope.pins.resolve(target).items():
+            if pin.kind.is_stamped:
+                pins.setdefault(name, pin)
+    return pins
+
+
+def absent(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Container[str]) -> list[str]:
+    """The pins that only a build needs, and of which this machine has nothing at all."""
+    pins = (pin for name, pin in stamped_pins(scope, targets).items() if name not in without)
+    places = (toolchain.observe(pin) for pin in pins if not pin.kind.is_checked_at_load)
+    return [seen.name for seen in places if seen.identity is None and not os.path.lexists(seen.location)]
+
+
+def _install(scope: Scope, seen: Observation) -> Install:
+    kind, identity = scope.pins.kind(seen.name), seen.identity
+    label, build = (identity.describe(), ascii((tuple(identity), seen.build))) if identity else ("nothing", "")
+    return Install(label, build, kind.has_history, seen.location, seen.root, tuple(kind.paths(seen)))
 
 
 def _plan(
@@ -68,9 +90,18 @@ def _plan(
             if seen.identity and any(scope.pins.can_use(name, t._replace(artifact=artifact)) for t in targets)
         ),
     )
-    recording = ascii((sorted(scope.pins.sources), scope.pins.project)) if scope.pins.sources else ""
-    provided = {name: by for target in targets for name, by in scope.pins.provided(target).items() if name not in used}
-    return Plan(stamp, used, list(dict.fromkeys(findings)), recording, provided)
+    pins = scope.pins
+    sources_setting = ascii((sorted(pins.sources), pins.project)) if pins.sources else ""
+    provided = {name: by for target in targets for name, by in pins.provided(target).items()}
+    settings = (
+        list(map(str, targets)),
+        sorted(stamped_pins(scope, targets)),
+        sorted(provided.items()),
+        sources_setting,
+    )
+    now = Now({name: _install(scope, seen) for name, seen in used.items()}, digest(ascii(settings)))
+    provided = {name: by for name, by in provided.items() if name not in used}
+    return Plan(stamp, used, list(dict.fromkeys(findings)), now, sources_setting, provided)
 
 
 def for_targets(

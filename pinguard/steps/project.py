@@ -4,50 +4,43 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from pinguard.pins.model import Pins
+from pinguard.records.record import File
+from pinguard.records.store import Store
+from pinguard.steps.sources import Sources
 from pinguard.system import files
-
-if TYPE_CHECKING:
-    from pinguard.steps.receipt import Receipts
-    from pinguard.steps.record import Sources
 
 
 class Project:
     """A build of which only the folders are known. A build system that knows more has a subclass."""
 
-    receipts: Receipts | None = None  # where a build tool's steps are noted
+    orders_its_steps = False  # whether a build tool sees to it that one step at a time writes an output
 
-    def __init__(self, *folders: str | None) -> None:
-        """Built files are looked for in the first."""
+    def __init__(self, *folders: str | None, store: Store | None = None) -> None:
+        """Built files are looked for in the first folder. `store` keeps the records of the build's steps."""
         self.folders = tuple(dict.fromkeys(os.path.realpath(folder) for folder in folders if folder))
+        self.store = store
 
     def sources(self, pins: Pins) -> Sources | None:
-        return (
-            {"root": pins.folder, "globs": pins.sources, "project": pins.project, "built": self._built()}
-            if pins.sources
-            else None
-        )
+        return Sources(pins.folder, pins.sources, pins.project) if pins.sources else None
 
-    def _built(self) -> tuple[str, ...]:
-        return ()
-
-    def configured(self, sources: Sources) -> dict[str, str]:
-        """The record of what the configure read."""
-        return {}
+    def files_that_configured(self, sources: Sources) -> list[File]:
+        """The sources that the build read to decide on its commands, as it saw them."""
+        return []
 
     def claim(self, archive: str) -> str:
         """The fix, if this archive with no stamp is the project's own. Empty if it is a third party's."""
-        is_inside = any(files.is_under(os.path.realpath(archive), folder) for folder in self.folders)
-        return "build its members through pinguard, or keep a third party's archive outside the project" * is_inside
-
-    def advice(self, path: str, is_archive: bool = False) -> str:
-        """The fix for a file with no stamp, if it is known which part of the build made it."""
+        if any(files.is_under(os.path.realpath(archive), folder) for folder in self.folders):
+            return "build its members through pinguard, or keep a third party's archive outside the project"
         return ""
 
-    def renewal(self, path: str) -> str:
-        """The fix for a stale file, if building again would not help."""
+    def fix_for_unstamped(self, path: str, is_archive: bool = False) -> str:
+        """Empty unless it is known which part of the build made the file."""
+        return ""
+
+    def fix_for_stale(self, path: str) -> str:
+        """Empty unless building again would not help."""
         return ""
 
     def compiles(self, path: str) -> bool:
@@ -58,8 +51,5 @@ class Project:
         """Files that guarded steps of this build write."""
         return ()
 
-    def embeds(self, holder: str, origins: list[str], listing: str | None) -> None:
-        """`holder` has device images from the files `origins`. `listing` is the dependency file of its command."""
-
-    def drop_holders(self) -> None:
+    def drop_objects_with_images(self) -> None:
         """Makes the next build embed every device image anew."""

@@ -1,64 +1,65 @@
-"""Any command as a step. Its stamps are appended to what it wrote."""
+"""Any command as a step. Its stamps are appended to what it wrote.
+
+Where its record goes depends on who asks. With `reuse` it lies beside the output. Under CMake, a shim or `build_ext` it
+lies in that build's store. A plain `wrap` keeps none.
+"""
 
 from __future__ import annotations
 
 import os
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
-from pinguard import kinds
-from pinguard.command import depfile, redirect, search
-from pinguard.command.line import NO_FILE, CommandLine
+from pinguard.checking.checker import Batch, Checker
+from pinguard.checking.scope import warn_of_waivers
+from pinguard.command import redirect
+from pinguard.command.line import CommandLine, is_cache
+from pinguard.command.programs import Mention
+from pinguard.records.check import Now
+from pinguard.records.record import INCLUDED, LINKED, Record
+from pinguard.records.store import Store
 from pinguard.stamps import header, reader
-from pinguard.steps import device, inputs, linked, record, running, shadows
-from pinguard.steps.audit import Audit, Audited, Context
-from pinguard.steps.caches import Caches
-from pinguard.steps.intent import Intent
+from pinguard.steps import listing, plan, runner
+from pinguard.steps.caches.compiler_cache import CompilerCache
+from pinguard.steps.evidence import device, inputs, linked, shadows
+from pinguard.steps.evidence.audit import Audit, Context
+from pinguard.steps.evidence.intent import Intent
+from pinguard.steps.job import Job
+from pinguard.steps.lock import HELD
+from pinguard.steps.now import command_digest, environment_of
 from pinguard.steps.output import EDITED, STAGED, staged
-from pinguard.steps.turn import HELD
-from pinguard.system import files
-from pinguard.system.watch import signature
-from pinguard.values.errors import PinguardError
+from pinguard.steps.recorder import Recorder
+from pinguard.steps.sequence import Step
+from pinguard.system import files, program
+from pinguard.system.watch import Watch, signature
+from pinguard.toolchain.baseline import Baseline
+from pinguard.values.errors import Unreadable
 
 _PREPROCESSED = (".i", ".ii")
 
 
-class Job(NamedTuple):
-    command: list[str]
-    output: str = ""
-    inputs: Sequence[str] = ()
-    sidecar: bool = False
-    depends: Sequence[str] = ()  # files that count as if the command named them
-    reuse: bool = False
-    state: str = ""  # in a build tool's step: changes when the toolchain does
-    is_part: bool = False  # one of several commands for the output: it is never skipped, and need not write it
-    configured: Mapping[str, str] = {}  # the record of the files that decided the command
-
-    def line(self, cwd: str | None) -> CommandLine:
-        """Raises if it is no step."""
-        if not self.command:
-            raise PinguardError("there is no command to run")
-        line = CommandLine(self.command, os.path.abspath(cwd or "."), kinds.ROLES)
-        if not (self.output or line.output):
-            raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
-        if (line.is_host_compiler or line.role) and line.output_path in map(line.path, line.operands):
-            raise PinguardError(f"{files.shown(line.output_path)} is both an input and the output; correct the -o")
-        return line
-
-    def only_asks(self, cwd: str | None) -> bool:
-        """A known tool that is asked a question, and names no file for its answer."""
-        if self.output or not self.command:
-            return False
-        line = CommandLine(self.command, os.path.abspath(cwd or "."), kinds.ROLES)
-        return (line.is_known_tool or bool(line.role)) and line.is_question and line.output in (None, *NO_FILE)
+def _compiler_identity(line: CommandLine, environment: Mapping[str, str]) -> object:
+    """What the compiler is and says that it is. Any other program counts as one of the files that were read."""
+    path = Mention(line.words, len(line.launchers), line.cwd, environment).program()
+    if not (path and line.takes_compiler_options):
+        return None
+    try:
+        is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
+        answer = program.ask(os.path.normpath(path), line.name, None, (), Watch(), fresh=is_masked)
+        return path, answer.output, answer.build
+    except Unreadable:
+        return path
 
 
-class Wrap(Audited):
+class Wrap(Step):
     result: subprocess.CompletedProcess[Any]
-    caches: Caches
+    audit: Audit
+    recorder: Recorder
+    cache: CompilerCache
 
     def __init__(self, context: Context, job: Job, options: dict[str, Any]) -> None:
         """`options` are the keywords of subprocess.run, without `check`."""
@@ -68,144 +69,230 @@ class Wrap(Audited):
         self._environment = os.environ if options.get("env") is None else options["env"]
         self._explicit = list(map(line.path, job.inputs))
         self._sources = context.project.sources(context.scope.pins)
-        self._reuse = None
-        if job.reuse or (self._sources and context.project.receipts and not job.is_part):
-            from pinguard.steps.reuse import Reuse
-
-            asked = (job._replace(command=[]), options.get("input"))
-            self._reuse = Reuse(context, line, self._environment, output, asked, by_request=job.reuse)
-        self.is_shared = context.project.receipts is None  # a build tool runs one step for an output at a time
-        self.was_current = self.made_it = False
+        self.result = runner.skipped(job.command, options)
+        self.has_written = False
+        self.verb = (
+            "compiling" if line.sources and line.takes_compiler_options else "linking" if line.links else "running"
+        )
+        self.store = Store() if job.reuse else None if job.is_part else context.project.store
+        self.is_shared = not context.project.orders_its_steps
         self.must_write = not job.is_part
-        self._archives = inputs.adds_to_archive(line, output)
-        if output in self._explicit or self._archives or (line.edits_in_place and output in inputs.named_on(line)):
+        self._adds_to_archive = inputs.adds_to_archive(line, output)
+        is_edited_in_place = line.edits_in_place and output in inputs.named_on(line)
+        if output in self._explicit or self._adds_to_archive or is_edited_in_place:
             self.protection = EDITED
         elif self.is_shared and line.output_path == output and redirect.is_safe(line):
             self.protection = STAGED
 
-    def is_current(self) -> bool:
-        self.was_current = self._reuse is not None and self._reuse.holds()
-        if self.was_current:
-            self.result = running.skipped(self._job.command, self._options)
-        return self.was_current
+    @cached_property
+    def _beyond_the_command(self) -> object:
+        job = self._job
+        compiler = _compiler_identity(self._line, self._environment) if job.reuse else None
+        named = (job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by])
+        return named, job.sidecar, self._options.get("input"), compiler
 
-    def check(self) -> None:
-        line, output = self._line, self.output
-        self._recorder, self._scratch = record.Recorder(), self._context.scratch or running.scratch_folder()
+    def _with_command(self, now: Now) -> Now:
+        command = command_digest(self._line, self._environment, now.toolchain, self._beyond_the_command)
+        return now._replace(command=command, dated_by=None if self._job.reuse else self._job.dated_by)
+
+    def now(self, record: Record) -> Now:
+        """The pins that the record rests on are observed, and no other. One that is absent is judged by its pin."""
+        scope, targets, toolchain = self._context.scope, self._context.targets, self._context.toolchain
+        unused = [name for name, install in record.toolchain.items() if install is None]
+        absent = [name for name in plan.absent(scope, targets, toolchain, unused) if name in record.toolchain]
+        self._planned = plan.for_targets(scope, targets, toolchain, without=(*unused, *absent))
+        # The command still names the folder of an absent checkout.
+        installs = {name: one._replace(build="") for name, one in record.toolchain.items() if one and name in absent}
+        return self._with_command(self._planned.now._replace(toolchain={**installs, **self._planned.now.toolchain}))
+
+    def skip(self, record: Record) -> bool:
+        """A rule or a waiver may have changed, which no record shows."""
+        scope, planned = self._context.scope, self._planned
+        batch = Batch(Checker(scope, {name: seen for name, seen in planned.used.items() if seen.identity}), deep=True)
+        try:
+            with reader.Opened(self.output) as opened:
+                batch.add(files.shown(self.output), opened.read(), opened.source)
+        except Unreadable:
+            return False
+        report = scope.report([*planned.findings, *batch.findings])
+        if not report.ok:
+            return False
+        warn_of_waivers(report)
+        listing.write_depfile(self._line, record)
+        if not self._job.reuse:
+            os.utime(self.output)  # a new date is all that the build tool wants
+        return True
+
+    def _inputs(self) -> inputs.Inputs:
+        line, job = self._line, self._job
+        is_own_input = self.protection == EDITED and not self._adds_to_archive
+        named = [*inputs.named_on(line), *filter(os.path.isfile, job.depends)]
+        self._named = [path for path in named if path != self.output or is_own_input]
+        read = inputs.read(self._named, self._explicit)
+        taken = inputs.without_references(read, self._intent.compiles, self._explicit)
+        # Any program may name an old file only to replace or remove it. Whether it read one shows after the run.
+        is_unsure = job.is_part and not (line.role or line.is_known_tool)
+        certain = (*self._explicit, *inputs.plain(taken.binaries))
+        unsure = [path for path in taken.binaries if is_unsure and path not in certain]
+        self._unsure = {path: (signature(path), taken.binaries.pop(path)) for path in unsure}
+        return taken
+
+    def prepare(self) -> None:
+        line, output, context = self._line, self.output, self._context
+        self.recorder = Recorder(output, self._sources, self.store or context.project.store)
+        self._scratch = context.scratch or runner.scratch_folder()
         intent = self._intent = Intent(line, self._environment, output)
-        named = [*inputs.named_on(line), *filter(os.path.isfile, self._job.depends)]
-        self._named = [path for path in named if path != output or (self.protection == EDITED and not self._archives)]
-        self.read = self._named
-        taken = inputs.without_references(inputs.read(self._named, self._explicit), intent.compiles, self._explicit)
-        # Any program may name an old file only to replace or remove it.
-        is_unsure = self._job.is_part and not (line.role or line.is_known_tool)
-        held = [
-            path
-            for path in taken.binaries
-            if is_unsure and path not in (*self._explicit, *inputs.plain(taken.binaries))
-        ]
-        self._held = {path: (signature(path), taken.binaries.pop(path)) for path in held}
         written = staged(output) if self.protection == STAGED else output
-        self.audit = Audit(self._context, written, taken, intent.flags, intent.generator, output)
+        audit = self.audit = Audit(context, written, self._inputs(), intent.flags, intent.generator, output)
         if intent.script_compiles:
-            self.audit.bake()
-        self.audit.check(self.audit.check_command(intent.started, self._named))
+            audit.use_every_pin()
+        audit.check(audit.check_command(intent.started, self._named))
         for run in (run for run in intent.runs if not run.is_resolved):
             problem = f"the script changes its own environment, so which {run.name} it runs is unknown"
-            self.audit.doubt(problem, f"name {run.name} by its full path, or set the environment outside the step")
-        environment, state = {**self._environment, HELD: output}, self.audit.plan.stamp.encode()
-        self.caches = Caches(line, environment, self._scratch, state, output)
-        self.caches.key_by_state()
-        if self._sources or self._reuse:
-            self.caches.heed_contents()
+            audit.lacks_evidence(problem, f"name {run.name} by its full path, or set the environment outside the step")
+        self._precompiled = listing.precompiled_headers(line, self._environment, self.store or context.project.store)
+        lists_all = line.is_known_tool and listing.lists_all(line) and not self._precompiled.why_unknown
+        environment, toolchain = {**self._environment, HELD: output}, audit.now().toolchain
+        self.cache = CompilerCache(line, environment, self._scratch, toolchain, audit.baselines(), lists_all)
+        self._header = ""
 
     def run(self) -> int:
-        args = (
-            redirect.to(self._line, staged(self._line.output or "")) if self.protection == STAGED else self._line.args
-        )
-        if self._intent.compiles and self._line.is_for_macos and self._line.takes_compiler_options:
-            # Mach-O has no room to append to.
-            args = [*args, "-include", header.write(self._scratch, [stamp.encode() for stamp in self.audit.stamps()])]
-        started = self._recorder.start() if self._sources or self._reuse else 0
-        self._began, self._output_before = time.time_ns(), signature(self.output)
-        line = CommandLine(args, self._line.cwd, kinds.ROLES)
-        self._ran = running.run(line, self._scratch, self._options, self.caches, started)
-        self.result = self._ran.result
+        line, args = self._line, self._line.args
+        if self.protection == STAGED:
+            args = redirect.to(line, staged(line.output or ""))
+        if self._intent.compiles and line.is_for_macos and line.takes_compiler_options:  # Mach-O takes no note later
+            self._header = header.write(self._scratch, [stamp.encode() for stamp in self.audit.stamps()])
+            args = [*args, "-include", self._header]
+        self._is_restamp = False
+        self.recorder.start()
+        unchanged_since = self.recorder.started if self._sources or self._job.reuse else 0
+        self._began, output_before = time.time_ns(), signature(self.output)
+        ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache, unchanged_since)
+        self._headers = ran.headers and listing.paths(line, ran.headers, self.recorder)
+        self._linked, self.result = ran.linked or [], ran.result
         self.result.args = self._job.command
         if self.result.returncode == 0:
             self.audit.note_output()
-            self._take_held()
+            self._take_unsure_inputs(has_new_output=signature(self.output) != output_before)
         return self.result.returncode
 
-    def _take_held(self) -> None:
-        """Those that the command left as they were are inputs, and one that it may have moved to the output."""
-        moved = [None] * (signature(self.output) != self._output_before)
-        read = {path: found for path, (before, found) in self._held.items() if signature(path) in (before, *moved)}
-        self._named[:] = [path for path in self._named if path in read or path not in self._held]
-        self._held = {}
+    def run_from(self, record: Record) -> None:
+        self._is_restamp, self._began = True, time.time_ns()
+        self._headers, self._linked = record.paths(INCLUDED), record.paths(LINKED)
+        self.recorder.start_from(record)
+        listing.write_depfile(self._line, record)
+
+    def _take_unsure_inputs(self, has_new_output: bool) -> None:
+        """Those that the command left as they were are inputs, and so is one that it may have moved to the output."""
+        read = {
+            path: found
+            for path, (before, found) in self._unsure.items()
+            if signature(path) == before or (has_new_output and signature(path) is None)
+        }
+        self._named = [path for path in self._named if path in read or path not in self._unsure]
+        self._unsure = {}
         self.audit.take(inputs.Inputs(read, []))
+
+    def baselines(self) -> list[Baseline]:
+        return self.audit.baselines()
+
+    def named(self) -> list[str]:
+        """The files that the command names, and those that it turned out to read."""
+        return [*self._named, *self._explicit, *(self._headers or ())]
 
     def _gather_headers(self) -> None:
         line, audit, intent = self._line, self.audit, self._intent
         if intent.compiles or intent.script_compiles:
-            audit.trace([] if line.takes_ir else self._ran.headers, line.cwd)
+            audit.check_headers([] if line.takes_ir else self._headers)
         elif line.takes_compiler_options and any(path.endswith(_PREPROCESSED) for path in inputs.plain(audit.binaries)):
-            audit.trace(None, line.cwd)
+            audit.check_headers(None)
         elif intent.runs and not audit.is_source:
             for run in intent.runs:
                 findings, unknown = shadows.variable_findings(run, audit.plan.used, audit.name)
-                audit.settle(findings)
+                audit.enforce(findings)
                 for name in unknown:
-                    audit.doubt(f"{run.name} compiled it, and which {name} it had is unknown", "set that for the step")
+                    problem = f"{run.name} compiled it, and which {name} it had is unknown"
+                    audit.lacks_evidence(problem, "set that for the step")
         elif not (audit.takes_code or line.is_known_tool) and inputs.is_code(audit.output):
-            audit.trace(None, line.cwd)  # a script that ran a compiler out of sight
+            audit.check_headers(None)  # a script that ran a compiler out of sight
 
-    def gather(self) -> None:
-        line, audit, ran = self._line, self.audit, self._ran
+    def gather(self) -> bool:
+        line, audit = self._line, self.audit
         self._gather_headers()
-        if self._archives:
+        if self._adds_to_archive:
             audit.take(inputs.kept_members(self.output, audit.binaries))
-        headers = search.as_spelled(line, [os.path.join(line.cwd, name) for name in ran.headers or ()])
-        self.read = [*self._named, *self._explicit, *line.response_files, *headers]  # as far as is known
-        vouched = linked.gather(audit, line, ran.linked or [], self._named, self._began)
-        candidates = chain(self.read, device.named_in(line.words, self.read, line.cwd))
-        distrust = bool if line.links and not line.sources else self.caches.distrust
-        self._embedded = device.examine(audit, vouched, candidates, bool(ran.linked) or not line.links, distrust)
-        self._is_settled = self._embedded is not None
-        if self._embedded:
-            if self._embedded.origins and not line.links:
-                audit.project.embeds(self.output, self._embedded.origins, depfile.own(line))
-            self.read += (*self._embedded.origins, *filter(os.path.isfile, audit.binaries))
-            if self._sources or self._reuse:
-                self._record()
+        vouched = linked.gather(audit, line, self._linked, self._named, self._began)
+        candidates = chain(self.named(), device.named_in(line.words, self.named(), line.cwd))
+        go_past = None if line.links and not line.sources else self.cache.go_past
+        found = device.examine(audit, vouched, candidates, bool(self._linked) or not line.links, go_past)
+        if found is None:
+            return False
+        self._device_code = found
+        if not line.links and self._context.project.orders_its_steps:
+            listing.add_to_depfile(line, found.origins, self.recorder)
+        is_needed = self.store or self._sources or self._job.is_part or self.cache.may_have_answered_directly
+        return self._take_inputs() if is_needed else True
 
-    def _record(self) -> None:
-        paths = (*self.read, *(self._ran.linked or ()), *inputs.unlisted(self._line, self._environment))
-        paths += tuple(member for path in paths if path.endswith(".a") for member in reader.thin_members(path))
-        self._used = [
-            path for path in dict.fromkeys(paths) if path != self.output and not path.startswith(self._scratch)
+    def _take_inputs(self) -> bool:
+        line, recorder, toolchain = self._line, self.recorder, self.audit.now().toolchain
+        recorder.know((*self._precompiled.inputs, *self._job.decided_by))
+        included = [*(self._headers or ()), *(file.path for file in self._precompiled.inputs if file.role == INCLUDED)]
+        named = [*self.named(), *self.audit.binaries, *listing.named_files(line, self._environment)]
+        named += inputs.programs(line, self._environment)
+        named += [
+            member for path in (*named, *self._linked) if path.endswith(".a") for member in reader.thin_members(path)
         ]
-        if self._sources:
-            chosen = {
-                name: path
-                for name, path in record.select(self._sources, self._used).items()
-                if inputs.may_be_source(path)
-            }
-            taken = self._recorder.take(chosen, self.output, can_repeat=self.protection != EDITED)
-            self._is_settled, self.audit.record = taken is not None, {**(taken or {}), **self._job.configured}
+        named = list(filter(os.path.isfile, named))
+        named += (file.path for file in (*self._precompiled.inputs, *self._job.decided_by))
+        is_steady = recorder.take(
+            toolchain,
+            included=(path for path in included if path != self._header),
+            embedded=self._device_code.origins if self._intent.compiles else (),
+            linked=self._linked,
+            named=(path for path in named if path != self._header),
+            can_repeat=self.protection != EDITED,
+        )
+        self.audit.sources = recorder.sources()
+        if is_steady and self._headers:
+            recorder.take_search(line, environment_of(line, self._environment), toolchain)
+        return is_steady and not (self._headers and listing.must_ask_again(self.cache, recorder, toolchain))
 
     def stamp(self) -> bool:
-        if self._is_settled:
-            self.audit.append(self._job.sidecar)
-        return self._is_settled
+        self.audit.append(self._job.sidecar, self._line.links, self._is_restamp)
+        self.has_written = True
+        return True
 
-    def finish(self) -> None:
-        self.made_it = True
-        if self._reuse:
-            is_known = (
-                self.protection != EDITED
-                and self._options.get("stdin") in (None, subprocess.DEVNULL)
-                and all(map(os.path.isfile, self._job.depends))
-                and not (self._intent.compiles and self._embedded and self._embedded.has_strangers)
-            )
-            self._reuse.save(self.audit, self._used, self._recorder.started, is_known and not self.audit.has_doubts)
+    def _why_no_skip(self) -> str:
+        line, job = self._line, self._job
+        if self.protection == EDITED:
+            return "it edits its output in place"
+        if self._options.get("stdin") not in (None, subprocess.DEVNULL) or "-" in line.sources:
+            return "it reads its standard input"
+        if not all(map(os.path.isfile, job.depends)):
+            return "it depends on a target or a folder"
+        if self.audit.has_unknowns or (self._intent.compiles and self._device_code.has_unknown_images):
+            return "not all that it read is known"
+        if not (job.reuse or line.is_known_tool or line.role):
+            return "a script does not say what it reads"
+        why = (self._precompiled.why_unknown or listing.why_unlisted(line)) if self._intent.compiles else ""
+        return why or self.recorder.unlisted_input(self.audit.now().toolchain, with_clock=not job.reuse)
+
+    def _why_no_restamp(self) -> str:
+        line = self._line
+        if not (self._intent.compiles and self._headers and line.is_known_tool):
+            return "only a compiler lists all that it reads"
+        if line.has_a_device_pass or self._device_code.has_other_images:
+            return listing.DEVICE_PASS
+        if line.links and not self._linked:
+            return "the linker did not list what it read"
+        if line.precompiles:
+            return "a precompiled header holds the paths of what it read"
+        return "its stamp is compiled in" if self._header else ""
+
+    def record(self) -> Record:
+        record = self.recorder.record(self._with_command(self.audit.now()), self.audit.pins_of_the_targets)
+        return record._replace(
+            scratch_files=(self._header,) if self._header else (),
+            why_no_skip=self._why_no_skip(),
+            why_no_restamp=self._why_no_restamp(),
+        )

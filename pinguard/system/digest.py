@@ -1,22 +1,25 @@
-"""Short digests that name states and contents."""
+"""Short digests of texts and of files."""
 
 from __future__ import annotations
 
 import os
+from hashlib import blake2b
 
 from pinguard.system import files
 from pinguard.values.errors import Unreadable
 
-try:
-    from _blake2 import blake2b  # hashlib would load OpenSSL, once per compile
-except ImportError:
-    from hashlib import blake2b
+__all__ = ["blake2b", "digest", "of_bytes", "of_file"]
 
-__all__ = ["blake2b", "digest", "of_file"]
+_FILE_DIGEST_SIZE = 10  # stamps hold these, so it is part of their format
 
 
 def digest(text: str) -> str:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
+
+
+def of_bytes(data: bytes) -> str:
+    """What `of_file` gives for a file with that content."""
+    return blake2b(data, digest_size=_FILE_DIGEST_SIZE).hexdigest()
 
 
 def of_file(path: str) -> str | None:
@@ -26,7 +29,7 @@ def of_file(path: str) -> str | None:
     except Unreadable:
         return None
     try:
-        hashed = blake2b(digest_size=10)
+        hashed = blake2b(digest_size=_FILE_DIGEST_SIZE)
         while chunk := os.read(descriptor, min(size + 1, 1 << 20)):
             hashed.update(chunk)
         return hashed.hexdigest()

@@ -9,6 +9,7 @@ import stat
 from pinguard.values.errors import Missing, Unreadable
 
 MAX_TEXT = 1 << 20
+_LONG_AGO = 946684800  # the year 2000
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # opening a FIFO must not wait for a writer
 
 
@@ -58,8 +59,8 @@ def told(error: Exception) -> str:
     """Any error as one line for the user."""
     path = getattr(error, "filename", None)
     if isinstance(path, (str, bytes)):
-        room = "; make room there, and try again" * (getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT))
-        return f"{shown(os.fsdecode(path))}: {cause(error)}{room}"
+        is_full = getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT)
+        return f"{shown(os.fsdecode(path))}: {cause(error)}" + ("; make room there, and try again" if is_full else "")
     if type(error) is FileNotFoundError:  # only os.getcwd raises it without a name
         return "the current folder no longer exists; change to one that does"
     return str(error)
@@ -105,14 +106,37 @@ def write_if_changed(path: str, data: bytes, mode: int | None = None) -> None:
 
 def backdate(path: str) -> None:
     """Older than anything that is built. Ninja would run again a step that read a file newer than its own start."""
-    os.utime(path, (946684800, 946684800))
+    os.utime(path, (_LONG_AGO, _LONG_AGO))
+
+
+def is_backdated(path: str) -> bool:
+    return os.path.getmtime(path) == _LONG_AGO
+
+
+def is_special(path: str) -> bool:
+    """A device, a FIFO, a socket or a folder, or a link to one. pinguard makes no such output, so it is not ours."""
+    return os.path.exists(path) and not os.path.isfile(path)
 
 
 def remove(path: str) -> None:
+    """Removes a regular file, or a link to one or to nothing. Anything else is left alone."""
     try:
-        os.unlink(path)
+        if not is_special(path):
+            os.unlink(path)
     except FileNotFoundError:
         pass
+
+
+def remove_tree(path: str) -> None:
+    """For a file or a folder of pinguard's own."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        remove(path)
+    elif list_folder(path):
+        import shutil  # late, because every compile and every load imports this module
+
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        os.rmdir(path)
 
 
 def list_folder(path: str) -> list[str]:
@@ -128,6 +152,12 @@ def is_program(path: str) -> bool:
 
 def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def with_real_folder(path: str) -> str:
+    """One name for a file, whichever way leads to its folder. The file itself may be a link, or missing."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
 
 
 def shown(path: str) -> str:

@@ -8,6 +8,7 @@ import os
 SYSTEM = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/lib/", "/lib64/", "/bin/")
 SIDECAR = ".pinguard.json"
 STAGING = ".pinguard-new"  # ends the name of the folder in which an output is made before it appears
+SUSPECT = ".suspect"  # ends the name of a file that says that a cache may hold the result of a killed compile
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".cuh")
 
 

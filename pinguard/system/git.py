@@ -8,8 +8,7 @@ import subprocess
 
 from pinguard.system import files, text
 from pinguard.system.folders import cache_folder
-from pinguard.values.errors import Rejected
-from pinguard.values.findings import refusal
+from pinguard.values.errors import Rejected, refusal
 
 # Inside a commit hook these make git answer for the user's repository instead of the one asked about.
 _REDIRECTS = (

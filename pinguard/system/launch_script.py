@@ -16,7 +16,8 @@ def render(module: str, argument: str, remedy: str, skipped: str = "") -> bytes:
     The build's own PYTHONPATH joins it only once pinguard has been found.
     """
     paths = list(filter(os.path.isabs, sys.path))
-    paths[:0] = [] if import_path() in paths else [import_path()]
+    if import_path() not in paths:
+        paths.insert(0, import_path())
     paths = [path for path in dict.fromkeys(paths) if os.path.realpath(path) != skipped]
     code = (
         f"import os, sys; n = len(sys.path); sys.path += {paths!a}; from {module} import main;"

@@ -1,17 +1,17 @@
-"""Running tools through posix_spawn: every build and compile comes here, and subprocess is slow to import."""
+"""Running tools: asking one a question within limits, and ending a build tool's step."""
 
 from __future__ import annotations
 
 import os
+import select
 import sys
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 from pinguard.system import files
 from pinguard.values.errors import PinguardError, Rejected, Unreadable
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from pinguard.values.findings import printable
 
 TIME_LIMIT = 20.0
 _MAX_OUTPUT = 1 << 20
@@ -45,8 +45,6 @@ def ask(command: list[str], environment: dict[str, str] | None = None) -> tuple[
 
 
 def _collect(pid: int, reader: int) -> tuple[int, bytes]:
-    import select
-
     deadline = time.monotonic() + TIME_LIMIT
     output = b""
     poll = select.poll()
@@ -80,16 +78,19 @@ def run(command: list[str], environment: dict[str, str] | None = None) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def origin(pid: int) -> tuple[int, int]:
-    """Its parent, and when it started in clock ticks since boot. Raises OSError without /proc."""
+class Origin(NamedTuple):
+    parent: int
+    started: int  # in clock ticks since boot
+
+
+def origin(pid: int) -> Origin:
+    """Raises OSError without /proc."""
     with open(f"/proc/{pid}/stat", "rb") as stream:
         fields = stream.read().rpartition(b")")[2].split()
-    return int(fields[1]), int(fields[19])
+    return Origin(parent=int(fields[1]), started=int(fields[19]))
 
 
 def message(error: Exception) -> str:
-    from pinguard.values.findings import printable
-
     return str(error) if isinstance(error, Rejected) else printable(f"pinguard: {files.told(error)}")
 
 

@@ -1,30 +1,37 @@
-"""A record of the files and variables that an observation rested on, cheap to test again."""
+"""A watch: the files and variables that some answer rested on, cheap to test again.
+
+Observing a checkout or asking a program is slow. As long as none of the files that it read has another inode or ctime,
+and no variable another value, it would give the same answer.
+"""
 
 from __future__ import annotations
 
 import os
 import stat
 import time
-from stat import S_ISLNK
+from typing import Optional
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Optional
-
-    Signature = Optional[tuple[int, int, int, int, int]]
-    Dump = tuple[dict[str, Signature], dict[str, Optional[str]]]
+Signature = Optional[tuple[int, ...]]  # only to be compared. None for a file that is not there
+Dump = tuple[dict[str, Signature], dict[str, Optional[str]]]
 
 _SECOND = 1_000_000_000
 _TICK = 20_000_000
 
 
-def signature(path: str) -> Signature:
-    """Changes with any write, even one that restores the size and the mtime: ctime cannot be set."""
+def _status(path: str) -> os.stat_result | None:
     try:
-        status = os.lstat(path)
+        return os.lstat(path)
     except (OSError, ValueError):
         return None
-    return status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns
+
+
+def _signature_of(status: os.stat_result | None) -> Signature:
+    return status and (status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
+
+
+def signature(path: str) -> Signature:
+    """Changes with any write, even one that restores the size and the mtime: ctime cannot be set."""
+    return _signature_of(_status(path))
 
 
 def _tick_of(ctime: int) -> int:
@@ -37,8 +44,7 @@ def is_settled(ctime: int) -> bool:
     return abs(time.time_ns() - ctime) > _tick_of(ctime)
 
 
-def _outwait(ctime: int) -> None:
-    """Until it is settled."""
+def _wait_until_settled(ctime: int) -> None:
     tick = _tick_of(ctime)
     age = time.time_ns() - ctime
     if -tick < age < tick:
@@ -49,7 +55,7 @@ def is_newer(path: str, moment: int) -> bool:
     """Whether the file, or a link to it, may have been written after `moment`. True if it is gone."""
     try:
         status = os.lstat(path)
-        ctime = max(status.st_ctime_ns, os.stat(path).st_ctime_ns if S_ISLNK(status.st_mode) else 0)
+        ctime = max(status.st_ctime_ns, os.stat(path).st_ctime_ns if stat.S_ISLNK(status.st_mode) else 0)
     except OSError:
         return True
     return ctime + (0 if ctime % _SECOND else _SECOND) > moment
@@ -71,11 +77,12 @@ class Watch:
 
     def add(self, path: str) -> None:
         while path not in self.files:
-            seen = self.files[path] = signature(path)
-            if seen is None:
+            status = _status(path)
+            self.files[path] = _signature_of(status)
+            if status is None:
                 return
-            _outwait(seen[3])
-            if stat.S_ISLNK(seen[0]):
+            _wait_until_settled(status.st_ctime_ns)
+            if stat.S_ISLNK(status.st_mode):
                 path = _next_hop(path)
 
     def getenv(self, name: str) -> str | None:

@@ -4,20 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from pinguard.kinds.kind import EXPLICIT, INTERPRETER, PATH_KEY, REMEMBERED, Pin
 from pinguard.system.watch import Unwatched, Watch
+from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.locate import Remembered, locate
-from pinguard.values.identity import Identity, Observation
-
-if TYPE_CHECKING:
-    from pinguard.toolchain.baseline import Baseline
-
-
-def observation_in(baseline: Baseline) -> Observation:
-    seen = Observation(**baseline["seen"])
-    return seen._replace(identity=seen.identity and Identity(*seen.identity))
+from pinguard.values.identity import Observation
 
 
 def to_remember(places: Mapping[str, Observation]) -> dict[str, tuple[str, str]]:
@@ -47,7 +39,7 @@ class Toolchain:
         self._new_watch = Watch if watched else Unwatched
         self._fresh = fresh
         self.search = self._new_watch()  # what decided the locations
-        self.baselines = {(one["seen"]["name"], one["seen"]["location"]): one for one in known}
+        self.baselines = {(one.seen.name, one.seen.location): one for one in known}
 
     def observe(self, pin: Pin) -> Observation:
         seen = locate(pin, self._roots, self._remembered, self.search)
@@ -58,9 +50,8 @@ class Toolchain:
             if seen.answer and seen.identity and pin.accepts and not (self._fresh or pin.allows(seen.identity)):
                 watch = self._new_watch()  # a script's kept answer is not reason enough to refuse a build
                 seen = pin.kind.observe(place, pin, watch, True)
-            fields = {**seen._asdict(), "identity": seen.identity and tuple(seen.identity)}
-            self.baselines[key] = {"kind": pin.kind.name, "place": pin.place, "seen": fields, "watch": watch.dump()}
-        return observation_in(self.baselines[key])
+            self.baselines[key] = Baseline(pin.kind.name, pin.place, seen, watch)
+        return self.baselines[key].seen
 
     def repository(self, pin: Pin) -> str | None:
         """The checkout of a git pin, at whatever commit, if there is one."""

@@ -15,8 +15,7 @@ from pinguard.system.git import Git, GitError
 from pinguard.system.watch import Watch
 from pinguard.toolchain import mirror
 from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import Unreadable
-from pinguard.values.findings import refusal
+from pinguard.values.errors import Unreadable, refusal
 from pinguard.values.targets import Target
 
 _MARK = ".git/pinguard-synced"  # holds the commit that we left the checkout at

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:  # findings imports this module
-    from pinguard.values.findings import Report
+from pinguard.values.findings import Finding, Report
 
 
 class PinguardError(Exception):
@@ -30,6 +27,11 @@ class Rejected(PinguardError):
     def __init__(self, report: Report) -> None:
         super().__init__(report)
         self.report = report
+
+
+def refusal(code: str, subject: str, reason: str, fix: str, file: str | None = None) -> Rejected:
+    """A rejection that no waiver lifts."""
+    return Rejected(Report([Finding(code, subject, reason, fix, file)]))
 
 
 class Unreadable(Exception):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pinguard.values.errors import Rejected
-
 UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
 BUILD_COMMAND = "(cmake --build)"  # in a fix, where `rebuild` in pins.toml replaces it
 REBUILD = f"rebuild it {BUILD_COMMAND}"
@@ -87,11 +85,6 @@ def exit_status(report: Report) -> int:
     if not codes:
         return 0
     return 3 if codes <= UNDETERMINED else 1
-
-
-def refusal(code: str, subject: str, reason: str, fix: str, file: str | None = None) -> Rejected:
-    """A rejection that no waiver lifts."""
-    return Rejected(Report([Finding(code, subject, reason, fix, file)]))
 
 
 def printable(text: str) -> str:

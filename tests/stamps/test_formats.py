@@ -17,7 +17,6 @@ from pinguard.stamps import header, notes, reader, sidecar
 from pinguard.stamps.append import append_note
 from pinguard.stamps.source import of_bytes
 from pinguard.stamps.stamp import Stamp, decode
-from pinguard.steps.compile import with_flags
 from pinguard.values.errors import Unreadable
 from pinguard.values.identity import Identity
 
@@ -48,10 +47,9 @@ def read(data):
     return list(reader.describe(of_bytes(data)).stamps)
 
 
-@given(stamps, texts)
-def test_a_stamp_survives_json_and_the_launcher_encodes_it_alike(stamp, flags):
+@given(stamps)
+def test_a_stamp_survives_json(stamp):
     assert decode(stamp.encode().encode()) == stamp
-    assert with_flags(stamp._replace(flags=None).encode(), flags) == stamp._replace(flags=flags).encode()
 
 
 @given(st.lists(stamps, min_size=1, max_size=3, unique=True), st.binary(max_size=20))

@@ -1,0 +1,83 @@
+"""The commands that make a static library. Its members carry their own stamps, so it mostly needs none of its own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from pinguard.command.line import CommandLine
+from pinguard.records.record import Record
+from pinguard.records.store import FolderStore
+from pinguard.stamps import archive, binary, elf, reader, writer
+from pinguard.stamps.append import append_note
+from pinguard.stamps.sources import merged
+from pinguard.steps.compile import SavedPlan
+from pinguard.steps.recorder import describe_output
+from pinguard.steps.sequence import explain
+from pinguard.system import files, process
+from pinguard.system.digest import digest
+from pinguard.system.folders import SIDECAR
+from pinguard.values.errors import Unreadable
+
+
+def _toolkits_members(plan: SavedPlan, name: str) -> Iterator[bytes]:
+    toolkits = (one for one in plan.now.toolchain.values() if one.build and not one.is_checkout)
+    for folder in (os.path.join(one.root, "lib64") for one in toolkits):
+        for path in (f"{folder}/{one}" for one in files.list_folder(folder) if one.endswith(".a")):
+            try:
+                with reader.Opened(path) as opened:
+                    members = archive.members(opened.source)
+                    yield from (b"".join(part.chunks()) for member, part in members if part and member == name)
+            except Unreadable:
+                continue
+
+
+def _stamped_copies(words: list[str], plan: SavedPlan, scratch: str) -> dict[str, str]:
+    """ascendc_library(STATIC) adds objects that it took out of CANN's own archives. Stamped copies go in for those."""
+    copies = {}
+    for path in (word for word in words if word.endswith(".o") and "CMakeFiles/" not in word):
+        if reader.role_of(path) == binary.OBJECT and not reader.has_stamps(path, if_unreadable=True):
+            data, name = files.read_bytes(path, 1 << 30), os.path.basename(path)
+            if data in _toolkits_members(plan, name):
+                copies[path] = os.path.join(scratch, digest(plan.stamp.encode() + path), name)
+                files.write_if_changed(copies[path], append_note(data, [plan.stamp.encode()], elf.OBJECT_SECTION))
+    return copies
+
+
+def _run_and_keep_sidecars(args: list[str], words: list[str], output: str) -> int:
+    """Members that have no room for their sources keep them in sidecars, which `ar` would leave behind.
+
+    One archive can take several commands, so its own sidecar counts as well.
+    """
+    paths = (path for path in dict.fromkeys((*words, output)) if os.path.exists(path + SIDECAR))
+    stamps = [stamp for path in paths if reader.has_stamps(path) for stamp in reader.read_file(path).stamps]
+    status = process.run(args)
+    if status == 0 and stamps and os.path.exists(output):
+        writer.write(output, merged(stamps))
+    return status
+
+
+def run(line: CommandLine, plan: SavedPlan, store: FolderStore, target_set: str, scratch: str) -> int:
+    """If a command fails, the record stays at "running": half an archive must not be trusted."""
+    output = next((os.path.abspath(word) for word in line.args[1:] if word.endswith(".a")), None)
+    if output is None:
+        return process.run(line.args)
+    if line.is_archiver:
+        explain(output, "archiving", "the build tool asked for it, and an archive is never skipped")
+    store.begin(output, target_set)
+    copies = _stamped_copies(line.words, plan, scratch)
+    args = [copies.get(word, word) for word in line.words] if copies else line.args
+    status = _run_and_keep_sidecars(args, line.words, output) if plan.sources else process.run(args)
+    if status == 0:
+        written, side_files = describe_output(output)
+        record = Record(
+            written,
+            is_done=True,
+            target_set=target_set,
+            toolchain=plan.now.toolchain,
+            settings=plan.now.settings,
+            side_files=side_files,
+            why_no_skip="an archive is never skipped",
+        )
+        store.save(record)
+    return status

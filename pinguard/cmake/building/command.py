@@ -1,0 +1,157 @@
+"""A pinguard_command: each of its commands is a step, and the build tool is told what they read.
+
+The build rule depends on a key file, whose content changes with the words of the command. The probe touches it to make
+the build tool ask for the command.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from itertools import groupby
+
+from pinguard import kinds
+from pinguard.cmake import declared as declarations
+from pinguard.cmake.building import plans as saved_plans
+from pinguard.cmake.building import project
+from pinguard.cmake.declared import Command
+from pinguard.cmake.folder import Folder
+from pinguard.command import depfile
+from pinguard.command.line import CommandLine
+from pinguard.records.check import check
+from pinguard.records.disk import Disk
+from pinguard.records.record import EMBEDDED, INCLUDED, NAMED, OTHER, SEARCHED, SYSTEM, File, Record
+from pinguard.stamps import reader, writer
+from pinguard.stamps.stamp import Stamp
+from pinguard.steps.evidence.audit import Context
+from pinguard.steps.job import Job
+from pinguard.steps.recorder import describe_output
+from pinguard.steps.sequence import explain, perform
+from pinguard.steps.wrap import Wrap
+from pinguard.system import files
+from pinguard.system.folders import SIDECAR
+from pinguard.system.watch import is_newer
+from pinguard.values.errors import refusal
+
+_NEXT = "--pinguard-next"  # stands between two commands
+
+
+def _wrap(context: Context, job: Job, cwd: str | None = None) -> Wrap:
+    return Wrap(context, job, {"close_fds": False, "cwd": cwd})  # make's job server
+
+
+class _Several:
+    """Several commands for one output. A known tool's own -o is stamped too; any other command may write the output."""
+
+    def __init__(self, context: Context, whole: Job) -> None:
+        self._context, self._whole = context, whole
+        self._started = time.time_ns()
+        self._steps: list[Wrap] = []
+        self._made: dict[str, list[Stamp]] = {}
+
+    def _job(self, line: CommandLine) -> Job:
+        whole = self._whole
+        output = line.output_path if line.output and (line.role or line.is_known_tool) else whole.output
+        if output != whole.output:
+            return Job(line.args, output, depends=whole.depends, is_part=True)
+        # All that came before may have reached the output, through files that carry no stamp.
+        earlier = [path for path in self._made if os.path.isfile(path)]
+        read = (path for step in self._steps if not step.has_written for path in step.named())
+        depends = [*whole.depends, *(path for path in read if path not in self._made and reader.may_be_source(path))]
+        return whole._replace(command=line.args, inputs=earlier, depends=depends, is_part=True)
+
+    def _follow_sidecars(self, step: Wrap) -> None:
+        """A later command may edit or remove generated source, and knows nothing of its sidecar."""
+        for path, stamps in self._made.items():
+            if os.path.exists(path + SIDECAR) and not os.path.isfile(path):
+                files.remove(path + SIDECAR)
+            elif os.path.exists(path + SIDECAR) and path in step.named() and path != step.output:
+                writer.write(path, stamps, force_sidecar=True)
+
+    def run(self, commands: list[list[str]]) -> int:
+        cwd, output = os.getcwd(), self._whole.output
+        for words in commands:
+            if words[0] == "cd":
+                cwd = os.path.join(cwd, words[-1])
+                continue
+            step = _wrap(self._context, self._job(CommandLine(words, cwd, kinds.ROLES)), cwd)
+            if status := perform(step):
+                return status
+            self._follow_sidecars(step)
+            self._steps.append(step)
+            if step.has_written:
+                self._made[step.output] = list(reader.read_file(step.output).stamps)
+        if output not in self._made:
+            reason, fix = "the commands succeeded but none wrote it", "name the file that they write as OUTPUT"
+            raise refusal("unreadable", "unreadable", reason, fix, files.shown(output))
+        return 0
+
+    def _is_intermediate(self, file: File, build_dir: str) -> bool:
+        if file.role == SEARCHED:
+            return False
+        is_new = files.is_under(os.path.realpath(file.path), build_dir) and is_newer(file.path, self._started)
+        return is_new or file.path in self._made or not os.path.isfile(file.path)
+
+    def record(self, build_dir: str) -> Record:
+        """One for all the commands. A record follows one search for headers, which here is the last compile's."""
+        records = [step.record() for step in self._steps if step.has_written]
+        main = next((one for one in reversed(records) if one.paths(INCLUDED)), records[-1])
+        disk = Disk()
+        inputs = {path: disk.describe(path, NAMED, OTHER) for step in self._steps for path in step.named()}
+        for file in (file for record in records for file in record.inputs if file.role != SEARCHED):
+            inputs[file.path] = file._replace(role=NAMED) if file.role == INCLUDED else file
+        inputs.update((file.path, file) for file in main.inputs)
+        used = {name: install for record in records for name, install in record.toolchain.items() if install}
+        output, side_files = describe_output(self._whole.output)
+        return main._replace(
+            output=output,
+            side_files=side_files,
+            toolchain={**main.toolchain, **used},
+            inputs=tuple(file for file in inputs.values() if not self._is_intermediate(file, build_dir)),
+            why_no_skip="it has several commands",
+        )
+
+
+def _run_several(context: Context, job: Job, commands: list[list[str]], folder: Folder, command: Command) -> int:
+    """If one fails, the record stays at "running": an earlier command may have written half the output."""
+    earlier = folder.store.load(command.output)
+    now = saved_plans.load(folder).by_target_set[command.target_set].now
+    explain(command.output, "running", check(earlier, now, Disk()).reason or "the build tool asked for it")
+    folder.store.begin(command.output, command.target_set)
+    several = _Several(context, job)
+    status = several.run(commands)
+    if status == 0:
+        folder.store.save(several.record(folder.build_dir)._replace(target_set=command.target_set))
+    return status
+
+
+def _write_depfile(record: Record, command: Command, key: str) -> None:
+    """Without the system's and the checkouts' files. The probe watches those, and they would slow make."""
+    checkouts = (name for name, install in record.toolchain.items() if install and install.is_checkout)
+    left_out = {SYSTEM, *checkouts}
+    read = (file for file in record.inputs if file.role in (INCLUDED, NAMED, EMBEDDED) and file.owner not in left_out)
+    paths = (os.path.realpath(file.path) if ".." in file.path else file.path for file in read)
+    target = command.depfile_target or command.output
+    files.write_atomic(key + ".d", depfile.render(target, list(dict.fromkeys((key, *paths)))))
+
+
+def run_command(folder: Folder, name: str, words: list[str]) -> int:
+    plans, declared = saved_plans.load(folder), declarations.load(folder)
+    if name not in declared.commands:
+        raise saved_plans.unconfigured(folder)
+    command, key = declared.commands[name], os.path.join(folder.commands, name)
+    for variable, root in plans.roots.items():  # see hooks/PinguardCommand.cmake
+        words = [word.replace(f"@{variable}@/", root + "/") for word in words]
+    commands = [list(group) for is_between, group in groupby(words, lambda word: word == _NEXT) if not is_between]
+    context = project.context(folder, plans.baselines, command.target_set, declared)
+    decided_by = [Disk().describe(key, NAMED, OTHER)]
+    job = Job(words, command.output, sidecar=command.sidecar, depends=command.depends, decided_by=decided_by)
+    if len(commands) == 1:
+        step = _wrap(context, job)
+        step.target_set = command.target_set
+        status = perform(step)
+    else:
+        status = _run_several(context, job, commands, folder, command)
+    if status == 0 and (record := folder.store.load(command.output)):
+        _write_depfile(record, command, key)
+    return status

@@ -1,0 +1,80 @@
+"""The launcher: CMake puts it before each compile, link and `ar` of a guarded target, and it turns that into a step.
+
+A plain compile needs no judge, so everything that imports one is imported late here.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from pinguard.cmake.building import plans as saved_plans
+from pinguard.cmake.building.plans import Plans
+from pinguard.cmake.folder import Folder
+from pinguard.command import response
+from pinguard.command.line import CommandLine, is_assignment
+from pinguard.steps.compile import Compile
+from pinguard.steps.sequence import Step, perform
+from pinguard.system import files, process
+
+if TYPE_CHECKING:
+    from pinguard.steps.evidence.audit import Context
+
+# The value of this macro changes with each move, which makes Ninja and make ask for the target's compiles again.
+# The compiler never sees it.
+_TRIGGER = "-DPINGUARD_STATE="
+
+
+def _without_the_trigger(args: list[str]) -> list[str]:
+    words = []
+    for word in args:
+        is_cmakes_response_file = word.startswith("@") and "CMakeFiles/" in word
+        text = files.read_listing(word[1:], missing_ok=True) if is_cmakes_response_file else ""
+        words += response.split(text) if _TRIGGER in text else [word]
+    return [word for word in words if not word.startswith(_TRIGGER)]
+
+
+def _flags_file(output: str) -> tuple[str, ...]:
+    """Make asks for all objects of a target when this file changes, as it does with the flags of any one of them."""
+    folder, found, _ = output.rpartition(".dir/")
+    return (folder + ".dir/flags.make",) if found else ()
+
+
+def _context(folder: Folder, plans: Plans, target_set: str) -> Context:
+    from pinguard.cmake.building import project
+
+    return project.context(folder, plans.baselines, target_set)
+
+
+def _step(folder: Folder, plans: Plans, verb: str, target_set: str, line: CommandLine) -> Step:
+    dated_by = _flags_file(line.output_path)
+    if verb == "compile" and line.is_ordinary_compile:
+        plan = plans.by_target_set[target_set]
+        plan = plan._replace(now=plan.now._replace(dated_by=dated_by))
+        return Compile(line, plan, folder.store, folder.scratch, lambda: _context(folder, plans, target_set))
+    from pinguard.steps.job import Job
+    from pinguard.steps.link import Link
+    from pinguard.steps.wrap import Wrap
+
+    context = _context(folder, plans, target_set)
+    if verb == "link":
+        return Link(context, line)
+    return Wrap(context, Job(line.args, dated_by=dated_by), {"close_fds": False})  # make's job server
+
+
+def launch(folder: Folder, verb: str, target_set: str, args: list[str]) -> int:
+    plans = saved_plans.load(folder)
+    if target_set not in plans.by_target_set:
+        raise saved_plans.unconfigured(folder)
+    if is_assignment(args[0]):  # the project's own launcher was written for a shell
+        args = ["env", *args]
+    line = CommandLine(_without_the_trigger(args), os.getcwd(), plans.roles)
+    if verb == "archive":
+        from pinguard.cmake.building import archive
+
+        return archive.run(line, plans.by_target_set[target_set], folder.store, target_set, folder.scratch)
+    if not line.output or (verb == "compile" and line.has("-E")):  # a rule may have further commands
+        return process.run(line.args)
+    step = _step(folder, plans, verb, target_set, line)
+    step.target_set = target_set
+    return perform(step)

@@ -1,0 +1,83 @@
+"""Making the build tool run a step again, without removing anything that is not provably that step's."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from pinguard.cmake.folder import Folder, target_files
+from pinguard.records.record import Record
+from pinguard.system import files
+from pinguard.system.digest import of_file
+from pinguard.system.folders import SIDECAR
+from pinguard.system.watch import Watch
+from pinguard.values.findings import printable
+
+
+class Outputs:
+    def __init__(self, folder: Folder, keys: Mapping[str, str]) -> None:
+        """`keys` has the key file of each pinguard_command, by its output."""
+        self._folder, self._keys = folder, keys
+
+    @cached_property
+    def _declared(self) -> set[str]:
+        """The outputs of today's guarded targets and commands."""
+        return {*self._keys, *map(files.with_real_folder, target_files(self._folder.products))}
+
+    def is_the_build_tools(self, path: str) -> bool:
+        """Nobody writes below a CMakeFiles by hand."""
+        real, build_dir = files.with_real_folder(path), self._folder.build_dir
+        return files.is_under(real, build_dir) and "/CMakeFiles/" in real.removeprefix(build_dir)
+
+    def is_ours(self, record: Record) -> bool:
+        """Whether the output is there, and is as the step left it."""
+        path = record.output.path
+        return os.path.isfile(path) and (self.is_the_build_tools(path) or of_file(path) == record.output.digest)
+
+    def remove(self, path: str, says: bool = True) -> None:
+        is_outside = not files.is_under(files.with_real_folder(path), self._folder.build_dir)
+        if says and is_outside and os.path.lexists(path):
+            print(printable(f"pinguard: removed {path}, which this build had made"), file=sys.stderr)
+        files.remove(path)
+        files.remove(path + SIDECAR)
+
+    def ask_for(self, path: str) -> None:
+        """Makes the file look old, so that the build tool asks for its step. The step may then keep it."""
+        if os.path.isfile(path) and not files.is_backdated(path):
+            key = self._keys.get(files.with_real_folder(path), "")
+            if os.path.exists(key):  # for a command, Ninja goes by its log and not by the output
+                os.utime(key)
+            files.backdate(path)
+
+    def drop(self, record: Record) -> None:
+        """Removes the output if it is ours. Anything else in its place is only made to look old."""
+        if self.is_ours(record):
+            self.remove(record.output.path)
+        else:
+            self.ask_for(record.output.path)
+
+    def drop_unfinished(self, path: str) -> None:
+        """What a killed step left has no known content. It is removed only if it is stamped or cut short."""
+        from pinguard.stamps import reader  # late, because every build imports this module
+
+        is_declared = files.with_real_folder(path) in self._declared
+        is_a_steps = is_declared and reader.has_stamps(path, if_unreadable=not reader.sidecar_of(path))
+        if is_a_steps or self.is_the_build_tools(path):
+            self.remove(path)
+        elif is_declared or path.endswith((".a", ".so")):
+            self.ask_for(path)
+
+    def correct_dates(self, recorded: Iterable[str]) -> None:
+        """An output with a date in the future would outrank all that is built now."""
+        recorded = set(map(files.with_real_folder, recorded))
+        present = list(filter(os.path.isfile, recorded | self._declared))
+        for path in (path for path in present if os.stat(path).st_mtime_ns > time.time_ns()):
+            if path in recorded:
+                os.utime(path)
+            else:
+                self.ask_for(path)
+        if present:
+            Watch().add(max(present, key=os.path.getctime))  # waits until what is built next gets a later date

@@ -1,0 +1,30 @@
+"""What the last survey left for the steps of a build."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pinguard.cmake.folder import Folder
+from pinguard.steps.compile import SavedPlan
+from pinguard.system import sealed
+from pinguard.toolchain.baseline import Baseline
+from pinguard.values.errors import PinguardError
+
+
+class Plans(NamedTuple):
+    by_target_set: dict[str, SavedPlan]
+    baselines: list[Baseline]  # the toolchain as this build's probe saw it, so that no step asks a program again
+    roots: dict[str, str]  # the value of each PINGUARD_<NAME>_ROOT
+    roles: dict[str, str]  # of the pins' programs
+
+
+def unconfigured(folder: Folder) -> PinguardError:
+    folder.request_configure()
+    return PinguardError("this build folder was not configured to the end; build again")
+
+
+def load(folder: Folder) -> Plans:
+    plans = sealed.load(folder.plans, Plans)
+    if plans is None:
+        raise unconfigured(folder)
+    return plans

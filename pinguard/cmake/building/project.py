@@ -1,0 +1,126 @@
+"""What a step can know of a CMake build."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+
+from pinguard.checking.scope import print_warnings
+from pinguard.cmake import declared as declarations
+from pinguard.cmake import sub_builds
+from pinguard.cmake.configuring import files_read
+from pinguard.cmake.declared import Declared
+from pinguard.cmake.folder import Folder, target_files
+from pinguard.pins.model import Pins
+from pinguard.records.record import INCLUDED, File
+from pinguard.stamps import archive, reader
+from pinguard.steps.evidence.audit import Context
+from pinguard.steps.project import Project
+from pinguard.steps.sources import Sources
+from pinguard.system import files
+from pinguard.system.folders import nearest
+from pinguard.toolchain.baseline import Baseline
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.errors import Unreadable, refusal
+
+
+def _members(path: str, sizes: set[int] | None = None) -> Iterator[bytes]:
+    """The contents of an archive's members, or of those that have one of `sizes`."""
+    try:
+        yield from (files.read_bytes(member, 1 << 30) for member in reader.thin_members(path))
+        with reader.Opened(path) as opened:
+            for name, part in archive.members(opened.source):
+                if part and name.endswith((".o", ".obj")) and (sizes is None or part.size in sizes):
+                    yield b"".join(part.chunks())
+    except Unreadable:
+        return
+
+
+class CMakeProject(Project):
+    orders_its_steps = True
+
+    def __init__(self, declared: Declared, folder: Folder) -> None:
+        home = os.path.dirname(declared.pins)
+        super().__init__(declared.build_dir, declared.source_dir, home, nearest(home, ".git"), store=folder.store)
+        self._declared, self._folder = declared, folder
+
+    def sources(self, pins: Pins) -> Sources | None:
+        sources, build_dir = super().sources(pins), self._folder.build_dir
+        if sources is None:
+            return None
+        outputs = tuple(map(os.path.realpath, self.products()))
+        if files.is_under(os.path.realpath(self._declared.source_dir), build_dir):  # a build among the sources
+            return sources._replace(built_files=(build_dir + "/CMakeCache.txt", *outputs))
+        outside = tuple(path for path in outputs if not files.is_under(path, build_dir))
+        return sources._replace(build_folder=build_dir, built_files=outside)
+
+    def files_that_configured(self, sources: Sources) -> list[File]:
+        found = files_read.current(self._folder, sources, is_ninja=not self._declared.reconfigure)
+        if found is None:
+            reason = "a file that CMake read has changed since it was configured"
+            raise refusal("drift", "sources", reason, "build again")
+        return list(found)
+
+    @cached_property
+    def _unguarded(self) -> dict[str, str]:
+        """The file of each static library of the project that is not guarded, and its target."""
+        return {os.path.realpath(path): name for path, name in target_files(self._folder.archives).items()}
+
+    def claim(self, archive: str) -> str:
+        target = self._unguarded.get(os.path.realpath(archive))
+        if target is None and self._unguarded:  # a copy, or several merged into one
+            theirs = {hash(member): len(member) for member in _members(archive)}
+            sizes = set(theirs.values())
+            copied = (
+                name
+                for path, name in self._unguarded.items()
+                if any(hash(one) in theirs for one in _members(path, sizes))
+            )
+            target = next(copied, None)
+        return (
+            f"call pinguard_target({target}), or link that target by its name"
+            if target
+            else self.fix_for_unstamped(archive, True)
+        )
+
+    def fix_for_unstamped(self, path: str, is_archive: bool = False) -> str:
+        candidates = self._declared.sub_builds.values()
+        is_inside = any(files.is_under(os.path.realpath(path), folder) for folder in self.folders)
+        makers = sub_builds.makers(candidates, path) or (
+            sub_builds.originals(candidates, path) if is_inside and os.path.isfile(path) else []
+        )
+        if not makers or (is_archive and any(one.is_third_party for one in makers)):
+            return ""
+        return sub_builds.fix_for_unstamped(min(makers, key=lambda one: one.is_guarded), is_archive)
+
+    def fix_for_stale(self, path: str) -> str:
+        makers = sub_builds.makers(self._declared.sub_builds.values(), path)
+        if not makers or any(one.is_guarded for one in makers):
+            return ""
+        return f"the ExternalProject {makers[0].name} did not make it again: clean its objects in {makers[0].binary}"
+
+    def compiles(self, path: str) -> bool:
+        makers = sub_builds.makers(self._declared.sub_builds.values(), path)
+        is_made = all(one.is_guarded for one in makers) and (
+            "/CMakeFiles/" in path or bool(makers and path.endswith(".o"))
+        )
+        return is_made and files.is_under(os.path.realpath(path), self._folder.build_dir)
+
+    def products(self) -> list[str]:
+        return [command.output for command in self._declared.commands.values()]
+
+    def drop_objects_with_images(self) -> None:
+        """An object that has a file read by the assembler is never skipped, which is how its record shows that."""
+        for record in self._folder.store.records():
+            if record.why_no_skip and record.paths(INCLUDED) and self.compiles(record.output.path):
+                files.remove(record.output.path)
+
+
+def context(folder: Folder, baselines: list[Baseline], target_set: str, declared: Declared | None = None) -> Context:
+    """For a step that needs the judge. `baselines` are the toolchain as this build's probe saw it."""
+    print_warnings()
+    declared = declared or declarations.load(folder)
+    toolchain = Toolchain(declared.roots, declared.remembered, baselines)
+    targets = declared.target_sets[target_set].targets
+    return Context(declared.scope(), targets, toolchain, CMakeProject(declared, folder), folder.scratch)

@@ -1,0 +1,142 @@
+"""The probe's review of the build folder's records.
+
+Make and Ninja go by dates, which may be anything. So before they look, each record is handed to `check`, and the build
+tool is made to ask for every step that is not fresh.
+
+Reading every record in every build would be slow. The index remembers the stat of each file that a record names, and
+only a record with a changed file is checked again. A configure removes the index, so the next review checks them all.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import NamedTuple
+
+from pinguard.cmake.building.outputs import Outputs
+from pinguard.cmake.folder import Folder, SavedSurvey
+from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, check
+from pinguard.records.disk import Disk
+from pinguard.records.record import EMBEDDED, STEP, Record
+from pinguard.system import files, sealed
+from pinguard.system.folders import SUSPECT
+from pinguard.system.watch import Signature, signature
+
+
+class Entry(NamedTuple):
+    """One record in the index. Other records are named by their files."""
+
+    signature: Signature  # of the record's own file
+    paths: tuple[str, ...]  # its inputs and outputs
+    made_from: frozenset[str]  # the records of its inputs
+    embeds: frozenset[str]  # those of the device images in its output
+
+
+class Index(NamedTuple):
+    list_signature: Signature
+    entries: dict[str, Entry]
+    stats: dict[str, str]
+
+
+class _Review:
+    def __init__(self, folder: Folder, survey: SavedSurvey) -> None:
+        self._folder, self._store, self._survey = folder, folder.store, survey
+        self._outputs = Outputs(folder, survey.keys)
+        self.disk = Disk()
+        self._not_fresh: set[str] = set()
+        self._foreign: list[Record] = []
+
+    def _entry(self, record: Record, own_signature: Signature) -> Entry:
+        named = (record.output, *record.side_files, *record.inputs)
+        from_steps = {file: self._store.path(file.path) for file in record.inputs if file.owner == STEP}
+        return Entry(
+            own_signature,
+            tuple(sys.intern(file.path) for file in named),  # so that the saved index holds each path once
+            frozenset(from_steps.values()),
+            frozenset(name for file, name in from_steps.items() if file.role == EMBEDDED),
+        )
+
+    def act_on(self, record: Record, own_signature: Signature) -> Entry:
+        output, now = record.output.path, self._survey.nows.get(record.target_set)
+        if not record.is_done:
+            self._outputs.drop_unfinished(output)
+            self._store.undo(output, None)
+            self._not_fresh.add(self._store.path(output))
+        if not record.is_done or now is None:  # it has failed, or nothing is built for those targets any more
+            return Entry(own_signature, (), frozenset(), frozenset())
+        decision = check(record, now, self.disk)
+        if decision.action == RERUN:
+            self._outputs.drop(record)
+        elif decision.action == RESTAMP:
+            self._outputs.ask_for(output)
+        elif decision.action == FOREIGN:
+            self._foreign.append(record)
+        if decision.action not in (FRESH, FOREIGN):
+            self._not_fresh.add(self._store.path(output))
+        return self._entry(decision.record or record, own_signature)
+
+    def judge_foreign_outputs(self) -> None:
+        """Another build folder may have written them, or a command such as strip."""
+        if self._foreign:
+            from pinguard.cmake.building import rejected  # late, because it imports the judge
+
+            for record in rejected.among_foreign(self._foreign, self._folder, self._outputs):
+                self._outputs.drop(record)
+                self._not_fresh.add(self._store.path(record.output.path))
+
+    def drop_what_embeds_an_old_image(self, entries: dict[str, Entry]) -> None:
+        """Not every build tool can be told that an object depends on a kernel, which is about to be made again."""
+        changing = set(self._not_fresh)
+        while more := {name for name, one in entries.items() if one.made_from & changing} - changing:
+            changing |= more
+        for name in (name for name, one in entries.items() if one.embeds & changing):
+            if record := self._store.read(name):
+                self._outputs.drop(record)
+
+    def tidy(self, records: list[Record]) -> list[Record]:
+        """Removes the records whose outputs are gone, and the scratch files that no record needs. Returns the rest."""
+        gone = {record.output.path for record in records if not os.path.lexists(record.output.path)}
+        self._store.forget(gone)
+        kept = [record for record in records if record.output.path not in gone]
+        needed = {path for record in kept for path in record.scratch_files}
+        for name in files.list_folder(self._folder.scratch):
+            path = os.path.join(self._folder.scratch, name)
+            if path not in needed and not name.endswith(SUSPECT):
+                files.remove_tree(path)
+        self._outputs.correct_dates(record.output.path for record in kept)
+        return kept
+
+
+def review(folder: Folder, survey: SavedSurvey) -> bool:
+    """False if a record has been lost, so that nobody knows any longer what some output was made from."""
+    store, index = folder.store, sealed.load(folder.index, Index)
+    work = _Review(folder, survey)
+    signatures = {path: signature(path) for path in store.record_files()}
+    entries = {}
+    if index:
+        changed = {path for path, stat in index.stats.items() if not stat or work.disk.stat(path) != stat}
+        entries = {
+            name: entry
+            for name, entry in index.entries.items()
+            if entry.signature == signatures.get(name) and (not changed or changed.isdisjoint(entry.paths))
+        }
+        if len(entries) == len(index.entries) == len(signatures) and index.list_signature == signature(store.list_file):
+            return True
+
+    due = [store.read(path) for path in signatures if path not in entries]
+    records = list(filter(None, due))
+    is_missing = any(store.path(output) not in signatures for output in store.outputs())
+    if len(records) < len(due) or is_missing or store.id() != survey.store_id:
+        return False
+    if index is None:
+        records = work.tidy(records)
+    for record in records:
+        name = store.path(record.output.path)
+        entries[name] = work.act_on(record, signatures[name])
+    work.judge_foreign_outputs()
+    work.drop_what_embeds_an_old_image(entries)
+    paths = {path for entry in entries.values() for path in entry.paths}
+    sealed.save(
+        folder.index, Index(signature(store.list_file), entries, {path: work.disk.stat(path) for path in paths})
+    )
+    return True

@@ -1,0 +1,92 @@
+"""What a configure does to CMake's cache when the toolchain has moved since the last one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Container
+
+from pinguard.cmake.cache import compilers, entries, steadiness, text
+from pinguard.cmake.cache.entries import History, OldToolkit
+from pinguard.cmake.cache.text import Entry
+from pinguard.cmake.declared import Declared
+from pinguard.cmake.folder import Folder
+from pinguard.cmake.protocol import call, message
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.identity import Observation
+
+
+def saving(history: History) -> str:
+    return call("set", entries.HISTORY, history.encode(), "CACHE", "INTERNAL", "What pinguard needs to invalidate")
+
+
+def _refusal(kept: list[Entry], old: OldToolkit, moves: dict[str, str]) -> str:
+    """The script that fails the configure over an entry that must stay, but points into the old toolkit."""
+    for entry in kept:
+        if old.holds(entry.value):
+            problem = f"{entry.name} still points into a toolkit that is no longer in use: {entry.value}"
+            fix = f"give it a new value with -D{entry.name}=..., or drop it with -U{entry.name}"
+            return message("FATAL_ERROR", "\n  ".join((problem, *moves.values(), f"fix: {fix}")))
+    return ""
+
+
+def _observations(toolchain: Toolchain, names: Container[str]) -> dict[str, Observation]:
+    found = (baseline.seen for baseline in toolchain.baselines.values())
+    return {seen.name: seen for seen in found if seen.identity and seen.name in names}
+
+
+def _new_compilers(
+    cached: list[Entry], old: OldToolkit, moved: dict[str, Observation], build_dir: str
+) -> tuple[str, set[str]]:
+    """The script that hands each language its toolkit's new compiler, and the names of the entries that it sets.
+
+    PATH serves a project or a toolchain file that names its compiler without a folder.
+    """
+    followed = {one.name: one for one in compilers.followed(cached, old.holds, moved)}
+    script = "".join(
+        call("set", name, one.value, "CACHE", "STRING", one.help, "FORCE") for name, one in followed.items()
+    )
+    in_use = compilers.followed(compilers.in_use(build_dir), old.holds, moved)
+    if folders := dict.fromkeys(os.path.dirname(one.value) for one in in_use if one.name not in followed):
+        script += call("set", "ENV{PATH}", os.pathsep.join((*folders, os.environ.get("PATH", ""))))
+    return script, set(followed)
+
+
+def _dropping(names: list[str], moves: dict[str, str], is_second_try: bool) -> str:
+    reasons = list(moves.values())
+    if is_second_try:
+        reasons.append("the toolchain moved during the last configure")
+    notes = (call("message", "STATUS", f"pinguard: {why}; cached lookups dropped") for why in reasons)
+    return "".join((*(call("unset", name, "CACHE") for name in names), *notes))
+
+
+def script(cached: list[Entry], declared: Declared, last: dict[str, str], toolchain: Toolchain, is_late: bool) -> str:
+    """`last` is the cache as the last configure left it. `is_late`: pinguard_init came after project()."""
+    build_dir, history = declared.build_dir, entries.history_in(cached)
+    folder, is_new = Folder(build_dir), not os.path.exists(os.path.join(build_dir, text.NAME))
+    predates_us = history is None and (is_late or not is_new)  # the cache has results that pinguard did not see come
+    # After project(), a new entry may as well be a lookup's.
+    given = set() if is_late else entries.unsaved(cached, build_dir)
+    users = entries.set_by_the_user(cached, history, last, not predates_us, given)
+
+    baselines = list(toolchain.baselines.values())
+    before, token = (history.toolchain, history.token) if history else ({}, "")
+    now = entries.places(baselines)
+    moves = entries.moves(before, now) if history else {}
+    old = OldToolkit(before, now, declared.project)
+    is_second_try = bool(token) and steadiness.was_disturbed(folder, token)
+    if predates_us:
+        users += entries.chosen_paths(cached, now, old)
+
+    result = ""
+    if moves or is_second_try or (predates_us and not is_new):
+        moved = now if is_second_try else moves
+        # A late call keeps the compilers, since project() has used them.
+        setting, were_set = _new_compilers(cached, old, _observations(toolchain, () if is_late else moved), build_dir)
+        cached = [entry for entry in cached if entry.name not in were_set]
+        kept = [one for one in cached if one.name in users or (is_late and one.name.endswith("_COMPILER"))]
+        if failure := _refusal(kept, old, moves):
+            return saving(History(users, before, token=token)) + failure
+        result = _dropping(entries.stale(cached, users, old, keep_paths=predates_us), moves, is_second_try) + setting
+        if not is_late and (compilers.come_with(moved) or predates_us):
+            compilers.drop_checks(build_dir)
+    return result + saving(History(users, {**before, **now}, token=steadiness.begin(folder, baselines, is_second_try)))

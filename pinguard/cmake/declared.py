@@ -1,0 +1,104 @@
+"""What a project declared while it was configured, kept for the builds that follow."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, NamedTuple
+
+from pinguard.checking.scope import Scope
+from pinguard.cmake.folder import Folder
+from pinguard.cmake.sub_builds import SubBuild
+from pinguard.pins.load import load as load_pins
+from pinguard.system import files
+from pinguard.system.tree import Tree
+from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.values.targets import Target
+
+
+class TargetSet(NamedTuple):
+    """The targets that some code is built for: a static library may serve several. Its steps share one plan."""
+
+    targets: list[Target]
+    generator: str = ""  # the pin whose generator they run
+
+
+class Command(NamedTuple):
+    """What pinguard_command was given."""
+
+    target_set: str
+    output: str
+    depends: list[str]
+    sidecar: bool
+    depfile_target: str  # the output as the build tool names it; empty if that reads no dependency file
+
+
+class Declared(NamedTuple):
+    build_dir: str
+    source_dir: str
+    pins: str
+    roots: dict[str, str]
+    platforms: list[str]  # pinguard_init's
+    remembered: dict[str, Any]  # pin: location and origin
+    reconfigure: list[str] = []  # the command, where the probe must run it itself
+    target_sets: dict[str, TargetSet] = {}
+    commands: dict[str, Command] = {}
+    sub_builds: dict[str, SubBuild] = {}
+    cache: dict[str, str] = {}  # the CMake cache as the configure left it
+    summary: str = ""  # these two are the survey's
+    policy: str = ""
+
+    def scope(self, tree: Tree | None = None) -> Scope:
+        return Scope(load_pins(self.pins, tree), tuple(self.platforms), roots=self.roots).checked()
+
+    @property
+    def project(self) -> tuple[str, str]:
+        return self.source_dir, self.build_dir
+
+
+def save(declared: Declared, folder: Folder) -> None:
+    files.write_atomic(folder.declared, json.dumps(declared._asdict(), indent=1, default=sorted).encode())
+
+
+def _of_an_earlier_release(data: dict[str, Any]) -> Declared:
+    """Its steps are known again after the next configure, which the empty summary brings about."""
+    kept = ("build_dir", "source_dir", "pins", "roots", "platforms", "reconfigure", "cache")
+    remembered = data["memory"] if "memory" in data else data["remembered"]
+    return Declared(remembered=remembered, **{key: data[key] for key in kept})
+
+
+def parse(written: str | bytes) -> Declared:
+    data = json.loads(written)
+    if "units" in data:
+        return _of_an_earlier_release(data)
+    target_sets = {
+        name: TargetSet(
+            [Target(platform, artifact, frozenset(more)) for platform, artifact, more in targets], generator
+        )
+        for name, (targets, generator) in data["target_sets"].items()
+    }
+    return Declared(**data)._replace(
+        target_sets=target_sets,
+        commands={name: Command(*fields) for name, fields in data["commands"].items()},
+        sub_builds={name: SubBuild(*fields) for name, fields in data["sub_builds"].items()},
+    )
+
+
+def load(folder: Folder) -> Declared:
+    shown = files.shown(folder.build_dir)
+    try:
+        declared = parse(files.read_bytes(folder.declared, 64 << 20))
+    except (Unreadable, ValueError, TypeError, KeyError):
+        raise PinguardError(f"{shown} is not a build folder that pinguard configured; run cmake on it first") from None
+    if os.path.realpath(declared.build_dir) != folder.build_dir:
+        raise PinguardError(
+            f"{shown} is a copy of the build folder {declared.build_dir}, not one that pinguard configured"
+        )
+    return declared
+
+
+def load_if_any(folder: Folder) -> Declared | None:
+    try:
+        return load(folder)
+    except PinguardError:
+        return None

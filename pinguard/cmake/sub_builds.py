@@ -1,0 +1,154 @@
+"""Sub-builds, which CMake calls ExternalProjects: which one made a file, and guarding those that CMake builds.
+
+Their commands are fixed by the time that we are asked. But CMake reads a PreLoad.cmake in the folder that it
+configures, and ours makes the sub-build put the outer build's launcher on all its targets.
+"""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pinguard.cmake.cache import compilers, text
+from pinguard.cmake.protocol import Group, call
+from pinguard.stamps import reader
+from pinguard.system import files
+from pinguard.system.folders import hooks_folder
+
+# The sub-builds of CANN's ascendc_library(NAME) are NAME with these endings.
+DEVICE = ("_device", "_aic_device", "_aiv_device")
+# These two compile only to learn the kernels' signatures: with other flags, and into objects that nothing links.
+SIGNATURE_PASSES = ("_precompile", "_preprocess")
+HOST = ("_host",)
+ENDINGS = (*DEVICE, *SIGNATURE_PASSES, *HOST)
+_COMMANDS = ("CONFIGURE_COMMAND", "BUILD_COMMAND", "INSTALL_COMMAND")
+_DESTINATION = r"(?:PREFIX|DESTDIR|LIBDIR|OUTPUT_DIRECTORY\w*)(?::\w+)?[=;](/[^;]*)"
+_FIRST_LINE = "# Written by pinguard, which guards this sub-build.\n"
+
+
+class SubBuild(NamedTuple):
+    name: str
+    source: str
+    binary: str
+    stamps: list[str]  # with "-configure" or "-build" after it, each names the file that says that the step is done
+    installed: list[str]  # the folders and files where it puts its products
+    can_be_guarded: bool
+    is_third_party: bool
+    is_guarded: bool = False
+
+    @property
+    def preload(self) -> str:
+        return os.path.join(self.binary, "PreLoad.cmake")
+
+    def done(self, step: str) -> list[str]:
+        return [f"{stamp}-{step}" for stamp in self.stamps]
+
+
+def _text(path: str) -> str:
+    return files.read_listing(path, missing_ok=True)
+
+
+def _installed(group: Group, build_dir: str) -> list[str]:
+    """A prefix outside the build folder, and most of that folder itself, is shared with others."""
+    words = ";".join(map(group.one, ("CMAKE_ARGS", "CMAKE_CACHE_ARGS", *_COMMANDS)))
+    prefixes = [group.one("INSTALL_DIR"), *re.findall(_DESTINATION, words, re.IGNORECASE)]
+    places = [
+        os.path.join(prefix, name)
+        for prefix in map(os.path.realpath, prefixes)
+        if files.is_under(prefix, build_dir)
+        for name in (("lib", "lib64") if prefix == build_dir else ("",))
+    ]
+    places += filter(os.path.isabs, f"{group.one('BUILD_BYPRODUCTS')};{group.one('INSTALL_BYPRODUCTS')}".split(";"))
+    return list(map(os.path.realpath, places))
+
+
+def read(groups: Iterable[Group], build_dir: str, configurations: str) -> dict[str, SubBuild]:
+    """Those that build something. `build_dir` is a real path."""
+    found = {}
+    for group in (one for one in groups if one.kind == "external" and one.all("BUILD_COMMAND") != [""]):
+        name, source, binary = group.one("name"), group.one("SOURCE_DIR"), os.path.realpath(group.one("BINARY_DIR"))
+        words = group.one("CONFIGURE_COMMAND").split(";")
+        runs_cmake = not group.all("CONFIGURE_COMMAND") or "cmake" in map(os.path.basename, words)
+        is_own_folder = files.is_under(binary, build_dir) and binary not in (build_dir, os.path.realpath(source))
+        stamps = [os.path.join(group.one("STAMP_DIR"), one, name) for one in {"", *configurations.split(";")}]
+        one = SubBuild(
+            name, source, binary, stamps, _installed(group, build_dir), False, bool(group.one("third-party"))
+        )
+        is_free = (_text(one.preload) or _FIRST_LINE).startswith(_FIRST_LINE)
+        found[name] = one._replace(can_be_guarded=runs_cmake and is_own_folder and is_free)
+    return found
+
+
+def makers(sub_builds: Iterable[SubBuild], path: str) -> list[SubBuild]:
+    """Those that may have made the file: several can share a prefix."""
+    path, candidates = os.path.realpath(path), list(sub_builds)
+    return (
+        [one for one in candidates if files.is_under(path, one.binary) and one.binary != os.path.realpath(one.source)]
+        or [one for one in candidates if path in one.installed]
+        or [one for one in candidates if any(files.is_under(path, place) for place in (one.binary, *one.installed))]
+    )
+
+
+def originals(sub_builds: Iterable[SubBuild], path: str) -> list[SubBuild]:
+    """Those in whose folder the same file lies, under the same name."""
+    name = os.path.basename(path)
+    return [
+        one
+        for one in sub_builds
+        if any(name in names and filecmp.cmp(path, f"{top}/{name}", False) for top, _, names in os.walk(one.binary))
+    ]
+
+
+def fix_for_unstamped(one: SubBuild, is_archive: bool) -> str:
+    """The fix for a file of `one` that has no stamp."""
+    ours = f"call pinguard_target({one.name})"
+    if one.is_guarded or not one.can_be_guarded:
+        ours = "give it the output of `pinguard shim` as its compiler, and as a prerequisite of its objects"
+    fix = f"the ExternalProject {one.name} makes it: {ours}"
+    if is_archive:
+        setting = f"set_property(TARGET {one.name} PROPERTY PINGUARD_THIRD_PARTY ON)"
+        fix += f"; or, if it reads nothing that is pinned, {setting}"
+    return fix
+
+
+def _start_afresh(one: SubBuild) -> None:
+    """Its cache holds only what its configure command says, and what that found in the toolchain of the time."""
+    for path in (*one.done("configure"), os.path.join(one.binary, text.NAME)):
+        files.remove(path)
+    compilers.drop_checks(one.binary)
+    for path in _objects_installed(one):
+        files.backdate(path)  # `cmake --install` takes two files for the same if their dates are within a second
+
+
+def _objects_installed(one: SubBuild) -> list[str]:
+    paths = _text(os.path.join(one.binary, "install_manifest.txt")).splitlines()
+    return [path for path in paths if path.endswith((".o", ".a")) and os.path.isfile(path) and makers([one], path)]
+
+
+def uninstall(one: SubBuild) -> None:
+    """ascendc_library() links all that its host part ever installed, also the object of a source that is gone."""
+    for path in filter(reader.has_stamps, _objects_installed(one)):
+        files.remove(path)
+
+
+def guard(one: SubBuild, build_dir: str, target_set: str, trigger: str, places: str) -> None:
+    """It is configured from nothing whenever the arguments change. `places` is a digest of where the toolchain is."""
+    values = {"BUILD": build_dir, "TARGET_SET": target_set, "TRIGGER": trigger, "PLACES": f"{places} {one.source}"}
+    script = _FIRST_LINE + "".join(
+        call("set", f"_PINGUARD_OUTER_{key}", value, "CACHE", "INTERNAL", "") for key, value in values.items()
+    )
+    script += call("set", "_PINGUARD_PRELOADING", "TRUE")
+    script += call("include", os.path.join(hooks_folder(), "PinguardSubBuild.cmake"))
+    if _text(one.preload) != script:
+        _start_afresh(one)
+        os.makedirs(one.binary, exist_ok=True)
+        files.write_atomic(one.preload, os.fsencode(script))
+
+
+def release(one: SubBuild) -> None:
+    if _text(one.preload).startswith(_FIRST_LINE):
+        _start_afresh(one)
+        files.remove(one.preload)

@@ -1,0 +1,51 @@
+"""What the text of a source or a header asks for, under any condition.
+
+This is a search for patterns, not a preprocessor. It finds too much, such as an #include in a comment, and those who
+ask allow for that.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple
+
+_INCLUDE = re.compile(rb'#[ \t]*(?:include|include_next|import)[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(?<=[ \t])(\w))')
+# Any name in brackets, since libraries call __has_include through macros of their own.
+_TEST = re.compile(rb'(?i:has_include)\w*\s*\(\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
+_TEST_OF_A_MACRO = re.compile(rb"^[ \t]*#[ \t]*(?:el)?if\b.*__has_include\w*\s*\(\s*\w", re.MULTILINE)
+# The assembler's .incbin and .include, and not a member that has one of these names.
+_ASSEMBLER_READS = re.compile(rb'\.(?:incbin\b|include[ \t]*\\?")(?![ \t]*[=(;,.)])')
+_CLOCK = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
+
+
+class Header(NamedTuple):
+    name: str
+    is_quoted: bool  # "name" is looked for beside the file that says it, and <name> is not
+
+
+class Directives(NamedTuple):
+    included: tuple[Header, ...] = ()
+    tested: tuple[Header, ...] = ()  # with __has_include
+    includes_by_macro: bool = False
+    tests_by_macro: bool = False
+    has_assembler_read: bool = False
+    reads_the_clock: bool = False
+
+
+def find(text: bytes) -> Directives:
+    includes = _INCLUDE.findall(text)
+    has_tests = b"has_include" in text or b"HAS_INCLUDE" in text
+    tests = _TEST.findall(text) if has_tests else []
+    return Directives(
+        included=tuple(_header(quoted, angled) for quoted, angled, macro in includes if not macro),
+        tested=tuple(_header(quoted, angled) for quoted, angled in tests),
+        includes_by_macro=any(macro for _, _, macro in includes),
+        tests_by_macro=has_tests and bool(_TEST_OF_A_MACRO.search(text)),
+        has_assembler_read=b".inc" in text and bool(_ASSEMBLER_READS.search(text)),
+        reads_the_clock=(b"__DATE__" in text or b"__TIME" in text) and bool(_CLOCK.search(text)),
+    )
+
+
+def _header(quoted: bytes, angled: bytes) -> Header:
+    return Header(os.fsdecode(quoted or angled), bool(quoted))

@@ -1,0 +1,97 @@
+"""The files as they are now. One `Disk` looks at each file once, however many records name it."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from pinguard.records import directives
+from pinguard.records.directives import Directives
+from pinguard.records.record import INCLUDED, NAMED, SEARCHED, SOURCE, STEP, SYSTEM, File
+from pinguard.system import files
+from pinguard.system.digest import digest, of_bytes, of_file
+from pinguard.system.watch import is_settled
+from pinguard.values.errors import Unreadable
+
+GONE = "gone"  # in place of the stat and the digest of a file that is not there
+_LARGE_PROGRAM = 1 << 20
+
+
+class Disk:
+    def __init__(self) -> None:
+        self._statuses: dict[str, os.stat_result | None] = {}
+        self._too_new: set[str] = set()
+        self._digests: dict[str, str] = {}
+        self._directives: dict[str, Directives] = {}
+        self._names: dict[str, frozenset[str]] = {}
+
+    def status(self, path: str) -> os.stat_result | None:
+        if path not in self._statuses:
+            try:
+                status = self._statuses[path] = os.stat(path)
+            except (OSError, ValueError):
+                self._statuses[path] = None
+            else:
+                if not is_settled(status.st_ctime_ns):
+                    self._too_new.add(path)
+        return self._statuses[path]
+
+    def stat(self, path: str) -> str:
+        """Changes with any write, since no program can set a ctime.
+
+        It is empty for a file that was written just now: a second write in the same tick of the file system's clock
+        would leave the ctime as it is.
+        """
+        status = self.status(path)
+        if status is None:
+            return GONE
+        return "" if path in self._too_new else f"{status.st_ino} {status.st_ctime_ns}"
+
+    def is_file(self, path: str) -> bool:
+        status = self.status(path)
+        return status is not None and stat.S_ISREG(status.st_mode)
+
+    def names(self, folder: str) -> frozenset[str]:
+        """Without those that editors and pinguard itself leave around."""
+        if folder not in self._names:
+            self.status(folder)
+            listed = files.list_folder(folder)
+            self._names[folder] = frozenset(name for name in listed if name[0] != "." and name[-1] != "~")
+        return self._names[folder]
+
+    def directives(self, path: str, keeps_digest: bool = False) -> Directives:
+        if path not in self._directives:
+            self.status(path)
+            try:
+                text = files.read_bytes(path, 1 << 30)
+            except Unreadable:
+                return Directives()
+            self._directives[path] = directives.find(text)
+            if keeps_digest:
+                self._digests[path] = of_bytes(text)
+        return self._directives[path]
+
+    def _digest(self, path: str, role: str, owner: str) -> str:
+        status = self.status(path)
+        if status is None:
+            return GONE
+        if role == SEARCHED:
+            return digest("/".join(sorted(self.names(path))))
+        # A package manager gives these the same date on every machine, and another one with each version.
+        is_large_program = role == NAMED and status.st_size > _LARGE_PROGRAM and files.is_program(path)
+        if owner == SYSTEM or (is_large_program and owner not in (SOURCE, STEP)):
+            return f"{status.st_size} {status.st_mtime_ns}"
+        if role == INCLUDED:
+            self.directives(path, keeps_digest=True)  # one read serves both
+        if path not in self._digests:
+            self._digests[path] = of_file(path) or GONE
+        return self._digests[path]
+
+    def describe(self, path: str, role: str, owner: str) -> File:
+        return File(path, role, owner, self.stat(path), self._digest(path, role, owner))
+
+    def again(self, file: File) -> File:
+        """The same file as it is now. It is read only if its stat has changed."""
+        if file.stat and file.stat == self.stat(file.path):
+            return file
+        return self.describe(file.path, file.role, file.owner)

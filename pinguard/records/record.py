@@ -1,0 +1,106 @@
+"""The record of one output, and its parts."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+# The role of a file: how the step came to depend on it
+INCLUDED = "included"  # the compiler listed it: a source or a header
+LINKED = "linked"  # the linker listed it
+NAMED = "named"  # the command names it, or it is the program
+EMBEDDED = "embedded"  # a device image in the output was taken from it
+STAMPS = "stamps"  # the sidecar of another input, which goes into the stamp and not into the code
+SEARCHED = "searched"  # a folder in which headers were looked for; its digest is of the names in it
+WRITTEN = "written"  # the output, or a file that was written beside it
+
+# The owner of a file, if that is not the name of a pin. No pin's name has a space.
+SOURCE = "a source"  # `sources` in pins.toml covers it
+SYSTEM = "the system"
+STEP = "another step"
+OTHER = "someone else"
+
+
+class File(NamedTuple):
+    """An input or an output, as the step saw it."""
+
+    path: str  # absolute, with links left as they were named
+    role: str
+    owner: str
+    stat: str  # while this is the same, so is the content. Empty if the file was too new to say so
+    digest: str  # empty if the file was written during the step, so that what the step read is unknown
+
+
+class Install(NamedTuple):
+    """One pin, as it was found on this machine."""
+
+    label: str  # for messages: the version, or the short commit
+    build: str  # differs between any two contents or builds. Empty if the pin was not found
+    is_checkout: bool  # its files are known by their content. Those of any other pin are known by `build` alone
+    location: str  # as it was given
+    root: str  # the real path
+    folders: tuple[str, ...] = ()  # any other real paths that belong to it
+
+
+class Search(NamedTuple):
+    """Where a compile looked for headers, and what it passed over. search.py explains."""
+
+    quote_folders: tuple[str, ...] = ()  # for #include "name" alone
+    folders: tuple[str, ...] = ()  # for every #include, in the compiler's order
+    rivals: tuple[str, ...] = ()
+
+
+class Record(NamedTuple):
+    output: File
+    is_done: bool = False  # false from the start of the step to its end, and so after it was killed
+    target_set: str = ""  # in a CMake build: which of the folder's sets of targets the output is built for
+    command: str = ""  # a digest
+    # Each pin of its targets. None for one that the step does not rest on, as CANN for ptoas's text.
+    toolchain: Mapping[str, Install | None] = {}
+    settings: str = ""  # a digest of what else the stamp says: the targets, `sources` and `project`
+    inputs: tuple[File, ...] = ()
+    spellings: Mapping[str, str] = {}  # how the build tool knows an input, where that is not by its path
+    search: Search = Search()
+    side_files: tuple[File, ...] = ()  # the output's sidecar, split debug information and the like
+    scratch_files: tuple[str, ...] = ()  # those of pinguard's own that the build tool takes for inputs
+    why_no_skip: str = ""  # if the command may read more than `inputs`, so that it runs whenever it is asked to
+    why_no_restamp: str = ""
+
+    @classmethod
+    def running(cls, output: str, target_set: str) -> Record:
+        return cls(File(output, WRITTEN, STEP, "", ""), target_set=target_set)
+
+    @classmethod
+    def failed(cls, output: str) -> Record:
+        return cls(File(output, WRITTEN, STEP, "", ""), is_done=True)
+
+    def paths(self, role: str) -> list[str]:
+        return [file.path for file in self.inputs if file.role == role]
+
+    def encode(self) -> bytes:
+        return json.dumps(self._asdict(), separators=(",", ":")).encode()
+
+    @classmethod
+    def decode(cls, data: bytes) -> Record:
+        """Undoes `encode`. JSON has turned each tuple into a list."""
+        plain = cls(**json.loads(data))
+        toolchain = {name: fields and Install(*fields) for name, fields in plain.toolchain.items()}
+        return plain._replace(
+            output=File(*plain.output),
+            toolchain={name: one and one._replace(folders=tuple(one.folders)) for name, one in toolchain.items()},
+            inputs=tuple(map(File._make, plain.inputs)),
+            search=Search(*map(tuple, plain.search)),
+            side_files=tuple(map(File._make, plain.side_files)),
+            scratch_files=tuple(plain.scratch_files),
+        )
+
+
+def name_in_messages(file: File, toolchain: Mapping[str, Install | None]) -> str:
+    """As "pto-isa's include/pto/isa.hpp" for a pin's file, else its path."""
+    install = toolchain.get(file.owner)
+    for top in (install.root, install.location) if install else ():
+        if file.path.startswith(top + "/"):
+            return f"{file.owner}'s {os.path.relpath(file.path, top)}"
+    return file.path

@@ -1,0 +1,131 @@
+"""Which headers that a compile did not read could change it by appearing or vanishing.
+
+A compiler lists the files that it read, but not the places where it looked in vain. So the search is done again here,
+for each name that those files include. A *rival* is a file that was not read, and that
+
+- lies where the compiler would look before it comes to the header that it did read, or
+- has a name that one of the files tests with __has_include.
+
+A compile usually has no rival. One that it has is harmless as long as it stays, as when an #include is switched off by
+an #if. So what counts is a change in the set of rivals. That set can change only if the names in one of the searched
+folders do, which is cheap to tell.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from pinguard.records.directives import Header
+from pinguard.records.disk import Disk
+from pinguard.records.record import Search
+
+
+class Found(NamedTuple):
+    rivals: tuple[str, ...]
+    searched: tuple[str, ...]  # the folders on whose names that rests, also those that do not exist
+
+
+def _tails(path: str) -> list[str]:
+    """a/b/c.h, b/c.h and c.h for /a/b/c.h: every name by which the file can have been included."""
+    parts = path.split("/")[1:]
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+class _Finder:
+    def __init__(self, search: Search, read: Sequence[str], disk: Disk) -> None:
+        self._search, self._read, self._disk = search, dict.fromkeys(read), disk
+        self.searched: dict[str, None] = {}
+        self._places: dict[str, dict[str, str]] = {}  # name: each folder that has it, and its path there
+
+    def _path_in(self, folder: str, name: str) -> str | None:
+        for part in name.split("/"):
+            if part.startswith("."):  # `Disk.names` leaves these out
+                folder = os.path.realpath(f"{folder}/..") if part == ".." else os.path.normpath(f"{folder}/{part}")
+            elif part:
+                self.searched[folder] = None
+                if part not in self._disk.names(folder):
+                    return None
+                folder = f"{folder}/{part}"
+        return folder if folder in self._read or self._disk.is_file(folder) else None
+
+    def index(self, names: Iterable[str]) -> None:
+        """Looks for all names in each search folder at once, since a command can have dozens of folders."""
+        by_first_part: dict[str, list[str]] = {}
+        for name in names:
+            self._places[name] = {}
+            by_first_part.setdefault(name.partition("/")[0], []).append(name)
+        dotted = {part for part in by_first_part if part.startswith(".")}
+        for folder in (*self._search.quote_folders, *self._search.folders):
+            self.searched[folder] = None
+            for part in (self._disk.names(folder) & by_first_part.keys()) | dotted:
+                for name in by_first_part[part]:
+                    if path := self._path_in(folder, name):
+                        self._places[name][folder] = path
+
+    def candidates(self, header: Header, includer_folder: str) -> list[str]:
+        """The existing files that the header can be, in the order in which the compiler would come to them."""
+        if header.name.startswith("/"):
+            return list(filter(None, [self._path_in("/.", header.name)]))
+        places = self._places[header.name]
+        found = [path for folder, path in places.items() if header.is_quoted or folder in self._search.folders]
+        beside = self._path_in(includer_folder, header.name) if header.is_quoted else None
+        return [beside, *found] if beside else found
+
+    @cached_property
+    def _read_by_inode(self) -> dict[tuple[int, int], str]:
+        statuses = ((path, self._disk.status(path)) for path in self._read)
+        return {(status.st_dev, status.st_ino): path for path, status in statuses if status}
+
+    def as_read(self, path: str) -> str | None:
+        """The name under which the compiler listed this file, if it did. Links can make that another one."""
+        if path in self._read:
+            return path
+        status = self._disk.status(path)
+        return self._read_by_inode.get((status.st_dev, status.st_ino)) if status else None
+
+
+def _requests(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[tuple[Header, str]]:
+    """Each distinct header, with the folder of the file that asks for it where that matters."""
+    requests = (
+        (header, path.rpartition("/")[0] if header.is_quoted else "")
+        for path, headers in headers_by_file
+        for header in headers
+    )
+    return list(dict.fromkeys(requests))
+
+
+def _unspelled(read: Sequence[str], named: set[str], disk: Disk) -> Iterator[tuple[str, list[Header]]]:
+    """A file that no #include spells out came through a macro or an option, by any of the names that it can have."""
+    base_names = {name.rpartition("/")[2] for name in named}
+    unspelled = [path for path in read[1:] if path.rpartition("/")[2] not in base_names]  # the first is the source
+    names = [name for path in unspelled for name in _tails(path)]
+    yield "", [Header(name, False) for name in names]
+    for path in read:
+        if disk.directives(path).includes_by_macro:
+            yield path, [Header(name, True) for name in names]
+
+
+def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
+    """`read` is the compiler's list."""
+    included = _requests((path, disk.directives(path).included) for path in read)
+    included += _requests(_unspelled(read, {header.name for header, _ in included}, disk))
+    tested = _requests((path, disk.directives(path).tested) for path in read)
+    finder = _Finder(search, read, disk)
+    finder.index({header.name for header, _ in (*included, *tested)})
+    candidates = [(header, finder.candidates(header, folder)) for header, folder in included]
+
+    # What was read and is no candidate came from the compiler's own folders, which it searches last.
+    accounted_for = {finder.as_read(path) for _, paths in candidates for path in paths}
+    from_the_compiler = {name for path in read if path not in accounted_for for name in _tails(path)}
+
+    rivals = {path for header, folder in tested for path in finder.candidates(header, folder)}
+    for header, paths in candidates:
+        if header.name not in from_the_compiler:
+            # Up to the last one that was read, and not the first, because of #include_next.
+            while paths and not finder.as_read(paths[-1]):
+                paths.pop()
+        rivals.update(paths)
+    return Found(tuple(sorted(path for path in rivals if not finder.as_read(path))), tuple(finder.searched))

@@ -1,0 +1,1 @@
+"""Keeping ccache and sccache from handing out code that the command would not give today."""

@@ -1,0 +1,284 @@
+"""What a step tells ccache and sccache, so that a hit is always the code that the compiler would give.
+
+The key.  CANN and ptoas are known by their versions and not by their files, so those go into the key of both caches.
+A git pin stays out of ccache's, which is why ccache still hits after a bump. That rests on ccache comparing every
+header, so the settings that let it skip one are turned off. Where they cannot be, because ccache may be hidden in a
+script, it is kept to its preprocessor mode. A compile that may read more than it lists has the git pins in its key.
+
+A hit.  ccache's direct mode does not notice a header that would now be found first. If the step finds that there may
+be one, it asks again in preprocessor mode.
+
+Storing.  A compile during which the toolchain moved must not be stored under the key of the state before. ccache asks
+us before it stores anything (veto.py). sccache has no such hook, so it has every pin in its key, and a file that we
+leave behind makes the next compile on this machine replace the entry.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+
+from pinguard.command import depfile
+from pinguard.command.line import CommandLine, is_assignment, is_cache, is_ccache
+from pinguard.records.record import Install
+from pinguard.steps.caches.veto import Veto
+from pinguard.steps.now import environment_of
+from pinguard.system import files, process
+from pinguard.system.digest import digest
+from pinguard.system.folders import SUSPECT, cache_folder, hooks_folder
+from pinguard.system.watch import is_newer
+from pinguard.toolchain.baseline import Baseline
+from pinguard.toolchain.moves import has_moved
+from pinguard.values.errors import Unreadable
+
+_PAST_THE_CACHE = {"CCACHE_RECACHE": "1", "SCCACHE_RECACHE": "1"}
+# The variable of each setting of ccache that we may set
+_VARIABLES = {
+    "extra_files_to_hash": "CCACHE_EXTRAFILES",
+    "sloppiness": "CCACHE_SLOPPINESS",
+    "ignore_headers_in_manifest": "CCACHE_IGNOREHEADERS",
+    "ignore_options": "CCACHE_IGNOREOPTIONS",
+    "prefix_command": "CCACHE_PREFIX",
+    "direct_mode": "CCACHE_NODIRECT",
+    "read_only": "CCACHE_READONLY",
+    "recache": "CCACHE_RECACHE",
+}
+_UNSAFE_SLOPPINESS = ("system_headers", "file_stat_matches_ctime")
+_OPTIONS_THAT_COUNT = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-D", "-U")
+
+
+def _find(line: CommandLine, word: str, environment: Mapping[str, str]) -> str:
+    """The program that `word` starts. Empty if there is none."""
+    folders = environment.get("PATH", os.defpath).split(os.pathsep)
+    paths = [line.path(word)] if "/" in word else (os.path.join(folder, word) for folder in folders)
+    return next(filter(files.is_program, paths), "")
+
+
+def _is_plain_compiler(line: CommandLine, environment: Mapping[str, str]) -> bool:
+    """Nothing stands before the compiler, and it is no script or link behind which a cache could hide."""
+    path = _find(line, line.program, environment)
+    if line.launchers or not (path and line.is_host_compiler) or is_cache(os.path.realpath(path)):
+        return False
+    with open(path, "rb") as stream:
+        return stream.read(2) != b"#!"
+
+
+def _ignores_what_counts(pattern: str) -> bool:
+    """For one item of ccache's ignore_options."""
+    stem = pattern.removesuffix("*")
+    return any(
+        stem.startswith(option) or (stem != pattern and option.startswith(stem)) for option in _OPTIONS_THAT_COUNT
+    )
+
+
+def _key(toolchain: Mapping[str, Install], with_checkouts: bool) -> str:
+    builds = {name: one.build for name, one in toolchain.items() if with_checkouts or not one.is_checkout}
+    return digest(ascii(sorted(builds.items())))
+
+
+class CompilerCache:
+    """`command` gives what to run, once for each run. `close` ends the step."""
+
+    def __init__(
+        self,
+        line: CommandLine,
+        base: Mapping[str, str],
+        scratch: str,
+        toolchain: Mapping[str, Install],
+        baselines: list[Baseline],
+        lists_all: bool,
+    ) -> None:
+        """`lists_all`: as far as the command tells, the compiler will list every file that it reads."""
+        self._line, self._base, self._scratch, self._baselines = line, dict(base), scratch, baselines
+        self._environment = environment_of(line, base)
+        self._whole_key = _key(toolchain, with_checkouts=True)
+        self._ccache_key = _key(toolchain, with_checkouts=not lists_all)
+        self._variables: dict[str, str] = {}
+        self._is_open = self._was_suspect = False
+        self._veto: Veto | None = None
+        self._held_script: int | None = None
+        self._listing: str | None = None
+        self._unchanged_since = 0
+        self._has_run = False
+        self.saw_no_move = False  # when the compiler had ended, in the last run
+        sources = ascii([os.path.realpath(line.path(name)) for name in line.sources] or line.output_path)
+        self._suspect = os.path.join(scratch, digest(self._whole_key + line.output_path) + SUSPECT)
+        self._refused = os.path.join(cache_folder(), "refused", digest(self._whole_key + sources))
+
+    @cached_property
+    def is_possible(self) -> bool:
+        return not _is_plain_compiler(self._line, self._environment)
+
+    @cached_property
+    def _named_ccache(self) -> str:
+        """The ccache that the command names, or that its compiler is a link to."""
+        paths = (_find(self._line, word, self._environment) for word in (*self._line.launchers, self._line.program))
+        return next((os.path.realpath(path) for path in paths if path and is_ccache(path)), "")
+
+    @cached_property
+    def _ccache(self) -> str:
+        """The one that may run. A script would take the one on PATH."""
+        return self._named_ccache or _find(self._line, "ccache", self._environment)
+
+    @cached_property
+    def _words_with_settings(self) -> list[str]:
+        """From ccache 4.8 on, `ccache KEY=VALUE compiler` outranks our variables."""
+        return [word for word in self._line.launchers if is_assignment(word) and word.partition("=")[0] in _VARIABLES]
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        """The user's, which our variables would hide."""
+        settings = {key: self._environment.get(variable, "") for key, variable in _VARIABLES.items()}
+        try:
+            said = process.ask([self._ccache, "-p"], self._environment)[1] if self._ccache else b""
+        except Unreadable:
+            said = b""  # running the command itself will say so
+        for row in os.fsdecode(said).splitlines():
+            name, _, value = row.partition(" = ")  # "(origin) name = value"
+            settings[name.rpartition(" ")[2]] = value.strip()
+        settings.update((word.partition("=")[0], word.partition("=")[2]) for word in self._words_with_settings)
+        return settings
+
+    def _set_key(self) -> None:
+        path = os.path.join(self._scratch, self._ccache_key)
+        files.write_if_changed(path, self._ccache_key.encode())
+        extra_files = filter(None, (self._settings["extra_files_to_hash"], path))
+        self._variables["CCACHE_EXTRAFILES"] = os.pathsep.join(extra_files)
+        theirs = self._environment.get("SCCACHE_C_CUSTOM_CACHE_BUSTER", "")
+        self._variables.update(SCCACHE_C_CUSTOM_CACHE_BUSTER=theirs + self._whole_key, SCCACHE_DIRECT="false")
+
+    def _make_ccache_compare_every_header(self) -> None:
+        if not self._named_ccache:
+            self._variables["CCACHE_NODIRECT"] = "1"
+            return
+        sloppiness = self._settings["sloppiness"].replace(",", " ").split()
+        ignored = self._settings["ignore_options"].split()
+        self._variables.update(
+            CCACHE_SLOPPINESS=",".join(word for word in sloppiness if word not in _UNSAFE_SLOPPINESS),
+            CCACHE_IGNOREOPTIONS=" ".join(pattern for pattern in ignored if not _ignores_what_counts(pattern)),
+            CCACHE_IGNOREHEADERS="",
+        )
+
+    def _set_prefix(self) -> None:
+        script = os.path.join(hooks_folder(), "ccache-prefix.sh")
+        if len(script.split()) > 1:  # ccache splits the prefix at spaces
+            self._held_script = os.open(script, os.O_RDONLY)
+            script = f"/proc/{os.getpid()}/fd/{self._held_script}"
+        if os.path.exists(script):
+            theirs = self._settings["prefix_command"]
+            self._variables.update(CCACHE_PREFIX=f"/bin/sh {script}", PINGUARD_USERS_PREFIX=theirs)
+        else:
+            self._variables["CCACHE_READONLY"] = "1"
+
+    def _open(self) -> None:
+        self._is_open = True
+        self._was_suspect = os.path.exists(self._suspect) or os.path.exists(self._refused)
+        if self._was_suspect:
+            self._variables.update(_PAST_THE_CACHE)
+        files.write_if_changed(self._suspect, b"")
+        self._set_key()
+        self._make_ccache_compare_every_header()
+        if self._ccache:
+            self._set_prefix()
+
+    def _may_store(self) -> bool:
+        self.saw_no_move = not any(map(has_moved, self._baselines))
+        if not (self.saw_no_move and self._listing and self._unchanged_since):
+            return self.saw_no_move
+        checkouts = [folder + "/" for one in self._baselines if one.seen.files for folder in one.seen.folders]
+        watched = (*checkouts, os.path.relpath(self._scratch, self._line.cwd), self._scratch)
+        names = (name for name in depfile.read(self._listing) or () if not name.startswith(watched))
+        return not any(is_newer(os.path.join(self._line.cwd, name), self._unchanged_since) for name in names)
+
+    def _renew_veto(self) -> None:
+        if self._veto:
+            self._veto.close()
+            self._veto = None
+        if "CCACHE_PREFIX" in self._variables and "CCACHE_READONLY" not in self._variables:
+            try:
+                self._veto = Veto(self._may_store)
+                self._variables["PINGUARD_VETO"] = self._veto.path
+            except OSError:
+                self._store_nothing()
+
+    def _store_nothing(self) -> None:
+        self._variables.update(CCACHE_READONLY="1", CCACHE_PREFIX=self._settings["prefix_command"])
+
+    def _with_our_variables(self, args: list[str]) -> list[str]:
+        """Puts them right before the cache, where neither an `env` in the command nor a script can undo them."""
+        launchers = self._line.launchers
+        if any(word.startswith(("-S", "--split")) for word in launchers):  # `env -S` splits a word of its own
+            return args
+        outranked = [
+            word for word in self._words_with_settings if _VARIABLES[word.partition("=")[0]] in self._variables
+        ]
+        before, command = [word for word in launchers if word not in outranked], args[len(launchers) :]
+        at = next((index for index, word in enumerate(before) if is_cache(word)), None)
+        if at is None and any(os.path.basename(word) == "env" for word in before):
+            at = len(before)
+        if at:
+            before[at:at] = ["/usr/bin/env", *(f"{name}={value}" for name, value in self._variables.items())]
+        return [*before, *command]
+
+    def command(self, args: list[str], listing: str, unchanged_since: int) -> tuple[list[str], dict[str, str]]:
+        """The arguments and the environment of one run.
+
+        `listing` is where the compiler will list what it read. With `unchanged_since`, ccache stores nothing if one of
+        those files has been written since then.
+        """
+        self._has_run, self.saw_no_move = True, False
+        if not self.is_possible:
+            return args, self._base
+        if not self._is_open:
+            self._open()
+        self._listing, self._unchanged_since = listing, unchanged_since
+        self._renew_veto()
+        if self._line.precompiles and self._line.output_path.endswith(".gch") and "clang" not in self._line.name:
+            args = [*args, "-dD"]  # or a change of a macro alone would not show in the preprocessed text
+        environment = {**self._base, **self._variables}
+        if "CCACHE_NODIRECT" in self._variables:
+            environment.pop("CCACHE_DIRECT", None)
+        return self._with_our_variables(args), environment
+
+    def lost_the_output(self) -> bool:
+        """ccache does not run a vetoed compile again if it would not have cached it anyway. Then the step must."""
+        if not (self._veto and self._veto.has_taken_the_output):
+            return False
+        self._store_nothing()
+        return True
+
+    @property
+    def may_have_answered_directly(self) -> bool:
+        """Whether the last run can have been a hit of ccache's direct mode."""
+        has_compiled = self._veto is not None and self._veto.was_asked
+        is_direct = self._variables.keys().isdisjoint(("CCACHE_NODIRECT", "CCACHE_RECACHE"))
+        return self._has_run and bool(self._named_ccache) and is_direct and not has_compiled
+
+    def leave_direct_mode(self) -> None:
+        self._variables["CCACHE_NODIRECT"] = "1"
+
+    def go_past(self) -> bool:
+        """For what no key holds, such as the files that `.incbin` reads. True if the compile must now run again."""
+        has_compiled = self._veto is not None and self._veto.was_asked
+        is_cached = self._named_ccache or any(map(is_cache, self._line.launchers))
+        may_hide_one = self._ccache and self.is_possible
+        if not self._has_run or has_compiled or "CCACHE_RECACHE" in self._variables or not (is_cached or may_hide_one):
+            return False
+        self._variables.update(_PAST_THE_CACHE)
+        return True
+
+    def close(self, status: int | None) -> None:
+        """`status` is the command's, or None if the step was refused."""
+        if self._veto:
+            self._veto.close()
+        if self._held_script is not None:
+            os.close(self._held_script)
+        try:
+            if self._is_open and status is None:
+                files.write_if_changed(self._refused, b"")  # unlike the other file, it outlives a build folder
+            elif self._is_open and (status == 0 or not self._was_suspect):
+                files.remove(self._suspect)
+                files.remove(self._refused)
+        except OSError:
+            pass  # the user's cache folder need not be writable

@@ -1,0 +1,206 @@
+"""The evidence about device code in an output: which compiler signed it, and which images it embeds."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from pinguard.command.flags import SOURCES
+from pinguard.judge.stamped import unreadable
+from pinguard.stamps import archive, binary, elf, macho, reader
+from pinguard.stamps.device import first_containing, image_offsets, mapped, signatures
+from pinguard.stamps.source import Source, of_bytes
+from pinguard.steps.evidence import signature
+from pinguard.steps.evidence.audit import Audit
+from pinguard.steps.evidence.inputs import Inputs
+from pinguard.system import files
+from pinguard.system.folders import SYSTEM
+from pinguard.values.errors import Unreadable
+from pinguard.values.findings import Finding
+
+_COMPILERS_SECTIONS = (b".aicore_binary", b"__aicore_rel_binary")  # where bisheng puts the device code that it made
+_FIX = "build that kernel through pinguard_command or `pinguard wrap`, with SIDECAR if its bytes must stay as they are"
+
+
+class Image(NamedTuple):
+    offset: int
+    data: bytes
+    is_compilers: bool  # the compile that made the file around it made this too, and did not read it from a file
+
+
+class DeviceCode(NamedTuple):
+    origins: list[str]  # the files that images were taken from
+    has_unknown_images: bool = False  # some image was read from somewhere, and equals no file that is known
+    has_other_images: bool = False  # such an image, or one that the compile itself made
+
+
+def _images(path: str, source: Source, compilers: list[tuple[int, int]]) -> list[Image]:
+    with mapped(path) as data:
+        offsets = image_offsets(data)
+    images: list[Image] = []
+    for offset in offsets:
+        try:
+            image = elf.Elf(source.part(offset, source.size - offset))
+            if (image.sections or image.segments) and not (
+                images and offset < images[-1].offset + len(images[-1].data)
+            ):
+                content = b"".join(source.part(offset, image.extent()).chunks())
+                images.append(Image(offset, content, any(start <= offset < end for start, end in compilers)))
+        except Unreadable:
+            continue  # bytes that merely begin like one
+    return images
+
+
+def _origins(images: Sequence[Image], candidates: Iterable[str]) -> dict[Image, str]:
+    """The first file that begins with each image. A kernel is sometimes padded to a fixed size."""
+    by_head: dict[bytes, list[Image]] = {}
+    for image in images:
+        by_head.setdefault(image.data[:64], []).append(image)
+    found: dict[Image, str] = {}
+    for path in candidates if images else ():
+        try:
+            with reader.Opened(path) as opened:
+                for image in by_head.get(opened.source.head(), ()):
+                    if os.pread(opened.descriptor, len(image.data), 0) == image.data:
+                        found.setdefault(image, path)
+        except Unreadable:
+            continue
+        if len(found) == len(images):
+            break
+    return found
+
+
+def _files_around(audit: Audit, near: Iterable[str]) -> list[str]:
+    paths = [
+        os.path.join(folder, name)
+        for folder in dict.fromkeys(map(os.path.dirname, near))
+        for name in files.list_folder(folder)
+    ]
+    for folder, children, names in os.walk(audit.project.folders[0]):
+        children[:] = [name for name in children if name != ".git"]
+        paths += (os.path.join(folder, name) for name in names)
+    return paths
+
+
+def _with_own_stamps(audit: Audit, images: list[Image], known: dict[Image, str]) -> tuple[Inputs, list[Image]]:
+    """Also returns the images that have none, and that no guarded compile made."""
+    taken, bare = Inputs({}, []), []
+    for image in images:
+        name = known.get(image) or f"{audit.output}, the device image at {image.offset:#x}"
+        try:
+            found = reader.describe(of_bytes(image.data))
+        except Unreadable as error:
+            taken.findings.append(unreadable(error, files.shown(name)))
+            continue
+        if found.stamps:
+            taken.binaries[name] = found._replace(mapped=())
+        elif not image.is_compilers:
+            bare.append(image)
+    return taken, bare
+
+
+def _unstamped(audit: Audit, image: Image, origin: str | None) -> Finding:
+    what = files.shown(origin) if origin else f"a device image of {len(image.data)} bytes"
+    inside = first_containing(image.data, audit.binaries)
+    through = f" (through {files.shown(inside)})" if inside else ""
+    reason = f"it embeds {what}{through}, which has no stamp, so what that was built from is unknown"
+    return Finding(
+        "unstamped", "unstamped", reason, (origin and audit.project.fix_for_unstamped(origin)) or _FIX, audit.name
+    )
+
+
+def _take_images(
+    audit: Audit, images: list[Image], known: dict[Image, str], vouched: Sequence[str], is_linked: bool
+) -> None:
+    """Joins the stamps of each image to the step's. One that has none is refused once it is linked."""
+    taken, bare = _with_own_stamps(audit, images, known)
+    # The images of a stamped library were judged when it was linked. Those of an object or an archive were not.
+    unlinked = {path for path, found in audit.binaries.items() if found.role not in binary.LINKED}
+    excused = [path for path in vouched if path not in unlinked]
+    bare = [image for image in bare if not first_containing(image.data, excused)]
+    around = [*known.values(), *(_files_around(audit, [audit.output, *audit.binaries]) if bare and is_linked else ())]
+    for image, path in _origins(bare, filter(reader.has_stamps, filter(reader.sidecar_of, around))).items():
+        taken.binaries[path] = reader.read_file(path)._replace(mapped=())
+        bare.remove(image)
+    if is_linked:
+        origins = _origins(bare, around)
+        taken.findings.extend(_unstamped(audit, image, origins.get(image)) for image in bare)
+    audit.take(taken)
+
+
+def named_in(words: Iterable[str], sources: Iterable[str], cwd: str) -> Iterator[str]:
+    """Files that a compile may have embedded: the paths in its arguments, and the strings in its sources."""
+    words = list(words)
+    folders = [cwd, *(os.path.join(cwd, word[2:]) for word in words if word.startswith("-I"))]
+    for path in ("", *(path for path in sources if not path.startswith(SYSTEM))):
+        try:
+            text = os.fsdecode(files.read_bytes(path)) if path else '"'.join(words).replace("=", '"')
+        except Unreadable:
+            continue
+        if path and "incbin" not in text.lower() and not path.endswith(SOURCES):
+            continue
+        names = dict.fromkeys(name for name in re.split(r'\\?"', text) if 0 < len(name) < 1024 and "\n" not in name)
+        yield from (
+            os.path.normpath(os.path.join(base, name)) for name in names for base in (*folders, os.path.dirname(path))
+        )
+
+
+def _signatures_of(source: Source) -> set[bytes]:
+    sections = elf.Elf(source).stored() if source.head().startswith(elf.MAGIC) else []
+    return signatures(
+        b"\0".join((b"", *(source.read(at, end - at) for name, at, end in sections if name == b".comment")))
+    )
+
+
+def _came_signed(image: Image, audit: Audit, signed: set[bytes]) -> bool:
+    """Whether the object that brought the image is a device compiler's. A section's name alone proves nothing."""
+    path = first_containing(image.data, audit.binaries)
+    if path is None:
+        return bool(signed)
+    with reader.Opened(path) as opened:
+        is_archive = audit.binaries[path].role == binary.ARCHIVE
+        parts = [part for _, part in archive.members(opened.source) if part] if is_archive else [opened.source]
+        return all(_signatures_of(part) for part in parts if image.data in b"".join(part.chunks()))
+
+
+def _signed_images(audit: Audit, source: Source, vouched: Sequence[str], is_whole: bool) -> list[Image]:
+    """Judges the output's signatures, and returns the images inside it."""
+    if not source.head().startswith(elf.MAGIC):
+        return _images(audit.output, source, []) if macho.is_macho(source.head()) else []
+    parsed, signed = elf.Elf(source), _signatures_of(source)
+    signature.judge(audit, signed, parsed.is_aicore, vouched, is_whole)
+    spans = [(start, end) for name, start, end in parsed.stored() if name in _COMPILERS_SECTIONS]
+    images = [] if parsed.is_aicore else _images(audit.output, source, spans)
+    if spans and any(signature.signs_with(*one) for one in signature.compilers(audit)):
+        return [one._replace(is_compilers=one.is_compilers and _came_signed(one, audit, signed)) for one in images]
+    return images
+
+
+def examine(
+    audit: Audit,
+    vouched: Sequence[str],
+    candidates: Iterable[str] = (),
+    is_whole: bool = True,
+    go_past_caches: Callable[[], bool] | None = None,
+) -> DeviceCode | None:
+    """Judges the device code in the step's output.
+
+    `vouched` are the binaries that went in: the step's judged inputs, and those of the toolchain and of third parties.
+    `is_whole` is false if there may be more. `candidates` may be what the images were taken from. An image that equals
+    no known file may be an old one out of a cache: if `go_past_caches` says to run again, the result is None.
+    """
+    try:
+        with reader.Opened(audit.output) as opened:
+            images = _signed_images(audit, opened.source, vouched, is_whole)
+            is_linked = bool(images) and reader.describe(opened.source).role in binary.LINKED
+    except Unreadable:
+        return DeviceCode([])  # stamping it will say what is wrong
+    read = [image for image in images if not image.is_compilers]
+    known = _origins(read, (path for group in (audit.project.products(), candidates) for path in group))
+    if len(known) < len(read) and go_past_caches and go_past_caches():
+        return None
+    if images:
+        _take_images(audit, images, known, vouched, is_linked)
+    return DeviceCode(list(dict.fromkeys(known.values())), len(known) < len(read), len(known) < len(images))

@@ -1,0 +1,149 @@
+"""The files that a step takes in, and the stamps that they hand on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from pinguard import kinds
+from pinguard.command.line import CommandLine
+from pinguard.command.programs import mentions, script_words, simple_commands
+from pinguard.judge.stamped import unreadable, unstamped
+from pinguard.stamps import binary, reader
+from pinguard.stamps.binary import Binary
+from pinguard.system import files
+from pinguard.system.folders import SYSTEM
+from pinguard.values.errors import Unreadable
+from pinguard.values.findings import Finding
+from pinguard.values.identity import Observation
+
+
+class Inputs(NamedTuple):
+    binaries: dict[str, Binary]  # by path
+    findings: list[Finding]
+
+    @property
+    def stamped(self) -> dict[str, Binary]:
+        return {path: found for path, found in self.binaries.items() if found.stamps}
+
+
+def _globbed(word: str, cwd: str) -> list[str]:
+    if "*" not in word or word.startswith("-"):
+        return [word]
+    import glob
+
+    return sorted(glob.glob(os.path.join(glob.escape(cwd), word))) or [word]
+
+
+def _libraries(line: CommandLine) -> list[str]:
+    """What its -l options find in its -L folders."""
+    words = []
+    folders = [line.path(option[-1].removeprefix("-L")) for option in line.options if option[0].startswith("-L")]
+    for name in (option[-1].removeprefix("-l") for option in line.options if option[0].startswith("-l")):
+        spellings = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
+        spellings = spellings[-1:] if line.has("-static") else spellings
+        candidates = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)
+        words += [path for path in candidates if os.path.isfile(path)][:1]
+    return words
+
+
+def named_on(line: CommandLine) -> list[str]:
+    """The existing files that a command names, other than its program."""
+    words = [*line.launchers[1:], *line.operands, *script_words(line.script)]
+    for command in simple_commands(line.script, line.cwd, os.environ):
+        expanded = (name for word in command.words for name in _globbed(word, command.cwd))
+        words += named_on(CommandLine(list(expanded), command.cwd))
+    for option in line.options:
+        if option[0].startswith("-Wl,"):
+            words += option[0].split(",")[1:]
+        elif option[0] == "-Xlinker" or (option[0].startswith("--") and "=" in option[0]):
+            words.append(option[-1].rpartition("=")[2])
+    words += _libraries(line)
+    return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path)]
+
+
+def read(paths: Iterable[str], must_exist: Iterable[str] = ()) -> Inputs:
+    inputs = Inputs({}, [])
+    required = list(must_exist)
+    for path in dict.fromkeys((*paths, *required)):
+        try:
+            if os.path.isfile(path) and not os.path.getsize(path) and not path.endswith((".o", ".a")):
+                continue
+            inputs.binaries[path] = reader.read_file(path)
+        except Unreadable as error:
+            inputs.findings.append(unreadable(error, files.shown(path)))
+    return inputs
+
+
+def adds_to_archive(line: CommandLine, archive: str) -> bool:
+    inner = (CommandLine(one.words, one.cwd) for one in simple_commands(line.script, line.cwd, os.environ))
+    return any(one.is_archiver and archive in named_on(one) for one in (line, *inner))
+
+
+def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
+    """An archive as `ar` has left it. Its sidecar spoke of the earlier one; those of the `added` files still hold."""
+    try:
+        with reader.Opened(archive) as opened:
+            found = reader.describe(opened.source, os.path.dirname(archive))
+    except Unreadable as error:
+        return Inputs({}, [unreadable(error, files.shown(archive))])
+    names = set(map(os.path.basename, added))
+    bare = tuple(name for name in found.bare if os.path.basename(name) not in names)
+    return Inputs({archive: found._replace(bare=bare)}, [])
+
+
+def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str] = ()) -> Inputs:
+    """Drops the programs that a command runs and the shared libraries that it links against.
+
+    A program or shared library that is all the command takes, as in `objcopy kernel.so`, is an input.
+    """
+    takes_code = has_sources or any(
+        found.stamps or found.role != binary.DATA
+        for found in inputs.binaries.values()
+        if found.role not in binary.LINKED
+    )
+    kept = {
+        path: found
+        for path, found in inputs.binaries.items()
+        if path in explicit
+        or found.role not in binary.LINKED
+        or (not takes_code and (found.stamps or found.role == binary.SHARED))
+    }
+    return inputs._replace(binaries=kept)
+
+
+def is_toolchains_own(path: str, used: Mapping[str, Observation]) -> bool:
+    real = os.path.realpath(path)
+    return real.startswith(SYSTEM) or any(
+        files.is_under(real, folder) for seen in used.values() if not seen.files for folder in seen.folders
+    )
+
+
+def unstamped_among(
+    binaries: Mapping[str, Binary], used: Mapping[str, Observation], advice: Callable[[str], str]
+) -> list[Finding]:
+    findings = []
+    for path, found in binaries.items():
+        is_code = found.bare if found.role == binary.ARCHIVE else found.role != binary.DATA
+        if is_code and not found.stamps and not is_toolchains_own(path, used):
+            what = f"its member {found.bare[0]} has no stamp" if found.bare else "this input has no stamp"
+            finding = unstamped(what)
+            findings.append(finding._replace(file=files.shown(path), fix=advice(path) or finding.fix))
+    return findings
+
+
+def plain(binaries: Mapping[str, Binary]) -> list[str]:
+    """The inputs that are neither built by a step nor compiled code, and so may be the project's sources."""
+    return [path for path, found in binaries.items() if found.role == binary.DATA and not found.stamps]
+
+
+def is_code(path: str) -> bool:
+    return reader.role_of(path) not in (None, binary.DATA)
+
+
+def programs(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
+    """The programs that a command starts: its own, the first of each command in a script, and those of the pins."""
+    words = mentions(line.words, line.cwd, environment)
+    programs = (one.program() for one in words if one.word in (line.program, *kinds.OWNERS) or one.at == 0)
+    return list(filter(None, programs))

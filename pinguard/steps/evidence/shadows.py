@@ -1,0 +1,118 @@
+"""Findings about headers, libraries and tools that came from the wrong place."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+
+from pinguard import kinds
+from pinguard.command.programs import Mention
+from pinguard.kinds.kind import Kind
+from pinguard.pins.model import Pins
+from pinguard.steps.evidence import headers
+from pinguard.steps.evidence.headers import HeaderCheck, Misplaced, PinHeaders
+from pinguard.steps.plan import Plan
+from pinguard.system import files
+from pinguard.toolchain.observe import Toolchain
+from pinguard.values.findings import Finding
+from pinguard.values.identity import Observation, variable_stem
+
+
+def headers_of(kind: Kind, seen: Observation, used: bool = True, pinned: bool = True, provider: str = "") -> PinHeaders:
+    names = frozenset(seen.files)
+    return PinHeaders(
+        seen.name, pinned, used, provider, seen.root, seen.folders, names, kind.namespaces(seen), kind.markers
+    )
+
+
+def pin_headers(pins: Pins, plan: Plan, toolchain: Toolchain) -> list[PinHeaders]:
+    """Where each pin's headers are."""
+    used = plan.used
+    with_headers = (name for name in pins.entries if pins.kind(name).has_headers)
+    places = (used.get(name) or toolchain.observe(pins.declared(name)) for name in with_headers)
+    return [
+        headers_of(pins.kind(seen.name), seen, seen.name in used, True, plan.provided.get(seen.name, ""))
+        for seen in places
+    ] + [
+        headers_of(kind, Observation(name), used=False, pinned=False)  # it may still hold copies of a pin's headers
+        for name, kind in kinds.KNOWN.items()
+        if kind.markers and name not in pins.entries
+    ]
+
+
+def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[Finding]:
+    """One finding for each pin and cause: a kernel reads five hundred headers."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for name, path, why in misplaced:
+        groups.setdefault((name, why), []).append(path)
+    findings = []
+    for (name, why), paths in groups.items():
+        read = f"the compiler read {paths[0]}" + (f" (and {len(paths) - 1} more)" if len(paths) > 1 else "")
+        root = plan.used[name].root if name in plan.used else None
+        if name in plan.provided:
+            title = kinds.of(plan.provided[name]).title
+            reason = f"{read}, but this target is declared to use the {name} that comes with {title}"
+            fix = f"take that folder off the include path, or pin {name} to a commit"
+        elif why == headers.UNUSED:
+            reason = f"{read}, but this target is declared not to use {name}"
+            fix = f"drop the include, or let the target use {name} in pins.toml"
+        elif why == headers.IGNORED:
+            reason = f"{read}, which git ignores, so no commit of {name} says what it holds"
+            fix = f"generate it in your own build folder, or leave its folder out of `headers` of {name} in pins.toml"
+        elif why == headers.OTHER_INSTALL:
+            reason, fix = (
+                f"{read}, of another {kinds.of(name).title} than {root}",
+                f"take the include paths from {root}",
+            )
+        else:
+            reason = f"{read}, which is outside the checked {root}"
+            fix = f"put the include folders of {root} first, and include only headers that it has"
+        findings.append(Finding("shadowed", name, reason, fix, file, root, paths[0]))
+    return findings
+
+
+def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], file: str) -> list[Finding]:
+    """Each pin's program that a command starts must be the observed install's."""
+    findings = []
+    for mention in started:
+        kind, path = kinds.OWNERS[mention.name], mention.unmasked()
+        seen = used.get(kind.name)
+        if seen and seen.identity and path and mention.is_resolved and not kind.owns_program(seen, path):
+            wanted = kind.program(seen, mention.name)
+            reason = f"the command runs {path}, which is not of the observed {seen.root}"
+            lacks = f"point {kind.variables(seen.name)[0]} at an install that has {mention.name}: this one has none"
+            fix = f"run {wanted}" if files.is_program(wanted) else lacks
+            findings.append(Finding("shadowed", seen.name, reason, fix, file, wanted, path))
+    return findings
+
+
+def variable_findings(
+    generator: Mention, used: Mapping[str, Observation], file: str
+) -> tuple[list[Finding], list[str]]:
+    """Where a generator that compiles was told to find the other pins. Also returns the unknown variables."""
+    findings, unset = [], []
+    by_stem = {variable_stem(name): seen for name, seen in used.items() if seen.identity}
+    for pin, variables in kinds.OWNERS[generator.name].consults.items():
+        seen = by_stem.get(variable_stem(pin))
+        name = next(filter(generator.environment.get, variables), None) if generator.is_sure else None
+        if seen and name:
+            path = os.path.realpath(os.path.join(generator.cwd, generator.environment[name]))
+            if not any(files.is_under(path, folder) for folder in (seen.root, *seen.folders)):
+                reason = f"{name} made {generator.name} compile with {path}, which is not the observed {seen.root}"
+                findings.append(
+                    Finding("shadowed", seen.name, reason, f"set {name} to {seen.root}", file, seen.root, path)
+                )
+        elif seen:
+            unset.append(variables[-1])
+    return findings, unset
+
+
+def library_findings(
+    paths: Iterable[str], check: HeaderCheck, used: Mapping[str, Observation], file: str
+) -> list[Finding]:
+    for path in paths:
+        if name := check.other_install(path):
+            root, title = used[name].root, kinds.of(name).title
+            reason = f"the command uses {path}, of another {title} than {root}"
+            return [Finding("shadowed", name, reason, f"take {title}'s libraries from {root}", file, root, path)]
+    return []

@@ -1,0 +1,115 @@
+"""What a compiler's list of headers is worth: what it leaves out, and how it is written for a compile that is skipped.
+
+`Compile` and `Wrap` share this.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pinguard.command import depfile, search
+from pinguard.command.line import CommandLine
+from pinguard.records.disk import Disk
+from pinguard.records.record import EMBEDDED, INCLUDED, NAMED, File, Install, Record
+from pinguard.records.store import Store
+from pinguard.steps.caches.compiler_cache import CompilerCache
+from pinguard.steps.now import environment_of
+from pinguard.steps.recorder import Recorder
+from pinguard.system import files
+
+DEVICE_PASS = "the headers of its device code are unknown"
+# With these, a compiler reads files that it does not list.
+_READS_MORE = ("-fplugin", "-fpass-plugin", "-fprofile-use", "-fauto-profile", "-fbranch-probabilities", "-fmodule")
+
+
+def why_unlisted(line: CommandLine) -> str:
+    """Why the compile may read more than it lists, going by its options. Empty if it does not."""
+    if not search.is_followed(line):
+        return "it looks for headers in a way that pinguard does not follow"
+    option = next((option[0] for option in line.options if option[0].startswith(_READS_MORE)), None)
+    return f"{option} reads files that the compiler does not list" if option else ""
+
+
+def lists_all(line: CommandLine) -> bool:
+    return bool(line.sources) and not (line.has_a_device_pass or why_unlisted(line))
+
+
+def paths(line: CommandLine, listed: list[str], recorder: Recorder) -> list[str]:
+    """The compiler's list as absolute paths. The record keeps its spelling, by which a build tool knows the files."""
+    found = search.absolute(line, listed)
+    recorder.spellings = {path: name for path, name in zip(found, listed) if not name.startswith("/")}
+    return list(dict.fromkeys(found))
+
+
+def response_files(line: CommandLine) -> list[str]:
+    """Not CMake's own, which Ninja deletes after the step. The words of all are in the command's digest."""
+    return [path for path in line.response_files if "CMakeFiles/" not in path]
+
+
+def named_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
+    """The program, response files, and files such as that of -specs=, none of which the compiler lists."""
+    values = (
+        word.rpartition("=")[2]
+        for option in line.options
+        if option[0] not in ("-o", "-MF", "-MT", "-MQ")
+        for word in option
+    )
+    folders = environment_of(line, base).get("PATH", os.defpath).split(os.pathsep)
+    on_path = (os.path.join(line.cwd, folder, line.program) for folder in folders if "/" not in line.program)
+    words = (*line.launchers, next(filter(files.is_program, on_path), line.program), *values)
+    named = [line.path(word) for word in words if word and word[0] != "-"]
+    return [*filter(os.path.isfile, named), *response_files(line)]
+
+
+class Precompiled(NamedTuple):
+    inputs: list[File]  # the precompiled headers that a compile takes, and what went into them
+    why_unknown: str = ""
+
+
+def precompiled_headers(line: CommandLine, base: Mapping[str, str], store: Store | None) -> Precompiled:
+    """gcc lists neither a precompiled header nor what went into it, so that comes from the header's own record."""
+    forced = [
+        word for option in line.options if option[0] in ("-include", "-include-pch", "-Xclang") for word in option
+    ]
+    names = [word for word in forced if word[0] != "-"]
+    folders = [line.cwd, *search.quote_folders(line), *search.folders(line, environment_of(line, base))]
+    for source in map(line.path, line.sources):  # gcc also takes one for the first #include
+        folders.append(os.path.dirname(source))
+        names += [header.name for header in Disk().directives(source).included[:1]]
+    spellings = [name if name.endswith((".gch", ".pch")) else name + end for name in names for end in (".gch", ".pch")]
+    candidates = dict.fromkeys(line.path(os.path.join(folder, name)) for name in spellings for folder in folders)
+    found = Precompiled([])
+    for path in (path for path in candidates if path != line.output_path and os.path.exists(path)):
+        record = store.load(path) if store else None
+        if record and record.is_done and record.output.digest:
+            found.inputs.append(record.output._replace(role=NAMED))
+            found.inputs.extend(file for file in record.inputs if file.role == INCLUDED)
+            found = found._replace(why_unknown=found.why_unknown or record.why_no_skip)
+        else:
+            found = found._replace(why_unknown=f"what went into {os.path.basename(path)} is unknown")
+    return found
+
+
+def must_ask_again(cache: CompilerCache, recorder: Recorder, toolchain: Mapping[str, Install]) -> bool:
+    """Whether the result may have come from a cache that cannot know it to be right. Then the next run will know."""
+    if recorder.reads_through_the_assembler(toolchain) and cache.go_past():
+        return True
+    if cache.may_have_answered_directly and recorder.may_have_other_headers(toolchain):
+        cache.leave_direct_mode()
+        return True
+    return False
+
+
+def write_depfile(line: CommandLine, record: Record) -> None:
+    listed = (*record.paths(INCLUDED), *record.paths(EMBEDDED))
+    depfile.write_in_place_of_the_compiler(line, [record.spellings.get(path, path) for path in listed])
+
+
+def add_to_depfile(line: CommandLine, embedded: list[str], recorder: Recorder) -> None:
+    """Tells the build tool of the files that `.incbin` read. Ninja knows one in its own folder by its relative name."""
+    recorder.spellings.update((path, os.path.relpath(path)) for path in embedded if files.is_under(path, os.getcwd()))
+    path = depfile.own(line)
+    if embedded and path and os.path.isfile(path):
+        depfile.extend(path, [recorder.spellings.get(one, one) for one in embedded])

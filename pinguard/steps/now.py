@@ -1,0 +1,49 @@
+"""Today's toolchain and command, in the form in which a record holds them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pinguard.command import search
+from pinguard.command.line import CommandLine, apply_launchers
+from pinguard.records.record import Install
+from pinguard.system.digest import digest
+
+# These change what a compiler or a linker reads or writes.
+_VARIABLES = (
+    *("LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LD_RUN_PATH", "SDKROOT", "MACOSX_DEPLOYMENT_TARGET"),
+    *("SOURCE_DATE_EPOCH", "CCC_OVERRIDE_OPTIONS", "CCACHE_COMPILER", "CCACHE_CC", "CCACHE_PATH"),
+)
+# A path in one of these only says where a file is. One in a -D or an RPATH ends up in the code.
+_PLACES = (
+    *("-I", "-isystem", "-iquote", "-idirafter", "--include-directory=", "-include", "-imacros", "-L"),
+    *("-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map="),
+)
+
+
+def environment_of(line: CommandLine, base: Mapping[str, str]) -> dict[str, str]:
+    """What the program gets, after an `env` in the command."""
+    environment = dict(base)
+    apply_launchers(line.launchers, environment)
+    return environment
+
+
+def command_digest(line: CommandLine, base: Mapping[str, str], toolchain: Mapping[str, Install], more: object) -> str:
+    """Stays the same when a checkout of `toolchain` moves to another folder. `more` is whatever else is to count."""
+    checkouts = {name: one for name, one in toolchain.items() if one.is_checkout and one.location}
+    tops = {top: name for name, one in checkouts.items() for top in (one.location, one.root) if top}
+
+    def relative(word: str) -> str:
+        for top in sorted(tops, key=len, reverse=True):
+            for ending in "/:=":
+                word = (word + ending).replace(top + ending, f"<{tops[top]}>{ending}")[:-1]
+        return word
+
+    options = [
+        tuple(map(relative, option)) if option[0].startswith(_PLACES) or option[0] in line.operands else option
+        for option in line.options
+    ]
+    environment = environment_of(line, base)
+    variables = [environment.get(name) for name in _VARIABLES]
+    variables += [relative(environment.get(name, "")) for name in search.VARIABLES]
+    return digest(ascii((line.launchers, line.program, options, line.cwd, variables, more)))

@@ -1,0 +1,218 @@
+"""Turning the lists of what a command read into its record.
+
+Files are hashed after the command has run, so the recorder makes sure that those are the contents that it read: a file
+whose ctime is later than the start of the run gets no digest. If that file is a source, whose digest must go into the
+stamp, the command runs again.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+
+from pinguard.command import search as search_options
+from pinguard.command.line import CommandLine
+from pinguard.records import search
+from pinguard.records.check import Now
+from pinguard.records.disk import GONE, Disk
+from pinguard.records.record import (
+    EMBEDDED,
+    INCLUDED,
+    LINKED,
+    NAMED,
+    OTHER,
+    SEARCHED,
+    SOURCE,
+    STAMPS,
+    STEP,
+    SYSTEM,
+    WRITTEN,
+    File,
+    Install,
+    Record,
+    Search,
+)
+from pinguard.records.store import Store
+from pinguard.stamps import reader
+from pinguard.steps.sources import Sources
+from pinguard.system import files, folders
+from pinguard.system.folders import SIDECAR
+from pinguard.system.watch import is_newer
+from pinguard.values.errors import PinguardError, refusal
+
+MAX_SOURCES = 50_000
+_ATTEMPTS = 3
+_CLOCK_REALTIME_COARSE = 5  # Linux dates files by this one
+_SIDE_FILES = (".dwo", ".gcno", ".su")
+
+
+def describe_output(path: str) -> tuple[File, tuple[File, ...]]:
+    """The output, and what a compiler or pinguard has written beside it."""
+    disk, stem = Disk(), os.path.splitext(path)[0]
+    beside = filter(disk.is_file, (path + SIDECAR, *(stem + suffix for suffix in _SIDE_FILES)))
+    return disk.describe(path, WRITTEN, STEP), tuple(disk.describe(one, WRITTEN, STEP) for one in beside)
+
+
+class Recorder:
+    def __init__(self, output: str, sources: Sources | None, store: Store | None) -> None:
+        self._output, self._sources, self._store = output, sources, store
+        self.started = time.time_ns()
+        self._attempts = 0
+        self._disk = Disk()
+        self._known: dict[str, File] = {}
+        self._names: dict[str, str] = {}  # of the inputs that are sources, by path
+        self._last_digests: dict[str, str] = {}
+        self.inputs: dict[str, File] = {}
+        self.search = Search()
+        self.spellings: dict[str, str] = {}
+
+    def start(self) -> None:
+        """Call before each run. From here on, a write dates a file later than `started`."""
+        if self._attempts:  # the first run counts from the step's start, since the step has read stamps by now
+            self.started = time.time_ns()
+        self._attempts += 1
+        self._known, self.search = {}, Search()
+        while os.uname().sysname == "Linux" and time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) <= self.started:
+            time.sleep(0.0005)
+
+    def start_from(self, record: Record) -> None:
+        """For a restamp, in place of `start`. The code was made from the record's contents, whatever happens now."""
+        self.start()
+        self.search, self.spellings = record.search, dict(record.spellings)
+        self.know(file for file in record.inputs if file.role != STAMPS)
+
+    def know(self, described: Iterable[File]) -> None:
+        """These were read earlier than by this run, as a precompiled header's inputs were."""
+        self._known.update((file.path, file) for file in described)
+
+    def _owner(self, path: str, role: str, tops: Mapping[str, str]) -> str:
+        if path in self._names:
+            return SOURCE
+        if path.startswith(folders.SYSTEM):
+            return SYSTEM
+        for top, pin in tops.items():
+            if path.startswith(top):
+                return pin
+        has_a_record = role != INCLUDED and self._store is not None and os.path.exists(self._store.path(path))
+        return STEP if has_a_record or os.access(path + SIDECAR, os.F_OK) else OTHER
+
+    def _select_sources(self, roles: Mapping[str, str]) -> dict[str, str]:
+        chosen = self._sources.select(roles) if self._sources else {}
+        if len(chosen) > MAX_SOURCES:
+            name = files.shown(self._output)
+            raise PinguardError(f"{name} read more than the limit of {MAX_SOURCES:,} files of `sources`")
+        return {
+            path: name
+            for path, name in chosen.items()
+            if (reader.sidecar_of(path) is None if roles[path] == INCLUDED else reader.may_be_source(path))
+        }
+
+    def _describe(self, path: str, role: str, owner: str) -> File:
+        if path in self._known:
+            return self._known[path]._replace(role=role, owner=owner)
+        file = self._disk.describe(path, role, owner)
+        if file.digest == GONE or (owner != SYSTEM and is_newer(path, self.started)):
+            # The same content before and after a whole run: the command rewrites that file, or the clocks disagree.
+            is_steady = file.digest != GONE and self._last_digests.get(path) == file.digest
+            self._last_digests[path] = file.digest
+            return file._replace(stat="", digest=file.digest if is_steady else "")
+        return file
+
+    def take(
+        self,
+        toolchain: Mapping[str, Install],
+        *,
+        included: Iterable[str] = (),
+        embedded: Iterable[str] = (),
+        linked: Iterable[str] = (),
+        named: Iterable[str] = (),
+        can_repeat: bool = True,
+    ) -> bool:
+        """Describes the inputs. False if a source was written meanwhile, so that the command must run again."""
+        roles: dict[str, str] = {}
+        for role, paths in ((INCLUDED, included), (EMBEDDED, embedded), (LINKED, linked), (NAMED, named)):
+            for path in paths:
+                roles.setdefault(path, role)
+        roles.pop(self._output, None)
+        self._disk, self._names = Disk(), self._select_sources(roles)
+        tops = {top + "/": name for name, one in toolchain.items() for top in (one.location, one.root, *one.folders)}
+        tops.pop("/", None)
+        self.inputs = {path: self._describe(path, role, self._owner(path, role, tops)) for path, role in roles.items()}
+        sidecars = [reader.sidecar_of(path) for path, file in self.inputs.items() if file.owner == STEP]
+        self.inputs.update((path, self._describe(path, STAMPS, STEP)) for path in sidecars if path)
+
+        unsteady = [name for path, name in self._names.items() if not self.inputs[path].digest]
+        if unsteady and (self._attempts >= _ATTEMPTS or not can_repeat):
+            reason, fix = f"{unsteady[0]} kept changing while it was being read", "build again"
+            raise refusal("drift", "sources", reason, f"{fix}, or leave it out of `sources`", files.shown(self._output))
+        return not unsteady
+
+    def _included(self) -> list[str]:
+        return [path for path, file in self.inputs.items() if file.role == INCLUDED]
+
+    def take_search(self, line: CommandLine, environment: Mapping[str, str], toolchain: Mapping[str, Install]) -> None:
+        """After `take`, for a compile: where it looked for headers."""
+        if searched := [file for file in self._known.values() if file.role == SEARCHED]:  # a restamp
+            self.inputs.update((file.path, file) for file in searched)
+            return
+        where = Search(search_options.quote_folders(line), search_options.folders(line, environment))
+        found = search.find(where, self._included(), self._disk)
+        # A rival that appeared during the run may have come too late for it. Left out, it counts as new next time.
+        rivals = tuple(path for path in found.rivals if not is_newer(path, self.started))
+        self.search = where._replace(rivals=rivals)
+        for folder in found.searched:
+            owner = next((name for name, one in toolchain.items() if one.root and files.is_under(folder, one.root)), "")
+            file = self._disk.describe(folder, SEARCHED, owner or OTHER)
+            self.inputs.setdefault(folder, file if rivals == found.rivals else file._replace(stat="", digest="?"))
+
+    def sources(self) -> set[tuple[str, str]] | None:
+        """For the stamp: the name and digest of each source that was read. None if the project lists none."""
+        if self._sources is None:
+            return None
+        return {(name, self.inputs[path].digest) for path, name in self._names.items()}
+
+    def _own_code(self, toolchain: Mapping[str, Install]) -> list[str]:
+        """What was compiled or assembled, less the system's and the toolkits' headers."""
+        toolkits = {SYSTEM, *(name for name, install in toolchain.items() if not install.is_checkout)}
+        code = (file for file in self.inputs.values() if file.role == INCLUDED or file.path.endswith(".s"))
+        return [file.path for file in code if file.owner not in toolkits]
+
+    def unlisted_input(self, toolchain: Mapping[str, Install], with_clock: bool) -> str:
+        """Why the code may depend on more than the inputs, going by their text. Empty if it does not."""
+        for path in self._own_code(toolchain):
+            found, name = self._disk.directives(path), os.path.basename(path)
+            if found.has_assembler_read:
+                return f"{name} has the assembler read a file"
+            if found.tests_by_macro:
+                return f"{name} hands __has_include a macro"
+            if found.reads_the_clock and with_clock:
+                return f"{name} uses the date or the time"
+        return ""
+
+    def may_have_other_headers(self, toolchain: Mapping[str, Install]) -> bool:
+        """Whether an earlier compile of the same files can have found other headers, or missed one that is here now.
+
+        A header that is tested for and then included would have been among that compile's files.
+        """
+        if self.search.rivals or any(file.digest == "?" for file in self.inputs.values()):
+            return True
+        found = map(self._disk.directives, self._own_code(toolchain))
+        return any(one.tests_by_macro or not set(one.tested) <= set(one.included) for one in found)
+
+    def reads_through_the_assembler(self, toolchain: Mapping[str, Install]) -> bool:
+        return any(self._disk.directives(path).has_assembler_read for path in self._own_code(toolchain))
+
+    def record(self, now: Now, unused_pins: Iterable[str] = ()) -> Record:
+        output, side_files = describe_output(self._output)
+        return Record(
+            output,
+            is_done=True,
+            command=now.command or "",
+            toolchain={**dict.fromkeys(unused_pins), **now.toolchain},
+            settings=now.settings,
+            inputs=tuple(self.inputs.values()),
+            spellings=self.spellings,
+            search=self.search,
+            side_files=side_files,
+        )

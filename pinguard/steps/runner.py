@@ -1,0 +1,215 @@
+"""Running a command so that it says what it read: a compiler its headers, a linker its files.
+
+The command gets the options that ask for those lists. A tool that refuses one is run again without it.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from typing import IO, Any, NamedTuple
+
+from pinguard.command import depfile, flags, linker
+from pinguard.command.line import CommandLine
+from pinguard.steps.caches.compiler_cache import CompilerCache
+from pinguard.system import files
+from pinguard.system.folders import cache_folder
+from pinguard.values.errors import PinguardError, ProgramMissing, Unreadable
+
+_REFUSALS = (b"unknown option", b"unknown argument", b"unrecognized", b"unsupported option", b"invalid option")
+_STREAMS = {"stdout": 1, "stderr": 2}
+
+
+class Ran(NamedTuple):
+    result: subprocess.CompletedProcess[Any]
+    headers: list[str] | None = None  # None: it did not say
+    linked: list[str] | None = None
+
+
+def scratch_folder() -> str:
+    folder = os.path.join(cache_folder(), "states")
+    try:
+        os.makedirs(folder, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    except OSError:
+        pass
+    import atexit  # late, because every compile imports this module, and few come here
+    import shutil
+    import tempfile
+
+    folder = tempfile.mkdtemp(prefix="pinguard-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+class _Attempt:
+    """A run whose `streams` are held back, because the user need not see a tool refuse an option of ours."""
+
+    def __init__(self, args: list[str], options: dict[str, Any], streams: set[str], scratch: str) -> None:
+        options = dict(options)
+        if options.pop("capture_output", False):
+            options.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        if streams and options.get("stderr") == subprocess.STDOUT:
+            streams = {"stdout"}
+        self._targets = {name: options.get(name) for name in streams if options.get(name) != subprocess.PIPE}
+        spools = {name: self._spool(scratch) for name in self._targets}  # not pipes, which `text=` would decode
+        try:
+            self.result = subprocess.run(args, **{**options, **spools})
+            self.said = {name: os.fsencode(getattr(self.result, name) or "") for name in _STREAMS}
+            for name, spool in spools.items():
+                spool.seek(0)
+                self.said[name] = spool.read()
+        except OSError as error:
+            failure = ProgramMissing if isinstance(error, FileNotFoundError) else PinguardError
+            raise failure(f"cannot run {args[0]}: {files.cause(error)}") from None
+        finally:
+            for spool in spools.values():
+                spool.close()
+
+    @staticmethod
+    def _spool(scratch: str) -> IO[bytes]:
+        path = files.temporary_name(os.path.join(scratch, ""))
+        spool = open(path, "x+b")  # noqa: SIM115
+        os.unlink(path)
+        return spool
+
+    def complained(self, *words: bytes) -> bool:
+        said = self.said["stderr"] + self.said["stdout"]
+        return self.result.returncode > 0 and any(word in said for word in words)
+
+    def take_trace(self, cwd: str) -> list[str]:
+        listed, self.said["stdout"] = linker.in_trace(self.said["stdout"], cwd)
+        if self.result.stdout is not None:
+            self.result.stdout = (
+                self.said["stdout"] if isinstance(self.result.stdout, bytes) else os.fsdecode(self.said["stdout"])
+            )
+        return listed
+
+    def release(self) -> None:
+        """Passes on what was held back."""
+        for name, target in self._targets.items():
+            if target == subprocess.DEVNULL or not self.said[name]:
+                continue
+            descriptor = _STREAMS[name] if target is None else target
+            with open(
+                descriptor if isinstance(descriptor, int) else descriptor.fileno(), "wb", closefd=False
+            ) as stream:
+                stream.write(self.said[name])
+
+
+def _listed_separately(line: CommandLine, environment: dict[str, str] | None) -> list[str] | None:
+    """With several sources each one's list overwrites the last, so the preprocessor is asked for all."""
+    dropped = ("-MF", "-MT", "-MQ", "-Wp,-M", *flags.DEPENDENCY_SWITCHES)
+    kept = [
+        word
+        for option in line.options
+        if not flags.output_of(option) and option[0] != "-c" and not option[0].startswith(dropped)
+        for word in option
+    ]
+    command = [*line.launchers, line.program, *kept, "-M", "-w"]
+    result = subprocess.run(command, capture_output=True, cwd=line.cwd, env=environment, stdin=subprocess.DEVNULL)
+    return None if result.returncode else depfile.parse(os.fsdecode(result.stdout)) or None
+
+
+def plainly(command: list[str], options: dict[str, Any]) -> subprocess.CompletedProcess[Any]:
+    return _Attempt(command, options, set(), "").result
+
+
+def skipped(command: list[str], options: dict[str, Any]) -> subprocess.CompletedProcess[Any]:
+    """The result of a command that succeeded in silence."""
+    nothing = "" if any(map(options.get, ("text", "universal_newlines", "encoding", "errors"))) else b""
+    stdout, stderr = (
+        nothing if options.get("capture_output") or options.get(name) == subprocess.PIPE else None for name in _STREAMS
+    )
+    return subprocess.CompletedProcess(command, 0, stdout, stderr)
+
+
+def _linked(listing: str, cwd: str) -> list[str]:
+    try:
+        return linker.in_listing(files.read_bytes(listing, 64 << 20), cwd)
+    except Unreadable:
+        return []
+
+
+class _Requests:
+    """The options that make a command list what it read. One that it refuses is dropped."""
+
+    def __init__(self, line: CommandLine, scratch: str) -> None:
+        self._line = line
+        self.temporary = [files.temporary_name(os.path.join(scratch, "")) for _ in range(2)]
+        self._args = line.args
+        self.header_list, self.linker_list = self.temporary
+        if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:
+            self._args, self.header_list = depfile.request(line, self.header_list)
+        self._surely_takes_them = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
+        own = linker.own_listing(line) if line.links else None
+        if own and not files.is_special(own):
+            self.linker_list = own
+        self._linker_options = linker.ways_to_ask(line) if line.links and self.linker_list != own else []
+
+    @property
+    def linker_prints_its_list(self) -> bool:
+        return bool(self._linker_options) and self._linker_options[0] != linker.DEPENDENCY_FILE
+
+    @property
+    def _compiler_may_refuse(self) -> bool:
+        return self._args != self._line.args and not self._surely_takes_them
+
+    def command(self) -> list[str]:
+        if not self._linker_options:
+            return self._args
+        option = self._linker_options[0]
+        option = option if self.linker_prints_its_list else f"{option}={self.linker_list}"
+        return [*self._args, *linker.passed(self._line, option)]
+
+    def streams_to_hold_back(self) -> set[str]:
+        if self.linker_prints_its_list:
+            return set(_STREAMS)
+        return {"stderr"} if self._linker_options or self._compiler_may_refuse else set()
+
+    def drop_refused(self, attempt: _Attempt) -> bool:
+        """True if the command failed over one of our options, and is to run again without it."""
+        # In a link, a complaint that names no option is taken to be the linker's.
+        signs = (b"-MD", b"-MF") if self._linker_options else (b"-MD", b"-MF", *_REFUSALS)
+        if self._compiler_may_refuse and attempt.complained(*signs):
+            self._args = self._line.args
+            return True
+        named = [option.encode() for option in self._linker_options[:1] if option != "-t"]  # "-t" is in any text
+        if self._linker_options and attempt.complained(*named, *_REFUSALS):
+            del self._linker_options[0]
+            return True
+        return False
+
+
+def run(
+    line: CommandLine,
+    scratch: str,
+    options: dict[str, Any],
+    cache: CompilerCache | None = None,
+    unchanged_since: int = 0,
+) -> Ran:
+    """`options` are those of subprocess.run, and `unchanged_since` is for `CompilerCache.command`."""
+    requests = _Requests(line, scratch)
+    try:
+        while True:
+            files.remove(requests.header_list)
+            files.remove(requests.linker_list)
+            command, environment = requests.command(), None
+            if cache:
+                command, environment = cache.command(command, requests.header_list, unchanged_since)
+            attempt = _Attempt(command, {**options, "env": environment}, requests.streams_to_hold_back(), scratch)
+            if not requests.drop_refused(attempt):
+                break
+        if requests.linker_prints_its_list:
+            linked = attempt.take_trace(line.cwd)
+        else:
+            linked = _linked(requests.linker_list, line.cwd)
+        attempt.release()
+        depfile.pass_on(line, requests.header_list)
+        has_several = len(line.sources) > 1 and line.takes_compiler_options and not attempt.result.returncode
+        headers = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
+        return Ran(attempt.result, headers, linked or None)
+    finally:
+        for path in requests.temporary:
+            files.remove(path)

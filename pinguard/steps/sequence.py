@@ -1,0 +1,187 @@
+"""The order of events in every step.
+
+1. `check` compares the output's record with today's state. If the output is fresh, the step ends here.
+2. The store notes that the step is running, and the step judges the toolchain and the command.
+3. The command runs. For a restamp it does not, and the record says what it would have read.
+4. The toolchain must have stood still meanwhile.
+5. The step judges what was read and written, and stamps the output. Either may show that the command has to run
+   again, as when a source was edited during the compile.
+6. The output takes its place, and its record is saved.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pinguard.records.check import FRESH, RERUN, RESTAMP, Decision, Now, check
+from pinguard.records.disk import Disk
+from pinguard.records.record import Record
+from pinguard.records.store import Store
+from pinguard.steps.caches.compiler_cache import CompilerCache
+from pinguard.steps.lock import locked
+from pinguard.steps.output import ASIDE, DISPOSABLE, Output
+from pinguard.system import files
+from pinguard.system.signals import unwinding
+from pinguard.toolchain.baseline import Baseline
+from pinguard.toolchain.moves import has_moved
+from pinguard.values.errors import refusal
+from pinguard.values.findings import printable
+
+EXPLAIN = "PINGUARD_EXPLAIN"
+
+
+class Step:
+    """What one sort of step does at each stage. A stage refuses the step by raising."""
+
+    output: str
+    verb = "running"  # for PINGUARD_EXPLAIN
+    store: Store | None = None  # with none, the step keeps no record and always runs
+    target_set = ""
+    protection = ASIDE
+    is_shared = False  # other processes may ask for the same output at the same time
+    must_write = True
+    cache: CompilerCache | None = None  # set by `prepare`, for a command that may go through one
+
+    def now(self, record: Record) -> Now:
+        """What `record` is compared with."""
+        raise NotImplementedError
+
+    def skip(self, record: Record) -> bool:
+        """The output is fresh. Does what the caller still expects of the command; or returns False to have it run."""
+        return False
+
+    def prepare(self) -> None:
+        """Judges the toolchain, the command and the inputs that it names."""
+
+    def run(self) -> int:
+        """Writes the output, and returns the exit status."""
+        raise NotImplementedError
+
+    def run_from(self, record: Record) -> None:
+        """For a restamp, in place of `run`: takes the earlier output, and the record's word for what was read."""
+        raise NotImplementedError
+
+    def baselines(self) -> list[Baseline]:
+        """The pins that must have stood still."""
+        raise NotImplementedError
+
+    def gather(self) -> bool:
+        """Judges what the command turned out to have read and written. False if it has to run again."""
+        raise NotImplementedError
+
+    def stamp(self) -> bool:
+        """Leaves the stamps in the output. False if that takes another run of the command."""
+        raise NotImplementedError
+
+    def record(self) -> Record:
+        """Is asked once the output is in place, and only of a step that has a store."""
+        raise NotImplementedError
+
+
+def explain(output: str, verb: str, reason: str) -> None:
+    if os.environ.get(EXPLAIN, "0") not in ("", "0"):
+        print(printable(f"pinguard: {os.path.basename(output)}: {verb}, since {reason}"), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def running(store: Store, output: str, target_set: str, earlier: Record | None) -> Iterator[list[Record]]:
+    """Notes that a step is running, so that the next build does not trust its output if it is killed.
+
+    A step that ends well appends its record to the list. One that fails gets its `earlier` record back.
+    """
+    made: list[Record] = []
+    store.begin(output, target_set)
+    try:
+        yield made
+    except Exception:  # and not KeyboardInterrupt, which leaves the output as a kill would
+        store.undo(output, earlier)
+        raise
+    if made:
+        store.save(made[0]._replace(target_set=target_set))
+    else:
+        store.undo(output, earlier)
+
+
+def _require_no_move(step: Step) -> None:
+    for baseline in filter(has_moved, step.baselines()):
+        # No waiver lifts this: nothing says which of the two states the output was built from.
+        reason = "it changed while the build was running"
+        raise refusal("drift", baseline.seen.name, reason, "build again", files.shown(step.output))
+
+
+def _run_and_stamp(step: Step, output: Output, restamp: Record | None) -> int:
+    while True:
+        status = 0
+        if restamp:
+            step.run_from(restamp)
+            restamp = None
+        else:
+            status = step.run()
+        _require_no_move(step)  # after a failure too, since a move may be its cause
+        if step.cache and step.cache.lost_the_output():
+            continue
+        if status or not (step.must_write or output.is_written()):
+            return status
+        output.require_written()
+        if step.gather() and step.stamp():
+            output.keep()
+            return 0
+
+
+def _make(step: Step, restamp: Record | None) -> int:
+    with Output(step.output, step.protection) as output:
+        step.prepare()
+        output.protect(keeps_content=restamp is not None)
+        status = None
+        try:
+            status = _run_and_stamp(step, output, restamp)
+        finally:
+            if step.cache:
+                step.cache.close(status)
+        return status
+
+
+def _decide(step: Step) -> tuple[Record | None, Decision]:
+    """The output's record, and what is to be done. A step whose output is fresh is over when this returns."""
+    if step.store is None:
+        return None, Decision(RERUN, "no record is kept of this command")
+    record = step.store.load(step.output)
+    decision = check(record, step.now(record) if record else Now({}, ""), Disk())
+    if decision.action == FRESH and decision.record:
+        if not step.skip(decision.record):
+            return record, Decision(RERUN, "its stamps no longer pass")
+        if decision.record != record:  # so that touched files are not read each time
+            step.store.save(decision.record)
+    return record, decision
+
+
+def _perform(step: Step) -> int:
+    earlier, decision = _decide(step)
+    if decision.action == FRESH:
+        return 0
+    restamp = decision.record if decision.action == RESTAMP else None
+    if step.must_write:  # and is not one of several commands for an output, which have one line between them
+        explain(step.output, "restamping" if restamp else step.verb, decision.reason)
+    if step.store is None:
+        return _make(step, None)
+    with running(step.store, step.output, step.target_set, earlier) as made:
+        status = _make(step, restamp)
+        if status == 0:
+            made.append(step.record())
+    return status
+
+
+def perform(step: Step) -> int:
+    """Returns the command's exit status."""
+    if step.protection == DISPOSABLE:
+        return _perform(step)
+    if step.is_shared and _decide(step)[1].action == FRESH:  # many ranks get a fresh output without waiting in line
+        return 0
+    with unwinding():  # so that a signal brings the earlier output back
+        if not step.is_shared:
+            return _perform(step)
+        with locked(step.output):
+            return _perform(step)
