@@ -14,7 +14,10 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ROWS = ("full_build", "start", "warm", "load", "no_op", "wrap", "sources", "reuse", "verify", "growth", "policies")
+ROWS = (
+    *("full_build", "start", "warm", "load", "no_op", "reconfigure", "wrap", "sources", "reuse", "verify"),
+    *("moves", "growth", "policies"),
+)
 
 
 def in_a_clean_install(top: Path, rows: list[str]) -> int:
@@ -26,6 +29,10 @@ def in_a_clean_install(top: Path, rows: list[str]) -> int:
     return subprocess.run([python, __file__, "--measure", *rows], cwd=top).returncode
 
 
+def _amount(value: float, unit: str) -> str:
+    return _duration(value) if unit == "s" else f"{value:,.0f} {unit}"
+
+
 def _duration(seconds: float) -> str:
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
     return f"{seconds * scale:.1f} {unit}"
@@ -34,6 +41,7 @@ def _duration(seconds: float) -> str:
 def measure(top: Path, rows: list[str]) -> int:
     sys.path.append(str(ROOT / "examples"))
     import growth
+    import moves
 
     import fixture
     import policies
@@ -43,19 +51,22 @@ def measure(top: Path, rows: list[str]) -> int:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()};", "; ".join(tools))
     fixture.make(top)
     missed = False
-    print("\n| Work | Time | Baseline | Its time | Ratio | Limit | Holds | Note |\n|" + "---|" * 8)
-    works = (getattr(growth if name == "growth" else timings, name) for name in rows if name != "policies")
+    print("\n| Work | Cost | Baseline | Its cost | Ratio | Limit | Holds | Note |\n|" + "---|" * 8)
+    modules = {"growth": growth, "moves": moves}
+    works = (getattr(modules.get(name, timings), name) for name in rows if name != "policies")
     for row in (row for work in works for row in work(top)):
-        ratio = row.seconds / row.baseline_seconds
+        ratio = row.amount / row.baseline_amount
         holds = ratio <= row.limit and row.holds_otherwise
         missed |= not holds
-        cells = (row.work, _duration(row.seconds), row.baseline, _duration(row.baseline_seconds), f"{ratio:#.3g}")
+        ours, theirs = (_amount(value, row.unit) for value in (row.amount, row.baseline_amount))
+        cells = (row.work, ours, row.baseline, theirs, f"{ratio:#.3g}")
         print("|", " | ".join((*cells, f"{row.limit:g}", "yes" if holds else "NO", row.note)), "|", flush=True)
     if "policies" in rows:
         print("\nStale binaries accepted / objects needlessly compiled\n")
         print(f"| Change | {' | '.join(policies.POLICIES)} |\n|" + "---|" * 4)
         for change, results in policies.count(top / "policies"):
-            missed |= results[-1][0] > 0
+            stale, needless = results[policies.POLICIES.index("pinguard")]
+            missed |= stale > 0 or (needless > 0 and "CANN" not in change)  # CANN's files are known by version alone
             print(f"| {change} |", " | ".join(f"{stale} / {needless}" for stale, needless in results), "|", flush=True)
     return missed
 

@@ -40,7 +40,7 @@ foreach(n RANGE 1 10)
   target_link_libraries(top part${n})
 endforeach()
 """
-_RUNTIME = """
+RUNTIME = """
 file(GLOB sources *.cpp)
 add_library(host_runtime SHARED ${sources})
 target_compile_options(host_runtime PRIVATE -O2 -Wall)
@@ -81,7 +81,7 @@ def make(top: Path) -> None:
     standin.write(top / "small/CMakeLists.txt", HEAD + _SMALL)
     standin.write(top / "small/k.cpp", "#include <pto/pto-inst.hpp>\nint kernel() { return 1; }\n")
     standin.write(top / "needy/CMakeLists.txt", HEAD + _NEEDY)
-    standin.write(top / "runtime/CMakeLists.txt", HEAD + _RUNTIME)
+    standin.write(top / "runtime/CMakeLists.txt", HEAD + RUNTIME)
     for unit in range(UNITS):
         includes = "".join(f"#include <{name}>\n" for name in ("pto/pto-inst.hpp", "map", "string", "vector"))
         table = f"extern const char table{unit}[480000] = {{1}};\n"
@@ -99,7 +99,7 @@ def with_sources(top: Path) -> Path:
     project = top / "recorded"
     if not project.exists():
         standin.write(project / "pins.toml", (top / "pins.toml").read_text().replace("\n", '\nsources = ["src"]\n', 1))
-        standin.write(project / "src/CMakeLists.txt", HEAD + _RUNTIME)
+        standin.write(project / "src/CMakeLists.txt", HEAD + RUNTIME)
         names = [f"own/part{number % 12}/header{number}.h" for number in range(RECORDED - UNITS - 1)]
         for name in names:
             standin.write(project / "src" / name, f"// {name:<100}\n" * 140)

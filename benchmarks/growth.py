@@ -1,4 +1,4 @@
-"""Rows that do one job at two sizes, the second ten times the first, and compare the CPU time."""
+"""Rows that do one job at two sizes, the second ten times the first, and compare what they cost."""
 
 from __future__ import annotations
 
@@ -6,12 +6,17 @@ import json
 import resource
 import shutil
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 
+from elftools.elf.elffile import ELFFile
+
+import pinguard
+
 import fixture
 import standin
-from timings import PINGUARD, Row
+from timings import PINGUARD, Row, samples_of
 
 _SHARED = """
 foreach(n RANGE 1 ${STATIC})
@@ -89,7 +94,37 @@ def _configure(top: Path, scale: int, guarded: bool = True) -> Callable[[], obje
     return work
 
 
+def _library_of(top: Path, objects: int) -> Path:
+    """Each of its objects reads the same 300 headers of the project."""
+    project, names = top / f"objects-{objects}", [f"own/part{n % 12}/header{n}.h" for n in range(300)]
+    standin.write(project / "pins.toml", (top / "pins.toml").read_text().replace("\n", '\nsources = ["src"]\n', 1))
+    standin.write(project / "src/CMakeLists.txt", fixture.HEAD + fixture.RUNTIME)
+    for name in names:
+        standin.write(project / "src" / name, f"// {name}\n")
+    for number in range(objects):
+        includes = "".join(f'#include "{name}"\n' for name in names)
+        standin.write(project / f"src/unit{number}.cpp", f"{includes}int unit{number};\n")
+    fixture.run("cmake", "--build", fixture.configure(project / "src", project / "build", True, "Ninja"))
+    return project / "build/libhost_runtime.so"
+
+
+def _size_of_notes(library: Path) -> int:
+    with open(library, "rb") as stream:
+        return sum(section["sh_size"] for section in ELFFile(stream).iter_sections() if "pinguard" in section.name)
+
+
+def _many_objects(top: Path) -> Iterator[Row]:
+    libraries = [_library_of(top, objects) for objects in (270, 27)]
+    yield Row(
+        "the notes of 270 objects that read 300 headers", "27 objects", *map(_size_of_notes, libraries), 2, unit="B"
+    )
+    guards = [pinguard.Guard(library.parent.parent / "pins.toml", platform="a2a3") for library in libraries]
+    times = samples_of(60, *(partial(guard.require, library) for guard, library in zip(guards, libraries)), repeat=30)
+    yield Row("a warm require of that library", "27 objects", *map(median, times), 2)
+
+
 def growth(top: Path) -> Iterator[Row]:
+    yield from _many_objects(top)
     jobs = {
         "a compile among 6,000 pinned headers, with 300 of the project's under `include/pto`": _compile,
         "`bump` of an override below 500 rules": _bump_below_rules,

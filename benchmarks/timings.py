@@ -30,14 +30,15 @@ PINGUARD = Path(sys.executable).with_name("pinguard")
 class Row(NamedTuple):
     work: str
     baseline: str
-    seconds: float
-    baseline_seconds: float
+    amount: float
+    baseline_amount: float
     limit: float
     note: str = ""
     holds_otherwise: bool = True
+    unit: str = "s"
 
 
-def _samples(rounds: int, *works: Callable[[], object], repeat: int = 1) -> list[list[float]]:
+def samples_of(rounds: int, *works: Callable[[], object], repeat: int = 1) -> list[list[float]]:
     samples: list[list[float]] = [[] for _ in works]
     for turn in range(rounds + 1):
         for index in range(len(works))[:: 1 if turn % 2 else -1]:
@@ -48,7 +49,7 @@ def _samples(rounds: int, *works: Callable[[], object], repeat: int = 1) -> list
     return [times[1:] for times in samples]  # the first round warms up
 
 
-def _added(with_it: list[float], without: list[float]) -> float:
+def added(with_it: list[float], without: list[float]) -> float:
     return median(a - b for a, b in zip(with_it, without))
 
 
@@ -59,12 +60,12 @@ def _command(*words: object) -> Callable[[], object]:
 class _Build(NamedTuple):
     top: Path
     guarded: bool
-    records: bool = False
+    has_sources: bool = False
 
     @cache  # noqa: B019
     def folder(self) -> Path:
-        source = fixture.with_sources(self.top) / "src" if self.records else self.top / "runtime"
-        folder = self.top / f"runtime-{self.guarded}-{self.records}"
+        source = fixture.with_sources(self.top) / "src" if self.has_sources else self.top / "runtime"
+        folder = self.top / f"runtime-{self.guarded}-{self.has_sources}"
         return fixture.configure(source, folder, self.guarded, "Ninja", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
 
     def start(self, cold: bool) -> subprocess.Popen[bytes]:
@@ -79,11 +80,11 @@ class _Build(NamedTuple):
     def library(self) -> Path:
         library = self.folder() / "libhost_runtime.so"
         if not library.exists():
-            _cpu_seconds(self.start(cold=True))
+            cpu_seconds(self.start(cold=True))
         return library
 
 
-def _cpu_seconds(process: subprocess.Popen[bytes]) -> float:
+def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
     _, process.returncode, usage = os.wait4(process.pid, 0)
     assert process.returncode == 0
     return usage.ru_utime + usage.ru_stime
@@ -93,33 +94,33 @@ def _runtime(top: Path) -> Path:
     return _Build(top, guarded=True).library()
 
 
-def _full_build(top: Path, records: bool) -> Row:
+def _full_build(top: Path, has_sources: bool) -> Row:
     """Both builds run at once, because on a shared machine one cold build differs from the next by far more than 3%."""
-    builds = [_Build(top, guarded, records) for guarded in (True, False)]
+    builds = [_Build(top, guarded, has_sources) for guarded in (True, False)]
     for one in builds:
         one.folder()
     pairs = []
     for order in (1, -1, 1):
         processes = [one.start(cold=True) for one in builds[::order]]
-        pairs.append([_cpu_seconds(process) for process in processes][::order])
+        pairs.append([cpu_seconds(process) for process in processes][::order])
     ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
-    work = f"full build{' with `sources`' * records}, cold ccache, CPU time"
+    work = f"full build{' with `sources`' if has_sources else ''}, cold ccache, CPU time"
     return Row(
-        work, "the unguarded build", ours, plain, 1.04 if records else 1.03, f"{plain / fixture.UNITS:.1f} s a unit"
+        work, "the unguarded build", ours, plain, 1.04 if has_sources else 1.03, f"{plain / fixture.UNITS:.1f} s a unit"
     )
 
 
 def full_build(top: Path) -> Iterator[Row]:
-    return (_full_build(top, records) for records in (False, True))
+    return (_full_build(top, has_sources) for has_sources in (False, True))
 
 
 def start(top: Path) -> Iterator[Row]:
     code = f"import pinguard; pinguard.Guard('pins.toml', platform='a2a3').require({str(_runtime(top))!r})"
     toml = "tomllib" if sys.version_info >= (3, 11) else "tomli"
     commands = (BARE, (*BARE[:2], code), (*BARE[:2], f"import json, {toml}"))
-    bare, ours, theirs = _samples(200, *(_command(*command) for command in commands))
+    bare, ours, theirs = samples_of(200, *(_command(*command) for command in commands))
     yield Row(
-        "fresh process to first require, added", f"import json, {toml}", _added(ours, bare), _added(theirs, bare), 1.9
+        "fresh process to first require, added", f"import json, {toml}", added(ours, bare), added(theirs, bare), 1.9
     )
 
 
@@ -138,7 +139,7 @@ def warm(top: Path) -> Iterator[Row]:
     Path("pad.cpp").write_text("extern const char pad[487000000] = {1};\n")
     link = ["c++", "-shared", "-fPIC", "pad.cpp", *library.parent.rglob("unit*.o"), "-o", "huge.so"]
     build.wrap(guard, link, artifact="runtime", check=True)
-    ours, huge, plain = _samples(
+    ours, huge, plain = samples_of(
         60,
         partial(guard.require, library),
         partial(guard.require, top / "huge.so"),
@@ -150,7 +151,7 @@ def warm(top: Path) -> Iterator[Row]:
     yield Row(
         f"warm require, {os.path.getsize('huge.so') / 1e6:.0f} MB", f"the same, {size}", median(huge), median(ours), 1.2
     )
-    ours, theirs = _samples(20, partial(guard.require, library), partial(_with_pyelftools, library), repeat=50)
+    ours, theirs = samples_of(20, partial(guard.require, library), partial(_with_pyelftools, library), repeat=50)
     yield Row(f"warm require, {size}", "the stamps with pyelftools", median(ours), median(theirs), 0.03)
     os.remove("huge.so")
 
@@ -180,7 +181,7 @@ def load(top: Path) -> Iterator[Row]:
     for at, (when, limit) in enumerate((("first", 0.010), ("warm", 0.003))):
         ours, plain = ([float(pair[side][at]) for pair in samples] for side in (0, 1))
         work = f"{when} `load` of a library that needs 10 others, added"
-        yield Row(work, "a fixed time", _added(ours, plain), limit, 1, f"{median(plain) * 1e3:.2f} ms unguarded")
+        yield Row(work, "a fixed time", added(ours, plain), limit, 1, f"{median(plain) * 1e3:.2f} ms unguarded")
 
 
 def no_op(top: Path) -> Iterator[Row]:
@@ -192,11 +193,29 @@ def no_op(top: Path) -> Iterator[Row]:
                 fixture.configure(top / "small", folder, guarded, generator, f"-DCOUNT={count}")
                 fixture.run("cmake", "--build", folder, "-j2")
                 builds.append(_command("cmake", "--build", folder))
-            ours, plain, bare, ptoas = _samples(60, *builds, _command(*BARE), _command("ptoas/ptoas.sh", "--version"))
+            ours, plain, bare, ptoas = samples_of(60, *builds, _command(*BARE), _command("ptoas/ptoas.sh", "--version"))
             ours = [seconds - median(ptoas) for seconds in ours]  # the probe asks it once; that time is not ours
             work = f"no-op build, {name}, {count} of each, added"
             note = f"{median(plain) * 1e3:.0f} ms unguarded"
-            yield Row(work, "a bare interpreter", _added(ours, plain), median(bare), 3 if name == "Ninja" else 5, note)
+            yield Row(work, "a bare interpreter", added(ours, plain), median(bare), 3 if name == "Ninja" else 5, note)
+
+
+def _configure_and_build(source: Path, folder: Path) -> None:
+    fixture.run("cmake", "-S", source, "-B", folder)
+    fixture.run("cmake", "--build", folder)
+
+
+def reconfigure(top: Path) -> Iterator[Row]:
+    works = []
+    for guarded in (True, False):
+        folder = fixture.configure(top / "small", top / f"again-{guarded}", guarded, "Ninja", "-DCOUNT=1")
+        fixture.run("cmake", "--build", folder)
+        works.append(partial(_configure_and_build, top / "small", folder))
+    ours, plain, bare, ptoas = samples_of(60, *works, _command(*BARE), _command("ptoas/ptoas.sh", "--version"))
+    extra, note = added(ours, plain) - median(ptoas), f"{median(plain) * 1e3:.0f} ms unguarded"
+    yield Row(
+        "configuring again and building, with no change, added", "a bare interpreter", extra, median(bare), 6, note
+    )
 
 
 def _compile(top: Path) -> list[object]:
@@ -205,8 +224,8 @@ def _compile(top: Path) -> list[object]:
 
 def wrap(top: Path) -> Iterator[Row]:
     wrapped = _command(PINGUARD, "wrap", "--platform", "a2a3", "--", *_compile(top))
-    ours, plain, bare = _samples(40, wrapped, _command(*_compile(top)), _command(*BARE))
-    yield Row("wrap, added", "a bare interpreter", _added(ours, plain), median(bare), 7)
+    ours, plain, bare = samples_of(40, wrapped, _command(*_compile(top)), _command(*BARE))
+    yield Row("wrap, added", "a bare interpreter", added(ours, plain), median(bare), 7)
 
 
 def _peak_megabytes(*command: object) -> float:
@@ -223,9 +242,9 @@ def verify(top: Path) -> Iterator[Row]:
             path = top / f"kernels-{count}/{number // 100}/k{number}.o"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(kernel.replace(b"KERNEL=00000", b"KERNEL=%05d" % number))
-    one, small, large = _samples(15, *(_command(PINGUARD, "verify", f"kernels-{count}") for count in counts))
+    one, small, large = samples_of(15, *(_command(PINGUARD, "verify", f"kernels-{count}") for count in counts))
     peak = _peak_megabytes(PINGUARD, "verify", "kernels-10000")
-    each = _added(large, one) / 9999, _added(small, one) / 999
+    each = added(large, one) / 9999, added(small, one) / 999
     yield Row("verify, each of 10,000 kernels", "each of 1,000", *each, 1.1, f"peak {peak:.0f} MB of 100", peak < 100)
 
 
@@ -247,31 +266,31 @@ def sources(top: Path) -> Iterator[Row]:
                 hashlib.blake2b(stream.read()).hexdigest()
 
     firsts = (partial(first, project / "pins.toml", library), partial(first, top / "pins.toml", bare_library))
-    with_them, without, hashing = _samples(100, *firsts, read_and_hash)
+    with_them, without, hashing = samples_of(100, *firsts, read_and_hash)
     yield Row(
         "first require with `sources`, added",
         "reading and hashing them",
-        _added(with_them, without),
+        added(with_them, without),
         median(hashing),
         1.5,
         note,
     )
     guard = pinguard.Guard(project / "pins.toml", platform="a2a3")
-    warm, stats = _samples(60, partial(guard.require, library), lambda: list(map(os.stat, paths)), repeat=30)
+    warm, stats = samples_of(60, partial(guard.require, library), lambda: list(map(os.stat, paths)), repeat=30)
     yield Row("warm require with `sources`", "a stat of each", median(warm), median(stats), 2)
 
     plain.library()
     builds = (_command("cmake", "--build", one.folder()) for one in (ours, plain))
-    guarded, unguarded, bare = _samples(60, *builds, _command(*BARE))
+    guarded, unguarded, bare = samples_of(60, *builds, _command(*BARE))
     yield Row(
-        "no-op build with `sources`, Ninja, added", "a bare interpreter", _added(guarded, unguarded), median(bare), 3
+        "no-op build with `sources`, Ninja, added", "a bare interpreter", added(guarded, unguarded), median(bare), 3
     )
 
 
 def reuse(top: Path) -> Iterator[Row]:
     guard, env = pinguard.Guard("pins.toml", platform="a2a3"), {**os.environ, "CCACHE_DIR": str(top / "kernel.ccache")}
     cached = partial(fixture.run, "ccache", *_compile(top)[:-1], "cached.o", env=env)
-    ours, theirs = _samples(100, partial(build.wrap, guard, _compile(top), reuse=True, check=True), cached)
+    ours, theirs = samples_of(100, partial(build.wrap, guard, _compile(top), reuse=True, check=True), cached)
     stats = subprocess.check_output(["ccache", "--print-stats"], env=env, text=True).split()
     hits = int(stats[stats.index("direct_cache_hit") + 1])
     yield Row(

@@ -20,10 +20,11 @@ PLATFORMS = ("a2a3", "a5")
 LOAD = "import pinguard, sys; pinguard.Guard(sys.argv[1], platform=sys.argv[2]).load(sys.argv[3])"
 
 
-def run(*command: object) -> None:
+def run(*command: object) -> str:
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if result.returncode:
         sys.exit(f"{command} failed:\n{result.stdout}{result.stderr}")
+    return result.stdout + result.stderr
 
 
 def pin(commit: str, cann: str, ptoas: str) -> None:
@@ -38,9 +39,9 @@ def values(build: str) -> str:
     return "runtime: pto-isa {}, CANN {}   kernel: pto-isa {}, ccec {}, ptoas {}".format(*runtime, *kernel)
 
 
-def build_all(expected: str) -> None:
+def build_all(expected: str, explains: bool = False) -> None:
     for name in ("unguarded", *PLATFORMS):
-        run("cmake", "--build", name)
+        output = run("cmake", "--build", name)
         found = values(name)
         print(f"  {name:<10}{found}   {'ok' if found == expected else 'STALE'}")
         if name in PLATFORMS:
@@ -48,9 +49,13 @@ def build_all(expected: str) -> None:
             pinguard.Guard("project/pins.toml", platform=name).require(Path(name, "add.elf").read_bytes())
             if found != expected:
                 sys.exit(f"expected {expected}")
+    if explains:
+        print("  Only what read the changed header was compiled. With PINGUARD_EXPLAIN=1, the build says:")
+        for line in sorted(line for line in output.splitlines() if line.startswith("pinguard: ") and ".o: " in line):
+            print(f"  | {line}")
 
 
-def after(move: str, isa: int, cann: int, ptoas: int) -> None:
+def after(move: str, isa: int, cann: int, ptoas: int, explains: bool = False) -> None:
     print(f"\n{move}")
     for platform in PLATFORMS:
         guard = pinguard.Guard("project/pins.toml", platform=platform)
@@ -59,7 +64,7 @@ def after(move: str, isa: int, cann: int, ptoas: int) -> None:
             sys.exit(f"{platform} should have been rejected")
     print(textwrap.indent(str(report), "  | "))
     print("  After one `cmake --build`:")
-    build_all(expectation(isa, cann, ptoas))
+    build_all(expectation(isa, cann, ptoas), explains)
 
 
 def expectation(isa: int, cann: int, ptoas: int) -> str:
@@ -76,6 +81,7 @@ def main(top: Path) -> None:
     standin.make_ptoas(top / "ptoas", "0.56")
     places = {"PTO_ISA_ROOT": "pto-isa", "ASCEND_HOME_PATH": "cann", "PTOAS_ROOT": "ptoas", "XDG_CACHE_HOME": "cache"}
     os.environ.update({name: str(top / folder) for name, folder in places.items()}, PINGUARD_WAIVE="")
+    os.environ["PINGUARD_EXPLAIN"] = "1"
     pin(old, '"9.0.0"', "0.56")
 
     print("One project, built without pinguard, and with it for a2a3 and a5. What the binaries return:")
@@ -87,7 +93,7 @@ def main(top: Path) -> None:
 
     pin(new, '"9.0.0"', "0.56")
     standin.check_out(top / "pto-isa", new)
-    after("1. The pto-isa pin moves, and the new headers have old dates.", 48, 900, 56)
+    after("1. The pto-isa pin moves, and the new headers have old dates.", 48, 900, 56, explains=True)
 
     pin(new, '["9.1.0", "9.1.1"]', "0.56")
     standin.relink(top / "cann", "cann-9.1.0")

@@ -52,10 +52,24 @@ function(_pinguard_start pins)
   _pinguard_ask(init)
   get_property(trigger GLOBAL PROPERTY _PINGUARD_TRIGGER)
   include("${trigger}")
+  if(CMAKE_GENERATOR MATCHES "Ninja" AND CMAKE_BINARY_DIR MATCHES "#")
+    # Some versions of CMake refuse any custom target in a folder with a # in its path. The trigger's path leads to
+    # our folder through a link that has none, so the probe gets a directory there.
+    get_filename_component(link "${trigger}" DIRECTORY)
+    file(WRITE "${link}/probe/CMakeLists.txt" "_pinguard_add_probe_for_ninja()\n")
+    add_subdirectory("${link}/probe" "${link}/probe" EXCLUDE_FROM_ALL)
+  endif()
   set_property(GLOBAL PROPERTY _PINGUARD_PINS "${pins}")
   set_property(GLOBAL PROPERTY _PINGUARD_PLATFORM "${arg_PLATFORM}")
 
   _pinguard_await_end()
+endfunction()
+
+# build.ninja depends on the trigger, so Ninja runs the probe before anything else.
+function(_pinguard_add_probe_for_ninja)
+  get_property(trigger GLOBAL PROPERTY _PINGUARD_TRIGGER)
+  add_custom_target(pinguard_probe COMMAND "${CMAKE_BINARY_DIR}/CMakeFiles/pinguard/run" probe BYPRODUCTS "${trigger}"
+    COMMENT "Checking the pins" VERBATIM)
 endfunction()
 
 function(_pinguard_finish)
@@ -66,10 +80,9 @@ function(_pinguard_finish)
   get_property(declared GLOBAL PROPERTY _PINGUARD_DECLARED)
   _pinguard_put(declared "${declared}")
   if(CMAKE_GENERATOR MATCHES "Ninja")
-    # build.ninja depends on the trigger, so Ninja runs the probe before anything else.
-    get_property(trigger GLOBAL PROPERTY _PINGUARD_TRIGGER)
-    add_custom_target(pinguard_probe COMMAND "${folder}/run" probe BYPRODUCTS "${trigger}"
-      COMMENT "Checking the pins" VERBATIM)
+    if(NOT TARGET pinguard_probe)
+      _pinguard_add_probe_for_ninja()
+    endif()
   else()
     set(reconfigure "${CMAKE_COMMAND}" -S "${CMAKE_SOURCE_DIR}" -B "${CMAKE_BINARY_DIR}")
     add_custom_target(pinguard_probe COMMAND "${folder}/run" probe ${reconfigure} VERBATIM)

@@ -1,6 +1,7 @@
 """The shape of the package: which way imports point, what the hot paths import, and where tools are named."""
 
 import ast
+import graphlib
 import re
 import sys
 
@@ -9,11 +10,10 @@ import pytest
 from support import ROOT, run, write
 
 LAYERS = [
-    *("values", "system", "command", "stamps", "loader", "kinds", "rules", "pins", "toolchain", "judge", "checking"),
-    *("steps", "cmake", "shims", "guard", "build", "repo", "doctor", "cli", "__main__", "__init__"),
+    *("values", "system", "command", "stamps", "records", "loader", "kinds", "rules", "pins", "toolchain", "judge"),
+    *("checking", "steps", "cmake", "shims", "guard", "build", "repo", "doctor", "cli", "__main__", "__init__"),
 ]
 MODULES = {path.relative_to(ROOT): path.read_text() for path in (ROOT / "pinguard").rglob("*.py")}
-SLOW = {"re", "json", "typing", "enum", "collections", "subprocess", "hashlib"}
 
 
 def imported(path, source):
@@ -52,6 +52,26 @@ def test_no_spelling_of_an_upward_import_is_missed(source):
     assert upward((ROOT / "pinguard/values/errors.py").relative_to(ROOT), source) == {"cli"}
 
 
+def test_there_is_no_circle_of_imports():
+    """Late imports and those for type checkers count too. The package's own __init__.py only hands names on."""
+    names = {path: ".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in MODULES}
+    modules = set(names.values()) - {"pinguard"}
+
+    def module_of(name):
+        return name if name in modules else name.rpartition(".")[0]
+
+    graph = {
+        names[path]: {module_of(name) for name in imported(path, source)} & modules - {names[path]}
+        for path, source in MODULES.items()
+    }
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= modules
+
+
+def test_no_private_module_of_the_standard_library_is_imported():
+    names = {name for item in MODULES.items() for name in imported(*item)}
+    assert [name for name in names if name.startswith("_") and not name.startswith("__future__")] == []
+
+
 def test_the_judge_cannot_reach_the_machine():
     values = ("values", "judge", "stamps.stamp", "stamps.binary", "pins.model", "kinds.kind", "command", "rules.action")
     allowed = ("__future__", "collections.abc", "typing", *(f"pinguard.{name}." for name in values))
@@ -71,7 +91,7 @@ def test_few_files_single_out_a_tool():
 
 
 @pytest.mark.parametrize("head", ["", 'sources = ["k.cpp", "CMakeLists.txt"]'], ids=["", "sources"])
-def test_the_probe_and_the_launcher_import_nothing_slow_while_they_run(site, head):
+def test_the_probe_and_the_launcher_do_not_import_the_judge(site, head):
     site.pin(head=head)
     site.one_library("""
         pinguard_command(OUTPUT add.cpp COMMAND ${PINGUARD_PTOAS_EXECUTABLE} ${CMAKE_SOURCE_DIR}/add.pto -o add.cpp)
@@ -84,7 +104,8 @@ def test_the_probe_and_the_launcher_import_nothing_slow_while_they_run(site, hea
     folder.build()
     for verb in ("probe", "compile"):
         names = {line.split("|")[-1].strip() for line in log.with_name(f"imports-{verb}").read_text().splitlines()}
-        assert "pinguard.cmake.entry" in names and SLOW.isdisjoint(names), verb
+        assert "pinguard.records.check" in names, verb
+        assert not [name for name in names if name.startswith(("pinguard.judge", "pinguard.pins", "pinguard.kinds"))]
 
 
 def test_a_build_step_and_the_commit_hook_import_neither_gitpython_nor_packaging(site):

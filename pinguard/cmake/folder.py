@@ -44,6 +44,7 @@ class Folder:
         self.commands = self.path + "/commands"  # a key file for each pinguard_command, and later its dependency file
         self.archives = self.path + "/archives"  # for each configuration, the static libraries that are not guarded
         self.products = self.path + "/products"  # for each configuration, the files of the guarded targets
+        self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
         self.toolchain_at_start = self.path + "/toolchain-at-start"
         self.files_read = self.path + "/files-read"  # the sources that CMake read
         self.answers = self.path + "/answers"  # is there while the next configure may repeat this one's answers
@@ -78,3 +79,9 @@ def target_files(place: str) -> dict[str, str]:
     """The file of each target in `Folder.archives` or `Folder.products`, and that target."""
     texts = (files.read_listing(os.path.join(place, name)) for name in files.list_folder(place))
     return {path: name for text in texts for name, _, path in (line.partition(" ") for line in text.splitlines())}
+
+
+def flags_files(output: str) -> tuple[str, ...]:
+    """Make asks for each object that is older than its target's flags.make, which holds the flags of all of them."""
+    folder, found, _ = output.rpartition(".dir/")
+    return (folder + ".dir/flags.make",) if found else ()

@@ -25,6 +25,19 @@ SOURCES = (
 CODE = (*SOURCES, *HEADERS)
 _FILES = (*CODE, ".o", ".obj", ".a", ".so", ".dylib", ".s", ".pto", ".elf", ".bin")
 
+# Options of clang and of linkers that begin like -o
+_NO_OUTPUT = (
+    "-objc",
+    "-object",
+    "-opt-",
+    "-order_file",
+    "-oformat",
+    "-omagic",
+    "-orphan-",
+    "-oso_",
+    "-offload",
+    "-openmp",
+)
 DEPENDENCY_SWITCHES = ("-MD", "-MMD", "-MP")
 # These take a path, joined or as the next word.
 _JOINED_PATH = (
@@ -69,6 +82,15 @@ def output_of(option: tuple[str, ...]) -> str | None:
     if option[0].startswith("-o") and "=" not in option[0] and ("." in option[0] or "/" in option[0]):
         return option[0][2:]
     return None
+
+
+def with_separate_output(options: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """For a compiler or a linker, to which -oprog names the output. Other programs have options such as -opt."""
+    return [
+        ("-o", first[2:]) if first.startswith("-o") and len(first) > 2 and not first.startswith(_NO_OUTPUT) else option
+        for option in options
+        for first in option[:1]
+    ]
 
 
 def _is_path(word: str) -> bool:

@@ -128,6 +128,8 @@ class CommandLine:
         self.role = (roles or {}).get(self.name, "")
         self.launchers = self.words[: length - 1]
         self.options = flags.group(self.words[length:])
+        if self.is_host_compiler or self.is_linker or self.role == COMPILER:
+            self.options = flags.with_separate_output(self.options)
         self.script = self.words[at] if (at := script_index(self.words, length - 1)) else ""
         outputs = [output for output in map(flags.output_of, self.options) if output]
         self.output = outputs[-1] if outputs else None

@@ -155,7 +155,7 @@ def _decide(record: Record, now: Now, disk: Disk) -> Decision:
     if any(file.role == SEARCHED for file in differing):
         record = _search_again(record, now, disk)
     for sidecar in (file for file in differing if file.role == STAMPS):
-        new_stamp = new_stamp or f"{sidecar.path} changed"
+        new_stamp = new_stamp or f"{name_in_messages(sidecar, now.toolchain)} changed"
     record, is_intact = _compare_outputs(record, disk)
 
     if new_stamp:

@@ -7,6 +7,8 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from pinguard.system import files
+
 # The role of a file: how the step came to depend on it
 INCLUDED = "included"  # the compiler listed it: a source or a header
 LINKED = "linked"  # the linker listed it
@@ -103,4 +105,4 @@ def name_in_messages(file: File, toolchain: Mapping[str, Install | None]) -> str
     for top in (install.root, install.location) if install else ():
         if file.path.startswith(top + "/"):
             return f"{file.owner}'s {os.path.relpath(file.path, top)}"
-    return file.path
+    return files.shown(file.path)

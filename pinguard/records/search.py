@@ -14,7 +14,7 @@ folders do, which is cheap to tell.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -87,7 +87,7 @@ class _Finder:
         return self._read_by_inode.get((status.st_dev, status.st_ino)) if status else None
 
 
-def _requests(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[tuple[Header, str]]:
+def _distinct(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[tuple[Header, str]]:
     """Each distinct header, with the folder of the file that asks for it where that matters."""
     requests = (
         (header, path.rpartition("/")[0] if header.is_quoted else "")
@@ -97,35 +97,45 @@ def _requests(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[t
     return list(dict.fromkeys(requests))
 
 
-def _unspelled(read: Sequence[str], named: set[str], disk: Disk) -> Iterator[tuple[str, list[Header]]]:
-    """A file that no #include spells out came through a macro or an option, by any of the names that it can have."""
-    base_names = {name.rpartition("/")[2] for name in named}
-    unspelled = [path for path in read[1:] if path.rpartition("/")[2] not in base_names]  # the first is the source
-    names = [name for path in unspelled for name in _tails(path)]
-    yield "", [Header(name, False) for name in names]
-    for path in read:
-        if disk.directives(path).includes_by_macro:
-            yield path, [Header(name, True) for name in names]
+class _Request(NamedTuple):
+    header: Header
+    candidates: list[str]
+
+
+def _unspelled(search: Search, unaccounted: list[str], named: set[str]) -> list[str]:
+    """The names by which files can have come through a macro or an option, and not through a name in an #include."""
+    given = tuple(folder + "/" for folder in (*search.quote_folders, *search.folders))
+    paths = (path for path in unaccounted if path.startswith(given) or named.isdisjoint(_tails(path)))
+    return [name for path in paths for name in _tails(path)]
 
 
 def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
-    """`read` is the compiler's list."""
-    included = _requests((path, disk.directives(path).included) for path in read)
-    included += _requests(_unspelled(read, {header.name for header, _ in included}, disk))
-    tested = _requests((path, disk.directives(path).tested) for path in read)
+    """`read` is the compiler's list, which begins with the source."""
     finder = _Finder(search, read, disk)
-    finder.index({header.name for header, _ in (*included, *tested)})
-    candidates = [(header, finder.candidates(header, folder)) for header, folder in included]
 
-    # What was read and is no candidate came from the compiler's own folders, which it searches last.
-    accounted_for = {finder.as_read(path) for _, paths in candidates for path in paths}
-    from_the_compiler = {name for path in read if path not in accounted_for for name in _tails(path)}
+    def look_for(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[_Request]:
+        wanted = _distinct(headers_by_file)
+        finder.index({header.name for header, _ in wanted})
+        return [_Request(header, finder.candidates(header, folder)) for header, folder in wanted]
 
-    rivals = {path for header, folder in tested for path in finder.candidates(header, folder)}
-    for header, paths in candidates:
+    def unaccounted(requests: list[_Request]) -> list[str]:
+        found = {finder.as_read(path) for request in requests for path in request.candidates}
+        return [path for path in read[1:] if path not in found]
+
+    included = look_for((path, disk.directives(path).included) for path in read)
+    names = _unspelled(search, unaccounted(included), {request.header.name for request in included})
+    included += look_for([("", [Header(name, False) for name in names])])
+    by_macro = (path for path in read if disk.directives(path).includes_by_macro)
+    included += look_for((path, [Header(name, True) for name in names]) for path in by_macro)
+    # What was read and is still no candidate came from the compiler's own folders, which it searches last.
+    from_the_compiler = {name for path in unaccounted(included) for name in _tails(path)}
+
+    tested = look_for((path, disk.directives(path).tested) for path in read)
+    rivals = {path for request in tested for path in request.candidates}
+    for header, candidates in included:
         if header.name not in from_the_compiler:
             # Up to the last one that was read, and not the first, because of #include_next.
-            while paths and not finder.as_read(paths[-1]):
-                paths.pop()
-        rivals.update(paths)
+            while candidates and not finder.as_read(candidates[-1]):
+                candidates.pop()
+        rivals.update(candidates)
     return Found(tuple(sorted(path for path in rivals if not finder.as_read(path))), tuple(finder.searched))

@@ -12,6 +12,7 @@ from pinguard.stamps import elf, notes
 from pinguard.stamps.source import of_bytes
 
 _SHN_LORESERVE = 0xFF00
+_SHT_PROGBITS = 1
 _ALIGNMENT = 64  # at least that of any section that is not mapped
 
 
@@ -54,6 +55,7 @@ def append_note(data: bytes, texts: list[str], name: bytes = elf.SECTION, is_res
     names, names_section = editor.parsed.names, editor.sections[editor.parsed.names_index]
     if earlier := editor.unmapped(name):
         section = earlier[-1]
+        section[elf.TYPE] = elf.SHT_NOTE
         others = (one for one in editor.sections[1:] if one is not section and one is not names_section)
         if is_restamp and all(one[elf.OFFSET] <= section[elf.OFFSET] for one in others):
             del editor.data[section[elf.OFFSET] :]
@@ -83,7 +85,7 @@ def take_out(data: bytes, name: bytes) -> tuple[bytes, list[bytes]]:
         texts += notes.unpack(bytes(editor.data[start : start + size]), parsed.order)
         cut = size - size % _ALIGNMENT if start >= mapped_end else 0
         editor.data[start : start + size] = bytes(size - cut)
-        section[elf.SIZE] = 0
+        section[elf.TYPE], section[elf.SIZE] = _SHT_PROGBITS, 0  # readelf fails on a note section that is empty
         for later in (one for one in editor.sections if one[elf.OFFSET] >= start + size):
             later[elf.OFFSET] -= cut
     return editor.with_new_table(), texts

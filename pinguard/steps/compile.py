@@ -156,21 +156,26 @@ class Compile(Step):
         listing.add_to_depfile(line, found.origins, self._recorder)
         return True
 
-    def gather(self) -> bool:
-        line, plan, recorder = self._line, self._plan, self._recorder
-        is_plain = line.is_host_compiler and HeaderCheck(plan.pin_headers, plan.project_folders).passes(self._listed)
-        if not is_plain:
-            self._audited().check_headers(self._listed)
-        if os.path.isfile(self.output) and device.has_traces(self.output) and not self._gather_device_code():
-            return False
-        included = [path for path in self._listed or map(line.path, line.sources) if path != self._header]
+    def _take_inputs(self) -> bool:
+        line, recorder, toolchain = self._line, self._recorder, self._plan.now.toolchain
         recorder.know(self._precompiled.inputs)
+        included = [path for path in self._listed or map(line.path, line.sources) if path != self._header]
         included += [file.path for file in self._precompiled.inputs if file.role == INCLUDED]
         named = [*listing.named_files(line, os.environ), *(file.path for file in self._precompiled.inputs)]
-        if not recorder.take(plan.now.toolchain, included=included, embedded=self._embedded, named=named):
+        is_steady = recorder.take(toolchain, included=included, embedded=self._embedded, named=named)
+        recorder.take_search(line, environment_of(line, os.environ), toolchain)
+        return is_steady
+
+    def gather(self) -> bool:
+        line, plan = self._line, self._plan
+        # First, because a list that a cache has replayed may be out of date, and must not be held against the compile.
+        if not self._take_inputs() or listing.must_ask_again(self.cache, self._recorder, plan.now.toolchain):
             return False
-        recorder.take_search(line, environment_of(line, os.environ), plan.now.toolchain)
-        return not listing.must_ask_again(self.cache, recorder, plan.now.toolchain)
+        if not (line.is_host_compiler and HeaderCheck(plan.pin_headers, plan.project_folders).passes(self._listed)):
+            self._audited().check_headers(self._listed)
+        if os.path.isfile(self.output) and device.has_traces(self.output):
+            return self._gather_device_code() and (not self._embedded or self._take_inputs())
+        return True
 
     def stamp(self) -> bool:
         if self._uses_a_header and self._stamps(None) != self._compiled_in:

@@ -94,12 +94,11 @@ def precompiled_headers(line: CommandLine, base: Mapping[str, str], store: Store
 
 def must_ask_again(cache: CompilerCache, recorder: Recorder, toolchain: Mapping[str, Install]) -> bool:
     """Whether the result may have come from a cache that cannot know it to be right. Then the next run will know."""
-    if recorder.reads_through_the_assembler(toolchain) and cache.go_past():
-        return True
-    if cache.may_have_answered_directly and recorder.may_have_other_headers(toolchain):
-        cache.leave_direct_mode()
-        return True
-    return False
+    if not cache.may_have_answered:
+        return False
+    if recorder.reads_through_the_assembler(toolchain):
+        return cache.go_past()
+    return recorder.may_have_other_headers(toolchain) and cache.leave_direct_mode()
 
 
 def write_depfile(line: CommandLine, record: Record) -> None:

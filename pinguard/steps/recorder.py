@@ -43,6 +43,7 @@ from pinguard.values.errors import PinguardError, refusal
 
 MAX_SOURCES = 50_000
 _ATTEMPTS = 3
+_SEARCH_AGAIN = "search again"  # as a folder's digest, which it then never has
 _CLOCK_REALTIME_COARSE = 5  # Linux dates files by this one
 _SIDE_FILES = (".dwo", ".gcno", ".su")
 
@@ -62,7 +63,9 @@ class Recorder:
         self._disk = Disk()
         self._known: dict[str, File] = {}
         self._names: dict[str, str] = {}  # of the inputs that are sources, by path
-        self._last_digests: dict[str, str] = {}
+        # The digests of files that were written during this run, and during the one before
+        self._written: dict[str, str] = {}
+        self._written_before: dict[str, str] = {}
         self.inputs: dict[str, File] = {}
         self.search = Search()
         self.spellings: dict[str, str] = {}
@@ -73,6 +76,7 @@ class Recorder:
             self.started = time.time_ns()
         self._attempts += 1
         self._known, self.search = {}, Search()
+        self._written_before, self._written = self._written, {}
         while os.uname().sysname == "Linux" and time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) <= self.started:
             time.sleep(0.0005)
 
@@ -114,8 +118,8 @@ class Recorder:
         file = self._disk.describe(path, role, owner)
         if file.digest == GONE or (owner != SYSTEM and is_newer(path, self.started)):
             # The same content before and after a whole run: the command rewrites that file, or the clocks disagree.
-            is_steady = file.digest != GONE and self._last_digests.get(path) == file.digest
-            self._last_digests[path] = file.digest
+            is_steady = file.digest != GONE and self._written_before.get(path) == file.digest
+            self._written[path] = file.digest
             return file._replace(stat="", digest=file.digest if is_steady else "")
         return file
 
@@ -164,7 +168,9 @@ class Recorder:
         for folder in found.searched:
             owner = next((name for name, one in toolchain.items() if one.root and files.is_under(folder, one.root)), "")
             file = self._disk.describe(folder, SEARCHED, owner or OTHER)
-            self.inputs.setdefault(folder, file if rivals == found.rivals else file._replace(stat="", digest="?"))
+            self.inputs.setdefault(
+                folder, file if rivals == found.rivals else file._replace(stat="", digest=_SEARCH_AGAIN)
+            )
 
     def sources(self) -> set[tuple[str, str]] | None:
         """For the stamp: the name and digest of each source that was read. None if the project lists none."""
@@ -195,7 +201,7 @@ class Recorder:
 
         A header that is tested for and then included would have been among that compile's files.
         """
-        if self.search.rivals or any(file.digest == "?" for file in self.inputs.values()):
+        if self.search.rivals or any(file.digest == _SEARCH_AGAIN for file in self.inputs.values()):
             return True
         found = map(self._disk.directives, self._own_code(toolchain))
         return any(one.tests_by_macro or not set(one.tested) <= set(one.included) for one in found)

@@ -154,7 +154,7 @@ class Wrap(Step):
         lists_all = line.is_known_tool and listing.lists_all(line) and not self._precompiled.why_unknown
         environment, toolchain = {**self._environment, HELD: output}, audit.now().toolchain
         self.cache = CompilerCache(line, environment, self._scratch, toolchain, audit.baselines(), lists_all)
-        self._header = ""
+        self._header, self._device_code = "", device.DeviceCode([])
 
     def run(self) -> int:
         line, args = self._line, self._line.args
@@ -218,6 +218,11 @@ class Wrap(Step):
 
     def gather(self) -> bool:
         line, audit = self._line, self.audit
+        # First, because a list that a cache has replayed may be out of date, and must not be held against the compile.
+        if self._headers and self.cache.may_have_answered:
+            self._take_inputs()
+            if listing.must_ask_again(self.cache, self.recorder, audit.now().toolchain):
+                return False
         self._gather_headers()
         if self._adds_to_archive:
             audit.take(inputs.kept_members(self.output, audit.binaries))
@@ -230,8 +235,7 @@ class Wrap(Step):
         self._device_code = found
         if not line.links and self._context.project.orders_its_steps:
             listing.add_to_depfile(line, found.origins, self.recorder)
-        is_needed = self.store or self._sources or self._job.is_part or self.cache.may_have_answered_directly
-        return self._take_inputs() if is_needed else True
+        return self._take_inputs() if self.store or self._sources or self._job.is_part else True
 
     def _take_inputs(self) -> bool:
         line, recorder, toolchain = self._line, self.recorder, self.audit.now().toolchain
@@ -253,9 +257,9 @@ class Wrap(Step):
             can_repeat=self.protection != EDITED,
         )
         self.audit.sources = recorder.sources()
-        if is_steady and self._headers:
+        if self._headers:
             recorder.take_search(line, environment_of(line, self._environment), toolchain)
-        return is_steady and not (self._headers and listing.must_ask_again(self.cache, recorder, toolchain))
+        return is_steady
 
     def stamp(self) -> bool:
         self.audit.append(self._job.sidecar, self._line.links, self._is_restamp)

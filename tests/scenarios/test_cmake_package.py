@@ -241,3 +241,15 @@ def test_a_cann_with_no_version_file_fails_with_the_files_tried(site, every_cmak
     site.one_library()
     text = site.configure(tools=every_cmake, status="fail").configured.text
     assert "unverified" in text and "ascend_toolkit_install.info" in text and "version.cfg" in text
+
+
+def test_flags_that_have_passed_a_rule_do_not_let_other_flags_pass(site):
+    site.rule('forbid-flag = "-DBAD"')
+    site.one_library("""
+        add_library(more OBJECT runtime.cpp)
+        pinguard_target(more)
+        target_compile_definitions(more PRIVATE SIMULATOR BAD)
+    """)
+    folder = site.configure()
+    folder.build("--target", "host_runtime")
+    assert "compiled with -DBAD" in folder.build("--target", "more", status="fail").text

@@ -40,7 +40,7 @@ def test_two_checkouts_share_hits_through_redis_and_a_moved_pin_gets_none(make_s
         assert pinguard.read_stamps(folders[0].path / name) == pinguard.read_stamps(folders[1].path / name)
     site.move_isa()
     folders[1].build()
-    assert ccache_counts() == (0, 3)
+    assert ccache_counts() == (0, 2)  # the third read nothing of pto-isa, and is restamped
     assert folders[1].values()[0::3] == (48, 48)
 
 
@@ -53,7 +53,7 @@ def test_two_checkouts_share_hits_through_sccache_and_a_moved_pin_gets_none(make
         assert sccache() == expected
     site.move_isa()
     folder.build()
-    assert sccache() == (0, 2)
+    assert sccache() == (0, 1)
     assert folder.value() == 48
 
 

@@ -196,3 +196,27 @@ def test_sync_leaves_staged_work_alone(site):
     header.unlink()
     cli("sync", status=1)
     assert standin.git(site.project / "isa", "show", ":include/pto/common/value.hpp") == "// mine"
+
+
+@pytest.mark.parametrize("asks", [["-MD", "-MF", "list"], ["-Wp,-MD,list"], ["-MD", "-MF", "link"]], ids=" ".join)
+def test_a_dependency_file_that_is_a_fifo_gets_the_list_and_stays(site, asks):
+    os.mkfifo("list")
+    os.symlink("list", "link")
+    reader = os.open("list", os.O_RDONLY | os.O_NONBLOCK)
+    build.wrap(site.guard(strict=True), site.ccec(*asks), check=True)
+    assert Path("list").is_fifo() and Path("link").is_symlink() and b"pto-inst.hpp" in os.read(reader, 1 << 16)
+    os.close(reader)
+
+
+def test_so_does_a_linkers(site):
+    os.mkfifo("list")
+    build.wrap(site.guard(), ["c++", "-shared", site.kernel(), "-Wl,--dependency-file=list", "-o", "k.so"], check=True)
+    assert Path("list").is_fifo()
+
+
+@pytest.mark.parametrize("option", [["-oprog"], ["--output", "prog"], ["--output=prog"]], ids=" ".join)
+def test_a_shim_writes_the_output_that_is_named_and_no_other(site, option):
+    write("a.out", "mine")
+    run(build.shim(site.guard(), "c++"), write("main.cpp", "int main() {}"), *option)
+    run("./prog")
+    assert Path("a.out").read_text() == "mine" and "-oprog" not in pinguard.read_stamps("prog")[0]["flags"]

@@ -8,7 +8,7 @@ import pytest
 
 from support import ROOT, cli, codes, run
 
-RELEASES = ["591a74e"]
+RELEASES = {"591a74e": "0.1.0", "053444c": "0.2.0"}
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -23,7 +23,7 @@ def test_an_old_build_folder_builds_and_follows_the_next_move(site, every_cmake,
     site.rule('forbid-flag = "-DBAD"')
     options = (f"-DPinguard_DIR={installed}/hooks", f"-DPINGUARD_PYTHON={sys.executable}", "-DMINE=kept")
     folder = site.built(*options, tools=every_cmake)
-    assert cli("--version").stdout == "pinguard 0.1.0\n"
+    assert cli("--version").stdout == f"pinguard {RELEASES[release]}\n"
     for name in ("pinguard", "hooks"):
         shutil.rmtree(installed / name)
         shutil.copytree(ROOT / name, installed / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -32,7 +32,9 @@ def test_an_old_build_folder_builds_and_follows_the_next_move(site, every_cmake,
 
     site.guard().require(folder.runtime, folder.kernel)
     assert "nothing is stale" in cli("invalidate", folder.path).stdout
-    assert not {name for name in folder.rebuilt() if not name.startswith("add.")}
+    folder.build()  # with no record that it can read, each step runs once more
+    assert folder.values() == (40, 900, 900, 40, 900, 57) and folder.rebuilt() == set()
+    assert not (folder.path / "CMakeFiles/pinguard/stamps").exists()
     site.move_isa()
     site.link_cann("9.1.0")
     assert ("stale", "pto-isa") in codes(site.guard().verify(folder.runtime))

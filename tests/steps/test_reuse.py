@@ -234,3 +234,24 @@ def test_a_new_compiler_behind_a_link_to_ccache_compiles_again(site, name):
         write(site.top / "compilers/g++", script, executable=True)
         site.compiles(["g++", "-shared", f"-I{site.isa}/include", "-Iown", "k.cpp", "-o", "cache/k.so"])
         assert standin.call("cache/k.so", "value") == [140 + flag]
+
+
+def test_a_command_that_reads_its_standard_input_is_never_reused(site):
+    for text in ("one", "two"):
+        with open(write("in.txt", text)) as stream:
+            site.compiles(["sh", "-c", "cat > cache/k.txt"], output="cache/k.txt", stdin=stream)
+        assert Path("cache/k.txt").read_text() == text
+
+
+def test_the_same_words_in_another_folder_are_another_command(site):
+    for value in (1, 2):
+        write(f"{value}/f.c", f"int value() {{ return {value}; }}")
+        site.compiles(["gcc", "-shared", "f.c", "-o", site.project / "cache/f.so"], cwd=str(value))
+        assert standin.call("cache/f.so", "value") == [value]
+
+
+def test_a_header_that_would_now_be_found_first_is_compiled(site):
+    site.command.insert(1, "-Ifirst")
+    assert site.compiles() == 1
+    write("first/own.h", "#define OWN 200")
+    assert (site.compiles(), standin.call("cache/k.so", "value")) == (1, [240])

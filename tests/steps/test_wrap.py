@@ -1,3 +1,4 @@
+import os
 import subprocess
 from pathlib import Path
 
@@ -203,3 +204,9 @@ def test_a_compilers_diagnostics_pass_through_as_bytes(site):
     assert (
         subprocess.run(["pinguard", "wrap", "--platform", "a5", "--", *site.ccec()], capture_output=True).stderr == said
     )
+
+
+def test_the_rpath_of_what_a_command_wrote_is_judged(site):
+    site.rule('forbid-rpath = "*/devlib"')
+    report = rejection(site.library, "k.so", "-Wl,-rpath,/x/devlib")
+    assert codes(report) == {("rule", "lesson")} and not os.path.exists("k.so")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pinguard.cmake.building import plans as saved_plans
 from pinguard.cmake.building.plans import Plans
-from pinguard.cmake.folder import Folder
+from pinguard.cmake.folder import Folder, flags_files
 from pinguard.command import response
 from pinguard.command.line import CommandLine, is_assignment
 from pinguard.steps.compile import Compile
@@ -34,12 +34,6 @@ def _without_the_trigger(args: list[str]) -> list[str]:
     return [word for word in words if not word.startswith(_TRIGGER)]
 
 
-def _flags_file(output: str) -> tuple[str, ...]:
-    """Make asks for all objects of a target when this file changes, as it does with the flags of any one of them."""
-    folder, found, _ = output.rpartition(".dir/")
-    return (folder + ".dir/flags.make",) if found else ()
-
-
 def _context(folder: Folder, plans: Plans, target_set: str) -> Context:
     from pinguard.cmake.building import project
 
@@ -47,7 +41,7 @@ def _context(folder: Folder, plans: Plans, target_set: str) -> Context:
 
 
 def _step(folder: Folder, plans: Plans, verb: str, target_set: str, line: CommandLine) -> Step:
-    dated_by = _flags_file(line.output_path)
+    dated_by = flags_files(line.output_path)
     if verb == "compile" and line.is_ordinary_compile:
         plan = plans.by_target_set[target_set]
         plan = plan._replace(now=plan.now._replace(dated_by=dated_by))

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from pinguard.cmake.folder import Folder, target_files
+from pinguard.cmake.folder import Folder, flags_files, target_files
 from pinguard.records.record import Record
 from pinguard.system import files
 from pinguard.system.digest import of_file
@@ -46,11 +46,14 @@ class Outputs:
 
     def ask_for(self, path: str) -> None:
         """Makes the file look old, so that the build tool asks for its step. The step may then keep it."""
-        if os.path.isfile(path) and not files.is_backdated(path):
-            key = self._keys.get(files.with_real_folder(path), "")
-            if os.path.exists(key):  # for a command, Ninja goes by its log and not by the output
-                os.utime(key)
-            files.backdate(path)
+        if not os.path.isfile(path) or files.is_backdated(path):
+            return
+        if any(os.path.exists(one) and os.path.getmtime(one) > os.path.getmtime(path) for one in flags_files(path)):
+            return  # make will ask as it is; and before 3.20, CMake would delete an object that is older than a header
+        key = self._keys.get(files.with_real_folder(path), "")
+        if os.path.exists(key):  # for a command, Ninja goes by its log and not by the output
+            os.utime(key)
+        files.backdate(path)
 
     def drop(self, record: Record) -> None:
         """Removes the output if it is ours. Anything else in its place is only made to look old."""

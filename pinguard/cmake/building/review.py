@@ -69,7 +69,7 @@ class _Review:
             self._outputs.drop(record)
         elif decision.action == RESTAMP:
             self._outputs.ask_for(output)
-        elif decision.action == FOREIGN:
+        elif decision.action == FOREIGN and not self._outputs.is_the_build_tools(output):  # the link judges an object
             self._foreign.append(record)
         if decision.action not in (FRESH, FOREIGN):
             self._not_fresh.add(self._store.path(output))

@@ -14,6 +14,7 @@ from pinguard.cmake.folder import RELATIVE, Folder
 from pinguard.cmake.protocol import Group, call
 from pinguard.cmake.survey import default_pins, root_variable
 from pinguard.command import GENERATOR
+from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import cache_folder
 from pinguard.toolchain.observe import Toolchain
@@ -44,8 +45,8 @@ def _trigger(build_dir: str) -> str:
         return os.path.join(home, "trigger.cmake")
     link = os.path.join(cache_folder(), "folders", digest(home))
     if not os.path.islink(link):
-        os.makedirs(link, exist_ok=True)  # Ninja may have made it, after the cache was cleared
-        os.rmdir(link)
+        files.remove_tree(link)  # Ninja makes a folder there once the cache has been cleared
+        os.makedirs(os.path.dirname(link), exist_ok=True)
         os.symlink(home, link)
     return os.path.join(link, "trigger.cmake")
 

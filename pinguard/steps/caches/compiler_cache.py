@@ -43,6 +43,7 @@ _VARIABLES = {
     "direct_mode": "CCACHE_NODIRECT",
     "read_only": "CCACHE_READONLY",
     "recache": "CCACHE_RECACHE",
+    "stats_log": "CCACHE_STATSLOG",
 }
 _UNSAFE_SLOPPINESS = ("system_headers", "file_stat_matches_ctime")
 _OPTIONS_THAT_COUNT = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-D", "-U")
@@ -100,10 +101,10 @@ class CompilerCache:
         self._held_script: int | None = None
         self._listing: str | None = None
         self._unchanged_since = 0
-        self._has_run = False
         self.saw_no_move = False  # when the compiler had ended, in the last run
         sources = ascii([os.path.realpath(line.path(name)) for name in line.sources] or line.output_path)
         self._suspect = os.path.join(scratch, digest(self._whole_key + line.output_path) + SUSPECT)
+        self._stats_log = files.temporary_name(os.path.join(scratch, ""))
         self._refused = os.path.join(cache_folder(), "refused", digest(self._whole_key + sources))
 
     @cached_property
@@ -151,6 +152,8 @@ class CompilerCache:
     def _make_ccache_compare_every_header(self) -> None:
         if not self._named_ccache:
             self._variables["CCACHE_NODIRECT"] = "1"
+            if not self._settings["stats_log"]:  # ccache writes this file, which shows that a script has run it
+                self._variables["CCACHE_STATSLOG"] = self._stats_log
             return
         sloppiness = self._settings["sloppiness"].replace(",", " ").split()
         ignored = self._settings["ignore_options"].split()
@@ -227,7 +230,7 @@ class CompilerCache:
         `listing` is where the compiler will list what it read. With `unchanged_since`, ccache stores nothing if one of
         those files has been written since then.
         """
-        self._has_run, self.saw_no_move = True, False
+        self.saw_no_move = False
         if not self.is_possible:
             return args, self._base
         if not self._is_open:
@@ -249,21 +252,23 @@ class CompilerCache:
         return True
 
     @property
-    def may_have_answered_directly(self) -> bool:
-        """Whether the last run can have been a hit of ccache's direct mode."""
-        has_compiled = self._veto is not None and self._veto.was_asked
-        is_direct = self._variables.keys().isdisjoint(("CCACHE_NODIRECT", "CCACHE_RECACHE"))
-        return self._has_run and bool(self._named_ccache) and is_direct and not has_compiled
+    def may_have_answered(self) -> bool:
+        """Whether the last run can have been a hit, of a cache that the command names or that a script has run."""
+        if not self._is_open or "CCACHE_RECACHE" in self._variables or (self._veto and self._veto.was_asked):
+            return False
+        is_named = bool(self._named_ccache) or any(map(is_cache, self._line.launchers))
+        return is_named or bool(self._settings["stats_log"]) or os.path.exists(self._stats_log)
 
-    def leave_direct_mode(self) -> None:
+    def leave_direct_mode(self) -> bool:
+        """For a header that may now be found first. True if the compile must run again, in preprocessor mode."""
+        if not (self.may_have_answered and self._named_ccache) or "CCACHE_NODIRECT" in self._variables:
+            return False
         self._variables["CCACHE_NODIRECT"] = "1"
+        return True
 
     def go_past(self) -> bool:
-        """For what no key holds, such as the files that `.incbin` reads. True if the compile must now run again."""
-        has_compiled = self._veto is not None and self._veto.was_asked
-        is_cached = self._named_ccache or any(map(is_cache, self._line.launchers))
-        may_hide_one = self._ccache and self.is_possible
-        if not self._has_run or has_compiled or "CCACHE_RECACHE" in self._variables or not (is_cached or may_hide_one):
+        """For what no key holds, such as the files that `.incbin` reads. True if the compile must run again."""
+        if not self.may_have_answered:
             return False
         self._variables.update(_PAST_THE_CACHE)
         return True
@@ -275,6 +280,7 @@ class CompilerCache:
         if self._held_script is not None:
             os.close(self._held_script)
         try:
+            files.remove(self._stats_log)
             if self._is_open and status is None:
                 files.write_if_changed(self._refused, b"")  # unlike the other file, it outlives a build folder
             elif self._is_open and (status == 0 or not self._was_suspect):

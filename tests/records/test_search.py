@@ -1,0 +1,135 @@
+"""Which new header counts, held against what the compiler really finds."""
+
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from pinguard.command import depfile
+from pinguard.command import search as options
+from pinguard.command.line import CommandLine
+from pinguard.records import directives, search
+from pinguard.records.disk import Disk
+from pinguard.records.record import Search
+
+from support import run, write
+
+
+class Compile:
+    def __init__(self, flags):
+        self.line = CommandLine(["cc", *flags.split(), "-E", "-MD", "-MF", "k.d", "src/k.c"], os.getcwd())
+        self.where = Search(options.quote_folders(self.line), options.folders(self.line, os.environ))
+        self.text = self.preprocessed()
+        self.read = options.absolute(self.line, depfile.read("k.d"))
+        self.found = search.find(self.where, self.read, Disk())
+        self.names = [Disk().names(folder) for folder in self.found.searched]
+
+    def preprocessed(self):
+        return run(*self.line.args).stdout
+
+    def counts(self):
+        """Whether the search says that something has changed, which must then show in a searched folder too."""
+        has_changed = search.find(self.where, self.read, Disk()).rivals != self.found.rivals
+        assert not has_changed or [Disk().names(folder) for folder in self.found.searched] != self.names
+        return has_changed
+
+
+# The flags, the source, the headers that are there, the one that appears, and whether that changes the compile
+CASES = [
+    ("-Ia -Ib", "#include <t.h>", {"b/t.h": ""}, "a/t.h", True),
+    ("-Ia -Ib", "#include <t.h>", {"a/t.h": ""}, "b/t.h", False),
+    ("-Ia -Ib", "#include <x/y/t.h>", {"b/x/y/t.h": ""}, "a/x/y/t.h", True),
+    ("-Ia -Ib", "#include <x/t.h>", {"b/x/t.h": ""}, "a/t.h", False),
+    ("-Ia -Ib", "#include <x/t.h>", {"b/x/t.h": ""}, "a/x/other.h", False),
+    ("-Ia", '#include "t.h"', {"a/t.h": ""}, "src/t.h", True),
+    ("-Ia", "#include <t.h>", {"a/t.h": ""}, "src/t.h", False),
+    ("-Ia", '#include "t.h"', {"src/t.h": ""}, "a/t.h", False),
+    ("-Ia", "#include <p/u.h>", {"a/p/u.h": '#include "t.h"', "a/t.h": ""}, "a/p/t.h", True),
+    ("-Ia/sub", '#include "../t.h"', {"a/t.h": "", "a/sub/x": ""}, "t.h", True),
+    ("-iquote q -Ia", '#include "t.h"', {"a/t.h": ""}, "q/t.h", True),
+    ("-iquote q -Ia", "#include <t.h>", {"a/t.h": ""}, "q/t.h", False),
+    ("-isystem s -Ia", "#include <t.h>", {"s/t.h": ""}, "a/t.h", True),
+    ("-Ia -Ib -isystem a", "#include <t.h>", {"a/t.h": ""}, "b/t.h", True),
+    ("-Ia", "#include <stdint.h>", {}, "a/stdint.h", True),
+    ("-Ia", "#include <stdint.h>", {}, "a/bits/wchar.h", True),
+    ("-Ia", "#include <stdint.h>", {}, "a/types.h", False),
+    ("-Ia", "#include <p/u.h>", {"a/p/u.h": "#include <stdint.h>"}, "a/p/stdint.h", False),
+    ("-Ia -Ib -Ic", "#include <t.h>", {"a/t.h": "#include_next <t.h>", "c/t.h": ""}, "b/t.h", True),
+    ("-Ia -Ib", "#include <stdint.h>", {"a/stdint.h": "#include_next <stdint.h>"}, "b/stdint.h", True),
+    ("-Ia", "#if 0\n#include <t.h>\n#endif", {}, "a/t.h", False),
+    ("-Ia", "#if __has_include(<t.h>)\nint yes;\n#endif", {}, "a/t.h", True),
+    ("-Ia", '#if __has_include("t.h")\nint yes;\n#endif', {}, "src/t.h", True),
+    ("-Ia", "#define HAS_INCLUDE(x) __has_include(x)\n#if HAS_INCLUDE(<t.h>)\nint yes;\n#endif", {}, "a/t.h", True),
+    ("-Ia -Ib -DT=<t.h>", "#include T", {"b/t.h": ""}, "a/t.h", True),
+    ("-Ib", '#define T "t.h"\n#include T', {"b/t.h": ""}, "src/t.h", True),
+    ("-Ia -Ib -DT=<x/t.h>", "#include <t.h>\n#include T", {"b/t.h": "", "b/x/t.h": ""}, "a/x/t.h", True),
+    ("-Ia -Ib -include t.h", "", {"b/t.h": ""}, "a/t.h", True),
+    ("-Ia -Ib", "#include <.hidden/t.h>", {"b/.hidden/t.h": ""}, "b/other.h", False),
+]
+
+
+@pytest.mark.parametrize(("flags", "source", "present", "new", "counts"), CASES)
+def test_a_new_header_counts_exactly_when_the_compiler_would_find_it(flags, source, present, new, counts):
+    for name, text in {"src/k.c": source, **present}.items():
+        write(name, text + "\n")
+    before = Compile(flags)
+    write(new, "int from_the_new_one;\n")
+    assert (before.counts(), before.preprocessed() != before.text) == (counts, counts)
+
+
+def test_a_header_that_was_only_tested_for_counts_when_it_vanishes():
+    write("src/k.c", "#if __has_include(<t.h>)\nint yes;\n#endif\n")
+    write("a/t.h", "")
+    before = Compile("-Ia")
+    os.remove("a/t.h")
+    assert before.counts() and before.preprocessed() != before.text
+
+
+def test_a_header_behind_a_link_is_known_as_the_one_that_was_read():
+    write("src/k.c", "#include <t.h>\n")
+    write("real/t.h", "")
+    os.symlink("real", "link")
+    assert Compile("-Ilink/../link -Ireal").found.rivals == ()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_in_random_trees_no_header_that_the_compiler_finds_is_missed(seed):
+    chance, folders, names = random.Random(seed), ["src", "a", "b", "c", "q"], ["t.h", "u.h", "x/t.h", "x/v.h"]
+
+    def includes():
+        picked = chance.sample(names, 2)
+        return "".join(f'#include "{one}"\n' if chance.random() < 0.5 else f"#include <{one}>\n" for one in picked)
+
+    def add(folder, name):
+        guard = f"G_{folder}_{name}".replace("/", "_").replace(".", "_")
+        write(f"{folder}/{name}", f"#ifndef {guard}\n#define {guard}\nint v{guard};\n{includes()}#endif\n")
+
+    write("src/k.c", includes())
+    for name in names:
+        add("c", name)
+    for folder, name in chance.sample([(folder, name) for folder in folders for name in names], 8):
+        before = Compile("-iquote q -Ia -Ib -isystem c")
+        if not Path(folder, name).exists():
+            add(folder, name)
+            assert before.counts() or before.preprocessed() == before.text
+
+
+@pytest.mark.parametrize(
+    ("text", "field", "expected"),
+    [
+        (b'asm(".incbin \\"k.o\\"");', "has_assembler_read", True),
+        (b'asm(".incbin " IMAGE);', "has_assembler_read", True),
+        (b'  .include "macros.s"', "has_assembler_read", True),
+        (b'asm(".include \\"macros.s\\"");', "has_assembler_read", True),
+        (b"o.include = 1; o.incbin = 2; o.include(x);", "has_assembler_read", False),
+        (b"#if __has_include(NAME)", "tests_by_macro", True),
+        (b"#define HAS(x) __has_include(x)\n#if defined(__has_include)", "tests_by_macro", False),
+        (b"const char *built = __DATE__;", "reads_the_clock", True),
+        (b"__TIMEVAL__", "reads_the_clock", False),
+        (b"# include NAME", "includes_by_macro", True),
+        (b"#include_next <t.h>\n// #included", "includes_by_macro", False),
+    ],
+)
+def test_what_a_text_asks_for(text, field, expected):
+    assert getattr(directives.find(text), field) == expected
