@@ -34,7 +34,7 @@ function(pinguard_command)
   _pinguard_put(name "${name}")
   _pinguard_put(output "${output}")
   _pinguard_put(here "${CMAKE_CURRENT_BINARY_DIR}")
-  _pinguard_put_target(pinguard_command kernel)
+  _pinguard_put_declaration(pinguard_command kernel)
   # The commands in one list, with --pinguard-next between them.
   set(words "")
   set(keyword "")

@@ -1,5 +1,5 @@
-# find_package(Pinguard CONFIG). This code only gathers what the project declares and applies the
-# answers; every decision is made in Python.
+# find_package(Pinguard CONFIG). This code gathers what the project declares, asks Python, and applies the answers.
+# What is required, what is stale and what is to be built again is all decided there.
 if(CMAKE_VERSION VERSION_LESS 3.16)
   message(FATAL_ERROR "pinguard needs CMake 3.16 or later")
 endif()

@@ -51,7 +51,7 @@ function(_pinguard_start pins)
   endif()
   _pinguard_ask(init)
   get_property(trigger GLOBAL PROPERTY _PINGUARD_TRIGGER)
-  include("${trigger}")
+  include("${trigger}") # it holds nothing, but the build now configures again whenever the probe rewrites it
   if(CMAKE_GENERATOR MATCHES "Ninja" AND CMAKE_BINARY_DIR MATCHES "#")
     # Some versions of CMake refuse any custom target in a folder with a # in its path. The trigger's path leads to
     # our folder through a link that has none, so the probe gets a directory there.
@@ -63,37 +63,4 @@ function(_pinguard_start pins)
   set_property(GLOBAL PROPERTY _PINGUARD_PLATFORM "${arg_PLATFORM}")
 
   _pinguard_await_end()
-endfunction()
-
-# build.ninja depends on the trigger, so Ninja runs the probe before anything else.
-function(_pinguard_add_probe_for_ninja)
-  get_property(trigger GLOBAL PROPERTY _PINGUARD_TRIGGER)
-  add_custom_target(pinguard_probe COMMAND "${CMAKE_BINARY_DIR}/CMakeFiles/pinguard/run" probe BYPRODUCTS "${trigger}"
-    COMMENT "Checking the pins" VERBATIM)
-endfunction()
-
-function(_pinguard_finish)
-  set(folder "${CMAKE_BINARY_DIR}/CMakeFiles/pinguard")
-  _pinguard_list_targets(names)
-  _pinguard_put_targets("${names}" FALSE)
-  _pinguard_put(begin finish)
-  get_property(declared GLOBAL PROPERTY _PINGUARD_DECLARED)
-  _pinguard_put(declared "${declared}")
-  if(CMAKE_GENERATOR MATCHES "Ninja")
-    if(NOT TARGET pinguard_probe)
-      _pinguard_add_probe_for_ninja()
-    endif()
-  else()
-    set(reconfigure "${CMAKE_COMMAND}" -S "${CMAKE_SOURCE_DIR}" -B "${CMAKE_BINARY_DIR}")
-    add_custom_target(pinguard_probe COMMAND "${folder}/run" probe ${reconfigure} VERBATIM)
-    # Every target, since a move also changes the rules of those that are not guarded.
-    foreach(name IN LISTS names)
-      get_property(type TARGET "${name}" PROPERTY TYPE)
-      if(NOT type STREQUAL "INTERFACE_LIBRARY")
-        add_dependencies("${name}" pinguard_probe)
-      endif()
-    endforeach()
-    _pinguard_put_each(reconfigure "${reconfigure}")
-  endif()
-  _pinguard_ask(finish)
 endfunction()

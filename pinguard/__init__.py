@@ -1,4 +1,12 @@
-"""Keeps stale native binaries from running."""
+"""Keeps stale native binaries from running.
+
+A *pin* is a dependency with the version or commit that pins.toml requires of it. A *target* is a platform, an artifact
+and a set of features, and not a CMake target. A build gives each binary a *stamp* of what it was really built from.
+The *judge* (judge/, with checking/ around it) compares stamps with pins, and gives *findings*.
+
+guard.py is the way in for a load, and build.py for a build. steps/ runs one command of a build, records/ says whether
+it has to run, and cmake/ does both for a whole CMake build.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -15,7 +15,7 @@ from pinguard.checking.scope import Scope
 from pinguard.judge import installed, sources
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
 from pinguard.pins.model import Pins
-from pinguard.stamps.binary import LINKED, Binary
+from pinguard.stamps.binary import LOADABLE, Binary
 from pinguard.stamps.source import Source
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
@@ -173,7 +173,7 @@ class Batch:
 
     def add_for_a_new_process(self, name: str, binary: Binary, verdict: Verdict) -> list[Finding]:
         """What the file `name` would get as a program, or in one that has no search path of its own."""
-        if binary.role not in LINKED:
+        if binary.role not in LOADABLE:
             return []
         from pinguard.loader import library, search  # late: a plain `require` needs no loader
 

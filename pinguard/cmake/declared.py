@@ -17,7 +17,7 @@ from pinguard.values.targets import Target
 
 
 class TargetSet(NamedTuple):
-    """The targets that some code is built for: a static library may serve several. Its steps share one plan."""
+    """The platforms, artifacts and features that some code is built for. A static library may serve several."""
 
     targets: list[Target]
     generator: str = ""  # the pin whose generator they run
@@ -45,8 +45,8 @@ class Declared(NamedTuple):
     commands: dict[str, Command] = {}
     sub_builds: dict[str, SubBuild] = {}
     cache: dict[str, str] = {}  # the CMake cache as the configure left it
-    summary: str = ""  # these two are the survey's
-    policy: str = ""
+    setup_digest: str = ""  # these two are the survey's
+    policy_digest: str = ""
 
     def scope(self, tree: Tree | None = None) -> Scope:
         return Scope(load_pins(self.pins, tree), tuple(self.platforms), roots=self.roots).checked()
@@ -61,7 +61,7 @@ def save(declared: Declared, folder: Folder) -> None:
 
 
 def _of_an_earlier_release(data: dict[str, Any]) -> Declared:
-    """Its steps are known again after the next configure, which the empty summary brings about."""
+    """Its steps are known again after the next configure, which the empty `setup_digest` brings about."""
     kept = ("build_dir", "source_dir", "pins", "roots", "platforms", "reconfigure", "cache")
     remembered = data["memory"] if "memory" in data else data["remembered"]
     return Declared(remembered=remembered, **{key: data[key] for key in kept})

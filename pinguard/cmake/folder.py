@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from pinguard.records.check import Now
+from pinguard.records.check import Conditions
 from pinguard.records.store import FolderStore
 from pinguard.steps.sources import Sources
 from pinguard.system import files, sealed
@@ -21,7 +21,7 @@ class SavedSurvey(NamedTuple):
     watch: Watch  # the pins' files, the waivers, and what decided where each pin is
     baselines: list[Baseline]
     scripts: list[Baseline]  # those whose program is a script, which each build asks again
-    nows: dict[str, Now]  # what the records of each target set are compared with
+    conditions: dict[str, Conditions]  # what the records of each target set are compared with
     store_id: str
     declared_digest: str
     keys: dict[str, str]  # the key file of each pinguard_command, by its output
@@ -36,7 +36,7 @@ class Folder:
         self.build_dir = os.path.realpath(build_dir)
         self.path = os.path.join(self.build_dir, RELATIVE)
 
-        # Written by a configure
+        # What a configure leaves for the builds. The probe renews the survey and the plans, and completes `files_read`.
         self.run = self.path + "/run"  # the script that the build rules call
         self.declared = self.path + "/config.json"  # what the project declared
         self.survey = self.path + "/survey"  # a `SavedSurvey`
@@ -49,7 +49,7 @@ class Folder:
         self.files_read = self.path + "/files-read"  # the sources that CMake read
         self.answers = self.path + "/answers"  # is there while the next configure may repeat this one's answers
 
-        # Written by a build
+        # What one build leaves for the next
         self.store = FolderStore(self.path + "/records", self.build_dir)
         self.index = self.path + "/index"  # the files that the records name, as the probe last saw them
         self.scratch = self.path + "/scratch"
@@ -72,6 +72,9 @@ class Folder:
 
     def request_configure(self) -> None:
         files.remove(self.answers)
+        self.write_trigger()
+
+    def write_trigger(self) -> None:
         files.write_atomic(self.trigger, b"# pinguard rewrites this file to make the build configure again.\n")
 
 

@@ -12,7 +12,7 @@ from pinguard.cmake.folder import Folder
 from pinguard.judge.stamped import Judge
 from pinguard.records.check import RERUN, check
 from pinguard.records.disk import Disk
-from pinguard.records.record import Record
+from pinguard.records.record import DONE, Record
 from pinguard.stamps import reader
 from pinguard.system import files
 from pinguard.values.errors import PinguardError, Unreadable
@@ -24,7 +24,7 @@ def _against_the_pins(record: Record, survey: surveys.Survey) -> list[str]:
         return []
     verdict = Judge(survey.scope.pins).binary(reader.read_file(record.output.path))
     findings = (one for one in survey.scope.report(verdict.findings).findings if one.code == "stale" and not one.waived)
-    can_be_restamped = not (record.why_no_skip or record.why_no_restamp)
+    can_be_restamped = not record.obstacle_to_a_restamp
     checkouts = {name for name, install in record.toolchain.items() if install and install.is_checkout}
     return [one.detail() for one in findings if not (can_be_restamped and one.subject in checkouts)]
 
@@ -37,10 +37,18 @@ def _stale(records: list[Record], survey: surveys.Survey) -> Iterator[tuple[str,
         if (
             not reasons and plan and survey.scope.report(plan.findings).ok
         ):  # a toolchain that is off its pins says nothing
-            decision = check(record, survey.nows[record.target_set], disk)
+            decision = check(record, survey.conditions[record.target_set], disk)
             reasons = [decision.reason] if decision.action == RERUN else []
         if reasons:
             yield record.output.path, reasons
+
+
+def _to_remove(folder: Folder, outputs: Outputs, survey: surveys.Survey) -> tuple[dict[str, list[str]], bool]:
+    """Each output with its reasons; and whether any of them is stale, and not just against a new rule."""
+    records = [record for record in folder.store.records() if record.state == DONE and outputs.is_ours(record)]
+    stale, against_rules = dict(_stale(records, survey)), rejected.by_new_rules(records, survey)
+    reasons = {record.output.path: [finding.detail() for finding in findings] for record, findings in against_rules}
+    return {**reasons, **stale}, bool(stale)
 
 
 def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
@@ -61,15 +69,10 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     now = entries.places(survey.toolchain.baselines.values())
     moves = entries.moves(history.toolchain, now)
     outputs = Outputs(folder, surveys.key_files(declared, folder))
-    records = [record for record in folder.store.records() if record.is_done and outputs.is_ours(record)]
-    stale = dict(_stale(records, survey))
-    to_remove = {
-        one.output.path: [it.detail() for it in found] for one, found in rejected.by_new_rules(records, survey)
-    }
-    to_remove.update(stale)
+    to_remove, has_stale = _to_remove(folder, outputs, survey)
     users = entries.set_by_the_user(cached, history, declared.cache, is_new=False)
     old = entries.OldToolkit(history.toolchain, now, declared.project)
-    dropped = entries.stale(cached, users, old) if moves or stale else []
+    dropped = entries.stale(cached, users, old) if moves or has_stale else []
     checks = compilers.checks(folder.build_dir) if compilers.come_with(moves) else []
     if not dry_run and (to_remove or dropped or checks):
         folder.request_configure()

@@ -134,9 +134,9 @@ def uninstall(one: SubBuild) -> None:
         files.remove(path)
 
 
-def guard(one: SubBuild, build_dir: str, target_set: str, trigger: str, places: str) -> None:
+def guard(one: SubBuild, build_dir: str, target_set: str, state: str, places: str) -> None:
     """It is configured from nothing whenever the arguments change. `places` is a digest of where the toolchain is."""
-    values = {"BUILD": build_dir, "TARGET_SET": target_set, "TRIGGER": trigger, "PLACES": f"{places} {one.source}"}
+    values = {"BUILD": build_dir, "TARGET_SET": target_set, "STATE": state, "PLACES": f"{places} {one.source}"}
     script = _FIRST_LINE + "".join(
         call("set", f"_PINGUARD_OUTER_{key}", value, "CACHE", "INTERNAL", "") for key, value in values.items()
     )

@@ -17,9 +17,9 @@ from pinguard.cmake.building.project import CMakeProject
 from pinguard.cmake.declared import Declared, TargetSet
 from pinguard.cmake.folder import Folder, SavedSurvey
 from pinguard.kinds.kind import Pin
-from pinguard.records.check import Now
+from pinguard.records.check import Conditions
 from pinguard.steps import plan
-from pinguard.steps.compile import SavedPlan
+from pinguard.steps.compile import CompilePlan
 from pinguard.steps.evidence import shadows
 from pinguard.system import files, sealed
 from pinguard.system.digest import digest, of_file
@@ -37,10 +37,10 @@ class Survey(NamedTuple):
     watch: Watch  # the pins' files and the waivers
     places: dict[str, Observation]  # behind each PINGUARD_<NAME>_ROOT
     plans: dict[str, plan.Plan]  # by target set
-    nows: dict[str, Now]  # likewise
+    conditions: dict[str, Conditions]  # likewise
     report: Report
-    policy: str  # changes when an unchanged binary could be judged differently
-    summary: str  # changes when the build folder must be configured again
+    policy_digest: str  # changes when an unchanged binary could be judged differently
+    setup_digest: str  # changes when the build folder must be configured again
 
     @property
     def warnings(self) -> str:
@@ -68,7 +68,7 @@ def _demands(scope: Scope, target: Target) -> object:
     return pins, scope.pins.provided(target), rules
 
 
-def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> tuple[plan.Plan, Now]:
+def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> tuple[plan.Plan, Conditions]:
     """A generator needs only itself, unless it turns out to write an object. So its record may name any of the pins."""
     whole = plan.for_targets(scope, target_set.targets, toolchain)
     if not target_set.generator:
@@ -77,42 +77,42 @@ def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> tuple[pl
     return own, whole.now._replace(toolchain={**whole.now.toolchain, **own.now.toolchain})
 
 
-def take(declared: Declared, fresh: bool = False) -> Survey:
-    """`fresh` asks programs for their versions, even where an earlier answer is kept."""
+def take(declared: Declared, ask_again: bool = False) -> Survey:
+    """`ask_again` asks programs for their versions, even where an earlier answer is kept."""
     watch = Watch()
     watch.add(pinguard.__file__)
     scope = declared.scope(Tree(watch))
-    toolchain = Toolchain(declared.roots, declared.remembered, fresh=fresh)
+    toolchain = Toolchain(declared.roots, declared.remembered, ask_again=ask_again)
     places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
     demands = [_demands(scope, target) for one in declared.target_sets.values() for target in one.targets]
-    plans, nows = {}, {}
+    plans, conditions = {}, {}
     for name, target_set in declared.target_sets.items():
-        plans[name], nows[name] = _plan(scope, target_set, toolchain)
+        plans[name], conditions[name] = _plan(scope, target_set, toolchain)
     report = scope.report(finding for planned in plans.values() for finding in planned.findings)
     policy = digest(ascii((demands, watch.getenv(WAIVE) or "")))
-    summary = (
+    setup = (
         pinguard.__version__,
         policy,
         [(name, seen.location, seen.root, seen.identity) for name, seen in places.items()],
         [planned.digest for planned in plans.values()],
-        nows,
+        conditions,
         [(finding.code, finding.subject, finding.waived) for finding in report.findings],
     )
-    return Survey(scope, toolchain, watch, places, plans, nows, report, policy, digest(ascii(summary)))
+    return Survey(scope, toolchain, watch, places, plans, conditions, report, policy, digest(ascii(setup)))
 
 
-def _saved_plan(survey: Survey, declared: Declared, project: CMakeProject, name: str) -> SavedPlan:
+def _saved_plan(survey: Survey, declared: Declared, project: CMakeProject, name: str) -> CompilePlan:
     planned, pins = survey.plans[name], survey.scope.pins
     rules = [rule for target in declared.target_sets[name].targets for rule in pins.rules_for(target)]
     has_flag_rules = any(rule.action.handles("on_flags") for rule in rules)
-    return SavedPlan(
+    return CompilePlan(
         stamp=planned.stamp,
-        now=survey.nows[name],
+        now=survey.conditions[name],
         sources=project.sources(pins),
         baselines=planned.baselines(survey.scope, survey.toolchain),
         pin_headers=shadows.pin_headers(pins, planned, survey.toolchain),
         project_folders=project.folders,
-        flag_rules=survey.policy + planned.digest + name if has_flag_rules else "",
+        flag_rules=survey.policy_digest + planned.digest + name if has_flag_rules else "",
     )
 
 
@@ -134,7 +134,7 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
         watch=survey.watch,
         baselines=baselines,
         scripts=[survey.toolchain.baselines[key] for key in scripts],
-        nows=survey.nows,
+        conditions=survey.conditions,
         store_id=folder.store.id(),
         declared_digest=of_file(folder.declared) or "",
         keys=key_files(declared, folder),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from pinguard.command import COMPILER, GENERATOR, flags, response
 from pinguard.system import files
@@ -137,6 +138,17 @@ class CommandLine:
 
     def with_args(self, args: list[str]) -> CommandLine:
         return self if args == self.args else CommandLine(args, self.cwd, self._roles)
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        """What the program gets, after an `env` in the command."""
+        environment = dict(base)
+        apply_launchers(self.launchers, environment)
+        return environment
+
+    def find_program(self, word: str, base: Mapping[str, str]) -> str:
+        """The file that `word` would start. Empty if there is none."""
+        folders = [""] if "/" in word else self.environment(base).get("PATH", os.defpath).split(os.pathsep)
+        return next(filter(files.is_program, (self.path(os.path.join(folder, word)) for folder in folders)), "")
 
     def path(self, name: str) -> str:
         folder, base = os.path.split(os.path.join(self.cwd, name))

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 
 from pinguard.command.line import CommandLine
-from pinguard.system.folders import SYSTEM
+from pinguard.system.folders import SYSTEM_FOLDERS
 
 # Each of these changes the search in a way that `folders` does not follow.
 _NOT_FOLLOWED = ("-I-", "-I=", "-iprefix", "-iwithprefix", "-iframework", "-F", "-ivfsoverlay", "-remap", "-Wp,-I")
@@ -36,7 +36,9 @@ def folders(line: CommandLine, environment: Mapping[str, str]) -> tuple[str, ...
     system = [*_given(line, "-isystem"), *_from_variables(line, environment, *_SYSTEM_VARIABLES)]
     plain = [*_given(line, "-I", "--include-directory="), *_from_variables(line, environment, "CPATH")]
     ordered = dict.fromkeys((*(one for one in plain if one not in system), *system, *_given(line, "-idirafter")))
-    return tuple(sorted(ordered, key=lambda folder: (folder + "/").startswith((*SYSTEM, "/usr/local/include/"))))
+    return tuple(
+        sorted(ordered, key=lambda folder: (folder + "/").startswith((*SYSTEM_FOLDERS, "/usr/local/include/")))
+    )
 
 
 def is_followed(line: CommandLine) -> bool:

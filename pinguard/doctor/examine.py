@@ -101,7 +101,7 @@ def _hardware_findings(scope: Scope, chips: list[chip.Chip], library: hal.Hal | 
 
 
 def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]:
-    pins, toolchain = scope.pins, Toolchain(scope.roots, fresh=True)
+    pins, toolchain = scope.pins, Toolchain(scope.roots, ask_again=True)
     platforms = {}
     findings: list[Finding] = []
     every_target: list[Target] = []

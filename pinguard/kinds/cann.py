@@ -142,7 +142,7 @@ class Cann(Ascend):
         paths = [os.path.join(seen.root, folder, name) for folder in _PROGRAM_FOLDERS]
         return next(filter(files.is_program, paths), paths[0])
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
         watch.add(place.location)
         if not os.path.isdir(place.location):
             return self.failed(place, "is not a folder")

@@ -16,7 +16,7 @@ class Driver(Ascend):
     def variables(self, name: str) -> tuple[str, ...]:
         return ("ASCEND_DRIVER_PATH",)
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
         source = os.path.join(place.location, "version.info")
         version = version_in(read_info(source, watch).get("Version"))
         if not version:

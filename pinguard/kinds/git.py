@@ -20,7 +20,7 @@ class Git(Kind):
     value_keys = ("commit", "from", "submodule")
     matches = value_settings = ()
     place_keys = ("path", "headers", "remotes")
-    has_history = has_headers = True
+    is_checkout = has_headers = True
 
     def default_pin(self, name: str) -> Pin:
         return Pin(name, self, headers=_PTO_FOLDERS if name == PTO_ISA else ())
@@ -39,7 +39,7 @@ class Git(Kind):
         problem = f"no checkout: pins.toml gives no path, {unset}, and `pinguard sync` has made none"
         return problem, f"run `pinguard sync`, or set {self.variables(pin.name)[0]} to a checkout"
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
         from pinguard.system import worktree  # a load must not pay for subprocess
         from pinguard.system.git import GitError
 

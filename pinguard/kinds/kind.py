@@ -88,7 +88,7 @@ class Kind:
     matches: tuple[str, ...] = ("release", "any")
     value_settings: tuple[str, ...] = ("match",)  # the keys that may stand beside a value, in an override too
     place_keys: tuple[str, ...] = ()  # those that say what and where it is, for every target. Each is a field of `Pin`
-    has_history = False
+    is_checkout = False
     order: Order = versions
 
     # In builds and loads
@@ -152,8 +152,8 @@ class Kind:
         """The problem and its fix. `unset` says that the variables are not set."""
         raise NotImplementedError
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
-        """Fills in `place`, and adds to `watch` all that the answer rests on. `fresh`: trust no earlier answer."""
+    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
+        """Fills in `place`, and adds to `watch` all that the answer rests on. `ask_again`: trust no earlier answer."""
         raise NotImplementedError
 
     def failed(self, place: Observation, problem: str, fix: str = "") -> Observation:

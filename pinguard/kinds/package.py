@@ -70,7 +70,7 @@ class Package(Kind):
         fix = f"{_install(pin)}, or run pinguard with the interpreter that has it"
         return f"the package {pin.package} is not installed for {sys.executable}", fix
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
         watch.add(place.location)
         found: dict[str, str] = {}
         for one in _installed(pin.package, place.location):

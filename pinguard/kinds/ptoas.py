@@ -48,7 +48,7 @@ class Ptoas(Kind):
     def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
         return f"not found: {unset}, and there is none on PATH", "install ptoas and set PTOAS_ROOT"
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, fresh: bool) -> Observation:
+    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
         from pinguard.system import program  # a load must not pay for subprocess
 
         location = place.location
@@ -64,7 +64,9 @@ class Ptoas(Kind):
         root = root if is_folder else os.path.dirname(root).removesuffix("/bin") or "/"
         place = place._replace(root=root, source=path, folders=(root,) if is_folder else ())
         try:
-            answer = program.ask(path, self.name, root if is_folder else None, self.variables(pin.name), watch, fresh)
+            answer = program.ask(
+                path, self.name, root if is_folder else None, self.variables(pin.name), watch, ask_again
+            )
             version, line = version_in(answer.output)
         except Unreadable as error:
             return self.failed(place, f"gave no version through `{path} --version`: {error}")

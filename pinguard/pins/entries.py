@@ -73,7 +73,7 @@ class Resolver:
         kind = kinds.of(self.name, first.value if isinstance(first.value, dict) else ())
         if kind.key and first_when is not None:
             raise first[kind.key].error(f"is the same for every target: write it under [pins.{self.name}]")
-        if kind.has_history:
+        if kind.is_checkout:
             _check_not_versioned(first, self.name)
         settings = kind.default_pin(self.name)
         entries: list[Entry] = []

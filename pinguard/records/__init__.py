@@ -10,5 +10,8 @@ Whoever wants to know whether an output is still good hands its record to `check
     rerun     the command must run again, for the reason that is given
     foreign   all is as it was, except that something else has written the output since
 
+A restamped object is the one that a compile would give, except that its debug information and `__FILE__` keep the
+folder in which a checkout lay when it was compiled.
+
 Every compile and every build comes here, so this package does not import the judge.
 """

@@ -1,4 +1,7 @@
-"""The one place that decides whether an output has to be made again."""
+"""Whether an output is still what its step would make: the comparison of its record with today's conditions.
+
+Whether its stamp passes the pins and the rules is another question, which the judge answers.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from typing import NamedTuple
 from pinguard.records import search
 from pinguard.records.disk import GONE, Disk
 from pinguard.records.record import (
+    DONE,
     EMBEDDED,
     INCLUDED,
     OTHER,
@@ -26,15 +30,19 @@ from pinguard.records.record import (
 FRESH, RESTAMP, RERUN, FOREIGN = "fresh", "restamp", "rerun", "foreign"
 
 
-class Now(NamedTuple):
+class Conditions(NamedTuple):
     """What the step would be run with today."""
 
     toolchain: Mapping[str, Install]
     settings: str
-    # None when nobody asks for the step to run, as for the probe. What a build tool will see to is then left to it.
-    command: str | None = None
-    # For a build tool that asks because of a date: the files whose dates it looks at, beside the record's inputs.
+    command: str | None = None  # known only to a step that is asked to run
+    # Set where a build tool asks, which goes by dates: the files that it may look at, beside the record's inputs.
     dated_by: tuple[str, ...] | None = None
+
+    @property
+    def is_asked_to_run(self) -> bool:
+        """False for one who only looks, as the probe does."""
+        return self.command is not None
 
 
 class Decision(NamedTuple):
@@ -50,22 +58,24 @@ class _Changed(Exception):
 def _describe_move(name: str, then: Install, now: Install) -> str:
     if then.label != now.label:
         return f"{name} moved from {then.label} to {now.label}"
-    if then.build != now.build:
+    if then.fingerprint != now.fingerprint:
         return f"{name} is another build of {now.label}"
     return f"{name} moved from {then.root} to {now.root}"
 
 
-def _compare_toolchain(record: Record, now: Now) -> str:
+def _compare_toolchain(record: Record, now: Conditions) -> str:
     """Returns the reason for a new stamp, if there is one."""
     reason = ""
     for name, install in now.toolchain.items():
         then = record.toolchain.get(name)
         if name not in record.toolchain:
             move = f"{name} is pinned for it now"
-        elif then and install.build and (then.build, then.root) != (install.build, install.root):
+        elif then and install.is_found and (then.fingerprint, then.root) != (install.fingerprint, install.root):
             move = _describe_move(name, then, install)
         else:
             continue  # the step does not rest on it, or it is the same, or it is absent and judged by its pin
+        # Only a checkout's move can leave the code as it is, since the inputs show all that was read of it. Any other
+        # pin has programs and libraries that no tool lists.
         if not install.is_checkout:
             raise _Changed(move)
         reason = reason or move
@@ -74,12 +84,12 @@ def _compare_toolchain(record: Record, now: Now) -> str:
     return reason
 
 
-def _relocated(record: Record, now: Now) -> Record:
+def _relocated(record: Record, now: Conditions) -> Record:
     """With the paths that its files have today, since `sync` gives each commit a folder of its own."""
     moves = {}
     for name, then in record.toolchain.items():
         install = now.toolchain.get(name)
-        if then and install and install.build and install.is_checkout:
+        if then and install and install.is_found and install.is_checkout:
             moves.update({then.location: install.location, then.root: install.root})
     moves = {old: new for old, new in moves.items() if old != new}
     if not moves:
@@ -96,16 +106,19 @@ def _relocated(record: Record, now: Now) -> Record:
 
 
 def _is_left_to_the_build_tool(file: File) -> bool:
-    """It orders its own steps, though it may not know of an embedded image. And it has the dates of the rest."""
-    return (file.owner == STEP and file.role != EMBEDDED) or (not file.digest and file.owner != SOURCE)
+    """For one who only looks, and would otherwise have steps run for nothing."""
+    if file.owner == STEP:  # it may be about to be made again, and the build tool will then ask for what reads it
+        return file.role != EMBEDDED
+    # The command may write this file itself, in each run. A source's digest is in the stamp, so it must be known.
+    return not file.digest and file.owner != SOURCE
 
 
-def _compare_inputs(record: Record, now: Now, disk: Disk) -> tuple[Record, list[File]]:
+def _compare_inputs(record: Record, now: Conditions, disk: Disk) -> tuple[Record, list[File]]:
     """Returns the record with today's stats, and the sidecars and folders that differ. Any other change raises."""
-    absent = {name for name, install in now.toolchain.items() if not install.build}
+    absent = {name for name, install in now.toolchain.items() if not install.is_found}
     inputs, differing = [], []
     for file in record.inputs:
-        is_passed_over = file.owner in absent or (now.command is None and _is_left_to_the_build_tool(file))
+        is_passed_over = file.owner in absent or (not now.is_asked_to_run and _is_left_to_the_build_tool(file))
         current = file if is_passed_over else disk.again(file)
         inputs.append(current)
         if current.digest == file.digest and (file.digest or is_passed_over):
@@ -118,7 +131,7 @@ def _compare_inputs(record: Record, now: Now, disk: Disk) -> tuple[Record, list[
     return record._replace(inputs=tuple(inputs)), differing
 
 
-def _search_again(record: Record, now: Now, disk: Disk) -> Record:
+def _search_again(record: Record, now: Conditions, disk: Disk) -> Record:
     found = search.find(record.search, record.paths(INCLUDED), disk)
     for path in sorted(set(found.rivals) ^ set(record.search.rivals)):
         owner = next((name for name, one in now.toolchain.items() if path.startswith(one.root + "/")), OTHER)
@@ -147,10 +160,10 @@ def _has_a_newer_input(record: Record, more: tuple[str, ...], disk: Disk) -> boo
     return built is not None and any(one and one.st_mtime_ns > built.st_mtime_ns for one in map(disk.status, paths))
 
 
-def _decide(record: Record, now: Now, disk: Disk) -> Decision:
+def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:
     new_stamp = _compare_toolchain(record, now)
     record, differing = _compare_inputs(_relocated(record, now), now, disk)
-    if now.command not in (None, record.command):
+    if now.is_asked_to_run and now.command != record.command:
         raise _Changed("its command changed")
     if any(file.role == SEARCHED for file in differing):
         record = _search_again(record, now, disk)
@@ -159,13 +172,13 @@ def _decide(record: Record, now: Now, disk: Disk) -> Decision:
     record, is_intact = _compare_outputs(record, disk)
 
     if new_stamp:
-        obstacle = record.why_no_skip or record.why_no_restamp or ("" if is_intact else "something else wrote it")
+        obstacle = record.obstacle_to_a_restamp or ("" if is_intact else "something else wrote it")
         if obstacle:
             raise _Changed(f"{new_stamp}, and {obstacle}")
         return Decision(RESTAMP, new_stamp, record)
     if not is_intact:
         return Decision(FOREIGN, "something else wrote it", record)
-    if now.command is not None and record.why_no_skip:
+    if now.is_asked_to_run and record.why_no_skip:
         raise _Changed(f"it was asked for, and {record.why_no_skip}")
     if now.dated_by is not None and not _has_a_newer_input(record, now.dated_by, disk):
         # A mere touch would show here. So it is `make -B`, or a dependency that only the build tool was told of.
@@ -173,11 +186,11 @@ def _decide(record: Record, now: Now, disk: Disk) -> Decision:
     return Decision(FRESH, "", record)
 
 
-def check(record: Record | None, now: Now, disk: Disk) -> Decision:
+def check(record: Record | None, now: Conditions, disk: Disk) -> Decision:
     """`record` is None if it is missing or damaged."""
     if record is None:
         return Decision(RERUN, "there is no record of an earlier run")
-    if not (record.is_done and record.output.digest):
+    if record.state != DONE:
         return Decision(RERUN, "its last run failed or was cut short")
     try:
         return _decide(record, now, disk)

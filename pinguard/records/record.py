@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 from pinguard.system import files
 
+# The state of a step. One that is killed stays at RUNNING.
+RUNNING, FAILED, DONE = "running", "failed", "done"
+
 # The role of a file: how the step came to depend on it
 INCLUDED = "included"  # the compiler listed it: a source or a header
 LINKED = "linked"  # the linker listed it
@@ -36,14 +39,18 @@ class File(NamedTuple):
 
 
 class Install(NamedTuple):
-    """One pin, as it was found on this machine."""
+    """What a record keeps of the `Observation` of one pin."""
 
     label: str  # for messages: the version, or the short commit
-    build: str  # differs between any two contents or builds. Empty if the pin was not found
-    is_checkout: bool  # its files are known by their content. Those of any other pin are known by `build` alone
+    fingerprint: str  # differs between any two commits, versions or builds. Empty if the pin was not found
+    is_checkout: bool  # a git pin: headers, of which a compiler lists those that it reads
     location: str  # as it was given
     root: str  # the real path
     folders: tuple[str, ...] = ()  # any other real paths that belong to it
+
+    @property
+    def is_found(self) -> bool:
+        return bool(self.fingerprint)
 
 
 class Search(NamedTuple):
@@ -56,7 +63,7 @@ class Search(NamedTuple):
 
 class Record(NamedTuple):
     output: File
-    is_done: bool = False  # false from the start of the step to its end, and so after it was killed
+    state: str = DONE
     target_set: str = ""  # in a CMake build: which of the folder's sets of targets the output is built for
     command: str = ""  # a digest
     # Each pin of its targets. None for one that the step does not rest on, as CANN for ptoas's text.
@@ -67,16 +74,18 @@ class Record(NamedTuple):
     search: Search = Search()
     side_files: tuple[File, ...] = ()  # the output's sidecar, split debug information and the like
     scratch_files: tuple[str, ...] = ()  # those of pinguard's own that the build tool takes for inputs
-    why_no_skip: str = ""  # if the command may read more than `inputs`, so that it runs whenever it is asked to
+    # If the command may read more than `inputs`. It then runs whenever it is asked for, and at every move.
+    why_no_skip: str = ""
+    # If it may be skipped while nothing moves, but has to run for a new stamp.
     why_no_restamp: str = ""
 
     @classmethod
-    def running(cls, output: str, target_set: str) -> Record:
-        return cls(File(output, WRITTEN, STEP, "", ""), target_set=target_set)
+    def unfinished(cls, output: str, state: str, target_set: str = "") -> Record:
+        return cls(File(output, WRITTEN, STEP, "", ""), state, target_set)
 
-    @classmethod
-    def failed(cls, output: str) -> Record:
-        return cls(File(output, WRITTEN, STEP, "", ""), is_done=True)
+    @property
+    def obstacle_to_a_restamp(self) -> str:
+        return self.why_no_skip or self.why_no_restamp
 
     def paths(self, role: str) -> list[str]:
         return [file.path for file in self.inputs if file.role == role]

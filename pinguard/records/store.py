@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from pinguard.records.record import Record
+from pinguard.records.record import FAILED, RUNNING, Record
 from pinguard.system import files, sealed
 from pinguard.system.digest import digest
 
@@ -75,10 +75,10 @@ class FolderStore(Store):
         if not os.path.exists(self.path(output)):
             with open(self.list_file, "ab") as stream:
                 stream.write(os.fsencode(output) + b"\0")
-        self.save(Record.running(output, target_set))
+        self.save(Record.unfinished(output, RUNNING, target_set))
 
     def undo(self, output: str, earlier: Record | None) -> None:
-        self.save(earlier or Record.failed(output))
+        self.save(earlier or Record.unfinished(output, FAILED))
 
     def _list(self) -> _List:
         entries = files.read_listing(self.list_file, missing_ok=True).split("\0")[:-1]

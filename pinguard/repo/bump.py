@@ -175,7 +175,7 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     pin = _chosen(scope, name, artifact)
     _refuse_submodules(pin, before, ref)
     git = None
-    if pin.kind.has_history:
+    if pin.kind.is_checkout:
         value, git = history.resolve(pin, ref, Toolchain(scope.roots))
         lines, backwards = history.between(git, pin, value)
     else:

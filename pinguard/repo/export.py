@@ -70,7 +70,7 @@ def _pin_table(pin: Pin, is_base: bool) -> Any:
         table["match"] = pin.match
     if is_base and pin.kind.key:
         table[pin.kind.key] = pin.place[pin.kind.key]
-    if is_base and pin.kind.has_history:
+    if is_base and pin.kind.is_checkout:
         if pin.headers != pin.kind.default_pin(pin.name).headers:
             table["headers"] = list(pin.headers or ".")
         if urls := [url for url in pin.remotes if not url.startswith(("/", "file:"))]:

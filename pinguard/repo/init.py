@@ -67,7 +67,7 @@ def _from_files(draft: _Draft, modules: Mapping[str, str]) -> None:
         return
     for name, kind in _KINDS.items():
         if (key := variable_stem(f"{name}_{kind.value_keys[0]}")) in keys:
-            remotes = {"remotes": [_UPSTREAM]} if kind.has_history else {}
+            remotes = {"remotes": [_UPSTREAM]} if kind.is_checkout else {}
             draft.offer(name, {"from": f"{_VERSIONS_FILE}:{key}", **remotes}, _VERSIONS_FILE)
 
 
@@ -93,7 +93,7 @@ def _from_machine(draft: _Draft, toolchain: Toolchain) -> None:
         if seen.identity is None:
             draft.notes.append(f"{name}: not pinned; {seen.problem}")
             draft.hints.append(f'Not found:\n[pins.{name}]\n{kind.value_keys[0]} = "..."')
-        elif kind.has_history:
+        elif kind.is_checkout:
             draft.offer(name, {"commit": seen.identity.value, "remotes": [_origin(seen.root)]}, seen.location)
         else:
             draft.offer(name, {"version": seen.identity.alias or seen.identity.value}, seen.source)

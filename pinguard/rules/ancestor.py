@@ -26,7 +26,7 @@ class RequireAncestor(Action):
     def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         field.table(("pin", "commit"))
         self.pin = field["pin"].choice(pins, "pin")
-        if not pins[self.pin].has_history:
+        if not pins[self.pin].is_checkout:
             raise field["pin"].error(f"{self.pin} is not a git pin")
         self.commit = field["commit"].commit()
 

@@ -11,7 +11,7 @@ SHARED = "shared"
 PROGRAM = "program"
 ARCHIVE = "archive"
 DATA = "data"
-LINKED = (SHARED, PROGRAM)
+LOADABLE = (SHARED, PROGRAM)
 
 
 class Binary(NamedTuple):

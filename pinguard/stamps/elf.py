@@ -51,11 +51,14 @@ class Elf:
         self.table_offset = shoff
         self._tables_end = max(phoff + phsize * phnum, shoff + shsize * shnum)
         self.names_index = self.sections[0][LINK] if names == 0xFFFF and self.sections else names
-        self.names = b""
-        if self.sections and self.names_index:
-            if self.names_index >= len(self.sections):
-                raise Unreadable("its ELF section table is damaged")
-            self.names = self.contents(self.sections[self.names_index])
+        self.names = self._section_names()
+
+    def _section_names(self) -> bytes:
+        if not (self.sections and self.names_index):
+            return b""
+        if self.names_index >= len(self.sections):
+            raise Unreadable("its ELF section table is damaged")
+        return self.contents(self.sections[self.names_index])
 
     def _table(self, layout: str, offset: int, entry_size: int, count: int) -> list[tuple[int, ...]]:
         if not count:

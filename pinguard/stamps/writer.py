@@ -70,6 +70,7 @@ def shorten(path: str, shorter: Mapping[Stamp, Stamp]) -> None:
     if shorter:
         data = files.read_bytes(path, 1 << 40)
         for old, new in shorter.items():
-            text = old.encode().encode()
-            data = data.replace(text, new.encode().encode().ljust(len(text)))
+            old_text = old.encode()
+            new_text = new.encode().ljust(len(old_text))
+            data = data.replace(old_text.encode("ascii"), new_text.encode("ascii"))
         files.write_atomic(path, data, os.stat(path).st_mode)

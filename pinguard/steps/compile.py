@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.command.line import CommandLine
-from pinguard.records.check import Now
+from pinguard.records.check import Conditions
 from pinguard.records.record import INCLUDED, File, Record
 from pinguard.records.store import Store
 from pinguard.stamps import binary, device, elf, header, reader, writer
@@ -23,8 +23,8 @@ from pinguard.stamps.sources import with_sources
 from pinguard.stamps.stamp import Stamp
 from pinguard.steps import listing, runner
 from pinguard.steps.caches.compiler_cache import CompilerCache
+from pinguard.steps.command_digest import command_digest
 from pinguard.steps.evidence.headers import HeaderCheck, PinHeaders
-from pinguard.steps.now import command_digest, environment_of
 from pinguard.steps.output import DISPOSABLE
 from pinguard.steps.recorder import Recorder
 from pinguard.steps.sequence import Step
@@ -38,11 +38,11 @@ if TYPE_CHECKING:  # these import the judge
     from pinguard.steps.evidence.audit import Audit, Context
 
 
-class SavedPlan(NamedTuple):
+class CompilePlan(NamedTuple):
     """What the configure has judged once for all the compiles of some targets."""
 
     stamp: Stamp  # without flags
-    now: Now
+    now: Conditions
     sources: Sources | None
     baselines: list[Baseline]
     pin_headers: list[PinHeaders]
@@ -61,7 +61,7 @@ class Compile(Step):
     cache: CompilerCache
 
     def __init__(
-        self, line: CommandLine, plan: SavedPlan, store: Store, scratch: str, context: Callable[[], Context]
+        self, line: CommandLine, plan: CompilePlan, store: Store, scratch: str, context: Callable[[], Context]
     ) -> None:
         self.output, self.store = line.output_path, store
         self._line, self._plan, self._scratch, self._context = line, plan, scratch, context
@@ -72,14 +72,14 @@ class Compile(Step):
         self._embedded: list[str] = []
         self._has_own_device_code = False
 
-    def _now(self, inputs: Iterable[File]) -> Now:
+    def _now(self, inputs: Iterable[File]) -> Conditions:
         toolchain = self._plan.now.toolchain
         # A precompiled header holds the paths of what it read, so it cannot follow a checkout to another folder.
         holds_paths = self._line.precompiles and any(file.owner in toolchain for file in inputs)
         command = command_digest(self._line, os.environ, {} if holds_paths else toolchain, None)
         return self._plan.now._replace(command=command)
 
-    def now(self, record: Record) -> Now:
+    def now(self, record: Record) -> Conditions:
         return self._now(record.inputs)
 
     def skip(self, record: Record) -> bool:
@@ -132,7 +132,7 @@ class Compile(Step):
         self._recorder.start()
         unchanged_since = self._recorder.started if self._plan.sources else 0
         ran = runner.run(line.with_args(args), self._scratch, {"close_fds": False}, self.cache, unchanged_since)
-        self._listed = ran.headers and listing.paths(line, ran.headers, self._recorder)
+        self._listed = listing.paths(line, ran.headers, self._recorder) if ran.headers else None
         return ran.result.returncode
 
     def run_from(self, record: Record) -> None:
@@ -163,7 +163,7 @@ class Compile(Step):
         included += [file.path for file in self._precompiled.inputs if file.role == INCLUDED]
         named = [*listing.named_files(line, os.environ), *(file.path for file in self._precompiled.inputs)]
         is_steady = recorder.take(toolchain, included=included, embedded=self._embedded, named=named)
-        recorder.take_search(line, environment_of(line, os.environ), toolchain)
+        recorder.take_search(line, line.environment(os.environ), toolchain)
         return is_steady
 
     def gather(self) -> bool:

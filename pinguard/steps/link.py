@@ -1,8 +1,8 @@
 """The link of a guarded CMake target.
 
-The objects' own stamps are not mapped, and repeat each other: hundreds may name the same headers. So the link gets one
-more object, the carrier, which holds them merged in a mapped note. That survives any strip. Afterwards the objects' own
-stamps are taken out of the output again.
+The objects' own stamps repeat each other: hundreds may name the same headers. They also lie in a section that the
+loader does not map into memory, and that llvm-strip removes. So the link gets one more object, the carrier, which
+holds them merged in a mapped note. Afterwards the objects' own stamps are taken out of the output again.
 """
 
 from __future__ import annotations
@@ -12,16 +12,16 @@ import re
 import time
 
 from pinguard.command.line import CommandLine
-from pinguard.records.check import Now
+from pinguard.records.check import Conditions
 from pinguard.records.record import Record
 from pinguard.stamps import binary, elf, header, reader, writer
 from pinguard.stamps.sources import merged
 from pinguard.stamps.stamp import Stamp, decode
 from pinguard.steps import listing, runner
+from pinguard.steps.command_digest import command_digest
 from pinguard.steps.evidence import device, inputs, linked
 from pinguard.steps.evidence.audit import Audit, Context
 from pinguard.steps.evidence.intent import started_by
-from pinguard.steps.now import command_digest
 from pinguard.steps.output import DISPOSABLE
 from pinguard.steps.recorder import Recorder
 from pinguard.steps.sequence import Step
@@ -29,6 +29,7 @@ from pinguard.system import files, process
 from pinguard.system.digest import digest
 from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import PinguardError, Rejected
+from pinguard.values.findings import Finding
 
 
 def _assemble(line: CommandLine, stamps: list[Stamp], path: str) -> None:
@@ -39,6 +40,12 @@ def _assemble(line: CommandLine, stamps: list[Stamp], path: str) -> None:
         raise PinguardError(f"{line.program} cannot assemble {source}, which holds stamps for the link")
     files.remove(source)
     files.backdate(path)  # the linker may list it as a dependency
+
+
+def _compiling_again_would_mend(finding: Finding, path: str) -> bool:
+    if "/CMakeFiles/" in path:
+        return finding.code != "rule"  # the same flags would break the rule again
+    return finding.code == "stale"  # a sub-build's installed object, which is ours only if it has stamps
 
 
 class Link(Step):
@@ -74,15 +81,15 @@ class Link(Step):
         takes_host_objects = any(found.in_objects for found in taken.binaries.values())
         self._has_a_carrier = line.is_host_compiler or (takes_host_objects and line.links and not line.is_linker)
 
-    def now(self, record: Record | None = None) -> Now:
+    def now(self, record: Record | None = None) -> Conditions:
         return self._audit.now()._replace(command=self._command)
 
     def _take_inputs(self) -> bool:
-        """A shared library leaves nothing in the output, and CMake links again when one changes."""
         configured = self._project.files_that_configured(self._sources) if self._sources else []
         self._recorder.know(configured)
         paths = (*self._named, *self._listed, *listing.response_files(self._line))
-        kept = [path for path in paths if path != self._carrier and reader.role_of(path) not in binary.LINKED]
+        # A shared library leaves nothing in the output, and CMake links again when one changes.
+        kept = [path for path in paths if path != self._carrier and reader.role_of(path) not in binary.LOADABLE]
         is_steady = self._recorder.take(
             self.now().toolchain, embedded=self._embedded, linked=kept, named=(file.path for file in configured)
         )
@@ -97,8 +104,7 @@ class Link(Step):
         except Rejected as error:
             for finding in error.report.findings:  # so that the next build compiles them again
                 path = os.path.abspath(finding.file or "")
-                is_ours = finding.code != "rule" if "/CMakeFiles/" in path else finding.code == "stale"
-                if is_ours and path in self._named and self._project.compiles(path):
+                if _compiling_again_would_mend(finding, path) and path in self._named and self._project.compiles(path):
                     files.remove(path)
             raise
 

@@ -12,14 +12,14 @@ from typing import NamedTuple
 from pinguard.command import depfile, search
 from pinguard.command.line import CommandLine
 from pinguard.records.disk import Disk
-from pinguard.records.record import EMBEDDED, INCLUDED, NAMED, File, Install, Record
+from pinguard.records.record import DONE, EMBEDDED, INCLUDED, NAMED, File, Install, Record
 from pinguard.records.store import Store
 from pinguard.steps.caches.compiler_cache import CompilerCache
-from pinguard.steps.now import environment_of
 from pinguard.steps.recorder import Recorder
 from pinguard.system import files
 
 DEVICE_PASS = "the headers of its device code are unknown"
+_PRECOMPILED = (".gch", ".pch")
 # With these, a compiler reads files that it does not list.
 _READS_MORE = ("-fplugin", "-fpass-plugin", "-fprofile-use", "-fauto-profile", "-fbranch-probabilities", "-fmodule")
 
@@ -56,9 +56,7 @@ def named_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
         if option[0] not in ("-o", "-MF", "-MT", "-MQ")
         for word in option
     )
-    folders = environment_of(line, base).get("PATH", os.defpath).split(os.pathsep)
-    on_path = (os.path.join(line.cwd, folder, line.program) for folder in folders if "/" not in line.program)
-    words = (*line.launchers, next(filter(files.is_program, on_path), line.program), *values)
+    words = (*line.launchers, line.find_program(line.program, base), *values)
     named = [line.path(word) for word in words if word and word[0] != "-"]
     return [*filter(os.path.isfile, named), *response_files(line)]
 
@@ -68,22 +66,25 @@ class Precompiled(NamedTuple):
     why_unknown: str = ""
 
 
-def precompiled_headers(line: CommandLine, base: Mapping[str, str], store: Store | None) -> Precompiled:
-    """gcc lists neither a precompiled header nor what went into it, so that comes from the header's own record."""
-    forced = [
-        word for option in line.options if option[0] in ("-include", "-include-pch", "-Xclang") for word in option
-    ]
-    names = [word for word in forced if word[0] != "-"]
-    folders = [line.cwd, *search.quote_folders(line), *search.folders(line, environment_of(line, base))]
-    for source in map(line.path, line.sources):  # gcc also takes one for the first #include
+def _precompiled_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
+    """Those that the compiler may take: for an -include, and with gcc for the first #include of a source."""
+    forcing = (option for option in line.options if option[0] in ("-include", "-include-pch", "-Xclang"))
+    names = [word for option in forcing for word in option if word[0] != "-"]
+    folders = [line.cwd, *search.quote_folders(line), *search.folders(line, line.environment(base))]
+    for source in map(line.path, line.sources):
         folders.append(os.path.dirname(source))
         names += [header.name for header in Disk().directives(source).included[:1]]
-    spellings = [name if name.endswith((".gch", ".pch")) else name + end for name in names for end in (".gch", ".pch")]
+    spellings = [name if name.endswith(_PRECOMPILED) else name + ending for name in names for ending in _PRECOMPILED]
     candidates = dict.fromkeys(line.path(os.path.join(folder, name)) for name in spellings for folder in folders)
+    return [path for path in candidates if path != line.output_path and os.path.exists(path)]
+
+
+def precompiled_headers(line: CommandLine, base: Mapping[str, str], store: Store | None) -> Precompiled:
+    """gcc lists neither a precompiled header nor what went into it, so that comes from the header's own record."""
     found = Precompiled([])
-    for path in (path for path in candidates if path != line.output_path and os.path.exists(path)):
+    for path in _precompiled_files(line, base):
         record = store.load(path) if store else None
-        if record and record.is_done and record.output.digest:
+        if record and record.state == DONE:
             found.inputs.append(record.output._replace(role=NAMED))
             found.inputs.extend(file for file in record.inputs if file.role == INCLUDED)
             found = found._replace(why_unknown=found.why_unknown or record.why_no_skip)

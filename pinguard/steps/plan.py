@@ -10,7 +10,7 @@ from pinguard.checking.checker import check_toolchain
 from pinguard.checking.scope import Scope
 from pinguard.command import GENERATOR
 from pinguard.kinds.kind import Pin
-from pinguard.records.check import Now
+from pinguard.records.check import Conditions
 from pinguard.records.record import Install
 from pinguard.stamps.stamp import Stamp
 from pinguard.system.digest import digest
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     stamp: Stamp  # without flags
     used: dict[str, Observation]
     findings: list[Finding]
-    now: Now  # the same pins, for a record
+    now: Conditions  # the same pins, for a record
     sources_setting: str = ""  # `sources` and `project`, as pins.toml has them
     provided: dict[str, str] = {}  # as `Pins.provided`
 
@@ -63,8 +63,31 @@ def absent(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, withou
 
 def _install(scope: Scope, seen: Observation) -> Install:
     kind, identity = scope.pins.kind(seen.name), seen.identity
-    label, build = (identity.describe(), ascii((tuple(identity), seen.build))) if identity else ("nothing", "")
-    return Install(label, build, kind.has_history, seen.location, seen.root, tuple(kind.paths(seen)))
+    return Install(
+        label=identity.describe() if identity else "nothing",
+        fingerprint=ascii((tuple(identity), seen.build)) if identity else "",
+        is_checkout=kind.is_checkout,
+        location=seen.location,
+        root=seen.root,
+        folders=tuple(kind.paths(seen)),
+    )
+
+
+def _stamp(scope: Scope, targets: Sequence[Target], used: dict[str, Observation]) -> Stamp:
+    """Code that several targets share is described by what they have in common."""
+    artifacts = [target.artifact for target in targets]
+    artifact = RUNTIME if RUNTIME in artifacts else next((name for name in artifacts if name != KERNEL), KERNEL)
+    alike = [target._replace(artifact=artifact) for target in targets]
+    return Stamp(
+        tuple(sorted({target.platform for target in targets})),
+        artifact,
+        tuple(sorted(frozenset.intersection(*(target.features for target in targets)))),
+        tuple(
+            (name, seen.identity)
+            for name, seen in sorted(used.items())
+            if seen.identity and any(scope.pins.can_use(name, target) for target in alike)
+        ),
+    )
 
 
 def _plan(
@@ -77,31 +100,19 @@ def _plan(
             if pin.kind.is_stamped and needs(pin) and name not in used:
                 used[name] = toolchain.observe(pin)
         findings += check_toolchain(scope.pins, target, used, built=built)
-    # Code that several targets share is described by what they have in common.
-    artifacts = [target.artifact for target in targets]
-    artifact = RUNTIME if RUNTIME in artifacts else next((name for name in artifacts if name != KERNEL), KERNEL)
-    stamp = Stamp(
-        tuple(sorted({target.platform for target in targets})),
-        artifact,
-        tuple(sorted(frozenset.intersection(*(target.features for target in targets)))),
-        tuple(
-            (name, seen.identity)
-            for name, seen in sorted(used.items())
-            if seen.identity and any(scope.pins.can_use(name, t._replace(artifact=artifact)) for t in targets)
-        ),
-    )
     pins = scope.pins
     sources_setting = ascii((sorted(pins.sources), pins.project)) if pins.sources else ""
     provided = {name: by for target in targets for name, by in pins.provided(target).items()}
-    settings = (
-        list(map(str, targets)),
-        sorted(stamped_pins(scope, targets)),
-        sorted(provided.items()),
+    settings = (list(map(str, targets)), sorted(stamped_pins(scope, targets)), sorted(provided.items()))
+    installs = {name: _install(scope, seen) for name, seen in used.items()}
+    return Plan(
+        _stamp(scope, targets, used),
+        used,
+        list(dict.fromkeys(findings)),
+        Conditions(installs, digest(ascii(settings) + sources_setting)),
         sources_setting,
+        {name: by for name, by in provided.items() if name not in used},
     )
-    now = Now({name: _install(scope, seen) for name, seen in used.items()}, digest(ascii(settings)))
-    provided = {name: by for name, by in provided.items() if name not in used}
-    return Plan(stamp, used, list(dict.fromkeys(findings)), now, sources_setting, provided)
 
 
 def for_targets(

@@ -47,8 +47,8 @@ class Project:
         """Whether the build makes this object, and would make it again if it were gone."""
         return False
 
-    def products(self) -> Iterable[str]:
-        """Files that guarded steps of this build write."""
+    def command_outputs(self) -> Iterable[str]:
+        """What the build's `pinguard_command`s write, among which are its kernels."""
         return ()
 
     def drop_objects_with_images(self) -> None:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from pinguard.command import search as search_options
 from pinguard.command.line import CommandLine
 from pinguard.records import search
-from pinguard.records.check import Now
+from pinguard.records.check import Conditions
 from pinguard.records.disk import GONE, Disk
 from pinguard.records.record import (
     EMBEDDED,
@@ -36,8 +36,8 @@ from pinguard.records.record import (
 from pinguard.records.store import Store
 from pinguard.stamps import reader
 from pinguard.steps.sources import Sources
-from pinguard.system import files, folders
-from pinguard.system.folders import SIDECAR
+from pinguard.system import files
+from pinguard.system.folders import SIDECAR, SYSTEM_FOLDERS
 from pinguard.system.watch import is_newer
 from pinguard.values.errors import PinguardError, refusal
 
@@ -90,14 +90,15 @@ class Recorder:
         """These were read earlier than by this run, as a precompiled header's inputs were."""
         self._known.update((file.path, file) for file in described)
 
-    def _owner(self, path: str, role: str, tops: Mapping[str, str]) -> str:
+    def _owner(self, path: str, role: str, toolchain: Mapping[str, Install], tops: Mapping[str, str]) -> str:
+        """`tops` has the pin that each of these folders belongs to."""
         if path in self._names:
             return SOURCE
-        if path.startswith(folders.SYSTEM):
+        pin = next((pin for top, pin in tops.items() if path.startswith(top)), None)
+        if path.startswith(SYSTEM_FOLDERS) and not (pin and toolchain[pin].is_checkout):
             return SYSTEM
-        for top, pin in tops.items():
-            if path.startswith(top):
-                return pin
+        if pin:
+            return pin
         has_a_record = role != INCLUDED and self._store is not None and os.path.exists(self._store.path(path))
         return STEP if has_a_record or os.access(path + SIDECAR, os.F_OK) else OTHER
 
@@ -142,7 +143,9 @@ class Recorder:
         self._disk, self._names = Disk(), self._select_sources(roles)
         tops = {top + "/": name for name, one in toolchain.items() for top in (one.location, one.root, *one.folders)}
         tops.pop("/", None)
-        self.inputs = {path: self._describe(path, role, self._owner(path, role, tops)) for path, role in roles.items()}
+        self.inputs = {
+            path: self._describe(path, role, self._owner(path, role, toolchain, tops)) for path, role in roles.items()
+        }
         sidecars = [reader.sidecar_of(path) for path, file in self.inputs.items() if file.owner == STEP]
         self.inputs.update((path, self._describe(path, STAMPS, STEP)) for path in sidecars if path)
 
@@ -209,11 +212,10 @@ class Recorder:
     def reads_through_the_assembler(self, toolchain: Mapping[str, Install]) -> bool:
         return any(self._disk.directives(path).has_assembler_read for path in self._own_code(toolchain))
 
-    def record(self, now: Now, unused_pins: Iterable[str] = ()) -> Record:
+    def record(self, now: Conditions, unused_pins: Iterable[str] = ()) -> Record:
         output, side_files = describe_output(self._output)
         return Record(
             output,
-            is_done=True,
             command=now.command or "",
             toolchain={**dict.fromkeys(unused_pins), **now.toolchain},
             settings=now.settings,

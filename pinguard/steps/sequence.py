@@ -13,10 +13,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from pinguard.records.check import FRESH, RERUN, RESTAMP, Decision, Now, check
+from pinguard.records.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
 from pinguard.records.disk import Disk
 from pinguard.records.record import Record
 from pinguard.records.store import Store
@@ -45,7 +43,7 @@ class Step:
     must_write = True
     cache: CompilerCache | None = None  # set by `prepare`, for a command that may go through one
 
-    def now(self, record: Record) -> Now:
+    def now(self, record: Record) -> Conditions:
         """What `record` is compared with."""
         raise NotImplementedError
 
@@ -84,25 +82,6 @@ class Step:
 def explain(output: str, verb: str, reason: str) -> None:
     if os.environ.get(EXPLAIN, "0") not in ("", "0"):
         print(printable(f"pinguard: {os.path.basename(output)}: {verb}, since {reason}"), file=sys.stderr, flush=True)
-
-
-@contextmanager
-def running(store: Store, output: str, target_set: str, earlier: Record | None) -> Iterator[list[Record]]:
-    """Notes that a step is running, so that the next build does not trust its output if it is killed.
-
-    A step that ends well appends its record to the list. One that fails gets its `earlier` record back.
-    """
-    made: list[Record] = []
-    store.begin(output, target_set)
-    try:
-        yield made
-    except Exception:  # and not KeyboardInterrupt, which leaves the output as a kill would
-        store.undo(output, earlier)
-        raise
-    if made:
-        store.save(made[0]._replace(target_set=target_set))
-    else:
-        store.undo(output, earlier)
 
 
 def _require_no_move(step: Step) -> None:
@@ -144,12 +123,12 @@ def _make(step: Step, restamp: Record | None) -> int:
         return status
 
 
-def _decide(step: Step) -> tuple[Record | None, Decision]:
-    """The output's record, and what is to be done. A step whose output is fresh is over when this returns."""
+def _check_and_skip(step: Step) -> tuple[Record | None, Decision]:
+    """Returns the output's record, and what `check` says. If that is FRESH, the step has been skipped, and is over."""
     if step.store is None:
         return None, Decision(RERUN, "no record is kept of this command")
     record = step.store.load(step.output)
-    decision = check(record, step.now(record) if record else Now({}, ""), Disk())
+    decision = check(record, step.now(record) if record else Conditions({}, ""), Disk())
     if decision.action == FRESH and decision.record:
         if not step.skip(decision.record):
             return record, Decision(RERUN, "its stamps no longer pass")
@@ -159,18 +138,25 @@ def _decide(step: Step) -> tuple[Record | None, Decision]:
 
 
 def _perform(step: Step) -> int:
-    earlier, decision = _decide(step)
+    earlier, decision = _check_and_skip(step)
     if decision.action == FRESH:
         return 0
+    # A step that is asked for writes over a foreign output, as its command would without us.
     restamp = decision.record if decision.action == RESTAMP else None
     if step.must_write:  # and is not one of several commands for an output, which have one line between them
         explain(step.output, "restamping" if restamp else step.verb, decision.reason)
     if step.store is None:
         return _make(step, None)
-    with running(step.store, step.output, step.target_set, earlier) as made:
+    step.store.begin(step.output, step.target_set)  # if the step is killed from here on, its output is not trusted
+    try:
         status = _make(step, restamp)
-        if status == 0:
-            made.append(step.record())
+    except Exception:  # and not KeyboardInterrupt, which may leave the output as a kill would
+        step.store.undo(step.output, earlier)
+        raise
+    if status == 0:
+        step.store.save(step.record()._replace(target_set=step.target_set))
+    else:
+        step.store.undo(step.output, earlier)
     return status
 
 
@@ -178,8 +164,10 @@ def perform(step: Step) -> int:
     """Returns the command's exit status."""
     if step.protection == DISPOSABLE:
         return _perform(step)
-    if step.is_shared and _decide(step)[1].action == FRESH:  # many ranks get a fresh output without waiting in line
-        return 0
+    if step.is_shared:  # many ranks get a fresh output without waiting for the lock
+        _, decision = _check_and_skip(step)
+        if decision.action == FRESH:
+            return 0
     with unwinding():  # so that a signal brings the earlier output back
         if not step.is_shared:
             return _perform(step)

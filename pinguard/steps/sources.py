@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pinguard.system import files, globs
-from pinguard.system.folders import SYSTEM
+from pinguard.system.folders import SYSTEM_FOLDERS
 
 
 class Sources(NamedTuple):
@@ -24,7 +24,7 @@ class Sources(NamedTuple):
         prefixes: dict[str, list[str]] = {}  # by folder
         path_by_name: dict[str, str] = {}
         for path in paths:
-            if path.startswith(SYSTEM) and not root.startswith(SYSTEM):
+            if path.startswith(SYSTEM_FOLDERS) and not root.startswith(SYSTEM_FOLDERS):
                 continue
             folder, _, name = path.rpartition("/")
             if folder not in prefixes:

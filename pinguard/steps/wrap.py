@@ -19,18 +19,18 @@ from pinguard.checking.scope import warn_of_waivers
 from pinguard.command import redirect
 from pinguard.command.line import CommandLine, is_cache
 from pinguard.command.programs import Mention
-from pinguard.records.check import Now
+from pinguard.records.check import Conditions
 from pinguard.records.record import INCLUDED, LINKED, Record
 from pinguard.records.store import Store
 from pinguard.stamps import header, reader
 from pinguard.steps import listing, plan, runner
 from pinguard.steps.caches.compiler_cache import CompilerCache
+from pinguard.steps.command_digest import command_digest
 from pinguard.steps.evidence import device, inputs, linked, shadows
 from pinguard.steps.evidence.audit import Audit, Context
 from pinguard.steps.evidence.intent import Intent
 from pinguard.steps.job import Job
 from pinguard.steps.lock import HELD
-from pinguard.steps.now import command_digest, environment_of
 from pinguard.steps.output import EDITED, STAGED, staged
 from pinguard.steps.recorder import Recorder
 from pinguard.steps.sequence import Step
@@ -49,7 +49,7 @@ def _compiler_identity(line: CommandLine, environment: Mapping[str, str]) -> obj
         return None
     try:
         is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
-        answer = program.ask(os.path.normpath(path), line.name, None, (), Watch(), fresh=is_masked)
+        answer = program.ask(os.path.normpath(path), line.name, None, (), Watch(), ask_again=is_masked)
         return path, answer.output, answer.build
     except Unreadable:
         return path
@@ -71,10 +71,14 @@ class Wrap(Step):
         self._sources = context.project.sources(context.scope.pins)
         self.result = runner.skipped(job.command, options)
         self.has_written = False
-        self.verb = (
-            "compiling" if line.sources and line.takes_compiler_options else "linking" if line.links else "running"
-        )
-        self.store = Store() if job.reuse else None if job.is_part else context.project.store
+        if line.sources and line.takes_compiler_options:
+            self.verb = "compiling"
+        elif line.links:
+            self.verb = "linking"
+        if job.reuse:
+            self.store = Store()
+        elif not job.is_part:
+            self.store = context.project.store
         self.is_shared = not context.project.orders_its_steps
         self.must_write = not job.is_part
         self._adds_to_archive = inputs.adds_to_archive(line, output)
@@ -91,18 +95,20 @@ class Wrap(Step):
         named = (job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by])
         return named, job.sidecar, self._options.get("input"), compiler
 
-    def _with_command(self, now: Now) -> Now:
+    def _with_command(self, now: Conditions) -> Conditions:
         command = command_digest(self._line, self._environment, now.toolchain, self._beyond_the_command)
         return now._replace(command=command, dated_by=None if self._job.reuse else self._job.dated_by)
 
-    def now(self, record: Record) -> Now:
+    def now(self, record: Record) -> Conditions:
         """The pins that the record rests on are observed, and no other. One that is absent is judged by its pin."""
         scope, targets, toolchain = self._context.scope, self._context.targets, self._context.toolchain
         unused = [name for name, install in record.toolchain.items() if install is None]
         absent = [name for name in plan.absent(scope, targets, toolchain, unused) if name in record.toolchain]
         self._planned = plan.for_targets(scope, targets, toolchain, without=(*unused, *absent))
         # The command still names the folder of an absent checkout.
-        installs = {name: one._replace(build="") for name, one in record.toolchain.items() if one and name in absent}
+        installs = {
+            name: one._replace(fingerprint="") for name, one in record.toolchain.items() if one and name in absent
+        }
         return self._with_command(self._planned.now._replace(toolchain={**installs, **self._planned.now.toolchain}))
 
     def skip(self, record: Record) -> bool:
@@ -168,7 +174,7 @@ class Wrap(Step):
         unchanged_since = self.recorder.started if self._sources or self._job.reuse else 0
         self._began, output_before = time.time_ns(), signature(self.output)
         ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache, unchanged_since)
-        self._headers = ran.headers and listing.paths(line, ran.headers, self.recorder)
+        self._headers = listing.paths(line, ran.headers, self.recorder) if ran.headers else None
         self._linked, self.result = ran.linked or [], ran.result
         self.result.args = self._job.command
         if self.result.returncode == 0:
@@ -258,7 +264,7 @@ class Wrap(Step):
         )
         self.audit.sources = recorder.sources()
         if self._headers:
-            recorder.take_search(line, environment_of(line, self._environment), toolchain)
+            recorder.take_search(line, line.environment(self._environment), toolchain)
         return is_steady
 
     def stamp(self) -> bool:

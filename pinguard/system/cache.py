@@ -39,13 +39,13 @@ def _recall(path: str, watch: Watch) -> Any:
     return value
 
 
-def cached(key: object, watch: Watch, look: Callable[[Watch], tuple[Any, bool]], fresh: bool = False) -> Any:
+def cached(key: object, watch: Watch, look: Callable[[Watch], tuple[Any, bool]], ask_again: bool = False) -> Any:
     """The value of `look`, reused across processes while all that it watched is unchanged.
 
     `look` returns plain data and whether it may be kept. Without a writable cache it runs each time.
     """
     path = os.path.join(cache_folder(), "observed", digest(repr((__version__, key))))
-    value = None if fresh else _recall(path, watch)
+    value = None if ask_again else _recall(path, watch)
     if value is not None:
         return value
     with ExitStack() as stack:
@@ -53,7 +53,7 @@ def cached(key: object, watch: Watch, look: Callable[[Watch], tuple[Any, bool]],
             stack.enter_context(locked(path + ".lock"))  # parallel steps look once, not once each
         except OSError:
             pass
-        value = None if fresh else _recall(path, watch)
+        value = None if ask_again else _recall(path, watch)
         if value is not None:
             return value
         seen = Watch()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 # What lies here came with the host's compiler or its distribution.
-SYSTEM = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/lib/", "/lib64/", "/bin/")
+SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/lib/", "/lib64/", "/bin/")
 SIDECAR = ".pinguard.json"
 STAGING = ".pinguard-new"  # ends the name of the folder in which an output is made before it appears
 SUSPECT = ".suspect"  # ends the name of a file that says that a cache may hold the result of a killed compile

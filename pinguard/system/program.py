@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from pinguard.system import cache, files, process, text
 from pinguard.system.digest import digest
-from pinguard.system.folders import SYSTEM
+from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
 
@@ -104,7 +104,7 @@ class _Closure:
         if real in self._followed:
             return
         self._followed.add(real)
-        is_shared = real.startswith(SYSTEM) or "python" in os.path.basename(real)
+        is_shared = real.startswith(SYSTEM_FOLDERS) or "python" in os.path.basename(real)
         is_own = not depth or self._is_named(real) or (is_own and not is_shared)
         if is_own:
             self.own.add(real)
@@ -117,7 +117,7 @@ class _Closure:
         """The real program can be swapped behind an unchanged script, so this follows what the script names."""
         folder = os.path.dirname(path)
         script = re.sub(r">+\s*\S+", "", text.read(path, 1 << 30).partition("\n")[2])
-        is_bounded = not path.startswith(SYSTEM) and self.tree(top) and ("/.." not in script or top != folder)
+        is_bounded = not path.startswith(SYSTEM_FOLDERS) and self.tree(top) and ("/.." not in script or top != folder)
         if not is_bounded or depth > _MAX_DEPTH:
             self.is_whole = False
         self._packages_beside(folder)
@@ -205,11 +205,11 @@ def _ask(path: str, root: str | None, closure: _Closure, watch: Watch) -> tuple[
     return (output, build), closure.is_whole
 
 
-def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], watch: Watch, fresh: bool) -> Answer:
+def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], watch: Watch, ask_again: bool) -> Answer:
     """`name` is what its own folders are called, `root` is where it is installed, and `variables` name that place."""
 
     def look(seen: Watch) -> tuple[tuple[bytes, str], bool]:
         return _ask(path, root, _Closure(name, variables, seen), seen)
 
-    output, build = cache.cached(("version", path, root), watch, look, fresh)
+    output, build = cache.cached(("version", path, root), watch, look, ask_again)
     return Answer(output, build)

@@ -6,14 +6,14 @@ import os
 
 from pinguard.kinds.kind import Pin
 from pinguard.system import files
-from pinguard.system.folders import SYSTEM
+from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.system.watch import Unwatched
 from pinguard.values.identity import Observation
 
 
 def other_around(folder: str, pin: Pin, in_use: Observation, origin: str) -> Observation | None:
     """`folder` is a real path, and `origin` says what led there."""
-    if (folder + "/").startswith(SYSTEM) or any(files.is_under(folder, own) for own in in_use.folders):
+    if (folder + "/").startswith(SYSTEM_FOLDERS) or any(files.is_under(folder, own) for own in in_use.folders):
         return None
     while not any(os.access(f"{folder}/{marker}", os.F_OK) for marker in pin.kind.markers):
         folder = folder.rpartition("/")[0]

@@ -31,13 +31,13 @@ class Toolchain:
         known: Iterable[Baseline] = (),
         *,
         watched: bool = True,
-        fresh: bool = False,
+        ask_again: bool = False,
     ) -> None:
-        """What is `known` is not looked at again. `fresh` asks programs even if their answer is cached."""
+        """What is `known` is not looked at again. `ask_again` asks programs even if their answer is cached."""
         self._roots = roots
         self._remembered = remembered or {}
         self._new_watch = Watch if watched else Unwatched
-        self._fresh = fresh
+        self._ask_again = ask_again
         self.search = self._new_watch()  # what decided the locations
         self.baselines = {(one.seen.name, one.seen.location): one for one in known}
 
@@ -46,8 +46,8 @@ class Toolchain:
         key = pin.name, seen.location
         if key not in self.baselines:
             watch, place = self._new_watch(), seen
-            seen = pin.kind.observe(place, pin, watch, self._fresh) if place.location else place
-            if seen.answer and seen.identity and pin.accepts and not (self._fresh or pin.allows(seen.identity)):
+            seen = pin.kind.observe(place, pin, watch, self._ask_again) if place.location else place
+            if seen.answer and seen.identity and pin.accepts and not (self._ask_again or pin.allows(seen.identity)):
                 watch = self._new_watch()  # a script's kept answer is not reason enough to refuse a build
                 seen = pin.kind.observe(place, pin, watch, True)
             self.baselines[key] = Baseline(pin.kind.name, pin.place, seen, watch)

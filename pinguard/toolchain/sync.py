@@ -26,7 +26,7 @@ def git_pins(pins: Pins, platforms: tuple[str, ...], features: frozenset[str]) -
     """Each value that a git pin has for these platforms (none: all) and features."""
     targets = [Target(name, kind, features) for name in platforms or pins.platforms for kind in pins.artifacts]
     return list(
-        dict.fromkeys(pin for target in targets for pin in pins.resolve(target).values() if pin.kind.has_history)
+        dict.fromkeys(pin for target in targets for pin in pins.resolve(target).values() if pin.kind.is_checkout)
     )
 
 

@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 
 from pinguard.records import search
-from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Now, check
+from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Conditions, check
 from pinguard.records.disk import Disk
 from pinguard.records.record import (
     EMBEDDED,
+    FAILED,
     INCLUDED,
     NAMED,
     OTHER,
+    RUNNING,
     SEARCHED,
     SOURCE,
     STAMPS,
@@ -53,14 +55,13 @@ class World:
             "cann": Install("9.0.0", "b900", False, f"{top}/cann", f"{top}/cann-9.0.0"),
             "ptoas": Install("0.57", "57", False, f"{top}/ptoas", f"{top}/ptoas"),
         }
-        self.now = Now(toolchain, "settings", "command")
+        self.now = Conditions(toolchain, "settings", "command")
         disk = Disk()
         inputs = [disk.describe(f"{top}/{name}", role, owner) for name, (role, owner, _) in FILES.items()]
         where = Search(folders=(f"{top}/first", f"{top}/isa/include", f"{top}/last"))
         found = search.find(where, [file.path for file in inputs if file.role == INCLUDED], disk)
         self.record = Record(
             disk.describe(f"{top}/out/k.o", WRITTEN, STEP),
-            is_done=True,
             command="command",
             toolchain={**toolchain, "ptoas": None},
             settings="settings",
@@ -83,16 +84,16 @@ class World:
         self.now = self.now._replace(toolchain={**self.now.toolchain, name: before._replace(**fields)})
 
     def bump(self):
-        self.install("pto-isa", label="bbb", build="b")
+        self.install("pto-isa", label="bbb", fingerprint="b")
 
     def sync(self):
         """A bump that gives the checkout another folder. The old one stays."""
         shutil.copytree(self.top / "isa", self.top / "isa2")
-        self.install("pto-isa", label="bbb", build="b", location=f"{self.top}/isa2", root=f"{self.top}/isa2")
+        self.install("pto-isa", label="bbb", fingerprint="b", location=f"{self.top}/isa2", root=f"{self.top}/isa2")
 
     def lose_checkout(self):
         shutil.rmtree(self.top / "isa")
-        self.install("pto-isa", build="")
+        self.install("pto-isa", fingerprint="")
 
     def was(self, **fields):
         self.record = self.record._replace(**fields)
@@ -139,7 +140,7 @@ BUMP, SYNC = do("bump"), do("sync")
 ROWS = [
     row("nothing", asked=FRESH),
     row("a touch", do("touch", "src/k.cpp"), asked=FRESH),
-    row("a step that was killed", do("was", is_done=False), asked=RERUN, since="cut short"),
+    row("a step that was killed", do("was", state=RUNNING), asked=RERUN, since="cut short"),
     # Inputs
     row("an edit that keeps size and date", edit("src/k.cpp"), asked=RERUN, since="src/k.cpp changed"),
     row("an input is gone", do("remove", "flags.rsp"), asked=RERUN, since="flags.rsp is gone"),
@@ -165,10 +166,17 @@ ROWS = [
     row("a bump, with its stamp compiled in", BUMP, do("was", why_no_restamp="why"), asked=RERUN, since="and why"),
     row("a bump, with unlisted inputs", BUMP, do("was", why_no_skip="why"), asked=RERUN, since="and why"),
     row("a bump, and a foreign output", BUMP, edit("out/k.o"), asked=RERUN, since="something else wrote it"),
-    row("another CANN", do("install", "cann", label="9.1.0", build="b910"), asked=RERUN, since="from 9.0.0 to 9.1.0"),
-    row("another build of CANN", do("install", "cann", build="b901"), asked=RERUN, since="another build of 9.0.0"),
+    row(
+        "another CANN",
+        do("install", "cann", label="9.1.0", fingerprint="b910"),
+        asked=RERUN,
+        since="from 9.0.0 to 9.1.0",
+    ),
+    row(
+        "another build of CANN", do("install", "cann", fingerprint="b901"), asked=RERUN, since="another build of 9.0.0"
+    ),
     row("the same CANN elsewhere", do("install", "cann", root="/opt/cann"), asked=RERUN, since="to /opt/cann"),
-    row("a pin that it does not rest on", do("install", "ptoas", build="58"), asked=FRESH),
+    row("a pin that it does not rest on", do("install", "ptoas", fingerprint="58"), asked=FRESH),
     row("a new toolkit pin", do("install", "nnal"), asked=RERUN, since="nnal is pinned"),
     row("a new git pin", do("install", "dep", is_checkout=True), asked=RESTAMP, since="dep is pinned"),
     row("the checkout is absent", do("lose_checkout"), asked=FRESH),
@@ -198,7 +206,7 @@ def test_what_follows_from_each_change(world, changes, asked, probed, since):
 
 def test_no_record_means_that_the_command_runs(world):
     assert check(None, world.now, Disk()).action == RERUN
-    assert check(Record.failed(world.record.output.path), world.now, Disk()).action == RERUN
+    assert check(Record.unfinished(world.record.output.path, FAILED), world.now, Disk()).action == RERUN
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from pinguard.records.record import INCLUDED, OTHER, STEP, WRITTEN, File, Install, Record, Search
+from pinguard.records.record import INCLUDED, OTHER, RUNNING, STEP, WRITTEN, File, Install, Record, Search
 from pinguard.records.store import FolderStore, Store
 
 
 def record_of(output):
     return Record(
         File(str(output), WRITTEN, STEP, "1 2", "digest"),
-        is_done=True,
         command="command",
         toolchain={"cann": Install("9.0.0", "build", False, "/cann", "/real", ("/real/lib",)), "ptoas": None},
         inputs=(File("/odd \udcff name.h", INCLUDED, OTHER, "", "digest"),),
@@ -60,7 +59,7 @@ def test_a_record_that_was_copied_with_its_output_is_none(tmp_path):
 def test_a_step_is_running_until_it_is_saved_or_undone(tmp_path):
     store, record = folder_store(tmp_path), record_of(tmp_path / "k.o")
     store.begin(record.output.path, "set")
-    assert not store.load(record.output.path).is_done and store.outputs() == [record.output.path]
+    assert store.load(record.output.path).state == RUNNING and store.outputs() == [record.output.path]
     store.undo(record.output.path, record)
     assert store.records() == [record]
     store.forget([record.output.path])

@@ -11,7 +11,7 @@ from pinguard.records.store import FolderStore
 from pinguard.stamps import archive, binary, elf, reader, writer
 from pinguard.stamps.append import append_note
 from pinguard.stamps.sources import merged
-from pinguard.steps.compile import SavedPlan
+from pinguard.steps.compile import CompilePlan
 from pinguard.steps.recorder import describe_output
 from pinguard.steps.sequence import explain
 from pinguard.system import files, process
@@ -20,8 +20,8 @@ from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Unreadable
 
 
-def _toolkits_members(plan: SavedPlan, name: str) -> Iterator[bytes]:
-    toolkits = (one for one in plan.now.toolchain.values() if one.build and not one.is_checkout)
+def _toolkits_members(plan: CompilePlan, name: str) -> Iterator[bytes]:
+    toolkits = (one for one in plan.now.toolchain.values() if one.is_found and not one.is_checkout)
     for folder in (os.path.join(one.root, "lib64") for one in toolkits):
         for path in (f"{folder}/{one}" for one in files.list_folder(folder) if one.endswith(".a")):
             try:
@@ -32,7 +32,7 @@ def _toolkits_members(plan: SavedPlan, name: str) -> Iterator[bytes]:
                 continue
 
 
-def _stamped_copies(words: list[str], plan: SavedPlan, scratch: str) -> dict[str, str]:
+def _stamped_copies(words: list[str], plan: CompilePlan, scratch: str) -> dict[str, str]:
     """ascendc_library(STATIC) adds objects that it took out of CANN's own archives. Stamped copies go in for those."""
     copies = {}
     for path in (word for word in words if word.endswith(".o") and "CMakeFiles/" not in word):
@@ -57,7 +57,7 @@ def _run_and_keep_sidecars(args: list[str], words: list[str], output: str) -> in
     return status
 
 
-def run(line: CommandLine, plan: SavedPlan, store: FolderStore, target_set: str, scratch: str) -> int:
+def run(line: CommandLine, plan: CompilePlan, store: FolderStore, target_set: str, scratch: str) -> int:
     """If a command fails, the record stays at "running": half an archive must not be trusted."""
     output = next((os.path.abspath(word) for word in line.args[1:] if word.endswith(".a")), None)
     if output is None:
@@ -72,7 +72,6 @@ def run(line: CommandLine, plan: SavedPlan, store: FolderStore, target_set: str,
         written, side_files = describe_output(output)
         record = Record(
             written,
-            is_done=True,
             target_set=target_set,
             toolchain=plan.now.toolchain,
             settings=plan.now.settings,

@@ -1,4 +1,6 @@
-"""The launcher: CMake puts it before each compile, link and `ar` of a guarded target, and it turns that into a step.
+"""The launcher, which CMake puts before the commands of a guarded target.
+
+It turns a compile or a link into a step. `ar` needs no stamp of its own, and goes to archive.py.
 
 A plain compile needs no judge, so everything that imports one is imported late here.
 """
@@ -22,16 +24,16 @@ if TYPE_CHECKING:
 
 # The value of this macro changes with each move, which makes Ninja and make ask for the target's compiles again.
 # The compiler never sees it.
-_TRIGGER = "-DPINGUARD_STATE="
+_STATE_MACRO = "-DPINGUARD_STATE="
 
 
-def _without_the_trigger(args: list[str]) -> list[str]:
+def _without_the_state_macro(args: list[str]) -> list[str]:
     words = []
     for word in args:
         is_cmakes_response_file = word.startswith("@") and "CMakeFiles/" in word
         text = files.read_listing(word[1:], missing_ok=True) if is_cmakes_response_file else ""
-        words += response.split(text) if _TRIGGER in text else [word]
-    return [word for word in words if not word.startswith(_TRIGGER)]
+        words += response.split(text) if _STATE_MACRO in text else [word]
+    return [word for word in words if not word.startswith(_STATE_MACRO)]
 
 
 def _context(folder: Folder, plans: Plans, target_set: str) -> Context:
@@ -62,7 +64,7 @@ def launch(folder: Folder, verb: str, target_set: str, args: list[str]) -> int:
         raise saved_plans.unconfigured(folder)
     if is_assignment(args[0]):  # the project's own launcher was written for a shell
         args = ["env", *args]
-    line = CommandLine(_without_the_trigger(args), os.getcwd(), plans.roles)
+    line = CommandLine(_without_the_state_macro(args), os.getcwd(), plans.roles)
     if verb == "archive":
         from pinguard.cmake.building import archive
 

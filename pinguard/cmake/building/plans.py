@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pinguard.cmake.folder import Folder
-from pinguard.steps.compile import SavedPlan
+from pinguard.steps.compile import CompilePlan
 from pinguard.system import sealed
 from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import PinguardError
 
 
 class Plans(NamedTuple):
-    by_target_set: dict[str, SavedPlan]
+    by_target_set: dict[str, CompilePlan]
     baselines: list[Baseline]  # the toolchain as this build's probe saw it, so that no step asks a program again
     roots: dict[str, str]  # the value of each PINGUARD_<NAME>_ROOT
     roles: dict[str, str]  # of the pins' programs

@@ -49,17 +49,17 @@ def _answers_differently(script: Baseline) -> bool:
     return bool(status) or script.seen.answer not in map(bytes.strip, output.splitlines())
 
 
-def _survey_again(folder: Folder, fresh: bool) -> SavedSurvey | None:
+def _survey_again(folder: Folder, ask_again: bool) -> SavedSurvey | None:
     """None unless the new survey calls for the same build rules as the last."""
     from pinguard.cmake import declared as declarations
     from pinguard.cmake import survey as surveys
 
     try:
         declared = declarations.load(folder)
-        survey = surveys.take(declared, fresh)
+        survey = surveys.take(declared, ask_again)
     except PinguardError:
         return None  # the configure reports it; failing here would keep Ninja from seeing a mended CMakeLists.txt
-    if survey.summary != declared.summary or not folder.store.id():
+    if survey.setup_digest != declared.setup_digest or not folder.store.id():
         return None
     surveys.save(survey, declared, folder)
     return folder.load_survey()
@@ -69,13 +69,13 @@ def _current_survey(folder: Folder) -> SavedSurvey | None:
     """None if the folder must be configured again."""
     saved = folder.load_survey()
     if saved is None or sealed.read(folder.plans) is None or of_file(folder.declared) != saved.declared_digest:
-        return _survey_again(folder, fresh=True)
+        return _survey_again(folder, ask_again=True)
     changed = [one for one in saved.baselines if one.watch.changed()]
     scripts = [] if _has_asked_the_scripts(folder) else [one for one in saved.scripts if one not in changed]
     is_swapped = any(map(_answers_differently, scripts))  # a survey asks those whose files have changed
     if not (is_swapped or changed or saved.watch.changed()):
         return saved
-    survey = _survey_again(folder, fresh=is_swapped)
+    survey = _survey_again(folder, ask_again=is_swapped)
     # A pin that has moved and moved back may have done so during a configure that only repeated its answers.
     return None if survey and any(map(has_moved, changed)) else survey
 
@@ -116,8 +116,8 @@ def _configure(folder: Folder, command: list[str]) -> int:
         folder.request_configure()
         status = process.run(command, environment)
         if status or _is_ready(folder, folder.load_survey()):
-            break
-    return status
+            return status
+    raise PinguardError(f"the toolchain or a CMake file changed during each of {_CONFIGURES} configures; build again")
 
 
 def probe(folder: Folder, configure_command: list[str]) -> int:

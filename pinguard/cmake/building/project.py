@@ -49,7 +49,7 @@ class CMakeProject(Project):
         sources, build_dir = super().sources(pins), self._folder.build_dir
         if sources is None:
             return None
-        outputs = tuple(map(os.path.realpath, self.products()))
+        outputs = tuple(map(os.path.realpath, self.command_outputs()))
         if files.is_under(os.path.realpath(self._declared.source_dir), build_dir):  # a build among the sources
             return sources._replace(built_files=(build_dir + "/CMakeCache.txt", *outputs))
         outside = tuple(path for path in outputs if not files.is_under(path, build_dir))
@@ -107,7 +107,7 @@ class CMakeProject(Project):
         )
         return is_made and files.is_under(os.path.realpath(path), self._folder.build_dir)
 
-    def products(self) -> list[str]:
+    def command_outputs(self) -> list[str]:
         return [command.output for command in self._declared.commands.values()]
 
     def drop_objects_with_images(self) -> None:

@@ -1,7 +1,11 @@
 """The probe's review of the build folder's records.
 
 Make and Ninja go by dates, which may be anything. So before they look, each record is handed to `check`, and the build
-tool is made to ask for every step that is not fresh.
+tool is made to ask for every step that is not fresh. The probe does not know the steps' commands, so each step that is
+asked for calls `check` again, with its command.
+
+At a move, the changed -DPINGUARD_STATE also makes the build tool ask for a target's compiles. That reaches objects that
+have no record, but not commands, links, or a change that needs no configure. This review reaches those.
 
 Reading every record in every build would be slow. The index remembers the stat of each file that a record names, and
 only a record with a changed file is checked again. A configure removes the index, so the next review checks them all.
@@ -17,7 +21,7 @@ from pinguard.cmake.building.outputs import Outputs
 from pinguard.cmake.folder import Folder, SavedSurvey
 from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, check
 from pinguard.records.disk import Disk
-from pinguard.records.record import EMBEDDED, STEP, Record
+from pinguard.records.record import DONE, EMBEDDED, RUNNING, STEP, Record
 from pinguard.system import files, sealed
 from pinguard.system.folders import SUSPECT
 from pinguard.system.watch import Signature, signature
@@ -57,12 +61,12 @@ class _Review:
         )
 
     def act_on(self, record: Record, own_signature: Signature) -> Entry:
-        output, now = record.output.path, self._survey.nows.get(record.target_set)
-        if not record.is_done:
+        output, now = record.output.path, self._survey.conditions.get(record.target_set)
+        if record.state == RUNNING:
             self._outputs.drop_unfinished(output)
             self._store.undo(output, None)
             self._not_fresh.add(self._store.path(output))
-        if not record.is_done or now is None:  # it has failed, or nothing is built for those targets any more
+        if record.state != DONE or now is None:  # with no conditions, nothing is built for its targets any more
             return Entry(own_signature, (), frozenset(), frozenset())
         decision = check(record, now, self.disk)
         if decision.action == RERUN:
@@ -107,21 +111,25 @@ class _Review:
         return kept
 
 
+def _unchanged(index: Index, signatures: dict[str, Signature], disk: Disk) -> dict[str, Entry]:
+    """The entries of the records that are as they were, as are all the files that they name."""
+    changed = {path for path, stat in index.stats.items() if not stat or disk.stat(path) != stat}
+    return {
+        name: entry
+        for name, entry in index.entries.items()
+        if entry.signature == signatures.get(name) and (not changed or changed.isdisjoint(entry.paths))
+    }
+
+
 def review(folder: Folder, survey: SavedSurvey) -> bool:
     """False if a record has been lost, so that nobody knows any longer what some output was made from."""
     store, index = folder.store, sealed.load(folder.index, Index)
     work = _Review(folder, survey)
     signatures = {path: signature(path) for path in store.record_files()}
-    entries = {}
-    if index:
-        changed = {path for path, stat in index.stats.items() if not stat or work.disk.stat(path) != stat}
-        entries = {
-            name: entry
-            for name, entry in index.entries.items()
-            if entry.signature == signatures.get(name) and (not changed or changed.isdisjoint(entry.paths))
-        }
-        if len(entries) == len(index.entries) == len(signatures) and index.list_signature == signature(store.list_file):
-            return True
+    entries = _unchanged(index, signatures, work.disk) if index else {}
+    is_the_same_list = index is not None and index.list_signature == signature(store.list_file)
+    if index and is_the_same_list and len(entries) == len(index.entries) == len(signatures):
+        return True
 
     due = [store.read(path) for path in signatures if path not in entries]
     records = list(filter(None, due))

@@ -19,6 +19,10 @@ def saving(history: History) -> str:
     return call("set", entries.HISTORY, history.encode(), "CACHE", "INTERNAL", "What pinguard needs to invalidate")
 
 
+def _kept(cached: list[Entry], users: list[str], with_compilers: bool) -> list[Entry]:
+    return [one for one in cached if one.name in users or (with_compilers and one.name.endswith("_COMPILER"))]
+
+
 def _refusal(kept: list[Entry], old: OldToolkit, moves: dict[str, str]) -> str:
     """The script that fails the configure over an entry that must stay, but points into the old toolkit."""
     for entry in kept:
@@ -83,8 +87,7 @@ def script(cached: list[Entry], declared: Declared, last: dict[str, str], toolch
         # A late call keeps the compilers, since project() has used them.
         setting, were_set = _new_compilers(cached, old, _observations(toolchain, () if is_late else moved), build_dir)
         cached = [entry for entry in cached if entry.name not in were_set]
-        kept = [one for one in cached if one.name in users or (is_late and one.name.endswith("_COMPILER"))]
-        if failure := _refusal(kept, old, moves):
+        if failure := _refusal(_kept(cached, users, is_late), old, moves):
             return saving(History(users, before, token=token)) + failure
         result = _dropping(entries.stale(cached, users, old, keep_paths=predates_us), moves, is_second_try) + setting
         if not is_late and (compilers.come_with(moved) or predates_us):

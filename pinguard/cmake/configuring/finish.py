@@ -58,7 +58,7 @@ def _declared(groups: list[Group], folder: Folder) -> tuple[Declared, Graph, dic
 def _drop_what_new_rules_reject(declared: Declared, survey: Survey, folder: Folder) -> None:
     """So that the build runs those steps again, and reports the rule."""
     last = declarations.load_if_any(folder)
-    if last is None or last.policy != survey.policy:
+    if last is None or last.policy_digest != survey.policy_digest:
         outputs = Outputs(folder, surveys.key_files(declared, folder))
         for record, _ in rejected.by_new_rules(folder.store.records(), survey):
             outputs.drop(record)
@@ -102,16 +102,18 @@ def _list_files(targets: list[str], place: str) -> str:
 
 def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey: Survey, store_id: str) -> str:
     """The script that gives each library the launcher, and a -D that changes whenever all its steps are to be asked."""
-    script, places = "", digest(ascii([(seen.location, seen.root) for seen in survey.places.values()]))
+    script = ""
+    places = digest(ascii([(seen.location, seen.root) for seen in survey.places.values()]))
     for name, target_set in libraries.items():
-        trigger = digest(survey.plans[target_set].digest + store_id)
+        state = digest(survey.plans[target_set].digest + store_id)
         sub_build = declared.sub_builds.get(name)
         if sub_build is None:
-            script += call("_pinguard_attach", name, target_set, trigger, declared.build_dir) if graph.has(name) else ""
+            if graph.has(name):
+                script += call("_pinguard_attach", name, target_set, state, declared.build_dir)
         elif graph.is_part(name, sub_builds.SIGNATURE_PASSES):
             sub_builds.guard(sub_build, declared.build_dir, "", survey.plans[target_set].digest, places)
         else:
-            sub_builds.guard(sub_build, declared.build_dir, target_set, trigger, places)
+            sub_builds.guard(sub_build, declared.build_dir, target_set, state, places)
             if graph.is_part(name, sub_builds.HOST):
                 sub_builds.uninstall(sub_build)
     for sub_build in (one for one in declared.sub_builds.values() if not one.is_guarded):
@@ -129,8 +131,11 @@ def answer(groups: list[Group], folder: Folder) -> str:
     if not folder.store.id():
         folder.store.renew()
     _drop_what_new_rules_reject(declared, survey, folder)
-    summary = survey.summary if stood_still else ""
-    declared = declared._replace(remembered=to_remember(survey.places), summary=summary, policy=survey.policy)
+    declared = declared._replace(
+        remembered=to_remember(survey.places),
+        setup_digest=survey.setup_digest if stood_still else "",
+        policy_digest=survey.policy_digest,
+    )
     _prepare_the_folder(groups, declared, folder)
 
     script = message("WARNING", survey.warnings) if survey.warnings else ""

@@ -60,7 +60,7 @@ def _variables(scope: Scope, places: dict[str, Observation]) -> str:
         variable = root_variable(name)
         if name in provided and name not in needed:
             seen = places[provided[name]]
-        elif pins.kind(name).has_history and seen.identity:
+        elif pins.kind(name).is_checkout and seen.identity:
             script += call("set_property", "GLOBAL", "APPEND", "PROPERTY", "_PINGUARD_CHECKOUTS", variable)
         script += call("_pinguard_export", variable, seen.root if seen.identity else f"{variable}-NOTFOUND")
         if pins.kind(name).role == GENERATOR:
@@ -89,7 +89,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
     toolchain = Toolchain(declared.roots, declared.remembered)
     places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
     if not os.path.exists(folder.trigger):
-        folder.request_configure()
+        folder.write_trigger()
 
     script = call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_DECLARED", json.dumps(declared._asdict()))
     script += call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_TRIGGER", _trigger(declared.build_dir))

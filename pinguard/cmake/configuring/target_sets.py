@@ -29,8 +29,7 @@ def _add(sets: dict[str, TargetSet], declarations: list[Group], generator: str =
             for platform in group.all("platform")
         }
     )
-    # The name is in the build's rules, so another spelling of it would compile everything again.
-    name = digest(json.dumps({"targets": targets, "runs_ptoas": bool(generator)}))[:12]
+    name = digest(json.dumps([targets, generator]))[:12]
     sets[name] = TargetSet(
         [Target(platform, artifact, frozenset(more)) for platform, artifact, more in targets], generator
     )

@@ -2,8 +2,9 @@
 
 The key.  CANN and ptoas are known by their versions and not by their files, so those go into the key of both caches.
 A git pin stays out of ccache's, which is why ccache still hits after a bump. That rests on ccache comparing every
-header, so the settings that let it skip one are turned off. Where they cannot be, because ccache may be hidden in a
-script, it is kept to its preprocessor mode. A compile that may read more than it lists has the git pins in its key.
+header, so the settings that let it skip one are turned off (ccache.py). Where they cannot be, because ccache may be
+hidden in a script, it is kept to its preprocessor mode. A compile that may read more than it lists has the git pins in
+its key.
 
 A hit.  ccache's direct mode does not notice a header that would now be found first. If the step finds that there may
 be one, it asks again in preprocessor mode.
@@ -20,61 +21,31 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from pinguard.command import depfile
-from pinguard.command.line import CommandLine, is_assignment, is_cache, is_ccache
+from pinguard.command.line import CommandLine, is_cache
 from pinguard.records.record import Install
+from pinguard.steps.caches.ccache import Ccache
 from pinguard.steps.caches.veto import Veto
-from pinguard.steps.now import environment_of
-from pinguard.system import files, process
+from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import SUSPECT, cache_folder, hooks_folder
 from pinguard.system.watch import is_newer
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.moves import has_moved
-from pinguard.values.errors import Unreadable
 
 _PAST_THE_CACHE = {"CCACHE_RECACHE": "1", "SCCACHE_RECACHE": "1"}
-# The variable of each setting of ccache that we may set
-_VARIABLES = {
-    "extra_files_to_hash": "CCACHE_EXTRAFILES",
-    "sloppiness": "CCACHE_SLOPPINESS",
-    "ignore_headers_in_manifest": "CCACHE_IGNOREHEADERS",
-    "ignore_options": "CCACHE_IGNOREOPTIONS",
-    "prefix_command": "CCACHE_PREFIX",
-    "direct_mode": "CCACHE_NODIRECT",
-    "read_only": "CCACHE_READONLY",
-    "recache": "CCACHE_RECACHE",
-    "stats_log": "CCACHE_STATSLOG",
-}
-_UNSAFE_SLOPPINESS = ("system_headers", "file_stat_matches_ctime")
-_OPTIONS_THAT_COUNT = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-D", "-U")
 
 
-def _find(line: CommandLine, word: str, environment: Mapping[str, str]) -> str:
-    """The program that `word` starts. Empty if there is none."""
-    folders = environment.get("PATH", os.defpath).split(os.pathsep)
-    paths = [line.path(word)] if "/" in word else (os.path.join(folder, word) for folder in folders)
-    return next(filter(files.is_program, paths), "")
-
-
-def _is_plain_compiler(line: CommandLine, environment: Mapping[str, str]) -> bool:
+def _is_plain_compiler(line: CommandLine, base: Mapping[str, str]) -> bool:
     """Nothing stands before the compiler, and it is no script or link behind which a cache could hide."""
-    path = _find(line, line.program, environment)
+    path = line.find_program(line.program, base)
     if line.launchers or not (path and line.is_host_compiler) or is_cache(os.path.realpath(path)):
         return False
     with open(path, "rb") as stream:
         return stream.read(2) != b"#!"
 
 
-def _ignores_what_counts(pattern: str) -> bool:
-    """For one item of ccache's ignore_options."""
-    stem = pattern.removesuffix("*")
-    return any(
-        stem.startswith(option) or (stem != pattern and option.startswith(stem)) for option in _OPTIONS_THAT_COUNT
-    )
-
-
 def _key(toolchain: Mapping[str, Install], with_checkouts: bool) -> str:
-    builds = {name: one.build for name, one in toolchain.items() if with_checkouts or not one.is_checkout}
+    builds = {name: one.fingerprint for name, one in toolchain.items() if with_checkouts or not one.is_checkout}
     return digest(ascii(sorted(builds.items())))
 
 
@@ -92,7 +63,6 @@ class CompilerCache:
     ) -> None:
         """`lists_all`: as far as the command tells, the compiler will list every file that it reads."""
         self._line, self._base, self._scratch, self._baselines = line, dict(base), scratch, baselines
-        self._environment = environment_of(line, base)
         self._whole_key = _key(toolchain, with_checkouts=True)
         self._ccache_key = _key(toolchain, with_checkouts=not lists_all)
         self._variables: dict[str, str] = {}
@@ -108,60 +78,24 @@ class CompilerCache:
         self._refused = os.path.join(cache_folder(), "refused", digest(self._whole_key + sources))
 
     @cached_property
-    def is_possible(self) -> bool:
-        return not _is_plain_compiler(self._line, self._environment)
-
-    @cached_property
-    def _named_ccache(self) -> str:
-        """The ccache that the command names, or that its compiler is a link to."""
-        paths = (_find(self._line, word, self._environment) for word in (*self._line.launchers, self._line.program))
-        return next((os.path.realpath(path) for path in paths if path and is_ccache(path)), "")
-
-    @cached_property
-    def _ccache(self) -> str:
-        """The one that may run. A script would take the one on PATH."""
-        return self._named_ccache or _find(self._line, "ccache", self._environment)
-
-    @cached_property
-    def _words_with_settings(self) -> list[str]:
-        """From ccache 4.8 on, `ccache KEY=VALUE compiler` outranks our variables."""
-        return [word for word in self._line.launchers if is_assignment(word) and word.partition("=")[0] in _VARIABLES]
-
-    @cached_property
-    def _settings(self) -> dict[str, str]:
-        """The user's, which our variables would hide."""
-        settings = {key: self._environment.get(variable, "") for key, variable in _VARIABLES.items()}
-        try:
-            said = process.ask([self._ccache, "-p"], self._environment)[1] if self._ccache else b""
-        except Unreadable:
-            said = b""  # running the command itself will say so
-        for row in os.fsdecode(said).splitlines():
-            name, _, value = row.partition(" = ")  # "(origin) name = value"
-            settings[name.rpartition(" ")[2]] = value.strip()
-        settings.update((word.partition("=")[0], word.partition("=")[2]) for word in self._words_with_settings)
-        return settings
+    def _ccache(self) -> Ccache:
+        return Ccache(self._line, self._base)
 
     def _set_key(self) -> None:
         path = os.path.join(self._scratch, self._ccache_key)
         files.write_if_changed(path, self._ccache_key.encode())
-        extra_files = filter(None, (self._settings["extra_files_to_hash"], path))
+        extra_files = filter(None, (self._ccache.settings["extra_files_to_hash"], path))
         self._variables["CCACHE_EXTRAFILES"] = os.pathsep.join(extra_files)
-        theirs = self._environment.get("SCCACHE_C_CUSTOM_CACHE_BUSTER", "")
+        theirs = self._line.environment(self._base).get("SCCACHE_C_CUSTOM_CACHE_BUSTER", "")
         self._variables.update(SCCACHE_C_CUSTOM_CACHE_BUSTER=theirs + self._whole_key, SCCACHE_DIRECT="false")
 
     def _make_ccache_compare_every_header(self) -> None:
-        if not self._named_ccache:
-            self._variables["CCACHE_NODIRECT"] = "1"
-            if not self._settings["stats_log"]:  # ccache writes this file, which shows that a script has run it
-                self._variables["CCACHE_STATSLOG"] = self._stats_log
+        if self._ccache.is_named:
+            self._variables.update(self._ccache.variables_to_compare_every_header())
             return
-        sloppiness = self._settings["sloppiness"].replace(",", " ").split()
-        ignored = self._settings["ignore_options"].split()
-        self._variables.update(
-            CCACHE_SLOPPINESS=",".join(word for word in sloppiness if word not in _UNSAFE_SLOPPINESS),
-            CCACHE_IGNOREOPTIONS=" ".join(pattern for pattern in ignored if not _ignores_what_counts(pattern)),
-            CCACHE_IGNOREHEADERS="",
-        )
+        self._variables["CCACHE_NODIRECT"] = "1"
+        if not self._ccache.settings["stats_log"]:  # ccache writes this file, which shows that a script has run it
+            self._variables["CCACHE_STATSLOG"] = self._stats_log
 
     def _set_prefix(self) -> None:
         script = os.path.join(hooks_folder(), "ccache-prefix.sh")
@@ -169,7 +103,7 @@ class CompilerCache:
             self._held_script = os.open(script, os.O_RDONLY)
             script = f"/proc/{os.getpid()}/fd/{self._held_script}"
         if os.path.exists(script):
-            theirs = self._settings["prefix_command"]
+            theirs = self._ccache.settings["prefix_command"]
             self._variables.update(CCACHE_PREFIX=f"/bin/sh {script}", PINGUARD_USERS_PREFIX=theirs)
         else:
             self._variables["CCACHE_READONLY"] = "1"
@@ -182,7 +116,7 @@ class CompilerCache:
         files.write_if_changed(self._suspect, b"")
         self._set_key()
         self._make_ccache_compare_every_header()
-        if self._ccache:
+        if self._ccache.path:
             self._set_prefix()
 
     def _may_store(self) -> bool:
@@ -206,17 +140,15 @@ class CompilerCache:
                 self._store_nothing()
 
     def _store_nothing(self) -> None:
-        self._variables.update(CCACHE_READONLY="1", CCACHE_PREFIX=self._settings["prefix_command"])
+        self._variables.update(CCACHE_READONLY="1", CCACHE_PREFIX=self._ccache.settings["prefix_command"])
 
     def _with_our_variables(self, args: list[str]) -> list[str]:
         """Puts them right before the cache, where neither an `env` in the command nor a script can undo them."""
         launchers = self._line.launchers
         if any(word.startswith(("-S", "--split")) for word in launchers):  # `env -S` splits a word of its own
             return args
-        outranked = [
-            word for word in self._words_with_settings if _VARIABLES[word.partition("=")[0]] in self._variables
-        ]
-        before, command = [word for word in launchers if word not in outranked], args[len(launchers) :]
+        outranking = self._ccache.words_that_outrank(self._variables)
+        before, command = [word for word in launchers if word not in outranking], args[len(launchers) :]
         at = next((index for index, word in enumerate(before) if is_cache(word)), None)
         if at is None and any(os.path.basename(word) == "env" for word in before):
             at = len(before)
@@ -231,7 +163,7 @@ class CompilerCache:
         those files has been written since then.
         """
         self.saw_no_move = False
-        if not self.is_possible:
+        if _is_plain_compiler(self._line, self._base):
             return args, self._base
         if not self._is_open:
             self._open()
@@ -256,12 +188,12 @@ class CompilerCache:
         """Whether the last run can have been a hit, of a cache that the command names or that a script has run."""
         if not self._is_open or "CCACHE_RECACHE" in self._variables or (self._veto and self._veto.was_asked):
             return False
-        is_named = bool(self._named_ccache) or any(map(is_cache, self._line.launchers))
-        return is_named or bool(self._settings["stats_log"]) or os.path.exists(self._stats_log)
+        is_named = self._ccache.is_named or any(map(is_cache, self._line.launchers))
+        return is_named or bool(self._ccache.settings["stats_log"]) or os.path.exists(self._stats_log)
 
     def leave_direct_mode(self) -> bool:
         """For a header that may now be found first. True if the compile must run again, in preprocessor mode."""
-        if not (self.may_have_answered and self._named_ccache) or "CCACHE_NODIRECT" in self._variables:
+        if not (self.may_have_answered and self._ccache.is_named) or "CCACHE_NODIRECT" in self._variables:
             return False
         self._variables["CCACHE_NODIRECT"] = "1"
         return True

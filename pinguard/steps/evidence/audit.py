@@ -17,7 +17,7 @@ from pinguard.command.flags import CODE
 from pinguard.command.programs import Mention
 from pinguard.judge import sources as source_findings
 from pinguard.judge.stamped import unreadable
-from pinguard.records.check import Now
+from pinguard.records.check import Conditions
 from pinguard.records.store import Store
 from pinguard.stamps import binary, elf, reader, writer
 from pinguard.stamps.binary import Binary
@@ -78,14 +78,14 @@ class Audit:
         self._context, self._problems, self._flags = context, taken.findings, flags
         self._waived: set[tuple[str, str]] = set()
         self._unknowns: set[str] = set()
-        generators = [stamp.generator for stamp in self._carried()]
+        generators = [stamp.generator for stamp in self._input_stamps()]
         # Splicing generated source into another source file bakes in nothing new.
         writes_source = flags is None and not generator and output.endswith(CODE)
         self._splices = writes_source and bool(generators) and all(generators)
         generator = generators[0] if self._splices else generator
         scope, targets, toolchain = context.scope, context.targets, context.toolchain
         ran = plan.for_generator(scope, targets, toolchain, generator) if generator else None
-        built = [pin for stamp in (*self._carried(), *([ran.stamp] if ran else ())) for pin in stamp.pins]
+        built = [pin for stamp in (*self._input_stamps(), *([ran.stamp] if ran else ())) for pin in stamp.pins]
         # Observed now in any case: whether a generator's output holds more than source shows only afterwards.
         self._whole = plan.for_targets(scope, targets, toolchain, [generator, *generators], built)
         self.plan = ran or self._whole
@@ -101,7 +101,7 @@ class Audit:
     def pins_of_the_targets(self) -> list[str]:
         return list(plan.stamped_pins(self._context.scope, self._context.targets))
 
-    def now(self) -> Now:
+    def now(self) -> Conditions:
         """With the pins that the output rests on."""
         others = {} if self.is_source else self._whole.now.toolchain
         return self._whole.now._replace(toolchain={**others, **self.plan.now.toolchain})
@@ -118,7 +118,7 @@ class Audit:
     def has_unknowns(self) -> bool:
         return bool(self._unknowns)
 
-    def _carried(self) -> list[Stamp]:
+    def _input_stamps(self) -> list[Stamp]:
         return [stamp for found in self.binaries.values() for stamp in found.stamps]
 
     def stamps(self) -> list[Stamp]:
@@ -126,7 +126,7 @@ class Audit:
         return self.stamps_with(self.sources)
 
     def stamps_with(self, sources: set[tuple[str, str]] | None) -> list[Stamp]:
-        stamps = self._carried()
+        stamps = self._input_stamps()
         waived = tuple(sorted((code, subject) for code, subject in self._waived if code in _KEPT_IN_THE_STAMP))
         if self._splices:
             own = stamps[0].without_sources()._replace(waived=waived)
@@ -260,7 +260,7 @@ class Audit:
                     reason = "the link discarded the section .note.pinguard, which holds the stamps"
                     fix = "keep it: no /DISCARD/ of notes in a linker script, or KEEP(*(.note.pinguard)) before it"
                     raise refusal("unstamped", "unstamped", reason, fix, self.name)
-                if and_more and set(found.stamps) <= {*expected, *self._carried()}:
+                if and_more and set(found.stamps) <= {*expected, *self._input_stamps()}:
                     reason = "nothing of the LTO objects is in it: this linker cannot read them"
                     raise refusal("unstamped", "unstamped", reason, "use another linker, or no -flto", self.name)
                 self.enforce(self._judge(self.name, found, opened.source))

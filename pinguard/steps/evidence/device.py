@@ -16,7 +16,7 @@ from pinguard.steps.evidence import signature
 from pinguard.steps.evidence.audit import Audit
 from pinguard.steps.evidence.inputs import Inputs
 from pinguard.system import files
-from pinguard.system.folders import SYSTEM
+from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 
@@ -117,7 +117,7 @@ def _take_images(
     """Joins the stamps of each image to the step's. One that has none is refused once it is linked."""
     taken, bare = _with_own_stamps(audit, images, known)
     # The images of a stamped library were judged when it was linked. Those of an object or an archive were not.
-    unlinked = {path for path, found in audit.binaries.items() if found.role not in binary.LINKED}
+    unlinked = {path for path, found in audit.binaries.items() if found.role not in binary.LOADABLE}
     excused = [path for path in vouched if path not in unlinked]
     bare = [image for image in bare if not first_containing(image.data, excused)]
     around = [*known.values(), *(_files_around(audit, [audit.output, *audit.binaries]) if bare and is_linked else ())]
@@ -134,7 +134,7 @@ def named_in(words: Iterable[str], sources: Iterable[str], cwd: str) -> Iterator
     """Files that a compile may have embedded: the paths in its arguments, and the strings in its sources."""
     words = list(words)
     folders = [cwd, *(os.path.join(cwd, word[2:]) for word in words if word.startswith("-I"))]
-    for path in ("", *(path for path in sources if not path.startswith(SYSTEM))):
+    for path in ("", *(path for path in sources if not path.startswith(SYSTEM_FOLDERS))):
         try:
             text = os.fsdecode(files.read_bytes(path)) if path else '"'.join(words).replace("=", '"')
         except Unreadable:
@@ -194,11 +194,11 @@ def examine(
     try:
         with reader.Opened(audit.output) as opened:
             images = _signed_images(audit, opened.source, vouched, is_whole)
-            is_linked = bool(images) and reader.describe(opened.source).role in binary.LINKED
+            is_linked = bool(images) and reader.describe(opened.source).role in binary.LOADABLE
     except Unreadable:
         return DeviceCode([])  # stamping it will say what is wrong
     read = [image for image in images if not image.is_compilers]
-    known = _origins(read, (path for group in (audit.project.products(), candidates) for path in group))
+    known = _origins(read, (path for group in (audit.project.command_outputs(), candidates) for path in group))
     if len(known) < len(read) and go_past_caches and go_past_caches():
         return None
     if images:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from pinguard.system.folders import SIDECAR, SYSTEM
+from pinguard.system.folders import SIDECAR, SYSTEM_FOLDERS
 
 # Why a header is misplaced
 UNUSED, OUTSIDE, OTHER_INSTALL, IGNORED = "unused", "outside", "other-install", "ignored"
@@ -100,7 +100,7 @@ class HeaderCheck:
                 folders[folder] = self.real_folder(folder), self._checkout_around(self.real_folder(folder))
             real_folder, checkout = folders[folder]
             real = f"{real_folder}/{name}"
-            if not (checkout or real.startswith(SYSTEM)):
+            if not (checkout or real.startswith(SYSTEM_FOLDERS)):
                 real = os.path.realpath(real) if os.path.islink(real) else real
                 checkout = self._checkout_around(real)
                 if os.access(real + SIDECAR, os.F_OK):
@@ -126,7 +126,7 @@ class HeaderCheck:
         return None if is_own else Misplaced(checkout.pin, path, IGNORED)
 
     def _elsewhere(self, path: str) -> Misplaced | None:
-        in_system = path.startswith(SYSTEM)
+        in_system = path.startswith(SYSTEM_FOLDERS)
         toolkit = None if in_system else self._toolkit_around(path.rpartition("/")[0])
         for one in self._checkouts:
             if toolkit and toolkit.pin == one.provider:

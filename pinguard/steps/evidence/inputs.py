@@ -13,7 +13,7 @@ from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.stamps import binary, reader
 from pinguard.stamps.binary import Binary
 from pinguard.system import files
-from pinguard.system.folders import SYSTEM
+from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Observation
@@ -101,13 +101,13 @@ def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str
     takes_code = has_sources or any(
         found.stamps or found.role != binary.DATA
         for found in inputs.binaries.values()
-        if found.role not in binary.LINKED
+        if found.role not in binary.LOADABLE
     )
     kept = {
         path: found
         for path, found in inputs.binaries.items()
         if path in explicit
-        or found.role not in binary.LINKED
+        or found.role not in binary.LOADABLE
         or (not takes_code and (found.stamps or found.role == binary.SHARED))
     }
     return inputs._replace(binaries=kept)
@@ -115,7 +115,7 @@ def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str
 
 def is_toolchains_own(path: str, used: Mapping[str, Observation]) -> bool:
     real = os.path.realpath(path)
-    return real.startswith(SYSTEM) or any(
+    return real.startswith(SYSTEM_FOLDERS) or any(
         files.is_under(real, folder) for seen in used.values() if not seen.files for folder in seen.folders
     )
 

@@ -71,19 +71,23 @@ def _needs_no_stamp(path: str, found: Binary, audit: Audit, line: CommandLine) -
     return found.role in (binary.ARCHIVE, binary.DATA) or is_lto or _is_drivers_own(path, line)
 
 
+def _findings(path: str, found: Binary, shadows: list[Finding], audit: Audit, line: CommandLine) -> list[Finding]:
+    """About where a file came from. `shadows` says so if it is another install's."""
+    if shadows and (found.role not in binary.LOADABLE or _is_needed(path, audit.output)):
+        return shadows
+    fix = audit.project.claim(path) if found.role == binary.ARCHIVE and not found.stamps else ""
+    return [own_archive(path, fix)] if fix and not _is_drivers_own(path, line) else []
+
+
 def gather(audit: Audit, line: CommandLine, listed: list[str], named: Collection[str], started: int) -> list[str]:
     """Judges what the linker read beyond the files `named`. Returns the binaries that may have put code in."""
     new = _unnamed(listed, named, started) if listed else []
     exempt = [path for path in new if inputs.is_toolchains_own(path, audit.plan.used)]
     found = inputs.read(path for path in new if path not in exempt)
     for path, one in list(found.binaries.items()):
-        is_reference = one.role in binary.LINKED
+        is_reference = one.role in binary.LOADABLE
         shadows = audit.other_installs([path])
-        if shadows and (not is_reference or _is_needed(path, audit.output)):
-            found.findings.extend(shadows)
-        elif one.role == binary.ARCHIVE and not one.stamps:
-            fix = audit.project.claim(path)
-            found.findings.extend([own_archive(path, fix)] if fix and not _is_drivers_own(path, line) else [])
+        found.findings.extend(_findings(path, one, shadows, audit, line))
         if is_reference or (not one.stamps and (shadows or _needs_no_stamp(path, one, audit, line))):
             del found.binaries[path]
             if not is_reference:

@@ -21,11 +21,11 @@ def compilers(audit: Audit) -> Iterator[tuple[Kind, Observation]]:
     return ((kind, seen) for kind, seen in found if kind.role == COMPILER and seen.identity)
 
 
-def signs_with(kind: Kind, seen: Observation, fresh: bool = False) -> set[bytes]:
+def signs_with(kind: Kind, seen: Observation, ask_again: bool = False) -> set[bytes]:
     found: set[bytes] = set()
     for path in filter(files.is_program, (kind.program(seen, name) for name in kind.programs)):
         try:
-            found |= signatures(b"\n" + program.ask(path, os.path.basename(path), None, (), Watch(), fresh).output)
+            found |= signatures(b"\n" + program.ask(path, os.path.basename(path), None, (), Watch(), ask_again).output)
         except Unreadable:
             continue
     return found
@@ -37,7 +37,7 @@ def judge(audit: Audit, signed: set[bytes], is_aicore: bool, vouched: Sequence[s
         ours = signs_with(kind, seen) if signed else set()
         foreign = sorted(one for one in signed - ours if not first_containing(one, vouched))
         if foreign:
-            ours = signs_with(kind, seen, fresh=True)
+            ours = signs_with(kind, seen, ask_again=True)
         if foreign and not ours:
             problem = f"no compiler of {seen.root} gives its date, so whether one of them made this is unknown"
             audit.lacks_evidence(problem, f"repair {kind.program(seen, kind.programs[0])}, whose --version must answer")

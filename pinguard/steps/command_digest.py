@@ -1,11 +1,11 @@
-"""Today's toolchain and command, in the form in which a record holds them."""
+"""The digest by which a record knows its command."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
 from pinguard.command import search
-from pinguard.command.line import CommandLine, apply_launchers
+from pinguard.command.line import CommandLine
 from pinguard.records.record import Install
 from pinguard.system.digest import digest
 
@@ -19,13 +19,6 @@ _PLACES = (
     *("-I", "-isystem", "-iquote", "-idirafter", "--include-directory=", "-include", "-imacros", "-L"),
     *("-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map="),
 )
-
-
-def environment_of(line: CommandLine, base: Mapping[str, str]) -> dict[str, str]:
-    """What the program gets, after an `env` in the command."""
-    environment = dict(base)
-    apply_launchers(line.launchers, environment)
-    return environment
 
 
 def command_digest(line: CommandLine, base: Mapping[str, str], toolchain: Mapping[str, Install], more: object) -> str:
@@ -43,7 +36,7 @@ def command_digest(line: CommandLine, base: Mapping[str, str], toolchain: Mappin
         tuple(map(relative, option)) if option[0].startswith(_PLACES) or option[0] in line.operands else option
         for option in line.options
     ]
-    environment = environment_of(line, base)
+    environment = line.environment(base)
     variables = [environment.get(name) for name in _VARIABLES]
     variables += [relative(environment.get(name, "")) for name in search.VARIABLES]
     return digest(ascii((line.launchers, line.program, options, line.cwd, variables, more)))
