@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from pinguard.command.line import CommandLine
 from pinguard.system.folders import SYSTEM_FOLDERS
 
-# Each of these changes the search in a way that `folders` does not follow.
-_NOT_FOLLOWED = ("-I-", "-I=", "-iprefix", "-iwithprefix", "-iframework", "-F", "-ivfsoverlay", "-remap", "-Wp,-I")
+_FOLLOWED = ("-I", "-iquote", "-isystem", "-idirafter", "--include-directory=", "-include", "-imacros", "-isysroot")
+# An option that begins like this and is not followed, or that is handed on to the preprocessor, changes the search.
+_CHANGES_THE_SEARCH = ("-I", "-i", "-F", "-remap", "--include", "-cxx-isystem", "-stdlib++-isystem", "-internal-i")
 _SYSTEM_VARIABLES = ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH")
 VARIABLES = ("CPATH", *_SYSTEM_VARIABLES)
 
@@ -28,7 +29,10 @@ def _from_variables(line: CommandLine, environment: Mapping[str, str], *names: s
 
 
 def quote_folders(line: CommandLine) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_given(line, "-iquote")))
+    """The file of an -include is looked for in the working folder first."""
+    forced = (option[-1] for option in line.options if option[0] in ("-include", "-imacros"))
+    working = [line.cwd] if any(not os.path.isabs(name) for name in forced) else []
+    return tuple(dict.fromkeys((*working, *_given(line, "-iquote"))))
 
 
 def folders(line: CommandLine, environment: Mapping[str, str]) -> tuple[str, ...]:
@@ -44,10 +48,13 @@ def folders(line: CommandLine, environment: Mapping[str, str]) -> tuple[str, ...
 def is_followed(line: CommandLine) -> bool:
     """Whether `folders` has all that the command says about the search."""
     for first, *rest in line.options:
-        is_passed_on = first in ("-Xclang", "-Xpreprocessor") and "".join(rest).startswith(
-            ("-I", "-isystem", "-iquote")
-        )
-        if is_passed_on or first.startswith(_NOT_FOLLOWED) or first == "--include-directory":
+        if first.startswith("-Wp,") or first in ("-Xclang", "-Xpreprocessor"):
+            handed_on = (word for word in (*first.split(",")[1:], *rest) if not word.startswith("-include"))
+            if any(word.startswith(_CHANGES_THE_SEARCH) for word in handed_on):
+                return False
+        elif first.startswith(("-I-", "-I=", "-isystem=", "-isystem-after")) or (
+            first.startswith(_CHANGES_THE_SEARCH) and not first.startswith((*_FOLLOWED, "-install_name", "-integrated"))
+        ):
             return False
     return True
 

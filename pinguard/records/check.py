@@ -120,6 +120,8 @@ def _compare_inputs(record: Record, now: Conditions, disk: Disk) -> tuple[Record
     for file in record.inputs:
         is_passed_over = file.owner in absent or (not now.is_asked_to_run and _is_left_to_the_build_tool(file))
         current = file if is_passed_over else disk.again(file)
+        if current.digest == GONE and file.owner == OTHER and file.role != SEARCHED and not now.is_asked_to_run:
+            current = file  # the build may write it again, and the build tool asks for a step that lacks a file
         inputs.append(current)
         if current.digest == file.digest and (file.digest or is_passed_over):
             continue

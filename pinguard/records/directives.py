@@ -11,11 +11,10 @@ import re
 from typing import NamedTuple
 
 _INCLUDE = re.compile(rb'#[ \t]*(?:include|include_next|import)[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(?<=[ \t])(\w))')
-# Any name in brackets, since libraries call __has_include through macros of their own.
+# Also through a macro such as FMT_HAS_INCLUDE, which many libraries have.
 _TEST = re.compile(rb'(?i:has_include)\w*\s*\(\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
-_TEST_OF_A_MACRO = re.compile(rb"^[ \t]*#[ \t]*(?:el)?if\b.*__has_include\w*\s*\(\s*\w", re.MULTILINE)
 # The assembler's .incbin and .include, and not a member that has one of these names.
-_ASSEMBLER_READS = re.compile(rb'\.(?:incbin\b|include[ \t]*\\?")(?![ \t]*[=(;,.)])')
+_ASSEMBLER_READS = re.compile(rb'\.(?:incbin\b(?![ \t]*[=(;,.)])|include[ \t]*\\?")')
 _CLOCK = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
 
 
@@ -28,9 +27,19 @@ class Directives(NamedTuple):
     included: tuple[Header, ...] = ()
     tested: tuple[Header, ...] = ()  # with __has_include
     includes_by_macro: bool = False
-    tests_by_macro: bool = False
+    tests_by_macro: bool = False  # which hides the name that is tested
     has_assembler_read: bool = False
     reads_the_clock: bool = False
+
+
+def _tests_by_macro(text: bytes) -> bool:
+    """Whether a condition or a macro uses __has_include in a way that `_TEST` does not follow."""
+    for line in re.findall(rb"#[ \t]*(?:if|elif|define)\b.*", re.sub(rb"\\\r?\n|//.*|/\*.*?\*/", b"", text)):
+        if b"has_include" in line.lower() and not re.match(rb"#\s*define\s+\w*(?i:has_include)", line):
+            rest = re.sub(rb"defined\W*\w+", b"", _TEST.sub(b"", line))
+            if re.search(rb"__has_include|(?i:has_include)\w*\s*\(", rest):
+                return True
+    return False
 
 
 def find(text: bytes) -> Directives:
@@ -41,7 +50,7 @@ def find(text: bytes) -> Directives:
         included=tuple(_header(quoted, angled) for quoted, angled, macro in includes if not macro),
         tested=tuple(_header(quoted, angled) for quoted, angled in tests),
         includes_by_macro=any(macro for _, _, macro in includes),
-        tests_by_macro=has_tests and bool(_TEST_OF_A_MACRO.search(text)),
+        tests_by_macro=has_tests and _tests_by_macro(text),
         has_assembler_read=b".inc" in text and bool(_ASSEMBLER_READS.search(text)),
         reads_the_clock=(b"__DATE__" in text or b"__TIME" in text) and bool(_CLOCK.search(text)),
     )

@@ -7,9 +7,10 @@ import stat
 
 from pinguard.records import directives
 from pinguard.records.directives import Directives
-from pinguard.records.record import INCLUDED, NAMED, SEARCHED, SOURCE, STEP, SYSTEM, File
+from pinguard.records.record import NAMED, SEARCHED, SOURCE, STEP, SYSTEM, File
 from pinguard.system import files
 from pinguard.system.digest import digest, of_bytes, of_file
+from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.system.watch import is_settled
 from pinguard.values.errors import Unreadable
 
@@ -59,7 +60,7 @@ class Disk:
             self._names[folder] = frozenset(name for name in listed if name[0] != "." and name[-1] != "~")
         return self._names[folder]
 
-    def directives(self, path: str, keeps_digest: bool = False) -> Directives:
+    def directives(self, path: str) -> Directives:
         if path not in self._directives:
             self.status(path)
             try:
@@ -67,7 +68,7 @@ class Disk:
             except Unreadable:
                 return Directives()
             self._directives[path] = directives.find(text)
-            if keeps_digest:
+            if not path.startswith(SYSTEM_FOLDERS):  # the digest will be wanted too, and one read serves both
                 self._digests[path] = of_bytes(text)
         return self._directives[path]
 
@@ -81,8 +82,9 @@ class Disk:
         is_large_program = role == NAMED and status.st_size > _LARGE_PROGRAM and files.is_program(path)
         if owner == SYSTEM or (is_large_program and owner not in (SOURCE, STEP)):
             return f"{status.st_size} {status.st_mtime_ns}"
-        if role == INCLUDED:
-            self.directives(path, keeps_digest=True)  # one read serves both
+        return self.content_digest(path)
+
+    def content_digest(self, path: str) -> str:
         if path not in self._digests:
             self._digests[path] = of_file(path) or GONE
         return self._digests[path]

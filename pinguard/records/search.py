@@ -4,7 +4,9 @@ A compiler lists the files that it read, but not the places where it looked in v
 for each name that those files include. A *rival* is a file that was not read, and that
 
 - lies where the compiler would look before it comes to the header that it did read, or
-- has a name that one of the files tests with __has_include.
+- has a name that one of the files tests with __has_include, or
+- is a *twin*: an #include leads to it, and it equals a file that was read. Under `#pragma once`, gcc then neither reads
+  nor lists it, though it would once the two differ. So a twin is an input as well.
 
 A compile usually has no rival. One that it has is harmless as long as it stays, as when an #include is switched off by
 an #if. So what counts is a change in the set of rivals. That set can change only if the names in one of the searched
@@ -25,6 +27,7 @@ from pinguard.records.record import Search
 
 class Found(NamedTuple):
     rivals: tuple[str, ...]
+    twins: tuple[str, ...]
     searched: tuple[str, ...]  # the folders on whose names that rests, also those that do not exist
 
 
@@ -49,7 +52,11 @@ class _Finder:
                 if part not in self._disk.names(folder):
                     return None
                 folder = f"{folder}/{part}"
-        return folder if folder in self._read or self._disk.is_file(folder) else None
+        if folder in self._read or self._disk.is_file(folder):
+            return folder
+        if self._disk.status(folder) is None:
+            self.searched[folder] = None  # such as a link to nothing, whose target can appear with no new name here
+        return None
 
     def index(self, names: Iterable[str]) -> None:
         """Looks for all names in each search folder at once, since a command can have dozens of folders."""
@@ -71,20 +78,30 @@ class _Finder:
             return list(filter(None, [self._path_in("/.", header.name)]))
         places = self._places[header.name]
         found = [path for folder, path in places.items() if header.is_quoted or folder in self._search.folders]
-        beside = self._path_in(includer_folder, header.name) if header.is_quoted else None
+        beside = self._path_in(includer_folder, header.name) if header.is_quoted and includer_folder else None
         return [beside, *found] if beside else found
 
     @cached_property
-    def _read_by_inode(self) -> dict[tuple[int, int], str]:
-        statuses = ((path, self._disk.status(path)) for path in self._read)
-        return {(status.st_dev, status.st_ino): path for path, status in statuses if status}
+    def _read_by_size(self) -> dict[int, list[str]]:
+        by_size: dict[int, list[str]] = {}
+        for path in self._read:
+            if status := self._disk.status(path):
+                by_size.setdefault(status.st_size, []).append(path)
+        return by_size
 
     def as_read(self, path: str) -> str | None:
-        """The name under which the compiler listed this file, if it did. Links can make that another one."""
+        """The file on the compiler's list that is this one, or that equals it."""
         if path in self._read:
             return path
-        status = self._disk.status(path)
-        return self._read_by_inode.get((status.st_dev, status.st_ino)) if status else None
+        status, digest_of = self._disk.status(path), self._disk.content_digest
+        same_size = self._read_by_size.get(status.st_size, ()) if status else ()
+        return next((other for other in same_size if digest_of(other) == digest_of(path)), None)
+
+    def count_that_were_tried(self, candidates: list[str]) -> int:
+        """Up to the last one that was read, and not the first, because of #include_next. Or up to a twin."""
+        read = [count for count, path in enumerate(candidates, 1) if path in self._read]
+        twins = (count for count, path in enumerate(candidates, 1) if self.as_read(path))
+        return read[-1] if read else next(twins, 0)
 
 
 def _distinct(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[tuple[Header, str]]:
@@ -124,9 +141,8 @@ def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
 
     included = look_for((path, disk.directives(path).included) for path in read)
     names = _unspelled(search, unaccounted(included), {request.header.name for request in included})
-    included += look_for([("", [Header(name, False) for name in names])])
     by_macro = (path for path in read if disk.directives(path).includes_by_macro)
-    included += look_for((path, [Header(name, True) for name in names]) for path in by_macro)
+    included += look_for((path, [Header(name, True) for name in names]) for path in ("", *by_macro))
     # What was read and is still no candidate came from the compiler's own folders, which it searches last.
     from_the_compiler = {name for path in unaccounted(included) for name in _tails(path)}
 
@@ -134,8 +150,7 @@ def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
     rivals = {path for request in tested for path in request.candidates}
     for header, candidates in included:
         if header.name not in from_the_compiler:
-            # Up to the last one that was read, and not the first, because of #include_next.
-            while candidates and not finder.as_read(candidates[-1]):
-                candidates.pop()
+            del candidates[finder.count_that_were_tried(candidates) :]
         rivals.update(candidates)
-    return Found(tuple(sorted(path for path in rivals if not finder.as_read(path))), tuple(finder.searched))
+    unread = sorted(rivals.difference(read))
+    return Found(tuple(unread), tuple(filter(finder.as_read, unread)), tuple(finder.searched))

@@ -118,6 +118,8 @@ class Compile(Step):
         self._precompiled = listing.precompiled_headers(line, os.environ, self.store)
         lists_all = listing.lists_all(line) and not self._precompiled.why_unknown
         self.cache = CompilerCache(line, os.environ, self._scratch, plan.now.toolchain, plan.baselines, lists_all)
+        if self.earlier and self.earlier.search.rivals:
+            self.cache.avoid_direct_mode()
 
     def run(self) -> int:
         line, args = self._line, list(self._line.args)
@@ -162,9 +164,8 @@ class Compile(Step):
         included = [path for path in self._listed or map(line.path, line.sources) if path != self._header]
         included += [file.path for file in self._precompiled.inputs if file.role == INCLUDED]
         named = [*listing.named_files(line, os.environ), *(file.path for file in self._precompiled.inputs)]
-        is_steady = recorder.take(toolchain, included=included, embedded=self._embedded, named=named)
-        recorder.take_search(line, line.environment(os.environ), toolchain)
-        return is_steady
+        where = listing.where_it_searches(line, os.environ)
+        return recorder.take(toolchain, included=included, embedded=self._embedded, named=named, where=where)
 
     def gather(self) -> bool:
         line, plan = self._line, self._plan

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pinguard.command import depfile, search
 from pinguard.command.line import CommandLine
 from pinguard.records.disk import Disk
-from pinguard.records.record import DONE, EMBEDDED, INCLUDED, NAMED, File, Install, Record
+from pinguard.records.record import DONE, EMBEDDED, INCLUDED, NAMED, File, Install, Record, Search
 from pinguard.records.store import Store
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.recorder import Recorder
@@ -34,6 +34,10 @@ def why_unlisted(line: CommandLine) -> str:
 
 def lists_all(line: CommandLine) -> bool:
     return bool(line.sources) and not (line.has_a_device_pass or why_unlisted(line))
+
+
+def where_it_searches(line: CommandLine, base: Mapping[str, str]) -> Search:
+    return Search(search.quote_folders(line), search.folders(line, line.environment(base)))
 
 
 def paths(line: CommandLine, listed: list[str], recorder: Recorder) -> list[str]:
@@ -67,16 +71,17 @@ class Precompiled(NamedTuple):
 
 
 def _precompiled_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
-    """Those that the compiler may take: for an -include, and with gcc for the first #include of a source."""
+    """Those that the compiler may take: for an -include, and with gcc for an #include of the source itself."""
     forcing = (option for option in line.options if option[0] in ("-include", "-include-pch", "-Xclang"))
-    names = [word for option in forcing for word in option if word[0] != "-"]
+    forced = [word for option in forcing for word in option if word[0] != "-"]
+    names = [name if name.endswith(_PRECOMPILED) else name + ending for name in forced for ending in _PRECOMPILED]
     folders = [line.cwd, *search.quote_folders(line), *search.folders(line, line.environment(base))]
     for source in map(line.path, line.sources):
         folders.append(os.path.dirname(source))
-        names += [header.name for header in Disk().directives(source).included[:1]]
-    spellings = [name if name.endswith(_PRECOMPILED) else name + ending for name in names for ending in _PRECOMPILED]
-    candidates = dict.fromkeys(line.path(os.path.join(folder, name)) for name in spellings for folder in folders)
-    return [path for path in candidates if path != line.output_path and os.path.exists(path)]
+        names += [header.name + ".gch" for header in Disk().directives(source).included]
+    candidates = (name if name[0] == "/" else f"{folder}/{name}" for name in names for folder in folders)
+    found = dict.fromkeys(line.path(path) for path in dict.fromkeys(candidates) if os.access(path, os.F_OK))
+    return [path for path in found if path != line.output_path]
 
 
 def precompiled_headers(line: CommandLine, base: Mapping[str, str], store: Store | None) -> Precompiled:

@@ -11,8 +11,6 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 
-from pinguard.command import search as search_options
-from pinguard.command.line import CommandLine
 from pinguard.records import search
 from pinguard.records.check import Conditions
 from pinguard.records.disk import GONE, Disk
@@ -61,6 +59,8 @@ class Recorder:
         self.started = time.time_ns()
         self._attempts = 0
         self._disk = Disk()
+        self._restamped: Record | None = None
+        self._has_late_rivals = False
         self._known: dict[str, File] = {}
         self._names: dict[str, str] = {}  # of the inputs that are sources, by path
         # The digests of files that were written during this run, and during the one before
@@ -75,7 +75,7 @@ class Recorder:
         if self._attempts:  # the first run counts from the step's start, since the step has read stamps by now
             self.started = time.time_ns()
         self._attempts += 1
-        self._known, self.search = {}, Search()
+        self._known, self.search, self._restamped = {}, Search(), None
         self._written_before, self._written = self._written, {}
         while os.uname().sysname == "Linux" and time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) <= self.started:
             time.sleep(0.0005)
@@ -83,7 +83,7 @@ class Recorder:
     def start_from(self, record: Record) -> None:
         """For a restamp, in place of `start`. The code was made from the record's contents, whatever happens now."""
         self.start()
-        self.search, self.spellings = record.search, dict(record.spellings)
+        self._restamped, self.search, self.spellings = record, record.search, dict(record.spellings)
         self.know(file for file in record.inputs if file.role != STAMPS)
 
     def know(self, described: Iterable[File]) -> None:
@@ -94,11 +94,13 @@ class Recorder:
         """`tops` has the pin that each of these folders belongs to."""
         if path in self._names:
             return SOURCE
-        pin = next((pin for top, pin in tops.items() if path.startswith(top)), None)
+        pin = next((pin for top, pin in tops.items() if (path + "/").startswith(top)), None)
         if path.startswith(SYSTEM_FOLDERS) and not (pin and toolchain[pin].is_checkout):
             return SYSTEM
         if pin:
             return pin
+        if role == SEARCHED:
+            return OTHER
         has_a_record = role != INCLUDED and self._store is not None and os.path.exists(self._store.path(path))
         return STEP if has_a_record or os.access(path + SIDECAR, os.F_OK) else OTHER
 
@@ -117,6 +119,8 @@ class Recorder:
         if path in self._known:
             return self._known[path]._replace(role=role, owner=owner)
         file = self._disk.describe(path, role, owner)
+        if role == SEARCHED:
+            return file._replace(stat="", digest=_SEARCH_AGAIN) if self._has_late_rivals else file
         if file.digest == GONE or (owner != SYSTEM and is_newer(path, self.started)):
             # The same content before and after a whole run: the command rewrites that file, or the clocks disagree.
             is_steady = file.digest != GONE and self._written_before.get(path) == file.digest
@@ -132,48 +136,51 @@ class Recorder:
         embedded: Iterable[str] = (),
         linked: Iterable[str] = (),
         named: Iterable[str] = (),
+        where: Search | None = None,
         can_repeat: bool = True,
     ) -> bool:
-        """Describes the inputs. False if a source was written meanwhile, so that the command must run again."""
+        """Describes the inputs. False if a source was written meanwhile, so that the command must run again.
+
+        `where` is where a compile looked for the files that it `included`.
+        """
         roles: dict[str, str] = {}
         for role, paths in ((INCLUDED, included), (EMBEDDED, embedded), (LINKED, linked), (NAMED, named)):
             for path in paths:
                 roles.setdefault(path, role)
         roles.pop(self._output, None)
-        self._disk, self._names = Disk(), self._select_sources(roles)
-        tops = {top + "/": name for name, one in toolchain.items() for top in (one.location, one.root, *one.folders)}
-        tops.pop("/", None)
+        self._disk = Disk()
+        if self._restamped:
+            roles.update((file.path, file.role) for file in self._restamped.inputs if file.role != STAMPS)
+        elif where:
+            self._add_search(where, roles)
+
+        self._names = self._select_sources({path: role for path, role in roles.items() if role != SEARCHED})
+        pins = {
+            top + "/": name for name, one in toolchain.items() for top in (one.location, one.root, *one.folders) if top
+        }
         self.inputs = {
-            path: self._describe(path, role, self._owner(path, role, toolchain, tops)) for path, role in roles.items()
+            path: self._describe(path, role, self._owner(path, role, toolchain, pins)) for path, role in roles.items()
         }
         sidecars = [reader.sidecar_of(path) for path, file in self.inputs.items() if file.owner == STEP]
         self.inputs.update((path, self._describe(path, STAMPS, STEP)) for path in sidecars if path)
+        return self._are_sources_steady(can_repeat)
 
+    def _add_search(self, where: Search, roles: dict[str, str]) -> None:
+        found = search.find(where, [path for path, role in roles.items() if role == INCLUDED], self._disk)
+        # A rival that appeared during the run may have come too late for it. Left out, it counts as new next time.
+        self.search = where._replace(rivals=tuple(path for path in found.rivals if not is_newer(path, self.started)))
+        self._has_late_rivals = self.search.rivals != found.rivals
+        for role, paths in ((NAMED, found.twins), (SEARCHED, found.searched)):
+            for path in paths:
+                roles.setdefault(path, role)
+
+    def _are_sources_steady(self, can_repeat: bool) -> bool:
         unsteady = [name for path, name in self._names.items() if not self.inputs[path].digest]
         if unsteady and (self._attempts >= _ATTEMPTS or not can_repeat):
-            reason, fix = f"{unsteady[0]} kept changing while it was being read", "build again"
-            raise refusal("drift", "sources", reason, f"{fix}, or leave it out of `sources`", files.shown(self._output))
+            reason = f"{unsteady[0]} kept changing while it was being read"
+            fix = "build again, or leave it out of `sources`"
+            raise refusal("drift", "sources", reason, fix, files.shown(self._output))
         return not unsteady
-
-    def _included(self) -> list[str]:
-        return [path for path, file in self.inputs.items() if file.role == INCLUDED]
-
-    def take_search(self, line: CommandLine, environment: Mapping[str, str], toolchain: Mapping[str, Install]) -> None:
-        """After `take`, for a compile: where it looked for headers."""
-        if searched := [file for file in self._known.values() if file.role == SEARCHED]:  # a restamp
-            self.inputs.update((file.path, file) for file in searched)
-            return
-        where = Search(search_options.quote_folders(line), search_options.folders(line, environment))
-        found = search.find(where, self._included(), self._disk)
-        # A rival that appeared during the run may have come too late for it. Left out, it counts as new next time.
-        rivals = tuple(path for path in found.rivals if not is_newer(path, self.started))
-        self.search = where._replace(rivals=rivals)
-        for folder in found.searched:
-            owner = next((name for name, one in toolchain.items() if one.root and files.is_under(folder, one.root)), "")
-            file = self._disk.describe(folder, SEARCHED, owner or OTHER)
-            self.inputs.setdefault(
-                folder, file if rivals == found.rivals else file._replace(stat="", digest=_SEARCH_AGAIN)
-            )
 
     def sources(self) -> set[tuple[str, str]] | None:
         """For the stamp: the name and digest of each source that was read. None if the project lists none."""
@@ -200,14 +207,11 @@ class Recorder:
         return ""
 
     def may_have_other_headers(self, toolchain: Mapping[str, Install]) -> bool:
-        """Whether an earlier compile of the same files can have found other headers, or missed one that is here now.
-
-        A header that is tested for and then included would have been among that compile's files.
-        """
-        if self.search.rivals or any(file.digest == _SEARCH_AGAIN for file in self.inputs.values()):
-            return True
+        """Whether an earlier compile of the same files can have found other headers, or missed one that is here now."""
         found = map(self._disk.directives, self._own_code(toolchain))
-        return any(one.tests_by_macro or not set(one.tested) <= set(one.included) for one in found)
+        return (
+            bool(self.search.rivals) or self._has_late_rivals or any(one.tested or one.tests_by_macro for one in found)
+        )
 
     def reads_through_the_assembler(self, toolchain: Mapping[str, Install]) -> bool:
         return any(self._disk.directives(path).has_assembler_read for path in self._own_code(toolchain))

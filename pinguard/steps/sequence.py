@@ -37,6 +37,7 @@ class Step:
     output: str
     verb = "running"  # for PINGUARD_EXPLAIN
     store: Store | None = None  # with none, the step keeps no record and always runs
+    earlier: Record | None = None  # the output's record when the step began
     target_set = ""
     protection = ASIDE
     is_shared = False  # other processes may ask for the same output at the same time
@@ -123,22 +124,22 @@ def _make(step: Step, restamp: Record | None) -> int:
         return status
 
 
-def _check_and_skip(step: Step) -> tuple[Record | None, Decision]:
-    """Returns the output's record, and what `check` says. If that is FRESH, the step has been skipped, and is over."""
+def _check_and_skip(step: Step) -> Decision:
+    """What `check` says of the output's record. If that is FRESH, the step has been skipped, and is over."""
     if step.store is None:
-        return None, Decision(RERUN, "no record is kept of this command")
-    record = step.store.load(step.output)
+        return Decision(RERUN, "no record is kept of this command")
+    record = step.earlier = step.store.load(step.output)
     decision = check(record, step.now(record) if record else Conditions({}, ""), Disk())
     if decision.action == FRESH and decision.record:
         if not step.skip(decision.record):
-            return record, Decision(RERUN, "its stamps no longer pass")
+            return Decision(RERUN, "its stamps no longer pass")
         if decision.record != record:  # so that touched files are not read each time
             step.store.save(decision.record)
-    return record, decision
+    return decision
 
 
 def _perform(step: Step) -> int:
-    earlier, decision = _check_and_skip(step)
+    decision = _check_and_skip(step)
     if decision.action == FRESH:
         return 0
     # A step that is asked for writes over a foreign output, as its command would without us.
@@ -151,12 +152,12 @@ def _perform(step: Step) -> int:
     try:
         status = _make(step, restamp)
     except Exception:  # and not KeyboardInterrupt, which may leave the output as a kill would
-        step.store.undo(step.output, earlier)
+        step.store.undo(step.output, step.earlier)
         raise
     if status == 0:
         step.store.save(step.record()._replace(target_set=step.target_set))
     else:
-        step.store.undo(step.output, earlier)
+        step.store.undo(step.output, step.earlier)
     return status
 
 
@@ -164,10 +165,8 @@ def perform(step: Step) -> int:
     """Returns the command's exit status."""
     if step.protection == DISPOSABLE:
         return _perform(step)
-    if step.is_shared:  # many ranks get a fresh output without waiting for the lock
-        _, decision = _check_and_skip(step)
-        if decision.action == FRESH:
-            return 0
+    if step.is_shared and _check_and_skip(step).action == FRESH:
+        return 0  # many ranks get a fresh output without waiting for the lock
     with unwinding():  # so that a signal brings the earlier output back
         if not step.is_shared:
             return _perform(step)

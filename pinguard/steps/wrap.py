@@ -160,6 +160,8 @@ class Wrap(Step):
         lists_all = line.is_known_tool and listing.lists_all(line) and not self._precompiled.why_unknown
         environment, toolchain = {**self._environment, HELD: output}, audit.now().toolchain
         self.cache = CompilerCache(line, environment, self._scratch, toolchain, audit.baselines(), lists_all)
+        if self.earlier and self.earlier.search.rivals:
+            self.cache.avoid_direct_mode()
         self._header, self._device_code = "", device.DeviceCode([])
 
     def run(self) -> int:
@@ -260,11 +262,10 @@ class Wrap(Step):
             embedded=self._device_code.origins if self._intent.compiles else (),
             linked=self._linked,
             named=(path for path in named if path != self._header),
+            where=listing.where_it_searches(line, self._environment) if self._headers else None,
             can_repeat=self.protection != EDITED,
         )
         self.audit.sources = recorder.sources()
-        if self._headers:
-            recorder.take_search(line, line.environment(self._environment), toolchain)
         return is_steady
 
     def stamp(self) -> bool:

@@ -143,7 +143,8 @@ ROWS = [
     row("a step that was killed", do("was", state=RUNNING), asked=RERUN, since="cut short"),
     # Inputs
     row("an edit that keeps size and date", edit("src/k.cpp"), asked=RERUN, since="src/k.cpp changed"),
-    row("an input is gone", do("remove", "flags.rsp"), asked=RERUN, since="flags.rsp is gone"),
+    row("an input is gone", do("remove", "flags.rsp"), asked=RERUN, probed=FRESH, since="flags.rsp is gone"),
+    row("a source is gone", do("remove", "src/k.cpp"), asked=RERUN, since="k.cpp is gone"),
     row("a system header has another date", do("touch", "usr/libc.h"), asked=RERUN, since="libc.h changed"),
     row("a system header is installed again", do("write", "usr/libc.h", "int puts();\n"), asked=FRESH),
     row("another step's output changed", edit("src/made.h"), asked=RERUN, probed=FRESH, since="made.h changed"),

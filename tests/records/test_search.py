@@ -11,19 +11,22 @@ from pinguard.command import search as options
 from pinguard.command.line import CommandLine
 from pinguard.records import directives, search
 from pinguard.records.disk import Disk
-from pinguard.records.record import Search
+from pinguard.records.record import OTHER, SEARCHED, Search
 
-from support import run, write
+from support import need, run, write
 
 
 class Compile:
-    def __init__(self, flags):
-        self.line = CommandLine(["cc", *flags.split(), "-E", "-MD", "-MF", "k.d", "src/k.c"], os.getcwd())
+    def __init__(self, flags, compiler="cc"):
+        self.line = CommandLine([compiler, *flags.split(), "-E", "-MD", "-MF", "k.d", "src/k.c"], os.getcwd())
         self.where = Search(options.quote_folders(self.line), options.folders(self.line, os.environ))
         self.text = self.preprocessed()
         self.read = options.absolute(self.line, depfile.read("k.d"))
         self.found = search.find(self.where, self.read, Disk())
-        self.names = [Disk().names(folder) for folder in self.found.searched]
+        self.folders = self.describe_folders()
+
+    def describe_folders(self):
+        return [Disk().describe(folder, SEARCHED, OTHER).digest for folder in self.found.searched]
 
     def preprocessed(self):
         return run(*self.line.args).stdout
@@ -31,7 +34,7 @@ class Compile:
     def counts(self):
         """Whether the search says that something has changed, which must then show in a searched folder too."""
         has_changed = search.find(self.where, self.read, Disk()).rivals != self.found.rivals
-        assert not has_changed or [Disk().names(folder) for folder in self.found.searched] != self.names
+        assert not has_changed or self.describe_folders() != self.folders
         return has_changed
 
 
@@ -65,6 +68,8 @@ CASES = [
     ("-Ib", '#define T "t.h"\n#include T', {"b/t.h": ""}, "src/t.h", True),
     ("-Ia -Ib -DT=<x/t.h>", "#include <t.h>\n#include T", {"b/t.h": "", "b/x/t.h": ""}, "a/x/t.h", True),
     ("-Ia -Ib -include t.h", "", {"b/t.h": ""}, "a/t.h", True),
+    ("-iquote q -Ib -include t.h", "", {"b/t.h": ""}, "q/t.h", True),
+    ("-Ib -include t.h", "", {"b/t.h": ""}, "t.h", True),
     ("-Ia -Ib", "#include <.hidden/t.h>", {"b/.hidden/t.h": ""}, "b/other.h", False),
 ]
 
@@ -86,11 +91,43 @@ def test_a_header_that_was_only_tested_for_counts_when_it_vanishes():
     assert before.counts() and before.preprocessed() != before.text
 
 
-def test_a_header_behind_a_link_is_known_as_the_one_that_was_read():
+def test_a_link_counts_when_it_gets_its_target():
     write("src/k.c", "#include <t.h>\n")
-    write("real/t.h", "")
-    os.symlink("real", "link")
-    assert Compile("-Ilink/../link -Ireal").found.rivals == ()
+    write("b/t.h", "")
+    os.mkdir("a")
+    os.symlink("../later.h", "a/t.h")
+    before = Compile("-Ia -Ib")
+    write("later.h", "int later;\n")
+    assert before.counts() and before.preprocessed() != before.text
+
+
+def test_a_tested_header_counts_even_if_it_is_a_link_to_one_that_was_read():
+    write("src/k.c", "#include <u.h>\n#if __has_include(<t.h>)\nint yes;\n#endif\n")
+    write("a/u.h", "")
+    before = Compile("-Ia")
+    os.symlink("u.h", "a/t.h")
+    assert before.counts() and before.preprocessed() != before.text
+
+
+@pytest.mark.parametrize("make_twin", ["ln -s a3.h", "cp -p a/a3.h"])
+def test_a_twin_that_gcc_skips_is_found(make_twin):
+    need("gcc")
+    write("src/k.c", "#include <a3.h>\n#include <a5.h>\n")
+    write("a/a3.h", "#pragma once\nint chip;\n")
+    run(*make_twin.split(), "a/a5.h")
+    compiled, twin = Compile("-Ia", "gcc"), os.path.abspath("a/a5.h")
+    assert twin not in compiled.read and compiled.found.twins == (twin,)
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_followed"),
+    [
+        ("-Ia -iquote q -isystem s -idirafter z -include t.h -isysroot / -Xclang -include-pch -Wp,-DX", True),
+        *((flags, False) for flags in ("-I-", "-iprefix p", "-Wp,-isystem,s", "-cxx-isystem s", "-Xclang -Ia")),
+    ],
+)
+def test_an_option_that_changes_the_search_is_followed_or_known_not_to_be(flags, is_followed):
+    assert options.is_followed(CommandLine(["cc", *flags.split(), "-c", "k.c"], "/")) == is_followed
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -124,7 +161,11 @@ def test_in_random_trees_no_header_that_the_compiler_finds_is_missed(seed):
         (b'asm(".include \\"macros.s\\"");', "has_assembler_read", True),
         (b"o.include = 1; o.incbin = 2; o.include(x);", "has_assembler_read", False),
         (b"#if __has_include(NAME)", "tests_by_macro", True),
-        (b"#define HAS(x) __has_include(x)\n#if defined(__has_include)", "tests_by_macro", False),
+        (b"#if A && \\\n  __has_include(NAME)", "tests_by_macro", True),
+        (b"#define HAS(x) __has_include(x)", "tests_by_macro", True),
+        (b"#define MY_HAS_INCLUDE(x) __has_include(x)\n#if MY_HAS_INCLUDE(<t.h>)", "tests_by_macro", False),
+        (b"#if defined(__has_include) && __has_include(<t.h>) // __has_include(x)", "tests_by_macro", False),
+        (b'asm(".include \\"../x.s\\"");', "has_assembler_read", True),
         (b"const char *built = __DATE__;", "reads_the_clock", True),
         (b"__TIMEVAL__", "reads_the_clock", False),
         (b"# include NAME", "includes_by_macro", True),

@@ -150,6 +150,43 @@ def test_in_a_fresh_folder_ccache_does_not_hide_a_new_header(site):
     assert other(site.built(*CCACHE)) == 7
 
 
+def test_nor_that_a_tested_header_has_vanished(site):
+    need("ccache")
+    tests = (
+        "#if __has_include(<pto/x.hpp>)\n#define X 1\n#ifdef NEVER\n#include <pto/x.hpp>\n#endif\n#else\n#define X 0\n"
+    )
+    write("other.cpp", tests + '#endif\nextern "C" int other() { return X; }\n')
+    for text, expected in (("", 1), (None, 0)):
+        site.bump({"include/pto/x.hpp": text})
+        folder = site.built(*CCACHE)
+        assert other(folder) == expected
+        shutil.rmtree(folder.path)
+
+
+def test_a_header_that_gcc_skipped_as_a_copy_of_another_counts_once_they_differ(site):
+    need("ccache", "g++")
+    once = "#pragma once\n#undef CHIP\n#define CHIP {}\n"
+    site.bump({"include/pto/a3.hpp": once.format(3), "include/pto/a5.hpp": once.format(3)})
+    write("other.cpp", '#include <pto/a3.hpp>\n#include <pto/a5.hpp>\nextern "C" int other() { return CHIP; }\n')
+    folder = site.built(*CCACHE, "-DCMAKE_CXX_COMPILER=g++")
+    site.bump({"include/pto/a5.hpp": once.format(5)})
+    folder.build()
+    assert other(folder) == 5
+
+
+def test_a_shim_knows_what_went_into_a_precompiled_header(site):
+    need("g++")
+    write("pch.h", "#include <pto/pto-inst.hpp>\n")
+    write("k.cpp", '// #include <cstdio>\n#include "pch.h"\nextern "C" int pto_isa() { return PTO_VALUE; }\n')
+    for number in (40, 48):
+        site.bump(value(number))
+        compiler = (build.shim(site.guard(), "g++"), "-fPIC", f"-I{site.isa}/include")
+        run(*compiler, "-x", "c++-header", "pch.h", "-o", "pch.h.gch")
+        run(*compiler, "-c", "k.cpp", "-o", "k.o")
+        run(*compiler, "-shared", "k.o", "-o", "k.so")
+        assert standin.call("./k.so", "pto_isa") == [number]
+
+
 SETTINGS = {
     "system headers": ("sloppiness = system_headers", ["ccache"]),
     "ignored headers": ("ignore_headers_in_manifest = {isa}/include", ["ccache"]),

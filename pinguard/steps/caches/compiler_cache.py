@@ -191,11 +191,15 @@ class CompilerCache:
         is_named = self._ccache.is_named or any(map(is_cache, self._line.launchers))
         return is_named or bool(self._ccache.settings["stats_log"]) or os.path.exists(self._stats_log)
 
+    def avoid_direct_mode(self) -> None:
+        """Where the last compile had rivals. One of them may have vanished or changed, which leaves no trace."""
+        self._variables["CCACHE_NODIRECT"] = "1"
+
     def leave_direct_mode(self) -> bool:
         """For a header that may now be found first. True if the compile must run again, in preprocessor mode."""
         if not (self.may_have_answered and self._ccache.is_named) or "CCACHE_NODIRECT" in self._variables:
             return False
-        self._variables["CCACHE_NODIRECT"] = "1"
+        self.avoid_direct_mode()
         return True
 
     def go_past(self) -> bool:
