@@ -5,6 +5,7 @@ import sys
 
 from pinguard.checking.scope import print_warnings
 from pinguard.cmake import protocol
+from pinguard.cmake.building import saved_survey
 from pinguard.cmake.configuring import finish, init, repeat
 from pinguard.cmake.folder import Folder
 from pinguard.system import files, process
@@ -24,8 +25,8 @@ def main(verb: str, build_dir: str) -> int:
         files.write_atomic(folder.answer(verb), os.fsencode(protocol.message("FATAL_ERROR", process.message(error))))
         return 0
     files.write_atomic(folder.answer(verb), os.fsencode(script))
-    if verb == "finish":
-        repeat.allow(folder)
+    if verb == "finish" and (survey := saved_survey.load(folder)):
+        repeat.allow(folder, survey.whole_watch(), [*survey.keys.values(), *survey.preloads])
     return 0
 
 

@@ -12,6 +12,10 @@ from pinguard.system import process
 
 def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
     if verb == "probe":
+        from pinguard.cmake.building.quiet import is_quiet
+
+        if is_quiet(folder):
+            return 0
         from pinguard.cmake.building.probe import probe
 
         return probe(folder, configure_command=args)

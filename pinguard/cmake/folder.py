@@ -3,32 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from pinguard.records.check import Conditions
-from pinguard.records.store import FolderStore
-from pinguard.steps.sources import Sources
-from pinguard.system import files, sealed
-from pinguard.system.watch import Watch
-from pinguard.toolchain.baseline import Baseline
+from pinguard.system import files
+
+if TYPE_CHECKING:
+    from pinguard.records.store import FolderStore
 
 RELATIVE = "CMakeFiles/pinguard"
-
-
-class SavedSurvey(NamedTuple):
-    """What the probe needs of the last survey. It reads this without importing the judge."""
-
-    watch: Watch  # the pins' files, the waivers, and what decided where each pin is
-    baselines: list[Baseline]
-    scripts: list[Baseline]  # those whose program is a script, which each build asks again
-    conditions: dict[str, Conditions]  # what the records of each target set are compared with
-    store_id: str
-    declared_digest: str
-    keys: dict[str, str]  # the key file of each pinguard_command, by its output
-    sources: Sources | None
-    sub_builds: dict[str, list[str]]  # the file that guards each, and those that say that it is built
-    is_ninja: bool
-    warnings: str
 
 
 class Folder:
@@ -46,15 +29,23 @@ class Folder:
         self.products = self.path + "/products"  # for each configuration, the files of the guarded targets
         self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
         self.toolchain_at_start = self.path + "/toolchain-at-start"
+        self.start_time = self.path + "/start-time"
         self.files_read = self.path + "/files-read"  # the sources that CMake read
         self.answers = self.path + "/answers"  # is there while the next configure may repeat this one's answers
 
         # What one build leaves for the next
-        self.store = FolderStore(self.path + "/records", self.build_dir)
+        self.records = self.path + "/records"
         self.index = self.path + "/index"  # the files that the records name, as the probe last saw them
+        self.quiet = self.path + "/quiet"  # is there while the next probe may find that nothing has changed
         self.scratch = self.path + "/scratch"
         self.trigger = self.path + "/trigger.cmake"  # rewritten to make the build configure again
         self.asked = self.path + "/asked"  # names the run of Ninja that has asked the scripts already
+
+    @cached_property
+    def store(self) -> FolderStore:
+        from pinguard.records.store import FolderStore  # late, because a build with nothing to do reads no record
+
+        return FolderStore(self.records, self.build_dir)
 
     def request(self, verb: str) -> str:
         return f"{self.path}/{verb}.request"
@@ -65,10 +56,7 @@ class Folder:
     def known_paths(self) -> set[str]:
         """Anything else in the folder is an earlier release's."""
         exchanges = (path for verb in ("init", "finish") for path in (self.request(verb), self.answer(verb)))
-        return {*exchanges, self.store.folder, *(path for path in vars(self).values() if isinstance(path, str))}
-
-    def load_survey(self) -> SavedSurvey | None:
-        return sealed.load(self.survey, SavedSurvey)
+        return {*exchanges, *(path for path in vars(self).values() if isinstance(path, str))}
 
     def request_configure(self) -> None:
         files.remove(self.answers)

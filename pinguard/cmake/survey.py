@@ -14,8 +14,10 @@ from pinguard import kinds
 from pinguard.checking.scope import WAIVE, Scope
 from pinguard.cmake.building.plans import Plans
 from pinguard.cmake.building.project import CMakeProject
+from pinguard.cmake.building.quiet import Chores
+from pinguard.cmake.building.saved_survey import SavedSurvey
 from pinguard.cmake.declared import Declared, TargetSet
-from pinguard.cmake.folder import Folder, SavedSurvey
+from pinguard.cmake.folder import Folder
 from pinguard.kinds.kind import Pin
 from pinguard.records.check import Conditions
 from pinguard.steps import plan
@@ -130,6 +132,7 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
 
     survey.watch.merge(survey.toolchain.search)
     scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
+    guarded = [one for one in declared.sub_builds.values() if one.is_guarded]
     saved = SavedSurvey(
         watch=survey.watch,
         baselines=baselines,
@@ -139,8 +142,8 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
         declared_digest=of_file(folder.declared) or "",
         keys=key_files(declared, folder),
         sources=project.sources(survey.scope.pins),
-        sub_builds={one.preload: one.done("build") for one in declared.sub_builds.values() if one.is_guarded},
+        preloads=[one.preload for one in guarded],
         is_ninja=not declared.reconfigure,
-        warnings=survey.warnings,
+        chores=Chores(survey.warnings, [path for one in guarded for path in one.done("build")]),
     )
     sealed.save(folder.survey, saved)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 _INCLUDE = re.compile(rb'#[ \t]*(?:include|include_next|import)[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(?<=[ \t])(\w))')
 # Also through a macro such as FMT_HAS_INCLUDE, which many libraries have.
-_TEST = re.compile(rb'(?i:has_include)\w*\s*\(\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
+_TEST = rb'(?i:has_include)\w*\s*\(\s*(?:"([^"\n]+)"|<([^>\n]+)>)'
 # The assembler's .incbin and .include, and not a member that has one of these names.
 _ASSEMBLER_READS = re.compile(rb'\.(?:incbin\b(?![ \t]*[=(;,.)])|include[ \t]*\\?")')
-_CLOCK = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
+_RARE = re.compile(rb"_(?:include|INCLUDE\w*\s*\(|_DATE__|_TIME)")  # a quick test for all that few files have
 
 
 class Header(NamedTuple):
@@ -36,7 +36,7 @@ def _tests_by_macro(text: bytes) -> bool:
     """Whether a condition or a macro uses __has_include in a way that `_TEST` does not follow."""
     for line in re.findall(rb"#[ \t]*(?:if|elif|define)\b.*", re.sub(rb"\\\r?\n|//.*|/\*.*?\*/", b"", text)):
         if b"has_include" in line.lower() and not re.match(rb"#\s*define\s+\w*(?i:has_include)", line):
-            rest = re.sub(rb"defined\W*\w+", b"", _TEST.sub(b"", line))
+            rest = re.sub(rb"defined\W*\w+", b"", re.sub(_TEST, b"", line))
             if re.search(rb"__has_include|(?i:has_include)\w*\s*\(", rest):
                 return True
     return False
@@ -44,15 +44,17 @@ def _tests_by_macro(text: bytes) -> bool:
 
 def find(text: bytes) -> Directives:
     includes = _INCLUDE.findall(text)
-    has_tests = b"has_include" in text or b"HAS_INCLUDE" in text
-    tests = _TEST.findall(text) if has_tests else []
-    return Directives(
+    found = Directives(
         included=tuple(_header(quoted, angled) for quoted, angled, macro in includes if not macro),
-        tested=tuple(_header(quoted, angled) for quoted, angled in tests),
         includes_by_macro=any(macro for _, _, macro in includes),
-        tests_by_macro=has_tests and _tests_by_macro(text),
         has_assembler_read=b".inc" in text and bool(_ASSEMBLER_READS.search(text)),
-        reads_the_clock=(b"__DATE__" in text or b"__TIME" in text) and bool(_CLOCK.search(text)),
+    )
+    if not _RARE.search(text):
+        return found
+    return found._replace(
+        tested=tuple(_header(quoted, angled) for quoted, angled in re.findall(_TEST, text)),
+        tests_by_macro=_tests_by_macro(text),
+        reads_the_clock=bool(re.search(rb"__(?:DATE|TIME|TIMESTAMP)__", text)),
     )
 
 

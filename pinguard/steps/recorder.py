@@ -196,6 +196,8 @@ class Recorder:
 
     def unlisted_input(self, toolchain: Mapping[str, Install], with_clock: bool) -> str:
         """Why the code may depend on more than the inputs, going by their text. Empty if it does not."""
+        if self._restamped:
+            return ""  # the texts are the same as before, when there was no such reason
         for path in self._own_code(toolchain):
             found, name = self._disk.directives(path), os.path.basename(path)
             if found.has_assembler_read:

@@ -32,13 +32,17 @@ def cause(error: Exception) -> str:
 
 def read_bytes(path: str, limit: int = MAX_TEXT) -> bytes:
     descriptor, size = open_regular(path)
-    with open(descriptor, "rb") as stream:
+    try:
         if size > limit:
             raise Unreadable(f"it is larger than the limit of {limit >> 10} KiB")
-        try:
-            return stream.read(size)
-        except OSError as error:
-            raise Unreadable(cause(error)) from None
+        data = os.read(descriptor, size)
+        while len(data) < size and (more := os.read(descriptor, size - len(data))):  # one read gives at most 2 GiB
+            data += more
+        return data
+    except OSError as error:
+        raise Unreadable(cause(error)) from None
+    finally:
+        os.close(descriptor)
 
 
 def read_listing(path: str, missing_ok: bool = False) -> str:

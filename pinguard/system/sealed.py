@@ -1,20 +1,20 @@
-"""Files that pinguard writes for itself. Each begins with a digest of the rest, so a damaged one reads as none."""
+"""Files that pinguard writes for itself. Each begins with a checksum of the rest, so a damaged one reads as none."""
 
 from __future__ import annotations
 
 import pickle
+import zlib
 from typing import TypeVar
 
 from pinguard import __version__
 from pinguard.system import files
-from pinguard.system.digest import of_bytes
 from pinguard.values.errors import Unreadable
 
 T = TypeVar("T")
 
 
 def _first_line(data: bytes) -> bytes:
-    return f"pinguard {__version__} {of_bytes(data)}".encode()
+    return f"pinguard {__version__} {len(data)} {zlib.crc32(data)}".encode()
 
 
 def write(path: str, data: bytes) -> None:

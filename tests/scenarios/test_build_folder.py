@@ -79,11 +79,9 @@ class Repeats:
 
     def answers_anew(self, *args):
         survey = ours(self.folder) / "survey"
-        os.link(survey, self.site.top / "held")
-        self.site.configure(*args, **self.options)
-        is_new = not survey.samefile(self.site.top / "held")
-        os.remove(self.site.top / "held")
-        return is_new
+        with survey.open("rb") as held:  # so that its inode is not used again
+            self.site.configure(*args, **self.options)
+            return not os.path.samestat(os.fstat(held.fileno()), survey.stat())
 
 
 def test_a_configure_repeats_its_answers_until_something_changes(site, every_cmake):

@@ -1,18 +1,22 @@
 """The probe, with which every build begins.
 
 It first asks whether anything has moved since the last configure, and if so has the folder configured again. Then it
-reviews the records (review.py). While nothing has changed it only looks at the stats of files, so whatever imports the
-judge is imported late.
+reviews the records (review.py). After an edit of a source that is all, so whatever imports the judge is imported late.
+When nothing at all has changed, quiet.py answers in its place.
 """
 
 from __future__ import annotations
 
 import os
-import sys
+from collections.abc import Iterable
 
+from pinguard.cmake.building import saved_survey
+from pinguard.cmake.building.quiet import Quiet, Script
 from pinguard.cmake.building.review import review
+from pinguard.cmake.building.saved_survey import SavedSurvey
 from pinguard.cmake.configuring import files_read
-from pinguard.cmake.folder import Folder, SavedSurvey
+from pinguard.cmake.folder import Folder
+from pinguard.records.disk import Disk
 from pinguard.system import files, process, sealed
 from pinguard.system.digest import of_file
 from pinguard.toolchain.baseline import Baseline
@@ -41,12 +45,8 @@ def _has_asked_the_scripts(folder: Folder) -> bool:
     return bool(asker) and asker == _this_run_of_ninja()
 
 
-def _answers_differently(script: Baseline) -> bool:
-    try:
-        status, output = process.ask([script.seen.source, "--version"])
-    except Unreadable:
-        return True
-    return bool(status) or script.seen.answer not in map(bytes.strip, output.splitlines())
+def _scripts(baselines: Iterable[Baseline]) -> list[Script]:
+    return [Script(one.seen.source, one.seen.answer) for one in baselines]
 
 
 def _survey_again(folder: Folder, ask_again: bool) -> SavedSurvey | None:
@@ -62,17 +62,17 @@ def _survey_again(folder: Folder, ask_again: bool) -> SavedSurvey | None:
     if survey.setup_digest != declared.setup_digest or not folder.store.id():
         return None
     surveys.save(survey, declared, folder)
-    return folder.load_survey()
+    return saved_survey.load(folder)
 
 
 def _current_survey(folder: Folder) -> SavedSurvey | None:
     """None if the folder must be configured again."""
-    saved = folder.load_survey()
+    saved = saved_survey.load(folder)
     if saved is None or sealed.read(folder.plans) is None or of_file(folder.declared) != saved.declared_digest:
         return _survey_again(folder, ask_again=True)
     changed = [one for one in saved.baselines if one.watch.changed()]
     scripts = [] if _has_asked_the_scripts(folder) else [one for one in saved.scripts if one not in changed]
-    is_swapped = any(map(_answers_differently, scripts))  # a survey asks those whose files have changed
+    is_swapped = any(map(Script.answers_differently, _scripts(scripts)))  # a survey asks those whose files have changed
     if not (is_swapped or changed or saved.watch.changed()):
         return saved
     survey = _survey_again(folder, ask_again=is_swapped)
@@ -80,18 +80,33 @@ def _current_survey(folder: Folder) -> SavedSurvey | None:
     return None if survey and any(map(has_moved, changed)) else survey
 
 
-def _is_ready(folder: Folder, survey: SavedSurvey | None) -> bool:
+def _save_quiet(folder: Folder, survey: SavedSurvey, stats: dict[str, str]) -> None:
+    """`stats` are those that this probe went by. They are compared once the watch is set, so no write is missed."""
+    if not all(stats.values()):
+        return
+    watch, store = survey.whole_watch(), folder.store
+    for path in (*stats, *survey.preloads, store.folder, store.list_file, *store.record_files()):
+        watch.add(path)
+    for path in (folder.survey, folder.plans, folder.declared, *([folder.start_time] if survey.sources else [])):
+        watch.add(path)
+    disk = Disk()
+    if all(disk.stat(path) == stat for path, stat in stats.items()):
+        sealed.save(folder.quiet, Quiet(watch, _scripts(survey.scripts), survey.chores))
+
+
+def _prepare_the_build(folder: Folder, survey: SavedSurvey | None) -> bool:
     """Does all that a build needs before it starts. False if it takes a configure first."""
-    if survey is None or not all(map(os.path.exists, survey.sub_builds)):
+    if survey is None or not all(map(os.path.exists, survey.preloads)):
         return False
-    if survey.sources and files_read.current(folder, survey.sources, survey.is_ninja) is None:
+    configured = files_read.current(folder, survey.sources, survey.is_ninja) if survey.sources else ()
+    if configured is None:
         return False
-    if not review(folder, survey):
+    index = review(folder, survey)
+    if index is None:
         files.remove(folder.store.list_file)  # the configure then begins a new list, and has every step asked for
         return False
-    for done in survey.sub_builds.values():  # only a sub-build's own build tool knows what it lacks
-        for path in done:
-            files.remove(path)
+    _save_quiet(folder, survey, {**index.stats, **{file.path: file.stat for file in configured}})
+    survey.chores.do()
     return True
 
 
@@ -115,15 +130,14 @@ def _configure(folder: Folder, command: list[str]) -> int:
     for _ in range(_CONFIGURES):
         folder.request_configure()
         status = process.run(command, environment)
-        if status or _is_ready(folder, folder.load_survey()):
+        if status or _prepare_the_build(folder, saved_survey.load(folder)):
             return status
     raise PinguardError(f"the toolchain or a CMake file changed during each of {_CONFIGURES} configures; build again")
 
 
 def probe(folder: Folder, configure_command: list[str]) -> int:
     """`configure_command` is empty under Ninja."""
-    survey = _current_survey(folder)
-    if survey and _is_ready(folder, survey):
-        sys.stderr.write(survey.warnings)
+    files.remove(folder.quiet)
+    if _prepare_the_build(folder, _current_survey(folder)):
         return 0
     return _configure(folder, configure_command or _configure_command_of_an_earlier_release(folder))

@@ -18,7 +18,8 @@ import sys
 from typing import NamedTuple
 
 from pinguard.cmake.building.outputs import Outputs
-from pinguard.cmake.folder import Folder, SavedSurvey
+from pinguard.cmake.building.saved_survey import SavedSurvey
+from pinguard.cmake.folder import Folder
 from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, check
 from pinguard.records.disk import Disk
 from pinguard.records.record import DONE, EMBEDDED, RUNNING, STEP, Record
@@ -121,21 +122,21 @@ def _unchanged(index: Index, signatures: dict[str, Signature], disk: Disk) -> di
     }
 
 
-def review(folder: Folder, survey: SavedSurvey) -> bool:
-    """False if a record has been lost, so that nobody knows any longer what some output was made from."""
+def review(folder: Folder, survey: SavedSurvey) -> Index | None:
+    """None if a record has been lost, so that nobody knows any longer what some output was made from."""
     store, index = folder.store, sealed.load(folder.index, Index)
     work = _Review(folder, survey)
     signatures = {path: signature(path) for path in store.record_files()}
     entries = _unchanged(index, signatures, work.disk) if index else {}
     is_the_same_list = index is not None and index.list_signature == signature(store.list_file)
     if index and is_the_same_list and len(entries) == len(index.entries) == len(signatures):
-        return True
+        return index
 
     due = [store.read(path) for path in signatures if path not in entries]
     records = list(filter(None, due))
     is_missing = any(store.path(output) not in signatures for output in store.outputs())
     if len(records) < len(due) or is_missing or store.id() != survey.store_id:
-        return False
+        return None
     if index is None:
         records = work.tidy(records)
     for record in records:
@@ -144,7 +145,6 @@ def review(folder: Folder, survey: SavedSurvey) -> bool:
     work.judge_foreign_outputs()
     work.drop_what_embeds_an_old_image(entries)
     paths = {path for entry in entries.values() for path in entry.paths}
-    sealed.save(
-        folder.index, Index(signature(store.list_file), entries, {path: work.disk.stat(path) for path in paths})
-    )
-    return True
+    index = Index(signature(store.list_file), entries, {path: work.disk.stat(path) for path in paths})
+    sealed.save(folder.index, index)
+    return index

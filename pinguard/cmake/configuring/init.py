@@ -8,7 +8,7 @@ import os
 from pinguard.checking.scope import Scope, parse_roots
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.cache import entries, moves
-from pinguard.cmake.configuring import files_read
+from pinguard.cmake.configuring import start_time
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.folder import RELATIVE, Folder
 from pinguard.cmake.protocol import Group, call
@@ -83,7 +83,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
         remembered=last.remembered if last else {},
     )
     scope = declared.scope()
-    files_read.begin(folder)
+    start_time.save(folder)
     if request.one("sync"):
         _sync(scope, declared)
     toolchain = Toolchain(declared.roots, declared.remembered)

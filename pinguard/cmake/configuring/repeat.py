@@ -1,40 +1,34 @@
 """Letting a configure take the last one's answers, when nothing has changed.
 
-Many projects configure before every build, and each full answer costs an interpreter that imports the judge. So CMake
-first runs `run unchanged`. If that says yes, CMake includes the last answer to `init`; and the last answer to `finish`
-too, if its request is again the same.
+Many projects configure before every build, and each full answer costs an interpreter that imports the judge. So a
+configure that went well saves one watch on the toolchain, the requests, the answers and the files that came with them.
+If CMake's request for `init` is the same as last time, it runs `run unchanged`, which tests that watch. It then
+includes the last answer to `init`; and that to `finish` too, if that request is the same as well.
 """
 
 from __future__ import annotations
 
 import os
 
-from pinguard.cmake.cache import steadiness
-from pinguard.cmake.configuring import files_read
+from pinguard.cmake.configuring import start_time
 from pinguard.cmake.folder import Folder
 from pinguard.system import sealed
-from pinguard.system.digest import of_file
+from pinguard.system.watch import Watch
 
 
-def allow(folder: Folder) -> None:
-    """After a configure that went well: notes the requests, the answers, and the files that were written with them."""
-    survey = folder.load_survey()
-    if survey:
-        paths = [path for verb in ("init", "finish") for path in (folder.request(verb), folder.answer(verb))]
-        paths += (folder.run, folder.declared, folder.trigger, *survey.keys.values(), *survey.sub_builds)
-        sealed.save(folder.answers, {path: of_file(path) for path in paths})
+def allow(folder: Folder, watch: Watch, written: list[str]) -> None:
+    """`watch` is the survey's, and `written` are the files that the configure wrote for its commands and sub-builds."""
+    exchanged = (path for verb in ("init", "finish") for path in (folder.request(verb), folder.answer(verb)))
+    shared = (folder.run, folder.declared, folder.trigger, folder.survey, folder.plans, folder.toolchain_at_start)
+    for path in (*exchanged, *shared, folder.store.list_file, *written):
+        watch.add(path)
+    sealed.save(folder.answers, watch)
 
 
 def can_repeat(folder: Folder, build_dir: str) -> bool:
-    """CMake has just written its request for `init`. A copy of a build folder has the original's `run`."""
-    digests, survey = sealed.load(folder.answers, dict), folder.load_survey()
-    start = steadiness.load(folder)
-    if not (digests and survey and start) or os.path.realpath(build_dir) != folder.build_dir:
+    """`build_dir` is the one that CMake configures. A copy of a build folder has the original's `run`."""
+    watch = sealed.load(folder.answers, Watch)
+    if watch is None or watch.changed() or os.path.realpath(build_dir) != folder.build_dir:
         return False
-    if folder.store.id() != survey.store_id or any(of_file(path) != content for path, content in digests.items()):
-        return False
-    if survey.watch.changed() or any(one.watch.changed() for one in (*survey.baselines, *start.baselines)):
-        return False
-    if survey.sources:
-        files_read.begin(folder)
+    start_time.save(folder)
     return True

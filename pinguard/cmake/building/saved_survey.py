@@ -1,0 +1,38 @@
+"""What the last survey left for the probe, which reads it without importing the judge."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pinguard.cmake.building.quiet import Chores
+from pinguard.cmake.folder import Folder
+from pinguard.records.check import Conditions
+from pinguard.steps.sources import Sources
+from pinguard.system import sealed
+from pinguard.system.watch import Watch
+from pinguard.toolchain.baseline import Baseline
+
+
+class SavedSurvey(NamedTuple):
+    watch: Watch  # the pins' files, the waivers, and what decided where each pin is
+    baselines: list[Baseline]
+    scripts: list[Baseline]  # those whose program is a script, which each build asks again
+    conditions: dict[str, Conditions]  # what the records of each target set are compared with
+    store_id: str
+    declared_digest: str
+    keys: dict[str, str]  # the key file of each pinguard_command, by its output
+    sources: Sources | None
+    preloads: list[str]  # the file that guards each sub-build
+    is_ninja: bool
+    chores: Chores
+
+    def whole_watch(self) -> Watch:
+        """On all that the survey rested on."""
+        whole = Watch()
+        for watch in (self.watch, *(baseline.watch for baseline in self.baselines)):
+            whole.merge(watch)
+        return whole
+
+
+def load(folder: Folder) -> SavedSurvey | None:
+    return sealed.load(folder.survey, SavedSurvey)

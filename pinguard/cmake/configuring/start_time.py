@@ -1,0 +1,26 @@
+"""When the last configure began. A file that was written after that may not be as CMake read it."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from pinguard.cmake.folder import Folder
+from pinguard.system import process, sealed
+
+
+def _parent_started() -> int:
+    """CMake read the top CMakeLists.txt before it ran us. Without /proc, that first moment goes unwatched."""
+    try:
+        ticks = process.origin(os.getppid()).started + 1
+        return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) + ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    except OSError:
+        return time.time_ns()
+
+
+def save(folder: Folder) -> None:
+    sealed.save(folder.start_time, _parent_started())
+
+
+def load(folder: Folder) -> int | None:
+    return sealed.load(folder.start_time, int)
