@@ -10,7 +10,6 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,7 +19,7 @@ import fixture
 import standin
 
 POLICIES = ("no guard", "sidecar, wipe on commit", "pinguard")
-ALL, KERNEL = {"tiles.cpp.o", "runtime.cpp.o", "add.o"}, {"add.o"}
+KERNEL = {"add.o"}
 READS_ISA, READS_CANN = {"tiles.cpp.o", "add.o"}, {"runtime.cpp.o", "add.o"}
 BINARIES = {
     "libhost_runtime.so": {"pto_isa": "isa", "cann_headers": "cann", "cann_library": "cann"},
@@ -74,7 +73,7 @@ class Policy:
     def __init__(self, name: str, world: World) -> None:
         self.name, self.world = name, world
         self.folder = world.top / f"build-{POLICIES.index(name)}"
-        self.env = {**os.environ, "CCACHE_DIR": f"{self.folder}.ccache"}
+        self.env = {**os.environ, "CCACHE_DIR": f"{self.folder}.ccache", "CCACHE_STATSLOG": f"{self.folder}.log"}
         self.head, self.sidecar = "", {}
 
     def accepts(self, binary: str) -> bool:
@@ -89,22 +88,26 @@ class Policy:
             for binary, functions in BINARIES.items()
         )
 
-    def _objects(self) -> set[tuple[str, int]]:
-        return {(path.name, path.stat().st_mtime_ns) for path in self.folder.rglob("*.o") if path.name in ALL}
+    def _kernel_date(self) -> int:
+        return max((path.stat().st_mtime_ns for path in self.folder.rglob("add.o")), default=0)
 
     def build(self) -> tuple[set[str], int]:
-        """The objects that were made again, and ccache's misses."""
-        before, head = self._objects(), standin.git(self.world.project, "rev-parse", "HEAD")
+        """The objects that were compiled, and ccache's misses.
+
+        A restamp writes an object too, so the host's compiles are taken from ccache's log of the calls that it got.
+        """
+        before, head = self._kernel_date(), standin.git(self.world.project, "rev-parse", "HEAD")
         if self.name.startswith("sidecar") and head != self.head:
             shutil.rmtree(self.folder, ignore_errors=True)
         if not self.folder.exists():
             launcher = "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"
             fixture.configure(self.world.project, self.folder, self.name == "pinguard", "Ninja", launcher)
-        fixture.run("ccache", "--zero-stats", env=self.env)
+        log = standin.write(Path(self.env["CCACHE_STATSLOG"]), "")
         fixture.run("cmake", "--build", self.folder, env=self.env)
         self.head, self.sidecar = head, self.world.pins()
-        stats = subprocess.check_output(["ccache", "--print-stats"], env=self.env, text=True).split()
-        return {name for name, _ in self._objects() - before}, int(stats[stats.index("cache_miss") + 1])
+        lines = log.read_text().splitlines()
+        compiled = {Path(line).name + ".o" for line in lines if line.endswith(("tiles.cpp", "runtime.cpp"))}
+        return compiled | (KERNEL if self._kernel_date() != before else set()), lines.count("cache_miss")
 
 
 def count(top: Path) -> Iterator[tuple[str, list[tuple[int, int]]]]:

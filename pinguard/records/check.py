@@ -123,7 +123,7 @@ def _compare_inputs(record: Record, now: Conditions, disk: Disk) -> tuple[Record
         if current.digest == GONE and file.owner == OTHER and file.role != SEARCHED and not now.is_asked_to_run:
             current = file  # the build may write it again, and the build tool asks for a step that lacks a file
         inputs.append(current)
-        if current.digest == file.digest and (file.digest or is_passed_over):
+        if current.digest == file.digest:
             continue
         if file.role == SEARCHED or (file.role == STAMPS and current.digest != GONE):
             differing.append(file)

@@ -38,6 +38,7 @@ FILES = {
     "usr/libc.h": (INCLUDED, SYSTEM, "int puts();\n"),
     "image.o": (EMBEDDED, STEP, "kernel"),
     "flags.rsp": (NAMED, OTHER, "-O2"),
+    "isa-flags.rsp": (NAMED, OTHER, "-g"),  # its path begins like the checkout's, and must not move with it
 }
 
 
@@ -100,8 +101,14 @@ class World:
 
     def raced(self, name):
         """The file was written while the step read it."""
-        inputs = (one._replace(stat="", digest="") if one.path.endswith(name) else one for one in self.record.inputs)
+        inputs = (
+            one._replace(stat="", digest="") if one.path.endswith("/" + name) else one for one in self.record.inputs
+        )
         self.was(inputs=tuple(inputs))
+
+    def had_rival(self, name):
+        self.write(name, "")
+        self.was(search=self.record.search._replace(rivals=(f"{self.top}/{name}",)))
 
     def is_now(self, **fields):
         self.now = self.now._replace(**fields)
@@ -183,6 +190,14 @@ ROWS = [
     row("the checkout is absent", do("lose_checkout"), asked=FRESH),
     # Headers that appear
     row("a header that comes first", add("first/pto/isa.hpp"), asked=RERUN, since="first/pto/isa.hpp appeared"),
+    row("a rival that stays", do("had_rival", "first/pto/isa.hpp"), asked=FRESH),
+    row(
+        "a rival that vanishes",
+        do("had_rival", "first/pto/isa.hpp"),
+        do("remove", "first/pto/isa.hpp"),
+        asked=RERUN,
+        since="first/pto/isa.hpp is gone",
+    ),
     row("a header that comes last", add("last/pto/isa.hpp"), asked=FRESH),
     row("a bump adds an unread header", SYNC, add("isa2/include/pto/new.hpp"), asked=RESTAMP),
     row("a bump hides the system's", SYNC, add("isa2/include/libc.h"), asked=RERUN, since="pto-isa's include/libc.h"),
@@ -225,6 +240,7 @@ def test_the_decision_has_the_record_with_todays_paths(world):
     record = world.check().record
     assert f"{world.top}/isa2/include/pto/isa.hpp" in record.paths(INCLUDED)
     assert f"{world.top}/isa2/include" in record.search.folders
+    assert f"{world.top}/isa-flags.rsp" in record.paths(NAMED)
 
 
 def test_a_folder_that_appears_is_watched_from_then_on(world):
@@ -235,4 +251,7 @@ def test_a_folder_that_appears_is_watched_from_then_on(world):
 def test_a_file_that_was_written_just_now_is_not_trusted_by_its_stat(tmp_path, monkeypatch):
     path = standin.write(tmp_path / "new.h", "1")
     monkeypatch.setattr("time.time_ns", lambda: path.stat().st_ctime_ns + 1)
-    assert Disk().describe(str(path), INCLUDED, SOURCE).stat == ""
+    file = Disk().describe(str(path), INCLUDED, SOURCE)
+    assert file.stat == ""
+    standin.write(path, "2")
+    assert Disk().again(file).digest != file.digest

@@ -9,7 +9,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, cli, codes, rejection, write
+from support import KERNEL, cli, codes, rejection, variants, write
 
 COMPILING = """
     #!/bin/sh
@@ -105,16 +105,22 @@ def test_a_script_that_finds_the_real_one_on_path(site):
     assert codes(rejection(build.wrap, site.guard(), ptoas(site))) == {("off-pin", "ptoas")}
 
 
-def test_a_swap_after_a_refused_build_is_asked_about(site, both_generators):
+@variants("is_refused", quick=[False], every=[False, True])
+def test_a_swap_behind_a_script_is_asked_about_after_a_quiet_or_a_refused_build(site, both_generators, is_refused):
     choice = write(site.top / "choice", "real")
     for name, version in (("real", "0.57"), ("other", "0.60")):
         standin.make_ptoas(site.top / name, version)
     script = '#!/bin/sh\ntop=$(dirname "$(dirname "$0")")\nexec "$top"/"$(cd "$top"; cat choice)"/"ptoas.sh" "$@"\n'
     write(site.ptoas / "ptoas.sh", script, executable=True)
     folder = site.built(tools=both_generators)
-    site.pin(pto_isa=site.new)
-    folder.build(status="fail")
-    site.pin(pto_isa=site.old)
+    if is_refused:
+        site.pin(pto_isa=site.new)
+        folder.build(status="fail")
+        site.pin(pto_isa=site.old)
+    else:
+        folder.build()
+        folder.build()
+        assert (folder.path / "CMakeFiles/pinguard/quiet").exists()
     write(choice, "other")
     assert "is 0.60, pins.toml requires 0.57" in folder.build(status="fail").text
 

@@ -1,14 +1,22 @@
 """Telling later whether a pin has moved since it was observed."""
 
 import os
+import sys
 import time
 
+import pytest
+
+from pinguard.records.check import Conditions, check
+from pinguard.records.disk import Disk
+from pinguard.records.record import Search
 from pinguard.steps.recorder import Recorder
 from pinguard.system.watch import Watch, is_newer, is_settled
 from pinguard.toolchain.moves import has_moved
 from pinguard.toolchain.observe import Toolchain
 
 from support import run, write
+
+COARSE_CLOCK = 5  # CLOCK_REALTIME_COARSE
 
 
 def baseline_of(site, name):
@@ -41,10 +49,25 @@ def test_a_watch_waits_until_the_next_write_would_show():
     assert is_settled(os.stat(path).st_ctime_ns)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 def test_a_step_waits_until_a_write_is_dated_after_its_start():
     """Linux dates files by a clock that lags by some milliseconds."""
     for _ in range(20):
         time.sleep(0.001)
         recorder = Recorder("output", None, None)
         recorder.start()
+        assert time.clock_gettime_ns(COARSE_CLOCK) > recorder.started  # newer kernels date a file more finely
         assert is_newer(str(write("written", "")), recorder.started)
+
+
+def test_a_header_that_appears_during_a_step_counts_as_new_afterwards():
+    source, header = str(write("k.c", "#include <t.h>\n")), str(write("second/t.h", ""))
+    write("k.o", "code")
+    recorder = Recorder(os.path.abspath("k.o"), None, None)
+    Watch().add("k.o")
+    recorder.started = time.time_ns()
+    recorder.start()
+    write("first/t.h", "too late")
+    recorder.take({}, included=[source, header], where=Search(folders=tuple(map(os.path.abspath, ("first", "second")))))
+    now = Conditions({}, "", "command")
+    assert check(recorder.record(now), now, Disk()).reason == "first/t.h appeared"
