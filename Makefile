@@ -36,6 +36,7 @@ bench: $(VENV)/.base
 soak: $(VENV)/.test
 	$(RUN) PINGUARD_TEST_STEPS=$(or $(STEPS),1000) PINGUARD_TEST_SEEDS="$(or $(SEEDS),11 12)" \
 		python -m pytest -q -n 2 -rP -m exhaustive tests/scenarios/test_model.py
+	$(RUN) PINGUARD_TEST_PROJECTS=$(or $(PROJECTS),30) python -m pytest -q -n 2 -m "" tests/scenarios/test_random_projects.py
 
 fuzz: $(VENV)/.fuzz
 	$(RUN) python tests/fuzz.py -runs=1000000

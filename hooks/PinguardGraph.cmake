@@ -48,7 +48,7 @@ function(_pinguard_put_targets names imported_only)
         endforeach()
       else()
         list(APPEND properties LINK_LIBRARIES LINK_OPTIONS LINK_FLAGS SOURCES OUTPUT_NAME ARCHIVE_OUTPUT_NAME
-          PRECOMPILE_HEADERS_REUSE_FROM INTERFACE_CXX_MODULE_SETS)
+          PRECOMPILE_HEADERS_REUSE_FROM)
       endif()
       if(imported OR NOT imported_only)
         _pinguard_put(begin target)

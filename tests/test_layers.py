@@ -10,8 +10,9 @@ import pytest
 from support import ROOT, run, write
 
 LAYERS = [
-    *("values", "system", "command", "stamps", "records", "loader", "kinds", "rules", "pins", "toolchain", "judge"),
-    *("checking", "steps", "cmake", "shims", "guard", "build", "repo", "doctor", "cli", "__main__", "__init__"),
+    *("values", "system", "command", "stamps", "sources", "records", "loader", "kinds", "rules", "pins", "toolchain"),
+    *("judge", "checking", "steps", "cmake", "shims", "guard", "build", "repo", "doctor", "cli"),
+    *("__main__", "__init__"),
 ]
 MODULES = {path.relative_to(ROOT): path.read_text() for path in (ROOT / "pinguard").rglob("*.py")}
 
@@ -74,6 +75,7 @@ def test_no_private_module_of_the_standard_library_is_imported():
 
 def test_the_judge_cannot_reach_the_machine():
     values = ("values", "judge", "stamps.stamp", "stamps.binary", "pins.model", "kinds.kind", "command", "rules.action")
+    values += ("stamps.recorded",)
     allowed = ("__future__", "collections.abc", "typing", *(f"pinguard.{name}." for name in values))
     judge = {path: source for path, source in MODULES.items() if path.parts[1] == "judge"}
     assert [name for item in judge.items() for name in imported(*item) if not name.startswith(allowed)] == []

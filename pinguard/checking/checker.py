@@ -25,9 +25,9 @@ from pinguard.values.targets import KERNEL, RUNTIME, Target
 
 if TYPE_CHECKING:  # a plain `require` imports neither the loader nor the rules
     from pinguard.checking.needs import Needs
-    from pinguard.checking.sources import SourceTree
     from pinguard.loader.search import Needed
     from pinguard.rules.action import Rule
+    from pinguard.sources.changes import Comparer
 
 _MAX_VERDICTS = 1024
 
@@ -52,7 +52,7 @@ class Checker:
         scope: Scope,
         seen: Mapping[str, Observation],
         building: bool = False,
-        tree: SourceTree | None = None,
+        tree: Comparer | None = None,
         follows: bool = False,
     ) -> None:
         """`follows`: needed libraries are checked too, where a caller offers them."""
@@ -83,8 +83,8 @@ class Checker:
         """Never kept from one call to the next: unlike the toolchain, they are edited while a process runs."""
         if self._tree is None or not binary.stamps:
             return []
-        entries = verdict.sources.get(self.scope.pins.project)
-        return [sources.unknown()] if entries is None else sources.stale(self._tree.differing(entries))
+        recorded = verdict.sources.get(self.scope.pins.project)
+        return [sources.unknown()] if recorded is None else sources.stale(self._tree.changes(recorded))
 
     def unfit_installs(self, artifact: str, deep: bool) -> list[Finding]:
         """For a caller that names no platform: the findings about each install that suits none of them."""
@@ -125,9 +125,9 @@ def for_loading(scope: Scope, look: bool = True) -> Checker:
                 seen[name] = toolchain.observe(pin)
     tree = None
     if look and scope.pins.sources:
-        from pinguard.checking.sources import SourceTree  # late: only a project with `sources` pays for hashing
+        from pinguard.sources.changes import Comparer  # late: only a project with `sources` pays for hashing
 
-        tree = SourceTree(scope.pins.folder, scope.pins.sources)
+        tree = Comparer(scope.pins.folder, scope.pins.sources)
     return Checker(scope, seen, tree=tree, follows=look)
 
 
@@ -183,15 +183,15 @@ class Batch:
     def _against_earlier(self, name: str, verdict: Verdict) -> list[Finding]:
         if self._last:  # entered only now, since most calls have one binary
             last_name, last_verdict = self._last
-            for project, entries in last_verdict.sources.items():
+            for project, recorded in last_verdict.sources.items():
                 read = self._read.setdefault(project, {})
-                for file, content in entries:
+                for file, content in recorded.entries:
                     read.setdefault(file, (content, last_name))
         self._last = name, verdict
         findings = []
-        for project, entries in verdict.sources.items():
+        for project, recorded in verdict.sources.items():
             if project in self._read:
-                findings += sources.mixed_between(entries, self._read[project])
+                findings += sources.mixed_between(recorded.entries, self._read[project])
         return findings
 
     def add_unreadable(self, name: str, problem: object) -> list[Finding]:

@@ -54,7 +54,8 @@ class Loading:
 
     def _compare(self, name: str, copy: Library, file: Library) -> None:
         stamps = set(copy.binary.stamps)
-        if copy.revision == file.revision or (stamps and stamps == set(file.binary.stamps)):
+        has_equal_stamps = bool(stamps) and stamps == set(file.binary.stamps)
+        if copy.revision == file.revision or (has_equal_stamps and library.has_the_same_code(copy, file)):
             return
         judged: list[Finding] = []
         if stamps:

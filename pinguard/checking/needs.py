@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from pinguard.judge import needed, sources
+from pinguard.judge import needed
 from pinguard.judge.stamped import Judge, Verdict, unreadable
 from pinguard.loader import search
-from pinguard.loader.library import Library
+from pinguard.loader.library import Library, has_the_same_code
 from pinguard.loader.search import Needed
 from pinguard.stamps.binary import Binary
+from pinguard.stamps.recorded import Recorded, by_project
 from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
 from pinguard.toolchain.installs import other_around
@@ -19,7 +20,7 @@ from pinguard.values.findings import Finding
 from pinguard.values.identity import Observation
 
 if TYPE_CHECKING:  # only a project with `sources` pays for hashing
-    from pinguard.checking.sources import SourceTree
+    from pinguard.sources.changes import Comparer
 
 RESTART = "restart the process: the dynamic loader keeps the copy that it mapped first"
 _MAX_KEPT = 1024
@@ -58,17 +59,19 @@ def _shadowed(finding: Finding, one: Needed, other: Observation, in_use: Observa
 class Needs:
     """Safe to share between threads: what it keeps depends only on the pins and on installs, which are read once."""
 
-    def __init__(self, judge: Judge, tree: SourceTree | None) -> None:
+    def __init__(self, judge: Judge, tree: Comparer | None) -> None:
         self._judge, self._tree = judge, tree
         pins = (judge.pins.declared(name) for name in judge.seen)
         self._toolkits = [pin for pin in pins if pin.kind.markers]
-        self._stamps: dict[tuple[Binary, frozenset[str]], tuple[list[Finding], sources.Entries | None]] = {}
+        self._stamps: dict[tuple[Binary, frozenset[str]], tuple[list[Finding], Recorded | None]] = {}
         self._toolchains: dict[tuple[tuple[Stamp, ...], frozenset[str]], list[Finding]] = {}
         self._installs: dict[tuple[str, str], list[Observation]] = {}
 
     def _judged(self, binary: Binary, platforms: frozenset[str]) -> list[Finding]:
         """The libraries of one build mostly differ only in flags and sources, which are not judged here."""
-        stamps = tuple(dict.fromkeys(stamp._replace(flags=None, sources=None) for stamp in binary.stamps))
+        stamps = tuple(
+            dict.fromkeys(stamp._replace(flags=None, sources=None, untraced=frozenset()) for stamp in binary.stamps)
+        )
         if (stamps, platforms) not in self._toolchains:
             self._toolchains[stamps, platforms] = needed.stamped(self._judge, stamps, platforms)
         return self._toolchains[stamps, platforms]
@@ -78,11 +81,12 @@ class Needs:
         if known is None:
             if len(self._stamps) >= _MAX_KEPT:
                 self._stamps.clear()
-            entries = sources.by_project(binary.stamps).get(self._judge.pins.project)
-            known = self._stamps[binary, platforms] = self._judged(binary, platforms), entries
-        (findings, entries), tree = known, self._tree
-        if tree and entries and (now := tree.differing(entries)):
-            return findings + needed.own_sources(entries, tree.covered(entries), now, bool(self._judge.pins.project))
+            recorded = by_project(binary.stamps).get(self._judge.pins.project)
+            known = self._stamps[binary, platforms] = self._judged(binary, platforms), recorded
+        (findings, recorded), tree = known, self._tree
+        if tree and recorded and recorded.entries and (changes := tree.changes(recorded)):
+            covered = tree.coverage.select({name for name, _ in recorded.entries})
+            return findings + needed.own_sources(recorded.entries, covered, changes, bool(self._judge.pins.project))
         return findings
 
     def _others(self, folder: str, route: str) -> list[Observation]:
@@ -106,8 +110,10 @@ class Needs:
             yield not_the_file(files.shown(library.path))
         elif library.problem:
             yield _told(unreadable(library.problem, ""), one, library)
-        elif library.binary.stamps:
-            yield from (_told(finding, one, library) for finding in self._stamped(library.binary, platforms))
+        elif found := library.binary.stamps and self._stamped(library.binary, platforms):
+            yield from (_told(finding, one, library) for finding in found)
+        elif library.code and one.successor and not has_the_same_code(library, one.successor):
+            yield not_the_file(files.shown(library.path))
 
     def findings(self, name: str, verdict: Verdict, libraries: Iterable[Needed]) -> list[Finding]:
         """`verdict` is that of the binary `name`, which needs the `libraries`."""

@@ -6,14 +6,15 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import Any
 
-from pinguard.checking.sources import SourceTree
 from pinguard.cli import binaries, common, output
-from pinguard.judge import sources
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.kinds.kind import Pin
 from pinguard.pins.load import NAME
 from pinguard.pins.model import Pins
 from pinguard.repo import export
+from pinguard.sources.tree import Look, SourceTree
+from pinguard.stamps.facts import ALL, CONTENT, COPY, UNACCOUNTED, grouped
+from pinguard.stamps.recorded import by_project
 from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
 from pinguard.system.folders import nearest
@@ -53,16 +54,16 @@ def _describe(stamp: Stamp) -> list[str]:
 def _source_rows(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str, str]]:
     """The state of a file is "unknown" if it is another project's, or if there is no pins.toml to find it from."""
     rows = []
-    for project, entries in sources.by_project(stamps).items():
-        tree = SourceTree(pins.folder, ("**", "..")) if pins and pins.project == project else None
-        now = tree.differing(entries) if tree else {}
-        for name, content in sorted(entries):
-            if tree is None:
+    for project, recorded in by_project(stamps).items():
+        look = Look(SourceTree(pins.folder, ())) if pins and pins.project == project else None
+        untraced = {(name, content) for kind, name, content in recorded.facts if kind in (CONTENT, COPY)}
+        for name, content in sorted(recorded.entries | untraced):
+            if look is None:
                 state = "unknown"
-            elif now.get(name, content) == content:
+            elif look.digest(name) == content:
                 state = "same"
             else:
-                state = "changed" if now[name] else "gone"
+                state = "changed" if look.digest(name) else "gone"
             rows.append({"path": name, "project": project, "digest": content, "state": state})
     return rows
 
@@ -74,6 +75,10 @@ def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool)
         lines.append(f"  sources: {len(rows)} recorded")
     if in_full:
         lines += [f"    {row['state']:<8} {row['path']}" for row in rows]
+        facts = grouped(sorted(fact for stamp in stamps for fact in stamp.untraced))
+        if ALL in facts:
+            cause = ", ".join(facts.get(UNACCOUNTED, ())) or "a script"
+            lines.append(f"    all of `sources` counts, since nothing says what went into {cause}")
     return lines
 
 

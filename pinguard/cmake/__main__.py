@@ -8,7 +8,8 @@ from pinguard.cmake import protocol
 from pinguard.cmake.building import saved_survey
 from pinguard.cmake.configuring import finish, init, repeat
 from pinguard.cmake.folder import Folder
-from pinguard.system import files, process
+from pinguard.sources.snapshot import Snapshot
+from pinguard.system import files, process, sealed
 from pinguard.values.errors import PinguardError
 
 
@@ -26,7 +27,9 @@ def main(verb: str, build_dir: str) -> int:
         return 0
     files.write_atomic(folder.answer(verb), os.fsencode(script))
     if verb == "finish" and (survey := saved_survey.load(folder)):
-        repeat.allow(folder, survey.whole_watch(), [*survey.keys.values(), *survey.preloads])
+        watch, snapshot = survey.whole_watch(), sealed.load(folder.snapshot, Snapshot) if survey.sources else None
+        if snapshot is None or snapshot.add_to(watch):
+            repeat.allow(folder, watch, [*survey.keys.values(), *survey.preloads])
     return 0
 
 

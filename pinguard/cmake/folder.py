@@ -30,6 +30,8 @@ class Folder:
         self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
         self.toolchain_at_start = self.path + "/toolchain-at-start"
         self.start_time = self.path + "/start-time"
+        self.first_start_time = self.path + "/first-start-time"  # of the first configure since the last build
+        self.start = self.path + "/start"  # the sources as they were when the build last started over
         self.files_read = self.path + "/files-read"  # the sources that CMake read
         self.answers = self.path + "/answers"  # is there while the next configure may repeat this one's answers
 
@@ -37,6 +39,9 @@ class Folder:
         self.records = self.path + "/records"
         self.index = self.path + "/index"  # the files that the records name, as the probe last saw them
         self.quiet = self.path + "/quiet"  # is there while the next probe may find that nothing has changed
+        self.snapshot = self.path + "/snapshot"  # the sources as the probe last saw them
+        self.origins = self.path + "/origins"  # what tells the configure's files from generated ones
+        self.counted = self.path + "/counted"  # the facts of each link and command
         self.scratch = self.path + "/scratch"
         self.trigger = self.path + "/trigger.cmake"  # rewritten to make the build configure again
         self.asked = self.path + "/asked"  # names the run of Ninja that has asked the scripts already

@@ -16,7 +16,7 @@ from pinguard.system import files
 _NAME = r"[A-Za-z0-9_.+-]+(?:::[A-Za-z0-9_.+-]+)*"
 _ARCHIVE = r"""(?:(?<![^\s;,:="'>])(/[^;,]*?/))?\blib([\w.+-]+)\.a\b|(?<![\w-])-l([\w.+-]+)"""
 _FALSE = r"\$<(0|\$<BOOL:(0|OFF|NO|FALSE|N|IGNORE|[\w-]*NOTFOUND|)>|\$<NOT:(1|\$<BOOL:(1|ON|YES|TRUE|Y)>)>):"
-_COMPILED_IN = ("STATIC_LIBRARY", "OBJECT_LIBRARY")
+_LIBRARIES = ("STATIC_LIBRARY", "OBJECT_LIBRARY", "SHARED_LIBRARY")
 
 
 def _without_false(value: str) -> str:
@@ -43,8 +43,7 @@ class Graph:
             elif group.kind == "alias":
                 self._aliases.setdefault(group.one("name"), []).append(group.one("of"))
         own = {name: same[-1] for name, same in self._targets.items() if not same[-1].one("imported")}
-        self._compiled = {name for name, group in own.items() if group.one("type") in _COMPILED_IN}
-        self._with_modules = {name for name, group in own.items() if group.one("INTERFACE_CXX_MODULE_SETS")}
+        self._compiled = {name for name, group in own.items() if group.one("type") in _LIBRARIES}
         self.archives = [name for name, group in own.items() if group.one("type") == "STATIC_LIBRARY"]
         self._by_file = {
             own[name].one("ARCHIVE_OUTPUT_NAME") or own[name].one("OUTPUT_NAME") or name: name for name in self.archives
@@ -81,7 +80,7 @@ class Graph:
         return self._known[name, part]
 
     def reach(self, target: str) -> set[str]:
-        """Also those whose precompiled header or modules it takes: a stale one would put old code under a new stamp."""
+        """Also those whose precompiled header it takes: a stale one would put old code under a new stamp."""
         seen, pending = {target}, [*self._next(target, "LINK"), *self._next(target, "CONTENT")]
         while pending:
             name = pending.pop()
@@ -92,7 +91,6 @@ class Graph:
                 )
         compiled = seen & self._compiled | {target}
         donors = {one.one("PRECOMPILE_HEADERS_REUSE_FROM") for name in compiled for one in self._targets.get(name, ())}
-        donors |= seen & self._with_modules
         parts = seen | {
             name + ending for name in compiled if f"{name}_interface" in self._targets for ending in sub_builds.ENDINGS
         }

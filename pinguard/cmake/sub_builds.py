@@ -46,6 +46,10 @@ class SubBuild(NamedTuple):
     def done(self, step: str) -> list[str]:
         return [f"{stamp}-{step}" for stamp in self.stamps]
 
+    def is_downloaded(self, build_dir: str) -> bool:
+        """Whether it is a third party's, so that no edit of the project's sources can matter to it."""
+        return self.is_third_party or (not self.is_guarded and files.is_under(os.path.realpath(self.source), build_dir))
+
 
 def _text(path: str) -> str:
     return files.read_listing(path, missing_ok=True)
@@ -121,6 +125,13 @@ def _start_afresh(one: SubBuild) -> None:
     compilers.drop_checks(one.binary)
     for path in _objects_installed(one):
         files.backdate(path)  # `cmake --install` takes two files for the same if their dates are within a second
+
+
+def run_again(one: SubBuild) -> None:
+    if one.can_be_guarded:
+        _start_afresh(one)
+    for path in one.done("build"):
+        files.remove(path)
 
 
 def _objects_installed(one: SubBuild) -> list[str]:

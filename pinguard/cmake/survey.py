@@ -133,6 +133,7 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
     survey.watch.merge(survey.toolchain.search)
     scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
     guarded = [one for one in declared.sub_builds.values() if one.is_guarded]
+    downloaded = [one for one in declared.sub_builds.values() if one.is_downloaded(folder.build_dir)]
     saved = SavedSurvey(
         watch=survey.watch,
         baselines=baselines,
@@ -143,7 +144,8 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
         keys=key_files(declared, folder),
         sources=project.sources(survey.scope.pins),
         preloads=[one.preload for one in guarded],
-        is_ninja=not declared.reconfigure,
+        downloaded=tuple(path for one in downloaded for path in (one.source, one.binary, *one.installed)),
+        own_sub_builds=tuple(one.binary for one in declared.sub_builds.values() if one not in downloaded),
         chores=Chores(survey.warnings, [path for one in guarded for path in one.done("build")]),
     )
     sealed.save(folder.survey, saved)

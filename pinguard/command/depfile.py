@@ -108,7 +108,9 @@ def write_in_place_of_the_compiler(line: CommandLine, prerequisites: list[str]) 
     files.write_if_changed(path, os.fsencode(text))
 
 
-def extend(path: str, prerequisites: list[str]) -> None:
-    """Adds to the first rule of a list that a compiler wrote."""
+def extend(path: str, prerequisites: list[str], may_vanish: bool = False) -> None:
+    """Adds to the first rule of a list that a compiler wrote. Make stops at a file that is gone and has no rule."""
     rule, newline, rest = files.read_listing(path).replace("\\\n", "").partition("\n")
+    if may_vanish:
+        rest += "".join(f"\n{_escaped(name)}:\n" for name in prerequisites)
     files.write_atomic(path, os.fsencode(f"{rule} {_joined(prerequisites)}{newline}{rest}"))

@@ -84,6 +84,11 @@ def _known_program(words: list[str], cwd: str, roles: dict[str, str]) -> int | N
     return None
 
 
+def is_interpreter(word: str) -> bool:
+    name = os.path.basename(word)
+    return not is_assignment(word) and (name in SHELLS or name.startswith("python"))
+
+
 def _unknown_program(words: list[str]) -> int:
     """The first word that is no launcher, interpreter or argument of one."""
     for index, word in enumerate(words):
@@ -92,7 +97,7 @@ def _unknown_program(words: list[str]) -> int:
             start = words.index("--", index) + 1
             return start + _unknown_program(words[start:]) if words[start:] else index
         is_cmake = name == "cmake" and words[index + 1 : index + 3] in (["-E", "env"], ["-E", "time"])
-        is_launcher = is_cmake or name in _LAUNCHERS or name in SHELLS or name.startswith("python")
+        is_launcher = is_cmake or name in _LAUNCHERS or is_interpreter(word)
         if not (is_launcher or is_assignment(word) or (index and (word[:1] == "-" or word[:1].isdigit()))):
             return index
     return len(words) - 1

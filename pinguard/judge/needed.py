@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 from pinguard.judge import sources
 from pinguard.judge.installed import full, judge_pin, on
 from pinguard.judge.stamped import Judge, Verdict, wrong_target
+from pinguard.stamps.recorded import Entries
 from pinguard.stamps.stamp import Stamp
+from pinguard.values.changes import CHANGED, GONE, Changes
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Observation
 from pinguard.values.targets import KERNEL, Target
@@ -30,17 +32,17 @@ def stamped(judge: Judge, stamps: Iterable[Stamp], platforms: Collection[str]) -
     return list(dict.fromkeys(findings))
 
 
-def own_sources(
-    entries: sources.Entries, covered: Collection[str], now: Mapping[str, str | None], is_named: bool
-) -> list[Finding]:
-    """`entries` are the library's sources, `covered` those that pins.toml's globs cover, and `now` those that differ.
+def own_sources(entries: Entries, covered: Collection[str], changes: Changes, is_named: bool) -> list[Finding]:
+    """`entries` are the library's sources, and `covered` those of them that pins.toml's globs cover.
 
     Two projects that give no name may both have a CMakeLists.txt. The sources are then taken for another project's if
     some of them are not here and none is the same.
     """
-    changed = {name: content for name, content in now.items() if content is not None}
-    is_ours = is_named or len(covered) > len(now) or len(changed) == len({name for name, _ in entries})
-    return sources.stale(changed) if is_ours else []
+    changed = {name: how for name, how in changes.read.items() if how == CHANGED}
+    is_ours = is_named or len(covered) > len(changes.read) or len(changed) == len({name for name, _ in entries})
+    untraced = {name: how for name, how in changes.untraced.items() if how != GONE}
+    is_all_here = len(changed) == len(changes.read)  # if not, its other facts may be about another tree
+    return sources.stale(Changes(changed, untraced if is_named or is_all_here else {})) if is_ours else []
 
 
 def other_install(judge: Judge, verdict: Verdict, other: Observation) -> list[Finding]:

@@ -1,29 +1,20 @@
 """Judging stamps' sources: against each other, and against what the files are now.
 
 A stamp's sources are the project's own files that its step read, each with a digest of its content. A binary is `stale`
-if one of them has changed since. It is `mixed` if two of its parts, or it and another binary, read different contents
-of one file.
+if one of them has changed since, or a file that counts though no tool listed it. It is `mixed` if two of its parts, or
+it and another binary, read different contents of one file.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from pinguard.stamps.stamp import Stamp
+from pinguard.stamps.recorded import Entries
+from pinguard.values.changes import APPEARED, CHANGED, GONE, Changes
 from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
 
 SUBJECT = "sources"
-Entries = frozenset[tuple[str, str]]  # relative path and digest
 _NAMED = 3
-
-
-def by_project(stamps: Iterable[Stamp]) -> dict[str, Entries]:
-    """The sources of all the stamps, joined for each project."""
-    sources: dict[str, list[Entries]] = {}
-    for stamp in stamps:
-        if stamp.sources is not None:
-            sources.setdefault(stamp.project, []).append(stamp.sources)
-    return {project: frozenset().union(*parts) for project, parts in sources.items()}
 
 
 def _some(names: Iterable[str]) -> str:
@@ -61,15 +52,13 @@ def unknown() -> Finding:
     return Finding("stale", SUBJECT, "built with no record of the project's sources", REBUILD)
 
 
-def stale(now: Mapping[str, str | None]) -> list[Finding]:
-    """`now` has each of a stamp's sources that differs: its digest, or None if it is gone."""
-    if not now:
+def stale(changes: Changes | None) -> list[Finding]:
+    if changes is None or not any(changes):
         return []
-    changed = [name for name, content in now.items() if content is not None]
-    gone = [name for name, content in now.items() if content is None]
-    parts = []
-    if changed:
-        parts.append(f"{_some(changed)} changed")
-    if gone:
-        parts.append(f"{_some(gone)} went missing")
-    return [Finding("stale", SUBJECT, f"{', and '.join(parts)} since it was built", REBUILD, found=min(now))]
+    found = {**changes.untraced, **changes.read}
+    groups = {how: [name for name in found if found[name] == how] for how in (CHANGED, GONE, APPEARED)}
+    reason = ", and ".join(f"{_some(names)} {how}" for how, names in groups.items() if names) + " since it was built"
+    first, fix = min(changes.read or changes.untraced), REBUILD
+    if not changes.read and not first.endswith("/"):
+        fix += f'; if no build can depend on {first}, add "!{first}" to `sources`'
+    return [Finding("stale", SUBJECT, reason, fix, found=first)]

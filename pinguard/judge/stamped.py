@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.command import GENERATOR, settings
 from pinguard.judge.installed import full, on, undecidable
-from pinguard.judge.sources import Entries, by_project, mixed_within
+from pinguard.judge.sources import mixed_within
 from pinguard.kinds.kind import Pin
 from pinguard.pins.model import Pins
 from pinguard.stamps.binary import DATA, Binary
+from pinguard.stamps.recorded import Recorded, by_project
 from pinguard.stamps.stamp import Stamp
 from pinguard.values.errors import Missing
 from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
@@ -39,7 +40,7 @@ class Verdict(NamedTuple):
     targets: tuple[Target, ...]
     uses: tuple[Use, ...] = ()
     label: str = "unstamped"  # what the binary was built as, for a summary
-    sources: Mapping[str, Entries] = {}  # by project
+    sources: Mapping[str, Recorded] = {}  # by project
 
     def built_with(self, target: Target) -> Identities:
         return [(use.pin.name, use.identity) for use in self.uses if use.platform == target.platform]
@@ -209,7 +210,7 @@ class Judge(NamedTuple):
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
         findings += _waived_at_build(binary.stamps)
         sources = by_project(binary.stamps)
-        findings += (finding for entries in sources.values() for finding in mixed_within(entries))
+        findings += (finding for recorded in sources.values() for finding in mixed_within(recorded.entries))
         label = str(Target("+".join(outline.own), outline.artifact, outline.features))
         return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label, sources)
 

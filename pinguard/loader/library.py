@@ -7,11 +7,13 @@ from pinguard.loader import linkage
 from pinguard.loader.linkage import Linkage
 from pinguard.stamps import elf, reader
 from pinguard.stamps.binary import SHARED, Binary
+from pinguard.system.digest import of_bytes
 from pinguard.system.watch import is_settled
 from pinguard.values.errors import Unreadable
 
 _MAX_KEPT = 512
 _ELF_HEADER_SIZE = 52  # of a 32-bit file; that of a 64-bit one is longer
+_LONGER_HEADER_SIZE = 64
 _CLASS_AND_ORDER, _MACHINE = slice(4, 6), slice(18, 20)
 
 
@@ -34,6 +36,7 @@ class Library(NamedTuple):
     # The header and the notes, by offset: a mapping of this file has them too.
     marks: tuple[tuple[int, bytes], ...] = ()
     is_hidden: bool = False  # a copy in memory that shows no stamp, while the file that replaced it has some
+    code: str = ""  # for a copy in memory that is no longer a file: its `code_digest`
 
 
 _kept: dict[Revision, Library] = {}
@@ -44,6 +47,27 @@ def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
     areas = [(0, _ELF_HEADER_SIZE), *((at, size) for kind, at, _, size in parsed.segments if kind == elf.PT_NOTE)]
     mapped = ((at, size) for at, size in areas if any(start <= at and at + size <= end for start, end in loads))
     return tuple((at, parsed.source.read(at, size)) for at, size in mapped)
+
+
+def code_digest(parsed: elf.Elf) -> str:
+    """Of what is mapped and never written: code, constants and the build id. Not the header, which strip changes."""
+    spans = ((max(at, _LONGER_HEADER_SIZE), at + size) for at, size in parsed.read_only_segments())
+    return of_bytes(b"".join(parsed.source.read(start, end - start) for start, end in spans if start < end))
+
+
+def has_the_same_code(copy: Library, file: Library) -> bool:
+    """Equal stamps do not show that: two builds can differ in a -D of a link or a cached option."""
+
+    def code(one: Library) -> str:
+        if one.code:
+            return one.code
+        with reader.Opened(one.path) as opened:
+            return code_digest(elf.Elf(opened.source))
+
+    try:
+        return copy.revision == file.revision or code(copy) == code(file)
+    except Unreadable:
+        return False
 
 
 def _parse(opened: reader.Opened, revision: Revision) -> Library:

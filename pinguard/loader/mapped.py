@@ -94,7 +94,8 @@ def _copy(regions: list[_Region]) -> Library:
         parsed = elf.Elf(source, has_sections=False)
         stamps = tuple(dict.fromkeys(decode(text) for text, _ in parsed.stamps()))
         is_hidden = not stamps and bool(file and file.binary.stamps)  # an appended note is never mapped
-        return Library(path, Binary(SHARED, stamps, stamps), linkage.of_elf(parsed, base), is_hidden=is_hidden)
+        links, code = linkage.of_elf(parsed, base), library.code_digest(parsed) if stamps else ""
+        return Library(path, Binary(SHARED, stamps, stamps), links, is_hidden=is_hidden, code=code)
     except Unreadable as error:
         return Library(path, Binary(SHARED), problem=f"the copy in memory cannot be read: {error}")
 

@@ -53,7 +53,7 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
         if key in top
     }
     settings: dict[str, Any] = {key: top[key].string().strip() for key in _TEXTS if key in top}
-    sources = patterns.globs(top["sources"]) if "sources" in top else ()
+    sources = patterns.source_globs(top["sources"]) if "sources" in top else ()
     return top, Pins(path, {}, sources=sources, **lists, **settings)
 
 

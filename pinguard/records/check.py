@@ -26,6 +26,7 @@ from pinguard.records.record import (
     Search,
     name_in_messages,
 )
+from pinguard.sources import changes
 
 FRESH, RESTAMP, RERUN, FOREIGN = "fresh", "restamp", "rerun", "foreign"
 
@@ -144,6 +145,16 @@ def _search_again(record: Record, now: Conditions, disk: Disk) -> Record:
     return record._replace(inputs=(*record.inputs, *new))
 
 
+def _compare_untraced(record: Record, disk: Disk) -> str:
+    """Returns the reason for a new stamp, if there is one. What such a file does to a step shows in its command."""
+    if not record.untraced:
+        return ""
+    look = disk.look(record.sources)
+    for name, how in sorted(changes.of_headers(look, record.untraced).items()):
+        raise _Changed(f"{name} {how}")
+    return next((f"{name} {how}" for name, how in sorted(changes.of_untraced(look, record.untraced).items())), "")
+
+
 def _compare_outputs(record: Record, disk: Disk) -> tuple[Record, bool]:
     """Returns the record with today's stats, and whether all that the step wrote is as it left it."""
     written = (record.output, *record.side_files)
@@ -158,6 +169,7 @@ def _compare_outputs(record: Record, disk: Disk) -> tuple[Record, bool]:
 
 def _has_a_newer_input(record: Record, more: tuple[str, ...], disk: Disk) -> bool:
     paths = (*more, *(file.path for file in record.inputs if file.role != SEARCHED))
+    paths += tuple(changes.paths(record.sources[0], record.untraced)) if record.sources else ()
     built = disk.status(record.output.path)
     return built is not None and any(one and one.st_mtime_ns > built.st_mtime_ns for one in map(disk.status, paths))
 
@@ -171,6 +183,8 @@ def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:
         record = _search_again(record, now, disk)
     for sidecar in (file for file in differing if file.role == STAMPS):
         new_stamp = new_stamp or f"{name_in_messages(sidecar, now.toolchain)} changed"
+    untraced_change = _compare_untraced(record, disk)
+    new_stamp = new_stamp or untraced_change
     record, is_intact = _compare_outputs(record, disk)
 
     if new_stamp:

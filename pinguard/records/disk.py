@@ -8,6 +8,7 @@ import stat
 from pinguard.records import directives
 from pinguard.records.directives import Directives
 from pinguard.records.record import NAMED, SEARCHED, SOURCE, STEP, SYSTEM, File
+from pinguard.sources.tree import Look, SourceTree
 from pinguard.system import files
 from pinguard.system.digest import digest, of_bytes, of_file
 from pinguard.system.folders import SYSTEM_FOLDERS
@@ -25,6 +26,7 @@ class Disk:
         self._digests: dict[str, str] = {}
         self._directives: dict[str, Directives] = {}
         self._names: dict[str, frozenset[str]] = {}
+        self._looks: dict[tuple[str, ...], Look] = {}
 
     def status(self, path: str) -> os.stat_result | None:
         if path not in self._statuses:
@@ -59,6 +61,12 @@ class Disk:
             listed = files.list_folder(folder)
             self._names[folder] = frozenset(name for name in listed if name[0] != "." and name[-1] != "~")
         return self._names[folder]
+
+    def look(self, sources: tuple[str, ...]) -> Look:
+        """At the project's own files, which `sources` names as a record does."""
+        if sources not in self._looks:
+            self._looks[sources] = Look(SourceTree(sources[0], sources[1:]))
+        return self._looks[sources]
 
     def directives(self, path: str) -> Directives:
         if path not in self._directives:

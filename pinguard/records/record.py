@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from pinguard.stamps.facts import Grouped
 from pinguard.system import files
 
 # The state of a step. One that is killed stays at RUNNING.
@@ -72,6 +73,8 @@ class Record(NamedTuple):
     inputs: tuple[File, ...] = ()
     spellings: Mapping[str, str] = {}  # how the build tool knows an input, where that is not by its path
     search: Search = Search()
+    sources: tuple[str, ...] = ()  # the folder of pins.toml, and then the globs of its `sources`
+    untraced: Grouped = {}  # the facts in the step's own stamp
     side_files: tuple[File, ...] = ()  # the output's sidecar, split debug information and the like
     scratch_files: tuple[str, ...] = ()  # those of pinguard's own that the build tool takes for inputs
     # If the command may read more than `inputs`. It then runs whenever it is asked for, and at every move.
@@ -103,6 +106,7 @@ class Record(NamedTuple):
             toolchain={name: one and one._replace(folders=tuple(one.folders)) for name, one in toolchain.items()},
             inputs=tuple(map(File._make, plain.inputs)),
             search=Search(*map(tuple, plain.search)),
+            sources=tuple(plain.sources),
             side_files=tuple(map(File._make, plain.side_files)),
             scratch_files=tuple(plain.scratch_files),
         )

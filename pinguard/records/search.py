@@ -25,10 +25,22 @@ from pinguard.records.disk import Disk
 from pinguard.records.record import Search
 
 
+class Request(NamedTuple):
+    """One name that the compiler looked for."""
+
+    header: Header
+    includer_folder: str
+    candidates: list[str]  # the existing files that it came to, in order
+    holders: list[str]  # the folder in which each of those was found, and then those of any later ones
+    is_test: bool = False
+    goes_everywhere: bool = False  # if not, the compiler stopped at the last candidate, or never looked
+
+
 class Found(NamedTuple):
     rivals: tuple[str, ...]
     twins: tuple[str, ...]
     searched: tuple[str, ...]  # the folders on whose names that rests, also those that do not exist
+    requests: Sequence[Request] = ()
 
 
 def _tails(path: str) -> list[str]:
@@ -72,14 +84,15 @@ class _Finder:
                     if path := self._path_in(folder, name):
                         self._places[name][folder] = path
 
-    def candidates(self, header: Header, includer_folder: str) -> list[str]:
-        """The existing files that the header can be, in the order in which the compiler would come to them."""
+    def request(self, header: Header, includer_folder: str) -> Request:
+        """With the existing files that the header can be, in the order in which the compiler would come to them."""
         if header.name.startswith("/"):
-            return list(filter(None, [self._path_in("/.", header.name)]))
-        places = self._places[header.name]
-        found = [path for folder, path in places.items() if header.is_quoted or folder in self._search.folders]
-        beside = self._path_in(includer_folder, header.name) if header.is_quoted and includer_folder else None
-        return [beside, *found] if beside else found
+            return Request(header, "", list(filter(None, [self._path_in("/.", header.name)])), ["/"])
+        places = self._places[header.name].items()
+        found = {folder: path for folder, path in places if header.is_quoted or folder in self._search.folders}
+        if header.is_quoted and includer_folder and (beside := self._path_in(includer_folder, header.name)):
+            found = {includer_folder: beside, **found}
+        return Request(header, includer_folder, list(found.values()), list(found))
 
     @cached_property
     def _read_by_size(self) -> dict[int, list[str]]:
@@ -114,11 +127,6 @@ def _distinct(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[t
     return list(dict.fromkeys(requests))
 
 
-class _Request(NamedTuple):
-    header: Header
-    candidates: list[str]
-
-
 def _unspelled(search: Search, unaccounted: list[str], named: set[str]) -> list[str]:
     """The names by which files can have come through a macro or an option, and not through a name in an #include."""
     given = tuple(folder + "/" for folder in (*search.quote_folders, *search.folders))
@@ -130,27 +138,31 @@ def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
     """`read` is the compiler's list, which begins with the source."""
     finder = _Finder(search, read, disk)
 
-    def look_for(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[_Request]:
+    def look_for(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[Request]:
         wanted = _distinct(headers_by_file)
         finder.index({header.name for header, _ in wanted})
-        return [_Request(header, finder.candidates(header, folder)) for header, folder in wanted]
+        return [finder.request(header, folder) for header, folder in wanted]
 
-    def unaccounted(requests: list[_Request]) -> list[str]:
+    def unaccounted(requests: list[Request]) -> list[str]:
         found = {finder.as_read(path) for request in requests for path in request.candidates}
         return [path for path in read[1:] if path not in found]
 
     included = look_for((path, disk.directives(path).included) for path in read)
     names = _unspelled(search, unaccounted(included), {request.header.name for request in included})
     by_macro = (path for path in read if disk.directives(path).includes_by_macro)
+    spelled = len(included)
     included += look_for((path, [Header(name, True) for name in names]) for path in ("", *by_macro))
     # What was read and is still no candidate came from the compiler's own folders, which it searches last.
     from_the_compiler = {name for path in unaccounted(included) for name in _tails(path)}
 
     tested = look_for((path, disk.directives(path).tested) for path in read)
     rivals = {path for request in tested for path in request.candidates}
-    for header, candidates in included:
-        if header.name not in from_the_compiler:
-            del candidates[finder.count_that_were_tried(candidates) :]
-        rivals.update(candidates)
+    requests = [request._replace(is_test=True, goes_everywhere=True) for request in tested]
+    for number, request in enumerate(included):
+        is_the_compilers = request.header.name in from_the_compiler
+        if not is_the_compilers:
+            del request.candidates[finder.count_that_were_tried(request.candidates) :]
+        rivals.update(request.candidates)
+        requests.append(request._replace(goes_everywhere=is_the_compilers and number < spelled))
     unread = sorted(rivals.difference(read))
-    return Found(tuple(unread), tuple(filter(finder.as_read, unread)), tuple(finder.searched))
+    return Found(tuple(unread), tuple(filter(finder.as_read, unread)), tuple(finder.searched), requests)

@@ -100,7 +100,7 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
     """With `only`, file rules look at those files and folders alone."""
     outcome = Outcome([], [])
     listings: dict[str, list[str]] = {}
-    for glob in pins.sources:
+    for glob in (one for one in pins.sources if not one.startswith("!")):
         if not (paths_of(pins, [glob], tree, listings) or _is_on_disk(pins.folder, glob)):
             fix = "correct it: `sources` are relative to pins.toml"
             outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))

@@ -9,10 +9,10 @@ from typing import Any
 
 import tomli_w
 
-from pinguard.command.flags import CODE
 from pinguard.kinds import KNOWN
 from pinguard.kinds.git import PTO_ISA
 from pinguard.pins.load import NAME, load
+from pinguard.repo import suggest
 from pinguard.repo.edit import Edits
 from pinguard.system import files, text
 from pinguard.system.git import GitError
@@ -105,18 +105,9 @@ def _sources_hint(draft: _Draft) -> str:
         names = Tree().list(draft.folder)
     except GitError:
         names = []
-    code = (
-        name
-        for name in names
-        if name.endswith((*CODE, ".pto", ".cmake", "CMakeLists.txt")) and "CMakeFiles/" not in name
-        if not name.startswith(".")
-    )
-    tops = sorted(
-        {name.partition("/")[0] for name in code} - {"tests", "test", "examples", "docs", "build", "third_party"}
-    )
     draft.notes.append("sources: suggested in a comment, to reject a binary that is older than your own code")
     why = "To reject a binary whose own sources have changed since it was built"
-    return f"\n# {why}:\n# sources = {json.dumps(tops or ['src'])}\n"
+    return f"\n# {why}:\n# sources = {json.dumps(suggest.sources(names))}\n"
 
 
 def _origin(checkout: str) -> str:

@@ -10,14 +10,15 @@ from pinguard import kinds
 from pinguard.checking.scope import print_warnings
 from pinguard.command.line import CommandLine
 from pinguard.records.record import File
-from pinguard.shims import preprocess
+from pinguard.shims import outdated, preprocess
 from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore
 from pinguard.steps import plan
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.job import Job
 from pinguard.steps.sequence import perform
 from pinguard.steps.wrap import Wrap
-from pinguard.system import process
+from pinguard.system import files, process
+from pinguard.system.folders import nearest
 from pinguard.values.errors import refusal
 
 
@@ -48,6 +49,26 @@ def _with_outputs(line: CommandLine) -> list[list[str]]:
     return [[*line.words[:first], *options, name, "-o", output(name)] for name in names]
 
 
+def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) -> None:
+    """A shim that is left in $CXX knows the sources of the checkout that it was made in, and of no other."""
+    sources = context.project.sources(context.scope.pins)
+    for path in map(line.path, line.sources):
+        home = nearest(os.path.dirname(path), os.path.basename(shim.pins))
+        if sources and home and not sources.select([path]):
+            ours = os.path.join(sources.root, os.path.relpath(path, home))
+            if os.path.isfile(ours) and sources.select([ours]):
+                reason = f"this shim was made for {sources.root}, and {files.shown(path)} belongs to {home}"
+                raise refusal("drift", "shim", reason, f"run `pinguard shim` in {home} and use that path", shim.path)
+
+
+def _perform(context: Context, job: Job) -> int:
+    step = Wrap(context, job, {"close_fds": False})
+    status = perform(step)
+    if status == 0 and context.scope.pins.sources and step.store and (record := step.store.load(step.output)):
+        outdated.tell_the_build_tool(job.line(None), record)
+    return status
+
+
 def _run(shim: Shim, words: list[str]) -> int:
     line = CommandLine([*shim.command, *words], os.getcwd(), kinds.ROLES)
     if line.has("-E") and preprocess.is_for_a_cache():
@@ -59,7 +80,8 @@ def _run(shim: Shim, words: list[str]) -> int:
     context = _current(shim, ShimStore(told["records"]) if told else shim.store)
     decided_by = [File(*fields) for fields in told.get("decided_by", {}).get(line.output_path, ())]
     jobs = (Job(args, decided_by=decided_by, dated_by=(shim.path,)) for args in _with_outputs(line))
-    statuses = [perform(Wrap(context, job, {"close_fds": False})) for job in jobs]
+    _refuse_another_checkout(line, context, shim)
+    statuses = [_perform(context, job) for job in jobs]
     return next(filter(None, statuses), 0)
 
 

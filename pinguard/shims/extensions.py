@@ -6,6 +6,7 @@ import filecmp
 import json
 import os
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -26,6 +27,7 @@ from pinguard.values.errors import PinguardError
 from pinguard.values.targets import RUNTIME
 
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
+_SETUP_ENDINGS = (".py", ".cfg", ".toml")
 
 
 def _shimmed(scope: Scope, command: list[str]) -> list[str]:
@@ -62,11 +64,17 @@ def _shims(scope: Scope, compiler: Any, store: shim.ShimStore, decided_by: dict[
         os.environ.update(before)
 
 
-def _setup_files(scope: Scope) -> list[File]:
-    """Those that are sources. They are hashed while setup.py runs, since a later edit changes nothing in this build."""
+def _setup_files(scope: Scope, known: dict[str, File]) -> dict[str, File]:
+    """The sources among setup.py, its settings and the modules that it has imported so far.
+
+    Each is hashed when it is first seen, since a later edit changes nothing in this build.
+    """
     sources = Project().sources(scope.pins)
-    chosen = sources.select(map(os.path.abspath, filter(os.path.isfile, _SETUP_FILES))) if sources else {}
-    return [Disk().describe(path, NAMED, SOURCE) for path in chosen]
+    modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    paths = (path for path in (*_SETUP_FILES, *modules) if isinstance(path, str) and path.endswith(_SETUP_ENDINGS))
+    own = (path for path in map(os.path.abspath, paths) if "/site-packages/" not in path and os.path.isfile(path))
+    chosen = sources.select(own) if sources else {}
+    return {path: known.get(path) or Disk().describe(path, NAMED, SOURCE) for path in chosen}
 
 
 def _warn_if_hidden(path: str) -> None:
@@ -76,20 +84,24 @@ def _warn_if_hidden(path: str) -> None:
         warn(f"Python imports {first} in place of the new {os.path.basename(path)}; remove it")
 
 
-def _rebuild_libraries(scope: Scope, command: Any, store: shim.ShimStore, unstamped: list[str]) -> None:
-    """`build` has made those of `libraries=` already, by dates and with its own compiler."""
-    if command.distribution.have_run.get("build_clib") and command.distribution.has_c_libraries():
-        clib = command.get_finalized_command("build_clib")
-        for _, info in clib.libraries:
-            objects = clib.compiler.object_filenames(info["sources"], output_dir=clib.build_temp)
-            for path in set(map(os.path.abspath, objects)).intersection(unstamped):
+def _rebuild_libraries(scope: Scope, command: Any, store: shim.ShimStore, is_due: bool) -> None:
+    """`build` has made those of `libraries=` already, by dates and with its own compiler.
+
+    `is_due`: some extension is out of date, and what has changed may have given these other macros too.
+    """
+    if not command.distribution.has_c_libraries():
+        return
+    clib = command.get_finalized_command("build_clib")
+    for _, info in clib.libraries:
+        for path in map(os.path.abspath, clib.compiler.object_filenames(info["sources"], output_dir=clib.build_temp)):
+            if os.path.isfile(path) and (is_due or not reader.has_stamps(path)):
                 files.backdate(path)
-        with _shims(scope, clib.compiler, store, {}):
-            clib.build_libraries(clib.libraries)
+    with _shims(scope, clib.compiler, store, {}):
+        clib.build_libraries(clib.libraries)
 
 
 def guarded(scope: Scope, base: Any) -> type:
-    setup_files = _setup_files(scope)
+    imported_first = _setup_files(scope, {})
 
     class build_ext(base):  # type: ignore[misc]  # the class's name is the command's
         def run(self) -> None:
@@ -110,11 +122,13 @@ def guarded(scope: Scope, base: Any) -> type:
             try:
                 store = shim.ShimStore(os.path.abspath(os.path.join(self.build_temp, "pinguard")))
                 store.forget_what_is_gone()
-                leftovers = Leftovers(scope, self.build_temp, store)
-                leftovers.drop(outputs)
+                if self.distribution.has_c_libraries():
+                    self.run_command("build_clib")  # unless `build` has: an old archive would be linked all the same
+                Leftovers(scope, self.build_temp, store).drop(outputs)
                 if any(os.path.isfile(path) and not reader.has_stamps(path) for path in outputs):
                     self.force = self.compiler.force = True
-                _rebuild_libraries(scope, self, store, leftovers.unstamped_objects())
+                _rebuild_libraries(scope, self, store, is_due=not all(map(os.path.isfile, outputs)))
+                setup_files = list(_setup_files(scope, imported_first).values())
                 with _shims(scope, self.compiler, store, dict.fromkeys(outputs, setup_files)):
                     super().build_extensions()
             except PinguardError as error:  # setuptools prints its own errors without a traceback

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.scope import Scope
-from pinguard.checking.sources import SourceTree
 from pinguard.records.check import FRESH, RESTAMP, check
 from pinguard.records.disk import Disk
 from pinguard.records.store import Store
+from pinguard.sources.changes import Comparer
 from pinguard.stamps import reader
 from pinguard.steps import plan
 from pinguard.system import files
@@ -35,7 +35,7 @@ class Leftovers:
         pins, self._scope, self._store, self._disk = scope.pins, scope, store, Disk()
         self._plan = plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots))
         scope.enforce(one for one in scope.report(self._plan.findings).findings if not one.waived)
-        tree = SourceTree(pins.folder, pins.sources) if pins.sources else None
+        tree = Comparer(pins.folder, pins.sources) if pins.sources else None
         self._checker = Checker(scope, self._plan.used, building=True, tree=tree)
         paths = (os.path.join(top, name) for top, _, names in os.walk(os.path.abspath(folder)) for name in names)
         self._objects = [path for path in paths if path.endswith(".o")]
@@ -71,6 +71,3 @@ class Leftovers:
                 _remove(path)
             else:
                 files.backdate(path)  # the shim then knows why it is asked, and keeps the code
-
-    def unstamped_objects(self) -> list[str]:
-        return [path for path in self._objects if os.path.isfile(path) and not reader.has_stamps(path)]

@@ -1,8 +1,8 @@
 """Keeping a compiler cache in front of a shim from replaying an object whose stamp is out of date.
 
 Such a cache keys by the preprocessed text, which need not change with the toolchain, a flag or a comment. So the text
-that it asks for gets two more line markers. One is a digest of the stamp, with its sources. The other names a file that
-changes with the toolchain, which ccache's direct mode then checks like a header.
+that it asks for gets more line markers. One is a digest of the stamp, with its sources. The others name files that
+change with the toolchain and the sources, which ccache's direct mode then checks like headers.
 """
 
 from __future__ import annotations
@@ -14,7 +14,11 @@ import sys
 
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
+from pinguard.records.record import INCLUDED, OTHER, File
 from pinguard.shims.shim import Shim
+from pinguard.sources.names import CODE, COMPILED
+from pinguard.sources.selection import Sources
+from pinguard.sources.snapshot import Snapshot
 from pinguard.steps.evidence.audit import Context
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
@@ -30,13 +34,29 @@ def is_for_a_cache() -> bool:
         return not os.path.exists("/proc/self")
 
 
+def _state_of_the_sources(read: list[str], line: CommandLine, context: Context, sources: Sources) -> object:
+    """All that the stamp can say of the sources. Which untraced files count shows only after the compile."""
+    snapshot, chosen = Snapshot(sources), sources.select(read)
+    inputs = {File(path, INCLUDED, OTHER, "", ""): chosen.get(path, "") for path in read if os.path.isfile(path)}
+    own = {file: name for file, name in inputs.items() if name or context.project.is_the_builds(file.path, [line.cwd])}
+    with_code = any(one.is_generated for one in context.project.unaccounted(snapshot, own, [line.cwd]))
+    others = [name for name in snapshot.names if (with_code or not name.endswith(CODE)) and snapshot.digest(name)]
+    return (
+        sorted((name, of_file(path)) for path, name in chosen.items()),
+        [(name, snapshot.digest(name)) for name in others],
+        [name for name in snapshot.names if name.endswith(COMPILED)],
+    )
+
+
 def _markers(text: bytes, line: CommandLine, context: Context, shim: Shim) -> bytes:
     names = {re.sub(rb"\\(.)", rb"\1", name) for name in set(_MARKER.findall(text))}
-    sources = context.project.sources(context.scope.pins)
-    chosen = sources.select(line.path(os.fsdecode(name)) for name in names) if sources else {}
-    contents = sorted((name, of_file(path)) for path, name in chosen.items())
-    key = digest(ascii((shim.plan_digest, flags.recorded(line.words[len(shim.command) :]), contents)))
-    return os.fsencode(f'# 1 "<pinguard {key}>"\n# 1 "{shim.latest}"\n') if names else b""
+    if not names:
+        return b""
+    sources, read = context.project.sources(context.scope.pins), [line.path(os.fsdecode(name)) for name in names]
+    state = sources and _state_of_the_sources(read, line, context, sources)
+    key = digest(ascii((shim.plan_digest, flags.recorded(line.words[len(shim.command) :]), state)))
+    watched = filter(os.path.exists, (shim.latest, shim.sources_seen))
+    return os.fsencode("".join(f'# 1 "{name}"\n' for name in (f"<pinguard {key}>", *watched)))
 
 
 def run(line: CommandLine, context: Context, shim: Shim) -> int:

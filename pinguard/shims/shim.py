@@ -13,6 +13,7 @@ from pinguard.command.line import CommandLine
 from pinguard.pins.load import load
 from pinguard.records.record import Record
 from pinguard.records.store import FolderStore
+from pinguard.shims import outdated
 from pinguard.steps import plan
 from pinguard.steps.evidence.audit import Context, context_of
 from pinguard.system import files, launch_script
@@ -74,6 +75,11 @@ class Shim(NamedTuple):
     def latest(self) -> str:
         """A file that names the shim of the family that was used last."""
         return os.path.join(self._family, "latest")
+
+    @property
+    def sources_seen(self) -> str:
+        """A file that changes when `pinguard shim` finds any of the project's files changed."""
+        return os.path.join(self._family, "sources")
 
     @property
     def store(self) -> ShimStore:
@@ -139,7 +145,9 @@ def write(scope: Scope, artifact: str, command: list[str]) -> str:
         before = os.stat(path) if os.path.exists(path) else None
         files.write_if_changed(path, script, 0o755)
         # Make must build again after a move back to an earlier toolchain, and not for a new Python environment.
-        if shim.become_latest():
+        sources = context.project.sources(scope.pins)
+        has_moved = sources and outdated.look(sources, shim.sources_seen, shim.store, planned.now)
+        if shim.become_latest() or has_moved:
             os.utime(path)
         elif before:
             os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -12,6 +12,7 @@ SECTION = b".note.pinguard\0"
 # can replace those of hundreds of objects by one merged set. Any other link keeps them as they are.
 OBJECT_SECTION = b".note.pinguard.object\0"
 SHT_NOTE, SHT_NOBITS, SHF_ALLOC = 7, 8, 2
+_PF_WRITE = 2
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
 _ET_DYN = 3
 _EM_AICORE = 0x1029
@@ -38,6 +39,7 @@ class Elf:
         # type, offset, address, size in the file
         segment = prefix + ("I4xQQ8xQ16x" if self.wide else "III4xI12x")
         self.segments = self._table(segment, phoff, phsize, phnum)
+        self._segment_flags = prefix + ("4xI48x" if self.wide else "24xI4x"), phoff, phsize, phnum
         for kind, offset, _, size in self.segments:
             if kind == PT_LOAD and size:
                 source.require(offset, size)  # dlopen of a truncated library dies of SIGBUS
@@ -93,6 +95,11 @@ class Elf:
 
     def has_segment(self, kind: int) -> bool:
         return any(segment[0] == kind for segment in self.segments)
+
+    def read_only_segments(self) -> list[tuple[int, int]]:
+        """The offset and the size of each that is mapped and not writable."""
+        both = zip(self.segments, self._table(*self._segment_flags))
+        return [(at, size) for (kind, at, _, size), (flags,) in both if kind == PT_LOAD and not flags & _PF_WRITE]
 
     @property
     def is_shared(self) -> bool:

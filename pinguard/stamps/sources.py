@@ -1,43 +1,63 @@
-"""Putting the names and digests of a project's own files into stamps, each of which has a size limit."""
+"""Putting what is known of a project's own files into stamps, each of which has a size limit."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from pinguard.stamps.facts import Fact, Facts
 from pinguard.stamps.notes import MAX_STAMP
+from pinguard.stamps.recorded import Entries, Recorded, by_project
 from pinguard.stamps.stamp import Stamp
 
 
-def with_sources(stamp: Stamp, project: str, entries: Iterable[tuple[str, str]]) -> list[Stamp]:
-    """As many copies of `stamp` as it takes to hold `entries`, which are names and digests."""
-    empty = stamp._replace(project=project, sources=frozenset())
-    room = MAX_STAMP - len(empty.encode())
-    parts: list[dict[str, str]] = [{}]
+def _parts_of_entries(entries: Entries, room: int) -> Iterator[Entries]:
+    part: dict[str, str] = {}
     used = 0
     for name, content in sorted(entries):
         size = len(json.dumps(name)) + len(content) + len(':"",')
         # Two contents of one file must both show, and a JSON object holds a name once.
-        if parts[-1] and (used + size > room or name in parts[-1]):
-            parts.append({})
-            used = 0
-        parts[-1][name] = content
+        if part and (used + size > room or name in part):
+            yield frozenset(part.items())
+            part, used = {}, 0
+        part[name] = content
         used += size
-    return [empty._replace(sources=frozenset(part.items())) for part in parts]
+    yield frozenset(part.items())
+
+
+def _parts_of_facts(facts: Facts, room: int) -> Iterator[Facts]:
+    part: list[Fact] = []
+    used = 0
+    for fact in sorted(facts):
+        size, heading = len(json.dumps(fact[2])) + 1, len(json.dumps(fact[:2])) + len('"untraced":{:{:[]},},')
+        if part and used + size + heading > room:
+            yield frozenset(part)
+            part, used = [], 0
+        used += size if part and part[-1][:2] == fact[:2] else size + heading
+        part.append(fact)
+    if part:
+        yield frozenset(part)
+
+
+def with_sources(stamp: Stamp, project: str, recorded: Recorded) -> list[Stamp]:
+    """As many copies of `stamp` as it takes to hold all that is `recorded`."""
+    empty = stamp._replace(project=project, sources=frozenset(), untraced=frozenset())
+    room = MAX_STAMP - len(empty.encode())
+    stamps = [empty._replace(sources=part) for part in _parts_of_entries(recorded.entries, room)]
+    if len(stamps) == 1 and len((whole := stamps[0]._replace(untraced=recorded.facts)).encode()) <= MAX_STAMP:
+        return [whole]
+    return stamps + [empty._replace(untraced=part) for part in _parts_of_facts(recorded.facts, room)]
 
 
 def merged(stamps: Iterable[Stamp]) -> list[Stamp]:
     """Stamps that say the same, but name each source once. Hundreds of objects may have read the same headers."""
-    steps: dict[Stamp, None] = {}
-    entries: dict[str, set[tuple[str, str]]] = {}  # by project
-    for stamp in stamps:
-        if stamp.sources is None:
-            steps[stamp] = None
-        else:
-            steps[stamp._replace(sources=frozenset())] = None
-            entries.setdefault(stamp.project, set()).update(stamp.sources)
+    stamps = list(stamps)
+    recorded = by_project(stamps)
+    steps = (one if one.sources is None else one._replace(sources=frozenset(), untraced=frozenset()) for one in stamps)
     result = []
-    for stamp in steps:
-        is_first_of_its_project = stamp.sources is not None and stamp.project in entries
-        result += with_sources(stamp, stamp.project, entries.pop(stamp.project)) if is_first_of_its_project else [stamp]
+    for stamp in dict.fromkeys(steps):
+        is_first_of_its_project = stamp.sources is not None and stamp.project in recorded
+        result += (
+            with_sources(stamp, stamp.project, recorded.pop(stamp.project)) if is_first_of_its_project else [stamp]
+        )
     return result

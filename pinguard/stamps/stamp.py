@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
+from pinguard.stamps import facts
 from pinguard.values.errors import Unreadable
 from pinguard.values.identity import Identity, is_commit
 
@@ -24,6 +25,7 @@ class Stamp(NamedTuple):
     project: str = ""
     # Which of the project's own files the step read, and a digest of each. Many are spread over several stamps.
     sources: frozenset[tuple[str, str]] | None = None
+    untraced: facts.Facts = frozenset()  # what else must hold of those files, though no tool listed them
 
     @property
     def generator(self) -> str:
@@ -31,7 +33,7 @@ class Stamp(NamedTuple):
         return next((name for name, identity in self.pins if identity.ran), "")
 
     def without_sources(self) -> Stamp:
-        return self._replace(project="", sources=None)
+        return self._replace(project="", sources=None, untraced=frozenset())
 
     def to_dict(self) -> dict[str, Any]:
         data: dict[str, Any] = {
@@ -49,6 +51,8 @@ class Stamp(NamedTuple):
             data["project"] = self.project
         if self.sources is not None:
             data["sources"] = dict(sorted(self.sources))
+        if self.untraced:
+            data["untraced"] = facts.grouped(sorted(self.untraced))
         return data
 
     def encode(self) -> str:
@@ -95,6 +99,13 @@ def _identity(data: Any) -> Identity:
     return Identity._make([*texts, _typed(data.get("ran", False), bool)])
 
 
+def _facts(data: Any) -> facts.Facts:
+    for places in _typed(data, dict).values():
+        for said in _typed(places, dict).values():
+            "".join(_typed(said, list))  # raises unless all are strings
+    return facts.flat(data)
+
+
 def from_dict(value: Any) -> Stamp:
     data = _of_known_format(value, "stamp")
     try:
@@ -110,6 +121,7 @@ def from_dict(value: Any) -> Stamp:
             ),
             _typed(data.get("project", ""), str),
             frozenset(_typed(data["sources"], dict).items()) if "sources" in data else None,
+            _facts(data["untraced"]) if "untraced" in data else frozenset(),
         )
     except (KeyError, TypeError):
         raise Unreadable("its stamp is damaged: a field is missing or has the wrong type") from None

@@ -11,14 +11,17 @@ device code. The plan that the configure saved is enough to tell, so the judge i
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.command.line import CommandLine
 from pinguard.records.check import Conditions
 from pinguard.records.record import INCLUDED, File, Record
 from pinguard.records.store import Store
+from pinguard.sources.selection import Sources
 from pinguard.stamps import binary, device, elf, header, reader, writer
+from pinguard.stamps.facts import UNACCOUNTED
+from pinguard.stamps.recorded import Recorded
 from pinguard.stamps.sources import with_sources
 from pinguard.stamps.stamp import Stamp
 from pinguard.steps import listing, runner
@@ -28,7 +31,6 @@ from pinguard.steps.evidence.headers import HeaderCheck, PinHeaders
 from pinguard.steps.output import DISPOSABLE
 from pinguard.steps.recorder import Recorder
 from pinguard.steps.sequence import Step
-from pinguard.steps.sources import Sources
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import SIDECAR
@@ -61,8 +63,16 @@ class Compile(Step):
     cache: CompilerCache
 
     def __init__(
-        self, line: CommandLine, plan: CompilePlan, store: Store, scratch: str, context: Callable[[], Context]
+        self,
+        line: CommandLine,
+        plan: CompilePlan,
+        store: Store,
+        scratch: str,
+        context: Callable[[], Context],
+        unaccounted: Callable[[Iterable[File]], Mapping[File, str]],
     ) -> None:
+        """`unaccounted` picks the inputs that may be copies or generated, and gives each a name for the stamp."""
+        self._unaccounted = unaccounted
         self.output, self.store = line.output_path, store
         self._line, self._plan, self._scratch, self._context = line, plan, scratch, context
         self._uses_a_header = line.optimizes_at_link or line.is_for_macos or line.has("-S")
@@ -97,7 +107,7 @@ class Compile(Step):
             self._audit.check(self._audit.check_command(intent.started_by(line, os.environ), ()))
         return self._audit
 
-    def _stamps(self, sources: set[tuple[str, str]] | None) -> list[Stamp]:
+    def _stamps(self, sources: Recorded | None) -> list[Stamp]:
         if self._audit:  # it may have met a waived finding, or an included or embedded file that has stamps
             return self._audit.stamps_with(sources)
         own = self._plan.stamp._replace(flags=self._line.flags)
@@ -135,6 +145,8 @@ class Compile(Step):
         unchanged_since = self._recorder.started if self._plan.sources else 0
         ran = runner.run(line.with_args(args), self._scratch, {"close_fds": False}, self.cache, unchanged_since)
         self._listed = listing.paths(line, ran.headers, self._recorder) if ran.headers else None
+        if self._listed:
+            self._listed = listing.with_the_devices_headers(line, self._listed, os.environ, self._plan.now.toolchain)
         return ran.result.returncode
 
     def run_from(self, record: Record) -> None:
@@ -165,7 +177,11 @@ class Compile(Step):
         included += [file.path for file in self._precompiled.inputs if file.role == INCLUDED]
         named = [*listing.named_files(line, os.environ), *(file.path for file in self._precompiled.inputs)]
         where = listing.where_it_searches(line, os.environ)
-        return recorder.take(toolchain, included=included, embedded=self._embedded, named=named, where=where)
+        is_steady = recorder.take(toolchain, included=included, embedded=self._embedded, named=named, where=where)
+        if self._plan.sources:
+            unaccounted = self._unaccounted(recorder.plain_inputs())
+            recorder.untraced = {(UNACCOUNTED, name, file.digest) for file, name in unaccounted.items()}
+        return is_steady
 
     def gather(self) -> bool:
         line, plan = self._line, self._plan
@@ -201,6 +217,7 @@ class Compile(Step):
             ("" if self._listed else "the compiler did not list what it read")
             or self._precompiled.why_unknown
             or listing.why_unlisted(line)
+            or listing.why_device_headers_are_unknown(line, recorder)
             or recorder.unlisted_input(toolchain, with_clock=True)
             or ("it embeds a device image" if self._embedded else "")
         )

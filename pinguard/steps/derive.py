@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.stamps import reader
+from pinguard.stamps.recorded import Recorded
 from pinguard.stamps.source import of_bytes
 from pinguard.steps.evidence import device, inputs
 from pinguard.steps.evidence.audit import Audit, Context
@@ -43,7 +44,9 @@ class Derive(Step):
         self._audit = Audit(context, staged(output), read, final=output)
         if sources := context.project.sources(context.scope.pins):
             chosen = sources.select(inputs.plain(self._audit.binaries))
-            self._audit.sources = {(name, of_file(path) or "") for path, name in chosen.items() if path != output}
+            self._audit.sources = Recorded(
+                frozenset((name, of_file(path) or "") for path, name in chosen.items() if path != output)
+            )
 
     def prepare(self) -> None:
         self._audit.check()

@@ -25,6 +25,7 @@ from pinguard.steps.evidence.intent import started_by
 from pinguard.steps.output import DISPOSABLE
 from pinguard.steps.recorder import Recorder
 from pinguard.steps.sequence import Step
+from pinguard.steps.untraced import Untraced
 from pinguard.system import files, process
 from pinguard.system.digest import digest
 from pinguard.toolchain.baseline import Baseline
@@ -93,10 +94,13 @@ class Link(Step):
         is_steady = self._recorder.take(
             self.now().toolchain, embedded=self._embedded, linked=kept, named=(file.path for file in configured)
         )
+        if self._untraced:
+            self._recorder.untraced = self._untraced.facts(self._recorder, self._audit.input_stamps(), self._line.cwd)
         self._audit.sources = self._recorder.sources()
         return is_steady
 
     def prepare(self) -> None:
+        self._untraced = self._sources and Untraced(self._project, self._sources, self.output, self.earlier)
         try:
             if self._sources:  # a first guess, which spares most links a second run
                 self._take_inputs()
@@ -173,10 +177,11 @@ class Link(Step):
         unused = {stamp for found in binaries for stamp in found.in_objects} - self._from_objects
         used = [stamp for stamp in self._audit.stamps() if stamp not in unused]
         entries = {entry for stamp in used for entry in stamp.sources or ()}
+        facts = {fact for stamp in used for fact in stamp.untraced}
         shorter = {
-            stamp: stamp._replace(sources=stamp.sources & entries)
+            stamp: stamp._replace(sources=stamp.sources & entries, untraced=stamp.untraced & facts)
             for stamp in self._carried
-            if stamp.sources and not stamp.sources <= entries
+            if stamp.sources is not None and not (stamp.sources <= entries and stamp.untraced <= facts)
         }
         writer.shorten(self.output, shorter)
         return [shorter.get(stamp, stamp) for stamp in self._carried]

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from pinguard.command import depfile, search
 from pinguard.command.line import CommandLine
+from pinguard.records import conditional
 from pinguard.records.disk import Disk
 from pinguard.records.record import DONE, EMBEDDED, INCLUDED, NAMED, File, Install, Record, Search
 from pinguard.records.store import Store
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.recorder import Recorder
 from pinguard.system import files
+from pinguard.system.folders import SYSTEM_FOLDERS
 
 DEVICE_PASS = "the headers of its device code are unknown"
 _PRECOMPILED = (".gch", ".pch")
@@ -38,6 +40,23 @@ def lists_all(line: CommandLine) -> bool:
 
 def where_it_searches(line: CommandLine, base: Mapping[str, str]) -> Search:
     return Search(search.quote_folders(line), search.folders(line, line.environment(base)))
+
+
+def with_the_devices_headers(
+    line: CommandLine, listed: list[str], base: Mapping[str, str], toolchain: Mapping[str, Install]
+) -> list[str]:
+    """A toolkit's own headers change only with the toolkit, so their includes need not be followed."""
+    if not line.has_a_device_pass:
+        return listed
+    toolkits = (one for one in toolchain.values() if not one.is_checkout)
+    closed = (*SYSTEM_FOLDERS, *(top + "/" for one in toolkits for top in (one.location, one.root) if top))
+    return conditional.reachable(listed, where_it_searches(line, base), closed)
+
+
+def why_device_headers_are_unknown(line: CommandLine, recorder: Recorder) -> str:
+    if line.has_a_device_pass and (name := recorder.includes_by_macro()):
+        return f"{name} hands #include a macro, which may name another header for the device"
+    return ""
 
 
 def paths(line: CommandLine, listed: list[str], recorder: Recorder) -> list[str]:

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from pinguard.pins.model import Pins
-from pinguard.records.record import File
+from pinguard.records.record import File, Record
 from pinguard.records.store import Store
-from pinguard.steps.sources import Sources
+from pinguard.sources import git
+from pinguard.sources.copies import Unaccounted
+from pinguard.sources.selection import Sources
+from pinguard.sources.snapshot import Snapshot
+from pinguard.stamps import facts, reader
+from pinguard.stamps.facts import COPY, Fact
+from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
+
+_INSTALLED = ("/site-packages/", "/dist-packages/", "/CMakeFiles/")
 
 
 class Project:
@@ -28,6 +36,51 @@ class Project:
     def files_that_configured(self, sources: Sources) -> list[File]:
         """The sources that the build read to decide on its commands, as it saw them."""
         return []
+
+    def snapshot(self, sources: Sources) -> Snapshot:
+        return Snapshot(sources)
+
+    def earlier_contents(self, output: str, earlier: Record | None) -> Iterable[tuple[str, str]]:
+        """Sources, each with a digest that it once had. An input that has such a digest may be an old copy."""
+        stamps = reader.read_file(output).stamps if not earlier and reader.has_stamps(output) else ()
+        known = facts.flat(earlier.untraced) if earlier else (fact for stamp in stamps for fact in stamp.untraced)
+        return [(name, digest) for kind, name, digest in known if kind == COPY]
+
+    def is_the_builds(self, path: str, near: Iterable[str]) -> bool:
+        """Whether the file lies in the project, or in one tree with a folder `near` which the step works."""
+        folder = os.path.dirname(os.path.realpath(path))
+        if any(files.is_under(folder, top) for top in self.folders):
+            return True
+        for other in map(os.path.realpath, near):
+            shared = os.path.commonpath((folder, other))
+            # /tmp, the user's home and any folder above the project also hold much that has nothing to do with it.
+            is_general = os.path.dirname(shared) == "/" or shared == os.path.expanduser("~")
+            if folder == other or not (is_general or files.is_under(self.folders[0], shared)):
+                return True
+        return False
+
+    def unaccounted(self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str]) -> list[Unaccounted]:
+        """`inputs` have their names, if they are sources. What lies with the build and is not in git is generated."""
+        root = snapshot.sources.root
+        names = {file: name or os.path.relpath(file.path, root) for file, name in inputs.items()}
+        left_out = snapshot.look.coverage.left_out(names.values())
+        others = [
+            file
+            for file, name in inputs.items()
+            if (not name or snapshot.is_ignored(name)) and names[file] not in left_out
+            if not any(part in file.path.removeprefix(root) for part in _INSTALLED)
+        ]
+        generated = {file.path for file in others if self.is_the_builds(file.path, near)}
+        generated -= git.tracked(generated)
+        short = {file: os.path.basename(file.path) if names[file].startswith("../") else names[file] for file in others}
+        return [Unaccounted(file.path, short[file], file.digest, file.path in generated) for file in others]
+
+    def left_to_the_link(self, taken: Iterable[Stamp]) -> list[Unaccounted]:
+        """The unaccounted inputs of earlier steps that have only named them in these stamps."""
+        return []
+
+    def note_facts(self, output: str, found: Iterable[Fact], adds: bool = False) -> None:
+        """For a build that must know, before any step runs, which files count."""
 
     def claim(self, archive: str) -> str:
         """The fix, if this archive with no stamp is the project's own. Empty if it is a third party's."""

@@ -11,7 +11,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 
-from pinguard.records import search
+from pinguard.records import header_facts, search
 from pinguard.records.check import Conditions
 from pinguard.records.disk import GONE, Disk
 from pinguard.records.record import (
@@ -32,8 +32,10 @@ from pinguard.records.record import (
     Search,
 )
 from pinguard.records.store import Store
-from pinguard.stamps import reader
-from pinguard.steps.sources import Sources
+from pinguard.sources.selection import Sources
+from pinguard.stamps import binary, facts, reader
+from pinguard.stamps.facts import Fact
+from pinguard.stamps.recorded import Recorded
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR, SYSTEM_FOLDERS
 from pinguard.system.watch import is_newer
@@ -53,6 +55,10 @@ def describe_output(path: str) -> tuple[File, tuple[File, ...]]:
     return disk.describe(path, WRITTEN, STEP), tuple(disk.describe(one, WRITTEN, STEP) for one in beside)
 
 
+def _is_prebuilt_or_data(path: str) -> bool:
+    return reader.may_be_source(path) or (reader.role_of(path) == binary.ARCHIVE and not reader.has_stamps(path))
+
+
 class Recorder:
     def __init__(self, output: str, sources: Sources | None, store: Store | None) -> None:
         self._output, self._sources, self._store = output, sources, store
@@ -68,6 +74,8 @@ class Recorder:
         self._written_before: dict[str, str] = {}
         self.inputs: dict[str, File] = {}
         self.search = Search()
+        self._header_facts: set[Fact] = set()
+        self.untraced: set[Fact] = set()  # the other facts, which the step sets
         self.spellings: dict[str, str] = {}
 
     def start(self) -> None:
@@ -112,7 +120,7 @@ class Recorder:
         return {
             path: name
             for path, name in chosen.items()
-            if (reader.sidecar_of(path) is None if roles[path] == INCLUDED else reader.may_be_source(path))
+            if (reader.sidecar_of(path) is None if roles[path] == INCLUDED else _is_prebuilt_or_data(path))
         }
 
     def _describe(self, path: str, role: str, owner: str) -> File:
@@ -151,6 +159,7 @@ class Recorder:
         self._disk = Disk()
         if self._restamped:
             roles.update((file.path, file.role) for file in self._restamped.inputs if file.role != STAMPS)
+            self._keep_header_facts(self._restamped)
         elif where:
             self._add_search(where, roles)
 
@@ -170,9 +179,23 @@ class Recorder:
         # A rival that appeared during the run may have come too late for it. Left out, it counts as new next time.
         self.search = where._replace(rivals=tuple(path for path in found.rivals if not is_newer(path, self.started)))
         self._has_late_rivals = self.search.rivals != found.rivals
+        if self._sources:
+            late = set(found.rivals).difference(self.search.rivals)
+            self._header_facts = header_facts.of(where, found, self._sources, late)
         for role, paths in ((NAMED, found.twins), (SEARCHED, found.searched)):
             for path in paths:
                 roles.setdefault(path, role)
+
+    @property
+    def _coverage(self) -> tuple[str, ...]:
+        return (self._sources.root, *self._sources.globs) if self._sources else ()
+
+    def _keep_header_facts(self, record: Record) -> None:
+        if record.sources == self._coverage:
+            self._header_facts = {fact for fact in facts.flat(record.untraced) if fact[0] in facts.ABOUT_HEADERS}
+        elif self._sources:
+            found = search.find(record.search, record.paths(INCLUDED), self._disk)
+            self._header_facts = header_facts.of(record.search, found, self._sources, ())
 
     def _are_sources_steady(self, can_repeat: bool) -> bool:
         unsteady = [name for path, name in self._names.items() if not self.inputs[path].digest]
@@ -182,11 +205,24 @@ class Recorder:
             raise refusal("drift", "sources", reason, fix, files.shown(self._output))
         return not unsteady
 
-    def sources(self) -> set[tuple[str, str]] | None:
-        """For the stamp: the name and digest of each source that was read. None if the project lists none."""
+    def source_names(self) -> Iterable[str]:
+        return self._names.values()
+
+    def plain_inputs(self) -> dict[File, str]:
+        """The inputs that a person or a generator has written, each with its name if it is a source."""
+        files_read = (file for file in self.inputs.values() if file.owner in (SOURCE, OTHER) and file.role != SEARCHED)
+        return {
+            file: self._names.get(file.path, "")
+            for file in files_read
+            if file.role == INCLUDED or (not files.is_program(file.path) and _is_prebuilt_or_data(file.path))
+        }
+
+    def sources(self) -> Recorded | None:
+        """For the stamp. None if the project lists no sources."""
         if self._sources is None:
             return None
-        return {(name, self.inputs[path].digest) for path, name in self._names.items()}
+        entries = frozenset((name, self.inputs[path].digest) for path, name in self._names.items())
+        return Recorded(entries, frozenset(self._header_facts | self.untraced))
 
     def _own_code(self, toolchain: Mapping[str, Install]) -> list[str]:
         """What was compiled or assembled, less the system's and the toolkits' headers."""
@@ -208,6 +244,11 @@ class Recorder:
                 return f"{name} uses the date or the time"
         return ""
 
+    def includes_by_macro(self) -> str:
+        """The name of a file that does so and is no pin's or the system's, if there is one."""
+        own = (file.path for file in self.inputs.values() if file.role == INCLUDED and file.owner in (SOURCE, OTHER))
+        return next((os.path.basename(path) for path in own if self._disk.directives(path).includes_by_macro), "")
+
     def may_have_other_headers(self, toolchain: Mapping[str, Install]) -> bool:
         """Whether an earlier compile of the same files can have found other headers, or missed one that is here now."""
         found = map(self._disk.directives, self._own_code(toolchain))
@@ -228,5 +269,7 @@ class Recorder:
             inputs=tuple(self.inputs.values()),
             spellings=self.spellings,
             search=self.search,
+            sources=self._coverage,
+            untraced=facts.grouped(sorted(self._header_facts | self.untraced)),
             side_files=side_files,
         )

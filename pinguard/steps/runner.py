@@ -6,7 +6,9 @@ The command gets the options that ask for those lists. A tool that refuses one i
 from __future__ import annotations
 
 import os
+import stat
 import subprocess
+from collections.abc import Mapping
 from typing import IO, Any, NamedTuple
 
 from pinguard.command import depfile, flags, linker
@@ -213,3 +215,13 @@ def run(
     finally:
         for path in requests.temporary:
             files.remove(path)
+
+
+def has_input(options: Mapping[str, Any]) -> bool:
+    """Whether a command that is run with these keywords of subprocess.run is handed data on its standard input."""
+    if options.get("input") is not None or options.get("stdin") is not None:
+        return options.get("stdin") != subprocess.DEVNULL
+    try:
+        return not stat.S_ISCHR(os.fstat(0).st_mode)  # a terminal and the null device hold no data
+    except OSError:
+        return False

@@ -33,13 +33,15 @@ from pinguard.steps.job import Job
 from pinguard.steps.lock import HELD
 from pinguard.steps.output import EDITED, STAGED, staged
 from pinguard.steps.recorder import Recorder
-from pinguard.steps.sequence import Step
+from pinguard.steps.sequence import EXPLAIN, Step
+from pinguard.steps.untraced import Untraced
 from pinguard.system import files, program
 from pinguard.system.watch import Watch, signature
 from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import Unreadable
 
 _PREPROCESSED = (".i", ".ii")
+_PASSING_VARIABLES = ("_", "SHLVL", "OLDPWD", EXPLAIN, HELD)  # a shell or pinguard sets these, and no script reads them
 
 
 def _compiler_identity(line: CommandLine, environment: Mapping[str, str]) -> object:
@@ -93,7 +95,16 @@ class Wrap(Step):
         job = self._job
         compiler = _compiler_identity(self._line, self._environment) if job.reuse else None
         named = (job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by])
-        return named, job.sidecar, self._options.get("input"), compiler
+        return named, job.sidecar, self._options.get("input"), compiler, self._surroundings() if job.reuse else None
+
+    def _surroundings(self) -> object:
+        """What decides the result of a reused command, though no word of it and no file that it read says so."""
+        line, environment = self._line, self._line.environment(self._environment)
+        if line.is_known_tool or line.role:
+            found = inputs.libraries(line, environment.get("LIBRARY_PATH", "").split(os.pathsep))
+            return list(map(os.path.realpath, found))
+        variables = sorted((name, value) for name, value in environment.items() if name not in _PASSING_VARIABLES)
+        return variables, runner.has_input(self._options)
 
     def _with_command(self, now: Conditions) -> Conditions:
         command = command_digest(self._line, self._environment, now.toolchain, self._beyond_the_command)
@@ -146,6 +157,7 @@ class Wrap(Step):
     def prepare(self) -> None:
         line, output, context = self._line, self.output, self._context
         self.recorder = Recorder(output, self._sources, self.store or context.project.store)
+        self._untraced = self._sources and Untraced(context.project, self._sources, output, self.earlier)
         self._scratch = context.scratch or runner.scratch_folder()
         intent = self._intent = Intent(line, self._environment, output)
         written = staged(output) if self.protection == STAGED else output
@@ -177,6 +189,9 @@ class Wrap(Step):
         self._began, output_before = time.time_ns(), signature(self.output)
         ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache, unchanged_since)
         self._headers = listing.paths(line, ran.headers, self.recorder) if ran.headers else None
+        if self._headers:
+            toolchain = self.audit.now().toolchain
+            self._headers = listing.with_the_devices_headers(line, self._headers, self._environment, toolchain)
         self._linked, self.result = ran.linked or [], ran.result
         self.result.args = self._job.command
         if self.result.returncode == 0:
@@ -245,6 +260,14 @@ class Wrap(Step):
             listing.add_to_depfile(line, found.origins, self.recorder)
         return self._take_inputs() if self.store or self._sources or self._job.is_part else True
 
+    @property
+    def _is_script(self) -> bool:
+        """Whether the command may have read files that nothing names."""
+        line = self._line
+        is_unlisted = self._intent.compiles and not (self._headers or line.takes_ir)
+        is_unlisted = is_unlisted or bool(listing.why_device_headers_are_unknown(line, self.recorder))
+        return is_unlisted or not (line.is_known_tool or line.role or self._headers or self._linked)
+
     def _take_inputs(self) -> bool:
         line, recorder, toolchain = self._line, self.recorder, self.audit.now().toolchain
         recorder.know((*self._precompiled.inputs, *self._job.decided_by))
@@ -265,8 +288,20 @@ class Wrap(Step):
             where=listing.where_it_searches(line, self._environment) if self._headers else None,
             can_repeat=self.protection != EDITED,
         )
+        if self._untraced:
+            self._take_untraced(self._untraced)
         self.audit.sources = recorder.sources()
         return is_steady
+
+    def _take_untraced(self, untraced: Untraced) -> None:
+        line, recorder = self._line, self.recorder
+        if self._job.reuse and not self._is_script:
+            recorder.untraced = untraced.copies_only(recorder, line.cwd)
+        else:
+            recorder.untraced = untraced.facts(recorder, self.audit.input_stamps(), line.cwd, self._is_script)
+        if self._intent.compiles and (source := untraced.unrecorded(map(line.path, line.sources), recorder)):
+            problem = f"{files.shown(source)} lies outside the project, so a load will not notice an edit of it"
+            self.audit.warn_or_refuse(problem, "add it to `sources`, or build it with its own project's pins.toml")
 
     def stamp(self) -> bool:
         self.audit.append(self._job.sidecar, self._line.links, self._is_restamp)
@@ -285,6 +320,10 @@ class Wrap(Step):
             return "not all that it read is known"
         if not (job.reuse or line.is_known_tool or line.role):
             return "a script does not say what it reads"
+        if self._is_script and not self._sources:
+            return "it does not say what it reads, and pins.toml has no `sources`"
+        if not (line.is_known_tool or line.role) and runner.has_input(self._options):
+            return "it may read its standard input"
         why = (self._precompiled.why_unknown or listing.why_unlisted(line)) if self._intent.compiles else ""
         return why or self.recorder.unlisted_input(self.audit.now().toolchain, with_clock=not job.reuse)
 

@@ -106,12 +106,13 @@ def test_a_repeated_init_still_lets_a_new_target_be_guarded(site):
     site.guard().require(repeats.folder.path / "libmore.so")
 
 
-def test_an_edit_of_a_cmake_file_reaches_the_stamp_though_the_answers_are_repeated(site):
+def test_no_answer_is_repeated_after_an_edit_of_a_cmake_file_that_is_a_source(site):
     site.pin(head=SOURCES)
     site.one_library()
     repeats = Repeats(site)
-    append("CMakeLists.txt", "# a comment\n")
     assert not repeats.answers_anew()
+    append("CMakeLists.txt", "# a comment\n")
+    assert repeats.answers_anew()
     assert codes(site.guard().verify(repeats.folder.runtime)) == {("stale", "sources")}
     repeats.folder.build()
     site.guard().require(repeats.folder.runtime)

@@ -199,6 +199,7 @@ def test_another_projects_library_is_judged_on_the_pins_that_both_name(site):
 @pytest.mark.parametrize("project", ["", 'project = "tiles"'])
 def test_a_needed_librarys_record_counts_if_it_is_this_projects(site, project):
     site.pin(head=f'sources = ["*.cpp", "*.h"]\n{project}')
+    write("libr.cpp", "")
     write("config.h", "")
     shared(site, "libown.so", '#include "config.h"')
     site.env.chdir(write("../theirs/config.h", "// theirs").parent)
@@ -367,6 +368,7 @@ def test_derive_takes_bytes_for_their_stamps(site):
 
 def test_the_simulators_copy_of_our_own_library_is_the_wrong_target(site):
     site.pin(head='project = "p"\nsources = ["*.cpp"]')
+    write("libtop.cpp", "")
     shared(site, "sim/libkernels.so", KERNEL, guard=site.guard("a2a3sim"))
     shared(site, "lib/libkernels.so", KERNEL)
     shared(site, "libtop.so", "", "-Llib", "-lkernels")

@@ -6,8 +6,6 @@ import shutil
 import pytest
 
 import pinguard
-from pinguard.cmake.graph import Graph
-from pinguard.cmake.protocol import Group
 
 import standin
 import support
@@ -228,11 +226,3 @@ def test_the_host_object_of_a_source_that_is_gone_leaves_the_link(site):
     ascendc(site)
     folder.build()
     assert "T dropped" not in run("nm", "-D", folder.path / "libops.so").stdout
-
-
-def test_a_shared_library_whose_modules_are_imported_is_guarded_too():
-    """Compilers that CMake can scan modules with are newer than those of the tests."""
-    ops = {"name": ["ops"], "type": ["SHARED_LIBRARY"], "LINK_LIBRARIES": ["core;plain"]}
-    core = {"name": ["core"], "type": ["SHARED_LIBRARY"], "INTERFACE_CXX_MODULE_SETS": ["CXX_MODULES"]}
-    plain = {"name": ["plain"], "type": ["SHARED_LIBRARY"]}
-    assert Graph([Group("target", one) for one in (ops, core, plain)], (), {}).reach("ops") == {"core"}

@@ -21,7 +21,7 @@ from pinguard.command.line import CommandLine
 from pinguard.records.check import check
 from pinguard.records.disk import Disk
 from pinguard.records.record import EMBEDDED, INCLUDED, NAMED, OTHER, SEARCHED, SYSTEM, File, Record
-from pinguard.stamps import reader, writer
+from pinguard.stamps import facts, reader, writer
 from pinguard.stamps.stamp import Stamp
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.job import Job
@@ -108,6 +108,7 @@ class _Several:
             side_files=side_files,
             toolchain={**main.toolchain, **used},
             inputs=tuple(file for file in inputs.values() if not self._is_intermediate(file, build_dir)),
+            untraced=facts.grouped(frozenset().union(*(facts.flat(record.untraced) for record in records))),
             why_no_skip="it has several commands",
         )
 
@@ -154,4 +155,6 @@ def run_command(folder: Folder, name: str, words: list[str]) -> int:
         status = _run_several(context, job, commands, folder, command)
     if status == 0 and (record := folder.store.load(command.output)):
         _write_depfile(record, command, key)
+        if record.sources:  # with several commands, each has noted only its own
+            context.project.note_facts(command.output, facts.flat(record.untraced))
     return status

@@ -8,11 +8,13 @@ A plain compile needs no judge, so everything that imports one is imported late 
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pinguard.cmake.building import plans as saved_plans
 from pinguard.cmake.building.plans import Plans
 from pinguard.cmake.folder import Folder, flags_files
+from pinguard.cmake.sources import origins
 from pinguard.command import response
 from pinguard.command.line import CommandLine, is_assignment
 from pinguard.steps.compile import Compile
@@ -47,7 +49,8 @@ def _step(folder: Folder, plans: Plans, verb: str, target_set: str, line: Comman
     if verb == "compile" and line.is_ordinary_compile:
         plan = plans.by_target_set[target_set]
         plan = plan._replace(now=plan.now._replace(dated_by=dated_by))
-        return Compile(line, plan, folder.store, folder.scratch, lambda: _context(folder, plans, target_set))
+        context_later = partial(_context, folder, plans, target_set)
+        return Compile(line, plan, folder.store, folder.scratch, context_later, partial(origins.unaccounted, folder))
     from pinguard.steps.job import Job
     from pinguard.steps.link import Link
     from pinguard.steps.wrap import Wrap

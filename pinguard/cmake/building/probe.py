@@ -16,7 +16,9 @@ from pinguard.cmake.building.review import review
 from pinguard.cmake.building.saved_survey import SavedSurvey
 from pinguard.cmake.configuring import files_read
 from pinguard.cmake.folder import Folder
+from pinguard.cmake.sources import before_a_build
 from pinguard.records.disk import Disk
+from pinguard.sources.snapshot import Snapshot
 from pinguard.system import files, process, sealed
 from pinguard.system.digest import of_file
 from pinguard.toolchain.baseline import Baseline
@@ -80,7 +82,7 @@ def _current_survey(folder: Folder) -> SavedSurvey | None:
     return None if survey and any(map(has_moved, changed)) else survey
 
 
-def _save_quiet(folder: Folder, survey: SavedSurvey, stats: dict[str, str]) -> None:
+def _save_quiet(folder: Folder, survey: SavedSurvey, stats: dict[str, str], snapshot: Snapshot | None) -> None:
     """`stats` are those that this probe went by. They are compared once the watch is set, so no write is missed."""
     if not all(stats.values()):
         return
@@ -89,8 +91,8 @@ def _save_quiet(folder: Folder, survey: SavedSurvey, stats: dict[str, str]) -> N
         watch.add(path)
     for path in (folder.survey, folder.plans, folder.declared, *([folder.start_time] if survey.sources else [])):
         watch.add(path)
-    disk = Disk()
-    if all(disk.stat(path) == stat for path, stat in stats.items()):
+    disk, is_watched = Disk(), snapshot is None or snapshot.add_to(watch)
+    if is_watched and all(disk.stat(path) == stat for path, stat in stats.items()):
         sealed.save(folder.quiet, Quiet(watch, _scripts(survey.scripts), survey.chores))
 
 
@@ -98,14 +100,15 @@ def _prepare_the_build(folder: Folder, survey: SavedSurvey | None) -> bool:
     """Does all that a build needs before it starts. False if it takes a configure first."""
     if survey is None or not all(map(os.path.exists, survey.preloads)):
         return False
-    configured = files_read.current(folder, survey.sources, survey.is_ninja) if survey.sources else ()
-    if configured is None:
+    configured = files_read.current(folder, survey.sources) if survey.sources else ()
+    snapshot = before_a_build.look(folder, survey, survey.sources) if survey.sources else None
+    if configured is None or (survey.sources and snapshot is None):
         return False
     index = review(folder, survey)
     if index is None:
         files.remove(folder.store.list_file)  # the configure then begins a new list, and has every step asked for
         return False
-    _save_quiet(folder, survey, {**index.stats, **{file.path: file.stat for file in configured}})
+    _save_quiet(folder, survey, {**index.stats, **{file.path: file.stat for file in configured}}, snapshot)
     survey.chores.do()
     return True
 

@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import starmap
 
 from pinguard.checking.scope import print_warnings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import sub_builds
+from pinguard.cmake.building.plans import unconfigured
 from pinguard.cmake.configuring import files_read
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.folder import Folder, target_files
+from pinguard.cmake.sources import counted, origins, start
+from pinguard.cmake.sources.origins import Origins
 from pinguard.pins.model import Pins
-from pinguard.records.record import INCLUDED, File
+from pinguard.records.record import INCLUDED, NAMED, SOURCE, File, Record
+from pinguard.sources.copies import Unaccounted
+from pinguard.sources.selection import Sources
+from pinguard.sources.snapshot import Snapshot
 from pinguard.stamps import archive, reader
+from pinguard.stamps.facts import UNACCOUNTED, Fact
+from pinguard.stamps.stamp import Stamp
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.project import Project
-from pinguard.steps.sources import Sources
-from pinguard.system import files
+from pinguard.system import files, sealed
 from pinguard.system.folders import nearest
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.observe import Toolchain
@@ -56,11 +64,47 @@ class CMakeProject(Project):
         return sources._replace(build_folder=build_dir, built_files=outside)
 
     def files_that_configured(self, sources: Sources) -> list[File]:
-        found = files_read.current(self._folder, sources, is_ninja=not self._declared.reconfigure)
+        found = files_read.current(self._folder, sources)
         if found is None:
             reason = "a file that CMake read has changed since it was configured"
             raise refusal("drift", "sources", reason, "build again")
-        return list(found)
+        digests, of_sub_builds = self.snapshot(sources).digests, self._origins.listed_by_sub_builds()
+        more = ((path, digests.get(name)) for path, name in sources.select(of_sub_builds).items())
+        return [*(File(path, NAMED, SOURCE, "", digest) for path, digest in more if digest), *found]
+
+    @cached_property
+    def _origins(self) -> Origins:
+        return origins.load(self._folder)
+
+    @cached_property
+    def _saved_snapshot(self) -> Snapshot | None:
+        return sealed.load(self._folder.snapshot, Snapshot)
+
+    def snapshot(self, sources: Sources) -> Snapshot:
+        """The probe's, since the build has gone by the files as they were when it began."""
+        if self._saved_snapshot is None:
+            raise unconfigured(self._folder)
+        return self._saved_snapshot
+
+    def earlier_contents(self, output: str, earlier: Record | None) -> Iterable[tuple[str, str]]:
+        last = start.load(self._folder)
+        yield from last.contents.items() if last else ()
+        yield from counted.Counted(self._folder, ()).originals()
+
+    def unaccounted(self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str]) -> list[Unaccounted]:
+        found = origins.unaccounted(self._folder, inputs)
+        return [self._unaccounted(name, file.digest) for file, name in found.items()]
+
+    def _unaccounted(self, name: str, digest: str) -> Unaccounted:
+        path = os.path.normpath(os.path.join(self._folder.build_dir, name))
+        return Unaccounted(path, name, digest, self._origins.is_generated(path))
+
+    def left_to_the_link(self, taken: Iterable[Stamp]) -> list[Unaccounted]:
+        named = {(name, digest) for stamp in taken for kind, name, digest in stamp.untraced if kind == UNACCOUNTED}
+        return [one for one in starmap(self._unaccounted, sorted(named)) if os.path.isfile(one.path)]
+
+    def note_facts(self, output: str, found: Iterable[Fact], adds: bool = False) -> None:
+        counted.note(self._folder, output, found, adds)
 
     @cached_property
     def _unguarded(self) -> dict[str, str]:

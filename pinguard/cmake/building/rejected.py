@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable, Iterator
 
 from pinguard.checking.checker import Batch, Checker
-from pinguard.checking.sources import SourceTree
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.building.outputs import Outputs
@@ -15,12 +14,13 @@ from pinguard.cmake.survey import Survey
 from pinguard.records.check import FOREIGN, FRESH, check
 from pinguard.records.disk import Disk
 from pinguard.records.record import Record
+from pinguard.sources.changes import Comparer
 from pinguard.stamps import reader
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 
 
-def _findings(record: Record, survey: Survey, tree: SourceTree | None = None) -> list[Finding]:
+def _findings(record: Record, survey: Survey, tree: Comparer | None = None) -> list[Finding]:
     scope, path = survey.scope, record.output.path
     checker = Checker(scope._replace(platforms=()), survey.plans[record.target_set].used, building=True, tree=tree)
     batch = Batch(checker, deep=True)
@@ -47,7 +47,7 @@ def among_foreign(records: list[Record], folder: Folder, outputs: Outputs) -> It
     """Of outputs that something else has written, those that the build must make again. An edit by hand is kept."""
     survey = surveys.take(declarations.load(folder))
     pins = survey.scope.pins
-    tree = SourceTree(pins.folder, pins.sources) if pins.sources else None
+    tree = Comparer(pins.folder, pins.sources) if pins.sources else None
     for record in records:
         path = record.output.path
         has_lost_its_stamps = outputs.is_ours(record) and not reader.has_stamps(path)

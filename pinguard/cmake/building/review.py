@@ -23,6 +23,7 @@ from pinguard.cmake.folder import Folder
 from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, check
 from pinguard.records.disk import Disk
 from pinguard.records.record import DONE, EMBEDDED, RUNNING, STEP, Record
+from pinguard.stamps.facts import ABOUT_HEADERS, UNACCOUNTED
 from pinguard.system import files, sealed
 from pinguard.system.folders import SUSPECT
 from pinguard.system.watch import Signature, signature
@@ -54,9 +55,12 @@ class _Review:
     def _entry(self, record: Record, own_signature: Signature) -> Entry:
         named = (record.output, *record.side_files, *record.inputs)
         from_steps = {file: self._store.path(file.path) for file in record.inputs if file.owner == STEP}
+        paths = [sys.intern(file.path) for file in named]  # so that the saved index holds each path once
+        if record.untraced.keys() - {*ABOUT_HEADERS, UNACCOUNTED}:
+            paths.append(self._folder.snapshot)  # it is rewritten whenever any file that may count has changed
         return Entry(
             own_signature,
-            tuple(sys.intern(file.path) for file in named),  # so that the saved index holds each path once
+            tuple(paths),
             frozenset(from_steps.values()),
             frozenset(name for file, name in from_steps.items() if file.role == EMBEDDED),
         )

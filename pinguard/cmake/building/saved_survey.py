@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pinguard.cmake.building.quiet import Chores
 from pinguard.cmake.folder import Folder
 from pinguard.records.check import Conditions
-from pinguard.steps.sources import Sources
+from pinguard.sources.selection import Sources
 from pinguard.system import sealed
 from pinguard.system.watch import Watch
 from pinguard.toolchain.baseline import Baseline
@@ -23,7 +23,8 @@ class SavedSurvey(NamedTuple):
     keys: dict[str, str]  # the key file of each pinguard_command, by its output
     sources: Sources | None
     preloads: list[str]  # the file that guards each sub-build
-    is_ninja: bool
+    downloaded: tuple[str, ...]  # the folders of the sub-builds that are third parties'
+    own_sub_builds: tuple[str, ...]  # the build folder of each other one
     chores: Chores
 
     def whole_watch(self) -> Watch:

@@ -42,6 +42,9 @@ class History(NamedTuple):
     toolchain: dict[str, Place]
     settled: str = ""  # the digest of `Declared.cache`, if this cache was saved by the configure that wrote that
     token: str = ""  # of a configure that is not known to have seen one toolchain throughout
+    start: str = ""  # the token of the last start that a configure saw through; see sources/start.py
+    from_variables: list[str] = []  # the entries whose paths came from the environment, which a start keeps
+    variables: dict[str, str] | None = None  # what CMake took from the first configure's environment, if that is known
 
     def encode(self) -> str:
         return json.dumps(self._asdict(), sort_keys=True)
@@ -120,6 +123,11 @@ def chosen_paths(entries: list[Entry], toolchain: Mapping[str, Place], old: OldT
 def from_environment(entries: list[Entry]) -> list[str]:
     """As after set(SOC "$ENV{SOC}" CACHE ...). A later build may lack the variable. A path may be the toolchain's."""
     return [one.name for one in entries if one.value and "/" not in one.value and os.environ.get(one.name) == one.value]
+
+
+def paths_from_environment(entries: list[Entry]) -> list[str]:
+    values = {value for value in os.environ.values() if "/" in value}
+    return [one.name for one in entries if one.value in values]
 
 
 def unsaved(entries: list[Entry], build_dir: str) -> set[str]:

@@ -1,11 +1,11 @@
-"""What a configure does to CMake's cache when the toolchain has moved since the last one."""
+"""What a configure does to CMake's cache when the toolchain has moved since the last one, or the build starts over."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Container
 
-from pinguard.cmake.cache import compilers, entries, steadiness, text
+from pinguard.cmake.cache import compilers, defaults, entries, steadiness, text
 from pinguard.cmake.cache.entries import History, OldToolkit
 from pinguard.cmake.cache.text import Entry
 from pinguard.cmake.declared import Declared
@@ -63,8 +63,13 @@ def _dropping(names: list[str], moves: dict[str, str], is_second_try: bool) -> s
     return "".join((*(call("unset", name, "CACHE") for name in names), *notes))
 
 
-def script(cached: list[Entry], declared: Declared, last: dict[str, str], toolchain: Toolchain, is_late: bool) -> str:
-    """`last` is the cache as the last configure left it. `is_late`: pinguard_init came after project()."""
+def script(
+    cached: list[Entry], declared: Declared, last: dict[str, str], toolchain: Toolchain, is_late: bool, start: str
+) -> str:
+    """`last` is the cache as the last configure left it. `is_late`: pinguard_init came after project().
+
+    `start` is why the build starts over, if it does.
+    """
     build_dir, history = declared.build_dir, entries.history_in(cached)
     folder, is_new = Folder(build_dir), not os.path.exists(os.path.join(build_dir, text.NAME))
     predates_us = history is None and (is_late or not is_new)  # the cache has results that pinguard did not see come
@@ -81,15 +86,17 @@ def script(cached: list[Entry], declared: Declared, last: dict[str, str], toolch
     if predates_us:
         users += entries.chosen_paths(cached, now, old)
 
-    result = ""
+    kept = (history or History([], {}, variables=None if predates_us else defaults.variables()))._replace(users=users)
+    result = defaults.dropping(cached, kept, old, is_late, start) if start and history else ""
     if moves or is_second_try or (predates_us and not is_new):
         moved = now if is_second_try else moves
         # A late call keeps the compilers, since project() has used them.
         setting, were_set = _new_compilers(cached, old, _observations(toolchain, () if is_late else moved), build_dir)
         cached = [entry for entry in cached if entry.name not in were_set]
         if failure := _refusal(_kept(cached, users, is_late), old, moves):
-            return saving(History(users, before, token=token)) + failure
-        result = _dropping(entries.stale(cached, users, old, keep_paths=predates_us), moves, is_second_try) + setting
+            return saving(kept._replace(settled="", start="")) + failure
+        result += _dropping(entries.stale(cached, users, old, keep_paths=predates_us), moves, is_second_try) + setting
         if not is_late and (compilers.come_with(moved) or predates_us):
             compilers.drop_checks(build_dir)
-    return result + saving(History(users, {**before, **now}, token=steadiness.begin(folder, baselines, is_second_try)))
+    token = steadiness.begin(folder, baselines, is_second_try)
+    return result + saving(kept._replace(toolchain={**before, **now}, settled="", token=token))

@@ -14,7 +14,7 @@ from pinguard.cmake.configuring import start_time
 from pinguard.cmake.folder import Folder
 from pinguard.records.disk import Disk
 from pinguard.records.record import NAMED, SOURCE, File
-from pinguard.steps.sources import Sources
+from pinguard.sources.selection import Sources
 from pinguard.system import files, sealed
 from pinguard.system.watch import is_newer
 
@@ -25,21 +25,22 @@ class FilesRead(NamedTuple):
     files: tuple[File, ...] | None  # None if that configure does not count, because of those
 
 
-def _listed_by_cmake(build_dir: str, is_ninja: bool) -> list[str]:
+def listed_by_cmake(build_dir: str) -> list[str]:
+    """The files after whose change CMake configures again. The outputs of configure_file are among them."""
+
     def text(name: str) -> str:
         return files.read_listing(os.path.join(build_dir, name), missing_ok=True)
 
-    if is_ninja:
+    if block := text("CMakeFiles/Makefile.cmake").partition("set(CMAKE_MAKEFILE_DEPENDS")[2].partition("\n  )")[0]:
+        names = re.findall(r'(?m)^  "(.*)"$', block)
+    else:
         rules = re.findall(r"(?m)^build .*: RERUN_CMAKE(.*)$", text("build.ninja") + text("CMakeFiles/common.ninja"))
         names = [re.sub(r"\$(.)", r"\1", word) for rule in rules for word in re.findall(r"(?:\$.|[^ $])+", rule)]
-    else:
-        block = text("CMakeFiles/Makefile.cmake").partition("set(CMAKE_MAKEFILE_DEPENDS")[2].partition("\n  )")[0]
-        names = re.findall(r'(?m)^  "(.*)"$', block)
     return [path for path in (os.path.join(build_dir, name) for name in names) if os.path.isfile(path)]
 
 
-def _describe(folder: Folder, started: int, last: FilesRead | None, sources: Sources, is_ninja: bool) -> FilesRead:
-    disk, listed = Disk(), _listed_by_cmake(folder.build_dir, is_ninja)
+def _describe(folder: Folder, started: int, last: FilesRead | None, sources: Sources) -> FilesRead:
+    disk, listed = Disk(), listed_by_cmake(folder.build_dir)
     found = [disk.describe(path, NAMED, SOURCE) for path in sources.select(listed)]
     written = frozenset(file.path for file in found if is_newer(file.path, started))
     # A file that is written during two configures in a row is the configure's own product.
@@ -48,13 +49,13 @@ def _describe(folder: Folder, started: int, last: FilesRead | None, sources: Sou
     return FilesRead(started, written, tuple(file for file in found if file.path not in written))
 
 
-def current(folder: Folder, sources: Sources, is_ninja: bool) -> tuple[File, ...] | None:
+def current(folder: Folder, sources: Sources) -> tuple[File, ...] | None:
     """None if one of the files has changed since the configure read it, so that it must be done again."""
     started, saved = start_time.load(folder), sealed.load(folder.files_read, FilesRead)
     if started is None:
         return None
     if saved is None or saved.started != started:
-        now = _describe(folder, started, saved, sources, is_ninja)
+        now = _describe(folder, started, saved, sources)
     elif saved.files is None:
         return None
     else:

@@ -19,6 +19,7 @@ from pinguard.cmake.declared import Declared, TargetSet
 from pinguard.cmake.folder import RELATIVE, Folder
 from pinguard.cmake.graph import Graph
 from pinguard.cmake.protocol import Group, call, message
+from pinguard.cmake.sources import start
 from pinguard.cmake.sub_builds import SubBuild
 from pinguard.cmake.survey import Survey
 from pinguard.system import files, launch_script
@@ -150,6 +151,8 @@ def answer(groups: list[Group], folder: Folder) -> str:
             users=sorted({*history.users, *entries.from_environment(cached)}),
             settled=entries.digest_of(declared.cache),
             token="" if stood_still else history.token,
+            start=last_start.token if (last_start := start.load(folder)) else "",
+            from_variables=sorted({*history.from_variables, *entries.paths_from_environment(cached)}),
         )
         script += moves.saving(history)
     script += _list_files([name for name in graph.archives if name not in libraries], folder.archives)

@@ -7,11 +7,13 @@ import os
 
 from pinguard.checking.scope import Scope, parse_roots
 from pinguard.cmake import declared as declarations
+from pinguard.cmake.building.project import CMakeProject
 from pinguard.cmake.cache import entries, moves
 from pinguard.cmake.configuring import start_time
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.folder import RELATIVE, Folder
 from pinguard.cmake.protocol import Group, call
+from pinguard.cmake.sources import start_over
 from pinguard.cmake.survey import default_pins, root_variable
 from pinguard.command import GENERATOR
 from pinguard.system import files
@@ -73,7 +75,8 @@ def _variables(scope: Scope, places: dict[str, Observation]) -> str:
 
 def answer(groups: list[Group], folder: Folder) -> str:
     request, cached = groups[0], entries.in_request(groups)
-    last = declarations.load_if_any(folder) if entries.history_in(cached) else None
+    history = entries.history_in(cached)
+    last = declarations.load_if_any(folder) if history else None
     declared = Declared(
         build_dir=request.one("build"),
         source_dir=request.one("source"),
@@ -95,4 +98,6 @@ def answer(groups: list[Group], folder: Folder) -> str:
     script += call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_TRIGGER", _trigger(declared.build_dir))
     script += _variables(scope, places)
     is_late = bool(request.one("after-project"))
-    return script + moves.script(cached, declared, last.cache if last else {}, toolchain, is_late)
+    sources = CMakeProject(declared._replace(commands=last.commands if last else {}), folder).sources(scope.pins)
+    start_reason = start_over.decide(folder, sources, last, history.start if history else "")
+    return script + moves.script(cached, declared, last.cache if last else {}, toolchain, is_late, start_reason)

@@ -19,7 +19,14 @@ def _parent_started() -> int:
 
 
 def save(folder: Folder) -> None:
-    sealed.save(folder.start_time, _parent_started())
+    started = _parent_started()
+    sealed.save(folder.start_time, started)
+    if of_the_first_since_a_build(folder) is None:
+        sealed.save(folder.first_start_time, started)
+
+
+def of_the_first_since_a_build(folder: Folder) -> int | None:
+    return sealed.load(folder.first_start_time, int)
 
 
 def load(folder: Folder) -> int | None:

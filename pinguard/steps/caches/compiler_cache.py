@@ -21,7 +21,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from pinguard.command import depfile
-from pinguard.command.line import CommandLine, is_cache
+from pinguard.command.line import CommandLine, is_cache, is_interpreter
 from pinguard.records.record import Install
 from pinguard.steps.caches.ccache import Ccache
 from pinguard.steps.caches.veto import Veto
@@ -150,8 +150,9 @@ class CompilerCache:
         outranking = self._ccache.words_that_outrank(self._variables)
         before, command = [word for word in launchers if word not in outranking], args[len(launchers) :]
         at = next((index for index, word in enumerate(before) if is_cache(word)), None)
-        if at is None and any(os.path.basename(word) == "env" for word in before):
-            at = len(before)
+        envs = [index for index, word in enumerate(before) if os.path.basename(word) == "env"]
+        if at is None and envs:  # an interpreter would take ours for its script
+            at = next((index for index in range(envs[-1], len(before)) if is_interpreter(before[index])), len(before))
         if at:
             before[at:at] = ["/usr/bin/env", *(f"{name}={value}" for name, value in self._variables.items())]
         return [*before, *command]

@@ -22,6 +22,7 @@ from pinguard.records.store import Store
 from pinguard.stamps import binary, elf, reader, writer
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.device import first_containing
+from pinguard.stamps.recorded import Recorded
 from pinguard.stamps.source import Source
 from pinguard.stamps.sources import merged, with_sources
 from pinguard.stamps.stamp import Stamp, decode
@@ -73,19 +74,20 @@ class Audit:
         `final` is where the output will be moved, if it is staged.
         """
         self.output, self._final, self.name = output, final or output, files.shown(final or output)
-        self.sources: set[tuple[str, str]] | None = None  # the name and digest of each one that the step read
+        self.sources: Recorded | None = None  # what the step's own stamp is to say of the project's files
         self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
         self._context, self._problems, self._flags = context, taken.findings, flags
         self._waived: set[tuple[str, str]] = set()
-        self._unknowns: set[str] = set()
-        generators = [stamp.generator for stamp in self._input_stamps()]
+        self._warned: set[str] = set()
+        self.has_unknowns = False
+        generators = [stamp.generator for stamp in self.input_stamps()]
         # Splicing generated source into another source file bakes in nothing new.
         writes_source = flags is None and not generator and output.endswith(CODE)
         self._splices = writes_source and bool(generators) and all(generators)
         generator = generators[0] if self._splices else generator
         scope, targets, toolchain = context.scope, context.targets, context.toolchain
         ran = plan.for_generator(scope, targets, toolchain, generator) if generator else None
-        built = [pin for stamp in (*self._input_stamps(), *([ran.stamp] if ran else ())) for pin in stamp.pins]
+        built = [pin for stamp in (*self.input_stamps(), *([ran.stamp] if ran else ())) for pin in stamp.pins]
         # Observed now in any case: whether a generator's output holds more than source shows only afterwards.
         self._whole = plan.for_targets(scope, targets, toolchain, [generator, *generators], built)
         self.plan = ran or self._whole
@@ -114,19 +116,15 @@ class Audit:
             for found in self.binaries.values()
         )
 
-    @property
-    def has_unknowns(self) -> bool:
-        return bool(self._unknowns)
-
-    def _input_stamps(self) -> list[Stamp]:
+    def input_stamps(self) -> list[Stamp]:
         return [stamp for found in self.binaries.values() for stamp in found.stamps]
 
     def stamps(self) -> list[Stamp]:
         """This step's own stamp and those of its inputs."""
         return self.stamps_with(self.sources)
 
-    def stamps_with(self, sources: set[tuple[str, str]] | None) -> list[Stamp]:
-        stamps = self._input_stamps()
+    def stamps_with(self, sources: Recorded | None) -> list[Stamp]:
+        stamps = self.input_stamps()
         waived = tuple(sorted((code, subject) for code, subject in self._waived if code in _KEPT_IN_THE_STAMP))
         if self._splices:
             own = stamps[0].without_sources()._replace(waived=waived)
@@ -135,7 +133,7 @@ class Audit:
             own = self.plan.stamp._replace(flags=self._flags, waived=waived)
             said = (stamp.without_sources()._replace(flags=None) for stamp in stamps)
             is_said_already = own in said and not own.generator
-        if sources or not is_said_already:
+        if (sources and any(sources)) or not is_said_already:
             stamps = [*([own] if sources is None else with_sources(own, self.pins.project, sources)), *stamps]
         if own.generator and not self.is_source:
             stamps.insert(0, self._whole.stamp)
@@ -153,13 +151,17 @@ class Audit:
         if self.is_source and os.path.isfile(self.output) and first_containing(b"\0", [self.output]):
             self.use_every_pin()
 
-    def lacks_evidence(self, problem: str, fix: str) -> None:
-        """Warns, or under --strict refuses."""
+    def warn_or_refuse(self, problem: str, fix: str) -> None:
+        """Refuses under --strict."""
         if self._scope.strict:
             raise refusal("unverified", "unverified", problem, f"{fix}; or build without --strict", self.name)
-        if problem not in self._unknowns:
-            self._unknowns.add(problem)
+        if problem not in self._warned:
+            self._warned.add(problem)
             warn(printable(f"{self.name}: {problem}"))
+
+    def lacks_evidence(self, problem: str, fix: str) -> None:
+        self.has_unknowns = True
+        self.warn_or_refuse(problem, fix)
 
     def enforce(self, findings: Iterable[Finding]) -> None:
         """Raises unless every finding is waived. Warns of each waiver once."""
@@ -260,7 +262,7 @@ class Audit:
                     reason = "the link discarded the section .note.pinguard, which holds the stamps"
                     fix = "keep it: no /DISCARD/ of notes in a linker script, or KEEP(*(.note.pinguard)) before it"
                     raise refusal("unstamped", "unstamped", reason, fix, self.name)
-                if and_more and set(found.stamps) <= {*expected, *self._input_stamps()}:
+                if and_more and set(found.stamps) <= {*expected, *self.input_stamps()}:
                     reason = "nothing of the LTO objects is in it: this linker cannot read them"
                     raise refusal("unstamped", "unstamped", reason, "use another linker, or no -flto", self.name)
                 self.enforce(self._judge(self.name, found, opened.source))

@@ -36,11 +36,14 @@ def _globbed(word: str, cwd: str) -> list[str]:
     return sorted(glob.glob(os.path.join(glob.escape(cwd), word))) or [word]
 
 
-def _libraries(line: CommandLine) -> list[str]:
-    """What its -l options find in its -L folders."""
+def libraries(line: CommandLine, more_folders: Iterable[str] = ()) -> list[str]:
+    """What its -l options find in its -L folders, and then in `more_folders`."""
     words = []
-    folders = [line.path(option[-1].removeprefix("-L")) for option in line.options if option[0].startswith("-L")]
-    for name in (option[-1].removeprefix("-l") for option in line.options if option[0].startswith("-l")):
+    for_the_linker = (word for option in line.options if option[0].startswith("-Wl,") for word in option[0].split(","))
+    options = [*line.options, *((word,) for word in for_the_linker)]
+    given = (option[-1].removeprefix("-L") for option in options if option[0].startswith("-L"))
+    folders = [line.path(folder) for folder in (*given, *more_folders) if folder]
+    for name in (option[-1].removeprefix("-l") for option in options if option[0].startswith("-l")):
         spellings = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
         spellings = spellings[-1:] if line.has("-static") else spellings
         candidates = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)
@@ -59,7 +62,7 @@ def named_on(line: CommandLine) -> list[str]:
             words += option[0].split(",")[1:]
         elif option[0] == "-Xlinker" or (option[0].startswith("--") and "=" in option[0]):
             words.append(option[-1].rpartition("=")[2])
-    words += _libraries(line)
+    words += libraries(line)
     return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path)]
 
 

@@ -1,0 +1,44 @@
+"""What a build that starts over drops from CMake's cache: all that the project gave, and nothing of the user's."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from pinguard.cmake.cache import entries
+from pinguard.cmake.cache.entries import History, OldToolkit
+from pinguard.cmake.cache.text import Entry
+from pinguard.cmake.protocol import call
+
+_FLAGS = re.compile(r"(?!M(AKE)?FLAGS)[A-Z_]*FLAGS")  # as CXXFLAGS; CMake reads these only while it has no entry
+
+
+def variables() -> dict[str, str]:
+    """Those that CMake turns into entries. A later build may run without them."""
+    return {name: value for name, value in os.environ.items() if name.startswith("CMAKE_") or _FLAGS.fullmatch(name)}
+
+
+def _restoring(first: dict[str, str], old: OldToolkit) -> str:
+    """The script that gives this configure the variables of the first one."""
+    now = variables()
+    flags = {name: first.get(name, "") for name in (*first, *now) if _FLAGS.fullmatch(name)}
+    missing = {name: value for name, value in first.items() if name not in now}
+    wanted = ((name, value) for name, value in {**missing, **flags}.items() if not old.holds(value))
+    return "".join(call("set", f"ENV{{{name}}}", value) for name, value in wanted if now.get(name, "") != value)
+
+
+def _is_a_setting(entry: Entry) -> bool:
+    """One of CMake's own entries that a project or a toolchain file can give a default: flags, and not programs."""
+    return entry.name.startswith("CMAKE_") and entry.type in ("STRING", "BOOL") and "_COMPILER" not in entry.name
+
+
+def dropping(cached: list[Entry], history: History, old: OldToolkit, is_late: bool, reason: str) -> str:
+    """After project(), CMake has used its own settings and would not make them again, so those stay."""
+    kept = [*history.users, *history.from_variables]
+    names = [name for name in entries.stale(cached, kept, old) if not name.startswith(("CMAKE_", "_CMAKE_"))]
+    script = call("message", "STATUS", f"pinguard: the build starts over, since {reason}")
+    if history.variables is not None:
+        script += _restoring(history.variables, old)
+        if not is_late:
+            names += [entry.name for entry in cached if _is_a_setting(entry) and entry.name not in kept]
+    return script + "".join(call("unset", name, "CACHE") for name in names)

@@ -1,0 +1,67 @@
+"""The configure's part: it decides whether the build starts over, and then has its commands run again.
+
+What a start drops from CMake's cache is decided in cache/moves.py.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from pinguard.cmake import sub_builds
+from pinguard.cmake.configuring import start_time
+from pinguard.cmake.declared import Declared
+from pinguard.cmake.folder import Folder
+from pinguard.cmake.sources import custom_commands, start
+from pinguard.cmake.sources.counted import Counted
+from pinguard.cmake.sources.start import Now, Start
+from pinguard.sources.selection import Sources
+from pinguard.sources.snapshot import UNKNOWN
+from pinguard.system import files, sealed
+
+
+def _reason(folder: Folder, now: Now, last: Start | None, token: str, commands: list[str]) -> str:
+    if last is None or last.covered_by != now.snapshot.sources[:2]:
+        return "it was configured with other `sources`"
+    if last.token != token:
+        return "its last configure did not finish"
+    return next((f"{name} {how}" for name, how in sorted(now.changes(last, folder, commands).items())), "")
+
+
+def _have_copies_made_again(folder: Folder, now: Now, commands: list[str]) -> None:
+    """file(COPY) and make both go by the copy's date, and an original may have been edited under its old one."""
+    counted = Counted(folder, commands)
+    for path in counted.copies({digest for name, digest in counted.originals() if now.contents.get(name) != digest}):
+        with suppress(OSError):
+            files.backdate(path)
+
+
+def _run_again(folder: Folder, now: Now, before: Declared, commands: list[str]) -> None:
+    _have_copies_made_again(folder, now, commands)
+    custom_commands.run_again(folder.build_dir, commands)
+    for one in (one for one in before.sub_builds.values() if not one.is_downloaded(folder.build_dir)):
+        custom_commands.run_again(one.binary, ())
+        sub_builds.run_again(one)
+
+
+def decide(folder: Folder, sources: Sources | None, before: Declared | None, token: str) -> str:
+    """Returns why the build starts over, if it does.
+
+    `before` is what the last configure declared, and `token` is the one that it left in CMake's cache.
+    """
+    if sources is None:
+        files.remove(folder.start)
+        return ""
+    commands = [files.with_real_folder(one.output) for one in before.commands.values()] if before else []
+    last = start.load(folder)
+    now = Now(folder, sources, last.products if last else ())
+    reason = _reason(folder, now, last, token, commands)
+    if not reason:
+        return ""
+    if before:
+        _run_again(folder, now, before, commands)
+    began = start_time.load(folder) or now.snapshot.taken  # CMake has read some files already
+    contents = {name: UNKNOWN if now.was_written_since(name, began) else one for name, one in now.contents.items()}
+    new = Start(os.urandom(8).hex(), began, sources[:2], contents)
+    sealed.save(folder.start, new._replace(written_once=last.written_once, products=last.products) if last else new)
+    return reason

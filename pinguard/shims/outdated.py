@@ -1,0 +1,65 @@
+"""Having a build tool that goes by dates ask again for the steps whose sources have changed."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from pinguard.command import depfile
+from pinguard.command.line import CommandLine
+from pinguard.records.check import FOREIGN, FRESH, Conditions, check
+from pinguard.records.disk import Disk
+from pinguard.records.record import DONE, Record
+from pinguard.records.store import FolderStore
+from pinguard.sources import changes
+from pinguard.sources.selection import Sources
+from pinguard.sources.snapshot import Snapshot
+from pinguard.stamps import reader
+from pinguard.stamps.facts import UNACCOUNTED
+from pinguard.system import files
+from pinguard.system.digest import digest
+
+
+def tell_the_build_tool(line: CommandLine, record: Record) -> None:
+    """Adds the untraced files to the compile's dependency file, so that a build finds out with no `pinguard shim`."""
+    path = depfile.own(line)
+    if path and record.untraced and os.path.isfile(path):
+        # A folder that the build writes into is always newer than what was built in it first.
+        written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(record.output.path))}
+        counted = changes.paths(record.sources[0], record.untraced)
+        depfile.extend(path, [one for one in counted if os.path.realpath(one) not in written_to], may_vanish=True)
+
+
+def _generated_inputs(record: Record) -> list[str]:
+    digests = {one for had in record.untraced.get(UNACCOUNTED, {}).values() for one in had}
+    return [file.path for file in record.inputs if file.digest in digests]
+
+
+def _make_old(store: FolderStore, now: Conditions) -> bool:
+    """Backdates each output that is not fresh. Returns whether that is for an untraced file, which is a move."""
+    disk, is_a_move = Disk(), False
+    for record in (one for one in store.records() if one.state == DONE and one.sources):
+        output = record.output.path
+        if not os.path.isfile(output) or files.is_backdated(output):
+            continue
+        is_ours = reader.has_stamps(output) or disk.again(record.output).digest == record.output.digest
+        if not is_ours or check(record, now, disk).action in (FRESH, FOREIGN):
+            continue
+        has_moved = bool(changes.of_untraced(disk.look(record.sources), record.untraced))
+        is_a_move = is_a_move or has_moved
+        for path in (output, *(_generated_inputs(record) if has_moved else ())):  # so that their rules run again too
+            with suppress(OSError):
+                files.backdate(path)
+    return is_a_move
+
+
+def look(sources: Sources, seen_file: str, store: FolderStore, now: Conditions) -> bool:
+    """Goes through the records, unless all files are as `seen_file` has them. Returns whether there was a move."""
+    snapshot = Snapshot(sources)
+    statuses = [(name, snapshot.look.status(name)) for name in snapshot.names]
+    seen = (digest(ascii(statuses)) if snapshot.look.is_settled() else os.urandom(16).hex()).encode()
+    if os.path.isfile(seen_file) and files.read_bytes(seen_file) == seen:
+        return False
+    is_a_move = _make_old(store, now)
+    files.write_atomic(seen_file, seen)
+    return is_a_move

@@ -1,0 +1,109 @@
+"""Gathering the facts about untraced files for a link or a wrapped command.
+
+A compile in a CMake target gets none but those about headers, so that an edit of a CMake file leaves its object alone.
+It names its unaccounted inputs in its stamp, and the link draws the consequences.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from pinguard.records.record import File, Record
+from pinguard.sources import untraced
+from pinguard.sources.copies import Unaccounted, outdated_original
+from pinguard.sources.selection import Sources
+from pinguard.stamps.facts import CONTENT, COPY, UNACCOUNTED, Fact
+from pinguard.stamps.recorded import Recorded, by_project
+from pinguard.stamps.stamp import Stamp
+from pinguard.steps.project import Project
+from pinguard.steps.recorder import Recorder
+from pinguard.system import files
+from pinguard.values.errors import refusal
+
+
+class Untraced:
+    def __init__(self, project: Project, sources: Sources, output: str, earlier: Record | None) -> None:
+        """Call before the command runs. `earlier` is the output's last record."""
+        self._project, self._sources, self._output = project, sources, output
+        self._snapshot = project.snapshot(sources)
+        self._earlier_contents = project.earlier_contents(output, earlier)
+        self._started = time.time_ns()
+        self._accounted_for: set[str] = set()  # the inputs that turned out to be copies, or generated
+
+    @cached_property
+    def _once_had(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, digest in self._earlier_contents:
+            found.setdefault(digest, []).append(name)
+        return found
+
+    def _refuse_if_old(self, copy: Unaccounted) -> None:
+        if original := outdated_original(self._snapshot, copy, self._once_had.get(copy.digest, ())):
+            seen = ((COPY, original, copy.digest), (UNACCOUNTED, copy.name, copy.digest))
+            self._project.note_facts(self._output, seen, adds=True)
+            reason = f"{files.shown(copy.path)} is a copy of {original} from before that file changed"
+            fix = (
+                "make the copy again or remove it, and have its rule depend on the original; if it is no copy, touch it"
+            )
+            raise refusal("stale", "sources", reason, fix, files.shown(self._output))
+
+    def _of_copies(self, inputs: Iterable[Unaccounted]) -> tuple[set[Fact], list[Unaccounted]]:
+        """Also returns the inputs that are no copies."""
+        facts: set[Fact] = set()
+        others = []
+        for one in inputs:
+            self._refuse_if_old(one)
+            originals = self._snapshot.with_content(one.path, one.digest)
+            facts.update((COPY, name, one.digest) for name in originals)
+            if originals or one.is_generated:
+                self._accounted_for.add(one.path)
+            if originals:
+                facts.add((UNACCOUNTED, one.name, one.digest))
+            else:
+                others.append(one)
+        return facts, others
+
+    def _unaccounted(self, recorder: Recorder, cwd: str) -> list[Unaccounted]:
+        near = (cwd, os.path.dirname(self._output))
+        return self._project.unaccounted(self._snapshot, recorder.plain_inputs(), near)
+
+    def copies_only(self, recorder: Recorder, cwd: str) -> set[Fact]:
+        """For a command that is stated anew at each call, so that no other file can have decided it."""
+        return self._of_copies(self._unaccounted(recorder, cwd))[0]
+
+    def unrecorded(self, compiled: Iterable[str], recorder: Recorder) -> str:
+        """A source from outside the project, if the step has found nothing of the project's to record."""
+        if self._project.orders_its_steps or any(recorder.source_names()):
+            return ""
+        inside = (*self._project.folders, *self._accounted_for)
+        outside = (path for path in compiled if path not in inside and os.path.isfile(path))
+        return next(
+            (one for one in outside if not any(files.is_under(os.path.realpath(one), top) for top in inside)), ""
+        )
+
+    def _configured(self, read: Collection[str]) -> set[Fact]:
+        configured: list[File] = self._project.files_that_configured(self._sources)
+        names = self._sources.select(file.path for file in configured)
+        pairs = ((names.get(file.path), file.digest) for file in configured)
+        return {(CONTENT, name, digest) for name, digest in pairs if name and name not in read}
+
+    def facts(self, recorder: Recorder, taken: Iterable[Stamp], cwd: str, is_script: bool = False) -> set[Fact]:
+        """`taken` are the stamps of the step's inputs. `is_script`: the command does not say what it reads."""
+        snapshot, parts = self._snapshot, by_project(taken).get(self._sources.project, Recorded())
+        if is_script:
+            snapshot.leave_out_what_was_written(self._started)
+        facts, others = self._of_copies([*self._unaccounted(recorder, cwd), *self._project.left_to_the_link(taken)])
+        generated = {(UNACCOUNTED, one.name, one.digest) for one in others if one.is_generated}
+        read = {*recorder.source_names(), *(name for name, _ in parts.entries)}
+        facts |= self._configured(read)
+        read.update(name for kind, name, _ in facts if kind in (COPY, CONTENT))
+        facts.update(untraced.files_nearby(snapshot, read))
+        facts.update(untraced.files_spelled_out(snapshot, read))
+        facts.update(untraced.names_of_sources(snapshot, read))
+        if is_script or generated:
+            facts.update(untraced.everything(snapshot), generated)
+        self._project.note_facts(self._output, facts)
+        return facts
