@@ -95,7 +95,7 @@ class Project:
         return standin.call(self.site.top / "fresh/libhost_runtime.so", "value")
 
     def findings(self):
-        report = pinguard.Guard(self.site.pins, platform="a2a3").verify(self.library)
+        report = pinguard.Guard(self.site.pins, platform="a2a3").verify(self.library, deep=True)
         return [finding.detail() for finding in report.findings]
 
     def make_noise(self):

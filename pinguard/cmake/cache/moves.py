@@ -63,6 +63,16 @@ def _dropping(names: list[str], moves: dict[str, str], is_second_try: bool) -> s
     return "".join((*(call("unset", name, "CACHE") for name in names), *notes))
 
 
+def _history(cached: list[Entry], build_dir: str, last: dict[str, str], is_late: bool, predates_us: bool) -> History:
+    """The cache's own, with the entries that the user has set since."""
+    history = entries.history_in(cached)
+    # After project(), a new entry may as well be a lookup's.
+    given = set() if is_late else entries.unsaved(cached, build_dir)
+    users = entries.set_by_the_user(cached, history, last, not predates_us, given)
+    first = History([], {}, variables=None if predates_us else defaults.variables())
+    return (history or first)._replace(users=users, settled="")
+
+
 def script(
     cached: list[Entry], declared: Declared, last: dict[str, str], toolchain: Toolchain, is_late: bool, start: str
 ) -> str:
@@ -70,33 +80,30 @@ def script(
 
     `start` is why the build starts over, if it does.
     """
-    build_dir, history = declared.build_dir, entries.history_in(cached)
+    build_dir, has_history = declared.build_dir, entries.history_in(cached) is not None
     folder, is_new = Folder(build_dir), not os.path.exists(os.path.join(build_dir, text.NAME))
-    predates_us = history is None and (is_late or not is_new)  # the cache has results that pinguard did not see come
-    # After project(), a new entry may as well be a lookup's.
-    given = set() if is_late else entries.unsaved(cached, build_dir)
-    users = entries.set_by_the_user(cached, history, last, not predates_us, given)
+    predates_us = not has_history and (is_late or not is_new)  # the cache has results that pinguard did not see come
+    history = _history(cached, build_dir, last, is_late, predates_us)
 
     baselines = list(toolchain.baselines.values())
-    before, token = (history.toolchain, history.token) if history else ({}, "")
     now = entries.places(baselines)
-    moves = entries.moves(before, now) if history else {}
-    old = OldToolkit(before, now, declared.project)
-    is_second_try = bool(token) and steadiness.was_disturbed(folder, token)
+    moves = entries.moves(history.toolchain, now) if has_history else {}
+    old = OldToolkit(history.toolchain, now, declared.project)
+    is_second_try = bool(history.token) and steadiness.was_disturbed(folder, history.token)
     if predates_us:
-        users += entries.chosen_paths(cached, now, old)
+        history = history._replace(users=history.users + entries.chosen_paths(cached, now, old))
 
-    kept = (history or History([], {}, variables=None if predates_us else defaults.variables()))._replace(users=users)
-    result = defaults.dropping(cached, kept, old, is_late, start) if start and history else ""
+    result = defaults.dropping(cached, history, old, is_late, start) if start and has_history else ""
     if moves or is_second_try or (predates_us and not is_new):
         moved = now if is_second_try else moves
         # A late call keeps the compilers, since project() has used them.
         setting, were_set = _new_compilers(cached, old, _observations(toolchain, () if is_late else moved), build_dir)
         cached = [entry for entry in cached if entry.name not in were_set]
-        if failure := _refusal(_kept(cached, users, is_late), old, moves):
-            return saving(kept._replace(settled="", start="")) + failure
-        result += _dropping(entries.stale(cached, users, old, keep_paths=predates_us), moves, is_second_try) + setting
+        if failure := _refusal(_kept(cached, history.users, is_late), old, moves):
+            return saving(history._replace(start="")) + failure
+        stale = entries.stale(cached, history.users, old, keep_paths=predates_us)
+        result += _dropping(stale, moves, is_second_try) + setting
         if not is_late and (compilers.come_with(moved) or predates_us):
             compilers.drop_checks(build_dir)
     token = steadiness.begin(folder, baselines, is_second_try)
-    return result + saving(kept._replace(toolchain={**before, **now}, settled="", token=token))
+    return result + saving(history._replace(toolchain={**history.toolchain, **now}, token=token))
