@@ -11,7 +11,7 @@ import pinguard.build
 import standin
 
 HEADERS, OTHER_FILES, UNITS = 616, 5284, 27
-READ_BY_A_UNIT, RECORDED = 500, 300
+READ_BY_A_UNIT, RECORDED, FOLDERS = 500, 500, 100
 UNGUARDED = Path(standin.__file__).parent / "unguarded"
 HEAD = """cmake_minimum_required(VERSION 3.16)
 find_package(Pinguard CONFIG REQUIRED)
@@ -95,14 +95,19 @@ def configure(source: Path, build: Path, guarded: bool, generator: str, *options
 
 
 def with_sources(top: Path) -> Path:
-    """The runtime as a project that records its sources: 300 files of 4 MB, of which each unit reads a third."""
+    """The runtime as a project that records its sources: 500 files in 100 folders, which all count.
+
+    Each unit reads a third of the headers. No tool lists the settings that lie beside them.
+    """
     project = top / "recorded"
     if not project.exists():
         standin.write(project / "pins.toml", (top / "pins.toml").read_text().replace("\n", '\nsources = ["src"]\n', 1))
         standin.write(project / "src/CMakeLists.txt", HEAD + RUNTIME)
-        names = [f"own/part{number % 12}/header{number}.h" for number in range(RECORDED - UNITS - 1)]
-        for name in names:
-            standin.write(project / "src" / name, f"// {name:<100}\n" * 140)
+        settings = [f"part{number}/settings.json" for number in range(FOLDERS - 1)]
+        headers = range(RECORDED - UNITS - 1 - len(settings))
+        names = [f"part{number % (FOLDERS - 1)}/header{number}.h" for number in headers]
+        for name in (*names, *settings):
+            standin.write(project / "src" / name, f"// {name:<100}\n" * 80)
         for unit in range(UNITS):
             includes = "".join(f'#include "{name}"\n' for name in names[unit % 3 :: 3])
             standin.write(project / f"src/unit{unit}.cpp", includes + (top / f"runtime/unit{unit}.cpp").read_text())

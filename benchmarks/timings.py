@@ -248,37 +248,34 @@ def verify(top: Path) -> Iterator[Row]:
     yield Row("verify, each of 10,000 kernels", "each of 1,000", *each, 1.1, f"peak {peak:.0f} MB of 100", peak < 100)
 
 
-def sources(top: Path) -> Iterator[Row]:
-    project, ours, plain = fixture.with_sources(top), _Build(top, True, True), _Build(top, False, True)
-    library, bare_library = ours.library(), _runtime(top)
-    paths = [
-        str(project / name)
-        for name in {name for stamp in pinguard.read_stamps(library) for name in stamp.get("sources", ())}
-    ]
-    note = f"{len(paths)} files, {sum(map(os.path.getsize, paths)) / 1e6:.1f} MB"
+def _loads_with_sources(top: Path) -> Iterator[Row]:
+    project, library = fixture.with_sources(top), _Build(top, True, True).library()
+    paths = [str(path) for path in (project / "src").rglob("*") if path.is_file()]
+    folders = list({os.path.dirname(path) for path in paths})
+    note = f"{len(paths)} files of {sum(map(os.path.getsize, paths)) / 1e6:.1f} MB in {len(folders)} folders"
 
     def first(pins: Path, path: Path) -> None:
         pinguard.Guard(pins, platform="a2a3").require(path)
 
     def read_and_hash() -> None:
+        for folder in folders:
+            os.listdir(folder)
         for path in paths:
             with open(path, "rb") as stream:
                 hashlib.blake2b(stream.read()).hexdigest()
 
-    firsts = (partial(first, project / "pins.toml", library), partial(first, top / "pins.toml", bare_library))
+    firsts = (partial(first, project / "pins.toml", library), partial(first, top / "pins.toml", _runtime(top)))
     with_them, without, hashing = samples_of(100, *firsts, read_and_hash)
-    yield Row(
-        "first require with `sources`, added",
-        "reading and hashing them",
-        added(with_them, without),
-        median(hashing),
-        1.5,
-        note,
-    )
-    guard = pinguard.Guard(project / "pins.toml", platform="a2a3")
-    warm, stats = samples_of(60, partial(guard.require, library), lambda: list(map(os.stat, paths)), repeat=30)
-    yield Row("warm require with `sources`", "a stat of each", median(warm), median(stats), 2)
+    cost = added(with_them, without)
+    yield Row("first require with `sources`, added", "reading and hashing them", cost, median(hashing), 1.5, note)
+    guard, counted = pinguard.Guard(project / "pins.toml", platform="a2a3"), [*paths, *folders]
+    warm, stats = samples_of(60, partial(guard.require, library), lambda: list(map(os.stat, counted)), repeat=30)
+    yield Row("warm require with `sources`", "a stat of each file and folder", median(warm), median(stats), 2)
 
+
+def sources(top: Path) -> Iterator[Row]:
+    yield from _loads_with_sources(top)
+    ours, plain = _Build(top, True, True), _Build(top, False, True)
     plain.library()
     builds = (_command("cmake", "--build", one.folder()) for one in (ours, plain))
     guarded, unguarded, bare = samples_of(60, *builds, _command(*BARE))

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable
 
 from pinguard.sources.names import CODE
+from pinguard.sources.tree import parents
 
-_NOT_THE_PRODUCT = {"test", "tests", "examples", "benchmarks", "docs", "build", "third_party", "CMakeFiles"}
+_NOT_THE_PRODUCT = re.compile(r"(.*[_-])?(tests?|examples)|benchmarks|docs|build|third_party|CMakeFiles")
 _BUILD_FILES = ("CMakeLists.txt", ".cmake", "Makefile", ".mk", "meson.build", "CMakePresets.json")
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 _DRIVES_A_BUILD = re.compile(r"(^|[/_-])(build|builder|compile|compiler|toolchain|flags)([_-][^/]*)?\.(py|sh)$")
@@ -16,7 +17,8 @@ _DRIVES_A_BUILD = re.compile(r"(^|[/_-])(build|builder|compile|compiler|toolchai
 
 def _folder_to_leave_out(name: str) -> str:
     parts = name.split("/")[:-1]
-    return next(("/".join(parts[:count]) for count, part in enumerate(parts, 1) if part in _NOT_THE_PRODUCT), "")
+    counts = (count for count, part in enumerate(parts, 1) if _NOT_THE_PRODUCT.fullmatch(part))
+    return "/".join(parts[: next(counts, 0)])
 
 
 def sources(names: Iterable[str]) -> list[str]:
@@ -30,7 +32,10 @@ def sources(names: Iterable[str]) -> list[str]:
     if not chosen:
         return ["src"]
     inside = tuple(folder + "/" for folder in chosen)
-    scripts = (name for name in visible if name in _SETUP_FILES or _DRIVES_A_BUILD.search(name))
+    above_code = {folder for name in native for folder in parents(name)}
+    scripts = [name for name in visible if name in _SETUP_FILES or _DRIVES_A_BUILD.search(name)]
+    # One that lies above code in a chosen folder counts already, and then only for the binaries of that code.
+    scripts = [name for name in scripts if not (name.startswith(inside) and os.path.dirname(name) in above_code)]
     left_out = dict.fromkeys(map(_folder_to_leave_out, native))
     return [
         *chosen,
