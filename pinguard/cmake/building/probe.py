@@ -89,7 +89,8 @@ def _save_quiet(folder: Folder, survey: SavedSurvey, stats: dict[str, str], snap
     watch, store = survey.whole_watch(), folder.store
     for path in (*stats, *survey.preloads, store.folder, store.list_file, *store.record_files()):
         watch.add(path)
-    for path in (folder.survey, folder.plans, folder.declared, *([folder.start_time] if survey.sources else [])):
+    about_sources = (folder.start_time, folder.start, folder.snapshot, folder.origins) if survey.sources else ()
+    for path in (folder.survey, folder.plans, folder.declared, *about_sources):
         watch.add(path)
     disk, is_watched = Disk(), snapshot is None or snapshot.add_to(watch)
     if is_watched and all(disk.stat(path) == stat for path, stat in stats.items()):

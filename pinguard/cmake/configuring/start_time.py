@@ -19,10 +19,13 @@ def _parent_started() -> int:
 
 
 def save(folder: Folder) -> None:
-    started = _parent_started()
-    sealed.save(folder.start_time, started)
+    sealed.save(folder.start_time, _parent_started())
     if of_the_first_since_a_build(folder) is None:
-        sealed.save(folder.first_start_time, started)
+        count_as_the_first(folder)
+
+
+def count_as_the_first(folder: Folder) -> None:
+    sealed.save(folder.first_start_time, load(folder))
 
 
 def of_the_first_since_a_build(folder: Folder) -> int | None:

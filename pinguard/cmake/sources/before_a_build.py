@@ -51,7 +51,7 @@ def _save_digests(folder: Folder, survey: SavedSurvey, now: Now, last: Start) ->
 def look(folder: Folder, survey: SavedSurvey, sources: Sources) -> Snapshot | None:
     """None if the build has to start over."""
     last, began = start.load(folder), start_time.of_the_first_since_a_build(folder)
-    if last is None:
+    if last is None or (began is None and not origins.load(folder).configures):
         return None
     if began is not None:
         _take_in_the_configure(folder, survey, sources, began)

@@ -54,6 +54,8 @@ def decide(folder: Folder, sources: Sources | None, before: Declared | None, tok
         return ""
     commands = [files.with_real_folder(one.output) for one in before.commands.values()] if before else []
     last = start.load(folder)
+    if last is None:  # no probe has been keeping track, so there may have been builds since that time
+        start_time.count_as_the_first(folder)
     now = Now(folder, sources, last.products if last else ())
     reason = _reason(folder, now, last, token, commands)
     if not reason:
