@@ -21,6 +21,12 @@ def _folder_to_leave_out(name: str) -> str:
     return "/".join(parts[: next(counts, 0)])
 
 
+def _scripts(names: list[str], above_code: set[str]) -> list[str]:
+    """One that lies above code in a chosen folder counts already, and then only for the binaries of that code."""
+    scripts = (name for name in names if name in _SETUP_FILES or _DRIVES_A_BUILD.search(name))
+    return [name for name in scripts if not (os.path.dirname(name) in above_code or _folder_to_leave_out(name))]
+
+
 def sources(names: Iterable[str]) -> list[str]:
     """Folders are kept narrow, since each file beside the code or above it counts. Scripts are named one by one."""
     visible = sorted(name for name in names if not name.startswith("."))
@@ -32,13 +38,10 @@ def sources(names: Iterable[str]) -> list[str]:
     if not chosen:
         return ["src"]
     inside = tuple(folder + "/" for folder in chosen)
-    above_code = {folder for name in native for folder in parents(name)}
-    scripts = [name for name in visible if name in _SETUP_FILES or _DRIVES_A_BUILD.search(name)]
-    # One that lies above code in a chosen folder counts already, and then only for the binaries of that code.
-    scripts = [name for name in scripts if not (name.startswith(inside) and os.path.dirname(name) in above_code)]
+    above_code = {folder for name in native for folder in parents(name) if (folder + "/").startswith(inside)}
     left_out = dict.fromkeys(map(_folder_to_leave_out, native))
     return [
         *chosen,
-        *(name for name in scripts if not _folder_to_leave_out(name)),
+        *_scripts(visible, above_code),
         *("!" + folder for folder in left_out if folder.startswith(inside)),
     ]

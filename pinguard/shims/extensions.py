@@ -92,9 +92,12 @@ def _rebuild_libraries(scope: Scope, command: Any, store: shim.ShimStore, is_due
     if not command.distribution.has_c_libraries():
         return
     clib = command.get_finalized_command("build_clib")
-    for _, info in clib.libraries:
-        for path in map(os.path.abspath, clib.compiler.object_filenames(info["sources"], output_dir=clib.build_temp)):
-            if os.path.isfile(path) and (is_due or not reader.has_stamps(path)):
+    for name, info in clib.libraries:
+        objects = list(filter(os.path.isfile, clib.compiler.object_filenames(info["sources"], False, clib.build_temp)))
+        if is_due or not all(map(reader.has_stamps, objects)):
+            # `ar` would keep the member of a source that is gone, and setuptools a file of the same second.
+            files.remove(clib.compiler.library_filename(name, output_dir=clib.build_clib))
+            for path in objects:
                 files.backdate(path)
     with _shims(scope, clib.compiler, store, {}):
         clib.build_libraries(clib.libraries)

@@ -30,9 +30,10 @@ def tell_the_build_tool(line: CommandLine, record: Record) -> None:
         depfile.extend(path, [one for one in counted if os.path.realpath(one) not in written_to], may_vanish=True)
 
 
-def _generated_inputs(record: Record) -> list[str]:
+def _generated_inputs(record: Record, disk: Disk) -> list[str]:
+    """Not one that has changed since: an old date would hide that from the other rules that read it."""
     digests = {one for had in record.untraced.get(UNACCOUNTED, {}).values() for one in had}
-    return [file.path for file in record.inputs if file.digest in digests]
+    return [file.path for file in record.inputs if file.digest in digests and disk.again(file).digest == file.digest]
 
 
 def _make_old(store: FolderStore, now: Conditions) -> bool:
@@ -47,7 +48,8 @@ def _make_old(store: FolderStore, now: Conditions) -> bool:
             continue
         has_moved = bool(changes.of_untraced(disk.look(record.sources), record.untraced))
         is_a_move = is_a_move or has_moved
-        for path in (output, *(_generated_inputs(record) if has_moved else ())):  # so that their rules run again too
+        generated = _generated_inputs(record, disk) if has_moved else []  # their rules are to run again too
+        for path in (output, *generated):
             with suppress(OSError):
                 files.backdate(path)
     return is_a_move

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from pinguard.pins.model import Pins
 from pinguard.records.record import File, Record
@@ -15,8 +17,11 @@ from pinguard.sources.snapshot import Snapshot
 from pinguard.stamps import facts, reader
 from pinguard.stamps.facts import COPY, Fact
 from pinguard.stamps.stamp import Stamp
-from pinguard.system import files
+from pinguard.system import files, sealed
+from pinguard.system.digest import digest
+from pinguard.system.folders import cache_folder
 
+_MAX_OLD_COPIES = 200
 _INSTALLED = ("/site-packages/", "/dist-packages/", "/CMakeFiles/")
 
 
@@ -44,7 +49,20 @@ class Project:
         """Sources, each with a digest that it once had. An input that has such a digest may be an old copy."""
         stamps = reader.read_file(output).stamps if not earlier and reader.has_stamps(output) else ()
         known = facts.flat(earlier.untraced) if earlier else (fact for stamp in stamps for fact in stamp.untraced)
-        return [(name, digest) for kind, name, digest in known if kind == COPY]
+        return [(name, content) for kind, name, content in (*known, *self._old_copies()) if kind == COPY]
+
+    @property
+    def _old_copies_file(self) -> str:
+        return os.path.join(cache_folder(), "old-copies", digest(self.folders[0]))
+
+    def _old_copies(self) -> list[Fact]:
+        return [tuple(fact) for fact in json.loads(sealed.read(self._old_copies_file) or "[]")]
+
+    def note_an_old_copy(self, output: str, seen: Iterable[Fact]) -> None:
+        """The refused step loses its output and with it the evidence, and the next attempt must be refused too."""
+        with suppress(OSError):
+            os.makedirs(os.path.dirname(self._old_copies_file), exist_ok=True)
+            sealed.write(self._old_copies_file, json.dumps([*seen, *self._old_copies()][:_MAX_OLD_COPIES]).encode())
 
     def is_the_builds(self, path: str, near: Iterable[str]) -> bool:
         """Whether the file lies in the project, or in one tree with a folder `near` which the step works."""
@@ -79,7 +97,7 @@ class Project:
         """The unaccounted inputs of earlier steps that have only named them in these stamps."""
         return []
 
-    def note_facts(self, output: str, found: Iterable[Fact], adds: bool = False) -> None:
+    def note_facts(self, output: str, found: Iterable[Fact]) -> None:
         """For a build that must know, before any step runs, which files count."""
 
     def claim(self, archive: str) -> str:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from pinguard.records.record import File, Record
-from pinguard.sources import untraced
+from pinguard.sources import git, untraced
 from pinguard.sources.copies import Unaccounted, outdated_original
 from pinguard.sources.selection import Sources
 from pinguard.stamps.facts import CONTENT, COPY, UNACCOUNTED, Fact
@@ -43,18 +43,25 @@ class Untraced:
     def _refuse_if_old(self, copy: Unaccounted) -> None:
         if original := outdated_original(self._snapshot, copy, self._once_had.get(copy.digest, ())):
             seen = ((COPY, original, copy.digest), (UNACCOUNTED, copy.name, copy.digest))
-            self._project.note_facts(self._output, seen, adds=True)
+            self._project.note_an_old_copy(self._output, seen)
             reason = f"{files.shown(copy.path)} is a copy of {original} from before that file changed"
             fix = (
                 "make the copy again or remove it, and have its rule depend on the original; if it is no copy, touch it"
             )
             raise refusal("stale", "sources", reason, fix, files.shown(self._output))
 
-    def _of_copies(self, inputs: Iterable[Unaccounted]) -> tuple[set[Fact], list[Unaccounted]]:
+    def _without_the_projects_own(self, inputs: Sequence[Unaccounted]) -> list[Unaccounted]:
+        """A file that git has is no copy that the build made, even if it equals a source."""
+        tops = self._project.folders
+        inside = (one for one in inputs if not one.is_generated and any(files.is_under(one.path, top) for top in tops))
+        tracked = git.tracked(one.path for one in inside)
+        return [one for one in inputs if one.path not in tracked]
+
+    def _of_copies(self, inputs: Sequence[Unaccounted]) -> tuple[set[Fact], list[Unaccounted]]:
         """Also returns the inputs that are no copies."""
         facts: set[Fact] = set()
         others = []
-        for one in inputs:
+        for one in self._without_the_projects_own(inputs):
             self._refuse_if_old(one)
             originals = self._snapshot.with_content(one.path, one.digest)
             facts.update((COPY, name, one.digest) for name in originals)

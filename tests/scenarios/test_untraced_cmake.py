@@ -122,6 +122,36 @@ def test_a_header_that_is_made_from_an_edited_one_is_made_again(project, both_ge
     assert_heals(project, edit, "cmake/tile.h changed", both_generators)
 
 
+def test_a_header_that_a_custom_target_makes_unknown_to_the_build_tool_takes_one_build(project):
+    write("cmake/tile.txt", "#define TILE 1 // the size\n")
+    write("src/k.cpp", "#include <tile.h>\n" + RETURNS_TILE)
+    maker = "add_custom_target(tile COMMAND cut -c1-14 ${CMAKE_SOURCE_DIR}/cmake/tile.txt > tile.h)\n"
+    project.cmake(maker + LIBRARY + FROM_THE_BUILD + "add_dependencies(host_runtime tile)")
+    assert_heals(project, lambda: write("cmake/tile.txt", "#define TILE 2\n"), "cmake/tile.txt changed")
+
+
+def test_a_file_beside_the_code_that_the_assembler_reads_is_read_again(project):
+    write("src/tile.bin", "1")
+    data = f'asm(".section .rodata\\ntile: .incbin \\"{project.project}/src/tile.bin\\"\\n.text");\n'
+    declared = 'extern "C" __attribute__((visibility("hidden"))) char tile[];\n#define TILE (tile[0] - 48)\n'
+    write("src/k.cpp", data + declared + RETURNS_TILE)
+    project.cmake(LIBRARY)
+    assert_heals(project, lambda: write("src/tile.bin", "2"), "src/tile.bin changed")
+
+
+def test_what_the_project_forced_into_an_entry_of_the_users_goes_and_a_variable_stays(project, monkeypatch):
+    def edit():
+        project.cmake(from_a_variable + LIBRARY)
+        monkeypatch.delenv("MY_CHIP")
+
+    monkeypatch.setenv("MY_CHIP", "910")
+    from_a_variable = 'set(CHIP "$ENV{MY_CHIP}" CACHE STRING "")\n'
+    forced = 'set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -UTILE -DTILE=1" CACHE STRING "" FORCE)\n'
+    project.cmake(from_a_variable + forced + LIBRARY)
+    folder, _ = assert_heals(project, edit, "CMakeLists.txt changed", options=["-DCMAKE_CXX_FLAGS=-DTILE=2"])
+    assert folder.cache("CHIP") == "910"
+
+
 def test_a_copy_that_the_build_never_renews_is_refused_by_name(project):
     write("cmake/tile.h", "#define TILE 1\n")
     write("src/k.cpp", "#include <tile.h>\n" + RETURNS_TILE)

@@ -115,7 +115,8 @@ def test_a_copy_stands_for_its_original_and_an_old_one_is_refused(project, optio
     compile()
     write("src/k.cpp", RETURNS_TILE.replace("TILE", "2"))
     assert value() == 1 and "src/k.cpp changed" in complaints(project)
-    assert "stage/k.cpp is a copy of src/k.cpp" in rejection(compile).findings[0].reason
+    for _ in range(2):
+        assert "stage/k.cpp is a copy of src/k.cpp" in rejection(compile).findings[0].reason
     shutil.copy2("src/k.cpp", project.top / "stage")
     compile()
     assert value() == 2 and not complaints(project)
@@ -128,10 +129,11 @@ def test_a_generated_source_under_reuse_counts_by_its_own_content(project):
     assert not complaints(project) and not reuse(project, [*COMPILE, source])
 
 
-def test_a_header_that_git_has_is_not_taken_for_a_generated_one(project):
+def test_a_header_that_git_has_is_not_taken_for_a_copy_or_a_generated_one(project):
     write("vendor/tile.h", "#define TILE 1\n")
     run("git", "init", "-q")
     for is_tracked in (False, True):
+        write("src/unread.h", "#define TILE 1\n")
         build.wrap(project.guard(), [*COMPILE, "-include", "vendor/tile.h", "src/k.cpp"], check=True)
         write("src/unread.h", f"// {is_tracked}")
         assert bool(complaints(project)) != is_tracked

@@ -103,8 +103,11 @@ class CMakeProject(Project):
         named = {(name, digest) for stamp in taken for kind, name, digest in stamp.untraced if kind == UNACCOUNTED}
         return [one for one in starmap(self._unaccounted, sorted(named)) if os.path.isfile(one.path)]
 
-    def note_facts(self, output: str, found: Iterable[Fact], adds: bool = False) -> None:
-        counted.note(self._folder, output, found, adds)
+    def note_facts(self, output: str, found: Iterable[Fact]) -> None:
+        counted.note(self._folder, output, found, adds=False)
+
+    def note_an_old_copy(self, output: str, seen: Iterable[Fact]) -> None:
+        counted.note(self._folder, output, seen, adds=True)
 
     @cached_property
     def _unguarded(self) -> dict[str, str]:

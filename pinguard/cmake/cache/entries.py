@@ -44,7 +44,8 @@ class History(NamedTuple):
     token: str = ""  # of a configure that is not known to have seen one toolchain throughout
     start: str = ""  # the token of the last start that a configure saw through; see sources/start.py
     from_variables: list[str] = []  # the entries whose paths came from the environment, which a start keeps
-    variables: dict[str, str] | None = None  # what CMake took from the first configure's environment, if that is known
+    variables: dict[str, str] | None = None  # those that gave entries their values, if the first configure's are known
+    given: dict[str, str] = {}  # the values that the user gave, before any set(... FORCE) of the project
 
     def encode(self) -> str:
         return json.dumps(self._asdict(), sort_keys=True)
@@ -107,6 +108,17 @@ def set_by_the_user(
         or entry.help == _COMMAND_LINE
         or (entry.type not in ("INTERNAL", "STATIC") and last.get(entry.name, entry.value) != entry.value)
     ]
+
+
+def given_values(entries: list[Entry], history: History, last: Mapping[str, str]) -> dict[str, str]:
+    """`last` is the cache as the last configure left it. A value that is still that one may be the project's work."""
+    theirs = (entry for entry in entries if entry.name in history.users and entry.type in ("STRING", "UNINITIALIZED"))
+    return {
+        one.name: history.given.get(one.name, one.value)
+        if last.get(one.name) == one.value and one.help != _COMMAND_LINE
+        else one.value
+        for one in theirs
+    }
 
 
 def chosen_paths(entries: list[Entry], toolchain: Mapping[str, Place], old: OldToolkit) -> list[str]:

@@ -70,7 +70,9 @@ def _history(cached: list[Entry], build_dir: str, last: dict[str, str], is_late:
     given = set() if is_late else entries.unsaved(cached, build_dir)
     users = entries.set_by_the_user(cached, history, last, not predates_us, given)
     first = History([], {}, variables=None if predates_us else defaults.variables())
-    return (history or first)._replace(users=users, settled="")
+    known = (history or first)._replace(users=users)
+    is_settled = known.settled == entries.digest_of(last)
+    return known._replace(settled="", given=entries.given_values(cached, known, last if is_settled else {}))
 
 
 def script(

@@ -13,13 +13,16 @@ from pinguard.cmake import sub_builds
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.building import rejected
 from pinguard.cmake.building.outputs import Outputs
-from pinguard.cmake.cache import entries, moves, steadiness
+from pinguard.cmake.cache import defaults, entries, moves, steadiness
+from pinguard.cmake.cache.entries import History
+from pinguard.cmake.cache.text import Entry
 from pinguard.cmake.configuring import target_sets
 from pinguard.cmake.declared import Declared, TargetSet
 from pinguard.cmake.folder import RELATIVE, Folder
 from pinguard.cmake.graph import Graph
 from pinguard.cmake.protocol import Group, call, message
 from pinguard.cmake.sources import start
+from pinguard.cmake.sources.start import Start
 from pinguard.cmake.sub_builds import SubBuild
 from pinguard.cmake.survey import Survey
 from pinguard.system import files, launch_script
@@ -122,6 +125,18 @@ def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey:
     return script
 
 
+def _with_the_start(history: History, cached: list[Entry], last: Start | None) -> History:
+    """Notes that the start is complete, and what the next one must keep of this configure's environment."""
+    if last is None:
+        return history._replace(start="")
+    root = last.covered_by[0]
+    cmake_files = (f"{root}/{name}" for name in last.contents if name.endswith(("CMakeLists.txt", ".cmake")))
+    if history.variables is not None:
+        history = history._replace(variables={**defaults.read_by_the_project(cmake_files, cached), **history.variables})
+    paths = sorted({*history.from_variables, *entries.paths_from_environment(cached)})
+    return history._replace(start=last.token, from_variables=paths)
+
+
 def answer(groups: list[Group], folder: Folder) -> str:
     declared, graph, libraries = _declared(groups, folder)
     survey, cached = surveys.take(declared), entries.in_request(groups)
@@ -151,10 +166,8 @@ def answer(groups: list[Group], folder: Folder) -> str:
             users=sorted({*history.users, *entries.from_environment(cached)}),
             settled=entries.digest_of(declared.cache),
             token="" if stood_still else history.token,
-            start=last_start.token if (last_start := start.load(folder)) else "",
-            from_variables=sorted({*history.from_variables, *entries.paths_from_environment(cached)}),
         )
-        script += moves.saving(history)
+        script += moves.saving(_with_the_start(history, cached, start.load(folder)))
     script += _list_files([name for name in graph.archives if name not in libraries], folder.archives)
     script += _list_files(list(filter(graph.has_a_file, libraries)), folder.products)
     return script + _attach(libraries, graph, declared, survey, folder.store.id())

@@ -9,14 +9,18 @@ import os
 from contextlib import suppress
 
 from pinguard.cmake import sub_builds
+from pinguard.cmake.building.outputs import Outputs
 from pinguard.cmake.configuring import start_time
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.sources import custom_commands, start
 from pinguard.cmake.sources.counted import Counted
 from pinguard.cmake.sources.start import Now, Start
+from pinguard.cmake.survey import key_files
+from pinguard.records.record import INCLUDED
 from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import UNKNOWN
+from pinguard.stamps.facts import UNACCOUNTED
 from pinguard.system import files, sealed
 
 
@@ -36,8 +40,17 @@ def _have_copies_made_again(folder: Folder, now: Now, commands: list[str]) -> No
             files.backdate(path)
 
 
+def _ask_for_compiles(folder: Folder, before: Declared) -> None:
+    """Those that may read what is about to be made again. The build tool need not know that they do."""
+    outputs = Outputs(folder, key_files(before, folder))
+    for record in folder.store.records():
+        if UNACCOUNTED in record.untraced or (record.why_no_skip and record.paths(INCLUDED)):
+            outputs.ask_for(record.output.path)
+
+
 def _run_again(folder: Folder, now: Now, before: Declared, commands: list[str]) -> None:
     _have_copies_made_again(folder, now, commands)
+    _ask_for_compiles(folder, before)
     custom_commands.run_again(folder.build_dir, commands)
     for one in (one for one in before.sub_builds.values() if not one.is_downloaded(folder.build_dir)):
         custom_commands.run_again(one.binary, ())
