@@ -293,3 +293,40 @@ def reuse(top: Path) -> Iterator[Row]:
     yield Row(
         "a `reuse` hit from Python", "a direct ccache hit", median(ours), median(theirs), 1, "500 headers", hits >= 99
     )
+
+
+def _own_bytes(cache: Path) -> int:
+    """All but the kernels themselves."""
+    return sum(path.stat().st_size for path in cache.rglob("*") if path.is_file() and path.suffix != ".o")
+
+
+def _fill(cache: Path, copies: int) -> None:
+    """With entries of the real sizes, under other keys. Compiling as many would take an hour."""
+    manifest, kernel = next(cache.glob("*.pinguard-manifest")), next(cache.glob("*/k.o")).parent
+    for number in range(copies):
+        shutil.copy(manifest, cache / f"{number:032x}.pinguard-manifest")
+        shutil.copytree(kernel, cache / f"{number:032x}")
+
+
+def cached(top: Path) -> Iterator[Row]:
+    guard, env = pinguard.Guard("pins.toml", platform="a2a3"), {**os.environ, "CCACHE_DIR": str(top / "kernel.ccache")}
+    command, small, large = list(map(str, _compile(top))), top / "kernels", top / "many kernels"
+    for folder in (small, large):
+        build.cached(guard, command, cache=folder)
+    _fill(large, 10_000)
+
+    def first_hit() -> None:
+        build.cached(pinguard.Guard("pins.toml", platform="a2a3"), command, cache=small)
+
+    by_ccache = partial(fixture.run, "ccache", *command[:-1], "cached.o", env=env)
+    hits = (partial(build.cached, guard, command, cache=folder) for folder in (small, large))
+    ours, among_many, theirs = map(median, samples_of(100, *hits, by_ccache))
+    yield Row("a `cached` hit from Python", "a direct ccache hit", ours, theirs, 0.5, "500 headers")
+    yield Row("the same among 10,000 entries", "among one", among_many, ours, 1.2)
+    first, made = samples_of(60, first_hit, partial(pinguard.Guard, "pins.toml", platform="a2a3"))
+    yield Row("a guard's first `cached` hit of a kernel", "a direct ccache hit", added(first, made), theirs, 1.5)
+
+    before = _own_bytes(small)
+    for number in range(10):
+        build.cached(guard, [*command, f"-DVARIANT={number}"], cache=small)
+    yield Row("the data of one more `cached` entry", "the limit", (_own_bytes(small) - before) / 10, 4096, 1, unit="B")

@@ -6,7 +6,7 @@ import os
 import subprocess
 from collections.abc import Iterable, Sequence
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pinguard.checking.scope import warn, warn_of_waivers
 from pinguard.command import flags as arguments
@@ -25,13 +25,21 @@ from pinguard.values.errors import PinguardError
 from pinguard.values.findings import Report
 from pinguard.values.targets import KERNEL
 
-__all__ = ["build_ext", "check", "cmake_dir", "derive", "invalidate", "key", "shim", "sync", "wrap"]
+if TYPE_CHECKING:
+    import pathlib
+
+__all__ = ["build_ext", "cached", "check", "cmake_dir", "derive", "invalidate", "key", "shim", "sync", "wrap"]
 
 
 def _words(value: Iterable[Path], what: str) -> list[str]:
     if isinstance(value, (str, bytes, os.PathLike)):
         raise PinguardError(f"{what} must be a list, not one string")
     return [os.fspath(word) for word in value]
+
+
+def _require_a_plain_command(options: dict[str, Any]) -> None:
+    if options.get("shell") or options.get("executable"):
+        raise PinguardError("pinguard must see the program and its arguments: shell= and executable= would hide them")
 
 
 def _context(guard: Guard, artifact: str) -> Context:
@@ -74,8 +82,7 @@ def wrap(
 
     With `reuse`, the command is skipped if its output is already what it would write.
     """
-    if options.get("shell") or options.get("executable"):
-        raise PinguardError("wrap must see the program and its arguments: shell= and executable= would hide them")
+    _require_a_plain_command(options)
     must_succeed = options.pop("check", False)
     job = Job(_words(command, "command"), os.fspath(output or ""), _words(inputs, "inputs"), sidecar, reuse=reuse)
     if job.only_asks(options.get("cwd")):
@@ -87,6 +94,44 @@ def wrap(
     if must_succeed:
         result.check_returncode()
     return result
+
+
+def _cached(
+    guard: Guard,
+    command: Sequence[Path],
+    cache: Path | None,
+    artifact: str,
+    inputs: Iterable[Path],
+    max_size: int | str | None,
+    options: dict[str, Any],
+) -> tuple[str, bool]:
+    """Also returns whether it was a hit."""
+    from pinguard.kernels import cached, folder, prune
+
+    _require_a_plain_command(options)
+    options.pop("check", None)
+    limit = prune.MAX_SIZE if max_size is None else prune.parse_size(max_size)
+    words, named, place = _words(command, "command"), _words(inputs, "inputs"), os.fspath(cache or folder.default())
+    return cached.cached(cached.Request(guard._scope, artifact, words, named, place, limit, options))
+
+
+def cached(
+    guard: Guard,
+    command: Sequence[Path],
+    *,
+    cache: Path | None = None,
+    artifact: str = KERNEL,
+    inputs: Iterable[Path] = (),
+    max_size: int | str | None = None,
+    **options: Any,
+) -> pathlib.Path:
+    """The stamped output of `command` in the kernel cache. The command runs only on a miss.
+
+    Its -o gives the file's name, and nothing is written there. `options` are those of `subprocess.run`.
+    """
+    import pathlib  # late, because `pinguard wrap` imports this module for each compile
+
+    return pathlib.Path(_cached(guard, command, cache, artifact, inputs, max_size, options)[0])
 
 
 def shim(guard: Guard, compiler: Path | Sequence[Path], *, artifact: str = KERNEL) -> str:

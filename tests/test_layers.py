@@ -11,7 +11,7 @@ from support import ROOT, run, write
 
 LAYERS = [
     *("values", "system", "command", "stamps", "sources", "records", "loader", "kinds", "rules", "pins", "toolchain"),
-    *("judge", "checking", "steps", "cmake", "shims", "guard", "build", "repo", "doctor", "cli"),
+    *("judge", "checking", "steps", "kernels", "cmake", "shims", "guard", "build", "repo", "doctor", "cli"),
     *("__main__", "__init__"),
 ]
 MODULES = {path.relative_to(ROOT): path.read_text() for path in (ROOT / "pinguard").rglob("*.py")}

@@ -22,6 +22,8 @@ VERBS = {
     "run": "check a program and the libraries that it needs, then become it",
     "show": "print a binary's stamps, or the resolved pins",
     "wrap": "run one build step and stamp what it wrote",
+    "cached": "print the path of a command's output in the kernel cache, and compile it on a miss",
+    "prune": "shrink the kernel cache, and clear pinguard's old state",
     "shim": "print the path of a program that is a compiler with each step guarded",
     "key": "print one digest of the target, its toolchain and some flags",
     "invalidate": "drop what moved pins made stale in a CMake build folder",

@@ -12,7 +12,7 @@ from pinguard.sources.tree import Look, SourceTree
 from pinguard.system import files
 from pinguard.system.digest import digest, of_bytes, of_file
 from pinguard.system.folders import SYSTEM_FOLDERS
-from pinguard.system.watch import is_settled
+from pinguard.system.watch import Watch, is_settled
 from pinguard.values.errors import Unreadable
 
 GONE = "gone"  # in place of the stat and the digest of a file that is not there
@@ -49,6 +49,15 @@ class Disk:
         if status is None:
             return GONE
         return "" if path in self._too_new else f"{status.st_ino} {status.st_ctime_ns}"
+
+    def add_to(self, watch: Watch) -> bool:
+        """Adds all that was looked at. False if a file may have changed since, so that the watch would not show it."""
+        paths = (*self._statuses, *(look.path(name) for look in self._looks.values() for name in look.statuses))
+        for path in paths:
+            watch.add(path)
+        again = Disk()
+        is_the_same = all(self.stat(path) and again.stat(path) == self.stat(path) for path in self._statuses)
+        return is_the_same and all(look.is_current() for look in self._looks.values())
 
     def is_file(self, path: str) -> bool:
         status = self.status(path)

@@ -142,6 +142,7 @@ def write(scope: Scope, artifact: str, command: list[str]) -> str:
     script = launch_script.render("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
+        files.write_if_changed(os.path.join(home, family, "pins"), os.fsencode(scope.pins.file))  # for `prune`
         before = os.stat(path) if os.path.exists(path) else None
         files.write_if_changed(path, script, 0o755)
         # Make must build again after a move back to an earlier toolchain, and not for a new Python environment.

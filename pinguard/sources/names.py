@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 
 from pinguard.command.flags import SOURCES
-from pinguard.system.folders import HEADERS, SIDECAR
+from pinguard.system.folders import HEADERS, KERNEL_MARK, SIDECAR
 
 # What a compiler or a generator is given to translate. A glob in a build file would pick up a new one.
 COMPILED = (*SOURCES, ".s", ".asm", ".cu", ".hip", ".pto")
@@ -17,7 +17,8 @@ _DOCUMENTS = (".md", ".markdown", ".rst", ".adoc", ".pdf", ".html", ".tex", ".do
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".bmp", ".ico", ".drawio")
 _LEFTOVERS = (".log", "~", "#", ".swp", ".swo", ".bak", ".orig", ".rej", ".tmp", ".pyc")
 _PRODUCTS = (".o", ".obj", ".so", ".dylib", ".d", ".dwo", ".gcno", ".gcda", ".su", ".gch", ".pch", ".map", SIDECAR)
-_ENDINGS = (*_DOCUMENTS, *_IMAGES, *_LEFTOVERS, *_PRODUCTS)
+_KERNEL_CACHES = (".pinguard-manifest", ".pinguard-list", ".pinguard-sizes", ".pinguard-lock", ".pinguard-lock-held")
+_ENDINGS = (*_DOCUMENTS, *_IMAGES, *_LEFTOVERS, *_PRODUCTS, *_KERNEL_CACHES)
 _NAMES = re.compile(r"pins\.toml|nohup\.out|tags|TAGS|(README|LICEN[CS]E|COPYING|NOTICE|CHANGELOG)|.*\.(so|log)[.\d]+")
 
 # CMake writes these into each folder of a build. They lie among the sources if the build does.
@@ -48,5 +49,7 @@ def folder_may_count(name: str) -> bool:
 
 
 def is_a_tools_folder(names: Collection[str]) -> bool:
-    """Whether a folder with these files is a build folder of CMake's, or a virtual environment."""
-    return "pyvenv.cfg" in names or ("CMakeCache.txt" in names and "CMakeLists.txt" not in names)
+    """Whether a folder with these files is a build folder of CMake's, a virtual environment, or a cached kernel."""
+    return (
+        "pyvenv.cfg" in names or KERNEL_MARK in names or ("CMakeCache.txt" in names and "CMakeLists.txt" not in names)
+    )

@@ -62,8 +62,7 @@ class Snapshot:
         """False if a file or folder may have changed since the snapshot, so that the watch would not speak for it."""
         for name in self.look.statuses:
             watch.add(self.look.path(name))
-        again = Look(self._tree)
-        return self.look.is_settled() and all(again.status(name) == was for name, was in self.look.statuses.items())
+        return self.look.is_current()
 
     def is_ignored(self, name: str) -> bool:
         return name not in self.look.coverage.spelled_out and not self.ignored.isdisjoint((name, *parents(name)))

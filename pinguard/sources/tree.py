@@ -95,6 +95,10 @@ class Look:
         """Whether the statuses would show any further write."""
         return all(status[0] != _TOO_NEW for status in self.statuses.values() if status)
 
+    def is_current(self) -> bool:
+        again = Look(self._tree)
+        return self.is_settled() and all(again.status(name) == status for name, status in self.statuses.items())
+
     def digest(self, name: str) -> str | None:
         """None if the file is gone."""
         status = self.status(name)

@@ -10,7 +10,7 @@ from pinguard.records.record import Install
 from pinguard.system.digest import digest
 
 # These change what a compiler or a linker reads or writes.
-_VARIABLES = (
+VARIABLES = (
     *("LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LD_RUN_PATH", "SDKROOT", "MACOSX_DEPLOYMENT_TARGET"),
     *("SOURCE_DATE_EPOCH", "CCC_OVERRIDE_OPTIONS", "CCACHE_COMPILER", "CCACHE_CC", "CCACHE_PATH"),
 )
@@ -37,6 +37,6 @@ def command_digest(line: CommandLine, base: Mapping[str, str], toolchain: Mappin
         for option in line.options
     ]
     environment = line.environment(base)
-    variables = [environment.get(name) for name in _VARIABLES]
+    variables = [environment.get(name) for name in VARIABLES]
     variables += [relative(environment.get(name, "")) for name in search.VARIABLES]
     return digest(ascii((line.launchers, line.program, options, line.cwd, variables, more)))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from pinguard.system import files
+from pinguard.system.digest import of_file
 from pinguard.system.folders import SIDECAR, STAGING
 from pinguard.system.watch import Watch, signature
 from pinguard.values.errors import PinguardError, refusal
@@ -19,6 +21,14 @@ DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails 
 def staged(path: str) -> str:
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name}{STAGING}", name)
+
+
+def _put_in_place(new: str, path: str) -> None:
+    """An equal file stays and is dated anew, since another process may have loaded it and must go on passing."""
+    with suppress(OSError):
+        if os.lstat(path).st_mode == os.lstat(new).st_mode and of_file(path) == of_file(new):
+            return os.utime(path)
+    return os.replace(new, path)
 
 
 class Output:
@@ -69,7 +79,7 @@ class Output:
             (folder, name), home = os.path.split(self._new), os.path.dirname(self._path)
             has_sidecar = os.path.exists(self._new + SIDECAR)
             for entry in sorted(files.list_folder(folder), key=name.__eq__):
-                os.replace(os.path.join(folder, entry), os.path.join(home, entry))
+                _put_in_place(os.path.join(folder, entry), os.path.join(home, entry))
             if not has_sidecar:
                 files.remove(self._path + SIDECAR)
         self._kept = True

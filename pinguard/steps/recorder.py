@@ -94,6 +94,10 @@ class Recorder:
         self._restamped, self.search, self.spellings = record, record.search, dict(record.spellings)
         self.know(file for file in record.inputs if file.role != STAMPS)
 
+    def saw_before(self, contents: Mapping[str, str]) -> None:
+        """Call before `start`. A file that is written during the run, and has this digest afterwards, is steady."""
+        self._written = dict(contents)
+
     def know(self, described: Iterable[File]) -> None:
         """These were read earlier than by this run, as a precompiled header's inputs were."""
         self._known.update((file.path, file) for file in described)
@@ -191,9 +195,8 @@ class Recorder:
         return (self._sources.root, *self._sources.globs) if self._sources else ()
 
     def _keep_header_facts(self, record: Record) -> None:
-        if record.sources == self._coverage:
-            self._header_facts = {fact for fact in facts.flat(record.untraced) if fact[0] in facts.ABOUT_HEADERS}
-        elif self._sources:
+        self._header_facts = {fact for fact in facts.flat(record.untraced) if fact[0] in facts.ABOUT_HEADERS}
+        if self._sources and not (self._header_facts and record.sources == self._coverage):
             found = search.find(record.search, record.paths(INCLUDED), self._disk)
             self._header_facts = header_facts.of(record.search, found, self._sources, ())
 

@@ -28,12 +28,17 @@ class Ran(NamedTuple):
     linked: list[str] | None = None
 
 
+_ROOM = 256 << 10  # for a compiler's list of headers
+
+
 def scratch_folder() -> str:
     folder = os.path.join(cache_folder(), "states")
     try:
         os.makedirs(folder, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            return folder
+        trial = files.temporary_name(os.path.join(folder, ""))
+        files.write_new(trial, bytes(_ROOM))  # a disk that is full, or a quota, shows in no other way
+        os.unlink(trial)
+        return folder
     except OSError:
         pass
     import atexit  # late, because every compile imports this module, and few come here

@@ -19,9 +19,9 @@ from pinguard.records.disk import Disk
 from pinguard.records.record import Record
 from pinguard.records.store import Store
 from pinguard.steps.caches.compiler_cache import CompilerCache
-from pinguard.steps.lock import locked
 from pinguard.steps.output import ASIDE, DISPOSABLE, Output
 from pinguard.system import files
+from pinguard.system.lock import locked
 from pinguard.system.signals import unwinding
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.moves import has_moved
@@ -29,6 +29,7 @@ from pinguard.values.errors import refusal
 from pinguard.values.findings import printable
 
 EXPLAIN = "PINGUARD_EXPLAIN"
+HELD = "PINGUARD_WRITING"  # tells a step inside a step's command that their common output is locked already
 
 
 class Step:
@@ -168,7 +169,8 @@ def perform(step: Step) -> int:
     if step.is_shared and _check_and_skip(step).action == FRESH:
         return 0  # many ranks get a fresh output without waiting for the lock
     with unwinding():  # so that a signal brings the earlier output back
-        if not step.is_shared:
+        if not step.is_shared or os.environ.get(HELD) == step.output:
             return _perform(step)
-        with locked(step.output):
+        folder, name = os.path.split(step.output)
+        with locked(os.path.join(folder, f".{name}.pinguard-lock")):
             return _perform(step)

@@ -16,6 +16,7 @@ from pinguard.sources import git, untraced
 from pinguard.sources.copies import Unaccounted, outdated_original
 from pinguard.sources.selection import Sources
 from pinguard.stamps.facts import CONTENT, COPY, UNACCOUNTED, Fact
+from pinguard.stamps.reader import sidecar_of
 from pinguard.stamps.recorded import Recorded, by_project
 from pinguard.stamps.stamp import Stamp
 from pinguard.steps.project import Project
@@ -86,7 +87,7 @@ class Untraced:
         if self._project.orders_its_steps or any(recorder.source_names()):
             return ""
         inside = (*self._project.folders, *self._accounted_for)
-        outside = (path for path in compiled if path not in inside and os.path.isfile(path))
+        outside = (path for path in compiled if path not in inside and os.path.isfile(path) and not sidecar_of(path))
         return next(
             (one for one in outside if not any(files.is_under(os.path.realpath(one), top) for top in inside)), ""
         )

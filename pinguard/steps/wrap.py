@@ -17,44 +17,27 @@ from typing import Any
 from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.scope import warn_of_waivers
 from pinguard.command import redirect
-from pinguard.command.line import CommandLine, is_cache
-from pinguard.command.programs import Mention
 from pinguard.records.check import Conditions
 from pinguard.records.record import INCLUDED, LINKED, Record
 from pinguard.records.store import Store
 from pinguard.stamps import header, reader
-from pinguard.steps import listing, plan, runner
+from pinguard.steps import listing, plan, runner, surroundings
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.command_digest import command_digest
 from pinguard.steps.evidence import device, inputs, linked, shadows
 from pinguard.steps.evidence.audit import Audit, Context
 from pinguard.steps.evidence.intent import Intent
 from pinguard.steps.job import Job
-from pinguard.steps.lock import HELD
 from pinguard.steps.output import EDITED, STAGED, staged
 from pinguard.steps.recorder import Recorder
-from pinguard.steps.sequence import EXPLAIN, Step
+from pinguard.steps.sequence import HELD, Step
 from pinguard.steps.untraced import Untraced
-from pinguard.system import files, program
-from pinguard.system.watch import Watch, signature
+from pinguard.system import files
+from pinguard.system.watch import signature
 from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import Unreadable
 
 _PREPROCESSED = (".i", ".ii")
-_PASSING_VARIABLES = ("_", "SHLVL", "OLDPWD", EXPLAIN, HELD)  # a shell or pinguard sets these, and no script reads them
-
-
-def _compiler_identity(line: CommandLine, environment: Mapping[str, str]) -> object:
-    """What the compiler is and says that it is. Any other program counts as one of the files that were read."""
-    path = Mention(line.words, len(line.launchers), line.cwd, environment).program()
-    if not (path and line.takes_compiler_options):
-        return None
-    try:
-        is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
-        answer = program.ask(os.path.normpath(path), line.name, None, (), Watch(), ask_again=is_masked)
-        return path, answer.output, answer.build
-    except Unreadable:
-        return path
 
 
 class Wrap(Step):
@@ -72,7 +55,8 @@ class Wrap(Step):
         self._explicit = list(map(line.path, job.inputs))
         self._sources = context.project.sources(context.scope.pins)
         self.result = runner.skipped(job.command, options)
-        self.has_written = False
+        self.has_written = self.met_a_waiver = False
+        self.contents_before: Mapping[str, str] = {}  # the digests of inputs that the caller has hashed already
         if line.sources and line.takes_compiler_options:
             self.verb = "compiling"
         elif line.links:
@@ -93,20 +77,18 @@ class Wrap(Step):
     @cached_property
     def _beyond_the_command(self) -> object:
         job = self._job
-        compiler = _compiler_identity(self._line, self._environment) if job.reuse else None
+        line, environment = self._line, self._environment
         named = (job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by])
-        return named, job.sidecar, self._options.get("input"), compiler, self._surroundings() if job.reuse else None
+        around = job.reuse and surroundings.describe(line, environment, self._options)
+        return (
+            named,
+            job.sidecar,
+            self._options.get("input"),
+            around,
+            job.reuse and surroundings.variables(line, environment),
+        )
 
-    def _surroundings(self) -> object:
-        """What decides the result of a reused command, though no word of it and no file that it read says so."""
-        line, environment = self._line, self._line.environment(self._environment)
-        if line.is_known_tool or line.role:
-            found = inputs.libraries(line, environment.get("LIBRARY_PATH", "").split(os.pathsep))
-            return list(map(os.path.realpath, found))
-        variables = sorted((name, value) for name, value in environment.items() if name not in _PASSING_VARIABLES)
-        return variables, runner.has_input(self._options)
-
-    def _with_command(self, now: Conditions) -> Conditions:
+    def with_command(self, now: Conditions) -> Conditions:
         command = command_digest(self._line, self._environment, now.toolchain, self._beyond_the_command)
         return now._replace(command=command, dated_by=None if self._job.reuse else self._job.dated_by)
 
@@ -120,21 +102,26 @@ class Wrap(Step):
         installs = {
             name: one._replace(fingerprint="") for name, one in record.toolchain.items() if one and name in absent
         }
-        return self._with_command(self._planned.now._replace(toolchain={**installs, **self._planned.now.toolchain}))
+        return self.with_command(self._planned.now._replace(toolchain={**installs, **self._planned.now.toolchain}))
 
-    def skip(self, record: Record) -> bool:
-        """A rule or a waiver may have changed, which no record shows."""
+    def passes(self, path: str) -> bool:
+        """For a fresh output, after `now`. A rule or a waiver may have changed, which no record shows."""
         scope, planned = self._context.scope, self._planned
         batch = Batch(Checker(scope, {name: seen for name, seen in planned.used.items() if seen.identity}), deep=True)
         try:
-            with reader.Opened(self.output) as opened:
-                batch.add(files.shown(self.output), opened.read(), opened.source)
+            with reader.Opened(path) as opened:
+                batch.add(files.shown(path), opened.read(), opened.source)
         except Unreadable:
             return False
         report = scope.report([*planned.findings, *batch.findings])
-        if not report.ok:
+        if report.ok:
+            warn_of_waivers(report)
+            self.met_a_waiver = bool(report.findings)
+        return report.ok
+
+    def skip(self, record: Record) -> bool:
+        if not self.passes(self.output):
             return False
-        warn_of_waivers(report)
         listing.write_depfile(self._line, record)
         if not self._job.reuse:
             os.utime(self.output)  # a new date is all that the build tool wants
@@ -157,6 +144,7 @@ class Wrap(Step):
     def prepare(self) -> None:
         line, output, context = self._line, self.output, self._context
         self.recorder = Recorder(output, self._sources, self.store or context.project.store)
+        self.recorder.saw_before(self.contents_before)
         self._untraced = self._sources and Untraced(context.project, self._sources, output, self.earlier)
         self._scratch = context.scratch or runner.scratch_folder()
         intent = self._intent = Intent(line, self._environment, output)
@@ -322,7 +310,7 @@ class Wrap(Step):
             return "a script does not say what it reads"
         if self._is_script and not self._sources:
             return "it does not say what it reads, and pins.toml has no `sources`"
-        if not (line.is_known_tool or line.role) and runner.has_input(self._options):
+        if surroundings.is_a_script(line) and runner.has_input(self._options):
             return "it may read its standard input"
         why = (self._precompiled.why_unknown or listing.why_unlisted(line)) if self._intent.compiles else ""
         return why or self.recorder.unlisted_input(self.audit.now().toolchain, with_clock=not job.reuse)
@@ -340,7 +328,7 @@ class Wrap(Step):
         return "its stamp is compiled in" if self._header else ""
 
     def record(self) -> Record:
-        record = self.recorder.record(self._with_command(self.audit.now()), self.audit.pins_of_the_targets)
+        record = self.recorder.record(self.with_command(self.audit.now()), self.audit.pins_of_the_targets)
         return record._replace(
             scratch_files=(self._header,) if self._header else (),
             why_no_skip=self._why_no_skip(),

@@ -1,30 +1,18 @@
-"""The user's cache folder: what was observed earlier, and locks."""
+"""The user's cache folder: what was observed earlier."""
 
-import fcntl
 import marshal
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from pinguard import __version__
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import cache_folder
+from pinguard.system.lock import locked
 from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
-
-
-@contextmanager
-def locked(path: str) -> Iterator[None]:
-    """Holds an exclusive lock, which the kernel frees if the process dies."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _recall(path: str, watch: Watch) -> Any:
@@ -48,11 +36,9 @@ def cached(key: object, watch: Watch, look: Callable[[Watch], tuple[Any, bool]],
     value = None if ask_again else _recall(path, watch)
     if value is not None:
         return value
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(locked(path + ".lock"))  # parallel steps look once, not once each
-        except OSError:
-            pass
+    with suppress(OSError):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    with locked(path + ".lock"):  # parallel steps look once, not once each
         value = None if ask_again else _recall(path, watch)
         if value is not None:
             return value

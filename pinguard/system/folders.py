@@ -8,6 +8,7 @@ import os
 SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/lib/", "/lib64/", "/bin/")
 SIDECAR = ".pinguard.json"
 STAGING = ".pinguard-new"  # ends the name of the folder in which an output is made before it appears
+KERNEL_MARK = "pinguard-kernel.json"  # lies beside each kernel in a kernel cache
 SUSPECT = ".suspect"  # ends the name of a file that says that a cache may hold the result of a killed compile
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".cuh")
 

@@ -17,8 +17,8 @@ def _first_line(data: bytes) -> bytes:
     return f"pinguard {__version__} {len(data)} {zlib.crc32(data)}".encode()
 
 
-def write(path: str, data: bytes) -> None:
-    files.write_atomic(path, _first_line(data) + b"\n" + data)
+def write(path: str, data: bytes, mode: int | None = None) -> None:
+    files.write_atomic(path, _first_line(data) + b"\n" + data, mode)
 
 
 def read(path: str) -> bytes | None:

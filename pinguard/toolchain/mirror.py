@@ -10,9 +10,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from pinguard.system import cache, files
+from pinguard.system import files
 from pinguard.system.folders import synced_folder
 from pinguard.system.git import GitError
+from pinguard.system.lock import locked
 from pinguard.system.repository import Repository, object_format
 
 TIME_LIMIT = 600.0
@@ -105,7 +106,8 @@ def opened(name: str, commit: str, time_limit: float = TIME_LIMIT) -> Iterator[M
     """The mirror of the pin `name`, locked against other processes. It holds ids of the kind of `commit`."""
     repository = synced_folder(name, "mirror.git")
     folder = os.path.dirname(repository)
-    with cache.locked(os.path.join(folder, "lock")):
+    os.makedirs(folder, exist_ok=True)
+    with locked(os.path.join(folder, "lock")):
         _clear_leftovers(folder, repository)
         said = Repository(repository).run("config", "--file", "config", "extensions.objectFormat").stdout.strip()
         if (said or b"sha1") != object_format(commit).encode():

@@ -1,0 +1,37 @@
+import subprocess
+import sys
+from argparse import ArgumentParser, Namespace
+
+from pinguard import build
+from pinguard.cli import common, output
+from pinguard.values.errors import PinguardError
+from pinguard.values.targets import KERNEL
+
+TAKES_COMMAND = True
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTION...] -- COMMAND..."
+    parser.add_argument("--cache", metavar="DIR", help="default: $PINGUARD_KERNEL_CACHE, else in ~/.cache/pinguard")
+    parser.add_argument("--input", metavar="FILE", action="append", default=[], help="an input that it does not name")
+    parser.add_argument("--max-size", metavar="SIZE", help="default: 5G")
+
+
+def run(args: Namespace) -> int:
+    if not args.rest:
+        raise PinguardError("give the command after --, as in `pinguard cached --platform a5 -- ccec -c k.cpp -o k.o`")
+    options = {"stdout": sys.stderr, "close_fds": False}  # our own output is the path; and make has a job server
+    try:
+        path, is_a_hit = build._cached(
+            common.guard(args), args.rest, args.cache, args.artifact or KERNEL, args.input, args.max_size, options
+        )
+    except subprocess.CalledProcessError as error:
+        status = error.returncode if error.returncode > 0 else 128 - error.returncode
+        if args.json:
+            output.print_json({"ok": False, "findings": [], "status": status})
+        return status
+    if args.json:
+        output.print_json({"ok": True, "findings": [], "path": path, "hit": is_a_hit})
+    else:
+        print(path)
+    return 0

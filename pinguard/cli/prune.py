@@ -1,0 +1,37 @@
+import math
+import os
+from argparse import ArgumentParser, Namespace
+
+from pinguard.cli import output
+from pinguard.kernels import folder, old_state, prune
+from pinguard.values.errors import PinguardError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--cache", metavar="DIR", help="default: $PINGUARD_KERNEL_CACHE, else in ~/.cache/pinguard")
+    parser.add_argument("--max-size", metavar="SIZE", default=prune.MAX_SIZE, help="default: 5G")
+    parser.add_argument("--older-than", metavar="DAYS", type=float, help="also remove what was not used since then")
+
+
+def _amount(size: int) -> str:
+    power = min((size.bit_length() - 1) // 10, 3) if size else 0
+    return f"{size / 1024**power:.1f} {'KMG'[power - 1]}iB" if power else f"{size} bytes"
+
+
+def run(args: Namespace) -> int:
+    if args.cache and not os.path.isdir(args.cache):
+        raise PinguardError(f"there is no folder {args.cache}")
+    if args.older_than is not None and not args.older_than >= 0:
+        raise PinguardError("--older-than takes a number of days that is not negative")
+    age = None if args.older_than is None else args.older_than * 24 * prune.HOUR
+    cache = folder.Folder(args.cache or folder.default())
+    freed = prune.prune(cache, prune.parse_size(args.max_size), math.inf if age is None else age)
+    state = old_state.clear(old_state.AGE if age is None else age)
+    if args.json:
+        output.print_json({"ok": True, "findings": [], "freed": freed.size + state, "kernels": freed.kernels})
+    else:
+        kernels = f"{freed.kernels} kernel{'' if freed.kernels == 1 else 's'}"
+        output.lines(
+            [f"freed {_amount(freed.size + state)}: {kernels} from {cache.path}, and {_amount(state)} of old state"]
+        )
+    return 0

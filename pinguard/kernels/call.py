@@ -1,0 +1,164 @@
+"""One call of `cached`: looking for a fresh entry, and running the command if there is none."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pinguard.kernels import entries, explain, key
+from pinguard.kernels.folder import LOCK, Folder
+from pinguard.kernels.places import Places
+from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Conditions, Decision, check
+from pinguard.records.disk import Disk
+from pinguard.records.record import Record
+from pinguard.records.store import Store
+from pinguard.steps import listing
+from pinguard.steps.evidence.audit import Context
+from pinguard.steps.job import Job
+from pinguard.steps.output import ASIDE
+from pinguard.steps.sequence import perform
+from pinguard.steps.wrap import Wrap
+from pinguard.system import files, lock
+from pinguard.system.signals import unwinding
+from pinguard.values.errors import PinguardError
+
+_reader = entries.Reader()
+
+
+class _OneRecord(Store):
+    """Hands the step the nearest entry as its output's record, and takes the new one."""
+
+    def __init__(self, output: str, record: Record | None) -> None:
+        self._output, self.record = output, record
+
+    def load(self, output: str) -> Record | None:
+        return self.record if output == self._output else super().load(output)
+
+    def save(self, record: Record) -> None:
+        self.record = record
+
+
+class _Step(Wrap):
+    """A reused command whose output lies in a folder that nobody else knows of."""
+
+    def __init__(self, context: Context, job: Job, options: dict[str, Any], known_as: key.Key) -> None:
+        super().__init__(context, job, options)
+        self.is_shared, self.protection, self._key = False, ASIDE, known_as
+        self.contents_before = known_as.contents
+
+    def with_command(self, now: Conditions) -> Conditions:
+        return now._replace(command=self._key.digest)
+
+
+class _Nearest(NamedTuple):
+    decision: Decision
+    entry: entries.Entry | None = None
+
+
+class Call:
+    def __init__(
+        self, context: Context, command: list[str], inputs: Sequence[str], folder: Folder, options: dict[str, Any]
+    ) -> None:
+        """`options` are the keywords of subprocess.run."""
+        self._folder, self._command, self._staging = folder, command, folder.new_staging()
+        self.line = Job(command, "a name", inputs).line(options.get("cwd"))
+        self.places = Places(context, folder.path)
+        self.key = key.of(self.line, inputs, options, self.places)
+        if self.key.name in ("", ".", "..", "-"):
+            raise PinguardError("the command needs a -o, which gives the kernel its file name")
+        words = key.to_run(self.line, os.path.join(self._staging, self.key.name), self.places.project)
+        self._step = _Step(context, Job(words, inputs=inputs, reuse=True), options, self.key)
+        self.disk = Disk()  # has seen all that the last look at the entries rested on
+        self.was_a_hit = True
+
+    def _path(self, kernel: str) -> str:
+        return os.path.join(self._folder.path, kernel, self.key.name)
+
+    def _check(self, entry: entries.Entry) -> Decision:
+        if not self.places.has_all(entry.held, self.line.cwd):
+            return Decision(RERUN, f"its kernel holds the path {entry.held[0]}, as it does with -g")
+        record = _reader.record(self._folder, entry, self.places, os.path.dirname(self._path(entry.kernel)))
+        decision = check(record, self._step.now(record) if record else Conditions({}, ""), self.disk)
+        if decision.record:
+            _reader.remember(decision.record)
+        if decision.action == FOREIGN:
+            return Decision(RERUN, "its kernel is damaged")
+        if decision.action == FRESH and not self._step.passes(self._path(entry.kernel)):
+            return Decision(RERUN, "its stamps no longer pass")
+        return decision
+
+    def _nearest(self) -> _Nearest:
+        """A fresh entry, else one that can be restamped, else the newest."""
+        self.disk = Disk()
+        found = []
+        for entry in entries.under(self._folder, self.key):
+            found.append(_Nearest(self._check(entry), entry))
+            if found[-1].decision.action == FRESH:
+                return found[-1]
+        return min(found, key=lambda one: one.decision.action != RESTAMP, default=_Nearest(Decision(RERUN)))
+
+    def _hit(self, nearest: _Nearest) -> str | None:
+        decision, entry = nearest
+        if decision.action != FRESH or not (entry and decision.record):
+            return None
+        if self.line.value("-MF"):
+            listing.write_depfile(self.line, decision.record)
+        self._folder.mark_as_used(entry.kernel)
+        return self._path(entry.kernel)
+
+    def _make_staging(self, nearest: _Nearest) -> None:
+        try:
+            os.makedirs(self._folder.path, exist_ok=True)
+            os.mkdir(self._staging)
+        except OSError as error:
+            why = nearest.decision.reason or explain.another_key(self._folder, self.key)
+            raise PinguardError(
+                f"{self.key.name} is not in the cache {files.shown(self._folder.path)}, since {why};"
+                f" and it cannot be added: {files.cause(error)}"
+            ) from None
+
+    def _earlier(self, nearest: _Nearest) -> Record | None:
+        """The nearest entry as the record of the staged output. For a restamp, its kernel is copied there."""
+        decision, entry = nearest
+        record = entry and _reader.record(self._folder, entry, self.places, self._staging)
+        if entry and record and decision.action == RESTAMP:
+            try:
+                for file in (record.output, *record.side_files):
+                    shutil.copy(os.path.join(self._folder.path, entry.kernel, os.path.basename(file.path)), file.path)
+            except FileNotFoundError:  # a prune has just removed it
+                return None
+        return record or None
+
+    def _make(self, nearest: _Nearest) -> str:
+        step, self.was_a_hit = self._step, False
+        self._make_staging(nearest)
+        try:
+            store = step.store = _OneRecord(step.output, self._earlier(nearest))
+            perform(step)
+            step.result.args = self._command
+            step.result.check_returncode()
+            held = self.places.held_by(files.read_bytes(step.output, 1 << 40), self.line.cwd)
+            kernel = self._folder.publish(self._staging)
+        finally:
+            files.remove_tree(self._staging)
+        record = store.record
+        if record and not record.why_no_skip and all(file.digest for file in record.inputs):
+            entries.add(self._folder, self.key, record, kernel, held, self.places)
+        return self._path(kernel)
+
+    @property
+    def met_a_waiver(self) -> bool:
+        return self._step.met_a_waiver
+
+    def path(self) -> str:
+        if found := self._hit(self._nearest()):  # many ranks get a fresh kernel without waiting for the lock
+            return found
+        try:
+            os.makedirs(self._folder.path, exist_ok=True)
+        except OSError:
+            pass  # `_make_staging` says so
+        with unwinding(), lock.locked(os.path.join(self._folder.path, self.key.digest + LOCK)):
+            nearest = self._nearest()
+            return self._hit(nearest) or self._make(nearest)

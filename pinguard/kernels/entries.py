@@ -1,0 +1,122 @@
+"""A record as the cache keeps it: with portable paths, and with its long lists of files shared with other entries."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pinguard.kernels.folder import MANIFEST, Folder
+from pinguard.kernels.key import Key
+from pinguard.kernels.places import Places
+from pinguard.records.record import INCLUDED, OTHER, SOURCE, File, Record, Search
+from pinguard.stamps.facts import ABOUT_HEADERS
+
+_MAX_ENTRIES = 100  # in one manifest
+_ROWS_IN_A_LIST = 64  # on average
+_OUTPUT = "<output>"  # the label of the kernel's own folder
+
+
+class Entry(NamedTuple):
+    kernel: str  # the name of its folder
+    record: dict[str, Any]  # whose inputs are only the files that the command names
+    lists: list[str]  # which hold the other inputs
+    facts: str  # the list that holds the record's facts, if it has any
+    held: list[str]  # the folders whose paths are in the kernel, and which a caller must share
+
+
+class Manifest(NamedTuple):
+    name: str
+    words: list[str]  # these two are the key's
+    entries: list[Entry]  # the newest first
+
+
+def read_manifest(folder: Folder, name: str) -> Manifest | None:
+    found = folder.read(name)
+    return found and Manifest(found[0], found[1], [Entry(*fields) for fields in found[2]])
+
+
+def under(folder: Folder, key: Key) -> list[Entry]:
+    manifest = read_manifest(folder, key.digest + MANIFEST)
+    return manifest.entries if manifest else []
+
+
+def _with_paths(record: Record, spell: Callable[[str], str]) -> Record:
+    def file(one: File) -> File:
+        return one._replace(path=spell(one.path), stat="")
+
+    toolchain = {
+        name: one and one._replace(location=spell(one.location), root=spell(one.root), folders=())
+        for name, one in record.toolchain.items()
+    }
+    return record._replace(
+        output=file(record.output),
+        side_files=tuple(map(file, record.side_files)),
+        inputs=tuple(map(file, record.inputs)),
+        search=Search(*(tuple(map(spell, paths)) for paths in record.search)),
+        sources=(spell(record.sources[0]), *record.sources[1:]) if record.sources else (),
+        toolchain=toolchain,
+    )
+
+
+def _in_lists(inputs: Sequence[File]) -> Iterator[list[File]]:
+    """A list ends at a path with a certain checksum. So two sets that differ in one file share all lists but one."""
+    for is_the_projects in (True, False):
+        rows: list[File] = []
+        for file in sorted(one for one in inputs if (one.owner in (SOURCE, OTHER)) == is_the_projects):
+            rows.append(file)
+            if zlib.crc32(ascii(file.path).encode()) % _ROWS_IN_A_LIST == 0:
+                yield rows
+                rows = []
+        if rows:
+            yield rows
+
+
+def add(folder: Folder, key: Key, record: Record, kernel: str, held: list[str], places: Places) -> None:
+    """The kernel is there whether or not this works. If it does not, the next call compiles again."""
+    staging, named = record.output.path.rpartition("/")[0], {*key.contents, *record.paths(INCLUDED)[:1]}
+
+    def spell(path: str) -> str:
+        return _OUTPUT + path.removeprefix(staging) if path.startswith(staging + "/") else places.portable(path)
+
+    portable = _with_paths(record, spell)
+    own = tuple(file for file, local in zip(portable.inputs, record.inputs) if local.path in named)
+    facts = {kind: said for kind, said in record.untraced.items() if kind not in ABOUT_HEADERS}
+    short = portable._replace(inputs=own, untraced={}, spellings={}, scratch_files=())
+    with suppress(OSError):
+        lists = [folder.add_list(rows) for rows in _in_lists([file for file in portable.inputs if file not in own])]
+        new = Entry(kernel, json.loads(short.encode()), lists, folder.add_list([facts]) if facts else "", held)
+        others = (one for one in under(folder, key) if one[1:] != new[1:])
+        folder.write(key.digest + MANIFEST, Manifest(key.name, key.words, [new, *others][:_MAX_ENTRIES]))
+
+
+class Reader:
+    """Turns entries into records for this checkout. Safe to share between threads."""
+
+    def __init__(self) -> None:
+        # A portable record has no stats, so its files must be hashed. These have been, in this process.
+        self._seen: dict[str, File] = {}
+
+    def remember(self, record: Record) -> None:
+        self._seen.update((file.path, file) for file in record.inputs if file.stat)
+
+    def _file(self, path: str, role: str, owner: str, digest: str) -> File:
+        seen = self._seen.get(path)
+        return File(path, role, owner, seen.stat if seen and seen.digest == digest else "", digest)
+
+    def record(self, folder: Folder, entry: Entry, places: Places, output_folder: str) -> Record | None:
+        """None if one of the entry's lists is gone."""
+        lists = [folder.read(name) for name in entry.lists]
+        facts = folder.read(entry.facts) if entry.facts else [{}]
+        if None in lists or facts is None:
+            return None
+
+        def spell(path: str) -> str:
+            return output_folder + path.removeprefix(_OUTPUT) if path.startswith(_OUTPUT) else places.local(path)
+
+        short = Record.decode(json.dumps(entry.record).encode())
+        rows = (*short.inputs, *(row for rows in lists for row in rows))
+        inputs = tuple(self._file(spell(path), role, owner, digest) for path, role, owner, _, digest in rows)
+        return _with_paths(short._replace(inputs=()), spell)._replace(inputs=inputs, untraced=facts[0])

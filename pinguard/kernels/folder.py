@@ -1,0 +1,110 @@
+"""What lies in a cache folder. docs/kernel-cache.md lists it.
+
+Everything lies directly in the folder and appears by rename, so whoever may write there can add to it, whatever other
+accounts have left. What is damaged or missing reads as nothing.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import stat
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from pinguard.system import files, sealed
+from pinguard.system.digest import digest, of_file
+from pinguard.system.folders import KERNEL_MARK, cache_folder
+
+MANIFEST, LIST, LOCK = ".pinguard-manifest", ".pinguard-list", ".pinguard-lock"
+KERNEL_FOLDER = re.compile(r"[0-9a-f]{32}(-\d+)?")
+_SIZES = "added.pinguard-sizes"
+_MAX_NAMESAKES = 100
+
+
+def default() -> str:
+    return os.environ.get("PINGUARD_KERNEL_CACHE") or os.path.join(cache_folder(), "kernels")
+
+
+class Folder:
+    def __init__(self, path: str) -> None:
+        self.path = os.path.abspath(path)
+        self.sizes_file = os.path.join(self.path, _SIZES)
+        self.bytes_added = 0
+
+    def _shared_mode(self) -> int:
+        """All that is written is as open to other accounts as the folder itself is, whatever the umask says."""
+        return stat.S_IMODE(os.stat(self.path).st_mode)
+
+    def read(self, name: str) -> Any:
+        data = sealed.read(os.path.join(self.path, name))
+        return None if data is None else json.loads(zlib.decompress(data))
+
+    def write(self, name: str, value: object) -> None:
+        data = zlib.compress(json.dumps(value, separators=(",", ":")).encode())
+        sealed.write(os.path.join(self.path, name), data, self._shared_mode() & 0o666)
+        self.bytes_added += len(data)
+
+    def add_list(self, rows: Sequence[object]) -> str:
+        """Returns its name, which is the same for every entry that has these rows."""
+        name = digest(json.dumps(rows)) + LIST
+        if self.read(name) is None:
+            self.write(name, rows)
+        return name
+
+    def new_staging(self) -> str:
+        """The path of a folder that is still to be made."""
+        return files.temporary_name(os.path.join(self.path, ""))
+
+    def _seal(self, staging: str) -> dict[str, str | None]:
+        """Returns the digest of each file. The mark names them, and proves later that the folder is ours."""
+        contents = {name: of_file(f"{staging}/{name}") for name in sorted(files.list_folder(staging))}
+        mode = self._shared_mode()
+        files.write_new(f"{staging}/{KERNEL_MARK}", json.dumps(list(contents)).encode())
+        for path in (f"{staging}/{name}" for name in (*contents, KERNEL_MARK)):
+            os.chmod(path, stat.S_IMODE(os.stat(path).st_mode) | mode & 0o444)
+        os.chmod(staging, mode | stat.S_IRWXU)
+        return contents
+
+    def publish(self, staging: str) -> str:
+        """Gives the folder a name after its content, and returns that. A path never gets other content."""
+        contents = self._seal(staging)
+        size, stem = sum(os.path.getsize(f"{staging}/{name}") for name in contents), digest(json.dumps(contents))
+        for name in (stem, *(f"{stem}-{number}" for number in range(1, _MAX_NAMESAKES))):
+            path = os.path.join(self.path, name)
+            try:
+                os.rename(staging, path)
+            except OSError:
+                if not os.path.lexists(path):
+                    continue  # a prune has just removed it
+                if any(of_file(f"{path}/{one}") != content for one, content in contents.items()):
+                    continue  # it is damaged, and someone may have it mapped all the same
+            else:
+                self.bytes_added += size
+            self.mark_as_used(name)
+            return name
+        os.rename(staging, os.path.join(self.path, stem))  # raises, with the cause
+        return stem
+
+    def mark_as_used(self, kernel: str) -> None:
+        """By the date of its folder. That of the file stays, since a loader takes a touched file for another."""
+        with suppress(OSError):
+            os.utime(os.path.join(self.path, kernel))
+
+    def count_what_was_added(self) -> int | None:
+        """Returns about how large the cache is, with no look at its files. None if that is unknown."""
+        try:
+            with open(self.sizes_file, "rb") as stream:
+                total = sum(map(int, stream.read().split()))
+            with open(self.sizes_file, "ab") as stream:
+                stream.write(b"%d\n" % self.bytes_added)
+        except (OSError, ValueError):
+            return None
+        return total + self.bytes_added
+
+    def start_counting_from(self, total: int) -> None:
+        with suppress(OSError):
+            files.write_atomic(self.sizes_file, b"%d\n" % total, self._shared_mode() & 0o666)

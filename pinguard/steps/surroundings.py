@@ -1,0 +1,67 @@
+"""What decides the result of a reused command, though no word of it and no file that it read says so."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from pinguard.command.line import CommandLine, is_cache
+from pinguard.command.programs import Mention
+from pinguard.steps import runner
+from pinguard.steps.evidence import inputs
+from pinguard.steps.sequence import EXPLAIN, HELD
+from pinguard.system import program
+from pinguard.system.digest import digest
+from pinguard.system.watch import Watch
+from pinguard.values.errors import Unreadable
+
+_PASSING_VARIABLES = ("_", "SHLVL", "OLDPWD", EXPLAIN, HELD)  # a shell or pinguard sets these, and no script reads them
+_NATIVE = ("-march=native", "-mcpu=native", "-mtune=native")
+
+
+@lru_cache(maxsize=64)
+def _what_native_means(path: str, build: str, options: tuple[str, ...]) -> str:
+    """Never kept on disk, since machines with different processors may share the user's cache folder."""
+    words = []
+    for question in ("-###", "-dM"):
+        command = [path, *options, question, "-E", "-x", "c++", os.devnull]
+        answer = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+        words += [word for word in (answer.stdout + answer.stderr).split() if b"/" not in word]
+    return digest(ascii(sorted(words)))
+
+
+def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
+    """What it is and says that it is. Any other program counts as one of the files that were read."""
+    path = Mention(line.words, len(line.launchers), line.cwd, environment).program()
+    if not (path and line.takes_compiler_options):
+        return []
+    try:
+        is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
+        answer = program.ask(os.path.normpath(path), line.name, None, (), Watch(), ask_again=is_masked)
+    except Unreadable:
+        answer = program.Answer(b"", "")
+    found = [f"the compiler {path}", f"the compiler's build {answer.build}", os.fsdecode(answer.output).strip()]
+    if native := tuple(word for word in line.words if word in _NATIVE):
+        found.append(f"the processor {_what_native_means(path, answer.build, native)}")
+    return found
+
+
+def is_a_script(line: CommandLine) -> bool:
+    return not (line.is_known_tool or line.role)
+
+
+def variables(line: CommandLine, base: Mapping[str, str]) -> list[str]:
+    """A script may read any."""
+    named = line.environment(base).items() if is_a_script(line) else ()
+    return sorted(f"{name}={value}" for name, value in named if name not in _PASSING_VARIABLES)
+
+
+def describe(line: CommandLine, base: Mapping[str, str], options: Mapping[str, Any]) -> list[str]:
+    """All but the `variables`, in words for a message. `options` are the keywords of subprocess.run."""
+    folders = line.environment(base).get("LIBRARY_PATH", "").split(os.pathsep)
+    libraries = (f"the library {os.path.realpath(path)}" for path in inputs.libraries(line, folders))
+    has_input = is_a_script(line) and runner.has_input(options)
+    return [*_compiler(line, base), *libraries, *(["data on its standard input"] if has_input else [])]
