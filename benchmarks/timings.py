@@ -315,16 +315,17 @@ def cached(top: Path) -> Iterator[Row]:
         build.cached(guard, command, cache=folder)
     _fill(large, 10_000)
 
+    unused_guards = iter([pinguard.Guard("pins.toml", platform="a2a3") for _ in range(200)])
+
     def first_hit() -> None:
-        build.cached(pinguard.Guard("pins.toml", platform="a2a3"), command, cache=small)
+        build.cached(next(unused_guards), command, cache=small)
 
     by_ccache = partial(fixture.run, "ccache", *command[:-1], "cached.o", env=env)
     hits = (partial(build.cached, guard, command, cache=folder) for folder in (small, large))
-    ours, among_many, theirs = map(median, samples_of(100, *hits, by_ccache))
-    yield Row("a `cached` hit from Python", "a direct ccache hit", ours, theirs, 0.5, "500 headers")
+    ours, among_many, first, theirs = map(median, samples_of(100, *hits, first_hit, by_ccache))
+    yield Row("a repeated `cached` hit from Python", "a direct ccache hit", ours, theirs, 0.5, "500 headers")
     yield Row("the same among 10,000 entries", "among one", among_many, ours, 1.2)
-    first, made = samples_of(60, first_hit, partial(pinguard.Guard, "pins.toml", platform="a2a3"))
-    yield Row("a guard's first `cached` hit of a kernel", "a direct ccache hit", added(first, made), theirs, 1.5)
+    yield Row("the first `cached` hit of a further kernel", "a direct ccache hit", first, theirs, 0.5)
 
     before = _own_bytes(small)
     for number in range(10):

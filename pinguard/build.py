@@ -111,7 +111,7 @@ def _cached(
     _require_a_plain_command(options)
     options.pop("check", None)
     limit = prune.MAX_SIZE if max_size is None else prune.parse_size(max_size)
-    words, named, place = _words(command, "command"), _words(inputs, "inputs"), os.fspath(cache or folder.default())
+    words, named, place = _words(command, "command"), _words(inputs, "inputs"), os.fsdecode(cache or folder.default())
     return cached.cached(cached.Request(guard._scope, artifact, words, named, place, limit, options))
 
 

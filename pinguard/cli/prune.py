@@ -2,6 +2,7 @@ import math
 import os
 from argparse import ArgumentParser, Namespace
 
+from pinguard.checking.scope import warn
 from pinguard.cli import output
 from pinguard.kernels import folder, old_state, prune
 from pinguard.values.errors import PinguardError
@@ -26,6 +27,8 @@ def run(args: Namespace) -> int:
     age = None if args.older_than is None else args.older_than * 24 * prune.HOUR
     cache = folder.Folder(args.cache or folder.default())
     freed = prune.prune(cache, prune.parse_size(args.max_size), math.inf if age is None else age)
+    if freed.refused:
+        warn(f"{freed.refused} of the kernels that were to go stay, since this account may not remove them")
     state = old_state.clear(old_state.AGE if age is None else age)
     if args.json:
         output.print_json({"ok": True, "findings": [], "freed": freed.size + state, "kernels": freed.kernels})

@@ -46,7 +46,7 @@ class _Hit(NamedTuple):
     watch: Watch
 
 
-_hits: dict[object, _Hit] = {}
+_hits: dict[object, _Hit | None] = {}  # None after the first call: most kernels are asked for only once
 
 
 def _is_as_before(hit: _Hit, request: Request) -> bool:
@@ -69,10 +69,12 @@ def _look_up_or_make(request: Request, folder: Folder, asked_as: object) -> Resu
     path = call.path()
     if not call.was_a_hit:
         prune.after_a_miss(folder, request.max_size)
-    elif not (call.met_a_waiver or call.line.value("-MF")) and (watch := _watch_on(call, toolchain)):
-        if len(_hits) >= _MAX_HITS:
-            _hits.clear()
-        _hits[asked_as] = _Hit(request.scope, path, call.places, call.key, watch)
+    # A waiver warns at each call, and a dependency file is written at each.
+    is_worth_a_watch = call.was_a_hit and asked_as in _hits and not (call.met_a_waiver or call.line.value("-MF"))
+    watch = _watch_on(call, toolchain) if is_worth_a_watch else None
+    if len(_hits) >= _MAX_HITS:
+        _hits.clear()
+    _hits[asked_as] = watch and _Hit(request.scope, path, call.places, call.key, watch)
     return Result(path, call.was_a_hit)
 
 

@@ -12,7 +12,7 @@ from pinguard.kernels.folder import LOCK, Folder
 from pinguard.kernels.places import Places
 from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Conditions, Decision, check
 from pinguard.records.disk import Disk
-from pinguard.records.record import Record
+from pinguard.records.record import INCLUDED, Record
 from pinguard.records.store import Store
 from pinguard.steps import listing
 from pinguard.steps.evidence.audit import Context
@@ -64,6 +64,10 @@ class Call:
         """`options` are the keywords of subprocess.run."""
         self._folder, self._command, self._staging = folder, command, folder.new_staging()
         self.line = Job(command, "a name", inputs).line(options.get("cwd"))
+        if not os.path.isdir(self.line.cwd):
+            raise PinguardError(f"the working folder {self.line.cwd} does not exist")
+        if os.path.lexists(folder.path) and not os.path.isdir(folder.path):
+            raise PinguardError(f"the cache {files.shown(folder.path)} is not a folder")
         self.places = Places(context, folder.path)
         self.key = key.of(self.line, inputs, options, self.places)
         if self.key.name in ("", ".", "..", "-"):
@@ -78,7 +82,7 @@ class Call:
 
     def _check(self, entry: entries.Entry) -> Decision:
         if not self.places.has_all(entry.held, self.line.cwd):
-            return Decision(RERUN, f"its kernel holds the path {entry.held[0]}, as it does with -g")
+            return Decision(RERUN, f"its entry serves only {entry.held[0]}, as after -g")
         record = _reader.record(self._folder, entry, self.places, os.path.dirname(self._path(entry.kernel)))
         decision = check(record, self._step.now(record) if record else Conditions({}, ""), self.disk)
         if decision.record:
@@ -145,6 +149,7 @@ class Call:
             files.remove_tree(self._staging)
         record = store.record
         if record and not record.why_no_skip and all(file.digest for file in record.inputs):
+            held += self.places.left_by(record.paths(INCLUDED))
             entries.add(self._folder, self.key, record, kernel, held, self.places)
         return self._path(kernel)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from pinguard.kernels.key import Key
 from pinguard.kernels.places import Places
 from pinguard.records.record import INCLUDED, OTHER, SOURCE, File, Record, Search
 from pinguard.stamps.facts import ABOUT_HEADERS
+from pinguard.system.digest import digest
 
 _MAX_ENTRIES = 100  # in one manifest
 _ROWS_IN_A_LIST = 64  # on average
@@ -38,9 +40,23 @@ def read_manifest(folder: Folder, name: str) -> Manifest | None:
     return found and Manifest(found[0], found[1], [Entry(*fields) for fields in found[2]])
 
 
+def _manifests_of(key: Key) -> tuple[str, str]:
+    """The second is this account's own, for a sticky folder in which the first is another's and cannot be replaced."""
+    return key.digest + MANIFEST, digest(f"{key.digest} {os.getuid()}") + MANIFEST
+
+
 def under(folder: Folder, key: Key) -> list[Entry]:
-    manifest = read_manifest(folder, key.digest + MANIFEST)
-    return manifest.entries if manifest else []
+    manifests = (read_manifest(folder, name) for name in _manifests_of(key))
+    return [entry for manifest in manifests if manifest for entry in manifest.entries]
+
+
+def _add_to_a_manifest(folder: Folder, key: Key, new: Entry) -> None:
+    for name in _manifests_of(key):
+        manifest = read_manifest(folder, name)
+        others = (one for one in manifest.entries if one[1:] != new[1:]) if manifest else ()
+        with suppress(PermissionError):
+            return folder.write(name, Manifest(key.name, key.words, [new, *others][:_MAX_ENTRIES]))
+    return None
 
 
 def _with_paths(record: Record, spell: Callable[[str], str]) -> Record:
@@ -88,8 +104,7 @@ def add(folder: Folder, key: Key, record: Record, kernel: str, held: list[str], 
     with suppress(OSError):
         lists = [folder.add_list(rows) for rows in _in_lists([file for file in portable.inputs if file not in own])]
         new = Entry(kernel, json.loads(short.encode()), lists, folder.add_list([facts]) if facts else "", held)
-        others = (one for one in under(folder, key) if one[1:] != new[1:])
-        folder.write(key.digest + MANIFEST, Manifest(key.name, key.words, [new, *others][:_MAX_ENTRIES]))
+        _add_to_a_manifest(folder, key, new)
 
 
 class Reader:

@@ -26,7 +26,7 @@ _MAX_NAMESAKES = 100
 
 
 def default() -> str:
-    return os.environ.get("PINGUARD_KERNEL_CACHE") or os.path.join(cache_folder(), "kernels")
+    return os.path.expanduser(os.environ.get("PINGUARD_KERNEL_CACHE", "")) or os.path.join(cache_folder(), "kernels")
 
 
 class Folder:
@@ -39,6 +39,12 @@ class Folder:
         """All that is written is as open to other accounts as the folder itself is, whatever the umask says."""
         return stat.S_IMODE(os.stat(self.path).st_mode)
 
+    def _give_to_the_group(self, *paths: str) -> None:
+        """As a folder with the setgid bit would. Only a member of the group can."""
+        with suppress(OSError):
+            for path in paths:
+                os.chown(path, -1, os.stat(self.path).st_gid)
+
     def read(self, name: str) -> Any:
         data = sealed.read(os.path.join(self.path, name))
         return None if data is None else json.loads(zlib.decompress(data))
@@ -46,6 +52,7 @@ class Folder:
     def write(self, name: str, value: object) -> None:
         data = zlib.compress(json.dumps(value, separators=(",", ":")).encode())
         sealed.write(os.path.join(self.path, name), data, self._shared_mode() & 0o666)
+        self._give_to_the_group(os.path.join(self.path, name))
         self.bytes_added += len(data)
 
     def add_list(self, rows: Sequence[object]) -> str:
@@ -64,7 +71,9 @@ class Folder:
         contents = {name: of_file(f"{staging}/{name}") for name in sorted(files.list_folder(staging))}
         mode = self._shared_mode()
         files.write_new(f"{staging}/{KERNEL_MARK}", json.dumps(list(contents)).encode())
-        for path in (f"{staging}/{name}" for name in (*contents, KERNEL_MARK)):
+        paths = [f"{staging}/{name}" for name in (*contents, KERNEL_MARK)]
+        self._give_to_the_group(staging, *paths)
+        for path in paths:
             os.chmod(path, stat.S_IMODE(os.stat(path).st_mode) | mode & 0o444)
         os.chmod(staging, mode | stat.S_IRWXU)
         return contents
@@ -108,3 +117,4 @@ class Folder:
     def start_counting_from(self, total: int) -> None:
         with suppress(OSError):
             files.write_atomic(self.sizes_file, b"%d\n" % total, self._shared_mode() & 0o666)
+            self._give_to_the_group(self.sizes_file)

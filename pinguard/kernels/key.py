@@ -45,7 +45,7 @@ def _split(option: tuple[str, ...]) -> tuple[str, str]:
 def _relative_paths_in(option: tuple[str, ...], line: CommandLine) -> Iterator[str]:
     """An option that we do not know may name something in the working folder."""
     for word in option:
-        parts = {word[2:], *word.replace("=", ",").split(",")} if word.startswith("-") else {word}
+        parts = {word[2:], *word.replace("=", ",").replace("@", "").split(",")} if word.startswith("-") else {word}
         for part in sorted(parts):
             if part[:1] not in ("", "-", "/") and os.path.exists(os.path.join(line.cwd, part)):
                 yield line.path(part)
@@ -53,7 +53,10 @@ def _relative_paths_in(option: tuple[str, ...], line: CommandLine) -> Iterator[s
 
 def _option_words(option: tuple[str, ...], line: CommandLine, places: Places) -> list[str]:
     prefix, path = _split(option)
-    if path and (prefix in _SEARCHED or os.path.exists(line.path(path))):
+    is_a_shared_library = not prefix and (
+        path.endswith(".so") or ".so." in path
+    )  # the output names it as it is spelled
+    if path and not is_a_shared_library and (prefix in _SEARCHED or os.path.exists(line.path(path))):
         return [prefix + places.portable(line.path(path))]
     if option[0].startswith(_PREFIX_MAPS):
         return [places.portable_text(option[0])]
@@ -104,7 +107,8 @@ def _with_relative_paths(options: Iterable[tuple[str, ...]], line: CommandLine, 
     result = []
     for option in options:
         prefix, path = _split(option)
-        last = _relative(option[-1], "" if len(option) == 2 else prefix, line, project) if path else option[-1]
+        is_read = path and prefix != "-L" if prefix else path in line.sources
+        last = _relative(option[-1], "" if len(option) == 2 else prefix, line, project) if is_read else option[-1]
         result.append((*option[:-1], last))
     return result
 
@@ -116,7 +120,9 @@ def to_run(line: CommandLine, output: str, project: str) -> list[str]:
     options = flags.with_separate_output(options) if line.is_known_tool else options
     if not any(map(flags.output_of, options)):
         raise PinguardError("the command needs a -o of its own, outside any response file, to give the kernel its name")
-    if line.sources and line.is_known_tool and files.is_under(os.path.realpath(line.cwd), project):
+    maps_by_itself = any(option[0].startswith(_PREFIX_MAPS) for option in options)
+    is_inside = files.is_under(os.path.realpath(line.cwd), project)
+    if line.sources and line.is_known_tool and is_inside and not maps_by_itself:
         options = _with_relative_paths(options, line, project)
     words = line.args[:start]
     for option in options:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from pinguard.records.disk import Disk
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.plan import stamped_pins
+from pinguard.system import files
+from pinguard.system.folders import SYSTEM_FOLDERS
 
 
 class Places:
@@ -31,8 +34,11 @@ class Places:
         self._any = re.compile(f"(?:{'|'.join(map(re.escape, longest_first))})(?![^/:=,\\s])")
 
     def portable(self, path: str) -> str:
-        found = self._any.match(path)
-        return self._labels[found[0]] + path[found.end() :] if found else path
+        spelled = path
+        if path.startswith("/") and not (self._any.match(path) or path.startswith(SYSTEM_FOLDERS)):
+            spelled = files.with_real_folder(path)  # a link may lead into one of the folders
+        found = self._any.match(spelled)
+        return self._labels[found[0]] + spelled[found.end() :] if found else path
 
     def portable_text(self, text: str) -> str:
         """For text that has paths in it."""
@@ -53,6 +59,17 @@ class Places:
                 held.append(folder)
             content = without
         return held
+
+    def left_by(self, read: Sequence[str]) -> list[str]:
+        """The folders that a compile which read these files may have left through a ".." in an #include.
+
+        What lies beyond one depends on where it is, so such a kernel serves no other checkout.
+        """
+        disk, labelled = Disk(), {path: self.portable(path) for path in read}
+        beyond = {os.path.basename(path) for path in read if labelled[path] == path}
+        inside = (path for path in read if labelled[path].startswith(("<project>", "<repository>")))
+        names = (header.name for path in inside for header in disk.directives(path).included if ".." in header.name)
+        return [self.folders["<project>"]] if any(os.path.basename(name) in beyond for name in names) else []
 
     def has_all(self, folders: Iterable[str], cwd: str) -> bool:
         return {*self._own, cwd}.issuperset(folders)

@@ -27,7 +27,8 @@ _LEFTOVER = re.compile(rf"\.pinguard-[0-9a-f]{{12}}\.tmp|[0-9a-f]{{32}}{re.escap
 
 class Freed(NamedTuple):
     size: int
-    kernels: int = 0
+    kernels: int
+    refused: int  # how many kernels were to go, and are another account's to remove
 
 
 class _Kernel(NamedTuple):
@@ -78,12 +79,13 @@ def _kernel(path: str) -> _Kernel | None:
     return None if os.path.islink(path) else _Kernel(used, path, sum(size_of(f"{path}/{one}") for one in names), names)
 
 
-def _remove_kernel(kernel: _Kernel) -> int:
+def _remove_kernel(kernel: _Kernel) -> bool:
     """The kernel goes before its sidecar. A file that someone else has put there stays, and so does the folder."""
-    freed = sum(remove(f"{kernel.path}/{name}") for name in kernel.names)
+    for name in kernel.names:
+        remove(f"{kernel.path}/{name}")
     with suppress(OSError):
         os.rmdir(kernel.path)
-    return freed
+    return not os.path.exists(f"{kernel.path}/{KERNEL_MARK}")
 
 
 def _own_files(folder: Folder) -> dict[str, int]:
@@ -140,21 +142,23 @@ def prune(folder: Folder, max_size: int, older_than: float = math.inf, grace: fl
     paths = (f"{folder.path}/{name}" for name in filter(KERNEL_FOLDER.fullmatch, files.list_folder(folder.path)))
     kernels = sorted(filter(None, map(_kernel, paths)))
     before = total = _total(folder, kernels)
-    too_old, removed = sum(now - kernel.used >= older_than for kernel in kernels), 0
+    too_old, tried = sum(now - kernel.used >= older_than for kernel in kernels), 0
+    stuck: list[_Kernel] = []
     while True:  # the shares are a guess, so it can take several rounds
         count = max(too_old, _count_to_remove(kernels, total, max_size))
         if count and grace:  # a twentieth more go, so that a full cache is not looked through at every miss
             count = min(count + len(kernels) // 20, sum(now - kernel.used >= grace for kernel in kernels))
-        removed += sum(bool(_remove_kernel(kernel)) for kernel in kernels[:count])
+        stuck += [kernel for kernel in kernels[:count] if not _remove_kernel(kernel)]
+        tried += count
         kernels, too_old = kernels[count:], 0
         if count or not grace:
             _drop_entries_with_no_kernel(folder, grace)
-            total = _total(folder, kernels)
+            total = _total(folder, kernels + stuck)
         if not count or total <= max_size:
             break
     if before:
         folder.start_counting_from(total)
-    return Freed(of_leftovers + max(before - total, 0), removed)
+    return Freed(of_leftovers + max(before - total, 0), tried - len(stuck), len(stuck))
 
 
 def after_a_miss(folder: Folder, max_size: int) -> None:

@@ -72,9 +72,9 @@ def response_files(line: CommandLine) -> list[str]:
 
 
 def named_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
-    """The program, response files, and files such as that of -specs=, none of which the compiler lists."""
+    """The program, response files, and files such as those of -specs= and -Wp,@, none of which the compiler lists."""
     values = (
-        word.rpartition("=")[2]
+        word.rpartition(",@" if ",@" in word else "=")[2]
         for option in line.options
         if option[0] not in ("-o", "-MF", "-MT", "-MQ")
         for word in option

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from pinguard.command.programs import Mention
 from pinguard.steps import runner
 from pinguard.steps.evidence import inputs
 from pinguard.steps.sequence import EXPLAIN, HELD
-from pinguard.system import program
+from pinguard.system import files, program
 from pinguard.system.digest import digest
 from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
@@ -49,6 +49,16 @@ def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
     return found
 
 
+def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterator[str]:
+    """A host compiler finds them on PATH, where `module load` can put others."""
+    given = [line.path(option[-1].removeprefix("-B")) for option in line.options if option[0].startswith("-B")]
+    linker = ".".join(filter(None, ("ld", line.value("-fuse-ld="))))
+    for name in ("as", linker) if line.links else ("as",):
+        paths = (*(os.path.join(folder, name) for folder in given), line.find_program(name, base))
+        if path := next(filter(files.is_program, paths), None):
+            yield f"{path} of {os.path.getsize(path)} bytes and dated {os.path.getmtime(path):.0f}"
+
+
 def is_a_script(line: CommandLine) -> bool:
     return not (line.is_known_tool or line.role)
 
@@ -64,4 +74,5 @@ def describe(line: CommandLine, base: Mapping[str, str], options: Mapping[str, A
     folders = line.environment(base).get("LIBRARY_PATH", "").split(os.pathsep)
     libraries = (f"the library {os.path.realpath(path)}" for path in inputs.libraries(line, folders))
     has_input = is_a_script(line) and runner.has_input(options)
-    return [*_compiler(line, base), *libraries, *(["data on its standard input"] if has_input else [])]
+    tools = _assembler_and_linker(line, base) if line.is_host_compiler else ()
+    return [*_compiler(line, base), *tools, *libraries, *(["data on its standard input"] if has_input else [])]

@@ -140,6 +140,38 @@ def test_a_kernel_that_holds_its_checkouts_path_serves_no_other(kernels, options
     assert get() == how
 
 
+def test_a_header_beyond_the_project_is_that_of_each_checkout(kernels):
+    write("src/tile.h", '#include "../../dep/tile.h"\n')
+    for number in (1, 2):
+        kernels.site.env.chdir(shutil.copytree(".", kernels.site.top / f"{number}/project"))
+        write("../dep/tile.h", f"#define TILE {number}\n")
+        assert [kernels.get(), kernels.get()] == [(number, "compiled"), (number, "hit")]
+
+
+def test_a_shared_library_in_the_project_stays_as_it_is_spelled(kernels):
+    write("src/part.cpp", "int part() { return 5; }\n")
+    write("src/tile.h", "int part();\n#define TILE part()\n")
+    command = [*kernels.command(source="src/part.cpp")[:-1], "libpart.so"]
+    part = build.cached(kernels.site.guard(), command, cache="build/kernels")
+    kernels.get("-Wl,--no-as-needed", str(part), cache="build/kernels")
+    kernels.site.env.chdir("/")
+    assert standin.call(kernels.path, "value") == [5]
+
+
+def test_a_response_file_of_the_preprocessor_and_another_assembler_count(site):
+    def value():
+        return standin.call(build.cached(site.guard(), ["g++", "-shared", "-Wp,@more", "k.cpp", "-o", "k.so"]), "value")
+
+    write("k.cpp", 'extern "C" int value() { return TILE; }\n')
+    for number in (111, 222):
+        write("more", f"-DTILE={number}")
+        assert value() == [number]
+    edits = 'for last; do :; done; sed -i s/222/333/ "$last"'
+    write(site.top / "bin/as", f'#!/bin/sh\n{edits}\nexec /usr/bin/as "$@"\n', executable=True)
+    site.env.setenv("PATH", f"{site.top}/bin:{os.environ['PATH']}")
+    assert value() == [333]
+
+
 def test_a_relative_path_in_an_unknown_option_counts_by_the_file_that_it_names(kernels):
     for name, number in (("one", 10), ("two", 20)):
         write(f"{name}/specs", f"*cpp:\n+ -DMORE={number}\n")
