@@ -74,7 +74,7 @@ def _look_up_or_make(request: Request, folder: Folder, asked_as: object) -> Resu
     watch = _watch_on(call, toolchain) if is_worth_a_watch else None
     if len(_hits) >= _MAX_HITS:
         _hits.clear()
-    _hits[asked_as] = watch and _Hit(request.scope, path, call.places, call.key, watch)
+    _hits[asked_as] = _Hit(request.scope, path, call.places, call.key, watch) if watch else None
     return Result(path, call.was_a_hit)
 
 

@@ -82,7 +82,7 @@ class Call:
 
     def _check(self, entry: entries.Entry) -> Decision:
         if not self.places.has_all(entry.held, self.line.cwd):
-            return Decision(RERUN, f"its entry serves only {entry.held[0]}, as after -g")
+            return Decision(RERUN, f"its entry serves only {entry.held[0]}")
         record = _reader.record(self._folder, entry, self.places, os.path.dirname(self._path(entry.kernel)))
         decision = check(record, self._step.now(record) if record else Conditions({}, ""), self.disk)
         if decision.record:

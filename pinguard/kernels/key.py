@@ -53,9 +53,7 @@ def _relative_paths_in(option: tuple[str, ...], line: CommandLine) -> Iterator[s
 
 def _option_words(option: tuple[str, ...], line: CommandLine, places: Places) -> list[str]:
     prefix, path = _split(option)
-    is_a_shared_library = not prefix and (
-        path.endswith(".so") or ".so." in path
-    )  # the output names it as it is spelled
+    is_a_shared_library = not prefix and (path.endswith(".so") or ".so." in path)  # the output keeps its spelling
     if path and not is_a_shared_library and (prefix in _SEARCHED or os.path.exists(line.path(path))):
         return [prefix + places.portable(line.path(path))]
     if option[0].startswith(_PREFIX_MAPS):
@@ -113,6 +111,15 @@ def _with_relative_paths(options: Iterable[tuple[str, ...]], line: CommandLine, 
     return result
 
 
+def _without_the_folder_in_debug_information(line: CommandLine) -> list[tuple[str, ...]]:
+    """A compiler spells it as $PWD does, if that is the same folder."""
+    if not any(option[0].startswith("-g") and option[0] != "-g0" for option in line.options):
+        return []
+    real = os.path.realpath(line.cwd)
+    spellings = (one for one in dict.fromkeys((real, os.environ.get("PWD", real))) if os.path.realpath(one) == real)
+    return [(f"-fdebug-prefix-map={one}=.",) for one in spellings if "=" not in one]
+
+
 def to_run(line: CommandLine, output: str, project: str) -> list[str]:
     """The command that writes `output`. `project` is a real path."""
     start = len(line.launchers) + 1
@@ -123,7 +130,7 @@ def to_run(line: CommandLine, output: str, project: str) -> list[str]:
     maps_by_itself = any(option[0].startswith(_PREFIX_MAPS) for option in options)
     is_inside = files.is_under(os.path.realpath(line.cwd), project)
     if line.sources and line.is_known_tool and is_inside and not maps_by_itself:
-        options = _with_relative_paths(options, line, project)
+        options = _with_relative_paths(options, line, project) + _without_the_folder_in_debug_information(line)
     words = line.args[:start]
     for option in options:
         name = flags.output_of(option)

@@ -56,7 +56,7 @@ def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterato
     for name in ("as", linker) if line.links else ("as",):
         paths = (*(os.path.join(folder, name) for folder in given), line.find_program(name, base))
         if path := next(filter(files.is_program, paths), None):
-            yield f"{path} of {os.path.getsize(path)} bytes and dated {os.path.getmtime(path):.0f}"
+            yield f"{path} of {os.path.getsize(path)} bytes and dated {os.stat(path).st_mtime_ns}"
 
 
 def is_a_script(line: CommandLine) -> bool:

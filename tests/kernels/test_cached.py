@@ -129,7 +129,12 @@ def test_a_copy_of_the_cache_hits_in_another_checkout_with_another_toolchain_fol
 
 @pytest.mark.parametrize(
     ("options", "how"),
-    [(["-g"], "compiled"), (["-g", "-ffile-prefix-map={}=."], "hit"), (["-Wl,-rpath,{}/lib"], "compiled")],
+    [
+        (["-g"], "hit"),
+        (["-g", "-ffile-prefix-map={}=/src"], "hit"),
+        (["-g", "-ffile-prefix-map=/elsewhere=."], "compiled"),
+        (["-Wl,-rpath,{}/lib"], "compiled"),
+    ],
 )
 def test_a_kernel_that_holds_its_checkouts_path_serves_no_other(kernels, options, how):
     def get():
@@ -137,7 +142,7 @@ def test_a_kernel_that_holds_its_checkouts_path_serves_no_other(kernels, options
 
     assert [get(), get()] == ["compiled", "hit"]
     kernels.site.env.chdir(shutil.copytree(".", kernels.site.top / "other"))
-    assert get() == how
+    assert get() == how and os.fsencode(kernels.site.project) not in kernels.path.read_bytes()
 
 
 def test_a_header_beyond_the_project_is_that_of_each_checkout(kernels):
