@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ROWS = (
     *("full_build", "start", "warm", "load", "no_op", "reconfigure", "wrap", "sources", "reuse", "cached", "verify"),
-    *("moves", "growth", "policies"),
+    *("folder", "moves", "growth", "policies"),
 )
 
 

@@ -331,3 +331,26 @@ def cached(top: Path) -> Iterator[Row]:
     for number in range(10):
         build.cached(guard, [*command, f"-DVARIANT={number}"], cache=small)
     yield Row("the data of one more `cached` entry", "the limit", (_own_bytes(small) - before) / 10, 4096, 1, unit="B")
+
+
+def folder(top: Path) -> Iterator[Row]:
+    """As large as vllm-ascend's operator package, which has 803 files of 66 MB in about 300 folders."""
+    sizes = [300_000] * 175 + [2_000_000] * 5 + [5_600] * 623
+    for number, size in enumerate(sizes):
+        path = top / f"package/group{number % 30}/operator{number % 270}/file{number}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"data" + os.urandom(size))
+    guard, output = pinguard.Guard("pins.toml", platform="a2a3"), top / "vendor"
+    build.wrap(guard, ["cp", "-r", top / "package", output], output=output, check=True)
+    paths = [str(path) for path in output.rglob("*") if path.is_file()]
+    unused_guards = iter([pinguard.Guard("pins.toml", platform="a2a3") for _ in range(40)])
+
+    def hash_all() -> None:
+        for path in paths:
+            with open(path, "rb") as stream:
+                hashlib.sha256(stream.read()).hexdigest()
+
+    first, hashing = map(median, samples_of(20, lambda: next(unused_guards).require(output), hash_all))
+    yield Row("first require of a folder", "hashing its files", first, hashing, 1.3, "803 files of 66 MB")
+    warm, stats = samples_of(60, partial(guard.require, output), lambda: list(map(os.stat, paths)), repeat=5)
+    yield Row("warm require of a folder", "a stat of each file", median(warm), median(stats), 2)

@@ -15,9 +15,9 @@ from pinguard.guard import BYTES, Data, Guard, Path
 from pinguard.judge.installed import judge_pin
 from pinguard.steps import plan, runner
 from pinguard.steps.evidence.audit import Context, context_of
+from pinguard.steps.folders.step import WrapWithFolders
 from pinguard.steps.job import Job
 from pinguard.steps.sequence import perform
-from pinguard.steps.wrap import Wrap
 from pinguard.system.digest import digest
 from pinguard.system.folders import hooks_folder
 from pinguard.toolchain.observe import Toolchain
@@ -76,11 +76,13 @@ def wrap(
     inputs: Iterable[Path] = (),
     sidecar: bool = False,
     reuse: bool = False,
+    scratch: Path | None = None,
     **options: Any,
 ) -> subprocess.CompletedProcess[Any]:
     """Runs one build step and stamps what it wrote. `options` and the result are those of `subprocess.run`.
 
-    With `reuse`, the command is skipped if its output is already what it would write.
+    With `reuse`, the command is skipped if its output is already what it would write. The `output` and the `inputs` may
+    be folders. `scratch` is a folder in which the command keeps state of its own.
     """
     _require_a_plain_command(options)
     must_succeed = options.pop("check", False)
@@ -88,8 +90,8 @@ def wrap(
     if job.only_asks(options.get("cwd")):
         result = runner.plainly(job.command, options)
     else:
-        step = Wrap(_context(guard, artifact), job, options)
-        perform(step)
+        step = WrapWithFolders(_context(guard, artifact), job, options, os.fspath(scratch or ""))
+        step.perform()
         result = step.result
     if must_succeed:
         result.check_returncode()

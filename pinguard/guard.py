@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Union
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import ctypes
 
     from pinguard.checking.loading import Loading
+    from pinguard.stamps import folder
 
 Path = Union[str, os.PathLike[str]]
 Data = Union[bytes, bytearray, memoryview]
@@ -44,6 +46,7 @@ class Guard:
         strict: bool = False,
         installed: bool = True,
         waive: Iterable[str] = (),
+        soc: str | None = None,
     ) -> None:
         self._scope = Scope(
             load.load(load.find() if pins is None else os.fspath(pins)),
@@ -52,6 +55,7 @@ class Guard:
             {name: os.path.abspath(root) for name, root in (roots or {}).items()},
             names(waive),
             strict,
+            soc or "",
         ).checked()
         self._checker = for_loading(self._scope, installed)
         self._reader = reader.Rereader()
@@ -68,11 +72,11 @@ class Guard:
                 if isinstance(binary, BYTES):
                     source = of_bytes(binary)
                     batch.add(name, reader.describe(source), source)
-                elif deep:
+                elif deep and not os.path.isdir(name):
                     with reader.Opened(name) as opened:
                         self._add_deeply(batch, opened)
                 else:
-                    batch.add(name, self._reader.read(name))
+                    batch.add(name, self._read(name))
             except Unreadable as error:
                 batch.add_unreadable(name, error)
         if not binaries:
@@ -120,6 +124,19 @@ class Guard:
         findings = self._loading(artifact, deep).after(_path(path, "require_loaded"), is_loaded=False)
         return _required(self._report(findings), None)
 
+    def require_vendor(self, path: Path, *, artifact: str | None = None) -> Report:
+        """`require` for an operator package's folder, and then that CANN's search would take its operators from it."""
+        from pinguard.checking import vendors  # late: `require` needs no loader
+
+        name = _path(path, "require_vendor")
+        batch = self._batch(artifact, False)
+        try:
+            batch.add(name, self._read(name))
+        except Unreadable as error:
+            batch.add_unreadable(name, error)
+        of_the_search = vendors.findings(name) if os.path.exists(name) else []
+        return _required(self._report([*batch.findings, *of_the_search]), None)
+
     def require_stamps(self, stamps: Iterable[Mapping[str, Any]], *, artifact: str | None = None) -> Report:
         """`require`, for what `read_stamps` returned."""
         if isinstance(stamps, (str, Mapping, *BYTES)) or not isinstance(stamps, Iterable):
@@ -130,6 +147,20 @@ class Guard:
         except Unreadable as error:
             batch.add_unreadable("<stamps>", error)
         return _required(self._report(batch.findings), None)
+
+    @cached_property
+    def _folder_reader(self) -> folder.Rereader:
+        from pinguard.stamps import folder  # late: it loads OpenSSL
+
+        return folder.Rereader()
+
+    def _read(self, name: str) -> Binary:
+        try:
+            return self._reader.read(name)
+        except Unreadable:
+            if not os.path.isdir(name):
+                raise
+        return self._folder_reader.read(name)
 
     def _add_deeply(self, batch: Batch, opened: reader.Opened) -> None:
         found = opened.read()
@@ -170,7 +201,7 @@ class Guard:
 
 def _path(path: Path, caller: str) -> str:
     if isinstance(path, BYTES):
-        raise PinguardError(f"{caller} takes a path: the dynamic loader cannot open bytes")
+        raise PinguardError(f"{caller} takes a path, and not the bytes of a file")
     return os.fspath(path)
 
 
@@ -195,7 +226,14 @@ def read_stamps(binary: Path | Data) -> list[dict[str, Any]]:
     """The distinct stamps of a file or of bytes, in their JSON form. Raises `Rejected` if it is unreadable."""
     name = "<bytes>" if isinstance(binary, BYTES) else os.fspath(binary)
     try:
-        found = reader.describe(of_bytes(binary)) if isinstance(binary, BYTES) else reader.read_file(name)
+        if isinstance(binary, BYTES):
+            found = reader.describe(of_bytes(binary))
+        elif os.path.isdir(name):
+            from pinguard.stamps import folder  # late: it loads OpenSSL
+
+            found = folder.read(name)
+        else:
+            found = reader.read_file(name)
     except Unreadable as error:
         raise Rejected(Report([unreadable(error, name)])) from None
     return [stamp.to_dict() for stamp in found.stamps]

@@ -7,12 +7,13 @@ toolchains or sources.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pinguard.checking.scope import Scope
-from pinguard.judge import installed, sources
+from pinguard.judge import chips, installed, sources
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
 from pinguard.pins.model import Pins
 from pinguard.stamps.binary import LOADABLE, Binary
@@ -30,6 +31,7 @@ if TYPE_CHECKING:  # a plain `require` imports neither the loader nor the rules
     from pinguard.sources.changes import Comparer
 
 _MAX_VERDICTS = 1024
+_PROCESSORS = {"x86_64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 
 
 def check_toolchain(
@@ -57,7 +59,7 @@ class Checker:
     ) -> None:
         """`follows`: needed libraries are checked too, where a caller offers them."""
         self.scope, self._tree, self.follows = scope, tree, follows
-        self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building)
+        self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building, scope.soc)
         self._verdicts: dict[tuple[Binary, str | None, bool], tuple[Verdict, list[Finding]]] = {}
 
     @cached_property
@@ -164,6 +166,12 @@ class Batch:
             own = [finding._replace(file=name) for finding in own]
             self.findings.update(dict.fromkeys((*own, *machine)))
         return verdict, own
+
+    def add_about_to_run(self, name: str, binary: Binary) -> None:
+        """For a binary that this machine is to load or start."""
+        machine = os.uname().machine
+        found = chips.against_the_processor(binary, _PROCESSORS.get(machine, ""))
+        self.findings.update(dict.fromkeys(finding._replace(file=name) for finding in found))
 
     def add_needed(self, name: str, verdict: Verdict, libraries: Iterable[Needed]) -> list[Finding]:
         """For the binary that was added as `name`."""

@@ -48,6 +48,7 @@ class Loading:
     def before(self, name: str) -> list[Finding]:
         """Raises `Unreadable`. What is loaded already is left to `after`, which sees the same."""
         file, verdict = self._file(name)
+        self._batch.add_about_to_run(name, file.binary)
         if self._checker.follows and not dl.address_if_loaded(absolute(name)):
             self._follow(name, verdict, search.needed(file, Memory().host()))
         return list(self._batch.findings)

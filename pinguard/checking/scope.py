@@ -29,6 +29,7 @@ class Scope(NamedTuple):
     roots: Mapping[str, str] = {}
     waive: tuple[str, ...] = ()
     strict: bool = False
+    soc: str = ""
 
     def checked(self) -> Scope:
         self.pins.check_names("platform", self.platforms)

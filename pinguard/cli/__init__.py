@@ -58,6 +58,7 @@ def _parser(verb: str) -> argparse.ArgumentParser:
     add("--platform", metavar="NAME", action="append", default=[], help="repeats")
     add("--feature", metavar="NAME", action="append", default=[], help="repeats")
     add("--root", metavar="NAME=DIR", action="append", default=[], help="where a pin is installed; repeats")
+    add("--soc", metavar="NAME", help="the chip that the binaries are to run on, such as Ascend910B3")
     add("--strict", action="store_true", help="ignore waivers, and fail on what could not be checked")
     add("--json", action="store_true", help="print one JSON object")
     return parser

@@ -1,15 +1,13 @@
 """Going through the binaries that `verify` and `show` were given."""
 
 import os
-import sys
-import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from pinguard.stamps.evidence import Evidence
 from pinguard.stamps.scan import Item, scan
+from pinguard.system.progress import Progress
 from pinguard.values.findings import Finding
-
-_QUIET_SECONDS, _REDRAW_SECONDS, _BAR = 0.5, 0.1, 30
 
 
 def add_exclude(parser: ArgumentParser) -> None:
@@ -18,23 +16,28 @@ def add_exclude(parser: ArgumentParser) -> None:
 
 def each(args: Namespace, empty: list[Finding]) -> Iterator[Item]:
     """Every binary, with a progress bar on a terminal. A path that has none adds a finding to `empty`."""
-    terminal = sys.stderr.isatty()
-    due, total, done = time.monotonic() + _QUIET_SECONDS, 0, 0
-    for path in args.paths:
-        before = done
-        for item in scan(path, args.exclude):
-            yield item
-            done += 1
-            if terminal and time.monotonic() > due:
-                total = max(done, total or sum(1 for one in args.paths for _ in scan(one, args.exclude)))
-                print(f"\r[{'#' * (_BAR * done // total):<{_BAR}}] {done}/{total}", end="", file=sys.stderr, flush=True)
-                due = time.monotonic() + _REDRAW_SECONDS
-        if done == before and (os.path.isdir(path) or path.endswith(".whl")):
-            reason = "no binary was found there" + (", other than excluded ones" if args.exclude else "")
-            empty.append(
-                Finding("unverified", "unverified", reason, "name a binary, or where the build puts them", path)
-            )
-    if total:
-        print("\r\033[K", end="", file=sys.stderr, flush=True)
+    total, done = 0, 0
+    with Progress() as progress:
+        for path in args.paths:
+            before = done
+            for item in scan(path, args.exclude, progress.show):
+                yield item
+                done += 1
+                if progress.is_due:
+                    total = max(done, total or sum(1 for one in args.paths for _ in scan(one, args.exclude)))
+                    progress.show(done, total)
+            if done == before and (os.path.isdir(path) or path.endswith(".whl")):
+                reason = "no binary was found there" + (", other than excluded ones" if args.exclude else "")
+                fix = "name a binary, or where the build puts them"
+                empty.append(Finding("unverified", "unverified", reason, fix, path))
     if not done and not empty:
         empty.append(Finding("unverified", "unverified", "every file was excluded", "narrow --exclude"))
+
+
+def with_evidence(findings: Iterable[Finding], evidence: Mapping[str, Evidence]) -> list[Finding]:
+    """Says of each file that has no stamp what can be read from it all the same."""
+    described = {name: f"; it is {one.describe()}" for name, one in evidence.items() if any(one)}
+    return [
+        one._replace(reason=one.reason + described.get(one.file or "", "")) if one.code == "unstamped" else one
+        for one in findings
+    ]

@@ -5,7 +5,7 @@ from pinguard.checking.scope import warn
 from pinguard.cli import common, output
 from pinguard.pins import load
 from pinguard.repo import staged
-from pinguard.repo.check import check
+from pinguard.repo.check import advice_on_chips, check
 from pinguard.system.git import GitError
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
@@ -34,6 +34,8 @@ def run(args: Namespace) -> int:
                 *(entry.pin.file for entries in scope.pins.entries.values() for entry in entries),
             }
             outcome = check(scope.pins, tree, Toolchain(scope.roots), paths if sources.isdisjoint(paths) else ())
+            for advice in advice_on_chips(scope.pins):
+                warn(printable(advice))
             findings += scope.report(outcome.findings).findings
             if args.strict:
                 findings += scope.report(outcome.skipped).findings

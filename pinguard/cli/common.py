@@ -17,7 +17,8 @@ def roots(args: Namespace) -> dict[str, str]:
 def scope(args: Namespace, pins: Pins | None = None) -> Scope:
     pins = pins or load.load(args.pins or load.find())
     pins.check_names("artifact", [args.artifact] if args.artifact else [])
-    return Scope(pins, names(args.platform), frozenset(args.feature), roots(args), (), args.strict).checked()
+    platforms, features = names(args.platform), frozenset(args.feature)
+    return Scope(pins, platforms, features, roots(args), (), args.strict, args.soc or "").checked()
 
 
 def guard(args: Namespace) -> Guard:

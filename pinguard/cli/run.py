@@ -25,6 +25,7 @@ def _findings(batch: Batch, path: str) -> list[Finding]:
         with reader.Opened(path) as opened:
             found = opened.read()
             verdict, _ = batch.add(path, found, opened.source)
+            batch.add_about_to_run(path, found)
             batch.add_for_a_new_process(path, found, verdict)
     except Unreadable as error:
         batch.add_unreadable(path, error)

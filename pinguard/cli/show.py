@@ -13,13 +13,16 @@ from pinguard.pins.load import NAME
 from pinguard.pins.model import Pins
 from pinguard.repo import export
 from pinguard.sources.tree import Look, SourceTree
+from pinguard.stamps import evidence
+from pinguard.stamps.evidence import Evidence
 from pinguard.stamps.facts import ALL, CONTENT, COPY, UNACCOUNTED, grouped
 from pinguard.stamps.recorded import by_project
+from pinguard.stamps.scan import Item
 from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
 from pinguard.system.folders import nearest
 from pinguard.values.errors import Unreadable
-from pinguard.values.findings import Finding, Report
+from pinguard.values.findings import Finding, Report, heading_of_a_group
 from pinguard.values.identity import Identity
 from pinguard.values.targets import Target
 
@@ -82,28 +85,40 @@ def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool)
     return lines
 
 
+def _read(item: Item, findings: list[Finding]) -> tuple[tuple[Stamp, ...], Evidence | None]:
+    """The stamps, or else what the file shows without them."""
+    try:
+        with item.open() as (binary, source):
+            if binary.stamps:
+                return binary.stamps, None
+            findings.append(unstamped()._replace(file=item.name))
+            return (), evidence.gather(item.name, binary, source) if source else None
+    except Unreadable as error:
+        findings.append(unreadable(error, item.name))
+        return (), None
+
+
 def _stamps(args: Namespace) -> int:
     findings: list[Finding] = []
     listed: list[dict[str, Any]] = []
+    seen: dict[str, Evidence] = {}
+    alike: dict[tuple[str, ...], list[str]] = {}
     pins = common.scope(args).pins if args.sources and (args.pins or nearest(os.getcwd(), NAME)) else None
     summary: Counter[str] = Counter()
     for item in binaries.each(args, findings):
-        stamps: tuple[Stamp, ...] = ()
-        try:
-            with item.open() as (binary, _):
-                stamps = binary.stamps
-            if not stamps:
-                findings.append(unstamped()._replace(file=item.name))
-        except Unreadable as error:
-            findings.append(unreadable(error, item.name))
+        stamps, shown = _read(item, findings)
         summary.update(set(map(_label, stamps)))
         rows = _source_rows(stamps, pins)
         if args.json:
-            more = {"sources": rows} if args.sources else {}
+            more = {**({"sources": rows} if args.sources else {}), **({"evidence": shown.to_dict()} if shown else {})}
             listed.append({"file": item.name, "stamps": [stamp.to_dict() for stamp in stamps], **more})
+        elif shown:
+            seen[item.name] = shown
         elif stamps:
-            output.lines([item.name, *_lines(stamps, rows, args.sources)])
-    status = output.report(Report(findings), args.json, files=listed, summary=summary)
+            alike.setdefault(tuple(_lines(stamps, rows, args.sources)), []).append(item.name)
+    for lines, names in alike.items():
+        output.lines([*heading_of_a_group(names, names), *lines])
+    status = output.report(Report(binaries.with_evidence(findings, seen)), args.json, files=listed, summary=summary)
     if not args.json and sum(summary.values()) > 1:
         output.lines([f"{label}: {count} stamped" for label, count in sorted(summary.items())])
     return status

@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from pinguard.checking.checker import Batch, for_loading
 from pinguard.cli import binaries, common, output
+from pinguard.stamps import evidence
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 
@@ -16,11 +17,14 @@ def run(args: Namespace) -> int:
     scope = common.scope(args)
     batch = Batch(for_loading(scope, not args.no_installed), args.artifact, deep=True)
     empty: list[Finding] = []
+    seen: dict[str, evidence.Evidence] = {}
     summary: dict[str, dict[str, int]] = {}
     for item in binaries.each(args, empty):
         try:
             with item.open() as (binary, source):
                 verdict, findings = batch.add(item.name, binary, source)
+                if source and not (binary.stamps or args.json):
+                    seen[item.name] = evidence.gather(item.name, binary, source)
             label, findings = verdict.label, findings + batch.add_for_a_new_process(item.name, binary, verdict)
         except Unreadable as error:
             label, findings = "unreadable", batch.add_unreadable(item.name, error)
@@ -28,7 +32,9 @@ def run(args: Namespace) -> int:
         counts["files"] += 1
         if findings and not scope.report(findings).ok:
             counts["rejected"] += 1
-    status = output.report(scope.report([*batch.findings, *empty]), args.json, summary=summary)
+    status = output.report(
+        scope.report(binaries.with_evidence([*batch.findings, *empty], seen)), args.json, summary=summary
+    )
     if not args.json:
         output.lines(
             [

@@ -11,9 +11,10 @@ TAKES_COMMAND = True
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTION...] -- COMMAND..."
-    parser.add_argument("--output", metavar="FILE", help="what the command writes; default: its -o file")
-    parser.add_argument("--input", metavar="FILE", action="append", default=[], help="an input that it does not name")
+    parser.add_argument("--output", metavar="PATH", help="the file or folder that it writes; default: its -o file")
+    parser.add_argument("--input", metavar="PATH", action="append", default=[], help="an input that it does not name")
     parser.add_argument("--sidecar", action="store_true", help="leave the output's bytes alone")
+    parser.add_argument("--scratch", metavar="DIR", help="where it keeps state; emptied when that may be stale")
     parser.add_argument("--reuse", action="store_true", help="skip the command if its output is current")
 
 
@@ -28,6 +29,7 @@ def run(args: Namespace) -> int:
         inputs=args.input,
         sidecar=args.sidecar,
         reuse=args.reuse,
+        scratch=args.scratch,
         stdout=sys.stderr if args.json else None,
         close_fds=False,  # make's job server
     ).returncode

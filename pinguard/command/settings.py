@@ -13,7 +13,13 @@ _BOOLEANS = {"1": _ON, "true": _ON, "0": _OFF, "false": _OFF}
 _LISTS = ("-fsanitize", "-Werror")  # each use adds its items, where any other option replaces its value
 _HOST_START, _HOST_END = "-Xhost-start", "-Xhost-end"
 _CHIP_OPTIONS = ("-cce-aicore-arch", "-npu-arch", "-pto-arch")
-_CHIPS = {"a2a3": r"dav-c220.*|dav-2201|a2|a3|a2a3", "a5": r"dav-c310.*|dav-3510|a5", "310P": r"dav-m200.*"}
+_CHIPS = {  # by family
+    "a2a3": r"dav-c220.*|dav-2201|a2|a3|a2a3",
+    "a5": r"dav-c310.*|dav-3510|a5",
+    "310P": r"dav-m200.*|dav-2002",
+    "310B": r"dav-m300.*|dav-3002",
+    "910": r"dav-c100.*|dav-1001",
+}
 
 
 class _Setting(NamedTuple):

@@ -5,23 +5,27 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from pinguard.pins.model import Pins
 from pinguard.system import process, text
+from pinguard.values import chips
 from pinguard.values.errors import Unreadable
+from pinguard.values.targets import is_simulator
 
-_A2A3 = r"910B[1-4].*|910_93\w\w"
-_A5 = r"950(PR|DT).*|910_95.*"
+_AN_A3 = "Ascend910"  # the board's page tells which. The first 910 is listed without the prefix, as 910A or 910B
 
 
 class Chip(NamedTuple):
-    name: str
-    platform: str | None  # None: neither a2a3 nor a5, or not known
+    name: str  # as npu-smi shows it
+    platform: str | None  # the first that has this chip
+
+    @property
+    def soc(self) -> str:
+        return "Ascend910_93" if self.name == _AN_A3 else self.name
 
 
-def platform_of(name: str) -> str | None:
-    name = name.removeprefix("Ascend")
-    if re.fullmatch(_A2A3, name):
-        return "a2a3"
-    return "a5" if re.fullmatch(_A5, name) else None
+def platform_of(name: str, pins: Pins) -> str | None:
+    soc, onboard = Chip(name, None).soc, (one for one in (*pins.platforms, *chips.DEFAULTS) if not is_simulator(one))
+    return next((platform for platform in onboard if chips.matches(soc, pins.chips_of(platform))), None)
 
 
 def cards(listing: str) -> dict[str, str]:
@@ -45,22 +49,19 @@ def _ask(*args: str) -> str:
     return text.decode(output)
 
 
-def _chip(name: str, card: str) -> Chip:
-    if name == "Ascend910":  # how an A3 shows; the board's page tells which
-        for extra in (("-c", "0"), ()):
-            try:
-                name = board_name(_ask("-t", "board", "-i", card, *extra)) or name
-                break
-            except Unreadable:
-                continue
-    # The first 910 is listed without the prefix, as 910A or 910B.
-    return Chip(name, "a2a3" if name == "Ascend910" else platform_of(name))
+def _full_name(name: str, card: str) -> str:
+    for extra in (("-c", "0"), ()) if name == _AN_A3 else ():
+        try:
+            return board_name(_ask("-t", "board", "-i", card, *extra)) or name
+        except Unreadable:
+            continue
+    return name
 
 
-def observe() -> tuple[list[Chip], str]:
-    """The chips, or why there is no answer."""
+def observe() -> tuple[list[str], str]:
+    """The chips' names, or why there is no answer."""
     try:
-        chips = [_chip(name, card) for name, card in cards(_ask()).items()]
+        names = [_full_name(name, card) for name, card in cards(_ask()).items()]
     except Unreadable as error:
         return [], f"npu-smi did not answer: {error}"
-    return chips, "" if chips else "npu-smi lists no chip"
+    return names, "" if names else "npu-smi lists no chip"

@@ -13,11 +13,14 @@ from pinguard.judge import installed
 from pinguard.kinds.cann import Cann
 from pinguard.kinds.driver import Driver
 from pinguard.kinds.kind import Pin
+from pinguard.loader import vendors
+from pinguard.stamps import folder
 from pinguard.stamps.stamp import identity_to_dict
 from pinguard.system import files
 from pinguard.toolchain.observe import Toolchain
+from pinguard.values.chips import matches
 from pinguard.values.findings import Finding, Report
-from pinguard.values.targets import PLATFORMS, Target, is_simulator
+from pinguard.values.targets import Target, is_simulator
 
 
 def _facts(pin: Pin, toolchain: Toolchain) -> dict[str, Any]:
@@ -85,13 +88,21 @@ def _cann_variables() -> dict[str, Any]:
     return {"disagree": len(installs) > 1, "values": values}
 
 
+def _vendor(vendor: vendors.Vendor) -> dict[str, Any]:
+    facts = {"exists": os.path.isdir(vendor.folder), "stamped": folder.is_stamped(vendor.folder)}
+    return {**vendor._asdict(), **facts, "cann": ", ".join(vendors.built_with(vendor.folder)) or None}
+
+
 def _hardware_findings(scope: Scope, chips: list[chip.Chip], library: hal.Hal | None) -> list[Finding]:
     findings = []
     names = ", ".join(one.name for one in chips)
     for platform in scope.platforms:
-        needs_chip = platform in PLATFORMS and not is_simulator(platform)
-        if chips and needs_chip and all(one.platform != platform for one in chips):
-            reason, fix = f"this machine has {names}, which is not {platform}", f"use {platform}sim here"
+        globs = () if is_simulator(platform) else scope.pins.chips_of(platform)
+        if chips and globs and not any(matches(one.soc, globs) for one in chips):
+            reason = f"this machine has {names}, which is not {platform}"
+            fitting = [*filter(None, (one.platform for one in chips)), f"{platform}sim"]
+            instead = next((name for name in fitting if name in scope.pins.platforms), None)
+            fix = f"use {instead} here" if instead else f"run it on a machine for {platform}"
             findings.append(Finding("wrong-target", "wrong-target", reason, fix, None, platform, names))
     if library and library.stub and not (scope.platforms and all(map(is_simulator, scope.platforms))):
         reason = f"the loader would take the stub {library.path} (from {library.source}); aclInit fails with 500000"
@@ -112,7 +123,8 @@ def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]
         every_target += targets
     everything = {name: kinds.default_pin(name) for name in kinds.KNOWN}
     everything.update({name: pins.declared(name) for name in pins.entries})
-    chips, silence = chip.observe()
+    socs, silence = ([scope.soc], "") if scope.soc else chip.observe()
+    chips = [chip.Chip(name, chip.platform_of(name, pins)) for name in socs]
     library = hal.observe()
     cann = everything[Cann.name]
     others, shadows = libraries.examine(pins, cann, toolchain.observe(cann), tuple(every_target))
@@ -123,6 +135,7 @@ def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]
         "cann_variables": _cann_variables(),
         "other_canns": others,
         "npu": {"chips": [one._asdict() for one in chips], "problem": silence or None},
+        "vendors": [_vendor(one) for one in vendors.searched()],
         "hal": library and library._asdict(),
     }
     return facts, scope.report([*findings, *shadows, *_hardware_findings(scope, chips, library)])

@@ -58,6 +58,11 @@ def _machine_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
         rows.append(("chip", f"{chip['name']} ({chip['platform'] or 'neither a2a3 nor a5'})", "-", "npu-smi info"))
     if facts["npu"]["problem"]:
         rows.append(("chip", "unknown", "-", facts["npu"]["problem"]))
+    for number, one in enumerate(facts["vendors"], 1):
+        found = f"CANN {one['cann'] or 'unknown'}, {'stamped' if one['stamped'] else 'no stamp'}"
+        rows.append(
+            (f"vendor {number}", found if one["exists"] else "missing", "-", f"{one['folder']} (from {one['source']})")
+        )
     hal = facts["hal"]
     if hal is None:
         return [*rows, (HAL, "none", "-", "the loader would find none")]

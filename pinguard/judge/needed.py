@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from pinguard.judge import sources
+from pinguard.judge.chips import wrong_target
 from pinguard.judge.installed import full, judge_pin, on
-from pinguard.judge.stamped import Judge, Verdict, wrong_target
+from pinguard.judge.stamped import Judge, Verdict
 from pinguard.stamps.recorded import Entries
 from pinguard.stamps.stamp import Stamp
 from pinguard.values.changes import CHANGED, GONE, Changes

@@ -10,7 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from pinguard.command import GENERATOR, settings
+from pinguard.command import GENERATOR
+from pinguard.judge import chips
+from pinguard.judge.chips import wrong_target
 from pinguard.judge.installed import full, on, undecidable
 from pinguard.judge.sources import mixed_within
 from pinguard.kinds.kind import Pin
@@ -21,7 +23,7 @@ from pinguard.stamps.stamp import Stamp
 from pinguard.values.errors import Missing
 from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.values.identity import Identities, Identity, Observation, identities
-from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, chip_of
+from pinguard.values.targets import KERNEL, RUNTIME, Target, chip_of
 
 if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
     from pinguard.rules.action import Rule
@@ -50,27 +52,6 @@ def _serves(stamp: Stamp, platform: str) -> bool:
     if stamp.generator:  # generated source is the same for a chip and its simulator
         return chip_of(platform) in map(chip_of, stamp.platforms)
     return platform in stamp.platforms
-
-
-def wrong_target(reason: str, expected: Iterable[str], found: Iterable[str]) -> Finding:
-    wanted = ", ".join(expected)
-    fix = f"use the binary that was built for {wanted}, or build it"
-    return Finding("wrong-target", "wrong-target", reason, fix, expected=wanted, found=", ".join(found))
-
-
-def _wrong_chip(chip: str, platforms: Iterable[str], witness: str = "its ELF header (e_flags)") -> list[Finding]:
-    known = [platform for platform in platforms if platform in PLATFORMS]
-    if not chip or not known or chip in map(chip_of, known):
-        return []
-    return [wrong_target(f"{witness} says that it is code for {chip}, not {known[0]}", known, [chip])]
-
-
-def _asks_for_another_chip(stamp: Stamp) -> list[Finding]:
-    asked = settings.chip(stamp.flags or ())
-    if asked is None:
-        return []
-    chip, option = asked
-    return _wrong_chip(chip, stamp.platforms, option)
 
 
 def _flags_unknown(rule: str, why: str, program: str) -> Finding:
@@ -188,17 +169,17 @@ class Judge(NamedTuple):
     # A build has judged `seen` against the pins before it starts. A stamp that only repeats `seen` is not judged
     # again, or a toolchain that was waived as `off-pin` would be refused as `stale`.
     building: bool = False
+    soc: str = ""  # the chip that the binary is to run on, if the caller knows
 
     def binary(self, binary: Binary, artifact: str | None = None) -> Verdict:
         if not binary.stamps:
             presumed = tuple(Target(platform, artifact or RUNTIME, self.features) for platform in self.platforms)
-            return Verdict((unstamped(), *_wrong_chip(binary.chip, self.platforms)), presumed)
+            return Verdict((unstamped(), *chips.of_code(self.pins, binary.chip, self.platforms)), presumed)
         outline = _outline(binary.stamps, artifact)
         wanted = self.platforms or tuple(outline.own)
         findings = [unstamped(f"its member {name} has no stamp") for name in binary.bare[:5]]
         findings += _misplaced(binary.stamps, outline.artifact, outline.named, wanted)
-        findings += _wrong_chip(binary.chip, wanted)
-        findings += (finding for stamp in binary.stamps for finding in _asks_for_another_chip(stamp))
+        findings += self._chips(binary, outline, wanted)
         findings += self._unlike_the_request(outline, artifact)
         groups = self._by_target(binary.stamps, outline, wanted)
         uses: list[Use] = []
@@ -217,6 +198,13 @@ class Judge(NamedTuple):
     def rules(self, target: Target, built: Identities) -> list[Rule]:
         """The rules in force for a binary. What no stamp holds, such as the driver, counts as it is installed."""
         return self.pins.rules_met(target, built, identities(self.seen)) if self.pins.rules else []
+
+    def _chips(self, binary: Binary, outline: _Outline, wanted: Iterable[str]) -> Iterator[Finding]:
+        yield from chips.of_code(self.pins, binary.chip, wanted)
+        yield from (finding for stamp in binary.stamps for finding in chips.of_options(self.pins, stamp))
+        yield from chips.of_kernel_folders(self.pins, binary.socs, outline.own)
+        if self.soc and not self.building:
+            yield from chips.against_a_soc(self.pins, binary, outline.own, self.soc)
 
     def _unlike_the_request(self, outline: _Outline, artifact: str | None) -> Iterator[Finding]:
         if artifact and artifact != outline.artifact:

@@ -66,6 +66,13 @@ def component_release(values: dict[str, str]) -> str:
     return release if release.count(".") < 4 else ""
 
 
+def component_versions(home: str) -> list[str]:
+    """Up to 8.3 these are not the release, and an operator package names its compiler's."""
+    return [
+        values["Version"] for path, values in _components(home, Watch()) if "compiler" in path and "Version" in values
+    ]
+
+
 def _release(home: str, arches: list[str], watch: Watch) -> tuple[str, Identity] | None:
     for path in (os.path.join(home, arch, name) for arch in (*arches, "") for name in _INSTALL_INFO):
         values = read_info(path, watch)

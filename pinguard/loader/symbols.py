@@ -53,3 +53,18 @@ def lookup(path: str, symbol: str) -> tuple[bool, list[str]]:
         ("symbol", path, symbol), Watch(), lambda watch: (_lookup(path, symbol, watch), True)
     )
     return answer
+
+
+def exported(path: str) -> list[str]:
+    """The names that a library defines. Empty if it cannot be read, since then nothing could load it either."""
+    if not os.path.isfile(path):
+        return []
+    from elftools.elf.elffile import ELFFile  # late: slow to import
+
+    try:
+        with open(path, "rb") as stream:
+            parsed: Any = ELFFile(stream)
+            table = next(parsed.iter_sections("SHT_DYNSYM"))
+            return [symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] != "SHN_UNDEF"]
+    except Exception:  # pyelftools raises whatever a damaged file happens to cause
+        return []

@@ -8,7 +8,7 @@ from pinguard.rules import patterns
 from pinguard.system import files, text
 from pinguard.system.tree import Tree
 from pinguard.values.errors import PinsError, Unreadable
-from pinguard.values.fields import Field
+from pinguard.values.fields import Field, suggestion
 from pinguard.values.targets import When
 
 if sys.version_info >= (3, 11):
@@ -35,6 +35,16 @@ def parse(source: str, name: str) -> Field:
         raise PinsError(f"{name}: not valid TOML: {error}{_place(source, str(error))}") from None
 
 
+def _chips(table: Field, pins: Pins) -> dict[str, tuple[str, ...]]:
+    for platform in table.table().value:
+        if platform not in pins.platforms:
+            raise table[platform].error(f"unknown platform; {suggestion(platform, pins.platforms)}")
+        for glob in table[platform].strings():
+            if glob[:1].isdigit():
+                raise table[platform].error(f'a SoC is spelled as CANN does: write "Ascend{glob}"')
+    return {platform: table[platform].strings() for platform in table.value}
+
+
 def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     """The file's top table, and its closed lists as a `Pins` that has no entries yet."""
     try:
@@ -44,7 +54,7 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     schema = top.value.get("schema")
     if type(schema) is int and schema > SCHEMA:
         raise top["schema"].error(f"{schema} is newer than this pinguard reads ({SCHEMA}); upgrade pinguard")
-    top.table(("schema", "pins", "override", "rule", "sources", *_TEXTS, *_LISTS))
+    top.table(("schema", "pins", "override", "rule", "sources", "chips", *_TEXTS, *_LISTS))
     if type(schema) is not int or schema != SCHEMA:
         raise top.error(f"the file must begin with `schema = {SCHEMA}`")
     lists: dict[str, Any] = {
@@ -54,7 +64,8 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     }
     settings: dict[str, Any] = {key: top[key].string().strip() for key in _TEXTS if key in top}
     sources = patterns.source_globs(top["sources"]) if "sources" in top else ()
-    return top, Pins(path, {}, sources=sources, **lists, **settings)
+    pins = Pins(path, {}, sources=sources, **lists, **settings)
+    return top, pins._replace(chips=_chips(top["chips"], pins) if "chips" in top else {})
 
 
 def condition(field: Field, pins: Pins, in_rule: bool = False) -> When:

@@ -7,16 +7,17 @@ last entry whose conditions match wins.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain, product
 from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard import kinds
 from pinguard.kinds.kind import Kind, Pin
+from pinguard.values import chips
 from pinguard.values.errors import PinsError
 from pinguard.values.fields import suggestion
 from pinguard.values.identity import Identities, Identity
-from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When
+from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When, chip_of
 
 if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
     from pinguard.rules.action import Rule
@@ -42,10 +43,16 @@ class Pins(NamedTuple):
     sources: tuple[str, ...] = ()  # globs of the project's own files that go into a stamp's sources
     project: str = ""
     rebuild: str = ""  # the command that messages give as the fix
+    chips: Mapping[str, tuple[str, ...]] = {}  # globs of SoC names, by platform
 
     @property
     def folder(self) -> str:
         return os.path.dirname(self.file)
+
+    def chips_of(self, platform: str) -> tuple[str, ...]:
+        """A simulator has those of the platform that it simulates. Empty if nothing says which they are."""
+        onboard = chip_of(platform)
+        return self.chips.get(platform) or self.chips.get(onboard) or chips.DEFAULTS.get(onboard, ())
 
     def kind(self, name: str) -> Kind:
         return self.entries[name][0].pin.kind if name in self.entries else kinds.of(name)

@@ -7,11 +7,11 @@ import stat
 
 from pinguard.records import directives
 from pinguard.records.directives import Directives
-from pinguard.records.record import NAMED, SEARCHED, SOURCE, STEP, SYSTEM, File
+from pinguard.records.record import NAMED, SEARCHED, SOURCE, STEP, SYSTEM, WRITTEN, File
 from pinguard.sources.tree import Look, SourceTree
 from pinguard.system import files
 from pinguard.system.digest import digest, of_bytes, of_file
-from pinguard.system.folders import SYSTEM_FOLDERS
+from pinguard.system.folders import MANIFEST, SYSTEM_FOLDERS
 from pinguard.system.watch import Watch, is_settled
 from pinguard.values.errors import Unreadable
 
@@ -95,6 +95,10 @@ class Disk:
             return GONE
         if role == SEARCHED:
             return digest("/".join(sorted(self.names(path))))
+        if role == WRITTEN and stat.S_ISDIR(status.st_mode):
+            return self.content_digest(
+                os.path.join(path, MANIFEST)
+            )  # whoever skips the step compares the files with it
         # A package manager gives these the same date on every machine, and another one with each version.
         is_large_program = role == NAMED and status.st_size > _LARGE_PROGRAM and files.is_program(path)
         if owner == SYSTEM or (is_large_program and owner not in (SOURCE, STEP)):

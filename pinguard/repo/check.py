@@ -16,9 +16,10 @@ from pinguard.system.git import Git
 from pinguard.system.text import decode
 from pinguard.system.tree import Tree
 from pinguard.toolchain.observe import Toolchain
+from pinguard.values import chips
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-from pinguard.values.targets import When
+from pinguard.values.targets import When, is_simulator
 
 MAX_SOURCE = 64 << 20
 
@@ -118,3 +119,12 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
                 else:
                     outcome.findings.extend(rule.in_history(repository, pin.accepts[0]))
     return outcome
+
+
+def advice_on_chips(pins: Pins) -> Iterator[str]:
+    """Such a platform may well have no NPU, so this fails no check."""
+    for platform in (name for name in pins.platforms if not is_simulator(name)):
+        if not pins.chips_of(platform):
+            yield f"the platform {platform} has no chips, so its device code is not checked; name them in [chips]"
+        for glob in (one for one in pins.chips.get(platform, ()) if not chips.series_matching([one])):
+            yield f"chips.{platform}: pinguard knows no SoC like {glob}, so it cannot tell that chip's device code"

@@ -85,6 +85,8 @@ def as_toml(pins: Pins) -> str:
     for key in ("platforms", "artifacts", "features"):
         if getattr(pins, key) != Pins._field_defaults[key]:
             data[key] = list(getattr(pins, key))
+    if pins.chips:
+        data["chips"] = {platform: list(globs) for platform, globs in pins.chips.items()}
     for name, entries in pins.entries.items():
         for entry in entries:
             if not entry.conditions:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pinguard.sources import walk
 from pinguard.sources.names import COMPILED
 from pinguard.sources.tree import Look, SourceTree, Status, join
-from pinguard.stamps.facts import ABSENT, ALL, CONTENT, COPY, FOLDER, IGNORED, LISTED, PRESENT, Grouped, grouped
+from pinguard.stamps.facts import ABSENT, ALL, ALL_IN, CONTENT, COPY, FOLDER, IGNORED, LISTED, PRESENT, Grouped, grouped
 from pinguard.stamps.recorded import Recorded
 from pinguard.values.changes import APPEARED, CHANGED, GONE, Changes
 
@@ -79,10 +79,10 @@ def _of_listing(look: Look, folder: str, digests: Sequence[str], now: list[str],
 
 
 def _of_listings(look: Look, facts: Grouped) -> dict[str, str]:
-    folders, everything = facts.get(FOLDER, {}), facts.get(ALL, {})
-    if not (folders or everything):
+    folders, whole_folders, everything = facts.get(FOLDER, {}), facts.get(ALL_IN, {}), facts.get(ALL, {})
+    if not (folders or whole_folders or everything):
         return {}
-    now = walk.names(look, _names(facts.get(IGNORED, {})), None if everything else folders)
+    now = walk.names(look, _names(facts.get(IGNORED, {})), None if everything else {*folders, *whole_folders})
     compiled = [name for name in now if name.endswith(COMPILED)]
     found: dict[str, str] = {}
     for folder, digests in folders.items():
@@ -90,10 +90,12 @@ def _of_listings(look: Look, facts: Grouped) -> dict[str, str]:
         if list(digests) != [walk.digest_of(inside)]:
             then = walk.below(folder, sorted(_names(facts.get(LISTED, {}))))
             found.update(_of_listing(look, folder, digests, inside, then))
-    for folder, digests in everything.items():
-        known = facts.get(CONTENT, {})
-        now = [name for name in now if name in known or not look.is_built(name)]
-        found.update(_of_listing(look, folder, digests, now, list(known)))
+    known = facts.get(CONTENT, {})
+    lists = [(folder, digests, now, list(known)) for folder, digests in everything.items()]
+    lists += ((one, whole_folders[one], walk.below(one, now), walk.below(one, sorted(known))) for one in whole_folders)
+    for folder, digests, present, then in lists:
+        unbuilt = [name for name in present if name in known or not look.is_built(name)]
+        found.update(_of_listing(look, folder, digests, unbuilt, then))
     return found
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 
 from pinguard.command.flags import SOURCES
-from pinguard.system.folders import HEADERS, KERNEL_MARK, SIDECAR
+from pinguard.system.folders import HEADERS, KERNEL_MARK, MANIFEST, SCRATCH_MARK, SIDECAR
 
 # What a compiler or a generator is given to translate. A glob in a build file would pick up a new one.
 COMPILED = (*SOURCES, ".s", ".asm", ".cu", ".hip", ".pto")
@@ -29,6 +29,7 @@ _CMAKE_FILES = frozenset(
         *("compile_commands.json", "CPackConfig.cmake", "CPackSourceConfig.cmake"),
     )
 )
+_MARKS = ("CMakeCache.txt", "pyvenv.cfg", KERNEL_MARK, MANIFEST)
 _FOLDERS = ("__pycache__", "CMakeFiles")
 
 
@@ -49,7 +50,6 @@ def folder_may_count(name: str) -> bool:
 
 
 def is_a_tools_folder(names: Collection[str]) -> bool:
-    """Whether a folder with these files is a build folder of CMake's, a virtual environment, or a cached kernel."""
-    return (
-        "pyvenv.cfg" in names or KERNEL_MARK in names or ("CMakeCache.txt" in names and "CMakeLists.txt" not in names)
-    )
+    """Whether a folder with these files is a build folder, a virtual environment, or a step's output or scratch."""
+    is_the_projects = "CMakeLists.txt" in names or "pins.toml" in names
+    return SCRATCH_MARK in names or (any(mark in names for mark in _MARKS) and not is_the_projects)

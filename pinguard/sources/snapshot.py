@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from pinguard.sources import git, walk
@@ -67,10 +67,19 @@ class Snapshot:
     def is_ignored(self, name: str) -> bool:
         return name not in self.look.coverage.spelled_out and not self.ignored.isdisjoint((name, *parents(name)))
 
-    def leave_out_what_was_written(self, since: int) -> None:
-        """A script does not say what it writes, so any file that was written while it ran is taken for its product."""
+    def leave_out_what_was_written(self, since: int, may_be_an_edit: Callable[[str], bool]) -> None:
+        """A script does not say what it writes. A file that appeared while it ran is taken for its product.
+
+        So is one that changed, unless that `may_be_an_edit`. Then what the script read of it is unknown.
+        """
         look = Look(self._tree)
         written = {name for name in walk.names(look, self.ignored) if is_newer(look.path(name), since)}
+        for name in written.intersection(self.names):
+            if look.digest(name) == self.digests.get(name):
+                written.remove(name)
+            elif may_be_an_edit(name):
+                written.remove(name)
+                self.digests[name] = UNKNOWN
         self.ignored |= written
         self.names = [name for name in self.names if name not in written]
 

@@ -9,7 +9,7 @@ from pinguard.sources import walk
 from pinguard.sources.names import CODE, COMPILED
 from pinguard.sources.snapshot import Snapshot
 from pinguard.sources.tree import parents, split
-from pinguard.stamps.facts import ALL, CONTENT, FOLDER, IGNORED, LISTED, Fact
+from pinguard.stamps.facts import ALL, ALL_IN, CONTENT, FOLDER, IGNORED, LISTED, Fact
 
 
 def _contents(snapshot: Snapshot, names: Iterable[str]) -> list[Fact]:
@@ -50,6 +50,16 @@ def names_of_sources(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
         names = walk.below(folder, compiled)
         facts += [(FOLDER, folder, walk.digest_of(names)), *((LISTED, *split(name)) for name in names)]
     return facts
+
+
+def all_in(snapshot: Snapshot, folder: str) -> list[Fact]:
+    """For a folder that a command was given as an input."""
+    contents = _contents(snapshot, walk.below(folder, snapshot.names))
+    return [
+        (ALL_IN, folder, walk.digest_of(name for _, name, _ in contents)),
+        *contents,
+        *_left_out(snapshot, [folder]),
+    ]
 
 
 def everything(snapshot: Snapshot) -> list[Fact]:

@@ -21,3 +21,5 @@ class Binary(NamedTuple):
     chip: str = ""  # of an AICore file, where its header tells
     bare: tuple[str, ...] = ()  # an archive's object members that have no stamp
     in_objects: tuple[Stamp, ...] = ()  # those of the stamps that lie in the section `elf.OBJECT_SECTION`
+    processor: str = ""  # of an ELF file, where it is one that users have
+    socs: tuple[str, ...] = ()  # the short names under which an operator package has kernels

@@ -16,7 +16,9 @@ _PF_WRITE = 2
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
 _ET_DYN = 3
 _EM_AICORE = 0x1029
-_CHIPS = {0x930000: "a2a3", 0x940000: "a2a3", 0x990000: "a5", 0x8A0000: "310P"}
+AICORE = "AICore"
+_PROCESSORS = {62: "x86_64", 183: "aarch64", _EM_AICORE: AICORE}
+CHIPS = {0x930000: "a2a3", 0x940000: "a2a3", 0x990000: "a5", 0x8A0000: "310P"}
 # Indices into a section header
 NAME, TYPE, FLAGS, OFFSET, SIZE, LINK = 0, 1, 2, 4, 5, 6
 
@@ -106,8 +108,12 @@ class Elf:
         return bool(self.type == _ET_DYN)
 
     @property
+    def processor(self) -> str:
+        return _PROCESSORS.get(self.machine, "")
+
+    @property
     def chip(self) -> str:
-        return _CHIPS.get(self.flags, "") if self.is_aicore else ""
+        return CHIPS.get(self.flags, "") if self.is_aicore else ""
 
     def stamps(self, name: bytes = SECTION) -> list[tuple[bytes, bool]]:
         """Each encoded stamp in the sections of that name, and whether the loader would map it."""

@@ -13,6 +13,7 @@ CONTENT = "content"  # a file, and its digest
 COPY = "copy"  # the same, for a file of which the step read a copy
 FOLDER = "folder"  # a folder, and a digest of the names of the sources in and below it
 ALL = "all"  # ".", and a digest of the names of all files
+ALL_IN = "all-in"  # a folder, and a digest of the names of all files in and below it
 LISTED = "listed"  # a folder, and a name in it that went into one of those digests
 IGNORED = "ignored"  # one of those digests, and a file or folder that it leaves out
 ABSENT = "absent"  # folders, one in a line, and a header that the compiler looked for in each of them in vain

@@ -37,8 +37,10 @@ def _describe_elf(parsed: elf.Elf) -> Binary:
     stamps = tuple(dict.fromkeys((*(stamp for stamp, _ in found), *added)))
     mapped = tuple(dict.fromkeys(stamp for stamp, is_mapped in found if is_mapped))
     if role == binary.LTO:  # the linker takes the compiler's own code from it, and nothing that was added afterwards
-        return Binary(role, stamps, tuple(stamp for stamp in mapped if stamp.sources is None))
-    return Binary(role, stamps, mapped, parsed.chip, in_objects=added)
+        return Binary(
+            role, stamps, tuple(stamp for stamp in mapped if stamp.sources is None), processor=parsed.processor
+        )
+    return Binary(role, stamps, mapped, parsed.chip, in_objects=added, processor=parsed.processor)
 
 
 def _describe_one(source: Source) -> Binary:

@@ -1,19 +1,23 @@
 """Finding the binaries in folders and wheels, one at a time, without unpacking or loading them."""
 
+from __future__ import annotations
+
+import hashlib
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
-from pinguard.stamps import elf, macho, reader, sidecar
+from pinguard.stamps import elf, folder, macho, manifest, reader, sidecar
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source, of_bytes, of_stream
 from pinguard.system import files
-from pinguard.system.folders import SIDECAR, STAGING
+from pinguard.system.folders import MANIFEST, SCRATCH_MARK, SIDECAR, STAGING
 from pinguard.values.errors import Unreadable
 
 _SMALL_MEMBER = 8 << 20
@@ -25,7 +29,7 @@ class Item(NamedTuple):
     """One binary. `open` raises Unreadable, and works only until the scan moves on."""
 
     name: str
-    open: Callable[[], AbstractContextManager[tuple[Binary, Source]]]
+    open: Callable[[], AbstractContextManager[tuple[Binary, Source | None]]]  # a stamped folder has no source
 
 
 def _is_binary(name: str, head: bytes) -> bool:
@@ -75,12 +79,53 @@ def _open_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> Iterat
         raise Unreadable(f"the wheel is damaged: {error}") from None
 
 
-def _in_wheel(path: str, exclude: Sequence[str]) -> Iterator[Item]:
+@contextmanager
+def _open_folder(path: str, progress: folder.Progress | None) -> Iterator[tuple[Binary, None]]:
+    yield folder.read(path, progress), None
+
+
+@contextmanager
+def _open_folder_in(
+    wheel: zipfile.ZipFile, top: str, progress: folder.Progress | None
+) -> Iterator[tuple[Binary, None]]:
+    """`top` is empty or ends with a slash."""
+    inside = (name.removeprefix(top) for name in wheel.namelist() if name.startswith(top) and not name.endswith("/"))
+    present, done = set(filter(manifest.counts, inside)), count()
+
+    def hash_of(name: str) -> str:
+        if progress:
+            progress(next(done), len(present))
+        hashed = hashlib.sha256()
+        with wheel.open(top + name) as stream:
+            while chunk := stream.read(1 << 20):
+                hashed.update(chunk)
+        return hashed.hexdigest()
+
+    try:
+        if wheel.getinfo(top + MANIFEST).file_size > manifest.MAX_SIZE:
+            raise Unreadable(f"its {MANIFEST} is larger than the limit of {manifest.MAX_SIZE >> 20} MiB")
+        found = manifest.parse(wheel.read(top + MANIFEST))
+        manifest.compare(found, present, hash_of)
+    except _ZIP_ERRORS as error:
+        raise Unreadable(f"the wheel is damaged: {error}") from None
+    yield found.binary, None
+
+
+def _stamped_folders(names: Iterable[str]) -> tuple[str, ...]:
+    """The outermost ones, each with a slash at its end."""
+    tops = [name.removesuffix(MANIFEST) for name in names if os.path.basename(name) == MANIFEST]
+    return tuple(top for top in sorted(tops) if not any(top != other and top.startswith(other) for other in tops))
+
+
+def _in_wheel(path: str, exclude: Sequence[str], progress: folder.Progress | None) -> Iterator[Item]:
     try:
         with open(files.open_regular(path)[0], "rb") as stream, zipfile.ZipFile(stream) as wheel:
             names = {name for name in wheel.namelist() if not name.endswith("/")}
+            tops = _stamped_folders(names)
+            for top in (one for one in tops if not _is_excluded(one.rstrip("/"), exclude)):
+                yield Item(f"{path}!{top.rstrip('/')}", partial(_open_folder_in, wheel, top, progress))
             for name in sorted({name.removesuffix(SIDECAR) for name in names}):
-                if _is_excluded(name, exclude):
+                if name.startswith(tops) or _is_excluded(name, exclude):
                     continue
                 has_sidecar = name + SIDECAR in names
                 if not has_sidecar:
@@ -102,25 +147,33 @@ def _looks_binary(path: str) -> bool:
         return True  # what cannot be read may be a binary
 
 
-def _in_folder(top: str, exclude: Sequence[str]) -> Iterator[Item]:
+def _holds_no_products(real: str, names: list[str]) -> bool:
+    """CMake's probes of the compiler, our own files in a build folder, and a command's scratch folder."""
+    return "CMakeSystem.cmake" in names or real.endswith("/CMakeFiles/pinguard") or SCRATCH_MARK in names
+
+
+def _in_folder(top: str, exclude: Sequence[str], progress: folder.Progress | None) -> Iterator[Item]:
     errors: list[OSError] = []
     visited = set()
-    for folder, children, names in os.walk(top, onerror=errors.append, followlinks=True):
-        real = os.path.realpath(folder)
-        # CMake's probes of the compiler, and our own scratch files, are no products.
-        if real in visited or "CMakeSystem.cmake" in names or real.endswith("/CMakeFiles/pinguard"):
+    for parent, children, names in os.walk(top, onerror=errors.append, followlinks=True):
+        real, below = os.path.realpath(parent), os.path.relpath(parent, top)
+        if real in visited or (parent != top and _holds_no_products(real, names)):
             children.clear()
             continue
-        children[:] = sorted(name for name in children if name != ".git" and not name.endswith(STAGING))
         visited.add(real)
+        if MANIFEST in names:
+            children.clear()
+            if not _is_excluded(below, exclude):
+                yield Item(parent, partial(_open_folder, parent, progress))
+            continue
+        children[:] = sorted(name for name in children if name != ".git" and not name.endswith(STAGING))
         present = set(names)
-        below = os.path.relpath(folder, top)
         for name in sorted({name.removesuffix(SIDECAR) for name in names}):
-            path = os.path.join(folder, name)
+            path = os.path.join(parent, name)
             if exclude and _is_excluded(os.path.normpath(os.path.join(below, name)), exclude):
                 continue
             if name.endswith(".whl"):
-                yield from _in_wheel(path, exclude)
+                yield from _in_wheel(path, exclude, progress)
             elif name + SIDECAR in present or _looks_binary(path):
                 yield Item(path, partial(_open_file, path))
     for error in errors:
@@ -128,11 +181,14 @@ def _in_folder(top: str, exclude: Sequence[str]) -> Iterator[Item]:
             yield _failed(error.filename, files.cause(error))
 
 
-def scan(path: str, exclude: Sequence[str] = ()) -> Iterator[Item]:
-    """The file `path`, or every ELF file, Mach-O file and file with a sidecar in that folder or wheel."""
+def scan(path: str, exclude: Sequence[str] = (), progress: folder.Progress | None = None) -> Iterator[Item]:
+    """The file `path`, or every ELF file, Mach-O file, file with a sidecar and stamped folder in that folder or wheel.
+
+    `progress` is told how far the hashing of a stamped folder has come.
+    """
     if os.path.isdir(path):
-        yield from _in_folder(path, exclude)
+        yield from _in_folder(path, exclude, progress)
     elif path.endswith(".whl"):
-        yield from _in_wheel(path, exclude)
+        yield from _in_wheel(path, exclude, progress)
     elif not _is_excluded(path, exclude):
         yield Item(path, partial(_open_file, path))

@@ -15,11 +15,13 @@ from pinguard.sources.copies import Unaccounted
 from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import Snapshot
 from pinguard.stamps import facts, reader
-from pinguard.stamps.facts import COPY, Fact
+from pinguard.stamps.facts import Fact
+from pinguard.stamps.folder import read_manifest
 from pinguard.stamps.stamp import Stamp
 from pinguard.system import files, sealed
 from pinguard.system.digest import digest
 from pinguard.system.folders import cache_folder
+from pinguard.values.errors import Unreadable
 
 _MAX_OLD_COPIES = 200
 _INSTALLED = ("/site-packages/", "/dist-packages/", "/CMakeFiles/")
@@ -32,7 +34,7 @@ class Project:
 
     def __init__(self, *folders: str | None, store: Store | None = None) -> None:
         """Built files are looked for in the first folder. `store` keeps the records of the build's steps."""
-        self.folders = tuple(dict.fromkeys(os.path.realpath(folder) for folder in folders if folder))
+        self.folders = tuple(dict.fromkeys(os.path.realpath(one) for one in folders if one))
         self.store = store
 
     def sources(self, pins: Pins) -> Sources | None:
@@ -45,11 +47,15 @@ class Project:
     def snapshot(self, sources: Sources) -> Snapshot:
         return Snapshot(sources)
 
-    def earlier_contents(self, output: str, earlier: Record | None) -> Iterable[tuple[str, str]]:
-        """Sources, each with a digest that it once had. An input that has such a digest may be an old copy."""
-        stamps = reader.read_file(output).stamps if not earlier and reader.has_stamps(output) else ()
-        known = facts.flat(earlier.untraced) if earlier else (fact for stamp in stamps for fact in stamp.untraced)
-        return [(name, content) for kind, name, content in (*known, *self._old_copies()) if kind == COPY]
+    def earlier_facts(self, output: str, earlier: Record | None) -> Iterable[Fact]:
+        """Those of the output's last run. Call before the command runs."""
+        if earlier:
+            return [*facts.flat(earlier.untraced), *self._old_copies()]
+        try:
+            stamps = (read_manifest(output) if os.path.isdir(output) else reader.read_file(output)).stamps
+        except Unreadable:
+            stamps = ()
+        return [*(fact for stamp in stamps for fact in stamp.untraced), *self._old_copies()]
 
     @property
     def _old_copies_file(self) -> str:
@@ -102,7 +108,7 @@ class Project:
 
     def claim(self, archive: str) -> str:
         """The fix, if this archive with no stamp is the project's own. Empty if it is a third party's."""
-        if any(files.is_under(os.path.realpath(archive), folder) for folder in self.folders):
+        if any(files.is_under(os.path.realpath(archive), one) for one in self.folders):
             return "build its members through pinguard, or keep a third party's archive outside the project"
         return ""
 

@@ -53,6 +53,9 @@ class Step:
         """The output is fresh. Does what the caller still expects of the command; or returns False to have it run."""
         return False
 
+    def protected_output(self) -> Output:
+        return Output(self.output, self.protection)
+
     def prepare(self) -> None:
         """Judges the toolchain, the command and the inputs that it names."""
 
@@ -113,7 +116,7 @@ def _run_and_stamp(step: Step, output: Output, restamp: Record | None) -> int:
 
 
 def _make(step: Step, restamp: Record | None) -> int:
-    with Output(step.output, step.protection) as output:
+    with step.protected_output() as output:
         step.prepare()
         output.protect(keeps_content=restamp is not None)
         status = None

@@ -14,8 +14,10 @@ from functools import cached_property
 from pinguard.records.record import File, Record
 from pinguard.sources import git, untraced
 from pinguard.sources.copies import Unaccounted, outdated_original
-from pinguard.sources.selection import Sources
-from pinguard.stamps.facts import CONTENT, COPY, UNACCOUNTED, Fact
+from pinguard.sources.selection import Namer, Sources
+from pinguard.sources.snapshot import UNKNOWN
+from pinguard.sources.tree import join
+from pinguard.stamps.facts import CONTENT, COPY, IGNORED, UNACCOUNTED, Fact
 from pinguard.stamps.reader import sidecar_of
 from pinguard.stamps.recorded import Recorded, by_project
 from pinguard.stamps.stamp import Stamp
@@ -30,16 +32,38 @@ class Untraced:
         """Call before the command runs. `earlier` is the output's last record."""
         self._project, self._sources, self._output = project, sources, output
         self._snapshot = project.snapshot(sources)
-        self._earlier_contents = project.earlier_contents(output, earlier)
+        self._earlier_facts = project.earlier_facts(output, earlier)
         self._started = time.time_ns()
         self._accounted_for: set[str] = set()  # the inputs that turned out to be copies, or generated
 
     @cached_property
     def _once_had(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for name, digest in self._earlier_contents:
-            found.setdefault(digest, []).append(name)
+        for kind, name, digest in self._earlier_facts:
+            if kind == COPY:
+                found.setdefault(digest, []).append(name)
         return found
+
+    def hash_before_a_script(self) -> None:
+        """It can run for an hour, and a file that is edited meanwhile must not pass for one that it read."""
+        if not self._snapshot.digests:
+            self._snapshot.hash_all()
+
+    def _leave_out_a_scripts_products(self) -> None:
+        """A file that changes during two runs in a row is the script's own. Under CMake the last run is unknown."""
+        if self._project.orders_its_steps:
+            self._snapshot.leave_out_what_was_written(self._started, lambda name: False)
+            return
+        before = {join(where, what) for kind, where, what in self._earlier_facts if kind == IGNORED}
+        before.update(where for kind, where, what in self._earlier_facts if kind == CONTENT and what == UNKNOWN)
+        self._snapshot.leave_out_what_was_written(self._started, lambda name: name not in before)
+
+    def of_folders(self, paths: Sequence[str]) -> set[Fact]:
+        """For the folders that the command was given as inputs, as far as `sources` covers them."""
+        if paths:
+            self._leave_out_a_scripts_products()
+        names = filter(None, map(Namer(self._sources).folder, paths))
+        return {fact for name in names for fact in untraced.all_in(self._snapshot, name)}
 
     def _refuse_if_old(self, copy: Unaccounted) -> None:
         if original := outdated_original(self._snapshot, copy, self._once_had.get(copy.digest, ())):
@@ -102,7 +126,7 @@ class Untraced:
         """`taken` are the stamps of the step's inputs. `is_script`: the command does not say what it reads."""
         snapshot, parts = self._snapshot, by_project(taken).get(self._sources.project, Recorded())
         if is_script:
-            snapshot.leave_out_what_was_written(self._started)
+            self._leave_out_a_scripts_products()
         facts, others = self._of_copies([*self._unaccounted(recorder, cwd), *self._project.left_to_the_link(taken)])
         generated = {(UNACCOUNTED, one.name, one.digest) for one in others if one.is_generated}
         read = {*recorder.source_names(), *(name for name, _ in parts.entries)}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -44,7 +44,9 @@ class Wrap(Step):
     result: subprocess.CompletedProcess[Any]
     audit: Audit
     recorder: Recorder
+    _headers: list[str] | None
     cache: CompilerCache
+    input_folders: Sequence[str] = ()  # if there are any, a script reads these and not all of `sources`
 
     def __init__(self, context: Context, job: Job, options: dict[str, Any]) -> None:
         """`options` are the keywords of subprocess.run, without `check`."""
@@ -53,7 +55,7 @@ class Wrap(Step):
         self._context, self._job, self._options = context, job, options
         self._environment = os.environ if options.get("env") is None else options["env"]
         self._explicit = list(map(line.path, job.inputs))
-        self._sources = context.project.sources(context.scope.pins)
+        self.sources = context.project.sources(context.scope.pins)
         self.result = runner.skipped(job.command, options)
         self.has_written = self.met_a_waiver = False
         self.contents_before: Mapping[str, str] = {}  # the digests of inputs that the caller has hashed already
@@ -75,7 +77,7 @@ class Wrap(Step):
             self.protection = STAGED
 
     @cached_property
-    def _beyond_the_command(self) -> object:
+    def beyond_the_command(self) -> object:
         job = self._job
         line, environment = self._line, self._environment
         named = (job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by])
@@ -89,7 +91,7 @@ class Wrap(Step):
         )
 
     def with_command(self, now: Conditions) -> Conditions:
-        command = command_digest(self._line, self._environment, now.toolchain, self._beyond_the_command)
+        command = command_digest(self._line, self._environment, now.toolchain, self.beyond_the_command)
         return now._replace(command=command, dated_by=None if self._job.reuse else self._job.dated_by)
 
     def now(self, record: Record) -> Conditions:
@@ -104,13 +106,16 @@ class Wrap(Step):
         }
         return self.with_command(self._planned.now._replace(toolchain={**installs, **self._planned.now.toolchain}))
 
+    def read_output(self, path: str, batch: Batch) -> None:
+        with reader.Opened(path) as opened:
+            batch.add(files.shown(path), opened.read(), opened.source)
+
     def passes(self, path: str) -> bool:
         """For a fresh output, after `now`. A rule or a waiver may have changed, which no record shows."""
         scope, planned = self._context.scope, self._planned
         batch = Batch(Checker(scope, {name: seen for name, seen in planned.used.items() if seen.identity}), deep=True)
         try:
-            with reader.Opened(path) as opened:
-                batch.add(files.shown(path), opened.read(), opened.source)
+            self.read_output(path, batch)
         except Unreadable:
             return False
         report = scope.report([*planned.findings, *batch.findings])
@@ -143,9 +148,9 @@ class Wrap(Step):
 
     def prepare(self) -> None:
         line, output, context = self._line, self.output, self._context
-        self.recorder = Recorder(output, self._sources, self.store or context.project.store)
+        self.recorder = Recorder(output, self.sources, self.store or context.project.store)
         self.recorder.saw_before(self.contents_before)
-        self._untraced = self._sources and Untraced(context.project, self._sources, output, self.earlier)
+        self._untraced = self.sources and Untraced(context.project, self.sources, output, self.earlier)
         self._scratch = context.scratch or runner.scratch_folder()
         intent = self._intent = Intent(line, self._environment, output)
         written = staged(output) if self.protection == STAGED else output
@@ -162,7 +167,9 @@ class Wrap(Step):
         self.cache = CompilerCache(line, environment, self._scratch, toolchain, audit.baselines(), lists_all)
         if self.earlier and self.earlier.search.rivals:
             self.cache.avoid_direct_mode()
-        self._header, self._device_code = "", device.DeviceCode([])
+        self._header, self._device_code, self._headers = "", device.DeviceCode([]), None
+        if self._untraced and surroundings.is_a_script(line):
+            self._untraced.hash_before_a_script()
 
     def run(self) -> int:
         line, args = self._line, self._line.args
@@ -173,7 +180,7 @@ class Wrap(Step):
             args = [*args, "-include", self._header]
         self._is_restamp = False
         self.recorder.start()
-        unchanged_since = self.recorder.started if self._sources or self._job.reuse else 0
+        unchanged_since = self.recorder.started if self.sources or self._job.reuse else 0
         self._began, output_before = time.time_ns(), signature(self.output)
         ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache, unchanged_since)
         self._headers = listing.paths(line, ran.headers, self.recorder) if ran.headers else None
@@ -231,7 +238,7 @@ class Wrap(Step):
         line, audit = self._line, self.audit
         # First, because a list that a cache has replayed may be out of date, and must not be held against the compile.
         if self._headers and self.cache.may_have_answered:
-            self._take_inputs()
+            self.take_inputs()
             if listing.must_ask_again(self.cache, self.recorder, audit.now().toolchain):
                 return False
         self._gather_headers()
@@ -246,7 +253,7 @@ class Wrap(Step):
         self._device_code = found
         if not line.links and self._context.project.orders_its_steps:
             listing.add_to_depfile(line, found.origins, self.recorder)
-        return self._take_inputs() if self.store or self._sources or self._job.is_part else True
+        return self.take_inputs() if self.store or self.sources or self._job.is_part else True
 
     @property
     def _is_script(self) -> bool:
@@ -256,7 +263,7 @@ class Wrap(Step):
         is_unlisted = is_unlisted or bool(listing.why_device_headers_are_unknown(line, self.recorder))
         return is_unlisted or not (line.is_known_tool or line.role or self._headers or self._linked)
 
-    def _take_inputs(self) -> bool:
+    def take_inputs(self) -> bool:
         line, recorder, toolchain = self._line, self.recorder, self.audit.now().toolchain
         recorder.know((*self._precompiled.inputs, *self._job.decided_by))
         included = [*(self._headers or ()), *(file.path for file in self._precompiled.inputs if file.role == INCLUDED)]
@@ -283,10 +290,13 @@ class Wrap(Step):
 
     def _take_untraced(self, untraced: Untraced) -> None:
         line, recorder = self._line, self.recorder
-        if self._job.reuse and not self._is_script:
+        if self.input_folders and (self._is_script or self._job.reuse):
+            recorder.untraced = untraced.copies_only(recorder, line.cwd) | untraced.of_folders(self.input_folders)
+        elif self._job.reuse and not self._is_script:
             recorder.untraced = untraced.copies_only(recorder, line.cwd)
         else:
             recorder.untraced = untraced.facts(recorder, self.audit.input_stamps(), line.cwd, self._is_script)
+            recorder.untraced |= untraced.of_folders(self.input_folders)
         if self._intent.compiles and (source := untraced.unrecorded(map(line.path, line.sources), recorder)):
             problem = f"{files.shown(source)} lies outside the project, so a load will not notice an edit of it"
             self.audit.warn_or_refuse(problem, "add it to `sources`, or build it with its own project's pins.toml")
@@ -308,7 +318,7 @@ class Wrap(Step):
             return "not all that it read is known"
         if not (job.reuse or line.is_known_tool or line.role):
             return "a script does not say what it reads"
-        if self._is_script and not self._sources:
+        if self._is_script and not (self.sources or self.input_folders):
             return "it does not say what it reads, and pins.toml has no `sources`"
         if surroundings.is_a_script(line) and runner.has_input(self._options):
             return "it may read its standard input"

@@ -9,6 +9,8 @@ SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/li
 SIDECAR = ".pinguard.json"
 STAGING = ".pinguard-new"  # ends the name of the folder in which an output is made before it appears
 KERNEL_MARK = "pinguard-kernel.json"  # lies beside each kernel in a kernel cache
+MANIFEST = "pinguard.json"  # holds the stamps of the folder that it lies in
+SCRATCH_MARK = ".pinguard-scratch"  # lies in a scratch folder that pinguard made
 SUSPECT = ".suspect"  # ends the name of a file that says that a cache may hold the result of a killed compile
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".cuh")
 

@@ -39,9 +39,9 @@ def _tick_of(ctime: int) -> int:
     return _TICK if ctime % _SECOND else 2 * _SECOND
 
 
-def is_settled(ctime: int) -> bool:
+def is_settled(ctime: int, seen_at: int = 0) -> bool:
     """A second write within one tick of the file system's clock would leave the ctime as it is."""
-    return abs(time.time_ns() - ctime) > _tick_of(ctime)
+    return abs((seen_at or time.time_ns()) - ctime) > _tick_of(ctime)
 
 
 def _wait_until_settled(ctime: int) -> None:

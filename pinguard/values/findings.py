@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
 BUILD_COMMAND = "(cmake --build)"  # in a fix, where `rebuild` in pins.toml replaces it
 REBUILD = f"rebuild it {BUILD_COMMAND}"
+
+
+_SHOWN_OF_A_GROUP = 3
 
 
 class Finding(NamedTuple):
@@ -72,12 +76,29 @@ class Report:
         groups: dict[str, list[Finding]] = {}
         for finding in self._findings:
             groups.setdefault(finding.heading(), []).append(finding)
-        lines = []
+        alike: dict[tuple[str, ...], list[Finding]] = {}
         for heading, group in groups.items():
-            lines.append(heading)
-            lines += dict.fromkeys(f"  {finding.detail()}" for finding in group)
-            lines += dict.fromkeys(f"  fix: {finding.fix}" for finding in group)
+            body = [f"  {finding.detail()}" for finding in group] + [f"  fix: {finding.fix}" for finding in group]
+            first = group[0]
+            is_about_a_file = first.file and first.line is None
+            what = first._replace(file="any file").heading() if is_about_a_file else heading
+            alike.setdefault((what, *dict.fromkeys(body)), []).append(first)
+        lines: list[str] = []
+        for (_, *body), firsts in alike.items():
+            lines += (*heading_of_a_group([one.heading() for one in firsts], [one.file or "" for one in firsts]), *body)
         return "\n".join(map(printable, lines)) or "ok"
+
+
+def heading_of_a_group(headings: list[str], files: list[str]) -> list[str]:
+    """For files that are alike: the headings of a few, and how many they are."""
+    if len(headings) == 1:
+        return headings
+    if len(headings) <= _SHOWN_OF_A_GROUP:
+        return [*headings, f"({len(headings)} files alike)"]
+    parts = zip(*(name.split("/")[:-1] for name in files))
+    shared = "/".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, parts))
+    where = f", in {shared}" if shared else ""
+    return [headings[0], f"and {len(headings) - 1} more ({len(headings)} files alike{where})"]
 
 
 def exit_status(report: Report) -> int:

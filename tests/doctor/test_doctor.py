@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from pinguard.doctor.chip import platform_of
+from pinguard.pins.model import Pins
 
 import standin
 from support import cli, cli_json, run, write
@@ -80,7 +81,7 @@ def test_the_chip_against_the_platform(site, rows, board, platform):
 
 def test_chips_with_similar_names():
     names = ("Ascend910B", "Ascend910B4-1", "Ascend910A", "Ascend910_9599", "Ascend950DT_95A1", "Ascend350_354f")
-    assert list(map(platform_of, names)) == [None, "a2a3", None, "a5", "a5", None]
+    assert [platform_of(name, Pins("", {})) for name in names] == [None, "a2a3", None, "a5", "a5", None]
 
 
 @pytest.mark.parametrize("order", ["devlib driver", "driver devlib", "foreign driver", "missing devlib"])

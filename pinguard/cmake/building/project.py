@@ -22,7 +22,7 @@ from pinguard.sources.copies import Unaccounted
 from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import Snapshot
 from pinguard.stamps import archive, reader
-from pinguard.stamps.facts import UNACCOUNTED, Fact
+from pinguard.stamps.facts import COPY, UNACCOUNTED, Fact
 from pinguard.stamps.stamp import Stamp
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.project import Project
@@ -86,10 +86,11 @@ class CMakeProject(Project):
             raise unconfigured(self._folder)
         return self._saved_snapshot
 
-    def earlier_contents(self, output: str, earlier: Record | None) -> Iterable[tuple[str, str]]:
+    def earlier_facts(self, output: str, earlier: Record | None) -> Iterable[Fact]:
+        """Any source may have been copied as it was at the last start."""
         last = start.load(self._folder)
-        yield from last.contents.items() if last else ()
-        yield from counted.Counted(self._folder, ()).originals()
+        yield from ((COPY, name, content) for name, content in (last.contents.items() if last else ()))
+        yield from ((COPY, name, content) for name, content in counted.Counted(self._folder, ()).originals())
 
     def unaccounted(self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str]) -> list[Unaccounted]:
         found = origins.unaccounted(self._folder, inputs)

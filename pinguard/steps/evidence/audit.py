@@ -227,6 +227,9 @@ class Audit:
     def baselines(self) -> list[Baseline]:
         return self.plan.baselines(self._scope, self._context.toolchain)
 
+    def judge_the_whole(self, output: Binary) -> None:
+        self.enforce(self._judge(self.name, output))
+
     def _take_out_inputs_stamps(self) -> list[Stamp]:
         """A linker has concatenated them, and each may name the same hundreds of sources. A kernel's bytes stay."""
         if not writer.is_elf(self.output) or reader.is_aicore(self.output):

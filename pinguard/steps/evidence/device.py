@@ -36,7 +36,7 @@ class DeviceCode(NamedTuple):
     has_other_images: bool = False  # such an image, or one that the compile itself made
 
 
-def _images(path: str, source: Source, compilers: list[tuple[int, int]]) -> list[Image]:
+def images_in(path: str, source: Source, compilers: list[tuple[int, int]]) -> list[Image]:
     with mapped(path) as data:
         offsets = image_offsets(data)
     images: list[Image] = []
@@ -168,11 +168,11 @@ def _came_signed(image: Image, audit: Audit, signed: set[bytes]) -> bool:
 def _signed_images(audit: Audit, source: Source, vouched: Sequence[str], is_whole: bool) -> list[Image]:
     """Judges the output's signatures, and returns the images inside it."""
     if not source.head().startswith(elf.MAGIC):
-        return _images(audit.output, source, []) if macho.is_macho(source.head()) else []
+        return images_in(audit.output, source, []) if macho.is_macho(source.head()) else []
     parsed, signed = elf.Elf(source), _signatures_of(source)
     signature.judge(audit, signed, parsed.is_aicore, vouched, is_whole)
     spans = [(start, end) for name, start, end in parsed.stored() if name in _COMPILERS_SECTIONS]
-    images = [] if parsed.is_aicore else _images(audit.output, source, spans)
+    images = [] if parsed.is_aicore else images_in(audit.output, source, spans)
     if spans and any(signature.signs_with(*one) for one in signature.compilers(audit)):
         return [one._replace(is_compilers=one.is_compilers and _came_signed(one, audit, signed)) for one in images]
     return images

@@ -31,8 +31,13 @@ def signs_with(kind: Kind, seen: Observation, ask_again: bool = False) -> set[by
     return found
 
 
-def judge(audit: Audit, signed: set[bytes], is_aicore: bool, vouched: Sequence[str], is_whole: bool) -> None:
-    """A signature that came with an input was judged with that input, or is a third party's."""
+def judge(
+    audit: Audit, signed: set[bytes], is_aicore: bool, vouched: Sequence[str], is_whole: bool, name: str = ""
+) -> None:
+    """A signature that came with an input was judged with that input, or is a third party's.
+
+    `name` is that of the file, if it is only one of the output's.
+    """
     for kind, seen in compilers(audit):
         ours = signs_with(kind, seen) if signed else set()
         foreign = sorted(one for one in signed - ours if not first_containing(one, vouched))
@@ -45,7 +50,7 @@ def judge(audit: Audit, signed: set[bytes], is_aicore: bool, vouched: Sequence[s
             found, wanted = os.fsdecode(next(one for one in foreign if one not in ours)), os.fsdecode(min(ours))
             reason = f"it was compiled by {found!r}, but the compiler of {seen.root} is {wanted!r}"
             fix = f"make the command run {kind.program(seen, kind.programs[0])}"
-            audit.enforce([Finding("shadowed", seen.name, reason, fix, audit.name, wanted, found)])
+            audit.enforce([Finding("shadowed", seen.name, reason, fix, name or audit.name, wanted, found)])
         elif is_aicore and not signed and not audit.takes_code:
             audit.lacks_evidence(
                 "its .comment names no compiler, so which one made it is unknown", "compile without -fno-ident"

@@ -1,0 +1,57 @@
+"""The chips, as CANN names them.
+
+A *SoC* is one model, such as Ascend910B3. Its *short name*, such as ascend910b, is that of the folder in which an
+operator package keeps kernels for it. A *family* is all that runs the same device code: an ELF header and a compiler's
+options tell no more than that, and so cannot tell an A2 from an A3.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+DEFAULTS = {"a2a3": ("Ascend910B[1-4]*", "Ascend910_93*"), "a5": ("Ascend950*", "Ascend910_95*")}
+
+
+class Series(NamedTuple):
+    short_names: tuple[str, ...]
+    family: str
+    socs: str  # a glob, for those that are newer than `known` too
+    known: str  # the endings of their names, after `stem`
+    stem: str
+
+
+_SERIES = (
+    Series(("ascend910b",), "a2a3", "Ascend910B[1-4]*", "1 2 2C 3 4 4-1", "Ascend910B"),
+    Series(("ascend910_93",), "a2a3", "Ascend910_93*", "62 63 72 81 82 91 92", "Ascend910_93"),
+    Series(("ascend950", "ascend910_95"), "a5", "Ascend950*", "DT_9571 DT_9581 PR_9579 PR_9589 PR_9599", "Ascend950"),
+    Series(("ascend950", "ascend910_95"), "a5", "Ascend910_95*", "79 89 99", "Ascend910_95"),  # its earlier name
+    Series(("ascend350",), "a5", "Ascend350*", "354f 355e", "Ascend350_"),
+    Series(("ascend310p",), "310P", "Ascend310P*", "1 3 5 7", "Ascend310P"),
+    Series(("ascend310b",), "310B", "Ascend310B*", "1 2 3 4", "Ascend310B"),
+    Series(("ascend910",), "910", "Ascend910[ABP]*", "A B PremiumA ProA ProB", "Ascend910"),
+)
+SHORT_NAMES = frozenset(name for series in _SERIES for name in series.short_names)
+
+
+def matches(soc: str, globs: Iterable[str]) -> bool:
+    """Build scripts spell a SoC in lower case, and npu-smi without its first word."""
+    name = "ascend" + soc.strip().lower().removeprefix("ascend")
+    return any(fnmatchcase(name, glob.lower()) for glob in globs)
+
+
+def series_of(soc: str) -> Series | None:
+    return next((series for series in _SERIES if matches(soc, [series.socs])), None)
+
+
+def series_matching(globs: Iterable[str]) -> list[Series]:
+    """Those that have a SoC which one of the globs can match. Empty for chips that pinguard does not know."""
+    globs = list(globs)
+    named = {series_of(glob.partition("*")[0].partition("[")[0]) for glob in globs}
+    named = {series for series in named if series and series.family != "910"}  # whose names begin others
+    return [
+        series
+        for series in _SERIES
+        if series in named or any(matches(series.stem + ending, globs) for ending in series.known.split())
+    ]

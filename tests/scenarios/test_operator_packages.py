@@ -1,0 +1,294 @@
+"""A folder as a step's output, on examples/operators."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
+
+import pytest
+
+import pinguard
+from pinguard import build
+
+import standin
+from support import ROOT, as_aicore, cli, cli_json, codes, rejection, run, write
+
+VENDOR, KERNELS = Path("custom_ops/vendors/custom"), "op_impl/ai_core/tbe/kernel"
+SCRIPT = ["bash", "csrc/build.sh", "ascend910b", "custom_ops"]
+UNREADABLE, WRONG = {("unreadable", "unreadable")}, {("wrong-target", "wrong-target")}
+
+
+@pytest.fixture
+def project(site):
+    shutil.rmtree(site.project)
+    shutil.copytree(ROOT / "examples/operators", site.project)
+    site.activate()
+    site.env.setenv("ASCEND_CUSTOM_OPP_PATH", f":{VENDOR.absolute()}:")
+    return site
+
+
+def guard(platform="a2", **options):
+    return pinguard.Guard("pins.toml", platform=platform, **options)
+
+
+def wrap(command=SCRIPT, platform="a2", **options):
+    options = {"output": VENDOR, "scratch": "csrc/build", "capture_output": True, **options}
+    return build.wrap(guard(platform), command, **options)
+
+
+def kernels(vendor=VENDOR):
+    """What each returns, and its compiler."""
+    return [standin.call(path.absolute(), "add_result", "add_compiler") for path in sorted(vendor.rglob("*.o"))]
+
+
+def edit(result):
+    source = Path("csrc/ops/add.cpp").absolute()
+    standin.write(source, (ROOT / "examples/operators/csrc/ops/add.cpp").read_text().replace("1;", f"{result};"))
+
+
+def reasons(report):
+    return " ".join(finding.reason for finding in report.findings)
+
+
+def test_without_pinguard_the_kept_build_folder_keeps_old_kernels(project):
+    run(*SCRIPT)
+    edit(2)
+    project.link_cann("9.1.0")
+    run(*SCRIPT)
+    assert kernels() == [[1, 900]] and "9.1.0" in (VENDOR / "version.info").read_text()
+
+
+def test_an_edit_and_a_move_of_cann_are_stale_and_one_build_leaves_only_new_kernels(project):
+    wrap(check=True)
+    assert kernels() == [[1, 900]] and guard(strict=True).require_vendor(VENDOR).ok
+    edit(2)
+    assert "csrc/ops/add.cpp changed" in reasons(rejection(guard().require, VENDOR))
+    wrap(check=True)
+    assert kernels() == [[2, 900]] and guard().require(VENDOR).ok
+    project.link_cann("9.1.0")
+    assert codes(rejection(guard().require, VENDOR)) == {("drift", "cann")}
+    wrap(check=True)
+    assert kernels() == [[2, 910]] and guard().require(VENDOR).ok
+
+
+def test_the_recipe_reaches_a_user_who_installs_its_wheel_elsewhere(project):
+    def install(name):
+        run(
+            sys.executable,
+            "-m",
+            "pip",
+            "wheel",
+            "-q",
+            "--no-deps",
+            "--no-build-isolation",
+            "-w",
+            project.top / name,
+            ".",
+        )
+        wheel = next((project.top / name).glob("*.whl"))
+        assert "a2 kernel: 1 ok" in cli("verify", wheel).stdout
+        run(sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", wheel.parent / "site", wheel)
+        return wheel.parent / "site"
+
+    def use(folder, **variables):
+        command = [sys.executable, "-c", "import custom_ops; print('imported')"]
+        environment = {**os.environ, **variables}
+        return subprocess.run(command, cwd=folder, env=environment, text=True, stdout=PIPE, stderr=STDOUT).stdout
+
+    first = install("first")
+    assert use(first, SOC_VERSION="Ascend910B3") == "imported\n"
+    assert "this chip is Ascend910_9391" in use(first, SOC_VERSION="Ascend910_9391")
+    edit(2)
+    project.link_cann("9.1.0")
+    assert "built with 9.0.0" in use(first) and "add.cpp changed" in use(".")
+    second = install("second")
+    assert use(second) == use(".") == "imported\n" and kernels(second / VENDOR) == [[2, 910]]
+
+
+def test_the_scratch_folder_is_kept_only_after_a_success_with_all_else_the_same(project):
+    def is_kept(command=SCRIPT, **options):
+        mine = write("csrc/build/state", "")
+        wrap(command, **options)
+        return mine.exists()
+
+    wrap(check=True)
+    assert is_kept()
+    failing = ["sh", "-c", "test -e csrc/build/state && exit 0; exit 1"]
+    assert not is_kept(failing) and not is_kept(failing) and not is_kept() and is_kept()
+    write("csrc/notes.cfg", "")
+    assert not is_kept() and guard().require(VENDOR).ok
+
+
+def test_a_folder_that_pinguard_did_not_make_is_never_emptied(project):
+    mine = write("csrc/build/mine.txt", "")
+    with pytest.raises(pinguard.PinguardError, match="was not made by pinguard"):
+        wrap()
+    for options in ({"scratch": "."}, {"output": "."}):
+        with pytest.raises(pinguard.PinguardError, match="lies in the output or the scratch"):
+            wrap(**options)
+    assert mine.exists() and not VENDOR.exists()
+
+
+def test_only_the_unchanged_files_that_the_last_run_wrote_are_removed(project):
+    mine, outside = write(VENDOR / "mine.txt", "mine"), write("outside/data.txt", "theirs")
+    links = f"ln -s {outside.parent} {VENDOR}/linked && ln -s version.info {VENDOR}/alias"
+    command = ["sh", "-c", f"{' '.join(SCRIPT)} && {links}"]
+    wrap(command, check=True)
+    tuned = write(next(VENDOR.rglob("add_*.json")), "tuned by hand")
+    edit(2)
+    wrap(command, check=True)
+    assert [path.read_text() for path in (mine, outside, tuned)] == ["mine", "theirs", "tuned by hand"]
+    assert kernels() == [[2, 900]] and guard().require(VENDOR).ok
+
+
+def test_a_kernel_that_was_there_before_is_not_blessed(project):
+    run(*SCRIPT)
+    shutil.rmtree("csrc/build")
+    edit(2)
+    assert "was there before the command ran" in reasons(rejection(wrap))
+    assert codes(guard().verify(VENDOR)) == {("unstamped", "unstamped")}
+
+
+def test_a_failed_step_leaves_the_folder_unstamped_and_the_next_clears_its_files_out(project):
+    wrap(check=True)
+    edit(2)
+    assert wrap(["sh", "-c", f"{' '.join(SCRIPT)}; exit 5"]).returncode == 5
+    assert codes(guard().verify(VENDOR)) == {("unstamped", "unstamped")}
+    edit(3)
+    wrap(check=True)
+    assert kernels() == [[3, 900]] and guard().require(VENDOR).ok
+    assert "did not write it" in reasons(rejection(wrap, ["true"]))
+
+
+def test_kernels_and_a_version_of_another_cann_are_refused(project):
+    other = {**os.environ, "ASCEND_HOME_PATH": str(project.top / "cann-9.1.0")}
+    assert "built with 9.1.0" in reasons(rejection(wrap, env=other))
+    claims = ["sh", "-c", f"{' '.join(SCRIPT)}; echo custom_opp_compiler_version=9.0.0 > {VENDOR}/version.info"]
+    (finding,) = rejection(wrap, claims, env=other).findings
+    assert finding.code == "shadowed" and "add_" in finding.file and "00.910" in finding.reason
+
+
+def test_the_kernels_folder_and_their_headers_must_fit_the_platform(project):
+    assert "kernels for ascend910b, which is not a3" in reasons(rejection(wrap, platform="a3"))
+    run(project.cann / "bin/ccec", "-c", "csrc/ops/add.cpp", "-o", "made.o")
+    run("gcc", "-c", "-DCCEC_VALUE=0", "csrc/ops/add.cpp", "-o", "unsigned.o")
+    copy = ["sh", "-c", f"{' '.join(SCRIPT)} && cp $0.o {VENDOR}/{KERNELS}/ascend910b/add"]
+    for name, flags, code in (("made", 0x990000, "wrong-target"), ("unsigned", 0x940000, "unverified")):
+        as_aicore(f"{name}.o", flags)
+        assert codes(rejection(wrap, [*copy, name])) == {(code, code)}
+    as_aicore("made.o", 0x940000)
+    wrap([*copy, "made"], check=True)
+    assert (VENDOR / KERNELS / "ascend910b/add/made.o").read_bytes() == Path("made.o").read_bytes()
+
+
+def test_reuse_skips_the_command_while_the_folder_and_its_input_folders_are_the_same(project):
+    def runs():
+        return bool(wrap(reuse=True, inputs=["csrc/ops"], stdin=DEVNULL, check=True).stdout)
+
+    assert runs() and not runs()
+    write("csrc/extension.cpp", "// not among the inputs")
+    write(VENDOR / "__pycache__/impl.cpython-311.pyc", "")
+    assert guard().require(VENDOR).ok and not runs()
+    write("csrc/ops/table.txt", "")
+    assert "csrc/ops/table.txt appeared" in reasons(guard().verify(VENDOR)) and runs() and not runs()
+    (VENDOR / "version.info").unlink()
+    assert runs() and guard().require(VENDOR).ok
+
+
+def test_a_source_that_is_edited_while_the_script_runs_is_stale(project):
+    wrap(["sh", "-c", f"{' '.join(SCRIPT)} && sed -i 's/1;/2;/' csrc/ops/*.cpp"], check=True)
+    assert kernels() == [[1, 900]] and "add.cpp changed" in reasons(guard().verify(VENDOR))
+
+
+def test_the_output_and_the_scratch_folder_are_no_sources_of_other_binaries(project):
+    build.wrap(guard(), ["g++", "-shared", "csrc/api.cpp", "-o", "api.so"], artifact="runtime", check=True)
+    wrap([*SCRIPT[:-1], "csrc/out"], output="csrc/out/vendors/custom", check=True)
+    write("csrc/build/generated.cpp", "")
+    assert guard().require("api.so", "csrc/out/vendors/custom").ok
+
+
+def test_a_changed_missing_or_added_file_is_named_also_to_a_guard_that_has_seen_the_folder(project):
+    wrap(check=True)
+    checker, kernel = guard(), next(VENDOR.rglob("*.o"))
+    content, date = kernel.read_bytes(), kernel.stat()
+    time.sleep(0.03)
+    checker.require(VENDOR)
+    kernel.write_bytes(content[::-1])
+    os.utime(kernel, ns=(date.st_atime_ns, date.st_mtime_ns))
+    assert f"{kernel.name} changed" in reasons(checker.verify(VENDOR))
+    kernel.unlink()
+    assert f"{kernel.name} went missing" in reasons(checker.verify(VENDOR))
+    kernel.write_bytes(content)
+    time.sleep(0.03)
+    checker.require(VENDOR)
+    write(kernel.with_name("old.o"), "")
+    report = checker.verify(VENDOR, deep=True)
+    assert codes(report) == UNREADABLE and "old.o appeared" in reasons(checker.verify(VENDOR))
+
+
+@pytest.mark.parametrize(
+    "field", [{"files": {"../x": ""}}, {"files": {"/etc/passwd": ""}}, {"files": []}, {"format": 2}]
+)
+def test_a_manifest_that_is_damaged_or_leaves_the_folder_is_unreadable_and_removes_nothing(project, field):
+    wrap(check=True)
+    path = VENDOR / "pinguard.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), **field}))
+    assert codes(guard().verify(VENDOR)) == UNREADABLE
+    with pytest.raises(pinguard.PinguardError, match="remove the folder"):
+        wrap()
+    assert kernels() == [[1, 900]]
+
+
+def test_verify_and_show_take_the_folder_as_one_artifact_in_a_larger_one_and_in_a_wheel(project):
+    wrap(["sh", "-c", f"{' '.join(SCRIPT)} && ln -s libcust_opapi.so {VENDOR}/op_api/lib/libalias.so"], check=True)
+    for name, more in (("good.whl", {}), ("bad.whl", {f"{VENDOR}/old.o": "old"})):
+        with zipfile.ZipFile(name, "w") as wheel:
+            for path in filter(Path.is_file, VENDOR.rglob("*")):
+                wheel.write(path)
+            for member, text in more.items():
+                wheel.writestr(member, text)
+    for path in ("custom_ops", "good.whl"):
+        assert cli("verify", path).stdout == "a2 kernel: 1 ok, 0 rejected\n"
+        (shown,) = cli_json("show", path)["files"]
+        assert shown["file"].endswith(str(VENDOR)) and shown["stamps"] == pinguard.read_stamps(VENDOR)
+    assert "old.o appeared" in cli("verify", "bad.whl", status="fail").stdout
+
+
+def test_a_vendor_folder_that_comes_first_with_the_same_operator_shadows_ours(project):
+    def search(*folders):
+        project.env.setenv("ASCEND_CUSTOM_OPP_PATH", ":".join(map(str, folders)))
+
+    wrap(check=True)
+    old = shutil.copytree(VENDOR, project.top / "opp/vendors/old")
+    write(project.top / f"other/{KERNELS}/ascend910b/mul/mul.o", "")
+    only_the_function = shutil.copytree(VENDOR / "op_api", project.top / "api/op_api").parent
+    search("", project.top / "gone", project.top / "other", VENDOR, old)
+    assert guard().require_vendor(VENDOR).ok
+    for earlier in (old, only_the_function):
+        search(earlier, VENDOR)
+        report = rejection(guard().require_vendor, VENDOR)
+        assert codes(report) == {("shadowed", "vendor")} and "aclnnAdd" in reasons(report)
+    search()
+    assert codes(rejection(guard().require_vendor, VENDOR)) == {("unverified", "vendor")}
+    assert codes(rejection(guard().require_vendor, "custom_ops/vendors/missing")) == UNREADABLE
+
+    project.env.setenv("ASCEND_OPP_PATH", str(project.top / "opp"))
+    (project.top / "opp/vendors/custom").symlink_to(VENDOR.absolute())
+    (project.top / "opp/vendors/config.ini").write_bytes(b"\xef\xbb\xbfload_priority=custom, old\r\n")
+    assert guard().require_vendor(VENDOR).ok
+    write(project.top / "opp/vendors/config.ini", "load_priority=old,custom")
+    assert codes(rejection(guard().require_vendor, VENDOR)) == {("shadowed", "vendor")}
+    listed = cli_json("doctor", status=None)["vendors"]
+    assert [(Path(one["folder"]).name, one["cann"]) for one in listed] == [("old", "9.0.0"), ("custom", "9.0.0")]
+
+
+def test_a_package_for_a2a3_with_only_an_a2s_kernels_is_not_for_an_a3(project):
+    write("pins.toml", 'schema = 1\n[pins]\ncann = "9.0.0"')
+    wrap(platform="a2a3", check=True)
+    assert guard("a2a3", soc="Ascend910B4-1").require(VENDOR).ok
+    assert codes(guard("a2a3", soc="Ascend910_9391").verify(VENDOR)) == WRONG
