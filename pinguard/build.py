@@ -170,14 +170,20 @@ def derive(
     perform(Derive(_context(guard, artifact), os.path.abspath(output), content, taken, sidecar))
 
 
-def sync(guard: Guard, timeout: float | None = None) -> dict[str, str]:
-    """Makes the checkout of each git pin exist, and returns the folders by pin."""
+def sync(guard: Guard, timeout: float | None = None, *, adopt: bool = False) -> dict[str, str]:
+    """Makes the checkout of each git pin exist, and returns the folders by pin.
+
+    With `adopt`, a clean checkout at a pin's `path` that something else has made is taken over.
+    """
     from pinguard.toolchain import mirror
+    from pinguard.toolchain.sync import adopt as take_over
     from pinguard.toolchain.sync import ensure, git_pins
 
     scope = guard._scope
     folders: dict[str, str] = {}
     for pin in git_pins(scope.pins, scope.platforms, scope.features):
+        if adopt:
+            take_over(pin)
         folder = ensure(pin, Toolchain(scope.roots), mirror.TIME_LIMIT if timeout is None else timeout)
         folders.setdefault(pin.name, folder)
         in_use = Toolchain(scope.roots).observe(pin)

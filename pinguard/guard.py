@@ -60,6 +60,15 @@ class Guard:
         self._checker = for_loading(self._scope, installed)
         self._reader = reader.Rereader()
 
+    @classmethod
+    def of_package(
+        cls, name: str, platform: str | Iterable[str] | None = None, features: Iterable[str] = (), **options: Any
+    ) -> Guard:
+        """With the pins.toml that is shipped in that package, or else the nearest above it. Imports none of it."""
+        from pinguard.pins import packages  # late: it imports importlib.util
+
+        return cls(packages.pins_of(name), platform, features, **options)
+
     def verify(self, *binaries: Path | Data, artifact: str | None = None, deep: bool = False) -> Report:
         """Every finding about these files or bytes. A bad binary never raises."""
         batch = self._batch(artifact, deep)

@@ -124,7 +124,7 @@ def test_a_long_run_shows_progress_on_a_terminal(site, monkeypatch):
             return True
 
     site.kernel()
-    monkeypatch.setattr("pinguard.cli.binaries._QUIET_SECONDS", 0)
+    monkeypatch.setattr("pinguard.system.progress._QUIET_SECONDS", 0)
     monkeypatch.setattr("warnings.showwarning", None)
     monkeypatch.setattr(sys, "stderr", Terminal())
     assert main(["verify", "."]) == 0 and "#] 1/1" in sys.stderr.getvalue()

@@ -10,6 +10,11 @@ if(NOT platforms)
   message(FATAL_ERROR "this machine can build no platform")
 endif()
 
+Python_add_library(_core MODULE WITH_SOABI core.cpp)
+target_include_directories(_core PRIVATE ${PINGUARD_PTO_ISA_ROOT}/include)
+pinguard_target(_core PLATFORM a2a3 a2a3sim a5 a5sim ARTIFACT bindings)
+install(TARGETS _core LIBRARY DESTINATION tiles)
+
 foreach(platform IN LISTS platforms)
   Python_add_library(_${platform} MODULE WITH_SOABI runtime.cpp)
   target_compile_definitions(_${platform} PRIVATE INIT=PyInit__${platform})
@@ -18,7 +23,8 @@ foreach(platform IN LISTS platforms)
   install(TARGETS _${platform} LIBRARY DESTINATION tiles)
 endforeach()
 
-# The shipped pins need neither pto_isa.pin nor git.
+# The shipped pins need neither pto_isa.pin nor git, and give advice that the wheel's user can follow.
 execute_process(COMMAND ${Python_EXECUTABLE} -m pinguard export --format toml
+  --rebuild "pip install --no-binary tiles --force-reinstall tiles"
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} OUTPUT_FILE ${CMAKE_CURRENT_BINARY_DIR}/pins.toml)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/pins.toml DESTINATION tiles)

@@ -20,7 +20,7 @@ from pinguard.stamps.binary import LOADABLE, Binary
 from pinguard.stamps.source import Source
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
-from pinguard.values.findings import Finding
+from pinguard.values.findings import BUILD_COMMAND, Finding
 from pinguard.values.identity import Identities, Observation, identities
 from pinguard.values.targets import KERNEL, RUNTIME, Target
 
@@ -41,7 +41,8 @@ def check_toolchain(
     used, rules, facts = pins.resolve(target), pins.rules_met(target, identities(seen), built), {}
     for rule in rules if deep else ():
         one = seen.get(rule.action.pin)
-        if one and one.identity and rule.action.handles("look") and one.name in used:
+        # A copy has no history. The commit that its digest stands for was judged where the pins were exported.
+        if one and one.identity and not one.is_a_copy and rule.action.handles("look") and one.name in used:
             facts[rule.id] = rule.action.look(one.root, one.identity.value)
     return installed.judge(used, rules, target, seen, facts)
 
@@ -163,15 +164,16 @@ class Batch:
         if self._deep and source is not None:
             own += self._linkage(verdict, source, name)
         if own or machine:
-            own = [finding._replace(file=name) for finding in own]
+            own = [self._for(verdict.artifact, finding._replace(file=name)) for finding in own]
             self.findings.update(dict.fromkeys((*own, *machine)))
         return verdict, own
 
-    def add_about_to_run(self, name: str, binary: Binary) -> None:
+    def add_about_to_run(self, name: str, binary: Binary) -> list[Finding]:
         """For a binary that this machine is to load or start."""
         machine = os.uname().machine
-        found = chips.against_the_processor(binary, _PROCESSORS.get(machine, ""))
-        self.findings.update(dict.fromkeys(finding._replace(file=name) for finding in found))
+        found = [one._replace(file=name) for one in chips.against_the_processor(binary, _PROCESSORS.get(machine, ""))]
+        self.findings.update(dict.fromkeys(found))
+        return found
 
     def add_needed(self, name: str, verdict: Verdict, libraries: Iterable[Needed]) -> list[Finding]:
         """For the binary that was added as `name`."""
@@ -188,6 +190,11 @@ class Batch:
         root = library.read(name)
         return self.add_needed(name, verdict, search.in_a_new_process(root)) if root else []
 
+    def _for(self, artifact: str, finding: Finding) -> Finding:
+        """With the command that rebuilds this artifact, where pins.toml has one for each."""
+        command = self._checker.scope.pins.rebuilds.get(artifact)
+        return finding._replace(fix=finding.fix.replace(BUILD_COMMAND, f"({command})")) if command else finding
+
     def _against_earlier(self, name: str, verdict: Verdict) -> list[Finding]:
         if self._last:  # entered only now, since most calls have one binary
             last_name, last_verdict = self._last
@@ -203,7 +210,7 @@ class Batch:
         return findings
 
     def add_unreadable(self, name: str, problem: object) -> list[Finding]:
-        finding = unreadable(problem, name)
+        finding = self._for(self._artifact or "", unreadable(problem, name))
         self.findings[finding] = None
         return [finding]
 

@@ -6,10 +6,11 @@ from pinguard.cli import common, output
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--timeout", metavar="SECONDS", type=float, help="for each pin; default: 600")
+    parser.add_argument("--adopt", action="store_true", help="take over a clean checkout at a pin's `path`")
 
 
 def run(args: Namespace) -> int:
-    folders = build.sync(common.guard(args), args.timeout)
+    folders = build.sync(common.guard(args), args.timeout, adopt=args.adopt)
     if args.json:
         output.print_json({"ok": True, "findings": [], "checkouts": folders})
     else:

@@ -59,7 +59,7 @@ def default_pins(scope: Scope) -> list[Pin]:
     found = {name: pins.declared(name) for name in pins.entries}
     for target in reversed([Target(name, artifact) for name in scope.platforms for artifact in pins.artifacts]):
         found.update(pins.resolve(target))
-    return [pin for pin in found.values() if pin.kind.is_stamped]
+    return [pin for pin in found.values() if pin.is_stamped]
 
 
 def _demands(scope: Scope, target: Target) -> object:

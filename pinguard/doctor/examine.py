@@ -10,7 +10,7 @@ from pinguard.checking.checker import check_toolchain
 from pinguard.checking.scope import Scope
 from pinguard.doctor import chip, hal, libraries
 from pinguard.judge import installed
-from pinguard.kinds.cann import Cann
+from pinguard.kinds.cann import Cann, components
 from pinguard.kinds.driver import Driver
 from pinguard.kinds.kind import Pin
 from pinguard.loader import vendors
@@ -36,7 +36,7 @@ def _judge(scope: Scope, toolchain: Toolchain, targets: list[Target], loading: b
     findings = []
     for target in targets:
         used = scope.pins.resolve(target)
-        seen = {name: toolchain.observe(pin) for name, pin in used.items() if loading or pin.kind.is_stamped}
+        seen = {name: toolchain.observe(pin) for name, pin in used.items() if loading or pin.is_stamped}
         findings += check_toolchain(scope.pins, target, seen)
     return findings
 
@@ -57,6 +57,7 @@ def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tupl
             "pinned": list(pin.accepts),
             **({"builds": list(pin.builds)} if pin.builds else {}),
             "pinned_in": files.shown(pin.file),
+            "only_for_builds": not pin.kind.is_checked_at_load,
             "status": _status(scope.report(installed.judge_pin(pin, toolchain.observe(pin))), pin.name),
             "installed": _facts(pin, toolchain),
         }
@@ -111,7 +112,8 @@ def _hardware_findings(scope: Scope, chips: list[chip.Chip], library: hal.Hal | 
     return findings
 
 
-def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]:
+def examine(scope: Scope, artifact: str | None, judges_pins: bool = True) -> tuple[dict[str, Any], Report]:
+    """Without `judges_pins`, the report has only what is wrong with the machine whatever runs on it."""
     pins, toolchain = scope.pins, Toolchain(scope.roots, ask_again=True)
     platforms = {}
     findings: list[Finding] = []
@@ -119,7 +121,7 @@ def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]
     for name in (scope.platforms or pins.platforms) if pins.file else ():
         targets = [Target(name, kind, scope.features) for kind in ([artifact] if artifact else pins.artifacts)]
         platforms[name], report = _platform(scope, toolchain, targets)
-        findings += report.findings
+        findings += report.findings if judges_pins else ()
         every_target += targets
     everything = {name: kinds.default_pin(name) for name in kinds.KNOWN}
     everything.update({name: pins.declared(name) for name in pins.entries})
@@ -132,6 +134,7 @@ def examine(scope: Scope, artifact: str | None) -> tuple[dict[str, Any], Report]
         "pins_file": pins.file or None,
         "toolchain": {name: _facts(pin, toolchain) for name, pin in everything.items()},
         "platforms": platforms,
+        "cann_components": components(home) if (home := toolchain.observe(cann).root) else {},
         "cann_variables": _cann_variables(),
         "other_canns": others,
         "npu": {"chips": [one._asdict() for one in chips], "problem": silence or None},

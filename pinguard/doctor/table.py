@@ -1,6 +1,7 @@
 """The doctor's facts as aligned tables."""
 
 import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pinguard.doctor.hal import NAME as HAL
@@ -8,7 +9,7 @@ from pinguard.values.findings import printable
 from pinguard.values.identity import short
 
 _GREEN, _YELLOW, _RED = "32", "33", "31"
-_COLOURS = {"ok": _GREEN, "yes": _GREEN, "-": "", "warning": _YELLOW}
+_COLOURS = {"ok": _GREEN, "yes": _GREEN, "-": "", "only for builds": "", "for another machine": "", "warning": _YELLOW}
 _STATUS = ("STATUS", "BUILDS")
 
 
@@ -23,7 +24,7 @@ def _width(text: str) -> int:
     return width
 
 
-def _table(heading: tuple[str, ...], rows: list[tuple[str, ...]], colour: bool) -> str:
+def _table(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]], colour: bool) -> str:
     rows = [heading, *(tuple(map(printable, row)) for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*rows)]
     lines = []
@@ -46,28 +47,42 @@ def _found(facts: dict[str, Any]) -> str:
     return " ".join(facts[key] for key in ("described", "innerversion", "timestamp") if key in facts) or "none"
 
 
-def _machine_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = [(name, _found(one), "-", _source(one)) for name, one in facts["toolchain"].items()]
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def _cann_rows(facts: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    by_release: dict[str, list[str]] = {}
+    for name, release in facts["cann_components"].items():
+        by_release.setdefault(release or "unknown", []).append(name)
+    for release, names in by_release.items():
+        yield "CANN's parts", release, "warning" if len(by_release) > 1 else "-", _some(names)
     if facts["cann_variables"]["disagree"]:
         for name, one in facts["cann_variables"]["values"].items():
-            rows.append((name, one["version"] or "no CANN", "warning", f"{one['path']} (the two variables disagree)"))
+            yield name, one["version"] or "no CANN", "warning", f"{one['path']} (the two variables disagree)"
     for one in facts["other_canns"]:
         status = "shadowed" if one["shadows"] else "warning"
-        rows.append(("another CANN", one["version"] or "unknown", status, f"{one['folder']} (from {one['source']})"))
-    for chip in facts["npu"]["chips"]:
-        rows.append(("chip", f"{chip['name']} ({chip['platform'] or 'neither a2a3 nor a5'})", "-", "npu-smi info"))
-    if facts["npu"]["problem"]:
-        rows.append(("chip", "unknown", "-", facts["npu"]["problem"]))
+        yield "another CANN", one["version"] or "unknown", status, f"{one['folder']} (from {one['source']})"
     for number, one in enumerate(facts["vendors"], 1):
         found = f"CANN {one['cann'] or 'unknown'}, {'stamped' if one['stamped'] else 'no stamp'}"
-        rows.append(
-            (f"vendor {number}", found if one["exists"] else "missing", "-", f"{one['folder']} (from {one['source']})")
-        )
-    hal = facts["hal"]
-    if hal is None:
-        return [*rows, (HAL, "none", "-", "the loader would find none")]
-    kind, status = ("the stub", "shadowed") if hal["stub"] else ("not the stub", "ok")
-    return [*rows, (HAL, kind, status, f"{hal['path']} (from {hal['source']})")]
+        yield f"vendor {number}", found if one["exists"] else "missing", "-", f"{one['folder']} (from {one['source']})"
+
+
+def _hardware_rows(facts: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    for chip in facts["npu"]["chips"]:
+        yield "chip", f"{chip['name']} ({chip['platform'] or 'neither a2a3 nor a5'})", "-", "npu-smi info"
+    if facts["npu"]["problem"]:
+        yield "chip", "unknown", "-", facts["npu"]["problem"]
+    if hal := facts["hal"]:
+        kind, status = ("the stub", "shadowed") if hal["stub"] else ("not the stub", "ok")
+        yield HAL, kind, status, f"{hal['path']} (from {hal['source']})"
+    else:
+        yield HAL, "none", "-", "the loader would find none"
+
+
+def _machine_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
+    installed = ((name, _found(one), "-", _source(one)) for name, one in facts["toolchain"].items())
+    return [*installed, *_cann_rows(facts), *_hardware_rows(facts)]
 
 
 def render(facts: dict[str, Any], colour: bool) -> str:
@@ -85,5 +100,26 @@ def render(facts: dict[str, Any], colour: bool) -> str:
         (("MACHINE", "FOUND", "STATUS", "SOURCE"), _machine_rows(facts)),
         (("PLATFORM", "PIN", "PINNED", "INSTALLED", "STATUS", "PINNED IN"), pins),
         (("PLATFORM", "FEATURE", "BUILDS", "WHY NOT"), features),
+    ]
+    return "\n\n".join(_table(heading, rows, colour) for heading, rows in tables if rows)
+
+
+def render_for_a_package(facts: dict[str, Any], failing: Mapping[str, str], colour: bool) -> str:
+    """One row for each pin, and not one for each platform. `failing` has the code of a finding, by its subject."""
+    pinned: dict[str, dict[str, None]] = {}
+    statuses = {}
+    for pin in (pin for platform in facts["platforms"].values() for pin in platform["pins"]):
+        pinned.setdefault(pin["name"], {}).update(dict.fromkeys(map(short, pin["pinned"])))
+        statuses[pin["name"]] = failing.get(pin["name"], "only for builds" if pin["only_for_builds"] else "ok")
+    machine = [
+        (name, found, " or ".join(pinned.get(name, "-")), statuses.get(name, status), "" if found == "none" else source)
+        for name, found, status, source in _machine_rows(facts)
+    ]
+    binaries = [
+        (str(one["count"]), one["built_for"], one["built_with"], one["status"]) for one in facts["package"]["binaries"]
+    ]
+    tables: list[tuple[tuple[str, ...], Sequence[tuple[str, ...]]]] = [
+        (("BINARIES", "BUILT FOR", "BUILT WITH", "STATUS"), binaries),
+        (("MACHINE", "FOUND", "PINNED", "STATUS", "SOURCE"), machine),
     ]
     return "\n\n".join(_table(heading, rows, colour) for heading, rows in tables if rows)

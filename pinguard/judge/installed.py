@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from pinguard.kinds.kind import Pin
+from pinguard.kinds.kind import INTERPRETER, Pin
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Identity, Observation
 from pinguard.values.targets import Target
@@ -39,8 +39,22 @@ def undecidable(pin: Pin, identity: Identity) -> Finding:
     )
 
 
+def _present(pin: Pin, seen: Observation) -> list[Finding]:
+    """For a package that must be absent. A root that was given for it may well lack it."""
+    if not (seen.identity or seen.origin == INTERPRETER):
+        return []
+    what = f"{pin.package} {seen.identity.describe()}" if seen.identity else pin.package
+    reason = f"{what} is installed in {seen.location}, and pins.toml forbids it" + (
+        f": {pin.reason}" if pin.reason else ""
+    )
+    fix, found = pin.kind.remedy(pin, seen, Identity("")), seen.identity.value if seen.identity else None
+    return [Finding("off-pin", pin.name, reason, fix, expected=pin.required, found=found)]
+
+
 def judge_pin(pin: Pin, seen: Observation) -> list[Finding]:
     identity = seen.identity
+    if pin.is_absent:
+        return _present(pin, seen)
     if identity is None:
         return [Finding("unverified", pin.name, seen.problem, seen.fix, expected=pin.required)]
     allowed = pin.allows(identity)

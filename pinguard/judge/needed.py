@@ -28,7 +28,7 @@ def stamped(judge: Judge, stamps: Iterable[Stamp], platforms: Collection[str]) -
             target = Target(platform, stamp.artifact, frozenset(stamp.features))
             used, rules = judge.pins.resolve(target), judge.rules(target, stamp.pins)
             for name, identity in stamp.pins:
-                if name in used and identity.value:
+                if name in used and used[name].is_stamped and identity.value:
                     findings += on(platform, judge.identity(used[name], identity._replace(ran=False), rules))
     return list(dict.fromkeys(findings))
 
@@ -64,7 +64,7 @@ def other_install(judge: Judge, verdict: Verdict, other: Observation) -> list[Fi
                 for one in rule.findings(rule.action.on_identity(identity))
             ]
             for name, one in built:
-                if name == pin.name and not pin.agree(one, identity):
+                if name == pin.name and not pin.runs_on(one, identity):
                     reason = (
                         f"{other.location} is {identity.describe(pin.match)}, the build had {one.describe(pin.match)}"
                     )

@@ -43,6 +43,7 @@ class Verdict(NamedTuple):
     uses: tuple[Use, ...] = ()
     label: str = "unstamped"  # what the binary was built as, for a summary
     sources: Mapping[str, Recorded] = {}  # by project
+    artifact: str = ""
 
     def built_with(self, target: Target) -> Identities:
         return [(use.pin.name, use.identity) for use in self.uses if use.platform == target.platform]
@@ -123,7 +124,7 @@ def _judge_identity(pin: Pin, identity: Identity, seen: Observation | None) -> I
     allowed = pin.allows(identity)
     if not allowed:
         yield undecidable(pin, identity) if allowed is None else _stale(pin, identity)
-    elif seen and seen.identity and pin.allows(seen.identity) and not pin.agree(identity, seen.identity):
+    elif seen and seen.identity and pin.allows(seen.identity) and not pin.runs_on(identity, seen.identity):
         built, now = identity.describe(pin.match), seen.identity.describe(pin.match)
         reason = f"built with {built}, but {seen.location} is {now}"
         yield Finding("drift", pin.name, reason, REBUILD, expected=full(seen.identity), found=full(identity))
@@ -193,7 +194,7 @@ class Judge(NamedTuple):
         sources = by_project(binary.stamps)
         findings += (finding for recorded in sources.values() for finding in mixed_within(recorded.entries))
         label = str(Target("+".join(outline.own), outline.artifact, outline.features))
-        return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label, sources)
+        return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label, sources, outline.artifact)
 
     def rules(self, target: Target, built: Identities) -> list[Rule]:
         """The rules in force for a binary. What no stamp holds, such as the driver, counts as it is installed."""
@@ -230,7 +231,7 @@ class Judge(NamedTuple):
     ) -> Iterator[Finding]:
         """Judges what the stamps of one target were built with, and adds that to `uses`."""
         for name, pin in self.pins.resolve(target).items():
-            if not pin.kind.is_stamped or (is_source and pin.kind.role != GENERATOR):
+            if not pin.is_stamped or (is_source and pin.kind.role != GENERATOR):
                 continue
             found = (dict(stamp.pins).get(name) for stamp in group)
             built = list(dict.fromkeys(one._replace(ran=False) for one in found if one and one.value))

@@ -66,6 +66,14 @@ def component_release(values: dict[str, str]) -> str:
     return release if release.count(".") < 4 else ""
 
 
+def components(home: str) -> dict[str, str]:
+    """The release of each, by its name. One can be older than the rest."""
+    return {
+        os.path.basename(os.path.dirname(path)): component_release(values)
+        for path, values in _components(home, Watch())
+    }
+
+
 def component_versions(home: str) -> list[str]:
     """Up to 8.3 these are not the release, and an operator package names its compiler's."""
     return [
@@ -111,6 +119,7 @@ class Ascend(Kind):
     """What Huawei's installers put on a machine that has an NPU."""
 
     is_checked_at_load = True
+    other_keys: tuple[str, ...] = ("stamp",)
     homes: tuple[str, ...] = ()  # under each of ASCEND_FOLDERS
     lesser_homes: tuple[str, ...] = ()  # for where none of those is
 
@@ -132,8 +141,9 @@ class Cann(Ascend):
     name, title = "cann", "CANN"
     pins = (name,)
     homes, lesser_homes = ("cann", "ascend-toolkit/latest"), ("nnae/latest", "nnrt/latest")
-    matches = ("build", "release", "any")
+    matches = ("build", "release", "at-least", "series", "any")
     value_settings = ("match", "build")
+    other_keys = ("stamp", "allow-headers")
     has_headers = True
     programs, role = ("ccec", "bisheng"), COMPILER
     markers = (

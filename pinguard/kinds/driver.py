@@ -11,6 +11,7 @@ from pinguard.values.identity import Identity, Observation
 class Driver(Ascend):
     name, title = "driver", "the driver"
     pins = homes = (name,)
+    other_keys = ()
     is_stamped = False
 
     def variables(self, name: str) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from pinguard.kinds.kind import PATH_KEY, REMEMBERED, SYNCED, Kind, Pin
 from pinguard.system import files
 from pinguard.system.folders import synced_folder
 from pinguard.system.watch import Watch
+from pinguard.values.errors import Unreadable
 from pinguard.values.fields import Field
 from pinguard.values.identity import Identity, Observation, variable_stem
 
@@ -18,7 +19,7 @@ class Git(Kind):
     name = title = "git"
     pins = (PTO_ISA,)
     value_keys = ("commit", "from", "submodule")
-    matches = value_settings = ()
+    matches, value_settings = (), ("digest",)
     place_keys = ("path", "headers", "remotes")
     is_checkout = has_headers = True
 
@@ -47,6 +48,8 @@ class Git(Kind):
         root = os.path.realpath(place.location)
         if not os.path.lexists(os.path.join(root, ".git")):
             watch.add(root)
+            if pin.digests and files.list_folder(root):
+                return self._observe_a_copy(place._replace(root=root, source=root), pin, watch)
             if pin.submodule and place.location == pin.path:
                 fix = f"git submodule update --init {files.shown(pin.path)}"
                 return self.failed(place, "is a submodule that is not initialised", fix)
@@ -54,10 +57,15 @@ class Git(Kind):
                 place.origin == PATH_KEY and pin.remotes and not files.list_folder(root)
             )
             problem = "is not the top of a git checkout" if os.path.isdir(root) else "does not exist"
-            return self.failed(place, problem, "run `pinguard sync`" if can_fetch else "")
+            fix = "run `pinguard sync`" if can_fetch else ""
+            if not fix and files.list_folder(root):
+                fix = self.failed(place, "").fix + "; or, for a copy with no .git, use pins that `pinguard export` made"
+            return self.failed(place, problem, fix)
         try:
             tree = worktree.examine(root, pin.headers, watch)
         except GitError as error:
+            if pin.digests:  # as in an image that has a checkout, and no git
+                return self._observe_a_copy(place._replace(root=root, source=root), pin, watch)
             return self.failed(place, f"cannot be read: {error}", error.fix)
         except OSError as error:
             return self.failed(place, f"cannot be read: {error.filename}: {files.cause(error)}")
@@ -70,9 +78,27 @@ class Git(Kind):
         identity = Identity(tree.commit, tree.edited)
         return place._replace(identity=identity, folders=folders, files=tree.files, edits=tree.edits)
 
+    def _observe_a_copy(self, place: Observation, pin: Pin, watch: Watch) -> Observation:
+        from pinguard.system import vendored  # late: every load imports this module
+
+        try:
+            hashes = vendored.contents(place.root, pin.headers, watch)
+        except Unreadable as error:
+            return self.failed(place, f"cannot be read: {error}")
+        commit = next((one for one, digest in pin.digests if vendored.digest(one, hashes) == digest), None)
+        folders = tuple(os.path.join(place.root, name) for name in pin.headers) or (place.root,)
+        place = place._replace(folders=folders, files=tuple(hashes), is_a_copy=True)
+        if commit:
+            return place._replace(identity=Identity(commit))
+        edited = vendored.digest("", hashes).removeprefix(vendored.PREFIX)[:32]
+        edits = (f"its files under {' and '.join(pin.headers) or 'it'} do not have the `digest` in pins.toml",)
+        return place._replace(identity=Identity(pin.digests[0][0], edited), edits=edits)
+
     def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
         from shlex import join  # late: every load imports this module, and only a message needs shlex
 
+        if seen.is_a_copy:
+            return f"reinstall what brought {seen.root}, or copy {pin.name} {pin.describe()} there again"
         if identity.value in pin.accepts:
             present = [top for top in pin.headers if any(files.is_under(name, top) for name in seen.files)]
             stash = join(["git", "-C", seen.root, "stash", "--all", "--", *present])
@@ -86,7 +112,7 @@ class Git(Kind):
             setting = variable if variable in self.variables(pin.name) else f"the root or `path` of {pin.name}"
             return f"run `pinguard sync`, then point {setting} at {os.path.join(folder, pin.accepts[0])}, or unset it"
         if seen.origin == PATH_KEY and pin.remotes:
-            return f"run `pinguard sync`, which moves a checkout that it made and that has no edits; else {checkout}"
+            return f"run `pinguard sync`, with --adopt if it did not make this checkout; else {checkout}"
         if variable in self.variables(pin.name):
             return f"{checkout}, or set {variable} empty and run `pinguard sync`"
         return checkout

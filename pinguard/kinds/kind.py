@@ -15,6 +15,7 @@ from pinguard.values.targets import Target
 # Where a location came from, if not from a variable
 EXPLICIT, PATH_KEY, SYNCED, DEFAULT, ON_PATH = ("the given root", "pins.toml", "pinguard sync", "the default", "PATH")
 INTERPRETER = "this interpreter's sys.path"
+ABSENT = "absent"  # in place of a version: the package must not be installed
 REMEMBERED = " (remembered by the build folder)"
 
 
@@ -39,10 +40,25 @@ class Pin(NamedTuple):
     path: str = ""
     headers: tuple[str, ...] = ()  # empty: the whole tree
     remotes: tuple[str, ...] = ()
+    digest: str = ""  # of the headers at its commit
+    digests: tuple[tuple[str, str], ...] = ()  # each commit of the pin that has one, for any target, and that digest
+    stamp: bool = True
+    reason: str = ""  # why it must be absent
+    allow_headers: tuple[str, ...] = ()
     # Where the value lives: a file, and its TOML key path, its KEY, or () for the whole file.
     file: str = ""
     key: tuple[str | int, ...] = ()
     submodule: bool = False
+    is_a_requirement: bool = False  # then `key` has the name of a package that `file` requires
+
+    @property
+    def is_absent(self) -> bool:
+        return self.accepts == (ABSENT,)
+
+    @property
+    def is_stamped(self) -> bool:
+        """If not, no build needs it, and it is checked on the machine that loads."""
+        return self.kind.is_stamped and self.stamp and not self.is_absent
 
     @property
     def required(self) -> str:
@@ -50,7 +66,7 @@ class Pin(NamedTuple):
 
     @property
     def place(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in self.kind.place_keys}
+        return {key: getattr(self, key) for key in (*self.kind.place_keys, "digests")}
 
     def describe(self) -> str:
         text = " or ".join(map(short, self.accepts))
@@ -69,25 +85,37 @@ class Pin(NamedTuple):
         return None if None in answers else True
 
     def agree(self, one: Identity, other: Identity) -> bool:
-        """Whether two identities count as the same at this pin's `match`."""
-        return self.match == "any" or (
+        """Whether binaries that were built with these two go together, at this pin's `match`."""
+        if self.match in ("any", "at-least"):
+            return True
+        if self.match == "series":
+            return versions.series(one.value) == versions.series(other.value)
+        return (
             self.kind.order.same(one.alias or one.value, other.alias or other.value)
             and one.edited == other.edited
             and (self.match != "build" or one.build == other.build)
         )
+
+    def runs_on(self, built: Identity, installed: Identity) -> bool:
+        if self.match != "at-least":
+            return self.agree(built, installed)
+        old, new = ((one.alias or one.value).partition("+")[0] for one in (built, installed))
+        return self.kind.order.same(old, new) or self.kind.order.precedence(old, new) == -1
 
 
 class Kind:
     name = ""
     title = ""  # as a sentence names it
     pins: tuple[str, ...] = ()  # the names that are of this kind by themselves
+    is_reserved = True  # False: a pins.toml that is older than this kind may have another pin of its name
 
     # In pins.toml
     key = ""  # a pin of any other name is of this kind if its table has this key
     value_keys: tuple[str, ...] = ("version", "from")  # the first holds a literal value
-    matches: tuple[str, ...] = ("release", "any")
+    matches: tuple[str, ...] = ("release", "at-least", "series", "any")
     value_settings: tuple[str, ...] = ("match",)  # the keys that may stand beside a value, in an override too
     place_keys: tuple[str, ...] = ()  # those that say what and where it is, for every target. Each is a field of `Pin`
+    other_keys: tuple[str, ...] = ()  # any more that hold for every target
     is_checkout = False
     order: Order = versions
 
@@ -164,7 +192,7 @@ class Kind:
         return place._replace(problem=problem, fix=fix or f"point {setting} at a working {place.name}")
 
     def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
-        """The fix for an install that is off its pin."""
+        """The fix for an install that is off its pin, or that should be absent."""
         return f"install {pin.name} {pin.describe()} and point {self.variables(pin.name)[0]} at it"
 
     # What is its own

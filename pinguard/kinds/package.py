@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pinguard.kinds.kind import INTERPRETER, Kind, Pin
+from pinguard.kinds.kind import ABSENT, INTERPRETER, Kind, Pin
 from pinguard.system.watch import Watch
 from pinguard.values import pep440, versions
 from pinguard.values.fields import Field
@@ -28,6 +28,8 @@ def _specifier(spec: str) -> str:
 def _install(pin: Pin) -> str:
     import shlex  # late: every load imports this module, and only a message needs shlex
 
+    if pin.is_absent:
+        return shlex.join([sys.executable, "-m", "pip", "uninstall", pin.package])
     return shlex.join(
         [sys.executable, "-m", "pip", "install", pin.package + "".join(map(_specifier, pin.accepts[-1:]))]
     )
@@ -35,7 +37,9 @@ def _install(pin: Pin) -> str:
 
 class Package(Kind):
     name = title = key = "package"
-    place_keys = (key,)
+    value_keys = ("version", "from", ABSENT)
+    value_settings = ("match", "reason")
+    place_keys, other_keys = (key,), ("stamp",)
     order = pep440
     is_checked_at_load = has_headers = True
 

@@ -17,7 +17,6 @@ else:
     import tomli as tomllib
 
 SCHEMA = 1
-_TEXTS = ("project", "rebuild")
 _LISTS = ("platforms", "artifacts", "features")
 
 
@@ -33,6 +32,14 @@ def parse(source: str, name: str) -> Field:
         return Field(tomllib.loads(source), name)
     except (ValueError, RecursionError) as error:
         raise PinsError(f"{name}: not valid TOML: {error}{_place(source, str(error))}") from None
+
+
+def _with_rebuild(field: Field, pins: Pins) -> Pins:
+    if not isinstance(field.value, dict):
+        return pins._replace(rebuild=field.string().strip())
+    commands = {artifact: field[artifact].string().strip() for artifact in field.table(pins.artifacts).value}
+    # Of a file that is missing, nobody knows which artifact it is.
+    return pins._replace(rebuild=" or ".join(dict.fromkeys(commands.values())), rebuilds=commands)
 
 
 def _chips(table: Field, pins: Pins) -> dict[str, tuple[str, ...]]:
@@ -54,7 +61,7 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     schema = top.value.get("schema")
     if type(schema) is int and schema > SCHEMA:
         raise top["schema"].error(f"{schema} is newer than this pinguard reads ({SCHEMA}); upgrade pinguard")
-    top.table(("schema", "pins", "override", "rule", "sources", "chips", *_TEXTS, *_LISTS))
+    top.table(("schema", "pins", "override", "rule", "sources", "chips", "project", "rebuild", *_LISTS))
     if type(schema) is not int or schema != SCHEMA:
         raise top.error(f"the file must begin with `schema = {SCHEMA}`")
     lists: dict[str, Any] = {
@@ -62,9 +69,10 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
         for key in _LISTS
         if key in top
     }
-    settings: dict[str, Any] = {key: top[key].string().strip() for key in _TEXTS if key in top}
+    project = top["project"].string().strip() if "project" in top else ""
     sources = patterns.source_globs(top["sources"]) if "sources" in top else ()
-    pins = Pins(path, {}, sources=sources, **lists, **settings)
+    pins = Pins(path, {}, sources=sources, project=project, **lists)
+    pins = _with_rebuild(top["rebuild"], pins) if "rebuild" in top else pins
     return top, pins._replace(chips=_chips(top["chips"], pins) if "chips" in top else {})
 
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 
 from pinguard import kinds
-from pinguard.kinds import RESERVED
-from pinguard.kinds.kind import Pin
+from pinguard.kinds import RESERVED, VERSIONED
+from pinguard.kinds.kind import ABSENT, Kind, Pin
 from pinguard.pins import document
 from pinguard.pins.model import Entry, Pins
 from pinguard.system import files, text
+from pinguard.system.submodule import has_an_old
 from pinguard.system.tree import Tree, submodule_around
-from pinguard.values.errors import Unreadable
+from pinguard.values.errors import PinsError, Unreadable
 from pinguard.values.fields import Field, suggestion
 from pinguard.values.identity import is_commit, variable_stem
 from pinguard.values.targets import When
@@ -54,9 +56,36 @@ def _check_not_versioned(field: Field, name: str) -> None:
     value = field.value
     if isinstance(value, (list, float)) or (isinstance(value, (str, dict)) and ("." in value or "version" in value)):
         raise field.error(
-            f"only {', '.join(RESERVED)} and a pin with `package` take a version, and any other pin is one full commit"
-            f" id; {suggestion(name, RESERVED)}"
+            f"only {', '.join(VERSIONED)} and a pin with `package` take a version, and any other pin is one full commit"
+            f" id; {suggestion(name, VERSIONED)}"
         )
+
+
+def _digest(field: Field, pin: Pin) -> str:
+    digest = field.string().strip().lower()
+    if not (pin.accepts and re.fullmatch(r"sha256:[0-9a-f]{64}", digest)):
+        raise field.error("must stand beside a commit, as `pinguard export --format toml` writes it")
+    return digest
+
+
+def _with_settings(field: Field, pin: Pin) -> Pin:
+    if "match" in field:
+        pin = pin._replace(match=field["match"].choice(pin.kind.matches, "match"))
+    if "build" in field:
+        pin = pin._replace(builds=field["build"].strings())
+    if "digest" in field:
+        pin = pin._replace(digest=_digest(field["digest"], pin))
+    if "stamp" in field:
+        if not isinstance(field["stamp"].value, bool):
+            raise field["stamp"].error("must be true or false, with no quotes")
+        pin = pin._replace(stamp=field["stamp"].value)
+    if "reason" in field:
+        if not pin.is_absent:
+            raise field["reason"].error("belongs beside `absent = true`")
+        pin = pin._replace(reason=field["reason"].string().strip())
+    if "allow-headers" in field:
+        pin = pin._replace(allow_headers=field["allow-headers"].strings())
+    return pin
 
 
 class Resolver:
@@ -69,8 +98,19 @@ class Resolver:
         self.chain = (*chain, file)
 
     def entries(self, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
+        _, first = places[0]
+        keys = set(first.value) if isinstance(first.value, dict) else set()
+        *others, last = kinds.candidates(self.name, keys)
+        for kind in others:
+            try:
+                return self._entries_of(kind, places)
+            except PinsError:
+                if keys & {*kind.value_keys, *kind.place_keys} - set(last.value_keys):  # it was meant for this kind
+                    raise
+        return self._entries_of(last, places)
+
+    def _entries_of(self, kind: Kind, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
         first_when, first = places[0]
-        kind = kinds.of(self.name, first.value if isinstance(first.value, dict) else ())
         if kind.key and first_when is not None:
             raise first[kind.key].error(f"is the same for every target: write it under [pins.{self.name}]")
         if kind.is_checkout:
@@ -80,13 +120,14 @@ class Resolver:
         for when, field in places:
             found = self._values(field, settings, is_override=when is not None)
             if when is None:  # overrides inherit the settings under [pins]
-                settings = found[0].pin._replace(provider="")
+                settings = found[0].pin._replace(provider="", digest="", reason="", is_a_requirement=False)
                 entries += found
             else:
                 entries += [entry._replace(conditions=(when, *entry.conditions)) for entry in found]
         if isinstance(first.value, dict) and not any(entry.pin.accepts or entry.pin.provider for entry in entries):
             raise first.error(f"needs one of {', '.join(kind.value_keys)}")
-        return tuple(entries)
+        digests = tuple(dict.fromkeys((one.pin.accepts[0], one.pin.digest) for one in entries if one.pin.digest))
+        return tuple(entry._replace(pin=entry.pin._replace(digests=digests)) for entry in entries)
 
     def _path(self, name: str) -> str:
         return os.path.normpath(os.path.join(os.path.dirname(self.file), os.path.expanduser(name)))
@@ -101,7 +142,7 @@ class Resolver:
         if not isinstance(field.value, dict):
             return [self._literal(field, settings)]
         kind = settings.kind
-        place_keys = () if is_override else kind.place_keys
+        place_keys = () if is_override else (*kind.place_keys, *kind.other_keys)
         field.table((*kind.value_keys, *kind.value_settings, *place_keys))
         given = [key for key in kind.value_keys if key in field]
         if len(given) > 1 or (not given and (is_override or "build" in field)):
@@ -110,17 +151,17 @@ class Resolver:
             entries = [Entry(settings)]
         elif given == ["from"]:
             entries = self._derived(field["from"], settings, is_override)
+        elif given == [ABSENT]:
+            if field[ABSENT].value is not True:
+                raise field[ABSENT].error("must be true; to allow the package, give a `version` in its place")
+            entries = [Entry(settings._replace(accepts=(ABSENT,), file=self.file, key=field[ABSENT].key))]
         elif given == ["submodule"]:
             entries = [self._submodule(field["submodule"], settings)]
         else:
             entries = [self._literal(field[given[0]], settings)]
-        return [entry._replace(pin=self._with_settings(field, entry.pin)) for entry in entries]
+        return [entry._replace(pin=self._with_place(field, _with_settings(field, entry.pin))) for entry in entries]
 
-    def _with_settings(self, field: Field, pin: Pin) -> Pin:
-        if "match" in field:
-            pin = pin._replace(match=field["match"].choice(pin.kind.matches, "match"))
-        if "build" in field:
-            pin = pin._replace(builds=field["build"].strings())
+    def _with_place(self, field: Field, pin: Pin) -> Pin:
         if "package" in field:
             if not variable_stem("_" + field["package"].string()).isidentifier():
                 raise field["package"].error('must be the name alone, as in "torch-npu"; the range goes in `version`')
@@ -149,7 +190,7 @@ class Resolver:
 
     def _derived(self, field: Field, settings: Pin, is_override: bool) -> list[Entry]:
         name, colon, key = field.string().rpartition(":")
-        name, key = (name, key) if colon and key.isidentifier() else (field.string(), "")
+        name, key = (name, key) if colon and re.fullmatch(r"[^\W\d][\w.-]*", key) else (field.string(), "")
         path = self._path(name)
         try:
             content = text.decode(self.tree.read(path))
@@ -159,6 +200,7 @@ class Resolver:
             if submodule and not os.path.exists(os.path.join(submodule, ".git")):
                 fix = f"its submodule is not initialised: run `git submodule update --init {files.shown(submodule)}`"
             raise field.error(f"cannot read {files.shown(path)}: {error}; {fix}") from None
+        self._refuse_an_old_submodule(field, path)
         if path.endswith(".toml") and not key:
             entries = self._from_pins(field, path)
             if settings.kind is not entries[0].pin.kind and (is_override or settings.kind.key):
@@ -166,9 +208,22 @@ class Resolver:
             if is_override:  # where a pin is installed is the same for every target
                 entries = [entry._replace(pin=entry.pin._replace(**settings.place)) for entry in entries]
             return entries
-        value = Field(_value_in(content, key, field, files.shown(path)), files.shown(path), label=key)
+        # To a shell, the line torch==2.10.0 would give the variable torch a value that begins with "=".
+        is_a_requirement = bool(key and settings.kind.key) and text.assignments(content).get(key, "=").startswith("=")
+        is_a_requirement = is_a_requirement and not path.endswith((".env", ".sh"))
+        read = _requirement_in if is_a_requirement else _value_in
+        value = Field(read(content, key, field, files.shown(path)), files.shown(path), label=key)
         pin = settings._replace(accepts=settings.kind.read(value), builds=(), file=path, key=(key,) if key else ())
-        return [Entry(pin._replace(submodule=False))]
+        return [Entry(pin._replace(submodule=False, is_a_requirement=is_a_requirement))]
+
+    def _refuse_an_old_submodule(self, field: Field, path: str) -> None:
+        submodule = submodule_around(path, os.path.dirname(self.file))
+        if submodule and not files.is_under(self.file, submodule) and has_an_old(self.tree, submodule, path):
+            folder = files.shown(submodule)
+            raise field.error(
+                f"{files.shown(path)} is from an old checkout: the submodule {folder} is behind the commit that this"
+                f" repository has for it; run `git submodule update {folder}`, or keep it with `git add {folder}`"
+            )
 
     def _from_pins(self, field: Field, path: str) -> list[Entry]:
         if os.path.realpath(path) in map(os.path.realpath, self.chain) or len(self.chain) > _MAX_DEPTH:
@@ -178,6 +233,15 @@ class Resolver:
         if not places:
             raise field.error(f"{files.shown(path)} has no pin {self.name}; add it there, or give a value here")
         return list(Resolver(self.name, path, self.tree, self.chain).entries(places))
+
+
+def _requirement_in(content: str, key: str, field: Field, name: str) -> str:
+    from pinguard.pins import requirements  # late: it imports packaging
+
+    try:
+        return requirements.value(content, key, name)
+    except Unreadable as error:
+        raise field.error(str(error)) from None
 
 
 def _value_in(content: str, key: str, field: Field, name: str) -> str:

@@ -43,6 +43,7 @@ class Pins(NamedTuple):
     sources: tuple[str, ...] = ()  # globs of the project's own files that go into a stamp's sources
     project: str = ""
     rebuild: str = ""  # the command that messages give as the fix
+    rebuilds: Mapping[str, str] = {}  # or one for each artifact
     chips: Mapping[str, tuple[str, ...]] = {}  # globs of SoC names, by platform
 
     @property

@@ -164,7 +164,7 @@ def _stale(pin: Pin, value: str, moved: list[Target]) -> list[str]:
     # A target stands for those that only add features to it.
     known = set(moved)
     stale = [t for t in moved if not any(t._replace(features=t.features - {one}) in known for one in t.features)]
-    return [] if (still_good and pin.accepts) or not pin.kind.is_stamped else list(map(str, stale))
+    return [] if (still_good and pin.accepts) or not pin.is_stamped else list(map(str, stale))
 
 
 def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move:
@@ -173,11 +173,15 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     if not ref or ref.startswith("-"):
         raise PinguardError(f"{ref!r} is not a version or a ref: it is empty, or begins with '-'")
     pin = _chosen(scope, name, artifact)
+    if pin.is_absent:
+        raise PinguardError(f"{name} must be absent, and has no version to move; edit {files.shown(pin.file)}")
     _refuse_submodules(pin, before, ref)
     git = None
     if pin.kind.is_checkout:
         value, git = history.resolve(pin, ref, Toolchain(scope.roots))
         lines, backwards = history.between(git, pin, value)
+        if pin.digest:
+            lines.append("`digest` is that of the old commit: export the pins again")
     else:
         value = pin.kind.read(Field(ref, "", label=name))[0]
         backwards = _is_backwards(pin, value)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from pinguard.checking.scope import warn
 from pinguard.kinds.kind import Pin
 from pinguard.pins import document
 from pinguard.system import files
@@ -153,13 +154,26 @@ def _in_lines(text: str, key: str, value: str) -> str | None:
     return text[: match.start(2)] + value + text[match.end(2) :]
 
 
+def _in_requirements(text: str, pin: Pin, value: str) -> str | None:
+    from pinguard.pins import requirements  # late: it imports packaging
+
+    changed = requirements.with_value(text, str(pin.key[0]), files.shown(pin.file), value)
+    if "--hash" in text:
+        warn(f"{files.shown(pin.file)} also has --hash options, which bump leaves alone: update them by hand")
+    return None if changed == text else changed
+
+
 def set_pin(edits: Edits, pin: Pin, value: str) -> None:
     try:
         text = edits.text(pin.file)
     except Unreadable as error:
         raise PinguardError(f"cannot edit {files.shown(pin.file)}: {error}") from None
-    is_toml = len(pin.key) > 1
-    changed = _in_toml(text, pin.key, value) if is_toml else _in_lines(text, "".join(map(str, pin.key)), value)
+    if pin.is_a_requirement:
+        changed = _in_requirements(text, pin, value)
+    elif len(pin.key) > 1:
+        changed = _in_toml(text, pin.key, value)
+    else:
+        changed = _in_lines(text, "".join(map(str, pin.key)), value)
     if changed is None:
         raise PinguardError(f"cannot find how {pin.name} is written in {files.shown(pin.file)}; edit it by hand")
     edits.put(pin.file, changed)

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from typing import Any
 
 import tomli_w
 
-from pinguard.checking.scope import Scope
+from pinguard.checking.scope import Scope, warn
 from pinguard.kinds.kind import Pin
 from pinguard.pins.document import SCHEMA
 from pinguard.pins.model import Entry, Pins
+from pinguard.system import vendored
+from pinguard.system.folders import synced_folder
+from pinguard.system.watch import Watch
+from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
 from pinguard.values.identity import variable_stem
 from pinguard.values.targets import Target, When
@@ -26,7 +31,7 @@ def resolved(scope: Scope, artifact: str | None) -> dict[str, Pin]:
                 raise PinguardError(f"{name} differs between {' and '.join(scope.platforms)}; ask for one at a time")
             if name not in found or pin != pins.base(name):
                 found[name] = pin
-    return {name: found[name] for name in pins.entries if name in found}
+    return {name: found[name] for name in pins.entries if name in found and not found[name].is_absent}
 
 
 def value_table(pin: Pin) -> dict[str, Any]:
@@ -64,24 +69,55 @@ def _merged(entry: Entry, pins: Pins) -> When | None:
     return When(**merged)
 
 
-def _pin_table(pin: Pin, is_base: bool) -> Any:
+def _digest(pin: Pin, toolchain: Toolchain) -> str:
+    """Of the headers in a clean checkout at the pin's commit. Empty, with a warning, if there is none."""
+    synced = Toolchain({pin.name: synced_folder(pin.name, pin.accepts[0])})
+    for seen in (one.observe(pin) for one in (toolchain, synced)):
+        if seen.identity and pin.allows(seen.identity):
+            hashes, root, in_git = vendored.contents(seen.root, pin.headers, Watch()), seen.root, set(seen.files)
+            own = (
+                name for name in hashes if in_git & {name, os.path.relpath(os.path.realpath(f"{root}/{name}"), root)}
+            )
+            return vendored.digest(pin.accepts[0], {name: hashes[name] for name in own})
+    if not pin.digest:
+        warn(
+            f"{pin.name} gets no `digest`, since there is no clean checkout at {pin.describe()}: a copy of its headers"
+            " with no .git will be refused. If you ship one, run `pinguard sync` and export again"
+        )
+    return pin.digest
+
+
+def _settings(pin: Pin) -> dict[str, Any]:
+    """Those that hold for every target."""
+    table: dict[str, Any] = {pin.kind.key: pin.place[pin.kind.key]} if pin.kind.key else {}
+    if not pin.stamp:
+        table["stamp"] = False
+    if pin.allow_headers:
+        table["allow-headers"] = list(pin.allow_headers)
+    if pin.headers != pin.kind.default_pin(pin.name).headers:
+        table["headers"] = list(pin.headers or ".")
+    if urls := [url for url in pin.remotes if not url.startswith(("/", "file:"))]:
+        table["remotes"] = urls
+    return table
+
+
+def _pin_table(pin: Pin, is_base: bool, toolchain: Toolchain) -> Any:
+    if pin.is_absent:
+        return {**(_settings(pin) if is_base else {}), "absent": True, **({"reason": pin.reason} if pin.reason else {})}
     table = value_table(pin._replace(accepts=pin.accepts or (pin.provider,))) if pin.accepts or pin.provider else {}
     if pin.accepts and pin.kind.matches and (pin.match != "release" or not is_base):
         table["match"] = pin.match
-    if is_base and pin.kind.key:
-        table[pin.kind.key] = pin.place[pin.kind.key]
-    if is_base and pin.kind.is_checkout:
-        if pin.headers != pin.kind.default_pin(pin.name).headers:
-            table["headers"] = list(pin.headers or ".")
-        if urls := [url for url in pin.remotes if not url.startswith(("/", "file:"))]:
-            table["remotes"] = urls
-    return table or False
+    if pin.accepts and pin.kind.is_checkout and (digest := _digest(pin, toolchain)):
+        table["digest"] = digest
+    return {**table, **(_settings(pin) if is_base else {})} or False
 
 
-def as_toml(pins: Pins) -> str:
+def as_toml(pins: Pins, toolchain: Toolchain) -> str:
     """A pins.toml that needs no other file and no git, without the rules that only `check` runs."""
     data: dict[str, Any] = {"schema": SCHEMA}
     data.update({key: getattr(pins, key) for key in ("project", "rebuild") if getattr(pins, key)})
+    if pins.rebuilds:
+        data["rebuild"] = dict(pins.rebuilds)
     for key in ("platforms", "artifacts", "features"):
         if getattr(pins, key) != Pins._field_defaults[key]:
             data[key] = list(getattr(pins, key))
@@ -90,9 +126,9 @@ def as_toml(pins: Pins) -> str:
     for name, entries in pins.entries.items():
         for entry in entries:
             if not entry.conditions:
-                data.setdefault("pins", {})[name] = _pin_table(entry.pin, is_base=True)
+                data.setdefault("pins", {})[name] = _pin_table(entry.pin, True, toolchain)
             elif (when := _merged(entry, pins)) is not None:
-                override = {"when": _when_table(when), "pins": {name: _pin_table(entry.pin, is_base=False)}}
+                override = {"when": _when_table(when), "pins": {name: _pin_table(entry.pin, False, toolchain)}}
                 data.setdefault("override", []).append(override)
     for rule in pins.rules:
         if not rule.action.handles("on_file"):

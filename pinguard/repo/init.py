@@ -23,7 +23,7 @@ from pinguard.values.errors import PinguardError, Unreadable
 from pinguard.values.identity import variable_stem
 
 _UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"
-_KINDS = {name: kind for name, kind in KNOWN.items() if kind.is_stamped}
+_KINDS = {name: kind for name, kind in KNOWN.items() if kind.is_stamped and kind.is_reserved}
 _PIN_FILE = "pto_isa.pin"
 _VERSIONS_FILE = "toolchain/versions.env"
 

@@ -188,8 +188,11 @@ class Compile(Step):
         # First, because a list that a cache has replayed may be out of date, and must not be held against the compile.
         if not self._take_inputs() or listing.must_ask_again(self.cache, self._recorder, plan.now.toolchain):
             return False
-        if not (line.is_host_compiler and HeaderCheck(plan.pin_headers, plan.project_folders).passes(self._listed)):
-            self._audited().check_headers(self._listed)
+        search = listing.include_folders(line, os.environ)
+        if not (
+            line.is_host_compiler and HeaderCheck(plan.pin_headers, plan.project_folders).passes(self._listed, search)
+        ):
+            self._audited().check_headers(self._listed, search)
         if os.path.isfile(self.output) and device.has_traces(self.output):
             return self._gather_device_code() and (not self._embedded or self._take_inputs())
         return True

@@ -42,6 +42,11 @@ def where_it_searches(line: CommandLine, base: Mapping[str, str]) -> Search:
     return Search(search.quote_folders(line), search.folders(line, line.environment(base)))
 
 
+def include_folders(line: CommandLine, base: Mapping[str, str]) -> tuple[str, ...]:
+    where = where_it_searches(line, base)
+    return (*where.quote_folders, *where.folders)
+
+
 def with_the_devices_headers(
     line: CommandLine, listed: list[str], base: Mapping[str, str], toolchain: Mapping[str, Install]
 ) -> list[str]:

@@ -26,14 +26,14 @@ class Plan(NamedTuple):
     used: dict[str, Observation]
     findings: list[Finding]
     now: Conditions  # the same pins, for a record
-    sources_setting: str = ""  # `sources` and `project`, as pins.toml has them
+    setting: str = ""  # `sources`, `project` and `allow-headers`, as pins.toml has them
     provided: dict[str, str] = {}  # as `Pins.provided`
 
     @property
     def digest(self) -> str:
         """Changes when what was built needs at least a new stamp."""
         builds = "".join(self.used[name].build for name, _ in self.stamp.pins if name in self.used)
-        return digest(self.stamp.encode() + self.sources_setting + builds)
+        return digest(self.stamp.encode() + self.setting + builds)
 
     def baselines(self, scope: Scope, toolchain: Toolchain) -> list[Baseline]:
         """What must stand still during the step. A generator need not, unless the step runs it."""
@@ -49,7 +49,7 @@ def stamped_pins(scope: Scope, targets: Sequence[Target]) -> dict[str, Pin]:
     pins: dict[str, Pin] = {}
     for target in targets:
         for name, pin in scope.pins.resolve(target).items():
-            if pin.kind.is_stamped:
+            if pin.is_stamped:
                 pins.setdefault(name, pin)
     return pins
 
@@ -97,20 +97,22 @@ def _plan(
     findings = []
     for target in targets:
         for name, pin in scope.pins.resolve(target).items():
-            if pin.kind.is_stamped and needs(pin) and name not in used:
+            if pin.is_stamped and needs(pin) and name not in used:
                 used[name] = toolchain.observe(pin)
         findings += check_toolchain(scope.pins, target, used, built=built)
     pins = scope.pins
-    sources_setting = ascii((sorted(pins.sources), pins.project)) if pins.sources else ""
+    setting = ascii((sorted(pins.sources), pins.project)) if pins.sources else ""
     provided = {name: by for target in targets for name, by in pins.provided(target).items()}
     settings = (list(map(str, targets)), sorted(stamped_pins(scope, targets)), sorted(provided.items()))
+    allowed = "".join(glob for pin in stamped_pins(scope, targets).values() for glob in pin.allow_headers)
+    setting += allowed  # a restamp judges the headers again
     installs = {name: _install(scope, seen) for name, seen in used.items()}
     return Plan(
         _stamp(scope, targets, used),
         used,
         list(dict.fromkeys(findings)),
-        Conditions(installs, digest(ascii(settings) + sources_setting)),
-        sources_setting,
+        Conditions(installs, digest(ascii(settings) + setting)),
+        setting,
         {name: by for name, by in provided.items() if name not in used},
     )
 

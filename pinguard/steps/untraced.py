@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from pinguard.records.record import File, Record
-from pinguard.sources import git, untraced
+from pinguard.sources import git, untraced, walk
 from pinguard.sources.copies import Unaccounted, outdated_original
 from pinguard.sources.selection import Namer, Sources
 from pinguard.sources.snapshot import UNKNOWN
@@ -74,6 +74,11 @@ class Untraced:
                 "make the copy again or remove it, and have its rule depend on the original; if it is no copy, touch it"
             )
             raise refusal("stale", "sources", reason, fix, files.shown(self._output))
+
+    def uncovered(self, paths: Sequence[str]) -> list[str]:
+        """Those of the input folders of which no file can go into the stamp."""
+        names = {path: Namer(self._sources).folder(path) for path in paths if files.list_folder(path)}
+        return [path for path, name in names.items() if not (name and walk.below(name, self._snapshot.names))]
 
     def _without_the_projects_own(self, inputs: Sequence[Unaccounted]) -> list[Unaccounted]:
         """A file that git has is no copy that the build made, even if it equals a source."""

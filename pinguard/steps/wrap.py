@@ -221,7 +221,9 @@ class Wrap(Step):
     def _gather_headers(self) -> None:
         line, audit, intent = self._line, self.audit, self._intent
         if intent.compiles or intent.script_compiles:
-            audit.check_headers([] if line.takes_ir else self._headers)
+            audit.check_headers(
+                [] if line.takes_ir else self._headers, listing.include_folders(line, self._environment)
+            )
         elif line.takes_compiler_options and any(path.endswith(_PREPROCESSED) for path in inputs.plain(audit.binaries)):
             audit.check_headers(None)
         elif intent.runs and not audit.is_source:
@@ -297,6 +299,9 @@ class Wrap(Step):
         else:
             recorder.untraced = untraced.facts(recorder, self.audit.input_stamps(), line.cwd, self._is_script)
             recorder.untraced |= untraced.of_folders(self.input_folders)
+        for folder in untraced.uncovered(self.input_folders):
+            problem = f"`sources` does not cover {files.shown(folder)}, so a load will not notice an edit in it"
+            self.audit.warn_or_refuse(problem, "add that folder to `sources` by its own path")
         if self._intent.compiles and (source := untraced.unrecorded(map(line.path, line.sources), recorder)):
             problem = f"{files.shown(source)} lies outside the project, so a load will not notice an edit of it"
             self.audit.warn_or_refuse(problem, "add it to `sources`, or build it with its own project's pins.toml")

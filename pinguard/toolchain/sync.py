@@ -128,13 +128,50 @@ def _is_empty(folder: str) -> bool:
     )
 
 
+def _is_a_clone(folder: str) -> bool:
+    """Not a submodule, nor a worktree of some other repository."""
+    return os.path.isdir(os.path.join(folder, ".git"))
+
+
+def adopt(pin: Pin) -> None:
+    """Makes a clean checkout at `path` ours to move. Its commit stays under a ref, in case no branch has it."""
+    if pin.submodule or not (pin.path and _is_a_clone(pin.path)) or _left_at(pin.path):
+        return
+    folder = os.path.realpath(pin.path)
+    try:
+        tree, git = worktree.examine(folder, (), Watch()), Git(folder)
+        if changed := tree.edits or git.entries("diff-index", "-z", "--cached", "--name-only", "HEAD"):
+            reason = f"{files.shown(pin.path)} has edits, such as {changed[0]}, so it is not adopted"
+            raise refusal(
+                "off-pin", pin.name, reason, f"put them aside ({git.command('stash', '--all')}), and try again"
+            )
+        git.output("update-ref", "refs/pinguard/adopted", tree.commit)
+    except GitError as error:
+        raise error.refusal(pin.name) from None
+    files.write_atomic(os.path.join(folder, _MARK), tree.commit.encode())
+
+
+def _refuse_anothers_folder(pin: Pin) -> None:
+    """Builds go by `path`, so a checkout anywhere else would help nobody."""
+    name = files.shown(pin.path)
+    reason = f"{name} is not at {pin.describe()}, and `sync` did not make it, so it will not move it"
+    way = (
+        "run `pinguard sync --adopt` to hand it over, or move it yourself"
+        if _is_a_clone(pin.path)
+        else f"remove {name}"
+    )
+    raise refusal("off-pin", pin.name, reason, way)
+
+
 def ensure(pin: Pin, toolchain: Toolchain, time_limit: float = mirror.TIME_LIMIT) -> str:
     """A checkout at the pinned commit: the one in use if it is there already, else ours at `path` or in the cache."""
     seen, commit = toolchain.observe(pin), pin.accepts[0]
-    is_ours = seen.origin == PATH_KEY and bool(pin.remotes) and (_is_empty(pin.path) or bool(_left_at(pin.path)))
+    is_ours = seen.origin == PATH_KEY and ((bool(pin.remotes) and _is_empty(pin.path)) or bool(_left_at(pin.path)))
     is_there = seen.identity is not None and seen.identity.value == commit
     if pin.submodule or (is_there and not (seen.edits and (is_ours or seen.origin == SYNCED))):
         return seen.location
+    if seen.origin == PATH_KEY and not (is_ours or _is_empty(pin.path)):
+        _refuse_anothers_folder(pin)
     folder = pin.path if is_ours else synced_folder(pin.name, commit)
     try:
         with mirror.opened(pin.name, commit, time_limit) as store:

@@ -65,6 +65,7 @@ class Observation(NamedTuple):
     edits: tuple[str, ...] = ()
     build: str = ""  # tells builds of one version apart, where the identity cannot. No stamp holds it
     answer: bytes = b""  # a line that `source --version` printed, if it is a script: what it runs can change unseen
+    is_a_copy: bool = False  # of a git pin's headers, which is known by its digest and has no history
 
 
 def identities(seen: Mapping[str, Observation]) -> Identities:

@@ -103,6 +103,12 @@ def precedence(left: str, right: str) -> int | None:
     return compare(one, other) if one and other else None
 
 
+def series(text: str) -> tuple[int, ...]:
+    """major.minor, however the rest is spelled."""
+    found = re.match(r"(\d+)(?:\.(\d+))?", normalize(text).rpartition("!")[2])
+    return (int(found[1]), int(found[2] or 0)) if found else ()
+
+
 def is_range(spec: str) -> bool:
     return spec.startswith((*_OPERATORS, "~="))
 

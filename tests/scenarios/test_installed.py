@@ -43,18 +43,25 @@ def test_a_users_wheel_ships_its_pins_and_checks_itself_at_import(wheel, site, t
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path / "dist", source)
     [built] = (tmp_path / "dist").glob("*.whl")
     summary = cli("verify", built, "--pins", source / "pins.toml").stdout  # CANN 9.0.0 cannot build a5
-    assert summary == "a2a3 runtime: 1 ok, 0 rejected\na5sim runtime: 1 ok, 0 rejected\n"
+    targets = ("a2a3 runtime", "a2a3+a2a3sim+a5+a5sim bindings", "a5sim runtime")
+    assert sorted(summary.splitlines()) == [f"{target}: 1 ok, 0 rejected" for target in targets]
 
     tools = environment(tmp_path / "env", wheel, built)
     shutil.rmtree(source)
     shutil.rmtree(site.isa)
 
-    def use(platform, **options):
-        env = {"ASCEND_HOME_PATH": os.environ["ASCEND_HOME_PATH"], "PATH": "", "TILES_PLATFORM": platform}
-        code = "try:\n import tiles; print(tiles.tile_size())\nexcept Exception as error:\n print(error)"
-        return run(tools / "python", "-c", code, env=env, cwd=tmp_path).stdout
+    env = {"ASCEND_HOME_PATH": os.environ["ASCEND_HOME_PATH"], "PATH": ""}
 
-    assert use("a2a3") == use("a5sim") == "40\n"
-    assert "built without a5" in use("a5")
+    def use(platform):
+        code = "try:\n import tiles; print(tiles.tile_size(), tiles.tiles_for(81))\nexcept Exception as e:\n print(e)"
+        return run(tools / "python", "-c", code, env={**env, "TILES_PLATFORM": platform}, cwd=tmp_path).stdout
+
+    def doctor(status):
+        return run(tools / "pinguard", "doctor", "--package", "tiles", env=env, cwd=tmp_path, status=status).stdout
+
+    assert use("a2a3") == use("a5sim") == "40 3\n" and doctor(0).endswith("Nothing is wrong.\n")
     site.link_cann("9.1.0")
-    assert "drift for a2a3" in use("a2a3")
+    assert use("a2a3") == "40 3\n" and "built without a5" in use("a5")
+    standin.make_cann(site.top / "cann-9.2.0", "9.2.0", 1)
+    site.link_cann("9.2.0")
+    assert "off-pin" in use("a2a3") and use("a5sim") == "40 3\n" and "pins.toml requires >=9.0,<9.2" in doctor(1)

@@ -124,6 +124,35 @@ def test_the_scratch_folder_is_kept_only_after_a_success_with_all_else_the_same(
     assert not is_kept() and guard().require(VENDOR).ok
 
 
+def test_the_scratch_folder_is_emptied_after_an_edit_of_the_script_and_after_a_build_by_hand(project):
+    script = write("tools/build.sh", f"{' '.join(SCRIPT)}")
+    wrap(["bash", script], check=True)
+    edit(2)
+    run("sh", "-c", f"rm -r csrc/build/*.done csrc/build/package && bash csrc/build.sh ascend910b {project.top}")
+    edit(1)
+    wrap(["bash", script], check=True)
+    assert kernels() == [[1, 900]]
+    mine = write("csrc/build/state", "")
+    write(script, f"{' '.join(SCRIPT)} # edited")
+    assert wrap(["bash", script], check=True) and not mine.exists()
+
+
+def test_the_output_may_lie_in_the_scratch_folder_and_not_the_reverse(project):
+    inside = Path("csrc/build/out/vendors/custom")
+    for number in (1, 2):
+        edit(number)
+        wrap([*SCRIPT[:-1], "csrc/build/out"], output=inside, check=True)
+        assert kernels(inside) == [[number, 900]] and guard().require(inside).ok
+    with pytest.raises(pinguard.PinguardError, match="lies in the output"):
+        wrap(scratch=VENDOR / "tmp")
+
+
+def test_an_input_folder_that_sources_does_not_cover_is_named(project):
+    write("include/tile.h", "")
+    with pytest.warns(UserWarning, match="does not cover include"):
+        wrap(inputs=["include", "csrc"], check=True)
+
+
 def test_a_folder_that_pinguard_did_not_make_is_never_emptied(project):
     mine = write("csrc/build/mine.txt", "")
     with pytest.raises(pinguard.PinguardError, match="was not made by pinguard"):
@@ -136,7 +165,7 @@ def test_a_folder_that_pinguard_did_not_make_is_never_emptied(project):
 
 def test_only_the_unchanged_files_that_the_last_run_wrote_are_removed(project):
     mine, outside = write(VENDOR / "mine.txt", "mine"), write("outside/data.txt", "theirs")
-    links = f"ln -s {outside.parent} {VENDOR}/linked && ln -s version.info {VENDOR}/alias"
+    links = f"ln -s {outside.parent} {VENDOR}/linked && ln -s version.info {VENDOR}/alias && touch {mine}"
     command = ["sh", "-c", f"{' '.join(SCRIPT)} && {links}"]
     wrap(command, check=True)
     tuned = write(next(VENDOR.rglob("add_*.json")), "tuned by hand")

@@ -24,6 +24,8 @@ def built(site, title):
             site.configure(*found, tools=Tools("cmake", "make"))
         run("cmake", "--build", site.top / "build")
         return next((site.top / "build").glob("*ops*.so"))
+    if title == "A JIT":
+        return Path(run(sys.executable, "-c", code + "print(ops._name)").stdout.strip())
     if language == "make":
         run("make", "-f", standin.write(Path("Makefile").absolute(), code))
     else:

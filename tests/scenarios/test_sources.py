@@ -308,7 +308,7 @@ def test_a_record_of_more_than_ten_thousand_files(site):
     folder = site.built()
     site.guard().require(folder.runtime, wrapped(site, "other"))
     write(names[-1], "// edited")
-    assert str(site.guard().verify(folder.runtime, "other.o")).count(names[-1]) == 2
+    assert [one.found for one in site.guard().verify(folder.runtime, "other.o").findings] == [names[-1]] * 2
 
 
 @pytest.mark.parametrize("glob", ["..", "../project/src", "../*/src/*.h", "../../**/*.h"])

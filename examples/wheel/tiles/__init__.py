@@ -1,12 +1,13 @@
-"""Importing this package checks its extension against the pins that it shipped with, and this machine's CANN."""
+"""Importing this package checks its extensions against the pins that it shipped with, and this machine's CANN."""
 
 import os
-from pathlib import Path
 
 import pinguard
 
 _platform = os.environ.get("TILES_PLATFORM", "a5sim")
-_guard = pinguard.Guard(Path(__file__).with_name("pins.toml"), platform=_platform)
+_guard = pinguard.Guard.of_package(__name__, platform=_platform)
+
+tiles_for = _guard.import_module(f"{__name__}._core").tiles_for
 try:
     tile_size = _guard.import_module(f"{__name__}._{_platform}").tile_size
 except ModuleNotFoundError:

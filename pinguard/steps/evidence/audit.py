@@ -213,13 +213,13 @@ class Audit:
         """Findings about the programs that a command starts and the libraries that it names."""
         return shadows.tool_findings(started, self.plan.used, self.name) or self.other_installs(named)
 
-    def check_headers(self, read: list[str] | None) -> None:
-        """Judges the files that the compiler says it read; None if it did not say."""
+    def check_headers(self, read: list[str] | None, search: Sequence[str] = ()) -> None:
+        """Judges the files that the compiler says it read; None if it did not say. `search` is where it looked."""
         if read is None:
             problem = "the compiler wrote no dependency output, so which headers it read is unknown"
             self.lacks_evidence(problem, "run a compiler that takes -MD, and run it directly")
             return
-        misplaced, generated = self._header_check.examine(read)
+        misplaced, generated = self._header_check.examine(read, search)
         self.enforce(shadows.header_findings(misplaced, self.plan, self.name))
         known = set(map(os.path.realpath, self.binaries)) if generated else set()
         self.take(inputs.read(path for path in generated if path not in known))

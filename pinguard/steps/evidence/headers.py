@@ -7,12 +7,14 @@ or if the target is declared not to use that pin. This runs after every compile,
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from pinguard.steps.evidence import lookalikes
 from pinguard.system.folders import SIDECAR, SYSTEM_FOLDERS
 
 # Why a header is misplaced
-UNUSED, OUTSIDE, OTHER_INSTALL, IGNORED = "unused", "outside", "other-install", "ignored"
+UNUSED, OUTSIDE, OTHER_INSTALL, IGNORED, LOOKALIKE = "unused", "outside", "other-install", "ignored", "lookalike"
 
 
 class PinHeaders(NamedTuple):
@@ -28,6 +30,7 @@ class PinHeaders(NamedTuple):
     files: frozenset[str]
     namespaces: tuple[str, ...]
     markers: tuple[str, ...]
+    allowed: tuple[str, ...] = ()  # globs of the headers from elsewhere that may have the names of its own
 
 
 class Misplaced(NamedTuple):
@@ -90,9 +93,25 @@ class HeaderCheck:
         toolkit = self._toolkit_around(real)
         return toolkit.pin if toolkit and toolkit.used and not _inside(real, toolkit.folders) else None
 
-    def examine(self, paths: list[str]) -> tuple[list[Misplaced], list[str]]:
-        """Of these absolute paths, those that should not have been read, and those that have a sidecar."""
-        misplaced, generated = [], []
+    def _is_a_third_partys(self, real: str, checkout: PinHeaders | None) -> bool:
+        """It is not the system's, a toolkit's, a git pin's or the project's own. A package's has no list of files."""
+        if checkout or real.startswith(SYSTEM_FOLDERS):
+            return "-packages/" in real if checkout is None else not checkout.files
+        home = _inside(real, self._project)
+        is_own = home is not None and "-packages/" not in real.removeprefix(home)
+        return not (is_own or self._toolkit_around(real.rpartition("/")[0]))
+
+    def _lookalikes(self, paths: list[str], search: Sequence[str]) -> Iterator[Misplaced]:
+        for one in (one for one in self._toolkits if paths and one.used and one.root):
+            for path in lookalikes.find(paths, search, one.root, one.allowed):
+                yield Misplaced(one.pin, path, LOOKALIKE)
+
+    def examine(self, paths: list[str], search: Sequence[str] = ()) -> tuple[list[Misplaced], list[str]]:
+        """Of these absolute paths, those that should not have been read, and those that have a sidecar.
+
+        `search` has the command's include folders.
+        """
+        misplaced, generated, of_third_parties = [], [], []
         folders: dict[str, tuple[str, PinHeaders | None]] = {}  # the real path of each, and the checkout that has it
         for path in paths:
             folder, _, name = path.rpartition("/")
@@ -107,11 +126,13 @@ class HeaderCheck:
                     generated.append(real)
             if found := self._ignored_by_git(real, checkout) if checkout else self._elsewhere(real):
                 misplaced.append(found)
-        return misplaced, generated
+            elif self._is_a_third_partys(real, checkout):
+                of_third_parties.append(path)
+        return [*misplaced, *self._lookalikes(of_third_parties, search)], generated
 
-    def passes(self, paths: list[str] | None) -> bool:
+    def passes(self, paths: list[str] | None, search: Sequence[str]) -> bool:
         """Whether there is a list, and nothing in it for the judge to look at."""
-        return bool(paths) and self.examine(paths or []) == ([], [])
+        return bool(paths) and self.examine(paths or [], search) == ([], [])
 
     def _checkout_around(self, path: str) -> PinHeaders | None:
         around = (one for one in self._checkouts if one.used and _inside(path, one.folders))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard import kinds
-from pinguard.command.line import CommandLine
+from pinguard.command.line import CommandLine, is_interpreter
 from pinguard.command.programs import mentions, script_words, simple_commands
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.stamps import binary, reader
@@ -149,4 +149,6 @@ def programs(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
     """The programs that a command starts: its own, the first of each command in a script, and those of the pins."""
     words = mentions(line.words, line.cwd, environment)
     programs = (one.program() for one in words if one.word in (line.program, *kinds.OWNERS) or one.at == 0)
-    return list(filter(None, programs))
+    script = line.path(line.program)  # what an interpreter is given need not be executable
+    is_interpreted = any(map(is_interpreter, line.launchers)) and os.path.isfile(script)
+    return [*filter(None, programs), *([script] if is_interpreted else [])]

@@ -31,7 +31,9 @@ def pin_headers(pins: Pins, plan: Plan, toolchain: Toolchain) -> list[PinHeaders
     with_headers = (name for name in pins.entries if pins.kind(name).has_headers)
     places = (used.get(name) or toolchain.observe(pins.declared(name)) for name in with_headers)
     return [
-        headers_of(pins.kind(seen.name), seen, seen.name in used, True, plan.provided.get(seen.name, ""))
+        headers_of(pins.kind(seen.name), seen, seen.name in used, True, plan.provided.get(seen.name, ""))._replace(
+            allowed=pins.declared(seen.name).allow_headers
+        )
         for seen in places
     ] + [
         headers_of(kind, Observation(name), used=False, pinned=False)  # it may still hold copies of a pin's headers
@@ -56,6 +58,9 @@ def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[F
         elif why == headers.UNUSED:
             reason = f"{read}, but this target is declared not to use {name}"
             fix = f"drop the include, or let the target use {name} in pins.toml"
+        elif why == headers.LOOKALIKE:
+            reason = f"{read}, and {root} has another header of that name"
+            fix = f"put its include folder first; or, if that is meant, list the path in `allow-headers` of {name}"
         elif why == headers.IGNORED:
             reason = f"{read}, which git ignores, so no commit of {name} says what it holds"
             fix = f"generate it in your own build folder, or leave its folder out of `headers` of {name} in pins.toml"

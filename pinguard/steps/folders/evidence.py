@@ -51,12 +51,8 @@ def _judge_version_info(audit: Audit, top: str) -> None:
             audit.lacks_evidence("its version.info names no CANN", "have the package's installer write that file")
 
 
-def _is_code(path: str) -> bool:
-    return reader.role_of(path) not in (None, binary.DATA)
-
-
 def judge(audit: Audit, top: str, written: list[str], kept: Iterable[str]) -> None:
-    for path in filter(_is_code, (f"{top}/{name}" for name in kept)):
+    for path in filter(inputs.is_code, (f"{top}/{name}" for name in kept)):
         reason = f"{files.shown(path)} was there before the command ran, so what it was built from is unknown"
         audit.enforce([Finding("unstamped", "unstamped", reason, "remove it, or the whole folder", audit.name)])
     _judge_version_info(audit, top)
@@ -65,7 +61,7 @@ def judge(audit: Audit, top: str, written: list[str], kept: Iterable[str]) -> No
             progress.show(done, len(written))
             if reader.has_stamps(path):  # a step of its own made it, which may have been long ago
                 audit.take(inputs.read([path]))
-            elif _is_code(path) and reader.role_of(path) != binary.ARCHIVE:
+            elif inputs.is_code(path) and reader.role_of(path) != binary.ARCHIVE:
                 try:
                     _judge_device_code(audit, path)
                 except Unreadable:

@@ -10,6 +10,7 @@ from pinguard.sources.tree import parents
 from pinguard.stamps import folder, manifest
 from pinguard.stamps.manifest import Manifest
 from pinguard.stamps.stamp import Stamp
+from pinguard.steps.evidence.inputs import is_code
 from pinguard.steps.folders.access import writable
 from pinguard.steps.output import Output
 from pinguard.system import files
@@ -53,9 +54,9 @@ def _remove(top: str, names: list[str]) -> None:
             os.rmdir(f"{top}/{parent}")
 
 
-def _identity(status: os.stat_result) -> tuple[int, int, int]:
-    """Not the ctime: an installer's `chmod -R` writes nothing."""
-    return status.st_ino, status.st_size, status.st_mtime_ns
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    """Neither ctime nor inode: an installer's `chmod -R` writes nothing, and nor does its restoring of a backup."""
+    return status.st_size, status.st_mtime_ns
 
 
 class FileOrFolder(Output):
@@ -65,7 +66,7 @@ class FileOrFolder(Output):
         self._top = path
         # What a failed run wrote, in the form of a manifest. It lies beside the folder, which is to stay unstamped.
         self._left = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.pinguard-left")
-        self._before_the_run: dict[str, tuple[int, int, int]] = {}
+        self._before_the_run: dict[str, tuple[int, int]] = {}
         self._links_before: dict[str, str] = {}
         self._has_run = False
 
@@ -82,9 +83,10 @@ class FileOrFolder(Output):
 
     def protect(self, keeps_content: bool) -> None:
         self._has_run = True
-        if not self._was_a_folder:
+        if not os.path.isdir(self._top):  # also if it lay in the scratch folder, which has just been emptied
             files.remove(self._left)
-            super().protect(keeps_content)
+            if not self._was_a_folder:
+                super().protect(keeps_content)
             return
         for path in (self._left, os.path.join(self._top, MANIFEST)):
             self._clear_out(path)
@@ -99,7 +101,9 @@ class FileOrFolder(Output):
 
     def manifest(self, stamps: Iterable[Stamp], written: list[str], kept: list[str]) -> Manifest:
         links = {name: target for name, target in _links(self._top).items() if self._links_before.get(name) != target}
-        return Manifest(tuple(stamps), _hashes(self._top, (*written, *kept)), kept, links)
+        # A file that was there and is no compiled code may be the user's, though the command has touched it.
+        touched = (name for name in written if name in self._before_the_run and not is_code(f"{self._top}/{name}"))
+        return Manifest(tuple(stamps), _hashes(self._top, (*written, *kept)), [*kept, *touched], links)
 
     def is_written(self) -> bool:
         if os.path.isdir(self._top):

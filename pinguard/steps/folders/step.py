@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import Snapshot
 from pinguard.stamps import folder, manifest
 from pinguard.stamps.sources import merged
+from pinguard.steps.evidence import inputs
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.folders import evidence
 from pinguard.steps.folders.access import writable
@@ -23,7 +25,11 @@ from pinguard.steps.wrap import Wrap
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
 from pinguard.system.folders import MANIFEST
+from pinguard.system.signals import unwinding
 from pinguard.values.errors import PinguardError
+
+# The whole environment differs between any two runs of pip, and would have all kernels compiled again each time.
+_DECIDES = re.compile(r"CC|CXX|SOC_VERSION|CMAKE_BUILD_TYPE|(C|CXX|CPP|LD)FLAGS")
 
 
 class WrapWithFolders(Wrap):
@@ -41,6 +47,8 @@ class WrapWithFolders(Wrap):
                 raise PinguardError(
                     f"{files.shown(path)} lies in the output or the scratch folder; name a narrower one"
                 )
+        if scratch and files.is_under(self._own[1], self._own[0]):
+            raise PinguardError("the scratch folder lies in the output, which would then change; name one beside it")
         if self.sources:
             self.sources = self.sources._replace(built_files=self._own)
 
@@ -57,19 +65,18 @@ class WrapWithFolders(Wrap):
 
     def _state(self) -> str:
         """What the scratch folder's content is good for. Empty if nothing says what the command reads."""
-        if not (self.input_folders or self.sources):
+        line, now = self._line, self.audit.now()
+        if self.input_folders:
+            contents = self._contents_of_the_input_folders()
+        elif self.sources:
+            contents = self._contents(self.sources)
+        else:
             return ""
-        contents = (
-            self._contents_of_the_input_folders()
-            if self.input_folders or not self.sources
-            else self._contents(self.sources)
-        )
-        named = [
-            (path, of_file(path)) for path in self.named() if not any(files.is_under(path, one) for one in self._own)
-        ]
-        now = self.audit.now()
+        named = (*self.named(), *inputs.programs(line, self._environment))
+        read = [(path, of_file(path)) for path in named if not any(files.is_under(path, own) for own in self._own)]
+        variables = sorted(item for item in line.environment(self._environment).items() if _DECIDES.fullmatch(item[0]))
         return digest(
-            ascii((self._line.words, self._line.cwd, self.output, now.toolchain, now.settings, contents, named))
+            ascii((line.words, line.cwd, self.output, now.toolchain, now.settings, contents, read, variables))
         )
 
     def protected_output(self) -> Output:
@@ -85,11 +92,12 @@ class WrapWithFolders(Wrap):
 
     def perform(self) -> None:
         self._has_begun, has_succeeded = False, False
-        try:
-            has_succeeded = perform(self) == 0
-        finally:
-            if self._scratch_folder and self._has_begun:
-                self._scratch_folder.end(self._state_at_the_start if has_succeeded else "")
+        with unwinding():  # so that a signal leaves the scratch folder marked as ours
+            try:
+                has_succeeded = perform(self) == 0
+            finally:
+                if self._scratch_folder and self._has_begun:
+                    self._scratch_folder.end(self._state_at_the_start if has_succeeded else "")
 
     def read_output(self, path: str, batch: Batch) -> None:
         if os.path.isdir(path):
@@ -116,5 +124,5 @@ class WrapWithFolders(Wrap):
                 f"{self.audit.name} has too many files: its {MANIFEST} would exceed {manifest.MAX_SIZE >> 20} MiB"
             )
         with writable(self.output):
-            files.write_atomic(os.path.join(self.output, MANIFEST), text)
+            files.write_atomic(os.path.join(self.output, MANIFEST), text, os.stat(self.output).st_mode & 0o444 | 0o600)
         return True

@@ -1,0 +1,91 @@
+"""A pin whose value is a requirement of PEP 508, in a requirements file or a pyproject.toml."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from pinguard.pins import document
+from pinguard.values import versions
+from pinguard.values.errors import Unreadable
+from pinguard.values.fields import suggestion
+
+_CLAUSE = r"(?:===?|[<>!~]=|[<>])[ \t]*[\w.*+!-]+"
+
+
+def _lines(content: str) -> Iterator[str]:
+    """As pip reads them, less its options."""
+    for line in re.sub(r"\\\n", "", re.sub(r"(?m)(^|[ \t])#.*", "", content)).split("\n"):
+        yield re.split(r"(?:^|\s)--?[A-Za-z]", line, maxsplit=1)[0].strip()
+
+
+def _strings_at(value: Any, *keys: str) -> list[str]:
+    """Every string under those keys, at any depth."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    if isinstance(value, (dict, list)):
+        return [one for item in (value.values() if isinstance(value, dict) else value) for one in _strings_at(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def _groups(content: str, file: str) -> list[list[str]]:
+    """What is always required; and then what is required only with an extra."""
+    if not file.endswith(".toml"):
+        return [list(_lines(content))]
+    data = document.parse(content, file).value
+    always = _strings_at(data, "project", "dependencies") + _strings_at(data, "build-system", "requires")
+    return [always, _strings_at(data, "project", "optional-dependencies") + _strings_at(data, "dependency-groups")]
+
+
+def _name_in(line: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", line, maxsplit=1)[0])
+
+
+def _requirements(content: str, name: str, file: str) -> list[Requirement]:
+    """Of several lines for one package, those whose markers hold on this machine."""
+    groups = _groups(content, file)
+    lines = next(
+        filter(None, ([one for one in group if _name_in(one) == canonicalize_name(name)] for group in groups)), []
+    )
+    if not lines:
+        known = list(dict.fromkeys(filter(None, (_name_in(line) for group in groups for line in group))))
+        raise Unreadable(f"{file} does not require {name}; {suggestion(name, known)}")
+    try:
+        found = list(map(Requirement, lines))
+        return [one for one in found if not one.marker or one.marker.evaluate({"extra": ""})] or found
+    except (InvalidRequirement, ValueError) as error:
+        raise Unreadable(f"{file} has no valid requirement of {name}: {str(error).splitlines()[0]}") from None
+
+
+def value(content: str, name: str, file: str) -> str:
+    """A version, or a range. Raises `Unreadable` with the whole message."""
+    clauses = sorted({str(clause) for one in _requirements(content, name, file) for clause in one.specifier})
+    exact = {clause.lstrip("=") for clause in clauses if clause.startswith("==") and "*" not in clause}
+    if not clauses:
+        raise Unreadable(f"{file} gives {name} no version; write {name}==VERSION there")
+    # 2.10.0+cpu meets ==2.10.0, so the most exact of them must meet all the clauses.
+    if exact and not SpecifierSet(",".join(clauses)).contains(max(exact, key=len), prereleases=True):
+        raise Unreadable(f"{file} requires {' and '.join(clauses)} of {name}, which no version meets")
+    return max(exact, key=len) if exact else ",".join(clauses)
+
+
+def with_value(text: str, name: str, file: str, new: str) -> str:
+    """Replaces the versions of the lines that `value` reads, and keeps their extras, markers and comments."""
+    read = [one.specifier for one in _requirements(text.replace("\r\n", "\n").replace("\r", "\n"), name, file)]
+    spelled = "[-_.]+".join(map(re.escape, canonicalize_name(name).split("-")))
+    pattern = rf"""(^[ \t]*|\r|["'])({spelled}[ \t]*(?:\[[^]]*\])?[ \t(]*)({_CLAUSE}(?:[ \t]*,[ \t]*{_CLAUSE})*)"""
+
+    def replaced(found: re.Match[str]) -> str:
+        is_a_comment = "#" in re.split(r"[\r\n]", text[: found.start(2)])[-1]
+        try:
+            is_read = not is_a_comment and SpecifierSet(found[3]) in read
+        except InvalidSpecifier:
+            is_read = False
+        return found[1] + found[2] + (new if versions.is_range(new) else f"=={new}") if is_read else found[0]
+
+    return re.sub(pattern, replaced, text, flags=re.MULTILINE | re.IGNORECASE)

@@ -1,0 +1,103 @@
+"""Pins whose values live in a requirements file, a pyproject.toml or a submodule."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import pinguard
+
+import standin
+from support import A, B, cli, cli_json, run, write
+
+PYPROJECT = """
+[build-system]
+requires = ["setuptools>=64", "torch-npu==2.10.0", 'torch==2.10.0']  # torch-npu==2.10.0 is the newest
+
+[project]
+dependencies = ["Torch_NPU >= 2.9; python_version >= '3'"]
+optional-dependencies = { old = ["torch-npu==2.1.0"] }
+"""
+
+
+def pin(file):
+    write("pins.toml", f'schema = 1\n[pins.npu]\npackage = "torch-npu"\nfrom = "{file}:torch-npu"')
+
+
+def value():
+    return cli_json("export")["pins"]["npu"]["version"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("line", "read", "bumped"),
+    [
+        ("torch-npu==2.10.0", "2.10.0", "torch-npu==2.11.0"),
+        ("Torch_Npu[extra] == 2.10.0.post4  # why", "2.10.0.post4", "Torch_Npu[extra] ==2.11.0  # why"),
+        ("torch.npu>=2.5, <2.8 ; os_name=='posix'", "<2.8,>=2.5", "torch.npu==2.11.0 ; os_name=='posix'"),
+        ("torch-npu~=2.5 \\\r\n  --hash=sha256:00", "~=2.5", "torch-npu==2.11.0 \\\r\n  --hash=sha256:00"),
+    ],
+)
+def test_a_requirement_reads_as_pip_reads_it_and_bump_keeps_it_valid(line, read, bumped, encoding):
+    others = "--extra-index-url https://example.org\r\n# torch-npu==1.0\r\ntorch==2.10.0\r\ntorch-npu-tools==2.10.0\r\n"
+    others += "torch-npu==1.0; os_name == 'nt'\r\n"
+    Path("requirements.txt").write_bytes(f"{others}{line}".encode(encoding))
+    pin("requirements.txt")
+    assert value() == read
+    cli("bump", "npu", "2.11.0")
+    assert Path("requirements.txt").read_bytes() == f"{others}{bumped}".encode(encoding) and value() == "2.11.0"
+
+
+def test_a_pyproject_has_its_dependencies_and_build_requirements_bumped_together():
+    path = write("pyproject.toml", PYPROJECT)
+    pin("pyproject.toml")
+    assert value() == "2.10.0"
+    cli("bump", "npu", ">=2.11,<3")
+    expected = PYPROJECT.replace('"torch-npu==2.10.0"', '"torch-npu>=2.11,<3"').replace(">= 2.9", ">=2.11,<3")
+    assert path.read_text() == expected.lstrip() and value() == "<3,>=2.11"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("torch-npuu==1", "does not require torch-npu; did you mean 'torch-npuu'"),
+        ("torch-npu", "gives torch-npu no version"),
+        ("torch-npu @ https://example.org/a.whl", "gives torch-npu no version"),
+        ("torch-npu==1\ntorch-npu==2", "which no version meets"),
+        ("torch-npu>>1", "no valid requirement"),
+    ],
+)
+def test_a_requirement_that_gives_no_value_is_named(text, message):
+    write("requirements.txt", text)
+    pin("requirements.txt")
+    with pytest.raises(pinguard.PinguardError, match=message):
+        pinguard.Guard()
+
+
+def test_a_package_can_still_come_from_a_file_of_assignments():
+    write("versions.txt", "TORCH=2.10.0")
+    write("pins.toml", 'schema = 1\n[pins.npu]\npackage = "torch"\nfrom = "versions.txt:TORCH"')
+    assert value() == "2.10.0"
+
+
+def test_a_pin_in_a_submodule_that_is_behind_is_refused(monkeypatch):
+    def commit(folder, name, text):
+        write(f"{folder}/{name}", text)
+        return standin.commit(Path(folder), "change")
+
+    run("git", "init", "-q", "runtime")
+    old, new, _ = (commit("runtime", *change) for change in (("isa.pin", A), ("isa.pin", B), ("other", "")))
+    run("git", "init", "-q", "project")
+    monkeypatch.chdir("project")
+    run("git", "-c", "protocol.file.allow=always", "submodule", "add", "-q", "../runtime")
+    write("pins.toml", 'schema = 1\n[pins.pto-isa]\nfrom = "runtime/isa.pin"')
+    standin.check_out(Path("runtime"), new)  # behind, with the same pin
+    assert pinguard.Guard()
+    standin.check_out(Path("runtime"), old)
+    assert "run `git submodule update runtime`" in cli("key", "--platform", "a5", status=2).text
+    run("git", "submodule", "update", "runtime")
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess, "run", None)  # a load starts no process
+        assert pinguard.Guard()
+    commit("runtime", "isa.pin", A)  # work on top of it
+    assert cli_json("export")["pins"]["pto-isa"]["commit"] == A
