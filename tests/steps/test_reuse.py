@@ -134,7 +134,7 @@ def test_a_whole_chain_is_reused_even_without_ptoas_and_a_linked_file_counts(sit
     assert remade() == {"k.cpp", "k.o", "k.so"}
     os.remove("k.d")
     assert remade() == set() and "own.h" in Path("k.d").read_text()
-    write("exports", "{ global: value; local: *; };")
+    write("exports", "{ local: *; };")
     assert remade() == {"k.so"}
     shutil.rmtree(site.ptoas)
     assert remade() == set()
