@@ -192,6 +192,15 @@ def copy_checkout(destination):
     return destination
 
 
+def without_programs(site, *names):
+    """PATH gets every program but these."""
+    (site.top / "bin").mkdir()
+    for path in (path for folder in os.environ["PATH"].split(":") for path in Path(folder).glob("*")):
+        if path.name not in names and not os.path.lexists(site.top / "bin" / path.name):
+            (site.top / "bin" / path.name).symlink_to(path)
+    site.env.setenv("PATH", str(site.top / "bin"))
+
+
 def as_aicore(path, flags):
     data = bytearray(Path(path).read_bytes())
     struct.pack_into("<H", data, 18, 0x1029)

@@ -88,8 +88,9 @@ def test_few_files_single_out_a_tool():
         is_named = isinstance(node, ast.Constant) and node.value in ("cann", "ptoas", "driver", "ccec", "bisheng")
         return is_named or re.search("cann|ptoas|driver", name, re.IGNORECASE)
 
-    files = [str(path) for path, source in MODULES.items() if any(map(does, ast.walk(ast.parse(source))))]
-    assert len(files) <= 10, files
+    others = {path: source for path, source in MODULES.items() if path.parts[1] != "kinds"}
+    files = [str(path) for path, source in others.items() if any(map(does, ast.walk(ast.parse(source))))]
+    assert len(files) <= 5, files
 
 
 @pytest.mark.parametrize("head", ["", 'sources = ["k.cpp", "CMakeLists.txt"]'], ids=["", "sources"])

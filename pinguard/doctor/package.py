@@ -58,7 +58,8 @@ class _Judging:
     def __init__(self, scope: Scope, artifact: str | None, chips: Sequence[Chip]) -> None:
         self._scope, self._artifact, self._chips = scope, artifact, chips
         self._batches: dict[str, Batch] = {}
-        self._passed_over: set[str] = set()
+        self._passed_over: dict[str, set[str]] = {}  # the platforms of another machine, by artifact
+        self._served: set[str] = set()  # the artifacts that there is a build of for this one
         self._own: list[Finding] = []
 
     def _is_here(self, platform: str) -> bool:
@@ -79,7 +80,9 @@ class _Judging:
         outer = [stamp for stamp in found.stamps if stamp.artifact == main]
         own = [one for one in _platforms_of(found) if all(one in it.platforms or it.generator for it in outer)]
         here = list(filter(self._is_here, own or _platforms_of(found)))
-        self._passed_over.update(set(own) - set(here))
+        self._passed_over.setdefault(main, set()).update(set(own) - set(here))
+        if any(self._scope.platforms or not is_simulator(platform) for platform in here):
+            self._served.add(main)
         findings: list[Finding] = []
         for batch in map(self._batch, here):
             verdict, its_own = batch.add(name, found, source)
@@ -116,10 +119,9 @@ class _Judging:
     def findings(self) -> list[Finding]:
         found = [*self._own, *(finding for batch in self._batches.values() for finding in batch.findings)]
         wanted = self._scope.platforms or [chip.platform or chip.name for chip in self._chips]
-        built_for = sorted(self._passed_over)
-        is_served = any(self._scope.platforms or not is_simulator(platform) for platform in self._batches)
-        if built_for and not is_served:
-            reason = f"the package was built for {', '.join(built_for)}, and this machine is {' and '.join(wanted)}"
+        for artifact in (one for one, others in self._passed_over.items() if others and one not in self._served):
+            built_for = sorted(self._passed_over[artifact])
+            reason = f"its {artifact} was built for {', '.join(built_for)}, and this machine is {' and '.join(wanted)}"
             missing = wrong_target(reason, wanted, built_for)
             found.append(missing._replace(fix=f"install the package's build for {' or '.join(wanted)}"))
         return found if self._batches else found + self._of_the_machine_alone()
@@ -127,7 +129,7 @@ class _Judging:
 
 def _for_a_user(finding: Finding) -> Finding:
     """One who cannot rebuild can still go back to what the binary was built with."""
-    if finding.code != "drift" or not finding.found:
+    if finding.code != "drift" or not finding.found or not finding.fix.startswith("rebuild"):
         return finding
     return finding._replace(fix=f"use {finding.subject} {finding.found}, or {finding.fix}")
 
@@ -139,6 +141,11 @@ def examine(
     with Progress() as progress:
         for place in (one for one in places if not one.endswith(".py")):
             groups.update(map(judging.add, scan(place, exclude, progress.show)))
+    findings = list(map(_for_a_user, judging.findings()))
+    if not (scope.pins.file or findings):
+        reason = f"{name} ships no pins.toml, so what it requires is unknown"
+        fix = "name the package in it that has one, or give the file with --pins"
+        findings.append(Finding("unverified", "unverified", reason, fix))
     binaries = [{"count": count, **group._asdict()} for group, count in groups.most_common()]
     facts = {"name": name, "version": _version(name, places[0]), "folder": places[0], "binaries": binaries}
-    return facts, list(map(_for_a_user, judging.findings()))
+    return facts, findings

@@ -127,7 +127,8 @@ def _judge_identity(pin: Pin, identity: Identity, seen: Observation | None) -> I
     elif seen and seen.identity and pin.allows(seen.identity) and not pin.runs_on(identity, seen.identity):
         built, now = identity.describe(pin.match), seen.identity.describe(pin.match)
         reason = f"built with {built}, but {seen.location} is {now}"
-        yield Finding("drift", pin.name, reason, REBUILD, expected=full(seen.identity), found=full(identity))
+        fix = f"install {pin.name} {built} or newer, or {REBUILD}" if pin.match == "at-least" else REBUILD
+        yield Finding("drift", pin.name, reason, fix, expected=full(seen.identity), found=full(identity))
 
 
 class _Outline(NamedTuple):

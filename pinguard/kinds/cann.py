@@ -143,7 +143,7 @@ class Cann(Ascend):
     homes, lesser_homes = ("cann", "ascend-toolkit/latest"), ("nnae/latest", "nnrt/latest")
     matches = ("build", "release", "at-least", "series", "any")
     value_settings = ("match", "build")
-    other_keys = ("stamp", "allow-headers")
+    other_keys = ("allow-headers",)
     has_headers = True
     programs, role = ("ccec", "bisheng"), COMPILER
     markers = (

@@ -112,7 +112,7 @@ class Git(Kind):
             setting = variable if variable in self.variables(pin.name) else f"the root or `path` of {pin.name}"
             return f"run `pinguard sync`, then point {setting} at {os.path.join(folder, pin.accepts[0])}, or unset it"
         if seen.origin == PATH_KEY and pin.remotes:
-            return f"run `pinguard sync`, with --adopt if it did not make this checkout; else {checkout}"
+            return f"run `pinguard sync`, with --adopt if it did not leave this checkout where it is; or {checkout}"
         if variable in self.variables(pin.name):
             return f"{checkout}, or set {variable} empty and run `pinguard sync`"
         return checkout

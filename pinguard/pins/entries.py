@@ -54,7 +54,10 @@ def _check_name(name: str, fields: list[Field], names: list[str]) -> None:
 
 def _check_not_versioned(field: Field, name: str) -> None:
     value = field.value
-    if isinstance(value, (list, float)) or (isinstance(value, (str, dict)) and ("." in value or "version" in value)):
+    is_a_version = isinstance(value, (list, float)) or (isinstance(value, str) and "." in value)
+    if isinstance(value, dict) and ABSENT in value:
+        raise field[ABSENT].error(f'belongs to a Python package; add package = "{name}"')
+    if is_a_version or (isinstance(value, dict) and "version" in value):
         raise field.error(
             f"only {', '.join(VERSIONED)} and a pin with `package` take a version, and any other pin is one full commit"
             f" id; {suggestion(name, VERSIONED)}"
@@ -209,6 +212,8 @@ class Resolver:
                 entries = [entry._replace(pin=entry.pin._replace(**settings.place)) for entry in entries]
             return entries
         # To a shell, the line torch==2.10.0 would give the variable torch a value that begins with "=".
+        if settings.kind.is_checkout and text.assignments(content).get(key, "").startswith("="):
+            raise field.error(f'names a requirement; add package = "{key}"')
         is_a_requirement = bool(key and settings.kind.key) and text.assignments(content).get(key, "=").startswith("=")
         is_a_requirement = is_a_requirement and not path.endswith((".env", ".sh"))
         read = _requirement_in if is_a_requirement else _value_in

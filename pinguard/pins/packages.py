@@ -33,11 +33,22 @@ def places(name: str) -> list[str]:
     return paths
 
 
+def _nearest_pins(path: str) -> str | None:
+    """The search ends at site-packages, since a project that happens to hold the environment is another one."""
+    home = nearest(path if os.path.isdir(path) else os.path.dirname(path), NAME)
+    return os.path.join(home, NAME) if home and _is_installed(home) == _is_installed(path) else None
+
+
+def _is_installed(path: str) -> bool:
+    return "/site-packages/" in path or "/dist-packages/" in path
+
+
 def pins_in(paths: list[str]) -> str | None:
-    """The pins.toml that was shipped in the package; else the nearest above it, as in a checkout."""
-    folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
-    homes = (*(one for one in folders if os.path.lexists(f"{one}/{NAME}")), *(nearest(one, NAME) for one in folders))
-    return next((os.path.join(home, NAME) for home in homes if home), None)
+    """The pins.toml that was shipped in the package; else the nearest above it, as in a checkout.
+
+    An editable install can have both. The checkout's comes first, since the shipped one is as old as the last build.
+    """
+    return next(filter(None, map(_nearest_pins, sorted(paths, key=_is_installed))), None)
 
 
 def pins_of(name: str) -> str:

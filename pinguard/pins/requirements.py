@@ -46,20 +46,37 @@ def _name_in(line: str) -> str:
     return canonicalize_name(re.split(r"[^\w.-]", line, maxsplit=1)[0])
 
 
-def _requirements(content: str, name: str, file: str) -> list[Requirement]:
-    """Of several lines for one package, those whose markers hold on this machine."""
+def _all_requirements(content: str, name: str, file: str) -> list[tuple[Requirement, bool]]:
+    """Each line for one package, and whether its marker holds on this machine."""
     groups = _groups(content, file)
     lines = next(
         filter(None, ([one for one in group if _name_in(one) == canonicalize_name(name)] for group in groups)), []
     )
     if not lines:
         known = list(dict.fromkeys(filter(None, (_name_in(line) for group in groups for line in group))))
-        raise Unreadable(f"{file} does not require {name}; {suggestion(name, known)}")
+        hint = "-r is not followed, so name the other file" if re.search(r"(?m)^\s*-r", content) else ""
+        raise Unreadable(f"{file} does not require {name}; {hint or suggestion(name, known)}")
     try:
-        found = list(map(Requirement, lines))
-        return [one for one in found if not one.marker or one.marker.evaluate({"extra": ""})] or found
+        return [(one, not one.marker or one.marker.evaluate({"extra": ""})) for one in map(Requirement, lines)]
     except (InvalidRequirement, ValueError) as error:
         raise Unreadable(f"{file} has no valid requirement of {name}: {str(error).splitlines()[0]}") from None
+
+
+def _requirements(content: str, name: str, file: str) -> list[Requirement]:
+    """Those for this machine; or all, if none is."""
+    found = _all_requirements(content, name, file)
+    return [one for one, holds in found if holds] or [one for one, _ in found]
+
+
+def for_other_machines(text: str, name: str, file: str) -> list[str]:
+    """The lines for the package that `with_value` leaves alone."""
+    content = _with_plain_newlines(text)
+    read = [one.specifier for one in _requirements(content, name, file)]
+    return [str(one) for one, _ in _all_requirements(content, name, file) if one.specifier not in read]
+
+
+def _with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def value(content: str, name: str, file: str) -> str:
@@ -76,7 +93,7 @@ def value(content: str, name: str, file: str) -> str:
 
 def with_value(text: str, name: str, file: str, new: str) -> str:
     """Replaces the versions of the lines that `value` reads, and keeps their extras, markers and comments."""
-    read = [one.specifier for one in _requirements(text.replace("\r\n", "\n").replace("\r", "\n"), name, file)]
+    read = [one.specifier for one in _requirements(_with_plain_newlines(text), name, file)]
     spelled = "[-_.]+".join(map(re.escape, canonicalize_name(name).split("-")))
     pattern = rf"""(^[ \t]*|\r|["'])({spelled}[ \t]*(?:\[[^]]*\])?[ \t(]*)({_CLAUSE}(?:[ \t]*,[ \t]*{_CLAUSE})*)"""
 

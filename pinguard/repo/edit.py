@@ -158,6 +158,8 @@ def _in_requirements(text: str, pin: Pin, value: str) -> str | None:
     from pinguard.pins import requirements  # late: it imports packaging
 
     changed = requirements.with_value(text, str(pin.key[0]), files.shown(pin.file), value)
+    for line in requirements.for_other_machines(text, str(pin.key[0]), files.shown(pin.file)):
+        warn(f"{files.shown(pin.file)} also has a line for other machines, which bump leaves alone: {line}")
     if "--hash" in text:
         warn(f"{files.shown(pin.file)} also has --hash options, which bump leaves alone: update them by hand")
     return None if changed == text else changed

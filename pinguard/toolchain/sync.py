@@ -135,17 +135,22 @@ def _is_a_clone(folder: str) -> bool:
 
 def adopt(pin: Pin) -> None:
     """Makes a clean checkout at `path` ours to move. Its commit stays under a ref, in case no branch has it."""
-    if pin.submodule or not (pin.path and _is_a_clone(pin.path)) or _left_at(pin.path):
+    if pin.submodule or not (pin.path and _is_a_clone(pin.path)):
         return
     folder = os.path.realpath(pin.path)
     try:
         tree, git = worktree.examine(folder, (), Watch()), Git(folder)
+        if tree.commit == _left_at(folder):
+            return
+        if pin.headers and not git.output("ls-tree", "HEAD", "--", *pin.headers).strip():
+            reason = f"{files.shown(pin.path)} has no {pin.headers[0]}, so it is no checkout of {pin.name}"
+            raise refusal("off-pin", pin.name, reason, f"correct the `path` of {pin.name}")
         if changed := tree.edits or git.entries("diff-index", "-z", "--cached", "--name-only", "HEAD"):
             reason = f"{files.shown(pin.path)} has edits, such as {changed[0]}, so it is not adopted"
             raise refusal(
                 "off-pin", pin.name, reason, f"put them aside ({git.command('stash', '--all')}), and try again"
             )
-        git.output("update-ref", "refs/pinguard/adopted", tree.commit)
+        git.output("update-ref", f"refs/pinguard/adopted/{tree.commit}", tree.commit)
     except GitError as error:
         raise error.refusal(pin.name) from None
     files.write_atomic(os.path.join(folder, _MARK), tree.commit.encode())
@@ -155,11 +160,12 @@ def _refuse_anothers_folder(pin: Pin) -> None:
     """Builds go by `path`, so a checkout anywhere else would help nobody."""
     name = files.shown(pin.path)
     reason = f"{name} is not at {pin.describe()}, and `sync` did not make it, so it will not move it"
-    way = (
-        "run `pinguard sync --adopt` to hand it over, or move it yourself"
-        if _is_a_clone(pin.path)
-        else f"remove {name}"
-    )
+    if _is_a_clone(pin.path):
+        way = "run `pinguard sync --adopt` to hand it over, or move it yourself"
+    elif os.path.lexists(os.path.join(pin.path, ".git")):
+        way = "it is a submodule or a worktree, so run " + Git(pin.path).command("checkout", pin.accepts[0])
+    else:
+        way = f"it is no checkout: give {name} another name, and run `pinguard sync` again"
     raise refusal("off-pin", pin.name, reason, way)
 
 

@@ -44,7 +44,7 @@ def test_a_requirement_reads_as_pip_reads_it_and_bump_keeps_it_valid(line, read,
     Path("requirements.txt").write_bytes(f"{others}{line}".encode(encoding))
     pin("requirements.txt")
     assert value() == read
-    cli("bump", "npu", "2.11.0")
+    assert 'leaves alone: torch-npu==1.0; os_name == "nt"' in cli("bump", "npu", "2.11.0").stderr
     assert Path("requirements.txt").read_bytes() == f"{others}{bumped}".encode(encoding) and value() == "2.11.0"
 
 
@@ -61,6 +61,7 @@ def test_a_pyproject_has_its_dependencies_and_build_requirements_bumped_together
     ("text", "message"),
     [
         ("torch-npuu==1", "does not require torch-npu; did you mean 'torch-npuu'"),
+        ("-r base.txt", "-r is not followed"),
         ("torch-npu", "gives torch-npu no version"),
         ("torch-npu @ https://example.org/a.whl", "gives torch-npu no version"),
         ("torch-npu==1\ntorch-npu==2", "which no version meets"),

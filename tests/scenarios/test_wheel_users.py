@@ -1,6 +1,5 @@
 """The machine of someone who has installed a wheel: no checkout, no git, and nobody who can rebuild."""
 
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, cli, cli_json, codes, rejection, run, write
+from support import KERNEL, cli, cli_json, codes, rejection, run, without_programs, write
 
 OFF_PIN, DRIFT = {("off-pin", "pto-isa")}, {("drift", "cann")}
 
@@ -30,15 +29,6 @@ def install_cann(site, version):
     site.link_cann(version)
 
 
-def without_git(site):
-    """PATH gets every program but git."""
-    (site.top / "bin").mkdir()
-    for path in (path for folder in os.environ["PATH"].split(":") for path in Path(folder).glob("*")):
-        if path.name != "git" and not os.path.lexists(site.top / "bin" / path.name):
-            (site.top / "bin" / path.name).symlink_to(path)
-    site.env.setenv("PATH", str(site.top / "bin"))
-
-
 @pytest.fixture
 def vendored(site):
     """Exported pins, and a copy of the headers with no .git."""
@@ -46,7 +36,7 @@ def vendored(site):
     write(site.pins, cli("export", "--format", "toml").stdout)
     site.isa = shutil.copytree(site.isa, site.top / "vendored", ignore=shutil.ignore_patterns(".git"))
     site.activate()
-    without_git(site)
+    without_programs(site, "git")
     return site
 
 
@@ -177,6 +167,8 @@ def test_a_git_pin_that_is_called_nnal_stays_one(site, value):
         ('[pins.cann]\nversion = "9.0"\nallow_headers = "a"', "did you mean 'allow-headers'"),
         ('[pins.nnal]\nversoin = "8.2"', "pins.nnal.versoin: unknown key; did you mean 'version'"),
         (f'[pins.x]\ncommit = "{"a" * 40}"\ndigest = "abc"', "pins.x.digest: must stand beside a commit"),
+        ("[pins.triton]\nabsent = true", 'add package = "triton"'),
+        ('[pins.cann]\nversion = "9.0"\nstamp = false', "pins.cann.stamp: unknown key"),
         ('[rebuild]\nkernal = "make"', "rebuild.kernal: unknown key; did you mean 'kernel'"),
     ],
 )
@@ -219,10 +211,20 @@ def test_of_package_takes_the_shipped_pins_or_the_nearest_above_and_imports_noth
     for name in ("tiles", "tiles.inner"):
         assert pinguard.Guard.of_package(name, "a5", strict=True).require(package / "a5_0.o").ok
     assert "tiles" not in sys.modules
-    (package / "pins.toml").unlink()
+    (package / "pins.toml").rename(site.top / "pins.toml")  # another project's, which holds the environment
+    assert "ships no pins.toml" in cli("doctor", "--package", "tiles", status=3).stdout
     for name, message in (("tiles", "ship the output of"), ("tales", "finds no package tales")):
         with pytest.raises(pinguard.PinguardError, match=message):
             pinguard.Guard.of_package(name)
+
+
+def test_an_editable_install_goes_by_its_checkouts_pins_and_not_by_those_of_its_last_build(site, package):
+    (package / "__init__.py").unlink()
+    (site.project / "tiles").mkdir()
+    site.env.setenv("PYTHONPATH", f"{package.parent}:{site.project}")
+    cli("doctor", "--package", "tiles")
+    site.move_isa()
+    assert "stale" in cli("doctor", "--package", "tiles", status=1).stdout
 
 
 def test_doctor_passes_a_healthy_install_on_one_screen(package):
@@ -247,6 +249,13 @@ def test_doctor_judges_the_binaries_of_this_machines_chip(package):
     assert [one["status"] for one in groups] == ["ok", "for another machine", "ok"]
     said = cli("doctor", "--package", "tiles", "--soc", "Ascend310P3", status=1).stdout
     assert "built for a2a3, a5, and this machine is Ascend310P3" in said
+
+
+def test_doctor_misses_a_runtime_for_this_chip_though_the_kernels_are_there(site, package):
+    site.activate()
+    site.kernel(str(package / "runtime.o"), platform="a5", artifact="runtime")
+    said = cli("doctor", "--package", "tiles", "--soc", "Ascend910B3", status=1).stdout
+    assert "its runtime was built for a5, and this machine is a2a3" in said
 
 
 def test_doctor_says_what_it_can_of_a_package_that_pinguard_never_saw(site, package):
@@ -293,3 +302,20 @@ def test_sync_refuses_a_checkout_that_an_old_script_made_until_it_is_adopted(sit
     assert cli_json("sync", "--adopt")["checkouts"] == {"pto-isa": str(mine.parent)}
     site.pin(table.replace(site.new, site.old))
     assert build.sync(site.guard()) and build.check(site.guard()).ok
+    own = standin.commit(Path("build/pto-isa"))
+    assert "--adopt" in cli("sync", status=1).text and cli("sync", "--adopt")
+    assert standin.git(Path("build/pto-isa"), "rev-parse", f"refs/pinguard/adopted/{own}") == own
+
+
+@pytest.mark.parametrize(
+    ("what", "advice"), [("worktree", "checkout"), ("folder", "another name"), ("other repository", "correct the")]
+)
+def test_sync_adopts_nothing_else_and_advises_nothing_that_loses_files(site, what, advice):
+    if what == "worktree":
+        standin.git(site.isa, "worktree", "add", "--detach", str(site.project / "isa"), site.old)
+    mine = write("isa/thesis.txt", "mine")
+    if what == "other repository":
+        standin.commit(mine.parent)
+    site.pin(f'[pins.pto-isa]\ncommit = "{site.new}"\npath = "isa"\nremotes = ["{site.isa}"]', pto_isa=None)
+    said = cli("sync", "--adopt", status=1).text
+    assert advice in said.partition("fix:")[2] and "remove" not in said and mine.read_text() == "mine"

@@ -141,7 +141,7 @@ def test_it_never_moves_a_checkout_that_someone_has_worked_in(site, work):
         write(path / ("notes.txt" if work == "new file" else "README.md"), "mine")
     head = standin.commit(path) if work == "commit" else site.old
     at_path(site, site.new)
-    assert str(path) in cli("sync", status=0 if work == "not ours" else 1).stderr
+    assert path.name in cli("sync", status=1).stderr
     assert standin.git(path, "rev-parse", "HEAD") == head
 
 

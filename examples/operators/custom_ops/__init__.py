@@ -8,7 +8,5 @@ HERE = os.path.dirname(__file__)
 VENDOR = os.path.join(HERE, "vendors", "custom")
 os.environ["ASCEND_CUSTOM_OPP_PATH"] = f"{VENDOR}:{os.environ.get('ASCEND_CUSTOM_OPP_PATH', '')}"
 
-# A wheel has the exported pins. In a checkout the nearest are the project's own, which know the sources too.
-PINS = next(filter(os.path.exists, (os.path.join(HERE, up, "pins.toml") for up in (".", ".."))))
-# With torch_npu, the chip is torch.npu.get_device_name().
-pinguard.Guard(PINS, soc=os.environ.get("SOC_VERSION")).require_vendor(VENDOR)
+# A wheel has the exported pins. In a checkout this takes the project's own, which know the sources too.
+pinguard.Guard.of_package(__name__, soc=os.environ.get("SOC_VERSION")).require_vendor(VENDOR)
