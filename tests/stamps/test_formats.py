@@ -25,6 +25,7 @@ from support import ROOT, cli, codes, need, rejection, run, write
 
 FROZEN = ROOT / "tests/fixtures/format-1"
 ADDITIONS = ROOT / "tests/fixtures/release-0.2"
+FOLDERS_AND_FACTS = ROOT / "tests/fixtures/release-0.3"
 EXPECTED = json.loads((FROZEN / "stamps.json").read_text())
 
 text = st.text(max_size=12) | st.sampled_from(['],"format":', "??/", "*/", "\\", "@C@"])
@@ -91,7 +92,7 @@ def test_format_1_reads_whole_and_verifies(name):
     assert codes(report) == ({("stale", "pto-isa"), ("shadowed", "pto-isa")} if name == "waived.bin" else set())
 
 
-@pytest.mark.parametrize("folder", [FROZEN, ADDITIONS], ids=os.path.basename)
+@pytest.mark.parametrize("folder", [FROZEN, ADDITIONS, FOLDERS_AND_FACTS], ids=os.path.basename)
 def test_frozen_pins_read_whole(folder):
     exported = cli("export", "--format", "toml", "--pins", folder / "pins.toml").stdout
     assert exported == (folder / "exported.toml").read_text()
@@ -108,6 +109,27 @@ def test_what_release_0_2_added_reads_whole_and_its_records_hold(name, tmp_path)
     write(folder / "src/own.h", "#define OWN 2\n")
     text = cli("verify", name, cwd=folder, env=env, status=1).text
     assert "src/own.h changed" in text and "(pip install -e .)" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "edited", "advice"),
+    [
+        ("runtime.o", "src/Makefile", "make runtime"),
+        ("runtime.o", "src/new.cpp", "make runtime"),
+        ("vendor", "ops/new.json", "make operators"),
+    ],
+)
+def test_what_release_0_3_added_reads_whole_and_its_facts_hold(name, edited, advice, tmp_path):
+    folder = shutil.copytree(FOLDERS_AND_FACTS, tmp_path / "copy")
+    assert pinguard.read_stamps(folder / name) == json.loads((folder / "stamps.json").read_text())[name]
+    standin.make_cann(tmp_path / "cann", "9.1.1", 911)
+    write(tmp_path / "atb/version.info", "Ascend-cann-atb : 9.1.1")
+    write(tmp_path / "torch_npu-2.11.0.dist-info/METADATA", "Name: torch-npu\nVersion: 2.11.0\n")
+    homes = {"ASCEND_HOME_PATH": tmp_path / "cann", "ATB_HOME_PATH": tmp_path / "atb", "PYTHONPATH": tmp_path}
+    env = {**os.environ, **{variable: str(path) for variable, path in homes.items()}}
+    cli("verify", "--strict", name, cwd=folder, env=env)
+    write(folder / edited, "edited")
+    assert advice in cli("verify", name, cwd=folder, env=env, status=1).text
 
 
 @given(
