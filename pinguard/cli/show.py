@@ -142,7 +142,11 @@ def _pins(args: Namespace) -> int:
             name: {**export.value_table(pin), "source": _origin(pin)} for name, pin in values.items()
         }
         width = max((len(pin.required) for pin in values.values()), default=0)
-        lines += [platform, *(f"  {name:<8} {pin.required:<{width}}  {_origin(pin)}" for name, pin in values.items())]
+        names = max([8, *map(len, values)])
+        lines += [
+            platform,
+            *(f"  {name:<{names}} {pin.required:<{width}}  {_origin(pin)}" for name, pin in values.items()),
+        ]
     if args.json:
         output.print_json({"file": scope.pins.file, "platforms": platforms})
     else:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pinguard.system import files
+from pinguard.system.folders import is_cmakes_own
 
 if TYPE_CHECKING:
     from pinguard.records.store import FolderStore
@@ -80,4 +81,6 @@ def target_files(place: str) -> dict[str, str]:
 def flags_files(output: str) -> tuple[str, ...]:
     """Make asks for each object that is older than its target's flags.make, which holds the flags of all of them."""
     folder, found, _ = output.rpartition(".dir/")
-    return (folder + ".dir/flags.make",) if found else ()
+    if found:
+        return (folder + ".dir/flags.make",)
+    return (os.path.join(os.path.dirname(output), "flags.make"),) if is_cmakes_own(output) else ()  # a short folder

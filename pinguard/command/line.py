@@ -212,9 +212,16 @@ class CommandLine:
         return _is_tool(self.name) or self.role == COMPILER or self.name.split("-")[-1] in ("as", "ar")
 
     @property
+    def _asks_for_libraries(self) -> bool:
+        """As a link through a wrapper such as mpicxx does, whatever that is called."""
+        has_code = any(name.endswith((".o", ".a", *flags.SOURCES)) for name in self.operands)
+        return has_code and any(option[0].startswith(("-l", "-L", "-Wl,")) for option in self.options)
+
+    @property
     def links(self) -> bool:
         is_driver = self.takes_compiler_options and self.role != GENERATOR
-        is_driver = is_driver and (self.is_known_tool or self.has("-shared"))  # a script may take -I and be no compiler
+        # A script may take -I and be no compiler.
+        is_driver = is_driver and (self.is_known_tool or self.has("-shared") or self._asks_for_libraries)
         return self.is_linker or (is_driver and not self.has(*_STOPS_BEFORE_LINKING) and not self.precompiles)
 
     @property
@@ -230,6 +237,7 @@ class CommandLine:
             self.is_host_compiler
             or self.role == COMPILER
             or (bool(self.output) and (self.has("-c", "-shared") or self.value("-I") is not None))
+            or (bool(self.output) and self._asks_for_libraries)
         )
 
     @property

@@ -34,6 +34,10 @@ def split(text: str) -> list[str]:
     return words if word is None else [*words, "".join(word)]
 
 
+def _for_the_linker(word: str) -> list[str]:
+    return ["-Xlinker", word] if "," in word else [f"-Wl,{word}"]
+
+
 def expand(args: list[str], cwd: str) -> tuple[list[str], list[str]]:
     """`args` with each response file replaced by its words, and the paths of those files."""
     words: list[str] = []
@@ -53,5 +57,6 @@ def expand(args: list[str], cwd: str) -> tuple[list[str], list[str]]:
             text = os.fsdecode(files.read_bytes(path, _MAX_SIZE)).removeprefix("\ufeff")
         except Unreadable as error:
             raise PinguardError(f"cannot read the response file {name[1:]}: {error}") from None
-        pending += split(text)[::-1]
+        inner = split(text) if name == word else [part for one in split(text) for part in _for_the_linker(one)]
+        pending += inner[::-1]
     return words, paths

@@ -130,9 +130,25 @@ class Memory:
             self._copies[region.file] = _copy(self._files[region.file])
         return self._copies[region.file]
 
+    def _asking_would_bind(self, name: str) -> bool:
+        """Whether a question for this bare name would change what a later load gets for it.
+
+        The loader searches for a name that it does not know yet. If that leads to a file that it has loaded by its
+        path, it adds the name to that library, which from then on wins over any RPATH.
+        """
+        paths = (path for path, _ in search.candidates(name, dl.search_paths()) if os.access(path, os.R_OK))
+        first = next(paths, None)
+        loaded = self.named(absolute(first)) if first else None
+        if loaded is None or loaded.links.soname == name:
+            return False
+        libraries = (self._of(one) for one in self._regions if b"x" in one.permissions)
+        return not any(name == one.links.soname or name in one.links.needed for one in libraries)
+
     def named(self, name: str) -> Library | None:
         """What the loader would hand out for this name or path, if it has loaded that."""
-        address = dl.address_if_loaded(name) if self.is_known else 0
+        if not self.is_known or ("/" not in name and self._asking_would_bind(name)):
+            return None
+        address = dl.address_if_loaded(name)
         if address and not self._around(address):
             self._look()  # another thread has just loaded it
         region = self._around(address) if address else None

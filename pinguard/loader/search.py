@@ -20,6 +20,19 @@ _MULTIARCH = f"lib/{os.uname().machine}-linux-gnu"
 DEFAULT_FOLDERS = tuple(f"{top}/{name}" for name in (_MULTIARCH, "lib64", "lib") for top in ("", "/usr"))
 
 
+def _subfolders() -> tuple[str, ...]:
+    """Up to 2.36, glibc looks in these before each folder itself. It has more, for some processors only."""
+    try:
+        major, minor = (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ").split(".")[:2]
+    except (OSError, ValueError):  # another C library
+        return ()
+    is_old = (int(major), int(minor)) <= (2, 36)
+    return (f"tls/{os.uname().machine}", "tls", os.uname().machine) if is_old else ()
+
+
+_SUBFOLDERS = (*_subfolders(), "")
+
+
 class Host(NamedTuple):
     """What the process that loads brings to the search."""
 
@@ -72,7 +85,7 @@ def candidates(
         return
     inherited = (*rpath, *host.rpath) if runpath is None else ()
     for route, folders in ((RPATH, inherited), (VARIABLE, host.variable), (RUNPATH, runpath or ())):
-        yield from ((os.path.join(folder, name), route) for folder in folders)
+        yield from ((os.path.join(folder, inner, name), route) for folder in folders for inner in _SUBFOLDERS)
     for path in ldcache.paths(name):
         if uses_defaults or os.path.dirname(path) not in DEFAULT_FOLDERS:
             yield path, CACHE

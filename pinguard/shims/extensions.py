@@ -23,7 +23,7 @@ from pinguard.shims.leftovers import Leftovers
 from pinguard.stamps import reader
 from pinguard.steps.project import Project
 from pinguard.system import files
-from pinguard.values.errors import PinguardError
+from pinguard.values.errors import PinguardError, ProgramMissing
 from pinguard.values.targets import RUNTIME
 
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
@@ -33,7 +33,10 @@ _SETUP_ENDINGS = (".py", ".cfg", ".toml")
 def _shimmed(scope: Scope, command: list[str]) -> list[str]:
     """A launcher such as ccache goes behind the shim, where a move back to an earlier toolchain still hits."""
     length = min(len(CommandLine([*command, "-c"], os.getcwd(), kinds.ROLES).launchers) + 1, len(command))
-    return [shim.write(scope, RUNTIME, command[:length]), *command[length:]]
+    try:
+        return [shim.write(scope, RUNTIME, command[:length]), *command[length:]]
+    except ProgramMissing:  # setuptools names g++ where only clang is installed, and fails by itself if it needs that
+        return command
 
 
 def _as_cxx(command: list[str]) -> dict[str, str]:

@@ -48,7 +48,15 @@ def _state_of_the_sources(read: list[str], line: CommandLine, context: Context, 
     )
 
 
+def _with_line_markers(line: CommandLine) -> bytes:
+    """sccache 0.4 asks for text without them, by -P. They are what names the files that were read."""
+    kept = (option for option in line.options if option[0] != "-P" and not flags.output_of(option))
+    command = [*line.launchers, line.program, *(word for option in kept for word in option)]
+    return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).stdout
+
+
 def _markers(text: bytes, line: CommandLine, context: Context, shim: Shim) -> bytes:
+    text = _with_line_markers(line) if line.has("-P") else text
     names = {re.sub(rb"\\(.)", rb"\1", name) for name in set(_MARKER.findall(text))}
     if not names:
         return b""

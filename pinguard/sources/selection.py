@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pinguard.sources.coverage import Coverage
 from pinguard.system import files
-from pinguard.system.folders import SYSTEM_FOLDERS
+from pinguard.system.folders import SYSTEM_FOLDERS, is_cmakes_own
 
 
 class Sources(NamedTuple):
@@ -60,7 +60,7 @@ class Namer:
     def prefixes(self, folder: str) -> list[str]:
         """How the project can reach `folder`: as it was spelled, perhaps through a link, and by its real path."""
         real, spelled, build_folder = os.path.realpath(folder), os.path.normpath(folder), self._sources.build_folder
-        if (build_folder and files.is_under(real, build_folder)) or "/CMakeFiles/" in real + "/":
+        if (build_folder and files.is_under(real, build_folder)) or is_cmakes_own(real + "/"):
             return []
         names = []
         home = next((home for home in (self._sources.root, self.root) if files.is_under(spelled, home)), None)

@@ -1,4 +1,4 @@
-"""The facts that a step gets about the files that no tool listed. docs/sources.md has the same rules as a table."""
+"""The facts that a step gets about the files that no tool listed. docs/sources.md has the same rules in words."""
 
 from __future__ import annotations
 

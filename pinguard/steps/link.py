@@ -28,6 +28,7 @@ from pinguard.steps.sequence import Step
 from pinguard.steps.untraced import Untraced
 from pinguard.system import files, process
 from pinguard.system.digest import digest
+from pinguard.system.folders import is_cmakes_own
 from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.findings import Finding
@@ -44,7 +45,7 @@ def _assemble(line: CommandLine, stamps: list[Stamp], path: str) -> None:
 
 
 def _compiling_again_would_mend(finding: Finding, path: str) -> bool:
-    if "/CMakeFiles/" in path:
+    if is_cmakes_own(path):
         return finding.code != "rule"  # the same flags would break the rule again
     return finding.code == "stale"  # a sub-build's installed object, which is ours only if it has stamps
 

@@ -18,7 +18,7 @@ from pinguard.records.store import Store
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.recorder import Recorder
 from pinguard.system import files
-from pinguard.system.folders import SYSTEM_FOLDERS
+from pinguard.system.folders import SYSTEM_FOLDERS, is_cmakes_own
 
 DEVICE_PASS = "the headers of its device code are unknown"
 _PRECOMPILED = (".gch", ".pch")
@@ -73,7 +73,7 @@ def paths(line: CommandLine, listed: list[str], recorder: Recorder) -> list[str]
 
 def response_files(line: CommandLine) -> list[str]:
     """Not CMake's own, which Ninja deletes after the step. The words of all are in the command's digest."""
-    return [path for path in line.response_files if "CMakeFiles/" not in path]
+    return [path for path in line.response_files if not is_cmakes_own(path)]
 
 
 def named_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:

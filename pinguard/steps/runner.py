@@ -86,12 +86,16 @@ class _Attempt:
         return self.result.returncode > 0 and any(word in said for word in words)
 
     def take_trace(self, cwd: str) -> list[str]:
-        listed, self.said["stdout"] = linker.in_trace(self.said["stdout"], cwd)
-        if self.result.stdout is not None:
-            self.result.stdout = (
-                self.said["stdout"] if isinstance(self.result.stdout, bytes) else os.fsdecode(self.said["stdout"])
-            )
-        return listed
+        """gold up to 2.34 prints it on stderr. After a failure, what is there may be the error."""
+        for name in _STREAMS if self.result.returncode == 0 else ("stdout",):
+            listed, rest = linker.in_trace(self.said[name], cwd)
+            if listed or name == "stdout":
+                self.said[name], captured = rest, getattr(self.result, name)
+                if captured is not None:
+                    setattr(self.result, name, rest if isinstance(captured, bytes) else os.fsdecode(rest))
+            if listed:
+                return listed
+        return []
 
     def release(self) -> None:
         """Passes on what was held back."""

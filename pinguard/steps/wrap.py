@@ -21,7 +21,7 @@ from pinguard.records.check import Conditions
 from pinguard.records.record import INCLUDED, LINKED, Record
 from pinguard.records.store import Store
 from pinguard.stamps import header, reader
-from pinguard.steps import listing, plan, runner, surroundings
+from pinguard.steps import hand_edits, listing, plan, runner, surroundings
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.command_digest import command_digest
 from pinguard.steps.evidence import device, inputs, linked, shadows
@@ -170,6 +170,8 @@ class Wrap(Step):
         self._header, self._device_code, self._headers = "", device.DeviceCode([]), None
         if self._untraced and surroundings.is_a_script(line):
             self._untraced.hash_before_a_script()
+        if self.protection != EDITED:
+            hand_edits.keep_a_copy(output)
 
     def run(self) -> int:
         line, args = self._line, self._line.args

@@ -23,7 +23,9 @@ def render(module: str, argument: str, remedy: str, skipped: str = "") -> bytes:
         f"import os, sys; n = len(sys.path); sys.path += {paths!a}; from {module} import main;"
         f' sys.path[n:n] = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(":")); main({argument!a})'
     )
-    python, gone = shlex.quote(sys.executable), shlex.quote(f"pinguard: {sys.executable} is gone; {remedy}")
-    return os.fsencode(
-        f'#!/bin/sh\n[ -x {python} ] || {{ echo {gone} >&2; exit 1; }}\nexec {python} -IS -c {shlex.quote(code)} "$@"\n'
+    # pip removes the environment of an isolated build, and with it pinguard, but not the interpreter.
+    checks = "".join(
+        f"[ -e {shlex.quote(path)} ] || {{ echo {shlex.quote(f'pinguard: {what} is gone; {remedy}')} >&2; exit 1; }}\n"
+        for path, what in ((sys.executable, sys.executable), (__file__, f"its install in {import_path()}"))
     )
+    return os.fsencode(f'#!/bin/sh\n{checks}exec {shlex.quote(sys.executable)} -IS -c {shlex.quote(code)} "$@"\n')

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import standin
-from support import KERNEL, VALUES, codes, run, write
+from support import KERNEL, VALUES, codes, need, run, without_programs, write
 
 STALE = {("stale", "sources")}
 SETUP = """
@@ -39,6 +39,16 @@ setup(name="k", py_modules=[], ext_modules=[Extension("k", ["k.cpp"], folders)],
 def extension(status=0):
     result = run(sys.executable, "setup.py", "build_ext", "--inplace", status=status)
     return result.text if status else next(Path().absolute().glob("k.*.so"))
+
+
+def test_a_machine_that_has_clang_and_no_gcc(site):
+    need("clang", "clang++")
+    without_programs(site, "gcc", "g++", "cc", "c++")
+    site.env.setenv("CC", "clang")
+    site.env.setenv("LDSHARED", "clang -shared")
+    write("k.c", "int pto_isa(void) { return 1; }")
+    write("setup.py", SETUP.format("pinguard.build.build_ext(guard)").replace("k.cpp", "k.c"))
+    assert site.guard().verify(extension()).ok
 
 
 @pytest.mark.parametrize("base", ["", ", LikeTorch"], ids=["setuptools", "like-torch"])

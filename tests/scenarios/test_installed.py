@@ -37,6 +37,16 @@ def test_cmake_finds_the_interpreter_that_owns_the_hooks(wheel, site, tmp_path):
     assert site.configure().rebuilt() == set()
 
 
+def test_a_build_folder_whose_pinguard_is_gone_says_so_in_one_line(wheel, site, tmp_path):
+    """As after pip has removed the environment of an isolated build."""
+    tools = environment(tmp_path / "env", wheel)
+    folder = site.built(f"-DPINGUARD_PYTHON={tools / 'python'}")
+    shutil.rmtree(next(tools.parent.glob("lib/*/site-packages/pinguard")))
+    site.move_isa()
+    assert "is gone; run cmake" in folder.build(status="fail").text
+    assert site.built("-UPINGUARD_PYTHON").value() == 48
+
+
 def test_a_users_wheel_ships_its_pins_and_checks_itself_at_import(wheel, site, tmp_path):
     source = shutil.copytree(ROOT / "examples/wheel", tmp_path / "source")
     write(source / "pto_isa.pin", site.old)

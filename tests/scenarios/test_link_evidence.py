@@ -182,3 +182,35 @@ def test_a_library_behind_a_false_condition_is_not_guarded(site):
     """
     site.one_library(more, init="PLATFORM a5sim")
     assert pinguard.read_stamps(site.built().path / "libonboard.a") == []
+
+
+def test_a_program_that_a_wrapper_such_as_mpicxx_links(site):
+    wrapper = write(site.top / "mpi/mpicxx", '#!/bin/sh\nexec c++ "$@" -lm\n', executable=True)
+    write("main.cpp", 'extern "C" int pto_isa();\nint main() { return pto_isa() - 900; }')
+    site.env.setenv("LIBRARY_PATH", str(archive(site.top / "cann-9.1.0/lib64", 910)))
+    build.wrap(site.guard(), ["c++", "-c", "main.cpp", "-o", "main.o"], check=True)
+    build.wrap(site.guard(), ["c++", "-c", "k.cpp", "-o", "k.o"], check=True)
+    command = [wrapper, "main.o", "k.o", "-lx", "-o", "main"]
+    assert run(*command) and run("./main", status=10)
+    assert codes(rejection(build.wrap, site.guard(), command)) == {("shadowed", "cann")}
+    site.env.setenv("LIBRARY_PATH", str(archive(site.cann / "lib64", 900)))
+    build.wrap(site.guard(strict=True), command, check=True)
+    assert run("./main") and cli("verify", "main")
+
+
+def test_a_linker_that_traces_on_stderr_as_gold_did_up_to_2_34(site):
+    refusal = 'for w; do case $w in --dependency-file=*) echo "ld: unknown option $w" >&2; exit 1;; esac; done'
+    write(site.top / "old/ld", f'#!/bin/sh\n{refusal}\necho said >&2; exec ld.gold "$@" >&2\n', executable=True)
+    wrap = ("wrap", "--platform", "a2a3", "--strict", "--", *link(f"-B{site.top}/old", "-lx"))
+    site.env.setenv("LIBRARY_PATH", str(archive(site.top / "cann-9.1.0/lib64", 910)))
+    assert "another CANN" in cli(*wrap, status=1).stderr
+    site.env.setenv("LIBRARY_PATH", str(archive(site.cann / "lib64", 900)))
+    assert cli(*wrap).text == "said\n"
+
+
+def test_the_words_of_the_linkers_response_file_stay_the_linkers(site):
+    archive(site.cann / "lib64", 900)
+    write("compile.rsp", "-MMD")
+    write("link.rsp", f"-z now --as-needed -soname a,b.so -L {site.cann}/lib64 -lx")
+    build.wrap(site.guard(strict=True), link("@compile.rsp", "-Wl,@link.rsp"), check=True)
+    assert standin.call("./k.so", "pto_isa") == [900] and "[a,b.so]" in run("readelf", "-d", "k.so").stdout

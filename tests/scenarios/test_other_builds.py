@@ -220,3 +220,30 @@ def test_a_thin_archive_may_hold_a_regular_one_and_debug_files_are_passed_over(s
     assert site.guard().verify("outer.a").ok
     site.move_isa()
     assert codes(site.guard().verify("outer.a")) == {("stale", "pto-isa")}
+
+
+@pytest.mark.parametrize("is_in_the_new_one", [True, False])
+def test_a_cross_compiler_inside_cann_follows_it_or_the_build_is_refused(site, is_in_the_new_one):
+    for version, value in (("9.0.0", 900), ("9.1.0", 910))[: 1 + is_in_the_new_one]:
+        script = f'#!/bin/sh\nexec {standin.CXX} -DCCEC_VALUE={value} "$@"\n'
+        write(site.top / f"cann-{version}/tools/hcc/bin/aarch64-target-linux-gnu-g++", script, executable=True)
+    site.one_library()
+    write("k.cpp", CCEC)
+    with site.env.context() as first:
+        first.setenv("CXX", f"{site.top}/cann-9.0.0/tools/hcc/bin/aarch64-target-linux-gnu-g++")
+        folder = site.built()
+    site.link_cann("9.1.0")
+    if is_in_the_new_one:
+        assert folder.build() and folder.value() == 910
+    else:
+        assert "-DCMAKE_CXX_COMPILER=" in folder.build(status="fail").text
+
+
+def test_cmakes_short_folders_for_objects(site, both_generators):
+    """A CMake before 4.2 ignores the setting."""
+    site.pin(head='sources = ["."]')
+    site.one_library("target_precompile_headers(host_runtime PRIVATE <cstddef>)")
+    folder = site.built("-DCMAKE_INTERMEDIATE_DIR_STRATEGY=SHORT", "-DCMAKE_CXX_FLAGS=-flto", tools=both_generators)
+    assert site.guard(strict=True).verify(folder.runtime).ok and folder.rebuilt() == set()
+    site.move_isa()
+    assert folder.build() and folder.value() == 48 and site.guard(strict=True).verify(folder.runtime).ok

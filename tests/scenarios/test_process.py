@@ -398,3 +398,22 @@ def test_doctor_sees_another_cann_behind_a_side_folder_of_ours(site):
         site.env.setenv("LD_LIBRARY_PATH", ":".join(map(str, folders)))
         findings = cli_json("doctor", "--platform", "a2a3", status=None)["findings"]
         assert any(one["code"] == "shadowed" for one in findings) == is_shadowed
+
+
+def test_asking_the_loader_does_not_change_which_library_it_takes(site):
+    """The one on LD_LIBRARY_PATH has no soname and was loaded by its path, so the RPATH still decides."""
+    shared(site, "other/libk.so", 'extern "C" int pto_isa() { return 1; }')
+    shared(site, "lib/libk.so", KERNEL)
+    source = 'extern "C" int pto_isa();\nextern "C" int top() { return pto_isa(); }'
+    shared(site, "lib/libtop.so", source, "-Llib", "-lk", "-Wl,--disable-new-dtags,-rpath,$ORIGIN")
+    for load in ("ctypes.CDLL", "guard().load"):
+        code = f"ctypes.CDLL('other/libk.so'); print({load}('lib/libtop.so').top())"
+        assert python(code, LD_LIBRARY_PATH="other").lines == ["40"]
+
+
+@pytest.mark.parametrize("subfolder", [os.uname().machine, "tls"])
+def test_a_subfolder_counts_if_this_glibc_looks_there(chain, subfolder):
+    Path("lib", subfolder).mkdir()
+    shutil.copy("old/libkernels.so", f"lib/{subfolder}")
+    is_stale = standin.call(Path("lib/libtop.so").absolute(), "top") == [40]  # so it is, up to glibc 2.36
+    cli("verify", "lib/libtop.so", status=1 if is_stale else 0)

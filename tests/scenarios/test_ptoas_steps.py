@@ -158,3 +158,14 @@ def test_a_rule_about_its_options_judges_those_and_not_the_compilers(site):
     site.guard().require("k.o", site.kernel("by-hand.o"))
     shipped = write("shipped.toml", cli("export", "--format", "toml").stdout)
     assert codes(pinguard.Guard(shipped).verify("k.o", "old.cpp")) == lesson
+
+
+@pytest.mark.parametrize("options", [(), ("--reuse",)])
+def test_a_patch_of_its_output_is_kept_when_the_step_runs_again(site, options):
+    write("k.pto", "int value;")
+    wrap = ("wrap", "--platform", "a2a3", *options, "--", site.ptoas / "ptoas.sh", "k.pto", "-o", "k.cpp")
+    assert cli(*wrap).stderr == cli(*wrap).stderr == ""
+    write("k.cpp", "int patched;")
+    said = cli(*wrap).stderr
+    [copy] = site.project.glob(".k.cpp.edited-*")
+    assert copy.name in said and copy.read_text() == "int patched;" and "value" in (site.project / "k.cpp").read_text()

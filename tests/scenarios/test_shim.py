@@ -79,6 +79,13 @@ def test_sccache_in_front_follows_a_move(makefile, sccache):
         assert make(shim(makefile), "FRONT=sccache") == [1, 2] and makefile.guard().verify("libk.so").ok
 
 
+def test_sccache_in_front_follows_an_edit_of_a_comment(makefile, sccache):
+    makefile.pin(head='sources = ["*.cpp"]')
+    for comment in ("one", "two"):
+        write("k.cpp", f"{VALUES}// {comment}")
+        assert make(shim(makefile), "FRONT=sccache") == [40, 900] and makefile.guard().verify("libk.so").ok
+
+
 def test_a_ccache_behind_hits_after_a_move_back(makefile):
     site = makefile
     for commit, value in ((site.old, 40), (site.new, 48), (site.old, 40)):

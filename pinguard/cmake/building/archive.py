@@ -16,7 +16,7 @@ from pinguard.steps.recorder import describe_output
 from pinguard.steps.sequence import explain
 from pinguard.system import files, process
 from pinguard.system.digest import digest
-from pinguard.system.folders import SIDECAR
+from pinguard.system.folders import SIDECAR, is_cmakes_own
 from pinguard.values.errors import Unreadable
 
 
@@ -35,7 +35,7 @@ def _toolkits_members(plan: CompilePlan, name: str) -> Iterator[bytes]:
 def _stamped_copies(words: list[str], plan: CompilePlan, scratch: str) -> dict[str, str]:
     """ascendc_library(STATIC) adds objects that it took out of CANN's own archives. Stamped copies go in for those."""
     copies = {}
-    for path in (word for word in words if word.endswith(".o") and "CMakeFiles/" not in word):
+    for path in (word for word in words if word.endswith(".o") and not is_cmakes_own(word)):
         if reader.role_of(path) == binary.OBJECT and not reader.has_stamps(path, if_unreadable=True):
             data, name = files.read_bytes(path, 1 << 30), os.path.basename(path)
             if data in _toolkits_members(plan, name):

@@ -20,6 +20,7 @@ from pinguard.command.line import CommandLine, is_assignment
 from pinguard.steps.compile import Compile
 from pinguard.steps.sequence import Step, perform
 from pinguard.system import files, process
+from pinguard.system.folders import is_cmakes_own
 
 if TYPE_CHECKING:
     from pinguard.steps.evidence.audit import Context
@@ -32,7 +33,7 @@ _STATE_MACRO = "-DPINGUARD_STATE="
 def _without_the_state_macro(args: list[str]) -> list[str]:
     words = []
     for word in args:
-        is_cmakes_response_file = word.startswith("@") and "CMakeFiles/" in word
+        is_cmakes_response_file = word.startswith("@") and is_cmakes_own(word[1:])
         text = files.read_listing(word[1:], missing_ok=True) if is_cmakes_response_file else ""
         words += response.split(text) if _STATE_MACRO in text else [word]
     return [word for word in words if not word.startswith(_STATE_MACRO)]

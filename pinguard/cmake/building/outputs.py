@@ -12,7 +12,7 @@ from pinguard.cmake.folder import Folder, flags_files, target_files
 from pinguard.records.record import Record
 from pinguard.system import files
 from pinguard.system.digest import of_file
-from pinguard.system.folders import SIDECAR
+from pinguard.system.folders import SIDECAR, is_cmakes_own
 from pinguard.system.watch import Watch
 from pinguard.values.findings import printable
 
@@ -28,9 +28,9 @@ class Outputs:
         return {*self._keys, *map(files.with_real_folder, target_files(self._folder.products))}
 
     def is_the_build_tools(self, path: str) -> bool:
-        """Nobody writes below a CMakeFiles by hand."""
+        """Nobody writes into CMake's own folders by hand."""
         real, build_dir = files.with_real_folder(path), self._folder.build_dir
-        return files.is_under(real, build_dir) and "/CMakeFiles/" in real.removeprefix(build_dir)
+        return files.is_under(real, build_dir) and is_cmakes_own(real.removeprefix(build_dir))
 
     def is_ours(self, record: Record) -> bool:
         """Whether the output is there, and is as the step left it."""

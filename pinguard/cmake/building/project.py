@@ -27,7 +27,7 @@ from pinguard.stamps.stamp import Stamp
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.project import Project
 from pinguard.system import files, sealed
-from pinguard.system.folders import nearest
+from pinguard.system.folders import is_cmakes_own, nearest
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable, refusal
@@ -151,7 +151,7 @@ class CMakeProject(Project):
     def compiles(self, path: str) -> bool:
         makers = sub_builds.makers(self._declared.sub_builds.values(), path)
         is_made = all(one.is_guarded for one in makers) and (
-            "/CMakeFiles/" in path or bool(makers and path.endswith(".o"))
+            is_cmakes_own(path) or bool(makers and path.endswith(".o"))
         )
         return is_made and files.is_under(os.path.realpath(path), self._folder.build_dir)
 

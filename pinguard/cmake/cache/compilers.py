@@ -37,14 +37,30 @@ def in_use(build_dir: str) -> list[Entry]:
     return [Entry(name, "", "", value) for name, value in found]
 
 
+def is_a_compiler(entry: Entry) -> bool:
+    return bool(_program(entry))
+
+
+def _at_the_same_place(path: str, toolkit: Observation) -> str:
+    """The toolkit's program with the longest ending in common with `path`, as for a cross compiler that it brings."""
+    parts = path.split("/")
+    candidates = (os.path.join(toolkit.root, *parts[at:]) for at in range(1, len(parts)))
+    return next(filter(files.is_program, candidates), "")
+
+
+def _successor(entry: Entry, is_old: Callable[[str], bool], moved: Mapping[str, Observation]) -> str:
+    path = _program(entry)
+    if seen := moved.get(toolkit_of(entry)):
+        must_follow = is_old(path) or not (os.path.isabs(path) and os.path.exists(path))
+        return kinds.of(seen.name).program(seen, os.path.basename(path)) if must_follow else ""
+    toolkits = (one for one in moved.values() if path and is_old(path) and come_with([one.name]))
+    return next(filter(None, (_at_the_same_place(path, one) for one in toolkits)), "")
+
+
 def followed(entries: list[Entry], is_old: Callable[[str], bool], moved: Mapping[str, Observation]) -> list[Entry]:
     """The compilers that were a moved toolkit's own, as those of the new one. Dropped, they would become c++."""
-    found = ((entry, _program(entry), moved.get(toolkit_of(entry))) for entry in entries)
-    return [
-        entry._replace(value=entry.value.replace(path, kinds.of(seen.name).program(seen, os.path.basename(path)), 1))
-        for entry, path, seen in found
-        if seen and (is_old(path) or not (os.path.isabs(path) and os.path.exists(path)))
-    ]
+    found = ((entry, _successor(entry, is_old, moved)) for entry in entries)
+    return [entry._replace(value=entry.value.replace(_program(entry), new, 1)) for entry, new in found if new]
 
 
 def checks(build_dir: str) -> list[str]:

@@ -19,8 +19,13 @@ def saving(history: History) -> str:
     return call("set", entries.HISTORY, history.encode(), "CACHE", "INTERNAL", "What pinguard needs to invalidate")
 
 
-def _kept(cached: list[Entry], users: list[str], with_compilers: bool) -> list[Entry]:
-    return [one for one in cached if one.name in users or (with_compilers and one.name.endswith("_COMPILER"))]
+def _kept(cached: list[Entry], users: list[str], is_late: bool) -> list[Entry]:
+    """A language's compiler is never dropped, since CMake would take the machine's own in its place."""
+    return [
+        one
+        for one in cached
+        if one.name in users or compilers.is_a_compiler(one) or (is_late and one.name.endswith("_COMPILER"))
+    ]
 
 
 def _refusal(kept: list[Entry], old: OldToolkit, moves: dict[str, str]) -> str:

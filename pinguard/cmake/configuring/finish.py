@@ -88,7 +88,9 @@ def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder)
             files.remove_tree(path)
     os.makedirs(folder.scratch, exist_ok=True)
     # The build rules name this script, so they stay the same when the Python environment is made anew.
-    remedy = f"run cmake on {folder.build_dir} again"
+    remedy = (
+        f"run cmake on {folder.build_dir} again with -DPinguard_DIR=$(pinguard cmake-dir), or pip if that built in it"
+    )
     script = launch_script.render("pinguard.cmake.entry", folder.build_dir, remedy, folder.path)
     files.write_if_changed(folder.run, script, 0o755)
     _write_keys(groups, declared, folder)

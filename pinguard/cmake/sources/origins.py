@@ -14,6 +14,7 @@ from pinguard.cmake.configuring.files_read import listed_by_cmake
 from pinguard.cmake.folder import Folder
 from pinguard.records.record import SOURCE, File
 from pinguard.system import files, sealed
+from pinguard.system.folders import is_cmakes_own
 
 
 class Origins(NamedTuple):
@@ -48,7 +49,7 @@ class Origins(NamedTuple):
             return True
         if not (self.build_folder and files.is_under(real, self.build_folder)):
             return False
-        is_cmakes = "/CMakeFiles/" in real.removeprefix(self.build_folder)
+        is_cmakes = is_cmakes_own(real.removeprefix(self.build_folder))
         is_downloaded = any(files.is_under(real, folder) for folder in self.downloaded)
         return not (is_cmakes or is_downloaded or self._was_written_by_a_configure(real))
 
