@@ -16,8 +16,9 @@ with atheris.instrument_imports(include=["pinguard"]):
     from pinguard.judge.stamped import Judge
     from pinguard.kinds import default_pin, ptoas
     from pinguard.loader import linkage
+    from pinguard.pins import requirements
     from pinguard.pins.load import load
-    from pinguard.stamps import append, archive, elf, macho, notes, reader, sidecar, stamp  # noqa: F401
+    from pinguard.stamps import append, archive, elf, macho, manifest, notes, reader, sidecar, stamp  # noqa: F401
     from pinguard.stamps.source import of_bytes
     from pinguard.system.watch import Unwatched
     from pinguard.values.errors import Unreadable
@@ -60,7 +61,12 @@ def text(data):
     ptoas.version_in(data)
 
 
-PARSERS = (binary, note, lambda data: sidecar.parse(data, RAW), cann_file, text)
+def requirement(data):
+    requirements.value(data.decode("latin-1"), "torch", "requirements.txt")
+    requirements.with_value(data.decode("latin-1"), "torch", "requirements.txt", "2.11.0")
+
+
+PARSERS = (binary, note, lambda data: sidecar.parse(data, RAW), cann_file, text, manifest.parse, requirement)
 
 
 def one(data):
@@ -77,6 +83,8 @@ def seeds():
     yield b"\2" + (FROZEN / "raw.bin.pinguard.json").read_bytes()
     yield b"\3version=9.1.T500\ntoolkit_running_version=[7.7:8.1.RC1]\nVersion=9.2.0-beta.2\nversion_dir=cann\n"
     yield b"\4ptoas 0.57\nk.o: a\\ b.h \\\n 'c'\n"
+    yield b"\5" + (FROZEN.parent / "release-0.3/vendor/pinguard.json").read_bytes()
+    yield b"\6torch[a] >=2.5,==2.10.0+cpu ; python_version > '3' \\\n --hash=x # y\n-r other.txt\n"
 
 
 if __name__ == "__main__":

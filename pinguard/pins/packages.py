@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 
 from pinguard.pins.load import NAME
-from pinguard.system.folders import nearest
+from pinguard.system.folders import is_installed, nearest
 from pinguard.values.errors import PinsError
 
 
@@ -36,11 +36,7 @@ def places(name: str) -> list[str]:
 def _nearest_pins(path: str) -> str | None:
     """The search ends at site-packages, since a project that happens to hold the environment is another one."""
     home = nearest(path if os.path.isdir(path) else os.path.dirname(path), NAME)
-    return os.path.join(home, NAME) if home and _is_installed(home) == _is_installed(path) else None
-
-
-def _is_installed(path: str) -> bool:
-    return "/site-packages/" in path or "/dist-packages/" in path
+    return os.path.join(home, NAME) if home and is_installed(home) == is_installed(path) else None
 
 
 def pins_in(paths: list[str]) -> str | None:
@@ -48,7 +44,7 @@ def pins_in(paths: list[str]) -> str | None:
 
     An editable install can have both. The checkout's comes first, since the shipped one is as old as the last build.
     """
-    return next(filter(None, map(_nearest_pins, sorted(paths, key=_is_installed))), None)
+    return next(filter(None, map(_nearest_pins, sorted(paths, key=is_installed))), None)
 
 
 def pins_of(name: str) -> str:

@@ -23,6 +23,7 @@ from pinguard.shims.leftovers import Leftovers
 from pinguard.stamps import reader
 from pinguard.steps.project import Project
 from pinguard.system import files
+from pinguard.system.folders import is_installed
 from pinguard.values.errors import PinguardError, ProgramMissing
 from pinguard.values.targets import RUNTIME
 
@@ -75,7 +76,7 @@ def _setup_files(scope: Scope, known: dict[str, File]) -> dict[str, File]:
     sources = Project().sources(scope.pins)
     modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     paths = (path for path in (*_SETUP_FILES, *modules) if isinstance(path, str) and path.endswith(_SETUP_ENDINGS))
-    own = (path for path in map(os.path.abspath, paths) if "/site-packages/" not in path and os.path.isfile(path))
+    own = (path for path in map(os.path.abspath, paths) if not is_installed(path) and os.path.isfile(path))
     chosen = sources.select(own) if sources else {}
     return {path: known.get(path) or Disk().describe(path, NAMED, SOURCE) for path in chosen}
 

@@ -8,7 +8,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source, of_bytes, of_stream
 from pinguard.system import files
 from pinguard.system.folders import MANIFEST, SCRATCH_MARK, SIDECAR, STAGING
+from pinguard.system.globs import match_a_part
 from pinguard.values.errors import Unreadable
 
 _SMALL_MEMBER = 8 << 20
@@ -38,13 +38,6 @@ def _is_binary(name: str, head: bytes) -> bool:
     # A library that a crash left empty or zeroed has lost its magic, and must not slip through.
     wiped = name.endswith((".so", ".o", ".dylib")) and not head.strip(b"\0")
     return head.startswith(elf.MAGIC) or macho.is_macho(head) or wiped
-
-
-def _is_excluded(name: str, globs: Sequence[str]) -> bool:
-    """A glob matches any run of whole folder and file names."""
-    return any(
-        fnmatchcase(f"/{name}/", f"*/{glob.strip('/').removeprefix('./').removeprefix('**/')}/*") for glob in globs
-    )
 
 
 def _failed(name: str, problem: str) -> Item:
@@ -122,10 +115,10 @@ def _in_wheel(path: str, exclude: Sequence[str], progress: folder.Progress | Non
         with open(files.open_regular(path)[0], "rb") as stream, zipfile.ZipFile(stream) as wheel:
             names = {name for name in wheel.namelist() if not name.endswith("/")}
             tops = _stamped_folders(names)
-            for top in (one for one in tops if not _is_excluded(one.rstrip("/"), exclude)):
+            for top in (one for one in tops if not match_a_part(one.rstrip("/"), exclude)):
                 yield Item(f"{path}!{top.rstrip('/')}", partial(_open_folder_in, wheel, top, progress))
             for name in sorted({name.removesuffix(SIDECAR) for name in names}):
-                if name.startswith(tops) or _is_excluded(name, exclude):
+                if name.startswith(tops) or match_a_part(name, exclude):
                     continue
                 has_sidecar = name + SIDECAR in names
                 if not has_sidecar:
@@ -163,21 +156,21 @@ def _in_folder(top: str, exclude: Sequence[str], progress: folder.Progress | Non
         visited.add(real)
         if MANIFEST in names:
             children.clear()
-            if not _is_excluded(below, exclude):
+            if not match_a_part(below, exclude):
                 yield Item(parent, partial(_open_folder, parent, progress))
             continue
         children[:] = sorted(name for name in children if name != ".git" and not name.endswith(STAGING))
         present = set(names)
         for name in sorted({name.removesuffix(SIDECAR) for name in names}):
             path = os.path.join(parent, name)
-            if exclude and _is_excluded(os.path.normpath(os.path.join(below, name)), exclude):
+            if exclude and match_a_part(os.path.normpath(os.path.join(below, name)), exclude):
                 continue
             if name.endswith(".whl"):
                 yield from _in_wheel(path, exclude, progress)
             elif name + SIDECAR in present or _looks_binary(path):
                 yield Item(path, partial(_open_file, path))
     for error in errors:
-        if not _is_excluded(os.path.relpath(error.filename, top), exclude):
+        if not match_a_part(os.path.relpath(error.filename, top), exclude):
             yield _failed(error.filename, files.cause(error))
 
 
@@ -190,5 +183,5 @@ def scan(path: str, exclude: Sequence[str] = (), progress: folder.Progress | Non
         yield from _in_folder(path, exclude, progress)
     elif path.endswith(".whl"):
         yield from _in_wheel(path, exclude, progress)
-    elif not _is_excluded(path, exclude):
+    elif not match_a_part(path, exclude):
         yield Item(path, partial(_open_file, path))

@@ -20,11 +20,10 @@ from pinguard.stamps.folder import read_manifest
 from pinguard.stamps.stamp import Stamp
 from pinguard.system import files, sealed
 from pinguard.system.digest import digest
-from pinguard.system.folders import cache_folder
+from pinguard.system.folders import cache_folder, is_cmakes_own, is_installed
 from pinguard.values.errors import Unreadable
 
 _MAX_OLD_COPIES = 200
-_INSTALLED = ("/site-packages/", "/dist-packages/", "/CMakeFiles/")
 
 
 class Project:
@@ -92,7 +91,7 @@ class Project:
             file
             for file, name in inputs.items()
             if (not name or snapshot.is_ignored(name)) and names[file] not in left_out
-            if not any(part in file.path.removeprefix(root) for part in _INSTALLED)
+            if not (is_installed(file.path.removeprefix(root)) or is_cmakes_own(file.path.removeprefix(root)))
         ]
         generated = {file.path for file in others if self.is_the_builds(file.path, near)}
         generated -= git.tracked(generated)

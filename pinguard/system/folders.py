@@ -15,6 +15,11 @@ SUSPECT = ".suspect"  # ends the name of a file that says that a cache may hold 
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".cuh")
 
 
+def is_installed(path: str) -> bool:
+    """Whether it lies among the packages that pip has installed."""
+    return "/site-packages/" in path or "/dist-packages/" in path
+
+
 def is_cmakes_own(path: str) -> bool:
     """Whether it lies where CMake keeps a target's objects and rules. Since 4.2 that can be a folder named .o too."""
     return "/CMakeFiles/" in f"/{path}" or "/.o/" in f"/{path}"

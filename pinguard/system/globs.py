@@ -47,3 +47,11 @@ def select_from(root: str, names: Iterable[str], globs: tuple[str, ...]) -> list
         from_top = {os.path.relpath(os.path.join(real, name), top): name for name in names}
         chosen.update(from_top[name] for name in select(from_top, ("/".join(parts[up:]) or ".",)))
     return [name for name in names if name in chosen]
+
+
+def match_a_part(path: str, globs: Iterable[str]) -> bool:
+    """The looser kind, for a path whose beginning is unknown: a glob matches any run of whole folder and file names."""
+    from fnmatch import fnmatchcase  # late, because every compile imports this module
+
+    parts = (glob.strip("/").removeprefix("./").removeprefix("**/") for glob in globs)
+    return any(fnmatchcase(f"/{path}/", f"*/{part}/*") for part in parts)

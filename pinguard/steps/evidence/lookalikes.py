@@ -7,17 +7,14 @@ from collections.abc import Iterable, Sequence
 
 from pinguard.system import files
 from pinguard.system.digest import of_file
+from pinguard.system.globs import match_a_part
 
 _INCLUDE_FOLDERS = ("include", "pkg_inc")
 _SEARCHED_ANYWAY = "/usr/local/include"
 
 
 def _is_allowed(path: str, globs: Sequence[str]) -> bool:
-    """A glob matches any run of whole folder and file names."""
-    from fnmatch import fnmatchcase  # late, because every compile imports this module
-
-    names = (f"{path}/", f"{os.path.realpath(path)}/")
-    return any(fnmatchcase(name, f"*/{one.removeprefix('**/').strip('/')}/*") for one in globs for name in names)
+    return match_a_part(path, globs) or match_a_part(os.path.realpath(path), globs)
 
 
 def find(paths: Iterable[str], search: Sequence[str], root: str, allowed: Sequence[str]) -> list[str]:
