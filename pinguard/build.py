@@ -188,7 +188,8 @@ def sync(guard: Guard, timeout: float | None = None, *, adopt: bool = False) -> 
         folders.setdefault(pin.name, folder)
         in_use = Toolchain(scope.roots).observe(pin)
         if in_use.location != folder:
-            warn(f"builds will take {pin.name} from {in_use.location} (from {in_use.origin}), not from {folder}")
+            problem = f"builds will take {pin.name} from {in_use.location} (from {in_use.origin}), not from {folder}"
+            warn(f"{problem}; check the pinned commit out there, or point that setting at the new folder")
             in_use = Toolchain({pin.name: folder}).observe(pin)
         scope.enforce(judge_pin(pin, in_use))
     return folders
