@@ -13,6 +13,20 @@ _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env", "time
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _IN_PLACE = ("strip", "patchelf", "ranlib", "install_name_tool", "codesign")
 _HOST_COMPILERS = frozenset(("cc", "c++", "gcc", "g++", "clang", "clang++"))
+# MPI's wrappers, which pass their arguments on to one of those. Debian adds an ending, as in mpicxx.openmpi.
+_WRAPPERS = (
+    "mpicc",
+    "mpicxx",
+    "mpic++",
+    "mpiCC",
+    "mpiicc",
+    "mpiicpc",
+    "mpiicx",
+    "mpiicpx",
+    "oshcc",
+    "oshcxx",
+    "oshc++",
+)
 _COMPANIONS = frozenset(("ar", "nm", "ranlib", "tidy", "format", "scan"))  # as in gcc-ar and clang-tidy
 _LINKERS = frozenset(("ld", "lld", "mold", "ld64"))
 _WRITES_NO_CODE = ("-E", "-M", "-MM", "-fsyntax-only", "-###", "--version")
@@ -25,6 +39,8 @@ _MODULES = ("-fmodules-ts", "-fmodule-mapper", "-fmodule-output", "-fmodule-file
 
 
 def is_host_compiler(name: str) -> bool:
+    if name.partition(".")[0] in _WRAPPERS:
+        return True
     return not _HOST_COMPILERS.isdisjoint(name.split("-")) and _COMPANIONS.isdisjoint(name.split("-"))
 
 
@@ -212,16 +228,9 @@ class CommandLine:
         return _is_tool(self.name) or self.role == COMPILER or self.name.split("-")[-1] in ("as", "ar")
 
     @property
-    def _asks_for_libraries(self) -> bool:
-        """As a link through a wrapper such as mpicxx does, whatever that is called."""
-        has_code = any(name.endswith((".o", ".a", *flags.SOURCES)) for name in self.operands)
-        return has_code and any(option[0].startswith(("-l", "-L", "-Wl,")) for option in self.options)
-
-    @property
     def links(self) -> bool:
         is_driver = self.takes_compiler_options and self.role != GENERATOR
-        # A script may take -I and be no compiler.
-        is_driver = is_driver and (self.is_known_tool or self.has("-shared") or self._asks_for_libraries)
+        is_driver = is_driver and (self.is_known_tool or self.has("-shared"))  # a script may take -I and be no compiler
         return self.is_linker or (is_driver and not self.has(*_STOPS_BEFORE_LINKING) and not self.precompiles)
 
     @property
@@ -237,7 +246,6 @@ class CommandLine:
             self.is_host_compiler
             or self.role == COMPILER
             or (bool(self.output) and (self.has("-c", "-shared") or self.value("-I") is not None))
-            or (bool(self.output) and self._asks_for_libraries)
         )
 
     @property

@@ -20,7 +20,7 @@ from pinguard.pins.model import Pins
 from pinguard.stamps.binary import DATA, Binary
 from pinguard.stamps.recorded import Recorded, by_project
 from pinguard.stamps.stamp import Stamp
-from pinguard.values.errors import Missing
+from pinguard.values.errors import ChangedSinceStamped, Missing
 from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.values.identity import Identities, Identity, Observation, identities
 from pinguard.values.targets import KERNEL, RUNTIME, Target, chip_of
@@ -90,7 +90,9 @@ def unreadable(problem: object, file: str) -> Finding:
             f"correct the path, or build it {BUILD_COMMAND}",
             file,
         )
-    return Finding("unreadable", "unreadable", str(problem), REBUILD, file)
+    # A build tool takes a file that was edited after its step for up to date.
+    fix = f"move it away, and {REBUILD}" if isinstance(problem, ChangedSinceStamped) else REBUILD
+    return Finding("unreadable", "unreadable", str(problem), fix, file)
 
 
 def conflict(one: Use, other: Use) -> bool:

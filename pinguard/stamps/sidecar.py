@@ -4,7 +4,7 @@ import json
 
 from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import FORMAT, Stamp, from_dict, load_json
-from pinguard.values.errors import Unreadable
+from pinguard.values.errors import ChangedSinceStamped, Unreadable
 
 MAX_SIZE = 32 << 20
 
@@ -28,5 +28,5 @@ def parse(text: bytes, source: Source) -> tuple[Stamp, ...]:
     if not isinstance(data.get("stamps"), list) or not isinstance(data.get("sha256"), str):
         raise Unreadable("its sidecar is damaged: a field is missing or has the wrong type")
     if data["sha256"].lower() != _sha256(source):
-        raise Unreadable("its sidecar belongs to other bytes: the file changed after it was stamped")
+        raise ChangedSinceStamped("its sidecar belongs to other bytes: the file changed after it was stamped")
     return tuple(map(from_dict, data["stamps"]))

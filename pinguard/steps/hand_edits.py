@@ -9,7 +9,7 @@ from pinguard.stamps import binary, reader
 from pinguard.system import files
 from pinguard.system.digest import of_file
 from pinguard.system.folders import SIDECAR
-from pinguard.values.errors import Unreadable
+from pinguard.values.errors import ChangedSinceStamped, Unreadable
 
 
 def _was_edited(path: str) -> bool:
@@ -18,15 +18,17 @@ def _was_edited(path: str) -> bool:
         return False
     try:
         reader.read_file(path)
-    except Unreadable:
-        return reader.role_of(path) == binary.DATA
+    except Unreadable as error:
+        return isinstance(error, ChangedSinceStamped) and reader.role_of(path) == binary.DATA
     return False
 
 
 def keep_a_copy(path: str) -> None:
     """The copy is hidden, so that neither a glob nor `sources` takes it for a new source."""
-    if _was_edited(path):
-        folder, name = os.path.split(path)
-        copy = os.path.join(folder, f".{name}.edited-{(of_file(path) or '')[:8]}")
-        files.write_if_changed(copy, files.read_bytes(path, 1 << 32))
-        warn(f"{files.shown(path)} was edited after it was generated, and is made again; the edit is in {copy}")
+    if not _was_edited(path):
+        return
+    folder, name = os.path.split(path)
+    copy = os.path.join(folder, f".{name}.edited-{(of_file(path) or '')[:8]}")
+    if not os.path.exists(copy):
+        files.write_atomic(copy, files.read_bytes(path, 1 << 32))
+        warn(f"{files.shown(path)} was edited after it was generated; its step writes over that, so {copy} has a copy")

@@ -40,3 +40,7 @@ class Unreadable(Exception):
 
 class Missing(Unreadable):
     """There is no such file."""
+
+
+class ChangedSinceStamped(Unreadable):
+    """The file's sidecar is whole, and speaks of other bytes."""

@@ -185,17 +185,24 @@ def test_a_library_behind_a_false_condition_is_not_guarded(site):
 
 
 def test_a_program_that_a_wrapper_such_as_mpicxx_links(site):
-    wrapper = write(site.top / "mpi/mpicxx", '#!/bin/sh\nexec c++ "$@" -lm\n', executable=True)
+    wrapper = write(site.top / "mpi/mpicxx", '#!/bin/sh\nexec c++ "$@" -lx\n', executable=True)
     write("main.cpp", 'extern "C" int pto_isa();\nint main() { return pto_isa() - 900; }')
     site.env.setenv("LIBRARY_PATH", str(archive(site.top / "cann-9.1.0/lib64", 910)))
     build.wrap(site.guard(), ["c++", "-c", "main.cpp", "-o", "main.o"], check=True)
     build.wrap(site.guard(), ["c++", "-c", "k.cpp", "-o", "k.o"], check=True)
-    command = [wrapper, "main.o", "k.o", "-lx", "-o", "main"]
+    command = [wrapper, "main.o", "k.o", "-omain"]
     assert run(*command) and run("./main", status=10)
     assert codes(rejection(build.wrap, site.guard(), command)) == {("shadowed", "cann")}
     site.env.setenv("LIBRARY_PATH", str(archive(site.cann / "lib64", 900)))
     build.wrap(site.guard(strict=True), command, check=True)
     assert run("./main") and cli("verify", "main")
+
+
+def test_a_script_that_takes_a_linkers_options_gets_none_of_ours(site):
+    script = write("pack.sh", '#!/bin/sh\necho "$@" >> log; cp k.o k.bin\n', executable=True)
+    words = ["-L", ".", "-l9", "-o", "k.bin", site.kernel().name]
+    build.wrap(site.guard(), [script, *words], check=True)
+    assert (site.project / "log").read_text().split() == words
 
 
 def test_a_linker_that_traces_on_stderr_as_gold_did_up_to_2_34(site):

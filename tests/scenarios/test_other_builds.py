@@ -236,7 +236,8 @@ def test_a_cross_compiler_inside_cann_follows_it_or_the_build_is_refused(site, i
     if is_in_the_new_one:
         assert folder.build() and folder.value() == 910
     else:
-        assert "-DCMAKE_CXX_COMPILER=" in folder.build(status="fail").text
+        said = folder.build(status="fail").text
+        assert "-DCMAKE_CXX_COMPILER=" in said and "-UCMAKE" not in said
 
 
 def test_cmakes_short_folders_for_objects(site, both_generators):

@@ -169,3 +169,23 @@ def test_a_patch_of_its_output_is_kept_when_the_step_runs_again(site, options):
     said = cli(*wrap).stderr
     [copy] = site.project.glob(".k.cpp.edited-*")
     assert copy.name in said and copy.read_text() == "int patched;" and "value" in (site.project / "k.cpp").read_text()
+
+
+@pytest.mark.each_generator
+def test_under_cmake_a_patch_is_kept_when_ptoas_moves_and_a_refusal_of_it_can_be_cured(site, both_generators):
+    write("k.pto", KERNEL)
+    site.cmake("""
+        pinguard_command(OUTPUT k.cpp COMMAND ${PINGUARD_PTOAS_EXECUTABLE} ${CMAKE_SOURCE_DIR}/k.pto -o k.cpp)
+        pinguard_command(OUTPUT k.o DEPENDS k.cpp
+          COMMAND ${PINGUARD_CANN_ROOT}/bin/ccec -c -I${PINGUARD_PTO_ISA_ROOT}/include k.cpp -o k.o)
+        add_custom_target(kernels ALL DEPENDS k.o)
+    """)
+    folder = site.built(tools=both_generators)
+    generated = write(folder.path / "k.cpp", "int first_patch;")
+    assert "move it away" in folder.build(status="fail").text
+    generated.unlink()
+    folder.build()
+    write(generated, "int second_patch;")
+    site.env.setenv("PTOAS_ROOT", str(standin.make_ptoas(site.top / "other ptoas", "0.57")))
+    assert folder.build().text.count("was edited after it was generated") == 1
+    assert [copy.read_text() for copy in folder.path.glob(".k.cpp.edited-*")] == ["int second_patch;"]

@@ -33,7 +33,8 @@ def _refusal(kept: list[Entry], old: OldToolkit, moves: dict[str, str]) -> str:
     for entry in kept:
         if old.holds(entry.value):
             problem = f"{entry.name} still points into a toolkit that is no longer in use: {entry.value}"
-            fix = f"give it a new value with -D{entry.name}=..., or drop it with -U{entry.name}"
+            fix = f"give it a new value with -D{entry.name}=..."
+            fix += "" if compilers.is_a_compiler(entry) else f", or drop it with -U{entry.name}"
             return message("FATAL_ERROR", "\n  ".join((problem, *moves.values(), f"fix: {fix}")))
     return ""
 
