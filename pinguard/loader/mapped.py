@@ -136,8 +136,9 @@ class Memory:
         The loader searches for a name that it does not know yet. If that leads to a file that it has loaded by its
         path, it adds the name to that library, which from then on wins over any RPATH.
         """
-        paths = (path for path, _ in search.candidates(name, dl.search_paths()) if os.access(path, os.R_OK))
-        first = next(paths, None)
+        host = dl.search_paths()  # the system's own libraries are known by their sonames, and need no look
+        paths = (os.path.join(folder, name) for folder in (*host.rpath, *host.variable))
+        first = next((path for path in paths if os.access(path, os.R_OK)), None)
         loaded = self.named(absolute(first)) if first else None
         if loaded is None or loaded.links.soname == name:
             return False
