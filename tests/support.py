@@ -50,6 +50,19 @@ extern "C" int image_isa() { return marked(1); }
 extern "C" int image_ccec() { return marked(2); }
 extern "C" int image_ptoas() { return marked(3); }
 """
+# For the code that a test runs in a process of its own: prints how a call of a guard ended.
+TELL = """
+import sys
+import pinguard
+def tell(call, *args, **options):
+    try:
+        result = call(*args, **options)
+        print("ok")
+        return result
+    except pinguard.Rejected as error:
+        print(*sorted({f"{one.code}:{one.subject}" for one in error.report.findings}))
+        print(error, file=sys.stderr)
+"""
 
 
 class Tools(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from pinguard.command import depfile
+from pinguard.command import depfile, response
 from pinguard.command.line import CommandLine
 
 DEPENDENCY_FILE = "--dependency-file"
@@ -18,11 +18,7 @@ def ways_to_ask(line: CommandLine) -> list[str]:
 
 def passed(line: CommandLine, option: str) -> list[str]:
     """The words that get `option` to the linker."""
-    if line.is_linker:
-        return [option]
-    if "," in option:  # -Wl, would split it there
-        return ["-Xlinker", option]
-    return [f"-Wl,{option}"]
+    return [option] if line.is_linker else response.for_the_linker(option)
 
 
 def own_listing(line: CommandLine) -> str | None:

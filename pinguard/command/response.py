@@ -34,7 +34,8 @@ def split(text: str) -> list[str]:
     return words if word is None else [*words, "".join(word)]
 
 
-def _for_the_linker(word: str) -> list[str]:
+def for_the_linker(word: str) -> list[str]:
+    """The words with which a compiler hands `word` to the linker. -Wl, would split it at a comma."""
     return ["-Xlinker", word] if "," in word else [f"-Wl,{word}"]
 
 
@@ -57,6 +58,6 @@ def expand(args: list[str], cwd: str) -> tuple[list[str], list[str]]:
             text = os.fsdecode(files.read_bytes(path, _MAX_SIZE)).removeprefix("\ufeff")
         except Unreadable as error:
             raise PinguardError(f"cannot read the response file {name[1:]}: {error}") from None
-        inner = split(text) if name == word else [part for one in split(text) for part in _for_the_linker(one)]
+        inner = split(text) if name == word else [part for one in split(text) for part in for_the_linker(one)]
         pending += inner[::-1]
     return words, paths

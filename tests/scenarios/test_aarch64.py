@@ -13,22 +13,14 @@ from pathlib import Path
 
 import pytest
 
-from support import KERNEL, ROOT, named_by, need, run, write
+from support import KERNEL, ROOT, TELL, named_by, need, run, write
 
 CXX = "aarch64-linux-gnu-g++"
 CROSS = ("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64", f"-DCMAKE_CXX_COMPILER={CXX}")
-PRELUDE = """
+PRELUDE = f"""{TELL}
 import ctypes, os, shutil, subprocess, sys
 import pinguard
 guard = pinguard.Guard("pins.toml", platform="a2a3")
-def tell(call, *args, **options):
-    try:
-        result = call(*args, **options)
-        print("ok")
-        return result
-    except pinguard.Rejected as error:
-        print(*sorted({f"{one.code}:{one.subject}" for one in error.report.findings}))
-        print(error, file=sys.stderr)
 def unguarded(name):
     return ctypes.CDLL(os.path.abspath(name))
 def is_mapped(name):

@@ -15,21 +15,13 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, ROOT, as_aicore, cli, cli_json, codes, in_child_process, rejection, run, write
+from support import KERNEL, ROOT, TELL, as_aicore, cli, cli_json, codes, in_child_process, rejection, run, write
 
-PRELUDE = """
+PRELUDE = f"""{TELL}
 import ctypes, json, os, shutil, subprocess, sys
 import pinguard
 def guard(**options):
     return pinguard.Guard("pins.toml", platform="a2a3", **options)
-def tell(call, *args, **options):
-    try:
-        result = call(*args, **options)
-        print("ok")
-        return result
-    except pinguard.Rejected as error:
-        print(*sorted({f"{one.code}:{one.subject}" for one in error.report.findings}))
-        print(error, file=sys.stderr)
 """
 EXTENSION = """#include <Python.h>
 #include <pto/pto-inst.hpp>
