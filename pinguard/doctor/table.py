@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pinguard.doctor.hal import NAME as HAL
-from pinguard.values.findings import printable
+from pinguard.values.findings import first_few, printable
 from pinguard.values.identity import short
 
 _GREEN, _YELLOW, _RED = "32", "33", "31"
@@ -47,16 +47,12 @@ def _found(facts: dict[str, Any]) -> str:
     return " ".join(facts[key] for key in ("described", "innerversion", "timestamp") if key in facts) or "none"
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
 def _cann_rows(facts: dict[str, Any]) -> Iterator[tuple[str, ...]]:
     by_release: dict[str, list[str]] = {}
     for name, release in facts["cann_components"].items():
         by_release.setdefault(release or "unknown", []).append(name)
     for release, names in by_release.items():
-        yield "CANN's parts", release, "warning" if len(by_release) > 1 else "-", _some(names)
+        yield "CANN's parts", release, "warning" if len(by_release) > 1 else "-", first_few(names, 5)
     if facts["cann_variables"]["disagree"]:
         for name, one in facts["cann_variables"]["values"].items():
             yield name, one["version"] or "no CANN", "warning", f"{one['path']} (the two variables disagree)"

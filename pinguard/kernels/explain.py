@@ -6,13 +6,13 @@ from pinguard.kernels.entries import read_manifest
 from pinguard.kernels.folder import MANIFEST, Folder
 from pinguard.kernels.key import Key
 from pinguard.system import files
+from pinguard.values.findings import first_few
 
 _SHOWN = 3
 
 
 def _some(words: list[str]) -> str:
-    shown = ", ".join(word.partition("\n")[0] for word in words[:_SHOWN])
-    return shown + (f" and {len(words) - _SHOWN} more" if len(words) > _SHOWN else "") if words else "nothing"
+    return first_few([word.partition("\n")[0] for word in words], _SHOWN) or "nothing"
 
 
 def another_key(folder: Folder, key: Key) -> str:

@@ -11,6 +11,7 @@ from pinguard.stamps.binary import DATA, Binary
 from pinguard.stamps.stamp import FORMAT, Stamp, from_dict, load_json
 from pinguard.system.folders import MANIFEST
 from pinguard.values.errors import Unreadable
+from pinguard.values.findings import first_few
 
 MAX_SIZE = 32 << 20
 KERNELS = "op_impl/ai_core/tbe/kernel/"  # in an operator package; then come a SoC's short name and an operator's
@@ -61,10 +62,6 @@ def parse(text: bytes) -> Manifest:
     return Manifest(tuple(map(from_dict, data["stamps"])), data["files"], kept, links)
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
-
-
 def compare(manifest: Manifest, present: Collection[str], hash_of: Callable[[str], str]) -> None:
     """Raises unless the files that are `present` are those of the manifest."""
     differences = {
@@ -74,5 +71,5 @@ def compare(manifest: Manifest, present: Collection[str], hash_of: Callable[[str
         "went missing": sorted(name for name in manifest.files if name not in present),
         "appeared": sorted(name for name in present if name not in manifest.files),
     }
-    if parts := [f"{_some(names)} {how}" for how, names in differences.items() if names]:
+    if parts := [f"{first_few(names, _NAMED)} {how}" for how, names in differences.items() if names]:
         raise Unreadable(f"{', and '.join(parts)} since the folder was stamped")

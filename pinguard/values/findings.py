@@ -116,3 +116,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def first_few(names: list[str], count: int) -> str:
+    """As in "a, b and 3 more"."""
+    return ", ".join(names[:count]) + (f" and {len(names) - count} more" if len(names) > count else "")
