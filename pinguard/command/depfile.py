@@ -98,10 +98,9 @@ def write_in_place_of_the_compiler(line: CommandLine, prerequisites: list[str]) 
     if path is None:
         return
     targets = []
-    for option in line.options:
-        if option[0].startswith(("-MT", "-MQ")):
-            name = option[1] if len(option) == 2 else option[0][len("-MT") :]
-            targets.append(_escaped(name) if option[0].startswith("-MQ") else name)
+    for option in line.starting_with("-MT", "-MQ"):
+        is_quoted = option.word.startswith("-MQ")
+        targets.append(_escaped(option.value("-MQ")) if is_quoted else option.value("-MT"))
     text = f"{' '.join(targets) or _escaped(line.output or '')}: {_joined(prerequisites)}\n"
     if line.has("-MP"):
         text += "".join(f"{_escaped(name)}:\n" for name in prerequisites[1:])

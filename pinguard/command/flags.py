@@ -2,42 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 from pinguard.system.folders import HEADERS
 
 SOURCES = (
-    ".c",
-    ".cc",
-    ".cp",
-    ".cpp",
-    ".cxx",
-    ".c++",
-    ".C",
-    ".CPP",
-    ".cce",
-    ".asc",
-    ".cppm",
-    ".ixx",
-    ".m",
-    ".mm",
-    ".S",
-    ".sx",
+    *(".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".cppm", ".ixx"),
+    *(".cce", ".asc", ".m", ".mm", ".S", ".sx"),
 )
 CODE = (*SOURCES, *HEADERS)
 _FILES = (*CODE, ".o", ".obj", ".a", ".so", ".dylib", ".s", ".pto", ".elf", ".bin")
-
 # Options of clang and of linkers that begin like -o
 _NO_OUTPUT = (
-    "-objc",
-    "-object",
-    "-opt-",
-    "-order_file",
-    "-oformat",
-    "-omagic",
-    "-orphan-",
-    "-oso_",
-    "-offload",
-    "-openmp",
+    *("-objc", "-object", "-opt-", "-order_file", "-oformat"),
+    *("-omagic", "-orphan-", "-oso_", "-offload", "-openmp"),
 )
+# A path in one of these only says where a file is. One in a -D or an RPATH ends up in the code.
+SEARCH_FOLDERS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-directory=", "-L")
+FORCED_FILES = ("-include", "-imacros")
+PREFIX_MAPS = ("-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map=")
 DEPENDENCY_SWITCHES = ("-MD", "-MMD", "-MP")
 # These take a path, joined or as the next word.
 _JOINED_PATH = (
@@ -48,10 +32,10 @@ _SEPARATE_PATH = frozenset(
     (*_JOINED_PATH, "-o", "--output", "-T", "-include-pch", "-iwithprefixbefore", "-rpath", "-rpath-link")
 )
 _PATH_PREFIXES = (*_JOINED_PATH, "--output=", "-Wp,-MD,", "-Wp,-MMD,", "-Wl,-rpath", "-fprofile-use=")
-_PLACES = tuple(
+_LEFT_OUT_OF_A_KEY = tuple(
     name
     for name in (*_PATH_PREFIXES, "-rpath", "--include-directory=", "--library-path=")
-    if name not in ("-include", "-imacros", "-fprofile-use=")
+    if name not in (*FORCED_FILES, "-fprofile-use=")
 )
 # These take the next word, whatever it looks like.
 _SEPARATE = _SEPARATE_PATH | {
@@ -60,37 +44,57 @@ _SEPARATE = _SEPARATE_PATH | {
 }
 
 
-def group(args: list[str]) -> list[tuple[str, ...]]:
-    """Each option together with the word that it takes."""
-    groups: list[tuple[str, ...]] = []
+class Option(NamedTuple):
+    """One word of a command, with the next word if it takes that. An operand, such as a source, counts as one too."""
+
+    word: str  # "-Iinclude", "-I" or "k.cpp"
+    argument: str | None = None  # "include", after "-I"
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return (self.word,) if self.argument is None else (self.word, self.argument)
+
+    @property
+    def is_operand(self) -> bool:
+        return not self.word.startswith("-")
+
+    def value(self, name: str = "") -> str:
+        """The argument, or else what follows `name` in the word."""
+        return self.word.removeprefix(name) if self.argument is None else self.argument
+
+    def with_value(self, name: str, value: str) -> Option:
+        return Option(name + value) if self.argument is None else Option(self.word, value)
+
+    @property
+    def output(self) -> str | None:
+        """The file that it tells the program to write, if it does."""
+        if self.word in ("-o", "--output") and self.argument is not None:
+            return self.argument
+        if self.word.startswith("--output="):
+            return self.value("--output=")
+        if self.word.startswith("-o") and "=" not in self.word and ("." in self.word or "/" in self.word):
+            return self.value("-o")
+        return None
+
+
+def group(args: Iterable[str]) -> list[Option]:
     words = iter(args)
-    for word in words:
-        value = next(words, None) if word in _SEPARATE else None
-        groups.append((word,) if value is None else (word, value))
-    return groups
+    return [Option(word, next(words, None) if word in _SEPARATE else None) for word in words]
+
+
+def words_of(options: Iterable[Option]) -> list[str]:
+    """Undoes `group`."""
+    return [word for option in options for word in option.words]
 
 
 def takes_a_word(option: str) -> bool:
     return option in _SEPARATE
 
 
-def output_of(option: tuple[str, ...]) -> str | None:
-    if option[0] in ("-o", "--output") and len(option) == 2:
-        return option[1]
-    if option[0].startswith("--output="):
-        return option[0].removeprefix("--output=")
-    if option[0].startswith("-o") and "=" not in option[0] and ("." in option[0] or "/" in option[0]):
-        return option[0][2:]
-    return None
-
-
-def with_separate_output(options: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+def with_separate_output(option: Option) -> Option:
     """For a compiler or a linker, to which -oprog names the output. Other programs have options such as -opt."""
-    return [
-        ("-o", first[2:]) if first.startswith("-o") and len(first) > 2 and not first.startswith(_NO_OUTPUT) else option
-        for option in options
-        for first in option[:1]
-    ]
+    is_joined = option.word.startswith("-o") and option.word != "-o" and not option.word.startswith(_NO_OUTPUT)
+    return Option("-o", option.value("-o")) if is_joined else option
 
 
 def _is_path(word: str) -> bool:
@@ -100,21 +104,41 @@ def _is_path(word: str) -> bool:
     return any(part.startswith(("/", "./", "../", "~/")) and len(part) > 1 for part in word.split("\0"))
 
 
-def is_flag(option: tuple[str, ...]) -> bool:
+def _is_flag(option: Option) -> bool:
     """False for inputs, outputs and options that hold a path."""
-    first = option[0]
-    if not first.startswith("-"):
-        return "/" not in first and not first.endswith(_FILES)
-    if first in _SEPARATE_PATH or first in DEPENDENCY_SWITCHES or first.startswith(_PATH_PREFIXES):
+    word = option.word
+    if option.is_operand:
+        return "/" not in word and not word.endswith(_FILES)
+    if word in _SEPARATE_PATH or word in DEPENDENCY_SWITCHES or word.startswith(_PATH_PREFIXES):
         return False
-    if first in ("-Xclang", "-Xlinker") and len(option) == 2:
-        return is_flag(option[1:])
-    return "-prefix-map=" not in first and not output_of(option) and not any(map(_is_path, option))
+    if word in ("-Xclang", "-Xlinker") and option.argument is not None:
+        return _is_flag(Option(option.argument))
+    return "-prefix-map=" not in word and not option.output and not any(map(_is_path, option.words))
 
 
-def recorded(args: list[str]) -> tuple[str, ...]:
+def recorded(args: Iterable[str]) -> tuple[str, ...]:
     """The arguments that a stamp and a key keep."""
-    return tuple(word for option in group(args) if is_flag(option) for word in option)
+    return tuple(words_of(filter(_is_flag, group(args))))
+
+
+def _may_take_the_next_word(option: Option) -> bool:
+    """For an option that we do not know."""
+    return option.argument is None and option.word.startswith(("--", "-specs")) and "=" not in option.word
+
+
+def _keyed_words(option: Option, previous: Option) -> Iterable[str]:
+    word = option.word
+    if word.startswith(("-Wl,", "-Wp,")):
+        prefix, *parts = word.split(",")
+        parts = [
+            "-MF" if part in ("-MD", "-MMD") else part for part in parts
+        ]  # here they take a file, like -MF
+        return [f"{prefix},{part}" for part in keyed(parts, {})]
+    if option.is_operand:
+        is_a_value = _may_take_the_next_word(previous) and not word.endswith(_FILES)
+        return option.words if is_a_value or _is_flag(option) else ()
+    only_says_where = word.startswith(_LEFT_OUT_OF_A_KEY) or word in DEPENDENCY_SWITCHES or "-prefix-map=" in word
+    return () if only_says_where or option.output else option.words
 
 
 def keyed(args: list[str], roots: dict[str, str]) -> tuple[str, ...]:
@@ -122,20 +146,10 @@ def keyed(args: list[str], roots: dict[str, str]) -> tuple[str, ...]:
 
     `roots` maps folders that differ between machines to names that stand for them.
     """
+    options = group(args)
     words: list[str] = []
-    for before, option in zip([("",), *group(args)], group(args)):
-        first = option[0]
-        if first.startswith(("-Wl,", "-Wp,")):
-            parts = ["-MF" if part in ("-MD", "-MMD") else part for part in first.split(",")[1:]]
-            words += (first[:4] + word for word in keyed(parts, {}))
-        elif not first.startswith("-"):  # an input, or else the value of an option that we do not know
-            is_value = len(before) == 1 and before[0].startswith(("--", "-specs")) and "=" not in before[0]
-            if is_flag(option) or (is_value and not first.endswith(_FILES)):
-                words.append(first)
-        elif not (
-            first.startswith(_PLACES) or first in DEPENDENCY_SWITCHES or "-prefix-map=" in first or output_of(option)
-        ):
-            words += option
+    for previous, option in zip([Option(""), *options], options):
+        words += _keyed_words(option, previous)
     for root in sorted(filter(None, roots), key=len, reverse=True):
         words = [word.replace(root + "/", f"<{roots[root]}>/") for word in words]
     return tuple(words)

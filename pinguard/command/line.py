@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from pinguard.command import COMPILER, GENERATOR, flags, response
+from pinguard.command.flags import Option
 from pinguard.system import files
 from pinguard.system.folders import HEADERS
 
@@ -15,17 +16,9 @@ _IN_PLACE = ("strip", "patchelf", "ranlib", "install_name_tool", "codesign")
 _HOST_COMPILERS = frozenset(("cc", "c++", "gcc", "g++", "clang", "clang++"))
 # MPI's wrappers, which pass their arguments on to one of those. Debian adds an ending, as in mpicxx.openmpi.
 _WRAPPERS = (
-    "mpicc",
-    "mpicxx",
-    "mpic++",
-    "mpiCC",
-    "mpiicc",
-    "mpiicpc",
-    "mpiicx",
-    "mpiicpx",
-    "oshcc",
-    "oshcxx",
-    "oshc++",
+    *("mpicc", "mpicxx", "mpic++", "mpiCC"),
+    *("mpiicc", "mpiicpc", "mpiicx", "mpiicpx"),
+    *("oshcc", "oshcxx", "oshc++"),
 )
 _COMPANIONS = frozenset(("ar", "nm", "ranlib", "tidy", "format", "scan"))  # as in gcc-ar and clang-tidy
 _LINKERS = frozenset(("ld", "lld", "mold", "ld64"))
@@ -134,6 +127,12 @@ def apply_launchers(words: list[str], environment: dict[str, str]) -> None:
             options_of_env = os.path.basename(word) == "env"
 
 
+def find_on_path(word: str, cwd: str, environment: Mapping[str, str]) -> str:
+    """The file that `word` would start, for a process with that working folder. Empty if there is none."""
+    folders = [""] if "/" in word else environment.get("PATH", os.defpath).split(os.pathsep)
+    return next(filter(files.is_program, (os.path.join(cwd, folder, word) for folder in folders)), "")
+
+
 class CommandLine:
     """One command, with its response files read."""
 
@@ -151,11 +150,11 @@ class CommandLine:
         self.launchers = self.words[: length - 1]
         self.options = flags.group(self.words[length:])
         if self.is_host_compiler or self.is_linker or self.role == COMPILER:
-            self.options = flags.with_separate_output(self.options)
+            self.options = list(map(flags.with_separate_output, self.options))
         self.script = self.words[at] if (at := script_index(self.words, length - 1)) else ""
-        outputs = [output for output in map(flags.output_of, self.options) if output]
+        outputs = [option.output for option in self.options if option.output]
         self.output = outputs[-1] if outputs else None
-        self.operands = [option[0] for option in self.options if not option[0].startswith("-")]
+        self.operands = [option.word for option in self.options if option.is_operand]
 
     def with_args(self, args: list[str]) -> CommandLine:
         return self if args == self.args else CommandLine(args, self.cwd, self._roles)
@@ -168,8 +167,8 @@ class CommandLine:
 
     def find_program(self, word: str, base: Mapping[str, str]) -> str:
         """The file that `word` would start. Empty if there is none."""
-        folders = [""] if "/" in word else self.environment(base).get("PATH", os.defpath).split(os.pathsep)
-        return next(filter(files.is_program, (self.path(os.path.join(folder, word)) for folder in folders)), "")
+        found = find_on_path(word, self.cwd, self.environment(base))
+        return self.path(found) if found else ""
 
     def path(self, name: str) -> str:
         folder, base = os.path.split(os.path.join(self.cwd, name))
@@ -181,13 +180,20 @@ class CommandLine:
         return self.path(self.output) if self.output else ""
 
     def has(self, *names: str) -> bool:
-        return any(option[0] in names for option in self.options)
+        return any(option.word in names for option in self.options)
+
+    def starting_with(self, *prefixes: str) -> list[Option]:
+        return [option for option in self.options if option.word.startswith(prefixes)]
+
+    def with_options(self, options: Iterable[Option]) -> list[str]:
+        """The words of the same program and launchers with other options."""
+        return [*self.launchers, self.program, *flags.words_of(options)]
 
     def value(self, name: str) -> str | None:
         """The last value of an option, joined or separate."""
         for option in reversed(self.options):
-            if option[0].startswith(name) and (len(option) == 1 or option[0] == name):
-                return option[-1] if len(option) == 2 else option[0][len(name) :]
+            if option.word.startswith(name) and (option.argument is None or option.word == name):
+                return option.value(name)
         return None
 
     @property
@@ -196,7 +202,7 @@ class CommandLine:
         sources = self.sources
         if all(name.endswith((".S", ".sx")) for name in sources) or self.precompiles:
             return None
-        return flags.recorded([word for option in self.options if option[0] not in sources for word in option])
+        return flags.recorded(flags.words_of(option for option in self.options if option.word not in sources))
 
     @property
     def sources(self) -> list[str]:
@@ -271,25 +277,25 @@ class CommandLine:
         """Whether it compiles for the host and for a device at once. It may then list the host's headers alone."""
         if self.is_for_device:
             return False
-        names_a_device = any(option[0].startswith(_DEVICE_OPTIONS) for option in self.options)
+        names_a_device = bool(self.starting_with(*_DEVICE_OPTIONS))
         is_device_language = self.value("-x") in _DEVICE_LANGUAGES
         return names_a_device or is_device_language or any(name.endswith((".cce", ".asc")) for name in self.sources)
 
     @property
     def optimizes_at_link(self) -> bool:
-        switches = [option[0] for option in self.options if option[0].partition("=")[0] in ("-flto", "-fno-lto")]
+        switches = [option.word for option in self.options if option.word.partition("=")[0] in ("-flto", "-fno-lto")]
         return bool(switches) and switches[-1] != "-fno-lto"
 
     @property
     def is_ordinary_compile(self) -> bool:
         """Of C, C++ or preprocessed assembly for the host: not of device code alone, of LLVM's IR or with modules."""
-        has_modules = self.value("-x") == "c++-module" or any(one[0].startswith(_MODULES) for one in self.options)
+        has_modules = self.value("-x") == "c++-module" or bool(self.starting_with(*_MODULES))
         return bool(self.sources) and not (self.is_for_device or self.takes_ir or has_modules)
 
     @property
     def is_question(self) -> bool:
         """A compiler or a linker that is asked something, and writes no code."""
-        asks = self.has(*_WRITES_NO_CODE) or any(option[0].startswith(_QUESTIONS) for option in self.options)
+        asks = self.has(*_WRITES_NO_CODE) or bool(self.starting_with(*_QUESTIONS))
         return asks or self.output in NO_FILE or not (self.operands or self.output or self.has("-"))
 
     @property

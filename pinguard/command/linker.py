@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from pinguard.command import depfile, response
+from pinguard.command import depfile, flags, response
 from pinguard.command.line import CommandLine
 
 DEPENDENCY_FILE = "--dependency-file"
@@ -23,12 +23,9 @@ def passed(line: CommandLine, option: str) -> list[str]:
 
 def own_listing(line: CommandLine) -> str | None:
     """The dependency file that the command asks for itself. A second would suppress it."""
-    words = [
-        part
-        for option in line.options
-        for word in option
-        for part in (word.split(",")[1:] if word.startswith("-Wl,") else [word])
-    ]
+    words = []
+    for word in flags.words_of(line.options):
+        words += word.split(",")[1:] if word.startswith("-Wl,") else [word]
     words = [word for word in words if word != "-Xlinker"]
     for word, following in reversed(list(zip(words, [*words[1:], ""]))):
         name, _, value = word.partition("=")

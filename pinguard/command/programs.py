@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pinguard.command import flags
-from pinguard.command.line import apply_launchers, is_assignment, is_ccache, script_index, tool_name
+from pinguard.command.line import apply_launchers, find_on_path, is_assignment, is_ccache, script_index, tool_name
 from pinguard.system import files
 
 _SEPARATORS = frozenset("();|&\n")
@@ -51,8 +51,7 @@ class Mention(NamedTuple):
         return (self.is_sure or "/" in self.word) and not {"$", "`"} & {*self.word, *search, *self.cwd}
 
     def program(self) -> str | None:
-        folders = [""] if "/" in self.word else self.environment.get("PATH", os.defpath).split(os.pathsep)
-        return next(filter(files.is_program, (os.path.join(self.cwd, folder, self.word) for folder in folders)), None)
+        return find_on_path(self.word, self.cwd, self.environment) or None
 
     def unmasked(self) -> str | None:
         """`program`; or, if that is a link to ccache, the one of its name that ccache would run."""

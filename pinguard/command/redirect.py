@@ -19,7 +19,7 @@ def _place(line: CommandLine) -> int | None:
         for at, word in enumerate(line.args)
         if at > len(line.launchers) and word == line.output and line.args[at - 1] == "-o"
     ]
-    outputs = [option for option in line.options if flags.output_of(option)]
+    outputs = [option for option in line.options if option.output]
     return found[0] if len(found) == 1 and len(outputs) == 1 else None
 
 
@@ -27,11 +27,8 @@ def is_safe(line: CommandLine) -> bool:
     if line.is_for_macos or line.name.startswith("ld64"):
         return False
     is_known = line.is_known_tool or line.role == GENERATOR
-    tells = any(
-        word.startswith(_TELLTALES) or "--dependency-file" in word or "-Map" in word
-        for option in line.options
-        for word in option
-    )
+    words = flags.words_of(line.options)
+    tells = any(word.startswith(_TELLTALES) or "--dependency-file" in word or "-Map" in word for word in words)
     return is_known and not tells and not line.precompiles and _place(line) is not None
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+from pinguard.command.flags import FORCED_FILES, Option
 from pinguard.command.line import CommandLine
 from pinguard.system.folders import SYSTEM_FOLDERS
 
@@ -16,12 +17,7 @@ VARIABLES = ("CPATH", *_SYSTEM_VARIABLES)
 
 
 def _given(line: CommandLine, *names: str) -> list[str]:
-    return [
-        line.path(option[1] if len(option) == 2 else option[0].removeprefix(name))
-        for option in line.options
-        for name in names
-        if option[0].startswith(name)
-    ]
+    return [line.path(option.value(name)) for option in line.options for name in names if option.word.startswith(name)]
 
 
 def _from_variables(line: CommandLine, environment: Mapping[str, str], *names: str) -> list[str]:
@@ -30,7 +26,7 @@ def _from_variables(line: CommandLine, environment: Mapping[str, str], *names: s
 
 def quote_folders(line: CommandLine) -> tuple[str, ...]:
     """The file of an -include is looked for in the working folder first."""
-    forced = (option[-1] for option in line.options if option[0] in ("-include", "-imacros"))
+    forced = (option.value() for option in line.options if option.word in FORCED_FILES)
     working = [line.cwd] if any(not os.path.isabs(name) for name in forced) else []
     return tuple(dict.fromkeys((*working, *_given(line, "-iquote"))))
 
@@ -45,18 +41,19 @@ def folders(line: CommandLine, environment: Mapping[str, str]) -> tuple[str, ...
     )
 
 
+def _is_followed(option: Option) -> bool:
+    word = option.word
+    if word.startswith("-Wp,") or word in ("-Xclang", "-Xpreprocessor"):
+        handed_on = word.split(",")[1:] if option.argument is None else [option.argument]
+        return not any(one.startswith(_CHANGES_THE_SEARCH) and not one.startswith("-include") for one in handed_on)
+    if word.startswith(("-I-", "-I=", "-isystem=", "-isystem-after")):
+        return False
+    return not word.startswith(_CHANGES_THE_SEARCH) or word.startswith((*_FOLLOWED, "-install_name", "-integrated"))
+
+
 def is_followed(line: CommandLine) -> bool:
     """Whether `folders` has all that the command says about the search."""
-    for first, *rest in line.options:
-        if first.startswith("-Wp,") or first in ("-Xclang", "-Xpreprocessor"):
-            handed_on = (word for word in (*first.split(",")[1:], *rest) if not word.startswith("-include"))
-            if any(word.startswith(_CHANGES_THE_SEARCH) for word in handed_on):
-                return False
-        elif first.startswith(("-I-", "-I=", "-isystem=", "-isystem-after")) or (
-            first.startswith(_CHANGES_THE_SEARCH) and not first.startswith((*_FOLLOWED, "-install_name", "-integrated"))
-        ):
-            return False
-    return True
+    return all(map(_is_followed, line.options))
 
 
 def absolute(line: CommandLine, listed: list[str]) -> list[str]:

@@ -69,25 +69,32 @@ def _of_word(word: str) -> Iterator[tuple[str, str]]:
             yield name, _OFF if negated else value
 
 
+def _goes_to_the_preprocessor(option: arguments.Option) -> bool:
+    if option.word in ("-Xpreprocessor", "-Xclang"):
+        return option.value().startswith(("-D", "-U"))
+    return option.word.startswith("-Wp,")
+
+
 def _parse(words: Sequence[str]) -> list[_Setting]:
     settings: list[_Setting] = []
     host_only, previous = False, ""
-    for first, *rest in arguments.group(list(words)):
-        if first in (_HOST_START, _HOST_END):
-            host_only = first == _HOST_START
-        elif rest and first in ("-D", "-U", "-mllvm"):
-            joined = f"-mllvm={rest[0]}" if first == "-mllvm" else first + rest[0]
+    for option in arguments.group(words):
+        word, argument = option
+        if word in (_HOST_START, _HOST_END):
+            host_only = word == _HOST_START
+        elif argument is not None and word in ("-D", "-U", "-mllvm"):
+            joined = f"-mllvm={argument}" if word == "-mllvm" else word + argument
             settings += (_Setting(name, value, host_only) for name, value in _of_word(joined))
-        elif first.startswith("-Wp,") or (first in ("-Xpreprocessor", "-Xclang") and "".join(rest)[:2] in ("-D", "-U")):
-            settings += (_Setting(*pair, host_only, is_late=True) for pair in _of_word(rest[0] if rest else first))
-        elif rest:
-            settings += (_Setting(f"{first} {name}", value, host_only) for name, value in _of_word(rest[0]))
-        elif not first.startswith("-") and re.fullmatch(r"--[^=]+|-pto-[^=]+", previous):
-            name, value = _assignment(f"{previous}={first}")
-            settings[-1] = _Setting(name, value, host_only, may_be_switch=first.lower() not in _BOOLEANS)
+        elif _goes_to_the_preprocessor(option):
+            settings += (_Setting(name, value, host_only, is_late=True) for name, value in _of_word(option.value()))
+        elif argument is not None:
+            settings += (_Setting(f"{word} {name}", value, host_only) for name, value in _of_word(argument))
+        elif option.is_operand and re.fullmatch(r"--[^=]+|-pto-[^=]+", previous):
+            name, value = _assignment(f"{previous}={word}")
+            settings[-1] = _Setting(name, value, host_only, may_be_switch=word.lower() not in _BOOLEANS)
         else:
-            settings += (_Setting(name, value, host_only) for name, value in _of_word(first))
-        previous = "" if rest else first
+            settings += (_Setting(name, value, host_only) for name, value in _of_word(word))
+        previous = word if argument is None else ""
     return sorted(settings, key=lambda one: one.is_late)
 
 
@@ -108,11 +115,16 @@ def in_effect(flag: Sequence[str], flags: Sequence[str], on_host: bool = False) 
     return False
 
 
-def chip(flags: Sequence[str]) -> tuple[str, str] | None:
-    """The chip that the flags ask for and the option that says so, where both are known."""
+class Chip(NamedTuple):
+    family: str
+    option: str  # the one that asks for it
+
+
+def chip(flags: Sequence[str]) -> Chip | None:
+    """The chip that the flags ask for, if they name one that is known."""
     if any("-arch" in word for word in flags):
         last = next((one for one in reversed(_parse(flags)) if one.name in _CHIP_OPTIONS), None)
-        for name, spellings in _CHIPS.items():
+        for family, spellings in _CHIPS.items():
             if last and re.fullmatch(spellings, last.value, re.IGNORECASE):
-                return name, f"-{last.name}={last.value}"
+                return Chip(family, f"-{last.name}={last.value}")
     return None

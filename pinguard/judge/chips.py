@@ -36,7 +36,7 @@ def of_code(
 
 def of_options(pins: Pins, stamp: Stamp) -> list[Finding]:
     asked = settings.chip(stamp.flags or ())
-    return of_code(pins, asked[0], stamp.platforms, asked[1]) if asked else []
+    return of_code(pins, asked.family, stamp.platforms, asked.option) if asked else []
 
 
 def of_kernel_folders(pins: Pins, folders: Sequence[str], platforms: Iterable[str]) -> list[Finding]:

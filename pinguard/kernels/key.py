@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pinguard import __version__
 from pinguard.command import flags, search
+from pinguard.command.flags import FORCED_FILES, PREFIX_MAPS, SEARCH_FOLDERS, Option
 from pinguard.command.line import CommandLine, is_assignment
 from pinguard.kernels.places import Places
 from pinguard.steps import command_digest, surroundings
@@ -16,9 +17,7 @@ from pinguard.system import files
 from pinguard.system.digest import digest, of_file
 from pinguard.values.errors import PinguardError
 
-_SEARCHED = ("-I", "-isystem", "-iquote", "-idirafter", "--include-directory=", "-L")
-_NAMING_A_PATH = (*_SEARCHED, "-include", "-imacros")
-_PREFIX_MAPS = ("-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map=")
+_NAMING_A_PATH = (*SEARCH_FOLDERS, *FORCED_FILES)
 _ABOUT_THE_DEPENDENCY_FILE = ("-MF", "-MT", "-MQ")
 
 
@@ -32,35 +31,38 @@ class Key(NamedTuple):
         return digest(ascii((self.name, self.words)))
 
 
-def _split(option: tuple[str, ...]) -> tuple[str, str]:
-    """An operand, or an option that says where a file or folder is, and that path. The path is empty for any other."""
-    if not option[0].startswith("-"):
-        return "", option[0]
-    if len(option) == 2:
-        return option[0], option[1] if option[0] in _NAMING_A_PATH else ""
-    prefix = next((prefix for prefix in _NAMING_A_PATH if option[0].startswith(prefix)), option[0])
-    return prefix, option[0].removeprefix(prefix)
+def _split(option: Option) -> tuple[str, str]:
+    """The name of an option that says where a file or folder is, and that path.
+
+    An operand has no name, and any other option has no path.
+    """
+    if option.is_operand:
+        return "", option.word
+    if option.argument is not None:
+        return option.word, option.argument if option.word in _NAMING_A_PATH else ""
+    name = next((name for name in _NAMING_A_PATH if option.word.startswith(name)), option.word)
+    return name, option.value(name)
 
 
-def _relative_paths_in(option: tuple[str, ...], line: CommandLine) -> Iterator[str]:
+def _relative_paths_in(option: Option, line: CommandLine) -> Iterator[str]:
     """An option that we do not know may name something in the working folder."""
-    for word in option:
+    for word in option.words:
         parts = {word[2:], *word.replace("=", ",").replace("@", "").split(",")} if word.startswith("-") else {word}
         for part in sorted(parts):
             if part[:1] not in ("", "-", "/") and os.path.exists(os.path.join(line.cwd, part)):
                 yield line.path(part)
 
 
-def _option_words(option: tuple[str, ...], line: CommandLine, places: Places) -> list[str]:
-    prefix, path = _split(option)
-    is_a_shared_library = not prefix and (path.endswith(".so") or ".so." in path)  # the output keeps its spelling
-    if path and not is_a_shared_library and (prefix in _SEARCHED or os.path.exists(line.path(path))):
-        return [prefix + places.portable(line.path(path))]
-    if option[0].startswith(_PREFIX_MAPS):
-        return [places.portable_text(option[0])]
+def _option_words(option: Option, line: CommandLine, places: Places) -> list[str]:
+    name, path = _split(option)
+    is_a_shared_library = not name and (path.endswith(".so") or ".so." in path)  # the output keeps its spelling
+    if path and not is_a_shared_library and (name in SEARCH_FOLDERS or os.path.exists(line.path(path))):
+        return [name + places.portable(line.path(path))]
+    if option.word.startswith(PREFIX_MAPS):
+        return [places.portable_text(option.word)]
     # Any other path, as in a -D or an RPATH, may end up in the code. So it stays as it is.
-    named = () if option[0].startswith(("-D", "-U")) else _relative_paths_in(option, line)
-    return [" ".join(option), *map(places.portable, named)]
+    named = () if option.word.startswith(("-D", "-U")) else _relative_paths_in(option, line)
+    return [" ".join(option.words), *map(places.portable, named)]
 
 
 def _variable_words(line: CommandLine, base: Mapping[str, str], places: Places) -> Iterator[str]:
@@ -80,7 +82,7 @@ def of(line: CommandLine, more_inputs: Sequence[str], options: Mapping[str, Any]
     words += (word if is_assignment(word) else places.portable(word) for word in line.launchers)
     words.append(places.portable(line.find_program(line.program, base) or line.program))
     for option in line.options:
-        if not (flags.output_of(option) or option[0].startswith(_ABOUT_THE_DEPENDENCY_FILE)):
+        if not (option.output or option.word.startswith(_ABOUT_THE_DEPENDENCY_FILE)):
             words += _option_words(option, line, places)
     words += _variable_words(line, base, places)
     words += map(places.portable_text, surroundings.describe(line, base, options))
@@ -91,48 +93,45 @@ def of(line: CommandLine, more_inputs: Sequence[str], options: Mapping[str, Any]
     return Key(os.path.basename(line.output or ""), words, contents)
 
 
-def _relative(word: str, prefix: str, line: CommandLine, project: str) -> str:
-    path = word.removeprefix(prefix)
+def _relative(path: str, line: CommandLine, project: str) -> str:
     if not os.path.isabs(path):
-        return word
+        return path
     real = files.with_real_folder(path) if os.path.isfile(path) else os.path.realpath(path)
     is_plain = files.is_under(real, project) and real == os.path.normpath(path)  # with no link that could be retargeted
-    return prefix + os.path.relpath(real, os.path.realpath(line.cwd)) if is_plain else word
+    return os.path.relpath(real, os.path.realpath(line.cwd)) if is_plain else path
 
 
-def _with_relative_paths(options: Iterable[tuple[str, ...]], line: CommandLine, project: str) -> list[tuple[str, ...]]:
+def _with_a_relative_path(option: Option, line: CommandLine, project: str) -> Option:
     """As ccache's base_dir does, so that __FILE__ is the same in every checkout."""
-    result = []
-    for option in options:
-        prefix, path = _split(option)
-        is_read = path and prefix != "-L" if prefix else path in line.sources
-        last = _relative(option[-1], "" if len(option) == 2 else prefix, line, project) if is_read else option[-1]
-        result.append((*option[:-1], last))
-    return result
+    name, path = _split(option)
+    is_read = path in line.sources if option.is_operand else bool(path) and name != "-L"
+    return option.with_value(name, _relative(path, line, project)) if is_read else option
 
 
-def _without_the_folder_in_debug_information(line: CommandLine) -> list[tuple[str, ...]]:
+def _without_the_folder_in_debug_information(line: CommandLine) -> list[Option]:
     """A compiler spells it as $PWD does, if that is the same folder."""
-    if not any(option[0].startswith("-g") and option[0] != "-g0" for option in line.options):
+    if all(option.word == "-g0" for option in line.starting_with("-g")):
         return []
     real = os.path.realpath(line.cwd)
     spellings = (one for one in dict.fromkeys((real, os.environ.get("PWD", real))) if os.path.realpath(one) == real)
-    return [(f"-fdebug-prefix-map={one}=.",) for one in spellings if "=" not in one]
+    return [Option(f"-fdebug-prefix-map={one}=.") for one in spellings if "=" not in one]
+
+
+def _writing(output: str, option: Option) -> Option:
+    return option.with_value(option.word.removesuffix(option.output), output) if option.output else option
 
 
 def to_run(line: CommandLine, output: str, project: str) -> list[str]:
     """The command that writes `output`. `project` is a real path."""
     start = len(line.launchers) + 1
     options = flags.group(line.args[start:]) if line.args[:start] == line.words[:start] else []
-    options = flags.with_separate_output(options) if line.is_known_tool else options
-    if not any(map(flags.output_of, options)):
+    if line.is_known_tool:
+        options = list(map(flags.with_separate_output, options))
+    if not any(option.output for option in options):
         raise PinguardError("the command needs a -o of its own, outside any response file, to give the kernel its name")
-    maps_by_itself = any(option[0].startswith(_PREFIX_MAPS) for option in options)
+    maps_by_itself = any(option.word.startswith(PREFIX_MAPS) for option in options)
     is_inside = files.is_under(os.path.realpath(line.cwd), project)
     if line.sources and line.is_known_tool and is_inside and not maps_by_itself:
-        options = _with_relative_paths(options, line, project) + _without_the_folder_in_debug_information(line)
-    words = line.args[:start]
-    for option in options:
-        name = flags.output_of(option)
-        words += (*option[:-1], option[-1].removesuffix(name) + output) if name else option
-    return words
+        options = [_with_a_relative_path(option, line, project) for option in options]
+        options += _without_the_folder_in_debug_information(line)
+    return line.with_options(_writing(output, option) for option in options)

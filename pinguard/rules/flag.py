@@ -21,7 +21,7 @@ class _FlagAction(Action):
     def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         self.flags = [tuple(flag.split()) for flag in field.strings()]
         for flag in self.flags:
-            if arguments.recorded(list(flag)) != flag:
+            if arguments.recorded(flag) != flag:
                 raise field.error(f"{' '.join(flag)!r} names a file or holds a path, and stamps record neither")
 
 

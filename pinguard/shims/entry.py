@@ -44,9 +44,8 @@ def _with_outputs(line: CommandLine) -> list[list[str]]:
         stem = os.path.splitext(os.path.basename(name))[0]
         return name + ".gch" if line.precompiles else stem + (".s" if line.has("-S") else ".o")
 
-    names, first = line.operands or ["-"], len(line.launchers) + 1
-    options = [word for option in line.options if option[0] not in names for word in option]
-    return [[*line.words[:first], *options, name, "-o", output(name)] for name in names]
+    words = line.with_options(option for option in line.options if option.word not in (line.operands or ["-"]))
+    return [[*words, name, "-o", output(name)] for name in line.operands or ["-"]]
 
 
 def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) -> None:

@@ -50,8 +50,7 @@ def _state_of_the_sources(read: list[str], line: CommandLine, context: Context, 
 
 def _with_line_markers(line: CommandLine) -> bytes:
     """sccache 0.4 asks for text without them, by -P. They are what names the files that were read."""
-    kept = (option for option in line.options if option[0] != "-P" and not flags.output_of(option))
-    command = [*line.launchers, line.program, *(word for option in kept for word in option)]
+    command = line.with_options(option for option in line.options if option.word != "-P" and not option.output)
     return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).stdout
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pinguard.command import search
+from pinguard.command.flags import FORCED_FILES, PREFIX_MAPS, SEARCH_FOLDERS
 from pinguard.command.line import CommandLine
 from pinguard.records.record import Install
 from pinguard.system.digest import digest
@@ -16,11 +17,7 @@ VARIABLES = (
     *(f"{mpi}_{name}" for mpi in ("OMPI", "MPICH", "I_MPI") for name in ("CC", "CXX")),
     *(f"OMPI_{name}" for name in ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", "LIBS")),
 )
-# A path in one of these only says where a file is. One in a -D or an RPATH ends up in the code.
-_PLACES = (
-    *("-I", "-isystem", "-iquote", "-idirafter", "--include-directory=", "-include", "-imacros", "-L"),
-    *("-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map="),
-)
+_PLACES = (*SEARCH_FOLDERS, *FORCED_FILES, *PREFIX_MAPS)
 
 
 def command_digest(line: CommandLine, base: Mapping[str, str], toolchain: Mapping[str, Install], more: object) -> str:
@@ -34,10 +31,10 @@ def command_digest(line: CommandLine, base: Mapping[str, str], toolchain: Mappin
                 word = (word + ending).replace(top + ending, f"<{tops[top]}>{ending}")[:-1]
         return word
 
-    options = [
-        tuple(map(relative, option)) if option[0].startswith(_PLACES) or option[0] in line.operands else option
-        for option in line.options
-    ]
+    options = []
+    for option in line.options:
+        only_says_where = option.is_operand or option.word.startswith(_PLACES)
+        options.append(tuple(map(relative, option.words)) if only_says_where else option.words)
     environment = line.environment(base)
     variables = [environment.get(name) for name in VARIABLES]
     variables += [relative(environment.get(name, "")) for name in search.VARIABLES]

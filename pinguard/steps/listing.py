@@ -9,7 +9,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pinguard.command import depfile, search
+from pinguard.command import depfile, flags, search
 from pinguard.command.line import CommandLine
 from pinguard.records import conditional
 from pinguard.records.disk import Disk
@@ -30,8 +30,8 @@ def why_unlisted(line: CommandLine) -> str:
     """Why the compile may read more than it lists, going by its options. Empty if it does not."""
     if not search.is_followed(line):
         return "it looks for headers in a way that pinguard does not follow"
-    option = next((option[0] for option in line.options if option[0].startswith(_READS_MORE)), None)
-    return f"{option} reads files that the compiler does not list" if option else ""
+    options = line.starting_with(*_READS_MORE)
+    return f"{options[0].word} reads files that the compiler does not list" if options else ""
 
 
 def lists_all(line: CommandLine) -> bool:
@@ -78,12 +78,8 @@ def response_files(line: CommandLine) -> list[str]:
 
 def named_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     """The program, response files, and files such as those of -specs= and -Wp,@, none of which the compiler lists."""
-    values = (
-        word.rpartition(",@" if ",@" in word else "=")[2]
-        for option in line.options
-        if option[0] not in ("-o", "-MF", "-MT", "-MQ")
-        for word in option
-    )
+    options = (option for option in line.options if option.word not in ("-o", "-MF", "-MT", "-MQ"))
+    values = (word.rpartition(",@" if ",@" in word else "=")[2] for word in flags.words_of(options))
     words = (*line.launchers, line.find_program(line.program, base), *values)
     named = [line.path(word) for word in words if word and word[0] != "-"]
     return [*filter(os.path.isfile, named), *response_files(line)]
@@ -96,8 +92,8 @@ class Precompiled(NamedTuple):
 
 def _precompiled_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     """Those that the compiler may take: for an -include, and with gcc for an #include of the source itself."""
-    forcing = (option for option in line.options if option[0] in ("-include", "-include-pch", "-Xclang"))
-    forced = [word for option in forcing for word in option if word[0] != "-"]
+    forcing = (option for option in line.options if option.word in ("-include", "-include-pch", "-Xclang"))
+    forced = [word for word in flags.words_of(forcing) if not word.startswith("-")]
     names = [name if name.endswith(_PRECOMPILED) else name + ending for name in forced for ending in _PRECOMPILED]
     folders = [line.cwd, *search.quote_folders(line), *search.folders(line, line.environment(base))]
     for source in map(line.path, line.sources):

@@ -112,13 +112,8 @@ class _Attempt:
 def _listed_separately(line: CommandLine, environment: dict[str, str] | None) -> list[str] | None:
     """With several sources each one's list overwrites the last, so the preprocessor is asked for all."""
     dropped = ("-MF", "-MT", "-MQ", "-Wp,-M", *flags.DEPENDENCY_SWITCHES)
-    kept = [
-        word
-        for option in line.options
-        if not flags.output_of(option) and option[0] != "-c" and not option[0].startswith(dropped)
-        for word in option
-    ]
-    command = [*line.launchers, line.program, *kept, "-M", "-w"]
+    kept = (one for one in line.options if not (one.output or one.word == "-c" or one.word.startswith(dropped)))
+    command = [*line.with_options(kept), "-M", "-w"]
     result = subprocess.run(command, capture_output=True, cwd=line.cwd, env=environment, stdin=subprocess.DEVNULL)
     return None if result.returncode else depfile.parse(os.fsdecode(result.stdout)) or None
 

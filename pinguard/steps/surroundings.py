@@ -51,7 +51,7 @@ def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
 
 def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterator[str]:
     """A host compiler finds them on PATH, where `module load` can put others."""
-    given = [line.path(option[-1].removeprefix("-B")) for option in line.options if option[0].startswith("-B")]
+    given = [line.path(option.value("-B")) for option in line.starting_with("-B")]
     linker = ".".join(filter(None, ("ld", line.value("-fuse-ld="))))
     for name in ("as", linker) if line.links else ("as",):
         paths = (*(os.path.join(folder, name) for folder in given), line.find_program(name, base))

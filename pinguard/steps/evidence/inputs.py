@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard import kinds
+from pinguard.command.flags import Option
 from pinguard.command.line import CommandLine, is_interpreter
 from pinguard.command.programs import mentions, script_words, simple_commands
 from pinguard.judge.stamped import unreadable, unstamped
@@ -38,17 +39,19 @@ def _globbed(word: str, cwd: str) -> list[str]:
 
 def libraries(line: CommandLine, more_folders: Iterable[str] = ()) -> list[str]:
     """What its -l options find in its -L folders, and then in `more_folders`."""
-    words = []
-    for_the_linker = (word for option in line.options if option[0].startswith("-Wl,") for word in option[0].split(","))
-    options = [*line.options, *((word,) for word in for_the_linker)]
-    given = (option[-1].removeprefix("-L") for option in options if option[0].startswith("-L"))
+    for_the_linker = (Option(word) for option in line.starting_with("-Wl,") for word in option.word.split(","))
+    options = [*line.options, *for_the_linker]
+    given = [option.value("-L") for option in options if option.word.startswith("-L")]
+    names = [option.value("-l") for option in options if option.word.startswith("-l")]
     folders = [line.path(folder) for folder in (*given, *more_folders) if folder]
-    for name in (option[-1].removeprefix("-l") for option in options if option[0].startswith("-l")):
-        spellings = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
-        spellings = spellings[-1:] if line.has("-static") else spellings
+    endings = (".a",) if line.has("-static") else (".so", ".a")
+    found = []
+    for name in names:
+        spellings = [name[1:]] if name.startswith(":") else [f"lib{name}{ending}" for ending in endings]
         candidates = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)
-        words += [path for path in candidates if os.path.isfile(path)][:1]
-    return words
+        if path := next(filter(os.path.isfile, candidates), None):
+            found.append(path)
+    return found
 
 
 def named_on(line: CommandLine) -> list[str]:
@@ -58,10 +61,10 @@ def named_on(line: CommandLine) -> list[str]:
         expanded = (name for word in command.words for name in _globbed(word, command.cwd))
         words += named_on(CommandLine(list(expanded), command.cwd))
     for option in line.options:
-        if option[0].startswith("-Wl,"):
-            words += option[0].split(",")[1:]
-        elif option[0] == "-Xlinker" or (option[0].startswith("--") and "=" in option[0]):
-            words.append(option[-1].rpartition("=")[2])
+        if option.word.startswith("-Wl,"):
+            words += option.word.split(",")[1:]
+        elif option.word == "-Xlinker" or (option.word.startswith("--") and "=" in option.word):
+            words.append(option.value().rpartition("=")[2])
     words += libraries(line)
     return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path)]
 

@@ -6,6 +6,7 @@ import os
 import subprocess
 from collections.abc import Collection
 
+from pinguard.command import flags
 from pinguard.command.line import CommandLine
 from pinguard.judge.stamped import unstamped
 from pinguard.loader import linkage
@@ -22,24 +23,17 @@ _TARGET_OPTIONS = ("-m", "-target", "--target", "-arch", "--sysroot", "-isysroot
 
 def target_options(line: CommandLine) -> list[str]:
     """The options that decide which machine, and whose start-up files, a compiler driver builds for."""
-    return [
-        word
-        for option in line.options
-        if option[0].startswith(_TARGET_OPTIONS) and option[0] != "-mllvm"
-        for word in option
-    ]
+    return flags.words_of(option for option in line.starting_with(*_TARGET_OPTIONS) if option.word != "-mllvm")
 
 
 def _is_drivers_own(path: str, line: CommandLine) -> bool:
     """A compiler outside the system's folders, as in conda or a cross toolchain, adds start-up files of its own."""
+    if line.is_linker:
+        return False
     command = [line.program, *target_options(line), f"-print-file-name={os.path.basename(path)}"]
     environment = {name: value for name, value in os.environ.items() if name != "LIBRARY_PATH"}
     try:
-        answer = (
-            b""
-            if line.is_linker
-            else subprocess.run(command, capture_output=True, env=environment, cwd=line.cwd).stdout
-        )
+        answer = subprocess.run(command, capture_output=True, env=environment, cwd=line.cwd).stdout
     except OSError:
         return False
     return b"/" in answer and os.path.realpath(line.path(os.fsdecode(answer).strip())) == os.path.realpath(path)
