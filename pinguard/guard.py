@@ -72,22 +72,11 @@ class Guard:
     def verify(self, *binaries: Path | Data, artifact: str | None = None, deep: bool = False) -> Report:
         """Every finding about these files or bytes. A bad binary never raises."""
         batch = self._batch(artifact, deep)
-        for index, binary in enumerate(binaries):
+        for number, binary in enumerate(binaries, 1):
             if isinstance(binary, BYTES):
-                name = f"<bytes {index + 1}>" if len(binaries) > 1 else "<bytes>"
+                _add_bytes(batch, f"<bytes {number}>" if len(binaries) > 1 else "<bytes>", binary)
             else:
-                name = os.fspath(binary)
-            try:
-                if isinstance(binary, BYTES):
-                    source = of_bytes(binary)
-                    batch.add(name, reader.describe(source), source)
-                elif deep and not os.path.isdir(name):
-                    with reader.Opened(name) as opened:
-                        self._add_deeply(batch, opened)
-                else:
-                    batch.add(name, self._read(name))
-            except Unreadable as error:
-                batch.add_unreadable(name, error)
+                self._add_path(batch, os.fspath(binary), deep)
         if not binaries:
             batch.add_machine()
         return self._report(batch.findings)
@@ -139,10 +128,7 @@ class Guard:
 
         name = _path(path, "require_vendor")
         batch = self._batch(artifact, False)
-        try:
-            batch.add(name, self._read(name))
-        except Unreadable as error:
-            batch.add_unreadable(name, error)
+        self._add_path(batch, name, deep=False)
         of_the_search = vendors.findings(name) if os.path.exists(name) else []
         return _required(self._report([*batch.findings, *of_the_search]), None)
 
@@ -171,15 +157,23 @@ class Guard:
                 raise
         return self._folder_reader.read(name)
 
-    def _add_deeply(self, batch: Batch, opened: reader.Opened) -> None:
-        found = opened.read()
-        verdict, _ = batch.add(opened.path, found, opened.source)
+    def _add_path(self, batch: Batch, name: str, deep: bool) -> None:
+        try:
+            if deep and not os.path.isdir(name):
+                self._add_with_what_it_needs(batch, name)
+            else:
+                batch.add(name, self._read(name))
+        except Unreadable as error:
+            batch.add_unreadable(name, error)
+
+    def _add_with_what_it_needs(self, batch: Batch, name: str) -> None:
+        found, verdict = batch.add_file(name)
         if found.role == SHARED and self._checker.follows:
             from pinguard.checking.loading import needed_here  # late: it imports ctypes
 
-            batch.add_needed(opened.path, verdict, needed_here(opened.path))
+            batch.add_needed(name, verdict, needed_here(name))
         else:
-            batch.add_for_a_new_process(opened.path, found, verdict)
+            batch.add_for_a_new_process(name, found, verdict)
 
     def _before(self, loading: Loading, name: str, invalidate: Path | None) -> None:
         try:
@@ -206,6 +200,14 @@ class Guard:
         warn_of_waivers(Report(finding for finding in report.findings if finding not in warned))
         warned.update(report.findings)
         return report
+
+
+def _add_bytes(batch: Batch, name: str, data: Data) -> None:
+    source = of_bytes(data)
+    try:
+        batch.add(name, reader.describe(source), source)
+    except Unreadable as error:
+        batch.add_unreadable(name, error)
 
 
 def _path(path: Path, caller: str) -> str:

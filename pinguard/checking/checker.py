@@ -16,12 +16,14 @@ from pinguard.checking.scope import Scope
 from pinguard.judge import chips, installed, sources
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
 from pinguard.pins.model import Pins
+from pinguard.stamps import reader
 from pinguard.stamps.binary import LOADABLE, Binary
 from pinguard.stamps.source import Source
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import BUILD_COMMAND, Finding
 from pinguard.values.identity import Identities, Observation, identities
+from pinguard.values.memo import remember
 from pinguard.values.targets import KERNEL, RUNTIME, Target
 
 if TYPE_CHECKING:  # a plain `require` imports neither the loader nor the rules
@@ -108,9 +110,7 @@ class Checker:
         known = self._verdicts.get(key)
         if known is None:
             verdict = self._judge.binary(binary, artifact)
-            if len(self._verdicts) >= _MAX_VERDICTS:
-                self._verdicts.clear()
-            known = self._verdicts[key] = verdict, self.machine(verdict, deep)
+            known = remember(self._verdicts, key, (verdict, self.machine(verdict, deep)), _MAX_VERDICTS)
         return known
 
 
@@ -167,6 +167,13 @@ class Batch:
             own = [self._for(verdict.artifact, finding._replace(file=name)) for finding in own]
             self.findings.update(dict.fromkeys((*own, *machine)))
         return verdict, own
+
+    def add_file(self, path: str) -> tuple[Binary, Verdict]:
+        """Raises `Unreadable`."""
+        with reader.Opened(path) as opened:
+            found = opened.read()
+            verdict, _ = self.add(path, found, opened.source)
+        return found, verdict
 
     def add_about_to_run(self, name: str, binary: Binary) -> list[Finding]:
         """For a binary that this machine is to load or start."""

@@ -18,6 +18,7 @@ from pinguard.system import files
 from pinguard.toolchain.installs import other_around
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Observation
+from pinguard.values.memo import remember
 
 if TYPE_CHECKING:  # only a project with `sources` pays for hashing
     from pinguard.sources.changes import Comparer
@@ -79,11 +80,10 @@ class Needs:
     def _stamped(self, binary: Binary, platforms: frozenset[str]) -> list[Finding]:
         known = self._stamps.get((binary, platforms))
         if known is None:
-            if len(self._stamps) >= _MAX_KEPT:
-                self._stamps.clear()
             recorded = by_project(binary.stamps).get(self._judge.pins.project)
-            known = self._stamps[binary, platforms] = self._judged(binary, platforms), recorded
-        (findings, recorded), tree = known, self._tree
+            known = remember(self._stamps, (binary, platforms), (self._judged(binary, platforms), recorded), _MAX_KEPT)
+        findings, recorded = known
+        tree = self._tree
         if tree and recorded and recorded.entries and (changes := tree.changes(recorded)):
             covered = tree.coverage.select({name for name, _ in recorded.entries})
             return findings + needed.own_sources(recorded.entries, covered, changes, bool(self._judge.pins.project))

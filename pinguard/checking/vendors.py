@@ -7,15 +7,13 @@ import os
 from pinguard.loader import vendors
 from pinguard.loader.vendors import VARIABLE, Vendor
 from pinguard.system import files
-from pinguard.values.findings import Finding
+from pinguard.values.findings import Finding, first_few
 
 SUBJECT = "vendor"
-_NAMED = 3
 
 
 def _shadowed(folder: str, earlier: Vendor, shared: list[str]) -> Finding:
-    names = ", ".join(shared[:_NAMED]) + (f" and {len(shared) - _NAMED} more" if len(shared) > _NAMED else "")
-    reason = f"{files.shown(earlier.folder)} comes first (from {earlier.source}), and has {names} too"
+    reason = f"{files.shown(earlier.folder)} comes first (from {earlier.source}), and has {first_few(shared)} too"
     fix = f"put {os.path.abspath(folder)} first in {VARIABLE}, or take the other folder out of {earlier.source}"
     return Finding("shadowed", SUBJECT, reason, fix, folder, found=earlier.folder)
 

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from pinguard import build
 from pinguard.cli import common, output
+from pinguard.system import process
 from pinguard.values.errors import PinguardError
 from pinguard.values.targets import KERNEL
 
@@ -26,12 +27,12 @@ def run(args: Namespace) -> int:
             common.guard(args), args.rest, args.cache, args.artifact or KERNEL, args.input, args.max_size, options
         )
     except subprocess.CalledProcessError as error:
-        status = error.returncode if error.returncode > 0 else 128 - error.returncode
+        status = process.as_a_shell_gives(error.returncode)
         if args.json:
             output.print_json({"ok": False, "findings": [], "status": status})
         return status
     if args.json:
-        output.print_json({"ok": True, "findings": [], "path": path, "hit": is_a_hit})
+        output.print_success(path=path, hit=is_a_hit)
     else:
         print(path)
     return 0

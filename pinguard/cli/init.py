@@ -20,7 +20,7 @@ Then run `pinguard doctor`."""
 def run(args: Namespace) -> int:
     path, notes = init(args.pins, common.roots(args))
     if args.json:
-        output.print_json({"ok": True, "findings": [], "file": path, "notes": notes})
+        output.print_success(file=path, notes=notes)
     else:
         output.lines([f"wrote {files.shown(path)}", *(f"  {note}" for note in notes)])
         print(_NEXT.format(platform=args.platform[0] if args.platform else "a2a3"))

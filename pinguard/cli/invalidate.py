@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     lines = invalidate(args.build_dir, args.dry_run)
     if args.json:
-        output.print_json({"ok": True, "findings": [], "changes": lines})
+        output.print_success(changes=lines)
     else:
         output.lines(lines or [f"nothing is stale in {args.build_dir}"])
     return 0

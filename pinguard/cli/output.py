@@ -22,6 +22,10 @@ def print_json(data: dict[str, Any]) -> None:
     print(json.dumps(data, indent=2))
 
 
+def print_success(**facts: Any) -> None:
+    print_json({"ok": True, "findings": [], **facts})
+
+
 def _escaped(text: str, also: str = "") -> str:
     text = "\n".join(printable(f".{line}")[1:] for line in text.split("\n"))  # none of them will begin a line
     for char in "%\n" + also:

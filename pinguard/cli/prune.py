@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
         warn(f"{freed.refused} of the kernels that were to go stay, since this account may not remove them")
     state = old_state.clear(old_state.AGE if age is None else age)
     if args.json:
-        output.print_json({"ok": True, "findings": [], "freed": freed.size + state, "kernels": freed.kernels})
+        output.print_success(freed=freed.size + state, kernels=freed.kernels)
     else:
         kernels = f"{freed.kernels} kernel{'' if freed.kernels == 1 else 's'}"
         output.lines(

@@ -6,7 +6,6 @@ from argparse import ArgumentParser, Namespace
 
 from pinguard.checking.checker import Batch, for_loading
 from pinguard.cli import common, output
-from pinguard.stamps import reader
 from pinguard.system import files
 from pinguard.values.errors import PinguardError, Unreadable
 from pinguard.values.findings import Finding
@@ -22,11 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _findings(batch: Batch, path: str) -> list[Finding]:
     try:
-        with reader.Opened(path) as opened:
-            found = opened.read()
-            verdict, _ = batch.add(path, found, opened.source)
-            batch.add_about_to_run(path, found)
-            batch.add_for_a_new_process(path, found, verdict)
+        found, verdict = batch.add_file(path)
+        batch.add_about_to_run(path, found)
+        batch.add_for_a_new_process(path, found, verdict)
     except Unreadable as error:
         batch.add_unreadable(path, error)
     launcher = "; if it only starts your program, put it first, as in `mpirun -n 8 pinguard run -- ./test`"

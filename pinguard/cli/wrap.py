@@ -3,6 +3,7 @@ from argparse import ArgumentParser, Namespace
 
 from pinguard import build
 from pinguard.cli import common, output
+from pinguard.system import process
 from pinguard.values.errors import PinguardError
 from pinguard.values.targets import KERNEL
 
@@ -21,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if not args.rest:
         raise PinguardError("give the command after --, as in `pinguard wrap --platform a5 -- ccec -c k.cpp -o k.o`")
-    status = build.wrap(
+    result = build.wrap(
         common.guard(args),
         args.rest,
         artifact=args.artifact or KERNEL,
@@ -32,8 +33,8 @@ def run(args: Namespace) -> int:
         scratch=args.scratch,
         stdout=sys.stderr if args.json else None,
         close_fds=False,  # make's job server
-    ).returncode
-    status = status if status >= 0 else 128 - status
+    )
+    status = process.as_a_shell_gives(result.returncode)
     if args.json:
         output.print_json({"ok": not status, "findings": [], "status": status})
     return status

@@ -130,9 +130,7 @@ def _keyed_words(option: Option, previous: Option) -> Iterable[str]:
     word = option.word
     if word.startswith(("-Wl,", "-Wp,")):
         prefix, *parts = word.split(",")
-        parts = [
-            "-MF" if part in ("-MD", "-MMD") else part for part in parts
-        ]  # here they take a file, like -MF
+        parts = ["-MF" if part in ("-MD", "-MMD") else part for part in parts]  # here they take a file, like -MF
         return [f"{prefix},{part}" for part in keyed(parts, {})]
     if option.is_operand:
         is_a_value = _may_take_the_next_word(previous) and not word.endswith(_FILES)

@@ -9,7 +9,7 @@ from pinguard.pins.model import Pins
 from pinguard.system import process, text
 from pinguard.values import chips
 from pinguard.values.errors import Unreadable
-from pinguard.values.targets import is_simulator
+from pinguard.values.targets import onboard
 
 _AN_A3 = "Ascend910"  # the board's page tells which. The first 910 is listed without the prefix, as 910A or 910B
 
@@ -24,8 +24,8 @@ class Chip(NamedTuple):
 
 
 def platform_of(name: str, pins: Pins) -> str | None:
-    soc, onboard = Chip(name, None).soc, (one for one in (*pins.platforms, *chips.DEFAULTS) if not is_simulator(one))
-    return next((platform for platform in onboard if chips.matches(soc, pins.chips_of(platform))), None)
+    soc, platforms = Chip(name, None).soc, onboard((*pins.platforms, *chips.DEFAULTS))
+    return next((platform for platform in platforms if chips.matches(soc, pins.chips_of(platform))), None)
 
 
 def cards(listing: str) -> dict[str, str]:
@@ -50,7 +50,9 @@ def _ask(*args: str) -> str:
 
 
 def _full_name(name: str, card: str) -> str:
-    for extra in (("-c", "0"), ()) if name == _AN_A3 else ():
+    if name != _AN_A3:
+        return name
+    for extra in (["-c", "0"], []):  # with the number of a chip on the card, and then without
         try:
             return board_name(_ask("-t", "board", "-i", card, *extra)) or name
         except Unreadable:

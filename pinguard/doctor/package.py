@@ -11,7 +11,7 @@ from pinguard.checking.checker import Batch, for_loading
 from pinguard.checking.scope import Scope
 from pinguard.doctor.chip import Chip
 from pinguard.judge.chips import wrong_target
-from pinguard.judge.stamped import unreadable, unstamped
+from pinguard.judge.stamped import outline_of, unreadable, unstamped
 from pinguard.stamps import evidence
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.scan import Item, scan
@@ -40,16 +40,11 @@ def _version(name: str, path: str) -> str | None:
     return next((one.version for one in found), None)
 
 
-def _platforms_of(found: Binary) -> list[str]:
-    return sorted({platform for stamp in found.stamps for platform in stamp.platforms})
-
-
 def _group(found: Binary, status: str) -> Group:
+    platforms = sorted({platform for stamp in found.stamps for platform in stamp.platforms})
     artifacts = sorted({stamp.artifact for stamp in found.stamps})
-    pins = {f"{name} {identity.describe()}" for stamp in found.stamps for name, identity in stamp.pins}
-    return Group(
-        f"{'+'.join(_platforms_of(found))} {'+'.join(artifacts)}", ", ".join(sorted(pins)) or "nothing pinned", status
-    )
+    pins = sorted({f"{name} {identity.describe()}" for stamp in found.stamps for name, identity in stamp.pins})
+    return Group(f"{'+'.join(platforms)} {'+'.join(artifacts)}", ", ".join(pins) or "nothing pinned", status)
 
 
 class _Judging:
@@ -76,13 +71,11 @@ class _Judging:
         return self._batches[platform]
 
     def _stamped(self, name: str, found: Binary, source: Source | None) -> Group:
-        main = next((stamp.artifact for stamp in found.stamps if stamp.artifact != "kernel"), "kernel")
-        outer = [stamp for stamp in found.stamps if stamp.artifact == main]
-        own = [one for one in _platforms_of(found) if all(one in it.platforms or it.generator for it in outer)]
-        here = list(filter(self._is_here, own or _platforms_of(found)))
-        self._passed_over.setdefault(main, set()).update(set(own) - set(here))
+        outline = outline_of(found.stamps, None)
+        here = list(filter(self._is_here, outline.own))
+        self._passed_over.setdefault(outline.artifact, set()).update(set(outline.own) - set(here))
         if any(self._scope.platforms or not is_simulator(platform) for platform in here):
-            self._served.add(main)
+            self._served.add(outline.artifact)
         findings: list[Finding] = []
         for batch in map(self._batch, here):
             verdict, its_own = batch.add(name, found, source)
@@ -100,9 +93,8 @@ class _Judging:
                 fix = "only its maintainers can add one; until then, compare its chip and compiler with this machine's"
                 self._own.append(unstamped()._replace(file=item.name, fix=fix))
                 shown = evidence.gather(item.name, found, source) if source else evidence.Evidence()
-                return Group(
-                    shown._replace(compilers=()).describe(), " and ".join(shown.compilers) or "unknown", "unstamped"
-                )
+                compilers = " and ".join(shown.compilers) or "unknown"
+                return Group(shown._replace(compilers=()).describe(), compilers, "unstamped")
         except Unreadable as error:
             self._own.append(unreadable(error, item.name))
             return Group("unknown", "unknown", "unreadable")

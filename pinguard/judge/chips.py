@@ -10,7 +10,7 @@ from pinguard.stamps.binary import Binary
 from pinguard.stamps.stamp import Stamp
 from pinguard.values import chips
 from pinguard.values.findings import Finding
-from pinguard.values.targets import is_simulator
+from pinguard.values.targets import onboard
 
 
 def wrong_target(reason: str, expected: Iterable[str], found: Iterable[str]) -> Finding:
@@ -47,34 +47,29 @@ def of_kernel_folders(pins: Pins, folders: Sequence[str], platforms: Iterable[st
     is_all_known = chips.SHORT_NAMES.issuperset(folders)
     unserved = [platform for platform in names if is_all_known and names[platform].isdisjoint(folders)]
     if known and foreign:
-        return [
-            wrong_target(f"it has kernels for {', '.join(foreign)}, which is not {' or '.join(known)}", known, foreign)
-        ]
+        reason = f"it has kernels for {', '.join(foreign)}, which is not {' or '.join(known)}"
+        return [wrong_target(reason, known, foreign)]
     if unserved:
-        return [wrong_target(f"it has kernels for {', '.join(folders)}, and none for {unserved[0]}", unserved, folders)]
+        reason = f"it has kernels for {', '.join(folders)}, and none for {unserved[0]}"
+        return [wrong_target(reason, unserved, folders)]
     return []
 
 
 def against_a_soc(pins: Pins, binary: Binary, platforms: Iterable[str], soc: str) -> list[Finding]:
     """`platforms` are those that the binary serves. A simulator's runs on any machine."""
-    onboard = [platform for platform in platforms if not is_simulator(platform)]
-    series = chips.series_of(soc)
-    if not onboard:
+    served, series = onboard(platforms), chips.series_of(soc)
+    if not served:
         return []
-    if not any(map(pins.chips_of, onboard)):
-        reason = f"pins.toml does not say which chips {onboard[0]} is for, so whether {soc} is one is unknown"
-        return [Finding("unverified", "chips", reason, f"add {onboard[0]} to [chips] in pins.toml")]
-    if not any(chips.matches(soc, pins.chips_of(platform)) for platform in onboard):
-        fitting = [
-            name for name in pins.platforms if not is_simulator(name) and chips.matches(soc, pins.chips_of(name))
-        ]
-        return [
-            wrong_target(f"it was built for {', '.join(onboard)}, and this chip is {soc}", fitting or [soc], onboard)
-        ]
+    if not any(map(pins.chips_of, served)):
+        reason = f"pins.toml does not say which chips {served[0]} is for, so whether {soc} is one is unknown"
+        return [Finding("unverified", "chips", reason, f"add {served[0]} to [chips] in pins.toml")]
+    if not any(chips.matches(soc, pins.chips_of(platform)) for platform in served):
+        fitting = [platform for platform in onboard(pins.platforms) if chips.matches(soc, pins.chips_of(platform))]
+        reason = f"it was built for {', '.join(served)}, and this chip is {soc}"
+        return [wrong_target(reason, fitting or [soc], served)]
     if series and binary.socs and set(series.short_names).isdisjoint(binary.socs):
-        return [
-            wrong_target(f"it has kernels for {', '.join(binary.socs)}, and this chip is {soc}", [soc], binary.socs)
-        ]
+        reason = f"it has kernels for {', '.join(binary.socs)}, and this chip is {soc}"
+        return [wrong_target(reason, [soc], binary.socs)]
     return []
 
 
@@ -82,8 +77,5 @@ def against_the_processor(binary: Binary, processor: str) -> list[Finding]:
     """For what is about to run here. The loader would say of such a library that it does not exist."""
     if not (binary.processor and processor) or binary.processor == processor:
         return []
-    return [
-        wrong_target(
-            f"it is code for {binary.processor}, and this machine is {processor}", [processor], [binary.processor]
-        )
-    ]
+    reason = f"it is code for {binary.processor}, and this machine is {processor}"
+    return [wrong_target(reason, [processor], [binary.processor])]

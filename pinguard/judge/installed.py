@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from pinguard.kinds.kind import INTERPRETER, Pin
-from pinguard.values.findings import Finding
+from pinguard.values.findings import Finding, first_few
 from pinguard.values.identity import Identity, Observation
 from pinguard.values.targets import Target
 
@@ -44,10 +44,11 @@ def _present(pin: Pin, seen: Observation) -> list[Finding]:
     if not (seen.identity or seen.origin == INTERPRETER):
         return []
     what = f"{pin.package} {seen.identity.describe()}" if seen.identity else pin.package
-    reason = f"{what} is installed in {seen.location}, and pins.toml forbids it" + (
-        f": {pin.reason}" if pin.reason else ""
-    )
-    fix, found = pin.kind.remedy(pin, seen, Identity("")), seen.identity.value if seen.identity else None
+    reason = f"{what} is installed in {seen.location}, and pins.toml forbids it"
+    if pin.reason:
+        reason += f": {pin.reason}"
+    fix = pin.kind.remedy(pin, seen, Identity(""))
+    found = seen.identity.value if seen.identity else None
     return [Finding("off-pin", pin.name, reason, fix, expected=pin.required, found=found)]
 
 
@@ -65,8 +66,7 @@ def judge_pin(pin: Pin, seen: Observation) -> list[Finding]:
     place = f"{seen.location} (from {seen.origin})"
     reason = f"{place} is {pin.tell(identity._replace(edited=''))}, pins.toml requires {pin.describe()}"
     if seen.edits:
-        more = f" and {len(seen.edits) - 3} more" if len(seen.edits) > 3 else ""
-        edits = f"has edits: {', '.join(seen.edits[:3])}{more}"
+        edits = f"has edits: {first_few(list(seen.edits))}"
         reason = f"{place} {edits}" if identity.value in pin.accepts else f"{reason}; it also {edits}"
     fix = pin.kind.remedy(pin, seen, identity)
     return [Finding("off-pin", pin.name, reason, fix, expected=pin.required, found=full(identity))]

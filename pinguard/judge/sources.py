@@ -7,22 +7,13 @@ it and another binary, read different contents of one file.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from pinguard.stamps.recorded import Entries
 from pinguard.values.changes import APPEARED, CHANGED, GONE, Changes
-from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
+from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding, first_few
 
 SUBJECT = "sources"
-_NAMED = 3
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = sorted(names)
-    text = ", ".join(listed[:_NAMED])
-    if len(listed) > _NAMED:
-        text += f" and {len(listed) - _NAMED} more"
-    return text
 
 
 def _mixed(reason: str) -> Finding:
@@ -34,7 +25,7 @@ def mixed_within(entries: Entries) -> list[Finding]:
     if len(contents) == len(entries):
         return []
     clashing = {name for name, content in entries if contents[name] != content}
-    return [_mixed(f"its parts read different contents of {_some(clashing)}")]
+    return [_mixed(f"its parts read different contents of {first_few(sorted(clashing))}")]
 
 
 def mixed_between(entries: Entries, earlier: Mapping[str, tuple[str, str]]) -> list[Finding]:
@@ -45,7 +36,10 @@ def mixed_between(entries: Entries, earlier: Mapping[str, tuple[str, str]]) -> l
             earlier_content, binary = earlier[name]
             if earlier_content != content:
                 clashes.setdefault(binary, []).append(name)
-    return [_mixed(f"it read other contents of {_some(names)} than {other} did") for other, names in clashes.items()]
+    return [
+        _mixed(f"it read other contents of {first_few(sorted(names))} than {other} did")
+        for other, names in clashes.items()
+    ]
 
 
 def unknown() -> Finding:
@@ -56,8 +50,9 @@ def stale(changes: Changes | None) -> list[Finding]:
     if changes is None or not any(changes):
         return []
     found = {**changes.untraced, **changes.read}
-    groups = {how: [name for name in found if found[name] == how] for how in (CHANGED, GONE, APPEARED)}
-    reason = ", and ".join(f"{_some(names)} {how}" for how, names in groups.items() if names) + " since it was built"
+    groups = {how: sorted(name for name in found if found[name] == how) for how in (CHANGED, GONE, APPEARED)}
+    reason = ", and ".join(f"{first_few(names)} {how}" for how, names in groups.items() if names)
+    reason += " since it was built"
     first, fix = min(changes.read or changes.untraced), REBUILD
     if not changes.read and not first.endswith("/"):
         fix += f'; if no build can depend on {first}, add "!{first}" to `sources`'

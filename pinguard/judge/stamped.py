@@ -110,7 +110,7 @@ def conflict(one: Use, other: Use) -> bool:
 def mixed(one: Use, other: Use, other_file: str | None = None) -> Finding:
     ours, theirs = (use.identity.describe(use.pin.match) for use in (one, other))
     reason = f"built with {ours}, but {other_file} with {theirs}" if other_file else f"holds both {theirs} and {ours}"
-    fix = "rebuild the older part (cmake --build), and replace any prebuilt object or archive"
+    fix = f"rebuild the older part {BUILD_COMMAND}, and replace any prebuilt object or archive"
     return Finding(
         "mixed", one.pin.name, reason, fix, None, full(other.identity), full(one.identity), platform=one.platform
     )
@@ -133,7 +133,7 @@ def _judge_identity(pin: Pin, identity: Identity, seen: Observation | None) -> I
         yield Finding("drift", pin.name, reason, fix, expected=full(seen.identity), found=full(identity))
 
 
-class _Outline(NamedTuple):
+class Outline(NamedTuple):
     """What a binary is by its outermost stamps: a runtime may embed kernels."""
 
     artifact: str
@@ -143,14 +143,14 @@ class _Outline(NamedTuple):
     features: frozenset[str]
 
 
-def _outline(stamps: tuple[Stamp, ...], asked: str | None) -> _Outline:
+def outline_of(stamps: tuple[Stamp, ...], asked: str | None) -> Outline:
     artifacts = [stamp.artifact for stamp in stamps]
     artifact = asked if asked in artifacts else next((name for name in artifacts if name != KERNEL), KERNEL)
     outer = [stamp for stamp in stamps if stamp.artifact == artifact]
     compiled = [stamp for stamp in outer if not stamp.generator]
     named = sorted({name for stamp in compiled or outer for name in stamp.platforms})
     own = [platform for platform in named if all(_serves(stamp, platform) for stamp in outer)] or named[:1]
-    return _Outline(artifact, outer, named, own, frozenset(name for stamp in outer for name in stamp.features))
+    return Outline(artifact, outer, named, own, frozenset(name for stamp in outer for name in stamp.features))
 
 
 def _is_source(group: list[Stamp], binary: Binary) -> bool:
@@ -179,7 +179,7 @@ class Judge(NamedTuple):
         if not binary.stamps:
             presumed = tuple(Target(platform, artifact or RUNTIME, self.features) for platform in self.platforms)
             return Verdict((unstamped(), *chips.of_code(self.pins, binary.chip, self.platforms)), presumed)
-        outline = _outline(binary.stamps, artifact)
+        outline = outline_of(binary.stamps, artifact)
         wanted = self.platforms or tuple(outline.own)
         findings = [unstamped(f"its member {name} has no stamp") for name in binary.bare[:5]]
         findings += _misplaced(binary.stamps, outline.artifact, outline.named, wanted)
@@ -203,14 +203,14 @@ class Judge(NamedTuple):
         """The rules in force for a binary. What no stamp holds, such as the driver, counts as it is installed."""
         return self.pins.rules_met(target, built, identities(self.seen)) if self.pins.rules else []
 
-    def _chips(self, binary: Binary, outline: _Outline, wanted: Iterable[str]) -> Iterator[Finding]:
+    def _chips(self, binary: Binary, outline: Outline, wanted: Iterable[str]) -> Iterator[Finding]:
         yield from chips.of_code(self.pins, binary.chip, wanted)
         yield from (finding for stamp in binary.stamps for finding in chips.of_options(self.pins, stamp))
         yield from chips.of_kernel_folders(self.pins, binary.socs, outline.own)
         if self.soc and not self.building:
             yield from chips.against_a_soc(self.pins, binary, outline.own, self.soc)
 
-    def _unlike_the_request(self, outline: _Outline, artifact: str | None) -> Iterator[Finding]:
+    def _unlike_the_request(self, outline: Outline, artifact: str | None) -> Iterator[Finding]:
         if artifact and artifact != outline.artifact:
             yield wrong_target(f"it is a {outline.artifact}, not a {artifact}", [artifact], [outline.artifact])
         missing = sorted(self.features - outline.features)
@@ -220,7 +220,7 @@ class Judge(NamedTuple):
             )
 
     def _by_target(
-        self, stamps: tuple[Stamp, ...], outline: _Outline, wanted: Iterable[str]
+        self, stamps: tuple[Stamp, ...], outline: Outline, wanted: Iterable[str]
     ) -> dict[Target, list[Stamp]]:
         groups = {}
         for platform in (name for name in wanted if any(_serves(stamp, name) for stamp in outline.stamps)):

@@ -14,9 +14,10 @@ from pinguard.kernels.places import Places
 from pinguard.steps.evidence.audit import context_of
 from pinguard.steps.job import Job
 from pinguard.system import files
-from pinguard.system.watch import Watch
+from pinguard.system.watch import Watch, joined
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
+from pinguard.values.memo import remember
 
 _MAX_HITS = 256
 
@@ -56,9 +57,7 @@ def _is_as_before(hit: _Hit, request: Request) -> bool:
 
 def _watch_on(call: Call, toolchain: Toolchain) -> Watch | None:
     """None if a file has been written too recently to show a further write."""
-    watch = Watch()
-    for other in (toolchain.search, *(baseline.watch for baseline in toolchain.baselines.values())):
-        watch.merge(other)
+    watch = joined((toolchain.search, *(baseline.watch for baseline in toolchain.baselines.values())))
     return watch if call.disk.add_to(watch) else None
 
 
@@ -72,9 +71,8 @@ def _look_up_or_make(request: Request, folder: Folder, asked_as: object) -> Resu
     # A waiver warns at each call, and a dependency file is written at each.
     is_worth_a_watch = call.was_a_hit and asked_as in _hits and not (call.met_a_waiver or call.line.value("-MF"))
     watch = _watch_on(call, toolchain) if is_worth_a_watch else None
-    if len(_hits) >= _MAX_HITS:
-        _hits.clear()
-    _hits[asked_as] = _Hit(request.scope, path, call.places, call.key, watch) if watch else None
+    hit = _Hit(request.scope, path, call.places, call.key, watch) if watch else None
+    remember(_hits, asked_as, hit, _MAX_HITS)
     return Result(path, call.was_a_hit)
 
 

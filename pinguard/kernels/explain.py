@@ -8,11 +8,9 @@ from pinguard.kernels.key import Key
 from pinguard.system import files
 from pinguard.values.findings import first_few
 
-_SHOWN = 3
-
 
 def _some(words: list[str]) -> str:
-    return first_few([word.partition("\n")[0] for word in words], _SHOWN) or "nothing"
+    return first_few([word.partition("\n")[0] for word in words]) or "nothing"
 
 
 def another_key(folder: Folder, key: Key) -> str:

@@ -64,7 +64,7 @@ class Folder:
 
     def new_staging(self) -> str:
         """The path of a folder that is still to be made."""
-        return files.temporary_name(os.path.join(self.path, ""))
+        return files.temporary_in(self.path)
 
     def _seal(self, staging: str) -> dict[str, str | None]:
         """Returns the digest of each file. The mark names them, and proves later that the folder is ours."""

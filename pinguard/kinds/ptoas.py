@@ -71,7 +71,7 @@ class Ptoas(Kind):
         except Unreadable as error:
             return self.failed(place, f"gave no version through `{path} --version`: {error}")
         return place._replace(
-            identity=Identity(version), build=answer.build, answer=line if program.is_script(path) else b""
+            identity=Identity(version), build=answer.build, answer=line if files.is_script(path) else b""
         )
 
     def paths(self, seen: Observation) -> list[str]:

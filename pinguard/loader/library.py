@@ -10,6 +10,7 @@ from pinguard.stamps.binary import SHARED, Binary
 from pinguard.system.digest import of_bytes
 from pinguard.system.watch import is_settled
 from pinguard.values.errors import Unreadable
+from pinguard.values.memo import remember
 
 _MAX_KEPT = 512
 _ELF_HEADER_SIZE = 52  # of a 32-bit file; that of a 64-bit one is longer
@@ -65,7 +66,7 @@ def has_the_same_code(copy: Library, file: Library) -> bool:
             return code_digest(elf.Elf(opened.source))
 
     try:
-        return copy.revision == file.revision or code(copy) == code(file)
+        return code(copy) == code(file)
     except Unreadable:
         return False
 
@@ -94,10 +95,8 @@ def of(opened: reader.Opened) -> Library:
     if found is None:
         may_keep = is_settled(status.st_ctime_ns)
         found = _parse(opened, revision)
-        if len(_kept) >= _MAX_KEPT:
-            _kept.clear()
         if may_keep and not found.problem:
-            _kept[revision] = found
+            remember(_kept, revision, found, _MAX_KEPT)
     return found if found.path == opened.path else found._replace(path=opened.path)
 
 

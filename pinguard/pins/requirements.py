@@ -11,6 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from pinguard.pins import document
+from pinguard.system.text import with_plain_newlines
 from pinguard.values import versions
 from pinguard.values.errors import Unreadable
 from pinguard.values.fields import suggestion
@@ -70,13 +71,9 @@ def _requirements(content: str, name: str, file: str) -> list[Requirement]:
 
 def for_other_machines(text: str, name: str, file: str) -> list[str]:
     """The lines for the package that `with_value` leaves alone."""
-    content = _with_plain_newlines(text)
+    content = with_plain_newlines(text)
     read = [one.specifier for one in _requirements(content, name, file)]
     return [str(one) for one, _ in _all_requirements(content, name, file) if one.specifier not in read]
-
-
-def _with_plain_newlines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def value(content: str, name: str, file: str) -> str:
@@ -93,7 +90,7 @@ def value(content: str, name: str, file: str) -> str:
 
 def with_value(text: str, name: str, file: str, new: str) -> str:
     """Replaces the versions of the lines that `value` reads, and keeps their extras, markers and comments."""
-    read = [one.specifier for one in _requirements(_with_plain_newlines(text), name, file)]
+    read = [one.specifier for one in _requirements(with_plain_newlines(text), name, file)]
     spelled = "[-_.]+".join(map(re.escape, canonicalize_name(name).split("-")))
     pattern = rf"""(^[ \t]*|\r|["'])({spelled}[ \t]*(?:\[[^]]*\])?[ \t(]*)({_CLAUSE}(?:[ \t]*,[ \t]*{_CLAUSE})*)"""
 

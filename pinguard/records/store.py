@@ -15,8 +15,7 @@ class Store:
     """Keeps each record beside its output, for `reuse`."""
 
     def path(self, output: str) -> str:
-        folder, name = os.path.split(output)
-        return os.path.join(folder, f".{name}.pinguard-reuse")
+        return files.hidden_beside(output, ".pinguard-reuse")
 
     def load(self, output: str) -> Record | None:
         """A record that was copied along with its output speaks of the original, and is no record here."""

@@ -19,7 +19,7 @@ from pinguard.toolchain.observe import Toolchain
 from pinguard.values import chips
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
-from pinguard.values.targets import When, is_simulator
+from pinguard.values.targets import When, onboard
 
 MAX_SOURCE = 64 << 20
 
@@ -123,7 +123,7 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
 
 def advice_on_chips(pins: Pins) -> Iterator[str]:
     """Such a platform may well have no NPU, so this fails no check."""
-    for platform in (name for name in pins.platforms if not is_simulator(name)):
+    for platform in onboard(pins.platforms):
         if not pins.chips_of(platform):
             yield f"the platform {platform} has no chips, so its device code is not checked; name them in [chips]"
         for glob in (one for one in pins.chips.get(platform, ()) if not chips.series_matching([one])):

@@ -16,7 +16,7 @@ from pinguard.checking.scope import warn
 from pinguard.kinds.kind import Pin
 from pinguard.pins import document
 from pinguard.system import files
-from pinguard.system.text import encode_like, verbatim
+from pinguard.system.text import encode_like, verbatim, with_plain_newlines
 from pinguard.system.tree import Tree
 from pinguard.values import versions
 from pinguard.values.errors import PinguardError, PinsError, Unreadable
@@ -68,7 +68,7 @@ class Edits(Tree):
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
         try:
             for path, data in self.pending.items():
-                new, old = staged[path] = files.temporary_name(path), files.temporary_name(path)
+                new, old = staged[path] = files.temporary_beside(path), files.temporary_beside(path)
                 files.write_new(new, data, os.stat(path).st_mode)
                 files.write_new(old, self._originals[path], os.stat(path).st_mode)
                 with suppress(PermissionError):  # under sudo, the file stays its owner's
@@ -114,7 +114,7 @@ def _in_toml(text: str, key: tuple[str | int, ...], value: str) -> str | None:
     """Tries each value in the text, and keeps the one replacement that changes `key` and nothing else."""
 
     def data(source: str) -> Any:
-        return document.parse(source.replace("\r\n", "\n").replace("\r", "\n"), "").value
+        return document.parse(with_plain_newlines(source), "").value
 
     wanted = copy.deepcopy(data(text))
     table = wanted

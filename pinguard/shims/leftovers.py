@@ -14,7 +14,6 @@ from pinguard.sources.changes import Comparer
 from pinguard.stamps import reader
 from pinguard.steps import plan
 from pinguard.system import files
-from pinguard.system.folders import SIDECAR
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.targets import RUNTIME
@@ -22,11 +21,6 @@ from pinguard.values.targets import RUNTIME
 
 def _is_ours(path: str) -> bool:
     return reader.has_stamps(path) and any(stamp.artifact == RUNTIME for stamp in reader.read_file(path).stamps)
-
-
-def _remove(path: str) -> None:
-    files.remove(path)
-    files.remove(path + SIDECAR)
 
 
 class Leftovers:
@@ -42,12 +36,12 @@ class Leftovers:
 
     def _passes(self, path: str) -> bool:
         """A rule or a waiver may have changed, which no record shows."""
+        batch = Batch(self._checker, deep=True)
         try:
-            with reader.Opened(path) as opened:
-                _, findings = Batch(self._checker, deep=True).add(path, opened.read(), opened.source)
+            batch.add_file(path)
         except Unreadable:
             return False
-        return self._scope.report(findings).ok
+        return self._scope.report(batch.findings).ok
 
     def _action(self, path: str) -> str:
         return check(self._store.load(path), self._plan.now, self._disk).action
@@ -64,10 +58,10 @@ class Leftovers:
         for extension in filter(_is_ours, extensions):
             inputs = self._inputs_of(extension)
             if self._action(extension) != FRESH or inputs & stale or not self._passes(extension):
-                _remove(extension)
+                files.remove_with_sidecar(extension)
                 due |= inputs & actions.keys()  # setuptools compiles all of an extension or nothing
         for path in due:
             if path in stale and actions[path] != RESTAMP:
-                _remove(path)
+                files.remove_with_sidecar(path)
             else:
                 files.backdate(path)  # the shim then knows why it is asked, and keeps the code

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from pinguard.sources import walk
 from pinguard.sources.names import COMPILED
-from pinguard.sources.tree import Look, SourceTree, Status, join
+from pinguard.sources.tree import Look, SourceTree, join
 from pinguard.stamps.facts import ABSENT, ALL, ALL_IN, CONTENT, COPY, FOLDER, IGNORED, LISTED, PRESENT, Grouped, grouped
 from pinguard.stamps.recorded import Recorded
+from pinguard.system.watch import are_untouched
 from pinguard.values.changes import APPEARED, CHANGED, GONE, Changes
+from pinguard.values.memo import remember
 
 _MAX_KEPT = 256
 _MAX_GUESSES = 20
@@ -111,35 +114,34 @@ def paths(root: str, facts: Grouped) -> list[str]:
     return [os.path.normpath(os.path.join(root, name)) for name in dict.fromkeys(names)]
 
 
+class _Intact(NamedTuple):
+    """The paths that a comparison looked at, when it found no change."""
+
+    present: list[tuple[str, int, int]]  # each with its ctime and its inode
+    missing: list[str]
+
+    def still_holds(self) -> bool:
+        return are_untouched(self.present) and not any(map(os.path.exists, self.missing))
+
+
 class Comparer:
     """Lives as long as a `Guard`. What it once found unchanged costs it a stat of each file and folder from then on."""
 
     def __init__(self, root: str, patterns: tuple[str, ...]) -> None:
         self._tree = SourceTree(root, patterns)
         self.coverage = self._tree.coverage
-        self._intact: dict[Recorded, tuple[list[tuple[str, Status]], list[str]]] = {}  # what was there, and what not
-
-    def _is_untouched(self, recorded: Recorded) -> bool:
-        try:
-            present, missing = self._intact[recorded]
-            for path, (ctime, inode) in present:
-                status = os.stat(path)
-                if status.st_ctime_ns != ctime or status.st_ino != inode:
-                    return False
-        except (KeyError, OSError):
-            return False
-        return not any(map(os.path.exists, missing))
+        self._intact: dict[Recorded, _Intact] = {}
 
     def changes(self, recorded: Recorded) -> Changes | None:
-        if self._is_untouched(recorded):
+        intact = self._intact.get(recorded)
+        if intact and intact.still_holds():
             return None
         look, facts = Look(self._tree), grouped(recorded.facts)
         read = of_contents(look, recorded.entries)
         untraced = {**of_untraced(look, facts), **of_headers(look, facts)}
         if read or untraced:
             return Changes(read, {name: how for name, how in untraced.items() if name not in read})
-        if len(self._intact) >= _MAX_KEPT:
-            self._intact.clear()
-        present = [(look.path(name), status) for name, status in look.statuses.items() if status]
-        self._intact[recorded] = present, [look.path(name) for name, status in look.statuses.items() if not status]
+        present = [(look.path(name), *status) for name, status in look.statuses.items() if status]
+        missing = [look.path(name) for name, status in look.statuses.items() if not status]
+        remember(self._intact, recorded, _Intact(present, missing), _MAX_KEPT)
         return None

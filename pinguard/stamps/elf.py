@@ -122,8 +122,7 @@ class Elf:
             areas = [(section[OFFSET], section[SIZE], bool(section[FLAGS] & SHF_ALLOC)) for section in ours]
         else:
             areas = [(offset, size, True) for kind, offset, _, size in self.segments if kind == PT_NOTE]
-        if sum(size for _, size, _ in areas) > notes.MAX_NOTES:
-            raise Unreadable(f"its notes are larger than the limit of {notes.MAX_NOTES >> 20} MiB")
+        notes.check_total_size(size for _, size, _ in areas)
         return [
             (text, allocated)
             for offset, size, allocated in areas

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import stat
 import time
@@ -14,9 +13,11 @@ from pinguard.stamps import manifest
 from pinguard.stamps.binary import DATA, Binary
 from pinguard.stamps.manifest import Manifest
 from pinguard.system import files
+from pinguard.system.digest import sha256_of
 from pinguard.system.folders import MANIFEST
-from pinguard.system.watch import is_settled
+from pinguard.system.watch import are_untouched, is_settled
 from pinguard.values.errors import Unreadable
+from pinguard.values.memo import remember
 
 Progress = Callable[[int, int], None]  # is told how many files are done, and how many there are
 _PARTS_OF_A_PACKAGE = ("op_impl", "op_api", "op_proto", "version.info")
@@ -57,18 +58,9 @@ def list_all(top: str) -> Listing:
 
 def sha256(path: str) -> str:
     try:
-        descriptor, size = files.open_regular(path)
+        return sha256_of(files.chunks(path))
     except Unreadable as error:
         raise Unreadable(f"{files.shown(path)}: {error}") from None
-    try:
-        hashed = hashlib.sha256()
-        while chunk := os.read(descriptor, min(size + 1, 1 << 18)):
-            hashed.update(chunk)
-        return hashed.hexdigest()
-    except OSError as error:
-        raise Unreadable(f"{files.shown(path)}: {files.cause(error)}") from None
-    finally:
-        os.close(descriptor)
 
 
 def is_stamped(top: str) -> bool:
@@ -116,24 +108,13 @@ class Rereader:
     def __init__(self) -> None:
         self._seen: dict[str, tuple[Binary, list[tuple[str, int, int]]]] = {}
 
-    def _if_untouched(self, top: str) -> Binary | None:
-        try:
-            found, statuses = self._seen[top]
-            for path, ctime, inode in statuses:
-                status = os.stat(path)
-                if status.st_ctime_ns != ctime or status.st_ino != inode:
-                    return None
-        except (KeyError, OSError):
-            return None
-        return found
-
     def read(self, top: str) -> Binary:
-        if found := self._if_untouched(top):
+        found, seen = self._seen.get(top, (None, []))
+        if found and are_untouched(seen):
             return found
         began = time.time_ns()
         found, statuses = _read(top, None)
         if statuses and is_settled(max(one.st_ctime_ns for one in statuses.values()), began):
-            if len(self._seen) >= _MAX_KEPT:
-                self._seen.clear()
-            self._seen[top] = found, [(f"{top}/{name}", one.st_ctime_ns, one.st_ino) for name, one in statuses.items()]
+            seen = [(f"{top}/{name}", one.st_ctime_ns, one.st_ino) for name, one in statuses.items()]
+            remember(self._seen, top, (found, seen), _MAX_KEPT)
         return found

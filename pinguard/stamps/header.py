@@ -35,7 +35,7 @@ def write(folder: str, texts: list[str]) -> str:
     path = os.path.join(folder, digest("\n".join(texts)) + ".h")
     if not os.path.exists(path):
         os.makedirs(folder, exist_ok=True)
-        temporary = files.temporary_name(path)
+        temporary = files.temporary_beside(path)
         files.write_new(temporary, render(texts))
         files.backdate(temporary)
         try:

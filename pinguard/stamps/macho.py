@@ -61,8 +61,7 @@ def describe(source: Source) -> binary.Binary:
     per_slice = []
     for part in parts:
         areas = list(_areas(part))
-        if sum(size for _, size in areas) > notes.MAX_NOTES:
-            raise Unreadable(f"its notes are larger than the limit of {notes.MAX_NOTES >> 20} MiB")
+        notes.check_total_size(size for _, size in areas)
         per_slice.append([decode(text) for area in areas for text in notes.unpack(part.read(*area), "little")])
     # Any slice may be the one that runs, so one without a stamp leaves the file unstamped.
     stamps = tuple(dict.fromkeys(stamp for found in per_slice for stamp in found)) if all(per_slice) else ()

@@ -16,7 +16,6 @@ from pinguard.values.findings import first_few
 MAX_SIZE = 32 << 20
 KERNELS = "op_impl/ai_core/tbe/kernel/"  # in an operator package; then come a SoC's short name and an operator's
 _SOC_FOLDER = re.compile(rf"(?:^|/){KERNELS}(?!config/)([^/]+)/")
-_NAMED = 3
 
 
 class Manifest(NamedTuple):
@@ -71,5 +70,5 @@ def compare(manifest: Manifest, present: Collection[str], hash_of: Callable[[str
         "went missing": sorted(name for name in manifest.files if name not in present),
         "appeared": sorted(name for name in present if name not in manifest.files),
     }
-    if parts := [f"{first_few(names, _NAMED)} {how}" for how, names in differences.items() if names]:
+    if parts := [f"{first_few(names)} {how}" for how, names in differences.items() if names]:
         raise Unreadable(f"{', and '.join(parts)} since the folder was stamped")

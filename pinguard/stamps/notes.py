@@ -6,6 +6,7 @@ then the stamp. The last two are padded to four bytes. A linker joins its inputs
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pinguard.values.errors import PinguardError, Unreadable
@@ -24,6 +25,11 @@ def checked_size(text: str) -> int:
     if len(text) > MAX_STAMP:
         raise PinguardError(f"the stamp would pass the limit of {MAX_STAMP >> 10} KiB; shorten the flags")
     return len(text)
+
+
+def check_total_size(sizes: Iterable[int]) -> None:
+    if sum(sizes) > MAX_NOTES:
+        raise Unreadable(f"its notes are larger than the limit of {MAX_NOTES >> 20} MiB")
 
 
 def pack(texts: list[str], order: ByteOrder) -> bytes:

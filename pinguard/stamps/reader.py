@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import NamedTuple
 
 from pinguard.stamps import archive, binary, elf, macho, sidecar
 from pinguard.stamps.binary import Binary
@@ -11,6 +12,7 @@ from pinguard.stamps.stamp import decode
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Unreadable
+from pinguard.values.memo import remember
 
 _ARCHIVES = (b"!<arch>\n", b"!<thin>\n")
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
@@ -28,7 +30,9 @@ def _role(parsed: elf.Elf) -> str:
         return binary.OBJECT
     if parsed.has_segment(elf.PT_INTERP):
         return binary.PROGRAM
-    return binary.SHARED if parsed.is_shared else binary.LTO if b".gnu.lto_" in parsed.names else binary.OBJECT
+    if parsed.is_shared:
+        return binary.SHARED
+    return binary.LTO if b".gnu.lto_" in parsed.names else binary.OBJECT
 
 
 def _describe_elf(parsed: elf.Elf) -> Binary:
@@ -37,9 +41,8 @@ def _describe_elf(parsed: elf.Elf) -> Binary:
     stamps = tuple(dict.fromkeys((*(stamp for stamp, _ in found), *added)))
     mapped = tuple(dict.fromkeys(stamp for stamp, is_mapped in found if is_mapped))
     if role == binary.LTO:  # the linker takes the compiler's own code from it, and nothing that was added afterwards
-        return Binary(
-            role, stamps, tuple(stamp for stamp in mapped if stamp.sources is None), processor=parsed.processor
-        )
+        compiled_in = tuple(stamp for stamp in mapped if stamp.sources is None)
+        return Binary(role, stamps, compiled_in, processor=parsed.processor)
     return Binary(role, stamps, mapped, parsed.chip, in_objects=added, processor=parsed.processor)
 
 
@@ -65,21 +68,20 @@ def _describe_archive(source: Source, folder: str | None) -> Binary:
                 found.append((name, describe(member.source)))
         except Unreadable as error:
             raise Unreadable(f"member {name}: {error}") from None
+    bare: list[str] = []
+    for name, one in found:
+        bare += [name] if one.role == binary.OBJECT and not one.stamps else one.bare
     return Binary(
         binary.ARCHIVE,
         tuple(dict.fromkeys(stamp for _, member in found for stamp in member.stamps)),
         tuple(dict.fromkeys(stamp for _, member in found for stamp in member.mapped)),
-        bare=tuple(
-            one
-            for name, member in found
-            for one in ((name,) if member.role == binary.OBJECT and not member.stamps else member.bare)
-        ),
+        bare=tuple(bare),
         in_objects=tuple(dict.fromkeys(stamp for _, member in found for stamp in member.in_objects)),
     )
 
 
 def thin_members(path: str) -> list[str]:
-    """The real paths of the files that a thin archive stands for. None for any other file."""
+    """The real paths of the files that a thin archive stands for. Empty for any other file."""
     try:
         with Opened(path) as opened:
             members = archive.members(opened.source) if opened.source.head().startswith(_ARCHIVES[1]) else ()
@@ -163,6 +165,15 @@ def has_stamps(path: str, if_unreadable: bool = False) -> bool:
         return if_unreadable
 
 
+class _Parsed(NamedTuple):
+    size: int
+    reads: list[tuple[int, int, bytes]]  # each count and offset, and what was there
+    found: Binary
+
+    def still_holds(self, descriptor: int, size: int) -> bool:
+        return size == self.size and all(os.pread(descriptor, count, at) == data for count, at, data in self.reads)
+
+
 class Rereader:
     """Reads the same files again and again without parsing them again.
 
@@ -174,20 +185,15 @@ class Rereader:
     _MAX_BYTES = 4 << 20
 
     def __init__(self) -> None:
-        self._seen: dict[str, tuple[int, list[tuple[int, int, bytes]], Binary]] = {}
+        self._seen: dict[str, _Parsed] = {}
 
     def read(self, path: str) -> Binary:
         descriptor, size = files.open_regular(path)
         try:
+            if sidecar_of(path):
+                return read_file(path)
             seen = self._seen.get(path)
-            if seen is not None and seen[0] == size:
-                for count, offset, data in seen[1]:
-                    if os.pread(descriptor, count, offset) != data:
-                        break
-                else:
-                    if sidecar_of(path) is None:
-                        return seen[2]
-            return read_file(path) if sidecar_of(path) else self._parse(path, descriptor, size)
+            return seen.found if seen and seen.still_holds(descriptor, size) else self._parse(path, descriptor, size)
         except OSError as error:
             raise Unreadable(files.cause(error)) from None
         finally:
@@ -203,7 +209,5 @@ class Rereader:
 
         found = describe(Source(size, fetch), os.path.dirname(path))
         if found.role != binary.ARCHIVE and sum(count for count, _, _ in reads) <= self._MAX_BYTES:
-            if len(self._seen) >= self._MAX_FILES:
-                self._seen.clear()
-            self._seen[path] = size, list(reads), found
+            remember(self._seen, path, _Parsed(size, list(reads), found), self._MAX_FILES)
         return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import zipfile
 import zlib
@@ -16,6 +15,7 @@ from pinguard.stamps import elf, folder, macho, manifest, reader, sidecar
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.source import Source, of_bytes, of_stream
 from pinguard.system import files
+from pinguard.system.digest import sha256_of
 from pinguard.system.folders import MANIFEST, SCRATCH_MARK, SIDECAR, STAGING
 from pinguard.system.globs import match_a_part
 from pinguard.values.errors import Unreadable
@@ -88,11 +88,8 @@ def _open_folder_in(
     def hash_of(name: str) -> str:
         if progress:
             progress(next(done), len(present))
-        hashed = hashlib.sha256()
         with wheel.open(top + name) as stream:
-            while chunk := stream.read(1 << 20):
-                hashed.update(chunk)
-        return hashed.hexdigest()
+            return sha256_of(of_stream(stream, wheel.getinfo(top + name).file_size).chunks())
 
     try:
         if wheel.getinfo(top + MANIFEST).file_size > manifest.MAX_SIZE:

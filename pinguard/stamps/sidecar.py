@@ -10,12 +10,9 @@ MAX_SIZE = 32 << 20
 
 
 def _sha256(source: Source) -> str:
-    import hashlib  # late: it loads OpenSSL, and most binaries have no sidecar
+    from pinguard.system.digest import sha256_of  # late: it loads OpenSSL, and most binaries have no sidecar
 
-    digest = hashlib.sha256()
-    for chunk in source.chunks():
-        digest.update(chunk)
-    return digest.hexdigest()
+    return sha256_of(source.chunks())
 
 
 def render(stamps: list[Stamp], source: Source) -> bytes:

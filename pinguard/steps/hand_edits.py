@@ -27,8 +27,7 @@ def keep_a_copy(path: str) -> None:
     """The copy is hidden, so that neither a glob nor `sources` takes it for a new source."""
     if not _was_edited(path):
         return
-    folder, name = os.path.split(path)
-    copy = os.path.join(folder, f".{name}.edited-{(of_file(path) or '')[:8]}")
+    copy = files.hidden_beside(path, ".edited-" + (of_file(path) or "")[:8])
     if not os.path.exists(copy):
         files.write_atomic(copy, files.read_bytes(path, 1 << 32))
         warn(f"{files.shown(path)} was edited after it was generated; its step writes over that, so {copy} has a copy")

@@ -19,29 +19,36 @@ DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails 
 
 
 def staged(path: str) -> str:
-    folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name}{STAGING}", name)
+    return os.path.join(files.hidden_beside(path, STAGING), os.path.basename(path))
+
+
+def _is_the_same_file(new: str, path: str) -> bool:
+    try:
+        return os.lstat(path).st_mode == os.lstat(new).st_mode and of_file(path) == of_file(new)
+    except OSError:
+        return False
 
 
 def _put_in_place(new: str, path: str) -> None:
     """An equal file stays and is dated anew, since another process may have loaded it and must go on passing."""
-    with suppress(OSError):
-        if os.lstat(path).st_mode == os.lstat(new).st_mode and of_file(path) == of_file(new):
-            return os.utime(path)
-    return os.replace(new, path)
+    if _is_the_same_file(new, path):
+        with suppress(OSError):  # it may be another account's
+            os.utime(path)
+            return
+    os.replace(new, path)
 
 
 class Output:
     """Unless `keep` is called, what the step wrote is removed."""
 
     def __init__(self, path: str, protection: str) -> None:
-        if os.path.exists(path) and not os.path.isfile(path):
+        if files.is_special(path):
             raise PinguardError(f"the output {files.shown(path)} is not a regular file, so it cannot be stamped")
         self._path = path
         self._protection = protection
         self._new = staged(path) if protection == STAGED else path
         # A fixed name, so that what a killed step leaves behind goes with the next one.
-        self._aside = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.pinguard-old")
+        self._aside = files.hidden_beside(path, ".pinguard-old")
         self._started = self._kept = False
 
     def __enter__(self) -> Output:
@@ -71,14 +78,15 @@ class Output:
 
     def require_written(self) -> None:
         if self._protection != DISPOSABLE and not self.is_written():
-            reason, fix = ("the command succeeded but did not write it", "name the file that it writes with --output")
+            reason, fix = "the command succeeded but did not write it", "name the file that it writes with --output"
             raise refusal("unreadable", "unreadable", reason, fix, files.shown(self._path))
 
     def keep(self) -> None:
         if self._protection == STAGED:  # also what the command wrote beside its output, and that first
-            (folder, name), home = os.path.split(self._new), os.path.dirname(self._path)
+            folder, name = os.path.split(self._new)
+            home = os.path.dirname(self._path)
             has_sidecar = os.path.exists(self._new + SIDECAR)
-            for entry in sorted(files.list_folder(folder), key=name.__eq__):
+            for entry in sorted(files.list_folder(folder), key=lambda entry: entry == name):
                 _put_in_place(os.path.join(folder, entry), os.path.join(home, entry))
             if not has_sidecar:
                 files.remove(self._path + SIDECAR)
@@ -88,8 +96,7 @@ class Output:
         if self._kept or self._protection == DISPOSABLE or self.is_written():
             files.remove(self._aside)
             if not self._kept and self._protection != EDITED:
-                files.remove(self._path)
-                files.remove(self._path + SIDECAR)
+                files.remove_with_sidecar(self._path)
         elif self._started and os.path.lexists(self._aside):
             os.replace(self._aside, self._path)
         if self._protection == STAGED and self._started:

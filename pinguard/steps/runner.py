@@ -35,7 +35,7 @@ def scratch_folder() -> str:
     folder = os.path.join(cache_folder(), "states")
     try:
         os.makedirs(folder, exist_ok=True)
-        trial = files.temporary_name(os.path.join(folder, ""))
+        trial = files.temporary_in(folder)
         files.write_new(trial, bytes(_ROOM))  # a disk that is full, or a quota, shows in no other way
         os.unlink(trial)
         return folder
@@ -76,7 +76,7 @@ class _Attempt:
 
     @staticmethod
     def _spool(scratch: str) -> IO[bytes]:
-        path = files.temporary_name(os.path.join(scratch, ""))
+        path = files.temporary_in(scratch)
         spool = open(path, "x+b")  # noqa: SIM115
         os.unlink(path)
         return spool
@@ -143,7 +143,7 @@ class _Requests:
 
     def __init__(self, line: CommandLine, scratch: str) -> None:
         self._line = line
-        self.temporary = [files.temporary_name(os.path.join(scratch, "")) for _ in range(2)]
+        self.temporary = [files.temporary_in(scratch) for _ in range(2)]
         self._args = line.args
         self.header_list, self.linker_list = self.temporary
         if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:

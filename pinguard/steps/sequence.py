@@ -174,6 +174,5 @@ def perform(step: Step) -> int:
     with unwinding():  # so that a signal brings the earlier output back
         if not step.is_shared or os.environ.get(HELD) == step.output:
             return _perform(step)
-        folder, name = os.path.split(step.output)
-        with locked(os.path.join(folder, f".{name}.pinguard-lock")):
+        with locked(files.hidden_beside(step.output, ".pinguard-lock")):
             return _perform(step)

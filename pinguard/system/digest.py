@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
-import os
-from hashlib import blake2b
+from collections.abc import Iterable
+from hashlib import blake2b, sha256
+from typing import Protocol
 
 from pinguard.system import files
 from pinguard.values.errors import Unreadable
 
-__all__ = ["blake2b", "digest", "of_bytes", "of_file"]
-
 _FILE_DIGEST_SIZE = 10  # stamps hold these, so it is part of their format
+
+
+class _Hash(Protocol):
+    def update(self, data: bytes, /) -> None: ...
+    def hexdigest(self) -> str: ...
+
+
+def of_chunks(hashed: _Hash, chunks: Iterable[bytes]) -> str:
+    for chunk in chunks:
+        hashed.update(chunk)
+    return hashed.hexdigest()
+
+
+def sha256_of(chunks: Iterable[bytes]) -> str:
+    """For sidecars, manifests and pins.toml, where other tools can check it too."""
+    return of_chunks(sha256(), chunks)
 
 
 def digest(text: str) -> str:
@@ -25,15 +40,6 @@ def of_bytes(data: bytes) -> str:
 def of_file(path: str) -> str | None:
     """None if it is gone, or cannot be read."""
     try:
-        descriptor, size = files.open_regular(path)
+        return of_chunks(blake2b(digest_size=_FILE_DIGEST_SIZE), files.chunks(path))
     except Unreadable:
         return None
-    try:
-        hashed = blake2b(digest_size=_FILE_DIGEST_SIZE)
-        while chunk := os.read(descriptor, min(size + 1, 1 << 20)):
-            hashed.update(chunk)
-        return hashed.hexdigest()
-    except OSError:
-        return None
-    finally:
-        os.close(descriptor)

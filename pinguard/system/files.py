@@ -5,10 +5,13 @@ from __future__ import annotations
 import errno
 import os
 import stat
+from collections.abc import Iterator
 
+from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Missing, Unreadable
 
 MAX_TEXT = 1 << 20
+_CHUNK = 1 << 18
 _LONG_AGO = 946684800  # the year 2000
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # opening a FIFO must not wait for a writer
 
@@ -45,6 +48,18 @@ def read_bytes(path: str, limit: int = MAX_TEXT) -> bytes:
         os.close(descriptor)
 
 
+def chunks(path: str) -> Iterator[bytes]:
+    """The content of a file of any size, piece by piece. Raises `Unreadable`."""
+    descriptor, size = open_regular(path)
+    try:
+        while chunk := os.read(descriptor, min(size + 1, _CHUNK)):
+            yield chunk
+    except OSError as error:
+        raise Unreadable(cause(error)) from None
+    finally:
+        os.close(descriptor)
+
+
 def read_listing(path: str, missing_ok: bool = False) -> str:
     """A file of paths that a build tool or pinguard wrote. It may be large, and its names keep their bytes."""
     try:
@@ -55,8 +70,18 @@ def read_listing(path: str, missing_ok: bool = False) -> str:
         raise
 
 
-def temporary_name(path: str) -> str:
-    return os.path.join(os.path.dirname(path), f".pinguard-{os.urandom(6).hex()}.tmp")
+def temporary_in(folder: str) -> str:
+    return os.path.join(folder, f".pinguard-{os.urandom(6).hex()}.tmp")
+
+
+def temporary_beside(path: str) -> str:
+    return temporary_in(os.path.dirname(path))
+
+
+def hidden_beside(path: str, ending: str) -> str:
+    """dir/.k.o.ENDING for dir/k.o."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}{ending}")
 
 
 def told(error: Exception) -> str:
@@ -87,7 +112,7 @@ def write_new(path: str, data: bytes, mode: int | None = None) -> None:
 
 def write_atomic(path: str, data: bytes, mode: int | None = None) -> None:
     """Rewriting in place would crash processes that map the file and corrupt ccache's hard links."""
-    temporary = temporary_name(path)
+    temporary = temporary_beside(path)
     try:
         write_new(temporary, data, mode)
         os.replace(temporary, path)
@@ -131,6 +156,11 @@ def remove(path: str) -> None:
         pass
 
 
+def remove_with_sidecar(path: str) -> None:
+    remove(path)
+    remove(path + SIDECAR)
+
+
 def remove_tree(path: str) -> None:
     """For a file or a folder of pinguard's own."""
     if os.path.islink(path) or not os.path.isdir(path):
@@ -152,6 +182,14 @@ def list_folder(path: str) -> list[str]:
 
 def is_program(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+def is_script(path: str) -> bool:
+    try:
+        with open(path, "rb") as stream:
+            return stream.read(2) == b"#!"
+    except OSError:
+        return False
 
 
 def is_under(path: str, folder: str) -> bool:

@@ -94,6 +94,11 @@ def message(error: Exception) -> str:
     return str(error) if isinstance(error, Rejected) else printable(f"pinguard: {files.told(error)}")
 
 
+def as_a_shell_gives(status: int) -> int:
+    """Python gives the status of a process that a signal has ended as a negative number."""
+    return status if status >= 0 else 128 - status
+
+
 def conclude(work: Callable[[], int]) -> None:
     """Ends a build tool's step with the status of `work`, or with one message."""
     try:
@@ -105,4 +110,4 @@ def conclude(work: Callable[[], int]) -> None:
         status = 130
     sys.stdout.flush()
     sys.stderr.flush()
-    os._exit(status if status >= 0 else 128 - status)  # an orderly shutdown costs milliseconds for each compile
+    os._exit(as_a_shell_gives(status))  # an orderly shutdown costs milliseconds for each compile

@@ -11,10 +11,11 @@ import hashlib
 import os
 import re
 import time
+from functools import partial
 from typing import NamedTuple
 
 from pinguard.system import cache, files, process, text
-from pinguard.system.digest import digest
+from pinguard.system.digest import digest, of_chunks
 from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
@@ -33,22 +34,11 @@ class Answer(NamedTuple):
     build: str  # a digest of the program's own code
 
 
-def is_script(path: str) -> bool:
-    try:
-        with open(path, "rb") as stream:
-            return stream.read(2) == b"#!"
-    except OSError:
-        return False
-
-
 def _content_digest(path: str) -> str:
-    hashed = hashlib.blake2b(digest_size=16)
     with open(path, "rb") as stream:
-        if is_script(path):
+        if files.is_script(path):
             stream.readline()  # an installer writes this machine's interpreter there
-        while chunk := stream.read(1 << 20):
-            hashed.update(chunk)
-    return hashed.hexdigest()
+        return of_chunks(hashlib.blake2b(digest_size=16), iter(partial(stream.read, 1 << 20), b""))
 
 
 def _cached_digest(path: str) -> str:
@@ -108,7 +98,7 @@ class _Closure:
         is_own = not depth or self._is_named(real) or (is_own and not is_shared)
         if is_own:
             self.own.add(real)
-        if is_script(real):
+        if files.is_script(real):
             self._script(real, root if root and files.is_under(real, root) else os.path.dirname(real), depth, is_own)
         elif root:
             self.tree(root)
@@ -193,7 +183,7 @@ def _ask(path: str, root: str | None, closure: _Closure, watch: Watch) -> tuple[
         # These were found only by running the program, so no watch would show an edit made during the run.
         if any(_has_changed_since(name, started) for name in closure.own - before):
             closure.is_whole = False
-    elif is_script(path) and "python" in text.read(path, 1 << 30).partition("\n")[0]:
+    elif files.is_script(path) and "python" in text.read(path, 1 << 30).partition("\n")[0]:
         closure.is_whole = False  # it runs with -E or -I, and so did not say what it loaded
     output = re.sub(_REMARKS, b"", output)
     if status:

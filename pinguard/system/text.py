@@ -11,8 +11,12 @@ def verbatim(data: bytes, errors: str) -> str:
     return data.decode(json.detect_encoding(data), errors)
 
 
+def with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def decode(data: bytes) -> str:
-    return verbatim(data, "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return with_plain_newlines(verbatim(data, "replace"))
 
 
 def encode_like(original: bytes, text: str) -> bytes:

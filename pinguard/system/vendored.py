@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Iterator, Mapping
 
 from pinguard.system import cache, files
+from pinguard.system.digest import sha256_of
 from pinguard.system.watch import Watch
 
 PREFIX = "sha256:"
@@ -26,7 +26,7 @@ def _names(root: str, name: str, watch: Watch, above: tuple[str, ...]) -> Iterat
 
 def _look(root: str, headers: tuple[str, ...], watch: Watch) -> dict[str, str]:
     names = [name for top in headers or ("",) for name in _names(root, top, watch, ())]
-    return {name: hashlib.sha256(files.read_bytes(os.path.join(root, name), 1 << 32)).hexdigest() for name in names}
+    return {name: sha256_of(files.chunks(os.path.join(root, name))) for name in names}
 
 
 def contents(root: str, headers: tuple[str, ...], watch: Watch) -> dict[str, str]:
@@ -40,4 +40,4 @@ def contents(root: str, headers: tuple[str, ...], watch: Watch) -> dict[str, str
 def digest(commit: str, hashes: Mapping[str, str]) -> str:
     """The commit goes in too, so that a digest which is left behind when the pin moves vouches for nothing."""
     lines = (commit, *(f"{hashes[name]} {name}" for name in sorted(hashes)))
-    return PREFIX + hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()
+    return PREFIX + sha256_of([os.fsencode("\0".join(lines))])

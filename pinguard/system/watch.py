@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import stat
 import time
+from collections.abc import Iterable
 from typing import Optional
 
 Signature = Optional[tuple[int, ...]]  # only to be compared. None for a file that is not there
@@ -61,6 +62,18 @@ def is_newer(path: str, moment: int) -> bool:
     return ctime + (0 if ctime % _SECOND else _SECOND) > moment
 
 
+def are_untouched(seen: Iterable[tuple[str, int, int]]) -> bool:
+    """Whether each path still has the ctime and the inode beside it. A load can afford this at every call."""
+    try:
+        for path, ctime, inode in seen:
+            status = os.stat(path)
+            if status.st_ctime_ns != ctime or status.st_ino != inode:
+                return False
+    except OSError:
+        return False
+    return True
+
+
 def _next_hop(link: str) -> str:
     """Not the end of the chain: a link in the middle of it can be retargeted too."""
     try:
@@ -94,12 +107,18 @@ class Watch:
         self.variables = {**other.variables, **self.variables}
 
     def changed(self) -> list[str]:
-        return [name for name, value in self.variables.items() if os.environ.get(name) != value] + [
-            path for path, seen in self.files.items() if signature(path) != seen
-        ]
+        variables = [name for name, value in self.variables.items() if os.environ.get(name) != value]
+        return variables + [path for path, seen in self.files.items() if signature(path) != seen]
 
     def dump(self) -> Dump:
         return self.files, self.variables
+
+
+def joined(watches: Iterable[Watch]) -> Watch:
+    whole = Watch()
+    for watch in watches:
+        whole.merge(watch)
+    return whole
 
 
 class Unwatched(Watch):

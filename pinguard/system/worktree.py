@@ -8,14 +8,17 @@ import hashlib
 import os
 import stat
 from collections.abc import Container, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from pinguard.system import cache, files
-from pinguard.system.digest import digest
+from pinguard.system.digest import digest, of_chunks
 from pinguard.system.folders import HEADERS
 from pinguard.system.git import Git, GitError
 from pinguard.system.tree import GITLINK
 from pinguard.system.watch import Watch
+
+_SPECIAL = "special"  # in place of the id of a FIFO or a device
 
 
 class Worktree(NamedTuple):
@@ -41,16 +44,13 @@ def _blob_id(path: str, length: int) -> str:
     mode = os.lstat(path).st_mode
     hashed = hashlib.sha1() if length == 40 else hashlib.sha256()
     if stat.S_ISLNK(mode):
-        data = os.fsencode(os.readlink(path))
-        hashed.update(b"blob %d\0" % len(data) + data)
-    elif stat.S_ISREG(mode):
-        with open(path, "rb", buffering=0) as stream:
-            hashed.update(b"blob %d\0" % os.fstat(stream.fileno()).st_size)
-            while chunk := stream.read(1 << 18):
-                hashed.update(chunk)
-    else:
-        return "special"
-    return hashed.hexdigest()
+        target = os.fsencode(os.readlink(path))
+        return of_chunks(hashed, [b"blob %d\0" % len(target), target])
+    if not stat.S_ISREG(mode):
+        return _SPECIAL
+    with open(path, "rb", buffering=0) as stream:
+        hashed.update(b"blob %d\0" % os.fstat(stream.fileno()).st_size)
+        return of_chunks(hashed, iter(partial(stream.read, 1 << 18), b""))
 
 
 def _walk(
@@ -107,7 +107,8 @@ def _without_case_twins(root: str, actual: dict[str, str], expected: dict[str, s
 
 def _edits(git: Git, actual: dict[str, str], expected: dict[str, str], linked: list[str]) -> list[str]:
     changed = [name for name in actual if name in expected and actual[name] != expected[name]]
-    plain = [n for n in changed if actual[n] != "special" and not os.path.islink(os.path.join(git.folder, n))]
+    regular = (name for name in changed if actual[name] != _SPECIAL)
+    plain = [name for name in regular if not os.path.islink(os.path.join(git.folder, name))]
     for start in range(0, len(plain), 500):  # git's line-end conversion may account for the difference
         batch = plain[start : start + 500]
         for name, blob in zip(batch, git.text("hash-object", "--", *batch).split()):

@@ -113,7 +113,7 @@ def opened(name: str, commit: str, time_limit: float = TIME_LIMIT) -> Iterator[M
         if (said or b"sha1") != object_format(commit).encode():
             shutil.rmtree(repository, ignore_errors=True)
         if not os.path.isdir(repository):
-            temporary = files.temporary_name(repository)
+            temporary = files.temporary_beside(repository)
             Repository(folder).hashing_like(commit).output("init", "--quiet", "--bare", temporary)
             os.rename(temporary, repository)
         yield Mirror(Repository(repository).hashing_like(commit), time_limit)

@@ -66,7 +66,7 @@ def _replace(folder: str, successor: str) -> None:
 
     On the way it has a name that no later sync removes.
     """
-    old, aside, kept = os.path.join(folder, ".git"), files.temporary_name(folder), os.path.join(folder, _DAMAGED)
+    old, aside, kept = os.path.join(folder, ".git"), files.temporary_beside(folder), os.path.join(folder, _DAMAGED)
     if os.path.lexists(old) and not _is_empty(old):
         os.rename(old, aside)
     shutil.rmtree(folder, ignore_errors=True)

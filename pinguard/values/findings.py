@@ -118,6 +118,6 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def first_few(names: list[str], count: int) -> str:
+def first_few(names: list[str], count: int = 3) -> str:
     """As in "a, b and 3 more"."""
     return ", ".join(names[:count]) + (f" and {len(names) - count} more" if len(names) > count else "")

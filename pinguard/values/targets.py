@@ -1,5 +1,6 @@
 """Targets, and the conditions that select them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 PLATFORMS = ("a2a3", "a2a3sim", "a5", "a5sim")
@@ -33,6 +34,11 @@ class When(NamedTuple):
 
 def is_simulator(platform: str) -> bool:
     return platform.endswith("sim")
+
+
+def onboard(platforms: Iterable[str]) -> list[str]:
+    """Those that run on a real chip."""
+    return [platform for platform in platforms if not is_simulator(platform)]
 
 
 def chip_of(platform: str) -> str:

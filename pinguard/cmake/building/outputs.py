@@ -12,7 +12,7 @@ from pinguard.cmake.folder import Folder, flags_files, target_files
 from pinguard.records.record import Record
 from pinguard.system import files
 from pinguard.system.digest import of_file
-from pinguard.system.folders import SIDECAR, is_cmakes_own
+from pinguard.system.folders import is_cmakes_own
 from pinguard.system.watch import Watch
 from pinguard.values.findings import printable
 
@@ -41,8 +41,7 @@ class Outputs:
         is_outside = not files.is_under(files.with_real_folder(path), self._folder.build_dir)
         if says and is_outside and os.path.lexists(path):
             print(printable(f"pinguard: removed {path}, which this build had made"), file=sys.stderr)
-        files.remove(path)
-        files.remove(path + SIDECAR)
+        files.remove_with_sidecar(path)
 
     def ask_for(self, path: str) -> None:
         """Makes the file look old, so that the build tool asks for its step. The step may then keep it."""

@@ -25,13 +25,11 @@ def _findings(record: Record, survey: Survey, tree: Comparer | None = None) -> l
     checker = Checker(scope._replace(platforms=()), survey.plans[record.target_set].used, building=True, tree=tree)
     batch = Batch(checker, deep=True)
     try:
-        with reader.Opened(path) as opened:
-            found = opened.read()
-            if found.stamps:
-                batch.add(path, found, opened.source)
+        found, _ = batch.add_file(path)
     except Unreadable:
         return []
-    return [finding for finding in scope.report(batch.findings).findings if not finding.waived]
+    findings = scope.report(batch.findings).findings if found.stamps else ()
+    return [finding for finding in findings if not finding.waived]
 
 
 def by_new_rules(records: Iterable[Record], survey: Survey) -> Iterator[tuple[Record, list[Finding]]]:

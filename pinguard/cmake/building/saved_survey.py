@@ -9,7 +9,7 @@ from pinguard.cmake.folder import Folder
 from pinguard.records.check import Conditions
 from pinguard.sources.selection import Sources
 from pinguard.system import sealed
-from pinguard.system.watch import Watch
+from pinguard.system.watch import Watch, joined
 from pinguard.toolchain.baseline import Baseline
 
 
@@ -29,10 +29,7 @@ class SavedSurvey(NamedTuple):
 
     def whole_watch(self) -> Watch:
         """On all that the survey rested on."""
-        whole = Watch()
-        for watch in (self.watch, *(baseline.watch for baseline in self.baselines)):
-            whole.merge(watch)
-        return whole
+        return joined((self.watch, *(baseline.watch for baseline in self.baselines)))
 
 
 def load(folder: Folder) -> SavedSurvey | None:

@@ -10,6 +10,7 @@ import os
 import re
 from typing import NamedTuple
 
+from pinguard.cmake import ninja
 from pinguard.cmake.configuring import start_time
 from pinguard.cmake.folder import Folder
 from pinguard.records.disk import Disk
@@ -35,7 +36,7 @@ def listed_by_cmake(build_dir: str) -> list[str]:
         names = re.findall(r'(?m)^  "(.*)"$', block)
     else:
         rules = re.findall(r"(?m)^build .*: RERUN_CMAKE(.*)$", text("build.ninja") + text("CMakeFiles/common.ninja"))
-        names = [re.sub(r"\$(.)", r"\1", word) for rule in rules for word in re.findall(r"(?:\$.|[^ $])+", rule)]
+        names = [name for rule in rules for name in ninja.paths_in(rule)]
     return [path for path in (os.path.join(build_dir, name) for name in names) if os.path.isfile(path)]
 
 

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Container
 
+from pinguard.cmake import ninja
 from pinguard.system import files
 
 _RULE_HASHES = "CMakeFiles/CMakeRuleHashes.txt"
@@ -23,11 +24,11 @@ _NOT_PLAIN = re.compile(
 def _in_ninja(build_dir: str) -> list[str]:
     folders = (build_dir, os.path.join(build_dir, "CMakeFiles"))
     paths = (f"{folder}/{name}" for folder in folders for name in files.list_folder(folder) if name.endswith(".ninja"))
-    rules = (
-        rule for path in paths for rule in re.findall(r"(?m)^build (.*?): CUSTOM_COMMAND", files.read_listing(path))
-    )
-    words = (word for rule in rules for word in re.findall(r"(?:\$.|[^ $])+", rule))
-    return [re.sub(r"\$(.)", r"\1", word) for word in words if word != "|" and not word.startswith("${")]
+    names = []
+    for path in paths:
+        for written in re.findall(r"(?m)^build (.*?): CUSTOM_COMMAND", files.read_listing(path)):
+            names += ninja.paths_in(written)
+    return names
 
 
 def _rule_hashes(build_dir: str) -> list[str]:

@@ -40,8 +40,7 @@ def _is_plain_compiler(line: CommandLine, base: Mapping[str, str]) -> bool:
     path = line.find_program(line.program, base)
     if line.launchers or not (path and line.is_host_compiler) or is_cache(os.path.realpath(path)):
         return False
-    with open(path, "rb") as stream:
-        return stream.read(2) != b"#!"
+    return not files.is_script(path)
 
 
 def _key(toolchain: Mapping[str, Install], with_checkouts: bool) -> str:
@@ -74,7 +73,7 @@ class CompilerCache:
         self.saw_no_move = False  # when the compiler had ended, in the last run
         sources = ascii([os.path.realpath(line.path(name)) for name in line.sources] or line.output_path)
         self._suspect = os.path.join(scratch, digest(self._whole_key + line.output_path) + SUSPECT)
-        self._stats_log = files.temporary_name(os.path.join(scratch, ""))
+        self._stats_log = files.temporary_in(scratch)
         self._refused = os.path.join(cache_folder(), "refused", digest(self._whole_key + sources))
 
     @cached_property

@@ -25,7 +25,7 @@ _QUESTION, _END = b"\n", b"."
 class Veto:
     def __init__(self, allows: Callable[[], bool]) -> None:
         """Raises OSError where there are no FIFOs. A build folder may have none, so they lie elsewhere."""
-        self.path = files.temporary_name(os.path.join(os.path.abspath(os.environ.get("TMPDIR") or "/tmp"), ""))
+        self.path = files.temporary_in(os.path.abspath(os.environ.get("TMPDIR") or "/tmp"))
         self.was_asked = False  # which shows that the compiler really ran
         for ending in _FIFOS:
             os.mkfifo(self.path + ending, 0o600)

@@ -65,7 +65,7 @@ class FileOrFolder(Output):
         super().__init__(os.path.join(path, MANIFEST) if self._was_a_folder else path, protection)
         self._top = path
         # What a failed run wrote, in the form of a manifest. It lies beside the folder, which is to stay unstamped.
-        self._left = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.pinguard-left")
+        self._left = files.hidden_beside(path, ".pinguard-left")
         self._before_the_run: dict[str, tuple[int, int]] = {}
         self._links_before: dict[str, str] = {}
         self._has_run = False
