@@ -14,8 +14,8 @@ from pinguard.judge.stamped import unreadable
 from pinguard.pins import load
 from pinguard.stamps import reader
 from pinguard.stamps.binary import DATA, SHARED, Binary
-from pinguard.stamps.source import of_bytes
 from pinguard.stamps.stamp import from_dict
+from pinguard.stamps.view import of_bytes
 from pinguard.values.errors import PinguardError, Rejected, Unreadable
 from pinguard.values.findings import Finding, Report
 
@@ -203,9 +203,9 @@ class Guard:
 
 
 def _add_bytes(batch: Batch, name: str, data: Data) -> None:
-    source = of_bytes(data)
+    view = of_bytes(data)
     try:
-        batch.add(name, reader.describe(source), source)
+        batch.add(name, reader.describe(view), view)
     except Unreadable as error:
         batch.add_unreadable(name, error)
 

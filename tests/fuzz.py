@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["pinguard"]):
     from pinguard.pins import requirements
     from pinguard.pins.load import load
     from pinguard.stamps import append, archive, elf, macho, manifest, notes, reader, sidecar, stamp  # noqa: F401
-    from pinguard.stamps.source import of_bytes
+    from pinguard.stamps.view import of_bytes
     from pinguard.system.watch import Unwatched
     from pinguard.values.errors import Unreadable
     from pinguard.values.identity import Observation

@@ -18,7 +18,7 @@ from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreada
 from pinguard.pins.model import Pins
 from pinguard.stamps import reader
 from pinguard.stamps.binary import LOADABLE, Binary
-from pinguard.stamps.source import Source
+from pinguard.stamps.view import View
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import BUILD_COMMAND, Finding
@@ -148,8 +148,8 @@ class Batch:
         self._last: tuple[str, Verdict] | None = None
         self.findings: dict[Finding, None] = {}
 
-    def add(self, name: str, binary: Binary, source: Source | None = None) -> tuple[Verdict, list[Finding]]:
-        """Returns the binary's verdict and its own findings. Deep rules need its `source`."""
+    def add(self, name: str, binary: Binary, view: View | None = None) -> tuple[Verdict, list[Finding]]:
+        """Returns the binary's verdict and its own findings. Deep rules need its `view`."""
         verdict, machine = self._checker.judge(binary, self._artifact, self._deep)
         own = [*verdict.findings, *self._checker.own_sources(binary, verdict)]
         if verdict.sources:
@@ -161,8 +161,8 @@ class Batch:
                     own.append(mixed(use, other, self._uses[other]))
         for use in verdict.uses:
             self._uses.setdefault(use, name)
-        if self._deep and source is not None:
-            own += self._linkage(verdict, source, name)
+        if self._deep and view is not None:
+            own += self._linkage(verdict, view, name)
         if own or machine:
             own = [self._for(verdict.artifact, finding._replace(file=name)) for finding in own]
             self.findings.update(dict.fromkeys((*own, *machine)))
@@ -172,7 +172,7 @@ class Batch:
         """Raises `Unreadable`."""
         with reader.Opened(path) as opened:
             found = opened.read()
-            verdict, _ = self.add(path, found, opened.source)
+            verdict, _ = self.add(path, found, opened.view)
         return found, verdict
 
     def add_about_to_run(self, name: str, binary: Binary) -> list[Finding]:
@@ -232,7 +232,7 @@ class Batch:
         )
         self.findings.update(dict.fromkeys(found))
 
-    def _linkage(self, verdict: Verdict, source: Source, name: str) -> list[Finding]:
+    def _linkage(self, verdict: Verdict, view: View, name: str) -> list[Finding]:
         rules = [
             (target, rule)
             for target in verdict.targets
@@ -244,7 +244,7 @@ class Batch:
         from pinguard.loader import linkage  # late: a plain `require` needs no loader
 
         try:
-            links = linkage.read(source)
+            links = linkage.read(view)
         except Unreadable as error:
             return [unreadable(error, name)]
         return [

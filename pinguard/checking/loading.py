@@ -41,7 +41,7 @@ class Loading:
             file = library.of(opened)
             if file.problem:
                 raise Unreadable(file.problem)
-            verdict, _ = self._batch.add(name, file.binary, opened.source)
+            verdict, _ = self._batch.add(name, file.binary, opened.view)
             self._checked = file, verdict
         return self._checked
 

@@ -88,11 +88,11 @@ def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool)
 def _read(item: Item, findings: list[Finding]) -> tuple[tuple[Stamp, ...], Evidence | None]:
     """The stamps, or else what the file shows without them."""
     try:
-        with item.open() as (binary, source):
+        with item.open() as (binary, view):
             if binary.stamps:
                 return binary.stamps, None
             findings.append(unstamped()._replace(file=item.name))
-            return (), evidence.gather(item.name, binary, source) if source else None
+            return (), evidence.gather(item.name, binary, view) if view else None
     except Unreadable as error:
         findings.append(unreadable(error, item.name))
         return (), None

@@ -21,10 +21,10 @@ def run(args: Namespace) -> int:
     summary: dict[str, dict[str, int]] = {}
     for item in binaries.each(args, empty):
         try:
-            with item.open() as (binary, source):
-                verdict, findings = batch.add(item.name, binary, source)
-                if source and not (binary.stamps or args.json):
-                    seen[item.name] = evidence.gather(item.name, binary, source)
+            with item.open() as (binary, view):
+                verdict, findings = batch.add(item.name, binary, view)
+                if view and not (binary.stamps or args.json):
+                    seen[item.name] = evidence.gather(item.name, binary, view)
             label, findings = verdict.label, findings + batch.add_for_a_new_process(item.name, binary, verdict)
         except Unreadable as error:
             label, findings = "unreadable", batch.add_unreadable(item.name, error)

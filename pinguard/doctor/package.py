@@ -15,7 +15,7 @@ from pinguard.judge.stamped import outline_of, unreadable, unstamped
 from pinguard.stamps import evidence
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.scan import Item, scan
-from pinguard.stamps.source import Source
+from pinguard.stamps.view import View
 from pinguard.system.progress import Progress
 from pinguard.values.chips import matches
 from pinguard.values.errors import Unreadable
@@ -70,7 +70,7 @@ class _Judging:
             self._batches[platform] = Batch(checker, self._artifact, deep=True)
         return self._batches[platform]
 
-    def _stamped(self, name: str, found: Binary, source: Source | None) -> Group:
+    def _stamped(self, name: str, found: Binary, view: View | None) -> Group:
         outline = outline_of(found.stamps, None)
         here = list(filter(self._is_here, outline.own))
         self._passed_over.setdefault(outline.artifact, set()).update(set(outline.own) - set(here))
@@ -78,7 +78,7 @@ class _Judging:
             self._served.add(outline.artifact)
         findings: list[Finding] = []
         for batch in map(self._batch, here):
-            verdict, its_own = batch.add(name, found, source)
+            verdict, its_own = batch.add(name, found, view)
             findings += its_own + batch.add_for_a_new_process(name, found, verdict)
             if ".cpython-" in name or ".abi3." in name:  # any other library may be for the device's own processor
                 findings += batch.add_about_to_run(name, found)
@@ -87,12 +87,12 @@ class _Judging:
 
     def add(self, item: Item) -> Group:
         try:
-            with item.open() as (found, source):
+            with item.open() as (found, view):
                 if found.stamps:
-                    return self._stamped(item.name, found, source)
+                    return self._stamped(item.name, found, view)
                 fix = "only its maintainers can add one; until then, compare its chip and compiler with this machine's"
                 self._own.append(unstamped()._replace(file=item.name, fix=fix))
-                shown = evidence.gather(item.name, found, source) if source else evidence.Evidence()
+                shown = evidence.gather(item.name, found, view) if view else evidence.Evidence()
                 compilers = " and ".join(shown.compilers) or "unknown"
                 return Group(shown._replace(compilers=()).describe(), compilers, "unstamped")
         except Unreadable as error:

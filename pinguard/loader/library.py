@@ -47,13 +47,13 @@ def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
     loads = [(at, at + size) for kind, at, _, size in parsed.segments if kind == elf.PT_LOAD]
     areas = [(0, _ELF_HEADER_SIZE), *((at, size) for kind, at, _, size in parsed.segments if kind == elf.PT_NOTE)]
     mapped = ((at, size) for at, size in areas if any(start <= at and at + size <= end for start, end in loads))
-    return tuple((at, parsed.source.read(at, size)) for at, size in mapped)
+    return tuple((at, parsed.view.read(at, size)) for at, size in mapped)
 
 
 def code_digest(parsed: elf.Elf) -> str:
     """Of what is mapped and never written: code, constants and the build id. Not the header, which strip changes."""
     spans = ((max(at, _LONGER_HEADER_SIZE), at + size) for at, size in parsed.read_only_segments())
-    return of_bytes(b"".join(parsed.source.read(start, end - start) for start, end in spans if start < end))
+    return of_bytes(b"".join(parsed.view.read(start, end - start) for start, end in spans if start < end))
 
 
 def has_the_same_code(copy: Library, file: Library) -> bool:
@@ -63,7 +63,7 @@ def has_the_same_code(copy: Library, file: Library) -> bool:
         if one.code:
             return one.code
         with reader.Opened(one.path) as opened:
-            return code_digest(elf.Elf(opened.source))
+            return code_digest(elf.Elf(opened.view))
 
     try:
         return code(copy) == code(file)
@@ -74,11 +74,11 @@ def has_the_same_code(copy: Library, file: Library) -> bool:
 def _parse(opened: reader.Opened, revision: Revision) -> Library:
     abi = b""
     try:
-        head = opened.source.head()
+        head = opened.view.head()
         if not head.startswith(elf.MAGIC):
             return Library(opened.path, opened.read(), revision=revision)
         abi = head[_CLASS_AND_ORDER] + head[_MACHINE]
-        parsed = elf.Elf(opened.source)
+        parsed = elf.Elf(opened.view)
         found = opened.read(parsed)
         marks = _marks(parsed) if found.stamps else ()
         return Library(opened.path, found, linkage.of_elf(parsed), abi, "", revision, marks)

@@ -5,7 +5,7 @@ import struct
 from typing import NamedTuple, Optional
 
 from pinguard.stamps import elf, macho
-from pinguard.stamps.source import Source
+from pinguard.stamps.view import View
 from pinguard.values.errors import Unreadable
 
 _DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 5, 14, 15, 29
@@ -22,9 +22,9 @@ class Linkage(NamedTuple):
     uses_defaults: bool = True  # False: linked with -z nodefaultlib
 
 
-def _string(source: Source, at: int) -> str:
+def _string(view: View, at: int) -> str:
     size = 64
-    while b"\0" not in (data := source.read(at, max(min(size, source.size - at), 1))):
+    while b"\0" not in (data := view.read(at, max(min(size, view.size - at), 1))):
         if len(data) < size:
             raise Unreadable("its dynamic section is damaged: a name has no end")
         size *= 8
@@ -36,7 +36,7 @@ def _tags(parsed: elf.Elf) -> dict[int, list[int]]:
     tags: dict[int, list[int]] = {}
     dynamic = ((offset, size) for kind, offset, _, size in parsed.segments if kind == elf.PT_DYNAMIC)
     offset, size = next(dynamic, (0, 0))
-    data = parsed.source.read(offset, size - size % struct.calcsize(layout)) if size else b""
+    data = parsed.view.read(offset, size - size % struct.calcsize(layout)) if size else b""
     for tag, value in struct.iter_unpack(layout, data):
         if tag == _DT_NULL:
             break
@@ -58,7 +58,7 @@ def of_elf(parsed: elf.Elf, base: int = 0) -> Linkage:
     def strings(tag: int) -> list[str]:
         if tag in tags and not tables:
             raise Unreadable("its dynamic section is damaged: it has no table of names")
-        return [_string(parsed.source, tables[0] + at) for at in tags.get(tag, ())]
+        return [_string(parsed.view, tables[0] + at) for at in tags.get(tag, ())]
 
     def folders(tag: int) -> tuple[str, ...]:
         return tuple(entry for path in strings(tag) if path for entry in path.split(":"))
@@ -72,9 +72,9 @@ def of_elf(parsed: elf.Elf, base: int = 0) -> Linkage:
     )
 
 
-def _of_macho(source: Source) -> Linkage:
+def _of_macho(view: View) -> Linkage:
     needed, rpaths = [], []
-    for part in macho.slices(source):
+    for part in macho.slices(view):
         for kind, command in macho.commands(part):
             text = os.fsdecode(command[int.from_bytes(command[8:12], "little") :].partition(b"\0")[0])
             if kind == _LC_RPATH:
@@ -84,8 +84,8 @@ def _of_macho(source: Source) -> Linkage:
     return Linkage(tuple(needed), tuple(rpaths))
 
 
-def read(source: Source) -> Linkage:
-    head = source.head()
+def read(view: View) -> Linkage:
+    head = view.head()
     if head.startswith(elf.MAGIC):
-        return of_elf(elf.Elf(source))
-    return _of_macho(source) if macho.is_macho(head) else Linkage()
+        return of_elf(elf.Elf(view))
+    return _of_macho(view) if macho.is_macho(head) else Linkage()

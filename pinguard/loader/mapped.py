@@ -15,8 +15,8 @@ from pinguard.loader import dl, library, linkage, search
 from pinguard.loader.library import Library
 from pinguard.stamps import elf
 from pinguard.stamps.binary import SHARED, Binary
-from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import decode
+from pinguard.stamps.view import View
 from pinguard.values.errors import Unreadable
 
 _MAPS = "/proc/self/maps"
@@ -63,7 +63,7 @@ def absolute(path: str) -> str:
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
-def _view(regions: list[_Region], size: int) -> Source:
+def _view(regions: list[_Region], size: int) -> View:
     """The file as it is mapped, with zeros for the rest."""
     # Not dl_iterate_phdr: its callback wants the GIL while holding the loader's lock, which can deadlock.
     spans = [(one.start, one.end, int(one.offset, 16)) for one in regions if one.permissions.startswith(b"r")]
@@ -75,7 +75,7 @@ def _view(regions: list[_Region], size: int) -> Source:
                 return data + (fetch(count - len(data), offset + len(data)) if len(data) < count else b"")
         return bytes(count)
 
-    return Source(size, fetch)
+    return View(size, fetch)
 
 
 def _copy(regions: list[_Region]) -> Library:
@@ -86,12 +86,12 @@ def _copy(regions: list[_Region]) -> Library:
     if file and not is_replaced and not file.marks:
         return file
     # Past the end of a file that was cut short in place, a read would die of SIGBUS.
-    source = _view(regions, file.revision.size if file and file.revision and not is_replaced else _UNKNOWN_SIZE)
+    view = _view(regions, file.revision.size if file and file.revision and not is_replaced else _UNKNOWN_SIZE)
     # The marks tell where the kernel cannot: on overlayfs, a write in place leaves the old file mapped under its name.
-    if file and not is_replaced and all(source.read(at, len(data)) == data for at, data in file.marks):
+    if file and not is_replaced and all(view.read(at, len(data)) == data for at, data in file.marks):
         return file
     try:
-        parsed = elf.Elf(source, has_sections=False)
+        parsed = elf.Elf(view, has_sections=False)
         stamps = tuple(dict.fromkeys(decode(text) for text, _ in parsed.stamps()))
         is_hidden = not stamps and bool(file and file.binary.stamps)  # an appended note is never mapped
         links, code = linkage.of_elf(parsed, base), library.code_digest(parsed) if stamps else ""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 
 from pinguard.stamps import elf, notes
-from pinguard.stamps.source import of_bytes
+from pinguard.stamps.view import of_bytes
 
 _SHN_LORESERVE = 0xFF00
 _SHT_PROGBITS = 1

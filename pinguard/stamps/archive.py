@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from pinguard.stamps.source import Source
+from pinguard.stamps.view import View
 from pinguard.values.errors import Unreadable
 
 _THIN = b"!<thin>\n"
@@ -20,26 +20,26 @@ def _number(field: bytes) -> int:
     return int(field)
 
 
-def members(source: Source) -> Iterator[tuple[str, Source | None]]:
+def members(view: View) -> Iterator[tuple[str, View | None]]:
     """Each member's name and bytes. A thin archive's members are files of their own, and have None."""
-    thin = source.read(0, 8) == _THIN
+    thin = view.read(0, 8) == _THIN
     long_names = b""
     at = 8
-    while at < source.size:
-        header = source.read(at, _HEADER)
+    while at < view.size:
+        header = view.read(at, _HEADER)
         if header[_END] != b"`\n":
             raise Unreadable(_DAMAGED)
         name, size, start = header[_NAME].rstrip(), _number(header[_SIZE]), at + _HEADER
         is_table = name in (b"/", b"//", b"/SYM64/")
         at = start if thin and not is_table else start + size + size % 2
         if name == b"//":
-            long_names = source.read(start, size)
+            long_names = view.read(start, size)
         if is_table:
             continue
         if name.startswith(b"#1/"):
             length = min(_number(name[3:]), size)
-            name, start, size = source.read(start, length).rstrip(b"\0"), start + length, size - length
+            name, start, size = view.read(start, length).rstrip(b"\0"), start + length, size - length
         elif name.startswith(b"/"):
             offset = _number(name[1:].rstrip(b" /").partition(b":")[0])  # then, its place in a nested archive
             name = long_names[offset : offset + 4096].partition(b"\n")[0]
-        yield os.fsdecode(name.rstrip(b"/")), None if thin else source.part(start, size)
+        yield os.fsdecode(name.rstrip(b"/")), None if thin else view.part(start, size)

@@ -3,7 +3,7 @@
 import struct
 
 from pinguard.stamps import notes
-from pinguard.stamps.source import Source
+from pinguard.stamps.view import View
 from pinguard.values.errors import Unreadable
 
 MAGIC = b"\x7fELF"
@@ -24,17 +24,17 @@ NAME, TYPE, FLAGS, OFFSET, SIZE, LINK = 0, 1, 2, 4, 5, 6
 
 
 class Elf:
-    def __init__(self, source: Source, has_sections: bool = True) -> None:
+    def __init__(self, view: View, has_sections: bool = True) -> None:
         """A library in memory has no section table."""
-        self.source = source
-        head = source.head()
+        self.view = view
+        head = view.head()
         if len(head) < 16 or head[4] not in (1, 2) or head[5] not in (1, 2):
             raise Unreadable("its ELF header is truncated or damaged")
         self.wide = head[4] == 2
         self.order: notes.ByteOrder = "little" if head[5] == 1 else "big"
         prefix = "<" if head[5] == 1 else ">"
         header = prefix + ("HHIQQQIHHHHHH" if self.wide else "HHIIIIIHHHHHH")
-        source.require(16, struct.calcsize(header))
+        view.require(16, struct.calcsize(header))
         fields = struct.unpack_from(header, head, 16)
         self.type, self.machine, _, _, phoff, shoff, self.flags, _, phsize, phnum, shsize, shnum, names = fields
 
@@ -44,7 +44,7 @@ class Elf:
         self._segment_flags = prefix + ("4xI48x" if self.wide else "24xI4x"), phoff, phsize, phnum
         for kind, offset, _, size in self.segments:
             if kind == PT_LOAD and size:
-                source.require(offset, size)  # dlopen of a truncated library dies of SIGBUS
+                view.require(offset, size)  # dlopen of a truncated library dies of SIGBUS
 
         self.section_format = prefix + ("IIQQQQIIQQ" if self.wide else "IIIIIIIIII")
         if not has_sections:
@@ -69,10 +69,10 @@ class Elf:
             return []
         if entry_size != struct.calcsize(layout):
             raise Unreadable("its ELF header is damaged")
-        return list(struct.iter_unpack(layout, self.source.read(offset, entry_size * count)))
+        return list(struct.iter_unpack(layout, self.view.read(offset, entry_size * count)))
 
     def contents(self, section: tuple[int, ...]) -> bytes:
-        return self.source.read(section[OFFSET], section[SIZE])
+        return self.view.read(section[OFFSET], section[SIZE])
 
     def named(self, name: bytes) -> list[int]:
         """Our sections are found by name: the other note sections of an AICore file are not valid notes."""
@@ -126,5 +126,5 @@ class Elf:
         return [
             (text, allocated)
             for offset, size, allocated in areas
-            for text in notes.unpack(self.source.read(offset, size), self.order, shared=not self.names)
+            for text in notes.unpack(self.view.read(offset, size), self.order, shared=not self.names)
         ]

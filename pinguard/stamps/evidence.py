@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pinguard.stamps import elf, manifest
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.device import image_offsets, signatures
-from pinguard.stamps.source import Source
+from pinguard.stamps.view import View
 
 _OVERLAP = 256  # more than a header or a signature is long
 _FLAGS_AT, _HEADER_SIZE = 48, 64
@@ -34,12 +34,12 @@ class Evidence(NamedTuple):
         return what + (f", from the compiler of {' and '.join(self.compilers)}" if self.compilers else "")
 
 
-def gather(name: str, found: Binary, source: Source) -> Evidence:
+def gather(name: str, found: Binary, view: View) -> Evidence:
     """Reads the file piece by piece, since a library can have gigabytes."""
     chips: set[str] = set()
     dates: set[str] = set()
     tail = b" "  # a blank first, because a search for images begins after it
-    for chunk in source.chunks():
+    for chunk in view.chunks():
         data = tail + chunk
         for at in (one for one in image_offsets(data) if one + _HEADER_SIZE <= len(data)):
             (flags,) = struct.unpack_from("<I", data, at + _FLAGS_AT)

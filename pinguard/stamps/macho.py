@@ -4,8 +4,8 @@ import struct
 from collections.abc import Iterator
 
 from pinguard.stamps import binary, notes
-from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import decode
+from pinguard.stamps.view import View
 from pinguard.values.errors import Unreadable
 
 _THIN = b"\xcf\xfa\xed\xfe"
@@ -22,19 +22,19 @@ def is_macho(head: bytes) -> bool:
     return head[:4] == _THIN or (head[:4] in _FAT and 0 < int.from_bytes(head[4:8], "big") <= _MAX_SLICES)
 
 
-def slices(source: Source) -> list[Source]:
-    layout = _FAT.get(source.read(0, 4))
+def slices(view: View) -> list[View]:
+    layout = _FAT.get(view.read(0, 4))
     if layout is None:
-        return [source]
-    table = source.read(8, int.from_bytes(source.read(4, 4), "big") * struct.calcsize(layout))
-    return [source.part(offset, size) for offset, size in struct.iter_unpack(layout, table)]
+        return [view]
+    table = view.read(8, int.from_bytes(view.read(4, 4), "big") * struct.calcsize(layout))
+    return [view.part(offset, size) for offset, size in struct.iter_unpack(layout, table)]
 
 
-def commands(source: Source) -> Iterator[tuple[int, bytes]]:
-    magic, count, size = struct.unpack("<4s12xII8x", source.read(0, 32))
+def commands(view: View) -> Iterator[tuple[int, bytes]]:
+    magic, count, size = struct.unpack("<4s12xII8x", view.read(0, 32))
     if magic != _THIN:
         raise Unreadable("it holds a slice that is not 64-bit Mach-O")
-    data = source.read(32, size)
+    data = view.read(32, size)
     at = 0
     for _ in range(count):
         kind, length = struct.unpack_from("<II", data, at) if at + 8 <= size else (0, 0)
@@ -44,20 +44,20 @@ def commands(source: Source) -> Iterator[tuple[int, bytes]]:
         at += length
 
 
-def _areas(source: Source) -> Iterator[tuple[int, int]]:
-    for kind, command in commands(source):
+def _areas(view: View) -> Iterator[tuple[int, int]]:
+    for kind, command in commands(view):
         if kind != _LC_SEGMENT_64:
             continue
         if len(command) < _SEGMENT_SIZE or (len(command) - _SEGMENT_SIZE) % _SECTION_SIZE:
             raise Unreadable(_DAMAGED)
-        source.require(*struct.unpack_from("<QQ", command, 40))
+        view.require(*struct.unpack_from("<QQ", command, 40))
         for name, size, offset in struct.iter_unpack("<16s24xQI28x", command[_SEGMENT_SIZE:]):
             if name == _SECTION_NAME:
                 yield offset, size
 
 
-def describe(source: Source) -> binary.Binary:
-    parts = slices(source)
+def describe(view: View) -> binary.Binary:
+    parts = slices(view)
     per_slice = []
     for part in parts:
         areas = list(_areas(part))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pinguard.stamps import archive, binary, elf, macho, sidecar
 from pinguard.stamps.binary import Binary
-from pinguard.stamps.source import Source, of_descriptor
 from pinguard.stamps.stamp import decode
+from pinguard.stamps.view import View, of_descriptor
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Unreadable
@@ -18,11 +18,11 @@ _ARCHIVES = (b"!<arch>\n", b"!<thin>\n")
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
-def describe(source: Source, folder: str | None = None) -> Binary:
-    """What `source` is. `folder` is where the members of a thin archive are looked for."""
-    if not source.size:
+def describe(view: View, folder: str | None = None) -> Binary:
+    """What `view` is. `folder` is where the members of a thin archive are looked for."""
+    if not view.size:
         raise Unreadable("it is empty")
-    return _describe_archive(source, folder) if source.head().startswith(_ARCHIVES) else _describe_one(source)
+    return _describe_archive(view, folder) if view.head().startswith(_ARCHIVES) else _describe_one(view)
 
 
 def _role(parsed: elf.Elf) -> str:
@@ -46,18 +46,18 @@ def _describe_elf(parsed: elf.Elf) -> Binary:
     return Binary(role, stamps, mapped, parsed.chip, in_objects=added, processor=parsed.processor)
 
 
-def _describe_one(source: Source) -> Binary:
-    head = source.head()
+def _describe_one(view: View) -> Binary:
+    head = view.head()
     if head.startswith(elf.MAGIC):
-        return _describe_elf(elf.Elf(source))
+        return _describe_elf(elf.Elf(view))
     if macho.is_macho(head):
-        return macho.describe(source)
+        return macho.describe(view)
     return Binary(binary.LTO if head.startswith(_BITCODE) else binary.DATA)
 
 
-def _describe_archive(source: Source, folder: str | None) -> Binary:
+def _describe_archive(view: View, folder: str | None) -> Binary:
     found = []
-    for name, part in dict.fromkeys(archive.members(source)):  # a nested archive is named once for each of its members
+    for name, part in dict.fromkeys(archive.members(view)):  # a nested archive is named once for each of its members
         try:
             if part is not None:
                 found.append((name, _describe_one(part)))
@@ -65,7 +65,7 @@ def _describe_archive(source: Source, folder: str | None) -> Binary:
             if folder is None:
                 raise Unreadable("a thin archive does not hold its members")
             with Opened(os.path.join(folder, name)) as member:
-                found.append((name, describe(member.source)))
+                found.append((name, describe(member.view)))
         except Unreadable as error:
             raise Unreadable(f"member {name}: {error}") from None
     bare: list[str] = []
@@ -84,14 +84,14 @@ def thin_members(path: str) -> list[str]:
     """The real paths of the files that a thin archive stands for. Empty for any other file."""
     try:
         with Opened(path) as opened:
-            members = archive.members(opened.source) if opened.source.head().startswith(_ARCHIVES[1]) else ()
+            members = archive.members(opened.view) if opened.view.head().startswith(_ARCHIVES[1]) else ()
             return [os.path.realpath(os.path.join(os.path.dirname(path), name)) for name, _ in members]
     except Unreadable:
         return []
 
 
-def with_sidecar(found: Binary, source: Source, text: bytes) -> Binary:
-    return found._replace(stamps=tuple(dict.fromkeys(found.stamps + sidecar.parse(text, source))), bare=())
+def with_sidecar(found: Binary, view: View, text: bytes) -> Binary:
+    return found._replace(stamps=tuple(dict.fromkeys(found.stamps + sidecar.parse(text, view))), bare=())
 
 
 class Opened:
@@ -100,7 +100,7 @@ class Opened:
     def __init__(self, path: str) -> None:
         self.path = path
         self.descriptor, size = files.open_regular(path)
-        self.source = of_descriptor(self.descriptor, size)
+        self.view = of_descriptor(self.descriptor, size)
 
     def __enter__(self) -> Opened:
         return self
@@ -110,7 +110,7 @@ class Opened:
 
     def read(self, parsed: elf.Elf | None = None) -> Binary:
         """The file's stamps, from inside it and from its sidecar."""
-        found = _describe_elf(parsed) if parsed else describe(self.source, os.path.dirname(self.path))
+        found = _describe_elf(parsed) if parsed else describe(self.view, os.path.dirname(self.path))
         path = sidecar_of(self.path)
         if path is None:
             return found
@@ -118,7 +118,7 @@ class Opened:
             text = files.read_bytes(path, sidecar.MAX_SIZE)
         except Unreadable as error:
             raise Unreadable(f"its sidecar cannot be read: {error}") from None
-        return with_sidecar(found, self.source, text)
+        return with_sidecar(found, self.view, text)
 
 
 def sidecar_of(path: str) -> str | None:
@@ -139,10 +139,10 @@ def role_of(path: str) -> str | None:
     """None if the file cannot be read."""
     try:
         with Opened(path) as opened:
-            head = opened.source.head()
+            head = opened.view.head()
             if head.startswith(_ARCHIVES):
                 return binary.ARCHIVE
-            return _role(elf.Elf(opened.source)) if head.startswith(elf.MAGIC) else _describe_one(opened.source).role
+            return _role(elf.Elf(opened.view)) if head.startswith(elf.MAGIC) else _describe_one(opened.view).role
     except Unreadable:
         return None
 
@@ -150,7 +150,7 @@ def role_of(path: str) -> str | None:
 def is_aicore(path: str) -> bool:
     """For an ELF file."""
     with Opened(path) as opened:
-        return elf.Elf(opened.source).is_aicore
+        return elf.Elf(opened.view).is_aicore
 
 
 def may_be_source(path: str) -> bool:
@@ -207,7 +207,7 @@ class Rereader:
             reads[count, offset, data] = None
             return data
 
-        found = describe(Source(size, fetch), os.path.dirname(path))
+        found = describe(View(size, fetch), os.path.dirname(path))
         if found.role != binary.ARCHIVE and sum(count for count, _, _ in reads) <= self._MAX_BYTES:
             remember(self._seen, path, _Parsed(size, list(reads), found), self._MAX_FILES)
         return found

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from pinguard.stamps import elf, folder, macho, manifest, reader, sidecar
 from pinguard.stamps.binary import Binary
-from pinguard.stamps.source import Source, of_bytes, of_stream
+from pinguard.stamps.view import View, of_bytes, of_stream
 from pinguard.system import files
 from pinguard.system.digest import sha256_of
 from pinguard.system.folders import MANIFEST, SCRATCH_MARK, SIDECAR, STAGING
@@ -29,7 +29,7 @@ class Item(NamedTuple):
     """One binary. `open` raises Unreadable, and works only until the scan moves on."""
 
     name: str
-    open: Callable[[], AbstractContextManager[tuple[Binary, Source | None]]]  # a stamped folder has no source
+    open: Callable[[], AbstractContextManager[tuple[Binary, View | None]]]  # a stamped folder has no view
 
 
 def _is_binary(name: str, head: bytes) -> bool:
@@ -41,31 +41,31 @@ def _is_binary(name: str, head: bytes) -> bool:
 
 
 def _failed(name: str, problem: str) -> Item:
-    def fail() -> AbstractContextManager[tuple[Binary, Source]]:
+    def fail() -> AbstractContextManager[tuple[Binary, View]]:
         raise Unreadable(problem)
 
     return Item(name, fail)
 
 
 @contextmanager
-def _open_file(path: str) -> Iterator[tuple[Binary, Source]]:
+def _open_file(path: str) -> Iterator[tuple[Binary, View]]:
     with reader.Opened(path) as opened:
-        yield opened.read(), opened.source
+        yield opened.read(), opened.view
 
 
 @contextmanager
-def _open_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> Iterator[tuple[Binary, Source]]:
+def _open_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> Iterator[tuple[Binary, View]]:
     try:
         size = wheel.getinfo(name).file_size
         with wheel.open(name) as stream:
-            source = of_bytes(stream.read(size)) if size <= _SMALL_MEMBER else of_stream(stream, size)
-            found = reader.describe(source)
+            view = of_bytes(stream.read(size)) if size <= _SMALL_MEMBER else of_stream(stream, size)
+            found = reader.describe(view)
             if has_sidecar:
                 if wheel.getinfo(name + SIDECAR).file_size > sidecar.MAX_SIZE:
                     raise Unreadable(f"its sidecar is larger than the limit of {sidecar.MAX_SIZE >> 10} KiB")
                 with wheel.open(name + SIDECAR) as text:
-                    found = reader.with_sidecar(found, source, text.read(sidecar.MAX_SIZE))
-            yield found, source
+                    found = reader.with_sidecar(found, view, text.read(sidecar.MAX_SIZE))
+            yield found, view
     except KeyError:
         raise Unreadable("it has a sidecar, but is not in the wheel") from None
     except _ZIP_ERRORS as error:
@@ -132,7 +132,7 @@ def _looks_binary(path: str) -> bool:
         return path.endswith(".so") and not os.path.exists(path)  # a dangling link
     try:
         with reader.Opened(path) as opened:
-            return _is_binary(path, opened.source.head())
+            return _is_binary(path, opened.view.head())
     except Unreadable:
         return True  # what cannot be read may be a binary
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from pinguard.stamps import elf, reader, sidecar
 from pinguard.stamps.append import append_note, take_out
-from pinguard.stamps.source import Source
 from pinguard.stamps.stamp import Stamp
+from pinguard.stamps.view import View
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Unreadable
@@ -22,13 +22,13 @@ def _hash_is_kept_beside(path: str) -> bool:
     return isinstance(data, dict) and "sha256" in data
 
 
-def _has_room(source: Source) -> bool:
-    return source.head().startswith(elf.MAGIC) and bool(elf.Elf(source).names)
+def _has_room(view: View) -> bool:
+    return view.head().startswith(elf.MAGIC) and bool(elf.Elf(view).names)
 
 
 def is_elf(path: str) -> bool:
     with reader.Opened(path) as opened:
-        return opened.source.head().startswith(elf.MAGIC)
+        return opened.view.head().startswith(elf.MAGIC)
 
 
 def write(
@@ -36,15 +36,15 @@ def write(
 ) -> None:
     """Makes `path` carry `stamps`. `final` is where it will be moved. A restamp drops the note that was appended."""
     with reader.Opened(path) as opened:
-        source = opened.source
-        inside = set(reader.describe(source, os.path.dirname(path)).stamps)
+        view = opened.view
+        inside = set(reader.describe(view, os.path.dirname(path)).stamps)
         if not force_sidecar and (set(stamps) == inside if is_restamp else set(stamps) <= inside):
             files.remove(path + SIDECAR)
-        elif force_sidecar or not _has_room(source) or any(map(_hash_is_kept_beside, {path, final or path})):
-            files.write_atomic(path + SIDECAR, sidecar.render(stamps, source))
+        elif force_sidecar or not _has_room(view) or any(map(_hash_is_kept_beside, {path, final or path})):
+            files.write_atomic(path + SIDECAR, sidecar.render(stamps, view))
         else:
             files.remove(path + SIDECAR)
-            stamped = append_note(b"".join(source.chunks()), [one.encode() for one in stamps], is_restamp=is_restamp)
+            stamped = append_note(b"".join(view.chunks()), [one.encode() for one in stamps], is_restamp=is_restamp)
             files.write_atomic(path, stamped, os.fstat(opened.descriptor).st_mode)
 
 

@@ -54,7 +54,7 @@ class CompilePlan(NamedTuple):
 
 def _takes_a_note(path: str) -> bool:
     with reader.Opened(path) as opened:
-        return opened.source.head().startswith(elf.MAGIC) and reader.describe(opened.source).role != binary.LTO
+        return opened.view.head().startswith(elf.MAGIC) and reader.describe(opened.view).role != binary.LTO
 
 
 class Compile(Step):

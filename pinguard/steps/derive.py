@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.stamps import reader
 from pinguard.stamps.recorded import Recorded
-from pinguard.stamps.source import of_bytes
+from pinguard.stamps.view import of_bytes
 from pinguard.steps.evidence import device, inputs
 from pinguard.steps.evidence.audit import Audit, Context
 from pinguard.steps.output import STAGED, staged

@@ -108,7 +108,7 @@ class Wrap(Step):
 
     def read_output(self, path: str, batch: Batch) -> None:
         with reader.Opened(path) as opened:
-            batch.add(files.shown(path), opened.read(), opened.source)
+            batch.add(files.shown(path), opened.read(), opened.view)
 
     def passes(self, path: str) -> bool:
         """For a fresh output, after `now`. A rule or a waiver may have changed, which no record shows."""

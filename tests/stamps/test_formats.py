@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 import pinguard
 from pinguard.stamps import header, notes, reader, sidecar
 from pinguard.stamps.append import append_note
-from pinguard.stamps.source import of_bytes
 from pinguard.stamps.stamp import Stamp, decode
+from pinguard.stamps.view import of_bytes
 from pinguard.values.errors import Unreadable
 from pinguard.values.identity import Identity
 

@@ -26,7 +26,7 @@ def _toolkits_members(plan: CompilePlan, name: str) -> Iterator[bytes]:
         for path in (f"{folder}/{one}" for one in files.list_folder(folder) if one.endswith(".a")):
             try:
                 with reader.Opened(path) as opened:
-                    members = archive.members(opened.source)
+                    members = archive.members(opened.view)
                     yield from (b"".join(part.chunks()) for member, part in members if part and member == name)
             except Unreadable:
                 continue

@@ -38,7 +38,7 @@ def _members(path: str, sizes: set[int] | None = None) -> Iterator[bytes]:
     try:
         yield from (files.read_bytes(member, 1 << 30) for member in reader.thin_members(path))
         with reader.Opened(path) as opened:
-            for name, part in archive.members(opened.source):
+            for name, part in archive.members(opened.view):
                 if part and name.endswith((".o", ".obj")) and (sizes is None or part.size in sizes):
                     yield b"".join(part.chunks())
     except Unreadable:

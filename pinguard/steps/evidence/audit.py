@@ -23,9 +23,9 @@ from pinguard.stamps import binary, elf, reader, writer
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.device import first_containing
 from pinguard.stamps.recorded import Recorded
-from pinguard.stamps.source import Source
 from pinguard.stamps.sources import merged, with_sources
 from pinguard.stamps.stamp import Stamp, decode
+from pinguard.stamps.view import View
 from pinguard.steps import plan
 from pinguard.steps.evidence import inputs, shadows
 from pinguard.steps.evidence.headers import HeaderCheck
@@ -171,7 +171,7 @@ class Audit:
         warn_of_waivers(Report(f for f in report.findings if (f.code, f.subject) not in self._waived))
         self._waived.update((finding.code, finding.subject) for finding in report.findings)
 
-    def _judge(self, name: str, found: Binary, source: Source | None = None) -> list[Finding]:
+    def _judge(self, name: str, found: Binary, view: View | None = None) -> list[Finding]:
         scope, own = self._scope, self.plan.stamp
         if all(stamp.artifact != own.artifact for stamp in found.stamps):
             # An embedded kernel need serve only one of the platforms of the library around it.
@@ -179,7 +179,7 @@ class Audit:
             served = tuple(platform for platform in scope.platforms if chip_of(platform) in chips)
             scope = scope._replace(platforms=served or scope.platforms)
         batch = Batch(Checker(scope, self.plan.used, building=True), deep=True)
-        return batch.add(name, found, source)[1]
+        return batch.add(name, found, view)[1]
 
     def _input_findings(self, taken: Inputs) -> list[Finding]:
         findings = list(taken.findings)
@@ -243,10 +243,10 @@ class Audit:
         try:
             stamps = [*self.stamps(), *(self._take_out_inputs_stamps() if merges and not is_restamp else ())]
             with reader.Opened(self.output) as opened:
-                found = reader.describe(opened.source, os.path.dirname(self.output))
+                found = reader.describe(opened.view, os.path.dirname(self.output))
                 stamps += found.mapped if is_restamp else found.stamps
                 stamps = merged(stamps) if merges else list(dict.fromkeys(stamps))
-                self.enforce(self._judge(self.name, found._replace(stamps=tuple(stamps), bare=()), opened.source))
+                self.enforce(self._judge(self.name, found._replace(stamps=tuple(stamps), bare=()), opened.view))
             writer.write(self.output, stamps, sidecar, self._final, is_restamp)
             if not set(stamps) <= set(reader.read_file(self.output).stamps):
                 raise Unreadable("its stamps did not read back as written")
@@ -260,7 +260,7 @@ class Audit:
         """
         try:
             with reader.Opened(self.output) as opened:
-                found = reader.describe(opened.source)
+                found = reader.describe(opened.view)
                 if not found.stamps or not set(expected) <= set(found.stamps):
                     reason = "the link discarded the section .note.pinguard, which holds the stamps"
                     fix = "keep it: no /DISCARD/ of notes in a linker script, or KEEP(*(.note.pinguard)) before it"
@@ -268,6 +268,6 @@ class Audit:
                 if and_more and set(found.stamps) <= {*expected, *self.input_stamps()}:
                     reason = "nothing of the LTO objects is in it: this linker cannot read them"
                     raise refusal("unstamped", "unstamped", reason, "use another linker, or no -flto", self.name)
-                self.enforce(self._judge(self.name, found, opened.source))
+                self.enforce(self._judge(self.name, found, opened.view))
         except Unreadable as error:
             raise Rejected(Report([unreadable(error, self.name)])) from None

@@ -11,7 +11,7 @@ from pinguard.command.flags import SOURCES
 from pinguard.judge.stamped import unreadable
 from pinguard.stamps import archive, binary, elf, macho, reader
 from pinguard.stamps.device import first_containing, image_offsets, mapped, signatures
-from pinguard.stamps.source import Source, of_bytes
+from pinguard.stamps.view import View, of_bytes
 from pinguard.steps.evidence import signature
 from pinguard.steps.evidence.audit import Audit
 from pinguard.steps.evidence.inputs import Inputs
@@ -36,17 +36,17 @@ class DeviceCode(NamedTuple):
     has_other_images: bool = False  # such an image, or one that the compile itself made
 
 
-def images_in(path: str, source: Source, compilers: list[tuple[int, int]]) -> list[Image]:
+def images_in(path: str, view: View, compilers: list[tuple[int, int]]) -> list[Image]:
     with mapped(path) as data:
         offsets = image_offsets(data)
     images: list[Image] = []
     for offset in offsets:
         try:
-            image = elf.Elf(source.part(offset, source.size - offset))
+            image = elf.Elf(view.part(offset, view.size - offset))
             if (image.sections or image.segments) and not (
                 images and offset < images[-1].offset + len(images[-1].data)
             ):
-                content = b"".join(source.part(offset, image.extent()).chunks())
+                content = b"".join(view.part(offset, image.extent()).chunks())
                 images.append(Image(offset, content, any(start <= offset < end for start, end in compilers)))
         except Unreadable:
             continue  # bytes that merely begin like one
@@ -62,7 +62,7 @@ def _origins(images: Sequence[Image], candidates: Iterable[str]) -> dict[Image, 
     for path in candidates if images else ():
         try:
             with reader.Opened(path) as opened:
-                for image in by_head.get(opened.source.head(), ()):
+                for image in by_head.get(opened.view.head(), ()):
                     if os.pread(opened.descriptor, len(image.data), 0) == image.data:
                         found.setdefault(image, path)
         except Unreadable:
@@ -147,10 +147,10 @@ def named_in(words: Iterable[str], sources: Iterable[str], cwd: str) -> Iterator
         )
 
 
-def _signatures_of(source: Source) -> set[bytes]:
-    sections = elf.Elf(source).stored() if source.head().startswith(elf.MAGIC) else []
+def _signatures_of(view: View) -> set[bytes]:
+    sections = elf.Elf(view).stored() if view.head().startswith(elf.MAGIC) else []
     return signatures(
-        b"\0".join((b"", *(source.read(at, end - at) for name, at, end in sections if name == b".comment")))
+        b"\0".join((b"", *(view.read(at, end - at) for name, at, end in sections if name == b".comment")))
     )
 
 
@@ -161,18 +161,18 @@ def _came_signed(image: Image, audit: Audit, signed: set[bytes]) -> bool:
         return bool(signed)
     with reader.Opened(path) as opened:
         is_archive = audit.binaries[path].role == binary.ARCHIVE
-        parts = [part for _, part in archive.members(opened.source) if part] if is_archive else [opened.source]
+        parts = [part for _, part in archive.members(opened.view) if part] if is_archive else [opened.view]
         return all(_signatures_of(part) for part in parts if image.data in b"".join(part.chunks()))
 
 
-def _signed_images(audit: Audit, source: Source, vouched: Sequence[str], is_whole: bool) -> list[Image]:
+def _signed_images(audit: Audit, view: View, vouched: Sequence[str], is_whole: bool) -> list[Image]:
     """Judges the output's signatures, and returns the images inside it."""
-    if not source.head().startswith(elf.MAGIC):
-        return images_in(audit.output, source, []) if macho.is_macho(source.head()) else []
-    parsed, signed = elf.Elf(source), _signatures_of(source)
+    if not view.head().startswith(elf.MAGIC):
+        return images_in(audit.output, view, []) if macho.is_macho(view.head()) else []
+    parsed, signed = elf.Elf(view), _signatures_of(view)
     signature.judge(audit, signed, parsed.is_aicore, vouched, is_whole)
     spans = [(start, end) for name, start, end in parsed.stored() if name in _COMPILERS_SECTIONS]
-    images = [] if parsed.is_aicore else images_in(audit.output, source, spans)
+    images = [] if parsed.is_aicore else images_in(audit.output, view, spans)
     if spans and any(signature.signs_with(*one) for one in signature.compilers(audit)):
         return [one._replace(is_compilers=one.is_compilers and _came_signed(one, audit, signed)) for one in images]
     return images
@@ -193,8 +193,8 @@ def examine(
     """
     try:
         with reader.Opened(audit.output) as opened:
-            images = _signed_images(audit, opened.source, vouched, is_whole)
-            is_linked = bool(images) and reader.describe(opened.source).role in binary.LOADABLE
+            images = _signed_images(audit, opened.view, vouched, is_whole)
+            is_linked = bool(images) and reader.describe(opened.view).role in binary.LOADABLE
     except Unreadable:
         return DeviceCode([])  # stamping it will say what is wrong
     read = [image for image in images if not image.is_compilers]

@@ -91,7 +91,7 @@ def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
     """An archive as `ar` has left it. Its sidecar spoke of the earlier one; those of the `added` files still hold."""
     try:
         with reader.Opened(archive) as opened:
-            found = reader.describe(opened.source, os.path.dirname(archive))
+            found = reader.describe(opened.view, os.path.dirname(archive))
     except Unreadable as error:
         return Inputs({}, [unreadable(error, files.shown(archive))])
     names = set(map(os.path.basename, added))

@@ -43,7 +43,7 @@ def _is_needed(library: str, output: str) -> bool:
     """bfd also lists the libraries that others need, which leave nothing in the output."""
     try:
         with reader.Opened(output) as opened:
-            needed = linkage.read(opened.source).needed
+            needed = linkage.read(opened.view).needed
     except Unreadable:
         return True
     return os.path.basename(library).partition(".")[0] in (os.path.basename(name).partition(".")[0] for name in needed)

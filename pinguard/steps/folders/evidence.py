@@ -10,7 +10,7 @@ from pinguard.kinds.cann import component_versions
 from pinguard.loader import vendors
 from pinguard.stamps import binary, elf, folder, reader
 from pinguard.stamps.device import signatures
-from pinguard.stamps.source import of_bytes
+from pinguard.stamps.view import of_bytes
 from pinguard.steps.evidence import device, inputs, signature
 from pinguard.steps.evidence.audit import Audit
 from pinguard.system import files
@@ -28,8 +28,8 @@ def _unsigned(path: str) -> Finding:
 def _judge_device_code(audit: Audit, path: str) -> None:
     name, can_sign = files.shown(path), any(signature.signs_with(*one) for one in signature.compilers(audit))
     with reader.Opened(path) as opened:
-        parsed, whole = elf.Elf(opened.source), b"".join(opened.source.chunks())
-        images = [whole] if parsed.is_aicore else [one.data for one in device.images_in(path, opened.source, [])]
+        parsed, whole = elf.Elf(opened.view), b"".join(opened.view.chunks())
+        images = [whole] if parsed.is_aicore else [one.data for one in device.images_in(path, opened.view, [])]
     if signed := signatures(whole):
         signature.judge(audit, signed, False, (), True, name)
     for image in images:

@@ -1,4 +1,4 @@
-"""Bounds-checked random access to a binary, wherever its bytes are."""
+"""A view of a binary: random access to its bytes, with bounds checked, be they in a file, a wheel or memory."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ MAX_READ = 64 << 20
 _CHUNK = 1 << 20
 
 
-class Source:
+class View:
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self.size = size
         self._fetch = fetch
@@ -37,28 +37,28 @@ class Source:
     def head(self) -> bytes:
         return self.read(0, min(self.size, 64))
 
-    def part(self, start: int, size: int) -> Source:
+    def part(self, start: int, size: int) -> View:
         self.require(start, size)
-        return Source(size, lambda count, offset: self.read(start + offset, count))
+        return View(size, lambda count, offset: self.read(start + offset, count))
 
     def chunks(self) -> Iterator[bytes]:
         for offset in range(0, self.size, _CHUNK):
             yield self.read(offset, min(_CHUNK, self.size - offset))
 
 
-def of_descriptor(descriptor: int, size: int) -> Source:
-    return Source(size, lambda count, offset: os.pread(descriptor, count, offset))
+def of_descriptor(descriptor: int, size: int) -> View:
+    return View(size, lambda count, offset: os.pread(descriptor, count, offset))
 
 
-def of_bytes(data: bytes | bytearray | memoryview) -> Source:
+def of_bytes(data: bytes | bytearray | memoryview) -> View:
     view = memoryview(data)
     view = view.cast("B") if view.c_contiguous else memoryview(view.tobytes())
-    return Source(len(view), lambda count, offset: bytes(view[offset : offset + count]))
+    return View(len(view), lambda count, offset: bytes(view[offset : offset + count]))
 
 
-def of_stream(stream: IO[bytes], size: int) -> Source:
+def of_stream(stream: IO[bytes], size: int) -> View:
     def fetch(count: int, offset: int) -> bytes:
         stream.seek(offset)
         return stream.read(count)
 
-    return Source(size, fetch)
+    return View(size, fetch)
