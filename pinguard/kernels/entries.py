@@ -37,7 +37,10 @@ class Manifest(NamedTuple):
 
 def read_manifest(folder: Folder, name: str) -> Manifest | None:
     found = folder.read(name)
-    return found and Manifest(found[0], found[1], [Entry(*fields) for fields in found[2]])
+    if found is None:
+        return None
+    manifest = Manifest(*found)
+    return manifest._replace(entries=[Entry(*fields) for fields in manifest.entries])
 
 
 def _manifests_of(key: Key) -> tuple[str, str]:
@@ -53,10 +56,11 @@ def under(folder: Folder, key: Key) -> list[Entry]:
 def _add_to_a_manifest(folder: Folder, key: Key, new: Entry) -> None:
     for name in _manifests_of(key):
         manifest = read_manifest(folder, name)
-        others = (one for one in manifest.entries if one[1:] != new[1:]) if manifest else ()
+        earlier = manifest.entries if manifest else []
+        others = (one for one in earlier if one._replace(kernel=new.kernel) != new)
         with suppress(PermissionError):
-            return folder.write(name, Manifest(key.name, key.words, [new, *others][:_MAX_ENTRIES]))
-    return None
+            folder.write(name, Manifest(key.name, key.words, [new, *others][:_MAX_ENTRIES]))
+            return
 
 
 def _with_paths(record: Record, spell: Callable[[str], str]) -> Record:
@@ -72,7 +76,7 @@ def _with_paths(record: Record, spell: Callable[[str], str]) -> Record:
         side_files=tuple(map(file, record.side_files)),
         inputs=tuple(map(file, record.inputs)),
         search=Search(*(tuple(map(spell, paths)) for paths in record.search)),
-        sources=(spell(record.sources[0]), *record.sources[1:]) if record.sources else (),
+        sources=record.sources and record.sources._replace(root=spell(record.sources.root)),
         toolchain=toolchain,
     )
 

@@ -11,7 +11,7 @@ from pinguard.command import flags, search
 from pinguard.command.flags import FORCED_FILES, PREFIX_MAPS, SEARCH_FOLDERS, Option
 from pinguard.command.line import CommandLine, is_assignment
 from pinguard.kernels.places import Places
-from pinguard.steps import command_digest, surroundings
+from pinguard.steps import command_digest, runner, surroundings
 from pinguard.steps.evidence import inputs
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
@@ -77,7 +77,7 @@ def _variable_words(line: CommandLine, base: Mapping[str, str], places: Places) 
 
 def of(line: CommandLine, more_inputs: Sequence[str], options: Mapping[str, Any], places: Places) -> Key:
     """`options` are the keywords of subprocess.run."""
-    base = os.environ if options.get("env") is None else options["env"]
+    base = runner.environment_of(options)
     words = [f"pinguard {__version__}"]
     words += (word if is_assignment(word) else places.portable(word) for word in line.launchers)
     words.append(places.portable(line.find_program(line.program, base) or line.program))

@@ -16,6 +16,7 @@ from pinguard.stamps.binary import PROGRAM
 # Routes to a library
 RPATH, VARIABLE, RUNPATH, CACHE = "an RPATH", "LD_LIBRARY_PATH", "a RUNPATH", "ld.so.cache"
 MAPPED = "an earlier load"
+Reader = Callable[[str], Optional[Library]]
 _MULTIARCH = f"lib/{os.uname().machine}-linux-gnu"
 DEFAULT_FOLDERS = tuple(f"{top}/{name}" for name in (_MULTIARCH, "lib64", "lib") for top in ("", "/usr"))
 
@@ -39,7 +40,7 @@ class Host(NamedTuple):
     variable: tuple[str, ...] = ()  # the folders of LD_LIBRARY_PATH
     rpath: tuple[str, ...] = ()  # its program's, which holds for every library
     preload: tuple[str, ...] = ()
-    mapped: Callable[[str], Optional[Library]] = lambda name: None
+    mapped: Reader = lambda name: None
 
 
 class Needed(NamedTuple):
@@ -102,41 +103,44 @@ class _Asker:
         self.runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]
         self.rpath = (*(expand(entry, origin) for entry in links.rpath if links.runpath is None), *inherited)
 
-    def find(
-        self, name: str, host: Host, abi: bytes, read: Callable[[str], Optional[Library]]
-    ) -> tuple[Optional[Library], str]:
+    def find(self, name: str, host: Host, abi: bytes, read: Reader) -> Needed:
         """The loader passes over another machine's library, and stops at a file that is none at all."""
         for path, route in candidates(name, host, self.rpath, self.runpath, self.uses_defaults):
             found = read(path)
             if found and found.abi == abi:
-                return found, route
+                return Needed(name, self.path, found, route)
             if found and not found.abi:
-                return found._replace(problem=found.problem or "it is not an ELF file"), route
-        return None, ""
+                return Needed(name, self.path, found._replace(problem=found.problem or "it is not an ELF file"), route)
+        return Needed(name, self.path)
 
 
-def needed(root: Library, host: Host, read: Callable[[str], Optional[Library]] = library.read) -> Iterator[Needed]:
-    """All that loading `root` brings in, breadth first. A name is settled by the first library that asks for it."""
-    settled, sonames, files = {root.path}, {root.links.soname}, {root.revision or root.path}
+def _find(name: str, asker: _Asker, host: Host, abi: bytes, read: Reader, sonames: set[str]) -> Optional[Needed]:
+    """None if a library that this load has brought in already goes by that name."""
+    if mapped := host.mapped(name):
+        successor = None if mapped.revision else asker.find(name, host, abi, read).library
+        return Needed(name, asker.path, mapped, MAPPED, successor)
+    return None if name in sonames else asker.find(name, host, abi, read)
+
+
+def needed(root: Library, host: Host, read: Reader = library.read) -> Iterator[Needed]:
+    """All that loading `root` brings in, breadth first. The first library that asks for a name decides what it is."""
+    resolved, sonames, files = {root.path}, {root.links.soname}, {root.revision or root.path}
     queue = [_Asker(root, first=host.preload)]
-    for asker, name in ((one, name) for one in queue for name in one.names if name not in settled):
-        found, route = host.mapped(name), MAPPED
-        if found is None and name in sonames:
-            continue
-        successor = None
-        if found is None:
-            found, route = asker.find(name, host, root.abi, read)
-        elif not found.revision:
-            successor = asker.find(name, host, root.abi, read)[0]
-        if found is None:
-            yield Needed(name, asker.path)
-            continue
-        settled.add(name)
-        if (found.revision or found.path) not in files:
-            files.add(found.revision or found.path)
-            sonames.add(found.links.soname)
-            queue.append(_Asker(found, asker.rpath))
-            yield Needed(name, asker.path, found, "LD_PRELOAD" if name in host.preload else route, successor)
+    for asker in queue:  # which grows meanwhile
+        for name in asker.names:
+            one = None if name in resolved else _find(name, asker, host, root.abi, read, sonames)
+            if one is None:
+                continue
+            if one.library is None:
+                yield one
+                continue
+            resolved.add(name)
+            file = one.library.revision or one.library.path
+            if file not in files:
+                files.add(file)
+                sonames.add(one.library.links.soname)
+                queue.append(_Asker(one.library, asker.rpath))
+                yield one._replace(route="LD_PRELOAD") if name in host.preload else one
 
 
 def in_a_new_process(root: Library) -> Iterator[Needed]:

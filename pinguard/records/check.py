@@ -27,6 +27,7 @@ from pinguard.records.record import (
     name_in_messages,
 )
 from pinguard.sources import changes
+from pinguard.values.changes import first_in_words
 
 FRESH, RESTAMP, RERUN, FOREIGN = "fresh", "restamp", "rerun", "foreign"
 
@@ -129,14 +130,17 @@ def _compare_inputs(record: Record, now: Conditions, disk: Disk) -> tuple[Record
         if file.role == SEARCHED or (file.role == STAMPS and current.digest != GONE):
             differing.append(file)
         else:
-            what = "is gone" if current.digest == GONE else "changed" if file.digest else "changed while it was read"
-            raise _Changed(f"{name_in_messages(file, now.toolchain)} {what}")
+            name = name_in_messages(file, now.toolchain)
+            if current.digest == GONE:
+                raise _Changed(f"{name} is gone")
+            raise _Changed(f"{name} changed" if file.digest else f"{name} changed while it was read")
     return record._replace(inputs=tuple(inputs)), differing
 
 
 def _search_again(record: Record, now: Conditions, disk: Disk) -> Record:
     found = search.find(record.search, record.paths(INCLUDED), disk)
-    for path in sorted(set(found.rivals) ^ set(record.search.rivals)):
+    if differing := set(found.rivals) ^ set(record.search.rivals):
+        path = min(differing)
         owner = next((name for name, one in now.toolchain.items() if path.startswith(one.root + "/")), OTHER)
         name = name_in_messages(File(path, INCLUDED, owner, "", ""), now.toolchain)
         raise _Changed(f"{name} appeared" if path in found.rivals else f"{name} is gone")
@@ -147,12 +151,12 @@ def _search_again(record: Record, now: Conditions, disk: Disk) -> Record:
 
 def _compare_untraced(record: Record, disk: Disk) -> str:
     """Returns the reason for a new stamp, if there is one. What such a file does to a step shows in its command."""
-    if not record.untraced:
+    if not (record.sources and record.untraced):
         return ""
     look = disk.look(record.sources)
-    for name, how in sorted(changes.of_headers(look, record.untraced).items()):
-        raise _Changed(f"{name} {how}")
-    return next((f"{name} {how}" for name, how in sorted(changes.of_untraced(look, record.untraced).items())), "")
+    if header_change := first_in_words(changes.of_headers(look, record.untraced)):
+        raise _Changed(header_change)
+    return first_in_words(changes.of_untraced(look, record.untraced))
 
 
 def _compare_outputs(record: Record, disk: Disk) -> tuple[Record, bool]:
@@ -169,7 +173,7 @@ def _compare_outputs(record: Record, disk: Disk) -> tuple[Record, bool]:
 
 def _has_a_newer_input(record: Record, more: tuple[str, ...], disk: Disk) -> bool:
     paths = (*more, *(file.path for file in record.inputs if file.role != SEARCHED))
-    paths += tuple(changes.paths(record.sources[0], record.untraced)) if record.sources else ()
+    paths += tuple(changes.paths(record.sources.root, record.untraced)) if record.sources else ()
     built = disk.status(record.output.path)
     return built is not None and any(one and one.st_mtime_ns > built.st_mtime_ns for one in map(disk.status, paths))
 
@@ -181,8 +185,9 @@ def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:
         raise _Changed("its command changed")
     if any(file.role == SEARCHED for file in differing):
         record = _search_again(record, now, disk)
-    for sidecar in (file for file in differing if file.role == STAMPS):
-        new_stamp = new_stamp or f"{name_in_messages(sidecar, now.toolchain)} changed"
+    sidecars = [file for file in differing if file.role == STAMPS]
+    if sidecars and not new_stamp:
+        new_stamp = f"{name_in_messages(sidecars[0], now.toolchain)} changed"
     untraced_change = _compare_untraced(record, disk)
     new_stamp = new_stamp or untraced_change
     record, is_intact = _compare_outputs(record, disk)

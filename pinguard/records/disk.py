@@ -8,6 +8,7 @@ import stat
 from pinguard.records import directives
 from pinguard.records.directives import Directives
 from pinguard.records.record import NAMED, SEARCHED, SOURCE, STEP, SYSTEM, WRITTEN, File
+from pinguard.sources.coverage import SourceGlobs
 from pinguard.sources.tree import Look, SourceTree
 from pinguard.system import files
 from pinguard.system.digest import digest, of_bytes, of_file
@@ -26,7 +27,7 @@ class Disk:
         self._digests: dict[str, str] = {}
         self._directives: dict[str, Directives] = {}
         self._names: dict[str, frozenset[str]] = {}
-        self._looks: dict[tuple[str, ...], Look] = {}
+        self._looks: dict[SourceGlobs, Look] = {}
 
     def status(self, path: str) -> os.stat_result | None:
         if path not in self._statuses:
@@ -71,10 +72,10 @@ class Disk:
             self._names[folder] = frozenset(name for name in listed if name[0] != "." and name[-1] != "~")
         return self._names[folder]
 
-    def look(self, sources: tuple[str, ...]) -> Look:
-        """At the project's own files, which `sources` names as a record does."""
+    def look(self, sources: SourceGlobs) -> Look:
+        """At the project's own files."""
         if sources not in self._looks:
-            self._looks[sources] = Look(SourceTree(sources[0], sources[1:]))
+            self._looks[sources] = Look(SourceTree(sources.root, sources.patterns))
         return self._looks[sources]
 
     def directives(self, path: str) -> Directives:
@@ -95,10 +96,8 @@ class Disk:
             return GONE
         if role == SEARCHED:
             return digest("/".join(sorted(self.names(path))))
-        if role == WRITTEN and stat.S_ISDIR(status.st_mode):
-            return self.content_digest(
-                os.path.join(path, MANIFEST)
-            )  # whoever skips the step compares the files with it
+        if role == WRITTEN and stat.S_ISDIR(status.st_mode):  # whoever skips the step compares the files with this
+            return self.content_digest(os.path.join(path, MANIFEST))
         # A package manager gives these the same date on every machine, and another one with each version.
         is_large_program = role == NAMED and status.st_size > _LARGE_PROGRAM and files.is_program(path)
         if owner == SYSTEM or (is_large_program and owner not in (SOURCE, STEP)):

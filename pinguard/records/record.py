@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from pinguard.sources.coverage import SourceGlobs
 from pinguard.stamps.facts import Grouped
 from pinguard.system import files
 
@@ -73,7 +74,7 @@ class Record(NamedTuple):
     inputs: tuple[File, ...] = ()
     spellings: Mapping[str, str] = {}  # how the build tool knows an input, where that is not by its path
     search: Search = Search()
-    sources: tuple[str, ...] = ()  # the folder of pins.toml, and then the globs of its `sources`
+    sources: SourceGlobs | None = None
     untraced: Grouped = {}  # the facts in the step's own stamp
     side_files: tuple[File, ...] = ()  # the output's sidecar, split debug information and the like
     scratch_files: tuple[str, ...] = ()  # those of pinguard's own that the build tool takes for inputs
@@ -101,12 +102,13 @@ class Record(NamedTuple):
         """Undoes `encode`. JSON has turned each tuple into a list."""
         plain = cls(**json.loads(data))
         toolchain = {name: fields and Install(*fields) for name, fields in plain.toolchain.items()}
+        sources = plain.sources and SourceGlobs(*plain.sources)
         return plain._replace(
             output=File(*plain.output),
             toolchain={name: one and one._replace(folders=tuple(one.folders)) for name, one in toolchain.items()},
             inputs=tuple(map(File._make, plain.inputs)),
             search=Search(*map(tuple, plain.search)),
-            sources=tuple(plain.sources),
+            sources=sources and sources._replace(patterns=tuple(sources.patterns)),
             side_files=tuple(map(File._make, plain.side_files)),
             scratch_files=tuple(plain.scratch_files),
         )
@@ -115,7 +117,8 @@ class Record(NamedTuple):
 def name_in_messages(file: File, toolchain: Mapping[str, Install | None]) -> str:
     """As "pto-isa's include/pto/isa.hpp" for a pin's file, else its path."""
     install = toolchain.get(file.owner)
-    for top in (install.root, install.location) if install else ():
+    tops = (install.root, install.location) if install else ()
+    for top in tops:
         if file.path.startswith(top + "/"):
             return f"{file.owner}'s {os.path.relpath(file.path, top)}"
     return files.shown(file.path)

@@ -23,10 +23,10 @@ from pinguard.system.digest import digest
 def tell_the_build_tool(line: CommandLine, record: Record) -> None:
     """Adds the untraced files to the compile's dependency file, so that a build finds out with no `pinguard shim`."""
     path = depfile.own(line)
-    if path and record.untraced and os.path.isfile(path):
+    if path and record.sources and record.untraced and os.path.isfile(path):
         # A folder that the build writes into is always newer than what was built in it first.
         written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(record.output.path))}
-        counted = changes.paths(record.sources[0], record.untraced)
+        counted = changes.paths(record.sources.root, record.untraced)
         depfile.extend(path, [one for one in counted if os.path.realpath(one) not in written_to], may_vanish=True)
 
 
@@ -39,9 +39,9 @@ def _generated_inputs(record: Record, disk: Disk) -> list[str]:
 def _make_old(store: FolderStore, now: Conditions) -> bool:
     """Backdates each output that is not fresh. Returns whether that is for an untraced file, which is a move."""
     disk, is_a_move = Disk(), False
-    for record in (one for one in store.records() if one.state == DONE and one.sources):
+    for record in store.records():
         output = record.output.path
-        if not os.path.isfile(output) or files.is_backdated(output):
+        if record.state != DONE or not record.sources or not os.path.isfile(output) or files.is_backdated(output):
             continue
         is_ours = reader.has_stamps(output) or disk.again(record.output).digest == record.output.digest
         if not is_ours or check(record, now, disk).action in (FRESH, FOREIGN):

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from pinguard.system import globs
+
+
+class SourceGlobs(NamedTuple):
+    """The setting `sources` of one pins.toml."""
+
+    root: str  # the folder of that file
+    patterns: tuple[str, ...]
 
 
 def _has_a_wildcard(text: str) -> bool:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pinguard.sources.coverage import Coverage
+from pinguard.sources.coverage import Coverage, SourceGlobs
 from pinguard.system import files
 from pinguard.system.folders import SYSTEM_FOLDERS, is_cmakes_own
 
@@ -18,6 +18,10 @@ class Sources(NamedTuple):
     # What the build writes is no source. These are real paths.
     build_folder: str = ""
     built_files: tuple[str, ...] = ()
+
+    @property
+    def setting(self) -> SourceGlobs:
+        return SourceGlobs(self.root, self.globs)
 
     def built_names(self) -> set[str]:
         root = os.path.realpath(self.root)

@@ -29,8 +29,9 @@ class Snapshot:
         """`built` names more files that the build writes. What `earlier` has hashed is not read again."""
         self.sources, self.taken = sources, time.time_ns()
         self._earlier = earlier.digests if earlier else {}
-        is_same_tree = earlier is not None and earlier.sources[:2] == sources[:2]
-        self._tree: SourceTree = earlier._tree if earlier and is_same_tree else SourceTree(sources.root, sources.globs)
+        self._tree: SourceTree = SourceTree(sources.root, sources.globs)
+        if earlier and earlier.sources.setting == sources.setting:
+            self._tree = earlier._tree
         self.look = Look(self._tree)
         coverage = self._tree.coverage
         left_out = {*(git.ignored(coverage) - coverage.spelled_out), *sources.built_names(), *built}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 # A fact is its kind, where it applies and what it says. The stamps of a binary's parts are joined as sets of these.
 Fact = tuple[str, str, str]
@@ -21,6 +21,10 @@ PRESENT = "present"  # a folder, and a header in it that was tested with __has_i
 UNACCOUNTED = "unaccounted"  # an input that is no source, no pin's and no step's, and its digest
 
 ABOUT_HEADERS = (ABSENT, PRESENT)
+
+
+def of_kinds(facts: Iterable[Fact], kinds: Container[str]) -> Facts:
+    return frozenset((kind, where, what) for kind, where, what in facts if kind in kinds)
 
 
 def grouped(facts: Iterable[Fact]) -> dict[str, dict[str, list[str]]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pinguard.stamps import archive, binary, elf, macho, sidecar
@@ -88,6 +89,10 @@ def thin_members(path: str) -> list[str]:
             return [os.path.realpath(os.path.join(os.path.dirname(path), name)) for name, _ in members]
     except Unreadable:
         return []
+
+
+def thin_members_among(paths: Iterable[str]) -> list[str]:
+    return [member for path in paths if path.endswith(".a") for member in thin_members(path)]
 
 
 def with_sidecar(found: Binary, view: View, text: bytes) -> Binary:

@@ -28,13 +28,16 @@ def _parts_of_entries(entries: Entries, room: int) -> Iterator[Entries]:
 def _parts_of_facts(facts: Facts, room: int) -> Iterator[Facts]:
     part: list[Fact] = []
     used = 0
-    for fact in sorted(facts):
-        size, heading = len(json.dumps(fact[2])) + 1, len(json.dumps(fact[:2])) + len('"untraced":{:{:[]},},')
-        if part and used + size + heading > room:
+    last_heading = None
+    for kind, where, what in sorted(facts):
+        size = len(json.dumps(what)) + len(",")
+        heading_size = len(json.dumps((kind, where))) + len('"untraced":{:{:[]},},')
+        if part and used + size + heading_size > room:
             yield frozenset(part)
-            part, used = [], 0
-        used += size if part and part[-1][:2] == fact[:2] else size + heading
-        part.append(fact)
+            part, used, last_heading = [], 0, None
+        used += size if (kind, where) == last_heading else size + heading_size
+        part.append((kind, where, what))
+        last_heading = kind, where
     if part:
         yield frozenset(part)
 
@@ -56,8 +59,8 @@ def merged(stamps: Iterable[Stamp]) -> list[Stamp]:
     steps = (one if one.sources is None else one._replace(sources=frozenset(), untraced=frozenset()) for one in stamps)
     result = []
     for stamp in dict.fromkeys(steps):
-        is_first_of_its_project = stamp.sources is not None and stamp.project in recorded
-        result += (
-            with_sources(stamp, stamp.project, recorded.pop(stamp.project)) if is_first_of_its_project else [stamp]
-        )
+        if stamp.sources is not None and stamp.project in recorded:  # the first of a project takes all its sources
+            result += with_sources(stamp, stamp.project, recorded.pop(stamp.project))
+        else:
+            result.append(stamp)
     return result

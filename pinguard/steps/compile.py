@@ -144,9 +144,7 @@ class Compile(Step):
         self._recorder.start()
         unchanged_since = self._recorder.started if self._plan.sources else 0
         ran = runner.run(line.with_args(args), self._scratch, {"close_fds": False}, self.cache, unchanged_since)
-        self._listed = listing.paths(line, ran.headers, self._recorder) if ran.headers else None
-        if self._listed:
-            self._listed = listing.with_the_devices_headers(line, self._listed, os.environ, self._plan.now.toolchain)
+        self._listed = listing.headers(line, ran.headers, self._recorder, os.environ, self._plan.now.toolchain)
         return ran.result.returncode
 
     def run_from(self, record: Record) -> None:
@@ -189,9 +187,8 @@ class Compile(Step):
         if not self._take_inputs() or listing.must_ask_again(self.cache, self._recorder, plan.now.toolchain):
             return False
         search = listing.include_folders(line, os.environ)
-        if not (
-            line.is_host_compiler and HeaderCheck(plan.pin_headers, plan.project_folders).passes(self._listed, search)
-        ):
+        header_check = HeaderCheck(plan.pin_headers, plan.project_folders)
+        if not (line.is_host_compiler and header_check.passes(self._listed, search)):
             self._audited().check_headers(self._listed, search)
         if os.path.isfile(self.output) and device.has_traces(self.output):
             return self._gather_device_code() and (not self._embedded or self._take_inputs())

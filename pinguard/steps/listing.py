@@ -47,7 +47,7 @@ def include_folders(line: CommandLine, base: Mapping[str, str]) -> tuple[str, ..
     return (*where.quote_folders, *where.folders)
 
 
-def with_the_devices_headers(
+def _with_the_devices_headers(
     line: CommandLine, listed: list[str], base: Mapping[str, str], toolchain: Mapping[str, Install]
 ) -> list[str]:
     """A toolkit's own headers change only with the toolkit, so their includes need not be followed."""
@@ -64,11 +64,22 @@ def why_device_headers_are_unknown(line: CommandLine, recorder: Recorder) -> str
     return ""
 
 
-def paths(line: CommandLine, listed: list[str], recorder: Recorder) -> list[str]:
-    """The compiler's list as absolute paths. The record keeps its spelling, by which a build tool knows the files."""
+def headers(
+    line: CommandLine,
+    listed: list[str] | None,
+    recorder: Recorder,
+    base: Mapping[str, str],
+    toolchain: Mapping[str, Install],
+) -> list[str] | None:
+    """The absolute paths of what a compile read, from the compiler's list. None if it wrote none.
+
+    The record keeps the compiler's spelling, by which a build tool knows the files.
+    """
+    if not listed:
+        return None
     found = search.absolute(line, listed)
     recorder.spellings = {path: name for path, name in zip(found, listed) if not name.startswith("/")}
-    return list(dict.fromkeys(found))
+    return _with_the_devices_headers(line, list(dict.fromkeys(found)), base, toolchain)
 
 
 def response_files(line: CommandLine) -> list[str]:
@@ -95,7 +106,7 @@ def _precompiled_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     forcing = (option for option in line.options if option.word in ("-include", "-include-pch", "-Xclang"))
     forced = [word for word in flags.words_of(forcing) if not word.startswith("-")]
     names = [name if name.endswith(_PRECOMPILED) else name + ending for name in forced for ending in _PRECOMPILED]
-    folders = [line.cwd, *search.quote_folders(line), *search.folders(line, line.environment(base))]
+    folders = [line.cwd, *include_folders(line, base)]
     for source in map(line.path, line.sources):
         folders.append(os.path.dirname(source))
         names += [header.name + ".gch" for header in Disk().directives(source).included]

@@ -190,13 +190,12 @@ class Recorder:
             for path in paths:
                 roles.setdefault(path, role)
 
-    @property
-    def _coverage(self) -> tuple[str, ...]:
-        return (self._sources.root, *self._sources.globs) if self._sources else ()
-
     def _keep_header_facts(self, record: Record) -> None:
-        self._header_facts = {fact for fact in facts.flat(record.untraced) if fact[0] in facts.ABOUT_HEADERS}
-        if self._sources and not (self._header_facts and record.sources == self._coverage):
+        """They are worked out anew if `sources` has changed, and are dropped with it."""
+        if self._sources is None:
+            return
+        self._header_facts = set(facts.of_kinds(facts.flat(record.untraced), facts.ABOUT_HEADERS))
+        if not (self._header_facts and record.sources == self._sources.setting):
             found = search.find(record.search, record.paths(INCLUDED), self._disk)
             self._header_facts = header_facts.of(record.search, found, self._sources, ())
 
@@ -272,7 +271,7 @@ class Recorder:
             inputs=tuple(self.inputs.values()),
             spellings=self.spellings,
             search=self.search,
-            sources=self._coverage,
+            sources=self._sources.setting if self._sources else None,
             untraced=facts.grouped(sorted(self._header_facts | self.untraced)),
             side_files=side_files,
         )

@@ -221,6 +221,12 @@ def run(
             files.remove(path)
 
 
+def environment_of(options: Mapping[str, Any]) -> Mapping[str, str]:
+    """That of a command which is run with these keywords of subprocess.run."""
+    given: Mapping[str, str] | None = options.get("env")
+    return os.environ if given is None else given
+
+
 def has_input(options: Mapping[str, Any]) -> bool:
     """Whether a command that is run with these keywords of subprocess.run is handed data on its standard input."""
     if options.get("input") is not None or options.get("stdin") is not None:

@@ -24,9 +24,10 @@ from pinguard.stamps import header, reader
 from pinguard.steps import hand_edits, listing, plan, runner, surroundings
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.command_digest import command_digest
-from pinguard.steps.evidence import device, inputs, linked, shadows
+from pinguard.steps.evidence import compiled, device, inputs, linked
 from pinguard.steps.evidence.audit import Audit, Context
 from pinguard.steps.evidence.intent import Intent
+from pinguard.steps.evidence.named import NamedFiles
 from pinguard.steps.job import Job
 from pinguard.steps.output import EDITED, STAGED, staged
 from pinguard.steps.recorder import Recorder
@@ -36,8 +37,6 @@ from pinguard.system import files
 from pinguard.system.watch import signature
 from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import Unreadable
-
-_PREPROCESSED = (".i", ".ii")
 
 
 class Wrap(Step):
@@ -53,8 +52,7 @@ class Wrap(Step):
         line = self._line = job.line(options.get("cwd"))
         output = self.output = line.path(job.output) if job.output else line.output_path
         self._context, self._job, self._options = context, job, options
-        self._environment = os.environ if options.get("env") is None else options["env"]
-        self._explicit = list(map(line.path, job.inputs))
+        self._environment = runner.environment_of(options)
         self.sources = context.project.sources(context.scope.pins)
         self.result = runner.skipped(job.command, options)
         self.has_written = self.met_a_waiver = False
@@ -71,24 +69,20 @@ class Wrap(Step):
         self.must_write = not job.is_part
         self._adds_to_archive = inputs.adds_to_archive(line, output)
         is_edited_in_place = line.edits_in_place and output in inputs.named_on(line)
-        if output in self._explicit or self._adds_to_archive or is_edited_in_place:
+        if output in map(line.path, job.inputs) or self._adds_to_archive or is_edited_in_place:
             self.protection = EDITED
         elif self.is_shared and line.output_path == output and redirect.is_safe(line):
             self.protection = STAGED
 
     @cached_property
     def beyond_the_command(self) -> object:
-        job = self._job
-        line, environment = self._line, self._environment
-        named = (job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by])
-        around = job.reuse and surroundings.describe(line, environment, self._options)
-        return (
-            named,
-            job.sidecar,
-            self._options.get("input"),
-            around,
-            job.reuse and surroundings.variables(line, environment),
-        )
+        """What else goes into the digest of the command."""
+        job, line, environment = self._job, self._line, self._environment
+        named = job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by]
+        around = []
+        if job.reuse:
+            around = surroundings.describe(line, environment, self._options) + surroundings.variables(line, environment)
+        return named, job.sidecar, self._options.get("input"), job.reuse, around
 
     def with_command(self, now: Conditions) -> Conditions:
         command = command_digest(self._line, self._environment, now.toolchain, self.beyond_the_command)
@@ -132,20 +126,6 @@ class Wrap(Step):
             os.utime(self.output)  # a new date is all that the build tool wants
         return True
 
-    def _inputs(self) -> inputs.Inputs:
-        line, job = self._line, self._job
-        is_own_input = self.protection == EDITED and not self._adds_to_archive
-        named = [*inputs.named_on(line), *filter(os.path.isfile, job.depends)]
-        self._named = [path for path in named if path != self.output or is_own_input]
-        read = inputs.read(self._named, self._explicit)
-        taken = inputs.without_references(read, self._intent.compiles, self._explicit)
-        # Any program may name an old file only to replace or remove it. Whether it read one shows after the run.
-        is_unsure = job.is_part and not (line.role or line.is_known_tool)
-        certain = (*self._explicit, *inputs.plain(taken.binaries))
-        unsure = [path for path in taken.binaries if is_unsure and path not in certain]
-        self._unsure = {path: (signature(path), taken.binaries.pop(path)) for path in unsure}
-        return taken
-
     def prepare(self) -> None:
         line, output, context = self._line, self.output, self._context
         self.recorder = Recorder(output, self.sources, self.store or context.project.store)
@@ -154,10 +134,12 @@ class Wrap(Step):
         self._scratch = context.scratch or runner.scratch_folder()
         intent = self._intent = Intent(line, self._environment, output)
         written = staged(output) if self.protection == STAGED else output
-        audit = self.audit = Audit(context, written, self._inputs(), intent.flags, intent.generator, output)
+        reads_its_output = self.protection == EDITED and not self._adds_to_archive
+        self._named = NamedFiles(line, self._job, "" if reads_its_output else output, intent.compiles)
+        audit = self.audit = Audit(context, written, self._named.sure_inputs, intent.flags, intent.generator, output)
         if intent.script_compiles:
             audit.use_every_pin()
-        audit.check(audit.check_command(intent.started, self._named))
+        audit.check(audit.check_command(intent.started, self._named.paths))
         for run in (run for run in intent.runs if not run.is_resolved):
             problem = f"the script changes its own environment, so which {run.name} it runs is unknown"
             audit.lacks_evidence(problem, f"name {run.name} by its full path, or set the environment outside the step")
@@ -185,15 +167,12 @@ class Wrap(Step):
         unchanged_since = self.recorder.started if self.sources or self._job.reuse else 0
         self._began, output_before = time.time_ns(), signature(self.output)
         ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache, unchanged_since)
-        self._headers = listing.paths(line, ran.headers, self.recorder) if ran.headers else None
-        if self._headers:
-            toolchain = self.audit.now().toolchain
-            self._headers = listing.with_the_devices_headers(line, self._headers, self._environment, toolchain)
+        self._headers = listing.headers(line, ran.headers, self.recorder, self._environment, self.audit.now().toolchain)
         self._linked, self.result = ran.linked or [], ran.result
         self.result.args = self._job.command
         if self.result.returncode == 0:
             self.audit.note_output()
-            self._take_unsure_inputs(has_new_output=signature(self.output) != output_before)
+            self.audit.take(self._named.further_inputs(has_new_output=signature(self.output) != output_before))
         return self.result.returncode
 
     def run_from(self, record: Record) -> None:
@@ -202,41 +181,12 @@ class Wrap(Step):
         self.recorder.start_from(record)
         listing.write_depfile(self._line, record)
 
-    def _take_unsure_inputs(self, has_new_output: bool) -> None:
-        """Those that the command left as they were are inputs, and so is one that it may have moved to the output."""
-        read = {
-            path: found
-            for path, (before, found) in self._unsure.items()
-            if signature(path) == before or (has_new_output and signature(path) is None)
-        }
-        self._named = [path for path in self._named if path in read or path not in self._unsure]
-        self._unsure = {}
-        self.audit.take(inputs.Inputs(read, []))
-
     def baselines(self) -> list[Baseline]:
         return self.audit.baselines()
 
     def named(self) -> list[str]:
         """The files that the command names, and those that it turned out to read."""
-        return [*self._named, *self._explicit, *(self._headers or ())]
-
-    def _gather_headers(self) -> None:
-        line, audit, intent = self._line, self.audit, self._intent
-        if intent.compiles or intent.script_compiles:
-            audit.check_headers(
-                [] if line.takes_ir else self._headers, listing.include_folders(line, self._environment)
-            )
-        elif line.takes_compiler_options and any(path.endswith(_PREPROCESSED) for path in inputs.plain(audit.binaries)):
-            audit.check_headers(None)
-        elif intent.runs and not audit.is_source:
-            for run in intent.runs:
-                findings, unknown = shadows.variable_findings(run, audit.plan.used, audit.name)
-                audit.enforce(findings)
-                for name in unknown:
-                    problem = f"{run.name} compiled it, and which {name} it had is unknown"
-                    audit.lacks_evidence(problem, "set that for the step")
-        elif not (audit.takes_code or line.is_known_tool) and inputs.is_code(audit.output):
-            audit.check_headers(None)  # a script that ran a compiler out of sight
+        return [*self._named.paths, *self._named.given, *(self._headers or ())]
 
     def gather(self) -> bool:
         line, audit = self._line, self.audit
@@ -245,10 +195,10 @@ class Wrap(Step):
             self.take_inputs()
             if listing.must_ask_again(self.cache, self.recorder, audit.now().toolchain):
                 return False
-        self._gather_headers()
+        compiled.judge(audit, line, self._intent, self._headers, listing.include_folders(line, self._environment))
         if self._adds_to_archive:
             audit.take(inputs.kept_members(self.output, audit.binaries))
-        vouched = linked.gather(audit, line, self._linked, self._named, self._began)
+        vouched = linked.gather(audit, line, self._linked, self._named.paths, self._began)
         candidates = chain(self.named(), device.named_in(line.words, self.named(), line.cwd))
         go_past = None if line.links and not line.sources else self.cache.go_past
         found = device.examine(audit, vouched, candidates, bool(self._linked) or not line.links, go_past)
@@ -273,9 +223,7 @@ class Wrap(Step):
         included = [*(self._headers or ()), *(file.path for file in self._precompiled.inputs if file.role == INCLUDED)]
         named = [*self.named(), *self.audit.binaries, *listing.named_files(line, self._environment)]
         named += inputs.programs(line, self._environment)
-        named += [
-            member for path in (*named, *self._linked) if path.endswith(".a") for member in reader.thin_members(path)
-        ]
+        named += reader.thin_members_among((*named, *self._linked))
         named = list(filter(os.path.isfile, named))
         named += (file.path for file in (*self._precompiled.inputs, *self._job.decided_by))
         is_steady = recorder.take(

@@ -61,7 +61,7 @@ def _last_beat(path: str) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
-def _create_in_turn(path: str) -> bool:
+def _create_when_free(path: str) -> bool:
     """The machines' clocks may differ, so a holder is dead when its file's date has stood still for a while."""
     beat, since = None, time.monotonic()
     while True:
@@ -86,7 +86,7 @@ def _create_in_turn(path: str) -> bool:
 @contextmanager
 def _held_by_a_heartbeat(path: str) -> Iterator[None]:
     """For a file system with no flock, such as NFS without its lock service."""
-    if not _create_in_turn(path):
+    if not _create_when_free(path):
         yield
         return
     is_over = threading.Event()

@@ -7,6 +7,7 @@ import pytest
 
 from pinguard.records.record import INCLUDED, OTHER, RUNNING, STEP, WRITTEN, File, Install, Record, Search
 from pinguard.records.store import FolderStore, Store
+from pinguard.sources.coverage import SourceGlobs
 
 
 def record_of(output):
@@ -17,6 +18,7 @@ def record_of(output):
         inputs=(File("/odd \udcff name.h", INCLUDED, OTHER, "", "digest"),),
         spellings={"/a": "a"},
         search=Search(("/q",), ("/a", "/b"), ("/a/t.h",)),
+        sources=SourceGlobs("/project", ("src", "!src/tests")),
     )
 
 

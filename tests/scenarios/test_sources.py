@@ -299,6 +299,19 @@ def test_a_binary_with_no_record_is_stale_and_cannot_be_laundered(site, both_gen
     assert codes(site.guard().verify("k.bin")) == STALE
 
 
+def test_sources_can_be_taken_out_of_the_pins_and_put_back_with_no_compile(site):
+    write("src/main.cpp", "#include <stddef.h>\n" + Path("src/main.cpp").read_text())
+    site.cmake(LIBRARY + "target_include_directories(host_runtime PRIVATE src)")
+    folder, with_sources = site.counted(), site.head
+    site.pin(head="")
+    assert site.compiled(folder) == [] and folder.rebuilt() == set()
+    assert not any("sources" in stamp for stamp in pinguard.read_stamps(folder.runtime))
+    site.pin(head=with_sources)
+    assert site.compiled(folder) == [] and site.guard().verify(folder.runtime).ok
+    write("src/stddef.h", "")
+    assert codes(site.guard().verify(folder.runtime)) == STALE
+
+
 def test_a_record_of_more_than_ten_thousand_files(site):
     names = [f"src/a-folder-with-a-long-name/header-{number}.h" for number in range(10_500)]
     os.mkdir(os.path.dirname(names[0]))

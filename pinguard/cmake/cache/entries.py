@@ -50,6 +50,10 @@ class History(NamedTuple):
     def encode(self) -> str:
         return json.dumps(self._asdict(), sort_keys=True)
 
+    def was_saved_with(self, cache: Mapping[str, str]) -> bool:
+        """Whether `cache` is that of the configure which saved this history."""
+        return self.settled == digest_of(cache)
+
 
 def in_request(groups: Iterable[Group]) -> list[Entry]:
     return [Entry(*map(group.one, Entry._fields)) for group in groups if group.kind == "cache"]
@@ -99,7 +103,7 @@ def set_by_the_user(
         # In a cache older than pinguard, option() has overwritten the help of the user's -D values.
         lookups = () if is_new else ("INTERNAL", "PATH", "FILEPATH")
         return [entry.name for entry in entries if entry.type not in lookups or entry.help == _COMMAND_LINE]
-    last = last if history.settled == digest_of(last) else {}
+    last = last if history.was_saved_with(last) else {}
     return [
         entry.name
         for entry in entries
@@ -112,13 +116,12 @@ def set_by_the_user(
 
 def given_values(entries: list[Entry], history: History, last: Mapping[str, str]) -> dict[str, str]:
     """`last` is the cache as the last configure left it. A value that is still that one may be the project's work."""
-    theirs = (entry for entry in entries if entry.name in history.users and entry.type in ("STRING", "UNINITIALIZED"))
-    return {
-        one.name: history.given.get(one.name, one.value)
-        if last.get(one.name) == one.value and one.help != _COMMAND_LINE
-        else one.value
-        for one in theirs
-    }
+    values = {}
+    for entry in entries:
+        if entry.name in history.users and entry.type in ("STRING", "UNINITIALIZED"):
+            is_as_it_was_left = last.get(entry.name) == entry.value and entry.help != _COMMAND_LINE
+            values[entry.name] = history.given.get(entry.name, entry.value) if is_as_it_was_left else entry.value
+    return values
 
 
 def chosen_paths(entries: list[Entry], toolchain: Mapping[str, Place], old: OldToolkit) -> list[str]:

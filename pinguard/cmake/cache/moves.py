@@ -77,8 +77,8 @@ def _history(cached: list[Entry], build_dir: str, last: dict[str, str], is_late:
     users = entries.set_by_the_user(cached, history, last, not predates_us, given)
     first = History([], {}, variables=None if predates_us else defaults.variables())
     known = (history or first)._replace(users=users)
-    is_settled = known.settled == entries.digest_of(last)
-    return known._replace(settled="", given=entries.given_values(cached, known, last if is_settled else {}))
+    values = entries.given_values(cached, known, last if known.was_saved_with(last) else {})
+    return known._replace(settled="", given=values)
 
 
 def script(

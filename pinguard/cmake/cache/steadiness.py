@@ -16,36 +16,38 @@ from pinguard.toolchain.moves import has_moved
 from pinguard.values.identity import Observation
 
 
-class Start(NamedTuple):
+class FirstLook(NamedTuple):
+    """The toolchain as a configure found it when it began."""
+
     token: str  # also in CMake's cache until the configure ends well, to tell which configure saved that cache
     baselines: list[Baseline]
     is_second_try: bool
 
 
 def begin(folder: Folder, baselines: list[Baseline], is_second_try: bool) -> str:
-    start = Start(os.urandom(8).hex(), baselines, is_second_try)
-    sealed.save(folder.toolchain_at_start, start)
-    return start.token
+    first = FirstLook(os.urandom(8).hex(), baselines, is_second_try)
+    sealed.save(folder.toolchain_at_start, first)
+    return first.token
 
 
-def load(folder: Folder) -> Start | None:
-    return sealed.load(folder.toolchain_at_start, Start)
+def load(folder: Folder) -> FirstLook | None:
+    return sealed.load(folder.toolchain_at_start, FirstLook)
 
 
 def was_disturbed(folder: Folder, token: str) -> bool:
     """For the configure that saved a cache with `token` still in it: one that failed, or saw a move."""
-    start = load(folder)
-    return start is None or start.token != token or any(map(has_moved, start.baselines))
+    first = load(folder)
+    return first is None or first.token != token or any(map(has_moved, first.baselines))
 
 
 def stood_still(folder: Folder, token: str, places: dict[str, Observation]) -> bool:
     """At the end of a configure. `places` is the toolchain as seen now."""
-    start = load(folder)
-    if start and start.token == token:
-        then = {one.seen.name: (one.seen.root, one.seen.identity) for one in start.baselines}
+    first = load(folder)
+    if first and first.token == token:
+        then = {one.seen.name: (one.seen.root, one.seen.identity) for one in first.baselines}
         is_same = then == {name: (seen.root, seen.identity) for name, seen in places.items()}
         # A project that rewrites the same headers in every configure must still come to an end.
-        if is_same and (start.is_second_try or not any(map(has_moved, start.baselines))):
+        if is_same and (first.is_second_try or not any(map(has_moved, first.baselines))):
             return True
     files.remove(folder.toolchain_at_start)
     return False

@@ -134,7 +134,7 @@ def _with_the_start(history: History, cached: list[Entry], last: Start | None) -
     """Notes that the start is complete, and what the next one must keep of this configure's environment."""
     if last is None:
         return history._replace(start="")
-    root = last.covered_by[0]
+    root = last.sources.root
     cmake_files = (f"{root}/{name}" for name in last.contents if name.endswith(("CMakeLists.txt", ".cmake")))
     if history.variables is not None:
         history = history._replace(variables={**defaults.read_by_the_project(cmake_files, cached), **history.variables})

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pinguard.cmake.folder import Folder, target_files
 from pinguard.sources.names import CODE, COMPILED
 from pinguard.sources.tree import parents
-from pinguard.stamps.facts import ALL, CONTENT, COPY, FOLDER, UNACCOUNTED, Fact, Facts, grouped
+from pinguard.stamps.facts import ALL, CONTENT, COPY, FOLDER, UNACCOUNTED, Fact, Facts, grouped, of_kinds
 from pinguard.system import files, sealed
 from pinguard.system.digest import digest
 
@@ -32,9 +32,9 @@ def _notes(folder: Folder) -> dict[str, _Note]:
 
 def note(folder: Folder, output: str, facts: Iterable[Fact], adds: bool) -> None:
     earlier = sealed.load(_file(folder, output), _Note) if adds else None
-    kept = {fact for fact in facts if fact[0] in _KEPT}.union(earlier.facts if earlier else ())
+    kept = of_kinds(facts, _KEPT).union(earlier.facts if earlier else ())
     os.makedirs(folder.counted, exist_ok=True)
-    sealed.save(_file(folder, output), _Note(output, frozenset(kept)))
+    sealed.save(_file(folder, output), _Note(output, kept))
 
 
 def _expected(folder: Folder, commands: Collection[str]) -> set[str]:

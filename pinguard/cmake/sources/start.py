@@ -11,6 +11,7 @@ from pinguard.cmake.configuring.files_read import listed_by_cmake
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.sources import origins
 from pinguard.cmake.sources.counted import Counted
+from pinguard.sources.coverage import SourceGlobs
 from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import Snapshot
 from pinguard.system import sealed
@@ -21,7 +22,7 @@ from pinguard.values.changes import APPEARED, CHANGED, GONE
 class Start(NamedTuple):
     token: str  # is in CMake's cache too, once the configure that started over has ended well
     began: int
-    covered_by: tuple[str, tuple[str, ...]]  # the folder of pins.toml, and its `sources`
+    sources: SourceGlobs
     contents: Mapping[str, str]
     # A file that is written during two configures in a row is the configure's own product, and does not count.
     written_once: frozenset[str] = frozenset()

@@ -22,14 +22,15 @@ from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import UNKNOWN
 from pinguard.stamps.facts import UNACCOUNTED
 from pinguard.system import files, sealed
+from pinguard.values.changes import first_in_words
 
 
 def _reason(folder: Folder, now: Now, last: Start | None, token: str, commands: list[str]) -> str:
-    if last is None or last.covered_by != now.snapshot.sources[:2]:
+    if last is None or last.sources != now.snapshot.sources.setting:
         return "it was configured with other `sources`"
     if last.token != token:
         return "its last configure did not finish"
-    return next((f"{name} {how}" for name, how in sorted(now.changes(last, folder, commands).items())), "")
+    return first_in_words(now.changes(last, folder, commands))
 
 
 def _have_copies_made_again(folder: Folder, now: Now, commands: list[str]) -> None:
@@ -77,6 +78,6 @@ def decide(folder: Folder, sources: Sources | None, before: Declared | None, tok
         _run_again(folder, now, before, commands)
     began = start_time.load(folder) or now.snapshot.taken  # CMake has read some files already
     contents = {name: UNKNOWN if now.was_written_since(name, began) else one for name, one in now.contents.items()}
-    new = Start(os.urandom(8).hex(), began, sources[:2], contents)
+    new = Start(os.urandom(8).hex(), began, sources.setting, contents)
     sealed.save(folder.start, new._replace(written_once=last.written_once, products=last.products) if last else new)
     return reason

@@ -16,7 +16,7 @@ from pinguard.system import files
 from pinguard.system.folders import SCRATCH_MARK
 from pinguard.values.errors import PinguardError
 
-_UNFINISHED = "pinguard made this folder, and empties it whenever its command has to start afresh.\n"
+_EXPLANATION = "pinguard made this folder, and empties it whenever its command has to start afresh.\n"
 
 
 def _remove(path: str) -> None:
@@ -37,7 +37,7 @@ class Scratch:
         os.makedirs(self.path, exist_ok=True)
         if not os.access(self.path, os.W_OK):
             os.chmod(self.path, os.stat(self.path).st_mode | stat.S_IRWXU)
-        files.write_atomic(self._mark, (_UNFINISHED + state).encode())
+        files.write_atomic(self._mark, (_EXPLANATION + state).encode())
 
     def _was_built_in_since(self) -> bool:
         """As when someone has run the script by hand, on other sources."""
@@ -53,11 +53,12 @@ class Scratch:
         if files.list_folder(self.path) and not os.path.isfile(self._mark):
             problem = f"{name} was not made by pinguard, which empties only its own scratch folders"
             raise PinguardError(f"{problem}; remove it, or name another")
-        is_the_same = bool(state) and files.read_listing(self._mark, missing_ok=True) == _UNFINISHED + state
+        is_the_same = bool(state) and files.read_listing(self._mark, missing_ok=True) == _EXPLANATION + state
         is_trusted = is_the_same and not self._was_built_in_since()
         self._note("")
-        for entry in () if is_trusted else (one for one in os.listdir(self.path) if one != SCRATCH_MARK):
-            _remove(os.path.join(self.path, entry))
+        if not is_trusted:
+            for entry in set(os.listdir(self.path)) - {SCRATCH_MARK}:
+                _remove(os.path.join(self.path, entry))
 
     def end(self, state: str) -> None:
         """`state` is empty after a failure. The command may have made the folder anew, and so removed the mark."""

@@ -41,13 +41,14 @@ class WrapWithFolders(Wrap):
         self.input_folders = [path for path in given.values() if os.path.isdir(path)]
         super().__init__(context, job._replace(inputs=[one for one in given if not os.path.isdir(given[one])]), options)
         self._scratch_folder = Scratch(line.path(scratch)) if scratch else None
-        self._own = tuple(os.path.realpath(path) for path in (self.output, *([line.path(scratch)] if scratch else [])))
+        real_output = os.path.realpath(self.output)
+        real_scratch = os.path.realpath(line.path(scratch)) if scratch else ""
+        self._own = (real_output, real_scratch) if scratch else (real_output,)
         for path in (context.scope.pins.folder, *self.input_folders):
             if any(files.is_under(os.path.realpath(path), own) for own in self._own):
-                raise PinguardError(
-                    f"{files.shown(path)} lies in the output or the scratch folder; name a narrower one"
-                )
-        if scratch and files.is_under(self._own[1], self._own[0]):
+                name = files.shown(path)
+                raise PinguardError(f"{name} lies in the output or the scratch folder; name a narrower one")
+        if scratch and files.is_under(real_scratch, real_output):
             raise PinguardError("the scratch folder lies in the output, which would then change; name one beside it")
         if self.sources:
             self.sources = self.sources._replace(built_files=self._own)
@@ -74,10 +75,10 @@ class WrapWithFolders(Wrap):
             return ""
         named = (*self.named(), *inputs.programs(line, self._environment))
         read = [(path, of_file(path)) for path in named if not any(files.is_under(path, own) for own in self._own)]
-        variables = sorted(item for item in line.environment(self._environment).items() if _DECIDES.fullmatch(item[0]))
-        return digest(
-            ascii((line.words, line.cwd, self.output, now.toolchain, now.settings, contents, read, variables))
-        )
+        environment = line.environment(self._environment)
+        variables = sorted((name, value) for name, value in environment.items() if _DECIDES.fullmatch(name))
+        state = line.words, line.cwd, self.output, now.toolchain, now.settings, contents, read, variables
+        return digest(ascii(state))
 
     def protected_output(self) -> Output:
         self._output = FileOrFolder(self.output, self.protection) if self._job.output else None
