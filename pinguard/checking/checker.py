@@ -41,10 +41,12 @@ def check_toolchain(
 ) -> list[Finding]:
     """`deep` adds the rules that look into an install or its history. `built` speaks for pins not `seen`."""
     used, rules, facts = pins.resolve(target), pins.rules_met(target, identities(seen), built), {}
-    for rule in rules if deep else ():
+    for rule in rules:
         one = seen.get(rule.action.pin)
+        if not (deep and one and one.identity and one.name in used and rule.action.handles("look")):
+            continue
         # A copy has no history. The commit that its digest stands for was judged where the pins were exported.
-        if one and one.identity and not one.is_a_copy and rule.action.handles("look") and one.name in used:
+        if not one.is_a_copy:
             facts[rule.id] = rule.action.look(one.root, one.identity.value)
     return installed.judge(used, rules, target, seen, facts)
 
@@ -225,11 +227,10 @@ class Batch:
         """For a call with no binary: the machine alone."""
         scope = self._checker.scope
         targets = tuple(Target(name, self._artifact or RUNTIME, scope.features) for name in scope.platforms)
-        found = (
-            self._checker.machine(Verdict((), targets), self._deep)
-            if targets
-            else self._checker.unfit_installs(self._artifact or RUNTIME, self._deep)
-        )
+        if targets:
+            found = self._checker.machine(Verdict((), targets), self._deep)
+        else:
+            found = self._checker.unfit_installs(self._artifact or RUNTIME, self._deep)
         self.findings.update(dict.fromkeys(found))
 
     def _linkage(self, verdict: Verdict, view: View, name: str) -> list[Finding]:

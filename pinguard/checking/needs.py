@@ -125,8 +125,10 @@ class Needs:
                 findings += self._own(one, one.library, platforms)
                 path = one.library.path
                 folders.setdefault(os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path), one)
+        if not self._toolkits:
+            return findings
         others: dict[str, tuple[Needed, Observation]] = {}
-        for folder, one in folders.items() if self._toolkits else ():
+        for folder, one in folders.items():
             for other in self._others(folder, one.route):
                 others.setdefault(other.location, (one, other))
         for one, other in others.values():

@@ -28,11 +28,11 @@ def _bump(args: Namespace) -> int:
         raise error.refusal(args.name) from None
     report = scope.report(move.findings)
     changed = [files.shown(path) for path in move.edits.pending] if report.ok else []
+    if report.ok and not args.dry_run:
+        move.edits.apply()  # before any output, since a reader such as `head` may go away
     if not args.json:
         output.lines(move.preview)
         sys.stdout.flush()
-    if report.ok and not args.dry_run:
-        move.edits.apply()
     facts = {"old": list(move.pin.accepts), "new": move.value, "backwards": move.backwards, "stale": move.stale}
     status = output.report(report, args.json, None, **facts, files=changed, preview=move.preview)
     if not args.json:

@@ -26,7 +26,8 @@ def run(args: Namespace) -> int:
     skipped: list[Finding] = []
     try:
         tree = staged.tree()
-        for file in [args.pins] if args.pins else named or [load.find()]:
+        pins_files = [args.pins] if args.pins else named or [load.find()]
+        for file in pins_files:
             scope = common.scope(args, load.load(file, tree))
             # A changed pin or rule bears on every file.
             sources = {

@@ -32,14 +32,9 @@ def run(args: Namespace) -> int:
         counts["files"] += 1
         if findings and not scope.report(findings).ok:
             counts["rejected"] += 1
-    status = output.report(
-        scope.report(binaries.with_evidence([*batch.findings, *empty], seen)), args.json, summary=summary
-    )
+    report = scope.report(binaries.with_evidence([*batch.findings, *empty], seen))
+    status = output.report(report, args.json, summary=summary)
     if not args.json:
-        output.lines(
-            [
-                f"{label}: {n['files'] - n['rejected']} ok, {n['rejected']} rejected"
-                for label, n in sorted(summary.items())
-            ]
-        )
+        for label, counts in sorted(summary.items()):
+            output.lines([f"{label}: {counts['files'] - counts['rejected']} ok, {counts['rejected']} rejected"])
     return status

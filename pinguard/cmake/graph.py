@@ -16,6 +16,8 @@ from pinguard.system import files
 _NAME = r"[A-Za-z0-9_.+-]+(?:::[A-Za-z0-9_.+-]+)*"
 _ARCHIVE = r"""(?:(?<![^\s;,:="'>])(/[^;,]*?/))?\blib([\w.+-]+)\.a\b|(?<![\w-])-l([\w.+-]+)"""
 _FALSE = r"\$<(0|\$<BOOL:(0|OFF|NO|FALSE|N|IGNORE|[\w-]*NOTFOUND|)>|\$<NOT:(1|\$<BOOL:(1|ON|YES|TRUE|Y)>)>):"
+# How the names of the properties begin that say what a target compiles in, is linked with and passes on
+_PROPERTIES = {"CONTENT": ("LINK_LIBRARIES", "SOURCES"), "LINK": ("LINK_",), "INTERFACE": ("INTERFACE_", "IMPORTED_")}
 _LIBRARIES = ("STATIC_LIBRARY", "OBJECT_LIBRARY", "SHARED_LIBRARY")
 
 
@@ -54,25 +56,21 @@ class Graph:
         if "LIBRARIES" in key:
             yield from re.findall(_NAME, ";".join(item for item in value.split(";") if not item.startswith("/")))
         yield from re.findall(rf"TARGET_(?:OBJECTS|(?:LINKER_)?FILE(?:_NAME)?):({_NAME})", value)
-        for path in re.findall(r"/[^;,>]*\.[ao]\b", value) if self._sub_builds else ():
-            yield from (one.name for one in sub_builds.makers(self._sub_builds.values(), path))
+        if self._sub_builds:
+            for path in re.findall(r"/[^;,>]*\.[ao]\b", value):
+                yield from (one.name for one in sub_builds.makers(self._sub_builds.values(), path))
         for folder, stem, library in re.findall(_ARCHIVE, value):
             if not folder or any(files.is_under(folder, home) for home in self._folders):
                 yield self._by_file.get(stem or library, "")
 
     def _next(self, name: str, part: str) -> list[str]:
-        """What `name` passes on (the part "INTERFACE"), compiles in ("CONTENT") or is linked with ("LINK")."""
+        """The targets that `name` leads to by one part of `_PROPERTIES`."""
         if (name, part) not in self._known:
-            keys = {
-                "CONTENT": ("LINK_LIBRARIES", "SOURCES"),
-                "LINK": ("LINK_",),
-                "INTERFACE": ("INTERFACE_", "IMPORTED_"),
-            }
             fields = (item for group in self._targets.get(name, ()) for item in group.fields.items())
             words = {
                 word
                 for key, values in fields
-                if key.startswith(keys[part])
+                if key.startswith(_PROPERTIES[part])
                 for word in self._named(key, _without_false(values[0]))
             }
             names = (real for word in words for real in self._aliases.get(word, [word]))
@@ -86,14 +84,13 @@ class Graph:
             name = pending.pop()
             if name not in seen:
                 seen.add(name)
-                pending += self._next(name, "INTERFACE") + (
-                    self._next(name, "CONTENT") if name in self._compiled else []
-                )
+                pending += self._next(name, "INTERFACE")
+                if name in self._compiled:
+                    pending += self._next(name, "CONTENT")
         compiled = seen & self._compiled | {target}
         donors = {one.one("PRECOMPILE_HEADERS_REUSE_FROM") for name in compiled for one in self._targets.get(name, ())}
-        parts = seen | {
-            name + ending for name in compiled if f"{name}_interface" in self._targets for ending in sub_builds.ENDINGS
-        }
+        of_ascendc = (name for name in compiled if f"{name}_interface" in self._targets)
+        parts = seen | {name + ending for name in of_ascendc for ending in sub_builds.ENDINGS}
         return (compiled | donors | (parts & self._sub_builds.keys())) - {target, ""}
 
     def has(self, name: str) -> bool:

@@ -34,9 +34,8 @@ def _stale(records: list[Record], survey: surveys.Survey) -> Iterator[tuple[str,
     disk = Disk()
     for record in records:
         reasons, plan = _against_the_pins(record, survey), survey.plans.get(record.target_set)
-        if (
-            not reasons and plan and survey.scope.report(plan.findings).ok
-        ):  # a toolchain that is off its pins says nothing
+        # A toolchain that is off its pins says nothing of what a build would make.
+        if not reasons and plan and survey.scope.report(plan.findings).ok:
             decision = check(record, survey.conditions[record.target_set], disk)
             reasons = [decision.reason] if decision.action == RERUN else []
         if reasons:

@@ -72,14 +72,22 @@ def _installed(group: Group, build_dir: str) -> list[str]:
 def read(groups: Iterable[Group], build_dir: str, configurations: str) -> dict[str, SubBuild]:
     """Those that build something. `build_dir` is a real path."""
     found = {}
-    for group in (one for one in groups if one.kind == "external" and one.all("BUILD_COMMAND") != [""]):
+    for group in groups:
+        if group.kind != "external" or group.all("BUILD_COMMAND") == [""]:
+            continue
         name, source, binary = group.one("name"), group.one("SOURCE_DIR"), os.path.realpath(group.one("BINARY_DIR"))
         words = group.one("CONFIGURE_COMMAND").split(";")
         runs_cmake = not group.all("CONFIGURE_COMMAND") or "cmake" in map(os.path.basename, words)
         is_own_folder = files.is_under(binary, build_dir) and binary not in (build_dir, os.path.realpath(source))
         stamps = [os.path.join(group.one("STAMP_DIR"), one, name) for one in {"", *configurations.split(";")}]
         one = SubBuild(
-            name, source, binary, stamps, _installed(group, build_dir), False, bool(group.one("third-party"))
+            name=name,
+            source=source,
+            binary=binary,
+            stamps=stamps,
+            installed=_installed(group, build_dir),
+            can_be_guarded=False,
+            is_third_party=bool(group.one("third-party")),
         )
         is_free = (_text(one.preload) or _FIRST_LINE).startswith(_FIRST_LINE)
         found[name] = one._replace(can_be_guarded=runs_cmake and is_own_folder and is_free)

@@ -118,7 +118,8 @@ def examine(scope: Scope, artifact: str | None, judges_pins: bool = True) -> tup
     platforms = {}
     findings: list[Finding] = []
     every_target: list[Target] = []
-    for name in (scope.platforms or pins.platforms) if pins.file else ():
+    asked = (scope.platforms or pins.platforms) if pins.file else ()
+    for name in asked:
         targets = [Target(name, kind, scope.features) for kind in ([artifact] if artifact else pins.artifacts)]
         platforms[name], report = _platform(scope, toolchain, targets)
         findings += report.findings if judges_pins else ()

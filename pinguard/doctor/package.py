@@ -111,8 +111,10 @@ class _Judging:
     def findings(self) -> list[Finding]:
         found = [*self._own, *(finding for batch in self._batches.values() for finding in batch.findings)]
         wanted = self._scope.platforms or [chip.platform or chip.name for chip in self._chips]
-        for artifact in (one for one, others in self._passed_over.items() if others and one not in self._served):
-            built_for = sorted(self._passed_over[artifact])
+        for artifact, others in self._passed_over.items():
+            if not others or artifact in self._served:
+                continue
+            built_for = sorted(others)
             reason = f"its {artifact} was built for {', '.join(built_for)}, and this machine is {' and '.join(wanted)}"
             missing = wrong_target(reason, wanted, built_for)
             found.append(missing._replace(fix=f"install the package's build for {' or '.join(wanted)}"))
@@ -131,8 +133,9 @@ def examine(
 ) -> tuple[dict[str, Any], list[Finding]]:
     judging, groups = _Judging(scope, artifact, chips), Counter[Group]()
     with Progress() as progress:
-        for place in (one for one in places if not one.endswith(".py")):
-            groups.update(map(judging.add, scan(place, exclude, progress.show)))
+        for place in places:
+            if not place.endswith(".py"):
+                groups.update(map(judging.add, scan(place, exclude, progress.show)))
     findings = list(map(_for_a_user, judging.findings()))
     if not (scope.pins.file or findings):
         reason = f"{name} ships no pins.toml, so what it requires is unknown"

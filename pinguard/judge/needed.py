@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 
 from pinguard.judge import sources
 from pinguard.judge.chips import wrong_target
 from pinguard.judge.installed import full, judge_pin, on
 from pinguard.judge.stamped import Judge, Verdict
+from pinguard.kinds.kind import Pin
 from pinguard.stamps.recorded import Entries
 from pinguard.stamps.stamp import Stamp
 from pinguard.values.changes import CHANGED, GONE, Changes
 from pinguard.values.findings import Finding
-from pinguard.values.identity import Observation
+from pinguard.values.identity import Identities, Observation
 from pinguard.values.targets import KERNEL, Target
 
 
@@ -46,28 +48,25 @@ def own_sources(entries: Entries, covered: Collection[str], changes: Changes, is
     return sources.stale(Changes(changed, untraced if is_named or is_all_here else {})) if is_ours else []
 
 
+def _if_installed(judge: Judge, pin: Pin, other: Observation, target: Target, built: Identities) -> Iterator[Finding]:
+    yield from judge_pin(pin, other)
+    identity = other.identity
+    if identity is None:
+        return
+    for rule in judge.pins.rules_met(target, [(pin.name, identity)], built):
+        if rule.action.pin == pin.name:
+            yield from rule.findings(rule.action.on_identity(identity))
+    for name, one in built:
+        if name == pin.name and not pin.runs_on(one, identity):
+            reason = f"{other.location} is {identity.describe(pin.match)}, the build had {one.describe(pin.match)}"
+            yield Finding("drift", name, reason, "", expected=full(one), found=full(identity))
+
+
 def other_install(judge: Judge, verdict: Verdict, other: Observation) -> list[Finding]:
-    """What would be found if `other` were the install in use."""
+    """For each target, the first thing that would be found if `other` were the install in use."""
     findings = []
     for target in verdict.targets:
-        pin, identity = judge.pins.resolve(target).get(other.name), other.identity
-        if pin is None:
-            continue
-        found = judge_pin(pin, other)
-        if identity and not found:
-            built = verdict.built_with(target)
-            rules = judge.pins.rules_met(target, [(pin.name, identity)], built)
-            found = [
-                one
-                for rule in rules
-                if rule.action.pin == pin.name
-                for one in rule.findings(rule.action.on_identity(identity))
-            ]
-            for name, one in built:
-                if name == pin.name and not pin.runs_on(one, identity):
-                    reason = (
-                        f"{other.location} is {identity.describe(pin.match)}, the build had {one.describe(pin.match)}"
-                    )
-                    found.append(Finding("drift", name, reason, "", expected=full(one), found=full(identity)))
-        findings += on(target.platform, found[:1])
+        if pin := judge.pins.resolve(target).get(other.name):
+            found = _if_installed(judge, pin, other, target, verdict.built_with(target))
+            findings += on(target.platform, islice(found, 1))
     return findings

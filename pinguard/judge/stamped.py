@@ -83,13 +83,8 @@ def unstamped(what: str = "it has no stamp") -> Finding:
 
 def unreadable(problem: object, file: str) -> Finding:
     if isinstance(problem, Missing):
-        return Finding(
-            "unreadable",
-            "unreadable",
-            f"it is missing: {problem}",
-            f"correct the path, or build it {BUILD_COMMAND}",
-            file,
-        )
+        fix = f"correct the path, or build it {BUILD_COMMAND}"
+        return Finding("unreadable", "unreadable", f"it is missing: {problem}", fix, file)
     # A build tool takes a file that was edited after its step for up to date.
     fix = f"move it away, and {REBUILD}" if isinstance(problem, ChangedSinceStamped) else REBUILD
     return Finding("unreadable", "unreadable", str(problem), fix, file)
@@ -160,9 +155,10 @@ def _is_source(group: list[Stamp], binary: Binary) -> bool:
 
 
 def _waived_at_build(stamps: Iterable[Stamp]) -> Iterator[Finding]:
-    for code, subject in (waiver for stamp in stamps for waiver in stamp.waived):
-        reason = f"its build had a finding of `{code}` that was waived"
-        yield Finding(code, subject, reason, f"fix that and rebuild, or set PINGUARD_WAIVE={subject}")
+    for stamp in stamps:
+        for code, subject in stamp.waived:
+            reason = f"its build had a finding of `{code}` that was waived"
+            yield Finding(code, subject, reason, f"fix that and rebuild, or set PINGUARD_WAIVE={subject}")
 
 
 class Judge(NamedTuple):
@@ -223,7 +219,9 @@ class Judge(NamedTuple):
         self, stamps: tuple[Stamp, ...], outline: Outline, wanted: Iterable[str]
     ) -> dict[Target, list[Stamp]]:
         groups = {}
-        for platform in (name for name in wanted if any(_serves(stamp, name) for stamp in outline.stamps)):
+        for platform in wanted:
+            if not any(_serves(stamp, platform) for stamp in outline.stamps):
+                continue
             for artifact in dict.fromkeys(stamp.artifact for stamp in stamps):
                 if group := [stamp for stamp in stamps if stamp.artifact == artifact and _serves(stamp, platform)]:
                     groups[Target(platform, artifact, self.features.union(*(s.features for s in group)))] = group

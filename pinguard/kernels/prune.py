@@ -99,7 +99,9 @@ def _drop_entries_with_no_kernel(folder: Folder, grace: float) -> None:
     """And then the lists that no entry has. Within the grace, a manifest may be about to name a new one."""
     names = _own_files(folder)
     needed: set[str] = set()
-    for name in (name for name in names if name.endswith(MANIFEST)):
+    for name in names:
+        if not name.endswith(MANIFEST):
+            continue
         manifest = read_manifest(folder, name)
         if manifest is None:  # it is damaged, or another version's
             if is_older(f"{folder.path}/{name}", grace):
@@ -112,8 +114,8 @@ def _drop_entries_with_no_kernel(folder: Folder, grace: float) -> None:
         elif kept != manifest.entries:
             with suppress(OSError):
                 folder.write(name, manifest._replace(entries=kept))
-    for name in (name for name in names if name.endswith(LIST) and name not in needed):
-        if is_older(f"{folder.path}/{name}", grace):
+    for name in names:
+        if name.endswith(LIST) and name not in needed and is_older(f"{folder.path}/{name}", grace):
             remove(f"{folder.path}/{name}")
 
 

@@ -50,17 +50,7 @@ class Git(Kind):
             watch.add(root)
             if pin.digests and files.list_folder(root):
                 return self._observe_a_copy(place._replace(root=root, source=root), pin, watch)
-            if pin.submodule and place.location == pin.path:
-                fix = f"git submodule update --init {files.shown(pin.path)}"
-                return self.failed(place, "is a submodule that is not initialised", fix)
-            can_fetch = place.origin == SYNCED or (
-                place.origin == PATH_KEY and pin.remotes and not files.list_folder(root)
-            )
-            problem = "is not the top of a git checkout" if os.path.isdir(root) else "does not exist"
-            fix = "run `pinguard sync`" if can_fetch else ""
-            if not fix and files.list_folder(root):
-                fix = self.failed(place, "").fix + "; or, for a copy with no .git, use pins that `pinguard export` made"
-            return self.failed(place, problem, fix)
+            return self._without_a_checkout(place, pin, root)
         try:
             tree = worktree.examine(root, pin.headers, watch)
         except GitError as error:
@@ -78,6 +68,19 @@ class Git(Kind):
         identity = Identity(tree.commit, tree.edited)
         return place._replace(identity=identity, folders=folders, files=tree.files, edits=tree.edits)
 
+    def _without_a_checkout(self, place: Observation, pin: Pin, root: str) -> Observation:
+        if pin.submodule and place.location == pin.path:
+            fix = f"git submodule update --init {files.shown(pin.path)}"
+            return self.failed(place, "is a submodule that is not initialised", fix)
+        problem = "is not the top of a git checkout" if os.path.isdir(root) else "does not exist"
+        is_empty = not files.list_folder(root)
+        if place.origin == SYNCED or (place.origin == PATH_KEY and pin.remotes and is_empty):
+            return self.failed(place, problem, "run `pinguard sync`")
+        failed = self.failed(place, problem)
+        if is_empty:
+            return failed
+        return failed._replace(fix=f"{failed.fix}; or, for a copy with no .git, use pins that `pinguard export` made")
+
     def _observe_a_copy(self, place: Observation, pin: Pin, watch: Watch) -> Observation:
         from pinguard.system import vendored  # late: every load imports this module
 
@@ -92,7 +95,8 @@ class Git(Kind):
             return place._replace(identity=Identity(commit))
         edited = vendored.digest("", hashes).removeprefix(vendored.PREFIX)[:32]
         edits = (f"its files under {' and '.join(pin.headers) or 'it'} do not have the `digest` in pins.toml",)
-        return place._replace(identity=Identity(pin.digests[0][0], edited), edits=edits)
+        first_commit, _ = pin.digests[0]
+        return place._replace(identity=Identity(first_commit, edited), edits=edits)
 
     def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
         from shlex import join  # late: every load imports this module, and only a message needs shlex
@@ -118,8 +122,6 @@ class Git(Kind):
         return checkout
 
     def namespaces(self, seen: Observation) -> tuple[str, ...]:
-        return (
-            tuple(f"/{top}/pto/" for top in _PTO_FOLDERS)
-            if variable_stem(seen.name) == variable_stem(PTO_ISA)
-            else (f"/include/{seen.name}/",)
-        )
+        if variable_stem(seen.name) == variable_stem(PTO_ISA):
+            return tuple(f"/{top}/pto/" for top in _PTO_FOLDERS)
+        return (f"/include/{seen.name}/",)

@@ -54,7 +54,8 @@ class Ptoas(Kind):
         location = place.location
         watch.add(location)
         is_folder = os.path.isdir(location)
-        for path in [os.path.join(location, name) for name in _LAYOUTS] if is_folder else [location]:
+        candidates = [os.path.join(location, name) for name in _LAYOUTS] if is_folder else [location]
+        for path in candidates:
             watch.add(path)
             if files.is_program(path):
                 break

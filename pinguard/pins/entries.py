@@ -24,7 +24,8 @@ _MAX_DEPTH = 20
 def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]]]:
     """Where each pin is given a value, in order: under [pins] (None), then in overrides."""
     tables: list[tuple[When | None, Field]] = [(None, top["pins"])] if "pins" in top else []
-    for override in top["override"].tables() if "override" in top else ():
+    overrides = top["override"].tables() if "override" in top else []
+    for override in overrides:
         override.table(("when", "pins"))
         tables.append((document.condition(override["when"], pins), override["pins"]))
     found: dict[str, list[tuple[When | None, Field]]] = {}
@@ -33,9 +34,8 @@ def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]
             found.setdefault(name, []).append((when, table[name]))
     for name, places in found.items():
         _, first = places[0]
-        if name in ("sources", "project", "rebuild") and not (
-            isinstance(first.value, dict) or is_commit(str(first.value))
-        ):
+        looks_like_a_pin = isinstance(first.value, dict) or is_commit(str(first.value))
+        if name in ("sources", "project", "rebuild") and not looks_like_a_pin:
             raise first.error("this is no pin: move it to the top of the file, above the first [table]")
         _check_name(name, [field for _, field in places], list(found))
     return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from itertools import chain
 
 from pinguard.pins import document, entries
 from pinguard.pins.model import Pins
@@ -25,17 +26,13 @@ def load(path: str, tree: Tree | None = None) -> Pins:
     tree = tree or Tree()
     path = os.path.abspath(path)
     top, pins = document.read(path, tree)
-    pins = pins._replace(
-        entries={
-            name: entries.Resolver(name, path, tree).entries(places)
-            for name, places in entries.mentions(top, pins).items()
-        }
-    )
-    for pin in (entry.pin for found in pins.entries.values() for entry in found):
-        if pin.provider and pin.provider not in pins.entries:
-            raise PinsError(
-                f'{files.shown(path)}: {pin.name} = "{pin.provider}" needs a pin of {pin.provider}; add one'
-            )
+    mentions = entries.mentions(top, pins)
+    found = {name: entries.Resolver(name, path, tree).entries(places) for name, places in mentions.items()}
+    pins = pins._replace(entries=found)
+    for pin, _ in chain.from_iterable(found.values()):
+        if pin.provider and pin.provider not in found:
+            problem = f'{pin.name} = "{pin.provider}" needs a pin of {pin.provider}'
+            raise PinsError(f"{files.shown(path)}: {problem}; add one")
     if "rule" not in top:
         return pins
     from pinguard.pins import rulebook  # late: a load imports the rules only if pins.toml has any

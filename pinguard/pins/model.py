@@ -138,9 +138,8 @@ class Pins(NamedTuple):
 
     def values_for(self, rule: Rule) -> list[Pin]:
         """Each value that the rule's pin has among the targets that the rule may be in force for."""
-        pins = (
-            self.resolve(target).get(rule.action.pin) for target in self.targets(rule) if self.may_meet(rule, target)
-        )
+        targets = (target for target in self.targets(rule) if self.may_meet(rule, target))
+        pins = (self.resolve(target).get(rule.action.pin) for target in targets)
         return [pin for pin in dict.fromkeys(pins) if pin]
 
     def check_names(self, what: str, names: Iterable[str]) -> None:

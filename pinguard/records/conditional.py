@@ -27,7 +27,9 @@ def reachable(listed: Sequence[str], search: Search, closed: tuple[str, ...]) ->
     disk, found = Disk(), list(listed)
     known = set(map(os.path.realpath, listed))
     for path in found:  # which grows meanwhile
-        for header in () if path.startswith(closed) else _included_by(path, search, disk):
+        if path.startswith(closed):
+            continue
+        for header in _included_by(path, search, disk):
             if (real := os.path.realpath(header)) not in known:
                 known.add(real)
                 found.append(header)

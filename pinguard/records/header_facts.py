@@ -25,7 +25,9 @@ def of(search: Search, found: Found, sources: Sources, late: Iterable[str]) -> s
     """`late` are the rivals that appeared while the compiler ran. It may have missed them."""
     name_of = cache(Namer(sources).folder)
     facts = {(ABSENT, *split(name)) for name in sources.select(late).values()}
-    for request in (one for one in found.requests if not one.header.name.startswith("/")):
+    for request in found.requests:
+        if request.header.name.startswith("/"):
+            continue
         if folders := dict.fromkeys(filter(None, map(name_of, _tried_in_vain(search, request)))):
             facts.add((ABSENT, "\n".join(folders), request.header.name))
     tested = (path for request in found.requests if request.is_test for path in request.candidates)

@@ -38,9 +38,9 @@ class Move(NamedTuple):
 
 def _sole_value(pins: Pins, name: str) -> Pin:
     base = pins.base(name)
-    values = (
-        [base] if base and (base.accepts or base.provider) else [e.pin for e in pins.entries[name] if e.pin.accepts]
-    )
+    if base and (base.accepts or base.provider):
+        return base
+    values = [entry.pin for entry in pins.entries[name] if entry.pin.accepts]
     if len(values) != 1:
         raise PinguardError(f"{name} has its values in overrides alone; pick one with --platform")
     return values[0]
@@ -59,9 +59,8 @@ def _chosen(scope: Scope, name: str, artifact: str | None) -> Pin:
     if picked or pin is None or not pin.file:
         raise PinguardError(f"{name} has no single value for {', '.join(platforms)}; bump one platform at a time")
     chips = set(map(chip_of, platforms))
-    if pin == base and any(
-        chip_of(t.platform) not in chips and pins.resolve(t).get(name) == pin for t in pins.targets()
-    ):
+    for_other_chips = (target for target in pins.targets() if chip_of(target.platform) not in chips)
+    if pin == base and any(pins.resolve(target).get(name) == pin for target in for_other_chips):
         raise PinguardError(
             f"no override gives {', '.join(platforms)} its own {name}; add an [[override]] with"
             f' when = {{ platform = "{platforms[0]}" }}, or drop --platform to move it for all'
@@ -104,7 +103,9 @@ def _objections(
 ) -> list[Finding]:
     """From the rules about the moved pin, and from those about another that its new value may bring into force."""
     findings = []
-    for rule in (rule for rule in after.rules if name in (rule.action.pin, *dict(rule.needs))):
+    for rule in after.rules:
+        if name not in (rule.action.pin, *dict(rule.needs)):
+            continue
         met = (target for target in after.targets(rule) if after.may_meet(rule, target) and is_moved(target))
         pins = (after.resolve(target).get(rule.action.pin) for target in met)
         for pin in filter(None, dict.fromkeys(pins)):
@@ -137,9 +138,8 @@ def _move_copies(after: Pins, name: str, value: str, edits: edit.Edits) -> list[
                     continue
                 if versions.is_range(value):
                     fix = "write a version of the new range there first"
-                    findings.append(
-                        Finding("rule", rule.id, rule.reason, fix, files.shown(path), found=text[start:end])
-                    )
+                    file, copy = files.shown(path), text[start:end]
+                    findings.append(Finding("rule", rule.id, rule.reason, fix, file, found=copy))
                 else:
                     text = text[:start] + edit.styled_copy(text[start:end], value) + text[end:]
             edits.put(path, text)
@@ -203,6 +203,5 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     _warn_of_checksums(name, edits)
     names = _stale(pin, value, moved)
     heading = f"{name}: {pin.describe() or pin.provider or 'unused'} -> {short(value)}"
-    return Move(
-        pin, value, backwards, names, [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"], findings, edits
-    )
+    preview = [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"]
+    return Move(pin, value, backwards, names, preview, findings, edits)

@@ -101,8 +101,8 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
     """With `only`, file rules look at those files and folders alone."""
     outcome = Outcome([], [])
     listings: dict[str, list[str]] = {}
-    for glob in (one for one in pins.sources if not one.startswith("!")):
-        if not (paths_of(pins, [glob], tree, listings) or _is_on_disk(pins.folder, glob)):
+    for glob in pins.sources:
+        if not glob.startswith("!") and not (paths_of(pins, [glob], tree, listings) or _is_on_disk(pins.folder, glob)):
             fix = "correct it: `sources` are relative to pins.toml"
             outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))
     for rule in pins.rules:
@@ -126,5 +126,6 @@ def advice_on_chips(pins: Pins) -> Iterator[str]:
     for platform in onboard(pins.platforms):
         if not pins.chips_of(platform):
             yield f"the platform {platform} has no chips, so its device code is not checked; name them in [chips]"
-        for glob in (one for one in pins.chips.get(platform, ()) if not chips.series_matching([one])):
-            yield f"chips.{platform}: pinguard knows no SoC like {glob}, so it cannot tell that chip's device code"
+        for glob in pins.chips.get(platform, ()):
+            if not chips.series_matching([glob]):
+                yield f"chips.{platform}: pinguard knows no SoC like {glob}, so it cannot tell that chip's device code"

@@ -17,14 +17,15 @@ from pinguard.system.folders import synced_folder
 from pinguard.system.watch import Watch
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
-from pinguard.values.identity import variable_stem
+from pinguard.values.identity import Observation, variable_stem
 from pinguard.values.targets import Target, When
 
 
 def resolved(scope: Scope, artifact: str | None) -> dict[str, Pin]:
     """The values for the asked target. With no platform, those that hold before any override of a platform."""
     pins, found = scope.pins, {}
-    for kind in [artifact] if artifact else pins.artifacts:
+    artifacts = [artifact] if artifact else pins.artifacts
+    for kind in artifacts:
         values = [pins.resolve(Target(platform, kind, scope.features)) for platform in scope.platforms or [""]]
         for name, pin in (item for value in values for item in value.items()):
             if any(value.get(name, pin).accepts != pin.accepts for value in values):
@@ -69,16 +70,23 @@ def _merged(entry: Entry, pins: Pins) -> When | None:
     return When(**merged)
 
 
+def _committed_headers(seen: Observation, pin: Pin) -> dict[str, str]:
+    """The hash of each header that the commit has, under its own name or behind a link."""
+    committed, hashes = set(seen.files), {}
+    for name, content in vendored.contents(seen.root, pin.headers, Watch()).items():
+        real = os.path.relpath(os.path.realpath(f"{seen.root}/{name}"), seen.root)
+        if name in committed or real in committed:
+            hashes[name] = content
+    return hashes
+
+
 def _digest(pin: Pin, toolchain: Toolchain) -> str:
     """Of the headers in a clean checkout at the pin's commit. Empty, with a warning, if there is none."""
     synced = Toolchain({pin.name: synced_folder(pin.name, pin.accepts[0])})
-    for seen in (one.observe(pin) for one in (toolchain, synced)):
+    for one in (toolchain, synced):
+        seen = one.observe(pin)
         if seen.identity and pin.allows(seen.identity):
-            hashes, root, in_git = vendored.contents(seen.root, pin.headers, Watch()), seen.root, set(seen.files)
-            own = (
-                name for name in hashes if in_git & {name, os.path.relpath(os.path.realpath(f"{root}/{name}"), root)}
-            )
-            return vendored.digest(pin.accepts[0], {name: hashes[name] for name in own})
+            return vendored.digest(pin.accepts[0], _committed_headers(seen, pin))
     if not pin.digest:
         warn(
             f"{pin.name} gets no `digest`, since there is no clean checkout at {pin.describe()}: a copy of its headers"

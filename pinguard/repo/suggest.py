@@ -32,8 +32,9 @@ def sources(names: Iterable[str]) -> list[str]:
     visible = sorted(name for name in names if not name.startswith("."))
     native = [name for name in visible if name.endswith((*CODE, ".pto", *_BUILD_FILES))]
     by_top: dict[str, list[str]] = {}
-    for name in (name for name in native if not _folder_to_leave_out(name)):
-        by_top.setdefault(name.partition("/")[0], []).append(os.path.dirname(name) or name)
+    for name in native:
+        if not _folder_to_leave_out(name):
+            by_top.setdefault(name.partition("/")[0], []).append(os.path.dirname(name) or name)
     chosen = [os.path.commonpath(group) for group in by_top.values()]
     if not chosen:
         return ["src"]

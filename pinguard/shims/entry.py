@@ -37,15 +37,18 @@ def _current(shim: Shim, store: ShimStore) -> Context:
 
 def _with_outputs(line: CommandLine) -> list[list[str]]:
     """The command, once for each file that it writes and with the name that a compiler gives that file."""
-    if line.output or not (line.has("-c", "-S") or line.precompiles):
-        return [line.args if line.output else [*line.args, "-o", "a.out"]]
+    if line.output:
+        return [line.args]
+    if not (line.has("-c", "-S") or line.precompiles):
+        return [[*line.args, "-o", "a.out"]]
 
     def output(name: str) -> str:
         stem = os.path.splitext(os.path.basename(name))[0]
         return name + ".gch" if line.precompiles else stem + (".s" if line.has("-S") else ".o")
 
-    words = line.with_options(option for option in line.options if option.word not in (line.operands or ["-"]))
-    return [[*words, name, "-o", output(name)] for name in line.operands or ["-"]]
+    names = line.operands or ["-"]
+    words = line.with_options(option for option in line.options if option.word not in names)
+    return [[*words, name, "-o", output(name)] for name in names]
 
 
 def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) -> None:

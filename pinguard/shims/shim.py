@@ -11,6 +11,7 @@ from pinguard import kinds
 from pinguard.checking.scope import Scope
 from pinguard.command.line import CommandLine
 from pinguard.pins.load import load
+from pinguard.records.check import Conditions
 from pinguard.records.record import Record
 from pinguard.records.store import FolderStore
 from pinguard.shims import outdated
@@ -72,6 +73,11 @@ class Shim(NamedTuple):
         return os.path.dirname(os.path.dirname(self.path))
 
     @property
+    def pins_note(self) -> str:
+        """A file that names the family's pins.toml, by which `prune` knows that a project is gone."""
+        return os.path.join(self._family, "pins")
+
+    @property
     def latest(self) -> str:
         """A file that names the shim of the family that was used last."""
         return os.path.join(self._family, "latest")
@@ -98,9 +104,8 @@ def _resolved(command: list[str], planned: plan.Plan, home: str) -> tuple[list[s
     line = CommandLine([*command, "-c"], os.getcwd(), kinds.ROLES)
     at = min(len(line.launchers), len(command) - 1)
     word = command[at]
-    folders = (
-        folder for folder in os.environ.get("PATH", os.defpath).split(os.pathsep) if not files.is_under(folder, home)
-    )
+    on_path = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    folders = [folder for folder in on_path if not files.is_under(folder, home)]
     paths = [word] if "/" in word else [os.path.join(folder, word) for folder in folders]
     kind = kinds.OWNERS.get(word)
     if kind and kind.name in planned.used:
@@ -111,6 +116,31 @@ def _resolved(command: list[str], planned: plan.Plan, home: str) -> tuple[list[s
     return [*command[:at], os.path.abspath(path), *command[at + 1 :]], os.path.basename(word)
 
 
+def _place(context: Context, planned: plan.Plan, command: list[str], found: list[str]) -> str:
+    """FAMILY/TOOLCHAIN. `command` is as the user gave it, and `found` has the compiler's full path."""
+    scope = context.scope
+    names = list(map(os.path.basename, command))
+    family = scope.pins.file, list(map(str, context.targets)), names, scope.strict, scope.waive
+    toolchain = planned.digest, found, sorted(scope.roots.items()), [one.location for one in planned.used.values()]
+    return os.path.join(digest(ascii(family))[:16], digest(ascii(toolchain))[:16])
+
+
+def _save(shim: Shim, context: Context, now: Conditions) -> None:
+    """Its date is new only after a move. Make must not build again for a new Python environment."""
+    os.makedirs(os.path.dirname(shim.path), exist_ok=True)
+    files.write_if_changed(shim.pins_note, os.fsencode(shim.pins))
+    before = os.stat(shim.path) if os.path.exists(shim.path) else None
+    script = launch_script.render("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
+    files.write_if_changed(shim.path, script, 0o755)
+    sources = context.project.sources(context.scope.pins)
+    have_sources_moved = sources and outdated.look(sources, shim.sources_seen, shim.store, now)
+    if shim.become_latest() or have_sources_moved:  # also after a move back to an earlier toolchain
+        os.utime(shim.path)
+    elif before:
+        os.utime(shim.path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    shim.store.forget_what_is_gone()
+
+
 def write(scope: Scope, artifact: str, command: list[str]) -> str:
     """Returns its path. Raises `Rejected` where a build would."""
     if not command:
@@ -119,42 +149,22 @@ def write(scope: Scope, artifact: str, command: list[str]) -> str:
     planned = plan.for_targets(scope, context.targets, context.toolchain)
     scope.enforce(planned.findings)
     found, name = _resolved(command, planned, home)
-    remembered = to_remember(planned.used)
-    family = digest(
-        ascii(
-            (
-                scope.pins.file,
-                list(map(str, context.targets)),
-                list(map(os.path.basename, command)),
-                scope.strict,
-                scope.waive,
-            )
-        )
-    )[:16]
-    member = digest(
-        ascii((planned.digest, found, sorted(scope.roots.items()), [one.location for one in planned.used.values()]))
-    )[:16]
-    path = os.path.join(home, family, member, name)
     shim = Shim(
-        path, found, scope.pins.file, list(scope.platforms), sorted(scope.features), artifact, dict(scope.roots),
-        list(scope.waive), scope.strict, remembered, planned.digest,
-    )  # fmt: skip
-    script = launch_script.render("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
+        path=os.path.join(home, _place(context, planned, command, found), name),
+        command=found,
+        pins=scope.pins.file,
+        platforms=list(scope.platforms),
+        features=sorted(scope.features),
+        artifact=artifact,
+        roots=dict(scope.roots),
+        waive=list(scope.waive),
+        strict=scope.strict,
+        remembered=to_remember(planned.used),
+        plan_digest=planned.digest,
+    )
     try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        files.write_if_changed(os.path.join(home, family, "pins"), os.fsencode(scope.pins.file))  # for `prune`
-        before = os.stat(path) if os.path.exists(path) else None
-        files.write_if_changed(path, script, 0o755)
-        # Make must build again after a move back to an earlier toolchain, and not for a new Python environment.
-        sources = context.project.sources(scope.pins)
-        has_moved = sources and outdated.look(sources, shim.sources_seen, shim.store, planned.now)
-        if shim.become_latest() or has_moved:
-            os.utime(path)
-        elif before:
-            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-        shim.store.forget_what_is_gone()
+        _save(shim, context, planned.now)
     except OSError as error:
-        raise PinguardError(
-            f"cannot write {path}: {files.cause(error)}; point XDG_CACHE_HOME at a folder for it"
-        ) from None
-    return path
+        problem = f"cannot write {shim.path}: {files.cause(error)}"
+        raise PinguardError(f"{problem}; point XDG_CACHE_HOME at a folder for it") from None
+    return shim.path

@@ -41,7 +41,8 @@ def _new_headers(look: Look, folders: str, headers: Sequence[str]) -> Iterator[s
         by_first_part.setdefault(header.partition("/")[0], []).append(header)
     for folder in folders.split("\n"):
         for part in by_first_part.keys() & {".", "..", *look.folder(folder).entries}:
-            for name in (join(folder, header) for header in by_first_part[part]):
+            for header in by_first_part[part]:
+                name = join(folder, header)
                 if look.status(name) and os.path.isfile(look.path(name)):
                     yield os.path.normpath(name)
 

@@ -46,9 +46,10 @@ def names_of_sources(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
     compiled = [name for name in snapshot.names if name.endswith(COMPILED)]
     folders = {split(name)[0] for name in read if name.endswith(COMPILED) and not snapshot.is_ignored(name)}
     facts = list(_left_out(snapshot, folders))
-    for folder in (one for one in folders if folders.isdisjoint(parents(one))):
-        names = walk.below(folder, compiled)
-        facts += [(FOLDER, folder, walk.digest_of(names)), *((LISTED, *split(name)) for name in names)]
+    for folder in folders:
+        if folders.isdisjoint(parents(folder)):
+            names = walk.below(folder, compiled)
+            facts += [(FOLDER, folder, walk.digest_of(names)), *((LISTED, *split(name)) for name in names)]
     return facts
 
 

@@ -36,7 +36,8 @@ class _Walk:
         self._visited.add(folder)
         listed, prefix = look.folder(folder), join(folder, "")
         self.found.update(name for one in listed.files if (name := prefix + one) not in self._ignored)
-        for inner in (self._inner(folder, name) for name in listed.folders):
+        for name in listed.folders:
+            inner = self._inner(folder, name)
             if inner not in self._ignored and self._leads_on(inner) and look.coverage.may_reach(inner):
                 self._enter(inner, (*above, status))
 

@@ -86,6 +86,7 @@ def take_out(data: bytes, name: bytes) -> tuple[bytes, list[bytes]]:
         cut = size - size % _ALIGNMENT if start >= mapped_end else 0
         editor.data[start : start + size] = bytes(size - cut)
         section[elf.TYPE], section[elf.SIZE] = _SHT_PROGBITS, 0  # readelf fails on a note section that is empty
-        for later in (one for one in editor.sections if one[elf.OFFSET] >= start + size):
-            later[elf.OFFSET] -= cut
+        for other in editor.sections:
+            if other[elf.OFFSET] >= start + size:
+                other[elf.OFFSET] -= cut
     return editor.with_new_table(), texts

@@ -41,9 +41,10 @@ def gather(name: str, found: Binary, view: View) -> Evidence:
     tail = b" "  # a blank first, because a search for images begins after it
     for chunk in view.chunks():
         data = tail + chunk
-        for at in (one for one in image_offsets(data) if one + _HEADER_SIZE <= len(data)):
-            (flags,) = struct.unpack_from("<I", data, at + _FLAGS_AT)
-            chips.add(elf.CHIPS.get(flags, f"an unknown chip ({flags:#x})"))
+        for at in image_offsets(data):
+            if at + _HEADER_SIZE <= len(data):
+                (flags,) = struct.unpack_from("<I", data, at + _FLAGS_AT)
+                chips.add(elf.CHIPS.get(flags, f"an unknown chip ({flags:#x})"))
         dates.update(line.partition(b" ")[0].decode("ascii", "replace") for line in signatures(data))
         tail = b"x" + data[-_OVERLAP:]  # the letter spoils a date that was cut
     return Evidence(found.processor, tuple(sorted(chips)), tuple(sorted(dates)), manifest.soc_of(name) if chips else "")

@@ -32,7 +32,8 @@ class Listing(NamedTuple):
 
 
 def _add(top: str, prefix: str, found: Listing, above: tuple[os.stat_result, ...]) -> None:
-    for name in (prefix + one for one in os.listdir(f"{top}/{prefix}")):
+    for entry in os.listdir(f"{top}/{prefix}"):
+        name = prefix + entry
         try:
             status = os.stat(f"{top}/{name}")
         except OSError:

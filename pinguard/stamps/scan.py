@@ -112,8 +112,9 @@ def _in_wheel(path: str, exclude: Sequence[str], progress: folder.Progress | Non
         with open(files.open_regular(path)[0], "rb") as stream, zipfile.ZipFile(stream) as wheel:
             names = {name for name in wheel.namelist() if not name.endswith("/")}
             tops = _stamped_folders(names)
-            for top in (one for one in tops if not match_a_part(one.rstrip("/"), exclude)):
-                yield Item(f"{path}!{top.rstrip('/')}", partial(_open_folder_in, wheel, top, progress))
+            for top in tops:
+                if not match_a_part(top.rstrip("/"), exclude):
+                    yield Item(f"{path}!{top.rstrip('/')}", partial(_open_folder_in, wheel, top, progress))
             for name in sorted({name.removesuffix(SIDECAR) for name in names}):
                 if name.startswith(tops) or match_a_part(name, exclude):
                     continue

@@ -253,10 +253,9 @@ class Recorder:
 
     def may_have_other_headers(self, toolchain: Mapping[str, Install]) -> bool:
         """Whether an earlier compile of the same files can have found other headers, or missed one that is here now."""
-        found = map(self._disk.directives, self._own_code(toolchain))
-        return (
-            bool(self.search.rivals) or self._has_late_rivals or any(one.tested or one.tests_by_macro for one in found)
-        )
+        if self.search.rivals or self._has_late_rivals:
+            return True
+        return any(one.tested or one.tests_by_macro for one in map(self._disk.directives, self._own_code(toolchain)))
 
     def reads_through_the_assembler(self, toolchain: Mapping[str, Install]) -> bool:
         return any(self._disk.directives(path).has_assembler_read for path in self._own_code(toolchain))

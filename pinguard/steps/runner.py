@@ -19,6 +19,7 @@ from pinguard.system.folders import cache_folder
 from pinguard.values.errors import PinguardError, ProgramMissing, Unreadable
 
 _REFUSALS = (b"unknown option", b"unknown argument", b"unrecognized", b"unsupported option", b"invalid option")
+_ROOM = 256 << 10  # for a compiler's list of headers
 _STREAMS = {"stdout": 1, "stderr": 2}
 
 
@@ -26,9 +27,6 @@ class Ran(NamedTuple):
     result: subprocess.CompletedProcess[Any]
     headers: list[str] | None = None  # None: it did not say
     linked: list[str] | None = None
-
-
-_ROOM = 256 << 10  # for a compiler's list of headers
 
 
 def scratch_folder() -> str:
@@ -87,7 +85,8 @@ class _Attempt:
 
     def take_trace(self, cwd: str) -> list[str]:
         """gold up to 2.34 prints it on stderr. After a failure, what is there may be the error."""
-        for name in _STREAMS if self.result.returncode == 0 else ("stdout",):
+        streams = ("stdout", "stderr") if self.result.returncode == 0 else ("stdout",)
+        for name in streams:
             listed, rest = linker.in_trace(self.said[name], cwd)
             if listed or name == "stdout":
                 self.said[name], captured = rest, getattr(self.result, name)
@@ -102,10 +101,9 @@ class _Attempt:
         for name, target in self._targets.items():
             if target == subprocess.DEVNULL or not self.said[name]:
                 continue
-            descriptor = _STREAMS[name] if target is None else target
-            with open(
-                descriptor if isinstance(descriptor, int) else descriptor.fileno(), "wb", closefd=False
-            ) as stream:
+            given = _STREAMS[name] if target is None else target
+            descriptor = given if isinstance(given, int) else given.fileno()
+            with open(descriptor, "wb", closefd=False) as stream:
                 stream.write(self.said[name])
 
 
@@ -124,11 +122,9 @@ def plainly(command: list[str], options: dict[str, Any]) -> subprocess.Completed
 
 def skipped(command: list[str], options: dict[str, Any]) -> subprocess.CompletedProcess[Any]:
     """The result of a command that succeeded in silence."""
-    nothing = "" if any(map(options.get, ("text", "universal_newlines", "encoding", "errors"))) else b""
-    stdout, stderr = (
-        nothing if options.get("capture_output") or options.get(name) == subprocess.PIPE else None for name in _STREAMS
-    )
-    return subprocess.CompletedProcess(command, 0, stdout, stderr)
+    is_text = any(map(options.get, ("text", "universal_newlines", "encoding", "errors")))
+    captured = [name for name in _STREAMS if options.get("capture_output") or options.get(name) == subprocess.PIPE]
+    return subprocess.CompletedProcess(command, 0, **dict.fromkeys(captured, "" if is_text else b""))
 
 
 def _linked(listing: str, cwd: str) -> list[str]:

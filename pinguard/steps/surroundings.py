@@ -53,7 +53,8 @@ def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterato
     """A host compiler finds them on PATH, where `module load` can put others."""
     given = [line.path(option.value("-B")) for option in line.starting_with("-B")]
     linker = ".".join(filter(None, ("ld", line.value("-fuse-ld="))))
-    for name in ("as", linker) if line.links else ("as",):
+    names = ("as", linker) if line.links else ("as",)
+    for name in names:
         paths = (*(os.path.join(folder, name) for folder in given), line.find_program(name, base))
         if path := next(filter(files.is_program, paths), None):
             yield f"{path} of {os.path.getsize(path)} bytes and dated {os.stat(path).st_mtime_ns}"

@@ -140,9 +140,11 @@ class Wrap(Step):
         if intent.script_compiles:
             audit.use_every_pin()
         audit.check(audit.check_command(intent.started, self._named.paths))
-        for run in (run for run in intent.runs if not run.is_resolved):
-            problem = f"the script changes its own environment, so which {run.name} it runs is unknown"
-            audit.lacks_evidence(problem, f"name {run.name} by its full path, or set the environment outside the step")
+        for run in intent.runs:
+            if not run.is_resolved:
+                problem = f"the script changes its own environment, so which {run.name} it runs is unknown"
+                fix = f"name {run.name} by its full path, or set the environment outside the step"
+                audit.lacks_evidence(problem, fix)
         self._precompiled = listing.precompiled_headers(line, self._environment, self.store or context.project.store)
         lists_all = line.is_known_tool and listing.lists_all(line) and not self._precompiled.why_unknown
         environment, toolchain = {**self._environment, HELD: output}, audit.now().toolchain

@@ -105,7 +105,7 @@ def _without_case_twins(root: str, actual: dict[str, str], expected: dict[str, s
                 actual.update({twin: expected[twin] for twin in group})
 
 
-def _edits(git: Git, actual: dict[str, str], expected: dict[str, str], linked: list[str]) -> list[str]:
+def _changed(git: Git, actual: dict[str, str], expected: dict[str, str]) -> list[str]:
     changed = [name for name in actual if name in expected and actual[name] != expected[name]]
     regular = (name for name in changed if actual[name] != _SPECIAL)
     plain = [name for name in regular if not os.path.islink(os.path.join(git.folder, name))]
@@ -114,15 +114,22 @@ def _edits(git: Git, actual: dict[str, str], expected: dict[str, str], linked: l
         for name, blob in zip(batch, git.text("hash-object", "--", *batch).split()):
             if blob == expected[name]:
                 changed.remove(name)
-    untracked = [name for name in actual if name not in expected]
-    if untracked:
-        listing = git.run("check-ignore", "-z", "--stdin", stdin=os.fsencode("\0".join(untracked))).stdout
-        # An ignored header is compiled like any other.
-        ignored = {
-            name for name in os.fsdecode(listing).split("\0") if not name.endswith(HEADERS) and name not in linked
-        }
-        untracked = [name for name in untracked if name not in ignored]
-    return sorted((*changed, *untracked, *(name for name in expected if name not in actual)))
+    return changed
+
+
+def _not_ignored(git: Git, untracked: list[str], linked: list[str]) -> list[str]:
+    """An ignored header is compiled like any other, and so is an ignored file that a link leads to."""
+    if not untracked:
+        return []
+    listing = git.run("check-ignore", "-z", "--stdin", stdin=os.fsencode("\0".join(untracked))).stdout
+    ignored = set(os.fsdecode(listing).split("\0"))
+    return [name for name in untracked if name not in ignored or name.endswith(HEADERS) or name in linked]
+
+
+def _edits(git: Git, actual: dict[str, str], expected: dict[str, str], linked: list[str]) -> list[str]:
+    new = _not_ignored(git, [name for name in actual if name not in expected], linked)
+    missing = [name for name in expected if name not in actual]
+    return sorted((*_changed(git, actual, expected), *new, *missing))
 
 
 def _parents(name: str) -> Iterator[str]:

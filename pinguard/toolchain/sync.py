@@ -123,9 +123,9 @@ def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
 
 
 def _is_empty(folder: str) -> bool:
-    return (
-        not os.path.islink(folder) and not os.path.isfile(folder) and not any(names for _, _, names in os.walk(folder))
-    )
+    if os.path.islink(folder) or os.path.isfile(folder):
+        return False
+    return not any(names for _, _, names in os.walk(folder))
 
 
 def _is_a_clone(folder: str) -> bool:
@@ -187,9 +187,7 @@ def ensure(pin: Pin, toolchain: Toolchain, time_limit: float = mirror.TIME_LIMIT
             else:
                 _mend(store, pin, os.path.realpath(folder), (_left_at(folder) or commit) if is_ours else commit)
     except (GitError, OSError) as error:
-        fix = (
-            getattr(error, "fix", "")
-            or f"check that {os.path.dirname(folder)} is writable and has room (XDG_CACHE_HOME moves the cache)"
-        )
+        usual = f"check that {os.path.dirname(folder)} is writable and has room (XDG_CACHE_HOME moves the cache)"
+        fix = getattr(error, "fix", "") or usual
         raise refusal("unverified", pin.name, f"cannot fetch {pin.describe()}: {error}", fix) from None
     return folder

@@ -18,9 +18,10 @@ def precedence(left: str, right: str) -> int | None:
 
 
 def same(left: str, right: str) -> bool:
-    return versions.same(left, right) or (
-        not (left + right).replace(".", "").isdigit() and precedence(left, right) == 0
-    )
+    if versions.same(left, right):
+        return True
+    are_plain = (left + right).replace(".", "").isdigit()
+    return not are_plain and precedence(left, right) == 0
 
 
 def satisfies(text: str, spec: str) -> bool | None:

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,7 +39,15 @@ def test_check_gives_each_copy_that_disagrees_and_bump_moves_them_together(site)
     }
 
 
-def test_it_first_shows_what_follows(site):
+def test_it_edits_though_nobody_reads_its_output(site):
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run([sys.executable, "-m", "pinguard", "bump", "ptoas", "0.58"], stdout=writer)
+    os.close(writer)
+    assert 'ptoas = "0.58"' in site.pins.read_text()
+
+
+def test_it_shows_what_follows(site):
     before = everything()
     text = cli("bump", "pto-isa", site.new[:8], "--dry-run").stdout
     assert "commits gained: 1" in text and "PTO_VALUE is 48" in text and "  include/pto/common/value.hpp" in text

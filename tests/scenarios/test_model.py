@@ -46,6 +46,7 @@ PROJECT = """
     target_link_libraries(host_runtime PRIVATE ${ASCENDCL})
     target_link_options(host_runtime PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:core>,--no-whole-archive")
 """
+SOURCES = 'sources = ["*.cpp", "*.h", "*.pto", "CMakeLists.txt"]'
 HOST = """
     #include <acl/acl.h>
     #include "own.h"
@@ -74,7 +75,7 @@ class Project(RuleBasedStateMachine):
             standin.write(site.project / name, text)
         write("probe.cpp", "#include <pto/pto-inst.hpp>\nstatic_assert(PTO_VALUE == 48);\nint main() {}\n")
         site.cmake(PROJECT)
-        site.pin(head='sources = ["*.cpp", "*.h", "*.pto", "CMakeLists.txt"]')
+        site.pin(head=SOURCES)
         # Runs the script armed-WHEN, once. The compiler calls it from inside ccache, after ccache has made its key.
         write(site.top / "meddle", f"mv {site.top}/armed-$1 {site.top}/fired 2>/dev/null && sh {site.top}/fired; true")
         script = f"""
@@ -173,6 +174,15 @@ class Project(RuleBasedStateMachine):
     def touch_or_comment(self, name, comment):
         path = self.site.project / name
         path.write_text(path.read_text() + ("\n" if comment else ""))
+        self.settle()
+
+    @precondition(lambda self: self.is_configured and self.is_on_pins)
+    @rule(head=st.sampled_from(["", 'sources = ["."]', f'project = "named"\n{SOURCES}']), builds=st.integers(1, 2))
+    def build_with_other_settings_for_a_while(self, head, builds):
+        self.site.pin(head=head)
+        for _ in range(builds):
+            self.folder.build()
+        self.site.pin(head=SOURCES)
         self.settle()
 
     @precondition(lambda self: not self.is_on_pins)

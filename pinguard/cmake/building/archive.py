@@ -20,22 +20,29 @@ from pinguard.system.folders import SIDECAR, is_cmakes_own
 from pinguard.values.errors import Unreadable
 
 
+def _toolkits_archives(plan: CompilePlan) -> Iterator[str]:
+    for install in plan.now.toolchain.values():
+        if install.is_found and not install.is_checkout:
+            folder = os.path.join(install.root, "lib64")
+            yield from (f"{folder}/{name}" for name in files.list_folder(folder) if name.endswith(".a"))
+
+
 def _toolkits_members(plan: CompilePlan, name: str) -> Iterator[bytes]:
-    toolkits = (one for one in plan.now.toolchain.values() if one.is_found and not one.is_checkout)
-    for folder in (os.path.join(one.root, "lib64") for one in toolkits):
-        for path in (f"{folder}/{one}" for one in files.list_folder(folder) if one.endswith(".a")):
-            try:
-                with reader.Opened(path) as opened:
-                    members = archive.members(opened.view)
-                    yield from (b"".join(part.chunks()) for member, part in members if part and member == name)
-            except Unreadable:
-                continue
+    for path in _toolkits_archives(plan):
+        try:
+            with reader.Opened(path) as opened:
+                members = archive.members(opened.view)
+                yield from (b"".join(part.chunks()) for member, part in members if part and member == name)
+        except Unreadable:
+            continue
 
 
 def _stamped_copies(words: list[str], plan: CompilePlan, scratch: str) -> dict[str, str]:
     """ascendc_library(STATIC) adds objects that it took out of CANN's own archives. Stamped copies go in for those."""
     copies = {}
-    for path in (word for word in words if word.endswith(".o") and not is_cmakes_own(word)):
+    for path in words:
+        if not path.endswith(".o") or is_cmakes_own(path):
+            continue
         if reader.role_of(path) == binary.OBJECT and not reader.has_stamps(path, if_unreadable=True):
             data, name = files.read_bytes(path, 1 << 30), os.path.basename(path)
             if data in _toolkits_members(plan, name):

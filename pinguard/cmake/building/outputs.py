@@ -76,7 +76,9 @@ class Outputs:
         """An output with a date in the future would outrank all that is built now."""
         recorded = set(map(files.with_real_folder, recorded))
         present = list(filter(os.path.isfile, recorded | self._declared))
-        for path in (path for path in present if os.stat(path).st_mtime_ns > time.time_ns()):
+        for path in present:
+            if os.stat(path).st_mtime_ns <= time.time_ns():
+                continue
             if path in recorded:
                 os.utime(path)
             else:

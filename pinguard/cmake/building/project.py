@@ -115,29 +115,27 @@ class CMakeProject(Project):
         """The file of each static library of the project that is not guarded, and its target."""
         return {os.path.realpath(path): name for path, name in target_files(self._folder.archives).items()}
 
+    def _copied_from(self, archive: str) -> str | None:
+        """The unguarded target of which the archive has a member: it is a copy, or several merged into one."""
+        if not self._unguarded:
+            return None
+        sizes = {hash(member): len(member) for member in _members(archive)}
+        for path, target in self._unguarded.items():
+            if any(hash(member) in sizes for member in _members(path, set(sizes.values()))):
+                return target
+        return None
+
     def claim(self, archive: str) -> str:
-        target = self._unguarded.get(os.path.realpath(archive))
-        if target is None and self._unguarded:  # a copy, or several merged into one
-            theirs = {hash(member): len(member) for member in _members(archive)}
-            sizes = set(theirs.values())
-            copied = (
-                name
-                for path, name in self._unguarded.items()
-                if any(hash(one) in theirs for one in _members(path, sizes))
-            )
-            target = next(copied, None)
-        return (
-            f"call pinguard_target({target}), or link that target by its name"
-            if target
-            else self.fix_for_unstamped(archive, True)
-        )
+        if target := self._unguarded.get(os.path.realpath(archive)) or self._copied_from(archive):
+            return f"call pinguard_target({target}), or link that target by its name"
+        return self.fix_for_unstamped(archive, is_archive=True)
 
     def fix_for_unstamped(self, path: str, is_archive: bool = False) -> str:
         candidates = self._declared.sub_builds.values()
+        makers = sub_builds.makers(candidates, path)
         is_inside = any(files.is_under(os.path.realpath(path), folder) for folder in self.folders)
-        makers = sub_builds.makers(candidates, path) or (
-            sub_builds.originals(candidates, path) if is_inside and os.path.isfile(path) else []
-        )
+        if not makers and is_inside and os.path.isfile(path):
+            makers = sub_builds.originals(candidates, path)
         if not makers or (is_archive and any(one.is_third_party for one in makers)):
             return ""
         return sub_builds.fix_for_unstamped(min(makers, key=lambda one: one.is_guarded), is_archive)
@@ -150,9 +148,8 @@ class CMakeProject(Project):
 
     def compiles(self, path: str) -> bool:
         makers = sub_builds.makers(self._declared.sub_builds.values(), path)
-        is_made = all(one.is_guarded for one in makers) and (
-            is_cmakes_own(path) or bool(makers and path.endswith(".o"))
-        )
+        is_an_object = is_cmakes_own(path) or bool(makers and path.endswith(".o"))
+        is_made = is_an_object and all(one.is_guarded for one in makers)
         return is_made and files.is_under(os.path.realpath(path), self._folder.build_dir)
 
     def command_outputs(self) -> list[str]:

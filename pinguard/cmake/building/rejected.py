@@ -35,7 +35,9 @@ def _findings(record: Record, survey: Survey, tree: Comparer | None = None) -> l
 def by_new_rules(records: Iterable[Record], survey: Survey) -> Iterator[tuple[Record, list[Finding]]]:
     """Those that nothing would make the build run again, but that a new rule or an ended waiver now rejects."""
     disk = Disk()
-    for record in (one for one in records if one.target_set in survey.conditions):
+    for record in records:
+        if record.target_set not in survey.conditions:
+            continue
         is_current = check(record, survey.conditions[record.target_set], disk).action in (FRESH, FOREIGN)
         if is_current and (findings := _findings(record, survey)):
             yield record, findings

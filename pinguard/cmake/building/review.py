@@ -98,8 +98,8 @@ class _Review:
         changing = set(self._not_fresh)
         while more := {name for name, one in entries.items() if one.made_from & changing} - changing:
             changing |= more
-        for name in (name for name, one in entries.items() if one.embeds & changing):
-            if record := self._store.read(name):
+        for name, one in entries.items():
+            if one.embeds & changing and (record := self._store.read(name)):
                 self._outputs.drop(record)
 
     def tidy(self, records: list[Record]) -> list[Record]:

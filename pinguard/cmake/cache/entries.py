@@ -182,15 +182,13 @@ class OldToolkit:
 
 def stale(entries: list[Entry], users: list[str], old: OldToolkit, keep_paths: bool = False) -> list[str]:
     """The results of find_*, try_compile and option(), and CMake's own entries that point into the old toolkit."""
-    return [
-        entry.name
-        for entry in entries
-        if entry.name not in users
-        and entry.type != "STATIC"
-        and not entry.name.startswith(_OURS)
-        and not compilers.toolkit_of(entry)
-        and (
-            not (entry.name.startswith(("CMAKE_", "_CMAKE_")) or (keep_paths and entry.type.endswith("PATH")))
-            or old.holds(entry.value)
-        )
-    ]
+
+    def is_stale(entry: Entry) -> bool:
+        if entry.name in users or entry.type == "STATIC" or entry.name.startswith(_OURS) or compilers.toolkit_of(entry):
+            return False
+        is_cmakes_own = entry.name.startswith(("CMAKE_", "_CMAKE_"))
+        if is_cmakes_own or (keep_paths and entry.type.endswith("PATH")):
+            return old.holds(entry.value)
+        return True
+
+    return [entry.name for entry in entries if is_stale(entry)]

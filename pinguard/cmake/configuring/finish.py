@@ -71,10 +71,11 @@ def _drop_what_new_rules_reject(declared: Declared, survey: Survey, folder: Fold
 
 def _write_keys(groups: list[Group], declared: Declared, folder: Folder) -> None:
     store_id = folder.store.id()
-    for group in (group for group in groups if group.kind == "command"):
-        name = group.one("name")
-        key = digest(ascii((group.all("word"), declared.commands[name].target_set, store_id)))
-        files.write_if_changed(os.path.join(folder.commands, name), key.encode())
+    for group in groups:
+        if group.kind == "command":
+            name = group.one("name")
+            key = digest(ascii((group.all("word"), declared.commands[name].target_set, store_id)))
+            files.write_if_changed(os.path.join(folder.commands, name), key.encode())
     for name in files.list_folder(folder.commands):
         if name.removesuffix(".d") not in declared.commands:
             files.remove(os.path.join(folder.commands, name))
@@ -84,7 +85,8 @@ def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder)
     for path in (folder.survey, folder.plans, folder.index):
         files.remove(path)
     known = folder.known_paths()
-    for path in (os.path.join(folder.path, name) for name in files.list_folder(folder.path)):
+    for name in files.list_folder(folder.path):
+        path = os.path.join(folder.path, name)
         if path not in known:
             files.remove_tree(path)
     os.makedirs(folder.scratch, exist_ok=True)
@@ -125,8 +127,9 @@ def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey:
             sub_builds.guard(sub_build, declared.build_dir, target_set, state, places)
             if graph.is_part(name, sub_builds.HOST):
                 sub_builds.uninstall(sub_build)
-    for sub_build in (one for one in declared.sub_builds.values() if not one.is_guarded):
-        sub_builds.release(sub_build)
+    for sub_build in declared.sub_builds.values():
+        if not sub_build.is_guarded:
+            sub_builds.release(sub_build)
     return script
 
 

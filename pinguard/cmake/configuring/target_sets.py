@@ -17,22 +17,14 @@ from pinguard.values.targets import KERNEL, RUNTIME, Target
 
 def _add(sets: dict[str, TargetSet], declarations: list[Group], generator: str = "", is_device: bool = False) -> str:
     """The device code of a runtime is a kernel."""
-    artifacts = {RUNTIME: KERNEL} if is_device else {}
-    targets = sorted(
-        {
-            (
-                platform,
-                artifacts.get(group.one("artifact"), group.one("artifact")),
-                tuple(sorted(set(group.all("feature")))),
-            )
-            for group in declarations
-            for platform in group.all("platform")
-        }
-    )
-    name = digest(json.dumps([targets, generator]))[:12]
-    sets[name] = TargetSet(
-        [Target(platform, artifact, frozenset(more)) for platform, artifact, more in targets], generator
-    )
+    found: set[tuple[str, str, tuple[str, ...]]] = set()
+    for group in declarations:
+        artifact = KERNEL if is_device and group.one("artifact") == RUNTIME else group.one("artifact")
+        features = tuple(sorted(set(group.all("feature"))))
+        found.update((platform, artifact, features) for platform in group.all("platform"))
+    name = digest(json.dumps([sorted(found), generator]))[:12]
+    targets = [Target(platform, artifact, frozenset(features)) for platform, artifact, features in sorted(found)]
+    sets[name] = TargetSet(targets, generator)
     return name
 
 
@@ -43,10 +35,9 @@ def of_libraries(groups: list[Group], graph: Graph, sets: dict[str, TargetSet]) 
     for target, declaration in declared.items():
         for name in sorted(graph.reach(target)):
             linked.setdefault(name, []).extend(declaration)
+    device_parts = (*sub_builds.DEVICE, *sub_builds.SIGNATURE_PASSES)
     return {
-        name: _add(
-            sets, declarations, is_device=graph.is_part(name, (*sub_builds.DEVICE, *sub_builds.SIGNATURE_PASSES))
-        )
+        name: _add(sets, declarations, is_device=graph.is_part(name, device_parts))
         for name, declarations in {**linked, **declared}.items()
     }
 

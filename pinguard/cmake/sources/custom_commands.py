@@ -54,8 +54,9 @@ def run_again(build_dir: str, guarded: Container[str]) -> None:
         return
     # For make, CMake deletes the output. One that lies among the sources may be checked in, so it is only made old.
     inside = {name for path, name in found.items() if files.is_under(path, build_dir)}
-    for path in (path for path, name in found.items() if name not in inside and os.path.isfile(path)):
-        files.backdate(path)
+    for path, name in found.items():
+        if name not in inside and os.path.isfile(path):
+            files.backdate(path)
     if lines := _rule_hashes(build_dir):
         spoiled = ("0" * 32 + line[32:] if line[33:] in inside else line for line in lines)
         files.write_atomic(os.path.join(build_dir, _RULE_HASHES), os.fsencode("\n".join(spoiled) + "\n"))

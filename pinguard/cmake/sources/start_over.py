@@ -53,9 +53,10 @@ def _run_again(folder: Folder, now: Now, before: Declared, commands: list[str]) 
     _have_copies_made_again(folder, now, commands)
     _ask_for_compiles(folder, before)
     custom_commands.run_again(folder.build_dir, commands)
-    for one in (one for one in before.sub_builds.values() if not one.is_downloaded(folder.build_dir)):
-        custom_commands.run_again(one.binary, ())
-        sub_builds.run_again(one)
+    for one in before.sub_builds.values():
+        if not one.is_downloaded(folder.build_dir):
+            custom_commands.run_again(one.binary, ())
+            sub_builds.run_again(one)
 
 
 def decide(folder: Folder, sources: Sources | None, before: Declared | None, token: str) -> str:

@@ -40,14 +40,16 @@ def images_in(path: str, view: View, compilers: list[tuple[int, int]]) -> list[I
     with mapped(path) as data:
         offsets = image_offsets(data)
     images: list[Image] = []
+    end_of_the_last = 0
     for offset in offsets:
+        if offset < end_of_the_last:
+            continue  # it lies inside another image
         try:
             image = elf.Elf(view.part(offset, view.size - offset))
-            if (image.sections or image.segments) and not (
-                images and offset < images[-1].offset + len(images[-1].data)
-            ):
+            if image.sections or image.segments:
                 content = b"".join(view.part(offset, image.extent()).chunks())
                 images.append(Image(offset, content, any(start <= offset < end for start, end in compilers)))
+                end_of_the_last = offset + len(content)
         except Unreadable:
             continue  # bytes that merely begin like one
     return images
@@ -55,11 +57,13 @@ def images_in(path: str, view: View, compilers: list[tuple[int, int]]) -> list[I
 
 def _origins(images: Sequence[Image], candidates: Iterable[str]) -> dict[Image, str]:
     """The first file that begins with each image. A kernel is sometimes padded to a fixed size."""
+    if not images:
+        return {}
     by_head: dict[bytes, list[Image]] = {}
     for image in images:
         by_head.setdefault(image.data[:64], []).append(image)
     found: dict[Image, str] = {}
-    for path in candidates if images else ():
+    for path in candidates:
         try:
             with reader.Opened(path) as opened:
                 for image in by_head.get(opened.view.head(), ()):
@@ -106,9 +110,8 @@ def _unstamped(audit: Audit, image: Image, origin: str | None) -> Finding:
     inside = first_containing(image.data, audit.binaries)
     through = f" (through {files.shown(inside)})" if inside else ""
     reason = f"it embeds {what}{through}, which has no stamp, so what that was built from is unknown"
-    return Finding(
-        "unstamped", "unstamped", reason, (origin and audit.project.fix_for_unstamped(origin)) or _FIX, audit.name
-    )
+    fix = audit.project.fix_for_unstamped(origin) if origin else ""
+    return Finding("unstamped", "unstamped", reason, fix or _FIX, audit.name)
 
 
 def _take_images(
@@ -130,28 +133,35 @@ def _take_images(
     audit.take(taken)
 
 
-def named_in(words: Iterable[str], sources: Iterable[str], cwd: str) -> Iterator[str]:
+def _strings_in(text: str) -> list[str]:
+    """Those that could be the name of a file."""
+    return list(dict.fromkeys(name for name in re.split(r'\\?"', text) if 0 < len(name) < 1024 and "\n" not in name))
+
+
+def named_in(words: Sequence[str], sources: Iterable[str], cwd: str) -> Iterator[str]:
     """Files that a compile may have embedded: the paths in its arguments, and the strings in its sources."""
-    words = list(words)
-    folders = [cwd, *(os.path.join(cwd, word[2:]) for word in words if word.startswith("-I"))]
-    for path in ("", *(path for path in sources if not path.startswith(SYSTEM_FOLDERS))):
+    folders = [cwd, *(os.path.join(cwd, word.removeprefix("-I")) for word in words if word.startswith("-I"))]
+
+    def paths(text: str, own_folder: str) -> list[str]:
+        places = (*folders, own_folder)
+        return [os.path.normpath(os.path.join(folder, name)) for name in _strings_in(text) for folder in places]
+
+    yield from paths('"'.join(words).replace("=", '"'), "")
+    for path in sources:
+        if path.startswith(SYSTEM_FOLDERS):
+            continue
         try:
-            text = os.fsdecode(files.read_bytes(path)) if path else '"'.join(words).replace("=", '"')
+            text = os.fsdecode(files.read_bytes(path))
         except Unreadable:
             continue
-        if path and "incbin" not in text.lower() and not path.endswith(SOURCES):
-            continue
-        names = dict.fromkeys(name for name in re.split(r'\\?"', text) if 0 < len(name) < 1024 and "\n" not in name)
-        yield from (
-            os.path.normpath(os.path.join(base, name)) for name in names for base in (*folders, os.path.dirname(path))
-        )
+        if "incbin" in text.lower() or path.endswith(SOURCES):
+            yield from paths(text, os.path.dirname(path))
 
 
 def _signatures_of(view: View) -> set[bytes]:
     sections = elf.Elf(view).stored() if view.head().startswith(elf.MAGIC) else []
-    return signatures(
-        b"\0".join((b"", *(view.read(at, end - at) for name, at, end in sections if name == b".comment")))
-    )
+    comments = [view.read(start, end - start) for name, start, end in sections if name == b".comment"]
+    return signatures(b"\0" + b"\0".join(comments))
 
 
 def _came_signed(image: Image, audit: Audit, signed: set[bytes]) -> bool:

@@ -51,6 +51,11 @@ def _has_any(prefix: str, namespace: str, names: frozenset[str]) -> bool:
     return any(name.startswith(namespace[1:]) and os.access(f"{prefix}/{name}", os.F_OK) for name in names)
 
 
+def _is_the_top_of(toolkit: PinHeaders, folder: str) -> bool:
+    """Of the observed install, or of any other."""
+    return folder in toolkit.folders or any(os.access(f"{folder}/{name}", os.F_OK) for name in toolkit.markers)
+
+
 class HeaderCheck:
     def __init__(self, pins: list[PinHeaders], project: tuple[str, ...] = ()) -> None:
         """`project` holds the real paths of the project's own folders."""
@@ -79,11 +84,7 @@ class HeaderCheck:
     def _toolkit_around(self, folder: str) -> PinHeaders | None:
         """The toolkit, if the real path `folder` lies in any install of one."""
         if folder not in self._installs:
-            here = (
-                one
-                for one in self._toolkits
-                if folder in one.folders or any(os.access(f"{folder}/{name}", os.F_OK) for name in one.markers)
-            )
+            here = (one for one in self._toolkits if _is_the_top_of(one, folder))
             self._installs[folder] = next(here, None) or self._toolkit_around(folder.rpartition("/")[0])
         return self._installs[folder]
 
@@ -102,7 +103,9 @@ class HeaderCheck:
         return not (is_own or self._toolkit_around(real.rpartition("/")[0]))
 
     def _lookalikes(self, paths: list[str], search: Sequence[str]) -> Iterator[Misplaced]:
-        for one in (one for one in self._toolkits if paths and one.used and one.root):
+        for one in self._toolkits:
+            if not (paths and one.used and one.root):
+                continue
             for path in lookalikes.find(paths, search, one.root, one.allowed):
                 yield Misplaced(one.pin, path, LOOKALIKE)
 
@@ -166,19 +169,20 @@ class HeaderCheck:
         name, names = checkout.pin, checkout.files
         for namespace in checkout.namespaces:
             prefix, found, _ = path.partition(namespace)
-            if found and path[len(prefix) + 1 :] in names:
+            if not found:
+                continue
+            if path[len(prefix) + 1 :] in names:
                 return prefix
             # A header that the pinned commit lacks is the pin's only if it lies in some copy of the pin.
-            if found and (
-                in_toolkit or not names or _resembles(prefix, name) or self._is_copy(prefix, namespace, checkout)
-            ):
+            if in_toolkit or not names or _resembles(prefix, name) or self._is_copy(prefix, namespace, checkout):
                 return prefix
         # Whatever the pin is called, a toolkit's folder that has some of its headers is the toolkit's copy of it.
-        for top in ("/include/", "/pkg_inc/") if in_toolkit else ():
-            prefix, _, rest = path.partition(top)
-            folder = f"{top}{rest.partition('/')[0]}/"
-            if "/" in rest and self._is_copy(prefix, folder, checkout):
-                return prefix
+        if in_toolkit:
+            for top in ("/include/", "/pkg_inc/"):
+                prefix, _, rest = path.partition(top)
+                folder = f"{top}{rest.partition('/')[0]}/"
+                if "/" in rest and self._is_copy(prefix, folder, checkout):
+                    return prefix
         return self._prefix_by_name(path, name, names)
 
     def _is_copy(self, prefix: str, folder: str, checkout: PinHeaders) -> bool:

@@ -27,19 +27,17 @@ def headers_of(kind: Kind, seen: Observation, used: bool = True, pinned: bool = 
 
 def pin_headers(pins: Pins, plan: Plan, toolchain: Toolchain) -> list[PinHeaders]:
     """Where each pin's headers are."""
-    used = plan.used
-    with_headers = (name for name in pins.entries if pins.kind(name).has_headers)
-    places = (used.get(name) or toolchain.observe(pins.declared(name)) for name in with_headers)
-    return [
-        headers_of(pins.kind(seen.name), seen, seen.name in used, True, plan.provided.get(seen.name, ""))._replace(
-            allowed=pins.declared(seen.name).allow_headers
-        )
-        for seen in places
-    ] + [
-        headers_of(kind, Observation(name), used=False, pinned=False)  # it may still hold copies of a pin's headers
-        for name, kind in kinds.KNOWN.items()
-        if kind.markers and name not in pins.entries
-    ]
+    found = []
+    for name in pins.entries:
+        kind, pin = pins.kind(name), pins.declared(name)
+        if kind.has_headers:
+            seen = plan.used.get(name) or toolchain.observe(pin)
+            one = headers_of(kind, seen, used=name in plan.used, provider=plan.provided.get(name, ""))
+            found.append(one._replace(allowed=pin.allow_headers))
+    for name, kind in kinds.KNOWN.items():
+        if kind.markers and name not in pins.entries:  # such a toolkit may still hold copies of a pin's headers
+            found.append(headers_of(kind, Observation(name), used=False, pinned=False))
+    return found
 
 
 def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[Finding]:
@@ -65,10 +63,8 @@ def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[F
             reason = f"{read}, which git ignores, so no commit of {name} says what it holds"
             fix = f"generate it in your own build folder, or leave its folder out of `headers` of {name} in pins.toml"
         elif why == headers.OTHER_INSTALL:
-            reason, fix = (
-                f"{read}, of another {kinds.of(name).title} than {root}",
-                f"take the include paths from {root}",
-            )
+            reason = f"{read}, of another {kinds.of(name).title} than {root}"
+            fix = f"take the include paths from {root}"
         else:
             reason = f"{read}, which is outside the checked {root}"
             fix = f"put the include folders of {root} first, and include only headers that it has"

@@ -43,10 +43,11 @@ def _judge_version_info(audit: Audit, top: str) -> None:
     named, name = vendors.built_with(top), files.shown(os.path.join(top, "version.info"))
     for _, seen in signature.compilers(audit):
         ours = (*seen.identity.names, *component_versions(seen.root)) if seen.identity else ()
-        for other in (one for one in named if not any(versions.same(one, version) for version in ours)):
-            reason = f"it says that the package was built with {other}, but {seen.root} is {ours[0]}"
-            fix = "make the command use that CANN, and name the folder that it keeps with --scratch"
-            audit.enforce([Finding("shadowed", seen.name, reason, fix, name, ours[0], other)])
+        for other in named:
+            if not any(versions.same(other, version) for version in ours):
+                reason = f"it says that the package was built with {other}, but {seen.root} is {ours[0]}"
+                fix = "make the command use that CANN, and name the folder that it keeps with --scratch"
+                audit.enforce([Finding("shadowed", seen.name, reason, fix, name, ours[0], other)])
         if not named and folder.is_an_operator_package(top):
             audit.lacks_evidence("its version.info names no CANN", "have the package's installer write that file")
 
