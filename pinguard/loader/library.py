@@ -7,7 +7,6 @@ from pinguard.loader import linkage
 from pinguard.loader.linkage import Linkage
 from pinguard.stamps import elf, reader
 from pinguard.stamps.binary import SHARED, Binary
-from pinguard.system.digest import of_bytes
 from pinguard.system.watch import is_settled
 from pinguard.values.errors import Unreadable
 from pinguard.values.memo import remember
@@ -52,6 +51,8 @@ def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
 
 def code_digest(parsed: elf.Elf) -> str:
     """Of what is mapped and never written: code, constants and the build id. Not the header, which strip changes."""
+    from pinguard.system.digest import of_bytes  # late: it loads OpenSSL, and few libraries are replaced once loaded
+
     spans = ((max(at, _LONGER_HEADER_SIZE), at + size) for at, size in parsed.read_only_segments())
     return of_bytes(b"".join(parsed.view.read(start, end - start) for start, end in spans if start < end))
 

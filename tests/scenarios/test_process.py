@@ -318,7 +318,7 @@ def test_a_crowded_process_with_no_problem_gets_no_finding(chain):
     assert result.lines == ["ok", "48", "ok", "ok", "False"]
 
 
-def test_a_load_starts_no_process_and_writes_nothing(chain):
+def test_a_load_starts_no_process_writes_nothing_and_loads_no_openssl(chain):
     code = """if True:
         import sys, os
         def audit(event, args):
@@ -327,6 +327,7 @@ def test_a_load_starts_no_process_and_writes_nothing(chain):
         sys.addaudithook(audit)
         import pinguard
         print(pinguard.Guard("pins.toml", platform="a2a3").load("lib/libtop.so").top())
+        assert "hashlib" not in sys.modules
     """
     env = {**os.environ, "PYTHONPATH": os.pathsep.join((str(ROOT), *sys.path))}
     assert run(sys.executable, "-BS", "-c", code, env=env).stdout == "48\n"
