@@ -34,11 +34,14 @@ def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]
             found.setdefault(name, []).append((when, table[name]))
     for name, places in found.items():
         _, first = places[0]
-        looks_like_a_pin = isinstance(first.value, dict) or is_commit(str(first.value))
-        if name in ("sources", "project", "rebuild") and not looks_like_a_pin:
+        if name in ("sources", "project", "rebuild") and not _looks_like_a_pin(first.value):
             raise first.error("this is no pin: move it to the top of the file, above the first [table]")
         _check_name(name, [field for _, field in places], list(found))
     return found
+
+
+def _looks_like_a_pin(value: object) -> bool:
+    return isinstance(value, dict) or (isinstance(value, str) and is_commit(value))
 
 
 def _check_name(name: str, fields: list[Field], names: list[str]) -> None:

@@ -89,7 +89,7 @@ def _open_folder_in(
         if progress:
             progress(next(done), len(present))
         with wheel.open(top + name) as stream:
-            return sha256_of(of_stream(stream, wheel.getinfo(top + name).file_size).chunks())
+            return sha256_of(iter(partial(stream.read, 1 << 20), b""))
 
     try:
         if wheel.getinfo(top + MANIFEST).file_size > manifest.MAX_SIZE:

@@ -11,10 +11,11 @@ from pinguard.system import files
 from pinguard.values.errors import Unreadable
 
 T = TypeVar("T")
+_LAYOUT = 1  # raise this when a saved value changes its shape and the version stays the same
 
 
 def _first_line(data: bytes) -> bytes:
-    return f"pinguard {__version__} {len(data)} {zlib.crc32(data)}".encode()
+    return f"pinguard {__version__}/{_LAYOUT} {len(data)} {zlib.crc32(data)}".encode()
 
 
 def write(path: str, data: bytes, mode: int | None = None) -> None:
