@@ -40,6 +40,9 @@ class Conditions(NamedTuple):
     command: str | None = None  # known only to a step that is asked to run
     # Set where a build tool asks, which goes by dates: the files that it may look at, beside the record's inputs.
     dated_by: tuple[str, ...] | None = None
+    # The real path of the folder of pins.toml, from which a stamp names its sources. It is not among the `settings`,
+    # since those are the same in every checkout.
+    project: str = ""
 
     @property
     def is_asked_to_run(self) -> bool:
@@ -81,9 +84,16 @@ def _compare_toolchain(record: Record, now: Conditions) -> str:
         if not install.is_checkout:
             raise _Changed(move)
         reason = reason or move
-    if not reason and record.settings != now.settings:
-        return "its targets or pins.toml changed"
     return reason
+
+
+def _compare_settings(record: Record, now: Conditions) -> str:
+    """Returns the reason for a new stamp, if there is one."""
+    if record.settings != now.settings:
+        return "its targets or pins.toml changed"
+    if record.sources and record.sources.root != now.project and os.path.realpath(record.sources.root) != now.project:
+        return "pins.toml moved to another folder"
+    return ""
 
 
 def _relocated(record: Record, now: Conditions) -> Record:
@@ -179,7 +189,7 @@ def _has_a_newer_input(record: Record, more: tuple[str, ...], disk: Disk) -> boo
 
 
 def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:
-    new_stamp = _compare_toolchain(record, now)
+    new_stamp = _compare_toolchain(record, now) or _compare_settings(record, now)
     record, differing = _compare_inputs(_relocated(record, now), now, disk)
     if now.is_asked_to_run and now.command != record.command:
         raise _Changed("its command changed")

@@ -111,7 +111,7 @@ def _plan(
         _stamp(scope, targets, used),
         used,
         list(dict.fromkeys(findings)),
-        Conditions(installs, digest(ascii(settings) + setting)),
+        Conditions(installs, digest(ascii(settings) + setting), project=os.path.realpath(pins.folder)),
         setting,
         {name: by for name, by in provided.items() if name not in used},
     )

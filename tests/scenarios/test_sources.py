@@ -312,6 +312,21 @@ def test_sources_can_be_taken_out_of_the_pins_and_put_back_with_no_compile(site)
     assert codes(site.guard().verify(folder.runtime)) == STALE
 
 
+def test_a_move_of_the_pins_file_gives_the_sources_their_new_names(site, both_generators):
+    site.pin(head='sources = ["**/*.cpp", "**/*.h"]')
+    folder = site.counted(tools=both_generators)
+    command = [standin.CXX, "-shared", "src/other.cpp", "-o", "other.so"]
+    build.wrap(site.guard(), command, reuse=True, check=True)
+    site.pins = site.pins.rename(site.project / "src/pins.toml")
+    site.cmake(LIBRARY, init="PINS src/pins.toml PLATFORM a2a3")
+    assert codes(site.guard().verify(folder.runtime)) == codes(site.guard().verify("other.so")) == STALE
+    assert site.compiled(folder) == [] and folder.rebuilt() == set()
+    build.wrap(site.guard(), command, reuse=True, check=True)
+    assert site.guard().verify(folder.runtime, "other.so").ok
+    edit("value.h", 2)
+    assert codes(site.guard().verify(folder.runtime)) == STALE
+
+
 def test_a_record_of_more_than_ten_thousand_files(site):
     names = [f"src/a-folder-with-a-long-name/header-{number}.h" for number in range(10_500)]
     os.mkdir(os.path.dirname(names[0]))
