@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
 
 from pinguard.judge import sources
 from pinguard.judge.chips import wrong_target
@@ -67,6 +66,6 @@ def other_install(judge: Judge, verdict: Verdict, other: Observation) -> list[Fi
     findings = []
     for target in verdict.targets:
         if pin := judge.pins.resolve(target).get(other.name):
-            found = _if_installed(judge, pin, other, target, verdict.built_with(target))
-            findings += on(target.platform, islice(found, 1))
+            found = list(_if_installed(judge, pin, other, target, verdict.built_with(target)))
+            findings += on(target.platform, found[:1])
     return findings
