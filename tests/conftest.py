@@ -82,6 +82,20 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def keeps_files_only_after_a_failure(request, tmp_path):
+    """The whole suite's files take a minute to remove once they have reached the disk, so each test removes its own.
+
+    The empty folder stays. pytest's `tmp_path_retention_policy` would remove it too, and give its name to a later test,
+    which could then meet what pinguard remembers in this process about those paths.
+    """
+    failures = request.session.testsfailed
+    yield
+    if request.session.testsfailed == failures:
+        shutil.rmtree(tmp_path, ignore_errors=True)
+        tmp_path.mkdir(exist_ok=True)
+
+
 def _mapped_files(folder):
     maps = Path("/proc/self/maps")
     lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
