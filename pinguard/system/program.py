@@ -51,6 +51,11 @@ def _cached_digest(path: str) -> str:
     return str(cache.cached(("content", path), Watch(), look))
 
 
+def _is_device_or_process(path: str) -> bool:
+    """/dev/shm is neither: it holds ordinary files, and people build there."""
+    return path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/")
+
+
 class _Closure:
     """Watches all that could change a program's answer, and notes which of that is the program's own code."""
 
@@ -130,9 +135,7 @@ class _Closure:
         tails = re.findall(r"""(?:\$\{?(\w+)\}?|[)}])"?(/[^\s"'$;)]+)""", script)
         beside = filter(files.is_program, (folder + tail for _, tail in tails))
         elsewhere = filter(files.is_program, (os.environ[name] + tail for name, tail in tails if name in os.environ))
-        own = [
-            path for path in (*absolute, *beside, *self._on_path(script)) if not path.startswith(("/dev/", "/proc/"))
-        ]
+        own = [path for path in (*absolute, *beside, *self._on_path(script)) if not _is_device_or_process(path)]
         return {**dict.fromkeys(elsewhere, False), **dict.fromkeys(own, True)}
 
     def _on_path(self, script: str) -> list[str]:

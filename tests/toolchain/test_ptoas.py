@@ -1,5 +1,7 @@
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -71,6 +73,16 @@ def test_a_swap_behind_an_unchanged_script_is_noticed(site, route):
     assert build.check(site.guard()).ok
     standin.make_ptoas(root, "0.58")
     assert finding(site).found == "0.58"
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs /dev/shm")
+def test_a_file_in_shared_memory_is_watched_though_it_lies_among_the_devices(site):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        real = write(Path(folder) / "real.sh", printing("ptoas 0.57"))
+        write(site.ptoas / "ptoas.sh", f'#!/bin/sh\nsh {real} "$@"\n', executable=True)
+        assert build.check(site.guard()).ok
+        write(real, printing("ptoas 0.58"))
+        assert finding(site).found == "0.58"
 
 
 @pytest.mark.parametrize(
