@@ -101,7 +101,11 @@ class Guard:
 
         name, loading = _path(path, "load"), self._loading(artifact, deep)
         self._before(loading, name, invalidate)
-        library = mapped.open_library(name, mode)
+        try:
+            library = mapped.open_library(name, mode)
+        except OSError:
+            _required(self._report(loading.after_failure()), None)
+            raise
         _required(self._report(loading.after(name, is_loaded=True), loading.warned), None)
         return library
 
@@ -112,7 +116,11 @@ class Guard:
         from pinguard.loader import importing  # late: `require` needs no loader
 
         loading = self._loading(artifact, deep)
-        module = importing.checked_import(name, lambda path: self._before(loading, path, invalidate))
+        try:
+            module = importing.checked_import(name, lambda path: self._before(loading, path, invalidate))
+        except ImportError:
+            _required(self._report(loading.after_failure()), None)
+            raise
         path = importing.file_of(name, getattr(module, "__spec__", None))
         _required(self._report(loading.after(path, is_loaded=True), loading.warned), invalidate)
         return module

@@ -178,6 +178,30 @@ def test_a_file_swapped_between_check_and_load(site, rebuild):
     assert [finding.code for finding in rejection(site.guard().load, path).findings] == ["stale"]
 
 
+@pytest.mark.parametrize("comes_back", [False, True], ids=["gone", "built-again"])
+@in_child_process
+def test_a_file_removed_between_check_and_load(site, comes_back):
+    path, load = site.library(), mapped.open_library
+
+    def load_without_the_file(*args):
+        os.remove(path)
+        try:
+            return load(*args)
+        finally:
+            if comes_back:
+                site.library()
+
+    site.env.setattr(mapped, "open_library", load_without_the_file)
+    [finding] = rejection(site.guard().load, path).findings
+    assert finding.code == "unreadable" and "removed or replaced" in finding.reason
+
+
+@in_child_process
+def test_the_loaders_own_error_about_a_current_file_is_raised_as_it_is(site):
+    with pytest.raises(OSError, match="invalid mode"):
+        site.guard().load(site.library(), mode=1 << 20)
+
+
 @in_child_process
 def test_a_truncated_library_is_unreadable_before_dlopen(site):
     site.one_library()

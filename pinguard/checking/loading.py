@@ -22,7 +22,7 @@ def needed_here(name: str) -> Iterable[search.Needed]:
 
 
 class Loading:
-    """Each method returns all findings so far. A library is judged once, so a finding keeps its wording."""
+    """`before` and `after` return all findings so far. A library is judged once, so a finding keeps its wording."""
 
     def __init__(self, checker: Checker, batch: Batch) -> None:
         self._checker, self._batch = checker, batch
@@ -52,6 +52,18 @@ class Loading:
         if self._checker.follows and not dl.address_if_loaded(absolute(name)):
             self._follow(name, verdict, search.needed(file, Memory().host()))
         return list(self._batch.findings)
+
+    def after_failure(self) -> list[Finding]:
+        """For a load that failed. There is no finding if the file is still the one that was checked."""
+        if self._checked is None:
+            return []
+        checked, _ = self._checked
+        now = library.read(checked.path)
+        if now and now.revision == checked.revision:
+            return []
+        reason = "it was removed or replaced between the check and the load"
+        fix = "wait for the build or the prune that changed it, build it again if it is gone, and load it again"
+        return [Finding("unreadable", "unreadable", reason, fix, checked.path)]
 
     def _compare(self, name: str, copy: Library, file: Library) -> None:
         stamps = set(copy.binary.stamps)

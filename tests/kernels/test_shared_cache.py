@@ -135,7 +135,8 @@ def test_a_prune_beside_the_ranks_leaves_each_a_whole_kernel_or_one_error(ranks)
         cli("prune", "--cache", ranks.cache, "--max-size", "0")
     for rank in started:
         value, error = rank.communicate()
-        is_gone = "it is missing" in error or "or it was replaced" in error  # before the load, or during it
+        # The kernel may go before the check, between the check and the load, or after the load.
+        is_gone = any(words in error for words in ("it is missing", "removed or replaced", "or it was replaced"))
         assert value == "40\n" or (is_gone and "Traceback" not in error), error
     assert ranks.finish([ranks.start()])[0] == ["40"]
 

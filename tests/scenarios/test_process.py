@@ -250,6 +250,18 @@ def test_a_stale_extension_is_rejected_before_it_initialises(site, extension, pa
     assert python(code).lines == ["stale:pto-isa"]
 
 
+def test_an_extension_that_is_removed_between_check_and_import_is_rejected(site, extension):
+    run(*extension)
+    code = """
+        def remove_before_the_load(event, args):
+            if event == "import" and args[0] == "tiles._core" and args[1]:
+                os.remove(args[1])
+        sys.addaudithook(remove_before_the_load)
+        tell(guard().import_module, "tiles._core")
+    """
+    assert python(code).lines == ["unreadable:unreadable"]
+
+
 def test_an_old_extension_that_is_mapped_is_rejected_after_its_file_is_rebuilt(site, extension):
     run(*extension)
     result = python(f"""
