@@ -10,14 +10,18 @@ from pinguard.records.directives import Directives
 from pinguard.records.record import NAMED, SEARCHED, SOURCE, STEP, SYSTEM, WRITTEN, File
 from pinguard.sources.coverage import SourceGlobs
 from pinguard.sources.tree import Look, SourceTree
-from pinguard.system import files
+from pinguard.system import files, program
 from pinguard.system.digest import digest, of_bytes, of_file
-from pinguard.system.folders import MANIFEST, SYSTEM_FOLDERS
+from pinguard.system.folders import MANIFEST
 from pinguard.system.watch import Watch, is_settled
 from pinguard.values.errors import Unreadable
 
 GONE = "gone"  # in place of the stat and the digest of a file that is not there
-_LARGE_PROGRAM = 1 << 20
+
+
+def _is_part_of_a_tool(path: str, role: str, owner: str) -> bool:
+    """Many steps read it and it seldom changes, so its digest is worth remembering."""
+    return owner == SYSTEM or (role == NAMED and owner not in (SOURCE, STEP) and files.is_program(path))
 
 
 class Disk:
@@ -41,7 +45,7 @@ class Disk:
         return self._statuses[path]
 
     def stat(self, path: str) -> str:
-        """Changes with any write, since no program can set a ctime.
+        """Changes with any write, since no program can set a ctime. An image can, so the rest counts too.
 
         It is empty for a file that was written just now: a second write in the same tick of the file system's clock
         would leave the ctime as it is.
@@ -49,7 +53,9 @@ class Disk:
         status = self.status(path)
         if status is None:
             return GONE
-        return "" if path in self._too_new else f"{status.st_ino} {status.st_ctime_ns}"
+        if path in self._too_new:
+            return ""
+        return f"{status.st_dev} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
     def add_to(self, watch: Watch) -> bool:
         """Adds all that was looked at. False if a file may have changed since, so that the watch would not show it."""
@@ -86,8 +92,7 @@ class Disk:
             except Unreadable:
                 return Directives()
             self._directives[path] = directives.find(text)
-            if not path.startswith(SYSTEM_FOLDERS):  # the digest will be wanted too, and one read serves both
-                self._digests[path] = of_bytes(text)
+            self._digests[path] = of_bytes(text)  # it will be wanted too, and one read serves both
         return self._directives[path]
 
     def _digest(self, path: str, role: str, owner: str) -> str:
@@ -98,10 +103,11 @@ class Disk:
             return digest("/".join(sorted(self.names(path))))
         if role == WRITTEN and stat.S_ISDIR(status.st_mode):  # whoever skips the step compares the files with this
             return self.content_digest(os.path.join(path, MANIFEST))
-        # A package manager gives these the same date on every machine, and another one with each version.
-        is_large_program = role == NAMED and status.st_size > _LARGE_PROGRAM and files.is_program(path)
-        if owner == SYSTEM or (is_large_program and owner not in (SOURCE, STEP)):
-            return f"{status.st_size} {status.st_mtime_ns}"
+        if status.st_size > program.LARGE and _is_part_of_a_tool(path, role, owner):
+            try:
+                return program.code_digest(path)
+            except OSError:
+                return GONE
         return self.content_digest(path)
 
     def content_digest(self, path: str) -> str:

@@ -10,6 +10,8 @@ from typing import Any
 
 from pinguard.command.line import CommandLine, is_cache
 from pinguard.command.programs import Mention
+from pinguard.records.disk import Disk
+from pinguard.records.record import NAMED, SYSTEM
 from pinguard.steps import runner
 from pinguard.steps.evidence import inputs
 from pinguard.steps.sequence import EXPLAIN, HELD
@@ -57,7 +59,7 @@ def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterato
     for name in names:
         paths = (*(os.path.join(folder, name) for folder in given), line.find_program(name, base))
         if path := next(filter(files.is_program, paths), None):
-            yield f"{path} of {os.path.getsize(path)} bytes and dated {os.stat(path).st_mtime_ns}"
+            yield f"{path} with the content {Disk().describe(path, NAMED, SYSTEM).digest}"
 
 
 def is_a_script(line: CommandLine) -> bool:

@@ -20,6 +20,7 @@ from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
 
+LARGE = 1 << 20
 _MAX_WATCHED = 10_000
 _MAX_DEPTH = 4
 _SCRATCH = ("__pycache__", ".pyc", ".log", ".git")
@@ -41,12 +42,14 @@ def _content_digest(path: str) -> str:
         return of_chunks(hashlib.blake2b(digest_size=16), iter(partial(stream.read, 1 << 20), b""))
 
 
-def _cached_digest(path: str) -> str:
+def code_digest(path: str) -> str:
+    """Of a program or a library. A large one is read once, and not by each process. Raises `OSError`."""
+
     def look(watch: Watch) -> tuple[str, bool]:
         watch.add(path)
         return _content_digest(path), True
 
-    if os.path.getsize(path) <= 1 << 20:
+    if os.path.getsize(path) <= LARGE:
         return _content_digest(path)
     return str(cache.cached(("content", path), Watch(), look))
 
@@ -192,7 +195,7 @@ def _ask(path: str, root: str | None, closure: _Closure, watch: Watch) -> tuple[
     if status:
         raise Unreadable(f"it exited with status {status}: {text.decode(output).strip()[-300:]}")
     try:
-        build = digest(" ".join(sorted({_cached_digest(name) for name in closure.own if os.path.isfile(name)})))
+        build = digest(" ".join(sorted({code_digest(name) for name in closure.own if os.path.isfile(name)})))
     except OSError as error:
         raise Unreadable(f"{error.filename}: {files.cause(error)}") from None
     return (output, build), closure.is_whole
