@@ -24,7 +24,7 @@ from pinguard.stamps.facts import UNACCOUNTED
 from pinguard.stamps.recorded import Recorded
 from pinguard.stamps.sources import with_sources
 from pinguard.stamps.stamp import Stamp
-from pinguard.steps import listing, runner
+from pinguard.steps import listing, precompiled, runner
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.command_digest import command_digest
 from pinguard.steps.evidence.headers import HeaderCheck, PinHeaders
@@ -125,7 +125,7 @@ class Compile(Step):
             self._audited()
         if has_new_flags:
             files.write_if_changed(approval, b"")
-        self._precompiled = listing.precompiled_headers(line, os.environ, self.store)
+        self._precompiled = precompiled.precompiled_headers(line, os.environ, self.store)
         lists_all = listing.lists_all(line) and not self._precompiled.why_unknown
         self.cache = CompilerCache(line, os.environ, self._scratch, plan.now.toolchain, plan.baselines, lists_all)
         if self.earlier and self.earlier.search.rivals:

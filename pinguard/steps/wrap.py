@@ -21,7 +21,7 @@ from pinguard.records.check import Conditions
 from pinguard.records.record import INCLUDED, LINKED, Record
 from pinguard.records.store import Store
 from pinguard.stamps import header, reader
-from pinguard.steps import hand_edits, listing, plan, runner, surroundings
+from pinguard.steps import hand_edits, listing, plan, precompiled, runner, surroundings
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.command_digest import command_digest
 from pinguard.steps.evidence import compiled, device, inputs, linked
@@ -145,7 +145,9 @@ class Wrap(Step):
                 problem = f"the script changes its own environment, so which {run.name} it runs is unknown"
                 fix = f"name {run.name} by its full path, or set the environment outside the step"
                 audit.lacks_evidence(problem, fix)
-        self._precompiled = listing.precompiled_headers(line, self._environment, self.store or context.project.store)
+        self._precompiled = precompiled.precompiled_headers(
+            line, self._environment, self.store or context.project.store
+        )
         lists_all = line.is_known_tool and listing.lists_all(line) and not self._precompiled.why_unknown
         environment, toolchain = {**self._environment, HELD: output}, audit.now().toolchain
         self.cache = CompilerCache(line, environment, self._scratch, toolchain, audit.baselines(), lists_all)
