@@ -13,8 +13,11 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+import programs  # noqa: E402
 import standin  # noqa: E402
 import support  # noqa: E402
+
+standin.CXX = programs.find(Path(standin.CXX).name) or standin.CXX  # never a ccache that poses as one
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -60,6 +63,8 @@ def pytest_sessionstart(session):
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.write_line(SEED_NOTICE)
+    if path := os.environ.get("PINGUARD_TEST_LIST_SKIPPED"):  # `pytest @FILE` runs the tests on this list
+        Path(path).write_text("".join(f"{report.nodeid}\n" for report in terminalreporter.stats.get("skipped", ())))
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -69,12 +74,35 @@ def pytest_runtest_makereport():
         report.outcome, report.longrepr = "failed", f"PINGUARD_TEST_NO_SKIPS is set: {report.longrepr}"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_path(tmp_path_factory):
+    """Sets the PATH that programs.py describes, for fixtures of every scope. Gives the folder that `need` fills."""
+    basic, declared = tmp_path_factory.mktemp("basic"), tmp_path_factory.mktemp("declared")
+    programs.link(basic, (*programs.BASIC, *programs.BUILD_TOOLS))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", os.pathsep.join(map(str, (Path(sys.executable).parent, basic, declared))))
+        patch.setenv("PINGUARD_TEST_DECLARED", str(declared))
+        for name in ("CC", "CXX"):
+            patch.delenv(name, raising=False)
+        yield declared
+
+
+@pytest.fixture(autouse=True)
+def has_only_what_it_declares(private_path):
+    def forget():
+        for link in private_path.iterdir():
+            link.unlink()
+
+    forget()  # what a fixture of a wider scope has declared, since only its first test would get that
+    yield
+    forget()
+
+
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith((*_OUTSIDE, "MFLAGS", "PRE_COMMIT", "NO_COLOR", "LD_LIBRARY_PATH")):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("PATH", os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"])))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))

@@ -11,6 +11,7 @@ import socket
 import struct
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import traceback
 from pathlib import Path
@@ -22,6 +23,7 @@ import pytest
 import pinguard
 from pinguard import build
 
+import programs
 import standin
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -86,10 +88,20 @@ def exhaustive(*values, **options):
     return pytest.param(*values, marks=pytest.mark.exhaustive, **options)
 
 
-def need(*programs):
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"needs {program}")
+def need(*names):
+    """Puts programs that are not basic on PATH until the test ends, or skips the test if the machine lacks one."""
+    for name in names:
+        programs.link(Path(os.environ["PINGUARD_TEST_DECLARED"]), [name, *programs.COMPANIONS.get(name, ())])
+        if not shutil.which(name):
+            pytest.skip(f"needs {name}")
+
+
+def python_headers():
+    """The folder of Python.h, which distributions package apart from Python."""
+    folder = sysconfig.get_path("include")
+    if not Path(folder, "Python.h").exists():
+        pytest.skip("needs Python.h")
+    return folder
 
 
 def named_by(variable, what):
@@ -181,10 +193,16 @@ def ccache_counts():
     return int(stats["direct_cache_hit"]) + int(stats["preprocessed_cache_hit"]), int(stats["cache_miss"])
 
 
+def _process_ids():
+    if sys.platform == "linux":  # where ps is a package of its own
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    return [int(word) for word in run("/bin/ps", "-Ao", "pid=").stdout.split()]
+
+
 def kill_session(leader):
     """Ninja gives each command a process group of its own, so the whole session is looked up."""
     for _ in range(3):
-        for pid in map(int, subprocess.run(["ps", "-Ao", "pid="], capture_output=True).stdout.split()):
+        for pid in _process_ids():
             with contextlib.suppress(OSError):
                 if os.getsid(pid) == leader:
                     os.kill(pid, signal.SIGKILL)

@@ -92,10 +92,10 @@ def test_random_trees_are_searched_as_the_real_loader_does(tmp_path, monkeypatch
             assert before == mapped == after
 
 
-@pytest.mark.parametrize("name", ["git", "cmake", "ccache"])
+@pytest.mark.parametrize("name", ["git", "make", "ccache"])
 def test_the_systems_own_programs_are_found_through_its_cache(name):
     need(name)
-    path = shutil.which(name, path="/usr/bin") or shutil.which(name)
+    path = os.path.realpath(shutil.which(name))
     assert expected(path) == real(path)
 
 

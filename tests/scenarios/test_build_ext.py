@@ -53,6 +53,8 @@ def test_a_machine_that_has_clang_and_no_gcc(site):
 
 @pytest.mark.parametrize("base", ["", ", LikeTorch"], ids=["setuptools", "like-torch"])
 def test_build_ext_rebuilds_after_a_move_or_a_hidden_edit_and_only_then(site, base):
+    if "LikeTorch" in base:
+        need("ccache")
     site.pin(head='sources = ["*.cpp"]')
     source = standin.write(Path("k.cpp").absolute(), VALUES)
     write("setup.py", SETUP.format("build_ext"))
@@ -149,6 +151,7 @@ def test_the_libraries_of_setup_py_follow_a_move_in_one_build(site):
 
 
 def test_a_cache_folder_with_a_space_serves_a_base_that_quotes_cxx(site, own):
+    need("ccache")
     site.env.setenv("XDG_CACHE_HOME", os.path.abspath("my cache"))
     write("setup.py", SETUP.format("pinguard.build.build_ext(guard, LikeTorch)"))
     assert standin.call(extension(), "value") == [1]

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import standin
-from support import ROOT, cli, copy_checkout, exhaustive, run, write
+from support import ROOT, cli, copy_checkout, exhaustive, python_headers, run, write
 
 
 def environment(path, *requirements):
@@ -48,6 +48,7 @@ def test_a_build_folder_whose_pinguard_is_gone_says_so_in_one_line(wheel, site, 
 
 
 def test_a_users_wheel_ships_its_pins_and_checks_itself_at_import(wheel, site, tmp_path):
+    python_headers()
     source = shutil.copytree(ROOT / "examples/wheel", tmp_path / "source")
     write(source / "pto_isa.pin", site.old)
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path / "dist", source)

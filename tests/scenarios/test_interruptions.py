@@ -81,7 +81,6 @@ def test_a_build_killed_between_a_compile_and_its_check(site, every_cmake):
 
 
 def test_a_build_killed_at_any_point(site, both_generators):
-    need("ps")
     folder = site.built(tools=both_generators)
     start = time.monotonic()
     site.move_isa()

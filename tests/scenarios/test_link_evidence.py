@@ -206,6 +206,7 @@ def test_a_script_that_takes_a_linkers_options_gets_none_of_ours(site):
 
 
 def test_a_linker_that_traces_on_stderr_as_gold_did_up_to_2_34(site):
+    need("ld.gold")
     refusal = 'for w; do case $w in --dependency-file=*) echo "ld: unknown option $w" >&2; exit 1;; esac; done'
     write(site.top / "old/ld", f'#!/bin/sh\n{refusal}\necho said >&2; exec ld.gold "$@" >&2\n', executable=True)
     wrap = ("wrap", "--platform", "a2a3", "--strict", "--", *link(f"-B{site.top}/old", "-lx"))

@@ -323,7 +323,7 @@ class Project(RuleBasedStateMachine):
 @pytest.mark.parametrize("number", SEEDS)
 @pytest.mark.parametrize("steps", [QUICK_STEPS, exhaustive(STEPS)])
 def test_no_history_puts_stale_code_under_a_good_stamp(make_site, number, steps):
-    need("ccache", "ps")
+    need("ccache")
     names, Project.steps = itertools.count(), 0
     for attempt in itertools.count():  # Hypothesis ends many histories early, so steps are counted
         machine = seed(number * 1000 + attempt)(lambda: Project(make_site(f"site{next(names)}")))

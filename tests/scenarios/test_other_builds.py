@@ -22,6 +22,8 @@ CCEC = 'extern "C" int pto_isa() { return CCEC_VALUE; }'
     every=product(["CXX", "ccache", "name", "path", "toolchain file"], [False, True]),
 )
 def test_bisheng_as_the_compiler_follows_cann(site, how, invalidate):
+    if how == "ccache":
+        need("ccache")
     site.one_library()
     write("k.cpp", CCEC)
     write("chain.cmake", "set(CMAKE_CXX_COMPILER bisheng)")
@@ -155,6 +157,7 @@ def test_the_root_of_canns_pto_headers_is_canns(site):
 
 
 def test_ccec_may_be_a_link_to_ccache(site):
+    need("ccache")
     standin.relink(site.top / "masks/ccec", shutil.which("ccache"))
     command = ["ccec", *site.ccec()[1:]]
     for version, found in (("9.0.0", set()), ("9.1.0", {("shadowed", "cann")})):
@@ -166,6 +169,7 @@ def test_ccec_may_be_a_link_to_ccache(site):
 
 
 def test_a_launcher_of_the_project_may_begin_with_a_variable(site, both_generators):
+    need("ccache")
     site.one_library('set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE "CCACHE_CPP2=yes ccache")')
     assert site.built(tools=both_generators).value() == 40
 

@@ -15,7 +15,20 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, ROOT, TELL, as_aicore, cli, cli_json, codes, in_child_process, rejection, run, write
+from support import (
+    KERNEL,
+    ROOT,
+    TELL,
+    as_aicore,
+    cli,
+    cli_json,
+    codes,
+    in_child_process,
+    python_headers,
+    rejection,
+    run,
+    write,
+)
 
 PRELUDE = f"""{TELL}
 import ctypes, json, os, shutil, subprocess, sys
@@ -210,7 +223,7 @@ def extension(request, site):
     """A command that builds tiles/_core, from any process."""
     write("core.cpp", EXTENSION)
     write("tiles/__init__.py", "")
-    output, include = f"tiles/_core{sysconfig.get_config_var('EXT_SUFFIX')}", sysconfig.get_path("include")
+    output, include = f"tiles/_core{sysconfig.get_config_var('EXT_SUFFIX')}", python_headers()
     if request.param == "appended":
         wrap = [sys.executable, "-m", "pinguard", "wrap", "--platform", "a2a3", "--artifact", "runtime", "--"]
         return [
@@ -317,7 +330,7 @@ def test_a_crowded_process_with_no_problem_gets_no_finding(chain):
     command = [standin.CXX, "-shared", write("theirs.cpp", ""), "-o", "libtheirs.so"]
     build.wrap(other, command, artifact="runtime", check=True)
     source = '#include <pybind11/pybind11.h>\nextern "C" int top();\nPYBIND11_MODULE(bound, m) { m.def("top", top); }'
-    includes = (f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}")
+    includes = (f"-I{pybind11.get_include()}", f"-I{python_headers()}")
     shared(chain, "bound.so", source, *includes, "-Llib", "-ltop", "-Wl,-rpath,$ORIGIN/lib")
     result = python("""
         import numpy

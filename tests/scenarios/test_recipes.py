@@ -8,7 +8,7 @@ import pybind11
 import pytest
 
 import standin
-from support import HOLDER, KERNEL, MARKED, ROOT, Tools, cli, run, write
+from support import HOLDER, KERNEL, MARKED, ROOT, Tools, cli, python_headers, run, write
 
 _SECTIONS = re.split(r"^#+ ", (ROOT / "docs/recipes.md").read_text(), flags=re.MULTILINE)[1:]
 RECIPES = {text.partition("\n")[0]: re.search(r"```(\w+)\n(.*?)```", text, re.DOTALL).groups() for text in _SECTIONS}
@@ -35,6 +35,8 @@ def built(site, title):
 
 @pytest.mark.parametrize("title", RECIPES)
 def test_a_recipe_follows_a_move(site, title):
+    if "pybind11" in title:
+        python_headers()
     is_device = title in ("ascendc_library", "An embedded kernel")
     write("kernel.cpp", MARKED if is_device else KERNEL)
     write("kernel.asc", KERNEL)

@@ -10,7 +10,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, VALUES, ccache_counts, cli, codes, rejection, run, write
+from support import KERNEL, VALUES, ccache_counts, cli, codes, need, rejection, run, write
 
 MAKEFILE = """
 CPPFLAGS = -I$(PTO_ISA_ROOT)/include -I$(ASCEND_HOME_PATH)/include
@@ -54,6 +54,7 @@ def test_make_follows_moves_there_and_back(makefile):
 
 @pytest.mark.parametrize("setting", ["CCACHE_COMPILERCHECK=mtime", "CCACHE_COMPILERCHECK=none", "CCACHE_NODIRECT=1"])
 def test_a_ccache_in_front_never_replays_an_old_stamp_or_record(site, setting):
+    need("ccache")
     site.env.setenv(*setting.split("="))
     site.pin(head='sources = ["*.cpp"]')
 
@@ -87,6 +88,7 @@ def test_sccache_in_front_follows_an_edit_of_a_comment(makefile, sccache):
 
 
 def test_a_ccache_behind_hits_after_a_move_back(makefile):
+    need("ccache")
     site = makefile
     for commit, value in ((site.old, 40), (site.new, 48), (site.old, 40)):
         site.move_isa(commit)

@@ -9,7 +9,7 @@ import pinguard
 
 import standin
 import support
-from support import CCACHE, KERNEL, MARKED, Tools, ccache_counts, codes, exhaustive, run, write
+from support import CCACHE, KERNEL, MARKED, Tools, ccache_counts, codes, exhaustive, need, run, write
 
 MAKE = Tools("cmake", "make")
 PINNED = "ascendc_include_directories(ops PRIVATE ${PINGUARD_PTO_ISA_ROOT}/include)\n"
@@ -81,6 +81,7 @@ def test_a_flag_rule_for_kernels_is_about_the_device_compile_alone(site):
 
 
 def test_a_static_one_is_guarded_through_what_links_it_and_ccache_still_hits(site):
+    need("ccache")
     run("cc", "-fPIC", "-c", write("runtime.c", "int runtime() { return 1; }"))
     run("ar", "rcs", site.cann / "lib64/libascendc_runtime.a", "runtime.o")
     write("top.cpp", 'extern "C" int image_isa();\nextern "C" int top() { return image_isa(); }')

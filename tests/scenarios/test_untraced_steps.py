@@ -50,6 +50,8 @@ def makefile(tile, compiler="$(shell pinguard shim --platform a2a3 g++)"):
 
 @pytest.mark.parametrize("compiler", ["{now}", "{once}", "ccache {now}"])
 def test_an_edit_of_the_makefile_reaches_the_objects(project, compiler):
+    if "ccache" in compiler:
+        need("ccache")
     makefile(1, "g++")
     run("make")
     makefile(2, "g++")
