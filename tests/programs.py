@@ -31,12 +31,12 @@ BUILD_TOOLS = ("cmake", "ninja")
 # What is installed with a program, and is started under another name.
 COMPANIONS = {"clang": ["clang++"], "clang++": ["clang"], "lld": ["ld.lld"], "mold": ["ld.mold"]}
 
-_MACHINE_PATH = os.get_exec_path()
+MACHINE_PATH = os.get_exec_path()
 
 
 def find(name):
     """The machine's program, or None. Passes over a ccache that poses as a compiler, as in /usr/lib/ccache."""
-    for folder in _MACHINE_PATH:
+    for folder in MACHINE_PATH:
         path = shutil.which(name, path=folder)
         if path and (name == "ccache" or Path(path).resolve().name != "ccache"):
             return os.path.abspath(path)

@@ -1,5 +1,6 @@
 """Which chip and which processor a binary is for."""
 
+import os
 import struct
 from pathlib import Path
 
@@ -66,7 +67,7 @@ def test_a_binary_for_one_chip_is_rejected_on_another(named):
 def test_doctor_compares_the_machines_chip_with_the_platforms(named):
     table = "| 0     Ascend910           | OK |"
     write(named.top / "bin/npu-smi", f"#!/bin/sh\n[ $# = 1 ] && echo '{table}'\n", executable=True)
-    named.env.setenv("PATH", f"{named.top}/bin:/usr/bin:/bin")
+    named.env.setenv("PATH", f"{named.top}/bin:{os.environ['PATH']}")
     assert cli_json("doctor", "--platform", "a3")["npu"]["chips"] == [{"name": "Ascend910", "platform": "a3"}]
     assert "use a3 here" in cli("doctor", "--platform", "a2", status=1).stdout
 

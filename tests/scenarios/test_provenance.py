@@ -145,7 +145,7 @@ def test_a_ccec_or_ptoas_of_another_install_is_refused_before_it_runs(site):
         ([other / "ptoas.sh", "add.pto", "-o", "k.o"], "ptoas"),
     ):
         assert codes(rejection(build.wrap, site.guard(), command, output="k.o")) == {("shadowed", pin)}
-    on_path = {"PATH": f"{site.top}/cann-9.1.0/bin:/usr/bin:/bin"}
+    on_path = {"PATH": f"{site.top}/cann-9.1.0/bin:{os.environ['PATH']}"}
     assert codes(rejection(build.wrap, site.guard(), ["ccec", *ccec[1:]], env=on_path)) == {("shadowed", "cann")}
     assert not (site.project / "k.o").exists()
 

@@ -54,8 +54,8 @@ def test_behind_any_prefix(site, prefix):
 @pytest.mark.parametrize(
     "command",
     [
-        "env PATH={}:/usr/bin:/bin ptoas add.pto -o g.cpp",
-        "cmake -E env PATH={}:/usr/bin:/bin timeout 9 ptoas add.pto -o g.cpp",
+        "env PATH={}:{rest} ptoas add.pto -o g.cpp",
+        "cmake -E env PATH={}:{rest} timeout 9 ptoas add.pto -o g.cpp",
         "sh -c 'PATH={}:$PATH ptoas add.pto -o g.cpp'",
         "bash -ec 'export PATH=\"{}:$PATH\"; true && ptoas add.pto -o g.cpp'",
         "sh -c 'here=$(pwd); cd {} && ./ptoas $here/add.pto -o $here/g.cpp'",
@@ -63,7 +63,7 @@ def test_behind_any_prefix(site, prefix):
 )
 def test_by_the_path_that_the_command_itself_sets(site, command):
     for outer, inner in (("ptoas", "other"), ("other", "ptoas")):
-        words = shlex.split(command.format(site.top / inner / "ptoas/bin"))
+        words = shlex.split(command.format(site.top / inner / "ptoas/bin", rest=os.environ["PATH"]))
         env = {**os.environ, "PATH": first_on_path(site, "cann", outer)}
         result = cli(
             "wrap", "--platform", "a5", "--output", "g.cpp", "--", *words, env=env, status=int(inner == "other")
