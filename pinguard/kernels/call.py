@@ -150,6 +150,8 @@ class Call:
         record = store.record
         if record and not record.why_no_skip and all(file.digest for file in record.inputs):
             held += self.places.left_by(record.paths(INCLUDED))
+            if step.leaves_its_record:  # which has this checkout's paths
+                held.append(self.places.folders["<project>"])
             entries.add(self._folder, self.key, record, kernel, held, self.places)
         return self._path(kernel)
 

@@ -125,7 +125,9 @@ class Compile(Step):
             self._audited()
         if has_new_flags:
             files.write_if_changed(approval, b"")
-        self._precompiled = precompiled.precompiled_headers(line, os.environ, self.store)
+        self._precompiled = precompiled.require_fresh(line, os.environ, self.store, plan.now.toolchain)
+        if self._precompiled.unstamped:
+            self._audited().enforce(self._precompiled.unstamped)
         lists_all = listing.lists_all(line) and not self._precompiled.why_unknown
         self.cache = CompilerCache(line, os.environ, self._scratch, plan.now.toolchain, plan.baselines, lists_all)
         if self.earlier and self.earlier.search.rivals:
@@ -145,6 +147,7 @@ class Compile(Step):
         unchanged_since = self._recorder.started if self._plan.sources else 0
         ran = runner.run(line.with_args(args), self._scratch, {"close_fds": False}, self.cache, unchanged_since)
         self._listed = listing.headers(line, ran.headers, self._recorder, os.environ, self._plan.now.toolchain)
+        self._listed = self._precompiled.added_to(self._listed)
         return ran.result.returncode
 
     def run_from(self, record: Record) -> None:
@@ -172,7 +175,6 @@ class Compile(Step):
         line, recorder, toolchain = self._line, self._recorder, self._plan.now.toolchain
         recorder.know(self._precompiled.inputs)
         included = [path for path in self._listed or map(line.path, line.sources) if path != self._header]
-        included += [file.path for file in self._precompiled.inputs if file.role == INCLUDED]
         named = [*listing.named_files(line, os.environ), *(file.path for file in self._precompiled.inputs)]
         where = listing.where_it_searches(line, os.environ)
         is_steady = recorder.take(toolchain, included=included, embedded=self._embedded, named=named, where=where)

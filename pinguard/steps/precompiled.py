@@ -1,49 +1,134 @@
-"""The precompiled headers that a compile takes."""
+"""The precompiled headers that a compile takes.
+
+gcc takes one without a look at the headers that went into it, and lists neither it nor them. So each precompiled header
+has a record, whichever way it was made. A compile is refused unless that record is fresh, and the headers in it count
+as the compile's own.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
+from pinguard.records.check import FRESH, Conditions, check
 from pinguard.records.disk import Disk
-from pinguard.records.record import DONE, INCLUDED, NAMED, File
+from pinguard.records.record import DONE, INCLUDED, NAMED, File, Install, Record
 from pinguard.records.store import Store
+from pinguard.steps import runner
 from pinguard.steps.listing import include_folders
+from pinguard.system import files
+from pinguard.system.folders import KERNEL_MARK, SIDECAR, SYSTEM_FOLDERS
+from pinguard.values.errors import Rejected, refusal
+from pinguard.values.findings import Finding
 
-_PRECOMPILED = (".gch", ".pch")
+_FORCED = re.compile(r"(?:^|\0)--?include(-pch)?[=\0]?([^-\0][^\0]*)")  # in words that are joined by \0
+_TAKEN_BY_GCC = re.compile(rb'^#pragma GCC pch_preprocess "(.*)"$', re.MULTILINE)
 
 
 class Precompiled(NamedTuple):
-    inputs: list[File]  # the precompiled headers that a compile takes, and what went into them
-    why_unknown: str = ""
+    inputs: list[File]  # the precompiled headers, and what went into them
+    unstamped: list[Finding]  # about those that have no record
+    why_unknown: str = ""  # why more may have gone into them
+
+    def added_to(self, listed: list[str] | None) -> list[str] | None:
+        """The compiler's list of headers, with those that it read through a precompiled header."""
+        within = (file.path for file in self.inputs if file.role == INCLUDED)
+        return listed and list(dict.fromkeys((*listed, *within)))
 
 
-def _precompiled_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
-    """Those that the compiler may take: for an -include, and with gcc for an #include of the source itself."""
-    forcing = (option for option in line.options if option.word in ("-include", "-include-pch", "-Xclang"))
-    forced = [word for word in flags.words_of(forcing) if not word.startswith("-")]
-    names = [name if name.endswith(_PRECOMPILED) else name + ending for name in forced for ending in _PRECOMPILED]
-    folders = [line.cwd, *include_folders(line, base)]
-    for source in map(line.path, line.sources):
-        folders.append(os.path.dirname(source))
-        names += [header.name + ".gch" for header in Disk().directives(source).included]
-    candidates = (name if name[0] == "/" else f"{folder}/{name}" for name in names for folder in folders)
-    found = dict.fromkeys(line.path(path) for path in dict.fromkeys(candidates) if os.access(path, os.F_OK))
-    return [path for path in found if path != line.output_path]
+def _names(line: CommandLine) -> Iterator[str]:
+    """What the compiler looks for: for an -include, and with gcc for an #include of the source itself."""
+    words = [word for word in flags.words_of(line.options) if word not in ("-Xclang", "-Xpreprocessor")]
+    joined = "\0".join(word.replace(",", "\0") if word.startswith("-Wp,") else word for word in words)
+    for is_named_itself, name in _FORCED.findall(joined):
+        yield from [name] if is_named_itself else [name + ".gch", name + ".pch"]
+    if "clang" not in line.name:
+        for source in line.sources:
+            yield from (header.name + ".gch" for header in Disk().directives(line.path(source)).included)
 
 
-def precompiled_headers(line: CommandLine, base: Mapping[str, str], store: Store | None) -> Precompiled:
-    """gcc lists neither a precompiled header nor what went into it, so that comes from the header's own record."""
-    found = Precompiled([])
-    for path in _precompiled_files(line, base):
-        record = store.load(path) if store else None
+def _candidates(line: CommandLine, base: Mapping[str, str]) -> list[str]:
+    """The files that the compiler may take. A folder in place of one holds several, for different flags."""
+    folders = [line.cwd, *include_folders(line, base), *(os.path.dirname(line.path(one)) for one in line.sources)]
+    places = dict.fromkeys(os.path.join(folder, name) for name in _names(line) for folder in folders)
+    found: list[str] = []
+    for path in (line.path(place) for place in places if os.access(place, os.F_OK)):
+        inside = [f"{path}/{name}" for name in files.list_folder(path) if name[0] != "." and not name.endswith(SIDECAR)]
+        found += filter(os.path.isfile, (path, *inside))
+    return [path for path in dict.fromkeys(found) if path != line.output_path]
+
+
+def _taken_by_gcc(line: CommandLine, base: Mapping[str, str]) -> list[str] | None:
+    """Its preprocessor says which it takes. None if the compiler is another, or does not answer."""
+    text = None if "clang" in line.name else runner.preprocess(line, base, "-E", "-fpch-preprocess")
+    if text is None or b'"<command-line>"' not in text:  # clang writes "<command line>"
+        return None
+    return [] if line.precompiles else [line.path(os.fsdecode(name)) for name in _TAKEN_BY_GCC.findall(text)]
+
+
+def _record_of(path: str, store: Store | None) -> Record | None:
+    """One that speaks of the bytes that are there now."""
+    real, beside, disk = os.path.realpath(path), Store(), Disk()
+    found = [store and store.load(real), beside.load(real)]
+    if os.path.exists(os.path.join(os.path.dirname(real), KERNEL_MARK)):  # `cached` has renamed its folder
+        found.append(beside.read(beside.path(real)))
+    for record in found:
         if record and record.state == DONE:
-            found.inputs.append(record.output._replace(role=NAMED))
-            found.inputs.extend(file for file in record.inputs if file.role == INCLUDED)
-            found = found._replace(why_unknown=found.why_unknown or record.why_no_skip)
+            output = disk.again(record.output._replace(path=path))
+            if output.digest == record.output.digest:
+                return record._replace(output=output)
+    return None
+
+
+def _refuse_if_stale(record: Record, toolchain: Mapping[str, Install]) -> None:
+    """Only its code matters here, since the compile gets a stamp of its own."""
+    code = record._replace(sources=None, side_files=(), why_no_skip="", why_no_restamp="")
+    pins = {name: install for name, install in toolchain.items() if name in record.toolchain}
+    decision = check(code, Conditions(pins, record.settings, record.command), Disk())
+    if decision.action != FRESH:
+        moved = (name for name, then in record.toolchain.items() if then and pins.get(name, then) != then)
+        reason = f"this precompiled header is out of date: {decision.reason}"
+        fix = "make it again through pinguard before the compiles that use it, or remove it"
+        raise refusal("stale", next(moved, "sources"), reason, fix, files.shown(record.output.path))
+
+
+def _unstamped(path: str) -> Finding:
+    reason = "pinguard has no record of this precompiled header, so what went into it is unknown"
+    fix = "remove it, and make it in this place with `pinguard wrap`, a shim or target_precompile_headers"
+    return Finding("unstamped", "unstamped", reason, fix, files.shown(path))
+
+
+def _read(paths: list[str], store: Store | None, toolchain: Mapping[str, Install]) -> Precompiled:
+    inputs, unstamped, why_unknown = [], [], ""
+    for path in paths:
+        if record := _record_of(path, store):
+            _refuse_if_stale(record, toolchain)
+            inputs += [record.output._replace(role=NAMED), *(one for one in record.inputs if one.role == INCLUDED)]
+            why_unknown = why_unknown or record.why_no_skip
         else:
-            found = found._replace(why_unknown=f"what went into {os.path.basename(path)} is unknown")
-    return found
+            why_unknown = f"what went into {os.path.basename(path)} is unknown"
+            if not path.startswith(SYSTEM_FOLDERS):
+                unstamped.append(_unstamped(path))
+    return Precompiled(inputs, unstamped, why_unknown)
+
+
+def require_fresh(
+    line: CommandLine, base: Mapping[str, str], store: Store | None, toolchain: Mapping[str, Install]
+) -> Precompiled:
+    """Refuses the compile if it would take one that is out of date. `store` is that of the build around it."""
+    if not (line.sources and line.takes_compiler_options):
+        return Precompiled([], [])
+    candidates = _candidates(line, base)
+    is_hidden = any(Disk().directives(line.path(source)).includes_by_macro for source in line.sources)
+    if len(candidates) <= 1 and not is_hidden:  # the usual case, which needs no further run of the compiler
+        with suppress(Rejected):
+            found = _read(candidates, store, toolchain)
+            if not found.unstamped:
+                return found
+    taken = _taken_by_gcc(line, base)
+    return _read(candidates if taken is None else taken, store, toolchain)

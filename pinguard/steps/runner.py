@@ -107,13 +107,20 @@ class _Attempt:
                 stream.write(self.said[name])
 
 
-def _listed_separately(line: CommandLine, environment: dict[str, str] | None) -> list[str] | None:
-    """With several sources each one's list overwrites the last, so the preprocessor is asked for all."""
+def preprocess(line: CommandLine, environment: Mapping[str, str] | None, *options: str) -> bytes | None:
+    """What the compiler prints with `options` in place of those that write files. None if it fails."""
     dropped = ("-MF", "-MT", "-MQ", "-Wp,-M", *flags.DEPENDENCY_SWITCHES)
     kept = (one for one in line.options if not (one.output or one.word == "-c" or one.word.startswith(dropped)))
-    command = [*line.with_options(kept), "-M", "-w"]
-    result = subprocess.run(command, capture_output=True, cwd=line.cwd, env=environment, stdin=subprocess.DEVNULL)
-    return None if result.returncode else depfile.parse(os.fsdecode(result.stdout)) or None
+    command = [*line.with_options(kept), *options, "-w"]
+    result = plainly(
+        command, {"capture_output": True, "cwd": line.cwd, "env": environment, "stdin": subprocess.DEVNULL}
+    )
+    return None if result.returncode else result.stdout
+
+
+def _listed_separately(line: CommandLine, environment: dict[str, str] | None) -> list[str] | None:
+    """With several sources each one's list overwrites the last, so the preprocessor is asked for all."""
+    return depfile.parse(os.fsdecode(preprocess(line, environment, "-M") or b"")) or None
 
 
 def plainly(command: list[str], options: dict[str, Any]) -> subprocess.CompletedProcess[Any]:

@@ -43,6 +43,7 @@ class Step:
     protection = ASIDE
     is_shared = False  # other processes may ask for the same output at the same time
     must_write = True
+    leaves_its_record = False  # beside the output, whatever the store, for the steps that take that output
     cache: CompilerCache | None = None  # set by `prepare`, for a command that may go through one
 
     def now(self, record: Record) -> Conditions:
@@ -80,7 +81,7 @@ class Step:
         raise NotImplementedError
 
     def record(self) -> Record:
-        """Is asked once the output is in place, and only of a step that has a store."""
+        """Is asked once the output is in place, and only of a step that keeps a record."""
         raise NotImplementedError
 
 
@@ -125,7 +126,9 @@ def _make(step: Step, restamp: Record | None) -> int:
         finally:
             if step.cache:
                 step.cache.close(status)
-        return status
+    if status == 0 and step.leaves_its_record:
+        Store().save(step.record())
+    return status
 
 
 def _check_and_skip(step: Step) -> Decision:

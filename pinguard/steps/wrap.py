@@ -1,7 +1,7 @@
 """Any command as a step. Its stamps are appended to what it wrote.
 
 Where its record goes depends on who asks. With `reuse` it lies beside the output. Under CMake, a shim or `build_ext` it
-lies in that build's store. A plain `wrap` keeps none.
+lies in that build's store. A plain `wrap` keeps none, except of a precompiled header.
 """
 
 from __future__ import annotations
@@ -67,6 +67,7 @@ class Wrap(Step):
             self.store = context.project.store
         self.is_shared = not context.project.orders_its_steps
         self.must_write = not job.is_part
+        self.leaves_its_record = line.precompiles and line.output_path == output
         self._adds_to_archive = inputs.adds_to_archive(line, output)
         is_edited_in_place = line.edits_in_place and output in inputs.named_on(line)
         if output in map(line.path, job.inputs) or self._adds_to_archive or is_edited_in_place:
@@ -145,11 +146,11 @@ class Wrap(Step):
                 problem = f"the script changes its own environment, so which {run.name} it runs is unknown"
                 fix = f"name {run.name} by its full path, or set the environment outside the step"
                 audit.lacks_evidence(problem, fix)
-        self._precompiled = precompiled.precompiled_headers(
-            line, self._environment, self.store or context.project.store
-        )
+        toolchain = audit.now().toolchain
+        self._precompiled = precompiled.require_fresh(line, self._environment, context.project.store, toolchain)
+        audit.enforce(self._precompiled.unstamped)
         lists_all = line.is_known_tool and listing.lists_all(line) and not self._precompiled.why_unknown
-        environment, toolchain = {**self._environment, HELD: output}, audit.now().toolchain
+        environment = {**self._environment, HELD: output}
         self.cache = CompilerCache(line, environment, self._scratch, toolchain, audit.baselines(), lists_all)
         if self.earlier and self.earlier.search.rivals:
             self.cache.avoid_direct_mode()
@@ -172,6 +173,7 @@ class Wrap(Step):
         self._began, output_before = time.time_ns(), signature(self.output)
         ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache, unchanged_since)
         self._headers = listing.headers(line, ran.headers, self.recorder, self._environment, self.audit.now().toolchain)
+        self._headers = self._precompiled.added_to(self._headers)
         self._linked, self.result = ran.linked or [], ran.result
         self.result.args = self._job.command
         if self.result.returncode == 0:
@@ -211,7 +213,7 @@ class Wrap(Step):
         self._device_code = found
         if not line.links and self._context.project.orders_its_steps:
             listing.add_to_depfile(line, found.origins, self.recorder)
-        return self.take_inputs() if self.store or self.sources or self._job.is_part else True
+        return self.take_inputs() if self.store or self.sources or self._job.is_part or self.leaves_its_record else True
 
     @property
     def _is_script(self) -> bool:
@@ -224,7 +226,6 @@ class Wrap(Step):
     def take_inputs(self) -> bool:
         line, recorder, toolchain = self._line, self.recorder, self.audit.now().toolchain
         recorder.know((*self._precompiled.inputs, *self._job.decided_by))
-        included = [*(self._headers or ()), *(file.path for file in self._precompiled.inputs if file.role == INCLUDED)]
         named = [*self.named(), *self.audit.binaries, *listing.named_files(line, self._environment)]
         named += inputs.programs(line, self._environment)
         named += reader.thin_members_among((*named, *self._linked))
@@ -232,7 +233,7 @@ class Wrap(Step):
         named += (file.path for file in (*self._precompiled.inputs, *self._job.decided_by))
         is_steady = recorder.take(
             toolchain,
-            included=(path for path in included if path != self._header),
+            included=(path for path in self._headers or () if path != self._header),
             embedded=self._device_code.origins if self._intent.compiles else (),
             linked=self._linked,
             named=(path for path in named if path != self._header),
