@@ -37,6 +37,11 @@ def _words(value: Iterable[Path], what: str) -> list[str]:
     return [os.fspath(word) for word in value]
 
 
+def _paths(value: Iterable[Path], what: str) -> list[str]:
+    """A ~ means the home folder in a path that is given to pinguard. The words of a command stay as they are."""
+    return [os.path.expanduser(word) for word in _words(value, what)]
+
+
 def _require_a_plain_command(options: dict[str, Any]) -> None:
     if options.get("shell") or options.get("executable"):
         raise PinguardError("pinguard must see the program and its arguments: shell= and executable= would hide them")
@@ -86,11 +91,12 @@ def wrap(
     """
     _require_a_plain_command(options)
     must_succeed = options.pop("check", False)
-    job = Job(_words(command, "command"), os.fspath(output or ""), _words(inputs, "inputs"), sidecar, reuse=reuse)
+    output, scratch = os.path.expanduser(output or ""), os.path.expanduser(scratch or "")
+    job = Job(_words(command, "command"), output, _paths(inputs, "inputs"), sidecar, reuse=reuse)
     if job.only_asks(options.get("cwd")):
         result = runner.plainly(job.command, options)
     else:
-        step = WrapWithFolders(_context(guard, artifact), job, options, os.fspath(scratch or ""))
+        step = WrapWithFolders(_context(guard, artifact), job, options, scratch)
         step.perform()
         result = step.result
     if must_succeed:
@@ -113,7 +119,7 @@ def _cached(
     _require_a_plain_command(options)
     options.pop("check", None)
     limit = prune.MAX_SIZE if max_size is None else prune.parse_size(max_size)
-    words, named, place = _words(command, "command"), _words(inputs, "inputs"), os.fsdecode(cache or folder.default())
+    words, named, place = _words(command, "command"), _paths(inputs, "inputs"), os.fsdecode(cache or folder.default())
     return cached.cached(cached.Request(guard._scope, artifact, words, named, place, limit, options))
 
 
@@ -165,9 +171,9 @@ def derive(
 
     if isinstance(inputs, (str, os.PathLike, *BYTES)):
         raise PinguardError("inputs must be a list, not one string")
-    taken = [bytes(one) if isinstance(one, BYTES) else os.path.abspath(one) for one in inputs]
+    taken = [bytes(one) if isinstance(one, BYTES) else os.path.abspath(os.path.expanduser(one)) for one in inputs]
     content = data.encode() if isinstance(data, str) else bytes(memoryview(data))
-    perform(Derive(_context(guard, artifact), os.path.abspath(output), content, taken, sidecar))
+    perform(Derive(_context(guard, artifact), os.path.abspath(os.path.expanduser(output)), content, taken, sidecar))
 
 
 def sync(guard: Guard, timeout: float | None = None, *, adopt: bool = False) -> dict[str, str]:
@@ -199,7 +205,7 @@ def invalidate(build_dir: Path, dry_run: bool = False) -> list[str]:
     """Drops what moved pins made stale in a CMake build folder. Returns one line for each cause and removal."""
     from pinguard.cmake import invalidate as invalidation
 
-    return invalidation.invalidate(os.fspath(build_dir), dry_run)
+    return invalidation.invalidate(os.path.expanduser(build_dir), dry_run)
 
 
 def cmake_dir() -> str:

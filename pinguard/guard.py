@@ -49,10 +49,10 @@ class Guard:
         soc: str | None = None,
     ) -> None:
         self._scope = Scope(
-            load.load(load.find() if pins is None else os.fspath(pins)),
+            load.load(load.find() if pins is None else os.path.expanduser(pins)),
             names(platform),
             frozenset(names(features)),
-            {name: os.path.abspath(root) for name, root in (roots or {}).items()},
+            {name: os.path.abspath(os.path.expanduser(root)) for name, root in (roots or {}).items()},
             names(waive),
             strict,
             soc or "",
@@ -76,7 +76,7 @@ class Guard:
             if isinstance(binary, BYTES):
                 _add_bytes(batch, f"<bytes {number}>" if len(binaries) > 1 else "<bytes>", binary)
             else:
-                self._add_path(batch, os.fspath(binary), deep)
+                self._add_path(batch, os.path.expanduser(binary), deep)
         if not binaries:
             batch.add_machine()
         return self._report(batch.findings)
@@ -221,7 +221,7 @@ def _add_bytes(batch: Batch, name: str, data: Data) -> None:
 def _path(path: Path, caller: str) -> str:
     if isinstance(path, BYTES):
         raise PinguardError(f"{caller} takes a path, and not the bytes of a file")
-    return os.fspath(path)
+    return os.path.expanduser(path)
 
 
 def _required(report: Report, build_dir: Path | None) -> Report:
@@ -235,7 +235,7 @@ def _rejection(report: Report, build_dir: Path | None) -> Rejected:
         from pinguard.cmake.invalidate import invalidate  # late: a load that passes needs no build code
 
         try:
-            invalidate(os.fspath(build_dir))
+            invalidate(os.path.expanduser(build_dir))
         except (PinguardError, OSError) as error:  # the rejection matters more
             warn(f"{os.fspath(build_dir)} was not invalidated: {error}")
     return Rejected(report)
@@ -243,7 +243,7 @@ def _rejection(report: Report, build_dir: Path | None) -> Rejected:
 
 def read_stamps(binary: Path | Data) -> list[dict[str, Any]]:
     """The distinct stamps of a file or of bytes, in their JSON form. Raises `Rejected` if it is unreadable."""
-    name = "<bytes>" if isinstance(binary, BYTES) else os.fspath(binary)
+    name = "<bytes>" if isinstance(binary, BYTES) else os.path.expanduser(binary)
     try:
         if isinstance(binary, BYTES):
             found = reader.describe(of_bytes(binary))

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from pinguard import __version__
 from pinguard.checking.scope import print_warnings
@@ -46,6 +46,11 @@ class _Help(argparse.HelpFormatter):
 
 
 class _Parser(argparse.ArgumentParser):
+    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
+        if options.get("metavar") in ("FILE", "DIR", "BUILD_DIR", "PATH"):
+            options["type"] = os.path.expanduser  # a shell leaves the ~ of --cache=~/k as it is
+        return super().add_argument(*names, **options)
+
     def error(self, message: str) -> NoReturn:
         raise PinguardError(f"{message}; see `{self.prog} --help`")
 

@@ -77,7 +77,7 @@ def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tupl
 def _cann_variables() -> dict[str, Any]:
     pin = kinds.default_pin(Cann.name)
     seen = {
-        name: Toolchain({pin.name: os.path.abspath(os.environ[name])}).observe(pin)
+        name: Toolchain({pin.name: os.path.abspath(os.path.expanduser(os.environ[name]))}).observe(pin)
         for name in pin.kind.variables(pin.name)
         if os.environ.get(name)
     }

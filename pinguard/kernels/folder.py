@@ -26,12 +26,12 @@ _MAX_NAMESAKES = 100
 
 
 def default() -> str:
-    return os.path.expanduser(os.environ.get("PINGUARD_KERNEL_CACHE", "")) or os.path.join(cache_folder(), "kernels")
+    return os.environ.get("PINGUARD_KERNEL_CACHE") or os.path.join(cache_folder(), "kernels")
 
 
 class Folder:
     def __init__(self, path: str) -> None:
-        self.path = os.path.abspath(path)
+        self.path = os.path.abspath(os.path.expanduser(path))
         self.sizes_file = os.path.join(self.path, _SIZES)
         self.bytes_added = 0
 
