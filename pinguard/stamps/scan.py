@@ -16,7 +16,7 @@ from pinguard.stamps.binary import Binary
 from pinguard.stamps.view import View, of_bytes, of_stream
 from pinguard.system import files
 from pinguard.system.digest import sha256_of
-from pinguard.system.folders import MANIFEST, SCRATCH_MARK, SIDECAR, STAGING
+from pinguard.system.folders import MANIFEST, SAVED, SCRATCH_MARK, SIDECAR, STAGING, WAITING
 from pinguard.system.globs import match_a_part
 from pinguard.values.errors import Unreadable
 
@@ -157,7 +157,7 @@ def _in_folder(top: str, exclude: Sequence[str], progress: folder.Progress | Non
             if not match_a_part(below, exclude):
                 yield Item(parent, partial(_open_folder, parent, progress))
             continue
-        children[:] = sorted(name for name in children if name != ".git" and not name.endswith(STAGING))
+        children[:] = sorted(name for name in children if name != ".git" and not name.endswith((STAGING, WAITING, SAVED)))
         present = set(names)
         for name in sorted({name.removesuffix(SIDECAR) for name in names}):
             path = os.path.join(parent, name)

@@ -7,9 +7,11 @@ from contextlib import suppress
 
 from pinguard.system import files
 from pinguard.system.digest import of_file
-from pinguard.system.folders import SIDECAR, STAGING
+from pinguard.system.folders import SIDECAR, STAGING, WAITING
 from pinguard.system.watch import Watch, signature
 from pinguard.values.errors import PinguardError, refusal
+
+HELD = "PINGUARD_WRITING"  # tells a step inside a step's command that their common output is locked already
 
 # What happens to the earlier output
 ASIDE = "aside"  # moved away, so that touching it cannot pass for writing it; it returns if nothing was written
@@ -20,6 +22,14 @@ DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails 
 
 def staged(path: str) -> str:
     return os.path.join(files.hidden_beside(path, STAGING), os.path.basename(path))
+
+
+def aside(path: str) -> str:
+    """Where the earlier output waits. The name is fixed, so that the next step finds what a killed one left.
+
+    A step inside a step's command has another, or it would take the outer step for a killed one.
+    """
+    return files.hidden_beside(path, ".inner" + WAITING if HELD in os.environ else WAITING)
 
 
 def _is_the_same_file(new: str, path: str) -> bool:
@@ -47,8 +57,7 @@ class Output:
         self._path = path
         self._protection = protection
         self._new = staged(path) if protection == STAGED else path
-        # A fixed name, so that what a killed step leaves behind goes with the next one.
-        self._aside = files.hidden_beside(path, ".pinguard-old")
+        self._aside = aside(path)
         self._started = self._kept = False
 
     def __enter__(self) -> Output:

@@ -19,7 +19,7 @@ from pinguard.records.disk import Disk
 from pinguard.records.record import Record
 from pinguard.records.store import Store
 from pinguard.steps.caches.compiler_cache import CompilerCache
-from pinguard.steps.output import ASIDE, DISPOSABLE, Output
+from pinguard.steps.output import ASIDE, DISPOSABLE, HELD, Output
 from pinguard.system import files
 from pinguard.system.lock import locked
 from pinguard.system.signals import unwinding
@@ -29,7 +29,6 @@ from pinguard.values.errors import refusal
 from pinguard.values.findings import printable
 
 EXPLAIN = "PINGUARD_EXPLAIN"
-HELD = "PINGUARD_WRITING"  # tells a step inside a step's command that their common output is locked already
 
 
 class Step:

@@ -14,7 +14,8 @@ from pinguard.records.disk import Disk
 from pinguard.records.record import NAMED, SYSTEM
 from pinguard.steps import runner
 from pinguard.steps.evidence import inputs
-from pinguard.steps.sequence import EXPLAIN, HELD
+from pinguard.steps.output import HELD
+from pinguard.steps.sequence import EXPLAIN
 from pinguard.system import files, program
 from pinguard.system.digest import digest
 from pinguard.system.watch import Watch

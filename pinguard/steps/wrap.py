@@ -29,9 +29,9 @@ from pinguard.steps.evidence.audit import Audit, Context
 from pinguard.steps.evidence.intent import Intent
 from pinguard.steps.evidence.named import NamedFiles
 from pinguard.steps.job import Job
-from pinguard.steps.output import EDITED, STAGED, staged
+from pinguard.steps.output import EDITED, HELD, STAGED, staged
 from pinguard.steps.recorder import Recorder
-from pinguard.steps.sequence import HELD, Step
+from pinguard.steps.sequence import Step
 from pinguard.steps.untraced import Untraced
 from pinguard.system import files
 from pinguard.system.watch import signature

@@ -8,6 +8,8 @@ import os
 SYSTEM_FOLDERS = ("/usr/include/", "/usr/lib/", "/usr/lib64/", "/usr/bin/", "/lib/", "/lib64/", "/bin/")
 SIDECAR = ".pinguard.json"
 STAGING = ".pinguard-new"  # ends the name of the folder in which an output is made before it appears
+WAITING = ".pinguard-old"  # ends the name under which an earlier output waits while its command runs
+SAVED = ".pinguard-saved"  # ends the name of a folder of files that were in a step's way, and may be the user's
 KERNEL_MARK = "pinguard-kernel.json"  # lies beside each kernel in a kernel cache
 MANIFEST = "pinguard.json"  # holds the stamps of the folder that it lies in
 SCRATCH_MARK = ".pinguard-scratch"  # lies in a scratch folder that pinguard made

@@ -321,3 +321,10 @@ def test_a_package_for_a2a3_with_only_an_a2s_kernels_is_not_for_an_a3(project):
     wrap(platform="a2a3", check=True)
     assert guard("a2a3", soc="Ascend910B4-1").require(VENDOR).ok
     assert codes(guard("a2a3", soc="Ascend910_9391").verify(VENDOR)) == WRONG
+
+
+def test_a_step_inside_a_step_does_not_bring_the_earlier_file_back_as_new(site):
+    before = site.kernel().read_bytes()
+    inner = f"{sys.executable} -m pinguard wrap --platform a2a3 --output k.o -- false; test ! -e k.o"
+    assert "did not write it" in reasons(rejection(build.wrap, site.guard(), ["sh", "-c", inner], output="k.o"))
+    assert Path("k.o").read_bytes() == before
