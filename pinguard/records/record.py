@@ -61,6 +61,7 @@ class Search(NamedTuple):
     quote_folders: tuple[str, ...] = ()  # for #include "name" alone
     folders: tuple[str, ...] = ()  # for every #include, in the compiler's order
     rivals: tuple[str, ...] = ()
+    maybe_later: tuple[str, ...] = ()  # the folders that the compiler may have come to later than they stand
 
 
 class Record(NamedTuple):

@@ -15,7 +15,6 @@ folders do, which is cheap to tell.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -23,24 +22,20 @@ from typing import NamedTuple
 from pinguard.records.directives import Header
 from pinguard.records.disk import Disk
 from pinguard.records.record import Search
-
-
-class Request(NamedTuple):
-    """One name that the compiler looked for."""
-
-    header: Header
-    includer_folder: str
-    candidates: list[str]  # the existing files that it came to, in order
-    holders: list[str]  # the folder in which each of those was found, and then those of any later ones
-    is_test: bool = False
-    goes_everywhere: bool = False  # if not, the compiler stopped at the last candidate, or never looked
+from pinguard.system.files import folded
+from pinguard.system.resolver import Lookup, Resolver
 
 
 class Found(NamedTuple):
     rivals: tuple[str, ...]
     twins: tuple[str, ...]
-    searched: tuple[str, ...]  # the folders on whose names that rests, also those that do not exist
-    requests: Sequence[Request] = ()
+    searched: tuple[str, ...]  # the folders on whose names that rests, and the files whose presence no such name shows
+    included: list[Lookup]  # each as far as the compiler went
+    tested: list[Lookup]
+
+
+# A header, and the folder of the file that names it if the search begins there
+_Request = tuple[Header, str]
 
 
 def _tails(path: str) -> list[str]:
@@ -49,50 +44,41 @@ def _tails(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-class _Finder:
+class _Replay:
+    """The search of one compile, done again."""
+
     def __init__(self, search: Search, read: Sequence[str], disk: Disk) -> None:
         self._search, self._read, self._disk = search, dict.fromkeys(read), disk
-        self.searched: dict[str, None] = {}
-        self._places: dict[str, dict[str, str]] = {}  # name: each folder that has it, and its path there
+        self._resolver = Resolver(self._names, self._is_file)
+        self.searched = dict.fromkeys((*search.quote_folders, *search.folders))
+        self._for_quotes = tuple(self.searched)
 
-    def _path_in(self, folder: str, name: str) -> str | None:
-        for part in name.split("/"):
-            if part.startswith("."):  # `Disk.names` leaves these out
-                folder = os.path.realpath(f"{folder}/..") if part == ".." else os.path.normpath(f"{folder}/{part}")
-            elif part:
-                self.searched[folder] = None
-                if part not in self._disk.names(folder):
-                    return None
-                folder = f"{folder}/{part}"
-        if folder in self._read or self._disk.is_file(folder):
-            return folder
-        if self._disk.status(folder) is None:
-            self.searched[folder] = None  # such as a link to nothing, whose target can appear with no new name here
-        return None
+    def _names(self, folder: str) -> frozenset[str]:
+        self.searched[folder] = None
+        return self._disk.names(folder)
 
-    def index(self, names: Iterable[str]) -> None:
-        """Looks for all names in each search folder at once, since a command can have dozens of folders."""
-        by_first_part: dict[str, list[str]] = {}
-        for name in names:
-            self._places[name] = {}
-            by_first_part.setdefault(name.partition("/")[0], []).append(name)
-        dotted = {part for part in by_first_part if part.startswith(".")}
-        for folder in (*self._search.quote_folders, *self._search.folders):
-            self.searched[folder] = None
-            for part in (self._disk.names(folder) & by_first_part.keys()) | dotted:
-                for name in by_first_part[part]:
-                    if path := self._path_in(folder, name):
-                        self._places[name][folder] = path
+    def _is_file(self, path: str) -> bool:
+        if path in self._read or self._disk.is_file(path):
+            return True
+        if self._disk.status(path) is None:
+            self.searched[path] = None  # such as a link to nothing, whose target can appear with no new name here
+        return False
 
-    def request(self, header: Header, includer_folder: str) -> Request:
-        """With the existing files that the header can be, in the order in which the compiler would come to them."""
-        if header.name.startswith("/"):
-            return Request(header, "", list(filter(None, [self._path_in("/.", header.name)])), ["/"])
-        places = self._places[header.name].items()
-        found = {folder: path for folder, path in places if header.is_quoted or folder in self._search.folders}
-        if header.is_quoted and includer_folder and (beside := self._path_in(includer_folder, header.name)):
-            found = {includer_folder: beside, **found}
-        return Request(header, includer_folder, list(found.values()), list(found))
+    def _look_up(self, header: Header, beside: str) -> Lookup:
+        folders = self._for_quotes if header.is_quoted else self._search.folders
+        lookup = self._resolver.look_up(header.name, (beside, *folders) if beside else folders)
+        if ".." in header.name:  # spelled as on the compiler's list
+            return lookup._replace(hits={folder: folded(path) for folder, path in lookup.hits.items()})
+        return lookup
+
+    def look_up(self, headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> dict[_Request, Lookup]:
+        """In every folder that the compiler would come to."""
+        requests = (
+            (header, path.rpartition("/")[0] if header.is_quoted else "")
+            for path, headers in headers_by_file
+            for header in headers
+        )
+        return {request: self._look_up(*request) for request in dict.fromkeys(requests)}
 
     @cached_property
     def _read_by_size(self) -> dict[int, list[str]]:
@@ -110,59 +96,53 @@ class _Finder:
         same_size = self._read_by_size.get(status.st_size, ()) if status else ()
         return next((other for other in same_size if digest_of(other) == digest_of(path)), None)
 
-    def count_that_were_tried(self, candidates: list[str]) -> int:
-        """Up to the last one that was read, and not the first, because of #include_next. Or up to a twin."""
-        read = [count for count, path in enumerate(candidates, 1) if path in self._read]
-        twins = (count for count, path in enumerate(candidates, 1) if self.as_read(path))
-        return read[-1] if read else next(twins, 0)
+    def unexplained(self, paths: Iterable[str], lookups: Iterable[Lookup]) -> list[str]:
+        """Those of the files that were read to which none of the lookups leads."""
+        found = {self.as_read(path) for lookup in lookups for path in lookup.hits.values()}
+        return [path for path in paths if path not in found]
+
+    def as_far_as_it_went(self, lookup: Lookup, beside: str) -> Lookup | None:
+        """To the last hit that was read, and not the first, because of #include_next; or else to a twin.
+
+        None if there is neither, so that the compiler never looked: the #include is switched off.
+        """
+        read = [folder for folder, path in lookup.hits.items() if path in self._read]
+        twins = (folder for folder, path in lookup.hits.items() if self.as_read(path))
+        last = read[-1] if read else next(twins, None)
+        if last is None:
+            return None
+        return lookup if last in self._search.maybe_later and last != beside else lookup.up_to(last)
 
 
-def _distinct(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[tuple[Header, str]]:
-    """Each distinct header, with the folder of the file that asks for it where that matters."""
-    requests = (
-        (header, path.rpartition("/")[0] if header.is_quoted else "")
-        for path, headers in headers_by_file
-        for header in headers
-    )
-    return list(dict.fromkeys(requests))
-
-
-def _unspelled(search: Search, unaccounted: list[str], named: set[str]) -> list[str]:
+def _guessed_headers(search: Search, unexplained: list[str], named: set[str]) -> list[Header]:
     """The names by which files can have come through a macro or an option, and not through a name in an #include."""
     given = tuple(folder + "/" for folder in (*search.quote_folders, *search.folders))
-    paths = (path for path in unaccounted if path.startswith(given) or named.isdisjoint(_tails(path)))
-    return [name for path in paths for name in _tails(path)]
+    paths = (path for path in unexplained if path.startswith(given) or named.isdisjoint(_tails(path)))
+    return [Header(name, is_quoted=True) for path in paths for name in _tails(path)]
 
 
 def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
     """`read` is the compiler's list, which begins with the source."""
-    finder = _Finder(search, read, disk)
-
-    def look_for(headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> list[Request]:
-        wanted = _distinct(headers_by_file)
-        finder.index({header.name for header, _ in wanted})
-        return [finder.request(header, folder) for header, folder in wanted]
-
-    def unaccounted(requests: list[Request]) -> list[str]:
-        found = {finder.as_read(path) for request in requests for path in request.candidates}
-        return [path for path in read[1:] if path not in found]
-
-    included = look_for((path, disk.directives(path).included) for path in read)
-    names = _unspelled(search, unaccounted(included), {request.header.name for request in included})
+    replay = _Replay(search, read, disk)
+    spelled = replay.look_up((path, disk.directives(path).included) for path in read)
+    unexplained = replay.unexplained(read[1:], spelled.values())
+    headers = _guessed_headers(search, unexplained, {header.name for header, _ in spelled})
     by_macro = (path for path in read if disk.directives(path).includes_by_macro)
-    spelled = len(included)
-    included += look_for((path, [Header(name, True) for name in names]) for path in ("", *by_macro))
-    # What was read and is still no candidate came from the compiler's own folders, which it searches last.
-    from_the_compiler = {name for path in unaccounted(included) for name in _tails(path)}
+    guessed = replay.look_up((path, headers) for path in ("", *by_macro))  # "" stands for the command
+    # What is still unexplained came from the compiler's own folders, which it searches last.
+    the_compilers = {name for path in replay.unexplained(unexplained, guessed.values()) for name in _tails(path)}
 
-    tested = look_for((path, disk.directives(path).tested) for path in read)
-    rivals = {path for request in tested for path in request.candidates}
-    requests = [request._replace(is_test=True, goes_everywhere=True) for request in tested]
-    for number, request in enumerate(included):
-        is_the_compilers = request.header.name in from_the_compiler
-        if not is_the_compilers:
-            del request.candidates[finder.count_that_were_tried(request.candidates) :]
-        rivals.update(request.candidates)
-        requests.append(request._replace(goes_everywhere=is_the_compilers and number < spelled))
-    unread = sorted(rivals.difference(read))
-    return Found(tuple(unread), tuple(filter(finder.as_read, unread)), tuple(finder.searched), requests)
+    included = []
+    for (header, beside), lookup in {**guessed, **spelled}.items():
+        if header.name not in the_compilers:
+            if part := replay.as_far_as_it_went(lookup, beside):
+                included.append(part)
+        elif lookup.hits or (header, beside) in spelled:  # most guesses are no names that anything would include
+            included.append(lookup)
+    tested = list(replay.look_up((path, disk.directives(path).tested) for path in read).values())
+
+    rivals = sorted({path for lookup in (*included, *tested) for path in lookup.hits.values()}.difference(read))
+    twins = tuple(filter(replay.as_read, rivals))
+    # No folder's names show it if one of these vanishes behind a link, or under a hidden or an absolute name.
+    only_tested = (path for lookup in tested for path in lookup.hits.values() if not replay.as_read(path))
+    return Found(tuple(rivals), twins, tuple(dict.fromkeys((*replay.searched, *only_tested))), included, tested)

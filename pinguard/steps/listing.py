@@ -35,7 +35,7 @@ def lists_all(line: CommandLine) -> bool:
 
 
 def where_it_searches(line: CommandLine, base: Mapping[str, str]) -> Search:
-    return Search(search.quote_folders(line), search.folders(line, line.environment(base)))
+    return Search(**search.order(line, line.environment(base))._asdict())
 
 
 def include_folders(line: CommandLine, base: Mapping[str, str]) -> tuple[str, ...]:
@@ -73,7 +73,7 @@ def headers(
     """
     if not listed:
         return None
-    found = search.absolute(line, listed)
+    found = search.absolute(line, line.environment(base), listed)
     recorder.spellings = {path: name for path, name in zip(found, listed) if not name.startswith("/")}
     return _with_the_devices_headers(line, list(dict.fromkeys(found)), base, toolchain)
 

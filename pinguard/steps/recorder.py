@@ -10,8 +10,9 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterable, Mapping
+from functools import cache
 
-from pinguard.records import header_facts, search
+from pinguard.records import search
 from pinguard.records.check import Conditions
 from pinguard.records.disk import GONE, Disk
 from pinguard.records.record import (
@@ -32,9 +33,10 @@ from pinguard.records.record import (
     Search,
 )
 from pinguard.records.store import Store
-from pinguard.sources.selection import Sources
+from pinguard.sources.selection import Namer, Sources
+from pinguard.sources.tree import split
 from pinguard.stamps import binary, facts, reader
-from pinguard.stamps.facts import Fact
+from pinguard.stamps.facts import ABSENT, PRESENT, Fact
 from pinguard.stamps.recorded import Recorded
 from pinguard.system import files
 from pinguard.system.folders import SIDECAR, SYSTEM_FOLDERS
@@ -57,6 +59,21 @@ def describe_output(path: str) -> tuple[File, tuple[File, ...]]:
 
 def _is_prebuilt_or_data(path: str) -> bool:
     return reader.may_be_source(path) or (reader.role_of(path) == binary.ARCHIVE and not reader.has_stamps(path))
+
+
+def _facts_about_headers(found: search.Found, sources: Sources, late: Iterable[str]) -> set[Fact]:
+    """The part of a compile's search that a load can test: where, among the sources, it looked in vain.
+
+    `late` are the rivals that appeared while the compiler ran. It may have missed them.
+    """
+    name_of = cache(Namer(sources).folder)
+    absent = {(ABSENT, *split(name)) for name in sources.select(late).values()}
+    for lookup in (*found.included, *found.tested):
+        folders = dict.fromkeys(filter(None, map(name_of, lookup.misses)))
+        if folders and not lookup.name.startswith("/"):
+            absent.add((ABSENT, "\n".join(folders), lookup.name))
+    present = sources.select(path for lookup in found.tested for path in lookup.hits.values())
+    return absent | {(PRESENT, *split(name)) for name in present.values()}
 
 
 class Recorder:
@@ -185,7 +202,7 @@ class Recorder:
         self._has_late_rivals = self.search.rivals != found.rivals
         if self._sources:
             late = set(found.rivals).difference(self.search.rivals)
-            self._header_facts = header_facts.of(where, found, self._sources, late)
+            self._header_facts = _facts_about_headers(found, self._sources, late)
         for role, paths in ((NAMED, found.twins), (SEARCHED, found.searched)):
             for path in paths:
                 roles.setdefault(path, role)
@@ -197,7 +214,7 @@ class Recorder:
         self._header_facts = set(facts.of_kinds(facts.flat(record.untraced), facts.ABOUT_HEADERS))
         if not (self._header_facts and record.sources == self._sources.setting):
             found = search.find(record.search, record.paths(INCLUDED), self._disk)
-            self._header_facts = header_facts.of(record.search, found, self._sources, ())
+            self._header_facts = _facts_about_headers(found, self._sources, ())
 
     def _are_sources_steady(self, can_repeat: bool) -> bool:
         unsteady = [name for path, name in self._names.items() if not self.inputs[path].digest]

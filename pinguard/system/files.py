@@ -196,6 +196,17 @@ def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def folded(path: str) -> str:
+    """An absolute path without "." and "..", but for a ".." after a link: where that leads can change."""
+    kept = ""
+    for part in path.split("/"):
+        if part == ".." and not kept.endswith("/..") and os.path.isdir(kept) and not os.path.islink(kept):
+            kept = kept.rpartition("/")[0]
+        elif part not in ("", "."):
+            kept = f"{kept}/{part}"
+    return kept or "/"
+
+
 def with_real_folder(path: str) -> str:
     """One name for a file, whichever way leads to its folder. The file itself may be a link, or missing."""
     folder, name = os.path.split(path)

@@ -11,17 +11,19 @@ from pinguard.command import search as options
 from pinguard.command.line import CommandLine
 from pinguard.records import directives, search
 from pinguard.records.disk import Disk
-from pinguard.records.record import OTHER, SEARCHED, Search
+from pinguard.records.record import OTHER, SEARCHED
+from pinguard.steps import listing
 
+import standin
 from support import need, run, write
 
 
 class Compile:
     def __init__(self, flags, compiler="cc"):
         self.line = CommandLine([compiler, *flags.split(), "-E", "-MD", "-MF", "k.d", "src/k.c"], os.getcwd())
-        self.where = Search(options.quote_folders(self.line), options.folders(self.line, os.environ))
+        self.where = listing.where_it_searches(self.line, os.environ)
         self.text = self.preprocessed()
-        self.read = options.absolute(self.line, depfile.read("k.d"))
+        self.read = options.absolute(self.line, os.environ, depfile.read("k.d"))
         self.found = search.find(self.where, self.read, Disk())
         self.folders = self.describe_folders()
 
@@ -54,6 +56,12 @@ CASES = [
     ("-iquote q -Ia", "#include <t.h>", {"a/t.h": ""}, "q/t.h", False),
     ("-isystem s -Ia", "#include <t.h>", {"s/t.h": ""}, "a/t.h", True),
     ("-Ia -Ib -isystem a", "#include <t.h>", {"a/t.h": ""}, "b/t.h", True),
+    ("-Ia -Ib -idirafter a", "#include <t.h>", {"a/t.h": ""}, "b/t.h", True),
+    ("-Ia -Ib -idirafter a", "#include <t.h>", {"b/t.h": ""}, "a/t.h", False),
+    ("-I./a/ -Ib -isystem src/../a", "#include <t.h>", {"a/t.h": ""}, "b/t.h", True),
+    ("-Ia -I. -include u.h", '#include "t.h"', {"u.h": "", "t.h": ""}, "a/t.h", True),
+    ("-I/usr/include -Ia", "#include <stdint.h>", {}, "a/stdint.h", True),
+    ("-Ia -Isrc", '#include "t.h"', {"src/t.h": ""}, "a/t.h", False),
     ("-Ia", "#include <stdint.h>", {}, "a/stdint.h", True),
     ("-Ia", "#include <stdint.h>", {}, "a/bits/wchar.h", True),
     ("-Ia", "#include <stdint.h>", {}, "a/types.h", False),
@@ -81,6 +89,69 @@ def test_a_new_header_counts_exactly_when_the_compiler_would_find_it(flags, sour
     before = Compile(flags)
     write(new, "int from_the_new_one;\n")
     assert (before.counts(), before.preprocessed() != before.text) == (counts, counts)
+
+
+# The variables and the command; the folder of the header that is read, that of a new one, and whether that is taken.
+# `link` leads to `a`, and `wrapper` is a script that runs c++.
+ORDERS = [
+    ("C_INCLUDE_PATH=a c++ -Ia -Ib", "b", "a", True),
+    ("C_INCLUDE_PATH=a c++ -Ia -Ib", "a", "b", False),
+    ("C_INCLUDE_PATH=a cc -Ia -Ib", "a", "b", True),
+    ("C_INCLUDE_PATH=a cc -Ia -Ib", "b", "a", False),
+    ("C_INCLUDE_PATH=a cc -xc++ -Ia -Ib", "b", "a", True),
+    ("C_INCLUDE_PATH=a c++ -x c -Ia -Ib", "a", "b", True),
+    ("C_INCLUDE_PATH=a c++ -x assembler-with-cpp -Ia -Ib", "a", "b", True),
+    ("C_INCLUDE_PATH=a ./wrapper -Ia -Ib", "b", "a", True),
+    ("CPLUS_INCLUDE_PATH=a ./wrapper -Ia -Ib", "a", "b", True),
+    ("CPLUS_INCLUDE_PATH=a cc -Ia -Ib", "b", "a", True),
+    ("OBJC_INCLUDE_PATH=a c++ -Ia -Ib", "b", "a", True),
+    ("C_INCLUDE_PATH=b CPLUS_INCLUDE_PATH=a:b c++", "b", "a", True),
+    ("C_INCLUDE_PATH=a CPLUS_INCLUDE_PATH=b c++", "b", "a", False),
+    ("CPATH=:b cc", "b", ".", True),
+    ("CPATH= cc -isystem b", "b", ".", False),
+    ("CPATH=a:b C_INCLUDE_PATH=a/ cc", "a", "b", True),
+    ("C_INCLUDE_PATH=$PWD/link cc -Ia -Ib", "a", "b", True),
+    ("cc -Ia -Ib -isystem link", "a", "b", True),
+    ("cc -Ia -Ib -isystem link", "b", "a", False),
+    ("cc -Ilink -Ib -isystem a", "a", "b", True),
+    ("gcc -iquote a -Ib -isystem a", "a", "b", True),
+]
+
+
+@pytest.mark.parametrize(("command", "old", "new", "counts"), ORDERS)
+def test_the_order_is_the_compilers_own_for_the_language(command, old, new, counts, monkeypatch):
+    words = command.replace("$PWD", os.getcwd()).split()
+    while "=" in words[0]:
+        monkeypatch.setenv(*words.pop(0).split("="))
+    write("wrapper", '#!/bin/sh\nexec c++ "$@"\n', executable=True)
+    os.symlink("a", "link")
+    for name, text in {"src/k.c": '#include "t.h"\n', "a/x": "", "b/x": "", f"{old}/t.h": ""}.items():
+        write(name, text)
+    before = Compile(" ".join(words[1:]), words[0])
+    write(f"{new}/t.h", "int from_the_new_one;\n")
+    assert (before.counts(), before.preprocessed() != before.text) == (counts, counts)
+
+
+@pytest.mark.parametrize(
+    ("flags", "variable", "name"),
+    [
+        ("-Icurrent/../inc", "", "t.h"),
+        ("-Icurrent", "", "../inc/t.h"),
+        ("-isystem $PWD/current/../inc", "", "t.h"),
+        ("", "$PWD/current/../inc", "t.h"),
+    ],
+)
+def test_what_was_read_is_named_through_a_link_that_can_be_retargeted(flags, variable, name, monkeypatch):
+    monkeypatch.setenv("C_INCLUDE_PATH", variable.replace("$PWD", os.getcwd()))
+    for path, text in {"src/k.c": f"#include <{name}>", "inc/t.h": "int one;", "next/inc/t.h": "int two;"}.items():
+        write(path, text)
+    for folder in ("v1", "next/v2"):
+        os.mkdir(folder)
+    os.symlink("v1", "current")
+    before = Compile(flags.replace("$PWD", os.getcwd()))
+    standin.relink(Path("current"), "next/v2")
+    assert "int two;" in before.preprocessed() and Path(before.read[-1]).read_text() == "int two;"
+    assert not before.found.rivals
 
 
 def test_a_header_that_was_only_tested_for_counts_when_it_vanishes():
@@ -124,6 +195,7 @@ def test_a_twin_that_gcc_skips_is_found(make_twin):
     [
         ("-Ia -iquote q -isystem s -idirafter z -include t.h -isysroot / -Xclang -include-pch -Wp,-DX", True),
         *((flags, False) for flags in ("-I-", "-iprefix p", "-Wp,-isystem,s", "-cxx-isystem s", "-Xclang -Ia")),
+        *((flags, False) for flags in ("-I=/a", "-I =/a", "-iquote $SYSROOT/a", "-idirafter=/a")),
     ],
 )
 def test_an_option_that_changes_the_search_is_followed_or_known_not_to_be(flags, is_followed):

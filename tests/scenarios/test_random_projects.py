@@ -142,7 +142,7 @@ def test_what_passes_is_what_a_fresh_build_gives(site, tool, seed):
         ("sources/untraced.py", "files_nearby", parts.Setting),
         ("sources/untraced.py", "files_spelled_out", parts.NamedSetting),
         ("sources/untraced.py", "names_of_sources", parts.Glob),
-        ("records/header_facts.py", "of", parts.Shadow),
+        ("steps/recorder.py", "_facts_about_headers", parts.Shadow),
         ("sources/untraced.py", "everything", parts.Generator),
     ],
 )
