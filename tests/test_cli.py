@@ -1,6 +1,7 @@
 import io
 import os
 import shutil
+import subprocess
 import sys
 import zipfile
 
@@ -141,3 +142,25 @@ def test_a_files_name_cannot_start_a_line_or_an_annotation(site):
 
 def test_the_console_script(site):
     assert run("pinguard", "cmake-dir").stdout.strip() == build.cmake_dir()
+
+
+@pytest.mark.parametrize(
+    ("args", "status"),
+    [(["-h"], 0), (["bump", "-h"], 0), (["export", "--format", "toml"], 0), (["show", "--json", "--pins", "gone"], 2)],
+)
+def test_a_reader_that_goes_away_changes_nothing(site, args, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run([sys.executable, "-m", "pinguard", *args], stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (status, cli(*args, status=status).stderr)
+
+
+def test_the_summary_agrees_with_the_status(site):
+    site.kernel()
+    write("empty/notes.txt", "")
+    assert cli("verify", "k.o", "empty", status=3).stdout.endswith("1 ok, 0 rejected\nno binary: 0 ok, 1 rejected\n")
+    site.rule('require-symbol = { pin = "cann", library = "lib64/libascendcl.so", name = "aclNoSuch" }')
+    assert cli("verify", "k.o", status=1).stdout.endswith("a2a3 kernel: 0 ok, 1 rejected\n")
+    site.env.setenv("PINGUARD_WAIVE", "lesson")
+    assert cli("verify", "k.o").stdout == "a2a3 kernel: 1 ok, 0 rejected\n"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -103,20 +102,17 @@ def _keep_traceback() -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    output.never_fail_to_print()
     if words[:1] in ([], ["-h"], ["--help"], ["help"], ["--version"]):
         print(f"pinguard {__version__}" if "--version" in words else _HELP, file=sys.stdout if words else sys.stderr)
         return 0 if words else USAGE_ERROR
     split = words.index("--") if "--" in words[1:] else len(words)
     as_json = "--json" in words[:split]
-    output.tolerate_any_text()
     print_warnings()
     try:
         return _run(words[0], words[1:split], words[split + 1 :])
     except Rejected as error:
         return output.report(error.report, as_json, stream=sys.stderr)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
-        return 141
     except (PinguardError, OSError) as error:
         output.error(files.told(error), as_json)
         return USAGE_ERROR

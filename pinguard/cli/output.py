@@ -11,11 +11,27 @@ from typing import Any, TextIO
 from pinguard.values.findings import Report, exit_status, printable
 
 
-def tolerate_any_text() -> None:
-    sys.stdout, sys.stderr = (stream or io.StringIO() for stream in (sys.stdout, sys.stderr))  # None if closed
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+class _Outlet(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _tolerant(stream: TextIO | None) -> TextIO:
+    if stream is None:  # it was closed
+        return io.StringIO()
+    if stream not in (sys.__stdout__, sys.__stderr__) or not isinstance(stream, io.TextIOWrapper):
+        return stream
+    outlet = io.BufferedWriter(_Outlet(stream.fileno(), "w", closefd=False))
+    by_line = stream.line_buffering or stream.write_through
+    return io.TextIOWrapper(outlet, stream.encoding, "backslashreplace", line_buffering=by_line)
+
+
+def never_fail_to_print() -> None:
+    """Neither text that cannot be encoded, nor a reader that goes away as `head` does, may stop a verb halfway."""
+    sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
 
 
 def print_json(data: dict[str, Any]) -> None:

@@ -15,7 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     scope = common.scope(args)
-    batch = Batch(for_loading(scope, not args.no_installed), args.artifact, deep=True)
+    checker = for_loading(scope, not args.no_installed)
+    batch = Batch(checker, args.artifact, deep=True)
     empty: list[Finding] = []
     seen: dict[str, evidence.Evidence] = {}
     summary: dict[str, dict[str, int]] = {}
@@ -25,13 +26,17 @@ def run(args: Namespace) -> int:
                 verdict, findings = batch.add(item.name, binary, view)
                 if view and not (binary.stamps or args.json):
                     seen[item.name] = evidence.gather(item.name, binary, view)
-            label, findings = verdict.label, findings + batch.add_for_a_new_process(item.name, binary, verdict)
+            _, of_the_machine = checker.judge(binary, args.artifact, deep=True)
+            of_its_needs = batch.add_for_a_new_process(item.name, binary, verdict)
+            label, findings = verdict.label, findings + of_the_machine + of_its_needs
         except Unreadable as error:
             label, findings = "unreadable", batch.add_unreadable(item.name, error)
         counts = summary.setdefault(label, {"files": 0, "rejected": 0})
         counts["files"] += 1
         if findings and not scope.report(findings).ok:
             counts["rejected"] += 1
+    if not scope.report(empty).ok:
+        summary["no binary"] = {"files": len(empty), "rejected": len(empty)}
     report = scope.report(binaries.with_evidence([*batch.findings, *empty], seen))
     status = output.report(report, args.json, summary=summary)
     if not args.json:
