@@ -88,15 +88,16 @@ class Git(Kind):
             hashes = vendored.contents(place.root, pin.headers, watch)
         except Unreadable as error:
             return self.failed(place, f"cannot be read: {error}")
-        commit = next((one for one, digest in pin.digests if vendored.digest(one, hashes) == digest), None)
+        commit, gained = vendored.identify(hashes, pin.digests)
         folders = tuple(os.path.join(place.root, name) for name in pin.headers) or (place.root,)
-        place = place._replace(folders=folders, files=tuple(hashes), is_a_copy=True)
-        if commit:
-            return place._replace(identity=Identity(commit))
-        edited = vendored.digest("", hashes).removeprefix(vendored.PREFIX)[:32]
-        edits = (f"its files under {' and '.join(pin.headers) or 'it'} do not have the `digest` in pins.toml",)
-        first_commit, _ = pin.digests[0]
-        return place._replace(identity=Identity(first_commit, edited), edits=edits)
+        names = tuple(name for name in hashes if name not in gained)
+        place = place._replace(folders=folders, files=names, is_a_copy=True)
+        edits = tuple(f"{name} is not in the commit" for name in gained if not vendored.is_of_packaging(name))
+        if not commit:
+            commit, _ = pin.digests[0]
+            edits = (f"its files under {' and '.join(pin.headers) or 'it'} do not have the `digest` in pins.toml",)
+        edited = vendored.digest("", hashes).removeprefix(vendored.PREFIX)[:32] if edits else ""
+        return place._replace(identity=Identity(commit, edited), edits=edits)
 
     def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
         from shlex import join  # late: every load imports this module, and only a message needs shlex

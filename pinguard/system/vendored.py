@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from pinguard.system import cache, files
 from pinguard.system.digest import sha256_of
 from pinguard.system.watch import Watch
 
 PREFIX = "sha256:"
+_OF_PACKAGING = ("__init__.py", "__init__.pyc", "__init__.pyi", "py.typed")
+_MAX_SUSPECTS = 2000  # each costs a digest of all the others
 
 
 def _names(root: str, name: str, watch: Watch, above: tuple[str, ...]) -> Iterator[str]:
@@ -41,3 +43,28 @@ def digest(commit: str, hashes: Mapping[str, str]) -> str:
     """The commit goes in too, so that a digest which is left behind when the pin moves vouches for nothing."""
     lines = (commit, *(f"{hashes[name]} {name}" for name in sorted(hashes)))
     return PREFIX + sha256_of([os.fsencode("\0".join(lines))])
+
+
+def is_of_packaging(name: str) -> bool:
+    """Such a file makes a folder of headers a Python package."""
+    return os.path.basename(name) in _OF_PACKAGING
+
+
+def _suspects(hashes: Mapping[str, str]) -> Iterator[set[str]]:
+    """The files that a copy may have gained, the likeliest first. The commit may have an __init__.py of its own."""
+    yield set()
+    packaging = set(filter(is_of_packaging, hashes))
+    yield packaging
+    yield {name for name in packaging if hashes[name] == sha256_of([])}
+    if len(hashes) <= _MAX_SUSPECTS:
+        yield from ({name} if name in packaging else {name, *packaging} for name in hashes)
+
+
+def identify(hashes: Mapping[str, str], digests: Sequence[tuple[str, str]]) -> tuple[str, set[str]]:
+    """The commit whose digest the copy has without some of its files, and those files. The commit is empty if none."""
+    for gained in _suspects(hashes):
+        rest = {name: content for name, content in hashes.items() if name not in gained}
+        for commit, wanted in digests:
+            if digest(commit, rest) == wanted:
+                return commit, gained
+    return "", set()

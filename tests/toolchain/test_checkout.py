@@ -127,3 +127,24 @@ def test_no_commit_vouches_for_a_header_outside_the_checkout(site):
     standin.relink(site.isa / "include/pto/far.hpp", write(site.top / "far.hpp", ""))
     site.pin(pto_isa=standin.commit(site.isa))
     assert f"a link to {site.top}/far.hpp" in finding(site).reason
+
+
+@pytest.mark.parametrize(
+    ("committed", "gained", "named"),
+    [
+        ([], ["__init__.py", "pto/__init__.py", "py.typed"], None),
+        (["tools/__init__.py"], [], None),
+        (["tools/__init__.py"], ["__init__.py"], None),
+        ([], ["__init__.py", "pto/new.hpp"], "include/pto/new.hpp is not in the commit"),
+    ],
+)
+def test_a_shipped_copy_may_become_a_python_package(site, committed, gained, named):
+    for name in committed:
+        write(site.isa / "include" / name, "import os")
+    site.pin(pto_isa=standin.commit(site.isa))
+    write(site.pins, cli("export", "--format", "toml").stdout)
+    copy = shutil.copytree(site.isa, site.top / "copy", ignore=shutil.ignore_patterns(".git"))
+    for name in gained:
+        write(copy / "include" / name, "# for setuptools")
+    report = build.check(site.guard(roots={"pto-isa": copy}))
+    assert named in str(report) if named else report.ok
