@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from pinguard import kinds
@@ -13,6 +15,7 @@ from pinguard.judge import installed
 from pinguard.kinds.cann import Cann, components
 from pinguard.kinds.driver import Driver
 from pinguard.kinds.kind import Pin
+from pinguard.kinds.package import Package, damage
 from pinguard.loader import vendors
 from pinguard.stamps import folder
 from pinguard.stamps.stamp import identity_to_dict
@@ -48,9 +51,21 @@ def _status(report: Report, subject: str) -> str:
     return "ok"
 
 
-def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tuple[dict[str, Any], Report]:
-    report = scope.report(_judge(scope, toolchain, targets, loading=True))
-    used = dict.fromkeys(pin for target in targets for pin in scope.pins.resolve(target).values())
+def _used(scope: Scope, targets: Iterable[Target]) -> list[Pin]:
+    return list(dict.fromkeys(pin for target in targets for pin in scope.pins.resolve(target).values()))
+
+
+def _damaged_packages(scope: Scope, toolchain: Toolchain, targets: Iterable[Target]) -> list[Finding]:
+    pins = {pin.name: pin for pin in _used(scope, targets) if isinstance(pin.kind, Package) and not pin.is_absent}
+    return list(filter(None, (damage(pin, toolchain.observe(pin)) for pin in pins.values())))
+
+
+def _platform(
+    scope: Scope, toolchain: Toolchain, targets: list[Target], damaged: list[Finding]
+) -> tuple[dict[str, Any], Report]:
+    used = _used(scope, targets)
+    damaged = [one for one in damaged if any(pin.name == one.subject for pin in used)]
+    report = scope.report([*_judge(scope, toolchain, targets, loading=True), *damaged])
     pins = [
         {
             "name": pin.name,
@@ -58,7 +73,7 @@ def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target]) -> tupl
             **({"builds": list(pin.builds)} if pin.builds else {}),
             "pinned_in": files.shown(pin.file),
             "only_for_builds": not pin.kind.is_checked_at_load,
-            "status": _status(scope.report(installed.judge_pin(pin, toolchain.observe(pin))), pin.name),
+            "status": _status(scope.report([*installed.judge_pin(pin, toolchain.observe(pin)), *damaged]), pin.name),
             "installed": _facts(pin, toolchain),
         }
         for pin in used
@@ -117,20 +132,21 @@ def examine(scope: Scope, artifact: str | None, judges_pins: bool = True) -> tup
     pins, toolchain = scope.pins, Toolchain(scope.roots, ask_again=True)
     platforms = {}
     findings: list[Finding] = []
-    every_target: list[Target] = []
     asked = (scope.platforms or pins.platforms) if pins.file else ()
+    artifacts = [artifact] if artifact else pins.artifacts
+    targets = {name: [Target(name, kind, scope.features) for kind in artifacts] for name in asked}
+    every_target = tuple(chain(*targets.values()))
+    damaged = _damaged_packages(scope, toolchain, every_target)
     for name in asked:
-        targets = [Target(name, kind, scope.features) for kind in ([artifact] if artifact else pins.artifacts)]
-        platforms[name], report = _platform(scope, toolchain, targets)
+        platforms[name], report = _platform(scope, toolchain, targets[name], damaged)
         findings += report.findings if judges_pins else ()
-        every_target += targets
     everything = {name: kinds.default_pin(name) for name in kinds.KNOWN}
     everything.update({name: pins.declared(name) for name in pins.entries})
     socs, silence = ([scope.soc], "") if scope.soc else chip.observe()
     chips = [chip.Chip(name, chip.platform_of(name, pins)) for name in socs]
     library = hal.observe()
     cann = everything[Cann.name]
-    others, shadows = libraries.examine(pins, cann, toolchain.observe(cann), tuple(every_target))
+    others, shadows = libraries.examine(pins, cann, toolchain.observe(cann), every_target)
     facts = {
         "pins_file": pins.file or None,
         "toolchain": {name: _facts(pin, toolchain) for name, pin in everything.items()},
@@ -142,4 +158,4 @@ def examine(scope: Scope, artifact: str | None, judges_pins: bool = True) -> tup
         "vendors": [_vendor(one) for one in vendors.searched()],
         "hal": library and library._asdict(),
     }
-    return facts, scope.report([*findings, *shadows, *_hardware_findings(scope, chips, library)])
+    return facts, scope.report([*findings, *damaged, *shadows, *_hardware_findings(scope, chips, library)])

@@ -11,6 +11,7 @@ from pinguard.kinds.kind import ABSENT, INTERPRETER, Kind, Pin
 from pinguard.system.watch import Watch
 from pinguard.values import pep440, versions
 from pinguard.values.fields import Field
+from pinguard.values.findings import Finding, first_few
 from pinguard.values.identity import Identity, Observation, variable_stem
 
 
@@ -25,14 +26,41 @@ def _specifier(spec: str) -> str:
     return spec if versions.is_range(spec) else f"=={spec}"
 
 
-def _install(pin: Pin) -> str:
+def _pip(*words: str) -> str:
     import shlex  # late: every load imports this module, and only a message needs shlex
 
-    if pin.is_absent:
-        return shlex.join([sys.executable, "-m", "pip", "uninstall", pin.package])
-    return shlex.join(
-        [sys.executable, "-m", "pip", "install", pin.package + "".join(map(_specifier, pin.accepts[-1:]))]
-    )
+    return shlex.join([sys.executable, "-m", "pip", *words])
+
+
+def _wanted(pin: Pin) -> str:
+    return pin.package + "".join(map(_specifier, pin.accepts[-1:]))
+
+
+def _install(pin: Pin) -> str:
+    return _pip("uninstall", pin.package) if pin.is_absent else _pip("install", _wanted(pin))
+
+
+def _reinstall(*releases: str) -> str:
+    return _pip("install", "--force-reinstall", "--no-deps", *releases)
+
+
+def damage(pin: Pin, seen: Observation) -> Finding | None:
+    """Whether an install has lost files to another distribution, or in any other way. Too slow for a load."""
+    from pinguard.system import distributions  # late: it imports packaging
+
+    if not seen.identity:
+        return None
+    sharers = distributions.sharers(pin.package, seen.location)
+    problems = [f"has lost {first_few(names)}"] if (names := distributions.lost(seen.source)) else []
+    for one in sharers:
+        if not one.is_an_overlay and (names := distributions.overwritten(seen.source, one)):
+            problems.append(f"has {first_few(names)} overwritten by {one.name}")
+    if not problems:
+        return None
+    overlays = [f"{one.name}=={one.version}" for one in sharers if one.is_an_overlay]
+    reason = f"{pin.package} {seen.identity.value} in {seen.location} {' and '.join(problems)}"
+    fix = " && ".join(map(_reinstall, (f"{pin.package}=={seen.identity.value}", *overlays)))
+    return Finding("off-pin", pin.name, reason, fix)
 
 
 class Package(Kind):
@@ -98,7 +126,24 @@ class Package(Kind):
         return place._replace(identity=Identity(version), root=root, source=source, folders=folders)
 
     def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
-        return _install(pin)
+        """pip removes the installed files, even those that another distribution owns too."""
+        from pinguard.system import distributions  # late: it imports packaging
+
+        sharers = distributions.sharers(pin.package, seen.location)
+        overlays = [one for one in sharers if one.is_an_overlay]
+        if pin.is_absent and overlays:
+            name = overlays[0].name
+            return (
+                f"leave it installed, since {name} {overlays[0].version} requires it and shares its files:"
+                f" take `absent` out of pins.toml, or change to a release of {name} that does without {pin.package}"
+            )
+        if not sharers:
+            return _install(pin)
+        again = _reinstall(*(f"{one.name}=={one.version}" for one in sharers))
+        steps = [again, _install(pin), again]  # first as well, so that nothing is removed unless pip can put it back
+        if not (pin.is_absent or overlays):
+            steps.append(_reinstall(_wanted(pin)))  # the last to be installed has the shared files
+        return " && ".join(steps)
 
     def namespaces(self, seen: Observation) -> tuple[str, ...]:
         return tuple("/{}/{}/".format(*folder.split("/")[-2:]) for folder in seen.folders)

@@ -1,5 +1,10 @@
+import base64
+import hashlib
+import json
 import shutil
 import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -7,7 +12,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import cli, cli_json, codes, rejection, run, write
+from support import ROOT, cli, cli_json, codes, rejection, run, write
 
 PIN = '[pins.torch-npu]\npackage = "torch-npu"\nversion = {}\n'
 
@@ -159,3 +164,60 @@ def test_metadata_that_is_not_text_has_no_version(site, packages):
 def test_a_denied_version_cannot_be_pinned_in_the_spelling_of_a_range(site, packages):
     site.rule('deny = { pin = "torch-npu", version = "2.7.0" }')
     assert "lesson" in cli("bump", "torch-npu", "==2.7.0", status=1).text
+
+
+def make_wheel(folder, name, version, members, requires=""):
+    info = f"{name.replace('-', '_')}-{version}.dist-info"
+    members = {
+        **members,
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    hashes = {one: base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()) for one, text in members.items()}
+    members[f"{info}/RECORD"] = "".join(f"{one},sha256={hashes[one].decode().rstrip('=')},\n" for one in hashes)
+    members[f"{info}/RECORD"] += f"{info}/RECORD,,\n"
+    folder.mkdir(exist_ok=True)
+    with zipfile.ZipFile(folder / info.replace(".dist-info", "-py3-none-any.whl"), "w") as wheel:
+        for one, text in members.items():
+            wheel.writestr(one, text)
+    return Path(wheel.filename)
+
+
+TRITON = {"triton/__init__.py": "gpu", "triton/nvidia.py": ""}
+ASCEND = {"triton/__init__.py": "npu", "triton/ascend.py": ""}
+NO_TRITON = '[pins.triton]\npackage = "triton"\nabsent = true\n'
+PINNED = '[pins.{0}]\npackage = "{0}"\nversion = "{1}"\nstamp = false\n'.format
+
+
+def test_the_fix_for_a_package_that_must_be_absent_keeps_the_files_that_another_owns(site):
+    run(sys.executable, "-m", "venv", "--without-pip", site.top / "env")
+    [folder], python = (site.top / "env").glob("lib/*/site-packages"), site.top / "env/bin/python"
+    write(folder / "outer.pth", "\n".join([str(ROOT), *filter(None, sys.path)]))  # pip and pinguard
+    site.env.setenv("PIP_NO_INDEX", "1")
+    site.env.setenv("PIP_FIND_LINKS", str(site.top / "wheels"))
+    for name, version, members in (("triton-ascend", "3.2.0", ASCEND), ("triton", "3.5.0", TRITON)):
+        shutil.unpack_archive(make_wheel(site.top / "wheels", name, version, members), folder, "zip")
+    site.pin(NO_TRITON + PINNED("triton-ascend", "3.2.0"))
+    doctor = (python, "-m", "pinguard", "doctor", "--platform", "a5sim", "--json")
+    absent, damaged = json.loads(run(*doctor, status=1).stdout)["findings"]
+    assert "triton/__init__.py overwritten by triton" in damaged["reason"]
+    run("sh", "-c", absent["fix"], input="y\n")
+    assert {f"triton/{path.name}": path.read_text() for path in folder.glob("triton/*.py")} == ASCEND
+    run(*doctor)
+
+
+def test_a_package_that_is_meant_to_lie_over_another(site, packages):
+    overlay = ("triton-ascend", "3.2.1", ASCEND, "Requires-Dist: triton==3.5.0\n")
+    for release in (("triton", "3.5.0", TRITON), overlay):
+        shutil.unpack_archive(make_wheel(site.top / "wheels", *release), packages, "zip")
+    site.pin(NO_TRITON)
+    [finding] = site.guard().verify().findings
+    assert "triton-ascend 3.2.1 requires it" in finding.fix and "uninstall" not in finding.fix
+    site.pin(PINNED("triton", "3.6.0"))
+    assert site.guard().verify().findings[0].fix.endswith("--force-reinstall --no-deps triton-ascend==3.2.1")
+    site.pin(PINNED("triton", "3.5.0") + PINNED("triton-ascend", "3.2.1"))
+    cli("doctor")
+    (packages / "triton/ascend.py").unlink()
+    for args in ([], ["--package", "triton", "--pins", site.pins]):
+        [finding] = cli_json("doctor", *args, status=1)["findings"]
+        assert "has lost triton/ascend.py" in finding["reason"] and finding["fix"].endswith("triton-ascend==3.2.1")
