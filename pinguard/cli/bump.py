@@ -1,17 +1,20 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+from pinguard.checking.scope import warn
 from pinguard.cli import common, output
 from pinguard.pins import load
 from pinguard.repo.bump import plan
+from pinguard.repo.check import unread_pins
 from pinguard.repo.edit import locked
 from pinguard.system import files
 from pinguard.system.git import GitError
+from pinguard.values.errors import PinsError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")
-    parser.add_argument("value", metavar="VALUE", help="a version or a range; or a branch, tag or commit")
+    parser.add_argument("value", metavar="VALUE", help="a version, a range or a list; or a branch, tag or commit")
     parser.add_argument("--dry-run", action="store_true", help="show what would follow, and change nothing")
 
 
@@ -21,7 +24,12 @@ def run(args: Namespace) -> int:
 
 
 def _bump(args: Namespace) -> int:
-    scope = common.scope(args)
+    unread: dict[str, str] = {}
+    scope = common.scope(args, load.load(args.pins or load.find(), unread=unread))
+    if unread and (args.strict or args.name in unread):
+        raise PinsError(unread.get(args.name) or next(iter(unread.values())))
+    for finding in unread_pins(unread):
+        warn(finding.detail())
     try:
         move = plan(scope, args.name, args.value, args.artifact)
     except GitError as error:
@@ -29,11 +37,12 @@ def _bump(args: Namespace) -> int:
     report = scope.report(move.findings)
     changed = [files.shown(path) for path in move.edits.pending] if report.ok else []
     if report.ok and not args.dry_run:
-        move.edits.apply()  # before any output, since a reader such as `head` may go away
+        move.edits.apply()
     if not args.json:
         output.lines(move.preview)
         sys.stdout.flush()
-    facts = {"old": list(move.pin.accepts), "new": move.value, "backwards": move.backwards, "stale": move.stale}
+    new = move.values if len(move.values) > 1 else move.values[0]
+    facts = {"old": list(move.pin.accepts), "new": new, "backwards": move.backwards, "stale": move.stale}
     status = output.report(report, args.json, None, **facts, files=changed, preview=move.preview)
     if not args.json:
         verb = "would change" if args.dry_run else "changed"

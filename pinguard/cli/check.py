@@ -5,7 +5,7 @@ from pinguard.checking.scope import warn
 from pinguard.cli import common, output
 from pinguard.pins import load
 from pinguard.repo import staged
-from pinguard.repo.check import advice_on_chips, check
+from pinguard.repo.check import advice_on_chips, check, unread_pins
 from pinguard.system.git import GitError
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
@@ -28,13 +28,15 @@ def run(args: Namespace) -> int:
         tree = staged.tree()
         pins_files = [args.pins] if args.pins else named or [load.find()]
         for file in pins_files:
-            scope = common.scope(args, load.load(file, tree))
+            unread: dict[str, str] = {}
+            scope = common.scope(args, load.load(file, tree, unread))
             # A changed pin or rule bears on every file.
             sources = {
                 scope.pins.file,
                 *(entry.pin.file for entries in scope.pins.entries.values() for entry in entries),
             }
             outcome = check(scope.pins, tree, Toolchain(scope.roots), paths if sources.isdisjoint(paths) else ())
+            outcome.skipped.extend(unread_pins(unread))
             for advice in advice_on_chips(scope.pins):
                 warn(printable(advice))
             findings += scope.report(outcome.findings).findings

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 
 from pinguard import kinds
 from pinguard.kinds import RESERVED, VERSIONED
@@ -19,6 +20,10 @@ from pinguard.values.identity import is_commit, variable_stem
 from pinguard.values.targets import When
 
 _MAX_DEPTH = 20
+
+
+class NotCheckedOut(PinsError):
+    """The file that holds a pin's value lies in a submodule that is not initialised."""
 
 
 def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]]]:
@@ -122,6 +127,8 @@ class Resolver:
         if kind.is_checkout:
             _check_not_versioned(first, self.name)
         settings = kind.default_pin(self.name)
+        if kind.key:  # reading a value from another file needs the package's name
+            settings = settings._replace(package=first[kind.key].string())
         entries: list[Entry] = []
         for when, field in places:
             found = self._values(field, settings, is_override=when is not None)
@@ -201,11 +208,7 @@ class Resolver:
         try:
             content = text.decode(self.tree.read(path))
         except Unreadable as error:
-            submodule = submodule_around(path, os.path.dirname(self.file))
-            fix = "create it, or correct the path"
-            if submodule and not os.path.exists(os.path.join(submodule, ".git")):
-                fix = f"its submodule is not initialised: run `git submodule update --init {files.shown(submodule)}`"
-            raise field.error(f"cannot read {files.shown(path)}: {error}; {fix}") from None
+            raise self._why_unreadable(field, path, error) from None
         self._refuse_an_old_submodule(field, path)
         if path.endswith(".toml") and not key:
             entries = self._from_pins(field, path)
@@ -214,15 +217,22 @@ class Resolver:
             if is_override:  # where a pin is installed is the same for every target
                 entries = [entry._replace(pin=entry.pin._replace(**settings.place)) for entry in entries]
             return entries
-        # To a shell, the line torch==2.10.0 would give the variable torch a value that begins with "=".
-        if settings.kind.is_checkout and text.assignments(content).get(key, "").startswith("="):
-            raise field.error(f'names a requirement; add package = "{key}"')
-        is_a_requirement = bool(key and settings.kind.key) and text.assignments(content).get(key, "=").startswith("=")
-        is_a_requirement = is_a_requirement and not path.endswith((".env", ".sh"))
-        read = _requirement_in if is_a_requirement else _value_in
-        value = Field(read(content, key, field, files.shown(path)), files.shown(path), label=key)
-        pin = settings._replace(accepts=settings.kind.read(value), builds=(), file=path, key=(key,) if key else ())
+        read = _in_toml if path.endswith(".toml") else _in_lines
+        value = read(content, key, field, files.shown(path), settings)
+        is_a_requirement = value is None
+        if value is None:
+            value = _requirement_in(content, key, field, files.shown(path))
+        pin = settings._replace(accepts=settings.kind.read(value), builds=(), file=path, key=value.key)
         return [Entry(pin._replace(submodule=False, is_a_requirement=is_a_requirement))]
+
+    def _why_unreadable(self, field: Field, path: str, error: Unreadable) -> PinsError:
+        problem = f"cannot read {files.shown(path)}: {error}"
+        outer, inner = (submodule_around(path, os.path.dirname(start)) for start in (self.file, path))
+        if not inner or files.list_folder(inner):
+            return field.error(f"{problem}; create it, or correct the path")
+        what = f"--recursive {files.shown(outer)}" if outer and outer != inner else files.shown(inner)
+        fix = f"its submodule is not initialised: run `git submodule update --init {what}`"
+        return NotCheckedOut(str(field.error(f"{problem}; {fix}")))
 
     def _refuse_an_old_submodule(self, field: Field, path: str) -> None:
         submodule = submodule_around(path, os.path.dirname(self.file))
@@ -243,13 +253,58 @@ class Resolver:
         return list(Resolver(self.name, path, self.tree, self.chain).entries(places))
 
 
-def _requirement_in(content: str, key: str, field: Field, name: str) -> str:
+def _requirement_in(content: str, key: str, field: Field, name: str) -> Field:
     from pinguard.pins import requirements  # late: it imports packaging
 
     try:
-        return requirements.value(content, key, name)
+        return Field(requirements.value(content, key, name), name, (key,), key)
     except Unreadable as error:
         raise field.error(str(error)) from None
+
+
+def _leaves(table: Field) -> Iterator[Field]:
+    for key, value in table.value.items():
+        yield from _leaves(table[key]) if isinstance(value, dict) else [table[key]]
+
+
+def _in_toml(content: str, key: str, field: Field, name: str, pin: Pin) -> Field | None:
+    """The value whose dotted path is `key`, or the only one whose path ends so. None for a requirement."""
+    top = document.parse(content, name)
+    found = [one for one in _leaves(top) if f".{one.label}".endswith(f".{key}")]
+    found = [one for one in found if one.label == key] or found
+    if pin.kind.key:
+        from pinguard.pins import requirements  # late: it imports packaging
+
+        if requirements.is_required(content, key, name) or not found:
+            return None
+        # What some tool's table says of the package is not what the project requires.
+        if os.path.basename(name) == "pyproject.toml" and variable_stem(key) == variable_stem(pin.package):
+            poetrys = [one for one in found if one.key[:-1] == ("tool", "poetry", "dependencies")]
+            if not poetrys:
+                path = field.value.removesuffix(key) + found[0].label
+                raise field.error(f'{name} does not require {key}; to read another table, name it, as in "{path}"')
+            found = poetrys
+    if not found:
+        raise field.error(f'{name} has no key {key}; if that names a requirement, add package = "{key}"')
+    if len(found) > 1:
+        raise field.error(f"{name} has {' and '.join(one.label for one in found)}; write one of these after the colon")
+    return found[0]
+
+
+def _in_lines(content: str, key: str, field: Field, name: str, pin: Pin) -> Field | None:
+    """The value of `key`, or the only line. None for a requirement."""
+    if not key:
+        return Field(_value_in(content, key, field, name), name)
+    mention = re.compile(rf"(?mi)^[^#;\n]*(?<![\w.-]){re.escape(key)}[ \t]*[=<>~!\[]")
+    if sum(bool(mention.search(part)) for part in re.split(r"(?m)^\[+\w.*", content)) > 1:
+        raise field.error(f"{name} has {key} in several [sections], and only a .toml file is read by its tables")
+    # To a shell, the line torch==2.10.0 would give the variable torch a value that begins with "=".
+    assigned = text.assignments(content).get(key)
+    if pin.kind.is_checkout and assigned and assigned.startswith("="):
+        raise field.error(f'names a requirement; add package = "{key}"')
+    if pin.kind.key and (assigned is None or assigned.startswith("=")) and not name.endswith((".env", ".sh")):
+        return None
+    return Field(_value_in(content, key, field, name), name, (key,), key)
 
 
 def _value_in(content: str, key: str, field: Field, name: str) -> str:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from itertools import chain
 
+from pinguard import kinds
 from pinguard.pins import document, entries
-from pinguard.pins.model import Pins
+from pinguard.pins.model import Entry, Pins
 from pinguard.system import files
 from pinguard.system.folders import nearest
 from pinguard.system.tree import Tree
@@ -22,12 +23,22 @@ def find() -> str:
     return os.path.join(folder, NAME)
 
 
-def load(path: str, tree: Tree | None = None) -> Pins:
+def load(path: str, tree: Tree | None = None, unread: dict[str, str] | None = None) -> Pins:
+    """`unread` is for the verbs that judge no binary, and so can do without a pin whose submodule is not initialised.
+
+    It gains the name of each such pin, and the reason. The pin has no value, and the rules that name it are left out.
+    """
     tree = tree or Tree()
     path = os.path.abspath(path)
     top, pins = document.read(path, tree)
-    mentions = entries.mentions(top, pins)
-    found = {name: entries.Resolver(name, path, tree).entries(places) for name, places in mentions.items()}
+    found = {}
+    for name, places in entries.mentions(top, pins).items():
+        try:
+            found[name] = entries.Resolver(name, path, tree).entries(places)
+        except entries.NotCheckedOut as error:
+            if unread is None:
+                raise
+            unread[name], found[name] = str(error), (Entry(kinds.default_pin(name)),)
     pins = pins._replace(entries=found)
     for pin, _ in chain.from_iterable(found.values()):
         if pin.provider and pin.provider not in found:
@@ -37,4 +48,4 @@ def load(path: str, tree: Tree | None = None) -> Pins:
         return pins
     from pinguard.pins import rulebook  # late: a load imports the rules only if pins.toml has any
 
-    return pins._replace(rules=rulebook.read(top["rule"], pins))
+    return pins._replace(rules=rulebook.read(top["rule"], pins, unread or ()))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -31,7 +32,7 @@ def _strings_at(value: Any, *keys: str) -> list[str]:
         value = value.get(key) if isinstance(value, dict) else None
     if isinstance(value, (dict, list)):
         return [one for item in (value.values() if isinstance(value, dict) else value) for one in _strings_at(item)]
-    return [value] if isinstance(value, str) else []
+    return [value.strip()] if isinstance(value, str) else []
 
 
 def _groups(content: str, file: str) -> list[list[str]]:
@@ -47,14 +48,21 @@ def _name_in(line: str) -> str:
     return canonicalize_name(re.split(r"[^\w.-]", line, maxsplit=1)[0])
 
 
+def _lines_for(content: str, name: str, file: str) -> list[list[str]]:
+    return [[line for line in group if _name_in(line) == canonicalize_name(name)] for group in _groups(content, file)]
+
+
+def is_required(content: str, name: str, file: str) -> bool:
+    return any(_lines_for(content, name, file))
+
+
 def _all_requirements(content: str, name: str, file: str) -> list[tuple[Requirement, bool]]:
     """Each line for one package, and whether its marker holds on this machine."""
-    groups = _groups(content, file)
-    lines = next(
-        filter(None, ([one for one in group if _name_in(one) == canonicalize_name(name)] for group in groups)), []
-    )
+    lines = next(filter(None, _lines_for(content, name, file)), [])
     if not lines:
-        known = list(dict.fromkeys(filter(None, (_name_in(line) for group in groups for line in group))))
+        known = list(
+            dict.fromkeys(filter(None, (_name_in(line) for group in _groups(content, file) for line in group)))
+        )
         hint = "-r is not followed, so name the other file" if re.search(r"(?m)^\s*-r", content) else ""
         raise Unreadable(f"{file} does not require {name}; {hint or suggestion(name, known)}")
     try:
@@ -88,18 +96,21 @@ def value(content: str, name: str, file: str) -> str:
     return max(exact, key=len) if exact else ",".join(clauses)
 
 
-def with_value(text: str, name: str, file: str, new: str) -> str:
-    """Replaces the versions of the lines that `value` reads, and keeps their extras, markers and comments."""
-    read = [one.specifier for one in _requirements(with_plain_newlines(text), name, file)]
+def with_value(text: str, name: str, file: str, new: str) -> str | None:
+    """Replaces the versions that `value` reads, in the extras too, and keeps all else. None if it cannot.
+
+    The pattern only proposes places. One counts if, once the file is parsed again, a requirement has changed.
+    """
+    content = with_plain_newlines(text)
+    read = [one.specifier for one in _requirements(content, name, file)]
+    wanted = new if versions.is_range(new) else f"=={new}"
     spelled = "[-_.]+".join(map(re.escape, canonicalize_name(name).split("-")))
-    pattern = rf"""(^[ \t]*|\r|["'])({spelled}[ \t]*(?:\[[^]]*\])?[ \t(]*)({_CLAUSE}(?:[ \t]*,[ \t]*{_CLAUSE})*)"""
-
-    def replaced(found: re.Match[str]) -> str:
-        is_a_comment = "#" in re.split(r"[\r\n]", text[: found.start(2)])[-1]
-        try:
-            is_read = not is_a_comment and SpecifierSet(found[3]) in read
-        except InvalidSpecifier:
-            is_read = False
-        return found[1] + found[2] + (new if versions.is_range(new) else f"=={new}") if is_read else found[0]
-
-    return re.sub(pattern, replaced, text, flags=re.MULTILINE | re.IGNORECASE)
+    pattern = rf"{spelled}[ \t]*(?:\[[^]]*\])?[ \t(]*({_CLAUSE}(?:[ \t]*,[ \t]*{_CLAUSE})*)"
+    for found in reversed(list(re.finditer(pattern, text, re.IGNORECASE))):
+        edited = text[: found.start(1)] + wanted + text[found.end(1) :]
+        before, after = (_lines_for(with_plain_newlines(one), name, file) for one in (text, edited))
+        with suppress(InvalidSpecifier):
+            if before != after and SpecifierSet(found[1]) in read:
+                text = edited
+    left = {one.specifier for one in _requirements(with_plain_newlines(text), name, file)}
+    return text if left <= {SpecifierSet(wanted), SpecifierSet()} else None

@@ -1,5 +1,7 @@
 """The [[rule]] tables of a pins.toml."""
 
+from collections.abc import Collection
+
 from pinguard.kinds import GENERATORS
 from pinguard.pins import document
 from pinguard.pins.model import Pins
@@ -33,9 +35,17 @@ def _rule(field: Field, pins: Pins) -> Rule:
     return Rule(name, reason, when, keys[0], action, field[keys[0]].value, program, needs)
 
 
-def read(field: Field, pins: Pins) -> tuple[Rule, ...]:
+def _names(table: Field, pin: str) -> bool:
+    """Without reading the rule, which needs the pin's kind."""
+    parts = [part for part in table.value.values() if isinstance(part, dict)]
+    return any(part.get("pin") == pin or (isinstance(part.get("pins"), dict) and pin in part["pins"]) for part in parts)
+
+
+def read(field: Field, pins: Pins, unread: Collection[str] = ()) -> tuple[Rule, ...]:
     rules: dict[str, Rule] = {}
     for table in field.tables():
+        if any(_names(table, pin) for pin in unread):
+            continue
         rule = _rule(table, pins)
         if rules.setdefault(rule.id, rule) is not rule:
             raise table.error(f"duplicate id: another rule is called {rule.id!r}")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pinguard.checking.scope import Scope, warn
 from pinguard.kinds.kind import Pin
+from pinguard.pins import document
 from pinguard.pins.load import load
 from pinguard.pins.model import Pins
 from pinguard.repo import check, edit, history
@@ -19,7 +20,7 @@ from pinguard.system.git import Git
 from pinguard.system.tree import submodule_around
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values import versions
-from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.values.errors import PinguardError, PinsError, Unreadable
 from pinguard.values.fields import Field, suggestion
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Identity, short, variable_stem
@@ -28,7 +29,7 @@ from pinguard.values.targets import KERNEL, Target, chip_of
 
 class Move(NamedTuple):
     pin: Pin
-    value: str
+    values: tuple[str, ...]
     backwards: bool | None
     stale: list[str]
     preview: list[str]
@@ -118,7 +119,7 @@ def _objections(
     return findings
 
 
-def _move_copies(after: Pins, name: str, value: str, edits: edit.Edits) -> list[Finding]:
+def _move_copies(after: Pins, name: str, values: tuple[str, ...], edits: edit.Edits) -> list[Finding]:
     findings = []
     listings: dict[str, list[str]] = {}
     for rule in after.rules:
@@ -126,7 +127,7 @@ def _move_copies(after: Pins, name: str, value: str, edits: edit.Edits) -> list[
         if not isinstance(action, InSync) or action.pin != name:
             continue
         new = check.values_of(after, rule)
-        if not any(value in pin.accepts for pin in new):
+        if not any(set(values) <= set(pin.accepts) for pin in new):
             continue
         for path in check.paths_of(after, action.paths, edits, listings):
             try:
@@ -136,12 +137,12 @@ def _move_copies(after: Pins, name: str, value: str, edits: edit.Edits) -> list[
             for start, end in reversed(action.spans(text)):
                 if any(agrees(text[start:end], pin) for pin in new):
                     continue
-                if versions.is_range(value):
-                    fix = "write a version of the new range there first"
+                if len(values) > 1 or versions.is_range(values[0]):
+                    fix = f"write a version that meets {' or '.join(values)} there first"
                     file, copy = files.shown(path), text[start:end]
                     findings.append(Finding("rule", rule.id, rule.reason, fix, file, found=copy))
                 else:
-                    text = text[:start] + edit.styled_copy(text[start:end], value) + text[end:]
+                    text = text[:start] + edit.styled_copy(text[start:end], values[0]) + text[end:]
             edits.put(path, text)
     return findings
 
@@ -154,13 +155,25 @@ def _warn_of_checksums(name: str, edits: edit.Edits) -> None:
             warn(f"{files.shown(path)} also has {', '.join(keys)}, which bump leaves alone: update them by hand")
 
 
-def _is_backwards(pin: Pin, value: str) -> bool | None:
-    orders = [pin.kind.order.precedence(value, old) for old in pin.accepts]
-    return None if None in orders else 1 not in orders and -1 in orders
+def _versions(pin: Pin, ref: str) -> tuple[str, ...]:
+    """One version or range, or a list as pins.toml would have it."""
+    try:
+        value = document.parse(f"list = {ref}", "").value["list"] if ref.startswith("[") else ref
+    except PinsError:
+        raise PinguardError(f"""{ref} is not a list; write it as '["9.1.0", "9.2.0"]', with all the quotes""") from None
+    return tuple(dict.fromkeys(pin.kind.read(Field(value, "", label=pin.name))))
 
 
-def _stale(pin: Pin, value: str, moved: list[Target]) -> list[str]:
-    still_good = all(not versions.is_range(old) and pin.kind.order.satisfies(old, value) for old in pin.accepts)
+def _is_backwards(pin: Pin, values: tuple[str, ...]) -> bool | None:
+    orders = [[pin.kind.order.precedence(value, old) for old in pin.accepts] for value in values]
+    return None if any(None in its for its in orders) else all(1 not in its and -1 in its for its in orders)
+
+
+def _stale(pin: Pin, values: tuple[str, ...], moved: list[Target]) -> list[str]:
+    still_good = all(
+        old in values or (not versions.is_range(old) and any(pin.kind.order.satisfies(old, new) for new in values))
+        for old in pin.accepts
+    )
     # A target stands for those that only add features to it.
     known = set(moved)
     stale = [t for t in moved if not any(t._replace(features=t.features - {one}) in known for one in t.features)]
@@ -177,31 +190,34 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
         raise PinguardError(f"{name} must be absent, and has no version to move; edit {files.shown(pin.file)}")
     _refuse_submodules(pin, before, ref)
     git = None
+    values: tuple[str, ...]
     if pin.kind.is_checkout:
-        value, git = history.resolve(pin, ref, Toolchain(scope.roots))
-        lines, backwards = history.between(git, pin, value)
+        commit, git = history.resolve(pin, ref, Toolchain(scope.roots))
+        values = (commit,)
+        lines, backwards = history.between(git, pin, commit)
         if pin.digest:
             lines.append("`digest` is that of the old commit: export the pins again")
     else:
-        value = pin.kind.read(Field(ref, "", label=name))[0]
-        backwards = _is_backwards(pin, value)
+        values = _versions(pin, ref)
+        backwards = _is_backwards(pin, values)
         lines = ["the move goes backwards"] if backwards else []
         if pin.builds:
-            lines.append(f"`build` stays {' or '.join(pin.builds)}: change or remove it to suit {value}")
+            lines.append(f"`build` stays {' or '.join(pin.builds)}: change or remove it to suit {' or '.join(values)}")
 
     edits = edit.Edits()
-    if pin.accepts != (value,):
-        edit.set_pin(edits, pin, value)
-    after = load(before.file, edits)
+    if pin.accepts != values:
+        edit.set_pin(edits, pin, values)
+    after = load(before.file, edits, unread={})
 
     @cache
     def is_moved(target: Target) -> bool:
         return after.resolve(target).get(name) != before.resolve(target).get(name)
 
     moved = list(filter(is_moved, after.targets()))
-    findings = _objections(after, name, is_moved, git, Toolchain(scope.roots)) + _move_copies(after, name, value, edits)
+    findings = _objections(after, name, is_moved, git, Toolchain(scope.roots))
+    findings += _move_copies(after, name, values, edits)
     _warn_of_checksums(name, edits)
-    names = _stale(pin, value, moved)
-    heading = f"{name}: {pin.describe() or pin.provider or 'unused'} -> {short(value)}"
+    names = _stale(pin, values, moved)
+    heading = f"{name}: {pin.describe() or pin.provider or 'unused'} -> {' or '.join(map(short, values))}"
     preview = [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"]
-    return Move(pin, value, backwards, names, preview, findings, edits)
+    return Move(pin, values, backwards, names, preview, findings, edits)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from glob import escape, iglob
 from typing import NamedTuple
 
@@ -62,6 +62,11 @@ def _is_on_disk(folder: str, glob: str) -> bool:
 
 def _skip(rule: Rule, why: str, fix: str) -> Finding:
     return Finding("unverified", rule.id, f"not run: {why}", fix)
+
+
+def unread_pins(unread: Mapping[str, str]) -> list[Finding]:
+    fix = "initialise the submodule"
+    return [Finding("unverified", name, f"left out, with its rules: {why}", fix) for name, why in unread.items()]
 
 
 def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]) -> Iterator[tuple[str, str]]:

@@ -110,7 +110,7 @@ def styled_copy(old: str, new: str) -> str:
     return styled(old, new)
 
 
-def _in_toml(text: str, key: tuple[str | int, ...], value: str) -> str | None:
+def _in_toml(text: str, key: tuple[str | int, ...], values: tuple[str, ...]) -> str | None:
     """Tries each value in the text, and keeps the one replacement that changes `key` and nothing else."""
 
     def data(source: str) -> Any:
@@ -121,14 +121,15 @@ def _in_toml(text: str, key: tuple[str | int, ...], value: str) -> str | None:
     for step in key[:-1]:
         table = table[step]
     old = table[key[-1]]
-    value = table[key[-1]] = styled(old, value) if isinstance(old, str) else value
+    new = [styled(old, value) if isinstance(old, str) else value for value in values]
+    value = table[key[-1]] = new if len(new) > 1 else new[0]
 
     def is_unlikely(match: re.Match[str]) -> tuple[bool, bool]:
         name = text[max(match.start() - 200, 0) : match.start()].rstrip(" \t\"'")
         return not name.endswith(str(key[-1])), isinstance(old, str) and old not in match[1]
 
     for match in sorted(re.finditer(f"(?={_TOML_VALUE})", text, re.DOTALL), key=is_unlikely):
-        literal = f"'{value}'" if match[1].startswith("'") else json.dumps(value)
+        literal = f"'{value}'" if match[1].startswith("'") and len(new) == 1 else json.dumps(value)
         candidate = text[: match.start(1)] + literal + text[match.end(1) :]
         try:
             if data(candidate) == wanted:
@@ -162,20 +163,25 @@ def _in_requirements(text: str, pin: Pin, value: str) -> str | None:
         warn(f"{files.shown(pin.file)} also has a line for other machines, which bump leaves alone: {line}")
     if "--hash" in text:
         warn(f"{files.shown(pin.file)} also has --hash options, which bump leaves alone: update them by hand")
-    return None if changed == text else changed
+    return changed
 
 
-def set_pin(edits: Edits, pin: Pin, value: str) -> None:
+def set_pin(edits: Edits, pin: Pin, values: tuple[str, ...]) -> None:
     try:
         text = edits.text(pin.file)
     except Unreadable as error:
         raise PinguardError(f"cannot edit {files.shown(pin.file)}: {error}") from None
-    if pin.is_a_requirement:
-        changed = _in_requirements(text, pin, value)
-    elif len(pin.key) > 1:
-        changed = _in_toml(text, pin.key, value)
+    if not pin.is_a_requirement and (len(pin.key) > 1 or pin.file.endswith(".toml")):
+        changed = _in_toml(text, pin.key, values)
+    elif len(values) > 1:
+        raise PinguardError(
+            f"{pin.name} comes from {files.shown(pin.file)}, which cannot hold a list there;"
+            " give a range, or put the list into pins.toml in place of `from`"
+        )
+    elif pin.is_a_requirement:
+        changed = _in_requirements(text, pin, values[0])
     else:
-        changed = _in_lines(text, "".join(map(str, pin.key)), value)
+        changed = _in_lines(text, "".join(map(str, pin.key)), values[0])
     if changed is None:
         raise PinguardError(f"cannot find how {pin.name} is written in {files.shown(pin.file)}; edit it by hand")
     edits.put(pin.file, changed)

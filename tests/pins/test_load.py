@@ -178,4 +178,4 @@ def test_a_submodule_pin_is_the_staged_commit_and_an_uninitialised_one_names_the
     standin.git(repo, "submodule", "deinit", "--all")
     assert "git submodule update --init third/isa" in cli("key", "--platform", "a5", cwd=repo, status=3).stderr
     write("repo/pins.toml", 'schema = 1\n[pins.ptoas]\nfrom = "third/isa/ptoas.pin"\n')
-    assert "git submodule update --init third/isa" in cli("check", cwd=repo, status=2).stderr
+    assert "git submodule update --init third/isa" in cli("show", cwd=repo, status=2).stderr

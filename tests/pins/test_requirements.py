@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 import pinguard
+from pinguard.checking.scope import Scope
+from pinguard.pins.load import load
+from pinguard.repo.bump import plan
 
 import standin
 from support import A, B, cli, cli_json, run, write
@@ -102,3 +105,55 @@ def test_a_pin_in_a_submodule_that_is_behind_is_refused(monkeypatch):
         assert pinguard.Guard()
     commit("runtime", "isa.pin", A)  # work on top of it
     assert cli_json("export")["pins"]["pto-isa"]["commit"] == A
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        '[tool.other]\ntorch-npu = ">=2.0"',
+        '[tool.uv.sources]\ntorch-npu = { index = "ascend" }',
+        '[tool.uv]\nconstraint-dependencies = ["torch-npu==2.10.0"]',
+        '[tool.ci]\nscript = """\ntorch-npu==2.10.0\ntorch-npu=1\n"""',
+    ],
+)
+def test_another_tools_table_is_neither_read_nor_bumped(other):
+    text = '[project]\ndependencies = ["a @ https://x/#a", " torch-npu=={0}"]\n'
+    text += 'optional-dependencies.npu = ["torch-npu=={0}"]\n{1}\n'
+    path = write("pyproject.toml", text.format("2.10.0", other))
+    pin("pyproject.toml")
+    assert load("pins.toml").declared("npu").accepts == ("2.10.0",)
+    plan(Scope(load("pins.toml")), "npu", "2.11.0").edits.apply()
+    assert path.read_text() == text.format("2.11.0", other)
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("v.toml:torch-npu", 'torch-npu = "{}"\n[old]\ntorch-npu = "2.10.0"'),
+        ("v.toml:new.NPU", 'new = {{ NPU = "{}" }}\n[old]\nNPU = "2.10.0"'),
+        ("pyproject.toml:NPU", '[tool.mine]\nNPU = "{}"\nnotes = """\nNPU = "1"\n"""'),
+        ("pyproject.toml:torch-npu", '[tool.poetry.dependencies]\ntorch-npu = "{}"\n[tool.x]\ntorch-npu = "1"'),
+        ("pyproject.toml:tool.x.torch-npu", 'project.dependencies = ["torch-npu==1"]\ntool.x.torch-npu = "{}"'),
+    ],
+)
+def test_a_key_of_a_toml_file_is_read_and_bumped_by_its_path(source, text):
+    path = write(source.partition(":")[0], text.format("2.10.0"))
+    write("pins.toml", f'schema = 1\n[pins.npu]\npackage = "torch-npu"\nfrom = "{source}"')
+    assert load("pins.toml").declared("npu").accepts == ("2.10.0",)
+    plan(Scope(load("pins.toml")), "npu", "2.11.0").edits.apply()
+    assert path.read_text() == text.format("2.11.0")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("pyproject.toml", '[tool.x]\ntorch-npu = ">=2"', 'as in "pyproject.toml:tool.x.torch-npu"'),
+        ("v.toml", 'a.torch-npu = "1"\nb.torch-npu = "2"', "has a.torch-npu and b.torch-npu"),
+        ("setup.cfg", "[options]\ninstall_requires = torch-npu==2\n[x]\ntorch-npu = 1", "several .sections"),
+    ],
+)
+def test_a_structured_file_is_not_guessed_at(file, text, message):
+    write(file, text)
+    pin(file)
+    with pytest.raises(pinguard.PinsError, match=message):
+        load("pins.toml")

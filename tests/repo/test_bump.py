@@ -40,11 +40,29 @@ def test_check_gives_each_copy_that_disagrees_and_bump_moves_them_together(site)
 
 
 def test_it_edits_though_nobody_reads_its_output(site):
+    versions = write("versions.env", "PTOAS=v0.57\nPTOAS_SHA256=00\n")  # the checksum gets a warning, before the edit
+    site.pin('[pins.ptoas]\nfrom = "versions.env:PTOAS"', ptoas=None)
     reader, writer = os.pipe()
     os.close(reader)
-    subprocess.run([sys.executable, "-m", "pinguard", "bump", "ptoas", "0.58"], stdout=writer)
+    result = subprocess.run([sys.executable, "-m", "pinguard", "bump", "ptoas", "0.58"], stdout=writer, stderr=writer)
     os.close(writer)
-    assert 'ptoas = "0.58"' in site.pins.read_text()
+    assert result.returncode == 0 and "PTOAS=v0.58" in versions.read_text()
+
+
+def test_a_list_of_versions(site):
+    facts = cli_json("bump", "cann", '["9.1.0", "9.2.0"]')
+    assert facts["new"] == ["9.1.0", "9.2.0"] and facts["backwards"] is False and "a5 kernel" in facts["stale"]
+    assert 'cann = ["9.1.0", "9.2.0"]' in site.pins.read_text()
+    assert cli_json("bump", "ptoas", "['0.57', '>=0.60']")["stale"] == []
+    assert "with all the quotes" in cli("bump", "cann", "[9.1.0, 9.2.0]", status=2).stderr
+    write("Dockerfile", "FROM cann:9.1.0")
+    site.pin('[pins.ptoas]\nfrom = "ptoas.pin"', cann="9.1.0", ptoas=None)
+    site.rule('in-sync = { pin = "cann", paths = "Dockerfile", regex = "cann:(.*)" }')
+    write("ptoas.pin", "0.57")
+    before = everything()
+    assert "meets 9.2.0 or 9.3.0" in cli("bump", "cann", '["9.2.0", "9.3.0"]', status=1).stdout
+    assert "cannot hold a list" in cli("bump", "ptoas", '["0.57", "0.58"]', status=2).stderr
+    assert everything() == before
 
 
 def test_it_shows_what_follows(site):

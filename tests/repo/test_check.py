@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -86,3 +87,26 @@ def test_through_pre_commit(site, tmp_path):
     write("tiles.cpp", "BAD")
     assert "tiles.cpp:1" in run(*COMMIT, "-a", status=1).text
     run(*COMMIT, "--allow-empty")
+
+
+@pytest.mark.parametrize("file", ["isa.pin", "pins.toml"])
+def test_check_and_bump_do_without_a_pin_whose_submodule_is_not_initialised(site, file):
+    write("../runtime/isa.pin", A)
+    write("../runtime/pins.toml", f'schema = 1\n[pins]\npto-isa = "{A}"')
+    standin.commit(site.top / "runtime")
+    site.pin(f'[pins.pto-isa]\nfrom = "runtime/{file}"\n', pto_isa=None)
+    site.rule('in-sync = { pin = "pto-isa", paths = "Dockerfile", regex = "ISA=(.*)" }', "copies")
+    site.rule(RULE)
+    write("Dockerfile", f"ARG ISA={A}")
+    standin.commit(site.project)
+    run("git", "submodule", "add", "../runtime", "runtime")
+    standin.commit(site.project)
+    run("git", "clone", "-q", ".", "../clone")
+    os.chdir("../clone")
+    fix = "git submodule update --init runtime"
+    assert fix in cli("check").stderr and fix in cli("check", "--strict", status=3).stdout
+    assert fix in cli("bump", "ptoas", "0.58").stderr and 'ptoas = "0.58"' in Path("pins.toml").read_text()
+    for args in (["bump", "pto-isa", B], ["bump", "--strict", "ptoas", "0.59"], ["export"], ["verify", "k.o"]):
+        assert fix in cli(*args, status=2).stderr
+    write("new.cpp", "BAD")
+    assert "new.cpp:1" in cli("check", status=1).stdout
