@@ -16,6 +16,7 @@ function(_pinguard_python_candidates result)
     list(APPEND candidates ${Python_EXECUTABLE} ${Python3_EXECUTABLE} ${PYTHON_EXECUTABLE} ${_PINGUARD_LAST_PYTHON}
       python3 python "${hooks}/../.venv/bin/python")
   endif()
+  string(REGEX REPLACE "^~/" "$ENV{HOME}/" candidates "${candidates}")
   set(${result} "${candidates}" PARENT_SCOPE)
 endfunction()
 

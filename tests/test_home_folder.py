@@ -1,5 +1,7 @@
 """A ~ means the home folder in every path that is given to pinguard, and in no word of a command."""
 
+import sys
+
 import pytest
 
 import pinguard
@@ -39,6 +41,14 @@ def test_on_the_command_line_and_in_a_variable(site, home):
     assert "0 kernels from" in cli("prune", "--cache=~/kernels").stdout
     site.env.setenv("PINGUARD_KERNEL_CACHE", "~/kernels")
     assert f"1 kernel from {home}/kernels" in cli("prune", "--max-size=0").stdout
+
+
+def test_under_cmake(site, home):
+    write(home / "python", f'#!/bin/sh\nexec "{sys.executable}" "$@"\n', executable=True)
+    site.env.delenv("PTO_ISA_ROOT")
+    site.env.setenv("PINGUARD_PYTHON", "~/python")
+    site.cmake('message("at ${PINGUARD_PTO_ISA_ROOT}")', languages="NONE", init="PINS ~/project/pins.toml PLATFORM a2a3 ROOTS pto-isa=~/pto-isa")
+    assert f"at {site.isa}" in site.configure().configured.text
 
 
 def test_as_a_build_folder(home):
