@@ -47,7 +47,11 @@ def test_under_cmake(site, home):
     write(home / "python", f'#!/bin/sh\nexec "{sys.executable}" "$@"\n', executable=True)
     site.env.delenv("PTO_ISA_ROOT")
     site.env.setenv("PINGUARD_PYTHON", "~/python")
-    site.cmake('message("at ${PINGUARD_PTO_ISA_ROOT}")', languages="NONE", init="PINS ~/project/pins.toml PLATFORM a2a3 ROOTS pto-isa=~/pto-isa")
+    site.cmake(
+        'message("at ${PINGUARD_PTO_ISA_ROOT}")',
+        languages="NONE",
+        init="PINS ~/project/pins.toml PLATFORM a2a3 ROOTS pto-isa=~/pto-isa",
+    )
     assert f"at {site.isa}" in site.configure().configured.text
 
 

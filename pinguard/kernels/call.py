@@ -68,7 +68,7 @@ class Call:
             raise PinguardError(f"the working folder {self.line.cwd} does not exist")
         if os.path.lexists(folder.path) and not os.path.isdir(folder.path):
             raise PinguardError(f"the cache {files.shown(folder.path)} is not a folder")
-        self.places = Places(context, folder.path)
+        self.places = Places.of(context, folder.path, key.paths_in(self.line, inputs, options))
         self.key = key.of(self.line, inputs, options, self.places)
         if self.key.name in ("", ".", "..", "-"):
             raise PinguardError("the command needs a -o, which gives the kernel its file name")
@@ -96,8 +96,11 @@ class Call:
     def _nearest(self) -> _Nearest:
         """A fresh entry, else one that can be restamped, else the newest."""
         self.disk = Disk()
+        for link in self.places.links:
+            self.disk.status(link)  # what the entries' paths mean rests on these
         found = []
-        for entry in entries.under(self._folder, self.key):
+        under_the_key = entries.under(self._folder, self.key)
+        for entry in _reader.worth_a_check(self._folder, under_the_key, self.places, self.disk):
             found.append(_Nearest(self._check(entry), entry))
             if found[-1].decision.action == FRESH:
                 return found[-1]
@@ -149,7 +152,8 @@ class Call:
             files.remove_tree(self._staging)
         record = store.record
         if record and not record.why_no_skip and all(file.digest for file in record.inputs):
-            held += self.places.left_by(record.paths(INCLUDED))
+            held += self.places.spelled_out_in(self.key.words)
+            held += self.places.crossed_by(record.paths(INCLUDED), record.search)
             if step.leaves_its_record:  # which has this checkout's paths
                 held.append(self.places.folders["<project>"])
             entries.add(self._folder, self.key, record, kernel, held, self.places)

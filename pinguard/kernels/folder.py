@@ -10,10 +10,11 @@ import json
 import os
 import re
 import stat
+import time
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from pinguard.system import files, sealed
 from pinguard.system.digest import digest, of_file
@@ -27,6 +28,14 @@ _MAX_NAMESAKES = 100
 
 def default() -> str:
     return os.environ.get("PINGUARD_KERNEL_CACHE") or os.path.join(cache_folder(), "kernels")
+
+
+class Size(NamedTuple):
+    """About how large a cache is, in bytes."""
+
+    measured: int
+    measured_at: int  # in seconds since 1970
+    added_since: int
 
 
 class Folder:
@@ -51,9 +60,11 @@ class Folder:
 
     def write(self, name: str, value: object) -> None:
         data = zlib.compress(json.dumps(value, separators=(",", ":")).encode())
-        sealed.write(os.path.join(self.path, name), data, self._shared_mode() & 0o666)
-        self._give_to_the_group(os.path.join(self.path, name))
-        self.bytes_added += len(data)
+        path = os.path.join(self.path, name)
+        replaced = sealed.read(path) or b""
+        sealed.write(path, data, self._shared_mode() & 0o666)
+        self._give_to_the_group(path)
+        self.bytes_added += len(data) - len(replaced)
 
     def add_list(self, rows: Sequence[object]) -> str:
         """Returns its name, which is the same for every entry that has these rows."""
@@ -103,18 +114,24 @@ class Folder:
         with suppress(OSError):
             os.utime(os.path.join(self.path, kernel))
 
-    def count_what_was_added(self) -> int | None:
-        """Returns about how large the cache is, with no look at its files. None if that is unknown."""
+    def last_use(self, kernel: str) -> float:
+        try:
+            return os.path.getmtime(os.path.join(self.path, kernel))
+        except OSError:
+            return 0
+
+    def count_what_was_added(self) -> Size | None:
+        """Looks at none of the cache's other files. None if the size is unknown."""
         try:
             with open(self.sizes_file, "rb") as stream:
-                total = sum(map(int, stream.read().split()))
+                measured, measured_at, *added = map(int, stream.read().split())
             with open(self.sizes_file, "ab") as stream:
                 stream.write(b"%d\n" % self.bytes_added)
         except (OSError, ValueError):
             return None
-        return total + self.bytes_added
+        return Size(measured, measured_at, sum(added) + self.bytes_added)
 
     def start_counting_from(self, total: int) -> None:
         with suppress(OSError):
-            files.write_atomic(self.sizes_file, b"%d\n" % total, self._shared_mode() & 0o666)
+            files.write_atomic(self.sizes_file, b"%d %d\n" % (total, time.time()), self._shared_mode() & 0o666)
             self._give_to_the_group(self.sizes_file)

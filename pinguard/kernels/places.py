@@ -1,44 +1,78 @@
-"""Spelling paths so that they mean the same in another checkout and on another machine."""
+"""Spelling paths so that they mean the same in another checkout and on another machine.
+
+A path keeps its links, since one may be retargeted, and only its beginning is replaced by a label. A link that leads
+into a labelled folder gets that label only if the command itself names a path through it. Each call follows those links
+anew, so a retargeted one gives another key.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pinguard.records.disk import Disk
+from pinguard.records.record import Search
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.plan import stamped_pins
-from pinguard.system import files
 from pinguard.system.folders import SYSTEM_FOLDERS
+
+_PROJECT, _REPOSITORY, _CACHE = "<project>", "<repository>", "<cache>"
+
+
+def _any_of(folders: Iterable[str]) -> re.Pattern[str]:
+    longest_first = sorted(folders, key=len, reverse=True)
+    return re.compile(f"(?:{'|'.join(map(re.escape, longest_first))})(?![^/:=,\\s])")
+
+
+def _links_to_folders_in(path: str) -> Iterator[str]:
+    """The outermost first."""
+    parts = path.split("/")
+    beginnings = ("/".join(parts[:count]) for count in range(2, len(parts) + 1))
+    return (one for one in beginnings if os.path.islink(one) and os.path.isdir(one))
 
 
 class Places:
     """The folders that paths count relative to. Each has a label, such as <project> or <pto-isa>."""
 
-    def __init__(self, context: Context, cache: str) -> None:
-        pins = context.scope.pins
-        spelled = dict(zip(("<project>", "<repository>"), (pins.folder, *context.project.folders[1:])))
-        spelled["<cache>"] = cache
-        self.project = os.path.realpath(context.project.folders[-1])
-        self._own = {path for folder in spelled.values() for path in (folder, os.path.realpath(folder))}
-        for name, pin in stamped_pins(context.scope, context.targets).items():
-            seen = context.toolchain.observe(pin)
-            spelled[f"<{name}>"] = seen.root or seen.location
-            if seen.root and os.path.realpath(seen.location) == seen.root:
-                spelled[f"<{name}>"] = seen.location
-        spelled = {label: folder for label, folder in spelled.items() if os.path.isabs(folder) and folder != "/"}
+    def __init__(self, own: Mapping[str, str], pins: Mapping[str, str], named: Iterable[str]) -> None:
+        """`own` and `pins` have the folder of each label. `named` are the paths in the command."""
+        self.project = os.path.realpath(own.get(_REPOSITORY, own[_PROJECT]))
+        self._own = {path for folder in own.values() for path in (folder, os.path.realpath(folder))}
+        spelled = {label: one for label, one in {**own, **pins}.items() if os.path.isabs(one) and one != "/"}
         self.folders = {label: os.path.realpath(folder) for label, folder in spelled.items()}
         self._labels = {path: label for label in spelled for path in (spelled[label], self.folders[label])}
-        longest_first = sorted(self._labels, key=len, reverse=True)
-        self._any = re.compile(f"(?:{'|'.join(map(re.escape, longest_first))})(?![^/:=,\\s])")
+        self._any = _any_of(self._labels)
+        ways_in = dict(filter(None, map(self._way_in, named)))
+        self._labels.update(ways_in)
+        self._any = _any_of(self._labels)
+        self.links = [*ways_in, *(one for one in own.values() if os.path.realpath(one) != one)]
+
+    @classmethod
+    def of(cls, context: Context, cache: str, named: Iterable[str]) -> Places:
+        own = dict(zip((_PROJECT, _REPOSITORY), (context.scope.pins.folder, *context.project.folders[1:])))
+        pins = {}
+        for name, pin in stamped_pins(context.scope, context.targets).items():
+            seen = context.toolchain.observe(pin)
+            leads_to_its_root = not seen.root or os.path.realpath(seen.location) == seen.root
+            pins[f"<{name}>"] = seen.location if leads_to_its_root else seen.root
+        return cls({**own, _CACHE: cache}, pins, named)
+
+    def _top(self, path: str) -> str:
+        """The labelled folder that it begins with, if there is one."""
+        found = self._any.match(path)
+        return found[0] if found else ""
+
+    def _way_in(self, path: str) -> tuple[str, str] | None:
+        """The link by which the path enters a labelled folder, and where that leads."""
+        if self._top(path) or path.startswith(SYSTEM_FOLDERS):
+            return None
+        targets = ((link, os.path.realpath(link)) for link in _links_to_folders_in(path))
+        return next(((link, self.portable(real)) for link, real in targets if self._top(real)), None)
 
     def portable(self, path: str) -> str:
-        spelled = path
-        if path.startswith("/") and not (self._any.match(path) or path.startswith(SYSTEM_FOLDERS)):
-            spelled = files.with_real_folder(path)  # a link may lead into one of the folders
-        found = self._any.match(spelled)
-        return self._labels[found[0]] + spelled[found.end() :] if found else path
+        top = self._top(path)
+        return self._labels[top] + path.removeprefix(top) if top else path
 
     def portable_text(self, text: str) -> str:
         """For text that has paths in it."""
@@ -60,16 +94,31 @@ class Places:
             content = without
         return held
 
-    def left_by(self, read: Sequence[str]) -> list[str]:
-        """The folders that a compile which read these files may have left through a ".." in an #include.
+    def spelled_out_in(self, words: Sequence[str]) -> list[str]:
+        """The labelled folders that a key has by their paths, as in -DHEADER=/project/k.h."""
+        paths = re.findall(r"""(?<![\w>./-])/[^\s"'>]+""", " ".join(words))
+        return sorted(filter(None, set(map(self._top, paths))))
 
-        What lies beyond one depends on where it is, so such a kernel serves no other checkout.
+    def crossed_by(self, read: Sequence[str], search: Search) -> list[str]:
+        """The labelled folders whose border an #include in one of these files may have crossed.
+
+        What it finds there depends on where such a folder is, so the kernel serves no other checkout.
         """
-        disk, labelled = Disk(), {path: self.portable(path) for path in read}
-        beyond = {os.path.basename(path) for path in read if labelled[path] == path}
-        inside = (path for path in read if labelled[path].startswith(("<project>", "<repository>")))
-        names = (header.name for path in inside for header in disk.directives(path).included if ".." in header.name)
-        return [self.folders["<project>"]] if any(os.path.basename(name) in beyond for name in names) else []
+        disk, inside = Disk(), {path for path in read if self._top(path)}
+        beyond = {os.path.basename(path) for path in read if path not in inside}
+        outer_folders = [one for one in (*search.quote_folders, *search.folders) if not self._top(one)]
+        crossed = set()
+        for path in read:
+            is_own = self.portable(path).startswith((_PROJECT, _REPOSITORY))
+            if not is_own and (path in inside or path.startswith(SYSTEM_FOLDERS)):
+                continue
+            starts = ["/", *outer_folders] if is_own else [os.path.dirname(path), *outer_folders]
+            for name in (header.name for header in disk.directives(path).included):
+                if is_own and ".." in name and os.path.basename(name) in beyond:
+                    crossed.add(self.folders[_PROJECT])
+                from_outside = {os.path.normpath(os.path.join(start, name)) for start in starts}
+                crossed.update(map(self._top, from_outside & inside))
+        return sorted(crossed)
 
     def has_all(self, folders: Iterable[str], cwd: str) -> bool:
-        return {*self._own, cwd}.issuperset(folders)
+        return {*self._labels, cwd}.issuperset(folders)

@@ -14,13 +14,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from pinguard.kernels.entries import read_manifest
-from pinguard.kernels.folder import KERNEL_FOLDER, LIST, LOCK, MANIFEST, Folder
+from pinguard.kernels.folder import KERNEL_FOLDER, LIST, LOCK, MANIFEST, Folder, Size
 from pinguard.system import files
 from pinguard.system.folders import KERNEL_MARK
 from pinguard.values.errors import PinguardError, Unreadable
 
 MAX_SIZE = 5 << 30
 HOUR = 3600
+_PAUSE = 300  # seconds
 _OWN_FILE = re.compile(rf"[0-9a-f]{{32}}({re.escape(MANIFEST)}|{re.escape(LIST)})")
 _LEFTOVER = re.compile(rf"\.pinguard-[0-9a-f]{{12}}\.tmp|[0-9a-f]{{32}}{re.escape(LOCK)}(-held)?")
 
@@ -108,7 +109,7 @@ def _drop_entries_with_no_kernel(folder: Folder, grace: float) -> None:
                 remove(f"{folder.path}/{name}")
             continue
         kept = [one for one in manifest.entries if os.path.exists(f"{folder.path}/{one.kernel}/{manifest.name}")]
-        needed.update(one for entry in kept for one in (*entry.lists, entry.facts))
+        needed.update(one for entry in kept for one in entry.lists)
         if not kept:
             remove(f"{folder.path}/{name}")
         elif kept != manifest.entries:
@@ -163,7 +164,13 @@ def prune(folder: Folder, max_size: int, older_than: float = math.inf, grace: fl
     return Freed(of_leftovers + max(before - total, 0), tried - len(stuck), len(stuck))
 
 
+def _is_due(size: Size, max_size: int) -> bool:
+    """A busy cache stays over its size, since all of it is in use. It is measured again only when that may pay."""
+    is_news = size.added_since > size.measured / 20 or abs(time.time() - size.measured_at) > _PAUSE
+    return is_news and size.measured + size.added_since > max_size
+
+
 def after_a_miss(folder: Folder, max_size: int) -> None:
-    total = folder.count_what_was_added()
-    if total is None or total > max_size:
+    size = folder.count_what_was_added()
+    if size is None or _is_due(size, max_size):
         prune(folder, max_size, grace=HOUR)

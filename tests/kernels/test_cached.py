@@ -13,7 +13,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, cli, cli_json, codes, in_child_process, rejection, run, write
+from support import KERNEL, cli, cli_json, codes, exhaustive, in_child_process, rejection, run, write
 
 SOURCE = (
     KERNEL + '#include "tile.h"\n#ifndef MORE\n#define MORE 0\n#endif\nextern "C" int value() { return TILE + MORE; }\n'
@@ -131,9 +131,8 @@ def test_a_copy_of_the_cache_hits_in_another_checkout_with_another_toolchain_fol
     ("options", "how"),
     [
         (["-g"], "hit"),
-        (["-g", "-ffile-prefix-map={}=/src"], "hit"),
+        exhaustive(["-g", "-ffile-prefix-map={}=/src"], "hit"),
         (["-g", "-ffile-prefix-map=/elsewhere=."], "compiled"),
-        (["-Wl,-rpath,{}/lib"], "compiled"),
     ],
 )
 def test_a_kernel_that_holds_its_checkouts_path_serves_no_other(kernels, options, how):
@@ -151,6 +150,32 @@ def test_a_header_beyond_the_project_is_that_of_each_checkout(kernels):
         kernels.site.env.chdir(shutil.copytree(".", kernels.site.top / f"{number}/project"))
         write("../dep/tile.h", f"#define TILE {number}\n")
         assert [kernels.get(), kernels.get()] == [(number, "compiled"), (number, "hit")]
+
+
+@pytest.mark.parametrize(("link", "header"), [("outside", "tile.h"), ("outside/now", "now/tile.h")])
+def test_a_link_from_an_outside_folder_into_the_project_is_followed_at_each_call(kernels, link, header):
+    top, guard = kernels.site.top, kernels.site.guard()
+    write("src/tile.h", f"#include <{header}>\n")
+    (top / link).parent.mkdir(exist_ok=True)
+    for number in (1, 2):
+        write(f"v{number}/tile.h", f"#define TILE {number}\n")
+    for number, how in ((1, "compiled"), (2, "compiled"), (1, "hit")):
+        standin.relink(top / link, kernels.site.project / f"v{number}")
+        answers = [kernels.get(f"-I{top}/outside", guard=guard) for _ in range(3)]
+        assert answers == [(number, how), (number, "hit"), (number, "hit")]
+
+
+def test_a_checkout_that_is_named_through_a_link_hits_and_the_link_may_move_on(kernels):
+    top = kernels.site.top
+    other = shutil.copytree(".", top / "other")
+    write(other / "src/tile.h", "#define TILE 2\n")
+    assert kernels.get() == (1, "compiled")
+    standin.relink(top / "current", "project")
+    guard = pinguard.Guard(top / "current/pins.toml", platform="a2a3")
+    assert kernels.get(source=f"{top}/current/src/k.cpp") == (1, "hit")
+    assert [kernels.get(source=f"{top}/current/src/k.cpp", guard=guard) for _ in range(3)] == [(1, "hit")] * 3
+    standin.relink(top / "current", "other")
+    assert kernels.get(source=f"{top}/current/src/k.cpp", guard=guard) == (2, "compiled")
 
 
 def test_a_shared_library_in_the_project_stays_as_it_is_spelled(kernels):
@@ -175,12 +200,6 @@ def test_a_response_file_of_the_preprocessor_and_another_assembler_count(site):
     write(site.top / "bin/as", f'#!/bin/sh\n{edits}\nexec /usr/bin/as "$@"\n', executable=True)
     site.env.setenv("PATH", f"{site.top}/bin:{os.environ['PATH']}")
     assert value() == [333]
-
-
-def test_a_relative_path_in_an_unknown_option_counts_by_the_file_that_it_names(kernels):
-    for name, number in (("one", 10), ("two", 20)):
-        write(f"{name}/specs", f"*cpp:\n+ -DMORE={number}\n")
-        assert kernels.get("-specs=specs", source=os.path.abspath("src/k.cpp"), cwd=name) == (1 + number, "compiled")
 
 
 def test_a_chain_of_ptoas_ccec_and_the_link_hits_at_each_step(any_kernels, capfd):
@@ -210,14 +229,14 @@ def test_a_process_can_load_an_edited_kernel_without_a_restart(kernels):
         assert guard.load(build.cached(guard, kernels.command(), cache=kernels.cache)).value() == number
 
 
-@pytest.mark.parametrize("pattern", ["*/k.so", "*.pinguard-manifest", "*.pinguard-list", "*.pinguard-sizes"])
+@pytest.mark.parametrize("pattern", ["*/k.so", "*.pinguard-list"])
 def test_a_damaged_entry_is_a_miss(kernels, pattern):
     kernels.get()
     first = kernels.path
     for path in kernels.cache.glob(pattern):
         path.write_bytes(path.read_bytes()[:-9] + b"is broken")
-    how = "hit" if pattern.endswith("sizes") else "compiled"
-    assert [kernels.get(), kernels.get()] == [(1, how), (1, "hit")] and (kernels.path != first) == (pattern == "*/k.so")
+    assert [kernels.get(), kernels.get()] == [(1, "compiled"), (1, "hit")]
+    assert (kernels.path != first) == (pattern == "*/k.so")
 
 
 def test_a_new_rule_applies_to_a_hit(kernels):

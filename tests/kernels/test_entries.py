@@ -1,0 +1,121 @@
+"""Many entries under one key, and a cache past its size. The kernels here are made up, so no compiler runs."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from pinguard.kernels import entries, prune
+from pinguard.kernels.folder import Folder, Size
+from pinguard.kernels.key import Key
+from pinguard.kernels.places import Places
+from pinguard.records.disk import Disk
+from pinguard.records.record import INCLUDED, OTHER, STEP, WRITTEN, Record
+
+from support import write
+
+KEY = Key("k.o", ["a command"], {})
+
+
+class Cache:
+    def __init__(self, top):
+        self.top, self.folder = top, Folder(f"{top}/kernels")
+        self.places = Places({"<project>": f"{top}/project"}, {}, [])
+        write("project/k.cpp", "")
+
+    def add(self, tile, header="tile.h"):
+        """Returns the kernel's name."""
+        write(f"project/{header}", str(tile))
+        staging, disk = self.folder.new_staging(), Disk()
+        output = disk.describe(str(write(f"{staging}/k.o", f"{header} {tile}")), WRITTEN, STEP)
+        inputs = tuple(disk.describe(f"{self.top}/project/{name}", INCLUDED, OTHER) for name in ("k.cpp", header))
+        kernel = self.folder.publish(staging)
+        entries.add(self.folder, KEY, Record(output, inputs=inputs), kernel, [], self.places)
+        return kernel
+
+    def kernels(self):
+        return {entry.kernel for entry in entries.under(self.folder, KEY)}
+
+    def to_check(self, tile):
+        write("project/tile.h", str(tile))
+        found = entries.Reader().worth_a_check(self.folder, entries.under(self.folder, KEY), self.places, Disk())
+        return [entry.kernel for entry in found]
+
+    def last_used(self, kernel, hours_ago):
+        os.utime(f"{self.folder.path}/{kernel}", (time.time() - hours_ago * 3600,) * 2)
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return Cache(tmp_path)
+
+
+def test_of_many_variants_of_a_header_only_todays_is_checked(cache):
+    kernels = [cache.add(tile) for tile in range(120)]
+    assert [cache.to_check(tile) for tile in range(120)] == [[kernel] for kernel in kernels]
+    assert cache.to_check("a new one") == [kernels[-1]]
+
+
+def test_an_entry_that_read_other_headers_is_checked_if_those_are_unchanged(cache):
+    first, second, _ = cache.add(1), cache.add(1, "other.h"), cache.add(2)
+    assert cache.to_check(1) == [second, first]
+
+
+def test_a_full_manifest_drops_the_entry_that_was_used_longest_ago(cache, monkeypatch):
+    monkeypatch.setattr(entries, "MAX_ENTRIES", 3)
+    kernels = [cache.add(tile) for tile in range(3)]
+    for kernel, hours_ago in zip(kernels, (1, 3, 2)):
+        cache.last_used(kernel, hours_ago)
+    new = cache.add(3)
+    assert cache.kernels() == {kernels[0], kernels[2], new}
+
+
+@pytest.mark.parametrize(("ending", "is_lost"), [("manifest", True), ("list", True), ("sizes", False)])
+def test_a_damaged_file_reads_as_none_and_is_written_again(cache, ending, is_lost):
+    def has_a_record():
+        found = entries.under(cache.folder, KEY)
+        return any(entries.Reader().record(cache.folder, entry, cache.places, "/") for entry in found)
+
+    cache.add(1)
+    prune.after_a_miss(cache.folder, prune.MAX_SIZE)
+    for path in Path(cache.folder.path).glob(f"*.pinguard-{ending}"):
+        path.write_bytes(path.read_bytes()[:-9] + b"is broken")
+    assert has_a_record() != is_lost
+    cache.add(1)
+    prune.after_a_miss(cache.folder, prune.MAX_SIZE)
+    assert has_a_record() and cache.folder.count_what_was_added()
+
+
+def test_a_prune_keeps_the_lists_of_the_entries_that_stay_and_no_others(cache):
+    cache.add(1)
+    before = set(Path(cache.folder.path).glob("*.pinguard-list"))
+    cache.last_used(cache.add(2, "other.h"), hours_ago=2)
+    prune.prune(cache.folder, prune.MAX_SIZE, older_than=prune.HOUR)
+    assert set(Path(cache.folder.path).glob("*.pinguard-list")) == before
+
+
+@pytest.mark.parametrize(
+    ("measured", "seconds_ago", "added", "is_due"),
+    [
+        (500, 9999, 400, False),
+        (940, 0, 70, True),
+        (5000, 10, 100, False),
+        (5000, 10, 300, True),
+        (5000, 400, 1, True),
+        (5000, -400, 1, True),
+    ],
+)
+def test_when_a_cache_with_a_limit_of_1000_bytes_is_measured(measured, seconds_ago, added, is_due):
+    assert prune._is_due(Size(measured, time.time() - seconds_ago, added), 1000) == is_due
+
+
+def test_a_miss_in_a_busy_cache_over_its_size_does_not_measure_it(cache, monkeypatch):
+    for tile in range(50):
+        cache.add(tile)
+    prune.after_a_miss(cache.folder, max_size=1)
+    monkeypatch.setattr(prune, "size_of", lambda path: pytest.fail("it was measured again"))
+    cache.folder = Folder(cache.folder.path)
+    cache.add(50)
+    prune.after_a_miss(cache.folder, max_size=1)
+    assert len(cache.kernels()) == 51
