@@ -42,11 +42,13 @@ fuzz: $(VENV)/.fuzz
 	$(RUN) python tests/fuzz.py -runs=1000000
 
 # CMake and Ninja come from PyPI where they are missing, or where CMake predates multi-config Ninja (3.17).
+# PyPI's `cmake` is a Python script, which is slow and obeys PYTHONHOME, so a link to the real program replaces it.
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"
 	$(PIP) install --upgrade pip
 	$(PIP) install --editable .
-	cmake --help 2>/dev/null | grep -q Multi-Config || $(PIP) install cmake
+	cmake --help 2>/dev/null | grep -q Multi-Config || { $(PIP) install cmake && \
+		ln -sf "$$("$(BIN)/python" -Ic 'import cmake; print(cmake.CMAKE_BIN_DIR)')/cmake" "$(BIN)"; }
 	command -v ninja >/dev/null || $(PIP) install ninja
 	touch $@
 
