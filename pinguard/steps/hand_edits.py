@@ -29,5 +29,5 @@ def keep_a_copy(path: str) -> None:
         return
     copy = files.hidden_beside(path, ".edited-" + (of_file(path) or "")[:8])
     if not os.path.exists(copy):
-        files.write_atomic(copy, files.read_bytes(path, 1 << 32))
+        files.write_atomic(copy, files.chunks(path))
         warn(f"{files.shown(path)} was edited after it was generated; its step writes over that, so {copy} has a copy")

@@ -65,9 +65,6 @@ class Output:
 
     def protect(self, keeps_content: bool) -> None:
         """`keeps_content`: for a restamp, a copy of the earlier output is put where the command would write."""
-        content = None
-        if keeps_content and self._protection != DISPOSABLE:
-            content, mode = files.read_bytes(self._path, 1 << 40), os.stat(self._path).st_mode
         if self._protection == EDITED:
             Watch().add(self._path)  # waits until an edit would change the signature
         elif self._protection == STAGED:
@@ -79,8 +76,9 @@ class Output:
         elif self._protection == ASIDE and os.path.lexists(self._path):
             os.replace(self._path, self._aside)
         self._before, self._started = signature(os.path.realpath(self._new)), True
-        if content is not None:
-            files.write_atomic(self._new, content, mode)
+        if keeps_content and self._protection != DISPOSABLE:
+            earlier = self._aside if self._protection == ASIDE else self._path
+            files.write_atomic(self._new, files.chunks(earlier), os.stat(earlier).st_mode)
 
     def is_written(self) -> bool:
         return self._started and os.path.isfile(self._new) and signature(os.path.realpath(self._new)) != self._before

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pinguard.system.folders import SIDECAR
 from pinguard.values.errors import Missing, Unreadable
@@ -95,12 +95,12 @@ def told(error: Exception) -> str:
     return str(error)
 
 
-def write_new(path: str, data: bytes, mode: int | None = None) -> None:
+def write_new(path: str, data: bytes | Iterable[bytes], mode: int | None = None) -> None:
     """Leaves the whole file, or none."""
     stream = open(path, "xb")  # noqa: SIM115
     try:
         with stream:
-            stream.write(data)
+            stream.writelines([data] if isinstance(data, (bytes, bytearray, memoryview)) else data)
         if mode is not None:
             os.chmod(path, stat.S_IMODE(mode))
     except BaseException as error:
@@ -110,7 +110,7 @@ def write_new(path: str, data: bytes, mode: int | None = None) -> None:
         raise
 
 
-def write_atomic(path: str, data: bytes, mode: int | None = None) -> None:
+def write_atomic(path: str, data: bytes | Iterable[bytes], mode: int | None = None) -> None:
     """Rewriting in place would crash processes that map the file and corrupt ccache's hard links."""
     temporary = temporary_beside(path)
     try:
