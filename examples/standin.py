@@ -24,7 +24,7 @@ for word; do
     shift
     if [ -n "$skip" ]; then skip=; continue; fi
     case $word in
-        --cce-*|--aicore-only|--npu-arch=*|-Xhost-*) ;;
+        --cce-*|--aicore-only|--npu-*|-Xhost-*) ;;
         -mllvm) skip=1 ;;
         cce) set -- "$@" c++ ;;
         *) set -- "$@" "$word" ;;

@@ -7,18 +7,22 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pinguard.command import flags as arguments
+from pinguard.values.chips import series_of
 
 _ON, _OFF = "true", "false"
 _BOOLEANS = {"1": _ON, "true": _ON, "0": _OFF, "false": _OFF}
 _LISTS = ("-fsanitize", "-Werror")  # each use adds its items, where any other option replaces its value
 _HOST_START, _HOST_END = "-Xhost-start", "-Xhost-end"
-_CHIP_OPTIONS = ("-cce-aicore-arch", "-npu-arch", "-pto-arch")
-_CHIPS = {  # by family
+_CHIP_OPTIONS = ("-cce-aicore-arch", "-npu-arch", "-pto-arch", "-cce-soc-version", "-npu-soc")
+_CHIPS = {  # by family; the options' other values are the names of SoCs
     "a2a3": r"dav-c220.*|dav-2201|a2|a3|a2a3",
-    "a5": r"dav-c310.*|dav-3510|a5",
+    "a5": r"dav-c310.*|dav-3510|dav-3101|a5",
+    "960": r"dav-920.*|a6|ascend960.*",
     "310P": r"dav-m200.*|dav-2002",
     "310B": r"dav-m300.*|dav-3002",
     "910": r"dav-c100.*|dav-1001",
+    "Kirin": r"dav-l3\d\d.*|dav-3003|dav-3113|kirin.*",
+    "MC62": r"dav-5102|mc62.*",
 }
 
 
@@ -120,11 +124,15 @@ class Chip(NamedTuple):
     option: str  # the one that asks for it
 
 
-def chip(flags: Sequence[str]) -> Chip | None:
-    """The chip that the flags ask for, if they name one that is known."""
-    if any("-arch" in word for word in flags):
-        last = next((one for one in reversed(_parse(flags)) if one.name in _CHIP_OPTIONS), None)
-        for family, spellings in _CHIPS.items():
-            if last and re.fullmatch(spellings, last.value, re.IGNORECASE):
-                return Chip(family, f"-{last.name}={last.value}")
-    return None
+def _family(value: str) -> str:
+    if series := series_of(value):
+        return series.family
+    return next((family for family, names in _CHIPS.items() if re.fullmatch(names, value, re.IGNORECASE)), "")
+
+
+def chips(flags: Sequence[str]) -> list[Chip]:
+    """The known chips that the flags ask for. Of each option, the last use counts."""
+    if not any(name in word for word in flags for name in ("-arch", "-soc")):
+        return []
+    last = {one.name: one.value for one in _parse(flags) if one.name in _CHIP_OPTIONS}
+    return [Chip(family, f"-{name}={value}") for name, value in last.items() if (family := _family(value))]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from pinguard.command import settings
 from pinguard.pins.model import Pins
-from pinguard.stamps.binary import Binary
+from pinguard.stamps.binary import AICORE, LOADABLE, UNKNOWN_CHIP, Binary
 from pinguard.stamps.stamp import Stamp
 from pinguard.values import chips
 from pinguard.values.findings import Finding
-from pinguard.values.targets import onboard
+from pinguard.values.targets import KERNEL, onboard
 
 
 def wrong_target(reason: str, expected: Iterable[str], found: Iterable[str]) -> Finding:
@@ -26,25 +26,84 @@ def _series(pins: Pins, platforms: Iterable[str]) -> dict[str, list[chips.Series
 
 
 def of_code(
-    pins: Pins, family: str, platforms: Iterable[str], witness: str = "its ELF header (e_flags)"
+    pins: Pins, families: Collection[str], platforms: Iterable[str], witness: str = "an ELF header (e_flags)"
 ) -> list[Finding]:
-    known = _series(pins, platforms) if family else {}
-    if not known or any(one.family == family for series in known.values() for one in series):
+    """Some of the code must be for one of the platforms. That for an unknown chip may be."""
+    known = _series(pins, platforms) if families and UNKNOWN_CHIP not in families else {}
+    if not known or any(one.family in families for series in known.values() for one in series):
         return []
-    return [wrong_target(f"{witness} says that it is code for {family}, not {next(iter(known))}", known, [family])]
+    found = sorted(families)
+    reason = f"{witness} says that its device code is for {' and '.join(found)}, not {' or '.join(known)}"
+    return [wrong_target(reason, known, found)]
 
 
-def of_options(pins: Pins, stamp: Stamp) -> list[Finding]:
-    asked = settings.chip(stamp.flags or ())
-    return of_code(pins, asked.family, stamp.platforms, asked.option) if asked else []
+def of_step(pins: Pins, stamp: Stamp) -> list[Finding]:
+    """What one step asked for and what it wrote, against its own platforms."""
+    asked = settings.chips(stamp.flags or ())
+    findings = [found for one in asked for found in of_code(pins, [one.family], stamp.platforms, one.option)]
+    return findings or of_code(pins, stamp.chips, stamp.platforms)
+
+
+def _unless_unknown(families: Iterable[str]) -> set[str]:
+    """Empty if not one of them is known."""
+    found = set(families)
+    return set() if found == {UNKNOWN_CHIP} else found
+
+
+def _families(stamp: Stamp) -> set[str]:
+    """The headers say what the code is for. Where they do not, the options may."""
+    asked = {one.family for one in settings.chips(stamp.flags or ())}
+    return _unless_unknown(stamp.chips) or asked or set(stamp.chips)
+
+
+def _platforms_taken_on_trust(stamps: Iterable[Stamp]) -> set[str]:
+    """Those of the embedded kernels of which nothing tells the chip."""
+    kernels = [stamp for stamp in stamps if stamp.artifact == KERNEL and not stamp.generator]
+    told = {name for stamp in kernels if _unless_unknown(_families(stamp)) for name in stamp.platforms}
+    return {name for stamp in kernels for name in stamp.platforms} - told
+
+
+def with_no_code(pins: Pins, families: Collection[str], platforms: Iterable[str]) -> list[Finding]:
+    """Where there is device code, each platform needs some for its chip. A simulator runs on the host."""
+    lacking = [platform for platform in onboard(platforms) if of_code(pins, families, [platform])]
+    if not lacking:
+        return []
+    found = sorted(families)
+    reason = f"it has device code for {' and '.join(found)}, and none for {lacking[0]}"
+    fix = f"build the device code for {lacking[0]} too, in a step for that platform alone; or leave that platform out"
+    return [wrong_target(reason, lacking, found)._replace(fix=fix)]
+
+
+def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str]) -> list[Finding]:
+    """`platforms` are those that it must serve."""
+    findings = [found for stamp in binary.stamps for found in of_step(pins, stamp)]
+    if binary.processor == AICORE:
+        findings = findings or of_code(pins, binary.chips, platforms)
+    families = _unless_unknown(binary.chips).union(*map(_families, binary.stamps))
+    if findings or not families:
+        return findings
+    if artifact == KERNEL or binary.processor == AICORE:
+        return with_no_code(pins, families, platforms)
+    trusted = _platforms_taken_on_trust(binary.stamps)
+    has_some = bool(trusted.intersection(platforms)) or not of_code(pins, families, platforms)
+    if has_some and binary.role not in LOADABLE:
+        return []  # a part of a host library, whose link may add the code for the other chips
+    return with_no_code(pins, families, [name for name in platforms if name not in trusted])
+
+
+def of_a_kernel_in(folder: str, family: str) -> list[Finding]:
+    """`folder` is the short name under which an operator package has the kernel."""
+    if family == UNKNOWN_CHIP or chips.FAMILIES.get(folder, family) == family:
+        return []
+    return [wrong_target(f"it is code for {family}, and lies among the kernels for {folder}", [folder], [family])]
 
 
 def of_kernel_folders(pins: Pins, folders: Sequence[str], platforms: Iterable[str]) -> list[Finding]:
     """`folders` are the short names under which an operator package has kernels."""
     known = _series(pins, platforms) if folders else {}
     names = {platform: {name for one in series for name in one.short_names} for platform, series in known.items()}
-    foreign = [name for name in folders if name in chips.SHORT_NAMES and not any(name in one for one in names.values())]
-    is_all_known = chips.SHORT_NAMES.issuperset(folders)
+    foreign = [name for name in folders if name in chips.FAMILIES and not any(name in one for one in names.values())]
+    is_all_known = all(name in chips.FAMILIES for name in folders)
     unserved = [platform for platform in names if is_all_known and names[platform].isdisjoint(folders)]
     if known and foreign:
         reason = f"it has kernels for {', '.join(foreign)}, which is not {' or '.join(known)}"

@@ -20,6 +20,7 @@ from pinguard.pins.model import Pins
 from pinguard.stamps.binary import DATA, Binary
 from pinguard.stamps.recorded import Recorded, by_project
 from pinguard.stamps.stamp import Stamp
+from pinguard.values.chips import matches
 from pinguard.values.errors import ChangedSinceStamped, Missing
 from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.values.identity import Identities, Identity, Observation, identities
@@ -174,7 +175,7 @@ class Judge(NamedTuple):
     def binary(self, binary: Binary, artifact: str | None = None) -> Verdict:
         if not binary.stamps:
             presumed = tuple(Target(platform, artifact or RUNTIME, self.features) for platform in self.platforms)
-            return Verdict((unstamped(), *chips.of_code(self.pins, binary.chip, self.platforms)), presumed)
+            return Verdict((unstamped(), *chips.of_code(self.pins, binary.chips, self.platforms)), presumed)
         outline = outline_of(binary.stamps, artifact)
         wanted = self.platforms or tuple(outline.own)
         findings = [unstamped(f"its member {name} has no stamp") for name in binary.bare[:5]]
@@ -200,8 +201,8 @@ class Judge(NamedTuple):
         return self.pins.rules_met(target, built, identities(self.seen)) if self.pins.rules else []
 
     def _chips(self, binary: Binary, outline: Outline, wanted: Iterable[str]) -> Iterator[Finding]:
-        yield from chips.of_code(self.pins, binary.chip, wanted)
-        yield from (finding for stamp in binary.stamps for finding in chips.of_options(self.pins, stamp))
+        here = [name for name in outline.own if self.soc and matches(self.soc, self.pins.chips_of(name))]
+        yield from chips.of_binary(self.pins, binary, outline.artifact, list(dict.fromkeys((*wanted, *here))))
         yield from chips.of_kernel_folders(self.pins, binary.socs, outline.own)
         if self.soc and not self.building:
             yield from chips.against_a_soc(self.pins, binary, outline.own, self.soc)

@@ -146,7 +146,7 @@ class Call:
             perform(step)
             step.result.args = self._command
             step.result.check_returncode()
-            held = self.places.held_by(files.read_bytes(step.output, 1 << 40), self.line.cwd)
+            held = self.places.held_by(step.output, self.line.cwd)
             kernel = self._folder.publish(self._staging)
         finally:
             files.remove_tree(self._staging)

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pinguard.records.disk import Disk
 from pinguard.records.record import Search
+from pinguard.stamps import reader
+from pinguard.stamps.view import View, of_bytes
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.plan import stamped_pins
 from pinguard.system.folders import SYSTEM_FOLDERS
@@ -30,6 +32,13 @@ def _links_to_folders_in(path: str) -> Iterator[str]:
     parts = path.split("/")
     beginnings = ("/".join(parts[:count]) for count in range(2, len(parts) + 1))
     return (one for one in beginnings if os.path.islink(one) and os.path.isdir(one))
+
+
+def _stands_alone(folder: str, folders: Iterable[str], view: View) -> bool:
+    """Whether `folder` occurs other than as a part of a longer one."""
+    name = os.fsencode(folder)
+    longer = [other for other in map(os.fsencode, folders) if name in other and other != name]
+    return any(not any(view.has_at(at - one.index(name), of_bytes(one)) for one in longer) for at in view.find(name))
 
 
 class Places:
@@ -84,15 +93,11 @@ class Places:
         label, slash, rest = path.partition("/")
         return self.folders.get(label, label) + slash + rest
 
-    def held_by(self, content: bytes, cwd: str) -> list[str]:
+    def held_by(self, output: str, cwd: str) -> list[str]:
         """The folders of this checkout that an output has in it, as debug information does. A pin's do not count."""
-        held, own = [], {*self._own, cwd}
-        for folder in sorted({*self._labels, cwd} - {"/"}, key=len, reverse=True):
-            without = content.replace(os.fsencode(folder), b"")
-            if len(without) < len(content) and folder in own:
-                held.append(folder)
-            content = without
-        return held
+        folders = sorted({*self._labels, cwd} - {"/"}, key=len, reverse=True)
+        with reader.Opened(output) as opened:
+            return [one for one in folders if one in {*self._own, cwd} and _stands_alone(one, folders, opened.view)]
 
     def spelled_out_in(self, words: Sequence[str]) -> list[str]:
         """The labelled folders that a key has by their paths, as in -DHEADER=/project/k.h."""

@@ -3,6 +3,7 @@
 import struct
 
 from pinguard.stamps import notes
+from pinguard.stamps.binary import AICORE, UNKNOWN_CHIP
 from pinguard.stamps.view import View
 from pinguard.values.errors import Unreadable
 
@@ -16,7 +17,6 @@ _PF_WRITE = 2
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
 _ET_DYN = 3
 _EM_AICORE = 0x1029
-AICORE = "AICore"
 _PROCESSORS = {62: "x86_64", 183: "aarch64", _EM_AICORE: AICORE}
 CHIPS = {0x930000: "a2a3", 0x940000: "a2a3", 0x990000: "a5", 0x8A0000: "310P"}
 # Indices into a section header
@@ -113,7 +113,7 @@ class Elf:
 
     @property
     def chip(self) -> str:
-        return CHIPS.get(self.flags, "") if self.is_aicore else ""
+        return CHIPS.get(self.flags, UNKNOWN_CHIP) if self.is_aicore else ""
 
     def stamps(self, name: bytes = SECTION) -> list[tuple[bytes, bool]]:
         """Each encoded stamp in the sections of that name, and whether the loader would map it."""

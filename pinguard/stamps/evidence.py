@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import struct
 from typing import Any, NamedTuple
 
 from pinguard.stamps import elf, manifest
-from pinguard.stamps.binary import Binary
-from pinguard.stamps.device import image_offsets, signatures
+from pinguard.stamps.binary import AICORE, Binary
+from pinguard.stamps.device import build_of, images, signatures
 from pinguard.stamps.view import View
-
-_OVERLAP = 256  # more than a header or a signature is long
-_FLAGS_AT, _HEADER_SIZE = 48, 64
 
 
 class Evidence(NamedTuple):
     processor: str = ""
     chips: tuple[str, ...] = ()  # families
-    compilers: tuple[str, ...] = ()  # the date of each
+    compilers: tuple[str, ...] = ()  # the date of each, or its name and month
     soc: str = ""  # the short name, where the file lies in an operator package
 
     def to_dict(self) -> dict[str, Any]:
@@ -27,7 +23,7 @@ class Evidence(NamedTuple):
 
     def describe(self) -> str:
         chips = " and ".join(self.chips) + (f" ({self.soc})" if self.soc else "")
-        if self.processor == elf.AICORE:
+        if self.processor == AICORE:
             what = f"device code for {chips}"
         else:
             what = f"{self.processor or 'host'} code" + (f" with device code for {chips}" if self.chips else "")
@@ -35,16 +31,6 @@ class Evidence(NamedTuple):
 
 
 def gather(name: str, found: Binary, view: View) -> Evidence:
-    """Reads the file piece by piece, since a library can have gigabytes."""
-    chips: set[str] = set()
-    dates: set[str] = set()
-    tail = b" "  # a blank first, because a search for images begins after it
-    for chunk in view.chunks():
-        data = tail + chunk
-        for at in image_offsets(data):
-            if at + _HEADER_SIZE <= len(data):
-                (flags,) = struct.unpack_from("<I", data, at + _FLAGS_AT)
-                chips.add(elf.CHIPS.get(flags, f"an unknown chip ({flags:#x})"))
-        dates.update(line.partition(b" ")[0].decode("ascii", "replace") for line in signatures(data))
-        tail = b"x" + data[-_OVERLAP:]  # the letter spoils a date that was cut
-    return Evidence(found.processor, tuple(sorted(chips)), tuple(sorted(dates)), manifest.soc_of(name) if chips else "")
+    chips = {elf.CHIPS.get(image.flags, f"an unknown chip ({image.flags:#x})") for _, image in images(view)}
+    builds = sorted(set(map(build_of, signatures(view))))
+    return Evidence(found.processor, tuple(sorted(chips)), tuple(builds), manifest.soc_of(name) if chips else "")

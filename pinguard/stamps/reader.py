@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pinguard.stamps import archive, binary, elf, macho, sidecar
+from pinguard.stamps import archive, binary, device, elf, macho, sidecar
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.stamp import decode
 from pinguard.stamps.view import View, of_descriptor
@@ -44,7 +44,10 @@ def _describe_elf(parsed: elf.Elf) -> Binary:
     if role == binary.LTO:  # the linker takes the compiler's own code from it, and nothing that was added afterwards
         compiled_in = tuple(stamp for stamp in mapped if stamp.sources is None)
         return Binary(role, stamps, compiled_in, processor=parsed.processor)
-    return Binary(role, stamps, mapped, parsed.chip, in_objects=added, processor=parsed.processor)
+    chips: tuple[str, ...] = (parsed.chip,) if parsed.is_aicore else ()
+    if stamps and not chips and not any(stamp.chips for stamp in stamps):  # pinguard 0.3 recorded none
+        chips = device.chips_in_sections(parsed)
+    return Binary(role, stamps, mapped, chips, in_objects=added, processor=parsed.processor)
 
 
 def _describe_one(view: View) -> Binary:

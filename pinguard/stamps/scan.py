@@ -157,7 +157,9 @@ def _in_folder(top: str, exclude: Sequence[str], progress: folder.Progress | Non
             if not match_a_part(below, exclude):
                 yield Item(parent, partial(_open_folder, parent, progress))
             continue
-        children[:] = sorted(name for name in children if name != ".git" and not name.endswith((STAGING, WAITING, SAVED)))
+        children[:] = sorted(
+            name for name in children if name != ".git" and not name.endswith((STAGING, WAITING, SAVED))
+        )
         present = set(names)
         for name in sorted({name.removesuffix(SIDECAR) for name in names}):
             path = os.path.join(parent, name)

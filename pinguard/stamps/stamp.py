@@ -26,6 +26,7 @@ class Stamp(NamedTuple):
     # Which of the project's own files the step read, and a digest of each. Many are spread over several stamps.
     sources: frozenset[tuple[str, str]] | None = None
     untraced: facts.Facts = frozenset()  # what else must hold of those files, though no tool listed them
+    chips: tuple[str, ...] = ()  # the families of the device images that it wrote, by their headers
 
     @property
     def generator(self) -> str:
@@ -45,6 +46,8 @@ class Stamp(NamedTuple):
         }
         if self.flags is not None:
             data["flags"] = list(self.flags)
+        if self.chips:
+            data["chips"] = list(self.chips)
         if self.waived:
             data["waived"] = [{"code": code, "subject": subject} for code, subject in self.waived]
         if self.project:
@@ -122,6 +125,7 @@ def from_dict(value: Any) -> Stamp:
             _typed(data.get("project", ""), str),
             frozenset(_typed(data["sources"], dict).items()) if "sources" in data else None,
             _facts(data["untraced"]) if "untraced" in data else frozenset(),
+            _strings(data.get("chips", [])),
         )
     except (KeyError, TypeError):
         raise Unreadable("its stamp is damaged: a field is missing or has the wrong type") from None

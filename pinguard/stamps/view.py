@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
 from pinguard.system.files import cause
 from pinguard.values.errors import Unreadable
 
 MAX_READ = 64 << 20
-_CHUNK = 1 << 20
+_CHUNK, _FIRST_CHUNK = 1 << 20, 1 << 12
+
+Edit = tuple[int, int, bytes]  # where some bytes begin, how many they are, and what takes their place
 
 
 class View:
@@ -44,6 +46,34 @@ class View:
     def chunks(self) -> Iterator[bytes]:
         for offset in range(0, self.size, _CHUNK):
             yield self.read(offset, min(_CHUNK, self.size - offset))
+
+    def find(self, needle: bytes, start: int = 0) -> Iterator[int]:
+        """Each offset of a short `needle`. It reads little if the caller stops at one that is near."""
+        step = _FIRST_CHUNK
+        while start < self.size:
+            data, at = self.read(start, min(step + len(needle) - 1, self.size - start)), -1
+            while (at := data.find(needle, at + 1)) >= 0:
+                yield start + at
+            start, step = start + step, min(2 * step, _CHUNK)
+
+    def has_at(self, offset: int, other: View) -> bool:
+        if not 0 <= offset <= self.size - other.size:
+            return False
+        return all(ours == theirs for ours, theirs in zip(self.part(offset, other.size).chunks(), other.chunks()))
+
+    def contains(self, other: View) -> bool:
+        return any(self.has_at(offset, other) for offset in self.find(other.head()))
+
+    def edited(self, edits: Iterable[Edit]) -> Iterator[bytes]:
+        """Its chunks, with the edits made."""
+        done = 0
+        for start, size, replacement in sorted(edits):
+            if start < done:
+                raise Unreadable("it is damaged: parts of it overlap")
+            yield from self.part(done, start - done).chunks()
+            yield replacement
+            done = start + size
+        yield from self.part(done, max(self.size - done, 0)).chunks()
 
 
 def of_descriptor(descriptor: int, size: int) -> View:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 
 from pinguard.stamps import elf, reader, sidecar
-from pinguard.stamps.append import append_note, take_out
+from pinguard.stamps.append import take_out, with_note
 from pinguard.stamps.stamp import Stamp
 from pinguard.stamps.view import View
 from pinguard.system import files
@@ -44,33 +44,34 @@ def write(
             files.write_atomic(path + SIDECAR, sidecar.render(stamps, view))
         else:
             files.remove(path + SIDECAR)
-            stamped = append_note(b"".join(view.chunks()), [one.encode() for one in stamps], is_restamp=is_restamp)
+            stamped = with_note(view, [one.encode() for one in stamps], is_restamp=is_restamp)
             files.write_atomic(path, stamped, os.fstat(opened.descriptor).st_mode)
 
 
 def write_to_object(path: str, stamps: list[Stamp], is_restamp: bool) -> None:
     """For an ELF object that a guarded link will take."""
     texts = [stamp.encode() for stamp in stamps]
-    stamped = append_note(files.read_bytes(path, 1 << 40), texts, elf.OBJECT_SECTION, is_restamp)
-    files.write_atomic(path, stamped, os.stat(path).st_mode)
+    with reader.Opened(path) as opened:
+        files.write_atomic(path, with_note(opened.view, texts, elf.OBJECT_SECTION, is_restamp), os.stat(path).st_mode)
     files.remove(path + SIDECAR)
 
 
 def take_out_of(path: str, section: bytes) -> list[bytes]:
     """Takes the notes that a linker has concatenated out of its output, and returns their encoded stamps."""
-    data = files.read_bytes(path, 1 << 40)
-    smaller, texts = take_out(data, section) if data.startswith(elf.MAGIC) else (data, [])
-    if texts:
-        files.write_atomic(path, smaller, os.stat(path).st_mode)
+    with reader.Opened(path) as opened:
+        if not opened.view.head().startswith(elf.MAGIC):
+            return []
+        smaller, texts = take_out(opened.view, section)
+        if texts:
+            files.write_atomic(path, smaller, os.stat(path).st_mode)
     return texts
 
 
 def shorten(path: str, shorter: Mapping[Stamp, Stamp]) -> None:
     """Replaces stamps in a linked file by shorter ones. JSON can end in spaces, so nothing in the file has to move."""
-    if shorter:
-        data = files.read_bytes(path, 1 << 40)
-        for old, new in shorter.items():
-            old_text = old.encode()
-            new_text = new.encode().ljust(len(old_text))
-            data = data.replace(old_text.encode("ascii"), new_text.encode("ascii"))
-        files.write_atomic(path, data, os.stat(path).st_mode)
+    if not shorter:
+        return
+    texts = {old.encode().encode("ascii"): new.encode().encode("ascii") for old, new in shorter.items()}
+    with reader.Opened(path) as opened:
+        edits = [(at, len(old), new.ljust(len(old))) for old, new in texts.items() for at in opened.view.find(old)]
+        files.write_atomic(path, opened.view.edited(edits), os.stat(path).st_mode)

@@ -28,16 +28,22 @@ _SERIES = (
     Series(("ascend950", "ascend910_95"), "a5", "Ascend950*", "DT_9571 DT_9581 PR_9579 PR_9589 PR_9599", "Ascend950"),
     Series(("ascend950", "ascend910_95"), "a5", "Ascend910_95*", "79 89 99", "Ascend910_95"),  # its earlier name
     Series(("ascend350",), "a5", "Ascend350*", "354f 355e", "Ascend350_"),
+    Series(("ascend960dt",), "960", "Ascend960DT*", "DT DT_", "Ascend960"),
+    Series(("ascend960pr",), "960", "Ascend960PR*", "PR PR_", "Ascend960"),
     Series(("ascend310p",), "310P", "Ascend310P*", "1 3 5 7", "Ascend310P"),
     Series(("ascend310b",), "310B", "Ascend310B*", "1 2 3 4", "Ascend310B"),
     Series(("ascend910",), "910", "Ascend910[ABP]*", "A B PremiumA ProA ProB", "Ascend910"),
 )
-SHORT_NAMES = frozenset(name for series in _SERIES for name in series.short_names)
+FAMILIES = {name: series.family for series in _SERIES for name in series.short_names}  # by short name
 
 
 def matches(soc: str, globs: Iterable[str]) -> bool:
-    """Build scripts spell a SoC in lower case, and npu-smi without its first word."""
-    name = "ascend" + soc.strip().lower().removeprefix("ascend")
+    """Build scripts spell a SoC in lower case, and npu-smi without its first word.
+
+    Under one edition of the driver, npu-smi says A2G3 for a 910B3, and I2 for a 310P.
+    """
+    model = soc.strip().lower().removeprefix("ascend")
+    name = "ascend" + ("310p" if model == "i2" else model.replace("a2g", "910b"))
     return any(fnmatchcase(name, glob.lower()) for glob in globs)
 
 

@@ -67,6 +67,7 @@ def test_each_feature_can_be_built_or_says_why_not(site):
     ("rows", "board", "platform"),
     [
         ("| 0     910B2C   | OK |\n| 0      | 0000:5A:00.0 |", "", "a2a3"),
+        ("| 0     A2G3 | OK |\n| 0 | 0000:C1:00.0 |", "", "a2a3"),
         ("| 4     Ascend910 | OK |\n| 0     0 | 0000:9D:00.0 |", "NPU Name : 9392\nChip Name : Ascend910", "a2a3"),
         ("| 0  | Ascend950PR | OK |\n| NPU ID | Process id |\n| 0 | python | 284 |", "", "a5"),
         ("| 2     310P3 | OK |", "", None),

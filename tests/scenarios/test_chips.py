@@ -1,12 +1,18 @@
 """Which chip and which processor a binary is for."""
 
+import json
 import os
+import shutil
 import struct
 from pathlib import Path
 
 import pytest
 
 import pinguard
+from pinguard import build
+from pinguard.command import settings
+from pinguard.stamps import writer
+from pinguard.stamps.stamp import Stamp
 from pinguard.values import chips
 
 from support import as_aicore, cli, cli_json, codes, in_child_process, rejection, run, write
@@ -33,6 +39,9 @@ def named(site):
         ("Ascend950DT_95A1", "ascend950", "a5"),
         ("Ascend350_354f", "ascend350", None),
         ("Ascend310B4", "ascend310b", None),
+        ("Ascend960DT_9691", "ascend960dt", None),
+        ("A2G3", "ascend910b", "a2a3"),
+        ("I2", "ascend310p", None),
     ],
 )
 def test_a_soc_has_its_short_name_and_its_built_in_platform(soc, short_name, platform):
@@ -49,6 +58,117 @@ def test_a_build_for_a_platform_of_the_projects_own_refuses_another_family(named
     command = [compiler, f"--npu-arch={arch}", "-c", write("k.cpp", "int k;"), "-o", "k.o"]
     said = cli("wrap", "--platform", platform, "--", *command, status=0 if fits else 1).text
     assert ("wrong-target" in said) != fits
+
+
+@pytest.mark.parametrize(
+    ("flags", "families"),
+    [
+        ("--cce-soc-version=Ascend910B4", ["a2a3"]),
+        ("--cce-soc-version=Ascend910_93", ["a2a3"]),
+        ("--npu-soc ascend950pr_9599", ["a5"]),
+        ("--cce-soc-version=Ascend310P3", ["310P"]),
+        ("--npu-arch=dav-9201", ["960"]),
+        ("--npu-arch=dav-9202", ["960"]),
+        ("--cce-aicore-arch=dav-920r1-vec", ["960"]),
+        ("--npu-soc=Ascend960PR", ["960"]),
+        ("--pto-arch a6", ["960"]),
+        ("--npu-arch=dav-2201 --npu-arch=dav-3510", ["a5"]),
+        ("--cce-soc-version=Ascend910B1 --cce-aicore-arch=da-vinci", ["a2a3"]),
+        ("--npu-soc=Ascend910B1 --npu-arch=dav-3510", ["a2a3", "a5"]),
+        ("--cce-soc-core-type=VecCore -march=native", []),
+    ],
+)
+def test_the_options_that_name_a_chip(flags, families):
+    assert [chip.family for chip in settings.chips(flags.split())] == families
+
+
+A2, A5, NEW = 0x940000, 0x990000, 0x123400
+BOTH = ("a2a3", "a5")
+
+
+def stamp(platforms, arch="", images="", artifact="runtime"):
+    flags = (f"--npu-arch=dav-{arch}",) if arch else None
+    return Stamp(tuple(platforms.split()), artifact, (), (), flags, chips=tuple(images.split()))
+
+
+def of_a_kernel(*args, **options):
+    return stamp(*args, **options, artifact="kernel")
+
+
+def test_each_platform_needs_code_for_its_chip(site):
+    site.pin(pto_isa=None, cann=None, ptoas=None)
+    run("gcc", "-c", write("empty.c", ""), "-o", "part")
+    run("gcc", "-shared", "part", "-o", "library")
+    for file, stamps, fits in [
+        ("part", [of_a_kernel("a2a3 a5", "2201")], False),
+        ("part", [of_a_kernel("a2a3 a2a3sim a5sim", "2201")], True),
+        ("part", [of_a_kernel("a5", "9201")], False),
+        ("part", [of_a_kernel("a5", "3510", "a2a3")], False),
+        ("part", [stamp("a2a3 a5", "2201")], True),
+        ("library", [stamp("a2a3 a5", "2201", "unknown")], False),
+        ("library", [stamp("a2a3 a5", "2201"), stamp("a2a3 a5", "3510")], True),
+        ("library", [stamp("a2a3 a5")], True),
+        ("library", [stamp("a2a3 a5", images="a2a3")], False),
+        ("library", [stamp("a2a3 a5", images="a2a3 a5")], True),
+        ("library", [stamp("a2a3 a5", images="a2a3 unknown")], True),
+        ("library", [stamp("a5", images="a5"), stamp("a5", images="a2a3")], False),
+        ("library", [stamp("a2a3 a5"), of_a_kernel("a2a3", "2201")], False),
+        ("library", [stamp("a2a3 a5"), of_a_kernel("a2a3", "2201"), of_a_kernel("a5")], True),
+        ("library", [stamp("a2a3 a5"), of_a_kernel("a2a3 a5", "2201"), of_a_kernel("a2a3 a5", "3510")], True),
+    ]:
+        writer.write(shutil.copy(file, "judged"), stamps)
+        assert codes(pinguard.Guard().verify("judged")) == (set() if fits else WRONG), stamps
+
+
+def host_code(site, *images, name="host.cpp"):
+    """A source that holds images with these e_flags, where bisheng would put those that it compiles."""
+    lines = []
+    for flags in images:
+        run(*site.ccec(output=f"{flags}.img"))
+        as_aicore(f"{flags}.img", flags)
+        lines += ['.pushsection .aicore_binary,"a"', f'.incbin "{site.project}/{flags}.img"', ".popsection"]
+    return write(name, "".join(f"asm({json.dumps(line)});\n" for line in lines))
+
+
+def test_a_host_library_is_judged_by_the_images_that_bisheng_put_in(site):
+    def wrap(platforms, *images):
+        command = [site.cann / "bin/bisheng", "-shared", host_code(site, *images), "-o", "k.so"]
+        build.wrap(site.guard(platforms), command, check=True)
+        return pinguard.read_stamps("k.so")
+
+    assert codes(rejection(wrap, "a5", A2)) == codes(rejection(wrap, BOTH, A2)) == WRONG
+    assert wrap("a5", NEW)
+    (both,) = wrap(BOTH, A2, A5)
+    assert both["chips"] == ["a2a3", "a5"] and site.guard("a5").require("k.so").ok
+
+
+def test_a_cmake_target_may_have_each_chips_code_in_an_object_of_its_own(site):
+    host_code(site, A2, name="a2.cpp")
+    host_code(site, A2, name="a5.cpp")
+    body = "add_library(host_runtime SHARED a2.cpp a5.cpp)\npinguard_target(host_runtime)"
+    site.cmake(body, init="PLATFORM a2a3 a5")
+    folder = site.configure(f"-DCMAKE_CXX_COMPILER={site.cann}/bin/bisheng")
+    assert "device code for a2a3, and none for a5" in folder.build(status="fail").text
+    host_code(site, A5, name="a5.cpp")
+    folder.build()
+    assert site.guard("a5").require(folder.runtime).ok and folder.rebuilt() == set()
+
+
+def test_a_library_whose_stamps_name_no_chips_is_judged_by_the_compilers_sections(site):
+    site.pin(pto_isa=None, cann=None, ptoas=None)
+    for images, verdict in (([A2], WRONG), ([A2, A5], set())):
+        run("g++", "-shared", host_code(site, *images), "-o", "k.so")
+        writer.write("k.so", [of_a_kernel("a2a3 a5")])
+        assert site.guard("a2a3").verify("k.so").ok and codes(site.guard("a5").verify("k.so")) == verdict
+
+
+@pytest.mark.parametrize(("images", "fits"), [((A2, A5), True), ((A2, A2), False), ((A5, A2), False)])
+def test_each_kernel_folder_of_a_package_holds_its_own_chips_code(site, images, fits):
+    host_code(site, A2, A5)
+    folders = [f"out/op_impl/ai_core/tbe/kernel/{soc}/add" for soc in ("ascend910b", "ascend950")]
+    script = "; ".join(f"mkdir -p {to}; cp {flags}.img {to}/k.o" for flags, to in zip(images, folders))
+    wrap = ("wrap", "--platform", "a2a3", "--platform", "a5", "--output", "out", "--", "sh", write("make.sh", script))
+    assert ("wrong-target" in cli(*wrap, status=0 if fits else "fail").text) != fits
 
 
 def test_a_binary_for_one_chip_is_rejected_on_another(named):

@@ -167,6 +167,16 @@ def test_an_input_from_another_build_of_the_same_release_is_no_shadow(site):
     assert len(pinguard.read_stamps("k.so")) == 2
 
 
+def test_a_signature_with_a_month_in_place_of_a_date_names_that_compiler(site):
+    signature = "BiSheng Compiler 202505 clang version 15.0.5 (clang-5c68a1cb1231 flang-5c68a1cb1231)"
+    standin.make_cann(site.top / "cann-9.1.0", "9.1.0", 910, signature=signature)
+    script = write("compile.sh", f'#!/bin/sh\nexec {site.top}/cann-9.1.0/bin/bisheng "$@"\n', executable=True)
+    [finding] = rejection(build.wrap, site.guard(), [script, *image(site)[1:]]).findings
+    assert (finding.code, finding.found) == ("shadowed", signature)
+    site.link_cann("9.1.0")
+    build.wrap(site.guard(strict=True), image(site), check=True)
+
+
 @pytest.mark.parametrize("silent", ["output", "compiler"])
 def test_with_no_signature_to_compare_it_warns_or_is_unverified(site, silent):
     need("sed")

@@ -25,7 +25,7 @@ from pinguard.stamps.device import first_containing
 from pinguard.stamps.recorded import Recorded
 from pinguard.stamps.sources import merged, with_sources
 from pinguard.stamps.stamp import Stamp, decode
-from pinguard.stamps.view import View
+from pinguard.stamps.view import View, of_bytes
 from pinguard.steps import plan
 from pinguard.steps.evidence import inputs, shadows
 from pinguard.steps.evidence.headers import HeaderCheck
@@ -75,6 +75,7 @@ class Audit:
         """
         self.output, self._final, self.name = output, final or output, files.shown(final or output)
         self.sources: Recorded | None = None  # what the step's own stamp is to say of the project's files
+        self.chips: tuple[str, ...] = ()  # and of the device images in the output
         self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
         self._context, self._problems, self._flags = context, taken.findings, flags
         self._waived: set[tuple[str, str]] = set()
@@ -130,8 +131,8 @@ class Audit:
             own = stamps[0].without_sources()._replace(waived=waived)
             is_said_already = own in map(Stamp.without_sources, stamps)
         else:
-            own = self.plan.stamp._replace(flags=self._flags, waived=waived)
-            said = (stamp.without_sources()._replace(flags=None) for stamp in stamps)
+            own = self.plan.stamp._replace(flags=self._flags, waived=waived, chips=self.chips)
+            said = (stamp.without_sources()._replace(flags=None, chips=()) for stamp in stamps)
             is_said_already = own in said and not own.generator
         if (sources and any(sources)) or not is_said_already:
             stamps = [*([own] if sources is None else with_sources(own, self.pins.project, sources)), *stamps]
@@ -148,7 +149,7 @@ class Audit:
 
     def note_output(self) -> None:
         """Generated source is text. Anything else was compiled."""
-        if self.is_source and os.path.isfile(self.output) and first_containing(b"\0", [self.output]):
+        if self.is_source and os.path.isfile(self.output) and first_containing(of_bytes(b"\0"), [self.output]):
             self.use_every_pin()
 
     def warn_or_refuse(self, problem: str, fix: str) -> None:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from pinguard.command.flags import SOURCES
+from pinguard.judge import chips
 from pinguard.judge.stamped import unreadable
-from pinguard.stamps import archive, binary, elf, macho, reader
-from pinguard.stamps.device import first_containing, image_offsets, mapped, signatures
-from pinguard.stamps.view import View, of_bytes
+from pinguard.stamps import archive, binary, device, elf, macho, reader
+from pinguard.stamps.device import COMPILERS_SECTIONS, first_containing, signatures
+from pinguard.stamps.view import View
 from pinguard.steps.evidence import signature
 from pinguard.steps.evidence.audit import Audit
 from pinguard.steps.evidence.inputs import Inputs
@@ -20,13 +22,13 @@ from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 
-_COMPILERS_SECTIONS = (b".aicore_binary", b"__aicore_rel_binary")  # where bisheng puts the device code that it made
 _FIX = "build that kernel through pinguard_command or `pinguard wrap`, with SIDECAR if its bytes must stay as they are"
 
 
 class Image(NamedTuple):
     offset: int
-    data: bytes
+    view: View
+    chip: str
     is_compilers: bool  # the compile that made the file around it made this too, and did not read it from a file
 
 
@@ -36,23 +38,11 @@ class DeviceCode(NamedTuple):
     has_other_images: bool = False  # such an image, or one that the compile itself made
 
 
-def images_in(path: str, view: View, compilers: list[tuple[int, int]]) -> list[Image]:
-    with mapped(path) as data:
-        offsets = image_offsets(data)
-    images: list[Image] = []
-    end_of_the_last = 0
-    for offset in offsets:
-        if offset < end_of_the_last:
-            continue  # it lies inside another image
-        try:
-            image = elf.Elf(view.part(offset, view.size - offset))
-            if image.sections or image.segments:
-                content = b"".join(view.part(offset, image.extent()).chunks())
-                images.append(Image(offset, content, any(start <= offset < end for start, end in compilers)))
-                end_of_the_last = offset + len(content)
-        except Unreadable:
-            continue  # bytes that merely begin like one
-    return images
+def _images_in(view: View, compilers: list[tuple[int, int]]) -> list[Image]:
+    return [
+        Image(offset, image.view, image.chip, any(start <= offset < end for start, end in compilers))
+        for offset, image in device.images(view)
+    ]
 
 
 def _origins(images: Sequence[Image], candidates: Iterable[str]) -> dict[Image, str]:
@@ -61,13 +51,13 @@ def _origins(images: Sequence[Image], candidates: Iterable[str]) -> dict[Image, 
         return {}
     by_head: dict[bytes, list[Image]] = {}
     for image in images:
-        by_head.setdefault(image.data[:64], []).append(image)
+        by_head.setdefault(image.view.head(), []).append(image)
     found: dict[Image, str] = {}
     for path in candidates:
         try:
             with reader.Opened(path) as opened:
                 for image in by_head.get(opened.view.head(), ()):
-                    if os.pread(opened.descriptor, len(image.data), 0) == image.data:
+                    if opened.view.has_at(0, image.view):
                         found.setdefault(image, path)
         except Unreadable:
             continue
@@ -94,7 +84,7 @@ def _with_own_stamps(audit: Audit, images: list[Image], known: dict[Image, str])
     for image in images:
         name = known.get(image) or f"{audit.output}, the device image at {image.offset:#x}"
         try:
-            found = reader.describe(of_bytes(image.data))
+            found = reader.describe(image.view)
         except Unreadable as error:
             taken.findings.append(unreadable(error, files.shown(name)))
             continue
@@ -106,8 +96,8 @@ def _with_own_stamps(audit: Audit, images: list[Image], known: dict[Image, str])
 
 
 def _unstamped(audit: Audit, image: Image, origin: str | None) -> Finding:
-    what = files.shown(origin) if origin else f"a device image of {len(image.data)} bytes"
-    inside = first_containing(image.data, audit.binaries)
+    what = files.shown(origin) if origin else f"a device image of {image.view.size} bytes"
+    inside = first_containing(image.view, audit.binaries)
     through = f" (through {files.shown(inside)})" if inside else ""
     reason = f"it embeds {what}{through}, which has no stamp, so what that was built from is unknown"
     fix = audit.project.fix_for_unstamped(origin) if origin else ""
@@ -122,7 +112,7 @@ def _take_images(
     # The images of a stamped library were judged when it was linked. Those of an object or an archive were not.
     unlinked = {path for path, found in audit.binaries.items() if found.role not in binary.LOADABLE}
     excused = [path for path in vouched if path not in unlinked]
-    bare = [image for image in bare if not first_containing(image.data, excused)]
+    bare = [image for image in bare if not first_containing(image.view, excused)]
     around = [*known.values(), *(_files_around(audit, [audit.output, *audit.binaries]) if bare and is_linked else ())]
     for image, path in _origins(bare, filter(reader.has_stamps, filter(reader.sidecar_of, around))).items():
         taken.binaries[path] = reader.read_file(path)._replace(mapped=())
@@ -160,32 +150,42 @@ def named_in(words: Sequence[str], sources: Iterable[str], cwd: str) -> Iterator
 
 def _signatures_of(view: View) -> set[bytes]:
     sections = elf.Elf(view).stored() if view.head().startswith(elf.MAGIC) else []
-    comments = [view.read(start, end - start) for name, start, end in sections if name == b".comment"]
-    return signatures(b"\0" + b"\0".join(comments))
+    comments = (view.part(start, end - start) for name, start, end in sections if name == b".comment")
+    return {line for comment in comments for line in signatures(comment)}
 
 
 def _came_signed(image: Image, audit: Audit, signed: set[bytes]) -> bool:
     """Whether the object that brought the image is a device compiler's. A section's name alone proves nothing."""
-    path = first_containing(image.data, audit.binaries)
+    path = first_containing(image.view, audit.binaries)
     if path is None:
         return bool(signed)
     with reader.Opened(path) as opened:
         is_archive = audit.binaries[path].role == binary.ARCHIVE
         parts = [part for _, part in archive.members(opened.view) if part] if is_archive else [opened.view]
-        return all(_signatures_of(part) for part in parts if image.data in b"".join(part.chunks()))
+        return all(_signatures_of(part) for part in parts if part.contains(image.view))
 
 
 def _signed_images(audit: Audit, view: View, vouched: Sequence[str], is_whole: bool) -> list[Image]:
     """Judges the output's signatures, and returns the images inside it."""
     if not view.head().startswith(elf.MAGIC):
-        return images_in(audit.output, view, []) if macho.is_macho(view.head()) else []
+        return _images_in(view, []) if macho.is_macho(view.head()) else []
     parsed, signed = elf.Elf(view), _signatures_of(view)
     signature.judge(audit, signed, parsed.is_aicore, vouched, is_whole)
-    spans = [(start, end) for name, start, end in parsed.stored() if name in _COMPILERS_SECTIONS]
-    images = [] if parsed.is_aicore else images_in(audit.output, view, spans)
+    spans = [(start, end) for name, start, end in parsed.stored() if name in COMPILERS_SECTIONS]
+    images = [] if parsed.is_aicore else _images_in(view, spans)
     if spans and any(signature.signs_with(*one) for one in signature.compilers(audit)):
         return [one._replace(is_compilers=one.is_compilers and _came_signed(one, audit, signed)) for one in images]
     return images
+
+
+def _take_chips(audit: Audit, families: set[str]) -> None:
+    """Puts the chips of the output's images into the step's stamp, unless its inputs' stamps speak for them all."""
+    said = {family for stamp in audit.input_stamps() for family in stamp.chips}
+    if audit.takes_code:
+        said.add(binary.UNKNOWN_CHIP)  # the options of those steps may tell more
+    audit.chips = () if families <= said else tuple(sorted(families))
+    found = chips.of_step(audit.pins, audit.plan.stamp._replace(chips=audit.chips))
+    audit.enforce(one._replace(file=audit.name) for one in found)
 
 
 def examine(
@@ -201,16 +201,19 @@ def examine(
     `is_whole` is false if there may be more. `candidates` may be what the images were taken from. An image that equals
     no known file may be an old one out of a cache: if `go_past_caches` says to run again, the result is None.
     """
-    try:
-        with reader.Opened(audit.output) as opened:
-            images = _signed_images(audit, opened.view, vouched, is_whole)
-            is_linked = bool(images) and reader.describe(opened.view).role in binary.LOADABLE
-    except Unreadable:
-        return DeviceCode([])  # stamping it will say what is wrong
-    read = [image for image in images if not image.is_compilers]
-    known = _origins(read, (path for group in (audit.project.command_outputs(), candidates) for path in group))
-    if len(known) < len(read) and go_past_caches and go_past_caches():
-        return None
-    if images:
-        _take_images(audit, images, known, vouched, is_linked)
+    with ExitStack() as stack:  # the images are read from the output for as long as it is open
+        try:
+            view = stack.enter_context(reader.Opened(audit.output)).view
+            images = _signed_images(audit, view, vouched, is_whole)
+            is_linked = bool(images) and reader.describe(view).role in binary.LOADABLE
+            own = elf.Elf(view).chip if view.head().startswith(elf.MAGIC) else ""
+        except Unreadable:
+            return DeviceCode([])  # stamping it will say what is wrong
+        read = [image for image in images if not image.is_compilers]
+        known = _origins(read, (path for group in (audit.project.command_outputs(), candidates) for path in group))
+        if len(known) < len(read) and go_past_caches and go_past_caches():
+            return None
+        if images:
+            _take_images(audit, images, known, vouched, is_linked)
+    _take_chips(audit, {own} if own else {image.chip for image in images})
     return DeviceCode(list(dict.fromkeys(known.values())), len(known) < len(read), len(known) < len(images))

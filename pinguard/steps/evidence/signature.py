@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pinguard.command import COMPILER
 from pinguard.kinds.kind import Kind
 from pinguard.stamps.device import first_containing, signatures
+from pinguard.stamps.view import of_bytes
 from pinguard.steps.evidence.audit import Audit
 from pinguard.system import files, program
 from pinguard.system.watch import Watch
@@ -25,7 +26,9 @@ def signs_with(kind: Kind, seen: Observation, ask_again: bool = False) -> set[by
     found: set[bytes] = set()
     for path in filter(files.is_program, (kind.program(seen, name) for name in kind.programs)):
         try:
-            found |= signatures(b"\n" + program.ask(path, os.path.basename(path), None, (), Watch(), ask_again).output)
+            found |= signatures(
+                of_bytes(program.ask(path, os.path.basename(path), None, (), Watch(), ask_again).output)
+            )
         except Unreadable:
             continue
     return found
@@ -40,11 +43,11 @@ def judge(
     """
     for kind, seen in compilers(audit):
         ours = signs_with(kind, seen) if signed else set()
-        foreign = sorted(one for one in signed - ours if not first_containing(one, vouched))
+        foreign = sorted(one for one in signed - ours if not first_containing(of_bytes(one), vouched))
         if foreign:
             ours = signs_with(kind, seen, ask_again=True)
         if foreign and not ours:
-            problem = f"no compiler of {seen.root} gives its date, so whether one of them made this is unknown"
+            problem = f"no compiler of {seen.root} gives its signature, so whether one of them made this is unknown"
             audit.lacks_evidence(problem, f"repair {kind.program(seen, kind.programs[0])}, whose --version must answer")
         elif not ours.issuperset(foreign) and (is_whole or ours.isdisjoint(signed)):
             found, wanted = os.fsdecode(next(one for one in foreign if one not in ours)), os.fsdecode(min(ours))

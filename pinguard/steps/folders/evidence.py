@@ -8,10 +8,9 @@ from collections.abc import Iterable
 from pinguard.judge import chips
 from pinguard.kinds.cann import component_versions
 from pinguard.loader import vendors
-from pinguard.stamps import binary, elf, folder, reader
-from pinguard.stamps.device import signatures
-from pinguard.stamps.view import of_bytes
-from pinguard.steps.evidence import device, inputs, signature
+from pinguard.stamps import binary, folder, manifest, reader
+from pinguard.stamps.device import images, signatures
+from pinguard.steps.evidence import inputs, signature
 from pinguard.steps.evidence.audit import Audit
 from pinguard.system import files
 from pinguard.system.progress import Progress
@@ -25,18 +24,20 @@ def _unsigned(path: str) -> Finding:
     return Finding("unverified", "unverified", reason, "compile without -fno-ident, and do not strip .comment", path)
 
 
-def _judge_device_code(audit: Audit, path: str) -> None:
+def _judge_device_code(audit: Audit, path: str) -> set[str]:
+    """Returns the chips of the file's images."""
     name, can_sign = files.shown(path), any(signature.signs_with(*one) for one in signature.compilers(audit))
     with reader.Opened(path) as opened:
-        parsed, whole = elf.Elf(opened.view), b"".join(opened.view.chunks())
-        images = [whole] if parsed.is_aicore else [one.data for one in device.images_in(path, opened.view, [])]
-    if signed := signatures(whole):
-        signature.judge(audit, signed, False, (), True, name)
-    for image in images:
-        family = elf.Elf(of_bytes(image)).chip
-        audit.enforce(one._replace(file=name) for one in chips.of_code(audit.pins, family, audit.plan.stamp.platforms))
-        if can_sign and not signatures(image):
-            audit.enforce([_unsigned(name)])
+        if signed := signatures(opened.view):
+            signature.judge(audit, signed, False, (), True, name)
+        found = [image for _, image in images(opened.view)]
+        for image in found:
+            wrong = chips.of_code(audit.pins, [image.chip], audit.plan.stamp.platforms)
+            wrong = wrong or chips.of_a_kernel_in(manifest.soc_of(path), image.chip)
+            audit.enforce(one._replace(file=name) for one in wrong)
+            if can_sign and not signatures(image.view):
+                audit.enforce([_unsigned(name)])
+    return {image.chip for image in found}
 
 
 def _judge_version_info(audit: Audit, top: str) -> None:
@@ -57,6 +58,7 @@ def judge(audit: Audit, top: str, written: list[str], kept: Iterable[str]) -> No
         reason = f"{files.shown(path)} was there before the command ran, so what it was built from is unknown"
         audit.enforce([Finding("unstamped", "unstamped", reason, "remove it, or the whole folder", audit.name)])
     _judge_version_info(audit, top)
+    families: set[str] = set()
     with Progress() as progress:
         for done, path in enumerate(f"{top}/{name}" for name in written):
             progress.show(done, len(written))
@@ -64,6 +66,10 @@ def judge(audit: Audit, top: str, written: list[str], kept: Iterable[str]) -> No
                 audit.take(inputs.read([path]))
             elif inputs.is_code(path) and reader.role_of(path) != binary.ARCHIVE:
                 try:
-                    _judge_device_code(audit, path)
+                    families |= _judge_device_code(audit, path)
                 except Unreadable:
                     continue  # it is no ELF file, and has no device code that could be read
+    audit.chips = tuple(sorted(families))
+    if not audit.takes_code:  # or their stamps may speak for the other chips
+        lacking = chips.with_no_code(audit.pins, families, audit.plan.stamp.platforms)
+        audit.enforce(one._replace(file=audit.name) for one in lacking)
