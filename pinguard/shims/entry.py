@@ -9,7 +9,7 @@ import sys
 from pinguard import kinds
 from pinguard.checking.scope import print_warnings
 from pinguard.command.line import CommandLine
-from pinguard.records.record import File
+from pinguard.records.record import INCLUDED, File
 from pinguard.shims import outdated, preprocess
 from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore
 from pinguard.steps import plan
@@ -63,11 +63,13 @@ def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) ->
                 raise refusal("drift", "shim", reason, f"run `pinguard shim` in {home} and use that path", shim.path)
 
 
-def _perform(context: Context, job: Job) -> int:
+def _perform(context: Context, job: Job, shim: Shim) -> int:
     step = Wrap(context, job, {"close_fds": False})
     status = perform(step)
-    if status == 0 and context.scope.pins.sources and step.store and (record := step.store.load(step.output)):
+    if status == 0 and step.store and (record := step.store.load(step.output)):
         outdated.tell_the_build_tool(job.line(None), record)
+        if preprocess.is_for_a_cache():
+            preprocess.check_the_key(job.line(None), record.paths(INCLUDED), context, shim)
     return status
 
 
@@ -83,7 +85,7 @@ def _run(shim: Shim, words: list[str]) -> int:
     decided_by = [File(*fields) for fields in told.get("decided_by", {}).get(line.output_path, ())]
     jobs = (Job(args, decided_by=decided_by, dated_by=(shim.path,)) for args in _with_outputs(line))
     _refuse_another_checkout(line, context, shim)
-    statuses = [_perform(context, job) for job in jobs]
+    statuses = [_perform(context, job, shim) for job in jobs]
     return next(filter(None, statuses), 0)
 
 

@@ -16,6 +16,7 @@ from pinguard.records.record import Record
 from pinguard.records.store import FolderStore
 from pinguard.shims import outdated
 from pinguard.steps import plan
+from pinguard.steps.caches import spoiled
 from pinguard.steps.evidence.audit import Context, context_of
 from pinguard.system import files, launch_script
 from pinguard.system.digest import digest
@@ -87,6 +88,10 @@ class Shim(NamedTuple):
         """A file that changes when `pinguard shim` finds any of the project's files changed."""
         return os.path.join(self._family, "sources")
 
+    def key_note(self, name: str) -> str:
+        """A file that says what a cache in front was last told of the source `name`, for the compile that follows."""
+        return os.path.join(self._family, "keys", name)
+
     @property
     def store(self) -> ShimStore:
         return ShimStore(os.path.join(self._family, "records"))
@@ -129,6 +134,7 @@ def _save(shim: Shim, context: Context, now: Conditions) -> None:
     """Its date is new only after a move. Make must not build again for a new Python environment."""
     os.makedirs(os.path.dirname(shim.path), exist_ok=True)
     files.write_if_changed(shim.pins_note, os.fsencode(shim.pins))
+    open(spoiled.list_file(), "a").close()  # ccache's direct mode can watch only a file that exists
     before = os.stat(shim.path) if os.path.exists(shim.path) else None
     script = launch_script.render("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
     files.write_if_changed(shim.path, script, 0o755)

@@ -144,8 +144,7 @@ class Compile(Step):
             args += ["-include", os.path.relpath(self._header)]
         self._is_restamp = False
         self._recorder.start()
-        unchanged_since = self._recorder.started if self._plan.sources else 0
-        ran = runner.run(line.with_args(args), self._scratch, {"close_fds": False}, self.cache, unchanged_since)
+        ran = runner.run(line.with_args(args), self._scratch, {"close_fds": False}, self.cache)
         self._listed = listing.headers(line, ran.headers, self._recorder, os.environ, self._plan.now.toolchain)
         self._listed = self._precompiled.added_to(self._listed)
         return ran.result.returncode

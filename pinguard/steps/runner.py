@@ -9,6 +9,7 @@ import os
 import stat
 import subprocess
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import IO, Any, NamedTuple
 
 from pinguard.command import depfile, flags, linker
@@ -196,18 +197,17 @@ def run(
     scratch: str,
     options: dict[str, Any],
     cache: CompilerCache | None = None,
-    unchanged_since: int = 0,
 ) -> Ran:
-    """`options` are those of subprocess.run, and `unchanged_since` is for `CompilerCache.command`."""
+    """`options` are those of subprocess.run."""
     requests = _Requests(line, scratch)
     try:
         while True:
             files.remove(requests.header_list)
             files.remove(requests.linker_list)
-            command, environment = requests.command(), None
-            if cache:
-                command, environment = cache.command(command, requests.header_list, unchanged_since)
-            attempt = _Attempt(command, {**options, "env": environment}, requests.streams_to_hold_back(), scratch)
+            args = requests.command()
+            running = cache.running(args, requests.header_list) if cache else nullcontext((args, None))
+            with running as (command, environment):
+                attempt = _Attempt(command, {**options, "env": environment}, requests.streams_to_hold_back(), scratch)
             if not requests.drop_refused(attempt):
                 break
         if requests.linker_prints_its_list:

@@ -169,9 +169,8 @@ class Wrap(Step):
             args = [*args, "-include", self._header]
         self._is_restamp = False
         self.recorder.start()
-        unchanged_since = self.recorder.started if self.sources or self._job.reuse else 0
         self._began, output_before = time.time_ns(), signature(self.output)
-        ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache, unchanged_since)
+        ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache)
         self._headers = listing.headers(line, ran.headers, self.recorder, self._environment, self.audit.now().toolchain)
         self._headers = self._precompiled.added_to(self._headers)
         self._linked, self.result = ran.linked or [], ran.result

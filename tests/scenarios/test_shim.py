@@ -16,7 +16,7 @@ MAKEFILE = """
 CPPFLAGS = -I$(PTO_ISA_ROOT)/include -I$(ASCEND_HOME_PATH)/include
 libk.so: k.o
 \t$(CXX) -shared $^ -o $@
-k.o: k.cpp $(shell which $(CXX))
+k.o: k.cpp $(wildcard $(CXX))
 \t$(FRONT) $(CXX) $(CPPFLAGS) -fPIC -c k.cpp
 """
 

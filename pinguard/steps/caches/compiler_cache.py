@@ -7,22 +7,27 @@ hidden in a script, it is kept to its preprocessor mode. A compile that may read
 its key.
 
 A hit.  ccache's direct mode does not notice a header that would now be found first. If the step finds that there may
-be one, it asks again in preprocessor mode.
+be one, it asks again in preprocessor mode. sccache is always kept to its preprocessor mode, and the list of headers
+is the one that its preprocessor wrote: sccache.py.
 
 Storing.  A compile during which the toolchain moved must not be stored under the key of the state before. ccache asks
 us before it stores anything (veto.py). sccache has no such hook, so it has every pin in its key, and a file that we
-leave behind makes the next compile on this machine replace the entry.
+leave behind makes the next compile on this machine replace the entry. Nor must a compile be stored during which one of
+its files was edited. ccache asks about that too, and sccache is given another key (spoiled.py).
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine, is_cache, is_interpreter
 from pinguard.records.record import Install
+from pinguard.steps.caches import sccache, spoiled
 from pinguard.steps.caches.ccache import Ccache
 from pinguard.steps.caches.veto import Veto
 from pinguard.system import files
@@ -49,7 +54,7 @@ def _key(toolchain: Mapping[str, Install], with_checkouts: bool) -> str:
 
 
 class CompilerCache:
-    """`command` gives what to run, once for each run. `close` ends the step."""
+    """Each run of the command takes place inside `running`. `close` ends the step."""
 
     def __init__(
         self,
@@ -68,13 +73,11 @@ class CompilerCache:
         self._is_open = self._was_suspect = False
         self._veto: Veto | None = None
         self._held_script: int | None = None
-        self._listing: str | None = None
-        self._unchanged_since = 0
+        self._listing, self._began = "", 0  # of the last run
         self.saw_no_move = False  # when the compiler had ended, in the last run
-        sources = ascii([os.path.realpath(line.path(name)) for name in line.sources] or line.output_path)
         self._suspect = os.path.join(scratch, digest(self._whole_key + line.output_path) + SUSPECT)
         self._stats_log = files.temporary_in(scratch)
-        self._refused = os.path.join(cache_folder(), "refused", digest(self._whole_key + sources))
+        self._refused = os.path.join(cache_folder(), "refused", digest(self._whole_key + spoiled.name_of(line)))
 
     @cached_property
     def _ccache(self) -> Ccache:
@@ -85,8 +88,6 @@ class CompilerCache:
         files.write_if_changed(path, self._ccache_key.encode())
         extra_files = filter(None, (self._ccache.settings["extra_files_to_hash"], path))
         self._variables["CCACHE_EXTRAFILES"] = os.pathsep.join(extra_files)
-        theirs = self._line.environment(self._base).get("SCCACHE_C_CUSTOM_CACHE_BUSTER", "")
-        self._variables.update(SCCACHE_C_CUSTOM_CACHE_BUSTER=theirs + self._whole_key, SCCACHE_DIRECT="false")
 
     def _make_ccache_compare_every_header(self) -> None:
         if self._ccache.is_named:
@@ -118,14 +119,15 @@ class CompilerCache:
         if self._ccache.path:
             self._set_prefix()
 
-    def _may_store(self) -> bool:
-        self.saw_no_move = not any(map(has_moved, self._baselines))
-        if not (self.saw_no_move and self._listing and self._unchanged_since):
-            return self.saw_no_move
+    def _has_read_an_edited_file(self) -> bool:
         checkouts = [folder + "/" for one in self._baselines if one.seen.files for folder in one.seen.folders]
         watched = (*checkouts, os.path.relpath(self._scratch, self._line.cwd), self._scratch)
         names = (name for name in depfile.read(self._listing) or () if not name.startswith(watched))
-        return not any(is_newer(os.path.join(self._line.cwd, name), self._unchanged_since) for name in names)
+        return any(is_newer(os.path.join(self._line.cwd, name), self._began) for name in names)
+
+    def _may_store(self) -> bool:
+        self.saw_no_move = not any(map(has_moved, self._baselines))
+        return self.saw_no_move and not self._has_read_an_edited_file()
 
     def _renew_veto(self) -> None:
         if self._veto:
@@ -156,25 +158,33 @@ class CompilerCache:
             before[at:at] = ["/usr/bin/env", *(f"{name}={value}" for name, value in self._variables.items())]
         return [*before, *command]
 
-    def command(self, args: list[str], listing: str, unchanged_since: int) -> tuple[list[str], dict[str, str]]:
-        """The arguments and the environment of one run.
-
-        `listing` is where the compiler will list what it read. With `unchanged_since`, ccache stores nothing if one of
-        those files has been written since then.
-        """
-        self.saw_no_move = False
-        if _is_plain_compiler(self._line, self._base):
-            return args, self._base
-        if not self._is_open:
-            self._open()
-        self._listing, self._unchanged_since = listing, unchanged_since
-        self._renew_veto()
+    def _command(self, args: list[str]) -> tuple[list[str], dict[str, str]]:
         if self._line.precompiles and self._line.output_path.endswith(".gch") and "clang" not in self._line.name:
             args = [*args, "-dD"]  # or a change of a macro alone would not show in the preprocessed text
         environment = {**self._base, **self._variables}
         if "CCACHE_NODIRECT" in self._variables:
             environment.pop("CCACHE_DIRECT", None)
         return self._with_our_variables(args), environment
+
+    @contextmanager
+    def running(self, args: list[str], listing: str) -> Iterator[tuple[list[str], dict[str, str]]]:
+        """Gives the arguments and the environment of one run. `listing` is where the compiler lists what it read."""
+        self.saw_no_move = False
+        if _is_plain_compiler(self._line, self._base):
+            yield args, self._base
+            return
+        if not self._is_open:
+            self._open()
+        self._listing, self._began = listing, time.time_ns()
+        self._renew_veto()
+        if self._ccache.is_named:
+            yield self._command(args)
+            return
+        self._variables.update(sccache.variables(self._line, self._base, self._whole_key))  # a script may hide one
+        with sccache.keeping_the_compilers_list(listing):
+            yield self._command(args)
+        if self._has_read_an_edited_file():
+            spoiled.add(self._line)
 
     def lost_the_output(self) -> bool:
         """ccache does not run a vetoed compile again if it would not have cached it anyway. Then the step must."""
