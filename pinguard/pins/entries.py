@@ -275,6 +275,8 @@ def _in_toml(content: str, key: str, field: Field, name: str, pin: Pin) -> Field
     if pin.kind.key:
         from pinguard.pins import requirements  # late: it imports packaging
 
+        # An extra or a group may well be named after the package.
+        found = [one for one in found if not one.label.startswith(("project.optional-", "dependency-groups."))]
         if requirements.is_required(content, key, name) or not found:
             return None
         # What some tool's table says of the package is not what the project requires.

@@ -92,7 +92,8 @@ def value(content: str, name: str, file: str) -> str:
         raise Unreadable(f"{file} gives {name} no version; write {name}==VERSION there")
     # 2.10.0+cpu meets ==2.10.0, so the most exact of them must meet all the clauses.
     if exact and not SpecifierSet(",".join(clauses)).contains(max(exact, key=len), prereleases=True):
-        raise Unreadable(f"{file} requires {' and '.join(clauses)} of {name}, which no version meets")
+        fix = "make those lines agree, or give a `version` in place of `from`"
+        raise Unreadable(f"{file} requires {' and '.join(clauses)} of {name}, which no version meets; {fix}")
     return max(exact, key=len) if exact else ",".join(clauses)
 
 
