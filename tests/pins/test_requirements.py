@@ -148,7 +148,7 @@ def test_a_key_of_a_toml_file_is_read_and_bumped_by_its_path(source, text):
     ("file", "text", "message"),
     [
         ("pyproject.toml", '[tool.x]\ntorch-npu = ">=2"', 'as in "pyproject.toml:tool.x.torch-npu"'),
-        ("pyproject.toml", 'project.optional-dependencies.torch-npu = ["torch==2"]', "torch-npu; known: torch"),
+        ("pyproject.toml", 'project.optional-dependencies.torch-npu = ["torch==2"]', "torch-npu; did you mean"),
         ("v.toml", 'a.torch-npu = "1"\nb.torch-npu = "2"', "has a.torch-npu and b.torch-npu"),
         ("setup.cfg", "[options]\ninstall_requires = torch-npu==2\n[x]\ntorch-npu = 1", "several .sections"),
     ],
