@@ -29,7 +29,14 @@ BASIC = ("git", "make", *_SHELL.split(), *_COMPILER.split(), *_LONG_NAMES)
 # The Makefile puts these into the virtual environment, unless the machine has them.
 BUILD_TOOLS = ("cmake", "ninja")
 # What is installed with a program, and is started under another name.
-COMPANIONS = {"clang": ["clang++"], "clang++": ["clang"], "lld": ["ld.lld"], "mold": ["ld.mold"]}
+COMPANIONS = {
+    "clang": ["clang++"],
+    "clang++": ["clang"],
+    "lld": ["ld.lld"],
+    "llvm-ar": ["llvm-ranlib"],
+    "mold": ["ld.mold"],
+    "aarch64-linux-gnu-g++": [f"aarch64-linux-gnu-{name}" for name in _COMPILER.split()],
+}
 
 MACHINE_PATH = os.get_exec_path()
 
