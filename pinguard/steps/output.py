@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from contextlib import suppress
 
 from pinguard.system import files
@@ -20,8 +21,13 @@ EDITED = "edited"  # it is an input too, and is never removed
 DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails at any stage
 
 
+def _for_this_account(path: str) -> str:
+    """What a killed step leaves goes with the next step of its account. Another may have no right to remove it."""
+    return f"{path}.{os.geteuid()}"
+
+
 def staged(path: str) -> str:
-    return os.path.join(files.hidden_beside(path, STAGING), os.path.basename(path))
+    return os.path.join(files.hidden_beside(_for_this_account(path), STAGING), os.path.basename(path))
 
 
 def aside(path: str) -> str:
@@ -39,13 +45,25 @@ def _is_the_same_file(new: str, path: str) -> bool:
         return False
 
 
+def _cannot_replace(path: str, error: OSError) -> PinguardError:
+    problem = f"cannot replace {files.shown(path)}: {files.cause(error)}"
+    if os.stat(os.path.dirname(path)).st_mode & stat.S_ISVTX:
+        problem += "; in a sticky folder only its owner can, so have them remove it, or build in another folder"
+    return PinguardError(problem)
+
+
 def _put_in_place(new: str, path: str) -> None:
     """An equal file stays and is dated anew, since another process may have loaded it and must go on passing."""
-    if _is_the_same_file(new, path):
+    is_the_same = _is_the_same_file(new, path)
+    if is_the_same:
         with suppress(OSError):  # it may be another account's
             os.utime(path)
             return
-    os.replace(new, path)
+    try:
+        os.replace(new, path)
+    except PermissionError as error:
+        if not is_the_same:
+            raise _cannot_replace(path, error) from None
 
 
 class Output:
@@ -57,7 +75,7 @@ class Output:
         self._path = path
         self._protection = protection
         self._new = staged(path) if protection == STAGED else path
-        self._aside = aside(path)
+        self._aside = aside(_for_this_account(path))
         self._started = self._kept = False
 
     def __enter__(self) -> Output:
@@ -74,7 +92,10 @@ class Output:
             except OSError as error:
                 raise PinguardError(f"cannot write {files.shown(self._path)}: {files.cause(error)}") from None
         elif self._protection == ASIDE and os.path.lexists(self._path):
-            os.replace(self._path, self._aside)
+            try:
+                os.replace(self._path, self._aside)
+            except PermissionError as error:
+                raise _cannot_replace(self._path, error) from None
         self._before, self._started = signature(os.path.realpath(self._new)), True
         if keeps_content and self._protection != DISPOSABLE:
             earlier = self._aside if self._protection == ASIDE else self._path
@@ -103,8 +124,9 @@ class Output:
         if self._kept or self._protection == DISPOSABLE or self.is_written():
             files.remove(self._aside)
             if not self._kept and self._protection != EDITED:
-                files.remove_with_sidecar(self._path)
-        elif self._started and os.path.lexists(self._aside):
+                with suppress(PermissionError):  # then it is another account's, and this step has not written it
+                    files.remove_with_sidecar(self._path)
+        elif self._started and self._protection == ASIDE and os.path.lexists(self._aside):
             os.replace(self._aside, self._path)
         if self._protection == STAGED and self._started:
             files.remove_tree(os.path.dirname(self._new))

@@ -300,3 +300,23 @@ def test_the_fix_for_an_edited_checkout_works(site):
 
 def test_a_closed_stdout(site):
     run("sh", "-c", "pinguard export >&-")
+
+
+@pytest.mark.parametrize("options", [(), ("-MD",)], ids=["staged", "moved aside"])
+def test_a_step_needs_no_right_to_what_a_killed_step_of_another_account_left(site, options):
+    script = f'#!/bin/sh\n{standin.CXX} "$@" && case "$KILL $*" in 1*k.cpp*) kill -9 $PPID; esac'
+    compiler = write("bin/g++", script, executable=True)
+    command = [compiler, *options, "-c", "-fPIC", "k.cpp", "-o", "k.o"]
+    write("k.cpp", 'extern "C" int value() { return 1; }')
+    build.wrap(site.guard(), command, reuse=True, check=True)
+    write("k.cpp", 'extern "C" int value() { return 2; }')
+    cli("wrap", "--platform", "a2a3", "--reuse", "--", *command, env={**os.environ, "KILL": "1"}, status=-9)
+    [left] = Path().glob(".k.o*.pinguard-[no]*")
+    with site.env.context() as patch:  # only root could really become another account
+        patch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+        build.wrap(site.guard(), command, reuse=True, check=True)
+    run("g++", "-shared", "k.o", "-o", "k.so")
+    assert standin.call("./k.so", "value") == [2] and left.exists()
+    write("k.cpp", "int third;")
+    build.wrap(site.guard(), command, reuse=True, check=True)
+    assert not left.exists()
