@@ -16,7 +16,7 @@ _SHELL = """
     [ awk basename bash cat chmod cmp comm cp cut date dd diff dirname echo env expr false find flock getconf grep gzip
     head id install ldd ln ls md5sum mkdir mkfifo mktemp mv nice nohup nproc od printenv printf pwd readlink realpath rm
     rmdir sed seq setsid sh sha256sum sleep sort stat stdbuf tail tar taskset tee test timeout touch tr true truncate
-    uname uniq wc xargs yes
+    uname uniq wc which xargs yes
 """
 # Without gold, which binutils has left out since 2.44.
 _COMPILER = (
