@@ -13,30 +13,35 @@ import sysconfig
 from pathlib import Path
 
 _SHELL = """
-    [ awk basename bash cat chmod cmp comm cp cut date dd diff dirname echo env expr false find flock getconf grep gzip
-    head id install ldd ln ls md5sum mkdir mkfifo mktemp mv nice nohup nproc od printenv printf pwd readlink realpath rm
-    rmdir sed seq setsid sh sha256sum sleep sort stat stdbuf tail tar taskset tee test timeout touch tr true truncate
-    uname uniq wc which xargs yes
+    [ awk basename bash cat chmod chown cmp comm cp cut date dd diff dirname echo env expr false find flock getconf
+    grep gzip head id install ldd ln ls md5sum mkdir mkfifo mktemp mv nice nohup nproc od printenv printf pwd readlink
+    realpath rm rmdir sed seq setsid sh sha256sum sleep sort stat stdbuf tail tar taskset tee test timeout touch tr
+    true truncate uname uniq wc which xargs yes
 """
 # Without gold, which binutils has left out since 2.44.
-_COMPILER = (
-    "ar as c++ c++filt cc cpp g++ gcc gcc-ar gcc-nm gcc-ranlib ld ld.bfd nm objcopy objdump ranlib readelf strip"
-)
-# Debian's Python builds extensions with the long names, such as x86_64-linux-gnu-gcc.
-_LONG_NAMES = [f"{sysconfig.get_config_var('MULTIARCH')}-{name}" for name in _COMPILER.split()]
+_COMPILER = """
+    ar as c++ c++filt cc cpp g++ gcc gcc-ar gcc-nm gcc-ranlib ld ld.bfd nm objcopy objdump ranlib readelf size strings
+    strip
+"""
 
-BASIC = ("git", "make", *_SHELL.split(), *_COMPILER.split(), *_LONG_NAMES)
+
+def _compiler_for(machine):
+    return [f"{machine}-{name}" for name in _COMPILER.split()]
+
+
+# Debian's Python builds extensions with the long names, such as x86_64-linux-gnu-gcc.
+BASIC = ("git", "make", *_SHELL.split(), *_COMPILER.split(), *_compiler_for(sysconfig.get_config_var("MULTIARCH")))
 # The Makefile puts these into the virtual environment, unless the machine has them.
-BUILD_TOOLS = ("cmake", "ninja")
-# What is installed with a program, and is started under another name.
-COMPANIONS = {
-    "clang": ["clang++"],
-    "clang++": ["clang"],
-    "lld": ["ld.lld"],
-    "llvm-ar": ["llvm-ranlib"],
-    "mold": ["ld.mold"],
-    "aarch64-linux-gnu-g++": [f"aarch64-linux-gnu-{name}" for name in _COMPILER.split()],
-}
+BUILD_TOOLS = ("cmake", "ctest", "cpack", "ninja")
+# Programs that work together. To declare one is to declare all.
+_FAMILIES = (
+    ["clang", "clang++"],
+    ["lld", "ld.lld"],
+    ["mold", "ld.mold"],
+    ["llvm-ar", "llvm-ranlib"],
+    _compiler_for("aarch64-linux-gnu"),
+    _compiler_for("x86_64-linux-gnu"),
+)
 
 MACHINE_PATH = os.get_exec_path()
 
@@ -48,6 +53,10 @@ def find(name):
         if path and (name == "ccache" or Path(path).resolve().name != "ccache"):
             return os.path.abspath(path)
     return None
+
+
+def family(name):
+    return next((names for names in _FAMILIES if name in names), [name])
 
 
 def link(folder, names):

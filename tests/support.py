@@ -91,7 +91,7 @@ def exhaustive(*values, **options):
 def need(*names):
     """Puts programs that are not basic on PATH until the test ends, or skips the test if the machine lacks one."""
     for name in names:
-        programs.link(Path(os.environ["PINGUARD_TEST_DECLARED"]), [name, *programs.COMPANIONS.get(name, ())])
+        programs.link(Path(os.environ["PINGUARD_TEST_DECLARED"]), programs.family(name))
         if not shutil.which(name):
             pytest.skip(f"needs {name}")
 
