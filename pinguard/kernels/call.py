@@ -14,7 +14,7 @@ from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Conditions, D
 from pinguard.records.disk import Disk
 from pinguard.records.record import INCLUDED, Record
 from pinguard.records.store import Store
-from pinguard.steps import listing
+from pinguard.steps import listing, runner
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.job import Job
 from pinguard.steps.output import ASIDE
@@ -68,8 +68,9 @@ class Call:
             raise PinguardError(f"the working folder {self.line.cwd} does not exist")
         if os.path.lexists(folder.path) and not os.path.isdir(folder.path):
             raise PinguardError(f"the cache {files.shown(folder.path)} is not a folder")
-        self.places = Places.of(context, folder.path, key.paths_in(self.line, inputs, options))
-        self.key = key.of(self.line, inputs, options, self.places)
+        environment = dict(runner.environment_of(options))  # each look through os.environ decodes all of it
+        self.places = Places.of(context, folder.path, key.paths_in(self.line, inputs, environment))
+        self.key = key.of(self.line, inputs, {**options, "env": environment}, self.places)
         if self.key.name in ("", ".", "..", "-"):
             raise PinguardError("the command needs a -o, which gives the kernel its file name")
         words = key.to_run(self.line, os.path.join(self._staging, self.key.name), self.places.project)

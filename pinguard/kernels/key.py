@@ -75,9 +75,8 @@ def _variable_words(line: CommandLine, base: Mapping[str, str], places: Places) 
         yield f"the working folder {places.portable(line.cwd)}"
 
 
-def paths_in(line: CommandLine, more_inputs: Sequence[str], options: Mapping[str, Any]) -> list[str]:
+def paths_in(line: CommandLine, more_inputs: Sequence[str], base: Mapping[str, str]) -> list[str]:
     """Those that the key holds by where they lead, and the working folder from which they start."""
-    base = runner.environment_of(options)
     environment = line.environment(base)
     given = [_split(option)[1] for option in line.options if not option.output]
     given += (folder for name in search.VARIABLES for folder in environment.get(name, "").split(":"))

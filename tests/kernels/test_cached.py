@@ -202,6 +202,18 @@ def test_a_response_file_of_the_preprocessor_and_another_assembler_count(site):
     assert value() == [333]
 
 
+def test_a_large_compiler_and_its_assembler_that_were_installed_on_another_day_hit(site):
+    def after_an_install(date):
+        for name, text in (("g++", "#" * (2 << 20)), ("as", "")):
+            program = write(site.top / "bin" / name, f'#!/bin/sh\nexec /usr/bin/{name} "$@"\n{text}', executable=True)
+            os.utime(program, (date, date))
+        return cli_json("cached", "--platform", "a2a3", "--", "g++", "-c", "k.cpp", "-o", "k.o")["hit"]
+
+    write("k.cpp", "#include <stddef.h>\n")
+    site.env.setenv("PATH", f"{site.top}/bin:{os.environ['PATH']}")
+    assert [after_an_install(date) for date in (1e9, 1.5e9)] == [False, True]
+
+
 def test_a_chain_of_ptoas_ccec_and_the_link_hits_at_each_step(any_kernels, capfd):
     site, cache = any_kernels.site, any_kernels.cache
     shutil.copy(next(site.project.rglob("*.pto")), "src/add.pto")
