@@ -154,6 +154,17 @@ def test_a_cmake_target_may_have_each_chips_code_in_an_object_of_its_own(site):
     assert site.guard("a5").require(folder.runtime).ok and folder.rebuilt() == set()
 
 
+def test_an_archives_unused_member_is_no_code_for_its_chip(site):
+    def wrap(*command):
+        build.wrap(site.guard(BOTH), command, artifact="runtime", check=True)
+
+    for name, flags in (("a2.o", A2), ("a5.o", A5)):
+        wrap(site.cann / "bin/bisheng", "-c", host_code(site, flags), "-o", name)
+    run("ar", "rcs", "liba5.a", "a5.o")
+    assert codes(rejection(wrap, "g++", "-shared", "a2.o", "liba5.a", "-o", "k.so")) == WRONG
+    wrap("g++", "-shared", "a2.o", "a5.o", "-o", "k.so")
+
+
 def test_a_library_whose_stamps_name_no_chips_is_judged_by_the_compilers_sections(site):
     site.pin(pto_isa=None, cann=None, ptoas=None)
     for images, verdict in (([A2], WRONG), ([A2, A5], set())):

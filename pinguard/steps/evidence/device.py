@@ -178,13 +178,17 @@ def _signed_images(audit: Audit, view: View, vouched: Sequence[str], is_whole: b
     return images
 
 
-def _take_chips(audit: Audit, families: set[str]) -> None:
+def _take_chips(audit: Audit, families: set[str], is_linked: bool) -> None:
     """Puts the chips of the output's images into the step's stamp, unless its inputs' stamps speak for them all."""
     said = {family for stamp in audit.input_stamps() for family in stamp.chips}
     if audit.takes_code:
         said.add(binary.UNKNOWN_CHIP)  # the options of those steps may tell more
     audit.chips = () if families <= said else tuple(sorted(families))
-    found = chips.of_step(audit.pins, audit.plan.stamp._replace(chips=audit.chips))
+    own = audit.plan.stamp._replace(chips=audit.chips)
+    found = chips.of_step(audit.pins, own)
+    # A linker leaves out an archive's unused members, and not their stamps. A kernel may be in it with no header.
+    if is_linked and all(stamp.artifact == own.artifact for stamp in audit.input_stamps()):
+        found = found or chips.with_no_code(audit.pins, families, own.platforms)
     audit.enforce(one._replace(file=audit.name) for one in found)
 
 
@@ -215,5 +219,5 @@ def examine(
             return None
         if images:
             _take_images(audit, images, known, vouched, is_linked)
-    _take_chips(audit, {own} if own else {image.chip for image in images})
+    _take_chips(audit, {own} if own else {image.chip for image in images}, is_linked)
     return DeviceCode(list(dict.fromkeys(known.values())), len(known) < len(read), len(known) < len(images))
