@@ -59,7 +59,8 @@ def _describe_one(view: View) -> Binary:
     return Binary(binary.LTO if head.startswith(_BITCODE) else binary.DATA)
 
 
-def _describe_archive(view: View, folder: str | None) -> Binary:
+def describe_members(view: View, folder: str | None) -> list[tuple[str, Binary]]:
+    """Of an archive, each with its name."""
     found = []
     for name, part in dict.fromkeys(archive.members(view)):  # a nested archive is named once for each of its members
         try:
@@ -72,6 +73,11 @@ def _describe_archive(view: View, folder: str | None) -> Binary:
                 found.append((name, describe(member.view)))
         except Unreadable as error:
             raise Unreadable(f"member {name}: {error}") from None
+    return found
+
+
+def _describe_archive(view: View, folder: str | None) -> Binary:
+    found = describe_members(view, folder)
     bare: list[str] = []
     for name, one in found:
         bare += [name] if one.role == binary.OBJECT and not one.stamps else one.bare

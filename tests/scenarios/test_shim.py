@@ -10,7 +10,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, VALUES, ccache_counts, cli, codes, need, rejection, run, write
+from support import KERNEL, VALUES, ccache_counts, cli, codes, exhaustive, need, rejection, run, write
 
 MAKEFILE = """
 CPPFLAGS = -I$(PTO_ISA_ROOT)/include -I$(ASCEND_HOME_PATH)/include
@@ -154,3 +154,40 @@ def test_a_precompiled_header_gets_its_usual_name(site, words):
     write("p.h", KERNEL)
     assert run(shim(site), f"-I{site.isa}/include", *words.split()).text == "" and site.guard().verify("p.h.gch").ok
     assert "shadowed" in run(shim(site), f"-I{site.cann}/include", *words.split(), status=1).text
+
+
+@pytest.mark.parametrize("change", ["a rename", "a rename and an edit", "a rename and a move"])
+@pytest.mark.parametrize(("archiver", "library"), [("rcs", "libparts.a"), exhaustive("rcsT", "-L. -lparts")])
+def test_the_link_names_the_member_that_ar_has_kept(site, change, archiver, library):
+    site.pin(head="" if "move" in change else 'sources = ["*.cpp", "*.h"]')
+    write("v.h", "#define VALUE 1")
+    write("k.cpp", 'int part();\nextern "C" int value() { return part(); }')
+
+    def built(name, number, status=0):
+        compiler = shim(site)
+        write(f"{name}.cpp", f'#include "v.h"\nint part() {{ return {number}; }}')
+        run(compiler, "-fPIC", "-c", f"{name}.cpp", "k.cpp")
+        run("ar", archiver, "libparts.a", f"{name}.o")
+        return run(compiler, "-shared", "k.o", *library.split(), "-o", "k.so", status=status).text
+
+    built("old", 1)
+    os.remove("old.cpp")
+    if "edit" in change:
+        write("v.h", "#define VALUE 2")
+    if "move" in change:
+        site.move_isa()
+    said = built("new", 2, status=1)
+    assert "its member old.o" in said and "new.o" not in said and "remove libparts.a and build again" in said
+    run("g++", "-shared", "k.o", "libparts.a", "-o", "plain.so")
+    assert standin.call("./plain.so", "value") == [1]
+    os.remove("libparts.a")
+    built("new", 2)
+    assert standin.call("./k.so", "value") == [2] and site.guard().verify("k.so").ok
+
+
+def test_the_fix_for_a_checkout_of_pto_isa_that_is_not_pinned_is_to_pin_it(site):
+    site.pin(pto_isa=None)
+    [finding] = rejection(site.kernel).findings
+    assert finding.code == "shadowed" and finding.fix.startswith("pin it") and finding.fix.endswith(str(site.isa))
+    site.pin(pto_isa=site.old)
+    assert site.guard().verify(site.kernel()).ok

@@ -19,6 +19,7 @@ from pinguard.judge import sources as source_findings
 from pinguard.judge.stamped import unreadable
 from pinguard.records.check import Conditions
 from pinguard.records.store import Store
+from pinguard.sources.changes import Comparer
 from pinguard.stamps import binary, elf, reader, writer
 from pinguard.stamps.binary import Binary
 from pinguard.stamps.device import first_containing
@@ -172,15 +173,27 @@ class Audit:
         warn_of_waivers(Report(f for f in report.findings if (f.code, f.subject) not in self._waived))
         self._waived.update((finding.code, finding.subject) for finding in report.findings)
 
-    def _judge(self, name: str, found: Binary, view: View | None = None) -> list[Finding]:
+    def _judge(self, name: str, found: Binary, view: View | None = None, tree: Comparer | None = None) -> list[Finding]:
         scope, own = self._scope, self.plan.stamp
         if all(stamp.artifact != own.artifact for stamp in found.stamps):
             # An embedded kernel need serve only one of the platforms of the library around it.
             chips = {chip_of(platform) for stamp in found.stamps for platform in stamp.platforms}
             served = tuple(platform for platform in scope.platforms if chip_of(platform) in chips)
             scope = scope._replace(platforms=served or scope.platforms)
-        batch = Batch(Checker(scope, self.plan.used, building=True), deep=True)
+        batch = Batch(Checker(scope, self.plan.used, building=True, tree=tree), deep=True)
         return batch.add(name, found, view)[1]
+
+    def _outdated_members(self, path: str, found: Binary) -> list[Finding]:
+        """CMake makes an archive anew each time. One that the step adds to may have its other members replaced next."""
+        if found.role != binary.ARCHIVE or self.project.orders_its_steps:
+            return []
+        tree = Comparer(self.pins.folder, self.pins.sources) if self.pins.sources and path != self._final else None
+
+        def judge(part: Binary) -> list[Finding]:
+            is_ours = any(stamp.project == self.pins.project for stamp in part.stamps)
+            return self._judge("", part, tree=tree if is_ours else None)
+
+        return inputs.outdated_members(path, judge) if judge(found) else []
 
     def _input_findings(self, taken: Inputs) -> list[Finding]:
         findings = list(taken.findings)
@@ -189,7 +202,10 @@ class Audit:
             if found not in verdicts:
                 verdicts[found] = self._judge("", found)
             fix = self.project.fix_for_stale(path) if verdicts[found] else ""
-            findings += [one._replace(file=files.shown(path), fix=fix or one.fix) for one in verdicts[found]]
+            members = self._outdated_members(path, found)
+            named = {(one.code, one.subject) for one in members}
+            others = (one for one in verdicts[found] if (one.code, one.subject) not in named)
+            findings += [one._replace(file=files.shown(path), fix=fix or one.fix) for one in (*members, *others)]
         if self.pins.sources:  # or this step's own stamp would hide that an input names no sources
             bare = (path for path, found in taken.stamped.items() if all(one.sources is None for one in found.stamps))
             findings += (source_findings.unknown()._replace(file=files.shown(path)) for path in bare)

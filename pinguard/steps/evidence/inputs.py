@@ -99,6 +99,27 @@ def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
     return Inputs({archive: found._replace(bare=bare)}, [])
 
 
+def outdated_members(archive: str, judge: Callable[[Binary], list[Finding]]) -> list[Finding]:
+    """Findings that name the members which fail, if others pass.
+
+    `ar` keeps a member that it is not given, such as the object of a renamed source. No build makes that one again.
+    """
+    try:
+        with reader.Opened(archive) as opened:
+            members = reader.describe_members(opened.view, os.path.dirname(archive))
+    except Unreadable:  # it was given as bytes, and the findings about the whole must do
+        return []
+    verdicts = [(name, judge(member)) for name, member in members if member.stamps]
+    if all(found for _, found in verdicts):
+        return []
+    remove = f"remove {files.shown(archive)} and build again, since `ar` keeps a member that is no longer built"
+    return [
+        one._replace(reason=f"its member {name}: {one.reason}", fix=f"{remove}; if {name} still is, {one.fix}")
+        for name, found in verdicts
+        for one in found
+    ]
+
+
 def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str] = ()) -> Inputs:
     """Drops the programs that a command runs and the shared libraries that it links against.
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from pinguard import kinds
 from pinguard.command.programs import Mention
+from pinguard.kinds.git import PTO_ISA
 from pinguard.kinds.kind import Kind
 from pinguard.pins.model import Pins
 from pinguard.steps.evidence import headers
@@ -40,13 +41,22 @@ def pin_headers(pins: Pins, plan: Plan, toolchain: Toolchain) -> list[PinHeaders
     return found
 
 
+def _unpinned_checkout(path: str, plan: Plan) -> str:
+    """The top folder of the pto-isa that has this header, if that is no pin of the target."""
+    if variable_stem(PTO_ISA) in map(variable_stem, plan.used):
+        return ""
+    namespaces = kinds.of(PTO_ISA).namespaces(Observation(PTO_ISA))
+    return next((path.rpartition(one)[0] for one in namespaces if one in path), "")
+
+
 def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[Finding]:
     """One finding for each pin and cause: a kernel reads five hundred headers."""
-    groups: dict[tuple[str, str], list[str]] = {}
+    groups: dict[tuple[str, str, str], list[str]] = {}
     for name, path, why in misplaced:
-        groups.setdefault((name, why), []).append(path)
+        unpinned = _unpinned_checkout(path, plan) if why == headers.LOOKALIKE else ""
+        groups.setdefault((name, why, unpinned), []).append(path)
     findings = []
-    for (name, why), paths in groups.items():
+    for (name, why, unpinned), paths in groups.items():
         read = f"the compiler read {paths[0]}" + (f" (and {len(paths) - 1} more)" if len(paths) > 1 else "")
         root = plan.used[name].root if name in plan.used else None
         if name in plan.provided:
@@ -56,6 +66,9 @@ def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[F
         elif why == headers.UNUSED:
             reason = f"{read}, but this target is declared not to use {name}"
             fix = f"drop the include, or let the target use {name} in pins.toml"
+        elif unpinned:
+            reason = f"{read} in place of the copy in {root}, and {PTO_ISA} is not pinned"
+            fix = f'pin it: add {PTO_ISA} = "<its commit>" to [pins] in pins.toml, and set PTO_ISA_ROOT to {unpinned}'
         elif why == headers.LOOKALIKE:
             reason = f"{read}, and {root} has another header of that name"
             fix = f"put its include folder first; or, if that is meant, list the path in `allow-headers` of {name}"
