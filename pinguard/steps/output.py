@@ -45,7 +45,7 @@ def _is_the_same_file(new: str, path: str) -> bool:
         return False
 
 
-def _cannot_replace(path: str, error: OSError) -> PinguardError:
+def _failure_to_replace(path: str, error: OSError) -> PinguardError:
     problem = f"cannot replace {files.shown(path)}: {files.cause(error)}"
     if os.stat(os.path.dirname(path)).st_mode & stat.S_ISVTX:
         problem += "; in a sticky folder only its owner can, so have them remove it, or build in another folder"
@@ -63,7 +63,7 @@ def _put_in_place(new: str, path: str) -> None:
         os.replace(new, path)
     except PermissionError as error:
         if not is_the_same:
-            raise _cannot_replace(path, error) from None
+            raise _failure_to_replace(path, error) from None
 
 
 class Output:
@@ -95,7 +95,7 @@ class Output:
             try:
                 os.replace(self._path, self._aside)
             except PermissionError as error:
-                raise _cannot_replace(self._path, error) from None
+                raise _failure_to_replace(self._path, error) from None
         self._before, self._started = signature(os.path.realpath(self._new)), True
         if keeps_content and self._protection != DISPOSABLE:
             earlier = self._aside if self._protection == ASIDE else self._path
