@@ -20,7 +20,7 @@ from pinguard.command import depfile
 from pinguard.command.line import CommandLine
 from pinguard.records.check import check
 from pinguard.records.disk import Disk
-from pinguard.records.record import EMBEDDED, INCLUDED, NAMED, OTHER, SEARCHED, SYSTEM, File, Record
+from pinguard.records.record import INCLUDED, NAMED, OTHER, SEARCHED, STAMPS, SYSTEM, File, Record
 from pinguard.stamps import facts, reader, writer
 from pinguard.stamps.stamp import Stamp
 from pinguard.steps.evidence.audit import Context
@@ -126,12 +126,22 @@ def _run_several(context: Context, job: Job, commands: list[list[str]], folder: 
     return status
 
 
-def _write_depfile(record: Record, command: Command, key: str) -> None:
+def _as_the_build_tool_spells(path: str, command: Command, build_dir: str) -> str:
+    """Ninja takes two spellings for two files, and folds a ".." after a link. `build_dir` is as CMake spells it."""
+    path, real = os.path.realpath(path) if ".." in path else path, os.path.realpath(build_dir)
+    home = next((home for home in (build_dir, real) if files.is_under(path, home)), None)
+    if home is None:
+        return path
+    is_read_by_cmake = os.path.isabs(command.depfile_target)  # which then makes the paths relative
+    return os.path.join(build_dir if is_read_by_cmake else "", os.path.relpath(path, home))
+
+
+def _write_depfile(record: Record, command: Command, key: str, build_dir: str) -> None:
     """Without the system's and the checkouts' files. The probe watches those, and they would slow make."""
     checkouts = (name for name, install in record.toolchain.items() if install and install.is_checkout)
     left_out = {SYSTEM, *checkouts}
-    read = (file for file in record.inputs if file.role in (INCLUDED, NAMED, EMBEDDED) and file.owner not in left_out)
-    paths = (os.path.realpath(file.path) if ".." in file.path else file.path for file in read)
+    read = (file for file in record.inputs if file.role not in (SEARCHED, STAMPS) and file.owner not in left_out)
+    paths = (_as_the_build_tool_spells(file.path, command, build_dir) for file in read)
     target = command.depfile_target or command.output
     files.write_atomic(key + ".d", depfile.render(target, list(dict.fromkeys((key, *paths)))))
 
@@ -154,7 +164,7 @@ def run_command(folder: Folder, name: str, words: list[str]) -> int:
     else:
         status = _run_several(context, job, commands, folder, command)
     if status == 0 and (record := folder.store.load(command.output)):
-        _write_depfile(record, command, key)
+        _write_depfile(record, command, key, declared.build_dir)
         if record.sources:  # with several commands, each has noted only its own
             context.project.note_facts(command.output, facts.flat(record.untraced))
     return status

@@ -93,14 +93,17 @@ class _Review:
                 self._outputs.drop(record)
                 self._not_fresh.add(self._store.path(record.output.path))
 
-    def drop_what_embeds_an_old_image(self, entries: dict[str, Entry]) -> None:
-        """Not every build tool can be told that an object depends on a kernel, which is about to be made again."""
+    def follow_what_will_change(self, entries: dict[str, Entry]) -> None:
+        """Not every build tool can be told that an object depends on a kernel, or a command on what it has read."""
         changing = set(self._not_fresh)
         while more := {name for name, one in entries.items() if one.made_from & changing} - changing:
             changing |= more
         for name, one in entries.items():
             if one.embeds & changing and (record := self._store.read(name)):
                 self._outputs.drop(record)
+        for output in self._survey.keys:
+            if self._store.path(output) in changing - self._not_fresh:
+                self._outputs.ask_for(output)
 
     def tidy(self, records: list[Record]) -> list[Record]:
         """Removes the records whose outputs are gone, and the scratch files that no record needs. Returns the rest."""
@@ -147,7 +150,7 @@ def review(folder: Folder, survey: SavedSurvey) -> Index | None:
         name = store.path(record.output.path)
         entries[name] = work.act_on(record, signatures[name])
     work.judge_foreign_outputs()
-    work.drop_what_embeds_an_old_image(entries)
+    work.follow_what_will_change(entries)
     paths = {path for entry in entries.values() for path in entry.paths}
     index = Index(signature(store.list_file), entries, {path: work.disk.stat(path) for path in paths})
     sealed.save(folder.index, index)
