@@ -287,10 +287,27 @@ class CommandLine:
         return bool(switches) and switches[-1] != "-fno-lto"
 
     @property
+    def idle_module_options(self) -> list[Option]:
+        """Those that CMake gives gcc for any C++20 source. gcc can use no module that the mapper's file leaves out."""
+        mapper = self.value("-fmodule-mapper=")
+        if not (mapper and os.path.isfile(self.path(mapper))):
+            return []
+        names_a_module = any(
+            one and not one.startswith("$root ") for one in files.read_listing(self.path(mapper)).split("\n")
+        )
+        return [] if names_a_module else self.starting_with("-fmodules-ts", "-fmodule-mapper=")
+
+    @property
     def is_ordinary_compile(self) -> bool:
         """Of C, C++ or preprocessed assembly for the host: not of device code alone, of LLVM's IR or with modules."""
-        has_modules = self.value("-x") == "c++-module" or bool(self.starting_with(*_MODULES))
+        in_use = set(self.starting_with(*_MODULES)).difference(self.idle_module_options)
+        has_modules = self.value("-x") == "c++-module" or bool(in_use)
         return bool(self.sources) and not (self.is_for_device or self.takes_ir or has_modules)
+
+    @property
+    def only_scans(self) -> bool:
+        """As for the modules that a source imports. clang-scan-deps is given a whole compile, and does not run it."""
+        return self.has("-E") or any("clang-scan-deps" in os.path.basename(word) for word in self.launchers)
 
     @property
     def is_question(self) -> bool:

@@ -26,7 +26,7 @@ def why_unlisted(line: CommandLine) -> str:
     """Why the compile may read more than it lists, going by its options. Empty if it does not."""
     if not search.is_followed(line):
         return "it looks for headers in a way that pinguard does not follow"
-    options = line.starting_with(*_READS_MORE)
+    options = [option for option in line.starting_with(*_READS_MORE) if option not in line.idle_module_options]
     return f"{options[0].word} reads files that the compiler does not list" if options else ""
 
 

@@ -73,7 +73,7 @@ def launch(folder: Folder, verb: str, target_set: str, args: list[str]) -> int:
         from pinguard.cmake.building import archive
 
         return archive.run(line, plans.by_target_set[target_set], folder.store, target_set, folder.scratch)
-    if not line.output or (verb == "compile" and line.has("-E")):  # a rule may have further commands
+    if not line.output or (verb == "compile" and line.only_scans):  # a rule may have further commands
         return process.run(line.args)
     step = _step(folder, plans, verb, target_set, line)
     step.target_set = target_set
