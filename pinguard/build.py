@@ -18,6 +18,7 @@ from pinguard.steps.evidence.audit import Context, context_of
 from pinguard.steps.folders.step import WrapWithFolders
 from pinguard.steps.job import Job
 from pinguard.steps.sequence import perform
+from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import hooks_folder
 from pinguard.toolchain.observe import Toolchain
@@ -171,9 +172,9 @@ def derive(
 
     if isinstance(inputs, (str, os.PathLike, *BYTES)):
         raise PinguardError("inputs must be a list, not one string")
-    taken = [bytes(one) if isinstance(one, BYTES) else os.path.abspath(os.path.expanduser(one)) for one in inputs]
+    taken = [bytes(one) if isinstance(one, BYTES) else files.absolute(os.path.expanduser(one)) for one in inputs]
     content = data.encode() if isinstance(data, str) else bytes(memoryview(data))
-    perform(Derive(_context(guard, artifact), os.path.abspath(os.path.expanduser(output)), content, taken, sidecar))
+    perform(Derive(_context(guard, artifact), files.absolute(os.path.expanduser(output)), content, taken, sidecar))
 
 
 def sync(guard: Guard, timeout: float | None = None, *, adopt: bool = False) -> dict[str, str]:

@@ -171,9 +171,8 @@ class CommandLine:
         return self.path(found) if found else ""
 
     def path(self, name: str) -> str:
-        folder, base = os.path.split(os.path.join(self.cwd, name))
-        # After a link, ".." is not the folder that the link lies in.
-        return os.path.normpath(os.path.join(os.path.realpath(folder) if "/.." in folder else folder, base))
+        """With its links left as they are named, so that each later look follows them anew."""
+        return files.folded(os.path.join(self.cwd, name))
 
     @property
     def output_path(self) -> str:

@@ -7,6 +7,7 @@ import re
 
 from pinguard.command import depfile, flags, response
 from pinguard.command.line import CommandLine
+from pinguard.system import files
 
 DEPENDENCY_FILE = "--dependency-file"
 
@@ -61,6 +62,4 @@ def in_trace(output: bytes, cwd: str) -> tuple[list[str], bytes]:
 def _existing(names: list[str], cwd: str) -> list[str]:
     """The temporary objects of the compiler and of LTO are gone by now."""
     paths = (os.path.join(cwd, name) for name in dict.fromkeys(names))
-    return [
-        os.path.realpath(path) if "/../" in path else os.path.normpath(path) for path in paths if os.path.isfile(path)
-    ]
+    return [files.folded(path) for path in paths if os.path.isfile(path)]

@@ -120,7 +120,8 @@ def _relocated(record: Record, now: Conditions) -> Record:
 def _is_left_to_the_build_tool(file: File) -> bool:
     """For one who only looks, and would otherwise have steps run for nothing."""
     if file.owner == STEP:  # it may be about to be made again, and the build tool will then ask for what reads it
-        return file.role != EMBEDDED
+        # But a link on the way may have been retargeted to a file with an old date.
+        return file.role != EMBEDDED and os.path.realpath(file.path) == file.path
     # The command may write this file itself, in each run. A source's digest is in the stamp, so it must be known.
     return not file.digest and file.owner != SOURCE
 

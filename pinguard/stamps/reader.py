@@ -91,11 +91,11 @@ def _describe_archive(view: View, folder: str | None) -> Binary:
 
 
 def thin_members(path: str) -> list[str]:
-    """The real paths of the files that a thin archive stands for. Empty for any other file."""
+    """The files that a thin archive stands for. Empty for any other file."""
     try:
         with Opened(path) as opened:
             members = archive.members(opened.view) if opened.view.head().startswith(_ARCHIVES[1]) else ()
-            return [os.path.realpath(os.path.join(os.path.dirname(path), name)) for name, _ in members]
+            return [files.absolute(os.path.join(os.path.dirname(path), name)) for name, _ in members]
     except Unreadable:
         return []
 

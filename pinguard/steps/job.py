@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,7 +27,7 @@ class Job(NamedTuple):
         """Raises if it is no step."""
         if not self.command:
             raise PinguardError("there is no command to run")
-        line = CommandLine(self.command, os.path.abspath(cwd or "."), kinds.ROLES)
+        line = CommandLine(self.command, files.absolute(cwd or "."), kinds.ROLES)
         if not (self.output or line.output):
             raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
         if (line.is_host_compiler or line.role) and line.output_path in map(line.path, line.operands):
@@ -39,5 +38,5 @@ class Job(NamedTuple):
         """A known tool that is asked a question, and names no file for its answer."""
         if self.output or not self.command:
             return False
-        line = CommandLine(self.command, os.path.abspath(cwd or "."), kinds.ROLES)
+        line = CommandLine(self.command, files.absolute(cwd or "."), kinds.ROLES)
         return (line.is_known_tool or bool(line.role)) and line.is_question and line.output in (None, *NO_FILE)

@@ -240,7 +240,8 @@ class Recorder:
         """For the stamp. None if the project lists no sources."""
         if self._sources is None:
             return None
-        entries = frozenset((name, self.inputs[path].digest) for path, name in self._names.items())
+        named = (*self._names.items(), *self._sources.detours(self._names))
+        entries = frozenset((name, self.inputs[path].digest) for path, name in named)
         return Recorded(entries, frozenset(self._header_facts | self.untraced))
 
     def _own_code(self, toolchain: Mapping[str, Install]) -> list[str]:

@@ -43,7 +43,7 @@ def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
         return []
     try:
         is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
-        answer = program.ask(os.path.normpath(path), line.name, None, (), Watch(), ask_again=is_masked)
+        answer = program.ask(files.absolute(path), line.name, None, (), Watch(), ask_again=is_masked)
     except Unreadable:
         answer = program.Answer(b"", "")
     found = [f"the compiler {path}", f"the compiler's build {answer.build}", os.fsdecode(answer.output).strip()]

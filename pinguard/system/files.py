@@ -207,6 +207,11 @@ def folded(path: str) -> str:
     return kept or "/"
 
 
+def absolute(path: str) -> str:
+    """os.path.abspath would drop a link that is followed by "..", and so name another file."""
+    return folded(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+
+
 def with_real_folder(path: str) -> str:
     """One name for a file, whichever way leads to its folder. The file itself may be a link, or missing."""
     folder, name = os.path.split(path)

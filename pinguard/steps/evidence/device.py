@@ -134,7 +134,7 @@ def named_in(words: Sequence[str], sources: Iterable[str], cwd: str) -> Iterator
 
     def paths(text: str, own_folder: str) -> list[str]:
         places = (*folders, own_folder)
-        return [os.path.normpath(os.path.join(folder, name)) for name in _strings_in(text) for folder in places]
+        return [files.folded(os.path.join(cwd, folder, name)) for name in _strings_in(text) for folder in places]
 
     yield from paths('"'.join(words).replace("=", '"'), "")
     for path in sources:

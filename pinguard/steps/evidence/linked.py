@@ -54,8 +54,7 @@ def own_archive(path: str, fix: str) -> Finding:
 
 
 def _unnamed(listed: list[str], named: Collection[str], started: int) -> list[str]:
-    known = set(map(os.path.realpath, named))
-    known.update(reader.thin_members_among({*listed, *named}))
+    known = set(map(os.path.realpath, (*named, *reader.thin_members_among({*listed, *named}))))
     # What was written during the step is the command's own intermediate file, as under -save-temps.
     return [path for path in listed if os.path.realpath(path) not in known and os.stat(path).st_ctime_ns < started]
 
