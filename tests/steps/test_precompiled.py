@@ -133,3 +133,17 @@ def test_one_with_no_record_is_refused(site):
     shutil.copytree(site.project, site.top / "copy")  # its record speaks of the original's headers
     site.env.chdir(site.top / "copy")
     assert jit.refusal() == {("unstamped", "unstamped")}
+
+
+@pytest.mark.parametrize("option", ["-fmodule-file=m=m.pcm", "-fprebuilt-module-path=."])
+def test_a_precompiled_module_from_before_a_move_is_refused(site, option):
+    jit = Jit(site, compiler="clang++")
+    jit.flags.append("-std=c++20")
+    write("m.cppm", "module;\n#include <pto/pto-inst.hpp>\nexport module m;\nexport constexpr int V = PTO_VALUE;\n")
+    write("k.cpp", 'import m;\nextern "C" int own() { return 1; }\nextern "C" int pto_isa() { return V; }\n')
+    jit.step("--precompile", "m.cppm", "-o", "m.pcm")
+    assert jit.values(option) == [1, 40]
+    site.move_isa()
+    assert ("stale", "pto-isa") in jit.refusal(option)
+    jit.step("--precompile", "m.cppm", "-o", "m.pcm")
+    assert jit.values(option) == [1, 48]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Observation
+
+_IMPORT = re.compile(r"^\s*(?:export\s+import|import|module)\s+([\w.]+)\s*;", re.MULTILINE)
 
 
 class Inputs(NamedTuple):
@@ -54,6 +57,16 @@ def libraries(line: CommandLine, more_folders: Iterable[str] = ()) -> list[str]:
     return found
 
 
+def _modules(line: CommandLine) -> list[str]:
+    """Where clang may find the precompiled C++ modules that a compile imports. It does not list them."""
+    named = [option.word.rpartition("=")[2] for option in line.starting_with("-fmodule-file=")]
+    for option in line.starting_with("-fprebuilt-module-path="):
+        texts = (files.read_listing(line.path(source), missing_ok=True) for source in line.sources)
+        imported = (name for text in texts for name in _IMPORT.findall(text))
+        named += (f"{option.word.partition('=')[2]}/{name}.pcm" for name in imported)
+    return named
+
+
 def named_on(line: CommandLine) -> list[str]:
     """The existing files that a command names, other than its program."""
     words = [*line.launchers[1:], *line.operands, *script_words(line.script)]
@@ -65,7 +78,7 @@ def named_on(line: CommandLine) -> list[str]:
             words += option.word.split(",")[1:]
         elif option.word == "-Xlinker" or (option.word.startswith("--") and "=" in option.word):
             words.append(option.value().rpartition("=")[2])
-    words += libraries(line)
+    words += (*libraries(line), *_modules(line))
     return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path)]
 
 
