@@ -1,6 +1,7 @@
 """Releases of sccache whose hits hide what a compile reads, and an edit between a cache's key and its compile."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -105,3 +106,13 @@ def test_a_header_that_is_edited_during_a_compile_and_put_back(site, request, ca
     armed.touch()
     assert compiled(way) == 2
     assert compiled(way) == 1 and site.guard().verify("k.o").ok
+
+
+def test_sccache_keeps_toolchains_apart_before_a_compiler_that_is_a_link_to_ccache(site, sccache):
+    need("ccache")
+    compiler = site.top / "g++"
+    compiler.symlink_to(shutil.which("ccache"))
+    for version in ("9.0.0", "9.1.0"):
+        site.link_cann(version)
+        build.wrap(site.guard(), ["sccache", compiler, "-c", write("k.cpp", "int k;"), "-o", "k.o"], check=True)
+        assert sccache() == (0, 1)

@@ -177,7 +177,8 @@ class CompilerCache:
             self._open()
         self._listing, self._began = listing, time.time_ns()
         self._renew_veto()
-        if self._ccache.is_named:
+        has_sccache = any(os.path.basename(word).startswith("sccache") for word in self._line.launchers)
+        if self._ccache.is_named and not has_sccache:  # the compiler behind sccache may be a link to ccache
             yield self._command(args)
             return
         self._variables.update(sccache.variables(self._line, self._base, self._whole_key))  # a script may hide one
