@@ -21,7 +21,7 @@ _SOC_FOLDER = re.compile(rf"(?:^|/){KERNELS}(?!config/)([^/]+)/")
 class Manifest(NamedTuple):
     stamps: tuple[Stamp, ...]
     files: Mapping[str, str]  # the SHA-256 of each, by its path in the folder
-    # These two are for the next run of the step, which removes only what this one wrote.
+    # These two are for the next run of the step, which moves aside only what appeared during this one.
     kept: Collection[str] = ()  # the files that were there before it
     links: Mapping[str, str] = {}  # where each link that it made leads
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -21,6 +22,7 @@ from support import ROOT, as_aicore, cli, cli_json, codes, rejection, run, write
 VENDOR, KERNELS = Path("custom_ops/vendors/custom"), "op_impl/ai_core/tbe/kernel"
 SCRIPT = ["bash", "csrc/build.sh", "ascend910b", "custom_ops"]
 UNREADABLE, WRONG = {("unreadable", "unreadable")}, {("wrong-target", "wrong-target")}
+pytestmark = pytest.mark.filterwarnings("ignore:.*held files that may be yours")
 
 
 @pytest.fixture
@@ -65,6 +67,7 @@ def test_without_pinguard_the_kept_build_folder_keeps_old_kernels(project):
 
 def test_an_edit_and_a_move_of_cann_are_stale_and_one_build_leaves_only_new_kernels(project):
     wrap(check=True)
+    wrap(check=True)
     assert kernels() == [[1, 900]] and guard(strict=True).require_vendor(VENDOR).ok
     edit(2)
     assert "csrc/ops/add.cpp changed" in reasons(rejection(guard().require, VENDOR))
@@ -73,7 +76,7 @@ def test_an_edit_and_a_move_of_cann_are_stale_and_one_build_leaves_only_new_kern
     project.link_cann("9.1.0")
     assert codes(rejection(guard().require, VENDOR)) == {("drift", "cann")}
     wrap(check=True)
-    assert kernels() == [[2, 910]] and guard().require(VENDOR).ok
+    assert kernels() == [[2, 910]] and guard().require(VENDOR).ok and not saved()
 
 
 def test_the_recipe_reaches_a_user_who_installs_its_wheel_elsewhere(project):
@@ -119,7 +122,7 @@ def test_the_scratch_folder_is_kept_only_after_a_success_with_all_else_the_same(
     wrap(check=True)
     assert is_kept()
     failing = ["sh", "-c", "test -e csrc/build/state && exit 0; exit 1"]
-    assert not is_kept(failing) and not is_kept(failing) and not is_kept() and is_kept()
+    assert wrap(failing).returncode == 1 and is_kept()
     write("csrc/notes.cfg", "")
     assert not is_kept() and guard().require(VENDOR).ok
 
@@ -163,7 +166,7 @@ def test_a_folder_that_pinguard_did_not_make_is_never_emptied(project):
     assert mine.exists() and not VENDOR.exists()
 
 
-def test_only_the_unchanged_files_that_the_last_run_wrote_are_removed(project):
+def test_only_the_unchanged_files_that_the_last_run_wrote_are_replaced(project):
     mine, outside = write(VENDOR / "mine.txt", "mine"), write("outside/data.txt", "theirs")
     links = f"ln -s {outside.parent} {VENDOR}/linked && ln -s version.info {VENDOR}/alias && touch {mine}"
     command = ["sh", "-c", f"{' '.join(SCRIPT)} && {links}"]
@@ -183,15 +186,140 @@ def test_a_kernel_that_was_there_before_is_not_blessed(project):
     assert codes(guard().verify(VENDOR)) == {("unstamped", "unstamped")}
 
 
-def test_a_failed_step_leaves_the_folder_unstamped_and_the_next_clears_its_files_out(project):
-    wrap(check=True)
+def tree(top="."):
+    return {str(path): (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in Path(top).rglob("*")}
+
+
+def saved():
+    paths = (path for folder in Path().rglob("*.pinguard-saved") for path in folder.rglob("*") if path.is_file())
+    return {path.name: path.read_text(errors="replace") for path in paths}
+
+
+# A quick stand-in for the package's script. It too keeps its work, and names it after a hash. $1 runs last.
+QUICK = """
+    test -e work/done || { cp csrc/ops/add.cpp work/add_$(md5sum < csrc/ops/add.cpp | cut -c1-32); touch work/done; }
+    mkdir -p out/lib work/empty && cp work/add_* out/lib && chmod 555 out/lib
+    eval "$1"
+"""
+
+
+def quick(then="", script="quick.sh", **options):
+    if not Path("quick.sh").exists():
+        write("quick.sh", QUICK)
+    command = [sys.executable, "-m", "pinguard", "wrap", "--platform", "a2", "--output", "out", "--scratch", "work"]
+    return run(*command, "--", "sh", script, then, **options)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        {"script": "mistyped.sh"},
+        {"then": "exit 5"},
+        {"then": "chmod -R u+w out; rm -r out work; exit 5"},
+        {"then": "chmod -R u+w out; rm -r out/*"},  # is refused after the run
+        {"then": "kill -TERM $PPID; exec sleep 60"},
+        {"then": "kill -INT $PPID; exec sleep 60", "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)},
+    ],
+    ids=lambda failure: failure.get("then", "mistyped"),
+)
+def test_a_step_that_fails_leaves_the_output_and_the_scratch_folder_as_they_were(project, failure):
+    quick()
+    write("work/mine.txt", "mine")
     edit(2)
-    assert wrap(["sh", "-c", f"{' '.join(SCRIPT)}; exit 5"]).returncode == 5
-    assert codes(guard().verify(VENDOR)) == {("unstamped", "unstamped")}
+    before = tree()
+    quick(**failure, status="fail")
+    after = tree()
+    assert after.pop("work/.pinguard-scratch") and before.pop("work/.pinguard-scratch") and after == before
+
+
+def test_the_next_step_brings_back_what_a_killed_one_had_moved_aside(project):
+    quick()
+    before = tree("out"), sorted(tree("work"))
+    edit(2)
+    quick("kill -KILL $PPID", status="fail")
+    edit(1)
+    write("out/mine.txt", "output")
+    write("work/notes.txt", "scratch")
+    said = quick(script="mistyped.sh", status="fail").stderr
+    assert (tree("out"), sorted(tree("work"))) == before and guard().require("out").ok
+    assert saved() == {"mine.txt": "output", "notes.txt": "scratch"} and "mine.txt" in said and "notes.txt" in said
+
+
+def test_a_package_outlasts_a_missing_program_and_a_refusal_and_is_still_reused(project):
+    def runs():
+        return bool(wrap(reuse=True, stdin=DEVNULL, check=True).stdout)
+
+    assert runs()
+    with pytest.raises(pinguard.PinguardError, match="cannot run"):
+        wrap(["csrc/biuld.sh"])
+    assert "which is not a3" in reasons(rejection(wrap, platform="a3"))
+    assert kernels() == [[1, 900]] and guard().require(VENDOR).ok and not runs() and not saved()
+
+
+def test_a_file_that_is_saved_during_a_build_is_set_aside_and_named_and_old_kernels_are_not(project):
+    quick("echo output > out/mine.txt; echo scratch > work/notes.txt; gcc -c -xc /dev/null -o out/mine.o")
+    edit(2)
+    said = quick().stderr
+    assert all(name in said for name in saved()) and set(saved()) == {"mine.txt", "notes.txt", "mine.o"}
     edit(3)
-    wrap(check=True)
-    assert kernels() == [[3, 900]] and guard().require(VENDOR).ok
-    assert "did not write it" in reasons(rejection(wrap, ["true"]))
+    assert not quick().stderr and len(saved()) == 3 and len(list(Path("out").rglob("*"))) == 3
+    assert "1 ok, 0 rejected" in cli("verify", ".").stdout
+
+
+def test_the_scratch_folder_loses_no_tracked_file_no_checkout_and_no_edit(project):
+    clone = "git init -q work/dep && echo theirs > work/dep/a.h && echo theirs > work/dep/b.h"
+    run("git", "init", "-q")
+    quick(clone)
+    edit(2)
+    quick(clone)
+    assert not saved()
+    tracked = write("work/tuning/tiles.txt", "first")
+    run("git", "add", tracked)
+    write(tracked, "edited")
+    write("work/dep/a.h", "patched")
+    quick(clone.replace("theirs", "other"))
+    assert tracked.read_text() == "edited" and {"a.h": "patched", "b.h": "theirs\n"}.items() <= saved().items()
+    assert "HEAD" in saved()
+    write("work/add.done", "")
+    run("git", "add", "work/add.done")
+    assert "git tracks add.done" in quick(status=2).stderr and Path("work/add.done").exists()
+
+
+def test_an_edit_in_the_scratch_folder_is_remembered_over_a_run_that_keeps_the_folder(project):
+    quick()
+    write("work/done", "by hand")
+    quick()
+    assert not saved()
+    edit(2)
+    assert "done" in quick().stderr and saved() == {"done": "by hand"}
+
+
+def test_a_source_that_is_edited_early_in_a_build_and_put_back_leaves_no_kernel_in_the_scratch_folder(project):
+    once = write(project.top / "once", "sed -i 's/1;/2;/' csrc/ops/add.cpp")
+    write("build.sh", f"sh {once}; {' '.join(SCRIPT)}")
+    wrap(["sh", "build.sh"], check=True)
+    assert kernels() == [[2, 900]]
+    write(once, "")
+    edit(1)
+    wrap(["sh", "build.sh"], check=True)
+    assert kernels() == [[1, 900]] and guard().require(VENDOR).ok and not saved()
+
+
+def test_the_scratch_folder_is_not_trusted_after_a_failure_in_it(project):
+    then = "test ! -e ../fails || { echo half > work/done; exit 1; }"
+    quick(then)
+    fails = write("../fails", "")
+    quick(then, status=1)
+    fails.unlink()
+    quick(then)
+    assert Path("work/done").read_text() == ""
+
+
+def test_an_installers_chmod_does_not_pass_for_writing_an_old_kernel(project):
+    os.mkdir("out")
+    run("gcc", "-c", "-xc", os.devnull, "-o", "out/old.o")
+    before = tree("out").keys()
+    assert "old.o was there before" in quick("chmod -R u+x out", status=3).stderr and tree("out").keys() == before
 
 
 def test_kernels_and_a_version_of_another_cann_are_refused(project):
@@ -274,7 +402,8 @@ def test_a_manifest_that_is_damaged_or_leaves_the_folder_is_unreadable_and_remov
 
 
 def test_verify_and_show_take_the_folder_as_one_artifact_in_a_larger_one_and_in_a_wheel(project):
-    wrap(["sh", "-c", f"{' '.join(SCRIPT)} && ln -s libcust_opapi.so {VENDOR}/op_api/lib/libalias.so"], check=True)
+    link = f"ln -s op_api/lib/libcust_opapi.so {VENDOR}/libalias.so"
+    wrap(["sh", "-c", f"{' '.join(SCRIPT)} && {link}"], check=True)
     for name, more in (("good.whl", {}), ("bad.whl", {f"{VENDOR}/old.o": "old"})):
         with zipfile.ZipFile(name, "w") as wheel:
             for path in filter(Path.is_file, VENDOR.rglob("*")):

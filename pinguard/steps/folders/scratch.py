@@ -1,66 +1,114 @@
 """The folder in which a command keeps its own state from one run to the next.
 
 Such state is trusted only after a run that succeeded with all else the same. A mark in the folder says what that run
-had, and proves that pinguard made the folder.
+had, and proves that pinguard made the folder. A file that is newer than the mark was written by hand, between two runs.
+The next mark lists it, since it is then newer no more.
 """
 
 from __future__ import annotations
 
 import os
-import stat
+from collections.abc import Iterable
 from contextlib import suppress
 
 from pinguard.steps.evidence.inputs import is_code
-from pinguard.steps.folders.access import writable
+from pinguard.steps.folders.aside import Aside, entries, is_a_folder, writable
 from pinguard.system import files
-from pinguard.system.folders import SCRATCH_MARK
+from pinguard.system.folders import SCRATCH_MARK, SIDECAR, nearest
+from pinguard.system.git import Git, GitError
+from pinguard.system.watch import Watch
 from pinguard.values.errors import PinguardError
+from pinguard.values.findings import first_few
 
 _EXPLANATION = "pinguard made this folder, and empties it whenever its command has to start afresh.\n"
 
 
-def _remove(path: str) -> None:
-    if os.path.islink(path) or not os.path.isdir(path):
-        os.unlink(path)
-        return
-    with writable(path):
-        for name in os.listdir(path):
-            _remove(os.path.join(path, name))
-        os.rmdir(path)
-
-
 class Scratch:
-    def __init__(self, path: str) -> None:
-        self.path, self._mark = path, os.path.join(path, SCRATCH_MARK)
+    def __init__(self, path: str, output: str) -> None:
+        """Both are real paths. An output that lies in the folder is not the folder's to move."""
+        self.path, self._mark, self._output = path, os.path.join(path, SCRATCH_MARK), output
+        self._aside = Aside(path, path)
+        self._earlier_state = ""  # what the files that were moved aside are good for
+        self._by_hand: set[str] = set()
+        self._has_begun = False
 
-    def _note(self, state: str) -> None:
+    def _note(self, state: str, by_hand: Iterable[str]) -> None:
         os.makedirs(self.path, exist_ok=True)
-        if not os.access(self.path, os.W_OK):
-            os.chmod(self.path, os.stat(self.path).st_mode | stat.S_IRWXU)
-        files.write_atomic(self._mark, (_EXPLANATION + state).encode())
+        with writable(self.path):
+            files.write_atomic(self._mark, os.fsencode(_EXPLANATION + "\0".join((state, *sorted(by_hand)))))
 
-    def _was_built_in_since(self) -> bool:
-        """As when someone has run the script by hand, on other sources."""
+    def _read_mark(self) -> tuple[str, set[str]]:
+        state, *by_hand = files.read_listing(self._mark, missing_ok=True).removeprefix(_EXPLANATION).split("\0")
+        return state, set(by_hand)
+
+    def _tracked(self) -> set[str]:
+        with suppress(GitError):  # then they are moved like any other file, which loses none
+            if os.path.isdir(self.path) and nearest(self.path, ".git"):
+                return set(Git(self.path).entries("ls-files", "-z"))
+        return set()
+
+    def _content(self, tracked: Iterable[str]) -> set[str]:
+        """All but the mark, what belongs to git, and the output with what pinguard keeps beside it."""
+        output = os.path.relpath(self._output, self.path)
+        spared = (SCRATCH_MARK, ".git", output, output + SIDECAR, *tracked)
+        starts = (*(name + "/" for name in spared), files.hidden_beside(output, ".pinguard-"))
+        return {name for name in entries(self.path) if not (name + "/").startswith(starts)}
+
+    def _restore(self) -> None:
+        """The mark is to be written afterwards, since moving a file makes it new."""
+        self._aside.restore(spared=entries(self.path) - self._content(self._tracked()))
+
+    def _newer_than_the_mark(self, names: Iterable[str]) -> set[str]:
         marked = os.stat(self._mark).st_ctime_ns
-        paths = (os.path.join(parent, name) for parent, _, names in os.walk(self.path) for name in names)
-        return any(os.path.isfile(path) and os.stat(path).st_ctime_ns > marked and is_code(path) for path in paths)
+        newer = (name for name in names if os.lstat(f"{self.path}/{name}").st_ctime_ns > marked)
+        # `git status` writes the index.
+        return {name for name in newer if not (is_a_folder(f"{self.path}/{name}") or name.endswith("/.git/index"))}
 
-    def begin(self, state: str) -> None:
-        """`state` is a digest of all that the run rests on, or empty if that is unknown."""
+    def _is_code(self, name: str) -> bool:
+        return os.path.isfile(f"{self.path}/{name}") and is_code(f"{self.path}/{name}")
+
+    def _require_to_be_ours(self, content: set[str], tracked: set[str]) -> None:
         name = files.shown(self.path)
         if os.path.lexists(self.path) and not os.path.isdir(self.path):
             raise PinguardError(f"the scratch folder {name} is not a folder; name another")
-        if files.list_folder(self.path) and not os.path.isfile(self._mark):
+        if (content or tracked & entries(self.path)) and not os.path.isfile(self._mark):
             problem = f"{name} was not made by pinguard, which empties only its own scratch folders"
             raise PinguardError(f"{problem}; remove it, or name another")
-        is_the_same = bool(state) and files.read_listing(self._mark, missing_ok=True) == _EXPLANATION + state
-        is_trusted = is_the_same and not self._was_built_in_since()
-        self._note("")
-        if not is_trusted:
-            for entry in set(os.listdir(self.path)) - {SCRATCH_MARK}:
-                _remove(os.path.join(self.path, entry))
+        if built := sorted(one for one in tracked & entries(self.path) if one.endswith(".done") or self._is_code(one)):
+            problem = f"git tracks {first_few(built)} in the scratch folder {name}, so old kernels could survive there"
+            raise PinguardError(f"{problem}; move that out of the folder, or use `git rm --cached`")
 
-    def end(self, state: str) -> None:
-        """`state` is empty after a failure. The command may have made the folder anew, and so removed the mark."""
-        with suppress(OSError):  # then the next run empties the folder, or names it
-            self._note(state)
+    def begin(self, state: str) -> None:
+        """`state` is a digest of all that the run rests on, or empty if that is unknown."""
+        was_killed = self._aside.holds_files()
+        self._restore()
+        if was_killed:
+            self._note("", self._read_mark()[1])
+        tracked = self._tracked()
+        content = self._content(tracked)
+        self._require_to_be_ours(content, tracked)
+        marked_state, listed = self._read_mark()
+        newer = self._newer_than_the_mark(content) if content else set()
+        self._by_hand = newer | (listed & content)
+        # New code shows that someone has run the script by hand, perhaps on other sources.
+        self._earlier_state = "" if any(map(self._is_code, newer)) else marked_state
+        self._has_begun = True
+        self._note("", self._by_hand)
+        if content and not (state and state == self._earlier_state):
+            self._aside.take(content)
+
+    def end(self, has_succeeded: bool, state: str) -> None:
+        """`state` is what the command's files are good for. It may have made the folder anew, without the mark."""
+        if not self._has_begun:
+            return
+        if not self._aside.holds_files():
+            self._note(state, self._by_hand)
+        elif has_succeeded:
+            self._note(state, ())
+            self._aside.discard(self._by_hand)
+        else:
+            try:
+                self._restore()
+            finally:  # a warning may be raised as an error
+                self._note("" if self._aside.holds_files() else self._earlier_state, self._by_hand)
+        Watch().add(self._mark)  # waits until any file that is written would be newer

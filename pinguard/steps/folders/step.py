@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,7 @@ from pinguard.stamps.sources import merged
 from pinguard.steps.evidence import inputs
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.folders import evidence
-from pinguard.steps.folders.access import writable
+from pinguard.steps.folders.aside import Aside, writable
 from pinguard.steps.folders.output import FileOrFolder
 from pinguard.steps.folders.scratch import Scratch
 from pinguard.steps.job import Job
@@ -26,6 +27,7 @@ from pinguard.system import files
 from pinguard.system.digest import digest, of_file
 from pinguard.system.folders import MANIFEST
 from pinguard.system.signals import unwinding
+from pinguard.system.watch import Watch
 from pinguard.values.errors import PinguardError
 
 # The whole environment differs between any two runs of pip, and would have all kernels compiled again each time.
@@ -40,9 +42,12 @@ class WrapWithFolders(Wrap):
         given = {name: line.path(name) for name in job.inputs}
         self.input_folders = [path for path in given.values() if os.path.isdir(path)]
         super().__init__(context, job._replace(inputs=[one for one in given if not os.path.isdir(given[one])]), options)
-        self._scratch_folder = Scratch(line.path(scratch)) if scratch else None
         real_output = os.path.realpath(self.output)
         real_scratch = os.path.realpath(line.path(scratch)) if scratch else ""
+        self._state_at_the_end: Callable[[], str] = lambda: ""
+        self._scratch_folder = Scratch(real_scratch, real_output) if scratch else None
+        is_in_scratch = scratch and files.is_under(real_output, real_scratch)  # which the command may make anew
+        self._aside = Aside(self.output, real_scratch + "-output" if is_in_scratch else real_output)
         self._own = (real_output, real_scratch) if scratch else (real_output,)
         for path in (context.scope.pins.folder, *self.input_folders):
             if any(files.is_under(os.path.realpath(path), own) for own in self._own):
@@ -53,52 +58,58 @@ class WrapWithFolders(Wrap):
         if self.sources:
             self.sources = self.sources._replace(built_files=self._own)
 
-    def _contents(self, sources: Sources) -> list[tuple[str, str]]:
-        return sorted(Snapshot(sources._replace(built_files=self._own)).hash_all().items())
+    def _contents(self, roots: Iterable[Sources]) -> dict[str, str]:
+        """The digest of each file, by its path."""
+        snapshots = (Snapshot(sources._replace(built_files=self._own)) for sources in roots)
+        return {one.look.path(name): content for one in snapshots for name, content in one.hash_all().items()}
 
-    def _contents_of_the_input_folders(self) -> object:
-        """All of each, also where `sources` does not cover it."""
-        return [(path, self._contents(Sources(path, (".",), ""))) for path in self.input_folders]
+    def _all_of_the_input_folders(self) -> list[Sources]:
+        """Also where `sources` does not cover them."""
+        return [Sources(path, (".",), "") for path in self.input_folders]
 
     @cached_property
     def beyond_the_command(self) -> object:
-        return super().beyond_the_command, self._contents_of_the_input_folders()
+        return super().beyond_the_command, self.input_folders, self._contents(self._all_of_the_input_folders())
 
-    def _state(self) -> str:
-        """What the scratch folder's content is good for. Empty if nothing says what the command reads."""
+    def _what_it_may_read(self, named: Iterable[str]) -> dict[str, str | None]:
+        """Empty if nothing says what that is."""
+        roots = self._all_of_the_input_folders() or ([self.sources] if self.sources else [])
+        outside = (path for path in named if not any(files.is_under(path, own) for own in self._own))
+        return {**self._contents(roots), **{path: of_file(path) for path in outside}} if roots else {}
+
+    def _state(self, read: Mapping[str, str | None]) -> str:
+        """What the scratch folder's content is good for, or empty if that is unknown."""
         line, now = self._line, self.audit.now()
-        if self.input_folders:
-            contents = self._contents_of_the_input_folders()
-        elif self.sources:
-            contents = self._contents(self.sources)
-        else:
-            return ""
-        named = (*self.named(), *inputs.programs(line, self._environment))
-        read = [(path, of_file(path)) for path in named if not any(files.is_under(path, own) for own in self._own)]
         environment = line.environment(self._environment)
         variables = sorted((name, value) for name, value in environment.items() if _DECIDES.fullmatch(name))
-        state = line.words, line.cwd, self.output, now.toolchain, now.settings, contents, read, variables
-        return digest(ascii(state))
+        state = line.words, line.cwd, self.output, now.toolchain, now.settings, sorted(read.items()), variables
+        return digest(ascii(state)) if read else ""
 
     def protected_output(self) -> Output:
-        self._output = FileOrFolder(self.output, self.protection) if self._job.output else None
+        self._output = FileOrFolder(self.output, self.protection, self._aside) if self._job.output else None
         return self._output or super().protected_output()
 
     def prepare(self) -> None:
         super().prepare()
-        if self._scratch_folder:
-            self._state_at_the_start = self._state()
-            self._scratch_folder.begin(self._state_at_the_start)
-            self._has_begun = True
+        if not self._scratch_folder:
+            return
+        named = (*self.named(), *inputs.programs(self._line, self._environment))
+        read, watch = self._what_it_may_read(named), Watch()
+        for path in read:
+            watch.add(path)
+        state = self._state(read)
+        # Nothing says which content of a file the command saw if that was edited meanwhile, even if it was put back.
+        self._state_at_the_end = lambda: "" if watch.changed() or self._what_it_may_read(named) != read else state
+        self._scratch_folder.begin(state)
 
     def perform(self) -> None:
-        self._has_begun, has_succeeded = False, False
-        with unwinding():  # so that a signal leaves the scratch folder marked as ours
+        has_succeeded = False
+        with unwinding():  # so that a signal brings the scratch folder back
             try:
                 has_succeeded = perform(self) == 0
             finally:
-                if self._scratch_folder and self._has_begun:
-                    self._scratch_folder.end(self._state_at_the_start if has_succeeded else "")
+                if self._scratch_folder:
+                    self._scratch_folder.end(has_succeeded, self._state_at_the_end() if has_succeeded else "")
 
     def read_output(self, path: str, batch: Batch) -> None:
         if os.path.isdir(path):
@@ -110,7 +121,7 @@ class WrapWithFolders(Wrap):
         if not (self._output and os.path.isdir(self.output)):
             return super().gather()
         self.audit.use_every_pin()
-        self._written, self._kept = self._output.written_and_kept()
+        self._written, self._kept = self._output.bring_other_code_back()
         evidence.judge(self.audit, self.output, self._written, self._kept)
         return self.take_inputs()
 
