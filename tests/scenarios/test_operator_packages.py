@@ -362,6 +362,18 @@ def test_a_source_that_is_edited_while_the_script_runs_is_stale(project):
     assert kernels() == [[1, 900]] and "add.cpp changed" in reasons(guard().verify(VENDOR))
 
 
+def test_a_named_source_that_is_edited_while_the_script_runs_does_not_bless_the_first_kernel(project):
+    write("quick.sh", QUICK)
+    once = write(project.top / "once", "sed -i 's/1;/2;/' csrc/ops/add.cpp; : > $0")
+    command, named = ["sh", "quick.sh", f"sh {once}"], ["csrc/ops/add.cpp", write("data/table.txt", "").parent]
+    options = {"output": "out", "scratch": "work", "inputs": named, "reuse": True, "stdin": DEVNULL, "check": True}
+    with pytest.warns(UserWarning, match="does not cover data"):
+        wrap(command, **options)
+        assert codes(guard().verify("out")) == {("stale", "sources")}
+        wrap(command, **options)
+    assert ["2;" in path.read_text() for path in Path("out/lib").iterdir()] == [True] and guard().require("out").ok
+
+
 def test_the_output_and_the_scratch_folder_are_no_sources_of_other_binaries(project):
     build.wrap(guard(), ["g++", "-shared", "csrc/api.cpp", "-o", "api.so"], artifact="runtime", check=True)
     wrap([*SCRIPT[:-1], "csrc/out"], output="csrc/out/vendors/custom", check=True)

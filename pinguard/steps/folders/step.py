@@ -123,7 +123,9 @@ class WrapWithFolders(Wrap):
         self.audit.use_every_pin()
         self._written, self._kept = self._output.bring_other_code_back()
         evidence.judge(self.audit, self.output, self._written, self._kept)
-        return self.take_inputs()
+        # A second run would find the first one's kernels. So a source that was written meanwhile leaves it stale.
+        self.take_inputs()
+        return True
 
     def stamp(self) -> bool:
         if not (self._output and os.path.isdir(self.output)):
