@@ -24,12 +24,25 @@ for word; do
     shift
     if [ -n "$skip" ]; then skip=; continue; fi
     case $word in
-        --cce-*|--aicore-only|--npu-*|-Xhost-*) ;;
+        --cce-*|--npu-*) device=1 ;;
+        --aicore-only|-Xhost-*) ;;
         -mllvm) skip=1 ;;
-        cce) set -- "$@" c++ ;;
+        cce) device=1; set -- "$@" c++ ;;
         *) set -- "$@" "$word" ;;
     esac
 done
+# Like clang, it reports the headers of each pass if it is asked to. The code is the host's alone.
+report() {{
+    for word; do
+        shift
+        if [ -n "$skip" ]; then skip=; continue; fi
+        case $word in -o|-M[FTQ]) skip=1 ;; -o*|-M*|-Wp,-M*) ;; *) set -- "$@" "$word" ;; esac
+    done
+    {cxx} -E -H -DCCEC_VALUE={value} "$@" 2>&1 >/dev/null </dev/null | sed -n 's/[\\"]/\\\\&/g; s/^\\.\\.* //p'
+}}
+if [ -n "$CC_PRINT_HEADERS" ] && [ -n "$CC_PRINT_HEADERS_FILE" ]; then
+    {{ [ -z "$device" ] || report -D__CCE_AICORE__ "$@"; report "$@"; }} >> "$CC_PRINT_HEADERS_FILE"
+fi
 exec {cxx} -fPIC -DCCEC_VALUE={value} {signs} "$@"
 """
 _BISHENG = """#!/bin/sh

@@ -1,8 +1,13 @@
-"""Making a compiler say what it read, and reading its answer."""
+"""Making a compiler say what it read, and reading its answer.
+
+A compile for the host and a device makes a pass for each, and its dependency file has the host's headers alone. But
+clang, and so bisheng, appends the headers of every pass to a *report*, if two variables ask for that.
+"""
 
 from __future__ import annotations
 
 import os
+import re
 
 from pinguard.command.line import CommandLine
 from pinguard.system import files
@@ -78,6 +83,18 @@ def parse(text: str) -> list[str]:
 def read(path: str) -> list[str] | None:
     """None if the compiler wrote no list."""
     return parse(files.read_listing(path, missing_ok=True)) or None
+
+
+def request_report(path: str) -> dict[str, str]:
+    return {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": path}
+
+
+def read_report(path: str) -> list[str] | None:
+    """None if the compiler wrote none. One that reads no header leaves an empty file."""
+    if not os.path.exists(path):
+        return None
+    names = re.sub(r'\\([\\"])', r"\1", files.read_listing(path)).split("\n")
+    return list(dict.fromkeys(name.removeprefix("./") for name in names if name))
 
 
 def _escaped(name: str) -> str:

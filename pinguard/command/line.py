@@ -273,7 +273,7 @@ class CommandLine:
 
     @property
     def has_a_device_pass(self) -> bool:
-        """Whether it compiles for the host and for a device at once. It may then list the host's headers alone."""
+        """Whether it compiles for the host and for a device at once. -MD then lists the host's headers alone."""
         if self.is_for_device:
             return False
         names_a_device = bool(self.starting_with(*_DEVICE_OPTIONS))
@@ -298,10 +298,10 @@ class CommandLine:
 
     @property
     def is_ordinary_compile(self) -> bool:
-        """Of C, C++ or preprocessed assembly for the host: not of device code alone, of LLVM's IR or with modules."""
+        """Of C, C++ or preprocessed assembly for the host alone: not of device code, of LLVM's IR or with modules."""
         in_use = set(self.starting_with(*_MODULES)).difference(self.idle_module_options)
         has_modules = self.value("-x") == "c++-module" or bool(in_use)
-        return bool(self.sources) and not (self.is_for_device or self.takes_ir or has_modules)
+        return bool(self.sources) and not (self.is_for_device or self.has_a_device_pass or self.takes_ir or has_modules)
 
     @property
     def only_scans(self) -> bool:

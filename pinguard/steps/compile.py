@@ -145,7 +145,7 @@ class Compile(Step):
         self._is_restamp = False
         self._recorder.start()
         ran = runner.run(line.with_args(args), self._scratch, {"close_fds": False}, self.cache)
-        self._listed = listing.headers(line, ran.headers, self._recorder, os.environ, self._plan.now.toolchain)
+        self._listed = listing.headers(line, ran.headers, self._recorder, os.environ)
         self._listed = self._precompiled.added_to(self._listed)
         return ran.result.returncode
 
@@ -218,12 +218,11 @@ class Compile(Step):
             ("" if self._listed else "the compiler did not list what it read")
             or self._precompiled.why_unknown
             or listing.why_unlisted(line)
-            or listing.why_device_headers_are_unknown(line, recorder)
             or recorder.unlisted_input(toolchain, with_clock=True)
             or ("it embeds a device image" if self._embedded else "")
         )
         why_no_restamp = "its stamp is compiled in" if self._uses_a_header else ""
-        if line.has_a_device_pass or self._has_own_device_code:
+        if self._has_own_device_code:
             why_no_restamp = listing.DEVICE_PASS
         return recorder.record(self._now(recorder.inputs.values()))._replace(
             scratch_files=(self._header,) if self._header else (),

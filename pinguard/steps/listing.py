@@ -10,14 +10,13 @@ from collections.abc import Mapping
 
 from pinguard.command import depfile, flags, search
 from pinguard.command.line import CommandLine
-from pinguard.records import conditional
 from pinguard.records.record import EMBEDDED, INCLUDED, Install, Record, Search
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.recorder import Recorder
 from pinguard.system import files
-from pinguard.system.folders import SYSTEM_FOLDERS, is_cmakes_own
+from pinguard.system.folders import is_cmakes_own
 
-DEVICE_PASS = "the headers of its device code are unknown"
+DEVICE_PASS = "it has device code inside host code"
 # With these, a compiler reads files that it does not list.
 _READS_MORE = ("-fplugin", "-fpass-plugin", "-fprofile-use", "-fauto-profile", "-fbranch-probabilities", "-fmodule")
 
@@ -43,29 +42,8 @@ def include_folders(line: CommandLine, base: Mapping[str, str]) -> tuple[str, ..
     return (*where.quote_folders, *where.folders)
 
 
-def _with_the_devices_headers(
-    line: CommandLine, listed: list[str], base: Mapping[str, str], toolchain: Mapping[str, Install]
-) -> list[str]:
-    """A toolkit's own headers change only with the toolkit, so their includes need not be followed."""
-    if not line.has_a_device_pass:
-        return listed
-    toolkits = (one for one in toolchain.values() if not one.is_checkout)
-    closed = (*SYSTEM_FOLDERS, *(top + "/" for one in toolkits for top in (one.location, one.root) if top))
-    return conditional.reachable(listed, where_it_searches(line, base), closed)
-
-
-def why_device_headers_are_unknown(line: CommandLine, recorder: Recorder) -> str:
-    if line.has_a_device_pass and (name := recorder.includes_by_macro()):
-        return f"{name} hands #include a macro, which may name another header for the device"
-    return ""
-
-
 def headers(
-    line: CommandLine,
-    listed: list[str] | None,
-    recorder: Recorder,
-    base: Mapping[str, str],
-    toolchain: Mapping[str, Install],
+    line: CommandLine, listed: list[str] | None, recorder: Recorder, base: Mapping[str, str]
 ) -> list[str] | None:
     """The absolute paths of what a compile read, from the compiler's list. None if it wrote none.
 
@@ -75,7 +53,7 @@ def headers(
         return None
     found = search.absolute(line, line.environment(base), listed)
     recorder.spellings = {path: name for path, name in zip(found, listed) if not name.startswith("/")}
-    return _with_the_devices_headers(line, list(dict.fromkeys(found)), base, toolchain)
+    return list(dict.fromkeys(found))
 
 
 def response_files(line: CommandLine) -> list[str]:

@@ -264,11 +264,6 @@ class Recorder:
                 return f"{name} uses the date or the time"
         return ""
 
-    def includes_by_macro(self) -> str:
-        """The name of a file that does so and is no pin's or the system's, if there is one."""
-        own = (file.path for file in self.inputs.values() if file.role == INCLUDED and file.owner in (SOURCE, OTHER))
-        return next((os.path.basename(path) for path in own if self._disk.directives(path).includes_by_macro), "")
-
     def may_have_other_headers(self, toolchain: Mapping[str, Install]) -> bool:
         """Whether an earlier compile of the same files can have found other headers, or missed one that is here now."""
         if self.search.rivals or self._has_late_rivals:

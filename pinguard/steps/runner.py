@@ -28,6 +28,7 @@ class Ran(NamedTuple):
     result: subprocess.CompletedProcess[Any]
     headers: list[str] | None = None  # None: it did not say
     linked: list[str] | None = None
+    lacks_device_headers: bool = False  # it has a device pass, and did not say what that read
 
 
 def scratch_folder() -> str:
@@ -119,7 +120,7 @@ def preprocess(line: CommandLine, environment: Mapping[str, str] | None, *option
     return None if result.returncode else result.stdout
 
 
-def _listed_separately(line: CommandLine, environment: dict[str, str] | None) -> list[str] | None:
+def _listed_separately(line: CommandLine, environment: dict[str, str]) -> list[str] | None:
     """With several sources each one's list overwrites the last, so the preprocessor is asked for all."""
     return depfile.parse(os.fsdecode(preprocess(line, environment, "-M") or b"")) or None
 
@@ -147,9 +148,10 @@ class _Requests:
 
     def __init__(self, line: CommandLine, scratch: str) -> None:
         self._line = line
-        self.temporary = [files.temporary_in(scratch) for _ in range(2)]
+        self.temporary = [files.temporary_in(scratch) for _ in range(3)]
         self._args = line.args
-        self.header_list, self.linker_list = self.temporary
+        self.header_list, self.linker_list, self.report = self.temporary
+        self.wants_a_report = bool(line.sources) and line.has_a_device_pass
         if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:
             self._args, self.header_list = depfile.request(line, self.header_list)
         self._surely_takes_them = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
@@ -192,6 +194,15 @@ class _Requests:
         return False
 
 
+def _with_the_devices(line: CommandLine, hosts: list[str], reported: list[str], header_list: str) -> list[str]:
+    """The headers of all passes. The list that the build tool will read gets them too."""
+    known = set(hosts)
+    devices = [name for name in reported if name not in known]
+    if devices and os.path.isfile(header_list):
+        depfile.extend(header_list, devices, may_vanish=line.has("-MP"))
+    return [*hosts, *devices]
+
+
 def run(
     line: CommandLine,
     scratch: str,
@@ -200,14 +211,18 @@ def run(
 ) -> Ran:
     """`options` are those of subprocess.run."""
     requests = _Requests(line, scratch)
+    asking = depfile.request_report(requests.report) if requests.wants_a_report else {}
+    if cache and requests.wants_a_report:
+        cache.avoid_direct_mode()  # such a hit starts no compiler
     try:
         while True:
-            files.remove(requests.header_list)
-            files.remove(requests.linker_list)
-            args = requests.command()
-            running = cache.running(args, requests.header_list) if cache else nullcontext((args, None))
+            for path in (requests.header_list, requests.linker_list, requests.report):
+                files.remove(path)
+            args, base = requests.command(), dict(environment_of(options))
+            running = cache.running(args, requests.header_list, requests.report) if cache else nullcontext((args, base))
             with running as (command, environment):
-                attempt = _Attempt(command, {**options, "env": environment}, requests.streams_to_hold_back(), scratch)
+                keywords = {**options, "env": {**environment, **asking}}
+                attempt = _Attempt(command, keywords, requests.streams_to_hold_back(), scratch)
             if not requests.drop_refused(attempt):
                 break
         if requests.linker_prints_its_list:
@@ -215,10 +230,13 @@ def run(
         else:
             linked = _linked(requests.linker_list, line.cwd)
         attempt.release()
-        depfile.pass_on(line, requests.header_list)
         has_several = len(line.sources) > 1 and line.takes_compiler_options and not attempt.result.returncode
         headers = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
-        return Ran(attempt.result, headers, linked or None)
+        reported = depfile.read_report(requests.report)
+        if headers and reported:
+            headers = _with_the_devices(line, headers, reported, requests.header_list)
+        depfile.pass_on(line, requests.header_list)
+        return Ran(attempt.result, headers, linked or None, requests.wants_a_report and reported is None)
     finally:
         for path in requests.temporary:
             files.remove(path)

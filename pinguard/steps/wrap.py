@@ -44,6 +44,7 @@ class Wrap(Step):
     audit: Audit
     recorder: Recorder
     _headers: list[str] | None
+    _lacks_device_headers = False
     cache: CompilerCache
     input_folders: Sequence[str] = ()  # if there are any, a script reads these and not all of `sources`
 
@@ -171,8 +172,9 @@ class Wrap(Step):
         self.recorder.start()
         self._began, output_before = time.time_ns(), signature(self.output)
         ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache)
-        self._headers = listing.headers(line, ran.headers, self.recorder, self._environment, self.audit.now().toolchain)
+        self._headers = listing.headers(line, ran.headers, self.recorder, self._environment)
         self._headers = self._precompiled.added_to(self._headers)
+        self._lacks_device_headers = ran.lacks_device_headers
         self._linked, self.result = ran.linked or [], ran.result
         self.result.args = self._job.command
         if self.result.returncode == 0:
@@ -201,6 +203,9 @@ class Wrap(Step):
             if listing.must_ask_again(self.cache, self.recorder, audit.now().toolchain):
                 return False
         compiled.judge(audit, line, self._intent, self._headers, listing.include_folders(line, self._environment))
+        if self._headers and self._lacks_device_headers:
+            problem = "the compiler did not report the headers of its device pass, so which it read is unknown"
+            audit.lacks_evidence(problem, "use a compiler that is based on clang, and let CC_PRINT_HEADERS reach it")
         if self._adds_to_archive:
             audit.take(inputs.kept_members(self.output, audit.binaries))
         vouched = linked.gather(audit, line, self._linked, self._named.paths, self._began)
@@ -219,7 +224,7 @@ class Wrap(Step):
         """Whether the command may have read files that nothing names."""
         line = self._line
         is_unlisted = self._intent.compiles and not (self._headers or line.takes_ir)
-        is_unlisted = is_unlisted or bool(listing.why_device_headers_are_unknown(line, self.recorder))
+        is_unlisted = is_unlisted or self._lacks_device_headers
         return is_unlisted or not (line.is_known_tool or line.role or self._headers or self._linked)
 
     def take_inputs(self) -> bool:

@@ -73,7 +73,7 @@ class CompilerCache:
         self._is_open = self._was_suspect = False
         self._veto: Veto | None = None
         self._held_script: int | None = None
-        self._listing, self._began = "", 0  # of the last run
+        self._listing, self._report, self._began = "", "", 0  # of the last run
         self.saw_no_move = False  # when the compiler had ended, in the last run
         self._suspect = os.path.join(scratch, digest(self._whole_key + line.output_path) + SUSPECT)
         self._stats_log = files.temporary_in(scratch)
@@ -122,7 +122,8 @@ class CompilerCache:
     def _has_read_an_edited_file(self) -> bool:
         checkouts = [folder + "/" for one in self._baselines if one.seen.files for folder in one.seen.folders]
         watched = (*checkouts, os.path.relpath(self._scratch, self._line.cwd), self._scratch)
-        names = (name for name in depfile.read(self._listing) or () if not name.startswith(watched))
+        read = (*(depfile.read(self._listing) or ()), *(depfile.read_report(self._report) or ()))
+        names = (name for name in read if not name.startswith(watched))
         return any(is_newer(os.path.join(self._line.cwd, name), self._began) for name in names)
 
     def _may_store(self) -> bool:
@@ -167,15 +168,15 @@ class CompilerCache:
         return self._with_our_variables(args), environment
 
     @contextmanager
-    def running(self, args: list[str], listing: str) -> Iterator[tuple[list[str], dict[str, str]]]:
-        """Gives the arguments and the environment of one run. `listing` is where the compiler lists what it read."""
+    def running(self, args: list[str], listing: str, report: str) -> Iterator[tuple[list[str], dict[str, str]]]:
+        """Gives the arguments and the environment of one run. The compiler says what it read in those two files."""
         self.saw_no_move = False
         if _is_plain_compiler(self._line, self._base):
             yield args, self._base
             return
         if not self._is_open:
             self._open()
-        self._listing, self._began = listing, time.time_ns()
+        self._listing, self._report, self._began = listing, report, time.time_ns()
         self._renew_veto()
         has_sccache = any(os.path.basename(word).startswith("sccache") for word in self._line.launchers)
         if self._ccache.is_named and not has_sccache:  # the compiler behind sccache may be a link to ccache
@@ -203,7 +204,7 @@ class CompilerCache:
         return is_named or bool(self._ccache.settings["stats_log"]) or os.path.exists(self._stats_log)
 
     def avoid_direct_mode(self) -> None:
-        """Where the last compile had rivals. One of them may have vanished or changed, which leaves no trace."""
+        """So that the preprocessor runs even for a hit: a rival of the last compile may have gone without a trace."""
         self._variables["CCACHE_NODIRECT"] = "1"
 
     def leave_direct_mode(self) -> bool:
