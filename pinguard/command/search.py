@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from pinguard.command.flags import FORCED_FILES, Option
 from pinguard.command.line import CommandLine
-from pinguard.system.files import folded
 from pinguard.system.folders import SYSTEM_FOLDERS
 
 _FOLLOWED = ("-I", "-iquote", "-isystem", "-idirafter", "--include-directory=", "-include", "-imacros", "-isysroot")
@@ -24,17 +23,13 @@ _BY_LANGUAGE = {"c": _C, "assembler-with-cpp": _C, "objective-c": _OBJC, "object
 _BY_SUFFIX = {".c": _C, ".h": _C, ".S": _C, ".sx": _C, ".m": _OBJC, ".mm": _OBJCXX}
 
 
-def _paths(line: CommandLine, names: Iterable[str]) -> list[str]:
-    return [folded(os.path.join(line.cwd, name)) for name in names]
-
-
 def _given(line: CommandLine, *names: str) -> list[str]:
-    return _paths(line, (one.value(name) for one in line.options for name in names if one.word.startswith(name)))
+    return [line.path(option.value(name)) for option in line.options for name in names if option.word.startswith(name)]
 
 
 def _from_variable(line: CommandLine, environment: Mapping[str, str], name: str) -> list[str]:
     """An empty entry is the working folder, but an empty variable has no entry."""
-    return _paths(line, environment[name].split(":")) if environment.get(name) else []
+    return [line.path(folder) for folder in environment[name].split(":")] if environment.get(name) else []
 
 
 def _variables_of_its_languages(line: CommandLine) -> list[str]:
@@ -123,7 +118,7 @@ def absolute(line: CommandLine, environment: Mapping[str, str], listed: list[str
 
     @cache
     def as_named(folder: str) -> str:
-        path = folded(os.path.join(line.cwd, folder)).rstrip("/") + "/"
+        path = line.path(folder).rstrip("/") + "/"
         real = next((real for real in spellings if path.startswith(real)), None)
         return path if real is None else spellings[real] + path.removeprefix(real)
 

@@ -18,6 +18,7 @@ from pinguard.stamps.view import View, of_bytes
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.plan import stamped_pins
 from pinguard.system.folders import SYSTEM_FOLDERS
+from pinguard.system.resolver import Resolver
 
 _PROJECT, _REPOSITORY, _CACHE = "<project>", "<repository>", "<cache>"
 
@@ -111,18 +112,18 @@ class Places:
         """
         disk, inside = Disk(), {path for path in read if self._top(path)}
         beyond = {os.path.basename(path) for path in read if path not in inside}
-        outer_folders = [one for one in (*search.quote_folders, *search.folders) if not self._top(one)]
-        crossed = set()
+        outer_folders = tuple(one for one in (*search.quote_folders, *search.folders) if not self._top(one))
+        resolver, crossed = Resolver(), set()
         for path in read:
             is_own = self.portable(path).startswith((_PROJECT, _REPOSITORY))
             if not is_own and (path in inside or path.startswith(SYSTEM_FOLDERS)):
                 continue
-            starts = ["/", *outer_folders] if is_own else [os.path.dirname(path), *outer_folders]
-            for name in (header.name for header in disk.directives(path).included):
-                if is_own and ".." in name and os.path.basename(name) in beyond:
-                    crossed.add(self.folders[_PROJECT])
-                from_outside = {os.path.normpath(os.path.join(start, name)) for start in starts}
-                crossed.update(map(self._top, from_outside & inside))
+            names = [header.name for header in disk.directives(path).included]
+            if is_own and any(".." in name and os.path.basename(name) in beyond for name in names):
+                crossed.add(self.folders[_PROJECT])
+            starts = outer_folders if is_own else (os.path.dirname(path), *outer_folders)
+            from_outside = map(os.path.normpath, resolver.paths(names, starts))
+            crossed.update(map(self._top, inside.intersection(from_outside)))
         return sorted(crossed)
 
     def has_all(self, folders: Iterable[str], cwd: str) -> bool:

@@ -11,6 +11,7 @@ from pinguard.sources.names import COMPILED
 from pinguard.sources.tree import Look, SourceTree, join
 from pinguard.stamps.facts import ABSENT, ALL, ALL_IN, CONTENT, COPY, FOLDER, IGNORED, LISTED, PRESENT, Grouped, grouped
 from pinguard.stamps.recorded import Recorded
+from pinguard.system.resolver import Resolver
 from pinguard.system.watch import are_untouched
 from pinguard.values.changes import APPEARED, CHANGED, GONE, Changes
 from pinguard.values.memo import remember
@@ -35,20 +36,17 @@ def of_contents(look: Look, entries: Iterable[tuple[str, str]]) -> dict[str, str
     return {name: CHANGED if look.digest(name) else GONE for name in differing}
 
 
-def _new_headers(look: Look, folders: str, headers: Sequence[str]) -> Iterator[str]:
-    by_first_part: dict[str, list[str]] = {}
-    for header in headers:
-        by_first_part.setdefault(header.partition("/")[0], []).append(header)
-    for folder in folders.split("\n"):
-        for part in by_first_part.keys() & {".", "..", *look.folder(folder).entries}:
-            for header in by_first_part[part]:
-                name = join(folder, header)
-                if look.status(name) and os.path.isfile(look.path(name)):
-                    yield os.path.normpath(name)
+def _new_headers(look: Look, absent: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    def is_file(name: str) -> bool:
+        return bool(look.status(name)) and os.path.isfile(look.path(name))
+
+    resolver = Resolver(lambda folder: look.folder(folder).entries, is_file)
+    for folders, headers in absent.items():
+        yield from map(os.path.normpath, resolver.paths(headers, tuple(folders.split("\n"))))
 
 
 def of_headers(look: Look, facts: Grouped) -> dict[str, str]:
-    new = [name for folders, headers in facts.get(ABSENT, {}).items() for name in _new_headers(look, folders, headers)]
+    new = list(_new_headers(look, facts.get(ABSENT, {})))
     gone = [name for name in _names(facts.get(PRESENT, {})) if not look.status(name)]
     select = look.coverage.select
     return {**dict.fromkeys(select(new), APPEARED), **dict.fromkeys(select(gone), GONE)}

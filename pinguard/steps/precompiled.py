@@ -23,6 +23,7 @@ from pinguard.steps import runner
 from pinguard.steps.listing import include_folders
 from pinguard.system import files
 from pinguard.system.folders import KERNEL_MARK, SIDECAR, SYSTEM_FOLDERS
+from pinguard.system.resolver import Resolver
 from pinguard.values.errors import Rejected, refusal
 from pinguard.values.findings import Finding
 
@@ -55,12 +56,11 @@ def _names(line: CommandLine) -> Iterator[str]:
 def _candidates(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     """The files that the compiler may take. A folder in place of one holds several, for different flags."""
     folders = [line.cwd, *include_folders(line, base), *(os.path.dirname(line.path(one)) for one in line.sources)]
-    places = dict.fromkeys(os.path.join(folder, name) for name in _names(line) for folder in folders)
     found: list[str] = []
-    for path in (line.path(place) for place in places if os.access(place, os.F_OK)):
+    for path in Resolver(is_file=os.path.exists).paths(dict.fromkeys(_names(line)), tuple(folders)):
         inside = [f"{path}/{name}" for name in files.list_folder(path) if name[0] != "." and not name.endswith(SIDECAR)]
         found += filter(os.path.isfile, (path, *inside))
-    return [path for path in dict.fromkeys(found) if path != line.output_path]
+    return [path for path in dict.fromkeys(map(line.path, found)) if path != line.output_path]
 
 
 def _taken_by_gcc(line: CommandLine, base: Mapping[str, str]) -> list[str] | None:

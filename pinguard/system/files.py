@@ -176,7 +176,7 @@ def remove_tree(path: str) -> None:
 def list_folder(path: str) -> list[str]:
     try:
         return sorted(os.listdir(path))
-    except OSError:
+    except (OSError, ValueError):  # the latter for a name with a NUL in it
         return []
 
 

@@ -6,9 +6,12 @@ listed once, and only a name that is in the list costs a look at the disk.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+import os
+from collections.abc import Callable, Container, Iterable
 from functools import cache
 from typing import NamedTuple
+
+from pinguard.system import files
 
 
 class Lookup(NamedTuple):
@@ -26,8 +29,14 @@ class Lookup(NamedTuple):
         return Lookup(self.name, tried, {folder: path for folder, path in self.hits.items() if folder in tried})
 
 
+def _names_in(folder: str) -> frozenset[str]:
+    return frozenset(files.list_folder(folder))
+
+
 class Resolver:
-    def __init__(self, names: Callable[[str], Container[str]], is_file: Callable[[str], bool]) -> None:
+    def __init__(
+        self, names: Callable[[str], Container[str]] = _names_in, is_file: Callable[[str], bool] = os.path.isfile
+    ) -> None:
         """`names` lists a folder. It may leave out hidden files and an editor's backups."""
         self._names, self._is_file = cache(names), is_file
         self._folders_with = cache(self._find_folders_with)  # many names begin alike
@@ -57,3 +66,7 @@ class Resolver:
             if path := self._path_in(folder, name):
                 hits[folder] = path
         return Lookup(name, folders, hits)
+
+    def paths(self, names: Iterable[str], folders: tuple[str, ...]) -> list[str]:
+        """The hits alone, of several names."""
+        return [path for name in names for path in self.look_up(name, folders).hits.values()]

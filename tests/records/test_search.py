@@ -13,6 +13,7 @@ from pinguard.records import directives, search
 from pinguard.records.disk import Disk
 from pinguard.records.record import OTHER, SEARCHED
 from pinguard.steps import listing
+from pinguard.system.resolver import Resolver
 
 import standin
 from support import need, run, write
@@ -246,3 +247,24 @@ def test_in_random_trees_no_header_that_the_compiler_finds_is_missed(seed):
 )
 def test_what_a_text_asks_for(text, field, expected):
     assert getattr(directives.find(text), field) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "hits"),
+    [
+        ("t.h", "ac"),
+        ("./x//t.h", "b"),
+        ("../a/t.h", "abc"),
+        (".hidden/t.h", "c"),
+        ("x", ""),
+        ("t.h/x", ""),
+        (".\0/t.h", ""),
+    ],
+)
+def test_the_resolver_returns_the_folders_tried_and_the_hits(name, hits):
+    for path in ("a/t.h", "b/x/t.h", "c/t.h", "c/.hidden/t.h"):
+        write(path, "")
+    disk, folders = Disk(), ("a", "b", "missing", "c")
+    lookup = Resolver(disk.names, disk.is_file).look_up(name, folders)
+    assert (lookup.tried, list(lookup.hits)) == (folders, list(hits))
+    assert lookup.up_to("b").misses == [folder for folder in "ab" if folder not in hits]

@@ -19,6 +19,7 @@ from pinguard.steps.evidence.audit import Audit
 from pinguard.steps.evidence.inputs import Inputs
 from pinguard.system import files
 from pinguard.system.folders import SYSTEM_FOLDERS
+from pinguard.system.resolver import Resolver
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 
@@ -131,12 +132,12 @@ def _strings_in(text: str) -> list[str]:
 def named_in(words: Sequence[str], sources: Iterable[str], cwd: str) -> Iterator[str]:
     """Files that a compile may have embedded: the paths in its arguments, and the strings in its sources."""
     folders = [cwd, *(os.path.join(cwd, word.removeprefix("-I")) for word in words if word.startswith("-I"))]
+    resolver = Resolver()
 
-    def paths(text: str, own_folder: str) -> list[str]:
-        places = (*folders, own_folder)
-        return [files.folded(os.path.join(cwd, folder, name)) for name in _strings_in(text) for folder in places]
+    def paths(text: str, *own_folder: str) -> Iterator[str]:
+        return map(files.folded, resolver.paths(_strings_in(text), (*folders, *own_folder)))
 
-    yield from paths('"'.join(words).replace("=", '"'), "")
+    yield from paths('"'.join(words).replace("=", '"'))
     for path in sources:
         if path.startswith(SYSTEM_FOLDERS):
             continue
@@ -145,7 +146,7 @@ def named_in(words: Sequence[str], sources: Iterable[str], cwd: str) -> Iterator
         except Unreadable:
             continue
         if "incbin" in text.lower() or path.endswith(SOURCES):
-            yield from paths(text, os.path.dirname(path))
+            yield from paths(text, os.path.join(cwd, os.path.dirname(path)))
 
 
 def _signatures_of(view: View) -> set[bytes]:
