@@ -209,7 +209,7 @@ def folded(path: str) -> str:
 
 def absolute(path: str) -> str:
     """os.path.abspath would drop a link that is followed by "..", and so name another file."""
-    return folded(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+    return folded(os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path))
 
 
 def with_real_folder(path: str) -> str:
