@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Union
 
@@ -16,6 +15,7 @@ from pinguard.stamps import reader
 from pinguard.stamps.binary import DATA, SHARED, Binary
 from pinguard.stamps.stamp import from_dict
 from pinguard.stamps.view import of_bytes
+from pinguard.system.answers import Memo
 from pinguard.values.errors import PinguardError, Rejected, Unreadable
 from pinguard.values.findings import Finding, Report
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     import ctypes
 
     from pinguard.checking.loading import Loading
-    from pinguard.stamps import folder
 
 Path = Union[str, os.PathLike[str]]
 Data = Union[bytes, bytearray, memoryview]
@@ -59,6 +58,7 @@ class Guard:
         ).checked()
         self._checker = for_loading(self._scope, installed)
         self._reader = reader.Rereader()
+        self._folders = Memo()
 
     @classmethod
     def of_package(
@@ -151,19 +151,15 @@ class Guard:
             batch.add_unreadable("<stamps>", error)
         return _required(self._report(batch.findings), None)
 
-    @cached_property
-    def _folder_reader(self) -> folder.Rereader:
-        from pinguard.stamps import folder  # late: it loads OpenSSL
-
-        return folder.Rereader()
-
     def _read(self, name: str) -> Binary:
         try:
             return self._reader.read(name)
         except Unreadable:
             if not os.path.isdir(name):
                 raise
-        return self._folder_reader.read(name)
+        from pinguard.stamps import folder  # late: it loads OpenSSL
+
+        return folder.read_again(name, self._folders)
 
     def _add_path(self, batch: Batch, name: str, deep: bool) -> None:
         try:

@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["pinguard"]):
     from pinguard.pins.load import load
     from pinguard.stamps import append, archive, elf, macho, manifest, notes, reader, sidecar, stamp  # noqa: F401
     from pinguard.stamps.view import of_bytes
-    from pinguard.system.watch import Unwatched
+    from pinguard.system.disk import Disk
     from pinguard.values.errors import Unreadable
     from pinguard.values.identity import Observation
 
@@ -52,7 +52,7 @@ def cann_file(data):
         path = Path(SCRATCH.name, str(index), name)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
-        CANN.kind.observe(Observation("cann", f"{SCRATCH.name}/{index}"), CANN, Unwatched(), False)
+        CANN.kind.observe(Observation("cann", f"{SCRATCH.name}/{index}"), CANN, Disk(), False)
 
 
 def text(data):

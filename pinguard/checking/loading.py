@@ -8,9 +8,10 @@ from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.needs import RESTART, not_the_file
 from pinguard.judge.stamped import Verdict
 from pinguard.loader import dl, library, search
-from pinguard.loader.library import Library, Revision
+from pinguard.loader.library import Library
 from pinguard.loader.mapped import Memory, absolute
 from pinguard.stamps import reader
+from pinguard.system.disk import Stat
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 
@@ -27,13 +28,13 @@ class Loading:
     def __init__(self, checker: Checker, batch: Batch) -> None:
         self._checker, self._batch = checker, batch
         self.warned: set[Finding] = set()
-        self._judged: set[Revision] = set()  # of needed libraries
+        self._judged: set[Stat] = set()  # of needed libraries
         self._checked: tuple[Library, Verdict] | None = None
 
     def _follow(self, name: str, verdict: Verdict, libraries: Iterable[search.Needed]) -> None:
         if self._checker.follows:
-            new = [one for one in libraries if one.library and one.library.revision not in self._judged]
-            self._judged.update(one.library.revision for one in new if one.library and one.library.revision)
+            new = [one for one in libraries if one.library and one.library.stat not in self._judged]
+            self._judged.update(one.library.stat for one in new if one.library and one.library.stat)
             self._batch.add_needed(name, verdict, new)
 
     def _file(self, name: str) -> tuple[Library, Verdict]:
@@ -59,7 +60,7 @@ class Loading:
             return []
         checked, _ = self._checked
         now = library.read(checked.path)
-        if now and now.revision == checked.revision:
+        if now and now.stat == checked.stat:
             return []
         reason = "it was removed or replaced between the check and the load"
         fix = "wait for the build or the prune that changed it, build it again if it is gone, and load it again"
@@ -68,7 +69,7 @@ class Loading:
     def _compare(self, name: str, copy: Library, file: Library) -> None:
         stamps = set(copy.binary.stamps)
         has_equal_stamps = bool(stamps) and stamps == set(file.binary.stamps)
-        if copy.revision == file.revision or (has_equal_stamps and library.has_the_same_code(copy, file)):
+        if copy.stat == file.stat or (has_equal_stamps and library.has_the_same_code(copy, file)):
             return
         judged: list[Finding] = []
         if stamps:

@@ -39,7 +39,7 @@ def _how(one: Needed) -> str:
 def _told(finding: Finding, one: Needed, library: Library) -> Finding:
     fix = f"{finding.fix}, or see to it that the loader finds a current {os.path.basename(one.name)} first"
     if one.route == search.MAPPED:
-        fix = f"{fix}; then restart the process" if library.revision else RESTART
+        fix = f"{fix}; then restart the process" if library.stat else RESTART
     return finding._replace(file=files.shown(library.path), reason=f"{finding.reason} ({_how(one)})", fix=fix)
 
 
@@ -98,7 +98,7 @@ class Needs:
 
     def _is_outlived(self, library: Library, successor: Library | None) -> bool:
         """A copy in memory that shows no stamp and has lost its file, where a stamped one or a toolkit's belongs."""
-        if library.revision or library.binary.stamps:
+        if library.stat or library.binary.stamps:
             return False
         paths = [os.path.realpath(one.path) for one in (library, successor) if one]
         folders = [folder for pin in self._toolkits for folder in self._judge.seen[pin.name].folders]

@@ -12,7 +12,6 @@ from pinguard.kinds.kind import Pin
 from pinguard.pins.load import NAME
 from pinguard.pins.model import Pins
 from pinguard.repo import export
-from pinguard.sources.tree import Look, SourceTree
 from pinguard.stamps import evidence
 from pinguard.stamps.evidence import Evidence
 from pinguard.stamps.facts import ALL, CONTENT, COPY, UNACCOUNTED, grouped
@@ -20,6 +19,7 @@ from pinguard.stamps.recorded import by_project
 from pinguard.stamps.scan import Item
 from pinguard.stamps.stamp import Stamp
 from pinguard.system import files
+from pinguard.system.digest import of_file
 from pinguard.system.folders import nearest
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding, Report, heading_of_a_group
@@ -58,15 +58,14 @@ def _source_rows(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str,
     """The state of a file is "unknown" if it is another project's, or if there is no pins.toml to find it from."""
     rows = []
     for project, recorded in by_project(stamps).items():
-        look = Look(SourceTree(pins.folder, ())) if pins and pins.project == project else None
         untraced = {(name, content) for kind, name, content in recorded.facts if kind in (CONTENT, COPY)}
         for name, content in sorted(recorded.entries | untraced):
-            if look is None:
+            if pins is None or pins.project != project:
                 state = "unknown"
-            elif look.digest(name) == content:
+            elif (now := of_file(os.path.join(pins.folder, name))) == content:
                 state = "same"
             else:
-                state = "changed" if look.digest(name) else "gone"
+                state = "changed" if now else "gone"
             rows.append({"path": name, "project": project, "digest": content, "state": state})
     return rows
 

@@ -5,11 +5,13 @@ import sys
 
 from pinguard.checking.scope import print_warnings
 from pinguard.cmake import protocol
-from pinguard.cmake.building import saved_survey
+from pinguard.cmake.building.saved_survey import SavedSurvey
 from pinguard.cmake.configuring import finish, init, repeat
 from pinguard.cmake.folder import Folder
-from pinguard.sources.snapshot import Snapshot
-from pinguard.system import files, process, sealed
+from pinguard.sources.snapshot import SavedSnapshot
+from pinguard.system import files, process, state
+from pinguard.system.answers import Answer
+from pinguard.system.disk import joined
 from pinguard.values.errors import PinguardError
 
 
@@ -26,10 +28,11 @@ def main(verb: str, build_dir: str) -> int:
         files.write_atomic(folder.answer(verb), os.fsencode(protocol.message("FATAL_ERROR", process.message(error))))
         return 0
     files.write_atomic(folder.answer(verb), os.fsencode(script))
-    if verb == "finish" and (survey := saved_survey.load(folder)):
-        watch, snapshot = survey.whole_watch(), sealed.load(folder.snapshot, Snapshot) if survey.sources else None
-        if snapshot is None or snapshot.add_to(watch):
-            repeat.allow(folder, watch, [*survey.keys.values(), *survey.preloads])
+    if verb == "finish" and (last := state.load(folder.survey, Answer)):
+        survey: SavedSurvey = last.value
+        snapshot = state.load(folder.snapshot, SavedSnapshot) if survey.sources else None
+        watch = joined(last.watch, snapshot.watch) if snapshot else last.watch
+        repeat.allow(folder, watch, [*survey.keys.values(), *survey.preloads])
     return 0
 
 

@@ -11,10 +11,10 @@ from pinguard.cmake.cache import compilers, entries, text
 from pinguard.cmake.folder import Folder
 from pinguard.judge.stamped import Judge
 from pinguard.records.check import RERUN, check
-from pinguard.records.disk import Disk
 from pinguard.records.record import DONE, Record
 from pinguard.stamps import reader
 from pinguard.system import files
+from pinguard.system.disk import Disk
 from pinguard.values.errors import PinguardError, Unreadable
 
 

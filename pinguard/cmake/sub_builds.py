@@ -16,6 +16,7 @@ from pinguard.cmake.cache import compilers, text
 from pinguard.cmake.protocol import Group, call
 from pinguard.stamps import reader
 from pinguard.system import files
+from pinguard.system.disk import Disk
 from pinguard.system.folders import hooks_folder
 
 # The sub-builds of CANN's ascendc_library(NAME) are NAME with these endings.
@@ -107,11 +108,12 @@ def makers(sub_builds: Iterable[SubBuild], path: str) -> list[SubBuild]:
 def originals(sub_builds: Iterable[SubBuild], path: str) -> list[SubBuild]:
     """Those in whose folder the same file lies, under the same name."""
     name = os.path.basename(path)
-    return [
-        one
-        for one in sub_builds
-        if any(name in names and filecmp.cmp(path, f"{top}/{name}", False) for top, _, names in os.walk(one.binary))
-    ]
+
+    def has_it(top: str) -> bool:
+        namesakes = (f"{top}/{prefix}{name}" for prefix, names in Disk().walk(top) if name in names)
+        return any(filecmp.cmp(path, one, shallow=False) for one in namesakes)
+
+    return [one for one in sub_builds if has_it(one.binary)]
 
 
 def fix_for_unstamped(one: SubBuild, is_archive: bool) -> str:

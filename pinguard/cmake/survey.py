@@ -23,10 +23,10 @@ from pinguard.records.check import Conditions
 from pinguard.steps import plan
 from pinguard.steps.compile import CompilePlan
 from pinguard.steps.evidence import shadows
-from pinguard.system import files, sealed
-from pinguard.system.digest import digest, of_file
+from pinguard.system import answers, files, state
+from pinguard.system.digest import digest
+from pinguard.system.disk import Disk, Watch, joined, watch_on
 from pinguard.system.tree import Tree
-from pinguard.system.watch import Watch
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.findings import Report
 from pinguard.values.identity import Observation, variable_stem
@@ -81,9 +81,9 @@ def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> tuple[pl
 
 def take(declared: Declared, ask_again: bool = False) -> Survey:
     """`ask_again` asks programs for their versions, even where an earlier answer is kept."""
-    watch = Watch()
-    watch.add(pinguard.__file__)
-    scope = declared.scope(Tree(watch))
+    disk = Disk(waits=True)
+    disk.note(pinguard.__file__)
+    scope = declared.scope(Tree(disk))
     toolchain = Toolchain(declared.roots, declared.remembered, ask_again=ask_again)
     places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
     demands = [_demands(scope, target) for one in declared.target_sets.values() for target in one.targets]
@@ -91,7 +91,7 @@ def take(declared: Declared, ask_again: bool = False) -> Survey:
     for name, target_set in declared.target_sets.items():
         plans[name], conditions[name] = _plan(scope, target_set, toolchain)
     report = scope.report(finding for planned in plans.values() for finding in planned.findings)
-    policy = digest(ascii((demands, watch.getenv(WAIVE) or "")))
+    policy = digest(ascii((demands, disk.getenv(WAIVE) or "")))
     setup = (
         pinguard.__version__,
         policy,
@@ -100,7 +100,7 @@ def take(declared: Declared, ask_again: bool = False) -> Survey:
         conditions,
         [(finding.code, finding.subject, finding.waived) for finding in report.findings],
     )
-    return Survey(scope, toolchain, watch, places, plans, conditions, report, policy, digest(ascii(setup)))
+    return Survey(scope, toolchain, disk.watch(), places, plans, conditions, report, policy, digest(ascii(setup)))
 
 
 def _saved_plan(survey: Survey, declared: Declared, project: CMakeProject, name: str) -> CompilePlan:
@@ -128,19 +128,16 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
     plans = {name: _saved_plan(survey, declared, project, name) for name in survey.plans}
     baselines = list(survey.toolchain.baselines.values())
     roots = {root_variable(name): seen.root for name, seen in survey.places.items()}
-    sealed.save(folder.plans, Plans(plans, baselines, roots, kinds.ROLES))
+    state.save(folder.plans, Plans(plans, baselines, roots, kinds.ROLES))
 
-    survey.watch.merge(survey.toolchain.search)
     scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
     guarded = [one for one in declared.sub_builds.values() if one.is_guarded]
     downloaded = [one for one in declared.sub_builds.values() if one.is_downloaded(folder.build_dir)]
     saved = SavedSurvey(
-        watch=survey.watch,
         baselines=baselines,
         scripts=[survey.toolchain.baselines[key] for key in scripts],
         conditions=survey.conditions,
         store_id=folder.store.id(),
-        declared_digest=of_file(folder.declared) or "",
         keys=key_files(declared, folder),
         sources=project.sources(survey.scope.pins),
         preloads=[one.preload for one in guarded],
@@ -148,4 +145,5 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
         own_sub_builds=tuple(one.binary for one in declared.sub_builds.values() if one not in downloaded),
         chores=Chores(survey.warnings, [path for one in guarded for path in one.done("build")]),
     )
-    sealed.save(folder.survey, saved)
+    watch = joined(survey.watch, survey.toolchain.watch(), watch_on([folder.plans, folder.declared]))
+    answers.keep(folder.survey, saved, watch)

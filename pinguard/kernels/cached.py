@@ -14,12 +14,10 @@ from pinguard.kernels.places import Places
 from pinguard.steps.evidence.audit import context_of
 from pinguard.steps.job import Job
 from pinguard.system import files
-from pinguard.system.watch import Watch, joined
+from pinguard.system.answers import Memo
+from pinguard.system.disk import joined
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
-from pinguard.values.memo import remember
-
-_MAX_HITS = 256
 
 
 class Request(NamedTuple):
@@ -44,21 +42,14 @@ class _Hit(NamedTuple):
     path: str
     places: Places
     key: key.Key
-    watch: Watch
 
 
-_hits: dict[object, _Hit | None] = {}  # None after the first call: most kernels are asked for only once
+_hits = Memo()
 
 
-def _is_as_before(hit: _Hit, request: Request) -> bool:
+def _has_the_same_key(hit: _Hit, request: Request) -> bool:
     line = Job(request.command, hit.path).line(request.options.get("cwd"))
-    return not hit.watch.changed() and key.of(line, request.inputs, request.options, hit.places) == hit.key
-
-
-def _watch_on(call: Call, toolchain: Toolchain) -> Watch | None:
-    """None if a file has been written too recently to show a further write."""
-    watch = joined((toolchain.search, *(baseline.watch for baseline in toolchain.baselines.values())))
-    return watch if call.disk.add_to(watch) else None
+    return key.of(line, request.inputs, request.options, hit.places) == hit.key
 
 
 def _look_up_or_make(request: Request, folder: Folder, asked_as: object) -> Result:
@@ -68,11 +59,10 @@ def _look_up_or_make(request: Request, folder: Folder, asked_as: object) -> Resu
     path = call.path()
     if not call.was_a_hit:
         prune.after_a_miss(folder, request.max_size)
-    # A waiver warns at each call, and a dependency file is written at each.
-    is_worth_a_watch = call.was_a_hit and asked_as in _hits and not (call.met_a_waiver or call.line.value("-MF"))
-    watch = _watch_on(call, toolchain) if is_worth_a_watch else None
-    hit = _Hit(request.scope, path, call.places, call.key, watch) if watch else None
-    remember(_hits, asked_as, hit, _MAX_HITS)
+    elif not (call.met_a_waiver or call.line.value("-MF")):  # those call for a warning or a file each time
+        _hits.keep(
+            asked_as, _Hit(request.scope, path, call.places, call.key), joined(toolchain.watch(), call.disk.watch())
+        )
     return Result(path, call.was_a_hit)
 
 
@@ -80,10 +70,10 @@ def cached(request: Request) -> Result:
     folder, cwd = Folder(request.cache), os.path.abspath(request.options.get("cwd") or ".")
     asked_as = id(request.scope), request.artifact, tuple(request.command), folder.path, cwd
     try:
-        hit = _hits.get(asked_as)
-        if hit and _is_as_before(hit, request):
-            folder.mark_as_used(os.path.dirname(hit.path))
-            return Result(hit.path, True)
+        earlier = _hits.recall(asked_as)
+        if earlier and _has_the_same_key(earlier.value, request):
+            folder.mark_as_used(os.path.dirname(earlier.value.path))
+            return Result(earlier.value.path, True)
         return _look_up_or_make(request, folder, asked_as)
     except PinguardError:
         raise

@@ -11,7 +11,6 @@ from pinguard.kernels import entries, explain, key
 from pinguard.kernels.folder import LOCK, Folder
 from pinguard.kernels.places import Places
 from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Conditions, Decision, check
-from pinguard.records.disk import Disk
 from pinguard.records.record import INCLUDED, Record
 from pinguard.records.store import Store
 from pinguard.steps import listing, runner
@@ -21,6 +20,7 @@ from pinguard.steps.output import ASIDE
 from pinguard.steps.sequence import perform
 from pinguard.steps.wrap import Wrap
 from pinguard.system import files, lock
+from pinguard.system.disk import Disk
 from pinguard.system.signals import unwinding
 from pinguard.values.errors import PinguardError
 
@@ -97,8 +97,7 @@ class Call:
     def _nearest(self) -> _Nearest:
         """A fresh entry, else one that can be restamped, else the newest."""
         self.disk = Disk()
-        for link in self.places.links:
-            self.disk.status(link)  # what the entries' paths mean rests on these
+        self.disk.note(*self.places.links)  # what the entries' paths mean rests on these
         found = []
         under_the_key = entries.under(self._folder, self.key)
         for entry in _reader.worth_a_check(self._folder, under_the_key, self.places, self.disk):

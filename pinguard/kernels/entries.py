@@ -6,7 +6,6 @@ has one digest of the project's headers. That picks the few entries whose record
 
 from __future__ import annotations
 
-import json
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,10 +15,11 @@ from typing import NamedTuple
 from pinguard.kernels.folder import MANIFEST, Folder
 from pinguard.kernels.key import Key
 from pinguard.kernels.places import Places
-from pinguard.records.disk import Disk
+from pinguard.records.describe import again
 from pinguard.records.record import INCLUDED, OTHER, SOURCE, STEP, File, Record, Search
 from pinguard.stamps.facts import ABOUT_HEADERS
 from pinguard.system.digest import digest
+from pinguard.system.disk import UNSETTLED, Disk
 
 MAX_ENTRIES = 5000  # in one manifest
 _ROWS_IN_A_LIST = 64  # on average
@@ -48,10 +48,7 @@ class Manifest(NamedTuple):
 
 def read_manifest(folder: Folder, name: str) -> Manifest | None:
     found = folder.read(name)
-    if found is None:
-        return None
-    manifest = Manifest(*found)
-    return manifest._replace(entries=[Entry(*fields) for fields in manifest.entries])
+    return found if isinstance(found, Manifest) else None
 
 
 def _manifests_of(key: Key) -> tuple[str, str]:
@@ -83,7 +80,7 @@ def _add_to_a_manifest(folder: Folder, key: Key, new: Entry) -> None:
 
 def _with_paths(record: Record, spell: Callable[[str], str]) -> Record:
     def file(one: File) -> File:
-        return one._replace(path=spell(one.path), stat="")
+        return one._replace(path=spell(one.path), stat=UNSETTLED)
 
     toolchain = {
         name: one and one._replace(location=spell(one.location), root=spell(one.root), folders=())
@@ -112,6 +109,10 @@ def _in_lists(inputs: Sequence[File]) -> Iterator[list[File]]:
             yield rows
 
 
+def _row(file: File) -> list[str]:
+    return [file.path, file.role, file.owner, file.digest]
+
+
 def _content(digests: Iterable[str]) -> str:
     return digest(" ".join(digests))
 
@@ -132,8 +133,8 @@ def add(folder: Folder, key: Key, record: Record, kernel: str, held: list[str], 
     with suppress(OSError):
         new = Entry(
             kernel,
-            record=folder.add_list([json.loads(short.encode())]),
-            inputs=[folder.add_list(rows) for rows in _in_lists(others)],
+            record=folder.add_list([short]),
+            inputs=[folder.add_list(list(map(_row, rows))) for rows in _in_lists(others)],
             facts=folder.add_list([facts]) if facts else "",
             headers=folder.add_list([file.path for file in headers]),
             content=_content(file.digest for file in headers),
@@ -150,10 +151,10 @@ class Reader:
         self._seen: dict[str, File] = {}
 
     def remember(self, record: Record) -> None:
-        self._seen.update((file.path, file) for file in record.inputs if file.stat)
+        self._seen.update((file.path, file) for file in record.inputs if file.stat != UNSETTLED)
 
     def _digest_now(self, path: str, disk: Disk) -> str:
-        file = self._seen[path] = disk.again(self._seen.get(path) or File(path, INCLUDED, OTHER, "", ""))
+        file = self._seen[path] = again(self._seen.get(path) or File(path, INCLUDED, OTHER, UNSETTLED, ""), disk)
         return file.digest
 
     def worth_a_check(self, folder: Folder, entries: list[Entry], places: Places, disk: Disk) -> list[Entry]:
@@ -168,7 +169,7 @@ class Reader:
 
     def _file(self, path: str, role: str, owner: str, digest: str) -> File:
         seen = self._seen.get(path)
-        return File(path, role, owner, seen.stat if seen and seen.digest == digest else "", digest)
+        return File(path, role, owner, seen.stat if seen and seen.digest == digest else UNSETTLED, digest)
 
     def record(self, folder: Folder, entry: Entry, places: Places, output_folder: str) -> Record | None:
         """None if one of the entry's lists is gone."""
@@ -180,7 +181,7 @@ class Reader:
         def spell(path: str) -> str:
             return output_folder + path.removeprefix(_OUTPUT) if path.startswith(_OUTPUT) else places.local(path)
 
-        short = Record.decode(json.dumps(short[0]).encode())
-        rows = (*short.inputs, *(row for rows in lists for row in rows))
-        inputs = tuple(self._file(spell(path), role, owner, digest) for path, role, owner, _, digest in rows)
+        [short] = short
+        rows = (*map(_row, short.inputs), *(row for rows in lists for row in rows))
+        inputs = tuple(self._file(spell(path), role, owner, digest) for path, role, owner, digest in rows)
         return _with_paths(short._replace(inputs=()), spell)._replace(inputs=inputs, untraced=facts[0])

@@ -16,9 +16,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pinguard.system import files, sealed
+from pinguard.system import files, state
 from pinguard.system.digest import digest, of_file
+from pinguard.system.disk import lstat
 from pinguard.system.folders import KERNEL_MARK, cache_folder
+from pinguard.values.errors import Unreadable
 
 MANIFEST, LIST, LOCK = ".pinguard-manifest", ".pinguard-list", ".pinguard-lock"
 KERNEL_FOLDER = re.compile(r"[0-9a-f]{32}(-\d+)?")
@@ -55,16 +57,18 @@ class Folder:
                 os.chown(path, -1, os.stat(self.path).st_gid)
 
     def read(self, name: str) -> Any:
-        data = sealed.read(os.path.join(self.path, name))
-        return None if data is None else json.loads(zlib.decompress(data))
+        try:
+            return state.decode(zlib.decompress(files.read_bytes(os.path.join(self.path, name), 1 << 30)), object)
+        except (Unreadable, zlib.error):
+            return None
 
     def write(self, name: str, value: object) -> None:
-        data = zlib.compress(json.dumps(value, separators=(",", ":")).encode())
+        data = zlib.compress(state.encode(value))
         path = os.path.join(self.path, name)
-        replaced = sealed.read(path) or b""
-        sealed.write(path, data, self._shared_mode() & 0o666)
+        replaced = lstat(path)
+        files.write_atomic(path, data, self._shared_mode() & 0o666)
         self._give_to_the_group(path)
-        self.bytes_added += len(data) - len(replaced)
+        self.bytes_added += len(data) - (replaced.size if replaced else 0)
 
     def add_list(self, rows: Sequence[object]) -> str:
         """Returns its name, which is the same for every entry that has these rows."""

@@ -94,7 +94,7 @@ def of(line: CommandLine, more_inputs: Sequence[str], options: Mapping[str, Any]
         if not (option.output or option.word.startswith(_ABOUT_THE_DEPENDENCY_FILE)):
             words += _option_words(option, line, places)
     words += _variable_words(line, base, places)
-    words += map(places.portable_text, surroundings.describe(line, base, options))
+    words += map(places.portable_text, surroundings.in_words(line, base, options))
     # The content of the source is in the key, as in ccache, so that a JIT's thousands of kernel.cpp share no manifest.
     named = (*(path for path in inputs.named_on(line) if not files.is_program(path)), *map(line.path, more_inputs))
     contents = {path: of_file(path) or "" for path in named if path != line.output_path}

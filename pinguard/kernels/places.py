@@ -11,12 +11,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from pinguard.records.disk import Disk
+from pinguard.records.directives import directives_of
 from pinguard.records.record import Search
 from pinguard.stamps import reader
 from pinguard.stamps.view import View, of_bytes
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.plan import stamped_pins
+from pinguard.system.disk import Disk
 from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.system.resolver import Resolver
 
@@ -118,7 +119,7 @@ class Places:
             is_own = self.portable(path).startswith((_PROJECT, _REPOSITORY))
             if not is_own and (path in inside or path.startswith(SYSTEM_FOLDERS)):
                 continue
-            names = [header.name for header in disk.directives(path).included]
+            names = [header.name for header in directives_of(path, disk).included]
             if is_own and any(".." in name and os.path.basename(name) in beyond for name in names):
                 crossed.add(self.folders[_PROJECT])
             starts = outer_folders if is_own else (os.path.dirname(path), *outer_folders)

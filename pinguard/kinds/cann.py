@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pinguard.command import COMPILER
 from pinguard.kinds.kind import DEFAULT, Kind, Pin
 from pinguard.system import files, text
-from pinguard.system.watch import Watch
+from pinguard.system.disk import Disk
 from pinguard.values import versions
 from pinguard.values.errors import Unreadable
 from pinguard.values.identity import Identity, Observation
@@ -29,10 +29,9 @@ _COMPONENTS = ("runtime", "compiler", "toolkit", "opp")
 _NEIGHBOURS = ("driver", "firmware")  # they have a version.info too, and are no part of CANN
 
 
-def read_info(path: str, watch: Watch) -> dict[str, str]:
-    watch.add(path)
+def read_info(path: str, disk: Disk) -> dict[str, str]:
     try:
-        return text.assignments(text.read(path, _MAX_SIZE))
+        return text.assignments(text.decode(disk.read(path, _MAX_SIZE)))
     except Unreadable:
         return {}
 
@@ -41,23 +40,22 @@ def version_in(value: str | None) -> str:
     return versions.normalize(value) if value and versions.parse(value) else ""
 
 
-def _infos(folders: Iterable[str], watch: Watch) -> Iterator[tuple[str, dict[str, str]]]:
+def _infos(folders: Iterable[str], disk: Disk) -> Iterator[tuple[str, dict[str, str]]]:
     paths = (os.path.join(folder, "version.info") for folder in folders)
-    return ((path, values) for path in paths if (values := read_info(path, watch)))
+    return ((path, values) for path in paths if (values := read_info(path, disk)))
 
 
-def _components(home: str, watch: Watch) -> Iterator[tuple[str, dict[str, str]]]:
+def _components(home: str, disk: Disk) -> Iterator[tuple[str, dict[str, str]]]:
     """The main components; or, where there is none, any folder that has a version."""
     info = os.path.join(home, "share", "info")
-    watch.add(info)
-    names = sorted(files.list_folder(info), key=lambda name: name not in _COMPONENTS)
-    main = _infos((*(os.path.join(info, name) for name in names), *(os.path.join(home, n) for n in _COMPONENTS)), watch)
+    names = sorted(disk.entries(info), key=lambda name: name not in _COMPONENTS)
+    main = _infos((*(os.path.join(info, name) for name in names), *(os.path.join(home, n) for n in _COMPONENTS)), disk)
     if first := next(main, None):
         yield first
         yield from main
     else:
-        others = (os.path.join(home, name) for name in files.list_folder(home) if name not in _NEIGHBOURS)
-        yield from ((path, values) for path, values in _infos(others, watch) if "." in component_release(values))
+        others = (os.path.join(home, name) for name in disk.entries(home) if name not in _NEIGHBOURS)
+        yield from ((path, values) for path, values in _infos(others, disk) if "." in component_release(values))
 
 
 def component_release(values: dict[str, str]) -> str:
@@ -69,29 +67,28 @@ def component_release(values: dict[str, str]) -> str:
 def components(home: str) -> dict[str, str]:
     """The release of each, by its name. One can be older than the rest."""
     return {
-        os.path.basename(os.path.dirname(path)): component_release(values)
-        for path, values in _components(home, Watch())
+        os.path.basename(os.path.dirname(path)): component_release(values) for path, values in _components(home, Disk())
     }
 
 
 def component_versions(home: str) -> list[str]:
     """Up to 8.3 these are not the release, and an operator package names its compiler's."""
     return [
-        values["Version"] for path, values in _components(home, Watch()) if "compiler" in path and "Version" in values
+        values["Version"] for path, values in _components(home, Disk()) if "compiler" in path and "Version" in values
     ]
 
 
-def _release(home: str, arches: list[str], watch: Watch) -> tuple[str, Identity] | None:
+def _release(home: str, arches: list[str], disk: Disk) -> tuple[str, Identity] | None:
     for path in (os.path.join(home, arch, name) for arch in (*arches, "") for name in _INSTALL_INFO):
-        values = read_info(path, watch)
+        values = read_info(path, disk)
         if release := version_in(values.get("version")):
             return path, Identity(release, innerversion=values.get("innerversion", ""))
     path = os.path.join(home, "version.cfg")
-    running = read_info(path, watch).get("toolkit_running_version", "")
+    running = read_info(path, disk).get("toolkit_running_version", "")
     if release := version_in(running.strip("[]").partition(":")[2]):
         return path, Identity(release)
     newest, found = None, None
-    for path, values in _components(home, watch):  # a component can lag, so the newest speaks for the toolkit
+    for path, values in _components(home, disk):  # a component can lag, so the newest speaks for the toolkit
         release = component_release(values)
         version = versions.parse(release)
         if version and (newest is None or versions.compare(version, newest) == 1):
@@ -99,8 +96,8 @@ def _release(home: str, arches: list[str], watch: Watch) -> tuple[str, Identity]
     return found
 
 
-def _timestamp(home: str, identity: Identity, watch: Watch) -> str:
-    for _, values in _components(home, watch):
+def _timestamp(home: str, identity: Identity, disk: Disk) -> str:
+    for _, values in _components(home, disk):
         if values.get("timestamp") and any(versions.same(component_release(values), n) for n in identity.names):
             return values["timestamp"]
     return ""
@@ -126,7 +123,7 @@ class Ascend(Kind):
     def is_used_by(self, target: Target) -> bool:
         return not is_simulator(target.platform)
 
-    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
+    def defaults(self, pin: Pin, disk: Disk) -> Iterator[tuple[str, str]]:
         for homes in (self.homes, self.lesser_homes):
             yield from (
                 (os.path.join(os.path.expanduser(top), one), DEFAULT) for top in ASCEND_FOLDERS for one in homes
@@ -159,20 +156,18 @@ class Cann(Ascend):
         paths = [os.path.join(seen.root, folder, name) for folder in _PROGRAM_FOLDERS]
         return next(filter(files.is_program, paths), paths[0])
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
-        watch.add(place.location)
-        if not os.path.isdir(place.location):
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
+        if not disk.is_folder(place.location):
             return self.failed(place, "is not a folder")
         home = place.location.rstrip("/") or "/"
         preferred = os.uname().machine + "-linux"
         if home.endswith("-linux") and any(os.path.lexists(os.path.join(home, name)) for name in _INSTALL_INFO):
             home, preferred = os.path.split(home)
-        watch.add(home)
+        disk.note(home)
         home = os.path.realpath(home)
-        watch.add(home)
-        arches = [name for name in files.list_folder(home) if name.endswith("-linux")]
+        arches = [name for name in disk.entries(home) if name.endswith("-linux")]
         arches.sort(key=lambda name: name != preferred)
-        found = _release(home, arches, watch)
+        found = _release(home, arches, disk)
         if found is None:
             tried = [f"{arch}/{_INSTALL_INFO[0]} and its like" for arch in arches or ["<arch>-linux"]]
             tried += ["version.cfg", "share/info/*/version.info", "*/version.info"]
@@ -188,6 +183,6 @@ class Cann(Ascend):
         elif os.path.basename(home) != "latest":
             release_folder = home
         identity = identity._replace(alias=_alias(home, identity.value) or _alias(release_folder, identity.value))
-        identity = identity._replace(timestamp=_timestamp(home, identity, watch))
+        identity = identity._replace(timestamp=_timestamp(home, identity, disk))
         folders = (home,) if release_folder == home else (home, release_folder)
         return place._replace(identity=identity, root=home, source=source, folders=folders)

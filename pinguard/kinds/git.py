@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from pinguard.kinds.kind import PATH_KEY, REMEMBERED, SYNCED, Kind, Pin
 from pinguard.system import files
+from pinguard.system.disk import Disk
 from pinguard.system.folders import synced_folder
-from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
 from pinguard.values.fields import Field
 from pinguard.values.identity import Identity, Observation, variable_stem
@@ -32,30 +32,30 @@ class Git(Kind):
     def read(self, field: Field) -> tuple[str, ...]:
         return (field.commit(),)
 
-    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
-        watch.getenv("XDG_CACHE_HOME")
+    def defaults(self, pin: Pin, disk: Disk) -> Iterator[tuple[str, str]]:
+        disk.getenv("XDG_CACHE_HOME")
         return ((synced_folder(pin.name, commit), SYNCED) for commit in pin.accepts)
 
     def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
         problem = f"no checkout: pins.toml gives no path, {unset}, and `pinguard sync` has made none"
         return problem, f"run `pinguard sync`, or set {self.variables(pin.name)[0]} to a checkout"
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
         from pinguard.system import worktree  # a load must not pay for subprocess
         from pinguard.system.git import GitError
 
-        watch.add(place.location)
+        disk.note(place.location)
         root = os.path.realpath(place.location)
         if not os.path.lexists(os.path.join(root, ".git")):
-            watch.add(root)
+            disk.note(root)
             if pin.digests and files.list_folder(root):
-                return self._observe_a_copy(place._replace(root=root, source=root), pin, watch)
+                return self._observe_a_copy(place._replace(root=root, source=root), pin, disk)
             return self._without_a_checkout(place, pin, root)
         try:
-            tree = worktree.examine(root, pin.headers, watch)
+            tree = worktree.examine(root, pin.headers, disk)
         except GitError as error:
             if pin.digests:  # as in an image that has a checkout, and no git
-                return self._observe_a_copy(place._replace(root=root, source=root), pin, watch)
+                return self._observe_a_copy(place._replace(root=root, source=root), pin, disk)
             return self.failed(place, f"cannot be read: {error}", error.fix)
         except OSError as error:
             return self.failed(place, f"cannot be read: {error.filename}: {files.cause(error)}")
@@ -81,11 +81,11 @@ class Git(Kind):
             return failed
         return failed._replace(fix=f"{failed.fix}; or, for a copy with no .git, use pins that `pinguard export` made")
 
-    def _observe_a_copy(self, place: Observation, pin: Pin, watch: Watch) -> Observation:
+    def _observe_a_copy(self, place: Observation, pin: Pin, disk: Disk) -> Observation:
         from pinguard.system import vendored  # late: every load imports this module
 
         try:
-            hashes = vendored.contents(place.root, pin.headers, watch)
+            hashes = vendored.contents(place.root, pin.headers, disk)
         except Unreadable as error:
             return self.failed(place, f"cannot be read: {error}")
         commit, gained = vendored.identify(hashes, pin.digests)

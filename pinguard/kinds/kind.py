@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from pinguard.system.watch import Watch
+from pinguard.system.disk import Disk
 from pinguard.values import versions
 from pinguard.values.fields import Field
 from pinguard.values.identity import Identity, Observation, short, variable_stem
@@ -172,7 +172,7 @@ class Kind:
     def variables(self, name: str) -> tuple[str, ...]:
         return (f"{variable_stem(name)}_ROOT",)
 
-    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
+    def defaults(self, pin: Pin, disk: Disk) -> Iterator[tuple[str, str]]:
         """Where it may be when nothing says, each place with its origin."""
         raise NotImplementedError
 
@@ -180,8 +180,8 @@ class Kind:
         """The problem and its fix. `unset` says that the variables are not set."""
         raise NotImplementedError
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
-        """Fills in `place`, and adds to `watch` all that the answer rests on. `ask_again`: trust no earlier answer."""
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
+        """Fills in `place`, and adds to `disk` all that the answer rests on. `ask_again`: trust no earlier answer."""
         raise NotImplementedError
 
     def failed(self, place: Observation, problem: str, fix: str = "") -> Observation:

@@ -6,18 +6,17 @@ import re
 from pinguard.kinds.cann import Ascend, version_in
 from pinguard.kinds.kind import Pin
 from pinguard.system import text
-from pinguard.system.watch import Watch
+from pinguard.system.disk import Disk
 from pinguard.values.errors import Unreadable
 from pinguard.values.identity import Identity, Observation
 
 _RELEASE, _BUILD = "ascend-cann-atb", "ascend-cann-atb version"
 
 
-def _fields(path: str, watch: Watch) -> dict[str, str]:
+def _fields(path: str, disk: Disk) -> dict[str, str]:
     """Its lines are indented, and have a colon where CANN's have an equals sign."""
-    watch.add(path)
     try:
-        pairs = (line.partition(":") for line in text.read(path).split("\n"))
+        pairs = (line.partition(":") for line in text.decode(disk.read(path)).split("\n"))
     except Unreadable:
         return {}
     return {" ".join(key.lower().split()): value.strip() for key, _, value in pairs}
@@ -32,12 +31,12 @@ class Nnal(Ascend):
     def variables(self, name: str) -> tuple[str, ...]:
         return ("ATB_HOME_PATH",)
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
-        watch.add(place.location)
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
+        disk.note(place.location)
         real = os.path.realpath(place.location)
         for home in (real, os.path.dirname(os.path.dirname(real))):  # the variable names atb/cxx_abi_0 or _1 in it
             source = os.path.join(home, "version.info")
-            fields = _fields(source, watch) if os.path.isdir(real) else {}
+            fields = _fields(source, disk) if os.path.isdir(real) else {}
             build = fields.get(_BUILD, "")
             if release := version_in(fields.get(_RELEASE) or re.sub(r"(?i)\.B\d+$", "", build)):
                 identity = Identity(release, innerversion=build)

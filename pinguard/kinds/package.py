@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pinguard.kinds.kind import ABSENT, INTERPRETER, Kind, Pin
-from pinguard.system.watch import Watch
+from pinguard.system.disk import Disk
 from pinguard.values import pep440, versions
 from pinguard.values.fields import Field
 from pinguard.values.findings import Finding, first_few
@@ -90,10 +90,10 @@ class Package(Kind):
     def variables(self, name: str) -> tuple[str, ...]:
         return ()
 
-    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
-        watch.getenv("PYTHONPATH")
+    def defaults(self, pin: Pin, disk: Disk) -> Iterator[tuple[str, str]]:
+        disk.getenv("PYTHONPATH")
         for folder in map(os.path.abspath, sys.path):
-            watch.add(folder)
+            disk.note(folder)
             if _installed(pin.package, folder):
                 yield folder, INTERPRETER
                 return
@@ -102,13 +102,13 @@ class Package(Kind):
         fix = f"{_install(pin)}, or run pinguard with the interpreter that has it"
         return f"the package {pin.package} is not installed for {sys.executable}", fix
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
-        watch.add(place.location)
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
+        disk.note(place.location)
         found: dict[str, str] = {}
         for one in _installed(pin.package, place.location):
             source = str(one._path)  # no public attribute names the folder of the metadata
             for name in ("", "/METADATA", "/PKG-INFO"):
-                watch.add(source + name)
+                disk.note(source + name)
             try:
                 if one.read_text("METADATA") or one.read_text("PKG-INFO") or one.read_text(""):
                     found.setdefault(one.metadata.get("Version") or "", source)

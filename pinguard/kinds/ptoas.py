@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pinguard.command import GENERATOR
 from pinguard.kinds.kind import ON_PATH, Kind, Pin
 from pinguard.system import files, text
-from pinguard.system.watch import Watch
+from pinguard.system.disk import Disk
 from pinguard.values import pep440, versions
 from pinguard.values.errors import Unreadable
 from pinguard.values.identity import Identity, Observation
@@ -41,22 +41,21 @@ class Ptoas(Kind):
     def is_used_by(self, target: Target) -> bool:
         return target.artifact == KERNEL
 
-    def defaults(self, pin: Pin, watch: Watch) -> Iterator[tuple[str, str]]:
-        folders = filter(None, (watch.getenv("PATH") or "").split(os.pathsep))
+    def defaults(self, pin: Pin, disk: Disk) -> Iterator[tuple[str, str]]:
+        folders = filter(None, (disk.getenv("PATH") or "").split(os.pathsep))
         return ((os.path.abspath(os.path.join(folder, self.name)), ON_PATH) for folder in folders)
 
     def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
         return f"not found: {unset}, and there is none on PATH", "install ptoas and set PTOAS_ROOT"
 
-    def observe(self, place: Observation, pin: Pin, watch: Watch, ask_again: bool) -> Observation:
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
         from pinguard.system import program  # a load must not pay for subprocess
 
         location = place.location
-        watch.add(location)
-        is_folder = os.path.isdir(location)
+        is_folder = disk.is_folder(location)
         candidates = [os.path.join(location, name) for name in _LAYOUTS] if is_folder else [location]
         for path in candidates:
-            watch.add(path)
+            disk.note(path)
             if files.is_program(path):
                 break
         else:
@@ -66,7 +65,7 @@ class Ptoas(Kind):
         place = place._replace(root=root, source=path, folders=(root,) if is_folder else ())
         try:
             answer = program.ask(
-                path, self.name, root if is_folder else None, self.variables(pin.name), watch, ask_again
+                path, self.name, root if is_folder else None, self.variables(pin.name), disk, ask_again
             )
             version, line = version_in(answer.output)
         except Unreadable as error:

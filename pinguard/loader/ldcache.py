@@ -1,12 +1,14 @@
 """/etc/ld.so.cache, which ldconfig writes. It is read directly, since a load starts no process."""
 
+from __future__ import annotations
+
 import os
 import struct
 from collections.abc import Iterator
 from functools import lru_cache
 
 from pinguard.system import files
-from pinguard.system.watch import signature
+from pinguard.system.disk import Disk, Stat
 from pinguard.values.errors import Unreadable
 
 PATH = "/etc/ld.so.cache"
@@ -16,7 +18,7 @@ _ENTRY = struct.Struct("=4xII4xQ")  # name, path, and the processor features tha
 
 
 @lru_cache(maxsize=1)
-def _load(path: str, _revision: object) -> tuple[bytes, bytes]:
+def _load(path: str, _stat: Stat | None) -> tuple[bytes, bytes]:
     """All of it, and its table."""
     try:
         data = files.read_bytes(path, 64 << 20)
@@ -31,7 +33,7 @@ def _load(path: str, _revision: object) -> tuple[bytes, bytes]:
 
 def paths(name: str = "") -> Iterator[str]:
     """The files that it lists for `name`, or for any, in its order."""
-    data, table = _load(PATH, signature(PATH))
+    data, table = _load(PATH, Disk().stat(PATH))
     wanted = os.fsencode(name) + b"\0" if name else b""
     if wanted not in data:  # much quicker than going through the table
         return

@@ -7,7 +7,7 @@ from pinguard.loader import linkage
 from pinguard.loader.linkage import Linkage
 from pinguard.stamps import elf, reader
 from pinguard.stamps.binary import SHARED, Binary
-from pinguard.system.watch import is_settled
+from pinguard.system.disk import Stat
 from pinguard.values.errors import Unreadable
 from pinguard.values.memo import remember
 
@@ -17,29 +17,20 @@ _LONGER_HEADER_SIZE = 64
 _CLASS_AND_ORDER, _MACHINE = slice(4, 6), slice(18, 20)
 
 
-class Revision(NamedTuple):
-    """One file with one content: any write changes the ctime."""
-
-    device: int
-    inode: int
-    size: int
-    ctime: int
-
-
 class Library(NamedTuple):
     path: str
     binary: Binary
     links: Linkage = Linkage()
     abi: bytes = b""  # an ELF file's class, byte order and machine. The loader passes over libraries of another
     problem: str = ""  # why it cannot be read
-    revision: Optional[Revision] = None  # None for a copy in memory that is no longer a file
+    stat: Optional[Stat] = None  # None for a copy in memory that is no longer a file
     # The header and the notes, by offset: a mapping of this file has them too.
     marks: tuple[tuple[int, bytes], ...] = ()
     is_hidden: bool = False  # a copy in memory that shows no stamp, while the file that replaced it has some
     code: str = ""  # for a copy in memory that is no longer a file: its `code_digest`
 
 
-_kept: dict[Revision, Library] = {}
+_kept: dict[Stat, Library] = {}
 
 
 def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
@@ -51,10 +42,10 @@ def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
 
 def code_digest(parsed: elf.Elf) -> str:
     """Of what is mapped and never written: code, constants and the build id. Not the header, which strip changes."""
-    from pinguard.system.digest import of_bytes  # late: it loads OpenSSL, and few libraries are replaced once loaded
+    from pinguard.system.digest import of_content  # late: it loads OpenSSL, and few libraries are replaced once loaded
 
     spans = ((max(at, _LONGER_HEADER_SIZE), at + size) for at, size in parsed.read_only_segments())
-    return of_bytes(b"".join(parsed.view.read(start, end - start) for start, end in spans if start < end))
+    return of_content(parsed.view.read(start, end - start) for start, end in spans if start < end)
 
 
 def has_the_same_code(copy: Library, file: Library) -> bool:
@@ -72,32 +63,31 @@ def has_the_same_code(copy: Library, file: Library) -> bool:
         return False
 
 
-def _parse(opened: reader.Opened, revision: Revision) -> Library:
+def _parse(opened: reader.Opened, stat: Stat) -> Library:
     abi = b""
     try:
         head = opened.view.head()
         if not head.startswith(elf.MAGIC):
-            return Library(opened.path, opened.read(), revision=revision)
+            return Library(opened.path, opened.read(), stat=stat)
         abi = head[_CLASS_AND_ORDER] + head[_MACHINE]
         parsed = elf.Elf(opened.view)
         found = opened.read(parsed)
         marks = _marks(parsed) if found.stamps else ()
-        return Library(opened.path, found, linkage.of_elf(parsed), abi, "", revision, marks)
+        return Library(opened.path, found, linkage.of_elf(parsed), abi, "", stat, marks)
     except Unreadable as error:
-        return Library(opened.path, Binary(SHARED), abi=abi, problem=str(error), revision=revision)
+        return Library(opened.path, Binary(SHARED), abi=abi, problem=str(error), stat=stat)
 
 
 def of(opened: reader.Opened) -> Library:
-    status = os.fstat(opened.descriptor)
-    revision = Revision(status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
+    stat = Stat.of(os.fstat(opened.descriptor))
     if reader.sidecar_of(opened.path):
-        return _parse(opened, revision)
-    found = _kept.get(revision)
+        return _parse(opened, stat)
+    found = _kept.get(stat)
     if found is None:
-        may_keep = is_settled(status.st_ctime_ns)
-        found = _parse(opened, revision)
+        may_keep = not stat.time_to_settle()
+        found = _parse(opened, stat)
         if may_keep and not found.problem:
-            remember(_kept, revision, found, _MAX_KEPT)
+            remember(_kept, stat, found, _MAX_KEPT)
     return found if found.path == opened.path else found._replace(path=opened.path)
 
 

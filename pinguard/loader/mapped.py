@@ -86,7 +86,7 @@ def _copy(regions: list[_Region]) -> Library:
     if file and not is_replaced and not file.marks:
         return file
     # Past the end of a file that was cut short in place, a read would die of SIGBUS.
-    view = _view(regions, file.revision.size if file and file.revision and not is_replaced else _UNKNOWN_SIZE)
+    view = _view(regions, file.stat.size if file and file.stat and not is_replaced else _UNKNOWN_SIZE)
     # The marks tell where the kernel cannot: on overlayfs, a write in place leaves the old file mapped under its name.
     if file and not is_replaced and all(view.read(at, len(data)) == data for at, data in file.marks):
         return file

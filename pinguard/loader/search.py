@@ -117,14 +117,14 @@ class _Asker:
 def _find(name: str, asker: _Asker, host: Host, abi: bytes, read: Reader, sonames: set[str]) -> Optional[Needed]:
     """None if a library that this load has brought in already goes by that name."""
     if mapped := host.mapped(name):
-        successor = None if mapped.revision else asker.find(name, host, abi, read).library
+        successor = None if mapped.stat else asker.find(name, host, abi, read).library
         return Needed(name, asker.path, mapped, MAPPED, successor)
     return None if name in sonames else asker.find(name, host, abi, read)
 
 
 def needed(root: Library, host: Host, read: Reader = library.read) -> Iterator[Needed]:
     """All that loading `root` brings in, breadth first. The first library that asks for a name decides what it is."""
-    resolved, sonames, files = {root.path}, {root.links.soname}, {root.revision or root.path}
+    resolved, sonames, files = {root.path}, {root.links.soname}, {root.stat or root.path}
     queue = [_Asker(root, first=host.preload)]
     for asker in queue:  # which grows meanwhile
         for name in asker.names:
@@ -135,7 +135,7 @@ def needed(root: Library, host: Host, read: Reader = library.read) -> Iterator[N
                 yield one
                 continue
             resolved.add(name)
-            file = one.library.revision or one.library.path
+            file = one.library.stat or one.library.path
             if file not in files:
                 files.add(file)
                 sonames.add(one.library.links.soname)

@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 from pinguard.loader import library, search
-from pinguard.system import cache
-from pinguard.system.watch import Watch
+from pinguard.system import answers
+from pinguard.system.disk import Disk
 from pinguard.values.errors import Unreadable
 
 
@@ -28,15 +28,15 @@ def _defines(path: str, name: str) -> bool:
         raise Unreadable(f"it is not a readable ELF library: {error}") from None
 
 
-def _lookup(path: str, symbol: str, watch: Watch) -> tuple[bool, list[str]]:
+def _lookup(path: str, symbol: str, disk: Disk) -> tuple[bool, list[str]]:
     def read(candidate: str) -> library.Library | None:
-        watch.add(os.path.abspath(candidate))
+        disk.note(os.path.abspath(candidate))
         return library.read(candidate)
 
     root, missing = read(path), []
     if _defines(path, symbol) or root is None:
         return root is not None, []
-    watch.getenv(search.VARIABLE)
+    disk.getenv(search.VARIABLE)
     # The toolkit's set_env.sh puts the library's own folder on the path; a build need not have run it.
     host = search.Host((os.path.dirname(path), *search.new_process().variable))
     for one in search.needed(root, host, read):
@@ -49,10 +49,7 @@ def _lookup(path: str, symbol: str, watch: Watch) -> tuple[bool, list[str]]:
 
 def lookup(path: str, symbol: str) -> tuple[bool, list[str]]:
     """Also returns, if it would not, the needed libraries that are missing."""
-    answer: tuple[bool, list[str]] = cache.cached(
-        ("symbol", path, symbol), Watch(), lambda watch: (_lookup(path, symbol, watch), True)
-    )
-    return answer
+    return answers.cached(("symbol", path, symbol), Disk(), lambda disk: (_lookup(path, symbol, disk), True))
 
 
 def exported(path: str) -> list[str]:

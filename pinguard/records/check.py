@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pinguard.records import search
-from pinguard.records.disk import GONE, Disk
+from pinguard.records.describe import GONE, again, describe
 from pinguard.records.record import (
     DONE,
     EMBEDDED,
@@ -27,6 +27,8 @@ from pinguard.records.record import (
     name_in_messages,
 )
 from pinguard.sources import changes
+from pinguard.sources.coverage import Coverage
+from pinguard.system.disk import Disk
 from pinguard.values.changes import first_in_words
 
 FRESH, RESTAMP, RERUN, FOREIGN = "fresh", "restamp", "rerun", "foreign"
@@ -132,7 +134,7 @@ def _compare_inputs(record: Record, now: Conditions, disk: Disk) -> tuple[Record
     inputs, differing = [], []
     for file in record.inputs:
         is_passed_over = file.owner in absent or (not now.is_asked_to_run and _is_left_to_the_build_tool(file))
-        current = file if is_passed_over else disk.again(file)
+        current = file if is_passed_over else again(file, disk)
         if current.digest == GONE and file.owner == OTHER and file.role != SEARCHED and not now.is_asked_to_run:
             current = file  # the build may write it again, and the build tool asks for a step that lacks a file
         inputs.append(current)
@@ -153,10 +155,10 @@ def _search_again(record: Record, now: Conditions, disk: Disk) -> Record:
     if differing := set(found.rivals) ^ set(record.search.rivals):
         path = min(differing)
         owner = next((name for name, one in now.toolchain.items() if path.startswith(one.root + "/")), OTHER)
-        name = name_in_messages(File(path, INCLUDED, owner, "", ""), now.toolchain)
+        name = name_in_messages(File(path, INCLUDED, owner, None, ""), now.toolchain)
         raise _Changed(f"{name} appeared" if path in found.rivals else f"{name} is gone")
     known = {file.path: file for file in record.inputs if file.role == SEARCHED}
-    new = (disk.describe(folder, SEARCHED, OTHER) for folder in found.searched if folder not in known)
+    new = (describe(folder, SEARCHED, OTHER, disk) for folder in found.searched if folder not in known)
     return record._replace(inputs=(*record.inputs, *new))
 
 
@@ -164,16 +166,16 @@ def _compare_untraced(record: Record, disk: Disk) -> str:
     """Returns the reason for a new stamp, if there is one. What such a file does to a step shows in its command."""
     if not (record.sources and record.untraced):
         return ""
-    look = disk.look(record.sources)
-    if header_change := first_in_words(changes.of_headers(look, record.untraced)):
+    coverage = Coverage(*record.sources)
+    if header_change := first_in_words(changes.of_headers(coverage, disk, record.untraced)):
         raise _Changed(header_change)
-    return first_in_words(changes.of_untraced(look, record.untraced))
+    return first_in_words(changes.of_untraced(coverage, disk, record.untraced))
 
 
 def _compare_outputs(record: Record, disk: Disk) -> tuple[Record, bool]:
     """Returns the record with today's stats, and whether all that the step wrote is as it left it."""
     written = (record.output, *record.side_files)
-    current = [disk.again(file) for file in written]
+    current = [again(file, disk) for file in written]
     for file in current:
         if file.digest == GONE:
             raise _Changed(f"{os.path.basename(file.path)} is missing")
@@ -185,8 +187,8 @@ def _compare_outputs(record: Record, disk: Disk) -> tuple[Record, bool]:
 def _has_a_newer_input(record: Record, more: tuple[str, ...], disk: Disk) -> bool:
     paths = (*more, *(file.path for file in record.inputs if file.role != SEARCHED))
     paths += tuple(changes.paths(record.sources.root, record.untraced)) if record.sources else ()
-    built = disk.status(record.output.path)
-    return built is not None and any(one and one.st_mtime_ns > built.st_mtime_ns for one in map(disk.status, paths))
+    built = disk.stat(record.output.path)
+    return built is not None and any(one and one.mtime > built.mtime for one in map(disk.stat, paths))
 
 
 def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:

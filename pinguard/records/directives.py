@@ -10,6 +10,9 @@ import os
 import re
 from typing import NamedTuple
 
+from pinguard.system.disk import Disk
+from pinguard.values.errors import Unreadable
+
 _INCLUDE = re.compile(rb'#[ \t]*(?:include|include_next|import)[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(?<=[ \t])(\w))')
 # Also through a macro such as FMT_HAS_INCLUDE, which many libraries have.
 _TEST = rb'(?i:has_include)\w*\s*\(\s*(?:"([^"\n]+)"|<([^>\n]+)>)'
@@ -60,3 +63,14 @@ def find(text: bytes) -> Directives:
 
 def _header(quoted: bytes, angled: bytes) -> Header:
     return Header(os.fsdecode(quoted or angled), bool(quoted))
+
+
+def _scan(disk: Disk, path: str) -> Directives:
+    try:
+        return find(disk.read(path, 1 << 30))
+    except Unreadable:
+        return Directives()
+
+
+def directives_of(path: str, disk: Disk) -> Directives:
+    return disk.about(path, _scan)

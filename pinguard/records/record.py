@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from pinguard.sources.coverage import SourceGlobs
 from pinguard.stamps.facts import Grouped
 from pinguard.system import files
+from pinguard.system.disk import UNSETTLED, Stat
 
 # The state of a step. One that is killed stays at RUNNING.
 RUNNING, FAILED, DONE = "running", "failed", "done"
@@ -36,7 +36,7 @@ class File(NamedTuple):
     path: str  # absolute, with links left as they were named
     role: str
     owner: str
-    stat: str  # while this is the same, so is the content. Empty if the file was too new to say so
+    stat: Stat | None  # while this is the same, so is the content
     digest: str  # empty if the file was written during the step, so that what the step read is unknown
 
 
@@ -86,7 +86,7 @@ class Record(NamedTuple):
 
     @classmethod
     def unfinished(cls, output: str, state: str, target_set: str = "") -> Record:
-        return cls(File(output, WRITTEN, STEP, "", ""), state, target_set)
+        return cls(File(output, WRITTEN, STEP, UNSETTLED, ""), state, target_set)
 
     @property
     def obstacle_to_a_restamp(self) -> str:
@@ -94,25 +94,6 @@ class Record(NamedTuple):
 
     def paths(self, role: str) -> list[str]:
         return [file.path for file in self.inputs if file.role == role]
-
-    def encode(self) -> bytes:
-        return json.dumps(self._asdict(), separators=(",", ":")).encode()
-
-    @classmethod
-    def decode(cls, data: bytes) -> Record:
-        """Undoes `encode`. JSON has turned each tuple into a list."""
-        plain = cls(**json.loads(data))
-        toolchain = {name: fields and Install(*fields) for name, fields in plain.toolchain.items()}
-        sources = plain.sources and SourceGlobs(*plain.sources)
-        return plain._replace(
-            output=File(*plain.output),
-            toolchain={name: one and one._replace(folders=tuple(one.folders)) for name, one in toolchain.items()},
-            inputs=tuple(map(File._make, plain.inputs)),
-            search=Search(*map(tuple, plain.search)),
-            sources=sources and sources._replace(patterns=tuple(sources.patterns)),
-            side_files=tuple(map(File._make, plain.side_files)),
-            scratch_files=tuple(plain.scratch_files),
-        )
 
 
 def name_in_messages(file: File, toolchain: Mapping[str, Install | None]) -> str:

@@ -19,9 +19,10 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from pinguard.records.directives import Header
-from pinguard.records.disk import Disk
+from pinguard.records.describe import names_in
+from pinguard.records.directives import Header, directives_of
 from pinguard.records.record import Search
+from pinguard.system.disk import Disk
 from pinguard.system.files import folded
 from pinguard.system.resolver import Lookup, Resolver
 
@@ -55,12 +56,12 @@ class _Replay:
 
     def _names(self, folder: str) -> frozenset[str]:
         self.searched[folder] = None
-        return self._disk.names(folder)
+        return names_in(folder, self._disk)
 
     def _is_file(self, path: str) -> bool:
         if path in self._read or self._disk.is_file(path):
             return True
-        if self._disk.status(path) is None:
+        if self._disk.stat(path) is None:
             self.searched[path] = None  # such as a link to nothing, whose target can appear with no new name here
         return False
 
@@ -84,16 +85,16 @@ class _Replay:
     def _read_by_size(self) -> dict[int, list[str]]:
         by_size: dict[int, list[str]] = {}
         for path in self._read:
-            if status := self._disk.status(path):
-                by_size.setdefault(status.st_size, []).append(path)
+            if status := self._disk.stat(path):
+                by_size.setdefault(status.size, []).append(path)
         return by_size
 
     def as_read(self, path: str) -> str | None:
         """The file on the compiler's list that is this one, or that equals it."""
         if path in self._read:
             return path
-        status, digest_of = self._disk.status(path), self._disk.content_digest
-        same_size = self._read_by_size.get(status.st_size, ()) if status else ()
+        status, digest_of = self._disk.stat(path), self._disk.digest
+        same_size = self._read_by_size.get(status.size, ()) if status else ()
         return next((other for other in same_size if digest_of(other) == digest_of(path)), None)
 
     def unexplained(self, paths: Iterable[str], lookups: Iterable[Lookup]) -> list[str]:
@@ -124,10 +125,10 @@ def _guessed_headers(search: Search, unexplained: list[str], named: set[str]) ->
 def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
     """`read` is the compiler's list, which begins with the source."""
     replay = _Replay(search, read, disk)
-    spelled = replay.look_up((path, disk.directives(path).included) for path in read)
+    spelled = replay.look_up((path, directives_of(path, disk).included) for path in read)
     unexplained = replay.unexplained(read[1:], spelled.values())
     headers = _guessed_headers(search, unexplained, {header.name for header, _ in spelled})
-    by_macro = (path for path in read if disk.directives(path).includes_by_macro)
+    by_macro = (path for path in read if directives_of(path, disk).includes_by_macro)
     guessed = replay.look_up((path, headers) for path in ("", *by_macro))  # "" stands for the command
     # What is still unexplained came from the compiler's own folders, which it searches last.
     the_compilers = {name for path in replay.unexplained(unexplained, guessed.values()) for name in _tails(path)}
@@ -139,7 +140,7 @@ def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
                 included.append(part)
         elif lookup.hits or (header, beside) in spelled:  # most guesses are no names that anything would include
             included.append(lookup)
-    tested = list(replay.look_up((path, disk.directives(path).tested) for path in read).values())
+    tested = list(replay.look_up((path, directives_of(path, disk).tested) for path in read).values())
 
     rivals = sorted({path for lookup in (*included, *tested) for path in lookup.hits.values()}.difference(read))
     twins = tuple(filter(replay.as_read, rivals))

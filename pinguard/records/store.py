@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from pinguard.records.record import FAILED, RUNNING, Record
-from pinguard.system import files, sealed
+from pinguard.system import files, state
 from pinguard.system.digest import digest
 
 
@@ -23,12 +23,11 @@ class Store:
         return record if record and self.path(record.output.path) == self.path(output) else None
 
     def read(self, path: str) -> Record | None:
-        data = sealed.read(path)
-        return None if data is None else Record.decode(data)
+        return state.load(path, Record)
 
     def save(self, record: Record) -> None:
         try:
-            sealed.write(self.path(record.output.path), record.encode())
+            state.save(self.path(record.output.path), record)
         except OSError:
             pass  # then the command runs again next time
 
@@ -67,7 +66,7 @@ class FolderStore(Store):
         return list(filter(None, map(self.read, self.record_files())))
 
     def save(self, record: Record) -> None:
-        sealed.write(self.path(record.output.path), record.encode())
+        state.save(self.path(record.output.path), record)
 
     def begin(self, output: str, target_set: str) -> None:
         os.makedirs(self.folder, exist_ok=True)

@@ -13,8 +13,8 @@ from pinguard.kinds.kind import Pin
 from pinguard.pins.document import SCHEMA
 from pinguard.pins.model import Entry, Pins
 from pinguard.system import vendored
+from pinguard.system.disk import Disk
 from pinguard.system.folders import synced_folder
-from pinguard.system.watch import Watch
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import PinguardError
 from pinguard.values.identity import Observation, variable_stem
@@ -73,7 +73,7 @@ def _merged(entry: Entry, pins: Pins) -> When | None:
 def _committed_headers(seen: Observation, pin: Pin) -> dict[str, str]:
     """The hash of each header that the commit has, under its own name or behind a link."""
     committed, hashes = set(seen.files), {}
-    for name, content in vendored.contents(seen.root, pin.headers, Watch()).items():
+    for name, content in vendored.contents(seen.root, pin.headers, Disk()).items():
         real = os.path.relpath(os.path.realpath(f"{seen.root}/{name}"), seen.root)
         if name in committed or real in committed:
             hashes[name] = content

@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Iterable
 
+from pinguard.sources.coverage import parents
 from pinguard.sources.names import CODE
-from pinguard.sources.tree import parents
 
 _NOT_THE_PRODUCT = re.compile(r"(.*[_-])?(tests?|examples)|benchmarks|docs|build|third_party|CMakeFiles")
 _BUILD_FILES = ("CMakeLists.txt", ".cmake", "Makefile", ".mk", "meson.build", "CMakePresets.json")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pinguard.kinds.kind import Kind
 from pinguard.rules.action import Action, Breach
-from pinguard.system import cache
-from pinguard.system.watch import Watch
+from pinguard.system import answers
+from pinguard.system.disk import Disk
 from pinguard.values.fields import Field
 from pinguard.values.identity import short
 
@@ -35,7 +35,7 @@ class RequireAncestor(Action):
 
         key = ("ancestor", root, value, self.commit)  # history never changes, so nothing is watched
         try:
-            return History(value, cache.cached(key, Watch(), lambda _: (Git(root).contains(value, self.commit), True)))
+            return History(value, answers.cached(key, Disk(), lambda _: (Git(root).contains(value, self.commit), True)))
         except GitError as error:
             return History(value, None, str(error), error.fix or "repair the checkout")
 

@@ -9,15 +9,15 @@ import sys
 from pinguard import kinds
 from pinguard.checking.scope import print_warnings
 from pinguard.command.line import CommandLine
-from pinguard.records.record import INCLUDED, File
+from pinguard.records.record import INCLUDED
 from pinguard.shims import outdated, preprocess
-from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore
+from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore, Told
 from pinguard.steps import plan
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.job import Job
 from pinguard.steps.sequence import perform
 from pinguard.steps.wrap import Wrap
-from pinguard.system import files, process
+from pinguard.system import files, process, state
 from pinguard.system.folders import nearest
 from pinguard.values.errors import refusal
 
@@ -80,9 +80,9 @@ def _run(shim: Shim, words: list[str]) -> int:
     if line.is_question:
         return process.run(line.args)
     print_warnings()
-    told = json.loads(os.environ.get(BUILD_EXT) or "{}")
-    context = _current(shim, ShimStore(told["records"]) if told else shim.store)
-    decided_by = [File(*fields) for fields in told.get("decided_by", {}).get(line.output_path, ())]
+    told = state.decode(os.environ.get(BUILD_EXT, "").encode(), Told)
+    context = _current(shim, ShimStore(told.records) if told else shim.store)
+    decided_by = told.decided_by.get(line.output_path, []) if told else []
     jobs = (Job(args, decided_by=decided_by, dated_by=(shim.path,)) for args in _with_outputs(line))
     _refuse_another_checkout(line, context, shim)
     statuses = [_perform(context, job, shim) for job in jobs]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import filecmp
-import json
 import os
 import shlex
 import sys
@@ -16,13 +15,14 @@ from typing import Any
 from pinguard import kinds
 from pinguard.checking.scope import Scope, warn
 from pinguard.command.line import CommandLine
-from pinguard.records.disk import Disk
+from pinguard.records.describe import describe
 from pinguard.records.record import NAMED, SOURCE, File
 from pinguard.shims import shim
 from pinguard.shims.leftovers import Leftovers
 from pinguard.stamps import reader
 from pinguard.steps.project import Project
-from pinguard.system import files
+from pinguard.system import files, state
+from pinguard.system.disk import Disk
 from pinguard.system.folders import is_installed
 from pinguard.values.errors import PinguardError, ProgramMissing
 from pinguard.values.targets import RUNTIME
@@ -54,7 +54,7 @@ def _shims(scope: Scope, compiler: Any, store: shim.ShimStore, decided_by: dict[
     names = [name for name in compiler.executables if name.startswith(("compiler", "linker"))]
     commands = {name: getattr(compiler, name) for name in names}
     variables = _as_cxx(_shimmed(scope, shlex.split(os.environ.get("CXX") or "c++")))
-    variables[shim.BUILD_EXT] = json.dumps({"records": store.folder, "decided_by": decided_by})
+    variables[shim.BUILD_EXT] = state.encode(shim.Told(store.folder, decided_by)).decode()
     before = {name: os.environ[name] for name in variables if name in os.environ}
     try:
         for name, command in commands.items():
@@ -78,7 +78,7 @@ def _setup_files(scope: Scope, known: dict[str, File]) -> dict[str, File]:
     paths = (path for path in (*_SETUP_FILES, *modules) if isinstance(path, str) and path.endswith(_SETUP_ENDINGS))
     own = (path for path in map(os.path.abspath, paths) if not is_installed(path) and os.path.isfile(path))
     chosen = sources.select(own) if sources else {}
-    return {path: known.get(path) or Disk().describe(path, NAMED, SOURCE) for path in chosen}
+    return {path: known.get(path) or describe(path, NAMED, SOURCE, Disk()) for path in chosen}
 
 
 def _warn_if_hidden(path: str) -> None:

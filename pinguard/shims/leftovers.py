@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.scope import Scope
 from pinguard.records.check import FRESH, RESTAMP, check
-from pinguard.records.disk import Disk
 from pinguard.records.store import Store
 from pinguard.sources.changes import Comparer
 from pinguard.stamps import reader
 from pinguard.steps import plan
 from pinguard.system import files
+from pinguard.system.disk import Disk
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.targets import RUNTIME
@@ -31,8 +31,8 @@ class Leftovers:
         scope.enforce(one for one in scope.report(self._plan.findings).findings if not one.waived)
         tree = Comparer(pins.folder, pins.sources) if pins.sources else None
         self._checker = Checker(scope, self._plan.used, building=True, tree=tree)
-        paths = (os.path.join(top, name) for top, _, names in os.walk(os.path.abspath(folder)) for name in names)
-        self._objects = [path for path in paths if path.endswith(".o")]
+        top = os.path.abspath(folder)
+        self._objects = [f"{top}/{name}" for name in Disk().files_below(top) if name.endswith(".o")]
 
     def _passes(self, path: str) -> bool:
         """A rule or a waiver may have changed, which no record shows."""

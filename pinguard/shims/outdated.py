@@ -8,16 +8,17 @@ from contextlib import suppress
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
 from pinguard.records.check import FOREIGN, FRESH, Conditions, check
-from pinguard.records.disk import Disk
+from pinguard.records.describe import again
 from pinguard.records.record import DONE, Record
 from pinguard.records.store import FolderStore
 from pinguard.sources import changes
+from pinguard.sources.coverage import Coverage
 from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import Snapshot
 from pinguard.stamps import reader
 from pinguard.stamps.facts import UNACCOUNTED
-from pinguard.system import files
-from pinguard.system.digest import digest
+from pinguard.system import files, state
+from pinguard.system.disk import Disk, Watch, watch_on
 
 
 def tell_the_build_tool(line: CommandLine, record: Record) -> None:
@@ -33,7 +34,7 @@ def tell_the_build_tool(line: CommandLine, record: Record) -> None:
 def _generated_inputs(record: Record, disk: Disk) -> list[str]:
     """Not one that has changed since: an old date would hide that from the other rules that read it."""
     digests = {one for had in record.untraced.get(UNACCOUNTED, {}).values() for one in had}
-    return [file.path for file in record.inputs if file.digest in digests and disk.again(file).digest == file.digest]
+    return [file.path for file in record.inputs if file.digest in digests and again(file, disk).digest == file.digest]
 
 
 def _make_old(store: FolderStore, now: Conditions) -> bool:
@@ -43,10 +44,10 @@ def _make_old(store: FolderStore, now: Conditions) -> bool:
         output = record.output.path
         if record.state != DONE or not record.sources or not os.path.isfile(output) or files.is_backdated(output):
             continue
-        is_ours = reader.has_stamps(output) or disk.again(record.output).digest == record.output.digest
+        is_ours = reader.has_stamps(output) or again(record.output, disk).digest == record.output.digest
         if not is_ours or check(record, now, disk).action in (FRESH, FOREIGN):
             continue
-        has_moved = bool(changes.of_untraced(disk.look(record.sources), record.untraced))
+        has_moved = bool(changes.of_untraced(Coverage(*record.sources), disk, record.untraced))
         is_a_move = is_a_move or has_moved
         generated = _generated_inputs(record, disk) if has_moved else []  # their rules are to run again too
         for path in (output, *generated):
@@ -57,11 +58,10 @@ def _make_old(store: FolderStore, now: Conditions) -> bool:
 
 def look(sources: Sources, seen_file: str, store: FolderStore, now: Conditions) -> bool:
     """Goes through the records, unless all files are as `seen_file` has them. Returns whether there was a move."""
-    snapshot = Snapshot(sources)
-    statuses = [(name, snapshot.look.status(name)) for name in snapshot.names]
-    seen = (digest(ascii(statuses)) if snapshot.look.is_settled() else os.urandom(16).hex()).encode()
-    if os.path.isfile(seen_file) and files.read_bytes(seen_file) == seen:
+    snapshot = Snapshot.take(sources)
+    seen = watch_on(map(snapshot.coverage.path, snapshot.names))
+    if state.load(seen_file, Watch) == seen:
         return False
     is_a_move = _make_old(store, now)
-    files.write_atomic(seen_file, seen)
+    state.save(seen_file, seen)
     return is_a_move

@@ -11,7 +11,6 @@ which the second can tell that its object is stored under the key of other files
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import subprocess
@@ -27,9 +26,9 @@ from pinguard.sources.names import CODE, COMPILED
 from pinguard.sources.snapshot import Snapshot
 from pinguard.steps.caches import spoiled
 from pinguard.steps.evidence.audit import Context
-from pinguard.system import files, sealed
+from pinguard.system import files, state
 from pinguard.system.digest import digest, of_file
-from pinguard.system.watch import is_newer
+from pinguard.system.disk import is_newer
 
 _MARKER = re.compile(rb'^# \d+ "(.*)"', re.MULTILINE)
 
@@ -51,8 +50,8 @@ def _state_of_the_sources(read: list[str], line: CommandLine, context: Context) 
     sources = context.project.sources(context.scope.pins)
     if not sources:
         return ""
-    snapshot, chosen = Snapshot(sources), sources.select(read)
-    inputs = {File(path, INCLUDED, OTHER, "", ""): chosen.get(path, "") for path in read}
+    snapshot, chosen = Snapshot.take(sources), sources.select(read)
+    inputs = {File(path, INCLUDED, OTHER, None, ""): chosen.get(path, "") for path in read}
     own = {file: name for file, name in inputs.items() if name or context.project.is_the_builds(file.path, [line.cwd])}
     with_code = any(one.is_generated for one in context.project.unaccounted(snapshot, own, [line.cwd]))
     others = [name for name in snapshot.names if (with_code or not name.endswith(CODE)) and snapshot.digest(name)]
@@ -76,14 +75,14 @@ def _markers(text: bytes, line: CommandLine, context: Context, shim: Shim, began
     if not names:
         return b""
     read = list(filter(os.path.isfile, (line.path(os.fsdecode(name)) for name in names)))
-    state = _state_of_the_sources(read, line, context)
+    of_the_sources = _state_of_the_sources(read, line, context)
     note = shim.key_note(spoiled.name_of(line))
     with suppress(OSError):
         os.makedirs(os.path.dirname(note), exist_ok=True)
-        sealed.write(note, json.dumps((began, read, state)).encode())
+        state.save(note, (began, read, of_the_sources))
     unnamed = names if line.has("-P") else []  # sccache may replay a dependency file, which must list the same ones
     options = flags.recorded(line.words[len(shim.command) :])
-    key = digest(ascii((shim.plan_digest, options, state, unnamed, spoiled.times(line))))
+    key = digest(ascii((shim.plan_digest, options, of_the_sources, unnamed, spoiled.times(line))))
     watched = list(filter(os.path.exists, (shim.latest, shim.sources_seen, spoiled.list_file())))
     if "sccache" in _caller():
         watched = ["/nonexistent"]
@@ -105,10 +104,10 @@ def run(line: CommandLine, context: Context, shim: Shim) -> int:
 
 def check_the_key(line: CommandLine, included: list[str], context: Context, shim: Shim) -> None:
     """After a compile that has `included` these files, and that a cache in front is about to store."""
-    note = sealed.read(shim.key_note(spoiled.name_of(line)))
+    note = state.load(shim.key_note(spoiled.name_of(line)), tuple)
     if note is None:
         return
-    began, read, state = json.loads(note)
+    began, read, of_the_sources = note
     is_edited = any(is_newer(path, began) for path in {*read, *included})
-    if is_edited or _state_of_the_sources(read, line, context) != state:
+    if is_edited or _state_of_the_sources(read, line, context) != of_the_sources:
         spoiled.add(line)

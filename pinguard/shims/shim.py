@@ -12,7 +12,7 @@ from pinguard.checking.scope import Scope
 from pinguard.command.line import CommandLine
 from pinguard.pins.load import load
 from pinguard.records.check import Conditions
-from pinguard.records.record import Record
+from pinguard.records.record import File, Record
 from pinguard.records.store import FolderStore
 from pinguard.shims import outdated
 from pinguard.steps import plan
@@ -24,9 +24,14 @@ from pinguard.system.folders import cache_folder
 from pinguard.toolchain.observe import Toolchain, to_remember
 from pinguard.values.errors import PinguardError, ProgramMissing
 
-# What `build_ext` tells its shims, in JSON: the folder for its records, and for each extension the files that decided
-# how it is built.
 BUILD_EXT = "PINGUARD_BUILD_EXT"
+
+
+class Told(NamedTuple):
+    """What `build_ext` tells its shims, in that variable."""
+
+    records: str  # the folder for them
+    decided_by: dict[str, list[File]]  # for each extension, the files that decided how it is built
 
 
 class ShimStore(FolderStore):

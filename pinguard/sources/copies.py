@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pinguard.sources.snapshot import Snapshot
 from pinguard.system import files
-from pinguard.system.watch import is_newer
+from pinguard.system.disk import is_newer
 
 
 class Unaccounted(NamedTuple):
@@ -40,8 +40,8 @@ def outdated_original(snapshot: Snapshot, copy: Unaccounted, once_equal: Iterabl
     same = snapshot.with_content(copy.path, copy.digest)
     changed = [name for name in once_equal if name not in same]
     best = max((_likeness(name, copy.path) for name in same), default=-1)
-    for name in sorted(snapshot.look.coverage.select(changed), key=lambda name: -_likeness(name, copy.path)):
-        path = snapshot.look.path(name)
+    for name in sorted(snapshot.coverage.select(changed), key=lambda name: -_likeness(name, copy.path)):
+        path = snapshot.coverage.path(name)
         was_renamed = bool(same) and not os.path.exists(path)
         if _likeness(name, copy.path) > best and not (was_renamed or _was_written_after(copy.path, path)):
             return name

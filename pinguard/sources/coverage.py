@@ -16,6 +16,24 @@ class SourceGlobs(NamedTuple):
     patterns: tuple[str, ...]
 
 
+def join(folder: str, name: str) -> str:
+    return name if folder == "." else f"{folder}/{name}"
+
+
+def split(name: str) -> tuple[str, str]:
+    folder, _, last = name.rpartition("/")
+    return folder or ".", last
+
+
+def parents(name: str) -> list[str]:
+    """The folders above a file or folder, up to the root or, for a name outside it, to the last ".."."""
+    found = []
+    while name != "." and not name.endswith(".."):
+        name = split(name)[0]
+        found.append(name)
+    return found
+
+
 def _has_a_wildcard(text: str) -> bool:
     return any(char in text for char in "*?[")
 
@@ -46,6 +64,9 @@ class Coverage:
         self.leaves_the_root = any(glob.startswith("..") for glob in self._wanted)
         self.spelled_out = frozenset(glob for glob in self._wanted if not _has_a_wildcard(glob))
         self.tops = sorted(set(map(_fixed_part, self._wanted)))  # all that is covered lies at or below these
+
+    def path(self, name: str) -> str:
+        return self.root if name == "." else f"{self.root}/{name}"
 
     def left_out(self, names: Iterable[str]) -> set[str]:
         """Those that a glob with a ! matches. A name that is spelled out in `sources` stays in."""

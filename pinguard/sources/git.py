@@ -8,8 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from pinguard.sources.coverage import Coverage
-from pinguard.sources.tree import parents
+from pinguard.sources.coverage import Coverage, parents
 from pinguard.system.folders import nearest
 from pinguard.system.git import Git, GitError
 

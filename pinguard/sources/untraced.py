@@ -6,9 +6,9 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 
 from pinguard.sources import walk
+from pinguard.sources.coverage import parents, split
 from pinguard.sources.names import CODE, COMPILED
 from pinguard.sources.snapshot import Snapshot
-from pinguard.sources.tree import parents, split
 from pinguard.stamps.facts import ALL, ALL_IN, CONTENT, FOLDER, IGNORED, LISTED, Fact
 
 
@@ -37,7 +37,7 @@ def files_nearby(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
 
 def files_spelled_out(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
     """What is not code, and stands in `sources` by its own path."""
-    named = snapshot.look.coverage.spelled_out.intersection(snapshot.names)
+    named = snapshot.coverage.spelled_out.intersection(snapshot.names)
     return _contents(snapshot, (name for name in named if not name.endswith(CODE) and name not in read))
 
 
@@ -65,6 +65,6 @@ def all_in(snapshot: Snapshot, folder: str) -> list[Fact]:
 
 def everything(snapshot: Snapshot) -> list[Fact]:
     contents = _contents(snapshot, snapshot.names)
-    unreadable = (name for name in snapshot.names if not os.access(snapshot.look.path(name), os.R_OK))
+    unreadable = (name for name in snapshot.names if not os.access(snapshot.coverage.path(name), os.R_OK))
     left_out = [*_left_out(snapshot, None), *((IGNORED, *split(name)) for name in unreadable)]
     return [(ALL, ".", walk.digest_of(name for _, name, _ in contents)), *contents, *left_out]

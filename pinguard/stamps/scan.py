@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import count
@@ -16,6 +16,7 @@ from pinguard.stamps.binary import Binary
 from pinguard.stamps.view import View, of_bytes, of_stream
 from pinguard.system import files
 from pinguard.system.digest import sha256_of
+from pinguard.system.disk import Disk
 from pinguard.system.folders import MANIFEST, SAVED, SCRATCH_MARK, SIDECAR, STAGING, WAITING
 from pinguard.system.globs import match_a_part
 from pinguard.values.errors import Unreadable
@@ -138,40 +139,44 @@ def _looks_binary(path: str) -> bool:
         return True  # what cannot be read may be a binary
 
 
-def _holds_no_products(real: str, names: list[str]) -> bool:
-    """CMake's probes of the compiler, our own files in a build folder, and a command's scratch folder."""
-    return "CMakeSystem.cmake" in names or real.endswith("/CMakeFiles/pinguard") or SCRATCH_MARK in names
+def _holds_no_products(real: str, names: Collection[str]) -> bool:
+    """Git's files, CMake's probes of the compiler, our own files, and a command's scratch folder."""
+    return (
+        "CMakeSystem.cmake" in names
+        or SCRATCH_MARK in names
+        or real.endswith(("/.git", "/CMakeFiles/pinguard", STAGING, WAITING, SAVED))
+    )
 
 
 def _in_folder(top: str, exclude: Sequence[str], progress: folder.Progress | None) -> Iterator[Item]:
-    errors: list[OSError] = []
-    visited = set()
-    for parent, children, names in os.walk(top, onerror=errors.append, followlinks=True):
-        real, below = os.path.realpath(parent), os.path.relpath(parent, top)
-        if real in visited or (parent != top and _holds_no_products(real, names)):
-            children.clear()
-            continue
+    disk, visited = Disk(), {os.path.realpath(top)}
+
+    def enters(name: str) -> bool:
+        path = os.path.join(top, name)
+        real = os.path.realpath(path)
+        if real in visited or MANIFEST in disk.entries(os.path.dirname(path)):
+            return False
         visited.add(real)
+        return not _holds_no_products(real, disk.entries(path))
+
+    for prefix, names in disk.walk(top, enters, follows_links=True):
         if MANIFEST in names:
-            children.clear()
-            if not match_a_part(below, exclude):
-                yield Item(parent, partial(_open_folder, parent, progress))
+            path = os.path.join(top, prefix[:-1]) if prefix else top
+            if not match_a_part(prefix[:-1] or ".", exclude):
+                yield Item(path, partial(_open_folder, path, progress))
             continue
-        children[:] = sorted(
-            name for name in children if name != ".git" and not name.endswith((STAGING, WAITING, SAVED))
-        )
         present = set(names)
         for name in sorted({name.removesuffix(SIDECAR) for name in names}):
-            path = os.path.join(parent, name)
-            if exclude and match_a_part(os.path.normpath(os.path.join(below, name)), exclude):
+            path = os.path.join(top, prefix + name)
+            if exclude and match_a_part(prefix + name, exclude):
                 continue
             if name.endswith(".whl"):
                 yield from _in_wheel(path, exclude, progress)
             elif name + SIDECAR in present or _looks_binary(path):
                 yield Item(path, partial(_open_file, path))
-    for error in errors:
-        if not match_a_part(os.path.relpath(error.filename, top), exclude):
-            yield _failed(error.filename, files.cause(error))
+    for path, error in disk.unreadable.items():
+        if not match_a_part(os.path.relpath(path, top), exclude):
+            yield _failed(path, files.cause(error))
 
 
 def scan(path: str, exclude: Sequence[str] = (), progress: folder.Progress | None = None) -> Iterator[Item]:

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from pinguard.system import files
 from pinguard.system.digest import of_file
+from pinguard.system.disk import lstat, watch_on
 from pinguard.system.folders import SIDECAR, STAGING, WAITING
-from pinguard.system.watch import Watch, signature
 from pinguard.values.errors import PinguardError, refusal
 
 HELD = "PINGUARD_WRITING"  # tells a step inside a step's command that their common output is locked already
@@ -84,7 +84,7 @@ class Output:
     def protect(self, keeps_content: bool) -> None:
         """`keeps_content`: for a restamp, a copy of the earlier output is put where the command would write."""
         if self._protection == EDITED:
-            Watch().add(self._path)  # waits until an edit would change the signature
+            watch_on([self._path])  # waits until an edit would change its stat
         elif self._protection == STAGED:
             files.remove_tree(os.path.dirname(self._new))
             try:
@@ -96,13 +96,13 @@ class Output:
                 os.replace(self._path, self._aside)
             except PermissionError as error:
                 raise _failure_to_replace(self._path, error) from None
-        self._before, self._started = signature(os.path.realpath(self._new)), True
+        self._before, self._started = lstat(os.path.realpath(self._new)), True
         if keeps_content and self._protection != DISPOSABLE:
             earlier = self._aside if self._protection == ASIDE else self._path
             files.write_atomic(self._new, files.chunks(earlier), os.stat(earlier).st_mode)
 
     def is_written(self) -> bool:
-        return self._started and os.path.isfile(self._new) and signature(os.path.realpath(self._new)) != self._before
+        return self._started and os.path.isfile(self._new) and lstat(os.path.realpath(self._new)) != self._before
 
     def require_written(self) -> None:
         if self._protection != DISPOSABLE and not self.is_written():

@@ -16,12 +16,14 @@ from typing import NamedTuple
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
 from pinguard.records.check import FRESH, Conditions, check
-from pinguard.records.disk import Disk
+from pinguard.records.describe import again
+from pinguard.records.directives import directives_of
 from pinguard.records.record import DONE, INCLUDED, NAMED, File, Install, Record
 from pinguard.records.store import Store
 from pinguard.steps import runner
 from pinguard.steps.listing import include_folders
 from pinguard.system import files
+from pinguard.system.disk import Disk
 from pinguard.system.folders import KERNEL_MARK, SIDECAR, SYSTEM_FOLDERS
 from pinguard.system.resolver import Resolver
 from pinguard.values.errors import Rejected, refusal
@@ -50,7 +52,7 @@ def _names(line: CommandLine) -> Iterator[str]:
         yield from [name] if is_named_itself else [name + ".gch", name + ".pch"]
     if "clang" not in line.name:
         for source in line.sources:
-            yield from (header.name + ".gch" for header in Disk().directives(line.path(source)).included)
+            yield from (header.name + ".gch" for header in directives_of(line.path(source), Disk()).included)
 
 
 def _candidates(line: CommandLine, base: Mapping[str, str]) -> list[str]:
@@ -79,7 +81,7 @@ def _record_of(path: str, store: Store | None) -> Record | None:
         found.append(beside.read(beside.path(real)))
     for record in found:
         if record and record.state == DONE:
-            output = disk.again(record.output._replace(path=path))
+            output = again(record.output._replace(path=path), disk)
             if output.digest == record.output.digest:
                 return record._replace(output=output)
     return None
@@ -124,7 +126,7 @@ def require_fresh(
     if not (line.sources and line.takes_compiler_options):
         return Precompiled([], [])
     candidates = _candidates(line, base)
-    is_hidden = any(Disk().directives(line.path(source)).includes_by_macro for source in line.sources)
+    is_hidden = any(directives_of(line.path(source), Disk()).includes_by_macro for source in line.sources)
     if len(candidates) <= 1 and not is_hidden:  # the usual case, which needs no further run of the compiler
         with suppress(Rejected):
             found = _read(candidates, store, toolchain)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -18,7 +17,7 @@ from pinguard.stamps import facts, reader
 from pinguard.stamps.facts import Fact
 from pinguard.stamps.folder import read_manifest
 from pinguard.stamps.stamp import Stamp
-from pinguard.system import files, sealed
+from pinguard.system import files, state
 from pinguard.system.digest import digest
 from pinguard.system.folders import cache_folder, is_cmakes_own, is_installed
 from pinguard.values.errors import Unreadable
@@ -44,7 +43,7 @@ class Project:
         return []
 
     def snapshot(self, sources: Sources) -> Snapshot:
-        return Snapshot(sources)
+        return Snapshot.take(sources)
 
     def earlier_facts(self, output: str, earlier: Record | None) -> Iterable[Fact]:
         """Those of the output's last run. Call before the command runs."""
@@ -61,13 +60,13 @@ class Project:
         return os.path.join(cache_folder(), "old-copies", digest(self.folders[0]))
 
     def _old_copies(self) -> list[Fact]:
-        return [tuple(fact) for fact in json.loads(sealed.read(self._old_copies_file) or "[]")]
+        return state.load(self._old_copies_file, list) or []
 
     def note_an_old_copy(self, output: str, seen: Iterable[Fact]) -> None:
         """The refused step loses its output and with it the evidence, and the next attempt must be refused too."""
         with suppress(OSError):
             os.makedirs(os.path.dirname(self._old_copies_file), exist_ok=True)
-            sealed.write(self._old_copies_file, json.dumps([*seen, *self._old_copies()][:_MAX_OLD_COPIES]).encode())
+            state.save(self._old_copies_file, [*seen, *self._old_copies()][:_MAX_OLD_COPIES])
 
     def is_the_builds(self, path: str, near: Iterable[str]) -> bool:
         """Whether the file lies in the project, or in one tree with a folder `near` which the step works."""
@@ -86,7 +85,7 @@ class Project:
         """`inputs` have their names, if they are sources. What lies with the build and is not in git is generated."""
         root = snapshot.sources.root
         names = {file: name or os.path.relpath(file.path, root) for file, name in inputs.items()}
-        left_out = snapshot.look.coverage.left_out(names.values())
+        left_out = snapshot.coverage.left_out(names.values())
         others = [
             file
             for file, name in inputs.items()

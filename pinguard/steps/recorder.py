@@ -14,7 +14,8 @@ from functools import cache
 
 from pinguard.records import search
 from pinguard.records.check import Conditions
-from pinguard.records.disk import GONE, Disk
+from pinguard.records.describe import GONE, describe
+from pinguard.records.directives import directives_of
 from pinguard.records.record import (
     EMBEDDED,
     INCLUDED,
@@ -33,14 +34,14 @@ from pinguard.records.record import (
     Search,
 )
 from pinguard.records.store import Store
+from pinguard.sources.coverage import split
 from pinguard.sources.selection import Namer, Sources
-from pinguard.sources.tree import split
 from pinguard.stamps import binary, facts, reader
 from pinguard.stamps.facts import ABSENT, PRESENT, Fact
 from pinguard.stamps.recorded import Recorded
 from pinguard.system import files
+from pinguard.system.disk import UNSETTLED, Disk, is_newer
 from pinguard.system.folders import SIDECAR, SYSTEM_FOLDERS
-from pinguard.system.watch import is_newer
 from pinguard.values.errors import PinguardError, refusal
 
 MAX_SOURCES = 50_000
@@ -54,7 +55,7 @@ def describe_output(path: str) -> tuple[File, tuple[File, ...]]:
     """The output, and what a compiler or pinguard has written beside it."""
     disk, stem = Disk(), os.path.splitext(path)[0]
     beside = filter(disk.is_file, (path + SIDECAR, *(stem + suffix for suffix in _SIDE_FILES)))
-    return disk.describe(path, WRITTEN, STEP), tuple(disk.describe(one, WRITTEN, STEP) for one in beside)
+    return describe(path, WRITTEN, STEP, disk), tuple(describe(one, WRITTEN, STEP, disk) for one in beside)
 
 
 def _is_prebuilt_or_data(path: str) -> bool:
@@ -147,14 +148,14 @@ class Recorder:
     def _describe(self, path: str, role: str, owner: str) -> File:
         if path in self._known:
             return self._known[path]._replace(role=role, owner=owner)
-        file = self._disk.describe(path, role, owner)
+        file = describe(path, role, owner, self._disk)
         if role == SEARCHED:
-            return file._replace(stat="", digest=_SEARCH_AGAIN) if self._has_late_rivals else file
+            return file._replace(stat=UNSETTLED, digest=_SEARCH_AGAIN) if self._has_late_rivals else file
         if file.digest == GONE or (owner != SYSTEM and is_newer(path, self.started)):
             # The same content before and after a whole run: the command rewrites that file, or the clocks disagree.
             is_steady = file.digest != GONE and self._written_before.get(path) == file.digest
             self._written[path] = file.digest
-            return file._replace(stat="", digest=file.digest if is_steady else "")
+            return file._replace(stat=UNSETTLED, digest=file.digest if is_steady else "")
         return file
 
     def take(
@@ -255,7 +256,7 @@ class Recorder:
         if self._restamped:
             return ""  # the texts are the same as before, when there was no such reason
         for path in self._own_code(toolchain):
-            found, name = self._disk.directives(path), os.path.basename(path)
+            found, name = directives_of(path, self._disk), os.path.basename(path)
             if found.has_assembler_read:
                 return f"{name} has the assembler read a file"
             if found.tests_by_macro:
@@ -268,10 +269,13 @@ class Recorder:
         """Whether an earlier compile of the same files can have found other headers, or missed one that is here now."""
         if self.search.rivals or self._has_late_rivals:
             return True
-        return any(one.tested or one.tests_by_macro for one in map(self._disk.directives, self._own_code(toolchain)))
+        return any(
+            one.tested or one.tests_by_macro
+            for one in (directives_of(path, self._disk) for path in self._own_code(toolchain))
+        )
 
     def reads_through_the_assembler(self, toolchain: Mapping[str, Install]) -> bool:
-        return any(self._disk.directives(path).has_assembler_read for path in self._own_code(toolchain))
+        return any(directives_of(path, self._disk).has_assembler_read for path in self._own_code(toolchain))
 
     def record(self, now: Conditions, unused_pins: Iterable[str] = ()) -> Record:
         output, side_files = describe_output(self._output)

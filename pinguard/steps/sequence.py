@@ -15,12 +15,12 @@ import os
 import sys
 
 from pinguard.records.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
-from pinguard.records.disk import Disk
 from pinguard.records.record import Record
 from pinguard.records.store import Store
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.output import ASIDE, DISPOSABLE, HELD, Output
 from pinguard.system import files
+from pinguard.system.disk import Disk
 from pinguard.system.lock import locked
 from pinguard.system.signals import unwinding
 from pinguard.toolchain.baseline import Baseline

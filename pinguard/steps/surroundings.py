@@ -10,15 +10,13 @@ from typing import Any
 
 from pinguard.command.line import CommandLine, is_cache
 from pinguard.command.programs import Mention
-from pinguard.records.disk import Disk
-from pinguard.records.record import NAMED, SYSTEM
 from pinguard.steps import runner
 from pinguard.steps.evidence import inputs
 from pinguard.steps.output import HELD
 from pinguard.steps.sequence import EXPLAIN
 from pinguard.system import files, program
 from pinguard.system.digest import digest
-from pinguard.system.watch import Watch
+from pinguard.system.disk import Disk
 from pinguard.values.errors import Unreadable
 
 _PASSING_VARIABLES = ("_", "SHLVL", "OLDPWD", EXPLAIN, HELD)  # a shell or pinguard sets these, and no script reads them
@@ -43,7 +41,7 @@ def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
         return []
     try:
         is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
-        answer = program.ask(files.absolute(path), line.name, None, (), Watch(), ask_again=is_masked)
+        answer = program.ask(files.absolute(path), line.name, None, (), Disk(), ask_again=is_masked)
     except Unreadable:
         answer = program.Answer(b"", "")
     found = [f"the compiler {path}", f"the compiler's build {answer.build}", os.fsdecode(answer.output).strip()]
@@ -60,7 +58,7 @@ def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterato
     for name in names:
         paths = (*(os.path.join(folder, name) for folder in given), line.find_program(name, base))
         if path := next(filter(files.is_program, paths), None):
-            yield f"{path} with the content {Disk().describe(path, NAMED, SYSTEM).digest}"
+            yield f"{path} with the content {program.code_digest(path)}"
 
 
 def is_a_script(line: CommandLine) -> bool:
@@ -73,7 +71,7 @@ def variables(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     return sorted(f"{name}={value}" for name, value in named if name not in _PASSING_VARIABLES)
 
 
-def describe(line: CommandLine, base: Mapping[str, str], options: Mapping[str, Any]) -> list[str]:
+def in_words(line: CommandLine, base: Mapping[str, str], options: Mapping[str, Any]) -> list[str]:
     """All but the `variables`, in words for a message. `options` are the keywords of subprocess.run."""
     folders = line.environment(base).get("LIBRARY_PATH", "").split(os.pathsep)
     libraries = (f"the library {os.path.realpath(path)}" for path in inputs.libraries(line, folders))

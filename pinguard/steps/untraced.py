@@ -14,9 +14,9 @@ from functools import cached_property
 from pinguard.records.record import File, Record
 from pinguard.sources import git, untraced, walk
 from pinguard.sources.copies import Unaccounted, outdated_original
+from pinguard.sources.coverage import join
 from pinguard.sources.selection import Namer, Sources
 from pinguard.sources.snapshot import UNKNOWN
-from pinguard.sources.tree import join
 from pinguard.stamps.facts import CONTENT, COPY, IGNORED, UNACCOUNTED, Fact
 from pinguard.stamps.reader import sidecar_of
 from pinguard.stamps.recorded import Recorded, by_project

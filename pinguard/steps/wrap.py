@@ -34,7 +34,7 @@ from pinguard.steps.recorder import Recorder
 from pinguard.steps.sequence import Step
 from pinguard.steps.untraced import Untraced
 from pinguard.system import files
-from pinguard.system.watch import signature
+from pinguard.system.disk import lstat
 from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import Unreadable
 
@@ -83,7 +83,7 @@ class Wrap(Step):
         named = job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by]
         around = []
         if job.reuse:
-            around = surroundings.describe(line, environment, self._options) + surroundings.variables(line, environment)
+            around = surroundings.in_words(line, environment, self._options) + surroundings.variables(line, environment)
         return named, job.sidecar, self._options.get("input"), job.reuse, around
 
     def with_command(self, now: Conditions) -> Conditions:
@@ -170,7 +170,7 @@ class Wrap(Step):
             args = [*args, "-include", self._header]
         self._is_restamp = False
         self.recorder.start()
-        self._began, output_before = time.time_ns(), signature(self.output)
+        self._began, output_before = time.time_ns(), lstat(self.output)
         ran = runner.run(line.with_args(args), self._scratch, self._options, self.cache)
         self._headers = listing.headers(line, ran.headers, self.recorder, self._environment)
         self._headers = self._precompiled.added_to(self._headers)
@@ -179,7 +179,7 @@ class Wrap(Step):
         self.result.args = self._job.command
         if self.result.returncode == 0:
             self.audit.note_output()
-            self.audit.take(self._named.further_inputs(has_new_output=signature(self.output) != output_before))
+            self.audit.take(self._named.further_inputs(has_new_output=lstat(self.output) != output_before))
         return self.result.returncode
 
     def run_from(self, record: Record) -> None:

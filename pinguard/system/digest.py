@@ -32,14 +32,14 @@ def digest(text: str) -> str:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
 
 
-def of_bytes(data: bytes) -> str:
-    """What `of_file` gives for a file with that content."""
-    return blake2b(data, digest_size=_FILE_DIGEST_SIZE).hexdigest()
+def of_content(chunks: Iterable[bytes]) -> str:
+    """The digest by which stamps and records know a file's content."""
+    return of_chunks(blake2b(digest_size=_FILE_DIGEST_SIZE), chunks)
 
 
 def of_file(path: str) -> str | None:
     """None if it is gone, or cannot be read."""
     try:
-        return of_chunks(blake2b(digest_size=_FILE_DIGEST_SIZE), files.chunks(path))
+        return of_content(files.chunks(path))
     except Unreadable:
         return None

@@ -33,11 +33,15 @@ def cause(error: Exception) -> str:
     return (getattr(error, "strerror", None) or str(error)).lower()
 
 
+def too_large(limit: int) -> Unreadable:
+    return Unreadable(f"it is larger than the limit of {limit >> 10} KiB")
+
+
 def read_bytes(path: str, limit: int = MAX_TEXT) -> bytes:
     descriptor, size = open_regular(path)
     try:
         if size > limit:
-            raise Unreadable(f"it is larger than the limit of {limit >> 10} KiB")
+            raise too_large(limit)
         data = os.read(descriptor, size)
         while len(data) < size and (more := os.read(descriptor, size - len(data))):  # one read gives at most 2 GiB
             data += more

@@ -14,10 +14,10 @@ import time
 from functools import partial
 from typing import NamedTuple
 
-from pinguard.system import cache, files, process, text
+from pinguard.system import answers, files, process, text
 from pinguard.system.digest import digest, of_chunks
+from pinguard.system.disk import Disk, is_newer
 from pinguard.system.folders import SYSTEM_FOLDERS
-from pinguard.system.watch import Watch
 from pinguard.values.errors import Unreadable
 
 LARGE = 1 << 20
@@ -45,13 +45,13 @@ def _content_digest(path: str) -> str:
 def code_digest(path: str) -> str:
     """Of a program or a library. A large one is read once, and not by each process. Raises `OSError`."""
 
-    def look(watch: Watch) -> tuple[str, bool]:
-        watch.add(path)
+    def look(disk: Disk) -> tuple[str, bool]:
+        disk.note(path)
         return _content_digest(path), True
 
     if os.path.getsize(path) <= LARGE:
         return _content_digest(path)
-    return str(cache.cached(("content", path), Watch(), look))
+    return answers.cached(("content", path), Disk(), look)
 
 
 def _is_device_or_process(path: str) -> bool:
@@ -62,8 +62,8 @@ def _is_device_or_process(path: str) -> bool:
 class _Closure:
     """Watches all that could change a program's answer, and notes which of that is the program's own code."""
 
-    def __init__(self, name: str, variables: tuple[str, ...], watch: Watch) -> None:
-        self._name, self._variables, self._watch = name, variables, watch
+    def __init__(self, name: str, variables: tuple[str, ...], disk: Disk) -> None:
+        self._name, self._variables, self._disk = name, variables, disk
         self._followed: set[str] = set()
         self.own: set[str] = set()
         self.is_whole = True  # False: something that it may run could not be found
@@ -73,17 +73,20 @@ class _Closure:
 
     def tree(self, top: str) -> bool:
         """False, and nothing is watched, if the tree is too large to be worth it."""
-        paths = []
-        for folder, children, names in os.walk(top):
-            if "CMakeFiles" in children:  # a build folder
-                children.clear()
-                continue
-            children[:] = [name for name in children if not name.endswith(_SCRATCH)]
-            paths += [os.path.join(folder, name) for name in (*children, *names) if not name.endswith(_SCRATCH)]
+        trial, paths = Disk(), []
+
+        def is_a_build_folder(folder: str) -> bool:
+            return "CMakeFiles" in trial.entries(folder)
+
+        def enters(name: str) -> bool:
+            return not (name.endswith(_SCRATCH) or is_a_build_folder(f"{top}/{name}"))
+
+        for prefix, names in () if is_a_build_folder(top) else trial.walk(top, enters):
+            paths.append(f"{top}/{prefix}"[:-1])
+            paths += (f"{top}/{prefix}{name}" for name in names if not name.endswith(_SCRATCH))
             if len(paths) > _MAX_WATCHED:
                 return False
-        for path in (top, *paths):
-            self._watch.add(path)
+        self._disk.note(top, *paths)
         if self._is_named(top):  # any other folder may be shared with unrelated programs
             self.own.update(path for path in paths if files.is_program(path) or re.search(_CODE, path))
         return True
@@ -92,12 +95,12 @@ class _Closure:
         """An archive has the package beside the launcher, or beside its `bin`."""
         for parent in {folder, folder.removesuffix("/bin")}:
             path = os.path.join(parent, self._name)
-            self._watch.add(path)
+            self._disk.note(path)
             if os.path.isdir(path) and not self.tree(os.path.realpath(path)):
                 self.is_whole = False
 
     def program(self, path: str, root: str | None = None, depth: int = 0, is_own: bool = True) -> None:
-        self._watch.add(path)
+        self._disk.note(path)
         real = os.path.realpath(path)
         if real in self._followed:
             return
@@ -120,13 +123,13 @@ class _Closure:
             self.is_whole = False
         self._packages_beside(folder)
         for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", script):
-            value = self._watch.getenv(name)
+            value = self._disk.getenv(name)
             if value is not None and not name.endswith("PATH") and name not in self._variables:
                 self.is_whole = False  # an unknown variable may choose what the script runs
         if depth > _MAX_DEPTH:
             return
         for named, is_part in self._named_in(script, folder).items():
-            self._watch.add(named)
+            self._disk.note(named)
             if files.is_program(named):
                 self.program(named, None, depth + 1, is_own and is_part)
             elif os.path.isdir(named) and not files.is_under(os.path.realpath(named), top):
@@ -144,17 +147,17 @@ class _Closure:
     def _on_path(self, script: str) -> list[str]:
         words = [word for word in re.findall(r"(?<![\w/$.-])[\w.-]+(?![\w/=])", script) if self._is_named(word)]
         words += re.findall(r"\bexec\s+([\w.-]+)\s", script)
-        search = (self._watch.getenv("PATH") or "").split(os.pathsep) if words else []
+        search = (self._disk.getenv("PATH") or "").split(os.pathsep) if words else []
         found = (next(filter(files.is_program, (os.path.join(one, word) for one in search)), "") for word in set(words))
         return list(filter(None, found))
 
     def modules(self, paths: list[str]) -> None:
         """`paths` are the modules that Python really loaded, wherever its search path led."""
         for name in ("PATH", "PYTHONPATH", "PYTHONHOME"):
-            self._watch.getenv(name)
+            self._disk.getenv(name)
         packages = set()
         for path in paths:
-            self._watch.add(path)
+            self._disk.note(path)
             if self._is_named(path):
                 self.own.add(path)
             folder = os.path.dirname(path)
@@ -167,27 +170,20 @@ class _Closure:
                 self.is_whole = False
 
 
-def _has_changed_since(path: str, moment: int) -> bool:
-    try:
-        return os.lstat(path).st_ctime_ns > moment
-    except (OSError, ValueError):
-        return True
-
-
-def _ask(path: str, root: str | None, closure: _Closure, watch: Watch) -> tuple[tuple[bytes, str], bool]:
+def _ask(path: str, root: str | None, closure: _Closure, disk: Disk) -> tuple[Answer, bool]:
     closure.program(path, root)
-    started, before = time.time_ns(), set(watch.files)
+    started, before = time.time_ns(), disk.watch()
     status, output = process.ask([path, "--version"], {**os.environ, "PYTHONVERBOSE": "1"})
     # What changed meanwhile is its own log or cache, unless it is code.
-    for changed in watch.changed():
-        if changed in watch.files and changed not in closure.own:
-            del watch.files[changed]
+    for changed in before.changed():
+        if changed in before.files and changed not in closure.own:
+            disk.forget(changed)
             if os.path.isdir(changed):
-                watch.add(changed)
+                disk.note(changed)
     if loaded := [os.fsdecode(name) for name in re.findall(_LOADED, output)]:
         closure.modules([name for name in loaded if "/__pycache__/" not in name])
         # These were found only by running the program, so no watch would show an edit made during the run.
-        if any(_has_changed_since(name, started) for name in closure.own - before):
+        if any(is_newer(name, started) for name in closure.own.difference(before.files)):
             closure.is_whole = False
     elif files.is_script(path) and "python" in text.read(path, 1 << 30).partition("\n")[0]:
         closure.is_whole = False  # it runs with -E or -I, and so did not say what it loaded
@@ -198,14 +194,13 @@ def _ask(path: str, root: str | None, closure: _Closure, watch: Watch) -> tuple[
         build = digest(" ".join(sorted({code_digest(name) for name in closure.own if os.path.isfile(name)})))
     except OSError as error:
         raise Unreadable(f"{error.filename}: {files.cause(error)}") from None
-    return (output, build), closure.is_whole
+    return Answer(output, build), closure.is_whole
 
 
-def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], watch: Watch, ask_again: bool) -> Answer:
+def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], disk: Disk, ask_again: bool) -> Answer:
     """`name` is what its own folders are called, `root` is where it is installed, and `variables` name that place."""
 
-    def look(seen: Watch) -> tuple[tuple[bytes, str], bool]:
+    def look(seen: Disk) -> tuple[Answer, bool]:
         return _ask(path, root, _Closure(name, variables, seen), seen)
 
-    output, build = cache.cached(("version", path, root), watch, look, ask_again)
-    return Answer(output, build)
+    return answers.cached(("version", path, root), disk, look, ask_again)

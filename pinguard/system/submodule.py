@@ -24,7 +24,7 @@ def _is_staged_as_it_is(tree: Tree, top: str, submodule: str) -> bool:
         if head.startswith("ref: "):
             head = os.fsdecode(tree.read(os.path.join(_git_folder(submodule), head.removeprefix("ref: ")))).strip()
         index = tree.index or os.path.join(_git_folder(top), "index")
-        tree.watch.add(index)
+        tree.disk.note(index)
         return is_commit(head) and bytes.fromhex(head) in files.read_bytes(index, 1 << 30)
     except Unreadable:
         return False

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from pinguard.system import files, text
+from pinguard.system.disk import Disk
 from pinguard.system.folders import nearest
-from pinguard.system.watch import Unwatched, Watch
 from pinguard.values.errors import Unreadable
 
 GITLINK = "160000"
@@ -15,12 +15,11 @@ GITLINK = "160000"
 class Tree:
     index: str | None = None  # git's index file, where it is not the usual one
 
-    def __init__(self, watch: Watch | None = None) -> None:
-        self.watch = watch or Unwatched()
+    def __init__(self, disk: Disk | None = None) -> None:
+        self.disk = disk or Disk()
 
     def read(self, path: str, limit: int = files.MAX_TEXT) -> bytes:
-        self.watch.add(path)
-        return files.read_bytes(path, limit)
+        return self.disk.read(path, limit)
 
     def gitlink(self, path: str) -> str:
         """The commit that the repository around `path` has staged for that submodule."""
@@ -31,7 +30,7 @@ class Tree:
             raise Unreadable("it is not in a git repository; ship the output of `pinguard export --format toml`")
         git = Git(top, self.index)
         try:
-            self.watch.add(os.path.join(top, git.text("rev-parse", "--git-path", "index")))
+            self.disk.note(os.path.join(top, git.text("rev-parse", "--git-path", "index")))
             relative = os.path.relpath(path, top)
             entries = git.entries("--literal-pathspecs", "ls-files", "-z", "--stage", "--", relative)
         except GitError as error:
@@ -56,11 +55,7 @@ class Tree:
         if nearest(folder, ".git") is not None:
             others = ("--others", "--exclude-standard") if untracked else ()
             return sorted(set(Git(folder, self.index).entries("ls-files", "-z", "--cached", *others)))
-        return sorted(
-            os.path.relpath(os.path.join(parent, name), folder)
-            for parent, _, names in os.walk(folder)
-            for name in names
-        )
+        return sorted(self.disk.files_below(folder))
 
 
 def submodules(top: str) -> dict[str, str]:

@@ -5,38 +5,37 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from pinguard.system import cache, files
+from pinguard.system import answers, files
 from pinguard.system.digest import sha256_of
-from pinguard.system.watch import Watch
+from pinguard.system.disk import Disk
 
 PREFIX = "sha256:"
 _OF_PACKAGING = ("__init__.py", "__init__.pyc", "__init__.pyi", "py.typed")
 _MAX_SUSPECTS = 2000  # each costs a digest of all the others
 
 
-def _names(root: str, name: str, watch: Watch, above: tuple[str, ...]) -> Iterator[str]:
-    """Links are followed, and hidden files and bytecode are left out, since packing and installing changes those."""
-    path = os.path.join(root, name)
-    watch.add(path)
-    if os.path.isfile(path):
-        yield name
-    elif (real := os.path.realpath(path)) not in above:
-        for child in files.list_folder(path):
-            if not (child.startswith(".") or child == "__pycache__"):
-                yield from _names(root, os.path.join(name, child), watch, (*above, real))
+def _counts(name: str) -> bool:
+    """Hidden files and bytecode are left out, since packing and installing changes those."""
+    last = name.rpartition("/")[2]
+    return not (last.startswith(".") or last == "__pycache__")
 
 
-def _look(root: str, headers: tuple[str, ...], watch: Watch) -> dict[str, str]:
-    names = [name for top in headers or ("",) for name in _names(root, top, watch, ())]
+def _names(root: str, top: str, disk: Disk) -> list[str]:
+    path = os.path.join(root, top) if top else root
+    if disk.is_file(path):
+        return [top]
+    below = filter(_counts, disk.files_below(path, _counts, follows_links=True))
+    return [os.path.join(top, name) for name in below if disk.is_file(f"{path}/{name}")]
+
+
+def _look(root: str, headers: tuple[str, ...], disk: Disk) -> dict[str, str]:
+    names = [name for top in headers or ("",) for name in _names(root, top, disk)]
     return {name: sha256_of(files.chunks(os.path.join(root, name))) for name in names}
 
 
-def contents(root: str, headers: tuple[str, ...], watch: Watch) -> dict[str, str]:
+def contents(root: str, headers: tuple[str, ...], disk: Disk) -> dict[str, str]:
     """The hash of each file under `headers`, by its name. Raises `Unreadable`."""
-    found: dict[str, str] = cache.cached(
-        ("copy", root, headers), watch, lambda seen: (_look(root, headers, seen), True)
-    )
-    return found
+    return answers.cached(("copy", root, headers), disk, lambda own: (_look(root, headers, own), True))
 
 
 def digest(commit: str, hashes: Mapping[str, str]) -> str:

@@ -11,12 +11,12 @@ from collections.abc import Container, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from pinguard.system import cache, files
+from pinguard.system import answers, files
 from pinguard.system.digest import digest, of_chunks
+from pinguard.system.disk import Disk
 from pinguard.system.folders import HEADERS
 from pinguard.system.git import Git, GitError
 from pinguard.system.tree import GITLINK
-from pinguard.system.watch import Watch
 
 _SPECIAL = "special"  # in place of the id of a FIFO or a device
 
@@ -28,16 +28,16 @@ class Worktree(NamedTuple):
     files: tuple[str, ...]  # those that git ignores are left out, unless they are edits
 
 
-def _watch_head(git: Git, watch: Watch) -> None:
+def _watch_head(git: Git, disk: Disk) -> None:
     own, common = (os.path.join(git.folder, git.text("rev-parse", name)) for name in ("--git-dir", "--git-common-dir"))
     if not os.path.isdir(os.path.join(git.folder, ".git")):
-        watch.add(os.path.join(git.folder, ".git"))
+        disk.note(os.path.join(git.folder, ".git"))
     for folder in (own, common):
         for name in ("HEAD", "packed-refs", "reftable/tables.list", "info/exclude"):
-            watch.add(os.path.join(folder, name))
+            disk.note(os.path.join(folder, name))
     branch = os.fsdecode(git.run("symbolic-ref", "--quiet", "HEAD").stdout).strip()
     if branch:
-        watch.add(os.path.join(common, branch))
+        disk.note(os.path.join(common, branch))
 
 
 def _blob_id(path: str, length: int) -> str:
@@ -53,19 +53,26 @@ def _blob_id(path: str, length: int) -> str:
         return of_chunks(hashed, iter(partial(stream.read, 1 << 18), b""))
 
 
-def _walk(
-    root: str, name: str, nested: Container[str], watch: Watch, found: list[str], skipped: Container[str] = ()
-) -> None:
-    if name in skipped:
-        return
-    path = os.path.join(root, name)
-    watch.add(path)
-    if os.path.isdir(path) and not (name and os.path.islink(path)):
-        if name not in nested:
-            for child in sorted(set(os.listdir(path)) - {".git"}):
-                _walk(root, os.path.join(name, child), nested, watch, found, skipped)
-    elif os.path.lexists(path):
-        found.append(name)
+def _present(root: str, top: str, disk: Disk, nested: Container[str] = (), skipped: Container[str] = ()) -> list[str]:
+    """The files and links at or below the name `top`. Raises OSError for a folder that cannot be listed."""
+
+    def counts(name: str) -> bool:
+        return name not in skipped and os.path.basename(name) != ".git"
+
+    path = os.path.join(root, top) if top else root
+    if not counts(top):
+        return []
+    if not disk.is_folder(path) or (top and os.path.islink(path)):
+        return [top] if os.path.lexists(path) else []
+    if top in nested:
+        return []
+    prefix = top + "/" if top else ""
+    below = disk.files_below(path, lambda name: counts(prefix + name) and prefix + name not in nested)
+    for error in disk.unreadable.values():
+        raise error
+    names = [prefix + name for name in below if counts(prefix + name)]
+    disk.note(*(os.path.join(root, name) for name in names))
+    return names
 
 
 def _link_targets(root: str, names: list[str], is_all_code: bool, escapes: dict[str, str]) -> list[str]:
@@ -142,7 +149,7 @@ def _parents(name: str) -> Iterator[str]:
 class _Listing:
     """The files under `headers` and all that their links lead to: in the commit, and on disk."""
 
-    def __init__(self, git: Git, commit: str, headers: tuple[str, ...], watch: Watch) -> None:
+    def __init__(self, git: Git, commit: str, headers: tuple[str, ...], disk: Disk) -> None:
         self.expected: dict[str, str] = {}  # name: blob
         self.nested: dict[str, str] = {}  # submodule: commit
         self.present: list[str] = []
@@ -166,7 +173,7 @@ class _Listing:
                 self.skipped -= {folder for name in self.expected for folder in _parents(name)}
             known = len(self.present)
             for top in pending:
-                _walk(git.folder, top, self.nested, watch, self.present, self.skipped)
+                self.present += _present(git.folder, top, disk, self.nested, self.skipped)
             targets = _link_targets(git.folder, self.present[known:], bool(headers), self.escapes)
             pending = [name for name in targets if not any(not top or files.is_under(name, top) for top in self.tops)]
 
@@ -180,40 +187,37 @@ class _Listing:
         return [name for name in names if self.skipped.isdisjoint(_parents(targets.get(name, "")))]
 
 
-def _outside(target: str, watch: Watch) -> str:
+def _outside(target: str, disk: Disk) -> str:
     """No commit vouches for what a link finds outside the checkout, so it is an edit whatever it holds."""
     folder, name = os.path.split(target)
-    names: list[str] = []
-    _walk(folder, name, {}, watch, names)
+    names = _present(folder, name, disk)
     return " ".join(_blob_id(os.path.join(folder, one), 40) for one in names)
 
 
-def _look(root: str, headers: tuple[str, ...], watch: Watch) -> Worktree:
+def _look(root: str, headers: tuple[str, ...], disk: Disk) -> Worktree:
     git = Git(root)
-    _watch_head(git, watch)
+    _watch_head(git, disk)
     if not os.path.samefile(git.text("rev-parse", "--show-toplevel"), root):
         raise GitError("its .git is damaged")
     commit = git.resolve("HEAD")
     if commit is None:
         raise GitError("it has no commit")
-    listing = _Listing(git, commit, headers, watch)
+    listing = _Listing(git, commit, headers, disk)
     expected = listing.expected
     actual = {name: _blob_id(os.path.join(root, name), len(commit)) for name in listing.present}
     _without_case_twins(root, actual, expected)
     edits = {name: actual.get(name) for name in _edits(git, actual, expected, listing.tops)}
-    edits.update({f"{name} (a link to {target})": _outside(target, watch) for name, target in listing.escapes.items()})
+    edits.update({f"{name} (a link to {target})": _outside(target, disk) for name, target in listing.escapes.items()})
     names = listing.vouched(git.folder, edits)
     for name, wanted in listing.nested.items():
         if os.path.lexists(os.path.join(root, name, ".git")):
-            inner = _look(os.path.join(root, name), (), watch)
+            inner = _look(os.path.join(root, name), (), disk)
             names += (f"{name}/{one}" for one in inner.files)
             if inner.commit != wanted or inner.edited:
                 edits[name] = inner.commit + inner.edited
     return Worktree(commit, digest(ascii(edits)) if edits else "", tuple(edits), tuple(names))
 
 
-def examine(root: str, headers: tuple[str, ...], watch: Watch) -> Worktree:
+def examine(root: str, headers: tuple[str, ...], disk: Disk) -> Worktree:
     """`headers` are the folders to look at; none for the whole tree."""
-    return Worktree(
-        *cache.cached(("git", root, headers), watch, lambda seen: (tuple(_look(root, headers, seen)), True))
-    )
+    return answers.cached(("git", root, headers), disk, lambda own: (_look(root, headers, own), True))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from pinguard.system.watch import Watch
+from pinguard.system.disk import Watch
 from pinguard.values.identity import Observation
 
 

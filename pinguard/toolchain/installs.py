@@ -6,8 +6,8 @@ import os
 
 from pinguard.kinds.kind import Pin
 from pinguard.system import files
+from pinguard.system.disk import Disk
 from pinguard.system.folders import SYSTEM_FOLDERS
-from pinguard.system.watch import Unwatched
 from pinguard.values.identity import Observation
 
 
@@ -19,4 +19,4 @@ def other_around(folder: str, pin: Pin, in_use: Observation, origin: str) -> Obs
         folder = folder.rpartition("/")[0]
         if not folder:
             return None
-    return pin.kind.observe(Observation(pin.name, folder, origin), pin, Unwatched(), False)
+    return pin.kind.observe(Observation(pin.name, folder, origin), pin, Disk(), False)

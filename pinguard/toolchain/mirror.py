@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pinguard.system import files
+from pinguard.system.disk import Disk
 from pinguard.system.folders import synced_folder
 from pinguard.system.git import GitError
 from pinguard.system.lock import locked
@@ -95,10 +96,9 @@ def _clear_leftovers(folder: str, repository: str) -> None:
     for name in files.list_folder(folder):
         if name.startswith(".pinguard-"):
             shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
-    for parent, _, names in os.walk(repository):
-        for name in names:
-            if name.endswith(".lock"):
-                files.remove(os.path.join(parent, name))
+    for name in Disk().files_below(repository):
+        if name.endswith(".lock"):
+            files.remove(os.path.join(repository, name))
 
 
 @contextmanager

@@ -10,9 +10,9 @@ import warnings
 from pinguard.kinds.kind import PATH_KEY, SYNCED, Pin
 from pinguard.pins.model import Pins
 from pinguard.system import files, text, worktree
+from pinguard.system.disk import Disk
 from pinguard.system.folders import synced_folder
 from pinguard.system.git import Git, GitError
-from pinguard.system.watch import Watch
 from pinguard.toolchain import mirror
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable, refusal
@@ -47,12 +47,7 @@ def _check_out(store: mirror.Mirror, folder: str, commit: str, *options: str) ->
 
 def _leftovers(folder: str) -> list[str]:
     """The files outside .git that a cleaner has left."""
-    found = []
-    for parent, children, names in os.walk(folder):
-        children[:] = [name for name in children if (parent, name) != (folder, ".git")]
-        links = (name for name in children if os.path.islink(os.path.join(parent, name)))
-        found += [os.path.relpath(os.path.join(parent, name), folder) for name in (*names, *links)]
-    return found
+    return Disk().files_below(folder, lambda name: name != ".git")
 
 
 def _is_copy(path: str, original: str) -> bool:
@@ -101,7 +96,7 @@ def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
     try:
         if not os.path.lexists(os.path.join(folder, ".git")):
             raise GitError("its .git is gone")
-        tree = worktree.examine(folder, (), Watch())
+        tree = worktree.examine(folder, (), Disk())
     except GitError as error:
         if error.fix:  # git is missing or refuses, which says nothing of the folder
             raise
@@ -109,7 +104,7 @@ def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
         _create(store, folder, left_at)
         if _left_at(folder) != left_at or not os.path.exists(os.path.join(folder, ".git/HEAD")):
             return
-        tree = worktree.examine(folder, (), Watch())
+        tree = worktree.examine(folder, (), Disk())
     is_staged = Git(folder).run("diff-index", "--cached", "--name-only", "--diff-filter=d", "HEAD").stdout
     if is_staged or tree.commit != left_at or any(os.path.lexists(os.path.join(folder, name)) for name in tree.edits):
         return
@@ -125,7 +120,7 @@ def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
 def _is_empty(folder: str) -> bool:
     if os.path.islink(folder) or os.path.isfile(folder):
         return False
-    return not any(names for _, _, names in os.walk(folder))
+    return not any(names for _, names in Disk().walk(folder))
 
 
 def _is_a_clone(folder: str) -> bool:
@@ -139,7 +134,7 @@ def adopt(pin: Pin) -> None:
         return
     folder = os.path.realpath(pin.path)
     try:
-        tree, git = worktree.examine(folder, (), Watch()), Git(folder)
+        tree, git = worktree.examine(folder, (), Disk()), Git(folder)
         if tree.commit == _left_at(folder):
             return
         if pin.headers and not git.output("ls-tree", "HEAD", "--", *pin.headers).strip():

@@ -10,8 +10,9 @@ from pinguard.kernels import entries, prune
 from pinguard.kernels.folder import Folder, Size
 from pinguard.kernels.key import Key
 from pinguard.kernels.places import Places
-from pinguard.records.disk import Disk
+from pinguard.records.describe import describe
 from pinguard.records.record import INCLUDED, OTHER, STEP, WRITTEN, Record
+from pinguard.system.disk import Disk
 
 from support import write
 
@@ -28,8 +29,8 @@ class Cache:
         """Returns the kernel's name."""
         write(f"project/{header}", str(tile))
         staging, disk = self.folder.new_staging(), Disk()
-        output = disk.describe(str(write(f"{staging}/k.o", f"{header} {tile}")), WRITTEN, STEP)
-        inputs = tuple(disk.describe(f"{self.top}/project/{name}", INCLUDED, OTHER) for name in ("k.cpp", header))
+        output = describe(str(write(f"{staging}/k.o", f"{header} {tile}")), WRITTEN, STEP, disk)
+        inputs = tuple(describe(f"{self.top}/project/{name}", INCLUDED, OTHER, disk) for name in ("k.cpp", header))
         kernel = self.folder.publish(staging)
         entries.add(self.folder, KEY, Record(output, inputs=inputs), kernel, [], self.places)
         return kernel

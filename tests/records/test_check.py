@@ -8,7 +8,7 @@ import pytest
 
 from pinguard.records import search
 from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Conditions, check
-from pinguard.records.disk import Disk
+from pinguard.records.describe import again, describe
 from pinguard.records.record import (
     EMBEDDED,
     FAILED,
@@ -26,7 +26,8 @@ from pinguard.records.record import (
     Record,
     Search,
 )
-from pinguard.system import watch
+from pinguard.system import state
+from pinguard.system.disk import UNSETTLED, Disk, Stat, watch_on
 
 import standin
 
@@ -58,17 +59,17 @@ class World:
         }
         self.now = Conditions(toolchain, "settings", "command")
         disk = Disk()
-        inputs = [disk.describe(f"{top}/{name}", role, owner) for name, (role, owner, _) in FILES.items()]
+        inputs = [describe(f"{top}/{name}", role, owner, disk) for name, (role, owner, _) in FILES.items()]
         where = Search(folders=(f"{top}/first", f"{top}/isa/include", f"{top}/last"))
         found = search.find(where, [file.path for file in inputs if file.role == INCLUDED], disk)
         self.record = Record(
-            disk.describe(f"{top}/out/k.o", WRITTEN, STEP),
+            describe(f"{top}/out/k.o", WRITTEN, STEP, disk),
             command="command",
             toolchain={**toolchain, "ptoas": None},
             settings="settings",
-            inputs=(*inputs, *(disk.describe(folder, SEARCHED, OTHER) for folder in found.searched)),
+            inputs=(*inputs, *(describe(folder, SEARCHED, OTHER, disk) for folder in found.searched)),
             search=where,
-            side_files=(disk.describe(f"{top}/out/k.dwo", WRITTEN, STEP),),
+            side_files=(describe(f"{top}/out/k.dwo", WRITTEN, STEP, disk),),
         )
 
     def write(self, name, text):
@@ -102,7 +103,8 @@ class World:
     def raced(self, name):
         """The file was written while the step read it."""
         inputs = (
-            one._replace(stat="", digest="") if one.path.endswith("/" + name) else one for one in self.record.inputs
+            one._replace(stat=UNSETTLED, digest="") if one.path.endswith("/" + name) else one
+            for one in self.record.inputs
         )
         self.was(inputs=tuple(inputs))
 
@@ -114,15 +116,16 @@ class World:
         self.now = self.now._replace(**fields)
 
     def check(self, **now):
-        return check(Record.decode(self.record.encode()), self.now._replace(**now), Disk())
+        return check(state.decode(state.encode(self.record), Record), self.now._replace(**now), Disk())
 
 
 @pytest.fixture
 def world(tmp_path, monkeypatch):
     """A file counts as settled at once, so each edit waits for the file system's clock instead."""
-    monkeypatch.setattr("pinguard.records.disk.is_settled", lambda ctime: True)
-    world = World(tmp_path)
-    watch.Watch().add(f"{tmp_path}/out/k.dwo")
+    with monkeypatch.context() as patch:
+        patch.setattr(Stat, "time_to_settle", lambda self: 0)
+        world = World(tmp_path)
+    watch_on([f"{tmp_path}/out/k.dwo"])
     return world
 
 
@@ -252,7 +255,7 @@ def test_a_folder_that_appears_is_watched_from_then_on(world):
 def test_a_file_that_was_written_just_now_is_not_trusted_by_its_stat(tmp_path, monkeypatch):
     path = standin.write(tmp_path / "new.h", "1")
     monkeypatch.setattr("time.time_ns", lambda: path.stat().st_ctime_ns + 1)
-    file = Disk().describe(str(path), INCLUDED, SOURCE)
-    assert file.stat == ""
+    file = describe(str(path), INCLUDED, SOURCE, Disk())
+    assert file.stat == UNSETTLED
     standin.write(path, "2")
-    assert Disk().again(file).digest != file.digest
+    assert again(file, Disk()).digest != file.digest

@@ -10,9 +10,10 @@ from pinguard.command import depfile
 from pinguard.command import search as options
 from pinguard.command.line import CommandLine
 from pinguard.records import directives, search
-from pinguard.records.disk import Disk
+from pinguard.records.describe import describe
 from pinguard.records.record import OTHER, SEARCHED
 from pinguard.steps import listing
+from pinguard.system.disk import Disk
 from pinguard.system.resolver import Resolver
 
 import standin
@@ -29,7 +30,7 @@ class Compile:
         self.folders = self.describe_folders()
 
     def describe_folders(self):
-        return [Disk().describe(folder, SEARCHED, OTHER).digest for folder in self.found.searched]
+        return [describe(folder, SEARCHED, OTHER, Disk()).digest for folder in self.found.searched]
 
     def preprocessed(self):
         return run(*self.line.args).stdout
@@ -265,6 +266,6 @@ def test_the_resolver_returns_the_folders_tried_and_the_hits(name, hits):
     for path in ("a/t.h", "b/x/t.h", "c/t.h", "c/.hidden/t.h"):
         write(path, "")
     disk, folders = Disk(), ("a", "b", "missing", "c")
-    lookup = Resolver(disk.names, disk.is_file).look_up(name, folders)
+    lookup = Resolver(disk.entries, disk.is_file).look_up(name, folders)
     assert (lookup.tried, list(lookup.hits)) == (folders, list(hits))
     assert lookup.up_to("b").misses == [folder for folder in "ab" if folder not in hits]

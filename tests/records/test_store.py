@@ -8,14 +8,15 @@ import pytest
 from pinguard.records.record import INCLUDED, OTHER, RUNNING, STEP, WRITTEN, File, Install, Record, Search
 from pinguard.records.store import FolderStore, Store
 from pinguard.sources.coverage import SourceGlobs
+from pinguard.system.disk import Stat
 
 
 def record_of(output):
     return Record(
-        File(str(output), WRITTEN, STEP, "1 2", "digest"),
+        File(str(output), WRITTEN, STEP, Stat(1, 2, 3, 4, 5, 6), "digest"),
         command="command",
         toolchain={"cann": Install("9.0.0", "build", False, "/cann", "/real", ("/real/lib",)), "ptoas": None},
-        inputs=(File("/odd \udcff name.h", INCLUDED, OTHER, "", "digest"),),
+        inputs=(File("/odd \udcff name.h", INCLUDED, OTHER, None, "digest"),),
         spellings={"/a": "a"},
         search=Search(("/q",), ("/a", "/b"), ("/a/t.h",)),
         sources=SourceGlobs("/project", ("src", "!src/tests")),

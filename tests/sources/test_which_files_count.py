@@ -24,7 +24,7 @@ from support import run, write
 def counted(globs, *names):
     for name in names:
         write(name, name)
-    return Snapshot(Sources(os.getcwd(), tuple(globs), "")).names
+    return Snapshot.take(Sources(os.getcwd(), tuple(globs), "")).names
 
 
 def test_what_never_decides_a_build_counts_only_by_its_own_path():
@@ -61,7 +61,7 @@ def test_a_walk_follows_links_and_globs_out_of_the_root_and_ends(monkeypatch):
 def test_a_warm_comparer_sees_a_new_source_in_a_new_folder_and_not_one_in_a_sibling():
     for name in ("src/a/k.cpp", "src/a/empty/notes.md", "src/b/other.cpp"):
         write(name, "")
-    facts = untraced.names_of_sources(Snapshot(Sources(os.getcwd(), ("src",), "")), ["src/a/k.cpp"])
+    facts = untraced.names_of_sources(Snapshot.take(Sources(os.getcwd(), ("src",), "")), ["src/a/k.cpp"])
     comparer, recorded = Comparer(os.getcwd(), ("src",)), Recorded(frozenset(), frozenset(facts))
     write("src/b/new.cpp", "")
     assert comparer.changes(recorded) is None

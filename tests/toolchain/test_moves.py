@@ -7,10 +7,9 @@ import time
 import pytest
 
 from pinguard.records.check import Conditions, check
-from pinguard.records.disk import Disk
 from pinguard.records.record import Search
 from pinguard.steps.recorder import Recorder
-from pinguard.system.watch import Watch, is_newer, is_settled
+from pinguard.system.disk import Disk, is_newer, lstat, watch_on
 from pinguard.toolchain.moves import has_moved
 from pinguard.toolchain.observe import Toolchain
 
@@ -45,8 +44,8 @@ def test_so_has_a_header_that_changed_and_changed_back_but_not_a_repository_that
 
 def test_a_watch_waits_until_the_next_write_would_show():
     path = str(write("new", "1"))
-    Watch().add(path)
-    assert is_settled(os.stat(path).st_ctime_ns)
+    watch_on([path])
+    assert lstat(path).time_to_settle() == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -64,7 +63,7 @@ def test_a_header_that_appears_during_a_step_counts_as_new_afterwards():
     source, header = str(write("k.c", "#include <t.h>\n")), str(write("second/t.h", ""))
     write("k.o", "code")
     recorder = Recorder(os.path.abspath("k.o"), None, None)
-    Watch().add("k.o")
+    watch_on(["k.o"])
     recorder.started = time.time_ns()
     recorder.start()
     write("first/t.h", "too late")

@@ -19,7 +19,7 @@ from pinguard.cmake.folder import Folder
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
 from pinguard.records.check import check
-from pinguard.records.disk import Disk
+from pinguard.records.describe import describe
 from pinguard.records.record import INCLUDED, NAMED, OTHER, SEARCHED, STAMPS, SYSTEM, File, Record
 from pinguard.stamps import facts, reader, writer
 from pinguard.stamps.stamp import Stamp
@@ -29,8 +29,8 @@ from pinguard.steps.recorder import describe_output
 from pinguard.steps.sequence import explain, perform
 from pinguard.steps.wrap import Wrap
 from pinguard.system import files
+from pinguard.system.disk import Disk, is_newer
 from pinguard.system.folders import SIDECAR
-from pinguard.system.watch import is_newer
 from pinguard.values.errors import refusal
 
 _NEXT = "--pinguard-next"  # stands between two commands
@@ -97,7 +97,7 @@ class _Several:
         records = [step.record() for step in self._steps if step.has_written]
         main = next((one for one in reversed(records) if one.paths(INCLUDED)), records[-1])
         disk = Disk()
-        inputs = {path: disk.describe(path, NAMED, OTHER) for step in self._steps for path in step.named()}
+        inputs = {path: describe(path, NAMED, OTHER, disk) for step in self._steps for path in step.named()}
         for file in (file for record in records for file in record.inputs if file.role != SEARCHED):
             inputs[file.path] = file._replace(role=NAMED) if file.role == INCLUDED else file
         inputs.update((file.path, file) for file in main.inputs)
@@ -155,7 +155,7 @@ def run_command(folder: Folder, name: str, words: list[str]) -> int:
         words = [word.replace(f"@{variable}@/", root + "/") for word in words]
     commands = [list(group) for is_between, group in groupby(words, lambda word: word == _NEXT) if not is_between]
     context = project.context(folder, plans.baselines, command.target_set, declared)
-    decided_by = [Disk().describe(key, NAMED, OTHER)]
+    decided_by = [describe(key, NAMED, OTHER, Disk())]
     job = Job(words, command.output, sidecar=command.sidecar, depends=command.depends, decided_by=decided_by)
     if len(commands) == 1:
         step = _wrap(context, job)

@@ -12,8 +12,8 @@ from pinguard.cmake.folder import Folder, flags_files, target_files
 from pinguard.records.record import Record
 from pinguard.system import files
 from pinguard.system.digest import of_file
+from pinguard.system.disk import watch_on
 from pinguard.system.folders import is_cmakes_own
-from pinguard.system.watch import Watch
 from pinguard.values.findings import printable
 
 
@@ -84,4 +84,4 @@ class Outputs:
             else:
                 self.ask_for(path)
         if present:
-            Watch().add(max(present, key=os.path.getctime))  # waits until what is built next gets a later date
+            watch_on(present)  # waits until what is built next gets a later date

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pinguard.cmake.folder import Folder
 from pinguard.steps.compile import CompilePlan
-from pinguard.system import sealed
+from pinguard.system import state
 from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import PinguardError
 
@@ -24,7 +24,7 @@ def unconfigured(folder: Folder) -> PinguardError:
 
 
 def load(folder: Folder) -> Plans:
-    plans = sealed.load(folder.plans, Plans)
+    plans = state.load(folder.plans, Plans)
     if plans is None:
         raise unconfigured(folder)
     return plans

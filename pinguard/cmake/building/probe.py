@@ -10,17 +10,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
-from pinguard.cmake.building import saved_survey
 from pinguard.cmake.building.quiet import Quiet, Script
 from pinguard.cmake.building.review import review
 from pinguard.cmake.building.saved_survey import SavedSurvey
 from pinguard.cmake.configuring import files_read
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.sources import before_a_build
-from pinguard.records.disk import Disk
-from pinguard.sources.snapshot import Snapshot
-from pinguard.system import files, process, sealed
-from pinguard.system.digest import of_file
+from pinguard.system import answers, files, process, state
+from pinguard.system.answers import Answer
+from pinguard.system.disk import Disk, Watch, joined, watch_on
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.moves import has_moved
 from pinguard.values.errors import PinguardError, Unreadable
@@ -51,7 +49,7 @@ def _scripts(baselines: Iterable[Baseline]) -> list[Script]:
     return [Script(one.seen.source, one.seen.answer) for one in baselines]
 
 
-def _survey_again(folder: Folder, ask_again: bool) -> SavedSurvey | None:
+def _survey_again(folder: Folder, ask_again: bool) -> Answer | None:
     """None unless the new survey calls for the same build rules as the last."""
     from pinguard.cmake import declared as declarations
     from pinguard.cmake import survey as surveys
@@ -64,52 +62,53 @@ def _survey_again(folder: Folder, ask_again: bool) -> SavedSurvey | None:
     if survey.setup_digest != declared.setup_digest or not folder.store.id():
         return None
     surveys.save(survey, declared, folder)
-    return saved_survey.load(folder)
+    return state.load(folder.survey, Answer)
 
 
-def _current_survey(folder: Folder) -> SavedSurvey | None:
-    """None if the folder must be configured again."""
-    saved = saved_survey.load(folder)
-    if saved is None or sealed.read(folder.plans) is None or of_file(folder.declared) != saved.declared_digest:
+def _current_survey(folder: Folder) -> Answer | None:
+    """A `SavedSurvey` with its watch. None if the folder must be configured again."""
+    last = state.load(folder.survey, Answer)
+    if last is None:
         return _survey_again(folder, ask_again=True)
-    changed = [one for one in saved.baselines if one.watch.changed()]
+    saved: SavedSurvey = last.value
+    holds = last.holds()
+    changed = [] if holds else [one for one in saved.baselines if one.watch.changed()]
     scripts = [] if _has_asked_the_scripts(folder) else [one for one in saved.scripts if one not in changed]
     is_swapped = any(map(Script.answers_differently, _scripts(scripts)))  # a survey asks those whose files have changed
-    if not (is_swapped or changed or saved.watch.changed()):
-        return saved
-    survey = _survey_again(folder, ask_again=is_swapped)
+    if holds and not is_swapped:
+        return last
+    new = _survey_again(folder, ask_again=is_swapped)
     # A pin that has moved and moved back may have done so during a configure that only repeated its answers.
-    return None if survey and any(map(has_moved, changed)) else survey
+    return None if new and any(map(has_moved, changed)) else new
 
 
-def _save_quiet(folder: Folder, survey: SavedSurvey, stats: dict[str, str], snapshot: Snapshot | None) -> None:
-    """`stats` are those that this probe went by. They are compared once the watch is set, so no write is missed."""
-    if not all(stats.values()):
-        return
-    watch, store = survey.whole_watch(), folder.store
-    for path in (*stats, *survey.preloads, store.folder, store.list_file, *store.record_files()):
-        watch.add(path)
+def _own_files(folder: Folder, survey: SavedSurvey) -> list[str]:
+    """Those of pinguard's that a probe goes by, beside what the survey rests on."""
+    store = folder.store
     about_sources = (folder.start_time, folder.start, folder.snapshot, folder.origins) if survey.sources else ()
-    for path in (folder.survey, folder.plans, folder.declared, *about_sources):
-        watch.add(path)
-    disk, is_watched = Disk(), snapshot is None or snapshot.add_to(watch)
-    if is_watched and all(disk.stat(path) == stat for path, stat in stats.items()):
-        sealed.save(folder.quiet, Quiet(watch, _scripts(survey.scripts), survey.chores))
+    return [folder.survey, *survey.preloads, store.folder, store.list_file, *store.record_files(), *about_sources]
 
 
-def _prepare_the_build(folder: Folder, survey: SavedSurvey | None) -> bool:
+def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
     """Does all that a build needs before it starts. False if it takes a configure first."""
-    if survey is None or not all(map(os.path.exists, survey.preloads)):
+    if current is None:
         return False
-    configured = files_read.current(folder, survey.sources) if survey.sources else ()
-    snapshot = before_a_build.look(folder, survey, survey.sources) if survey.sources else None
-    if configured is None or (survey.sources and snapshot is None):
+    survey: SavedSurvey = current.value
+    if not all(map(os.path.exists, survey.preloads)):
         return False
-    index = review(folder, survey)
-    if index is None:
+    disk, of_the_sources = Disk(), Watch()
+    if survey.sources:
+        configured = files_read.current(folder, survey.sources, disk)
+        snapshot = before_a_build.look(folder, survey, survey.sources)
+        if configured is None or snapshot is None:
+            return False
+        of_the_sources = snapshot.disk.watch()
+    if not review(folder, survey, disk):
         files.remove(folder.store.list_file)  # the configure then begins a new list, and has every step asked for
         return False
-    _save_quiet(folder, survey, {**index.stats, **{file.path: file.stat for file in configured}}, snapshot)
+    of_our_own = watch_on(_own_files(folder, survey))
+    watch = joined(current.watch, disk.watch(), of_the_sources, of_our_own)
+    answers.keep(folder.quiet, Quiet(_scripts(survey.scripts), survey.chores), watch)
     survey.chores.do()
     return True
 
@@ -134,7 +133,7 @@ def _configure(folder: Folder, command: list[str]) -> int:
     for _ in range(_CONFIGURES):
         folder.request_configure()
         status = process.run(command, environment)
-        if status or _prepare_the_build(folder, saved_survey.load(folder)):
+        if status or _prepare_the_build(folder, state.load(folder.survey, Answer)):
             return status
     raise PinguardError(f"the toolchain or a CMake file changed during each of {_CONFIGURES} configures; build again")
 

@@ -20,13 +20,14 @@ from pinguard.pins.model import Pins
 from pinguard.records.record import INCLUDED, NAMED, SOURCE, File, Record
 from pinguard.sources.copies import Unaccounted
 from pinguard.sources.selection import Sources
-from pinguard.sources.snapshot import Snapshot
+from pinguard.sources.snapshot import SavedSnapshot, Snapshot
 from pinguard.stamps import archive, reader
 from pinguard.stamps.facts import COPY, UNACCOUNTED, Fact
 from pinguard.stamps.stamp import Stamp
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.project import Project
-from pinguard.system import files, sealed
+from pinguard.system import files, state
+from pinguard.system.disk import UNSETTLED, Disk
 from pinguard.system.folders import is_cmakes_own, nearest
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.observe import Toolchain
@@ -64,13 +65,13 @@ class CMakeProject(Project):
         return sources._replace(build_folder=build_dir, built_files=outside)
 
     def files_that_configured(self, sources: Sources) -> list[File]:
-        found = files_read.current(self._folder, sources)
+        found = files_read.current(self._folder, sources, Disk())
         if found is None:
             reason = "a file that CMake read has changed since it was configured"
             raise refusal("drift", "sources", reason, "build again")
         digests, of_sub_builds = self.snapshot(sources).digests, self._origins.listed_by_sub_builds()
         more = ((path, digests.get(name)) for path, name in sources.select(of_sub_builds).items())
-        return [*(File(path, NAMED, SOURCE, "", digest) for path, digest in more if digest), *found]
+        return [*(File(path, NAMED, SOURCE, UNSETTLED, digest) for path, digest in more if digest), *found]
 
     @cached_property
     def _origins(self) -> Origins:
@@ -78,7 +79,8 @@ class CMakeProject(Project):
 
     @cached_property
     def _saved_snapshot(self) -> Snapshot | None:
-        return sealed.load(self._folder.snapshot, Snapshot)
+        saved = state.load(self._folder.snapshot, SavedSnapshot)
+        return saved and Snapshot.of(saved)
 
     def snapshot(self, sources: Sources) -> Snapshot:
         """The probe's, since the build has gone by the files as they were when it began."""

@@ -10,8 +10,7 @@ import sys
 from typing import NamedTuple
 
 from pinguard.cmake.folder import Folder
-from pinguard.system import files, process, sealed
-from pinguard.system.watch import Watch
+from pinguard.system import answers, files, process
 from pinguard.values.errors import Unreadable
 
 
@@ -42,15 +41,14 @@ class Chores(NamedTuple):
 
 
 class Quiet(NamedTuple):
-    watch: Watch
     scripts: list[Script]
     chores: Chores
 
 
 def is_quiet(folder: Folder) -> bool:
     """If so, the chores have been done, and the probe is over."""
-    quiet = sealed.load(folder.quiet, Quiet)
-    if quiet is None or quiet.watch.changed() or any(script.answers_differently() for script in quiet.scripts):
+    answer = answers.recall(folder.quiet)
+    if answer is None or any(script.answers_differently() for script in answer.value.scripts):
         return False
-    quiet.chores.do()
+    answer.value.chores.do()
     return True

@@ -12,10 +12,10 @@ from pinguard.cmake.building.outputs import Outputs
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.survey import Survey
 from pinguard.records.check import FOREIGN, FRESH, check
-from pinguard.records.disk import Disk
 from pinguard.records.record import Record
 from pinguard.sources.changes import Comparer
 from pinguard.stamps import reader
+from pinguard.system.disk import Disk
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 

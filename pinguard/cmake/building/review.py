@@ -21,59 +21,58 @@ from pinguard.cmake.building.outputs import Outputs
 from pinguard.cmake.building.saved_survey import SavedSurvey
 from pinguard.cmake.folder import Folder
 from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, check
-from pinguard.records.disk import Disk
 from pinguard.records.record import DONE, EMBEDDED, RUNNING, STEP, Record
 from pinguard.stamps.facts import ABOUT_HEADERS, UNACCOUNTED
-from pinguard.system import files, sealed
+from pinguard.system import files, state
+from pinguard.system.disk import Disk, Stat, lstat
 from pinguard.system.folders import SUSPECT
-from pinguard.system.watch import Signature, signature
 
 
 class Entry(NamedTuple):
     """One record in the index. Other records are named by their files."""
 
-    signature: Signature  # of the record's own file
+    stat: Stat | None  # of the record's own file
     paths: tuple[str, ...]  # its inputs and outputs
     made_from: frozenset[str]  # the records of its inputs
     embeds: frozenset[str]  # those of the device images in its output
 
 
 class Index(NamedTuple):
-    list_signature: Signature
+    list_stat: Stat | None
     entries: dict[str, Entry]
-    stats: dict[str, str]
+    stats: dict[str, Stat | None]
 
 
 class _Review:
-    def __init__(self, folder: Folder, survey: SavedSurvey) -> None:
+    def __init__(self, folder: Folder, survey: SavedSurvey, disk: Disk) -> None:
         self._folder, self._store, self._survey = folder, folder.store, survey
         self._outputs = Outputs(folder, survey.keys)
-        self.disk = Disk()
+        self._disk = disk
         self._not_fresh: set[str] = set()
         self._foreign: list[Record] = []
 
-    def _entry(self, record: Record, own_signature: Signature) -> Entry:
+    def _entry(self, record: Record, own_stat: Stat | None) -> Entry:
         named = (record.output, *record.side_files, *record.inputs)
         from_steps = {file: self._store.path(file.path) for file in record.inputs if file.owner == STEP}
         paths = [sys.intern(file.path) for file in named]  # so that the saved index holds each path once
         if record.untraced.keys() - {*ABOUT_HEADERS, UNACCOUNTED}:
             paths.append(self._folder.snapshot)  # it is rewritten whenever any file that may count has changed
         return Entry(
-            own_signature,
+            own_stat,
             tuple(paths),
             frozenset(from_steps.values()),
             frozenset(name for file, name in from_steps.items() if file.role == EMBEDDED),
         )
 
-    def act_on(self, record: Record, own_signature: Signature) -> Entry:
+    def act_on(self, record: Record, own_stat: Stat | None) -> Entry:
         output, now = record.output.path, self._survey.conditions.get(record.target_set)
         if record.state == RUNNING:
             self._outputs.drop_unfinished(output)
             self._store.undo(output, None)
             self._not_fresh.add(self._store.path(output))
         if record.state != DONE or now is None:  # with no conditions, nothing is built for its targets any more
-            return Entry(own_signature, (), frozenset(), frozenset())
-        decision = check(record, now, self.disk)
+            return Entry(own_stat, (), frozenset(), frozenset())
+        decision = check(record, now, self._disk)
         if decision.action == RERUN:
             self._outputs.drop(record)
         elif decision.action == RESTAMP:
@@ -82,7 +81,7 @@ class _Review:
             self._foreign.append(record)
         if decision.action not in (FRESH, FOREIGN):
             self._not_fresh.add(self._store.path(output))
-        return self._entry(decision.record or record, own_signature)
+        return self._entry(decision.record or record, own_stat)
 
     def judge_foreign_outputs(self) -> None:
         """Another build folder may have written them, or a command such as strip."""
@@ -119,39 +118,39 @@ class _Review:
         return kept
 
 
-def _unchanged(index: Index, signatures: dict[str, Signature], disk: Disk) -> dict[str, Entry]:
+def _unchanged(index: Index, stats: dict[str, Stat | None], disk: Disk) -> dict[str, Entry]:
     """The entries of the records that are as they were, as are all the files that they name."""
-    changed = {path for path, stat in index.stats.items() if not stat or disk.stat(path) != stat}
+    changed = {path for path, stat in index.stats.items() if disk.stat(path) != stat}
     return {
         name: entry
         for name, entry in index.entries.items()
-        if entry.signature == signatures.get(name) and (not changed or changed.isdisjoint(entry.paths))
+        if entry.stat == stats.get(name) and (not changed or changed.isdisjoint(entry.paths))
     }
 
 
-def review(folder: Folder, survey: SavedSurvey) -> Index | None:
-    """None if a record has been lost, so that nobody knows any longer what some output was made from."""
-    store, index = folder.store, sealed.load(folder.index, Index)
-    work = _Review(folder, survey)
-    signatures = {path: signature(path) for path in store.record_files()}
-    entries = _unchanged(index, signatures, work.disk) if index else {}
-    is_the_same_list = index is not None and index.list_signature == signature(store.list_file)
-    if index and is_the_same_list and len(entries) == len(index.entries) == len(signatures):
-        return index
+def review(folder: Folder, survey: SavedSurvey, disk: Disk) -> bool:
+    """False if a record has been lost, so that nobody knows any longer what some output was made from."""
+    store, index = folder.store, state.load(folder.index, Index)
+    work = _Review(folder, survey, disk)
+    stats = {path: lstat(path) for path in store.record_files()}
+    entries = _unchanged(index, stats, disk) if index else {}
+    is_the_same_list = index is not None and index.list_stat == lstat(store.list_file)
+    if index and is_the_same_list and len(entries) == len(index.entries) == len(stats):
+        return True
 
-    due = [store.read(path) for path in signatures if path not in entries]
+    due = [store.read(path) for path in stats if path not in entries]
     records = list(filter(None, due))
-    is_missing = any(store.path(output) not in signatures for output in store.outputs())
+    is_missing = any(store.path(output) not in stats for output in store.outputs())
     if len(records) < len(due) or is_missing or store.id() != survey.store_id:
-        return None
+        return False
     if index is None:
         records = work.tidy(records)
     for record in records:
         name = store.path(record.output.path)
-        entries[name] = work.act_on(record, signatures[name])
+        entries[name] = work.act_on(record, stats[name])
     work.judge_foreign_outputs()
     work.follow_what_will_change(entries)
     paths = {path for entry in entries.values() for path in entry.paths}
-    index = Index(signature(store.list_file), entries, {path: work.disk.stat(path) for path in paths})
-    sealed.save(folder.index, index)
-    return index
+    index = Index(lstat(store.list_file), entries, {path: disk.settled_stat(path) for path in paths})
+    state.save(folder.index, index)
+    return True

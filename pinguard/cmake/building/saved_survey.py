@@ -5,32 +5,19 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pinguard.cmake.building.quiet import Chores
-from pinguard.cmake.folder import Folder
 from pinguard.records.check import Conditions
 from pinguard.sources.selection import Sources
-from pinguard.system import sealed
-from pinguard.system.watch import Watch, joined
 from pinguard.toolchain.baseline import Baseline
 
 
 class SavedSurvey(NamedTuple):
-    watch: Watch  # the pins' files, the waivers, and what decided where each pin is
     baselines: list[Baseline]
     scripts: list[Baseline]  # those whose program is a script, which each build asks again
     conditions: dict[str, Conditions]  # what the records of each target set are compared with
     store_id: str
-    declared_digest: str
     keys: dict[str, str]  # the key file of each pinguard_command, by its output
     sources: Sources | None
     preloads: list[str]  # the file that guards each sub-build
     downloaded: tuple[str, ...]  # the folders of the sub-builds that are third parties'
     own_sub_builds: tuple[str, ...]  # the build folder of each other one
     chores: Chores
-
-    def whole_watch(self) -> Watch:
-        """On all that the survey rested on."""
-        return joined((self.watch, *(baseline.watch for baseline in self.baselines)))
-
-
-def load(folder: Folder) -> SavedSurvey | None:
-    return sealed.load(folder.survey, SavedSurvey)

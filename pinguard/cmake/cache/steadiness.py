@@ -10,7 +10,7 @@ import os
 from typing import NamedTuple
 
 from pinguard.cmake.folder import Folder
-from pinguard.system import files, sealed
+from pinguard.system import files, state
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.moves import has_moved
 from pinguard.values.identity import Observation
@@ -26,12 +26,12 @@ class FirstLook(NamedTuple):
 
 def begin(folder: Folder, baselines: list[Baseline], is_second_try: bool) -> str:
     first = FirstLook(os.urandom(8).hex(), baselines, is_second_try)
-    sealed.save(folder.toolchain_at_start, first)
+    state.save(folder.toolchain_at_start, first)
     return first.token
 
 
 def load(folder: Folder) -> FirstLook | None:
-    return sealed.load(folder.toolchain_at_start, FirstLook)
+    return state.load(folder.toolchain_at_start, FirstLook)
 
 
 def was_disturbed(folder: Folder, token: str) -> bool:

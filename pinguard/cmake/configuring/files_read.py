@@ -13,11 +13,11 @@ from typing import NamedTuple
 from pinguard.cmake import ninja
 from pinguard.cmake.configuring import start_time
 from pinguard.cmake.folder import Folder
-from pinguard.records.disk import Disk
+from pinguard.records.describe import again, describe
 from pinguard.records.record import NAMED, SOURCE, File
 from pinguard.sources.selection import Sources
-from pinguard.system import files, sealed
-from pinguard.system.watch import is_newer
+from pinguard.system import files, state
+from pinguard.system.disk import Disk, is_newer
 
 
 class FilesRead(NamedTuple):
@@ -40,9 +40,9 @@ def listed_by_cmake(build_dir: str) -> list[str]:
     return [path for path in (os.path.join(build_dir, name) for name in names) if os.path.isfile(path)]
 
 
-def _describe(folder: Folder, started: int, last: FilesRead | None, sources: Sources) -> FilesRead:
-    disk, listed = Disk(), listed_by_cmake(folder.build_dir)
-    found = [disk.describe(path, NAMED, SOURCE) for path in sources.select(listed)]
+def _describe(folder: Folder, started: int, last: FilesRead | None, sources: Sources, disk: Disk) -> FilesRead:
+    listed = listed_by_cmake(folder.build_dir)
+    found = [describe(path, NAMED, SOURCE, disk) for path in sources.select(listed)]
     written = frozenset(file.path for file in found if is_newer(file.path, started))
     # A file that is written during two configures in a row is the configure's own product.
     if not written <= (last.written if last else frozenset()):
@@ -50,20 +50,20 @@ def _describe(folder: Folder, started: int, last: FilesRead | None, sources: Sou
     return FilesRead(started, written, tuple(file for file in found if file.path not in written))
 
 
-def current(folder: Folder, sources: Sources) -> tuple[File, ...] | None:
+def current(folder: Folder, sources: Sources, disk: Disk) -> tuple[File, ...] | None:
     """None if one of the files has changed since the configure read it, so that it must be done again."""
-    started, saved = start_time.load(folder), sealed.load(folder.files_read, FilesRead)
+    started, saved = start_time.load(folder), state.load(folder.files_read, FilesRead)
     if started is None:
         return None
     if saved is None or saved.started != started:
-        now = _describe(folder, started, saved, sources)
+        now = _describe(folder, started, saved, sources, disk)
     elif saved.files is None:
         return None
     else:
-        found = tuple(map(Disk().again, saved.files))
+        found = tuple(again(file, disk) for file in saved.files)
         if [file.digest for file in found] != [file.digest for file in saved.files]:
             return None
         now = saved._replace(files=found)
     if now != saved:
-        sealed.save(folder.files_read, now)
+        state.save(folder.files_read, now)
     return now.files

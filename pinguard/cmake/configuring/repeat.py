@@ -12,23 +12,21 @@ import os
 
 from pinguard.cmake.configuring import start_time
 from pinguard.cmake.folder import Folder
-from pinguard.system import sealed
-from pinguard.system.watch import Watch
+from pinguard.system import answers
+from pinguard.system.disk import Watch, joined, watch_on
 
 
 def allow(folder: Folder, watch: Watch, written: list[str]) -> None:
     """`watch` is the survey's, and `written` are the files that the configure wrote for its commands and sub-builds."""
     exchanged = (path for verb in ("init", "finish") for path in (folder.request(verb), folder.answer(verb)))
-    shared = (folder.run, folder.declared, folder.trigger, folder.survey, folder.plans, folder.toolchain_at_start)
-    for path in (*exchanged, *shared, folder.store.list_file, *written):
-        watch.add(path)
-    sealed.save(folder.answers, watch)
+    shared = (folder.run, folder.trigger, folder.survey, folder.toolchain_at_start)
+    of_the_configure = watch_on((*exchanged, *shared, folder.store.list_file, *written))
+    answers.keep(folder.answers, folder.build_dir, joined(watch, of_the_configure))
 
 
 def can_repeat(folder: Folder, build_dir: str) -> bool:
     """`build_dir` is the one that CMake configures. A copy of a build folder has the original's `run`."""
-    watch = sealed.load(folder.answers, Watch)
-    if watch is None or watch.changed() or os.path.realpath(build_dir) != folder.build_dir:
+    if not answers.recall(folder.answers) or os.path.realpath(build_dir) != folder.build_dir:
         return False
     start_time.save(folder)
     return True

@@ -6,7 +6,7 @@ import os
 import time
 
 from pinguard.cmake.folder import Folder
-from pinguard.system import process, sealed
+from pinguard.system import process, state
 
 
 def _parent_started() -> int:
@@ -19,18 +19,18 @@ def _parent_started() -> int:
 
 
 def save(folder: Folder) -> None:
-    sealed.save(folder.start_time, _parent_started())
+    state.save(folder.start_time, _parent_started())
     if of_the_first_since_a_build(folder) is None:
         count_as_the_first(folder)
 
 
 def count_as_the_first(folder: Folder) -> None:
-    sealed.save(folder.first_start_time, load(folder))
+    state.save(folder.first_start_time, load(folder))
 
 
 def of_the_first_since_a_build(folder: Folder) -> int | None:
-    return sealed.load(folder.first_start_time, int)
+    return state.load(folder.first_start_time, int)
 
 
 def load(folder: Folder) -> int | None:
-    return sealed.load(folder.start_time, int)
+    return state.load(folder.start_time, int)

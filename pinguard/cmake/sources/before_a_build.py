@@ -13,8 +13,8 @@ from pinguard.cmake.sources.origins import Origins
 from pinguard.cmake.sources.start import Now, Start
 from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import Snapshot
-from pinguard.system import files, sealed
-from pinguard.system.watch import is_newer
+from pinguard.system import files, state
+from pinguard.system.disk import is_newer
 
 _TICK = 10_000_000  # a file that the build is about to write can be dated this much before now
 
@@ -30,7 +30,7 @@ def _take_in_the_configure(folder: Folder, survey: SavedSurvey, sources: Sources
         downloaded=survey.downloaded,
         own_sub_builds=survey.own_sub_builds,
     )
-    sealed.save(folder.origins, now)
+    state.save(folder.origins, now)
     counted.forget_what_is_gone(folder, survey.keys)
 
 
@@ -45,7 +45,7 @@ def _save_digests(folder: Folder, survey: SavedSurvey, now: Now, last: Start) ->
     copied = (digest for _, digest in counted.Counted(folder, survey.keys).originals())
     digests = frozenset((*now.contents.values(), *last.contents.values(), *copied)) - {""}
     if digests != known.digests:
-        sealed.save(folder.origins, known._replace(digests=digests))
+        state.save(folder.origins, known._replace(digests=digests))
 
 
 def look(folder: Folder, survey: SavedSurvey, sources: Sources) -> Snapshot | None:
@@ -60,7 +60,7 @@ def look(folder: Folder, survey: SavedSurvey, sources: Sources) -> Snapshot | No
     changes = now.changes(last, folder, survey.keys)
     if began is not None:
         written = frozenset(name for name in changes if now.was_written_since(name, began))
-        sealed.save(folder.start, last._replace(written_once=written))
+        state.save(folder.start, last._replace(written_once=written))
         files.remove(folder.first_start_time)
     if changes:
         return None

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from pinguard.cmake.folder import Folder, target_files
+from pinguard.sources.coverage import parents
 from pinguard.sources.names import CODE, COMPILED
-from pinguard.sources.tree import parents
 from pinguard.stamps.facts import ALL, CONTENT, COPY, FOLDER, UNACCOUNTED, Fact, Facts, grouped, of_kinds
-from pinguard.system import files, sealed
+from pinguard.system import files, state
 from pinguard.system.digest import digest
 
 _KEPT = (ALL, CONTENT, COPY, FOLDER, UNACCOUNTED)
@@ -27,14 +27,14 @@ def _file(folder: Folder, output: str) -> str:
 
 def _notes(folder: Folder) -> dict[str, _Note]:
     paths = (os.path.join(folder.counted, name) for name in files.list_folder(folder.counted))
-    return {path: note for path in paths if (note := sealed.load(path, _Note))}
+    return {path: note for path in paths if (note := state.load(path, _Note))}
 
 
 def note(folder: Folder, output: str, facts: Iterable[Fact], adds: bool) -> None:
-    earlier = sealed.load(_file(folder, output), _Note) if adds else None
+    earlier = state.load(_file(folder, output), _Note) if adds else None
     kept = of_kinds(facts, _KEPT).union(earlier.facts if earlier else ())
     os.makedirs(folder.counted, exist_ok=True)
-    sealed.save(_file(folder, output), _Note(output, kept))
+    state.save(_file(folder, output), _Note(output, kept))
 
 
 def _expected(folder: Folder, commands: Collection[str]) -> set[str]:

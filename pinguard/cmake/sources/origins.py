@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pinguard.cmake.configuring.files_read import listed_by_cmake
 from pinguard.cmake.folder import Folder
 from pinguard.records.record import SOURCE, File
-from pinguard.system import files, sealed
+from pinguard.system import files, state
 from pinguard.system.folders import is_cmakes_own
 
 
@@ -55,7 +55,7 @@ class Origins(NamedTuple):
 
 
 def load(folder: Folder) -> Origins:
-    return sealed.load(folder.origins, Origins) or Origins()
+    return state.load(folder.origins, Origins) or Origins()
 
 
 def unaccounted(folder: Folder, inputs: Iterable[File]) -> dict[File, str]:

@@ -21,7 +21,7 @@ from pinguard.records.record import INCLUDED
 from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import UNKNOWN
 from pinguard.stamps.facts import UNACCOUNTED
-from pinguard.system import files, sealed
+from pinguard.system import files, state
 from pinguard.values.changes import first_in_words
 
 
@@ -80,5 +80,5 @@ def decide(folder: Folder, sources: Sources | None, before: Declared | None, tok
     began = start_time.load(folder) or now.snapshot.taken  # CMake has read some files already
     contents = {name: UNKNOWN if now.was_written_since(name, began) else one for name, one in now.contents.items()}
     new = Start(os.urandom(8).hex(), began, sources.setting, contents)
-    sealed.save(folder.start, new._replace(written_once=last.written_once, products=last.products) if last else new)
+    state.save(folder.start, new._replace(written_once=last.written_once, products=last.products) if last else new)
     return reason

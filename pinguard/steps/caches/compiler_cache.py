@@ -32,8 +32,8 @@ from pinguard.steps.caches.ccache import Ccache
 from pinguard.steps.caches.veto import Veto
 from pinguard.system import files
 from pinguard.system.digest import digest
+from pinguard.system.disk import is_newer
 from pinguard.system.folders import SUSPECT, cache_folder, hooks_folder
-from pinguard.system.watch import is_newer
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.moves import has_moved
 

@@ -18,6 +18,7 @@ from pinguard.steps.evidence import signature
 from pinguard.steps.evidence.audit import Audit
 from pinguard.steps.evidence.inputs import Inputs
 from pinguard.system import files
+from pinguard.system.disk import Disk
 from pinguard.system.folders import SYSTEM_FOLDERS
 from pinguard.system.resolver import Resolver
 from pinguard.values.errors import Unreadable
@@ -73,10 +74,8 @@ def _files_around(audit: Audit, near: Iterable[str]) -> list[str]:
         for folder in dict.fromkeys(map(os.path.dirname, near))
         for name in files.list_folder(folder)
     ]
-    for folder, children, names in os.walk(audit.project.folders[0]):
-        children[:] = [name for name in children if name != ".git"]
-        paths += (os.path.join(folder, name) for name in names)
-    return paths
+    top = audit.project.folders[0]
+    return paths + [f"{top}/{name}" for name in Disk().files_below(top, lambda name: os.path.basename(name) != ".git")]
 
 
 def _with_own_stamps(audit: Audit, images: list[Image], known: dict[Image, str]) -> tuple[Inputs, list[Image]]:

@@ -14,12 +14,12 @@ from pinguard.stamps.binary import Binary
 from pinguard.steps.evidence import inputs
 from pinguard.steps.evidence.inputs import Inputs
 from pinguard.steps.job import Job
-from pinguard.system.watch import Signature, signature
+from pinguard.system.disk import Stat, lstat
 
 
 class _SetAside(NamedTuple):
     found: Binary
-    before_the_run: Signature
+    before_the_run: Stat | None
 
 
 class NamedFiles:
@@ -34,13 +34,13 @@ class NamedFiles:
             binaries = self.sure_inputs.binaries
             sure = {*self.given, *inputs.plain(binaries)}
             unsure = [path for path in binaries if path not in sure]
-            self._set_aside = {path: _SetAside(binaries.pop(path), signature(path)) for path in unsure}
+            self._set_aside = {path: _SetAside(binaries.pop(path), lstat(path)) for path in unsure}
 
     def further_inputs(self, has_new_output: bool) -> Inputs:
         """Call after a run. A file that is gone counts too, if the command may have moved it to the output."""
         read = {}
         for path, one in self._set_aside.items():
-            now = signature(path)
+            now = lstat(path)
             if now == one.before_the_run or (has_new_output and now is None):
                 read[path] = one.found
         self.paths = [path for path in self.paths if path in read or path not in self._set_aside]

@@ -11,7 +11,7 @@ from pinguard.stamps.device import first_containing, signatures
 from pinguard.stamps.view import of_bytes
 from pinguard.steps.evidence.audit import Audit
 from pinguard.system import files, program
-from pinguard.system.watch import Watch
+from pinguard.system.disk import Disk
 from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Observation
@@ -26,9 +26,7 @@ def signs_with(kind: Kind, seen: Observation, ask_again: bool = False) -> set[by
     found: set[bytes] = set()
     for path in filter(files.is_program, (kind.program(seen, name) for name in kind.programs)):
         try:
-            found |= signatures(
-                of_bytes(program.ask(path, os.path.basename(path), None, (), Watch(), ask_again).output)
-            )
+            found |= signatures(of_bytes(program.ask(path, os.path.basename(path), None, (), Disk(), ask_again).output))
         except Unreadable:
             continue
     return found

@@ -14,10 +14,11 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from pinguard.checking.scope import warn
-from pinguard.sources.tree import parents
+from pinguard.sources.coverage import parents
 from pinguard.steps.output import aside
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
+from pinguard.system.disk import Disk
 from pinguard.system.folders import MANIFEST, SAVED, is_cmakes_own
 from pinguard.values.errors import PinguardError
 from pinguard.values.findings import first_few
@@ -42,8 +43,8 @@ def writable(folder: str) -> Iterator[None]:
 
 def entries(top: str) -> set[str]:
     """The names of all files, links and folders below `top`. Nothing that lies behind a link is among them."""
-    paths = (os.path.join(parent, name) for parent, folders, names in os.walk(top) for name in (*folders, *names))
-    return {path.removeprefix(top + "/") for path in paths}
+    found = Disk().walk(top)
+    return {(prefix + name).rstrip("/") for prefix, names in found for name in ("", *names)} - {""}
 
 
 def is_a_folder(path: str) -> bool:

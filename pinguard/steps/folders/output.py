@@ -12,18 +12,14 @@ from pinguard.steps.evidence.inputs import is_code
 from pinguard.steps.folders.aside import Aside, entries
 from pinguard.steps.output import Output
 from pinguard.system import files
+from pinguard.system.disk import Disk, Stat
 from pinguard.system.folders import MANIFEST
 from pinguard.system.progress import Progress
-from pinguard.system.watch import Signature, signature
 from pinguard.values.errors import PinguardError, Unreadable
 
 
 def _links(top: str) -> dict[str, str]:
     return {name: os.readlink(f"{top}/{name}") for name in entries(top) if os.path.islink(f"{top}/{name}")}
-
-
-def _signatures(top: str) -> dict[str, Signature]:
-    return {name: signature(os.path.realpath(f"{top}/{name}")) for name in folder.list_all(top).files}
 
 
 def _hashes(top: str, names: Iterable[str]) -> dict[str, str]:
@@ -65,7 +61,7 @@ class FileOrFolder(Output):
         super().__init__(os.path.join(path, MANIFEST) if self._was_a_folder else path, protection)
         self._top, self._earlier_files = path, aside
         self._other_code: set[str] = set()
-        self._before_the_run: dict[str, Signature] = {}
+        self._before_the_run: dict[str, Stat] = {}
         self._links_before: dict[str, str] = {}
         self._has_run = False
 
@@ -77,17 +73,19 @@ class FileOrFolder(Output):
             # Compiled code of unknown origin goes too, so that an installer's chmod cannot pass for writing it.
             self._other_code = _code_among(self._top, entries(self._top) - own)
             self._earlier_files.take(own | self._other_code)
-            self._before_the_run, self._links_before = _signatures(self._top), _links(self._top)
+            self._before_the_run, self._links_before = folder.list_all(self._top, Disk()), _links(self._top)
         self._has_run = True
 
     def _written(self) -> set[str]:
-        return {name for name, now in _signatures(self._top).items() if self._before_the_run.get(name) != now}
+        return {
+            name for name, now in folder.list_all(self._top, Disk()).items() if self._before_the_run.get(name) != now
+        }
 
     def bring_other_code_back(self) -> tuple[list[str], list[str]]:
         """Returns the folder's files: those that the command wrote, and those that were there before it."""
         written = self._written()
         self._earlier_files.give_back(self._other_code)
-        return sorted(written), sorted(folder.list_all(self._top).files.keys() - written)
+        return sorted(written), sorted(folder.list_all(self._top, Disk()).keys() - written)
 
     def manifest(self, stamps: Iterable[Stamp], written: list[str], kept: list[str]) -> Manifest:
         links = {name: target for name, target in _links(self._top).items() if self._links_before.get(name) != target}

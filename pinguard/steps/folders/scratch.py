@@ -14,9 +14,9 @@ from contextlib import suppress
 from pinguard.steps.evidence.inputs import is_code
 from pinguard.steps.folders.aside import Aside, entries, is_a_folder, writable
 from pinguard.system import files
+from pinguard.system.disk import watch_on
 from pinguard.system.folders import SCRATCH_MARK, SIDECAR, nearest
 from pinguard.system.git import Git, GitError
-from pinguard.system.watch import Watch
 from pinguard.values.errors import PinguardError
 from pinguard.values.findings import first_few
 
@@ -111,4 +111,4 @@ class Scratch:
                 self._restore()
             finally:  # a warning may be raised as an error
                 self._note("" if self._aside.holds_files() else self._earlier_state, self._by_hand)
-        Watch().add(self._mark)  # waits until any file that is written would be newer
+        watch_on([self._mark])  # waits until any file that is written would be newer

@@ -25,9 +25,9 @@ from pinguard.steps.sequence import perform
 from pinguard.steps.wrap import Wrap
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
+from pinguard.system.disk import watch_on
 from pinguard.system.folders import MANIFEST
 from pinguard.system.signals import unwinding
-from pinguard.system.watch import Watch
 from pinguard.values.errors import PinguardError
 
 # The whole environment differs between any two runs of pip, and would have all kernels compiled again each time.
@@ -60,8 +60,8 @@ class WrapWithFolders(Wrap):
 
     def _contents(self, roots: Iterable[Sources]) -> dict[str, str]:
         """The digest of each file, by its path."""
-        snapshots = (Snapshot(sources._replace(built_files=self._own)) for sources in roots)
-        return {one.look.path(name): content for one in snapshots for name, content in one.hash_all().items()}
+        snapshots = (Snapshot.take(sources._replace(built_files=self._own)) for sources in roots)
+        return {one.coverage.path(name): content for one in snapshots for name, content in one.hash_all().items()}
 
     def _all_of_the_input_folders(self) -> list[Sources]:
         """Also where `sources` does not cover them."""
@@ -94,9 +94,8 @@ class WrapWithFolders(Wrap):
         if not self._scratch_folder:
             return
         named = (*self.named(), *inputs.programs(self._line, self._environment))
-        read, watch = self._what_it_may_read(named), Watch()
-        for path in read:
-            watch.add(path)
+        read = self._what_it_may_read(named)
+        watch = watch_on(read)
         state = self._state(read)
         # Nothing says which content of a file the command saw if that was edited meanwhile, even if it was put back.
         self._state_at_the_end = lambda: "" if watch.changed() or self._what_it_may_read(named) != read else state
