@@ -37,7 +37,7 @@ def test_a_compile_that_uses_no_module_is_an_ordinary_one(command, module_map, c
     ("command", "only_scans"),
     [
         ("g++ -E -x c++ k.cpp -MD -fmodules-ts -fdeps-file=k.o.ddi -fdeps-format=p1689r5 -o k.o.ddi.i", True),
-        ("/usr/bin/clang-scan-deps-19 -format=p1689 -- clang++ -x c++ k.cpp -c -o k.o -MD -MF k.o.ddi.d", True),
+        ("/opt/bin/clang-scan-deps-19 -format=p1689 -- clang++ -x c++ k.cpp -c -o k.o -MD -MF k.o.ddi.d", True),
         (f"ccache {CLANG} -o k.o -c k.cpp", False),
     ],
 )

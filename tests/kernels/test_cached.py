@@ -12,6 +12,7 @@ import pytest
 import pinguard
 from pinguard import build
 
+import programs
 import standin
 from support import KERNEL, cli, cli_json, codes, exhaustive, in_child_process, rejection, run, write
 
@@ -205,7 +206,9 @@ def test_a_response_file_of_the_preprocessor_and_another_assembler_count(site):
 def test_a_large_compiler_and_its_assembler_that_were_installed_on_another_day_hit(site):
     def after_an_install(date):
         for name, text in (("g++", "#" * (2 << 20)), ("as", "")):
-            program = write(site.top / "bin" / name, f'#!/bin/sh\nexec /usr/bin/{name} "$@"\n{text}', executable=True)
+            program = write(
+                site.top / "bin" / name, f'#!/bin/sh\nexec {programs.find(name)} "$@"\n{text}', executable=True
+            )
             os.utime(program, (date, date))
         return cli_json("cached", "--platform", "a2a3", "--", "g++", "-c", "k.cpp", "-o", "k.o")["hit"]
 

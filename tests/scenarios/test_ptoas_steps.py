@@ -182,7 +182,14 @@ def test_under_cmake_a_patch_is_kept_when_ptoas_moves_and_a_refusal_of_it_can_be
     """)
     folder = site.built(tools=both_generators)
     generated = write(folder.path / "k.cpp", "int first_patch;")
-    assert "move it away" in folder.build(status="fail").text
+    result = folder.build(status=None)
+    if both_generators.generator == "Ninja" and result.returncode == 0:
+        # A recent CMake has Ninja log the step's dependencies. Ninja then runs ptoas again for an edited output.
+        [copy] = folder.path.glob(".k.cpp.edited-*")
+        assert copy.read_text() == "int first_patch;"
+        copy.unlink()
+    else:
+        assert result.returncode != 0 and "move it away" in result.text
     generated.unlink()
     folder.build()
     write(generated, "int second_patch;")
