@@ -275,17 +275,18 @@ def _in_toml(content: str, key: str, field: Field, name: str, pin: Pin) -> Field
     if pin.kind.key:
         from pinguard.pins import requirements  # late: it imports packaging
 
+        poetrys = (f"tool.poetry.dependencies.{key}", f"tool.poetry.dependencies.{key}.version")
+        poetry = next((one for one in _leaves(top) if one.label in poetrys), None)
+        if poetry is not None and not requirements.is_required(content, key, name, with_extras=False):
+            return poetry
         # An extra or a group may well be named after the package.
         found = [one for one in found if not one.label.startswith(("project.optional-", "dependency-groups."))]
         if requirements.is_required(content, key, name) or not found:
             return None
         # What some tool's table says of the package is not what the project requires.
         if os.path.basename(name) == "pyproject.toml" and variable_stem(key) == variable_stem(pin.package):
-            poetrys = [one for one in found if one.key[:-1] == ("tool", "poetry", "dependencies")]
-            if not poetrys:
-                path = field.value.removesuffix(key) + found[0].label
-                raise field.error(f'{name} does not require {key}; to read another table, name it, as in "{path}"')
-            found = poetrys
+            path = field.value.removesuffix(key) + found[0].label
+            raise field.error(f'{name} does not require {key}; to read another table, name it, as in "{path}"')
     if not found:
         raise field.error(f'{name} has no key {key}; if that names a requirement, add package = "{key}"')
     if len(found) > 1:

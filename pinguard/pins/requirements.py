@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from pinguard.pins import document
 from pinguard.system.text import with_plain_newlines
 from pinguard.values import versions
-from pinguard.values.errors import Unreadable
+from pinguard.values.errors import PinguardError, Unreadable
 from pinguard.values.fields import suggestion
 
 _CLAUSE = r"(?:===?|[<>!~]=|[<>])[ \t]*[\w.*+!-]+"
@@ -38,7 +38,7 @@ def _strings_at(value: Any, *keys: str) -> list[str]:
 def _groups(content: str, file: str) -> list[list[str]]:
     """What is always required; and then what is required only with an extra."""
     if not file.endswith(".toml"):
-        return [list(_lines(content))]
+        return [list(_lines(content)), []]
     data = document.parse(content, file).value
     always = _strings_at(data, "project", "dependencies") + _strings_at(data, "build-system", "requires")
     return [always, _strings_at(data, "project", "optional-dependencies") + _strings_at(data, "dependency-groups")]
@@ -52,42 +52,63 @@ def _lines_for(content: str, name: str, file: str) -> list[list[str]]:
     return [[line for line in group if _name_in(line) == canonicalize_name(name)] for group in _groups(content, file)]
 
 
-def is_required(content: str, name: str, file: str) -> bool:
-    return any(_lines_for(content, name, file))
+def is_required(content: str, name: str, file: str, with_extras: bool = True) -> bool:
+    always, extras = _lines_for(content, name, file)
+    return bool(always or (with_extras and extras))
 
 
-def _all_requirements(content: str, name: str, file: str) -> list[tuple[Requirement, bool]]:
-    """Each line for one package, and whether its marker holds on this machine."""
-    lines = next(filter(None, _lines_for(content, name, file)), [])
+class _Line(NamedTuple):
+    requirement: Requirement
+    is_always_required: bool
+
+    @property
+    def holds(self) -> bool:
+        return not self.requirement.marker or self.requirement.marker.evaluate({"extra": ""})
+
+
+def _all_lines(content: str, name: str, file: str) -> list[_Line]:
+    always, extras = _lines_for(content, name, file)
+    return [_Line(Requirement(line), line in always) for line in always + extras]
+
+
+def _exact(specifier: SpecifierSet) -> list[str]:
+    return [one.version for one in specifier if one.operator.startswith("==") and "*" not in one.version]
+
+
+def _specifiers(content: str, name: str, file: str) -> list[SpecifierSet]:
+    """Of the lines for this machine, or of all if none is. An extra counts only if no other line has a version."""
+    try:
+        lines = _all_lines(content, name, file)
+        lines = [line for line in lines if line.holds] or lines
+    except (InvalidRequirement, ValueError) as error:
+        raise Unreadable(f"{file} has no valid requirement of {name}: {str(error).splitlines()[0]}") from None
     if not lines:
         known = list(
             dict.fromkeys(filter(None, (_name_in(line) for group in _groups(content, file) for line in group)))
         )
         hint = "-r is not followed, so name the other file" if re.search(r"(?m)^\s*-r", content) else ""
         raise Unreadable(f"{file} does not require {name}; {hint or suggestion(name, known)}")
-    try:
-        return [(one, not one.marker or one.marker.evaluate({"extra": ""})) for one in map(Requirement, lines)]
-    except (InvalidRequirement, ValueError) as error:
-        raise Unreadable(f"{file} has no valid requirement of {name}: {str(error).splitlines()[0]}") from None
-
-
-def _requirements(content: str, name: str, file: str) -> list[Requirement]:
-    """Those for this machine; or all, if none is."""
-    found = _all_requirements(content, name, file)
-    return [one for one, holds in found if holds] or [one for one, _ in found]
+    lines = [line for line in lines if line.requirement.specifier]
+    always = [line.requirement.specifier for line in lines if line.is_always_required]
+    extras = list(dict.fromkeys(line.requirement.specifier for line in lines))
+    if not always and len(extras) > 1 and not any(map(_exact, extras)):  # nobody need install them together
+        problem = f"{file} gives {name} the ranges {' and '.join(map(str, extras))} in its extras and groups"
+        raise Unreadable(f"{problem}; make one of them exact, or give a `version` in place of `from`")
+    return always or extras
 
 
 def for_other_machines(text: str, name: str, file: str) -> list[str]:
     """The lines for the package that `with_value` leaves alone."""
     content = with_plain_newlines(text)
-    read = [one.specifier for one in _requirements(content, name, file)]
-    return [str(one) for one, _ in _all_requirements(content, name, file) if one.specifier not in read]
+    read, lines = _specifiers(content, name, file), _all_lines(content, name, file)
+    return [str(line.requirement) for line in lines if not line.holds and line.requirement.specifier not in read]
 
 
 def value(content: str, name: str, file: str) -> str:
-    """A version, or a range. Raises `Unreadable` with the whole message."""
-    clauses = sorted({str(clause) for one in _requirements(content, name, file) for clause in one.specifier})
-    exact = {clause.lstrip("=") for clause in clauses if clause.startswith("==") and "*" not in clause}
+    """The exact version if a line has one, and else a range. Raises `Unreadable` with the whole message."""
+    specifiers = _specifiers(content, name, file)
+    clauses = sorted({str(clause) for one in specifiers for clause in one})
+    exact = [version for one in specifiers for version in _exact(one)]
     if not clauses:
         raise Unreadable(f"{file} gives {name} no version; write {name}==VERSION there")
     # 2.10.0+cpu meets ==2.10.0, so the most exact of them must meet all the clauses.
@@ -98,12 +119,16 @@ def value(content: str, name: str, file: str) -> str:
 
 
 def with_value(text: str, name: str, file: str, new: str) -> str | None:
-    """Replaces the versions that `value` reads, in the extras too, and keeps all else. None if it cannot.
+    """Replaces the versions that state the value, in the extras too, and keeps all else. None if it cannot.
 
     The pattern only proposes places. One counts if, once the file is parsed again, a requirement has changed.
     """
-    content = with_plain_newlines(text)
-    read = [one.specifier for one in _requirements(content, name, file)]
+    specifiers = _specifiers(with_plain_newlines(text), name, file)
+    stated = list(filter(_exact, specifiers)) or specifiers
+    for bound in specifiers:
+        if bound not in stated and (versions.is_range(new) or not bound.contains(new, prereleases=True)):
+            problem = f"{file} also requires {name}{bound}, which bump leaves alone"
+            raise PinguardError(f"{problem}, so the pin would not be {new}; edit that file by hand")
     wanted = new if versions.is_range(new) else f"=={new}"
     spelled = "[-_.]+".join(map(re.escape, canonicalize_name(name).split("-")))
     pattern = rf"{spelled}[ \t]*(?:\[[^]]*\])?[ \t(]*({_CLAUSE}(?:[ \t]*,[ \t]*{_CLAUSE})*)"
@@ -111,7 +136,7 @@ def with_value(text: str, name: str, file: str, new: str) -> str | None:
         edited = text[: found.start(1)] + wanted + text[found.end(1) :]
         before, after = (_lines_for(with_plain_newlines(one), name, file) for one in (text, edited))
         with suppress(InvalidSpecifier):
-            if before != after and SpecifierSet(found[1]) in read:
+            if before != after and SpecifierSet(found[1]) in stated:
                 text = edited
-    left = {one.specifier for one in _requirements(with_plain_newlines(text), name, file)}
-    return text if left <= {SpecifierSet(wanted), SpecifierSet()} else None
+    left = set(_specifiers(with_plain_newlines(text), name, file)) - {SpecifierSet(wanted)}
+    return text if left.isdisjoint(stated) else None

@@ -132,10 +132,13 @@ def _in_toml(text: str, key: tuple[str | int, ...], values: tuple[str, ...]) -> 
         literal = f"'{value}'" if match[1].startswith("'") and len(new) == 1 else json.dumps(value)
         candidate = text[: match.start(1)] + literal + text[match.end(1) :]
         try:
-            if data(candidate) == wanted:
-                return candidate
+            if data(candidate) != wanted:
+                continue
         except PinsError:
             continue
+        if "#" in match[1]:
+            raise PinguardError(f"the list at {'.'.join(map(str, key))} has comments in it, which bump would lose; edit it by hand")
+        return candidate
     return None
 
 
@@ -171,13 +174,15 @@ def set_pin(edits: Edits, pin: Pin, values: tuple[str, ...]) -> None:
         text = edits.text(pin.file)
     except Unreadable as error:
         raise PinguardError(f"cannot edit {files.shown(pin.file)}: {error}") from None
-    if not pin.is_a_requirement and (len(pin.key) > 1 or pin.file.endswith(".toml")):
-        changed = _in_toml(text, pin.key, values)
-    elif len(values) > 1:
+    is_toml = not pin.is_a_requirement and (len(pin.key) > 1 or pin.file.endswith(".toml"))
+    is_an_installers = bool(pin.package) and pin.key[:1] == ("tool",)  # as poetry's and pixi's tables are
+    if len(values) > 1 and (is_an_installers or not is_toml):
         raise PinguardError(
             f"{pin.name} comes from {files.shown(pin.file)}, which cannot hold a list there;"
             " give a range, or put the list into pins.toml in place of `from`"
         )
+    if is_toml:
+        changed = _in_toml(text, pin.key, values)
     elif pin.is_a_requirement:
         changed = _in_requirements(text, pin, values[0])
     else:

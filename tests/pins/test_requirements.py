@@ -51,13 +51,54 @@ def test_a_requirement_reads_as_pip_reads_it_and_bump_keeps_it_valid(line, read,
     assert Path("requirements.txt").read_bytes() == f"{others}{bumped}".encode(encoding) and value() == "2.11.0"
 
 
-def test_a_pyproject_has_its_dependencies_and_build_requirements_bumped_together():
+def test_bump_moves_the_exact_version_and_leaves_a_published_range():
     path = write("pyproject.toml", PYPROJECT)
     pin("pyproject.toml")
     assert value() == "2.10.0"
-    cli("bump", "npu", ">=2.11,<3")
-    expected = PYPROJECT.replace('"torch-npu==2.10.0"', '"torch-npu>=2.11,<3"').replace(">= 2.9", ">=2.11,<3")
-    assert path.read_text() == expected.lstrip() and value() == "<3,>=2.11"
+    cli("bump", "npu", "2.11.0")
+    assert path.read_text() == PYPROJECT.replace('"torch-npu==2.10.0"', '"torch-npu==2.11.0"').lstrip()
+
+
+ALWAYS, EXTRA = "project.dependencies = ", "project.optional-dependencies."
+POETRY = "tool.poetry.dependencies.torch-npu = "
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [ALWAYS + """["torch-npu==2.2.2; os_name == 'nt'"]""", EXTRA + 'npu = ["torch-npu==2.10.0"]'],
+        [ALWAYS + '["torch-npu"]', EXTRA + 'npu = ["torch-npu==2.10.0"]'],
+        [EXTRA + 'docs = ["torch-npu>=2.1"]', EXTRA + 'npu = ["torch-npu==2.10.0"]'],
+        [POETRY + '"2.10.0"', 'dependency-groups.docs = ["torch-npu>=2.0"]'],
+        [POETRY + '{ version = "2.10.0", source = "cpu" }'],
+        [POETRY + '{ source = "cpu" }', EXTRA + 'npu = ["torch-npu==2.10.0"]'],
+    ],
+)
+def test_the_line_that_states_the_pin_is_read_and_no_other_is_bumped(lines, recwarn):
+    text = "\n".join(lines)
+    path = write("pyproject.toml", text)
+    pin("pyproject.toml")
+    assert load("pins.toml").declared("npu").accepts == ("2.10.0",)
+    plan(Scope(load("pins.toml")), "npu", "2.11.0").edits.apply()
+    assert path.read_text() == text.replace("2.10.0", "2.11.0")
+
+
+@pytest.mark.parametrize(
+    ("text", "new", "message"),
+    [
+        (ALWAYS + '["torch-npu<2.11", "torch-npu==2.10.0"]', "2.11.0", "also requires torch-npu<2.11"),
+        (ALWAYS + '["torch-npu<2.11", "torch-npu==2.10.0"]', ">=2.11", "also requires torch-npu<2.11"),
+        (EXTRA + 'a = ["torch-npu>=2.5"]\n' + EXTRA + 'b = ["torch-npu<2.7"]', "2.6", "ranges >=2.5 and <2.7"),
+        (POETRY + '"2.10.0"', '["2.10.0", "2.11.0"]', "cannot hold a list"),
+        ('torch-npu = [\n"2.9", # never 2.9.1\n"2.10"]', '["2.9", "2.11"]', "has comments"),
+        ('torch-npu = [\n"2.9", # never 2.9.1\n"2.10"]', "2.11", "has comments"),
+    ],
+)
+def test_a_bump_that_would_spoil_the_file_is_refused(text, new, message):
+    write("v.toml", text)
+    pin("v.toml")
+    with pytest.raises(pinguard.PinguardError, match=message):
+        plan(Scope(load("pins.toml")), "npu", new)
 
 
 @pytest.mark.parametrize(
