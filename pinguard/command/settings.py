@@ -17,12 +17,13 @@ _CHIP_OPTIONS = ("-cce-aicore-arch", "-npu-arch", "-pto-arch", "-cce-soc-version
 _CHIPS = {  # by family; the options' other values are the names of SoCs
     "a2a3": r"dav-c220.*|dav-2201|a2|a3|a2a3",
     "a5": r"dav-c310.*|dav-3510|dav-3101|a5",
-    "960": r"dav-920.*|a6|ascend960.*",
+    "960DT": r"dav-920(?!2).*|a6|ascend960.*",
+    "960PR": r"dav-920(?!1|r1).*|a6|ascend960.*",
     "310P": r"dav-m200.*|dav-2002",
     "310B": r"dav-m300.*|dav-3002",
     "910": r"dav-c100.*|dav-1001",
     "Kirin": r"dav-l3\d\d.*|dav-3003|dav-3113|kirin.*",
-    "MC62": r"dav-5102|mc62.*",
+    "MC62": r"dav-5102|dav-510r2.*|mc62.*",
 }
 
 
@@ -120,19 +121,19 @@ def in_effect(flag: Sequence[str], flags: Sequence[str], on_host: bool = False) 
 
 
 class Chip(NamedTuple):
-    family: str
+    families: tuple[str, ...]  # several, if the option does not tell which
     option: str  # the one that asks for it
 
 
-def _family(value: str) -> str:
+def _families(value: str) -> tuple[str, ...]:
     if series := series_of(value):
-        return series.family
-    return next((family for family, names in _CHIPS.items() if re.fullmatch(names, value, re.IGNORECASE)), "")
+        return (series.family,)
+    return tuple(family for family, names in _CHIPS.items() if re.fullmatch(names, value, re.IGNORECASE))
 
 
 def chips(flags: Sequence[str]) -> list[Chip]:
     """The known chips that the flags ask for. Of each option, the last use counts."""
     if not any(name in word for word in flags for name in ("-arch", "-soc")):
         return []
-    last = {one.name: one.value for one in _parse(flags) if one.name in _CHIP_OPTIONS}
-    return [Chip(family, f"-{name}={value}") for name, value in last.items() if (family := _family(value))]
+    last = {one.name: one.value for one in _parse(flags) if one.name in _CHIP_OPTIONS and not one.host_only}
+    return [Chip(families, f"-{name}={value}") for name, value in last.items() if (families := _families(value))]

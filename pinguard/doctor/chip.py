@@ -11,8 +11,6 @@ from pinguard.values import chips
 from pinguard.values.errors import Unreadable
 from pinguard.values.targets import onboard
 
-_AN_A3 = "Ascend910"  # the board's page tells which. The first 910 is listed without the prefix, as 910A or 910B
-
 
 class Chip(NamedTuple):
     name: str  # as npu-smi shows it
@@ -20,11 +18,11 @@ class Chip(NamedTuple):
 
     @property
     def soc(self) -> str:
-        return "Ascend910_93" if self.name == _AN_A3 else self.name
+        return chips.soc_named(self.name)
 
 
 def platform_of(name: str, pins: Pins) -> str | None:
-    soc, platforms = Chip(name, None).soc, onboard((*pins.platforms, *chips.DEFAULTS))
+    soc, platforms = chips.soc_named(name), onboard((*pins.platforms, *chips.DEFAULTS))
     return next((platform for platform in platforms if chips.matches(soc, pins.chips_of(platform))), None)
 
 
@@ -50,7 +48,7 @@ def _ask(*args: str) -> str:
 
 
 def _full_name(name: str, card: str) -> str:
-    if name != _AN_A3:
+    if name != chips.SOME_A3:  # the board's page tells which
         return name
     for extra in (["-c", "0"], []):  # with the number of a chip on the card, and then without
         try:

@@ -40,7 +40,7 @@ def of_code(
 def of_step(pins: Pins, stamp: Stamp) -> list[Finding]:
     """What one step asked for and what it wrote, against its own platforms."""
     asked = settings.chips(stamp.flags or ())
-    findings = [found for one in asked for found in of_code(pins, [one.family], stamp.platforms, one.option)]
+    findings = [found for one in asked for found in of_code(pins, one.families, stamp.platforms, one.option)]
     return findings or of_code(pins, stamp.chips, stamp.platforms)
 
 
@@ -52,7 +52,7 @@ def _unless_unknown(families: Iterable[str]) -> set[str]:
 
 def _families(stamp: Stamp) -> set[str]:
     """The headers say what the code is for. Where they do not, the options may."""
-    asked = {one.family for one in settings.chips(stamp.flags or ())}
+    asked = {family for one in settings.chips(stamp.flags or ()) for family in one.families}
     return _unless_unknown(stamp.chips) or asked or set(stamp.chips)
 
 
@@ -63,18 +63,25 @@ def _platforms_taken_on_trust(stamps: Iterable[Stamp]) -> set[str]:
     return {name for stamp in kernels for name in stamp.platforms} - told
 
 
-def with_no_code(pins: Pins, families: Collection[str], platforms: Iterable[str]) -> list[Finding]:
-    """Where there is device code, each platform needs some for its chip. A simulator runs on the host."""
+def with_no_code(pins: Pins, families: Collection[str], platforms: Sequence[str], soc: str = "") -> list[Finding]:
+    """Where there is device code, each platform needs some for its chip. A simulator runs on the host.
+
+    A platform that has the chip `soc` needs code for that very chip.
+    """
+    here = {name: (soc,) for name in platforms if chips.series_of(soc) and chips.matches(soc, pins.chips_of(name))}
+    pins = pins._replace(chips={**pins.chips, **here})
     lacking = [platform for platform in onboard(platforms) if of_code(pins, families, [platform])]
     if not lacking:
         return []
     found = sorted(families)
     reason = f"it has device code for {' and '.join(found)}, and none for {lacking[0]}"
+    if lacking[0] in here:
+        reason += f" on {soc}"
     fix = f"build the device code for {lacking[0]} too, in a step for that platform alone; or leave that platform out"
     return [wrong_target(reason, lacking, found)._replace(fix=fix)]
 
 
-def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str]) -> list[Finding]:
+def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str], soc: str) -> list[Finding]:
     """`platforms` are those that it must serve."""
     findings = [found for stamp in binary.stamps for found in of_step(pins, stamp)]
     if binary.processor == AICORE:
@@ -83,12 +90,12 @@ def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str
     if findings or not families:
         return findings
     if artifact == KERNEL or binary.processor == AICORE:
-        return with_no_code(pins, families, platforms)
+        return with_no_code(pins, families, platforms, soc)
     trusted = _platforms_taken_on_trust(binary.stamps)
     has_some = bool(trusted.intersection(platforms)) or not of_code(pins, families, platforms)
     if has_some and binary.role not in LOADABLE:
         return []  # a part of a host library, whose link may add the code for the other chips
-    return with_no_code(pins, families, [name for name in platforms if name not in trusted])
+    return with_no_code(pins, families, [name for name in platforms if name not in trusted], soc)
 
 
 def of_a_kernel_in(folder: str, family: str) -> list[Finding]:
@@ -125,6 +132,8 @@ def against_a_soc(pins: Pins, binary: Binary, platforms: Iterable[str], soc: str
     if not any(chips.matches(soc, pins.chips_of(platform)) for platform in served):
         fitting = [platform for platform in onboard(pins.platforms) if chips.matches(soc, pins.chips_of(platform))]
         reason = f"it was built for {', '.join(served)}, and this chip is {soc}"
+        if chips.matches(soc, ["Ascend910B"]):
+            reason += ", the first 910; for an A2, name one of Ascend910B1 to Ascend910B4"
         return [wrong_target(reason, fitting or [soc], served)]
     if series and binary.socs and set(series.short_names).isdisjoint(binary.socs):
         reason = f"it has kernels for {', '.join(binary.socs)}, and this chip is {soc}"

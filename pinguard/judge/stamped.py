@@ -20,7 +20,7 @@ from pinguard.pins.model import Pins
 from pinguard.stamps.binary import DATA, Binary
 from pinguard.stamps.recorded import Recorded, by_project
 from pinguard.stamps.stamp import Stamp
-from pinguard.values.chips import matches
+from pinguard.values.chips import matches, soc_named
 from pinguard.values.errors import ChangedSinceStamped, Missing
 from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.values.identity import Identities, Identity, Observation, identities
@@ -201,11 +201,13 @@ class Judge(NamedTuple):
         return self.pins.rules_met(target, built, identities(self.seen)) if self.pins.rules else []
 
     def _chips(self, binary: Binary, outline: Outline, wanted: Iterable[str]) -> Iterator[Finding]:
-        here = [name for name in outline.own if self.soc and matches(self.soc, self.pins.chips_of(name))]
-        yield from chips.of_binary(self.pins, binary, outline.artifact, list(dict.fromkeys((*wanted, *here))))
+        soc = soc_named(self.soc)
+        here = [name for name in outline.own if soc and matches(soc, self.pins.chips_of(name))]
+        platforms = list(dict.fromkeys((*wanted, *here)))
+        yield from chips.of_binary(self.pins, binary, outline.artifact, platforms, "" if self.building else soc)
         yield from chips.of_kernel_folders(self.pins, binary.socs, outline.own)
         if self.soc and not self.building:
-            yield from chips.against_a_soc(self.pins, binary, outline.own, self.soc)
+            yield from chips.against_a_soc(self.pins, binary, outline.own, soc)
 
     def _unlike_the_request(self, outline: Outline, artifact: str | None) -> Iterator[Finding]:
         if artifact and artifact != outline.artifact:

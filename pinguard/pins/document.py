@@ -48,7 +48,7 @@ def _chips(table: Field, pins: Pins) -> dict[str, tuple[str, ...]]:
             raise table[platform].error(f"unknown platform; {suggestion(platform, pins.platforms)}")
         for glob in table[platform].strings():
             if glob[:1].isdigit():
-                raise table[platform].error(f'a SoC is spelled as CANN does: write "Ascend{glob}"')
+                raise table[platform].error('a SoC is spelled as CANN does, as in "Ascend910B[1-4]*"')
     return {platform: table[platform].strings() for platform in table.value}
 
 

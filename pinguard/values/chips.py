@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 DEFAULTS = {"a2a3": ("Ascend910B[1-4]*", "Ascend910_93*"), "a5": ("Ascend950*", "Ascend910_95*")}
+SOME_A3 = "Ascend910"
 
 
 class Series(NamedTuple):
@@ -28,13 +29,18 @@ _SERIES = (
     Series(("ascend950", "ascend910_95"), "a5", "Ascend950*", "DT_9571 DT_9581 PR_9579 PR_9589 PR_9599", "Ascend950"),
     Series(("ascend950", "ascend910_95"), "a5", "Ascend910_95*", "79 89 99", "Ascend910_95"),  # its earlier name
     Series(("ascend350",), "a5", "Ascend350*", "354f 355e", "Ascend350_"),
-    Series(("ascend960dt",), "960", "Ascend960DT*", "DT DT_", "Ascend960"),
-    Series(("ascend960pr",), "960", "Ascend960PR*", "PR PR_", "Ascend960"),
+    Series(("ascend960dt",), "960DT", "Ascend960DT*", "DT DT_", "Ascend960"),
+    Series(("ascend960pr",), "960PR", "Ascend960PR*", "PR PR_", "Ascend960"),
     Series(("ascend310p",), "310P", "Ascend310P*", "1 3 5 7", "Ascend310P"),
     Series(("ascend310b",), "310B", "Ascend310B*", "1 2 3 4", "Ascend310B"),
     Series(("ascend910",), "910", "Ascend910[ABP]*", "A B PremiumA ProA ProB", "Ascend910"),
 )
 FAMILIES = {name: series.family for series in _SERIES for name in series.short_names}  # by short name
+
+
+def soc_named(name: str) -> str:
+    """npu-smi lists an A3 as Ascend910, and the first 910 without the prefix, as 910A or 910B."""
+    return "Ascend910_93" if name == SOME_A3 else name
 
 
 def matches(soc: str, globs: Iterable[str]) -> bool:

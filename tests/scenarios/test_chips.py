@@ -67,11 +67,13 @@ def test_a_build_for_a_platform_of_the_projects_own_refuses_another_family(named
         ("--cce-soc-version=Ascend910_93", ["a2a3"]),
         ("--npu-soc ascend950pr_9599", ["a5"]),
         ("--cce-soc-version=Ascend310P3", ["310P"]),
-        ("--npu-arch=dav-9201", ["960"]),
-        ("--npu-arch=dav-9202", ["960"]),
-        ("--cce-aicore-arch=dav-920r1-vec", ["960"]),
-        ("--npu-soc=Ascend960PR", ["960"]),
-        ("--pto-arch a6", ["960"]),
+        ("--npu-arch=dav-9201", ["960DT"]),
+        ("--npu-arch=dav-9202", ["960PR"]),
+        ("--cce-aicore-arch=dav-920r1-vec", ["960DT"]),
+        ("--npu-soc=Ascend960PR", ["960PR"]),
+        ("--pto-arch a6", ["960DT", "960PR"]),
+        ("--cce-aicore-arch=dav-510r2", ["MC62"]),
+        ("--npu-arch=dav-2201 -Xhost-start --npu-arch=dav-3510 -Xhost-end", ["a2a3"]),
         ("--npu-arch=dav-2201 --npu-arch=dav-3510", ["a5"]),
         ("--cce-soc-version=Ascend910B1 --cce-aicore-arch=da-vinci", ["a2a3"]),
         ("--npu-soc=Ascend910B1 --npu-arch=dav-3510", ["a2a3", "a5"]),
@@ -79,7 +81,7 @@ def test_a_build_for_a_platform_of_the_projects_own_refuses_another_family(named
     ],
 )
 def test_the_options_that_name_a_chip(flags, families):
-    assert [chip.family for chip in settings.chips(flags.split())] == families
+    assert [family for chip in settings.chips(flags.split()) for family in chip.families] == families
 
 
 A2, A5, NEW = 0x940000, 0x990000, 0x123400
@@ -118,6 +120,21 @@ def test_each_platform_needs_code_for_its_chip(site):
     ]:
         writer.write(shutil.copy(file, "judged"), stamps)
         assert codes(pinguard.Guard().verify("judged")) == (set() if fits else WRONG), stamps
+
+
+def test_the_code_is_compared_with_the_soc_that_is_named(site):
+    site.pin('[chips]\na2a3 = ["Ascend910B*", "Ascend910_93*"]', pto_isa=None, cann=None, ptoas=None)
+    run("gcc", "-c", write("empty.c", ""), "-o", "part")
+    for arch, soc, verdict in [
+        ("c100", "Ascend910B3", WRONG),
+        ("c100", "Ascend910B", set()),
+        ("2201", "Ascend910B3", set()),
+        ("2201", "Ascend910", set()),
+    ]:
+        writer.write(shutil.copy("part", "judged"), [of_a_kernel("a2a3", arch)])
+        assert codes(pinguard.Guard(soc=soc).verify("judged")) == verdict, (arch, soc)
+    site.pin("", pto_isa=None, cann=None, ptoas=None)
+    assert "Ascend910B1 to Ascend910B4" in str(pinguard.Guard(soc="ascend910b").verify("judged"))
 
 
 def host_code(site, *images, name="host.cpp"):
@@ -212,7 +229,7 @@ def test_check_warns_of_a_platform_with_no_chips_and_does_not_fail(named):
 
 @pytest.mark.parametrize(
     ("table", "message"),
-    [('a4 = "Ascend*"', "chips.a4: unknown platform"), ('a2 = "910B*"', "Ascend910B*"), ("a2 = []", "empty list")],
+    [('a4 = "Ascend*"', "chips.a4: unknown platform"), ('a2 = "910B*"', r"Ascend910B\[1-4"), ("a2 = []", "empty list")],
 )
 def test_a_mistake_in_chips_is_named(named, table, message):
     named.pin(f"[chips]\n{table}")
