@@ -191,3 +191,15 @@ def test_the_fix_for_a_checkout_of_pto_isa_that_is_not_pinned_is_to_pin_it(site)
     assert finding.code == "shadowed" and finding.fix.startswith("pin it") and finding.fix.endswith(str(site.isa))
     site.pin(pto_isa=site.old)
     assert site.guard().verify(site.kernel()).ok
+
+
+@pytest.mark.parametrize("is_a_clone", [True, False])
+def test_so_is_that_for_a_clone_in_the_project_and_for_an_unpacked_archive(site, is_a_clone):
+    site.pin(pto_isa=None)
+    copy = site.project / "third_party/isa" if is_a_clone else site.top / "isa-main"
+    run("git", "clone", "-q", site.isa, copy)
+    if not is_a_clone:
+        run("rm", "-rf", copy / ".git")
+    command = [str(word).replace(str(site.isa), str(copy)) for word in site.ccec()]
+    [finding] = rejection(build.wrap, site.guard(), command).findings
+    assert finding.fix.startswith("pin it" if is_a_clone else f"replace {copy} with a git clone")

@@ -100,6 +100,9 @@ class HeaderCheck:
             return "-packages/" in real if checkout is None else not checkout.files
         home = _inside(real, self._project)
         is_own = home is not None and "-packages/" not in real.removeprefix(home)
+        top, is_pto_isa, _ = real.rpartition("/include/pto/")
+        if is_pto_isa and top not in self._project and os.access(top + "/.git", os.F_OK):
+            is_own = False  # a clone that is nested in the project
         return not (is_own or self._toolkit_around(real.rpartition("/")[0]))
 
     def _lookalikes(self, paths: list[str], search: Sequence[str]) -> Iterator[Misplaced]:

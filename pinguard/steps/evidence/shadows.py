@@ -69,6 +69,8 @@ def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[F
         elif unpinned:
             reason = f"{read} in place of the copy in {root}, and {PTO_ISA} is not pinned"
             fix = f'pin it: add {PTO_ISA} = "<its commit>" to [pins] in pins.toml, and set PTO_ISA_ROOT to {unpinned}'
+            if not os.path.lexists(f"{unpinned}/.git"):
+                fix = f"replace {unpinned} with a git clone, since only that can show its commit; then {fix}"
         elif why == headers.LOOKALIKE:
             reason = f"{read}, and {root} has another header of that name"
             fix = f"put its include folder first; or, if that is meant, list the path in `allow-headers` of {name}"
