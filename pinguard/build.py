@@ -43,9 +43,15 @@ def _paths(value: Iterable[Path], what: str) -> list[str]:
     return [os.path.expanduser(word) for word in _words(value, what)]
 
 
-def _require_a_plain_command(options: dict[str, Any]) -> None:
+def _run_options(options: dict[str, Any]) -> dict[str, Any]:
     if options.get("shell") or options.get("executable"):
         raise PinguardError("pinguard must see the program and its arguments: shell= and executable= would hide them")
+    if not options.get("cwd"):
+        return options
+    cwd = os.path.expanduser(options["cwd"])
+    if not os.path.isdir(cwd):
+        raise PinguardError(f"cwd={cwd} is no folder; create it, or correct the path")
+    return {**options, "cwd": cwd}
 
 
 def _context(guard: Guard, artifact: str) -> Context:
@@ -90,7 +96,7 @@ def wrap(
     With `reuse`, the command is skipped if its output is already what it would write. The `output` and the `inputs` may
     be folders. `scratch` is a folder in which the command keeps state of its own.
     """
-    _require_a_plain_command(options)
+    options = _run_options(options)
     must_succeed = options.pop("check", False)
     output, scratch = os.path.expanduser(output or ""), os.path.expanduser(scratch or "")
     job = Job(_words(command, "command"), output, _paths(inputs, "inputs"), sidecar, reuse=reuse)
@@ -117,7 +123,7 @@ def _cached(
     """Also returns whether it was a hit."""
     from pinguard.kernels import cached, folder, prune
 
-    _require_a_plain_command(options)
+    options = _run_options(options)
     options.pop("check", None)
     limit = prune.MAX_SIZE if max_size is None else prune.parse_size(max_size)
     words, named, place = _words(command, "command"), _paths(inputs, "inputs"), os.fsdecode(cache or folder.default())

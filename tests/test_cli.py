@@ -164,3 +164,10 @@ def test_the_summary_agrees_with_the_status(site):
     assert cli("verify", "k.o", status=1).stdout.endswith("a2a3 kernel: 0 ok, 1 rejected\n")
     site.env.setenv("PINGUARD_WAIVE", "lesson")
     assert cli("verify", "k.o").stdout == "a2a3 kernel: 1 ok, 0 rejected\n"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("args", ["-h", "export", "export -h"])
+def test_output_to_a_full_disk_is_one_error(site, args):
+    said = run("sh", "-c", f'"$0" -m pinguard {args} > /dev/full', sys.executable, status=2).stderr
+    assert said.count("\n") == 1 and "No space left" in said

@@ -60,3 +60,17 @@ def test_as_a_build_folder(home):
     with pytest.raises(pinguard.PinguardError, match=f"{home}/empty"):
         build.invalidate("~/empty")
     assert f"{home}/empty" in cli("invalidate", "~/empty", status=2).text
+
+
+def test_as_the_folder_of_a_command(site, home):
+    command = ["sh", "-c", "echo > o.txt"]
+    build.wrap(site.guard(), command, output="~/o.txt", cwd="~", check=True)
+    assert pinguard.read_stamps(home / "o.txt")
+    with pytest.raises(pinguard.PinguardError, match=f"{home}/missing is no folder"):
+        build.wrap(site.guard(), command, output="o.txt", cwd="~/missing")
+
+
+def test_a_cache_in_the_home_of_an_unknown_user_is_refused(site):
+    with pytest.raises(pinguard.PinguardError, match="unknown user"):
+        build.cached(site.guard(), site.ccec(), cache="~no-such-user/k")
+    assert not list(site.project.glob("~*"))

@@ -69,7 +69,11 @@ def _parser(verb: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _run(verb: str, words: list[str], rest: list[str]) -> int:
+def _run(words: list[str], rest: list[str]) -> int:
+    if words[:1] in ([], ["-h"], ["--help"], ["help"], ["--version"]):
+        print(f"pinguard {__version__}" if "--version" in words else _HELP, file=sys.stdout if words else sys.stderr)
+        return 0 if words else USAGE_ERROR
+    verb, *words = words
     if verb not in VERBS:
         hint = "options follow the verb" if verb.startswith("-") else suggestion(verb, list(VERBS))
         raise PinguardError(f"unknown verb {verb!r}; {hint}")
@@ -82,7 +86,6 @@ def _run(verb: str, words: list[str], rest: list[str]) -> int:
     else:
         args = parser.parse_args([*words, "--", *rest]) if rest else parser.parse_intermixed_args(words)
     status: int = module.run(args)
-    sys.stdout.flush()
     return status
 
 
@@ -104,14 +107,14 @@ def _keep_traceback() -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     output.never_fail_to_print()
-    if words[:1] in ([], ["-h"], ["--help"], ["help"], ["--version"]):
-        print(f"pinguard {__version__}" if "--version" in words else _HELP, file=sys.stdout if words else sys.stderr)
-        return 0 if words else USAGE_ERROR
     split = words.index("--") if "--" in words[1:] else len(words)
     as_json = "--json" in words[:split]
     print_warnings()
     try:
-        return _run(words[0], words[1:split], words[split + 1 :])
+        try:
+            return _run(words[:split], words[split + 1 :])
+        finally:
+            sys.stdout.flush()
     except Rejected as error:
         return output.report(error.report, as_json, stream=sys.stderr)
     except (PinguardError, OSError) as error:

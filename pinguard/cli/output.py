@@ -12,11 +12,16 @@ from pinguard.values.findings import Report, exit_status, printable
 
 
 class _Outlet(io.FileIO):
+    _has_failed = False  # then the error has been raised, and the flush at exit must not raise it again
+
     def write(self, data: Any) -> int:
         try:
-            return super().write(data)
+            return len(data) if self._has_failed else super().write(data)
         except BrokenPipeError:
             return len(data)
+        except OSError:
+            self._has_failed = True
+            raise
 
 
 def _tolerant(stream: TextIO | None) -> TextIO:

@@ -20,7 +20,7 @@ from pinguard.system import files, state
 from pinguard.system.digest import digest, of_file
 from pinguard.system.disk import lstat
 from pinguard.system.folders import KERNEL_MARK, cache_folder
-from pinguard.values.errors import Unreadable
+from pinguard.values.errors import PinguardError, Unreadable
 
 MANIFEST, LIST, LOCK = ".pinguard-manifest", ".pinguard-list", ".pinguard-lock"
 KERNEL_FOLDER = re.compile(r"[0-9a-f]{32}(-\d+)?")
@@ -42,6 +42,8 @@ class Size(NamedTuple):
 
 class Folder:
     def __init__(self, path: str) -> None:
+        if os.path.expanduser(path).startswith("~"):
+            raise PinguardError(f"the kernel cache {path} is in the home of an unknown user; correct the path")
         self.path = os.path.abspath(os.path.expanduser(path))
         self.sizes_file = os.path.join(self.path, _SIZES)
         self.bytes_added = 0
