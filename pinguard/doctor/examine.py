@@ -56,8 +56,9 @@ def _used(scope: Scope, targets: Iterable[Target]) -> list[Pin]:
 
 
 def _damaged_packages(scope: Scope, toolchain: Toolchain, targets: Iterable[Target]) -> list[Finding]:
-    pins = {pin.name: pin for pin in _used(scope, targets) if isinstance(pin.kind, Package) and not pin.is_absent}
-    return list(filter(None, (damage(pin, toolchain.observe(pin)) for pin in pins.values())))
+    used = _used(scope, targets)
+    pins = {pin.name: pin for pin in used if isinstance(pin.kind, Package) and not pin.is_absent}
+    return list(filter(None, (damage(pin, toolchain.observe(pin), used) for pin in pins.values())))
 
 
 def _platform(

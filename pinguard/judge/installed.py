@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from pinguard.kinds.kind import INTERPRETER, Pin
@@ -39,7 +39,7 @@ def undecidable(pin: Pin, identity: Identity) -> Finding:
     )
 
 
-def _present(pin: Pin, seen: Observation) -> list[Finding]:
+def _present(pin: Pin, seen: Observation, pins: Collection[Pin]) -> list[Finding]:
     """For a package that must be absent. A root that was given for it may well lack it."""
     if not (seen.identity or seen.origin == INTERPRETER):
         return []
@@ -47,15 +47,15 @@ def _present(pin: Pin, seen: Observation) -> list[Finding]:
     reason = f"{what} is installed in {seen.location}, and pins.toml forbids it"
     if pin.reason:
         reason += f": {pin.reason}"
-    fix = pin.kind.remedy(pin, seen, Identity(""))
+    fix = pin.kind.remedy(pin, seen, Identity(""), pins)
     found = seen.identity.value if seen.identity else None
     return [Finding("off-pin", pin.name, reason, fix, expected=pin.required, found=found)]
 
 
-def judge_pin(pin: Pin, seen: Observation) -> list[Finding]:
+def judge_pin(pin: Pin, seen: Observation, pins: Collection[Pin] = ()) -> list[Finding]:
     identity = seen.identity
     if pin.is_absent:
-        return _present(pin, seen)
+        return _present(pin, seen, pins)
     if identity is None:
         return [Finding("unverified", pin.name, seen.problem, seen.fix, expected=pin.required)]
     allowed = pin.allows(identity)
@@ -68,7 +68,7 @@ def judge_pin(pin: Pin, seen: Observation) -> list[Finding]:
     if seen.edits:
         edits = f"has edits: {first_few(list(seen.edits))}"
         reason = f"{place} {edits}" if identity.value in pin.accepts else f"{reason}; it also {edits}"
-    fix = pin.kind.remedy(pin, seen, identity)
+    fix = pin.kind.remedy(pin, seen, identity, pins)
     return [Finding("off-pin", pin.name, reason, fix, expected=pin.required, found=full(identity))]
 
 
@@ -83,7 +83,9 @@ def judge(
 
     `facts` holds, by rule, what was looked up for the rules that need more than an observation.
     """
-    findings = [finding for name in used if name in seen for finding in judge_pin(used[name], seen[name])]
+    findings = [
+        finding for name in used if name in seen for finding in judge_pin(used[name], seen[name], used.values())
+    ]
     for rule in rules:
         action = rule.action
         findings += rule.findings(action.on_target(target))

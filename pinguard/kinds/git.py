@@ -1,7 +1,7 @@
 """A git checkout of headers, pinned to a commit. Any name that no other kind has is one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from pinguard.kinds.kind import PATH_KEY, REMEMBERED, SYNCED, Kind, Pin
 from pinguard.system import files
@@ -99,7 +99,7 @@ class Git(Kind):
         edited = vendored.digest("", hashes).removeprefix(vendored.PREFIX)[:32] if edits else ""
         return place._replace(identity=Identity(commit, edited), edits=edits)
 
-    def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
+    def remedy(self, pin: Pin, seen: Observation, identity: Identity, pins: Collection[Pin]) -> str:
         from shlex import join  # late: every load imports this module, and only a message needs shlex
 
         if seen.is_a_copy:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from pinguard.system.disk import Disk
@@ -191,8 +191,8 @@ class Kind:
         problem = f"{place.location} (from {place.origin}) {problem}"
         return place._replace(problem=problem, fix=fix or f"point {setting} at a working {place.name}")
 
-    def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
-        """The fix for an install that is off its pin, or that should be absent."""
+    def remedy(self, pin: Pin, seen: Observation, identity: Identity, pins: Collection[Pin]) -> str:
+        """The fix for an install that is off its pin, or that should be absent. It must not break the other `pins`."""
         return f"install {pin.name} {pin.describe()} and point {self.variables(pin.name)[0]} at it"
 
     # What is its own

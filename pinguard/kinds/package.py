@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import site
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from pinguard.kinds.kind import ABSENT, INTERPRETER, Kind, Pin
@@ -44,7 +45,26 @@ def _reinstall(*releases: str) -> str:
     return _pip("install", "--force-reinstall", "--no-deps", *releases)
 
 
-def damage(pin: Pin, seen: Observation) -> Finding | None:
+def _pins_of(package: str, pins: Iterable[Pin]) -> list[Pin]:
+    return [pin for pin in pins if variable_stem(pin.package) == variable_stem(package)]
+
+
+def _release(package: str, version: str, pins: Iterable[Pin]) -> str:
+    """What to put back: the installed version, unless that would undo the fix for its own pin."""
+    own = _pins_of(package, pins)
+    return _wanted(own[0]) if own and not any(pin.allows(Identity(version)) for pin in own) else f"{package}=={version}"
+
+
+def _is_wanted(package: str, pins: Iterable[Pin]) -> bool:
+    return not any(pin.is_absent for pin in _pins_of(package, pins))
+
+
+def _is_beyond_pip(folder: str) -> bool:
+    on_path = map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+    return folder in on_path and folder not in (*site.getsitepackages(), site.getusersitepackages())
+
+
+def damage(pin: Pin, seen: Observation, pins: Collection[Pin]) -> Finding | None:
     """Whether an install has lost files to another distribution, or in any other way. Too slow for a load."""
     from pinguard.system import distributions  # late: it imports packaging
 
@@ -57,9 +77,9 @@ def damage(pin: Pin, seen: Observation) -> Finding | None:
             problems.append(f"has {first_few(names)} overwritten by {one.name}")
     if not problems:
         return None
-    overlays = [f"{one.name}=={one.version}" for one in sharers if one.is_an_overlay]
+    overlays = [(one.name, one.version) for one in sharers if one.is_an_overlay and _is_wanted(one.name, pins)]
     reason = f"{pin.package} {seen.identity.value} in {seen.location} {' and '.join(problems)}"
-    fix = " && ".join(map(_reinstall, (f"{pin.package}=={seen.identity.value}", *overlays)))
+    fix = " && ".join(_reinstall(_release(*one, pins)) for one in ((pin.package, seen.identity.value), *overlays))
     return Finding("off-pin", pin.name, reason, fix)
 
 
@@ -125,11 +145,14 @@ class Package(Kind):
         folders = (headers,) if headers.endswith(namespace) and os.path.isdir(headers) else ()
         return place._replace(identity=Identity(version), root=root, source=source, folders=folders)
 
-    def remedy(self, pin: Pin, seen: Observation, identity: Identity) -> str:
+    def remedy(self, pin: Pin, seen: Observation, identity: Identity, pins: Collection[Pin]) -> str:
         """pip removes the installed files, even those that another distribution owns too."""
         from pinguard.system import distributions  # late: it imports packaging
 
-        sharers = distributions.sharers(pin.package, seen.location)
+        if _is_beyond_pip(seen.location):
+            fix = f"take {seen.location} off PYTHONPATH, or remove {pin.package} from that folder"
+            return fix if pin.is_absent else f"{fix}; then {_install(pin)}"
+        sharers = [one for one in distributions.sharers(pin.package, seen.location) if _is_wanted(one.name, pins)]
         overlays = [one for one in sharers if one.is_an_overlay]
         if pin.is_absent and overlays:
             name = overlays[0].name
@@ -139,7 +162,7 @@ class Package(Kind):
             )
         if not sharers:
             return _install(pin)
-        again = _reinstall(*(f"{one.name}=={one.version}" for one in sharers))
+        again = _reinstall(*(_release(one.name, one.version, pins) for one in sharers))
         steps = [again, _install(pin), again]  # first as well, so that nothing is removed unless pip can put it back
         if not (pin.is_absent or overlays):
             steps.append(_reinstall(_wanted(pin)))  # the last to be installed has the shared files

@@ -123,7 +123,7 @@ def test_a_package_that_must_be_absent(site):
     install(site, "triton", "3.5.0")
     (finding,) = pinguard.Guard("wheel/pins.toml", "a2a3").verify(kernel).findings
     assert finding.code == "off-pin" and "it overwrites triton-ascend" in finding.reason
-    assert finding.fix.endswith("pip uninstall triton") and site.kernel()
+    assert finding.fix.startswith(f"take {site.top}/site-packages off PYTHONPATH") and site.kernel()
     assert "must be absent" in cli("bump", "triton", "1.0", status=2).text
 
 

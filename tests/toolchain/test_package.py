@@ -206,16 +206,31 @@ def test_the_fix_for_a_package_that_must_be_absent_keeps_the_files_that_another_
     run(*doctor)
 
 
+def test_no_fix_puts_back_what_another_pin_forbids(site, packages):
+    for release in (("triton-ascend", "3.2.0", ASCEND), ("triton", "3.5.0", TRITON)):
+        shutil.unpack_archive(make_wheel(site.top / "wheels", *release), packages, "zip")
+    site.pin(NO_TRITON + PINNED("triton-ascend", "3.3.0"))
+    damaged = cli_json("doctor", "--platform", "a5sim", status=1)["findings"][-1]
+    assert "overwritten" in damaged["reason"]
+    site.env.delenv("PYTHONPATH")
+    absent, old = site.guard().verify().findings
+    for fix in (absent.fix, old.fix, damaged["fix"]):
+        assert fix.endswith("triton-ascend==3.3.0") and "3.2.0" not in fix and "3.5.0" not in fix
+
+
 def test_a_package_that_is_meant_to_lie_over_another(site, packages):
     overlay = ("triton-ascend", "3.2.1", ASCEND, "Requires-Dist: triton==3.5.0\n")
     for release in (("triton", "3.5.0", TRITON), overlay):
         shutil.unpack_archive(make_wheel(site.top / "wheels", *release), packages, "zip")
     site.pin(NO_TRITON)
+    assert site.guard().verify().findings[0].fix.startswith(f"take {packages} off PYTHONPATH")
+    site.env.delenv("PYTHONPATH")
     [finding] = site.guard().verify().findings
     assert "triton-ascend 3.2.1 requires it" in finding.fix and "uninstall" not in finding.fix
     site.pin(PINNED("triton", "3.6.0"))
     assert site.guard().verify().findings[0].fix.endswith("--force-reinstall --no-deps triton-ascend==3.2.1")
     site.pin(PINNED("triton", "3.5.0") + PINNED("triton-ascend", "3.2.1"))
+    site.env.setenv("PYTHONPATH", str(packages))
     cli("doctor")
     (packages / "triton/ascend.py").unlink()
     for args in ([], ["--package", "triton", "--pins", site.pins]):
