@@ -1,7 +1,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from pinguard.checking.scope import warn
+from pinguard.checking.scope import Scope, warn
 from pinguard.cli import common, output
 from pinguard.pins import load
 from pinguard.repo.bump import plan
@@ -23,13 +23,20 @@ def run(args: Namespace) -> int:
         return _bump(args)
 
 
-def _bump(args: Namespace) -> int:
+def _scope(args: Namespace) -> Scope:
     unread: dict[str, str] = {}
     scope = common.scope(args, load.load(args.pins or load.find(), unread=unread))
-    if unread and (args.strict or args.name in unread):
+    is_for_an_override = scope.platforms or scope.features or args.artifact
+    lacks_the_value = args.name in unread and (is_for_an_override or not scope.pins.declared(args.name).accepts)
+    if lacks_the_value or (unread and args.strict):
         raise PinsError(unread.get(args.name) or next(iter(unread.values())))
     for finding in unread_pins(unread):
         warn(finding.detail())
+    return scope
+
+
+def _bump(args: Namespace) -> int:
+    scope = _scope(args)
     try:
         move = plan(scope, args.name, args.value, args.artifact)
     except GitError as error:

@@ -100,9 +100,15 @@ def _with_settings(field: Field, pin: Pin) -> Pin:
 
 
 class Resolver:
-    """Builds the entries of one pin in one file. `chain` holds the files that derive from this one."""
+    """Builds the entries of one pin in one file. `chain` holds the files that derive from this one.
 
-    def __init__(self, name: str, file: str, tree: Tree, chain: tuple[str, ...] = ()) -> None:
+    `unread` is that of `load`.
+    """
+
+    def __init__(
+        self, name: str, file: str, tree: Tree, chain: tuple[str, ...] = (), unread: dict[str, str] | None = None
+    ) -> None:
+        self.unread = unread
         self.name = name
         self.file = file
         self.tree = tree
@@ -131,7 +137,12 @@ class Resolver:
             settings = settings._replace(package=first[kind.key].string())
         entries: list[Entry] = []
         for when, field in places:
-            found = self._values(field, settings, is_override=when is not None)
+            try:
+                found = self._values(field, settings, is_override=when is not None)
+            except NotCheckedOut as error:
+                if self.unread is None or not settings.accepts:
+                    raise
+                self.unread[self.name], found = str(error), [Entry(settings._replace(accepts=()))]
             if when is None:  # overrides inherit the settings under [pins]
                 settings = found[0].pin._replace(provider="", digest="", reason="", is_a_requirement=False)
                 entries += found

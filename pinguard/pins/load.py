@@ -27,6 +27,7 @@ def load(path: str, tree: Tree | None = None, unread: dict[str, str] | None = No
     """`unread` is for the verbs that judge no binary, and so can do without a pin whose submodule is not initialised.
 
     It gains the name of each such pin, and the reason. The pin has no value, and the rules that name it are left out.
+    If only an override is unread, the plain value stays, and so do the rules that have no `when`.
     """
     tree = tree or Tree()
     path = os.path.abspath(path)
@@ -34,7 +35,7 @@ def load(path: str, tree: Tree | None = None, unread: dict[str, str] | None = No
     found = {}
     for name, places in entries.mentions(top, pins).items():
         try:
-            found[name] = entries.Resolver(name, path, tree).entries(places)
+            found[name] = entries.Resolver(name, path, tree, unread=unread).entries(places)
         except entries.NotCheckedOut as error:
             if unread is None:
                 raise

@@ -44,7 +44,7 @@ def _names(table: Field, pin: str) -> bool:
 def read(field: Field, pins: Pins, unread: Collection[str] = ()) -> tuple[Rule, ...]:
     rules: dict[str, Rule] = {}
     for table in field.tables():
-        if any(_names(table, pin) for pin in unread):
+        if any(_names(table, pin) and (table.value.get("when") or not pins.declared(pin).accepts) for pin in unread):
             continue
         rule = _rule(table, pins)
         if rules.setdefault(rule.id, rule) is not rule:

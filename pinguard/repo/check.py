@@ -66,7 +66,9 @@ def _skip(rule: Rule, why: str, fix: str) -> Finding:
 
 def unread_pins(unread: Mapping[str, str]) -> list[Finding]:
     fix = "initialise the submodule"
-    return [Finding("unverified", name, f"left out, with its rules: {why}", fix) for name, why in unread.items()]
+    return [
+        Finding("unverified", name, f"a value is left out, with its rules: {why}", fix) for name, why in unread.items()
+    ]
 
 
 def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]) -> Iterator[tuple[str, str]]:

@@ -137,7 +137,9 @@ def _in_toml(text: str, key: tuple[str | int, ...], values: tuple[str, ...]) -> 
         except PinsError:
             continue
         if "#" in match[1]:
-            raise PinguardError(f"the list at {'.'.join(map(str, key))} has comments in it, which bump would lose; edit it by hand")
+            raise PinguardError(
+                f"the list at {'.'.join(map(str, key))} has comments in it, which bump would lose; edit it by hand"
+            )
         return candidate
     return None
 

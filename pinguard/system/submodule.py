@@ -38,7 +38,8 @@ def has_an_old(tree: Tree, submodule: str, path: str) -> bool:
     from pinguard.system.git import Git, GitError  # a load must not pay for subprocess
 
     try:
-        staged, git, name = tree.gitlink(submodule), Git(submodule), os.path.relpath(path, submodule)
+        staged, git = tree.gitlink(submodule), Git(submodule)
+        name = os.path.relpath(os.path.realpath(path), os.path.realpath(submodule))
         is_ahead = git.run("merge-base", "--is-ancestor", staged, "HEAD").returncode == 0
         return not is_ahead and git.run("diff", "--quiet", staged, "HEAD", "--", name).returncode != 0
     except (Unreadable, GitError):

@@ -71,4 +71,5 @@ def submodules(top: str) -> dict[str, str]:
 def submodule_around(path: str, start: str) -> str | None:
     """The submodule that holds `path`, in the repository around the folder `start`."""
     top = nearest(start, ".gitmodules")
-    return next((folder for folder in (submodules(top) if top else ()) if files.is_under(path, folder)), None)
+    folders, real = submodules(top) if top else (), os.path.realpath(path)
+    return next((folder for folder in folders if files.is_under(real, os.path.realpath(folder))), None)

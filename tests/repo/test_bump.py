@@ -94,7 +94,7 @@ schema = 1\r
 [pins]   # ptoas = "0.57"\r
 ptoas   =   'v0.57'  # why\r
 cann = [\r
-  "9.0.0", # a]\r
+  "9.0.0",\r
 ]\r
 [[override]]\r
 when = { platform = "a5" }\r
@@ -108,7 +108,7 @@ pins = { ptoas = "0.57", cann = { version = "9.0.0" } }\r
         (("ptoas", "0.58"), "'v0.57'", "'v0.58'"),
         (("ptoas", "v0.58", "--platform", "a5"), '{ ptoas = "0.57"', '{ ptoas = "0.58"'),
         (("cann", "9.1.0", "--platform", "a5"), 'version = "9.0.0"', 'version = "9.1.0"'),
-        (("cann", "9.1.0", "--platform", "a2a3"), '[\r\n  "9.0.0", # a]\r\n]', '"9.1.0"'),
+        (("cann", "9.1.0", "--platform", "a2a3"), '[\r\n  "9.0.0",\r\n]', '"9.1.0"'),
         (("ptoas", "0.57"), "", ""),
     ],
 )

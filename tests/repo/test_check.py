@@ -89,12 +89,13 @@ def test_through_pre_commit(site, tmp_path):
     run(*COMMIT, "--allow-empty")
 
 
-@pytest.mark.parametrize("file", ["isa.pin", "pins.toml"])
+@pytest.mark.parametrize("file", ["runtime/isa.pin", "runtime/pins.toml", "link.pin"])
 def test_check_and_bump_do_without_a_pin_whose_submodule_is_not_initialised(site, file):
     write("../runtime/isa.pin", A)
     write("../runtime/pins.toml", f'schema = 1\n[pins]\npto-isa = "{A}"')
     standin.commit(site.top / "runtime")
-    site.pin(f'[pins.pto-isa]\nfrom = "runtime/{file}"\n', pto_isa=None)
+    os.symlink("runtime/isa.pin", "link.pin")
+    site.pin(f'[pins.pto-isa]\nfrom = "{file}"\n', pto_isa=None)
     site.rule('in-sync = { pin = "pto-isa", paths = "Dockerfile", regex = "ISA=(.*)" }', "copies")
     site.rule(RULE)
     write("Dockerfile", f"ARG ISA={A}")
@@ -110,3 +111,16 @@ def test_check_and_bump_do_without_a_pin_whose_submodule_is_not_initialised(site
         assert fix in cli(*args, status=2).stderr
     write("new.cpp", "BAD")
     assert "new.cpp:1" in cli("check", status=1).stdout
+
+
+def test_an_override_from_a_submodule_that_is_not_initialised_leaves_the_plain_value(site):
+    write(".gitmodules", '[submodule "runtime"]\npath = runtime\nurl = ../runtime\n')
+    site.pin(
+        '[[override]]\nwhen = { platform = "a5" }\npins = { cann = { from = "runtime/cann.txt" } }\n', cann="9.0.0"
+    )
+    site.rule('in-sync = { pin = "cann", paths = "Dockerfile", regex = "CANN=(.+)" }')
+    copy = write("Dockerfile", "CANN=8.5.0")
+    standin.commit(site.project)
+    assert "Dockerfile:1" in cli("check", status=1).stdout
+    assert "update --init" in cli("bump", "cann", "9.0.1").stderr and copy.read_text() == "CANN=9.0.1"
+    assert "update --init" in cli("bump", "cann", "9.0.2", "--platform", "a5", status=2).stderr
