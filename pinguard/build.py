@@ -8,21 +8,21 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pinguard.checking.scope import warn, warn_of_waivers
+from pinguard.checking.scope import warn_of_waivers
 from pinguard.command import flags as arguments
 from pinguard.command import response
 from pinguard.guard import BYTES, Data, Guard, Path
 from pinguard.judge.installed import judge_pin
 from pinguard.steps import plan, runner
 from pinguard.steps.evidence.audit import Context, context_of
-from pinguard.steps.folders.step import WrapWithFolders
+from pinguard.steps.folders.step import StepWithFolders
 from pinguard.steps.job import Job
-from pinguard.steps.sequence import perform
+from pinguard.steps.wrap import line_of, only_asks
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.folders import hooks_folder
 from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import PinguardError
+from pinguard.values.errors import PinguardError, warn
 from pinguard.values.findings import Report
 from pinguard.values.targets import KERNEL
 
@@ -99,13 +99,12 @@ def wrap(
     options = _run_options(options)
     must_succeed = options.pop("check", False)
     output, scratch = os.path.expanduser(output or ""), os.path.expanduser(scratch or "")
-    job = Job(_words(command, "command"), output, _paths(inputs, "inputs"), sidecar, reuse=reuse)
-    if job.only_asks(options.get("cwd")):
-        result = runner.plainly(job.command, options)
+    line = line_of(_words(command, "command"), options)
+    if only_asks(line) and not output:
+        result = runner.plainly(line.args, options)
     else:
-        step = WrapWithFolders(_context(guard, artifact), job, options, scratch)
-        step.perform()
-        result = step.result
+        job = Job(line, options, output, _paths(inputs, "inputs"), sidecar=sidecar, reuse=reuse)
+        result = StepWithFolders(job, _context(guard, artifact), scratch).perform().result
     if must_succeed:
         result.check_returncode()
     return result
@@ -174,13 +173,13 @@ def derive(
     sidecar: bool = False,
 ) -> None:
     """A step done in Python: checks `inputs`, writes `data` to `output`, and carries their stamps over."""
-    from pinguard.steps.derive import Derive
+    from pinguard.steps.derive import derive as write
 
     if isinstance(inputs, (str, os.PathLike, *BYTES)):
         raise PinguardError("inputs must be a list, not one string")
     taken = [bytes(one) if isinstance(one, BYTES) else files.absolute(os.path.expanduser(one)) for one in inputs]
     content = data.encode() if isinstance(data, str) else bytes(memoryview(data))
-    perform(Derive(_context(guard, artifact), files.absolute(os.path.expanduser(output)), content, taken, sidecar))
+    write(_context(guard, artifact), files.absolute(os.path.expanduser(output)), content, taken, sidecar)
 
 
 def sync(guard: Guard, timeout: float | None = None, *, adopt: bool = False) -> dict[str, str]:

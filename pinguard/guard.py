@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Union
 
 from pinguard.checking.checker import Batch, for_loading
-from pinguard.checking.scope import Scope, names, warn, warn_of_waivers
+from pinguard.checking.scope import Scope, names, warn_of_waivers
 from pinguard.judge.stamped import unreadable
 from pinguard.pins import load
 from pinguard.stamps import reader
@@ -16,7 +16,7 @@ from pinguard.stamps.binary import DATA, SHARED, Binary
 from pinguard.stamps.stamp import from_dict
 from pinguard.stamps.view import of_bytes
 from pinguard.system.answers import Memo
-from pinguard.values.errors import PinguardError, Rejected, Unreadable
+from pinguard.values.errors import PinguardError, Rejected, Unreadable, warn
 from pinguard.values.findings import Finding, Report
 
 # A plain `require` needs neither ctypes nor the loader, and its start-up time is benchmarked. So the methods that do

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard.kinds import KNOWN
 from pinguard.pins.model import Pins
-from pinguard.values.errors import PinguardError, Rejected
+from pinguard.values.errors import PinguardError, Rejected, warn
 from pinguard.values.fields import suggestion
-from pinguard.values.findings import BUILD_COMMAND, Finding, Report, printable
+from pinguard.values.findings import BUILD_COMMAND, Finding, Report
 from pinguard.values.targets import Target
 
 WAIVE = "PINGUARD_WAIVE"
@@ -47,10 +45,14 @@ class Scope(NamedTuple):
             raise PinguardError(f"a build needs a platform: one of {', '.join(self.pins.platforms)}")
         return [Target(platform, artifact, self.features) for platform in self.platforms]
 
+    def waived(self) -> set[str]:
+        """The codes and subjects."""
+        listed = () if self.strict else (*self.waive, os.environ.get(WAIVE, ""))
+        return set(" ".join(listed).replace(",", " ").split())
+
     def report(self, findings: Iterable[Finding]) -> Report:
         """The findings, with those that are waived marked as such, and the project's own way to rebuild."""
-        listed = () if self.strict else (*self.waive, os.environ.get(WAIVE, ""))
-        waived = set(" ".join(listed).replace(",", " ").split())
+        waived = self.waived()
         return Report(
             finding._replace(
                 waived=finding.waived or finding.subject in waived or finding.code in waived,
@@ -77,19 +79,6 @@ def parse_roots(items: Iterable[str], folder: str) -> dict[str, str]:
             raise PinguardError(f"a root is written NAME=DIR, not {item!r}")
         roots[name] = os.path.abspath(os.path.join(folder, os.path.expanduser(path)))
     return roots
-
-
-def print_warnings() -> None:
-    """For pinguard's own processes: warnings go to stderr as plain text, whatever PYTHONWARNINGS says."""
-    warnings.filterwarnings("always", module="pinguard$")
-    warnings.showwarning = lambda message, *_, **__: print(
-        *map(printable, f"warning: {message}".split("\n")), sep="\n", file=sys.stderr
-    )
-
-
-def warn(message: str) -> None:
-    # Without a registry, the default filter shows the warning every time instead of once.
-    warnings.warn_explicit(message, UserWarning, "pinguard", 0, module="pinguard")
 
 
 def warn_of_waivers(report: Report) -> None:

@@ -10,10 +10,9 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from pinguard import __version__
-from pinguard.checking.scope import print_warnings
 from pinguard.cli import output
 from pinguard.system import files
-from pinguard.values.errors import PinguardError, Rejected
+from pinguard.values.errors import PinguardError, Rejected, print_warnings
 from pinguard.values.fields import suggestion
 
 USAGE_ERROR, INTERNAL_ERROR = 2, 70

@@ -1,7 +1,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from pinguard.checking.scope import Scope, warn
+from pinguard.checking.scope import Scope
 from pinguard.cli import common, output
 from pinguard.pins import load
 from pinguard.repo.bump import plan
@@ -9,7 +9,7 @@ from pinguard.repo.check import unread_pins
 from pinguard.repo.edit import locked
 from pinguard.system import files
 from pinguard.system.git import GitError
-from pinguard.values.errors import PinsError
+from pinguard.values.errors import PinsError, warn
 
 
 def add_arguments(parser: ArgumentParser) -> None:

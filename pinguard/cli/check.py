@@ -1,14 +1,13 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from pinguard.checking.scope import warn
 from pinguard.cli import common, output
 from pinguard.pins import load
 from pinguard.repo import staged
 from pinguard.repo.check import advice_on_chips, check, unread_pins
 from pinguard.system.git import GitError
 from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import PinguardError
+from pinguard.values.errors import PinguardError, warn
 from pinguard.values.findings import Finding, Report, printable
 
 

@@ -2,10 +2,9 @@ import math
 import os
 from argparse import ArgumentParser, Namespace
 
-from pinguard.checking.scope import warn
 from pinguard.cli import output
 from pinguard.kernels import folder, old_state, prune
-from pinguard.values.errors import PinguardError
+from pinguard.values.errors import PinguardError, warn
 
 
 def add_arguments(parser: ArgumentParser) -> None:

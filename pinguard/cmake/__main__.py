@@ -3,7 +3,6 @@
 import os
 import sys
 
-from pinguard.checking.scope import print_warnings
 from pinguard.cmake import protocol
 from pinguard.cmake.building.saved_survey import SavedSurvey
 from pinguard.cmake.configuring import finish, init, repeat
@@ -12,7 +11,7 @@ from pinguard.sources.snapshot import SavedSnapshot
 from pinguard.system import files, process, state
 from pinguard.system.answers import Answer
 from pinguard.system.disk import joined
-from pinguard.values.errors import PinguardError
+from pinguard.values.errors import PinguardError, print_warnings
 
 
 def main(verb: str, build_dir: str) -> int:

@@ -37,7 +37,7 @@ def _stale(records: list[Record], survey: surveys.Survey) -> Iterator[tuple[str,
         # A toolchain that is off its pins says nothing of what a build would make.
         if not reasons and plan and survey.scope.report(plan.findings).ok:
             decision = check(record, survey.conditions[record.target_set], disk)
-            reasons = [decision.reason] if decision.action == RERUN else []
+            reasons = [str(decision.reason)] if decision.action == RERUN else []
         if reasons:
             yield record.output.path, reasons
 

@@ -21,8 +21,8 @@ from pinguard.cmake.folder import Folder
 from pinguard.kinds.kind import Pin
 from pinguard.records.check import Conditions
 from pinguard.steps import plan
-from pinguard.steps.compile import CompilePlan
 from pinguard.steps.evidence import shadows
+from pinguard.steps.job import CompilePlan
 from pinguard.system import answers, files, state
 from pinguard.system.digest import digest
 from pinguard.system.disk import Disk, Watch, joined, watch_on

@@ -233,6 +233,10 @@ class CommandLine:
         return _is_tool(self.name) or self.role == COMPILER or self.name.split("-")[-1] in ("as", "ar")
 
     @property
+    def is_a_script(self) -> bool:
+        return not (self.is_known_tool or self.role)
+
+    @property
     def links(self) -> bool:
         is_driver = self.takes_compiler_options and self.role != GENERATOR
         is_driver = is_driver and (self.is_known_tool or self.has("-shared"))  # a script may take -I and be no compiler

@@ -12,7 +12,7 @@ from pinguard.kernels.call import Call
 from pinguard.kernels.folder import Folder
 from pinguard.kernels.places import Places
 from pinguard.steps.evidence.audit import context_of
-from pinguard.steps.job import Job
+from pinguard.steps.wrap import line_of
 from pinguard.system import files
 from pinguard.system.answers import Memo
 from pinguard.system.disk import joined
@@ -48,7 +48,7 @@ _hits = Memo()
 
 
 def _has_the_same_key(hit: _Hit, request: Request) -> bool:
-    line = Job(request.command, hit.path).line(request.options.get("cwd"))
+    line = line_of(request.command, request.options)
     return key.of(line, request.inputs, request.options, hit.places) == hit.key
 
 
@@ -59,7 +59,7 @@ def _look_up_or_make(request: Request, folder: Folder, asked_as: object) -> Resu
     path = call.path()
     if not call.was_a_hit:
         prune.after_a_miss(folder, request.max_size)
-    elif not (call.met_a_waiver or call.line.value("-MF")):  # those call for a warning or a file each time
+    elif not (request.scope.waived() or call.line.value("-MF")):  # those call for a warning or a file each time
         _hits.keep(
             asked_as, _Hit(request.scope, path, call.places, call.key), joined(toolchain.watch(), call.disk.watch())
         )

@@ -10,46 +10,18 @@ from typing import Any, NamedTuple
 from pinguard.kernels import entries, explain, key
 from pinguard.kernels.folder import LOCK, Folder
 from pinguard.kernels.places import Places
-from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Conditions, Decision, check
+from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Decision
+from pinguard.records.reasons import Why, because
 from pinguard.records.record import INCLUDED, Record
-from pinguard.records.store import Store
-from pinguard.steps import listing, runner
+from pinguard.steps import listing, runner, wrap
 from pinguard.steps.evidence.audit import Context
 from pinguard.steps.job import Job
-from pinguard.steps.output import ASIDE
-from pinguard.steps.sequence import perform
-from pinguard.steps.wrap import Wrap
 from pinguard.system import files, lock
 from pinguard.system.disk import Disk
 from pinguard.system.signals import unwinding
 from pinguard.values.errors import PinguardError
 
 _reader = entries.Reader()
-
-
-class _OneRecord(Store):
-    """Hands the step the nearest entry as its output's record, and takes the new one."""
-
-    def __init__(self, output: str, record: Record | None) -> None:
-        self._output, self.record = output, record
-
-    def load(self, output: str) -> Record | None:
-        return self.record if output == self._output else super().load(output)
-
-    def save(self, record: Record) -> None:
-        self.record = record
-
-
-class _Step(Wrap):
-    """A reused command whose output lies in a folder that nobody else knows of."""
-
-    def __init__(self, context: Context, job: Job, options: dict[str, Any], known_as: key.Key) -> None:
-        super().__init__(context, job, options)
-        self.is_shared, self.protection, self._key = False, ASIDE, known_as
-        self.contents_before = known_as.contents
-
-    def with_command(self, now: Conditions) -> Conditions:
-        return now._replace(command=self._key.digest)
 
 
 class _Nearest(NamedTuple):
@@ -63,7 +35,7 @@ class Call:
     ) -> None:
         """`options` are the keywords of subprocess.run."""
         self._folder, self._command, self._staging = folder, command, folder.new_staging()
-        self.line = Job(command, "a name", inputs).line(options.get("cwd"))
+        self.line = wrap.line_of(command, options)
         if not os.path.isdir(self.line.cwd):
             raise PinguardError(f"the working folder {self.line.cwd} does not exist")
         if os.path.lexists(folder.path) and not os.path.isdir(folder.path):
@@ -74,7 +46,8 @@ class Call:
         if self.key.name in ("", ".", "..", "-"):
             raise PinguardError("the command needs a -o, which gives the kernel its file name")
         words = key.to_run(self.line, os.path.join(self._staging, self.key.name), self.places.project)
-        self._step = _Step(context, Job(words, inputs=inputs, reuse=True), options, self.key)
+        job = Job(self.line.with_args(words), options, inputs=inputs, reuse=True)
+        self._step = wrap.step(job._replace(key=self.key.digest, contents=self.key.contents), context)
         self.disk = Disk()  # has seen all that the last look at the entries rested on
         self.was_a_hit = True
 
@@ -83,16 +56,12 @@ class Call:
 
     def _check(self, entry: entries.Entry) -> Decision:
         if not self.places.has_all(entry.held, self.line.cwd):
-            return Decision(RERUN, f"its entry serves only {entry.held[0]}")
+            return Decision(RERUN, because(Why.OTHER_CHECKOUT, entry.held[0]))
         record = _reader.record(self._folder, entry, self.places, os.path.dirname(self._path(entry.kernel)))
-        decision = check(record, self._step.now(record) if record else Conditions({}, ""), self.disk)
+        decision = self._step.decide(record, self.disk)
         if decision.record:
             _reader.remember(decision.record)
-        if decision.action == FOREIGN:
-            return Decision(RERUN, "its kernel is damaged")
-        if decision.action == FRESH and not self._step.passes(self._path(entry.kernel)):
-            return Decision(RERUN, "its stamps no longer pass")
-        return decision
+        return Decision(RERUN, because(Why.DAMAGED)) if decision.action == FOREIGN else decision
 
     def _nearest(self) -> _Nearest:
         """A fresh entry, else one that can be restamped, else the newest."""
@@ -142,26 +111,21 @@ class Call:
         step, self.was_a_hit = self._step, False
         self._make_staging(nearest)
         try:
-            store = step.store = _OneRecord(step.output, self._earlier(nearest))
-            perform(step)
-            step.result.args = self._command
-            step.result.check_returncode()
-            held = self.places.held_by(step.output, self.line.cwd)
+            earlier = self._earlier(nearest)
+            result, record, _ = step.make(step.decide(earlier, Disk()), earlier)
+            result.args = self._command
+            result.check_returncode()
+            held = self.places.held_by(step.job.output, self.line.cwd)
             kernel = self._folder.publish(self._staging)
         finally:
             files.remove_tree(self._staging)
-        record = store.record
         if record and not record.why_no_skip and all(file.digest for file in record.inputs):
             held += self.places.spelled_out_in(self.key.words)
             held += self.places.crossed_by(record.paths(INCLUDED), record.search)
-            if step.leaves_its_record:  # which has this checkout's paths
+            if self.line.precompiles:  # its record lies beside it, and has this checkout's paths
                 held.append(self.places.folders["<project>"])
             entries.add(self._folder, self.key, record, kernel, held, self.places)
         return self._path(kernel)
-
-    @property
-    def met_a_waiver(self) -> bool:
-        return self._step.met_a_waiver
 
     def path(self) -> str:
         if found := self._hit(self._nearest()):  # many ranks get a fresh kernel without waiting for the lock

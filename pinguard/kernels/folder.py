@@ -74,7 +74,7 @@ class Folder:
 
     def add_list(self, rows: Sequence[object]) -> str:
         """Returns its name, which is the same for every entry that has these rows."""
-        name = digest(json.dumps(rows)) + LIST
+        name = digest(ascii(rows)) + LIST
         if self.read(name) is None:
             self.write(name, rows)
         return name

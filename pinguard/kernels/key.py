@@ -70,7 +70,7 @@ def _variable_words(line: CommandLine, base: Mapping[str, str], places: Places) 
     yield from (f"{name}={environment[name]}" for name in command_digest.VARIABLES if name in environment)
     for name in filter(environment.get, search.VARIABLES):
         yield f"{name}={':'.join(places.portable(line.path(folder)) for folder in environment[name].split(':'))}"
-    if surroundings.is_a_script(line):  # by a digest, since a variable may be a secret
+    if line.is_a_script:  # by a digest, since a variable may be a secret
         yield f"the environment {digest(places.portable_text(ascii(surroundings.variables(line, base))))}"
         yield f"the working folder {places.portable(line.cwd)}"
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pinguard.records import search
 from pinguard.records.describe import GONE, again, describe
+from pinguard.records.reasons import Reason, Why, because, of_the_first
 from pinguard.records.record import (
     DONE,
     EMBEDDED,
@@ -29,7 +30,6 @@ from pinguard.records.record import (
 from pinguard.sources import changes
 from pinguard.sources.coverage import Coverage
 from pinguard.system.disk import Disk
-from pinguard.values.changes import first_in_words
 
 FRESH, RESTAMP, RERUN, FOREIGN = "fresh", "restamp", "rerun", "foreign"
 
@@ -54,31 +54,34 @@ class Conditions(NamedTuple):
 
 class Decision(NamedTuple):
     action: str
-    reason: str = ""
+    reason: Reason | None = None  # unless the action is FRESH
     record: Record | None = None  # unless the action is RERUN: the record, with today's paths and stats
 
 
 class _Changed(Exception):
     """Ends the comparison with the reason to run the command again."""
 
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason
 
-def _describe_move(name: str, then: Install, now: Install) -> str:
+
+def _move(name: str, then: Install, now: Install) -> Reason:
     if then.label != now.label:
-        return f"{name} moved from {then.label} to {now.label}"
+        return because(Why.MOVED, name, then.label, now.label)
     if then.fingerprint != now.fingerprint:
-        return f"{name} is another build of {now.label}"
-    return f"{name} moved from {then.root} to {now.root}"
+        return because(Why.OTHER_BUILD, name, now.label)
+    return because(Why.MOVED, name, then.root, now.root)
 
 
-def _compare_toolchain(record: Record, now: Conditions) -> str:
+def _compare_toolchain(record: Record, now: Conditions) -> Reason | None:
     """Returns the reason for a new stamp, if there is one."""
-    reason = ""
+    reason = None
     for name, install in now.toolchain.items():
         then = record.toolchain.get(name)
         if name not in record.toolchain:
-            move = f"{name} is pinned for it now"
+            move = because(Why.NEW_PIN, name)
         elif then and install.is_found and (then.fingerprint, then.root) != (install.fingerprint, install.root):
-            move = _describe_move(name, then, install)
+            move = _move(name, then, install)
         else:
             continue  # the step does not rest on it, or it is the same, or it is absent and judged by its pin
         # Only a checkout's move can leave the code as it is, since the inputs show all that was read of it. Any other
@@ -89,13 +92,13 @@ def _compare_toolchain(record: Record, now: Conditions) -> str:
     return reason
 
 
-def _compare_settings(record: Record, now: Conditions) -> str:
+def _compare_settings(record: Record, now: Conditions) -> Reason | None:
     """Returns the reason for a new stamp, if there is one."""
     if record.settings != now.settings:
-        return "its targets or pins.toml changed"
+        return because(Why.SETTINGS)
     if record.sources and record.sources.root != now.project and os.path.realpath(record.sources.root) != now.project:
-        return "pins.toml moved to another folder"
-    return ""
+        return because(Why.OTHER_PROJECT)
+    return None
 
 
 def _relocated(record: Record, now: Conditions) -> Record:
@@ -145,8 +148,8 @@ def _compare_inputs(record: Record, now: Conditions, disk: Disk) -> tuple[Record
         else:
             name = name_in_messages(file, now.toolchain)
             if current.digest == GONE:
-                raise _Changed(f"{name} is gone")
-            raise _Changed(f"{name} changed" if file.digest else f"{name} changed while it was read")
+                raise _Changed(because(Why.GONE, name))
+            raise _Changed(because(Why.CHANGED if file.digest else Why.RACED, name))
     return record._replace(inputs=tuple(inputs)), differing
 
 
@@ -156,20 +159,20 @@ def _search_again(record: Record, now: Conditions, disk: Disk) -> Record:
         path = min(differing)
         owner = next((name for name, one in now.toolchain.items() if path.startswith(one.root + "/")), OTHER)
         name = name_in_messages(File(path, INCLUDED, owner, None, ""), now.toolchain)
-        raise _Changed(f"{name} appeared" if path in found.rivals else f"{name} is gone")
+        raise _Changed(because(Why.APPEARED if path in found.rivals else Why.GONE, name))
     known = {file.path: file for file in record.inputs if file.role == SEARCHED}
     new = (describe(folder, SEARCHED, OTHER, disk) for folder in found.searched if folder not in known)
     return record._replace(inputs=(*record.inputs, *new))
 
 
-def _compare_untraced(record: Record, disk: Disk) -> str:
+def _compare_untraced(record: Record, disk: Disk) -> Reason | None:
     """Returns the reason for a new stamp, if there is one. What such a file does to a step shows in its command."""
     if not (record.sources and record.untraced):
-        return ""
+        return None
     coverage = Coverage(*record.sources)
-    if header_change := first_in_words(changes.of_headers(coverage, disk, record.untraced)):
+    if header_change := of_the_first(changes.of_headers(coverage, disk, record.untraced)):
         raise _Changed(header_change)
-    return first_in_words(changes.of_untraced(coverage, disk, record.untraced))
+    return of_the_first(changes.of_untraced(coverage, disk, record.untraced))
 
 
 def _compare_outputs(record: Record, disk: Disk) -> tuple[Record, bool]:
@@ -178,7 +181,7 @@ def _compare_outputs(record: Record, disk: Disk) -> tuple[Record, bool]:
     current = [again(file, disk) for file in written]
     for file in current:
         if file.digest == GONE:
-            raise _Changed(f"{os.path.basename(file.path)} is missing")
+            raise _Changed(because(Why.MISSING, os.path.basename(file.path)))
     if [file.digest for file in current] != [file.digest for file in written]:
         return record, False
     return record._replace(output=current[0], side_files=tuple(current[1:])), True
@@ -195,38 +198,38 @@ def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:
     new_stamp = _compare_toolchain(record, now) or _compare_settings(record, now)
     record, differing = _compare_inputs(_relocated(record, now), now, disk)
     if now.is_asked_to_run and now.command != record.command:
-        raise _Changed("its command changed")
+        raise _Changed(because(Why.COMMAND))
     if any(file.role == SEARCHED for file in differing):
         record = _search_again(record, now, disk)
     sidecars = [file for file in differing if file.role == STAMPS]
     if sidecars and not new_stamp:
-        new_stamp = f"{name_in_messages(sidecars[0], now.toolchain)} changed"
+        new_stamp = because(Why.CHANGED, name_in_messages(sidecars[0], now.toolchain))
     untraced_change = _compare_untraced(record, disk)
     new_stamp = new_stamp or untraced_change
     record, is_intact = _compare_outputs(record, disk)
 
     if new_stamp:
-        obstacle = record.obstacle_to_a_restamp or ("" if is_intact else "something else wrote it")
+        obstacle = record.obstacle_to_a_restamp or (None if is_intact else because(Why.FOREIGN))
         if obstacle:
-            raise _Changed(f"{new_stamp}, and {obstacle}")
+            raise _Changed(new_stamp._replace(obstacle=obstacle))
         return Decision(RESTAMP, new_stamp, record)
     if not is_intact:
-        return Decision(FOREIGN, "something else wrote it", record)
+        return Decision(FOREIGN, because(Why.FOREIGN), record)
     if now.is_asked_to_run and record.why_no_skip:
-        raise _Changed(f"it was asked for, and {record.why_no_skip}")
+        raise _Changed(Reason(Why.ASKED, obstacle=record.why_no_skip))
     if now.dated_by is not None and not _has_a_newer_input(record, now.dated_by, disk):
         # A mere touch would show here. So it is `make -B`, or a dependency that only the build tool was told of.
-        raise _Changed("the build tool asked for it, though no file that it read is newer")
-    return Decision(FRESH, "", record)
+        raise _Changed(because(Why.NOTHING_NEWER))
+    return Decision(FRESH, None, record)
 
 
 def check(record: Record | None, now: Conditions, disk: Disk) -> Decision:
     """`record` is None if it is missing or damaged."""
     if record is None:
-        return Decision(RERUN, "there is no record of an earlier run")
+        return Decision(RERUN, because(Why.NO_RECORD))
     if record.state != DONE:
-        return Decision(RERUN, "its last run failed or was cut short")
+        return Decision(RERUN, because(Why.UNFINISHED))
     try:
         return _decide(record, now, disk)
     except _Changed as changed:
-        return Decision(RERUN, str(changed))
+        return Decision(RERUN, changed.reason)

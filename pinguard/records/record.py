@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from pinguard.records.reasons import Reason
 from pinguard.sources.coverage import SourceGlobs
 from pinguard.stamps.facts import Grouped
 from pinguard.system import files
@@ -80,16 +81,16 @@ class Record(NamedTuple):
     side_files: tuple[File, ...] = ()  # the output's sidecar, split debug information and the like
     scratch_files: tuple[str, ...] = ()  # those of pinguard's own that the build tool takes for inputs
     # If the command may read more than `inputs`. It then runs whenever it is asked for, and at every move.
-    why_no_skip: str = ""
+    why_no_skip: Reason | None = None
     # If it may be skipped while nothing moves, but has to run for a new stamp.
-    why_no_restamp: str = ""
+    why_no_restamp: Reason | None = None
 
     @classmethod
     def unfinished(cls, output: str, state: str, target_set: str = "") -> Record:
         return cls(File(output, WRITTEN, STEP, UNSETTLED, ""), state, target_set)
 
     @property
-    def obstacle_to_a_restamp(self) -> str:
+    def obstacle_to_a_restamp(self) -> Reason | None:
         return self.why_no_skip or self.why_no_restamp
 
     def paths(self, role: str) -> list[str]:

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from pinguard.records.record import FAILED, RUNNING, Record
 from pinguard.system import files, state
 from pinguard.system.digest import digest
+from pinguard.system.disk import Memory
+
+# Each counts answers about headers, of which a header has two: its digest and its directives. Every compile loads all.
+_WORTH_SHARING, _MAX_SHARED = 100, 4000
 
 
 class Store:
@@ -37,6 +42,13 @@ class Store:
     def undo(self, output: str, earlier: Record | None) -> None:
         """The step has failed, and has left the output as it was or removed it."""
 
+    def recall_headers(self) -> Memory:
+        """What earlier compiles have learned of the headers that they read. Only a build's steps share that."""
+        return {}
+
+    def keep_headers(self, memory: Memory, headers: Collection[str]) -> None:
+        """After a compile that has read these, and whose `memory` came from `recall_headers`."""
+
 
 class FolderStore(Store):
     """Keeps the records of one build in a folder of their own, with a list of the outputs that have one.
@@ -49,6 +61,8 @@ class FolderStore(Store):
         """`build_dir` is a real path."""
         self.folder, self._build_dir = folder, build_dir
         self.list_file = os.path.join(folder, "list")
+        self._headers_file = os.path.join(folder, ".headers")
+        self._recalled: Memory = {}
 
     def path(self, output: str) -> str:
         """Named after the build folder too, so that a copy of that folder has no say over the original's files."""
@@ -77,6 +91,17 @@ class FolderStore(Store):
 
     def undo(self, output: str, earlier: Record | None) -> None:
         self.save(earlier or Record.unfinished(output, FAILED))
+
+    def recall_headers(self) -> Memory:
+        self._recalled = state.load(self._headers_file, dict) or {}
+        return dict(self._recalled)
+
+    def keep_headers(self, memory: Memory, headers: Collection[str]) -> None:
+        own = {(question, path): known for (question, path), known in memory.items() if path in headers}
+        if sum(self._recalled.get(key) is not known for key, known in own.items()) >= _WORTH_SHARING:
+            others = self._recalled if len(self._recalled) < _MAX_SHARED else {}
+            with suppress(OSError):
+                state.save(self._headers_file, {**others, **own})
 
     def _list(self) -> _List:
         entries = files.read_listing(self.list_file, missing_ok=True).split("\0")[:-1]

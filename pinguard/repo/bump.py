@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from pinguard.checking.scope import Scope, warn
+from pinguard.checking.scope import Scope
 from pinguard.kinds.kind import Pin
 from pinguard.pins import document
 from pinguard.pins.load import load
@@ -20,7 +20,7 @@ from pinguard.system.git import Git
 from pinguard.system.tree import submodule_around
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values import versions
-from pinguard.values.errors import PinguardError, PinsError, Unreadable
+from pinguard.values.errors import PinguardError, PinsError, Unreadable, warn
 from pinguard.values.fields import Field, suggestion
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Identity, short, variable_stem

@@ -12,14 +12,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from pinguard.checking.scope import warn
 from pinguard.kinds.kind import Pin
 from pinguard.pins import document
 from pinguard.system import files
 from pinguard.system.text import encode_like, verbatim, with_plain_newlines
 from pinguard.system.tree import Tree
 from pinguard.values import versions
-from pinguard.values.errors import PinguardError, PinsError, Unreadable
+from pinguard.values.errors import PinguardError, PinsError, Unreadable, warn
 
 _STRING = r"""(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*')"""
 _TOML_VALUE = rf"=[ \t]*({_STRING}|false|\[(?:\s|,|#[^\n]*\n|{_STRING})*\])"

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomli_w
 
-from pinguard.checking.scope import Scope, warn
+from pinguard.checking.scope import Scope
 from pinguard.kinds.kind import Pin
 from pinguard.pins.document import SCHEMA
 from pinguard.pins.model import Entry, Pins
@@ -16,7 +16,7 @@ from pinguard.system import vendored
 from pinguard.system.disk import Disk
 from pinguard.system.folders import synced_folder
 from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import PinguardError
+from pinguard.values.errors import PinguardError, warn
 from pinguard.values.identity import Observation, variable_stem
 from pinguard.values.targets import Target, When
 

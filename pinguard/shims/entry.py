@@ -7,19 +7,16 @@ import os
 import sys
 
 from pinguard import kinds
-from pinguard.checking.scope import print_warnings
 from pinguard.command.line import CommandLine
 from pinguard.records.record import INCLUDED
 from pinguard.shims import outdated, preprocess
 from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore, Told
-from pinguard.steps import plan
+from pinguard.steps import plan, wrap
 from pinguard.steps.evidence.audit import Context
-from pinguard.steps.job import Job
-from pinguard.steps.sequence import perform
-from pinguard.steps.wrap import Wrap
+from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
 from pinguard.system import files, process, state
 from pinguard.system.folders import nearest
-from pinguard.values.errors import refusal
+from pinguard.values.errors import print_warnings, refusal
 
 
 def _current(shim: Shim, store: ShimStore) -> Context:
@@ -64,13 +61,12 @@ def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) ->
 
 
 def _perform(context: Context, job: Job, shim: Shim) -> int:
-    step = Wrap(context, job, {"close_fds": False})
-    status = perform(step)
-    if status == 0 and step.store and (record := step.store.load(step.output)):
-        outdated.tell_the_build_tool(job.line(None), record)
+    outcome = wrap.step(job, context).perform()
+    if outcome.record:
+        outdated.tell_the_build_tool(job.line, outcome.record)
         if preprocess.is_for_a_cache():
-            preprocess.check_the_key(job.line(None), record.paths(INCLUDED), context, shim)
-    return status
+            preprocess.check_the_key(job.line, outcome.record.paths(INCLUDED), context, shim)
+    return outcome.status
 
 
 def _run(shim: Shim, words: list[str]) -> int:
@@ -83,9 +79,9 @@ def _run(shim: Shim, words: list[str]) -> int:
     told = state.decode(os.environ.get(BUILD_EXT, "").encode(), Told)
     context = _current(shim, ShimStore(told.records) if told else shim.store)
     decided_by = told.decided_by.get(line.output_path, []) if told else []
-    jobs = (Job(args, decided_by=decided_by, dated_by=(shim.path,)) for args in _with_outputs(line))
+    job = Job(line, UNDER_A_BUILD_TOOL, decided_by=decided_by, dated_by=(shim.path,))
     _refuse_another_checkout(line, context, shim)
-    statuses = [_perform(context, job, shim) for job in jobs]
+    statuses = [_perform(context, job._replace(line=line.with_args(args)), shim) for args in _with_outputs(line)]
     return next(filter(None, statuses), 0)
 
 

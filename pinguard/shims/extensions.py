@@ -13,7 +13,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
 from pinguard import kinds
-from pinguard.checking.scope import Scope, warn
+from pinguard.checking.scope import Scope
 from pinguard.command.line import CommandLine
 from pinguard.records.describe import describe
 from pinguard.records.record import NAMED, SOURCE, File
@@ -24,7 +24,7 @@ from pinguard.steps.project import Project
 from pinguard.system import files, state
 from pinguard.system.disk import Disk
 from pinguard.system.folders import is_installed
-from pinguard.values.errors import PinguardError, ProgramMissing
+from pinguard.values.errors import PinguardError, ProgramMissing, warn
 from pinguard.values.targets import RUNTIME
 
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")

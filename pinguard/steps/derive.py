@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pinguard.judge.stamped import unreadable, unstamped
+from pinguard.records.reasons import Why, because
 from pinguard.stamps import reader
 from pinguard.stamps.recorded import Recorded
 from pinguard.stamps.view import of_bytes
 from pinguard.steps.evidence import device, inputs
 from pinguard.steps.evidence.audit import Audit, Context
-from pinguard.steps.output import STAGED, staged
-from pinguard.steps.sequence import Step
+from pinguard.steps.output import STAGED, Output, staged
+from pinguard.steps.sequence import alone, explain, require_no_move
 from pinguard.system import files
 from pinguard.system.digest import of_file
-from pinguard.toolchain.baseline import Baseline
+from pinguard.system.signals import unwinding
 from pinguard.values.errors import PinguardError, Unreadable
 
 
@@ -32,40 +33,35 @@ def _add_bytes(taken: inputs.Inputs, name: str, data: bytes) -> None:
         taken.findings.append(unstamped("this input has no stamp")._replace(file=name, fix=fix))
 
 
-class Derive(Step):
-    verb, protection, is_shared = "writing", STAGED, True
+def _audit(context: Context, output: str, taken: Sequence[str | bytes]) -> Audit:
+    read = inputs.read((), [one for one in taken if isinstance(one, str)])
+    for number, one in enumerate(taken, 1):
+        if isinstance(one, bytes):
+            _add_bytes(read, f"<input {number}>", one)
+    return Audit(context, staged(output), read, final=output)
 
-    def __init__(self, context: Context, output: str, data: bytes, taken: Sequence[str | bytes], sidecar: bool) -> None:
-        self.output, self._data, self._sidecar = output, data, sidecar
-        read = inputs.read((), [one for one in taken if isinstance(one, str)])
-        for number, one in enumerate(taken, 1):
-            if isinstance(one, bytes):
-                _add_bytes(read, f"<input {number}>", one)
-        self._audit = Audit(context, staged(output), read, final=output)
-        if sources := context.project.sources(context.scope.pins):
-            chosen = sources.select(inputs.plain(self._audit.binaries))
-            self._audit.sources = Recorded(
-                frozenset((name, of_file(path) or "") for path, name in chosen.items() if path != output)
-            )
 
-    def prepare(self) -> None:
-        self._audit.check()
+def _sources_among(audit: Audit, output: str) -> Recorded | None:
+    sources = audit.project.sources(audit.pins)
+    if sources is None:
+        return None
+    chosen = sources.select(inputs.plain(audit.binaries))
+    return Recorded(frozenset((name, of_file(path) or "") for path, name in chosen.items() if path != output))
 
-    def run(self) -> int:
+
+def derive(context: Context, path: str, data: bytes, taken: Sequence[str | bytes], sidecar: bool) -> None:
+    audit = _audit(context, path, taken)
+    sources = _sources_among(audit, path)
+    explain(path, "writing", because(Why.NOT_RECORDED))
+    with unwinding(), alone(path), Output(path, STAGED) as output:
+        audit.check(sources=sources)
+        output.protect(keeps_content=False)
         try:
-            files.write_atomic(self._audit.output, self._data)
+            files.write_atomic(audit.output, data)
         except OSError as error:
-            raise PinguardError(f"cannot write {self._audit.name}: {files.cause(error)}") from None
-        self._audit.note_output()
-        return 0
-
-    def baselines(self) -> list[Baseline]:
-        return self._audit.baselines()
-
-    def gather(self) -> bool:
-        device.examine(self._audit, list(self._audit.binaries))
-        return True
-
-    def stamp(self) -> bool:
-        self._audit.append(self._sidecar)
-        return True
+            raise PinguardError(f"cannot write {audit.name}: {files.cause(error)}") from None
+        audit.note_output()
+        require_no_move(audit.baselines(), path)
+        device.examine(audit, list(audit.binaries))
+        audit.append(sources, sidecar)
+        output.keep()

@@ -1,42 +1,94 @@
-"""A command to wrap, and what its caller says about it."""
+"""What a step is given: a command with what its caller says about it, and the build that it is part of."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pinguard import kinds
-from pinguard.command.line import NO_FILE, CommandLine
+from pinguard.command.line import CommandLine
+from pinguard.records.check import Conditions
 from pinguard.records.record import File
-from pinguard.system import files
-from pinguard.values.errors import PinguardError
+from pinguard.records.store import Store
+from pinguard.sources.selection import Sources
+from pinguard.stamps.stamp import Stamp
+from pinguard.steps import runner
+from pinguard.steps.evidence.headers import PinHeaders
+from pinguard.steps.output import ASIDE, STAGED, staged
+from pinguard.toolchain.baseline import Baseline
+
+if TYPE_CHECKING:  # it imports the judge
+    from pinguard.steps.evidence.audit import Context
+
+UNDER_A_BUILD_TOOL = {"close_fds": False}  # the keywords of subprocess.run that let make's job server through
 
 
 class Job(NamedTuple):
-    command: list[str]
+    line: CommandLine
+    options: Mapping[str, Any]  # the keywords of subprocess.run, without `check`
     output: str = ""
-    inputs: Sequence[str] = ()
+    inputs: Sequence[str] = ()  # files that the caller says that it reads
+    input_folders: Sequence[str] = ()  # if there are any, a script reads these and not all of `sources`
     sidecar: bool = False
-    depends: Sequence[str] = ()  # files that count as if the command named them
     reuse: bool = False
+    protection: str = ASIDE
+    is_shared: bool = False  # other processes may ask for the same output at the same time
+
+    # From a build tool
+    target_set: str = ""
+    depends: Sequence[str] = ()  # files that count as if the command named them
     is_part: bool = False  # one of several commands for the output: it is never skipped, and need not write it
     decided_by: Sequence[File] = ()  # files that the build read to decide on the command, as it saw them
     dated_by: tuple[str, ...] = ()  # any other files whose dates make the build tool ask for the step
 
-    def line(self, cwd: str | None) -> CommandLine:
-        """Raises if it is no step."""
-        if not self.command:
-            raise PinguardError("there is no command to run")
-        line = CommandLine(self.command, files.absolute(cwd or "."), kinds.ROLES)
-        if not (self.output or line.output):
-            raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
-        if (line.is_host_compiler or line.role) and line.output_path in map(line.path, line.operands):
-            raise PinguardError(f"{files.shown(line.output_path)} is both an input and the output; correct the -o")
-        return line
+    # From the kernel cache
+    key: str = ""  # stands for the command in its record
+    contents: Mapping[str, str] = {}  # the digests that went into the key, by path
 
-    def only_asks(self, cwd: str | None) -> bool:
-        """A known tool that is asked a question, and names no file for its answer."""
-        if self.output or not self.command:
-            return False
-        line = CommandLine(self.command, files.absolute(cwd or "."), kinds.ROLES)
-        return (line.is_known_tool or bool(line.role)) and line.is_question and line.output in (None, *NO_FILE)
+    @property
+    def environment(self) -> Mapping[str, str]:
+        return runner.environment_of(self.options)
+
+    @property
+    def written(self) -> str:
+        """Where the command writes its output."""
+        return staged(self.output) if self.protection == STAGED else self.output
+
+
+class CompilePlan(NamedTuple):
+    """What the configure has judged once for all the compiles of some targets."""
+
+    stamp: Stamp  # without flags
+    now: Conditions
+    sources: Sources | None
+    baselines: list[Baseline]
+    pin_headers: list[PinHeaders]
+    project_folders: tuple[str, ...]
+    flag_rules: str  # a digest of them; empty if there is none
+
+
+class InATarget(NamedTuple):
+    """What a compile in a guarded CMake target has, beyond any other step."""
+
+    plan: CompilePlan
+    # Picks the inputs that may be copies or generated, and gives each a name for the stamp. The link does the rest.
+    unaccounted: Callable[[Iterable[File]], Mapping[File, str]]
+
+
+class Build(NamedTuple):
+    store: Store | None
+    sources: Sources | None
+    scratch: str  # empty for the one in the user's cache folder
+    context: Callable[[], Context]  # calling it imports the judge, which most compiles in a target can do without
+    target: InATarget | None = None
+
+
+class Judged(NamedTuple):
+    """What the audit has learned from one run of a job's command."""
+
+    compiles: bool
+    inputs: Sequence[str] = ()  # those that no tool listed
+    is_unlisted: bool = False  # it may have read files that nothing names, as a script does
+    has_unknowns: bool = False  # some evidence is lacking
+    embedded: Sequence[str] = ()  # the files from which device images were taken
+    has_own_device_code: bool = False  # an image that came from none of those
+    spellings: Mapping[str, str] = {}  # how the build tool has been told of the embedded files

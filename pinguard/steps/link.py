@@ -9,12 +9,15 @@ from __future__ import annotations
 
 import os
 import re
-import time
+from collections.abc import Sequence
+from contextlib import suppress
 
 from pinguard.command.line import CommandLine
-from pinguard.records.check import Conditions
-from pinguard.records.record import Record
+from pinguard.records.check import check
+from pinguard.records.reasons import Why, because
+from pinguard.records.store import Store
 from pinguard.stamps import binary, elf, header, reader, writer
+from pinguard.stamps.recorded import Recorded
 from pinguard.stamps.sources import merged
 from pinguard.stamps.stamp import Stamp, decode
 from pinguard.steps import listing, runner
@@ -22,14 +25,17 @@ from pinguard.steps.command_digest import command_digest
 from pinguard.steps.evidence import device, inputs, linked
 from pinguard.steps.evidence.audit import Audit, Context
 from pinguard.steps.evidence.intent import started_by
-from pinguard.steps.output import DISPOSABLE
-from pinguard.steps.recorder import Recorder
-from pinguard.steps.sequence import Step
+from pinguard.steps.job import UNDER_A_BUILD_TOOL
+from pinguard.steps.output import DISPOSABLE, Output
+from pinguard.steps.project import Project
+from pinguard.steps.recorder import Read, Recorder, Searched
+from pinguard.steps.runner import Ran
+from pinguard.steps.sequence import Outcome, RunAgain, explain, keeping_a_record, require_no_move
 from pinguard.steps.untraced import Untraced
 from pinguard.system import files, process
 from pinguard.system.digest import digest
+from pinguard.system.disk import Disk
 from pinguard.system.folders import is_cmakes_own
-from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import PinguardError, Rejected
 from pinguard.values.findings import Finding
 
@@ -50,155 +56,169 @@ def _compiling_again_would_mend(finding: Finding, path: str) -> bool:
     return finding.code == "stale"  # a sub-build's installed object, which is ours only if it has stamps
 
 
-class Link(Step):
-    verb, protection = "linking", DISPOSABLE
+def _without_the_lto_cache(line: CommandLine) -> list[str]:
+    words = [re.sub(r",[^,]*(thinlto-cache-dir|plugin-opt[=,]cache-dir)=[^,]*", "", word) for word in line.words]
+    return [word for word in words if word != "-Wl" and not word.startswith("-flto-incremental=")]
 
-    def __init__(self, context: Context, line: CommandLine) -> None:
-        self.output, self.store = line.output_path, context.project.store
-        self._context, self._line, self._project = context, line, context.project
-        self._command = command_digest(line, os.environ, {}, None)
+
+def _needing_stamps(taken: inputs.Inputs, project: Project) -> tuple[inputs.Inputs, list[str]]:
+    """Also returns the archives that have none."""
+    unstamped = {path: found.role for path, found in taken.binaries.items() if not found.stamps}
+    archives = [path for path, role in unstamped.items() if role == binary.ARCHIVE]
+    for path in archives:
+        if fix := project.claim(path):
+            taken.findings.append(linked.own_archive(path, fix))
+    for path, role in unstamped.items():
+        # The other archives with no stamp are third parties'. The note of an LTO object shows after the link.
+        if role == binary.ARCHIVE or (role == binary.LTO and project.compiles(path)):
+            del taken.binaries[path]
+    return taken, archives
+
+
+class Link:
+    def __init__(self, context: Context, line: CommandLine, store: Store) -> None:
+        self._context, self._line, self._project, self._store = context, line, context.project, store
+        self._output, self._earlier = line.output_path, store.load(line.output_path)
         self._sources = self._project.sources(context.scope.pins)
-        self._recorder = Recorder(self.output, self._sources, self.store)
-        self._carrier = os.path.join(
-            context.scratch, digest(os.path.relpath(self.output, context.scratch)) + ".carrier"
-        )
-        self._carried: list[Stamp] = []
-        self._listed: list[str] = []
-        self._embedded: list[str] = []
-        self._from_objects: set[Stamp] = set()  # the stamps of the objects that the linker took
+        self._recorder = Recorder(self._output, self._sources, store, {}, {})
+        name = digest(os.path.relpath(self._output, context.scratch))
+        self._carrier = os.path.join(context.scratch, name + ".carrier")
 
-        self._named = [path for path in inputs.named_on(line) if path != self.output]
+        self._named = [path for path in inputs.named_on(line) if path != self._output]
         taken = inputs.without_references(inputs.read(self._named), has_sources=True)
         self._has_lto = any(found.role == binary.LTO and not found.mapped for found in taken.binaries.values())
-        unstamped = {path: found.role for path, found in taken.binaries.items() if not found.stamps}
-        self._unstamped_archives = [path for path, role in unstamped.items() if role == binary.ARCHIVE]
-        for path in self._unstamped_archives:
-            if fix := self._project.claim(path):
-                taken.findings.append(linked.own_archive(path, fix))
-        for path, role in unstamped.items():
-            # The other archives with no stamp are third parties'. The note of an LTO object shows after the link.
-            if role == binary.ARCHIVE or (role == binary.LTO and self._project.compiles(path)):
-                del taken.binaries[path]
-        self._audit = Audit(context, self.output, taken)
+        taken, self._unstamped_archives = _needing_stamps(taken, self._project)
+        self._audit = Audit(context, self._output, taken)
+        self._now = self._audit.now()._replace(command=command_digest(line, os.environ, {}, None))
         takes_host_objects = any(found.in_objects for found in taken.binaries.values())
         self._has_a_carrier = line.is_host_compiler or (takes_host_objects and line.links and not line.is_linker)
 
-    def now(self, record: Record | None = None) -> Conditions:
-        return self._audit.now()._replace(command=self._command)
+    def perform(self, target_set: str) -> Outcome:
+        explain(self._output, "linking", check(self._earlier, self._now, Disk()).reason)
+        return keeping_a_record(self._store, self._output, target_set, self._earlier, self._make)
 
-    def _take_inputs(self) -> bool:
+    def _make(self) -> Outcome:
+        with Output(self._output, DISPOSABLE) as output:
+            untraced = self._sources and Untraced(self._project, self._sources, self._output, self._earlier)
+            outcome = self._link(untraced, self._judge_the_command(untraced))
+            if outcome.record:
+                output.keep()
+            return outcome
+
+    def _read(self, ran: Ran, embedded: Sequence[str], untraced: Untraced | None) -> Read:
         configured = self._project.files_that_configured(self._sources) if self._sources else []
-        self._recorder.know(configured)
-        paths = (*self._named, *self._listed, *listing.response_files(self._line))
+        paths = (*self._named, *ran.linked, *listing.response_files(self._line))
         # A shared library leaves nothing in the output, and CMake links again when one changes.
         kept = [path for path in paths if path != self._carrier and reader.role_of(path) not in binary.LOADABLE]
-        is_steady = self._recorder.take(
-            self.now().toolchain, embedded=self._embedded, linked=kept, named=(file.path for file in configured)
+        named = (file.path for file in configured)
+        read = self._recorder.take(
+            self._now.toolchain, ran._replace(linked=kept), Searched(), embedded=embedded, named=named, known=configured
         )
-        if self._untraced:
-            self._recorder.untraced = self._untraced.facts(self._recorder, self._audit.input_stamps(), self._line.cwd)
-        self._audit.sources = self._recorder.sources()
-        return is_steady
+        return read.with_facts(untraced.facts(read, self._audit.input_stamps(), self._line.cwd)) if untraced else read
 
-    def prepare(self) -> None:
-        self._untraced = self._sources and Untraced(self._project, self._sources, self.output, self.earlier)
+    def _judge_the_command(self, untraced: Untraced | None) -> Recorded | None:
+        """Returns a first guess at what the stamp will say of the sources, which spares most links a second run."""
         try:
-            if self._sources:  # a first guess, which spares most links a second run
-                self._take_inputs()
-            self._audit.check(self._audit.check_command(started_by(self._line, os.environ), self._named))
+            not_yet_run = Ran(runner.skipped(self._line.args, {}), began=0)
+            sources = self._read(not_yet_run, (), untraced).recorded() if untraced else None
+            self._audit.check(self._audit.check_command(started_by(self._line, os.environ), self._named), sources)
         except Rejected as error:
             for finding in error.report.findings:  # so that the next build compiles them again
                 path = os.path.abspath(finding.file or "")
                 if _compiling_again_would_mend(finding, path) and path in self._named and self._project.compiles(path):
                     files.remove(path)
             raise
+        return sources
 
-    def _to_carry(self) -> list[Stamp]:
+    def _to_carry(self, sources: Recorded | None) -> list[Stamp]:
         """The stamps that the linker would not put where strip and the loader leave them alone."""
+        if not self._has_a_carrier:
+            return []
         mapped = {stamp for found in self._audit.binaries.values() for stamp in found.mapped}
         if self._has_lto:
             mapped.add(self._audit.plan.stamp)
-        return merged(stamp for stamp in self._audit.stamps() if stamp not in mapped)
+        return merged(stamp for stamp in self._audit.stamps(sources) if stamp not in mapped)
 
-    def run(self) -> int:
+    def _run(self, carried: list[Stamp]) -> Ran:
         line = self._line
-        self._carried = self._to_carry() if self._has_a_carrier else []
-        if self._carried:
-            _assemble(line, self._carried, self._carrier)
+        if carried:
+            _assemble(line, carried, self._carrier)
             line = line.with_args([*line.args, self._carrier])
         self._recorder.start()
-        self._began = time.time_ns()
-        ran = runner.run(line, self._context.scratch, {"close_fds": False})  # make's job server
-        self._listed = ran.linked or []
-        return ran.result.returncode
+        ran = runner.run(line, self._context.scratch, UNDER_A_BUILD_TOOL)
+        require_no_move(self._audit.baselines(), self._output)
+        return ran
 
-    def baselines(self) -> list[Baseline]:
-        return self._audit.baselines()
+    def _link(self, untraced: Untraced | None, sources: Recorded | None) -> Outcome:
+        """Links until the carrier holds the stamps that the evidence of the link itself calls for."""
+        while True:
+            carried = self._to_carry(sources)
+            ran = self._run(carried)
+            if ran.result.returncode:
+                return Outcome(ran.result)
+            with suppress(RunAgain):
+                of_the_objects, embedded = self._judge_the_run(ran)
+                read = self._read(ran, embedded, untraced)
+                sources = read.recorded()
+                self._recorder.require_steady_sources(read)
+                if self._to_carry(sources) == carried:
+                    self._stamp(carried, of_the_objects, sources)
+                    record = read.record(self._output, self._now)
+                    return Outcome(
+                        ran.result, record._replace(scratch_files=(self._carrier,), why_no_skip=because(Why.LINK))
+                    )
 
-    def _drop_lto_cache(self) -> bool:
-        """Its key leaves out what `.incbin` reads. True if there was one, and the link must run again."""
-        before = self._line.words
-        words = [re.sub(r",[^,]*(thinlto-cache-dir|plugin-opt[=,]cache-dir)=[^,]*", "", word) for word in before]
-        words = [word for word in words if word != "-Wl" and not word.startswith("-flto-incremental=")]
-        if words != before:
+    def _drop_lto_cache(self) -> None:
+        """Its key leaves out what `.incbin` reads."""
+        if (words := _without_the_lto_cache(self._line)) != self._line.words:
             self._line = self._line.with_args(words)
-        return words != before
+            raise RunAgain
 
-    def _take_objects_stamps(self) -> None:
+    def _take_out_objects_stamps(self) -> set[Stamp]:
         """Those that no input had are of objects that the linker found by itself, and did not list."""
-        self._from_objects = set(map(decode, writer.take_out_of(self.output, elf.OBJECT_SECTION)))
-        known = {stamp for found in self._audit.binaries.values() for stamp in found.stamps}
-        if unknown := tuple(sorted(self._from_objects - known, key=Stamp.encode)):
-            name = f"{self.output}, an object in it"
+        taken_out = set(map(decode, writer.take_out_of(self._output, elf.OBJECT_SECTION)))
+        if unknown := tuple(sorted(taken_out.difference(self._audit.input_stamps()), key=Stamp.encode)):
+            name = f"{self._output}, an object in it"
             self._audit.take(inputs.Inputs({name: binary.Binary(binary.OBJECT, unknown)}, []))
+        return taken_out
 
-    def gather(self) -> bool:
-        audit, named = self._audit, [*self._named, self._carrier]
-        vouched = linked.gather(audit, self._line, self._listed, named, self._began)
-        if self._has_a_carrier:
-            self._take_objects_stamps()
+    def _judge_the_run(self, ran: Ran) -> tuple[set[Stamp], list[str]]:
+        """Returns the stamps of the objects that the linker took, and the files that the link itself embedded."""
+        vouched = linked.gather(self._audit, self._line, ran.linked, [*self._named, self._carrier], ran.began)
+        of_the_objects = self._take_out_objects_stamps() if self._has_a_carrier else set()
         try:
-            found = device.examine(
-                audit, [*vouched, *self._unstamped_archives], (), bool(self._listed), self._drop_lto_cache
-            )
+            vouched += self._unstamped_archives
+            found = device.examine(self._audit, vouched, (), bool(ran.linked), self._drop_lto_cache)
         except Rejected:
             self._project.drop_objects_with_images()
             raise
-        if found is None:
-            return False
-        self._embedded = found.origins if self._has_lto else []  # then `.incbin` is assembled here, not in the compile
-        return self._take_inputs()
+        return of_the_objects, found.origins if self._has_lto else []  # with LTO, `.incbin` is assembled here
 
-    def _without_unused_members(self) -> list[Stamp]:
+    def _without_unused_members(
+        self, carried: list[Stamp], of_the_objects: set[Stamp], sources: Recorded | None
+    ) -> list[Stamp]:
         """Takes the sources that only the archives' unused members read out of the carried stamps, in the output."""
         binaries = self._audit.binaries.values()
         loose = {stamp for found in binaries if found.role != binary.ARCHIVE for stamp in found.in_objects}
-        if not (self._from_objects and loose <= self._from_objects):
-            return self._carried  # a linker script has discarded the objects' stamps, so which were taken is unknown
-        unused = {stamp for found in binaries for stamp in found.in_objects} - self._from_objects
-        used = [stamp for stamp in self._audit.stamps() if stamp not in unused]
+        if not (of_the_objects and loose <= of_the_objects):
+            return carried  # a linker script has discarded the objects' stamps, so which were taken is unknown
+        unused = {stamp for found in binaries for stamp in found.in_objects} - of_the_objects
+        used = [stamp for stamp in self._audit.stamps(sources) if stamp not in unused]
         entries = {entry for stamp in used for entry in stamp.sources or ()}
         facts = {fact for stamp in used for fact in stamp.untraced}
         shorter = {
             stamp: stamp._replace(sources=stamp.sources & entries, untraced=stamp.untraced & facts)
-            for stamp in self._carried
+            for stamp in carried
             if stamp.sources is not None and not (stamp.sources <= entries and stamp.untraced <= facts)
         }
-        writer.shorten(self.output, shorter)
-        return [shorter.get(stamp, stamp) for stamp in self._carried]
+        writer.shorten(self._output, shorter)
+        return [shorter.get(stamp, stamp) for stamp in carried]
 
-    def stamp(self) -> bool:
+    def _stamp(self, carried: list[Stamp], of_the_objects: set[Stamp], sources: Recorded | None) -> None:
         if not self._has_a_carrier:
-            self._audit.append(is_link=True)
-            return True
-        if self._to_carry() != self._carried:
-            return False
+            self._audit.append(sources, is_link=True)
+            return
         loose = [found for found in self._audit.binaries.values() if found.role != binary.ARCHIVE]
-        expected = [*(stamp for found in loose for stamp in found.mapped), *self._without_unused_members()]
+        expected = [stamp for found in loose for stamp in found.mapped]
+        expected += self._without_unused_members(carried, of_the_objects, sources)
         self._audit.read_back(expected, self._has_lto)
-        return True
-
-    def record(self) -> Record:
-        return self._recorder.record(self.now())._replace(
-            scratch_files=(self._carrier,), why_no_skip="a link is never skipped"
-        )

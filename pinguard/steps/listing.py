@@ -1,32 +1,54 @@
-"""What a compiler's list of headers is worth: what it leaves out, and how it is written for a compile that is skipped.
-
-`Compile` and `Wrap` share this.
-"""
+"""What a compiler's list of headers leaves out, and how that list is written for a compile that is skipped."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from pinguard.command import depfile, flags, search
 from pinguard.command.line import CommandLine
+from pinguard.records.directives import directives_of
+from pinguard.records.reasons import Reason, Why, because
 from pinguard.records.record import EMBEDDED, INCLUDED, Install, Record, Search
 from pinguard.steps.caches.compiler_cache import CompilerCache
-from pinguard.steps.recorder import Recorder
 from pinguard.system import files
-from pinguard.system.folders import is_cmakes_own
+from pinguard.system.disk import Disk
+from pinguard.system.folders import SYSTEM_FOLDERS, is_cmakes_own
 
-DEVICE_PASS = "it has device code inside host code"
 # With these, a compiler reads files that it does not list.
 _READS_MORE = ("-fplugin", "-fpass-plugin", "-fprofile-use", "-fauto-profile", "-fbranch-probabilities", "-fmodule")
 
 
-def why_unlisted(line: CommandLine) -> str:
-    """Why the compile may read more than it lists, going by its options. Empty if it does not."""
+def why_unlisted(line: CommandLine) -> Reason | None:
+    """Why the compile may read more than it lists, going by its options."""
     if not search.is_followed(line):
-        return "it looks for headers in a way that pinguard does not follow"
+        return because(Why.UNKNOWN_SEARCH)
     options = [option for option in line.starting_with(*_READS_MORE) if option not in line.idle_module_options]
-    return f"{options[0].word} reads files that the compiler does not list" if options else ""
+    return because(Why.READING_OPTION, options[0].word) if options else None
+
+
+def own_code(paths: Iterable[str], toolchain: Mapping[str, Install]) -> list[str]:
+    """Less the system's and the toolkits' headers, which change only with them."""
+
+    def tops(is_checkout: bool) -> tuple[str, ...]:
+        installs = (one for one in toolchain.values() if one.is_checkout == is_checkout)
+        return tuple(top + "/" for one in installs for top in (one.location, *one.folders) if top)
+
+    checkouts, others = tops(is_checkout=True), (*SYSTEM_FOLDERS, *tops(is_checkout=False))
+    return [path for path in paths if path.startswith(checkouts) or not path.startswith(others)]
+
+
+def why_in_the_text(code: Iterable[str], disk: Disk, with_clock: bool) -> Reason | None:
+    """Why the compile may depend on more than it lists, going by what these files say."""
+    for path in code:
+        found, name = directives_of(path, disk), os.path.basename(path)
+        if found.has_assembler_read:
+            return because(Why.ASSEMBLER_READS, name)
+        if found.tests_by_macro:
+            return because(Why.TESTS_A_MACRO, name)
+        if found.reads_the_clock and with_clock:
+            return because(Why.CLOCK, name)
+    return None
 
 
 def lists_all(line: CommandLine) -> bool:
@@ -40,20 +62,6 @@ def where_it_searches(line: CommandLine, base: Mapping[str, str]) -> Search:
 def include_folders(line: CommandLine, base: Mapping[str, str]) -> tuple[str, ...]:
     where = where_it_searches(line, base)
     return (*where.quote_folders, *where.folders)
-
-
-def headers(
-    line: CommandLine, listed: list[str] | None, recorder: Recorder, base: Mapping[str, str]
-) -> list[str] | None:
-    """The absolute paths of what a compile read, from the compiler's list. None if it wrote none.
-
-    The record keeps the compiler's spelling, by which a build tool knows the files.
-    """
-    if not listed:
-        return None
-    found = search.absolute(line, line.environment(base), listed)
-    recorder.spellings = {path: name for path, name in zip(found, listed) if not name.startswith("/")}
-    return list(dict.fromkeys(found))
 
 
 def response_files(line: CommandLine) -> list[str]:
@@ -70,13 +78,13 @@ def named_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     return [*filter(os.path.isfile, named), *response_files(line)]
 
 
-def must_ask_again(cache: CompilerCache, recorder: Recorder, toolchain: Mapping[str, Install]) -> bool:
-    """Whether the result may have come from a cache that cannot know it to be right. Then the next run will know."""
-    if not cache.may_have_answered:
-        return False
-    if recorder.reads_through_the_assembler(toolchain):
-        return cache.go_past()
-    return recorder.may_have_other_headers(toolchain) and cache.leave_direct_mode()
+def distrust_a_hit(cache: CompilerCache, code: Iterable[str], has_rivals: bool, disk: Disk) -> None:
+    """Raises `RunAgain` if the result may have come from a cache that cannot know it to be right."""
+    found = [directives_of(path, disk) for path in code]
+    if any(one.has_assembler_read for one in found):
+        cache.go_past()
+    elif has_rivals or any(one.tested or one.tests_by_macro for one in found):
+        cache.leave_direct_mode()  # an earlier compile of the same files can have found other headers
 
 
 def write_depfile(line: CommandLine, record: Record) -> None:
@@ -84,9 +92,13 @@ def write_depfile(line: CommandLine, record: Record) -> None:
     depfile.write_in_place_of_the_compiler(line, [record.spellings.get(path, path) for path in listed])
 
 
-def add_to_depfile(line: CommandLine, embedded: list[str], recorder: Recorder) -> None:
-    """Tells the build tool of the files that `.incbin` read. Ninja knows one in its own folder by its relative name."""
-    recorder.spellings.update((path, os.path.relpath(path)) for path in embedded if files.is_under(path, os.getcwd()))
+def add_to_depfile(line: CommandLine, embedded: list[str]) -> dict[str, str]:
+    """Tells the build tool of the files that `.incbin` read, and returns how they are spelled where not in full.
+
+    Ninja knows one in its own folder by its relative name.
+    """
+    spellings = {path: os.path.relpath(path) for path in embedded if files.is_under(path, os.getcwd())}
     path = depfile.own(line)
     if embedded and path and os.path.isfile(path):
-        depfile.extend(path, [recorder.spellings.get(one, one) for one in embedded])
+        depfile.extend(path, [spellings.get(one, one) for one in embedded])
+    return spellings

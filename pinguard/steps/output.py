@@ -6,11 +6,12 @@ import os
 import stat
 from contextlib import suppress
 
+from pinguard.stamps import binary, reader
 from pinguard.system import files
 from pinguard.system.digest import of_file
 from pinguard.system.disk import lstat, watch_on
 from pinguard.system.folders import SIDECAR, STAGING, WAITING
-from pinguard.values.errors import PinguardError, refusal
+from pinguard.values.errors import ChangedSinceStamped, PinguardError, Unreadable, refusal, warn
 
 HELD = "PINGUARD_WRITING"  # tells a step inside a step's command that their common output is locked already
 
@@ -66,6 +67,30 @@ def _put_in_place(new: str, path: str) -> None:
             raise _failure_to_replace(path, error) from None
 
 
+def _was_edited(path: str) -> bool:
+    """Its sidecar has the hash of what the step wrote."""
+    if not (os.path.isfile(path + SIDECAR) and os.path.isfile(path) and os.path.getsize(path)):
+        return False
+    try:
+        reader.read_file(path)
+    except Unreadable as error:
+        return isinstance(error, ChangedSinceStamped) and reader.role_of(path) == binary.DATA
+    return False
+
+
+def keep_hand_edits(path: str) -> None:
+    """Saves a generated source that someone has patched, before its step writes over it.
+
+    The copy is hidden, so that neither a glob nor `sources` takes it for a new source.
+    """
+    if not _was_edited(path):
+        return
+    copy = files.hidden_beside(path, ".edited-" + (of_file(path) or "")[:8])
+    if not os.path.exists(copy):
+        files.write_atomic(copy, files.chunks(path))
+        warn(f"{files.shown(path)} was edited after it was generated; its step writes over that, so {copy} has a copy")
+
+
 class Output:
     """Unless `keep` is called, what the step wrote is removed."""
 
@@ -83,6 +108,8 @@ class Output:
 
     def protect(self, keeps_content: bool) -> None:
         """`keeps_content`: for a restamp, a copy of the earlier output is put where the command would write."""
+        if self._protection in (ASIDE, STAGED):
+            keep_hand_edits(self._path)
         if self._protection == EDITED:
             watch_on([self._path])  # waits until an edit would change its stat
         elif self._protection == STAGED:

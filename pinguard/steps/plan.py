@@ -6,16 +6,19 @@ import os
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
-from pinguard.checking.checker import check_toolchain
-from pinguard.checking.scope import Scope
+from pinguard.checking.checker import Batch, Checker, check_toolchain
+from pinguard.checking.scope import Scope, warn_of_waivers
 from pinguard.command import GENERATOR
 from pinguard.kinds.kind import Pin
 from pinguard.records.check import Conditions
-from pinguard.records.record import Install
+from pinguard.records.record import Install, Record
+from pinguard.stamps import folder, reader
 from pinguard.stamps.stamp import Stamp
+from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.observe import Toolchain
+from pinguard.values.errors import Unreadable
 from pinguard.values.findings import Finding
 from pinguard.values.identity import Identities, Identity, Observation
 from pinguard.values.targets import KERNEL, RUNTIME, Target
@@ -34,6 +37,22 @@ class Plan(NamedTuple):
         """Changes when what was built needs at least a new stamp."""
         builds = "".join(self.used[name].build for name, _ in self.stamp.pins if name in self.used)
         return digest(self.stamp.encode() + self.setting + builds)
+
+    def still_passes(self, scope: Scope, path: str) -> bool:
+        """For a fresh output. A rule or a waiver may have changed, which no record shows."""
+        batch = Batch(Checker(scope, {name: seen for name, seen in self.used.items() if seen.identity}), deep=True)
+        try:
+            if os.path.isdir(path):
+                batch.add(files.shown(path), folder.read(path))
+            else:
+                with reader.Opened(path) as opened:
+                    batch.add(files.shown(path), opened.read(), opened.view)
+        except Unreadable:
+            return False
+        report = scope.report([*self.findings, *batch.findings])
+        if report.ok:
+            warn_of_waivers(report)
+        return report.ok
 
     def baselines(self, scope: Scope, toolchain: Toolchain) -> list[Baseline]:
         """What must stand still during the step. A generator need not, unless the step runs it."""
@@ -54,7 +73,7 @@ def stamped_pins(scope: Scope, targets: Sequence[Target]) -> dict[str, Pin]:
     return pins
 
 
-def absent(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Container[str]) -> list[str]:
+def _absent(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Container[str]) -> list[str]:
     """The pins that only a build needs, and of which this machine has nothing at all."""
     pins = (pin for name, pin in stamped_pins(scope, targets).items() if name not in without)
     places = (toolchain.observe(pin) for pin in pins if not pin.kind.is_checked_at_load)
@@ -122,6 +141,16 @@ def for_targets(
 ) -> Plan:
     """`built` is what the step's inputs were built with. For rules, it stands in for the pins that are left out."""
     return _plan(scope, targets, toolchain, lambda pin: pin.name not in without, built)
+
+
+def for_record(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, record: Record) -> Plan:
+    """The pins that the record rests on are observed, and no other. One that is absent is judged by its pin."""
+    unused = [name for name, install in record.toolchain.items() if install is None]
+    absent = [name for name in _absent(scope, targets, toolchain, unused) if name in record.toolchain]
+    plan = for_targets(scope, targets, toolchain, without=(*unused, *absent))
+    # The command still names the folder of an absent checkout.
+    installs = {name: one._replace(fingerprint="") for name, one in record.toolchain.items() if one and name in absent}
+    return plan._replace(now=plan.now._replace(toolchain={**installs, **plan.now.toolchain}))
 
 
 def for_generator(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, name: str) -> Plan:

@@ -18,6 +18,7 @@ from pinguard.command.line import CommandLine
 from pinguard.records.check import FRESH, Conditions, check
 from pinguard.records.describe import again
 from pinguard.records.directives import directives_of
+from pinguard.records.reasons import Reason, Why, because
 from pinguard.records.record import DONE, INCLUDED, NAMED, File, Install, Record
 from pinguard.records.store import Store
 from pinguard.steps import runner
@@ -36,12 +37,12 @@ _TAKEN_BY_GCC = re.compile(rb'^#pragma GCC pch_preprocess "(.*)"$', re.MULTILINE
 class Precompiled(NamedTuple):
     inputs: list[File]  # the precompiled headers, and what went into them
     unstamped: list[Finding]  # about those that have no record
-    why_unknown: str = ""  # why more may have gone into them
+    why_unknown: Reason | None = None  # why more may have gone into them
 
-    def added_to(self, listed: list[str] | None) -> list[str] | None:
+    def added_to(self, listed: list[str]) -> list[str]:
         """The compiler's list of headers, with those that it read through a precompiled header."""
         within = (file.path for file in self.inputs if file.role == INCLUDED)
-        return listed and list(dict.fromkeys((*listed, *within)))
+        return list(dict.fromkeys((*listed, *within)))
 
 
 def _names(line: CommandLine) -> Iterator[str]:
@@ -89,7 +90,7 @@ def _record_of(path: str, store: Store | None) -> Record | None:
 
 def _refuse_if_stale(record: Record, toolchain: Mapping[str, Install]) -> None:
     """Only its code matters here, since the compile gets a stamp of its own."""
-    code = record._replace(sources=None, side_files=(), why_no_skip="", why_no_restamp="")
+    code = record._replace(sources=None, side_files=(), why_no_skip=None, why_no_restamp=None)
     pins = {name: install for name, install in toolchain.items() if name in record.toolchain}
     decision = check(code, Conditions(pins, record.settings, record.command), Disk())
     if decision.action != FRESH:
@@ -106,14 +107,14 @@ def _unstamped(path: str) -> Finding:
 
 
 def _read(paths: list[str], store: Store | None, toolchain: Mapping[str, Install]) -> Precompiled:
-    inputs, unstamped, why_unknown = [], [], ""
+    inputs, unstamped, why_unknown = [], [], None
     for path in paths:
         if record := _record_of(path, store):
             _refuse_if_stale(record, toolchain)
             inputs += [record.output._replace(role=NAMED), *(one for one in record.inputs if one.role == INCLUDED)]
             why_unknown = why_unknown or record.why_no_skip
         else:
-            why_unknown = f"what went into {os.path.basename(path)} is unknown"
+            why_unknown = because(Why.UNKNOWN_PRECOMPILED, os.path.basename(path))
             if not path.startswith(SYSTEM_FOLDERS):
                 unstamped.append(_unstamped(path))
     return Precompiled(inputs, unstamped, why_unknown)

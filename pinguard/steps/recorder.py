@@ -11,11 +11,11 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import NamedTuple
 
 from pinguard.records import search
 from pinguard.records.check import Conditions
 from pinguard.records.describe import GONE, describe
-from pinguard.records.directives import directives_of
 from pinguard.records.record import (
     EMBEDDED,
     INCLUDED,
@@ -39,8 +39,10 @@ from pinguard.sources.selection import Namer, Sources
 from pinguard.stamps import binary, facts, reader
 from pinguard.stamps.facts import ABSENT, PRESENT, Fact
 from pinguard.stamps.recorded import Recorded
+from pinguard.steps.runner import Ran
+from pinguard.steps.sequence import RunAgain
 from pinguard.system import files
-from pinguard.system.disk import UNSETTLED, Disk, is_newer
+from pinguard.system.disk import UNSETTLED, Disk, Memory, is_newer
 from pinguard.system.folders import SIDECAR, SYSTEM_FOLDERS
 from pinguard.values.errors import PinguardError, refusal
 
@@ -77,53 +79,123 @@ def _facts_about_headers(found: search.Found, sources: Sources, late: Iterable[s
     return absent | {(PRESENT, *split(name)) for name in present.values()}
 
 
+class Searched(NamedTuple):
+    """A compile's search for headers, done again."""
+
+    search: Search = Search()  # with the rivals that were there when the compile began
+    found: search.Found | None = None  # None if there was no need to search again
+    late: frozenset[str] = frozenset()  # the rivals that appeared during it. Left out, they count as new next time
+
+    @property
+    def has_rivals(self) -> bool:
+        return bool(self.search.rivals or self.late)
+
+
+class Read(NamedTuple):
+    """All that one run of a command read."""
+
+    inputs: dict[str, File]  # by path
+    sources: Sources | None
+    source_names: dict[str, str]  # of the inputs that are sources, by path
+    search: Search
+    facts: frozenset[Fact]
+
+    def with_facts(self, more: Iterable[Fact]) -> Read:
+        return self._replace(facts=self.facts.union(more))
+
+    def code(self) -> list[str]:
+        """What was compiled or assembled."""
+        return [path for path, file in self.inputs.items() if file.role == INCLUDED or path.endswith(".s")]
+
+    def plain_inputs(self) -> dict[File, str]:
+        """The inputs that a person or a generator has written, each with its name if it is a source."""
+        files_read = (file for file in self.inputs.values() if file.owner in (SOURCE, OTHER) and file.role != SEARCHED)
+        return {
+            file: self.source_names.get(file.path, "")
+            for file in files_read
+            if file.role == INCLUDED or (not files.is_program(file.path) and _is_prebuilt_or_data(file.path))
+        }
+
+    def recorded(self) -> Recorded | None:
+        """For the stamp. None if the project lists no sources."""
+        if self.sources is None:
+            return None
+        named = (*self.source_names.items(), *self.sources.detours(self.source_names))
+        return Recorded(frozenset((name, self.inputs[path].digest) for path, name in named), self.facts)
+
+    def record(self, path: str, now: Conditions, pins_of_the_targets: Iterable[str] = ()) -> Record:
+        """Call once the output at `path` is in place."""
+        output, side_files = describe_output(path)
+        return Record(
+            output,
+            command=now.command or "",
+            toolchain={**dict.fromkeys(pins_of_the_targets), **now.toolchain},
+            settings=now.settings,
+            inputs=tuple(self.inputs.values()),
+            search=self.search,
+            sources=self.sources.setting if self.sources else None,
+            untraced=facts.grouped(sorted(self.facts)),
+            side_files=side_files,
+        )
+
+
 class Recorder:
-    def __init__(self, output: str, sources: Sources | None, store: Store | None) -> None:
+    """Serves all the runs of one step, since a file that changes in each of them may be the command's own."""
+
+    def __init__(
+        self, output: str, sources: Sources | None, store: Store | None, memory: Memory, contents: Mapping[str, str]
+    ) -> None:
+        """`contents` has the digests that some inputs had before the first run."""
         self._output, self._sources, self._store = output, sources, store
+        self.disk = Disk(memory)  # as it is after the last run
         self.started = time.time_ns()
-        self._attempts = 0
-        self._disk = Disk()
-        self._restamped: Record | None = None
-        self._has_late_rivals = False
-        self._known: dict[str, File] = {}
-        self._names: dict[str, str] = {}  # of the inputs that are sources, by path
+        self._runs = 0
         # The digests of files that were written during this run, and during the one before
-        self._written: dict[str, str] = {}
+        self._written = dict(contents)
         self._written_before: dict[str, str] = {}
-        self.inputs: dict[str, File] = {}
-        self.search = Search()
-        self._header_facts: set[Fact] = set()
-        self.untraced: set[Fact] = set()  # the other facts, which the step sets
-        self.spellings: dict[str, str] = {}
 
     def start(self) -> None:
         """Call before each run. From here on, a write dates a file later than `started`."""
-        if self._attempts:  # the first run counts from the step's start, since the step has read stamps by now
+        if self._runs:  # the first run counts from the step's start, since the step has read stamps by now
             self.started = time.time_ns()
-        self._attempts += 1
-        self._known, self.search, self._restamped = {}, Search(), None
+        self._runs += 1
+        self.disk = Disk(self.disk.memory)
         self._written_before, self._written = self._written, {}
         while os.uname().sysname == "Linux" and time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) <= self.started:
             time.sleep(0.0005)
 
-    def start_from(self, record: Record) -> None:
-        """For a restamp, in place of `start`. The code was made from the record's contents, whatever happens now."""
-        self.start()
-        self._restamped, self.search, self.spellings = record, record.search, dict(record.spellings)
-        self.know(file for file in record.inputs if file.role != STAMPS)
+    def search(self, ran: Ran, where: Search) -> Searched:
+        if ran.restamped:
+            return Searched(ran.restamped.search)
+        found = search.find(where, ran.headers or (), self.disk)
+        late = frozenset(path for path in found.rivals if is_newer(path, self.started))
+        return Searched(where._replace(rivals=tuple(path for path in found.rivals if path not in late)), found, late)
 
-    def saw_before(self, contents: Mapping[str, str]) -> None:
-        """Call before `start`. A file that is written during the run, and has this digest afterwards, is steady."""
-        self._written = dict(contents)
+    def _header_facts(self, searched: Searched, restamped: Record | None) -> frozenset[Fact]:
+        """A restamp keeps its record's, unless `sources` has changed."""
+        if self._sources is None:
+            return frozenset()
+        found = searched.found
+        if restamped:
+            kept = facts.of_kinds(facts.flat(restamped.untraced), facts.ABOUT_HEADERS)
+            if kept and restamped.sources == self._sources.setting:
+                return kept
+            found = search.find(restamped.search, restamped.paths(INCLUDED), self.disk)
+        return frozenset(_facts_about_headers(found, self._sources, searched.late) if found else ())
 
-    def know(self, described: Iterable[File]) -> None:
-        """These were read earlier than by this run, as a precompiled header's inputs were."""
-        self._known.update((file.path, file) for file in described)
+    def _source_names(self, roles: Mapping[str, str]) -> dict[str, str]:
+        chosen = self._sources.select(path for path in roles if roles[path] != SEARCHED) if self._sources else {}
+        if len(chosen) > MAX_SOURCES:
+            name = files.shown(self._output)
+            raise PinguardError(f"{name} read more than the limit of {MAX_SOURCES:,} files of `sources`")
+        return {
+            path: name
+            for path, name in chosen.items()
+            if (reader.sidecar_of(path) is None if roles[path] == INCLUDED else _is_prebuilt_or_data(path))
+        }
 
     def _owner(self, path: str, role: str, toolchain: Mapping[str, Install], tops: Mapping[str, str]) -> str:
-        """`tops` has the pin that each of these folders belongs to."""
-        if path in self._names:
-            return SOURCE
+        """Of a file that is no source. `tops` has the pin that each of these folders belongs to."""
         pin = next((pin for top, pin in tops.items() if (path + "/").startswith(top)), None)
         if path.startswith(SYSTEM_FOLDERS) and not (pin and toolchain[pin].is_checkout):
             return SYSTEM
@@ -134,23 +206,10 @@ class Recorder:
         has_a_record = role != INCLUDED and self._store is not None and os.path.exists(self._store.path(path))
         return STEP if has_a_record or os.access(path + SIDECAR, os.F_OK) else OTHER
 
-    def _select_sources(self, roles: Mapping[str, str]) -> dict[str, str]:
-        chosen = self._sources.select(roles) if self._sources else {}
-        if len(chosen) > MAX_SOURCES:
-            name = files.shown(self._output)
-            raise PinguardError(f"{name} read more than the limit of {MAX_SOURCES:,} files of `sources`")
-        return {
-            path: name
-            for path, name in chosen.items()
-            if (reader.sidecar_of(path) is None if roles[path] == INCLUDED else _is_prebuilt_or_data(path))
-        }
-
-    def _describe(self, path: str, role: str, owner: str) -> File:
-        if path in self._known:
-            return self._known[path]._replace(role=role, owner=owner)
-        file = describe(path, role, owner, self._disk)
+    def _describe(self, path: str, role: str, owner: str, has_late_rivals: bool = False) -> File:
+        file = describe(path, role, owner, self.disk)
         if role == SEARCHED:
-            return file._replace(stat=UNSETTLED, digest=_SEARCH_AGAIN) if self._has_late_rivals else file
+            return file._replace(stat=UNSETTLED, digest=_SEARCH_AGAIN) if has_late_rivals else file
         if file.digest == GONE or (owner != SYSTEM and is_newer(path, self.started)):
             # The same content before and after a whole run: the command rewrites that file, or the clocks disagree.
             is_steady = file.digest != GONE and self._written_before.get(path) == file.digest
@@ -161,133 +220,57 @@ class Recorder:
     def take(
         self,
         toolchain: Mapping[str, Install],
+        ran: Ran,
+        searched: Searched,
         *,
-        included: Iterable[str] = (),
         embedded: Iterable[str] = (),
-        linked: Iterable[str] = (),
         named: Iterable[str] = (),
-        where: Search | None = None,
-        can_repeat: bool = True,
-    ) -> bool:
-        """Describes the inputs. False if a source was written meanwhile, so that the command must run again.
-
-        `where` is where a compile looked for the files that it `included`.
-        """
-        roles: dict[str, str] = {}
-        for role, paths in ((INCLUDED, included), (EMBEDDED, embedded), (LINKED, linked), (NAMED, named)):
-            for path in paths:
-                roles.setdefault(path, role)
+        known: Iterable[File] = (),
+    ) -> Read:
+        """Describes the inputs. Those that are `known` were read earlier, as a precompiled header's inputs were."""
+        roles = _roles(ran, searched, embedded, named)
         roles.pop(self._output, None)
-        self._disk = Disk()
-        if self._restamped:
-            roles.update((file.path, file.role) for file in self._restamped.inputs if file.role != STAMPS)
-            self._keep_header_facts(self._restamped)
-        elif where:
-            self._add_search(where, roles)
-
-        self._names = self._select_sources({path: role for path, role in roles.items() if role != SEARCHED})
-        pins = {
+        # A restamp's code was made from its record's contents, whatever has happened since.
+        kept = [file for file in ran.restamped.inputs if file.role != STAMPS] if ran.restamped else []
+        roles.update((file.path, file.role) for file in kept)
+        described, names = {file.path: file for file in (*kept, *known)}, self._source_names(roles)
+        tops = {
             top + "/": name for name, one in toolchain.items() for top in (one.location, one.root, *one.folders) if top
         }
-        self.inputs = {
-            path: self._describe(path, role, self._owner(path, role, toolchain, pins)) for path, role in roles.items()
-        }
-        sidecars = [reader.sidecar_of(path) for path, file in self.inputs.items() if file.owner == STEP]
-        self.inputs.update((path, self._describe(path, STAMPS, STEP)) for path in sidecars if path)
-        return self._are_sources_steady(can_repeat)
+        inputs = {}
+        for path, role in roles.items():
+            owner = SOURCE if path in names else self._owner(path, role, toolchain, tops)
+            if path in described:
+                inputs[path] = described[path]._replace(role=role, owner=owner)
+            else:
+                inputs[path] = self._describe(path, role, owner, bool(searched.late))
+        sidecars = [reader.sidecar_of(path) for path, file in inputs.items() if file.owner == STEP]
+        inputs.update((path, self._describe(path, STAMPS, STEP)) for path in sidecars if path)
+        return Read(inputs, self._sources, names, searched.search, self._header_facts(searched, ran.restamped))
 
-    def _add_search(self, where: Search, roles: dict[str, str]) -> None:
-        found = search.find(where, [path for path, role in roles.items() if role == INCLUDED], self._disk)
-        # A rival that appeared during the run may have come too late for it. Left out, it counts as new next time.
-        self.search = where._replace(rivals=tuple(path for path in found.rivals if not is_newer(path, self.started)))
-        self._has_late_rivals = self.search.rivals != found.rivals
-        if self._sources:
-            late = set(found.rivals).difference(self.search.rivals)
-            self._header_facts = _facts_about_headers(found, self._sources, late)
-        for role, paths in ((NAMED, found.twins), (SEARCHED, found.searched)):
-            for path in paths:
-                roles.setdefault(path, role)
-
-    def _keep_header_facts(self, record: Record) -> None:
-        """They are worked out anew if `sources` has changed, and are dropped with it."""
-        if self._sources is None:
-            return
-        self._header_facts = set(facts.of_kinds(facts.flat(record.untraced), facts.ABOUT_HEADERS))
-        if not (self._header_facts and record.sources == self._sources.setting):
-            found = search.find(record.search, record.paths(INCLUDED), self._disk)
-            self._header_facts = _facts_about_headers(found, self._sources, ())
-
-    def _are_sources_steady(self, can_repeat: bool) -> bool:
-        unsteady = [name for path, name in self._names.items() if not self.inputs[path].digest]
-        if unsteady and (self._attempts >= _ATTEMPTS or not can_repeat):
+    def require_steady_sources(self, read: Read, can_repeat: bool = True) -> None:
+        """A source that was written during the run has no digest for the stamp, so the command runs again."""
+        unsteady = [name for path, name in read.source_names.items() if not read.inputs[path].digest]
+        if unsteady and can_repeat and self._runs < _ATTEMPTS:
+            raise RunAgain
+        if unsteady:
             reason = f"{unsteady[0]} kept changing while it was being read"
             fix = "build again, or leave it out of `sources`"
             raise refusal("drift", "sources", reason, fix, files.shown(self._output))
-        return not unsteady
 
-    def source_names(self) -> Iterable[str]:
-        return self._names.values()
 
-    def plain_inputs(self) -> dict[File, str]:
-        """The inputs that a person or a generator has written, each with its name if it is a source."""
-        files_read = (file for file in self.inputs.values() if file.owner in (SOURCE, OTHER) and file.role != SEARCHED)
-        return {
-            file: self._names.get(file.path, "")
-            for file in files_read
-            if file.role == INCLUDED or (not files.is_program(file.path) and _is_prebuilt_or_data(file.path))
-        }
-
-    def sources(self) -> Recorded | None:
-        """For the stamp. None if the project lists no sources."""
-        if self._sources is None:
-            return None
-        named = (*self._names.items(), *self._sources.detours(self._names))
-        entries = frozenset((name, self.inputs[path].digest) for path, name in named)
-        return Recorded(entries, frozenset(self._header_facts | self.untraced))
-
-    def _own_code(self, toolchain: Mapping[str, Install]) -> list[str]:
-        """What was compiled or assembled, less the system's and the toolkits' headers."""
-        toolkits = {SYSTEM, *(name for name, install in toolchain.items() if not install.is_checkout)}
-        code = (file for file in self.inputs.values() if file.role == INCLUDED or file.path.endswith(".s"))
-        return [file.path for file in code if file.owner not in toolkits]
-
-    def unlisted_input(self, toolchain: Mapping[str, Install], with_clock: bool) -> str:
-        """Why the code may depend on more than the inputs, going by their text. Empty if it does not."""
-        if self._restamped:
-            return ""  # the texts are the same as before, when there was no such reason
-        for path in self._own_code(toolchain):
-            found, name = directives_of(path, self._disk), os.path.basename(path)
-            if found.has_assembler_read:
-                return f"{name} has the assembler read a file"
-            if found.tests_by_macro:
-                return f"{name} hands __has_include a macro"
-            if found.reads_the_clock and with_clock:
-                return f"{name} uses the date or the time"
-        return ""
-
-    def may_have_other_headers(self, toolchain: Mapping[str, Install]) -> bool:
-        """Whether an earlier compile of the same files can have found other headers, or missed one that is here now."""
-        if self.search.rivals or self._has_late_rivals:
-            return True
-        return any(
-            one.tested or one.tests_by_macro
-            for one in (directives_of(path, self._disk) for path in self._own_code(toolchain))
-        )
-
-    def reads_through_the_assembler(self, toolchain: Mapping[str, Install]) -> bool:
-        return any(directives_of(path, self._disk).has_assembler_read for path in self._own_code(toolchain))
-
-    def record(self, now: Conditions, unused_pins: Iterable[str] = ()) -> Record:
-        output, side_files = describe_output(self._output)
-        return Record(
-            output,
-            command=now.command or "",
-            toolchain={**dict.fromkeys(unused_pins), **now.toolchain},
-            settings=now.settings,
-            inputs=tuple(self.inputs.values()),
-            spellings=self.spellings,
-            search=self.search,
-            sources=self._sources.setting if self._sources else None,
-            untraced=facts.grouped(sorted(self._header_facts | self.untraced)),
-            side_files=side_files,
-        )
+def _roles(ran: Ran, searched: Searched, embedded: Iterable[str], named: Iterable[str]) -> dict[str, str]:
+    """A file that came in several ways has the first of these."""
+    twins, folders = (searched.found.twins, searched.found.searched) if searched.found else ((), ())
+    ways = {
+        INCLUDED: ran.headers or (),
+        EMBEDDED: embedded,
+        LINKED: ran.linked,
+        NAMED: (*named, *twins),
+        SEARCHED: folders,
+    }
+    roles: dict[str, str] = {}
+    for role, paths in ways.items():
+        for path in paths:
+            roles.setdefault(path, role)
+    return roles

@@ -8,12 +8,14 @@ from __future__ import annotations
 import os
 import stat
 import subprocess
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import IO, Any, NamedTuple
 
-from pinguard.command import depfile, flags, linker
+from pinguard.command import depfile, flags, linker, search
 from pinguard.command.line import CommandLine
+from pinguard.records.record import INCLUDED, LINKED, Record
 from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.system import files
 from pinguard.system.folders import cache_folder
@@ -25,10 +27,21 @@ _STREAMS = {"stdout": 1, "stderr": 2}
 
 
 class Ran(NamedTuple):
+    """One run of a command."""
+
     result: subprocess.CompletedProcess[Any]
-    headers: list[str] | None = None  # None: it did not say
-    linked: list[str] | None = None
+    began: int
+    headers: list[str] | None = None  # their absolute paths, the source first. None: it did not say
+    spellings: Mapping[str, str] = {}  # how the compiler named those that a build tool knows by a relative name
+    linked: Sequence[str] = ()
     lacks_device_headers: bool = False  # it has a device pass, and did not say what that read
+    stamp_header: str = ""  # through which the stamps were compiled in
+    restamped: Record | None = None  # if it has not run, because this says what it would read
+
+    @classmethod
+    def instead_of_running(cls, record: Record, result: subprocess.CompletedProcess[Any]) -> Ran:
+        headers, linked = record.paths(INCLUDED), record.paths(LINKED)
+        return cls(result, time.time_ns(), headers, record.spellings, linked, restamped=record)
 
 
 def scratch_folder() -> str:
@@ -53,8 +66,8 @@ def scratch_folder() -> str:
 class _Attempt:
     """A run whose `streams` are held back, because the user need not see a tool refuse an option of ours."""
 
-    def __init__(self, args: list[str], options: dict[str, Any], streams: set[str], scratch: str) -> None:
-        options = dict(options)
+    def __init__(self, args: list[str], options: Mapping[str, Any], streams: set[str], scratch: str) -> None:
+        options = {**options}
         if options.pop("capture_output", False):
             options.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         if streams and options.get("stderr") == subprocess.STDOUT:
@@ -125,11 +138,11 @@ def _listed_separately(line: CommandLine, environment: dict[str, str]) -> list[s
     return depfile.parse(os.fsdecode(preprocess(line, environment, "-M") or b"")) or None
 
 
-def plainly(command: list[str], options: dict[str, Any]) -> subprocess.CompletedProcess[Any]:
+def plainly(command: list[str], options: Mapping[str, Any]) -> subprocess.CompletedProcess[Any]:
     return _Attempt(command, options, set(), "").result
 
 
-def skipped(command: list[str], options: dict[str, Any]) -> subprocess.CompletedProcess[Any]:
+def skipped(command: list[str], options: Mapping[str, Any]) -> subprocess.CompletedProcess[Any]:
     """The result of a command that succeeded in silence."""
     is_text = any(map(options.get, ("text", "universal_newlines", "encoding", "errors")))
     captured = [name for name in _STREAMS if options.get("capture_output") or options.get(name) == subprocess.PIPE]
@@ -194,8 +207,12 @@ class _Requests:
         return False
 
 
-def _with_the_devices(line: CommandLine, hosts: list[str], reported: list[str], header_list: str) -> list[str]:
+def _with_the_devices(
+    line: CommandLine, hosts: list[str] | None, reported: list[str] | None, header_list: str
+) -> list[str]:
     """The headers of all passes. The list that the build tool will read gets them too."""
+    if not (hosts and reported):
+        return hosts or []
     known = set(hosts)
     devices = [name for name in reported if name not in known]
     if devices and os.path.isfile(header_list):
@@ -206,11 +223,11 @@ def _with_the_devices(line: CommandLine, hosts: list[str], reported: list[str], 
 def run(
     line: CommandLine,
     scratch: str,
-    options: dict[str, Any],
+    options: Mapping[str, Any],
     cache: CompilerCache | None = None,
 ) -> Ran:
     """`options` are those of subprocess.run."""
-    requests = _Requests(line, scratch)
+    requests, began = _Requests(line, scratch), time.time_ns()
     asking = depfile.request_report(requests.report) if requests.wants_a_report else {}
     if cache and requests.wants_a_report:
         cache.avoid_direct_mode()  # such a hit starts no compiler
@@ -230,13 +247,20 @@ def run(
         else:
             linked = _linked(requests.linker_list, line.cwd)
         attempt.release()
-        has_several = len(line.sources) > 1 and line.takes_compiler_options and not attempt.result.returncode
-        headers = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
         reported = depfile.read_report(requests.report)
-        if headers and reported:
-            headers = _with_the_devices(line, headers, reported, requests.header_list)
+        has_several = len(line.sources) > 1 and line.takes_compiler_options and not attempt.result.returncode
+        hosts = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
+        headers = _with_the_devices(line, hosts, reported, requests.header_list)
         depfile.pass_on(line, requests.header_list)
-        return Ran(attempt.result, headers, linked or None, requests.wants_a_report and reported is None)
+        paths = search.absolute(line, line.environment(base), headers)
+        return Ran(
+            attempt.result,
+            began,
+            headers=list(dict.fromkeys(paths)) or None,
+            spellings={path: name for path, name in zip(paths, headers) if not name.startswith("/")},
+            linked=linked,
+            lacks_device_headers=requests.wants_a_report and reported is None,
+        )
     finally:
         for path in requests.temporary:
             files.remove(path)

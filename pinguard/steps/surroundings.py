@@ -61,13 +61,9 @@ def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterato
             yield f"{path} with the content {program.code_digest(path)}"
 
 
-def is_a_script(line: CommandLine) -> bool:
-    return not (line.is_known_tool or line.role)
-
-
 def variables(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     """A script may read any."""
-    named = line.environment(base).items() if is_a_script(line) else ()
+    named = line.environment(base).items() if line.is_a_script else ()
     return sorted(f"{name}={value}" for name, value in named if name not in _PASSING_VARIABLES)
 
 
@@ -75,6 +71,6 @@ def in_words(line: CommandLine, base: Mapping[str, str], options: Mapping[str, A
     """All but the `variables`, in words for a message. `options` are the keywords of subprocess.run."""
     folders = line.environment(base).get("LIBRARY_PATH", "").split(os.pathsep)
     libraries = (f"the library {os.path.realpath(path)}" for path in inputs.libraries(line, folders))
-    has_input = is_a_script(line) and runner.has_input(options)
+    has_input = line.is_a_script and runner.has_input(options)
     tools = _assembler_and_linker(line, base) if line.is_host_compiler else ()
     return [*_compiler(line, base), *tools, *libraries, *(["data on its standard input"] if has_input else [])]

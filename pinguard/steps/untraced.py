@@ -21,8 +21,10 @@ from pinguard.stamps.facts import CONTENT, COPY, IGNORED, UNACCOUNTED, Fact
 from pinguard.stamps.reader import sidecar_of
 from pinguard.stamps.recorded import Recorded, by_project
 from pinguard.stamps.stamp import Stamp
+from pinguard.steps.evidence.audit import Audit
+from pinguard.steps.job import Job, Judged
 from pinguard.steps.project import Project
-from pinguard.steps.recorder import Recorder
+from pinguard.steps.recorder import Read
 from pinguard.system import files
 from pinguard.values.errors import refusal
 
@@ -58,7 +60,7 @@ class Untraced:
         before.update(where for kind, where, what in self._earlier_facts if kind == CONTENT and what == UNKNOWN)
         self._snapshot.leave_out_what_was_written(self._started, lambda name: name not in before)
 
-    def of_folders(self, paths: Sequence[str]) -> set[Fact]:
+    def _of_folders(self, paths: Sequence[str]) -> set[Fact]:
         """For the folders that the command was given as inputs, as far as `sources` covers them."""
         if paths:
             self._leave_out_a_scripts_products()
@@ -75,7 +77,7 @@ class Untraced:
             )
             raise refusal("stale", "sources", reason, fix, files.shown(self._output))
 
-    def uncovered(self, paths: Sequence[str]) -> list[str]:
+    def _uncovered(self, paths: Sequence[str]) -> list[str]:
         """Those of the input folders of which no file can go into the stamp."""
         names = {path: Namer(self._sources).folder(path) for path in paths if files.list_folder(path)}
         return [path for path, name in names.items() if not (name and walk.below(name, self._snapshot.names))]
@@ -103,17 +105,13 @@ class Untraced:
                 others.append(one)
         return facts, others
 
-    def _unaccounted(self, recorder: Recorder, cwd: str) -> list[Unaccounted]:
+    def _unaccounted(self, read: Read, cwd: str) -> list[Unaccounted]:
         near = (cwd, os.path.dirname(self._output))
-        return self._project.unaccounted(self._snapshot, recorder.plain_inputs(), near)
+        return self._project.unaccounted(self._snapshot, read.plain_inputs(), near)
 
-    def copies_only(self, recorder: Recorder, cwd: str) -> set[Fact]:
-        """For a command that is stated anew at each call, so that no other file can have decided it."""
-        return self._of_copies(self._unaccounted(recorder, cwd))[0]
-
-    def unrecorded(self, compiled: Iterable[str], recorder: Recorder) -> str:
+    def _unrecorded(self, compiled: Iterable[str], read: Read) -> str:
         """A source from outside the project, if the step has found nothing of the project's to record."""
-        if self._project.orders_its_steps or any(recorder.source_names()):
+        if self._project.orders_its_steps or read.source_names:
             return ""
         inside = (*self._project.folders, *self._accounted_for)
         outside = (path for path in compiled if path not in inside and os.path.isfile(path) and not sidecar_of(path))
@@ -121,26 +119,42 @@ class Untraced:
             (one for one in outside if not any(files.is_under(os.path.realpath(one), top) for top in inside)), ""
         )
 
-    def _configured(self, read: Collection[str]) -> set[Fact]:
+    def _configured(self, known: Collection[str]) -> set[Fact]:
         configured: list[File] = self._project.files_that_configured(self._sources)
         names = self._sources.select(file.path for file in configured)
         pairs = ((names.get(file.path), file.digest) for file in configured)
-        return {(CONTENT, name, digest) for name, digest in pairs if name and name not in read}
+        return {(CONTENT, name, digest) for name, digest in pairs if name and name not in known}
 
-    def facts(self, recorder: Recorder, taken: Iterable[Stamp], cwd: str, is_script: bool = False) -> set[Fact]:
+    def facts(self, read: Read, taken: Iterable[Stamp], cwd: str, is_script: bool = False) -> set[Fact]:
         """`taken` are the stamps of the step's inputs. `is_script`: the command does not say what it reads."""
         snapshot, parts = self._snapshot, by_project(taken).get(self._sources.project, Recorded())
         if is_script:
             self._leave_out_a_scripts_products()
-        facts, others = self._of_copies([*self._unaccounted(recorder, cwd), *self._project.left_to_the_link(taken)])
+        facts, others = self._of_copies([*self._unaccounted(read, cwd), *self._project.left_to_the_link(taken)])
         generated = {(UNACCOUNTED, one.name, one.digest) for one in others if one.is_generated}
-        read = {*recorder.source_names(), *(name for name, _ in parts.entries)}
-        facts |= self._configured(read)
-        read.update(name for kind, name, _ in facts if kind in (COPY, CONTENT))
-        facts.update(untraced.files_nearby(snapshot, read))
-        facts.update(untraced.files_spelled_out(snapshot, read))
-        facts.update(untraced.names_of_sources(snapshot, read))
+        known = {*read.source_names.values(), *(name for name, _ in parts.entries)}
+        facts |= self._configured(known)
+        known.update(name for kind, name, _ in facts if kind in (COPY, CONTENT))
+        facts.update(untraced.files_nearby(snapshot, known))
+        facts.update(untraced.files_spelled_out(snapshot, known))
+        facts.update(untraced.names_of_sources(snapshot, known))
         if is_script or generated:
             facts.update(untraced.everything(snapshot), generated)
         self._project.note_facts(self._output, facts)
+        return facts
+
+    def of_a_command(self, job: Job, read: Read, judged: Judged, audit: Audit) -> set[Fact]:
+        line = job.line
+        # A reused command is stated anew at each call, and a script that is given folders reads those.
+        if (job.reuse and not judged.is_unlisted) or (job.input_folders and judged.is_unlisted):
+            facts = self._of_copies(self._unaccounted(read, line.cwd))[0]
+        else:
+            facts = self.facts(read, audit.input_stamps(), line.cwd, judged.is_unlisted)
+        facts |= self._of_folders(job.input_folders)
+        for folder in self._uncovered(job.input_folders):
+            problem = f"`sources` does not cover {files.shown(folder)}, so a load will not notice an edit in it"
+            audit.warn_or_refuse(problem, "add that folder to `sources` by its own path")
+        if judged.compiles and (source := self._unrecorded(map(line.path, line.sources), read)):
+            problem = f"{files.shown(source)} lies outside the project, so a load will not notice an edit of it"
+            audit.warn_or_refuse(problem, "add it to `sources`, or build it with its own project's pins.toml")
         return facts

@@ -213,7 +213,9 @@ class Disk:
             return self.about(folder, Disk._entries)
         except OSError as error:
             self.unreadable[folder] = error
-            return {}
+        except ValueError:
+            pass  # no folder has a NUL in its name
+        return {}
 
     def _entries(self, folder: str) -> dict[str, int]:
         return dict(sorted(self._list(folder).items()))

@@ -1,7 +1,7 @@
 """The files in which pinguard keeps its own state. One that is damaged, or is another version's, reads as none.
 
-A value is plain data: text, numbers, bytes, lists, tuples, sets and dicts, and pinguard's named tuples of these. Its
-file has three lines:
+A value is plain data: text, numbers, bytes, lists, tuples, sets and dicts, and pinguard's own enums and named
+tuples. Its file has three lines:
 
     the version of pinguard, and a checksum of the rest
     the types that occur in the value, each named tuple with its fields
@@ -17,6 +17,7 @@ import json
 import sys
 import zlib
 from collections.abc import Callable
+from enum import Enum
 from functools import partial
 from typing import Any, TypeVar
 
@@ -37,7 +38,7 @@ def _first_line(rest: bytes) -> bytes:
 def _description(kind: Any) -> str:
     if kind in _BUILT_IN.values():
         return str(kind.__name__)
-    return " ".join((kind.__module__, kind.__name__, *kind._fields))
+    return " ".join((kind.__module__, kind.__name__, *getattr(kind, "_fields", ())))
 
 
 def _maker(description: str) -> Callable[[Any], object]:
@@ -46,9 +47,9 @@ def _maker(description: str) -> Callable[[Any], object]:
         return _BUILT_IN[description]
     module, name, *_ = description.split()
     kind = vars(sys.modules[module])[name]
-    if not (module.startswith("pinguard.") and hasattr(kind, "_fields") and _description(kind) == description):
+    if not (module.startswith("pinguard.") and _description(kind) == description):
         raise KeyError(description)
-    return partial(tuple.__new__, kind)
+    return (lambda items: kind[items[0]]) if issubclass(kind, Enum) else partial(tuple.__new__, kind)
 
 
 def encode(value: object) -> bytes:
@@ -58,6 +59,8 @@ def encode(value: object) -> bytes:
         kind = type(one)
         if kind is dict:
             items: list[object] = [plain(list(pair)) for pair in one.items()]
+        elif isinstance(one, Enum):
+            items = [one.name]
         else:
             items = [item if type(item) in _SCALARS else plain(item) for item in one]
         return items if kind is list else {numbers.setdefault(kind, len(numbers)): items}

@@ -13,8 +13,3 @@ class Changes(NamedTuple):
 
     read: Mapping[str, str]  # a tool listed them
     untraced: Mapping[str, str]
-
-
-def first_in_words(changes: Mapping[str, str]) -> str:
-    """As "Makefile changed". Empty if there is none."""
-    return f"{min(changes)} {changes[min(changes)]}" if changes else ""

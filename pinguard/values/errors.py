@@ -1,8 +1,11 @@
-"""The exceptions that reach users."""
+"""The exceptions and warnings that reach users."""
 
 from __future__ import annotations
 
-from pinguard.values.findings import Finding, Report
+import sys
+import warnings
+
+from pinguard.values.findings import Finding, Report, printable
 
 
 class PinguardError(Exception):
@@ -44,3 +47,16 @@ class Missing(Unreadable):
 
 class ChangedSinceStamped(Unreadable):
     """The file's sidecar is whole, and speaks of other bytes."""
+
+
+def print_warnings() -> None:
+    """For pinguard's own processes: warnings go to stderr as plain text, whatever PYTHONWARNINGS says."""
+    warnings.filterwarnings("always", module="pinguard$")
+    warnings.showwarning = lambda message, *_, **__: print(
+        *map(printable, f"warning: {message}".split("\n")), sep="\n", file=sys.stderr
+    )
+
+
+def warn(message: str) -> None:
+    # Without a registry, the default filter shows the warning every time instead of once.
+    warnings.warn_explicit(message, UserWarning, "pinguard", 0, module="pinguard")

@@ -9,6 +9,7 @@ import pytest
 from pinguard.records import search
 from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, Conditions, check
 from pinguard.records.describe import again, describe
+from pinguard.records.reasons import Why, because
 from pinguard.records.record import (
     EMBEDDED,
     FAILED,
@@ -167,16 +168,34 @@ ROWS = [
     # The command and the settings
     row("another command", do("is_now", command="other"), asked=RERUN, probed=FRESH, since="its command changed"),
     row("other settings", do("is_now", settings="other"), asked=RESTAMP, since="pins.toml changed"),
-    row("it reads more than it lists", do("was", why_no_skip="why"), asked=RERUN, probed=FRESH, since="and why"),
-    row("it cannot be restamped, and need not be", do("was", why_no_restamp="why"), asked=FRESH),
+    row(
+        "it reads more than it lists",
+        do("was", why_no_skip=because(Why.LINK)),
+        asked=RERUN,
+        probed=FRESH,
+        since="and a link is never skipped",
+    ),
+    row("it cannot be restamped, and need not be", do("was", why_no_restamp=because(Why.COMPILED_IN)), asked=FRESH),
     # The toolchain
     row("a bump of nothing that it read", BUMP, asked=RESTAMP, since="pto-isa moved from aaa to bbb"),
     row("a bump of a header", BUMP, edit("isa/include/pto/isa.hpp"), asked=RERUN, since="pto-isa's include/pto/isa"),
     row("a bump into another folder", SYNC, asked=RESTAMP),
     row("there, with a changed header", SYNC, edit("isa2/include/pto/isa.hpp"), asked=RERUN, since="pto-isa's"),
     row("there, with a change in the old folder", SYNC, edit("isa/include/pto/isa.hpp"), asked=RESTAMP),
-    row("a bump, with its stamp compiled in", BUMP, do("was", why_no_restamp="why"), asked=RERUN, since="and why"),
-    row("a bump, with unlisted inputs", BUMP, do("was", why_no_skip="why"), asked=RERUN, since="and why"),
+    row(
+        "a bump, with its stamp compiled in",
+        BUMP,
+        do("was", why_no_restamp=because(Why.COMPILED_IN)),
+        asked=RERUN,
+        since="and its stamp is compiled in",
+    ),
+    row(
+        "a bump, with unlisted inputs",
+        BUMP,
+        do("was", why_no_skip=because(Why.LINK)),
+        asked=RERUN,
+        since="and a link is never skipped",
+    ),
     row("a bump, and a foreign output", BUMP, edit("out/k.o"), asked=RERUN, since="something else wrote it"),
     row(
         "another CANN",
@@ -221,7 +240,7 @@ def test_what_follows_from_each_change(world, changes, asked, probed, since):
         change(world)
     decision = world.check()
     assert (decision.action, world.check(command=None).action) == (asked, probed)
-    assert since in decision.reason
+    assert since in str(decision.reason)
 
 
 def test_no_record_means_that_the_command_runs(world):

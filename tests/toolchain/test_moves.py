@@ -9,6 +9,7 @@ import pytest
 from pinguard.records.check import Conditions, check
 from pinguard.records.record import Search
 from pinguard.steps.recorder import Recorder
+from pinguard.steps.runner import Ran
 from pinguard.system.disk import Disk, is_newer, lstat, watch_on
 from pinguard.toolchain.moves import has_moved
 from pinguard.toolchain.observe import Toolchain
@@ -53,7 +54,7 @@ def test_a_step_waits_until_a_write_is_dated_after_its_start():
     """Linux dates files by a clock that lags by some milliseconds."""
     for _ in range(20):
         time.sleep(0.001)
-        recorder = Recorder("output", None, None)
+        recorder = Recorder("output", None, None, {}, {})
         recorder.start()
         assert time.clock_gettime_ns(COARSE_CLOCK) > recorder.started  # newer kernels date a file more finely
         assert is_newer(str(write("written", "")), recorder.started)
@@ -62,11 +63,15 @@ def test_a_step_waits_until_a_write_is_dated_after_its_start():
 def test_a_header_that_appears_during_a_step_counts_as_new_afterwards():
     source, header = str(write("k.c", "#include <t.h>\n")), str(write("second/t.h", ""))
     write("k.o", "code")
-    recorder = Recorder(os.path.abspath("k.o"), None, None)
+    recorder = Recorder(os.path.abspath("k.o"), None, None, {}, {})
     watch_on(["k.o"])
     recorder.started = time.time_ns()
     recorder.start()
     write("first/t.h", "too late")
-    recorder.take({}, included=[source, header], where=Search(folders=tuple(map(os.path.abspath, ("first", "second")))))
+    ran = Ran(None, recorder.started, headers=[source, header])
+    searched = recorder.search(ran, Search(folders=tuple(map(os.path.abspath, ("first", "second")))))
     now = Conditions({}, "", "command")
-    assert check(recorder.record(now), now, Disk()).reason == "first/t.h appeared"
+    assert (
+        str(check(recorder.take({}, ran, searched).record(os.path.abspath("k.o"), now), now, Disk()).reason)
+        == "first/t.h appeared"
+    )

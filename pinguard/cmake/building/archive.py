@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterator
 
 from pinguard.command.line import CommandLine
+from pinguard.records.reasons import Reason, Why, because
 from pinguard.records.record import Record
 from pinguard.records.store import FolderStore
 from pinguard.stamps import archive, binary, elf, reader, writer
 from pinguard.stamps.append import append_note
 from pinguard.stamps.sources import merged
-from pinguard.steps.compile import CompilePlan
+from pinguard.steps.job import CompilePlan
 from pinguard.steps.recorder import describe_output
 from pinguard.steps.sequence import explain
 from pinguard.system import files, process
@@ -70,7 +71,7 @@ def run(line: CommandLine, plan: CompilePlan, store: FolderStore, target_set: st
     if output is None:
         return process.run(line.args)
     if line.is_archiver:
-        explain(output, "archiving", "the build tool asked for it, and an archive is never skipped")
+        explain(output, "archiving", Reason(Why.ASKED_BY_THE_TOOL, obstacle=because(Why.ARCHIVE)))
     store.begin(output, target_set)
     copies = _stamped_copies(line.words, plan, scratch)
     args = [copies.get(word, word) for word in line.words] if copies else line.args
@@ -83,7 +84,7 @@ def run(line: CommandLine, plan: CompilePlan, store: FolderStore, target_set: st
             toolchain=plan.now.toolchain,
             settings=plan.now.settings,
             side_files=side_files,
-            why_no_skip="an archive is never skipped",
+            why_no_skip=because(Why.ARCHIVE),
         )
         store.save(record)
     return status

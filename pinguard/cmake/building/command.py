@@ -10,7 +10,6 @@ import os
 import time
 from itertools import groupby
 
-from pinguard import kinds
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.building import plans as saved_plans
 from pinguard.cmake.building import project
@@ -20,14 +19,15 @@ from pinguard.command import depfile
 from pinguard.command.line import CommandLine
 from pinguard.records.check import check
 from pinguard.records.describe import describe
+from pinguard.records.reasons import Why, because
 from pinguard.records.record import INCLUDED, NAMED, OTHER, SEARCHED, STAMPS, SYSTEM, File, Record
 from pinguard.stamps import facts, reader, writer
 from pinguard.stamps.stamp import Stamp
+from pinguard.steps import wrap
 from pinguard.steps.evidence.audit import Context
-from pinguard.steps.job import Job
+from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
 from pinguard.steps.recorder import describe_output
-from pinguard.steps.sequence import explain, perform
-from pinguard.steps.wrap import Wrap
+from pinguard.steps.sequence import Outcome, explain
 from pinguard.system import files
 from pinguard.system.disk import Disk, is_newer
 from pinguard.system.folders import SIDECAR
@@ -36,36 +36,32 @@ from pinguard.values.errors import refusal
 _NEXT = "--pinguard-next"  # stands between two commands
 
 
-def _wrap(context: Context, job: Job, cwd: str | None = None) -> Wrap:
-    return Wrap(context, job, {"close_fds": False, "cwd": cwd})  # make's job server
-
-
 class _Several:
     """Several commands for one output. A known tool's own -o is stamped too; any other command may write the output."""
 
     def __init__(self, context: Context, whole: Job) -> None:
         self._context, self._whole = context, whole
         self._started = time.time_ns()
-        self._steps: list[Wrap] = []
+        self._outcomes: list[Outcome] = []
         self._made: dict[str, list[Stamp]] = {}
 
     def _job(self, line: CommandLine) -> Job:
-        whole = self._whole
+        whole, options = self._whole, {**UNDER_A_BUILD_TOOL, "cwd": line.cwd}
         output = line.output_path if line.output and (line.role or line.is_known_tool) else whole.output
         if output != whole.output:
-            return Job(line.args, output, depends=whole.depends, is_part=True)
+            return Job(line, options, output, depends=whole.depends, is_part=True)
         # All that came before may have reached the output, through files that carry no stamp.
         earlier = [path for path in self._made if os.path.isfile(path)]
-        read = (path for step in self._steps if not step.has_written for path in step.named())
+        read = (path for outcome in self._outcomes if not outcome.record for path in outcome.named)
         depends = [*whole.depends, *(path for path in read if path not in self._made and reader.may_be_source(path))]
-        return whole._replace(command=line.args, inputs=earlier, depends=depends, is_part=True)
+        return whole._replace(line=line, options=options, inputs=earlier, depends=depends, is_part=True)
 
-    def _follow_sidecars(self, step: Wrap) -> None:
+    def _follow_sidecars(self, job: Job, outcome: Outcome) -> None:
         """A later command may edit or remove generated source, and knows nothing of its sidecar."""
         for path, stamps in self._made.items():
             if os.path.exists(path + SIDECAR) and not os.path.isfile(path):
                 files.remove(path + SIDECAR)
-            elif os.path.exists(path + SIDECAR) and path in step.named() and path != step.output:
+            elif os.path.exists(path + SIDECAR) and path in outcome.named and path != job.output:
                 writer.write(path, stamps, force_sidecar=True)
 
     def run(self, commands: list[list[str]]) -> int:
@@ -74,13 +70,14 @@ class _Several:
             if words[0] == "cd":
                 cwd = os.path.join(cwd, words[-1])
                 continue
-            step = _wrap(self._context, self._job(CommandLine(words, cwd, kinds.ROLES)), cwd)
-            if status := perform(step):
-                return status
-            self._follow_sidecars(step)
-            self._steps.append(step)
-            if step.has_written:
-                self._made[step.output] = list(reader.read_file(step.output).stamps)
+            job = self._job(wrap.line_of(words, {"cwd": cwd}))
+            outcome = wrap.step(job, self._context).perform()
+            if outcome.status:
+                return outcome.status
+            self._follow_sidecars(job, outcome)
+            self._outcomes.append(outcome)
+            if outcome.record:
+                self._made[job.output] = list(reader.read_file(job.output).stamps)
         if output not in self._made:
             reason, fix = "the commands succeeded but none wrote it", "name the file that they write as OUTPUT"
             raise refusal("unreadable", "unreadable", reason, fix, files.shown(output))
@@ -94,10 +91,10 @@ class _Several:
 
     def record(self, build_dir: str) -> Record:
         """One for all the commands. A record follows one search for headers, which here is the last compile's."""
-        records = [step.record() for step in self._steps if step.has_written]
+        records = [outcome.record for outcome in self._outcomes if outcome.record]
         main = next((one for one in reversed(records) if one.paths(INCLUDED)), records[-1])
         disk = Disk()
-        inputs = {path: describe(path, NAMED, OTHER, disk) for step in self._steps for path in step.named()}
+        inputs = {path: describe(path, NAMED, OTHER, disk) for outcome in self._outcomes for path in outcome.named}
         for file in (file for record in records for file in record.inputs if file.role != SEARCHED):
             inputs[file.path] = file._replace(role=NAMED) if file.role == INCLUDED else file
         inputs.update((file.path, file) for file in main.inputs)
@@ -109,7 +106,7 @@ class _Several:
             toolchain={**main.toolchain, **used},
             inputs=tuple(file for file in inputs.values() if not self._is_intermediate(file, build_dir)),
             untraced=facts.grouped(frozenset().union(*(facts.flat(record.untraced) for record in records))),
-            why_no_skip="it has several commands",
+            why_no_skip=because(Why.SEVERAL_COMMANDS),
         )
 
 
@@ -117,7 +114,7 @@ def _run_several(context: Context, job: Job, commands: list[list[str]], folder: 
     """If one fails, the record stays at "running": an earlier command may have written half the output."""
     earlier = folder.store.load(command.output)
     now = saved_plans.load(folder).by_target_set[command.target_set].now
-    explain(command.output, "running", check(earlier, now, Disk()).reason or "the build tool asked for it")
+    explain(command.output, "running", check(earlier, now, Disk()).reason or because(Why.ASKED_BY_THE_TOOL))
     folder.store.begin(command.output, command.target_set)
     several = _Several(context, job)
     status = several.run(commands)
@@ -156,11 +153,17 @@ def run_command(folder: Folder, name: str, words: list[str]) -> int:
     commands = [list(group) for is_between, group in groupby(words, lambda word: word == _NEXT) if not is_between]
     context = project.context(folder, plans.baselines, command.target_set, declared)
     decided_by = [describe(key, NAMED, OTHER, Disk())]
-    job = Job(words, command.output, sidecar=command.sidecar, depends=command.depends, decided_by=decided_by)
+    job = Job(
+        wrap.line_of(commands[0], {}),
+        UNDER_A_BUILD_TOOL,
+        command.output,
+        sidecar=command.sidecar,
+        target_set=command.target_set,
+        depends=command.depends,
+        decided_by=decided_by,
+    )
     if len(commands) == 1:
-        step = _wrap(context, job)
-        step.target_set = command.target_set
-        status = perform(step)
+        status = wrap.step(job, context).perform().status
     else:
         status = _run_several(context, job, commands, folder, command)
     if status == 0 and (record := folder.store.load(command.output)):

@@ -17,8 +17,11 @@ from pinguard.cmake.folder import Folder, flags_files
 from pinguard.cmake.sources import origins
 from pinguard.command import response
 from pinguard.command.line import CommandLine, is_assignment
-from pinguard.steps.compile import Compile
-from pinguard.steps.sequence import Step, perform
+from pinguard.steps.job import UNDER_A_BUILD_TOOL, Build, InATarget, Job
+from pinguard.steps.output import DISPOSABLE
+from pinguard.steps.sequence import Outcome
+from pinguard.steps.stampers import ForTheLink
+from pinguard.steps.step import Step
 from pinguard.system import files, process
 from pinguard.system.folders import is_cmakes_own
 
@@ -45,21 +48,20 @@ def _context(folder: Folder, plans: Plans, target_set: str) -> Context:
     return project.context(folder, plans.baselines, target_set)
 
 
-def _step(folder: Folder, plans: Plans, verb: str, target_set: str, line: CommandLine) -> Step:
-    dated_by = flags_files(line.output_path)
-    if verb == "compile" and line.is_ordinary_compile:
-        plan = plans.by_target_set[target_set]
-        plan = plan._replace(now=plan.now._replace(dated_by=dated_by))
-        context_later = partial(_context, folder, plans, target_set)
-        return Compile(line, plan, folder.store, folder.scratch, context_later, partial(origins.unaccounted, folder))
-    from pinguard.steps.job import Job
-    from pinguard.steps.link import Link
-    from pinguard.steps.wrap import Wrap
-
-    context = _context(folder, plans, target_set)
+def _perform(folder: Folder, plans: Plans, verb: str, target_set: str, line: CommandLine) -> Outcome:
+    job = Job(line, UNDER_A_BUILD_TOOL, line.output_path, target_set=target_set, dated_by=flags_files(line.output_path))
+    context = partial(_context, folder, plans, target_set)
     if verb == "link":
-        return Link(context, line)
-    return Wrap(context, Job(line.args, dated_by=dated_by), {"close_fds": False})  # make's job server
+        from pinguard.steps.link import Link
+
+        return Link(context(), line, folder.store).perform(target_set)
+    if not line.is_ordinary_compile:
+        from pinguard.steps import wrap
+
+        return wrap.step(job, context()).perform()
+    plan, job = plans.by_target_set[target_set], job._replace(protection=DISPOSABLE)
+    target = InATarget(plan, partial(origins.unaccounted, folder))
+    return Step(job, Build(folder.store, plan.sources, folder.scratch, context, target), ForTheLink(job)).perform()
 
 
 def launch(folder: Folder, verb: str, target_set: str, args: list[str]) -> int:
@@ -75,6 +77,4 @@ def launch(folder: Folder, verb: str, target_set: str, args: list[str]) -> int:
         return archive.run(line, plans.by_target_set[target_set], folder.store, target_set, folder.scratch)
     if not line.output or (verb == "compile" and line.only_scans):  # a rule may have further commands
         return process.run(line.args)
-    step = _step(folder, plans, verb, target_set, line)
-    step.target_set = target_set
-    return perform(step)
+    return _perform(folder, plans, verb, target_set, line).status

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pinguard.cmake.folder import Folder
-from pinguard.steps.compile import CompilePlan
+from pinguard.steps.job import CompilePlan
 from pinguard.system import state
 from pinguard.toolchain.baseline import Baseline
 from pinguard.values.errors import PinguardError

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import starmap
 
-from pinguard.checking.scope import print_warnings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import sub_builds
 from pinguard.cmake.building.plans import unconfigured
@@ -31,7 +30,7 @@ from pinguard.system.disk import UNSETTLED, Disk
 from pinguard.system.folders import is_cmakes_own, nearest
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import Unreadable, refusal
+from pinguard.values.errors import Unreadable, print_warnings, refusal
 
 
 def _members(path: str, sizes: set[int] | None = None) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ from pinguard.cmake.cache import entries
 from pinguard.cmake.cache.entries import History, OldToolkit
 from pinguard.cmake.cache.text import Entry
 from pinguard.cmake.protocol import call
+from pinguard.records.reasons import Reason
 from pinguard.system import files
 
 _FLAGS = re.compile(r"(?!M(AKE)?FLAGS)[A-Z_]*FLAGS")  # as CXXFLAGS; CMake reads these only while it has no entry
@@ -42,7 +43,7 @@ def _is_a_plain_value(entry: Entry) -> bool:
     return entry.type in ("STRING", "BOOL") and "_COMPILER" not in entry.name
 
 
-def dropping(cached: list[Entry], history: History, old: OldToolkit, is_late: bool, reason: str) -> str:
+def dropping(cached: list[Entry], history: History, old: OldToolkit, is_late: bool, reason: Reason) -> str:
     """After project(), CMake has used its own settings and would not make them again, so those stay."""
     kept = [*history.users, *history.from_variables]
     names = [name for name in entries.stale(cached, kept, old) if not name.startswith(("CMAKE_", "_CMAKE_"))]

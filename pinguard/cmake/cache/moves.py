@@ -11,6 +11,7 @@ from pinguard.cmake.cache.text import Entry
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.protocol import call, message
+from pinguard.records.reasons import Reason
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.identity import Observation
 
@@ -82,7 +83,12 @@ def _history(cached: list[Entry], build_dir: str, last: dict[str, str], is_late:
 
 
 def script(
-    cached: list[Entry], declared: Declared, last: dict[str, str], toolchain: Toolchain, is_late: bool, start: str
+    cached: list[Entry],
+    declared: Declared,
+    last: dict[str, str],
+    toolchain: Toolchain,
+    is_late: bool,
+    start: Reason | None,
 ) -> str:
     """`last` is the cache as the last configure left it. `is_late`: pinguard_init came after project().
 

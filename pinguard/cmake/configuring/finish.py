@@ -25,7 +25,7 @@ from pinguard.cmake.sources import start
 from pinguard.cmake.sources.start import Start
 from pinguard.cmake.sub_builds import SubBuild
 from pinguard.cmake.survey import Survey
-from pinguard.steps import hand_edits
+from pinguard.steps.output import keep_hand_edits
 from pinguard.system import files, launch_script
 from pinguard.system.digest import digest
 from pinguard.toolchain.observe import to_remember
@@ -98,7 +98,7 @@ def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder)
     files.write_if_changed(folder.run, script, 0o755)
     _write_keys(groups, declared, folder)
     for command in declared.commands.values():  # for make, CMake is about to remove each whose rule has changed
-        hand_edits.keep_a_copy(command.output)
+        keep_hand_edits(command.output)
     declarations.save(declared, folder)
 
 

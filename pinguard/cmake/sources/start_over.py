@@ -17,20 +17,20 @@ from pinguard.cmake.sources import custom_commands, start
 from pinguard.cmake.sources.counted import Counted
 from pinguard.cmake.sources.start import Now, Start
 from pinguard.cmake.survey import key_files
+from pinguard.records.reasons import Reason, Why, because, of_the_first
 from pinguard.records.record import INCLUDED
 from pinguard.sources.selection import Sources
 from pinguard.sources.snapshot import UNKNOWN
 from pinguard.stamps.facts import UNACCOUNTED
 from pinguard.system import files, state
-from pinguard.values.changes import first_in_words
 
 
-def _reason(folder: Folder, now: Now, last: Start | None, token: str, commands: list[str]) -> str:
+def _reason(folder: Folder, now: Now, last: Start | None, token: str, commands: list[str]) -> Reason | None:
     if last is None or last.sources != now.snapshot.sources.setting:
-        return "it was configured with other `sources`"
+        return because(Why.OTHER_SOURCES)
     if last.token != token:
-        return "its last configure did not finish"
-    return first_in_words(now.changes(last, folder, commands))
+        return because(Why.UNFINISHED_CONFIGURE)
+    return of_the_first(now.changes(last, folder, commands))
 
 
 def _have_copies_made_again(folder: Folder, now: Now, commands: list[str]) -> None:
@@ -59,14 +59,14 @@ def _run_again(folder: Folder, now: Now, before: Declared, commands: list[str]) 
             sub_builds.run_again(one)
 
 
-def decide(folder: Folder, sources: Sources | None, before: Declared | None, token: str) -> str:
+def decide(folder: Folder, sources: Sources | None, before: Declared | None, token: str) -> Reason | None:
     """Returns why the build starts over, if it does.
 
     `before` is what the last configure declared, and `token` is the one that it left in CMake's cache.
     """
     if sources is None:
         files.remove(folder.start)
-        return ""
+        return None
     commands = [files.with_real_folder(one.output) for one in before.commands.values()] if before else []
     last = start.load(folder)
     if last is None:  # no probe has been keeping track, so there may have been builds since that time
@@ -74,7 +74,7 @@ def decide(folder: Folder, sources: Sources | None, before: Declared | None, tok
     now = Now(folder, sources, last.products if last else ())
     reason = _reason(folder, now, last, token, commands)
     if not reason:
-        return ""
+        return None
     if before:
         _run_again(folder, now, before, commands)
     began = start_time.load(folder) or now.snapshot.taken  # CMake has read some files already

@@ -30,6 +30,7 @@ from pinguard.records.record import Install
 from pinguard.steps.caches import sccache, spoiled
 from pinguard.steps.caches.ccache import Ccache
 from pinguard.steps.caches.veto import Veto
+from pinguard.steps.sequence import RunAgain
 from pinguard.system import files
 from pinguard.system.digest import digest
 from pinguard.system.disk import is_newer
@@ -74,7 +75,6 @@ class CompilerCache:
         self._veto: Veto | None = None
         self._held_script: int | None = None
         self._listing, self._report, self._began = "", "", 0  # of the last run
-        self.saw_no_move = False  # when the compiler had ended, in the last run
         self._suspect = os.path.join(scratch, digest(self._whole_key + line.output_path) + SUSPECT)
         self._stats_log = files.temporary_in(scratch)
         self._refused = os.path.join(cache_folder(), "refused", digest(self._whole_key + spoiled.name_of(line)))
@@ -127,8 +127,7 @@ class CompilerCache:
         return any(is_newer(os.path.join(self._line.cwd, name), self._began) for name in names)
 
     def _may_store(self) -> bool:
-        self.saw_no_move = not any(map(has_moved, self._baselines))
-        return self.saw_no_move and not self._has_read_an_edited_file()
+        return not (any(map(has_moved, self._baselines)) or self._has_read_an_edited_file())
 
     def _renew_veto(self) -> None:
         if self._veto:
@@ -170,7 +169,6 @@ class CompilerCache:
     @contextmanager
     def running(self, args: list[str], listing: str, report: str) -> Iterator[tuple[list[str], dict[str, str]]]:
         """Gives the arguments and the environment of one run. The compiler says what it read in those two files."""
-        self.saw_no_move = False
         if _is_plain_compiler(self._line, self._base):
             yield args, self._base
             return
@@ -188,12 +186,11 @@ class CompilerCache:
         if self._has_read_an_edited_file():
             spoiled.add(self._line)
 
-    def lost_the_output(self) -> bool:
+    def replace_a_lost_output(self) -> None:
         """ccache does not run a vetoed compile again if it would not have cached it anyway. Then the step must."""
-        if not (self._veto and self._veto.has_taken_the_output):
-            return False
-        self._store_nothing()
-        return True
+        if self._veto and self._veto.has_taken_the_output:
+            self._store_nothing()
+            raise RunAgain
 
     @property
     def may_have_answered(self) -> bool:
@@ -207,19 +204,17 @@ class CompilerCache:
         """So that the preprocessor runs even for a hit: a rival of the last compile may have gone without a trace."""
         self._variables["CCACHE_NODIRECT"] = "1"
 
-    def leave_direct_mode(self) -> bool:
-        """For a header that may now be found first. True if the compile must run again, in preprocessor mode."""
-        if not (self.may_have_answered and self._ccache.is_named) or "CCACHE_NODIRECT" in self._variables:
-            return False
-        self.avoid_direct_mode()
-        return True
+    def leave_direct_mode(self) -> None:
+        """For a header that may now be found first. After a direct hit, the compile runs again."""
+        if self.may_have_answered and self._ccache.is_named and "CCACHE_NODIRECT" not in self._variables:
+            self.avoid_direct_mode()
+            raise RunAgain
 
-    def go_past(self) -> bool:
-        """For what no key holds, such as the files that `.incbin` reads. True if the compile must run again."""
-        if not self.may_have_answered:
-            return False
-        self._variables.update(_PAST_THE_CACHE)
-        return True
+    def go_past(self) -> None:
+        """For what no key holds, such as the files that `.incbin` reads. After a hit, the compile runs again."""
+        if self.may_have_answered:
+            self._variables.update(_PAST_THE_CACHE)
+            raise RunAgain
 
     def close(self, status: int | None) -> None:
         """`status` is the command's, or None if the step was refused."""

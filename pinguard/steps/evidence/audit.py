@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pinguard.checking.checker import Batch, Checker
-from pinguard.checking.scope import Scope, warn, warn_of_waivers
+from pinguard.checking.scope import Scope, warn_of_waivers
 from pinguard.command.flags import CODE
 from pinguard.command.programs import Mention
 from pinguard.judge import sources as source_findings
@@ -36,7 +36,7 @@ from pinguard.system import files
 from pinguard.system.folders import nearest
 from pinguard.toolchain.baseline import Baseline
 from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import Rejected, Unreadable, refusal
+from pinguard.values.errors import Rejected, Unreadable, refusal, warn
 from pinguard.values.findings import Finding, Report, printable
 from pinguard.values.targets import Target, chip_of
 
@@ -75,8 +75,7 @@ class Audit:
         `final` is where the output will be moved, if it is staged.
         """
         self.output, self._final, self.name = output, final or output, files.shown(final or output)
-        self.sources: Recorded | None = None  # what the step's own stamp is to say of the project's files
-        self.chips: tuple[str, ...] = ()  # and of the device images in the output
+        self.chips: tuple[str, ...] = ()  # of the device images in the output, for the step's own stamp
         self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
         self._context, self._problems, self._flags = context, taken.findings, flags
         self._waived: set[tuple[str, str]] = set()
@@ -121,11 +120,8 @@ class Audit:
     def input_stamps(self) -> list[Stamp]:
         return [stamp for found in self.binaries.values() for stamp in found.stamps]
 
-    def stamps(self) -> list[Stamp]:
-        """This step's own stamp and those of its inputs."""
-        return self.stamps_with(self.sources)
-
-    def stamps_with(self, sources: Recorded | None) -> list[Stamp]:
+    def stamps(self, sources: Recorded | None) -> list[Stamp]:
+        """The step's own, which says that of the project's files, and those of its inputs."""
         stamps = self.input_stamps()
         waived = tuple(sorted((code, subject) for code, subject in self._waived if code in _KEPT_IN_THE_STAMP))
         if self._splices:
@@ -211,11 +207,11 @@ class Audit:
             findings += (source_findings.unknown()._replace(file=files.shown(path)) for path in bare)
         return findings + inputs.unstamped_among(taken.binaries, self.plan.used, self.project.fix_for_unstamped)
 
-    def check(self, also: Iterable[Finding] = ()) -> None:
+    def check(self, also: Iterable[Finding] = (), sources: Recorded | None = None) -> None:
         """The checks before anything runs."""
         findings = [*self.plan.findings, *also, *self._input_findings(Inputs(self.binaries, self._problems))]
         known = {(finding.code, finding.subject) for finding in findings}
-        together = self._judge(self.name, Binary(binary.DATA, tuple(self.stamps())))
+        together = self._judge(self.name, Binary(binary.DATA, tuple(self.stamps(sources))))
         self.enforce([*findings, *(finding for finding in together if (finding.code, finding.subject) not in known)])
 
     def take(self, more: Inputs) -> None:
@@ -254,11 +250,13 @@ class Audit:
         texts = [text for name in (elf.SECTION, elf.OBJECT_SECTION) for text in writer.take_out_of(self.output, name)]
         return list(map(decode, texts))
 
-    def append(self, sidecar: bool = False, is_link: bool = False, is_restamp: bool = False) -> None:
+    def append(
+        self, sources: Recorded | None, sidecar: bool = False, is_link: bool = False, is_restamp: bool = False
+    ) -> None:
         """Stamps the output, and reads the stamps back."""
         merges = is_link and bool(self.pins.sources) and not sidecar
         try:
-            stamps = [*self.stamps(), *(self._take_out_inputs_stamps() if merges and not is_restamp else ())]
+            stamps = [*self.stamps(sources), *(self._take_out_inputs_stamps() if merges and not is_restamp else ())]
             with reader.Opened(self.output) as opened:
                 found = reader.describe(opened.view, os.path.dirname(self.output))
                 stamps += found.mapped if is_restamp else found.stamps

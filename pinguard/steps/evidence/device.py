@@ -197,13 +197,13 @@ def examine(
     vouched: Sequence[str],
     candidates: Iterable[str] = (),
     is_whole: bool = True,
-    go_past_caches: Callable[[], bool] | None = None,
-) -> DeviceCode | None:
+    go_past_caches: Callable[[], None] | None = None,
+) -> DeviceCode:
     """Judges the device code in the step's output.
 
     `vouched` are the binaries that went in: the step's judged inputs, and those of the toolchain and of third parties.
     `is_whole` is false if there may be more. `candidates` may be what the images were taken from. An image that equals
-    no known file may be an old one out of a cache: if `go_past_caches` says to run again, the result is None.
+    no known file may be an old one out of a cache: `go_past_caches` then raises `RunAgain`, if there can be one.
     """
     with ExitStack() as stack:  # the images are read from the output for as long as it is open
         try:
@@ -215,8 +215,8 @@ def examine(
             return DeviceCode([])  # stamping it will say what is wrong
         read = [image for image in images if not image.is_compilers]
         known = _origins(read, (path for group in (audit.project.command_outputs(), candidates) for path in group))
-        if len(known) < len(read) and go_past_caches and go_past_caches():
-            return None
+        if len(known) < len(read) and go_past_caches:
+            go_past_caches()
         if images:
             _take_images(audit, images, known, vouched, is_linked)
     _take_chips(audit, {own} if own else {image.chip for image in images}, is_linked)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
@@ -53,7 +53,7 @@ def own_archive(path: str, fix: str) -> Finding:
     return unstamped("this archive is the project's own and has no stamp")._replace(file=files.shown(path), fix=fix)
 
 
-def _unnamed(listed: list[str], named: Collection[str], started: int) -> list[str]:
+def _unnamed(listed: Sequence[str], named: Collection[str], started: int) -> list[str]:
     known = set(map(os.path.realpath, (*named, *reader.thin_members_among({*listed, *named}))))
     # What was written during the step is the command's own intermediate file, as under -save-temps.
     return [path for path in listed if os.path.realpath(path) not in known and os.stat(path).st_ctime_ns < started]
@@ -72,7 +72,7 @@ def _findings(path: str, found: Binary, shadows: list[Finding], audit: Audit, li
     return [own_archive(path, fix)] if fix and not _is_drivers_own(path, line) else []
 
 
-def gather(audit: Audit, line: CommandLine, listed: list[str], named: Collection[str], started: int) -> list[str]:
+def gather(audit: Audit, line: CommandLine, listed: Sequence[str], named: Collection[str], started: int) -> list[str]:
     """Judges what the linker read beyond the files `named`. Returns the binaries that may have put code in."""
     new = _unnamed(listed, named, started) if listed else []
     exempt = [path for path in new if inputs.is_toolchains_own(path, audit.plan.used)]

@@ -13,14 +13,13 @@ import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from pinguard.checking.scope import warn
 from pinguard.sources.coverage import parents
 from pinguard.steps.output import aside
 from pinguard.system import files
 from pinguard.system.digest import digest, of_file
 from pinguard.system.disk import Disk
 from pinguard.system.folders import MANIFEST, SAVED, is_cmakes_own
-from pinguard.values.errors import PinguardError
+from pinguard.values.errors import PinguardError, warn
 from pinguard.values.findings import first_few
 
 _VARYING = re.compile(r"[0-9a-f]{8,}|[0-9]{4,}")  # in a name: a kernel's hash, a date, or the id of a process

@@ -63,6 +63,7 @@ class FileOrFolder(Output):
         self._other_code: set[str] = set()
         self._before_the_run: dict[str, Stat] = {}
         self._links_before: dict[str, str] = {}
+        self._brought_back: set[str] = set()
         self._has_run = False
 
     def protect(self, keeps_content: bool) -> None:
@@ -76,18 +77,22 @@ class FileOrFolder(Output):
             self._before_the_run, self._links_before = folder.list_all(self._top, Disk()), _links(self._top)
         self._has_run = True
 
-    def _written(self) -> set[str]:
-        return {
-            name for name, now in folder.list_all(self._top, Disk()).items() if self._before_the_run.get(name) != now
-        }
+    def _written_and_kept(self) -> tuple[list[str], list[str]]:
+        """The folder's files: those that the command wrote, and those that were there before it."""
+        present = folder.list_all(self._top, Disk())
+        kept = {name for name, now in present.items() if self._before_the_run.get(name) == now}
+        kept |= self._brought_back
+        return sorted(present.keys() - kept), sorted(kept)
 
     def bring_other_code_back(self) -> tuple[list[str], list[str]]:
-        """Returns the folder's files: those that the command wrote, and those that were there before it."""
-        written = self._written()
+        """Returns the files that the command wrote, and those that were there before it."""
+        before = folder.list_all(self._top, Disk())
         self._earlier_files.give_back(self._other_code)
-        return sorted(written), sorted(folder.list_all(self._top, Disk()).keys() - written)
+        self._brought_back = folder.list_all(self._top, Disk()).keys() - before.keys()
+        return self._written_and_kept()
 
-    def manifest(self, stamps: Iterable[Stamp], written: list[str], kept: list[str]) -> Manifest:
+    def manifest(self, stamps: Iterable[Stamp]) -> Manifest:
+        written, kept = self._written_and_kept()
         links = {name: target for name, target in _links(self._top).items() if self._links_before.get(name) != target}
         # A file that was there may be the user's, though the command has touched it.
         touched = (name for name in written if name in self._before_the_run)
@@ -95,7 +100,7 @@ class FileOrFolder(Output):
 
     def is_written(self) -> bool:
         if os.path.isdir(self._top):
-            return self._has_run and bool(self._written())
+            return self._has_run and bool(self._written_and_kept()[0])
         return super().is_written()
 
     def __exit__(self, *arguments: object) -> None:

@@ -8,7 +8,7 @@ The next mark lists it, since it is then newer no more.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from pinguard.steps.evidence.inputs import is_code
@@ -30,7 +30,7 @@ class Scratch:
         self._aside = Aside(path, path)
         self._earlier_state = ""  # what the files that were moved aside are good for
         self._by_hand: set[str] = set()
-        self._has_begun = False
+        self._state_at_the_end: Callable[[], str] | None = None  # until the run has begun
 
     def _note(self, state: str, by_hand: Iterable[str]) -> None:
         os.makedirs(self.path, exist_ok=True)
@@ -78,8 +78,11 @@ class Scratch:
             problem = f"git tracks {first_few(built)} in the scratch folder {name}, so old kernels could survive there"
             raise PinguardError(f"{problem}; move that out of the folder, or use `git rm --cached`")
 
-    def begin(self, state: str) -> None:
-        """`state` is a digest of all that the run rests on, or empty if that is unknown."""
+    def begin(self, state: str, stood_still: Callable[[], bool]) -> None:
+        """`state` is a digest of all that the run rests on, or empty if that is unknown.
+
+        `stood_still` is asked after the run whether all that has stayed the same.
+        """
         was_killed = self._aside.holds_files()
         self._restore()
         if was_killed:
@@ -92,15 +95,16 @@ class Scratch:
         self._by_hand = newer | (listed & content)
         # New code shows that someone has run the script by hand, perhaps on other sources.
         self._earlier_state = "" if any(map(self._is_code, newer)) else marked_state
-        self._has_begun = True
+        self._state_at_the_end = lambda: state if stood_still() else ""
         self._note("", self._by_hand)
         if content and not (state and state == self._earlier_state):
             self._aside.take(content)
 
-    def end(self, has_succeeded: bool, state: str) -> None:
-        """`state` is what the command's files are good for. It may have made the folder anew, without the mark."""
-        if not self._has_begun:
+    def end(self, has_succeeded: bool) -> None:
+        """The command may have made the folder anew, without the mark."""
+        if self._state_at_the_end is None:
             return
+        state = self._state_at_the_end() if has_succeeded else ""
         if not self._aside.holds_files():
             self._note(state, self._by_hand)
         elif has_succeeded:

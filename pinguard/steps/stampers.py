@@ -1,0 +1,90 @@
+"""The two ways in which a step's stamps get into its output.
+
+The compiler normally knows nothing of a stamp, which is appended to its output afterwards. So the same code can get
+another stamp later, and a compiler cache can keep it across a bump. Only an object that cannot take a note gets its
+stamp through a force-included header, and is compiled again at each move.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Protocol
+
+from pinguard.stamps import binary, elf, header, reader, writer
+from pinguard.stamps.recorded import Recorded
+from pinguard.steps.evidence.lazy_audit import LazyAudit
+from pinguard.steps.job import Job
+from pinguard.steps.runner import Ran
+from pinguard.steps.sequence import RunAgain
+from pinguard.system import files
+from pinguard.system.folders import SIDECAR
+
+
+class Stamper(Protocol):
+    def options(self, audit: LazyAudit, scratch: str) -> tuple[list[str], str]:
+        """What to add to the command, and the header that this names, if any."""
+
+    def stamp(self, audit: LazyAudit, ran: Ran, sources: Recorded | None) -> None: ...
+
+
+def _header(audit: LazyAudit, scratch: str) -> str:
+    """It is named after the stamps in it."""
+    return header.write(scratch, [stamp.encode() for stamp in audit.stamps(None)])
+
+
+class Appended:
+    """In a note or a sidecar, with the stamps of the inputs. The judge sees the whole before it is written."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def options(self, audit: LazyAudit, scratch: str) -> tuple[list[str], str]:
+        line = self._job.line
+        if not (line.is_for_macos and line.takes_compiler_options and audit.full().intent.compiles):
+            return [], ""
+        path = _header(audit, scratch)  # Mach-O takes no note later
+        return ["-include", path], path
+
+    def stamp(self, audit: LazyAudit, ran: Ran, sources: Recorded | None) -> None:
+        audit.full().append(sources, self._job.sidecar, self._job.line.links, ran.restamped is not None)
+
+
+def _takes_a_note(path: str) -> bool:
+    with reader.Opened(path) as opened:
+        return opened.view.head().startswith(elf.MAGIC) and reader.describe(opened.view).role != binary.LTO
+
+
+class ForTheLink:
+    """In a section of the object's own, which the link of a CMake target judges and merges (link.py)."""
+
+    def __init__(self, job: Job) -> None:
+        self._line, self._output = job.line, job.output
+        self._needs_a_header = job.line.optimizes_at_link or job.line.is_for_macos or job.line.has("-S")
+
+    def options(self, audit: LazyAudit, scratch: str) -> tuple[list[str], str]:
+        options = []
+        if self._line.precompiles and self._output.endswith(".pch"):
+            options += ["-Xclang", "-fno-pch-timestamp"]  # or clang refuses it once a header has been touched
+        path = _header(audit, scratch) if self._needs_a_header else ""
+        # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
+        return [*options, "-include", os.path.relpath(path)] if path else options, path
+
+    def stamp(self, audit: LazyAudit, ran: Ran, sources: Recorded | None) -> None:
+        output = self._output
+        if ran.stamp_header and _header(audit, os.path.dirname(ran.stamp_header)) != ran.stamp_header:
+            raise RunAgain  # the audit has since met a waived finding, or an input that has stamps
+        if not os.path.isfile(output):
+            return
+        if self._line.precompiles:
+            os.utime(output)  # it gets no stamp, so a restamp is only a new date
+            return
+        if not (ran.stamp_header or _takes_a_note(output)):  # an option or a wrapper that we do not know has made it so
+            self._needs_a_header = True
+            raise RunAgain
+        stamps = audit.stamps(sources)
+        if ran.stamp_header and stamps == audit.stamps(None):
+            files.remove(output + SIDECAR)
+        elif writer.is_elf(output):
+            writer.write_to_object(output, stamps, ran.restamped is not None)
+        else:
+            writer.write(output, stamps, force_sidecar=True)

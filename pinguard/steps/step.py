@@ -1,0 +1,319 @@
+"""One command of a build, run so that its output gets a true stamp.
+
+Every compile comes here: from a CMake target, `pinguard_command`, `wrap`, a shim or the kernel cache. So does any other
+command but the link of a CMake target (link.py). The order of events:
+
+1. `check` compares the output's record with today's state. If the output is fresh, the step ends here.
+2. The audit judges the toolchain, the command and the inputs that it names.
+3. The command runs. For a restamp it does not, and the record says what it would have read.
+4. The toolchain must have stood still meanwhile.
+5. The audit judges what was read and written, the recorder hashes what was read, and the stamper puts the stamps in.
+   Each of them may raise `RunAgain`, which leads back to 3.
+6. The output takes its place, and its record is saved.
+
+A plain compile in a target needs no judge, so all that imports one is imported late here.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from contextlib import nullcontext, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from pinguard.command import redirect
+from pinguard.records.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
+from pinguard.records.reasons import Reason, Why, because
+from pinguard.records.record import INCLUDED, Record
+from pinguard.records.store import Store
+from pinguard.stamps.facts import UNACCOUNTED, Fact
+from pinguard.stamps.recorded import Recorded
+from pinguard.steps import listing, precompiled, runner
+from pinguard.steps.caches.compiler_cache import CompilerCache
+from pinguard.steps.command_digest import command_digest
+from pinguard.steps.evidence.lazy_audit import LazyAudit
+from pinguard.steps.job import Build, Job, Judged
+from pinguard.steps.output import DISPOSABLE, EDITED, HELD, STAGED, Output, staged
+from pinguard.steps.precompiled import Precompiled
+from pinguard.steps.recorder import Read, Recorder, Searched
+from pinguard.steps.runner import Ran
+from pinguard.steps.sequence import Outcome, RunAgain, alone, explain, keeping_a_record, require_no_move
+from pinguard.steps.stampers import Stamper
+from pinguard.system.disk import Disk, Memory
+from pinguard.system.signals import unwinding
+
+if TYPE_CHECKING:
+    from pinguard.steps.untraced import Untraced
+
+
+class Prepared(NamedTuple):
+    """What a step has before its command runs."""
+
+    audit: LazyAudit
+    recorder: Recorder
+    cache: CompilerCache
+    precompiled: Precompiled
+    untraced: Untraced | None
+    scratch: str
+
+
+class Step:
+    def __init__(self, job: Job, build: Build, stamper: Stamper) -> None:
+        self.job, self._build, self._stamper = job, build, stamper
+        self._store = Store() if job.reuse else build.store
+        # In a target, CMake vouches that the program is a compiler, whatever its name.
+        self._is_a_known_tool = job.line.is_known_tool or build.target is not None
+        self._leaves_its_record = job.line.precompiles and job.line.output_path == job.output and not build.target
+        self._rest_of_the_command = self._beyond_the_line() if self._store and not job.key else None
+
+    # Whether the command has to run
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return self._store.recall_headers() if self._store else {}
+
+    def _beyond_the_line(self) -> object:
+        """What else goes into the digest of the command."""
+        job = self.job
+        named = job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by]
+        if not job.reuse:
+            return named, job.sidecar, job.options.get("input")
+        from pinguard.steps import surroundings
+
+        around = surroundings.in_words(job.line, job.environment, job.options)
+        return named, job.sidecar, job.options.get("input"), around, surroundings.variables(job.line, job.environment)
+
+    def _with_command(self, now: Conditions, owners: set[str]) -> Conditions:
+        """`owners` are those of the command's inputs."""
+        job = self.job
+        # A precompiled header holds the paths of what it read, so it cannot follow a checkout to another folder.
+        movable = {} if job.line.precompiles and owners & now.toolchain.keys() else now.toolchain
+        command = job.key or command_digest(job.line, job.environment, movable, self._rest_of_the_command)
+        return now._replace(command=command, dated_by=None if job.reuse else job.dated_by)
+
+    def decide(self, record: Record | None, disk: Disk) -> Decision:
+        if record is None:
+            return Decision(RERUN, because(Why.NO_RECORD))
+        owners = {file.owner for file in record.inputs}
+        if self._build.target:  # whose probe has dropped what a new rule rejects
+            return check(record, self._with_command(self._build.target.plan.now, owners), disk)
+        from pinguard.steps import plan
+
+        context = self._build.context()
+        planned = plan.for_record(context.scope, context.targets, context.toolchain, record)
+        decision = check(record, self._with_command(planned.now, owners), disk)
+        if decision.action == FRESH and not planned.still_passes(context.scope, record.output.path):
+            return Decision(RERUN, because(Why.REJECTED))
+        return decision
+
+    def _skip(self, store: Store, earlier: Record | None, record: Record) -> Outcome:
+        listing.write_depfile(self.job.line, record)
+        if not self.job.reuse:
+            os.utime(self.job.output)  # a new date is all that the build tool wants
+        if record != earlier:  # so that touched files are not read each time
+            store.save(record)
+        return Outcome(runner.skipped(self.job.line.args, self.job.options), record)
+
+    def _skip_or_make(self, store: Store) -> Outcome:
+        earlier = store.load(self.job.output)
+        decision = self.decide(earlier, Disk(self._memory))
+        if decision.action == FRESH and decision.record:
+            return self._skip(store, earlier, decision.record)
+        # A step that is asked for writes over a foreign output, as its command would without us.
+        make = partial(self.make, decision, earlier)
+        outcome = keeping_a_record(store, self.job.output, self.job.target_set, earlier, make)
+        if outcome.record:
+            store.keep_headers(self._memory, set(outcome.record.paths(INCLUDED)))
+        return outcome
+
+    def perform(self) -> Outcome:
+        job, store = self.job, None if self.job.is_part else self._store
+        if job.is_shared and store:  # many ranks get a fresh output without waiting for the lock
+            earlier = store.load(job.output)
+            decision = self.decide(earlier, Disk(self._memory))
+            if decision.action == FRESH and decision.record:
+                return self._skip(store, earlier, decision.record)
+        # With `unwinding`, a signal brings the earlier output back.
+        with unwinding(), alone(job.output) if job.is_shared else nullcontext():
+            return self._skip_or_make(store) if store else self.make(Decision(RERUN, because(Why.NOT_RECORDED)), None)
+
+    # Making the output
+
+    def _output(self) -> Output:
+        return Output(self.job.output, self.job.protection)
+
+    def _prepare(self, earlier: Record | None) -> Prepared:
+        job, build, line = self.job, self._build, self.job.line
+        recorder = Recorder(job.output, build.sources, self._store, self._memory, job.contents)
+        untraced = None
+        if build.sources and not build.target:
+            from pinguard.steps.untraced import Untraced
+
+            untraced = Untraced(build.context().project, build.sources, job.output, earlier)
+            if line.is_a_script:
+                untraced.hash_before_a_script()
+        scratch = build.scratch or runner.scratch_folder()
+        audit = LazyAudit(job, build)
+        toolchain = audit.now().toolchain
+        taken = precompiled.require_fresh(line, job.environment, build.store, toolchain)
+        if taken.unstamped:
+            audit.full().enforce(taken.unstamped)
+        lists_all = self._is_a_known_tool and listing.lists_all(line) and not taken.why_unknown
+        environment = {**job.environment, HELD: job.output}
+        cache = CompilerCache(line, environment, scratch, toolchain, audit.baselines(), lists_all)
+        if earlier and earlier.search.rivals:
+            cache.avoid_direct_mode()
+        return Prepared(audit, recorder, cache, taken, untraced, scratch)
+
+    def _verb(self, decision: Decision) -> str:
+        line = self.job.line
+        if decision.action == RESTAMP:
+            return "restamping"
+        if line.sources and line.takes_compiler_options:
+            return "compiling"
+        return "linking" if line.links else "running"
+
+    def make(self, decision: Decision, earlier: Record | None) -> Outcome:
+        """Restamps the output or runs the command, as `decision` says. `earlier` is the output's last record."""
+        if not self.job.is_part:  # several commands for an output have one line between them
+            explain(self.job.output, self._verb(decision), decision.reason)
+        restamp = decision.record if decision.action == RESTAMP else None
+        with self._output() as output:
+            prepared = self._prepare(earlier)
+            output.protect(keeps_content=restamp is not None)
+            outcome = None
+            try:
+                while outcome is None:
+                    with suppress(RunAgain):
+                        outcome = self._attempt(prepared, output, restamp)
+                    restamp = None
+            finally:
+                prepared.cache.close(outcome.status if outcome else None)
+        if outcome.record and self._leaves_its_record:  # for the compiles that take it, whatever their store
+            Store().save(outcome.record)
+        return outcome
+
+    def _run(self, prepared: Prepared) -> Ran:
+        job, line = self.job, self.job.line
+        args = redirect.to(line, staged(line.output or "")) if job.protection == STAGED else line.args
+        options, stamp_header = self._stamper.options(prepared.audit, prepared.scratch)
+        ran = runner.run(line.with_args([*args, *options]), prepared.scratch, job.options, prepared.cache)
+        ran.result.args = line.args
+        headers = ran.headers and [path for path in prepared.precompiled.added_to(ran.headers) if path != stamp_header]
+        return ran._replace(headers=headers, stamp_header=stamp_header)
+
+    def _attempt(self, prepared: Prepared, output: Output, restamp: Record | None) -> Outcome:
+        job, audit, recorder = self.job, prepared.audit, prepared.recorder
+        recorder.start()
+        if restamp:
+            ran = Ran.instead_of_running(restamp, runner.skipped(job.line.args, job.options))
+            listing.write_depfile(job.line, restamp)
+        else:
+            ran = self._run(prepared)
+        if ran.result.returncode == 0 and not restamp:
+            audit.note_run(output.is_written())
+        require_no_move(audit.baselines(), job.output)  # after a failure too, since a move may be its cause
+        prepared.cache.replace_a_lost_output()
+        named = [*audit.named(), *(ran.headers or ())]
+        if ran.result.returncode or (job.is_part and not output.is_written()):
+            return Outcome(ran.result, None, named)
+        output.require_written()
+
+        is_recorded = bool(self._store or self._build.sources or job.is_part or self._leaves_its_record)
+        searched = Searched()
+        if ran.headers and (is_recorded or prepared.cache.may_have_answered):
+            searched = recorder.search(ran, listing.where_it_searches(job.line, job.environment))
+        if ran.headers and prepared.cache.may_have_answered:
+            # Before the audit, because a list that a cache has replayed must not be held against the compile.
+            code = listing.own_code(ran.headers, audit.now().toolchain)
+            listing.distrust_a_hit(prepared.cache, code, searched.has_rivals, recorder.disk)
+        judged = self._judge(prepared, ran, output)
+        read = self._read(prepared, ran, judged, searched) if is_recorded else None
+        self._stamp(prepared, ran, output, read and read.recorded())
+        output.keep()
+        return Outcome(ran.result, read and self._record(prepared, ran, judged, read), named)
+
+    def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
+        return prepared.audit.judge_run(ran, prepared.cache)
+
+    def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: Recorded | None) -> None:
+        self._stamper.stamp(prepared.audit, ran, sources)
+
+    # Its record
+
+    def _read(self, prepared: Prepared, ran: Ran, judged: Judged, searched: Searched) -> Read:
+        job, known = self.job, (*prepared.precompiled.inputs, *self.job.decided_by)
+        read = prepared.recorder.take(
+            prepared.audit.now().toolchain,
+            ran,
+            searched,
+            embedded=judged.embedded,
+            named=(*judged.inputs, *listing.named_files(job.line, job.environment), *(file.path for file in known)),
+            known=known,
+        )
+        self._require_steady_sources(prepared.recorder, read)
+        return read.with_facts(self._facts(prepared, judged, read))
+
+    def _require_steady_sources(self, recorder: Recorder, read: Read) -> None:
+        recorder.require_steady_sources(read, can_repeat=self.job.protection != EDITED)
+
+    def _facts(self, prepared: Prepared, judged: Judged, read: Read) -> set[Fact]:
+        """About the files that no tool listed."""
+        if prepared.untraced:
+            return prepared.untraced.of_a_command(self.job, read, judged, prepared.audit.full())
+        if not (self._build.target and self._build.sources):
+            return set()
+        unaccounted = self._build.target.unaccounted(read.plain_inputs())
+        return {(UNACCOUNTED, name, file.digest) for file, name in unaccounted.items()}
+
+    def _why_unlisted(self, judged: Judged) -> Why | None:
+        """Why the command may read more than its record names, going by what sort of command it is."""
+        job, line = self.job, self.job.line
+        is_a_script = not (self._is_a_known_tool or line.role)
+        takes_input = job.options.get("stdin") not in (None, subprocess.DEVNULL) or "-" in line.sources
+        if job.protection == EDITED:
+            return Why.IN_PLACE
+        if takes_input or (is_a_script and job.reuse and runner.has_input(job.options)):
+            return Why.STANDARD_INPUT
+        if not all(map(os.path.isfile, job.depends)):
+            return Why.DEPENDS_ON_NO_FILE
+        if judged.has_unknowns:
+            return Why.UNKNOWN_INPUTS
+        if is_a_script and not job.reuse:
+            return Why.SCRIPT
+        if judged.is_unlisted and not (self._build.sources or job.input_folders):
+            return Why.NO_SOURCES
+        return Why.EMBEDS if judged.embedded and job.protection == DISPOSABLE else None
+
+    def _why_no_skip(self, prepared: Prepared, ran: Ran, judged: Judged, read: Read) -> Reason | None:
+        if why := self._why_unlisted(judged):
+            return because(why)
+        if judged.compiles and (reason := prepared.precompiled.why_unknown or listing.why_unlisted(self.job.line)):
+            return reason
+        if ran.restamped:
+            return None  # the texts are the same as before, when there was no reason in them
+        code = listing.own_code(read.code(), prepared.audit.now().toolchain)
+        return listing.why_in_the_text(code, prepared.recorder.disk, with_clock=not self.job.reuse)
+
+    def _why_no_restamp(self, ran: Ran, judged: Judged) -> Why | None:
+        line = self.job.line
+        if not (judged.compiles and ran.headers and self._is_a_known_tool):
+            return Why.NO_COMPILER
+        if line.has_a_device_pass or judged.has_own_device_code:
+            return Why.DEVICE_PASS
+        if line.links and not ran.linked:
+            return Why.NO_LINKER_LIST
+        if line.precompiles and not self._build.target:
+            return Why.HOLDS_PATHS
+        return Why.COMPILED_IN if ran.stamp_header else None
+
+    def _record(self, prepared: Prepared, ran: Ran, judged: Judged, read: Read) -> Record:
+        now = self._with_command(prepared.audit.now(), {file.owner for file in read.inputs.values()})
+        no_restamp = self._why_no_restamp(ran, judged)
+        return read.record(self.job.output, now, prepared.audit.pins_of_the_targets())._replace(
+            spellings={**ran.spellings, **judged.spellings},
+            scratch_files=(ran.stamp_header,) if ran.stamp_header else (),
+            why_no_skip=self._why_no_skip(prepared, ran, judged, read),
+            why_no_restamp=no_restamp and because(no_restamp),
+        )
