@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.building import rejected
-from pinguard.cmake.building.outputs import Outputs
+from pinguard.cmake.building.outputs import CMakeOutputs
 from pinguard.cmake.cache import compilers, entries, text
 from pinguard.cmake.folder import Folder
 from pinguard.judge.stamped import Judge
@@ -42,7 +42,7 @@ def _stale(records: list[Record], survey: surveys.Survey) -> Iterator[tuple[str,
             yield record.output.path, reasons
 
 
-def _to_remove(folder: Folder, outputs: Outputs, survey: surveys.Survey) -> tuple[dict[str, list[str]], bool]:
+def _to_remove(folder: Folder, outputs: CMakeOutputs, survey: surveys.Survey) -> tuple[dict[str, list[str]], bool]:
     """Each output with its reasons; and whether any of them is stale, and not just against a new rule."""
     records = [record for record in folder.store.records() if record.state == DONE and outputs.is_ours(record)]
     stale, against_rules = dict(_stale(records, survey)), rejected.by_new_rules(records, survey)
@@ -67,7 +67,7 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     survey = surveys.take(declared)
     now = entries.places(survey.toolchain.baselines.values())
     moves = entries.moves(history.toolchain, now)
-    outputs = Outputs(folder, surveys.key_files(declared, folder))
+    outputs = CMakeOutputs(folder, surveys.key_files(declared, folder))
     to_remove, has_stale = _to_remove(folder, outputs, survey)
     users = entries.set_by_the_user(cached, history, declared.cache, is_new=False)
     old = entries.OldToolkit(history.toolchain, now, declared.project)
@@ -76,7 +76,7 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     if not dry_run and (to_remove or dropped or checks):
         folder.request_configure()
         for output in to_remove:
-            outputs.remove(output, says=False)
+            files.remove_with_sidecar(output)
         if dropped:
             files.write_atomic(path, os.fsencode(text.without(cache_text, dropped)), os.stat(path).st_mode)
         if checks:

@@ -131,10 +131,10 @@ def guarded(scope: Scope, base: Any) -> type:
                 store.forget_what_is_gone()
                 if self.distribution.has_c_libraries():
                     self.run_command("build_clib")  # unless `build` has: an old archive would be linked all the same
-                Leftovers(scope, self.build_temp, store).drop(outputs)
+                will_link = Leftovers(scope, self.build_temp, store).renew(outputs)
                 if any(os.path.isfile(path) and not reader.has_stamps(path) for path in outputs):
                     self.force = self.compiler.force = True
-                _rebuild_libraries(scope, self, store, is_due=not all(map(os.path.isfile, outputs)))
+                _rebuild_libraries(scope, self, store, is_due=will_link)
                 setup_files = list(_setup_files(scope, imported_first).values())
                 with _shims(scope, self.compiler, store, dict.fromkeys(outputs, setup_files)):
                     super().build_extensions()

@@ -7,26 +7,23 @@ from collections.abc import Iterable
 
 from pinguard.checking.checker import Batch, Checker
 from pinguard.checking.scope import Scope
-from pinguard.records.check import FRESH, RESTAMP, check
+from pinguard.records.check import FOREIGN, FRESH
+from pinguard.records.outputs import Outputs
+from pinguard.records.record import DONE
 from pinguard.records.store import Store
 from pinguard.sources.changes import Comparer
 from pinguard.stamps import reader
 from pinguard.steps import plan
-from pinguard.system import files
 from pinguard.system.disk import Disk
 from pinguard.toolchain.observe import Toolchain
 from pinguard.values.errors import Unreadable
 from pinguard.values.targets import RUNTIME
 
 
-def _is_ours(path: str) -> bool:
-    return reader.has_stamps(path) and any(stamp.artifact == RUNTIME for stamp in reader.read_file(path).stamps)
-
-
 class Leftovers:
     def __init__(self, scope: Scope, folder: str, store: Store) -> None:
         """`folder` has the objects. Raises `Rejected` where a build would."""
-        pins, self._scope, self._store, self._disk = scope.pins, scope, store, Disk()
+        pins, self._scope, self._store, self._outputs = scope.pins, scope, store, Outputs(Disk())
         self._plan = plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots))
         scope.enforce(one for one in scope.report(self._plan.findings).findings if not one.waived)
         tree = Comparer(pins.folder, pins.sources) if pins.sources else None
@@ -43,25 +40,31 @@ class Leftovers:
             return False
         return self._scope.report(batch.findings).ok
 
-    def _action(self, path: str) -> str:
-        return check(self._store.load(path), self._plan.now, self._disk).action
+    def _renew(self, path: str, has_a_stale_input: bool = False) -> bool:
+        """Has setuptools ask for the file's step, unless the file is current. Returns whether it will."""
+        record = self._store.load(path)
+        if record is None or record.state != DONE:
+            self._outputs.ask_for(path)
+            return True
+        action = self._outputs.review(record, self._plan.now).action
+        if action == FOREIGN or (action == FRESH and (has_a_stale_input or not self._passes(path))):
+            self._outputs.drop(record)
+            return True
+        return action != FRESH
 
     def _inputs_of(self, extension: str) -> set[str]:
         record = self._store.load(extension)
         return {file.path for file in record.inputs} if record else set()
 
-    def drop(self, extensions: Iterable[str]) -> None:
-        """Sees to it that setuptools asks for every step that is not fresh."""
-        actions = {path: self._action(path) for path in filter(_is_ours, self._objects)}
-        stale = {path for path, action in actions.items() if action != FRESH or not self._passes(path)}
-        due = set(stale)
-        for extension in filter(_is_ours, extensions):
-            inputs = self._inputs_of(extension)
-            if self._action(extension) != FRESH or inputs & stale or not self._passes(extension):
-                files.remove_with_sidecar(extension)
-                due |= inputs & actions.keys()  # setuptools compiles all of an extension or nothing
-        for path in due:
-            if path in stale and actions[path] != RESTAMP:
-                files.remove_with_sidecar(path)
-            else:
-                files.backdate(path)  # the shim then knows why it is asked, and keeps the code
+    def renew(self, extensions: Iterable[str]) -> bool:
+        """Sees to it that setuptools asks for every step that is not fresh. Returns whether it will ask for a link."""
+        objects = set(filter(reader.has_stamps, self._objects))
+        stale = set(filter(self._renew, objects))
+        will_link = False
+        for extension in extensions:
+            inputs = self._inputs_of(extension) & objects
+            if self._renew(extension, has_a_stale_input=bool(inputs & stale)):
+                will_link = True
+                for path in inputs:  # setuptools compiles all of an extension or nothing
+                    self._outputs.ask_for(path)  # the shim then knows why it is asked, and keeps the code
+        return will_link

@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
-from pinguard.records.check import FOREIGN, FRESH, Conditions, check
+from pinguard.records.check import FOREIGN, FRESH, Conditions
 from pinguard.records.describe import again
+from pinguard.records.outputs import Outputs
 from pinguard.records.record import DONE, Record
 from pinguard.records.store import FolderStore
 from pinguard.sources import changes
@@ -37,22 +38,29 @@ def _generated_inputs(record: Record, disk: Disk) -> list[str]:
     return [file.path for file in record.inputs if file.digest in digests and again(file, disk).digest == file.digest]
 
 
+class _KeptOutputs(Outputs):
+    """A shim's records are of any build that has used it, so nothing may be about to make an output again."""
+
+    def remove(self, path: str) -> None:
+        self.ask_for(path)
+
+
 def _make_old(store: FolderStore, now: Conditions) -> bool:
     """Backdates each output that is not fresh. Returns whether that is for an untraced file, which is a move."""
-    disk, is_a_move = Disk(), False
+    outputs, is_a_move = _KeptOutputs(Disk()), False
     for record in store.records():
-        output = record.output.path
-        if record.state != DONE or not record.sources or not os.path.isfile(output) or files.is_backdated(output):
+        path = record.output.path
+        if record.state != DONE or not record.sources:
             continue
-        is_ours = reader.has_stamps(output) or again(record.output, disk).digest == record.output.digest
-        if not is_ours or check(record, now, disk).action in (FRESH, FOREIGN):
+        # A build's own `strip` leaves the stamps. Any other file in the output's place is none of our business.
+        if not (outputs.is_ours(record) or reader.has_stamps(path)) or files.is_backdated(path):
             continue
-        has_moved = bool(changes.of_untraced(Coverage(*record.sources), disk, record.untraced))
-        is_a_move = is_a_move or has_moved
-        generated = _generated_inputs(record, disk) if has_moved else []  # their rules are to run again too
-        for path in (output, *generated):
-            with suppress(OSError):
-                files.backdate(path)
+        with suppress(OSError):  # it may be another account's
+            is_due = outputs.review(record, now).action not in (FRESH, FOREIGN)
+            if is_due and changes.of_untraced(Coverage(*record.sources), outputs.disk, record.untraced):
+                is_a_move = True
+                for generated in _generated_inputs(record, outputs.disk):  # their rules are to run again too
+                    outputs.ask_for(generated)
     return is_a_move
 
 

@@ -1,4 +1,4 @@
-"""Making the build tool run a step again, without removing anything that is not provably that step's."""
+"""The outputs of a CMake build folder."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from pinguard.cmake.folder import Folder, flags_files, target_files
-from pinguard.records.record import Record
+from pinguard.records.outputs import Outputs
 from pinguard.system import files
-from pinguard.system.digest import of_file
-from pinguard.system.disk import watch_on
+from pinguard.system.disk import Disk, watch_on
 from pinguard.system.folders import is_cmakes_own
 from pinguard.values.findings import printable
 
 
-class Outputs:
-    def __init__(self, folder: Folder, keys: Mapping[str, str]) -> None:
+class CMakeOutputs(Outputs):
+    def __init__(self, folder: Folder, keys: Mapping[str, str], disk: Disk | None = None) -> None:
         """`keys` has the key file of each pinguard_command, by its output."""
+        super().__init__(disk or Disk())
         self._folder, self._keys = folder, keys
 
     @cached_property
@@ -28,23 +28,16 @@ class Outputs:
         return {*self._keys, *map(files.with_real_folder, target_files(self._folder.products))}
 
     def is_the_build_tools(self, path: str) -> bool:
-        """Nobody writes into CMake's own folders by hand."""
         real, build_dir = files.with_real_folder(path), self._folder.build_dir
         return files.is_under(real, build_dir) and is_cmakes_own(real.removeprefix(build_dir))
 
-    def is_ours(self, record: Record) -> bool:
-        """Whether the output is there, and is as the step left it."""
-        path = record.output.path
-        return os.path.isfile(path) and (self.is_the_build_tools(path) or of_file(path) == record.output.digest)
-
-    def remove(self, path: str, says: bool = True) -> None:
+    def remove(self, path: str) -> None:
         is_outside = not files.is_under(files.with_real_folder(path), self._folder.build_dir)
-        if says and is_outside and os.path.lexists(path):
+        if is_outside and os.path.lexists(path):
             print(printable(f"pinguard: removed {path}, which this build had made"), file=sys.stderr)
-        files.remove_with_sidecar(path)
+        super().remove(path)
 
     def ask_for(self, path: str) -> None:
-        """Makes the file look old, so that the build tool asks for its step. The step may then keep it."""
         if not os.path.isfile(path) or files.is_backdated(path):
             return
         if any(os.path.exists(one) and os.path.getmtime(one) > os.path.getmtime(path) for one in flags_files(path)):
@@ -52,14 +45,7 @@ class Outputs:
         key = self._keys.get(files.with_real_folder(path), "")
         if os.path.exists(key):  # for a command, Ninja goes by its log and not by the output
             os.utime(key)
-        files.backdate(path)
-
-    def drop(self, record: Record) -> None:
-        """Removes the output if it is ours. Anything else in its place is only made to look old."""
-        if self.is_ours(record):
-            self.remove(record.output.path)
-        else:
-            self.ask_for(record.output.path)
+        super().ask_for(path)
 
     def drop_unfinished(self, path: str) -> None:
         """What a killed step left has no known content. It is removed only if it is stamped or cut short."""

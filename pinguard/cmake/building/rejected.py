@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pinguard.checking.checker import Batch, Checker
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
-from pinguard.cmake.building.outputs import Outputs
+from pinguard.cmake.building.outputs import CMakeOutputs
 from pinguard.cmake.folder import Folder
 from pinguard.cmake.survey import Survey
 from pinguard.records.check import FOREIGN, FRESH, check
@@ -43,7 +43,7 @@ def by_new_rules(records: Iterable[Record], survey: Survey) -> Iterator[tuple[Re
             yield record, findings
 
 
-def among_foreign(records: list[Record], folder: Folder, outputs: Outputs) -> Iterator[Record]:
+def among_foreign(records: list[Record], folder: Folder, outputs: CMakeOutputs) -> Iterator[Record]:
     """Of outputs that something else has written, those that the build must make again. An edit by hand is kept."""
     survey = surveys.take(declarations.load(folder))
     pins = survey.scope.pins

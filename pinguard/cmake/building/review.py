@@ -17,10 +17,10 @@ import os
 import sys
 from typing import NamedTuple
 
-from pinguard.cmake.building.outputs import Outputs
+from pinguard.cmake.building.outputs import CMakeOutputs
 from pinguard.cmake.building.saved_survey import SavedSurvey
 from pinguard.cmake.folder import Folder
-from pinguard.records.check import FOREIGN, FRESH, RERUN, RESTAMP, check
+from pinguard.records.check import FOREIGN, FRESH
 from pinguard.records.record import DONE, EMBEDDED, RUNNING, STEP, Record
 from pinguard.stamps.facts import ABOUT_HEADERS, UNACCOUNTED
 from pinguard.system import files, state
@@ -46,8 +46,7 @@ class Index(NamedTuple):
 class _Review:
     def __init__(self, folder: Folder, survey: SavedSurvey, disk: Disk) -> None:
         self._folder, self._store, self._survey = folder, folder.store, survey
-        self._outputs = Outputs(folder, survey.keys)
-        self._disk = disk
+        self._outputs = CMakeOutputs(folder, survey.keys, disk)
         self._not_fresh: set[str] = set()
         self._foreign: list[Record] = []
 
@@ -72,12 +71,8 @@ class _Review:
             self._not_fresh.add(self._store.path(output))
         if record.state != DONE or now is None:  # with no conditions, nothing is built for its targets any more
             return Entry(own_stat, (), frozenset(), frozenset())
-        decision = check(record, now, self._disk)
-        if decision.action == RERUN:
-            self._outputs.drop(record)
-        elif decision.action == RESTAMP:
-            self._outputs.ask_for(output)
-        elif decision.action == FOREIGN and not self._outputs.is_the_build_tools(output):  # the link judges an object
+        decision = self._outputs.review(record, now)
+        if decision.action == FOREIGN and not self._outputs.is_the_build_tools(output):  # the link judges an object
             self._foreign.append(record)
         if decision.action not in (FRESH, FOREIGN):
             self._not_fresh.add(self._store.path(output))

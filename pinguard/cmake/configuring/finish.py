@@ -12,7 +12,7 @@ from pinguard.cmake import declared as declarations
 from pinguard.cmake import sub_builds
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.building import rejected
-from pinguard.cmake.building.outputs import Outputs
+from pinguard.cmake.building.outputs import CMakeOutputs
 from pinguard.cmake.cache import defaults, entries, moves, steadiness
 from pinguard.cmake.cache.entries import History
 from pinguard.cmake.cache.text import Entry
@@ -64,7 +64,7 @@ def _drop_what_new_rules_reject(declared: Declared, survey: Survey, folder: Fold
     """So that the build runs those steps again, and reports the rule."""
     last = declarations.load_if_any(folder)
     if last is None or last.policy_digest != survey.policy_digest:
-        outputs = Outputs(folder, surveys.key_files(declared, folder))
+        outputs = CMakeOutputs(folder, surveys.key_files(declared, folder))
         for record, _ in rejected.by_new_rules(folder.store.records(), survey):
             outputs.drop(record)
 

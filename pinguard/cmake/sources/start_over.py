@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 
 from pinguard.cmake import sub_builds
-from pinguard.cmake.building.outputs import Outputs
+from pinguard.cmake.building.outputs import CMakeOutputs
 from pinguard.cmake.configuring import start_time
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.folder import Folder
@@ -43,7 +43,7 @@ def _have_copies_made_again(folder: Folder, now: Now, commands: list[str]) -> No
 
 def _ask_for_compiles(folder: Folder, before: Declared) -> None:
     """Those that may read what is about to be made again. The build tool need not know that they do."""
-    outputs = Outputs(folder, key_files(before, folder))
+    outputs = CMakeOutputs(folder, key_files(before, folder))
     for record in folder.store.records():
         if UNACCOUNTED in record.untraced or (record.why_no_skip and record.paths(INCLUDED)):
             outputs.ask_for(record.output.path)
