@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,6 +23,14 @@ class SavedSnapshot(NamedTuple):
     digests: dict[str, str | None]
     watch: Watch
     memory: Memory  # spares the next snapshot the reading of what has not changed
+
+
+class Written(NamedTuple):
+    """The files that were written after a snapshot was taken."""
+
+    new: set[str]
+    changed: set[str]
+    rewritten: set[str]  # each has its old content, though it may have had another meanwhile
 
 
 class Snapshot:
@@ -74,21 +82,21 @@ class Snapshot:
     def is_ignored(self, name: str) -> bool:
         return name not in self.coverage.spelled_out and not self.ignored.isdisjoint((name, *parents(name)))
 
-    def leave_out_what_was_written(self, since: int, may_be_an_edit: Callable[[str], bool]) -> None:
-        """A script does not say what it writes. A file that appeared while it ran is taken for its product.
-
-        So is one that changed, unless that `may_be_an_edit`. Then what the script read of it is unknown.
-        """
+    def written_since(self, moment: int) -> Written:
         path, now = self.coverage.path, Disk(self.disk.memory)
-        written = {name for name in walk.names(self.coverage, now, self.ignored) if is_newer(path(name), since)}
-        for name in written.intersection(self.names):
-            if now.digest(path(name)) == self.digests.get(name):
-                written.remove(name)
-            elif may_be_an_edit(name):
-                written.remove(name)
-                self.digests[name] = UNKNOWN
-        self.ignored |= written
-        self.names = [name for name in self.names if name not in written]
+        newer = {name for name in walk.names(self.coverage, now, self.ignored) if is_newer(path(name), moment)}
+        known = newer.intersection(self.names)
+        same = {name for name in known if now.digest(path(name)) == self.digests.get(name)}
+
+        def mtime(disk: Disk, name: str) -> int | None:  # a chmod or a new hard link moves the ctime alone
+            found = disk.stat(path(name))
+            return found.mtime if found else None
+
+        return Written(newer - known, known - same, {one for one in same if mtime(now, one) != mtime(self.disk, one)})
+
+    def leave_out(self, names: set[str]) -> None:
+        self.ignored |= names
+        self.names = [name for name in self.names if name not in names]
 
     @cached_property
     def _by_size(self) -> dict[int, list[str]]:

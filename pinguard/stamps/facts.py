@@ -16,6 +16,7 @@ ALL = "all"  # ".", and a digest of the names of all files
 ALL_IN = "all-in"  # a folder, and a digest of the names of all files in and below it
 LISTED = "listed"  # a folder, and a name in it that went into one of those digests
 IGNORED = "ignored"  # a folder, and a file or folder in it that those digests leave out
+REWRITTEN = "rewritten"  # a folder, and a file in it that was written with its own content while a script ran
 ABSENT = "absent"  # folders, one in a line, and a header that the compiler looked for in each of them in vain
 PRESENT = "present"  # a folder, and a header in it that was tested with __has_include
 UNACCOUNTED = "unaccounted"  # an input that is no source, no pin's and no step's, and its digest

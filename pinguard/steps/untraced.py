@@ -14,10 +14,11 @@ from functools import cached_property
 from pinguard.records.record import File, Record
 from pinguard.sources import git, untraced, walk
 from pinguard.sources.copies import Unaccounted, outdated_original
-from pinguard.sources.coverage import join
+from pinguard.sources.coverage import join, split
+from pinguard.sources.names import CODE
 from pinguard.sources.selection import Namer, Sources
 from pinguard.sources.snapshot import UNKNOWN
-from pinguard.stamps.facts import CONTENT, COPY, IGNORED, UNACCOUNTED, Fact
+from pinguard.stamps.facts import CONTENT, COPY, IGNORED, REWRITTEN, UNACCOUNTED, Fact
 from pinguard.stamps.reader import sidecar_of
 from pinguard.stamps.recorded import Recorded, by_project
 from pinguard.stamps.stamp import Stamp
@@ -26,7 +27,8 @@ from pinguard.steps.job import Job, Judged
 from pinguard.steps.project import Project
 from pinguard.steps.recorder import Read
 from pinguard.system import files
-from pinguard.values.errors import refusal
+from pinguard.system.folders import nearest
+from pinguard.values.errors import refusal, warn
 
 
 class Untraced:
@@ -51,19 +53,41 @@ class Untraced:
         if not self._snapshot.digests:
             self._snapshot.hash_all()
 
-    def _leave_out_a_scripts_products(self) -> None:
-        """A file that changes during two runs in a row is the script's own. Under CMake the last run is unknown."""
-        if self._project.orders_its_steps:
-            self._snapshot.leave_out_what_was_written(self._started, lambda name: False)
-            return
-        before = {join(where, what) for kind, where, what in self._earlier_facts if kind == IGNORED}
-        before.update(where for kind, where, what in self._earlier_facts if kind == CONTENT and what == UNKNOWN)
-        self._snapshot.leave_out_what_was_written(self._started, lambda name: name not in before)
+    def _handwritten(self, names: Collection[str]) -> set[str]:
+        """Those that git tracks or, in a project with no repository, those that are code."""
+        if not nearest(self._sources.root, ".git"):
+            return {name for name in names if name.endswith(CODE)}
+        paths = {self._snapshot.coverage.path(name): name for name in names}
+        return {paths[path] for path in git.tracked(paths)}
+
+    def _earlier_names(self, kind: str) -> set[str]:
+        return {join(folder, name) for one, folder, name in self._earlier_facts if one == kind}
+
+    def _sort_out_what_was_written(self) -> set[Fact]:
+        """A script does not say what it writes, so a file that was written while it ran is its product or an edit.
+
+        A product is left out. Of an edit, it is unknown which content the script read, so the output is stale.
+        """
+        snapshot = self._snapshot
+        new, changed, rewritten = snapshot.written_since(self._started)
+        if self._project.orders_its_steps:  # under CMake, the last run is unknown
+            snapshot.leave_out(new | changed)
+            return set()
+        products = self._earlier_names(IGNORED)
+        edited = {name for kind, name, digest in self._earlier_facts if kind == CONTENT and digest == UNKNOWN}
+        written_last_time = products | edited | self._earlier_names(REWRITTEN)
+        handwritten = self._handwritten(changed | rewritten) - products
+
+        snapshot.leave_out(new | ((changed & written_last_time) - handwritten))
+        perhaps_put_back = (rewritten & handwritten) - written_last_time
+        edits = changed.intersection(snapshot.names) | perhaps_put_back
+        snapshot.digests.update(dict.fromkeys(edits, UNKNOWN))
+        for name in sorted(edits & edited):
+            warn(f'{name} changed during this run and the last; if the command writes it, add "!{name}" to `sources`')
+        return {(REWRITTEN, *split(name)) for name in rewritten - perhaps_put_back}
 
     def _of_folders(self, paths: Sequence[str]) -> set[Fact]:
         """For the folders that the command was given as inputs, as far as `sources` covers them."""
-        if paths:
-            self._leave_out_a_scripts_products()
         names = filter(None, map(Namer(self._sources).folder, paths))
         return {fact for name in names for fact in untraced.all_in(self._snapshot, name)}
 
@@ -128,8 +152,6 @@ class Untraced:
     def facts(self, read: Read, taken: Iterable[Stamp], cwd: str, is_script: bool = False) -> set[Fact]:
         """`taken` are the stamps of the step's inputs. `is_script`: the command does not say what it reads."""
         snapshot, parts = self._snapshot, by_project(taken).get(self._sources.project, Recorded())
-        if is_script:
-            self._leave_out_a_scripts_products()
         facts, others = self._of_copies([*self._unaccounted(read, cwd), *self._project.left_to_the_link(taken)])
         generated = {(UNACCOUNTED, one.name, one.digest) for one in others if one.is_generated}
         known = {*read.source_names.values(), *(name for name, _ in parts.entries)}
@@ -145,11 +167,12 @@ class Untraced:
 
     def of_a_command(self, job: Job, read: Read, judged: Judged, audit: Audit) -> set[Fact]:
         line = job.line
+        facts = self._sort_out_what_was_written() if judged.is_unlisted or job.input_folders else set()
         # A reused command is stated anew at each call, and a script that is given folders reads those.
         if (job.reuse and not judged.is_unlisted) or (job.input_folders and judged.is_unlisted):
-            facts = self._of_copies(self._unaccounted(read, line.cwd))[0]
+            facts |= self._of_copies(self._unaccounted(read, line.cwd))[0]
         else:
-            facts = self.facts(read, audit.input_stamps(), line.cwd, judged.is_unlisted)
+            facts |= self.facts(read, audit.input_stamps(), line.cwd, judged.is_unlisted)
         facts |= self._of_folders(job.input_folders)
         for folder in self._uncovered(job.input_folders):
             problem = f"`sources` does not cover {files.shown(folder)}, so a load will not notice an edit in it"
