@@ -8,7 +8,7 @@ import pytest
 
 from support import ROOT, cli, codes, run
 
-RELEASES = {"591a74e": "0.1.0", "053444c": "0.2.0"}
+RELEASES = {"591a74e": "0.1.0", "053444c": "0.2.0", "7356540": "0.3.0"}
 
 
 @pytest.mark.parametrize("release", RELEASES)
