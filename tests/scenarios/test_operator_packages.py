@@ -363,24 +363,25 @@ def test_a_source_that_is_edited_while_the_script_runs_is_stale(project):
 
 
 def test_a_source_that_is_saved_during_two_runs_in_a_row_still_counts(project):
-    wrap(["sh", "-c", f"{' '.join(SCRIPT)} && sed -i 's/1;/2;/' csrc/ops/add.cpp"], check=True)
+    wrap(["sh", "-c", f"{' '.join(SCRIPT)} && sed -i 's/1;/2;/' csrc/ops/*.cpp"], check=True)
     with pytest.warns(UserWarning, match="add.cpp changed during this run and the last"):
-        wrap(["sh", "-c", f"{' '.join(SCRIPT)} && sed -i 's/2;/3;/' csrc/ops/add.cpp"], check=True)
+        wrap(["sh", "-c", f"{' '.join(SCRIPT)} && sed -i 's/2;/3;/' csrc/ops/*.cpp"], check=True)
     assert kernels() == [[2, 900]] and "add.cpp changed" in reasons(guard().verify(VENDOR))
 
 
 def test_a_source_that_is_edited_and_put_back_while_the_script_runs_is_stale(project):
     edit, put_back = (f"sed -i 's/{change}/' csrc/ops/add.cpp" for change in ("1;/2;", "2;/1;"))
-    wrap(["sh", "-c", f"{edit} && {' '.join(SCRIPT)} && {put_back}"], check=True)
+    wrap(["sh", write(project.top / "edits.sh", f"{edit} && {' '.join(SCRIPT)} && {put_back}")], check=True)
     assert kernels() == [[2, 900]] and "add.cpp changed" in reasons(guard().verify(VENDOR))
     wrap(check=True)
     assert kernels() == [[1, 900]] and guard().require(VENDOR).ok
 
 
 def test_a_script_that_always_touches_a_source_passes_from_its_second_run_on(project):
+    script = write(project.top / "touches.sh", f"touch csrc/ops/add.cpp; chmod +x csrc/api.cpp; {' '.join(SCRIPT)}")
     verdicts = []
     for _ in range(3):
-        wrap(["sh", "-c", f"touch csrc/ops/add.cpp && chmod +x csrc/api.cpp && {' '.join(SCRIPT)}"], check=True)
+        wrap(["sh", script], check=True)
         verdicts.append(reasons(guard().verify(VENDOR)))
     assert "add.cpp changed" in verdicts[0] and "api.cpp" not in verdicts[0] and verdicts[1:] == ["", ""]
 
