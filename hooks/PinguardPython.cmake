@@ -65,7 +65,7 @@ function(_pinguard_put_cache)
 endfunction()
 
 # Writes the request, and tells whether the last configure's answer to it still holds.
-# pinguard/cmake/configuring/repeat.py is the other end.
+# pinguard/cmake/unchanged.py is the other end.
 function(_pinguard_write_request verb folder is_answered)
   get_property(request GLOBAL PROPERTY _PINGUARD_REQUEST)
   set_property(GLOBAL PROPERTY _PINGUARD_REQUEST "")

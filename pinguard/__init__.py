@@ -2,9 +2,9 @@
 
 A *pin* is a dependency with the version or commit that pins.toml requires of it. A *target* is a platform, an artifact
 and a set of features, and not a CMake target. A build gives each binary a *stamp* of what it was really built from.
-The *judge* (judge/, with checking/ around it) compares stamps with pins, and gives *findings*.
+The *judge* (judge/) compares stamps with pins, and gives *findings*.
 
-guard.py is the way in for a load, and build.py for a build. steps/ runs one command of a build, records/ says whether
+guard.py is the way in for a load, and build.py for a build. steps/ runs one command of a build, freshness/ says whether
 it has to run, and cmake/ does both for a whole CMake build.
 """
 
@@ -16,17 +16,17 @@ __all__ = ["Finding", "Guard", "PinguardError", "PinsError", "Rejected", "Report
 
 # The launcher imports this package once per compile, so the public names load on first use.
 if TYPE_CHECKING:
+    from pinguard.base.errors import PinguardError, PinsError, Rejected
+    from pinguard.base.findings import Finding, Report
     from pinguard.guard import Guard, read_stamps
-    from pinguard.values.errors import PinguardError, PinsError, Rejected
-    from pinguard.values.findings import Finding, Report
 else:
     _HOMES = {
-        "Finding": "values.findings",
+        "Finding": "base.findings",
         "Guard": "guard",
-        "PinguardError": "values.errors",
-        "PinsError": "values.errors",
-        "Rejected": "values.errors",
-        "Report": "values.findings",
+        "PinguardError": "base.errors",
+        "PinsError": "base.errors",
+        "Rejected": "base.errors",
+        "Report": "base.findings",
         "read_stamps": "guard",
     }
 

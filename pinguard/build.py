@@ -8,23 +8,23 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pinguard.checking.scope import warn_of_waivers
+from pinguard.base import files
+from pinguard.base.digest import digest
+from pinguard.base.errors import PinguardError, warn
+from pinguard.base.findings import Report
+from pinguard.base.folders import hooks_folder
+from pinguard.base.targets import KERNEL
 from pinguard.command import flags as arguments
 from pinguard.command import response
 from pinguard.guard import BYTES, Data, Guard, Path
 from pinguard.judge.installed import judge_pin
+from pinguard.judge.scope import warn_of_waivers
+from pinguard.pins.toolchain import Toolchain
 from pinguard.steps import plan, runner
-from pinguard.steps.evidence.audit import Context, context_of
-from pinguard.steps.folders.step import StepWithFolders
+from pinguard.steps.audit import Context, context_of
+from pinguard.steps.folder_step import StepWithFolders
 from pinguard.steps.job import Job
 from pinguard.steps.wrap import line_of, only_asks
-from pinguard.system import files
-from pinguard.system.digest import digest
-from pinguard.system.folders import hooks_folder
-from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import PinguardError, warn
-from pinguard.values.findings import Report
-from pinguard.values.targets import KERNEL
 
 if TYPE_CHECKING:
     import pathlib
@@ -120,12 +120,16 @@ def _cached(
     options: dict[str, Any],
 ) -> tuple[str, bool]:
     """Also returns whether it was a hit."""
-    from pinguard.kernels import cached, folder, prune
+    from pinguard.kernels import cache_folder, cached, prune
 
     options = _run_options(options)
     options.pop("check", None)
     limit = prune.MAX_SIZE if max_size is None else prune.parse_size(max_size)
-    words, named, place = _words(command, "command"), _paths(inputs, "inputs"), os.fsdecode(cache or folder.default())
+    words, named, place = (
+        _words(command, "command"),
+        _paths(inputs, "inputs"),
+        os.fsdecode(cache or cache_folder.default()),
+    )
     return cached.cached(cached.Request(guard._scope, artifact, words, named, place, limit, options))
 
 
@@ -187,9 +191,9 @@ def sync(guard: Guard, timeout: float | None = None, *, adopt: bool = False) -> 
 
     With `adopt`, a clean checkout at a pin's `path` that something else has made is taken over.
     """
-    from pinguard.toolchain import mirror
-    from pinguard.toolchain.sync import adopt as take_over
-    from pinguard.toolchain.sync import ensure, git_pins
+    from pinguard.pins import mirror
+    from pinguard.pins.sync import adopt as take_over
+    from pinguard.pins.sync import ensure, git_pins
 
     scope = guard._scope
     folders: dict[str, str] = {}

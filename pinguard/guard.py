@@ -7,24 +7,23 @@ from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Union
 
-from pinguard.checking.checker import Batch, for_loading
-from pinguard.checking.scope import Scope, names, warn_of_waivers
+from pinguard.base.answers import Memo
+from pinguard.base.errors import PinguardError, Rejected, Unreadable, warn
+from pinguard.base.findings import Finding, Report
+from pinguard.binaries import reader
+from pinguard.binaries.stamp import DATA, SHARED, Binary, from_dict
+from pinguard.binaries.view import of_bytes
+from pinguard.judge.checker import Batch, for_loading
+from pinguard.judge.scope import Scope, names, warn_of_waivers
 from pinguard.judge.stamped import unreadable
 from pinguard.pins import load
-from pinguard.stamps import reader
-from pinguard.stamps.binary import DATA, SHARED, Binary
-from pinguard.stamps.stamp import from_dict
-from pinguard.stamps.view import of_bytes
-from pinguard.system.answers import Memo
-from pinguard.values.errors import PinguardError, Rejected, Unreadable, warn
-from pinguard.values.findings import Finding, Report
 
 # A plain `require` needs neither ctypes nor the loader, and its start-up time is benchmarked. So the methods that do
 # need them import them.
 if TYPE_CHECKING:
     import ctypes
 
-    from pinguard.checking.loading import Loading
+    from pinguard.judge.loading import Loading
 
 Path = Union[str, os.PathLike[str]]
 Data = Union[bytes, bytearray, memoryview]
@@ -97,7 +96,7 @@ class Guard:
         mode: int | None = None,
     ) -> ctypes.CDLL:
         """`require`, then `ctypes.CDLL(path, mode)`, then a check of what is in memory; needed libraries included."""
-        from pinguard.loader import mapped  # late: it imports ctypes
+        from pinguard.binaries import mapped  # late: it imports ctypes
 
         name, loading = _path(path, "load"), self._loading(artifact, deep)
         self._before(loading, name, invalidate)
@@ -113,15 +112,15 @@ class Guard:
         self, name: str, *, artifact: str | None = None, deep: bool = False, invalidate: Path | None = None
     ) -> ModuleType:
         """As `load`, for an extension module. A stale one is rejected before any of its code runs."""
-        from pinguard.loader import importing  # late: `require` needs no loader
+        from pinguard.judge.loading import checked_import, file_of_module  # late: `require` needs no loader
 
         loading = self._loading(artifact, deep)
         try:
-            module = importing.checked_import(name, lambda path: self._before(loading, path, invalidate))
+            module = checked_import(name, lambda path: self._before(loading, path, invalidate))
         except ImportError:
             _required(self._report(loading.after_failure()), None)
             raise
-        path = importing.file_of(name, getattr(module, "__spec__", None))
+        path = file_of_module(name, getattr(module, "__spec__", None))
         _required(self._report(loading.after(path, is_loaded=True), loading.warned), invalidate)
         return module
 
@@ -132,7 +131,7 @@ class Guard:
 
     def require_vendor(self, path: Path, *, artifact: str | None = None) -> Report:
         """`require` for an operator package's folder, and then that CANN's search would take its operators from it."""
-        from pinguard.checking import vendors  # late: `require` needs no loader
+        from pinguard.judge import vendors  # late: `require` needs no loader
 
         name = _path(path, "require_vendor")
         batch = self._batch(artifact, False)
@@ -157,9 +156,9 @@ class Guard:
         except Unreadable:
             if not os.path.isdir(name):
                 raise
-        from pinguard.stamps import folder  # late: it loads OpenSSL
+        from pinguard.binaries import manifest  # late: it loads OpenSSL
 
-        return folder.read_again(name, self._folders)
+        return manifest.read_folder_again(name, self._folders)
 
     def _add_path(self, batch: Batch, name: str, deep: bool) -> None:
         try:
@@ -173,7 +172,7 @@ class Guard:
     def _add_with_what_it_needs(self, batch: Batch, name: str) -> None:
         found, verdict = batch.add_file(name)
         if found.role == SHARED and self._checker.follows:
-            from pinguard.checking.loading import needed_here  # late: it imports ctypes
+            from pinguard.judge.loading import needed_here  # late: it imports ctypes
 
             batch.add_needed(name, verdict, needed_here(name))
         else:
@@ -187,7 +186,7 @@ class Guard:
             raise _rejection(self._scope._replace(strict=True).report([unreadable(error, name)]), invalidate) from None
 
     def _loading(self, artifact: str | None, deep: bool) -> Loading:
-        from pinguard.checking.loading import Loading  # late: it imports ctypes
+        from pinguard.judge.loading import Loading  # late: it imports ctypes
 
         return Loading(self._checker, self._batch(artifact, deep))
 
@@ -244,9 +243,9 @@ def read_stamps(binary: Path | Data) -> list[dict[str, Any]]:
         if isinstance(binary, BYTES):
             found = reader.describe(of_bytes(binary))
         elif os.path.isdir(name):
-            from pinguard.stamps import folder  # late: it loads OpenSSL
+            from pinguard.binaries import manifest  # late: it loads OpenSSL
 
-            found = folder.read(name)
+            found = manifest.read_folder(name)
         else:
             found = reader.read_file(name)
     except Unreadable as error:

@@ -12,17 +12,19 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["pinguard"]):
+    from pinguard.base.disk import Disk
+    from pinguard.base.errors import Unreadable
+    from pinguard.base.identity import Observation
+    from pinguard.binaries import elf, macho, manifest, reader, stamp, writer
+    from pinguard.binaries.library import read_linkage
+    from pinguard.binaries.reader import parse_sidecar
+    from pinguard.binaries.stamp import pack_notes, unpack_notes
+    from pinguard.binaries.view import of_bytes
     from pinguard.command import depfile, response
     from pinguard.judge.stamped import Judge
-    from pinguard.kinds import default_pin, ptoas
-    from pinguard.loader import linkage
     from pinguard.pins import requirements
+    from pinguard.pins.kinds import default_pin, ptoas
     from pinguard.pins.load import load
-    from pinguard.stamps import append, archive, elf, macho, manifest, notes, reader, sidecar, stamp  # noqa: F401
-    from pinguard.stamps.view import of_bytes
-    from pinguard.system.disk import Disk
-    from pinguard.values.errors import Unreadable
-    from pinguard.values.identity import Observation
 
 FROZEN = Path(__file__).parent / "fixtures/format-1"
 JUDGE = Judge(load(str(FROZEN / "pins.toml")))
@@ -36,14 +38,14 @@ def binary(data):
     found = reader.describe(of_bytes(data))
     JUDGE.binary(found)
     if macho.is_macho(data):
-        linkage.read(of_bytes(data))
+        read_linkage(of_bytes(data))
     if data.startswith(elf.MAGIC) and elf.Elf(of_bytes(data)).names:
-        append.append_note(data, [stamp.Stamp(("a5",), "kernel", (), ()).encode()])
+        writer.append_note(data, [stamp.Stamp(("a5",), "kernel", (), ()).encode()])
 
 
 def note(data):
     for shared in (True, False):
-        for text in notes.unpack(data, "little", shared):
+        for text in unpack_notes(data, "little", shared):
             stamp.decode(text)
 
 
@@ -66,7 +68,7 @@ def requirement(data):
     requirements.with_value(data.decode("latin-1"), "torch", "requirements.txt", "2.11.0")
 
 
-PARSERS = (binary, note, lambda data: sidecar.parse(data, RAW), cann_file, text, manifest.parse, requirement)
+PARSERS = (binary, note, lambda data: parse_sidecar(data, RAW), cann_file, text, manifest.parse, requirement)
 
 
 def one(data):
@@ -79,7 +81,7 @@ def seeds():
     member = b"%-48s%-10d`\n" % (b"a.o/", len(objects[1]))
     fat = b"\xca\xfe\xba\xbe\0\0\0\1" + bytes(8) + (28).to_bytes(4, "big") + len(objects[2]).to_bytes(4, "big")
     yield from (b"\0" + data for data in (*objects, b"!<arch>\n" + member + objects[1], fat + bytes(4) + objects[2]))
-    yield b"\1" + notes.pack([found.encode() for found in reader.describe(of_bytes(objects[0])).stamps], "little")
+    yield b"\1" + pack_notes([found.encode() for found in reader.describe(of_bytes(objects[0])).stamps], "little")
     yield b"\2" + (FROZEN / "raw.bin.pinguard.json").read_bytes()
     yield b"\3version=9.1.T500\ntoolkit_running_version=[7.7:8.1.RC1]\nVersion=9.2.0-beta.2\nversion_dir=cann\n"
     yield b"\4ptoas 0.57\nk.o: a\\ b.h \\\n 'c'\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import pinguard
-from pinguard.loader import mapped
+from pinguard.binaries import mapped
 
 import standin
 from support import ROOT, cli, codes, in_child_process, rejection, run, write
@@ -247,7 +247,7 @@ def test_the_load_path_runs_nothing_writes_nothing_and_imports_little(site):
     ).stdout.split()
     heavy = {"git", "elftools", "packaging", "subprocess", "hashlib", "dataclasses", "pathlib", "ctypes", "argparse"}
     assert heavy.isdisjoint(name.split(".")[0] for name in imported)
-    assert not [name for name in imported if name.startswith(("pinguard.steps", "pinguard.cmake", "pinguard.repo"))]
+    assert not [name for name in imported if name.startswith(("pinguard.steps", "pinguard.cmake", "pinguard.cli"))]
     cli("verify", "k.o", env={**os.environ, "PATH": ""})
 
 

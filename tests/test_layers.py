@@ -4,16 +4,20 @@ import ast
 import graphlib
 import re
 import sys
+from collections import Counter
+from pathlib import Path
 
 import pytest
+
+from pinguard.cli import VERBS
 
 from support import ROOT, run, write
 
 LAYERS = [
-    *("values", "system", "command", "stamps", "sources", "records", "loader", "kinds", "rules", "pins", "toolchain"),
-    *("judge", "checking", "steps", "kernels", "cmake", "shims", "guard", "build", "repo", "doctor", "cli"),
-    *("__main__", "__init__"),
+    *("base", "command", "binaries", "freshness", "pins", "judge", "steps", "kernels", "cmake", "shims"),
+    *("guard", "build", "cli", "__main__", "__init__"),
 ]
+PURE = ("chips", "installed", "needed_library", "stamped", "stamped_sources")  # the modules of judge/ that decide
 MODULES = {path.relative_to(ROOT): path.read_text() for path in (ROOT / "pinguard").rglob("*.py")}
 
 
@@ -50,22 +54,51 @@ def test_a_layer_imports_only_those_below_it():
     ],
 )
 def test_no_spelling_of_an_upward_import_is_missed(source):
-    assert upward((ROOT / "pinguard/values/errors.py").relative_to(ROOT), source) == {"cli"}
+    assert upward((ROOT / "pinguard/base/errors.py").relative_to(ROOT), source) == {"cli"}
 
 
-def test_there_is_no_circle_of_imports():
+def import_graph(modules):
     """Late imports and those for type checkers count too. The package's own __init__.py only hands names on."""
-    names = {path: ".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in MODULES}
-    modules = set(names.values()) - {"pinguard"}
-
-    def module_of(name):
-        return name if name in modules else name.rpartition(".")[0]
-
-    graph = {
-        names[path]: {module_of(name) for name in imported(path, source)} & modules - {names[path]}
-        for path, source in MODULES.items()
+    names = {path: ".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in modules}
+    known = {name: path for path, name in names.items() if name != "pinguard"}
+    wanted = {path: set(imported(path, source)) for path, source in modules.items() if names[path] in known}
+    return {
+        path: {known.get(name) or known.get(name.rpartition(".")[0]) for name in wanted[path]} - {None, path}
+        for path in wanted
     }
-    assert set(graphlib.TopologicalSorter(graph).static_order()) >= modules
+
+
+def folder_graph(modules):
+    """The files at the top of the package each stand for themselves."""
+
+    def folder(path):
+        return path.parent if len(path.parts) > 2 else path
+
+    graph = {}
+    for path, others in import_graph(modules).items():
+        graph.setdefault(folder(path), set()).update(set(map(folder, others)) - {folder(path)})
+    return graph
+
+
+@pytest.mark.parametrize("graph_of", [import_graph, folder_graph])
+def test_there_is_no_circle_of_modules_or_of_folders(graph_of):
+    graph = graph_of(MODULES)
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
+
+
+def test_a_circle_of_subfolders_is_found_though_their_modules_have_none():
+    sources = {"a/x": "import pinguard.cmake.b.y", "b/y": "", "b/z": "from pinguard.cmake.a import w", "a/w": ""}
+    modules = {Path(f"pinguard/cmake/{name}.py"): source for name, source in sources.items()}
+    graphlib.TopologicalSorter(import_graph(modules)).prepare()
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter(folder_graph(modules)).prepare()
+
+
+def test_no_two_modules_have_one_name():
+    """A verb is named as the user types it, and saved scripts import the two `entry` modules."""
+    verbs = {Path("pinguard/cli", verb.replace("-", "_") + ".py") for verb in VERBS}
+    names = Counter(path.stem for path in MODULES.keys() - verbs if not path.stem.startswith("__"))
+    assert {name: count for name, count in names.items() if count > 1} == {"entry": 2}
 
 
 def test_no_private_module_of_the_standard_library_is_imported():
@@ -74,11 +107,13 @@ def test_no_private_module_of_the_standard_library_is_imported():
 
 
 def test_the_judge_cannot_reach_the_machine():
-    values = ("values", "judge", "stamps.stamp", "stamps.binary", "pins.model", "kinds.kind", "command", "rules.action")
-    values += ("stamps.recorded",)
-    allowed = ("__future__", "collections.abc", "typing", *(f"pinguard.{name}." for name in values))
-    judge = {path: source for path, source in MODULES.items() if path.parts[1] == "judge"}
-    assert [name for item in judge.items() for name in imported(*item) if not name.startswith(allowed)] == []
+    values = [f"base.{name}" for name in ("errors", "findings", "identity", "targets", "versions")]
+    values += ["binaries.stamp", "binaries.facts", "binaries.recorded", "command"]
+    values += ["pins.model", "pins.kinds.kind", "pins.rules.action", *(f"judge.{name}" for name in PURE)]
+    allowed = ("__future__.", "collections.abc.", "typing.", *(f"pinguard.{name}." for name in values))
+    judge = {path: source for path, source in MODULES.items() if path.parts[1] == "judge" and path.stem in PURE}
+    assert len(judge) == len(PURE)
+    assert [name for item in judge.items() for name in imported(*item) if not f"{name}.".startswith(allowed)] == []
     assert not any(re.search(r"\.(look|in_history|observe)\(", source) for source in judge.values())
 
 
@@ -88,7 +123,7 @@ def test_few_files_single_out_a_tool():
         is_named = isinstance(node, ast.Constant) and node.value in ("cann", "ptoas", "driver", "ccec", "bisheng")
         return is_named or re.search("cann|ptoas|driver", name, re.IGNORECASE)
 
-    others = {path: source for path, source in MODULES.items() if path.parts[1] != "kinds"}
+    others = {path: source for path, source in MODULES.items() if "kinds" not in path.parts}
     files = [str(path) for path, source in others.items() if any(map(does, ast.walk(ast.parse(source))))]
     assert len(files) <= 5, files
 
@@ -107,8 +142,9 @@ def test_the_probe_and_the_launcher_do_not_import_the_judge(site, head):
     folder.build()
     for verb in ("probe", "compile"):
         names = {line.split("|")[-1].strip() for line in log.with_name(f"imports-{verb}").read_text().splitlines()}
-        assert "pinguard.records.check" in names, verb
-        assert not [name for name in names if name.startswith(("pinguard.judge", "pinguard.pins", "pinguard.kinds"))]
+        assert "pinguard.freshness.check" in names, verb
+        of_the_judge = {name for name in names if name.startswith(("pinguard.judge", "pinguard.pins."))}
+        assert of_the_judge == {"pinguard.pins.baseline", "pinguard.pins.moves"}, verb
 
 
 def test_a_build_step_and_the_commit_hook_import_neither_gitpython_nor_packaging(site):
@@ -116,7 +152,7 @@ def test_a_build_step_and_the_commit_hook_import_neither_gitpython_nor_packaging
     for args in (["check"], ["wrap", "--platform", "a5", "--", *site.ccec()]):
         lines = run(sys.executable, "-X", "importtime", "-m", "pinguard", *args).stderr.splitlines()
         names = {line.split("|")[-1].strip() for line in lines}
-        assert "pinguard.system.git" in names and names.isdisjoint({"git", "packaging"})
+        assert "pinguard.base.git" in names and names.isdisjoint({"git", "packaging"})
 
 
 def test_every_module_imports():

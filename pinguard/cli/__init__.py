@@ -10,10 +10,10 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from pinguard import __version__
-from pinguard.cli import output
-from pinguard.system import files
-from pinguard.values.errors import PinguardError, Rejected, print_warnings
-from pinguard.values.fields import suggestion
+from pinguard.base import files
+from pinguard.base.errors import PinguardError, Rejected, print_warnings
+from pinguard.base.fields import suggestion
+from pinguard.cli import printing
 
 USAGE_ERROR, INTERNAL_ERROR = 2, 70
 VERBS = {
@@ -105,7 +105,7 @@ def _keep_traceback() -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    output.never_fail_to_print()
+    printing.never_fail_to_print()
     split = words.index("--") if "--" in words[1:] else len(words)
     as_json = "--json" in words[:split]
     print_warnings()
@@ -115,12 +115,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         finally:
             sys.stdout.flush()
     except Rejected as error:
-        return output.report(error.report, as_json, stream=sys.stderr)
+        return printing.report(error.report, as_json, stream=sys.stderr)
     except (PinguardError, OSError) as error:
-        output.error(files.told(error), as_json)
+        printing.error(files.told(error), as_json)
         return USAGE_ERROR
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        output.error(f"internal error, please report it: {error!r}; {_keep_traceback()}", as_json)
+        printing.error(f"internal error, please report it: {error!r}; {_keep_traceback()}", as_json)
         return INTERNAL_ERROR

@@ -1,15 +1,228 @@
+"""`bump` moves one pin: what follows from the move, and the edits that do it."""
+
+from __future__ import annotations
+
+import re
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
 
-from pinguard.checking.scope import Scope
-from pinguard.cli import common, output
-from pinguard.pins import load
-from pinguard.repo.bump import plan
-from pinguard.repo.check import unread_pins
-from pinguard.repo.edit import locked
-from pinguard.system import files
-from pinguard.system.git import GitError
-from pinguard.values.errors import PinsError, warn
+from pinguard.base import files, versions
+from pinguard.base.errors import PinguardError, PinsError, Unreadable, warn
+from pinguard.base.fields import Field, suggestion
+from pinguard.base.findings import Finding
+from pinguard.base.git import Git, GitError
+from pinguard.base.identity import Identity, short, variable_stem
+from pinguard.base.targets import KERNEL, Target, chip_of
+from pinguard.base.tree import submodule_around
+from pinguard.cli import check, common, edit, history, printing
+from pinguard.cli.check import unread_pins
+from pinguard.cli.edit import locked
+from pinguard.judge.scope import Scope
+from pinguard.pins import document, load
+from pinguard.pins.kinds.kind import Pin
+from pinguard.pins.model import Pins
+from pinguard.pins.rules.action import Rule
+from pinguard.pins.rules.insync import InSync, agrees
+from pinguard.pins.toolchain import Toolchain
+
+
+class Move(NamedTuple):
+    pin: Pin
+    values: tuple[str, ...]
+    backwards: bool | None
+    stale: list[str]
+    preview: list[str]
+    findings: list[Finding]
+    edits: edit.Edits
+
+
+def _sole_value(pins: Pins, name: str) -> Pin:
+    base = pins.base(name)
+    if base and (base.accepts or base.provider):
+        return base
+    values = [entry.pin for entry in pins.entries[name] if entry.pin.accepts]
+    if len(values) != 1:
+        raise PinguardError(f"{name} has its values in overrides alone; pick one with --platform")
+    return values[0]
+
+
+def _chosen(scope: Scope, name: str, artifact: str | None) -> Pin:
+    pins = scope.pins
+    if name not in pins.entries:
+        raise PinguardError(f"{files.shown(pins.file)} has no pin {name!r}; {suggestion(name, list(pins.entries))}")
+    base = pins.base(name)
+    if not (scope.platforms or scope.features or artifact):
+        return _sole_value(pins, name)
+    platforms = scope.platforms or pins.platforms
+    picked = {pins.pin_for(name, Target(platform, artifact or KERNEL, scope.features)) for platform in platforms}
+    pin = picked.pop()
+    if picked or pin is None or not pin.file:
+        raise PinguardError(f"{name} has no single value for {', '.join(platforms)}; bump one platform at a time")
+    chips = set(map(chip_of, platforms))
+    for_other_chips = (target for target in pins.targets() if chip_of(target.platform) not in chips)
+    if pin == base and any(pins.resolve(target).get(name) == pin for target in for_other_chips):
+        raise PinguardError(
+            f"no override gives {', '.join(platforms)} its own {name}; add an [[override]] with"
+            f' when = {{ platform = "{platforms[0]}" }}, or drop --platform to move it for all'
+        )
+    return pin
+
+
+def _refuse_submodules(pin: Pin, pins: Pins, value: str) -> None:
+    if pin.submodule:
+        folder = files.shown(pin.file)
+        raise PinguardError(
+            f"{pin.name} is the submodule {folder}, which git moves:"
+            f" git -C {folder} checkout {value} && git add {folder}"
+        )
+    submodule = submodule_around(pin.file, pins.folder)
+    if submodule and not files.is_under(pins.file, submodule):
+        raise PinguardError(
+            f"{pin.name} comes from {files.shown(pin.file)}, inside the submodule {files.shown(submodule)};"
+            " move it in that repository, then update the submodule"
+        )
+
+
+def _denials(rule: Rule, value: str) -> list[Finding]:
+    # A pin need name no build, so a denial of one build cannot be certain, and is left to the build.
+    value = value if "," in value or "*" in value else value.lstrip("= ")
+    breaches = () if versions.is_range(value) else rule.action.on_identity(Identity(value))
+    return rule.findings(breach for breach in breaches if breach.certain)
+
+
+def _in_history(rule: Rule, pin: Pin, repository: str | None) -> list[Finding]:
+    if repository:
+        return rule.in_history(repository, pin.accepts[0])
+    reason = f"there is no checkout to tell whether {pin.describe()} has the fix ({rule.reason})"
+    fix = "run `pinguard sync`" if pin.remotes else f"add `remotes` to {pin.name} in pins.toml"
+    return [Finding("unverified", rule.id, reason, fix)]
+
+
+def _objections(
+    after: Pins, name: str, is_moved: Callable[[Target], bool], git: Git | None, toolchain: Toolchain
+) -> list[Finding]:
+    """From the rules about the moved pin, and from those about another that its new value may bring into force."""
+    findings = []
+    for rule in after.rules:
+        if name not in (rule.action.pin, *dict(rule.needs)):
+            continue
+        met = (target for target in after.targets(rule) if after.may_meet(rule, target) and is_moved(target))
+        pins = (after.resolve(target).get(rule.action.pin) for target in met)
+        for pin in filter(None, dict.fromkeys(pins)):
+            denials = [_denials(rule, value) for value in pin.accepts]
+            if all(denials):  # otherwise some value of the pin is still usable
+                findings += [finding for found in denials for finding in found]
+            if rule.action.needs_history:
+                repository = git.folder if git and pin.name == name else check.repository_of(pin, toolchain)
+                findings += _in_history(rule, pin, repository)
+    return findings
+
+
+def _move_copies(after: Pins, name: str, values: tuple[str, ...], edits: edit.Edits) -> list[Finding]:
+    findings = []
+    listings: dict[str, list[str]] = {}
+    for rule in after.rules:
+        action = rule.action
+        if not isinstance(action, InSync) or action.pin != name:
+            continue
+        new = check.values_of(after, rule)
+        if not any(set(values) <= set(pin.accepts) for pin in new):
+            continue
+        for path in check.paths_of(after, action.paths, edits, listings):
+            try:
+                text = edits.text(path, check.MAX_SOURCE)
+            except Unreadable:
+                continue
+            for start, end in reversed(action.spans(text)):
+                if any(agrees(text[start:end], pin) for pin in new):
+                    continue
+                if len(values) > 1 or versions.is_range(values[0]):
+                    fix = f"write a version that meets {' or '.join(values)} there first"
+                    file, copy = files.shown(path), text[start:end]
+                    findings.append(Finding("rule", rule.id, rule.reason, fix, file, found=copy))
+                else:
+                    text = text[:start] + edit.styled_copy(text[start:end], values[0]) + text[end:]
+            edits.put(path, text)
+    return findings
+
+
+def _warn_of_checksums(name: str, edits: edit.Edits) -> None:
+    """They belong to the download of the old version, and we cannot know the new ones."""
+    pattern = rf"\b{variable_stem(name)}\w*(?:SHA\d*|MD5|CHECKSUM)\w*"
+    for path in edits.pending:
+        if keys := dict.fromkeys(re.findall(pattern, edits.text(path, check.MAX_SOURCE), re.IGNORECASE)):
+            warn(f"{files.shown(path)} also has {', '.join(keys)}, which bump leaves alone: update them by hand")
+
+
+def _versions(pin: Pin, ref: str) -> tuple[str, ...]:
+    """One version or range, or a list as pins.toml would have it."""
+    try:
+        value = document.parse(f"list = {ref}", "").value["list"] if ref.startswith("[") else ref
+    except PinsError:
+        raise PinguardError(f"""{ref} is not a list; write it as '["9.1.0", "9.2.0"]', with all the quotes""") from None
+    return tuple(dict.fromkeys(pin.kind.read(Field(value, "", label=pin.name))))
+
+
+def _is_backwards(pin: Pin, values: tuple[str, ...]) -> bool | None:
+    orders = [[pin.kind.order.precedence(value, old) for old in pin.accepts] for value in values]
+    return None if any(None in its for its in orders) else all(1 not in its and -1 in its for its in orders)
+
+
+def _stale(pin: Pin, values: tuple[str, ...], moved: list[Target]) -> list[str]:
+    still_good = all(
+        old in values or (not versions.is_range(old) and any(pin.kind.order.satisfies(old, new) for new in values))
+        for old in pin.accepts
+    )
+    # A target stands for those that only add features to it.
+    known = set(moved)
+    stale = [t for t in moved if not any(t._replace(features=t.features - {one}) in known for one in t.features)]
+    return [] if (still_good and pin.accepts) or not pin.is_stamped else list(map(str, stale))
+
+
+def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move:
+    """Changes nothing in the repository: `Move.edits.apply` does."""
+    before, ref = scope.pins, ref.strip()
+    if not ref or ref.startswith("-"):
+        raise PinguardError(f"{ref!r} is not a version or a ref: it is empty, or begins with '-'")
+    pin = _chosen(scope, name, artifact)
+    if pin.is_absent:
+        raise PinguardError(f"{name} must be absent, and has no version to move; edit {files.shown(pin.file)}")
+    _refuse_submodules(pin, before, ref)
+    git = None
+    values: tuple[str, ...]
+    if pin.kind.is_checkout:
+        commit, git = history.resolve(pin, ref, Toolchain(scope.roots))
+        values = (commit,)
+        lines, backwards = history.between(git, pin, commit)
+        if pin.digest:
+            lines.append("`digest` is that of the old commit: export the pins again")
+    else:
+        values = _versions(pin, ref)
+        backwards = _is_backwards(pin, values)
+        lines = ["the move goes backwards"] if backwards else []
+        if pin.builds:
+            lines.append(f"`build` stays {' or '.join(pin.builds)}: change or remove it to suit {' or '.join(values)}")
+
+    edits = edit.Edits()
+    if pin.accepts != values:
+        edit.set_pin(edits, pin, values)
+    after = load.load(before.file, edits, unread={})
+
+    @cache
+    def is_moved(target: Target) -> bool:
+        return after.resolve(target).get(name) != before.resolve(target).get(name)
+
+    moved = list(filter(is_moved, after.targets()))
+    findings = _objections(after, name, is_moved, git, Toolchain(scope.roots))
+    findings += _move_copies(after, name, values, edits)
+    _warn_of_checksums(name, edits)
+    names = _stale(pin, values, moved)
+    heading = f"{name}: {pin.describe() or pin.provider or 'unused'} -> {' or '.join(map(short, values))}"
+    preview = [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"]
+    return Move(pin, values, backwards, names, preview, findings, edits)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -46,12 +259,12 @@ def _bump(args: Namespace) -> int:
     if report.ok and not args.dry_run:
         move.edits.apply()
     if not args.json:
-        output.lines(move.preview)
+        printing.lines(move.preview)
         sys.stdout.flush()
     new = move.values if len(move.values) > 1 else move.values[0]
     facts = {"old": list(move.pin.accepts), "new": new, "backwards": move.backwards, "stale": move.stale}
-    status = output.report(report, args.json, None, **facts, files=changed, preview=move.preview)
+    status = printing.report(report, args.json, None, **facts, files=changed, preview=move.preview)
     if not args.json:
         verb = "would change" if args.dry_run else "changed"
-        output.lines([f"{verb} {path}" for path in changed] or ["nothing was changed"])
+        printing.lines([f"{verb} {path}" for path in changed] or ["nothing was changed"])
     return status

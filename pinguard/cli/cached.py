@@ -3,10 +3,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from pinguard import build
-from pinguard.cli import common, output
-from pinguard.system import process
-from pinguard.values.errors import PinguardError
-from pinguard.values.targets import KERNEL
+from pinguard.base import process
+from pinguard.base.errors import PinguardError
+from pinguard.base.targets import KERNEL
+from pinguard.cli import common, printing
 
 TAKES_COMMAND = True
 
@@ -29,10 +29,10 @@ def run(args: Namespace) -> int:
     except subprocess.CalledProcessError as error:
         status = process.as_a_shell_gives(error.returncode)
         if args.json:
-            output.print_json({"ok": False, "findings": [], "status": status})
+            printing.print_json({"ok": False, "findings": [], "status": status})
         return status
     if args.json:
-        output.print_success(path=path, hit=is_a_hit)
+        printing.print_success(path=path, hit=is_a_hit)
     else:
         print(path)
     return 0

@@ -1,14 +1,201 @@
+"""`check` applies the rules that judge the repository, on disk or as the commit being made would have it."""
+
+from __future__ import annotations
+
 import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from glob import escape, iglob
+from typing import NamedTuple
 
-from pinguard.cli import common, output
+from pinguard.base import files, globs
+from pinguard.base.errors import PinguardError, Unreadable, warn
+from pinguard.base.findings import Finding, Report, printable
+from pinguard.base.folders import nearest, synced_folder
+from pinguard.base.git import Git, GitError
+from pinguard.base.targets import When, onboard, series_matching
+from pinguard.base.text import decode
+from pinguard.base.tree import GITLINK, Tree
+from pinguard.cli import common, printing
 from pinguard.pins import load
-from pinguard.repo import staged
-from pinguard.repo.check import advice_on_chips, check, unread_pins
-from pinguard.system.git import GitError
-from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import PinguardError, warn
-from pinguard.values.findings import Finding, Report, printable
+from pinguard.pins.kinds.kind import Pin
+from pinguard.pins.model import Pins
+from pinguard.pins.rules.action import Rule
+from pinguard.pins.toolchain import Toolchain
+
+MAX_SOURCE = 64 << 20
+
+
+class Staged(Tree):
+    """Reads from the index. A file that matches the index is read from disk, which is much quicker."""
+
+    def __init__(self, top: str, index: str | None) -> None:
+        super().__init__()
+        self.index = index
+        self._top = top
+        self._git = Git(top, index)
+        self._blobs: dict[str, str] = {}
+        self._gitlinks: dict[str, str] = {}
+        for entry in self._git.entries("ls-files", "-z", "--stage"):
+            details, _, name = entry.partition("\t")
+            mode, object_id, _stage = details.split()
+            if mode == GITLINK:
+                self._gitlinks[name] = object_id
+            else:
+                self._blobs[name] = object_id
+        # Run by hand, pre-commit sets no index, and leaves on disk what it wants judged.
+        unstaged = ("diff-files", "-z", "--name-only", "--ignore-submodules")
+        self._unstaged = set(self._git.entries(*unstaged)) if index else set()
+
+    def read(self, path: str, limit: int = files.MAX_TEXT) -> bytes:
+        if not files.is_under(path, self._top):
+            return super().read(path, limit)
+        name = path[len(self._top) :].lstrip("/")
+        try:
+            if name in self._unstaged and name in self._blobs:
+                return self._git.output("cat-file", "blob", self._blobs[name])
+            if name not in self._blobs:
+                for submodule, commit in self._gitlinks.items():
+                    folder = os.path.join(self._top, submodule)
+                    if files.is_under(name, submodule) and os.path.exists(os.path.join(folder, ".git")):
+                        return Git(folder).output("cat-file", "blob", f"{commit}:{name[len(submodule) + 1 :]}")
+        except GitError as error:
+            raise Unreadable(str(error)) from None
+        data = super().read(path, limit)
+        if self.index and name not in self._blobs and os.path.realpath(path) == path:
+            raise Unreadable(f"it would not be in the commit; run `git add {name}`")
+        return data
+
+    def list(self, folder: str, untracked: bool = False) -> list[str]:
+        return super().list(folder, untracked)
+
+
+def staged_tree() -> Tree:
+    """What is staged, inside a commit hook; else what is on disk."""
+    index = os.environ.get("GIT_INDEX_FILE")
+    top = nearest(os.getcwd(), ".git")
+    if top is None or not (index or os.environ.get("PRE_COMMIT")):
+        return Tree()
+    index = index and os.path.join(top, index)  # git starts a hook at the top, which may then change its folder
+    if index and nearest(os.path.dirname(top), ".git"):  # the commit may be that of the repository around this one
+        own = os.path.realpath(Git(top).text("rev-parse", "--absolute-git-dir"))
+        if "/.git/" in index and not files.is_under(os.path.realpath(index), own):
+            return Tree()
+    return Staged(top, index or None)
+
+
+class Outcome(NamedTuple):
+    findings: list[Finding]
+    skipped: list[Finding]  # rules and patterns that had nothing to run on
+
+
+def values_of(pins: Pins, rule: Rule) -> list[Pin]:
+    """The values that a copy of the rule's pin may have: the plain one, unless `when` picks others."""
+    name = rule.action.pin
+    if not name:
+        return []
+    if rule.when == When() and not rule.needs:
+        base = pins.base(name)
+        if base and base.accepts:
+            return [base]
+    return pins.values_for(rule)
+
+
+def paths_of(pins: Pins, patterns: Iterable[str], tree: Tree, listings: dict[str, list[str]]) -> list[str]:
+    """The files that the globs match. `listings` is shared between calls."""
+    found: list[str] = []
+    for glob in patterns:
+        folder = pins.folder
+        while glob.startswith("../"):
+            folder, glob = os.path.dirname(folder), glob[3:]
+        if folder not in listings:
+            listings[folder] = tree.list(folder)
+        found += [os.path.join(folder, name) for name in globs.select(listings[folder], (glob,))]
+    return [path for path in dict.fromkeys(found) if path != pins.file]
+
+
+def _is_on_disk(folder: str, glob: str) -> bool:
+    """Git lists neither what it ignores nor what lies behind a link, and `sources` covers both."""
+    found = iglob(os.path.join(escape(folder), glob), recursive=True)
+    return any(os.path.isfile(path) or files.list_folder(path) for path in found)
+
+
+def _skip(rule: Rule, why: str, fix: str) -> Finding:
+    return Finding("unverified", rule.id, f"not run: {why}", fix)
+
+
+def unread_pins(unread: Mapping[str, str]) -> list[Finding]:
+    fix = "initialise the submodule"
+    return [
+        Finding("unverified", name, f"a value is left out, with its rules: {why}", fix) for name, why in unread.items()
+    ]
+
+
+def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]) -> Iterator[tuple[str, str]]:
+    for path in paths:
+        try:
+            text = decode(tree.read(path, MAX_SOURCE))
+        except Unreadable as error:
+            if os.path.isfile(path):  # not a submodule, nor a tracked file that was deleted
+                reason = f"cannot read it: {error}"
+                findings.append(Finding("unverified", rule.id, reason, "leave it out of `paths`", files.shown(path)))
+            continue
+        if "\0" not in text:
+            yield path, text
+
+
+def _check_files(pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str], outcome: Outcome) -> None:
+    if not paths:
+        why = f"no file matches {', '.join(rule.action.paths)}"
+        outcome.skipped.append(_skip(rule, why, "correct `paths`, which are relative to pins.toml"))
+    elif not rule.action.applies_to(text for _, text in _texts(rule, tree, paths, [])):
+        outcome.skipped.append(_skip(rule, "its regex matches nothing in those files", "correct `regex`"))
+    values = values_of(pins, rule)
+    asked = (path for path in paths if not only or any(files.is_under(path, one) for one in only))
+    for path, text in _texts(rule, tree, asked, outcome.findings):
+        if breaches := list(rule.action.on_file(path, text, values)):
+            name = files.shown(path)
+            outcome.findings.extend(rule.findings(breach._replace(file=name) for breach in breaches))
+
+
+def repository_of(pin: Pin, toolchain: Toolchain) -> str | None:
+    mirror = synced_folder(pin.name, "mirror.git")
+    checkout = toolchain.repository(pin)
+    return checkout or (mirror if os.path.isdir(mirror) and Git(mirror).resolve(pin.accepts[0]) else None)
+
+
+def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = ()) -> Outcome:
+    """With `only`, file rules look at those files and folders alone."""
+    outcome = Outcome([], [])
+    listings: dict[str, list[str]] = {}
+    for glob in pins.sources:
+        if not glob.startswith("!") and not (paths_of(pins, [glob], tree, listings) or _is_on_disk(pins.folder, glob)):
+            fix = "correct it: `sources` are relative to pins.toml"
+            outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))
+    for rule in pins.rules:
+        if rule.needs and not any(pins.may_meet(rule, target) for target in pins.targets(rule)):
+            continue
+        if rule.action.handles("on_file"):
+            _check_files(pins, rule, tree, paths_of(pins, rule.action.paths, tree, listings), only, outcome)
+        if rule.action.needs_history:
+            for pin in pins.values_for(rule):
+                repository = repository_of(pin, toolchain)
+                if repository is None:
+                    fix = f"git submodule update --init {files.shown(pin.path)}" if pin.submodule else "pinguard sync"
+                    outcome.skipped.append(_skip(rule, f"there is no checkout of {pin.name}", fix))
+                else:
+                    outcome.findings.extend(rule.in_history(repository, pin.accepts[0]))
+    return outcome
+
+
+def advice_on_chips(pins: Pins) -> Iterator[str]:
+    """Such a platform may well have no NPU, so this fails no check."""
+    for platform in onboard(pins.platforms):
+        if not pins.chips_of(platform):
+            yield f"the platform {platform} has no chips, so its device code is not checked; name them in [chips]"
+        for glob in pins.chips.get(platform, ()):
+            if not series_matching([glob]):
+                yield f"chips.{platform}: pinguard knows no SoC like {glob}, so it cannot tell that chip's device code"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,7 +211,7 @@ def run(args: Namespace) -> int:
     findings: list[Finding] = []
     skipped: list[Finding] = []
     try:
-        tree = staged.tree()
+        tree = staged_tree()
         pins_files = [args.pins] if args.pins else named or [load.find()]
         for file in pins_files:
             unread: dict[str, str] = {}
@@ -47,4 +234,4 @@ def run(args: Namespace) -> int:
         raise error.refusal("unverified") from None
     for finding in Report(skipped).findings:
         warn(printable(f"{finding.detail()}; fix: {finding.fix}"))
-    return output.report(Report(findings), args.json, skipped=Report(skipped).to_dict()["findings"])
+    return printing.report(Report(findings), args.json, skipped=Report(skipped).to_dict()["findings"])

@@ -1,7 +1,7 @@
 import json
 from argparse import Namespace
 
-from pinguard.system.folders import hooks_folder
+from pinguard.base.folders import hooks_folder
 
 
 def run(args: Namespace) -> int:

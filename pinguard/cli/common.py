@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from pinguard.checking.scope import Scope, names, parse_roots
 from pinguard.guard import Guard
+from pinguard.judge.scope import Scope, names, parse_roots
 from pinguard.pins import load
 from pinguard.pins.model import Pins
 

@@ -1,18 +1,134 @@
+"""`doctor` prints what doctor_machine.py and doctor_package.py find, as aligned tables."""
+
 import os
 import sys
+import unicodedata
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pinguard import __version__
-from pinguard.cli import binaries, common, output
-from pinguard.doctor import package, table
-from pinguard.doctor.chip import Chip
-from pinguard.doctor.examine import examine
+from pinguard.base.findings import Finding, Report, exit_status, first_few, printable
+from pinguard.base.folders import nearest
+from pinguard.base.identity import short
+from pinguard.cli import common, doctor_package, given_files, printing
+from pinguard.cli.doctor_machine import NAME as HAL
+from pinguard.cli.doctor_machine import Chip, examine
 from pinguard.pins import packages
 from pinguard.pins.load import NAME, load
 from pinguard.pins.model import Pins
-from pinguard.system.folders import nearest
-from pinguard.values.findings import Finding, Report, exit_status
+
+_GREEN, _YELLOW, _RED = "32", "33", "31"
+_COLOURS = {"ok": _GREEN, "yes": _GREEN, "-": "", "only for builds": "", "for another machine": "", "warning": _YELLOW}
+_STATUS = ("STATUS", "BUILDS")
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns."""
+    width = 0
+    for char in text:
+        if unicodedata.east_asian_width(char) in ("W", "F"):
+            width += 2
+        elif not unicodedata.combining(char):
+            width += 1
+    return width
+
+
+def _table(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]], colour: bool) -> str:
+    rows = [heading, *(tuple(map(printable, row)) for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*rows)]
+    lines = []
+    for row in rows:
+        cells = []
+        for title, cell, width in zip(heading, row, widths):
+            code = "1" if row is heading else ""
+            if title in _STATUS and row is not heading:
+                code = _COLOURS.get(cell, _YELLOW if cell.endswith("(waived)") else _RED)
+            cells.append((f"\033[{code}m{cell}\033[0m" if colour and code else cell) + " " * (width - _width(cell)))
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)
+
+
+def _source(facts: dict[str, Any]) -> str:
+    return f"{facts['source']} (from {facts['origin']})" if "described" in facts else facts["problem"]
+
+
+def _found(facts: dict[str, Any]) -> str:
+    return " ".join(facts[key] for key in ("described", "innerversion", "timestamp") if key in facts) or "none"
+
+
+def _cann_rows(facts: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    by_release: dict[str, list[str]] = {}
+    for name, release in facts["cann_components"].items():
+        by_release.setdefault(release or "unknown", []).append(name)
+    for release, names in by_release.items():
+        yield "CANN's parts", release, "warning" if len(by_release) > 1 else "-", first_few(names, 5)
+    if facts["cann_variables"]["disagree"]:
+        for name, one in facts["cann_variables"]["values"].items():
+            yield name, one["version"] or "no CANN", "warning", f"{one['path']} (the two variables disagree)"
+    for one in facts["other_canns"]:
+        status = "shadowed" if one["shadows"] else "warning"
+        yield "another CANN", one["version"] or "unknown", status, f"{one['folder']} (from {one['source']})"
+    for number, one in enumerate(facts["vendors"], 1):
+        found = f"CANN {one['cann'] or 'unknown'}, {'stamped' if one['stamped'] else 'no stamp'}"
+        yield f"vendor {number}", found if one["exists"] else "missing", "-", f"{one['folder']} (from {one['source']})"
+
+
+def _hardware_rows(facts: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    for chip in facts["npu"]["chips"]:
+        yield "chip", f"{chip['name']} ({chip['platform'] or 'neither a2a3 nor a5'})", "-", "npu-smi info"
+    if facts["npu"]["problem"]:
+        yield "chip", "unknown", "-", facts["npu"]["problem"]
+    if hal := facts["hal"]:
+        kind, status = ("the stub", "shadowed") if hal["stub"] else ("not the stub", "ok")
+        yield HAL, kind, status, f"{hal['path']} (from {hal['source']})"
+    else:
+        yield HAL, "none", "-", "the loader would find none"
+
+
+def _machine_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
+    installed = ((name, _found(one), "-", _source(one)) for name, one in facts["toolchain"].items())
+    return [*installed, *_cann_rows(facts), *_hardware_rows(facts)]
+
+
+def _render(facts: dict[str, Any], colour: bool) -> str:
+    pins: list[tuple[str, ...]] = []
+    features: list[tuple[str, ...]] = []
+    for platform, found in facts["platforms"].items():
+        for pin in found["pins"]:
+            pinned, there = " or ".join(map(short, pin["pinned"])), pin["installed"].get("described", "none")
+            if "builds" in pin:
+                pinned, there = f"{pinned} (build {' or '.join(pin['builds'])})", _found(pin["installed"])
+            pins.append((platform, pin["name"], pinned, there, pin["status"], pin["pinned_in"]))
+        for name, feature in found["features"].items():
+            features.append((platform, name, "yes" if feature["ok"] else "no", "".join(feature["reasons"][:1])))
+    tables = [
+        (("MACHINE", "FOUND", "STATUS", "SOURCE"), _machine_rows(facts)),
+        (("PLATFORM", "PIN", "PINNED", "INSTALLED", "STATUS", "PINNED IN"), pins),
+        (("PLATFORM", "FEATURE", "BUILDS", "WHY NOT"), features),
+    ]
+    return "\n\n".join(_table(heading, rows, colour) for heading, rows in tables if rows)
+
+
+def _render_for_a_package(facts: dict[str, Any], failing: Mapping[str, str], colour: bool) -> str:
+    """One row for each pin, and not one for each platform. `failing` has the code of a finding, by its subject."""
+    pinned: dict[str, dict[str, None]] = {}
+    statuses = {}
+    for pin in (pin for platform in facts["platforms"].values() for pin in platform["pins"]):
+        pinned.setdefault(pin["name"], {}).update(dict.fromkeys(map(short, pin["pinned"])))
+        statuses[pin["name"]] = failing.get(pin["name"], "only for builds" if pin["only_for_builds"] else "ok")
+    machine = [
+        (name, found, " or ".join(pinned.get(name, "-")), statuses.get(name, status), "" if found == "none" else source)
+        for name, found, status, source in _machine_rows(facts)
+    ]
+    binaries = [
+        (str(one["count"]), one["built_for"], one["built_with"], one["status"]) for one in facts["package"]["binaries"]
+    ]
+    tables: list[tuple[tuple[str, ...], Sequence[tuple[str, ...]]]] = [
+        (("BINARIES", "BUILT FOR", "BUILT WITH", "STATUS"), binaries),
+        (("MACHINE", "FOUND", "PINNED", "STATUS", "SOURCE"), machine),
+    ]
+    return "\n\n".join(_table(heading, rows, colour) for heading, rows in tables if rows)
 
 
 def _once_each(report: Report) -> Report:
@@ -25,7 +141,7 @@ def _once_each(report: Report) -> Report:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--package", metavar="NAME", help="judge this installed package, by the pins that it ships")
-    binaries.add_exclude(parser)
+    given_files.add_exclude(parser)
 
 
 def _examine_a_package(args: Namespace) -> tuple[dict[str, Any], Report]:
@@ -37,7 +153,7 @@ def _examine_a_package(args: Namespace) -> tuple[dict[str, Any], Report]:
     scope = common.scope(args, pins)
     facts, of_the_machine = examine(scope, args.artifact, judges_pins=False)
     chips = [Chip(**one) for one in facts["npu"]["chips"]]
-    facts["package"], findings = package.examine(args.package, places, args.exclude, scope, args.artifact, chips)
+    facts["package"], findings = doctor_package.examine(args.package, places, args.exclude, scope, args.artifact, chips)
     return facts, scope.report([*of_the_machine.findings, *findings])
 
 
@@ -46,16 +162,16 @@ def _print(facts: dict[str, Any], report: Report) -> None:
     python = ".".join(map(str, sys.version_info[:3]))
     pins = facts["pins_file"] or "no pins.toml"
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    output.lines([f"pinguard {__version__}, Python {python}, {system.sysname} {system.machine}, {pins}"])
+    printing.lines([f"pinguard {__version__}, Python {python}, {system.sysname} {system.machine}, {pins}"])
     if one := facts.get("package"):
-        output.lines([f"{one['name']} {one['version'] or '(no version)'} in {one['folder']}", ""])
+        printing.lines([f"{one['name']} {one['version'] or '(no version)'} in {one['folder']}", ""])
         failing = {finding.subject: finding.code for finding in report.findings if not finding.waived}
-        print(table.render_for_a_package(facts, failing, colour))
+        print(_render_for_a_package(facts, failing, colour))
     else:
-        print("\n" + table.render(facts, colour))
+        print("\n" + _render(facts, colour))
     if report.findings:
         print()
-        output.report(_once_each(report), False)
+        printing.report(_once_each(report), False)
     elif "package" in facts:
         print("\nNothing is wrong.")
 
@@ -67,6 +183,6 @@ def run(args: Namespace) -> int:
         has_pins = args.pins or nearest(os.getcwd(), NAME)
         facts, report = examine(common.scope(args, pins=None if has_pins else Pins("", {})), args.artifact)
     if args.json:
-        return output.report(report, True, **facts)
+        return printing.report(report, True, **facts)
     _print(facts, report)
     return exit_status(report)

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from pinguard.cli import output
+from pinguard.cli import printing
 from pinguard.cmake.invalidate import invalidate
 
 
@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     lines = invalidate(args.build_dir, args.dry_run)
     if args.json:
-        output.print_success(changes=lines)
+        printing.print_success(changes=lines)
     else:
-        output.lines(lines or [f"nothing is stale in {args.build_dir}"])
+        printing.lines(lines or [f"nothing is stale in {args.build_dir}"])
     return 0

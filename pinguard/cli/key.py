@@ -2,8 +2,8 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from pinguard import build
+from pinguard.base.targets import KERNEL
 from pinguard.cli import common
-from pinguard.values.targets import KERNEL
 
 TAKES_COMMAND = True
 

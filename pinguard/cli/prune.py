@@ -2,9 +2,10 @@ import math
 import os
 from argparse import ArgumentParser, Namespace
 
-from pinguard.cli import output
-from pinguard.kernels import folder, old_state, prune
-from pinguard.values.errors import PinguardError, warn
+from pinguard.base.errors import PinguardError, warn
+from pinguard.cli import printing
+from pinguard.kernels import cache_folder, prune
+from pinguard.kernels.prune import AGE, clear_old_state
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,16 +25,16 @@ def run(args: Namespace) -> int:
     if args.older_than is not None and not args.older_than >= 0:
         raise PinguardError("--older-than takes a number of days that is not negative")
     age = None if args.older_than is None else args.older_than * 24 * prune.HOUR
-    cache = folder.Folder(args.cache or folder.default())
+    cache = cache_folder.Folder(args.cache or cache_folder.default())
     freed = prune.prune(cache, prune.parse_size(args.max_size), math.inf if age is None else age)
     if freed.refused:
         warn(f"{freed.refused} of the kernels that were to go stay, since this account may not remove them")
-    state = old_state.clear(old_state.AGE if age is None else age)
+    state = clear_old_state(AGE if age is None else age)
     if args.json:
-        output.print_success(freed=freed.size + state, kernels=freed.kernels)
+        printing.print_success(freed=freed.size + state, kernels=freed.kernels)
     else:
         kernels = f"{freed.kernels} kernel{'' if freed.kernels == 1 else 's'}"
-        output.lines(
+        printing.lines(
             [f"freed {_amount(freed.size + state)}: {kernels} from {cache.path}, and {_amount(state)} of old state"]
         )
     return 0

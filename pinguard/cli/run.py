@@ -4,11 +4,11 @@ import signal
 import sys
 from argparse import ArgumentParser, Namespace
 
-from pinguard.checking.checker import Batch, for_loading
-from pinguard.cli import common, output
-from pinguard.system import files
-from pinguard.values.errors import PinguardError, Unreadable
-from pinguard.values.findings import Finding
+from pinguard.base import files
+from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.findings import Finding
+from pinguard.cli import common, printing
+from pinguard.judge.checker import Batch, for_loading
 
 TAKES_COMMAND = True
 _COERCED = b"LC_CTYPE"  # Python sets it for itself when it starts in the C locale
@@ -52,7 +52,7 @@ def run(args: Namespace) -> int:
         hint = f"; write ./{name} for the one in this folder" if os.path.isfile(name) else ""
         raise PinguardError(f"cannot run {name}: it {'does not exist' if path else 'is not on PATH'}{hint}")
     report = scope.report(_findings(Batch(for_loading(scope, not args.no_installed), args.artifact, deep=True), path))
-    status = output.report(report, args.json and not report.ok, stream=sys.stderr)
+    status = printing.report(report, args.json and not report.ok, stream=sys.stderr)
     if status:
         return status
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the program would inherit that

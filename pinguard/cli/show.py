@@ -6,31 +6,28 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import Any
 
-from pinguard.cli import binaries, common, output
+from pinguard.base import files
+from pinguard.base.digest import of_file
+from pinguard.base.errors import Unreadable
+from pinguard.base.findings import Finding, Report, heading_of_a_group
+from pinguard.base.folders import nearest
+from pinguard.base.identity import Identity
+from pinguard.base.targets import Target
+from pinguard.binaries.facts import ALL, CONTENT, COPY, UNACCOUNTED, grouped
+from pinguard.binaries.recorded import by_project
+from pinguard.binaries.scan import Evidence, Item, gather_evidence
+from pinguard.binaries.stamp import Stamp
+from pinguard.cli import common, export, given_files, printing
 from pinguard.judge.stamped import unreadable, unstamped
-from pinguard.kinds.kind import Pin
+from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.load import NAME
 from pinguard.pins.model import Pins
-from pinguard.repo import export
-from pinguard.stamps import evidence
-from pinguard.stamps.evidence import Evidence
-from pinguard.stamps.facts import ALL, CONTENT, COPY, UNACCOUNTED, grouped
-from pinguard.stamps.recorded import by_project
-from pinguard.stamps.scan import Item
-from pinguard.stamps.stamp import Stamp
-from pinguard.system import files
-from pinguard.system.digest import of_file
-from pinguard.system.folders import nearest
-from pinguard.values.errors import Unreadable
-from pinguard.values.findings import Finding, Report, heading_of_a_group
-from pinguard.values.identity import Identity
-from pinguard.values.targets import Target
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="*", help="a file, a folder or a wheel; none for the pins")
     parser.add_argument("--sources", action="store_true", help="list the recorded files, each with its state")
-    binaries.add_exclude(parser)
+    given_files.add_exclude(parser)
 
 
 def _label(stamp: Stamp) -> str:
@@ -91,7 +88,7 @@ def _read(item: Item, findings: list[Finding]) -> tuple[tuple[Stamp, ...], Evide
             if binary.stamps:
                 return binary.stamps, None
             findings.append(unstamped()._replace(file=item.name))
-            return (), evidence.gather(item.name, binary, view) if view else None
+            return (), gather_evidence(item.name, binary, view) if view else None
     except Unreadable as error:
         findings.append(unreadable(error, item.name))
         return (), None
@@ -104,7 +101,7 @@ def _stamps(args: Namespace) -> int:
     alike: dict[tuple[str, ...], list[str]] = {}
     pins = common.scope(args).pins if args.sources and (args.pins or nearest(os.getcwd(), NAME)) else None
     summary: Counter[str] = Counter()
-    for item in binaries.each(args, findings):
+    for item in given_files.each(args, findings):
         stamps, shown = _read(item, findings)
         summary.update(set(map(_label, stamps)))
         rows = _source_rows(stamps, pins)
@@ -116,10 +113,12 @@ def _stamps(args: Namespace) -> int:
         elif stamps:
             alike.setdefault(tuple(_lines(stamps, rows, args.sources)), []).append(item.name)
     for lines, names in alike.items():
-        output.lines([*heading_of_a_group(names, names), *lines])
-    status = output.report(Report(binaries.with_evidence(findings, seen)), args.json, files=listed, summary=summary)
+        printing.lines([*heading_of_a_group(names, names), *lines])
+    status = printing.report(
+        Report(given_files.with_evidence(findings, seen)), args.json, files=listed, summary=summary
+    )
     if not args.json and sum(summary.values()) > 1:
-        output.lines([f"{label}: {count} stamped" for label, count in sorted(summary.items())])
+        printing.lines([f"{label}: {count} stamped" for label, count in sorted(summary.items())])
     return status
 
 
@@ -147,9 +146,9 @@ def _pins(args: Namespace) -> int:
             *(f"  {name:<{names}} {pin.required:<{width}}  {_origin(pin)}" for name, pin in values.items()),
         ]
     if args.json:
-        output.print_json({"file": scope.pins.file, "platforms": platforms})
+        printing.print_json({"file": scope.pins.file, "platforms": platforms})
     else:
-        output.lines(lines)
+        printing.lines(lines)
     return 0
 
 

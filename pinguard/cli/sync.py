@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from pinguard import build
-from pinguard.cli import common, output
+from pinguard.cli import common, printing
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     folders = build.sync(common.guard(args), args.timeout, adopt=args.adopt)
     if args.json:
-        output.print_success(checkouts=folders)
+        printing.print_success(checkouts=folders)
     else:
-        output.lines([f"{name} {folder}" for name, folder in folders.items()] or ["there is no git pin"])
+        printing.lines([f"{name} {folder}" for name, folder in folders.items()] or ["there is no git pin"])
     return 0

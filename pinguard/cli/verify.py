@@ -1,16 +1,16 @@
 from argparse import ArgumentParser, Namespace
 
-from pinguard.checking.checker import Batch, for_loading
-from pinguard.cli import binaries, common, output
-from pinguard.stamps import evidence
-from pinguard.values.errors import Unreadable
-from pinguard.values.findings import Finding
+from pinguard.base.errors import Unreadable
+from pinguard.base.findings import Finding
+from pinguard.binaries.scan import Evidence, gather_evidence
+from pinguard.cli import common, given_files, printing
+from pinguard.judge.checker import Batch, for_loading
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("paths", metavar="PATH", nargs="+", help="a file, a folder or a wheel")
     parser.add_argument("--no-installed", action="store_true", help="judge against the pins alone")
-    binaries.add_exclude(parser)
+    given_files.add_exclude(parser)
 
 
 def run(args: Namespace) -> int:
@@ -18,14 +18,14 @@ def run(args: Namespace) -> int:
     checker = for_loading(scope, not args.no_installed)
     batch = Batch(checker, args.artifact, deep=True)
     empty: list[Finding] = []
-    seen: dict[str, evidence.Evidence] = {}
+    seen: dict[str, Evidence] = {}
     summary: dict[str, dict[str, int]] = {}
-    for item in binaries.each(args, empty):
+    for item in given_files.each(args, empty):
         try:
             with item.open() as (binary, view):
                 verdict, findings = batch.add(item.name, binary, view)
                 if view and not (binary.stamps or args.json):
-                    seen[item.name] = evidence.gather(item.name, binary, view)
+                    seen[item.name] = gather_evidence(item.name, binary, view)
             _, of_the_machine = checker.judge(binary, args.artifact, deep=True)
             of_its_needs = batch.add_for_a_new_process(item.name, binary, verdict)
             label, findings = verdict.label, findings + of_the_machine + of_its_needs
@@ -37,9 +37,9 @@ def run(args: Namespace) -> int:
             counts["rejected"] += 1
     if not scope.report(empty).ok:
         summary["no binary"] = {"files": len(empty), "rejected": len(empty)}
-    report = scope.report(binaries.with_evidence([*batch.findings, *empty], seen))
-    status = output.report(report, args.json, summary=summary)
+    report = scope.report(given_files.with_evidence([*batch.findings, *empty], seen))
+    status = printing.report(report, args.json, summary=summary)
     if not args.json:
         for label, counts in sorted(summary.items()):
-            output.lines([f"{label}: {counts['files'] - counts['rejected']} ok, {counts['rejected']} rejected"])
+            printing.lines([f"{label}: {counts['files'] - counts['rejected']} ok, {counts['rejected']} rejected"])
     return status

@@ -2,10 +2,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from pinguard import build
-from pinguard.cli import common, output
-from pinguard.system import process
-from pinguard.values.errors import PinguardError
-from pinguard.values.targets import KERNEL
+from pinguard.base import process
+from pinguard.base.errors import PinguardError
+from pinguard.base.targets import KERNEL
+from pinguard.cli import common, printing
 
 TAKES_COMMAND = True
 
@@ -36,5 +36,5 @@ def run(args: Namespace) -> int:
     )
     status = process.as_a_shell_gives(result.returncode)
     if args.json:
-        output.print_json({"ok": not status, "findings": [], "status": status})
+        printing.print_json({"ok": not status, "findings": [], "status": status})
     return status

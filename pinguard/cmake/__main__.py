@@ -3,15 +3,14 @@
 import os
 import sys
 
-from pinguard.cmake import protocol
-from pinguard.cmake.building.saved_survey import SavedSurvey
-from pinguard.cmake.configuring import finish, init, repeat
-from pinguard.cmake.folder import Folder
-from pinguard.sources.snapshot import SavedSnapshot
-from pinguard.system import files, process, state
-from pinguard.system.answers import Answer
-from pinguard.system.disk import joined
-from pinguard.values.errors import PinguardError, print_warnings
+from pinguard.base import files, process, state
+from pinguard.base.answers import Answer
+from pinguard.base.disk import joined
+from pinguard.base.errors import PinguardError, print_warnings
+from pinguard.cmake import configure_finish, configure_init, protocol, unchanged
+from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.saved_survey import SavedSurvey
+from pinguard.freshness.snapshot import SavedSnapshot
 
 
 def main(verb: str, build_dir: str) -> int:
@@ -22,7 +21,7 @@ def main(verb: str, build_dir: str) -> int:
     if not groups or groups[-1].kind != "end":
         raise PinguardError(f"CMake could not write all of {folder.request(verb)}; make room there, and try again")
     try:
-        script = init.answer(groups, folder) if verb == "init" else finish.answer(groups, folder)
+        script = configure_init.answer(groups, folder) if verb == "init" else configure_finish.answer(groups, folder)
     except PinguardError as error:
         files.write_atomic(folder.answer(verb), os.fsencode(protocol.message("FATAL_ERROR", process.message(error))))
         return 0
@@ -31,7 +30,7 @@ def main(verb: str, build_dir: str) -> int:
         survey: SavedSurvey = last.value
         snapshot = state.load(folder.snapshot, SavedSnapshot) if survey.sources else None
         watch = joined(last.watch, snapshot.watch) if snapshot else last.watch
-        repeat.allow(folder, watch, [*survey.keys.values(), *survey.preloads])
+        unchanged.allow_a_repeat(folder, watch, [*survey.keys.values(), *survey.preloads])
     return 0
 
 

@@ -6,14 +6,14 @@ import json
 import os
 from typing import Any, NamedTuple
 
-from pinguard.checking.scope import Scope
-from pinguard.cmake.folder import Folder
+from pinguard.base import files
+from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.targets import Target
+from pinguard.base.tree import Tree
+from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.sub_builds import SubBuild
+from pinguard.judge.scope import Scope
 from pinguard.pins.load import load as load_pins
-from pinguard.system import files
-from pinguard.system.tree import Tree
-from pinguard.values.errors import PinguardError, Unreadable
-from pinguard.values.targets import Target
 
 
 class TargetSet(NamedTuple):

@@ -6,28 +6,28 @@ This runs in every build and for every compile, so each verb imports only what i
 import gc
 import sys
 
-from pinguard.cmake.folder import Folder
-from pinguard.system import process
+from pinguard.base import process
+from pinguard.cmake.build_folder import Folder
 
 
 def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
     if verb == "probe":
-        from pinguard.cmake.building.quiet import is_quiet
+        from pinguard.cmake.unchanged import is_quiet
 
         if is_quiet(folder):
             return 0
-        from pinguard.cmake.building.probe import probe
+        from pinguard.cmake.probe import probe
 
         return probe(folder, configure_command=args)
     if verb == "unchanged":
-        from pinguard.cmake.configuring.repeat import can_repeat
+        from pinguard.cmake.unchanged import can_repeat
 
         return 0 if can_repeat(folder, args[0]) else 1
     if verb == "command":
-        from pinguard.cmake.building.command import run_command
+        from pinguard.cmake.pinguard_command import run_command
 
         return run_command(folder, args[0], args[1:])
-    from pinguard.cmake.building.launcher import launch
+    from pinguard.cmake.launcher import launch
 
     return launch(folder, verb, args[0], args[1:])
 

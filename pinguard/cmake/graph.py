@@ -1,17 +1,24 @@
-"""Which of the project's libraries and sub-builds can end up in a target, by what CMake's properties name.
+"""Which libraries and sub-builds can end up in a target, and so which target set each of them is built for.
 
-Of generator expressions only a constant condition is evaluated, so a library may be guarded that no configuration
-links. The link itself catches one that got in some other way.
+That goes by what CMake's properties name. Of generator expressions only a constant condition is evaluated, so a library
+may be guarded that no configuration links. The link itself catches one that got in some other way.
 """
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 
+from pinguard.base import files
+from pinguard.base.digest import digest
+from pinguard.base.targets import KERNEL, RUNTIME, Target
 from pinguard.cmake import sub_builds
+from pinguard.cmake.declared import Command, TargetSet
 from pinguard.cmake.protocol import Group
-from pinguard.system import files
+from pinguard.command import GENERATOR
+from pinguard.command.mentions import mentions
+from pinguard.pins import kinds
 
 _NAME = r"[A-Za-z0-9_.+-]+(?:::[A-Za-z0-9_.+-]+)*"
 _ARCHIVE = r"""(?:(?<![^\s;,:="'>])(/[^;,]*?/))?\blib([\w.+-]+)\.a\b|(?<![\w-])-l([\w.+-]+)"""
@@ -103,3 +110,38 @@ class Graph:
         """Whether `name` is one of those sub-builds of an ascendc_library()."""
         stems = (name.removesuffix(ending) for ending in endings if name.endswith(ending))
         return name in self._sub_builds and any(f"{stem}_interface" in self._targets for stem in stems)
+
+
+def _add(sets: dict[str, TargetSet], declarations: list[Group], generator: str = "", is_device: bool = False) -> str:
+    """The device code of a runtime is a kernel."""
+    found: set[tuple[str, str, tuple[str, ...]]] = set()
+    for group in declarations:
+        artifact = KERNEL if is_device and group.one("artifact") == RUNTIME else group.one("artifact")
+        features = tuple(sorted(set(group.all("feature"))))
+        found.update((platform, artifact, features) for platform in group.all("platform"))
+    name = digest(json.dumps([sorted(found), generator]))[:12]
+    targets = [Target(platform, artifact, frozenset(features)) for platform, artifact, features in sorted(found)]
+    sets[name] = TargetSet(targets, generator)
+    return name
+
+
+def target_sets_of_libraries(groups: list[Group], graph: Graph, sets: dict[str, TargetSet]) -> dict[str, str]:
+    """A linked library that has no declaration of its own is built for every target that links it."""
+    declared = {group.one("name"): [group] for group in groups if group.kind == "library"}
+    linked: dict[str, list[Group]] = {}
+    for target, declaration in declared.items():
+        for name in sorted(graph.reach(target)):
+            linked.setdefault(name, []).extend(declaration)
+    device_parts = (*sub_builds.DEVICE, *sub_builds.SIGNATURE_PASSES)
+    return {
+        name: _add(sets, declarations, is_device=graph.is_part(name, device_parts))
+        for name, declarations in {**linked, **declared}.items()
+    }
+
+
+def declared_command(group: Group, sets: dict[str, TargetSet]) -> Command:
+    started = (kinds.OWNERS.get(one.name) for one in mentions(group.all("word"), group.one("here"), {}))
+    name = _add(sets, [group], next((kind.name for kind in started if kind and kind.role == GENERATOR), ""))
+    return Command(
+        name, group.one("output"), group.all("depends"), bool(group.one("sidecar")), group.one("depfile-target")
+    )

@@ -1,21 +1,64 @@
-"""Dropping now, from outside CMake, what the next build would drop."""
+"""Outputs that the judge rejects though their records say nothing against them, and `invalidate`.
+
+That drops now, from outside CMake, what the next build would drop.
+"""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from pinguard.base import files
+from pinguard.base.disk import Disk
+from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.findings import Finding
+from pinguard.binaries import reader
+from pinguard.cmake import cmake_cache
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
-from pinguard.cmake.building import rejected
-from pinguard.cmake.building.outputs import CMakeOutputs
-from pinguard.cmake.cache import compilers, entries, text
-from pinguard.cmake.folder import Folder
+from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.cmake_outputs import CMakeOutputs
+from pinguard.cmake.survey import Survey
+from pinguard.freshness.changes import Comparer
+from pinguard.freshness.check import FOREIGN, FRESH, RERUN, check
+from pinguard.freshness.record import DONE, Record
+from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.stamped import Judge
-from pinguard.records.check import RERUN, check
-from pinguard.records.record import DONE, Record
-from pinguard.stamps import reader
-from pinguard.system import files
-from pinguard.system.disk import Disk
-from pinguard.values.errors import PinguardError, Unreadable
+
+
+def _findings(record: Record, survey: Survey, tree: Comparer | None = None) -> list[Finding]:
+    scope, path = survey.scope, record.output.path
+    checker = Checker(scope._replace(platforms=()), survey.plans[record.target_set].used, building=True, tree=tree)
+    batch = Batch(checker, deep=True)
+    try:
+        found, _ = batch.add_file(path)
+    except Unreadable:
+        return []
+    findings = scope.report(batch.findings).findings if found.stamps else ()
+    return [finding for finding in findings if not finding.waived]
+
+
+def rejected_by_new_rules(records: Iterable[Record], survey: Survey) -> Iterator[tuple[Record, list[Finding]]]:
+    """Those that nothing would make the build run again, but that a new rule or an ended waiver now rejects."""
+    disk = Disk()
+    for record in records:
+        if record.target_set not in survey.conditions:
+            continue
+        is_current = check(record, survey.conditions[record.target_set], disk).action in (FRESH, FOREIGN)
+        if is_current and (findings := _findings(record, survey)):
+            yield record, findings
+
+
+def rejected_among_foreign(records: list[Record], folder: Folder, outputs: CMakeOutputs) -> Iterator[Record]:
+    """Of outputs that something else has written, those that the build must make again. An edit by hand is kept."""
+    survey = surveys.take(declarations.load(folder))
+    pins = survey.scope.pins
+    tree = Comparer(pins.folder, pins.sources) if pins.sources else None
+    for record in records:
+        path = record.output.path
+        has_lost_its_stamps = outputs.is_ours(record) and not reader.has_stamps(path)
+        if has_lost_its_stamps or not os.path.getsize(path) or _findings(record, survey, tree):
+            yield record
 
 
 def _against_the_pins(record: Record, survey: surveys.Survey) -> list[str]:
@@ -45,7 +88,7 @@ def _stale(records: list[Record], survey: surveys.Survey) -> Iterator[tuple[str,
 def _to_remove(folder: Folder, outputs: CMakeOutputs, survey: surveys.Survey) -> tuple[dict[str, list[str]], bool]:
     """Each output with its reasons; and whether any of them is stale, and not just against a new rule."""
     records = [record for record in folder.store.records() if record.state == DONE and outputs.is_ours(record)]
-    stale, against_rules = dict(_stale(records, survey)), rejected.by_new_rules(records, survey)
+    stale, against_rules = dict(_stale(records, survey)), rejected_by_new_rules(records, survey)
     reasons = {record.output.path: [finding.detail() for finding in findings] for record, findings in against_rules}
     return {**reasons, **stale}, bool(stale)
 
@@ -54,33 +97,33 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     """One line for each cause and each removal; none if nothing is stale."""
     folder = Folder(build_dir)
     declared = declarations.load(folder)
-    path = os.path.join(folder.build_dir, text.NAME)
+    path = os.path.join(folder.build_dir, cmake_cache.FILE_NAME)
     try:
         cache_text = files.read_listing(path)
     except Unreadable as error:
         raise PinguardError(f"cannot read {files.shown(path)}: {error}; run cmake on the folder first") from None
-    cached = text.parse(cache_text)
-    history = entries.history_in(cached)
+    cached = cmake_cache.parse(cache_text)
+    history = cmake_cache.history_in(cached)
     if history is None:
         raise PinguardError(f"{build_dir} was not configured by pinguard; run cmake on it first")
 
     survey = surveys.take(declared)
-    now = entries.places(survey.toolchain.baselines.values())
-    moves = entries.moves(history.toolchain, now)
+    now = cmake_cache.places(survey.toolchain.baselines.values())
+    moves = cmake_cache.moves(history.toolchain, now)
     outputs = CMakeOutputs(folder, surveys.key_files(declared, folder))
     to_remove, has_stale = _to_remove(folder, outputs, survey)
-    users = entries.set_by_the_user(cached, history, declared.cache, is_new=False)
-    old = entries.OldToolkit(history.toolchain, now, declared.project)
-    dropped = entries.stale(cached, users, old) if moves or has_stale else []
-    checks = compilers.checks(folder.build_dir) if compilers.come_with(moves) else []
+    users = cmake_cache.set_by_the_user(cached, history, declared.cache, is_new=False)
+    old = cmake_cache.OldToolkit(history.toolchain, now, declared.project)
+    dropped = cmake_cache.stale(cached, users, old) if moves or has_stale else []
+    checks = cmake_cache.compiler_checks(folder.build_dir) if cmake_cache.moves_the_compilers(moves) else []
     if not dry_run and (to_remove or dropped or checks):
         folder.request_configure()
         for output in to_remove:
             files.remove_with_sidecar(output)
         if dropped:
-            files.write_atomic(path, os.fsencode(text.without(cache_text, dropped)), os.stat(path).st_mode)
+            files.write_atomic(path, os.fsencode(cmake_cache.without(cache_text, dropped)), os.stat(path).st_mode)
         if checks:
-            compilers.drop_checks(folder.build_dir)
+            cmake_cache.drop_compiler_checks(folder.build_dir)
 
     verb = "would remove" if dry_run else "removed"
     actions = [f"{verb} {files.shown(output)}" for output in (*sorted(to_remove), *checks)]

@@ -12,12 +12,12 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pinguard.cmake.cache import compilers, text
+from pinguard.base import files
+from pinguard.base.disk import Disk
+from pinguard.base.folders import hooks_folder
+from pinguard.binaries import reader
+from pinguard.cmake import cmake_cache
 from pinguard.cmake.protocol import Group, call
-from pinguard.stamps import reader
-from pinguard.system import files
-from pinguard.system.disk import Disk
-from pinguard.system.folders import hooks_folder
 
 # The sub-builds of CANN's ascendc_library(NAME) are NAME with these endings.
 DEVICE = ("_device", "_aic_device", "_aiv_device")
@@ -130,9 +130,9 @@ def fix_for_unstamped(one: SubBuild, is_archive: bool) -> str:
 
 def _start_afresh(one: SubBuild) -> None:
     """Its cache holds only what its configure command says, and what that found in the toolchain of the time."""
-    for path in (*one.done("configure"), os.path.join(one.binary, text.NAME)):
+    for path in (*one.done("configure"), os.path.join(one.binary, cmake_cache.FILE_NAME)):
         files.remove(path)
-    compilers.drop_checks(one.binary)
+    cmake_cache.drop_compiler_checks(one.binary)
     for path in _objects_installed(one):
         files.backdate(path)  # `cmake --install` takes two files for the same if their dates are within a second
 

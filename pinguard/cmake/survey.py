@@ -10,27 +10,26 @@ import os
 from typing import NamedTuple
 
 import pinguard
-from pinguard import kinds
-from pinguard.checking.scope import WAIVE, Scope
-from pinguard.cmake.building.plans import Plans
-from pinguard.cmake.building.project import CMakeProject
-from pinguard.cmake.building.quiet import Chores
-from pinguard.cmake.building.saved_survey import SavedSurvey
+from pinguard.base import answers, files, state
+from pinguard.base.digest import digest
+from pinguard.base.disk import Disk, Watch, joined, watch_on
+from pinguard.base.findings import Report
+from pinguard.base.identity import Observation, variable_stem
+from pinguard.base.targets import Target
+from pinguard.base.tree import Tree
+from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.cmake_project import CMakeProject
 from pinguard.cmake.declared import Declared, TargetSet
-from pinguard.cmake.folder import Folder
-from pinguard.kinds.kind import Pin
-from pinguard.records.check import Conditions
-from pinguard.steps import plan
-from pinguard.steps.evidence import shadows
+from pinguard.cmake.plans import Plans
+from pinguard.cmake.saved_survey import SavedSurvey
+from pinguard.cmake.unchanged import Chores
+from pinguard.freshness.check import Conditions
+from pinguard.judge.scope import WAIVE, Scope
+from pinguard.pins import kinds
+from pinguard.pins.kinds.kind import Pin
+from pinguard.pins.toolchain import Toolchain
+from pinguard.steps import plan, shadows
 from pinguard.steps.job import CompilePlan
-from pinguard.system import answers, files, state
-from pinguard.system.digest import digest
-from pinguard.system.disk import Disk, Watch, joined, watch_on
-from pinguard.system.tree import Tree
-from pinguard.toolchain.observe import Toolchain
-from pinguard.values.findings import Report
-from pinguard.values.identity import Observation, variable_stem
-from pinguard.values.targets import Target
 
 
 class Survey(NamedTuple):

@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 import re
 
+from pinguard.base import files
 from pinguard.command.line import CommandLine
-from pinguard.system import files
 
 _NARROW = ("-MMD", "--write-user-dependencies")
 _SWITCHES = ("-MD", "--write-dependencies", *_NARROW)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pinguard.system.folders import HEADERS
+from pinguard.base.folders import HEADERS
 
 SOURCES = (
     *(".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".cppm", ".ixx"),

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 
+from pinguard.base import files
+from pinguard.base.folders import HEADERS
 from pinguard.command import COMPILER, GENERATOR, flags, response
 from pinguard.command.flags import Option
-from pinguard.system import files
-from pinguard.system.folders import HEADERS
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env", "time", "nice", "nohup", "timeout", "xcrun")
 SHELLS = ("sh", "bash", "dash", "zsh", "ksh")

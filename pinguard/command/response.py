@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from pinguard.system import files
-from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.base import files
+from pinguard.base.errors import PinguardError, Unreadable
 
 _MAX_FILES = 200
 _MAX_SIZE = 16 << 20

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from pinguard.base.targets import series_of
 from pinguard.command import flags as arguments
-from pinguard.values.chips import series_of
 
 _ON, _OFF = "true", "false"
 _BOOLEANS = {"1": _ON, "true": _ON, "0": _OFF, "false": _OFF}

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
+from pinguard.base.findings import Finding
+from pinguard.base.targets import FAMILIES, KERNEL, Series, onboard, series_matching, series_of, soc_matches
+from pinguard.binaries.stamp import AICORE, LOADABLE, UNKNOWN_CHIP, Binary, Stamp
 from pinguard.command import settings
 from pinguard.pins.model import Pins
-from pinguard.stamps.binary import AICORE, LOADABLE, UNKNOWN_CHIP, Binary
-from pinguard.stamps.stamp import Stamp
-from pinguard.values import chips
-from pinguard.values.findings import Finding
-from pinguard.values.targets import KERNEL, onboard
 
 
 def wrong_target(reason: str, expected: Iterable[str], found: Iterable[str]) -> Finding:
@@ -19,9 +17,9 @@ def wrong_target(reason: str, expected: Iterable[str], found: Iterable[str]) -> 
     return Finding("wrong-target", "wrong-target", reason, fix, expected=wanted, found=", ".join(found))
 
 
-def _series(pins: Pins, platforms: Iterable[str]) -> dict[str, list[chips.Series]]:
+def _series(pins: Pins, platforms: Iterable[str]) -> dict[str, list[Series]]:
     """For each platform whose chips are known."""
-    found = ((platform, chips.series_matching(pins.chips_of(platform))) for platform in platforms)
+    found = ((platform, series_matching(pins.chips_of(platform))) for platform in platforms)
     return {platform: series for platform, series in found if series}
 
 
@@ -68,7 +66,7 @@ def with_no_code(pins: Pins, families: Collection[str], platforms: Sequence[str]
 
     A platform that has the chip `soc` needs code for that very chip.
     """
-    here = {name: (soc,) for name in platforms if chips.series_of(soc) and chips.matches(soc, pins.chips_of(name))}
+    here = {name: (soc,) for name in platforms if series_of(soc) and soc_matches(soc, pins.chips_of(name))}
     pins = pins._replace(chips={**pins.chips, **here})
     lacking = [platform for platform in onboard(platforms) if of_code(pins, families, [platform])]
     if not lacking:
@@ -100,7 +98,7 @@ def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str
 
 def of_a_kernel_in(folder: str, family: str) -> list[Finding]:
     """`folder` is the short name under which an operator package has the kernel."""
-    if family == UNKNOWN_CHIP or chips.FAMILIES.get(folder, family) == family:
+    if family == UNKNOWN_CHIP or FAMILIES.get(folder, family) == family:
         return []
     return [wrong_target(f"it is code for {family}, and lies among the kernels for {folder}", [folder], [family])]
 
@@ -109,8 +107,8 @@ def of_kernel_folders(pins: Pins, folders: Sequence[str], platforms: Iterable[st
     """`folders` are the short names under which an operator package has kernels."""
     known = _series(pins, platforms) if folders else {}
     names = {platform: {name for one in series for name in one.short_names} for platform, series in known.items()}
-    foreign = [name for name in folders if name in chips.FAMILIES and not any(name in one for one in names.values())]
-    is_all_known = all(name in chips.FAMILIES for name in folders)
+    foreign = [name for name in folders if name in FAMILIES and not any(name in one for one in names.values())]
+    is_all_known = all(name in FAMILIES for name in folders)
     unserved = [platform for platform in names if is_all_known and names[platform].isdisjoint(folders)]
     if known and foreign:
         reason = f"it has kernels for {', '.join(foreign)}, which is not {' or '.join(known)}"
@@ -123,16 +121,16 @@ def of_kernel_folders(pins: Pins, folders: Sequence[str], platforms: Iterable[st
 
 def against_a_soc(pins: Pins, binary: Binary, platforms: Iterable[str], soc: str) -> list[Finding]:
     """`platforms` are those that the binary serves. A simulator's runs on any machine."""
-    served, series = onboard(platforms), chips.series_of(soc)
+    served, series = onboard(platforms), series_of(soc)
     if not served:
         return []
     if not any(map(pins.chips_of, served)):
         reason = f"pins.toml does not say which chips {served[0]} is for, so whether {soc} is one is unknown"
         return [Finding("unverified", "chips", reason, f"add {served[0]} to [chips] in pins.toml")]
-    if not any(chips.matches(soc, pins.chips_of(platform)) for platform in served):
-        fitting = [platform for platform in onboard(pins.platforms) if chips.matches(soc, pins.chips_of(platform))]
+    if not any(soc_matches(soc, pins.chips_of(platform)) for platform in served):
+        fitting = [platform for platform in onboard(pins.platforms) if soc_matches(soc, pins.chips_of(platform))]
         reason = f"it was built for {', '.join(served)}, and this chip is {soc}"
-        if chips.matches(soc, ["Ascend910B"]):
+        if soc_matches(soc, ["Ascend910B"]):
             reason += ", the first 910; for an A2, name one of Ascend910B1 to Ascend910B4"
         return [wrong_target(reason, fitting or [soc], served)]
     if series and binary.socs and set(series.short_names).isdisjoint(binary.socs):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from pinguard.kinds.kind import INTERPRETER, Pin
-from pinguard.values.findings import Finding, first_few
-from pinguard.values.identity import Identity, Observation
-from pinguard.values.targets import Target
+from pinguard.base.findings import Finding, first_few
+from pinguard.base.identity import Identity, Observation
+from pinguard.base.targets import Target
+from pinguard.pins.kinds.kind import INTERPRETER, Pin
 
 if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
-    from pinguard.rules.action import Rule
+    from pinguard.pins.rules.action import Rule
 
 
 def on(platform: str | None, findings: Iterable[Finding]) -> list[Finding]:

@@ -10,24 +10,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from pinguard.base.errors import ChangedSinceStamped, Missing
+from pinguard.base.findings import BUILD_COMMAND, REBUILD, Finding
+from pinguard.base.identity import Identities, Identity, Observation, identities
+from pinguard.base.targets import KERNEL, RUNTIME, Target, chip_of, soc_matches, soc_named
+from pinguard.binaries.recorded import Recorded, by_project
+from pinguard.binaries.stamp import DATA, Binary, Stamp
 from pinguard.command import GENERATOR
 from pinguard.judge import chips
 from pinguard.judge.chips import wrong_target
 from pinguard.judge.installed import full, on, undecidable
-from pinguard.judge.sources import mixed_within
-from pinguard.kinds.kind import Pin
+from pinguard.judge.stamped_sources import mixed_within
+from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
-from pinguard.stamps.binary import DATA, Binary
-from pinguard.stamps.recorded import Recorded, by_project
-from pinguard.stamps.stamp import Stamp
-from pinguard.values.chips import matches, soc_named
-from pinguard.values.errors import ChangedSinceStamped, Missing
-from pinguard.values.findings import BUILD_COMMAND, REBUILD, Finding
-from pinguard.values.identity import Identities, Identity, Observation, identities
-from pinguard.values.targets import KERNEL, RUNTIME, Target, chip_of
 
 if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
-    from pinguard.rules.action import Rule
+    from pinguard.pins.rules.action import Rule
 
 
 class Use(NamedTuple):
@@ -202,7 +200,7 @@ class Judge(NamedTuple):
 
     def _chips(self, binary: Binary, outline: Outline, wanted: Iterable[str]) -> Iterator[Finding]:
         soc = soc_named(self.soc)
-        here = [name for name in outline.own if soc and matches(soc, self.pins.chips_of(name))]
+        here = [name for name in outline.own if soc and soc_matches(soc, self.pins.chips_of(name))]
         platforms = list(dict.fromkeys((*wanted, *here)))
         yield from chips.of_binary(self.pins, binary, outline.artifact, platforms, "" if self.building else soc)
         yield from chips.of_kernel_folders(self.pins, binary.socs, outline.own)

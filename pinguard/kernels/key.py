@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pinguard import __version__
-from pinguard.command import flags, search
+from pinguard.base import files
+from pinguard.base.digest import digest, of_file
+from pinguard.base.errors import PinguardError
+from pinguard.command import flags, include_path
 from pinguard.command.flags import FORCED_FILES, PREFIX_MAPS, SEARCH_FOLDERS, Option
 from pinguard.command.line import CommandLine, is_assignment
 from pinguard.kernels.places import Places
-from pinguard.steps import command_digest, runner, surroundings
-from pinguard.steps.evidence import inputs
-from pinguard.system import files
-from pinguard.system.digest import digest, of_file
-from pinguard.values.errors import PinguardError
+from pinguard.steps import command_digest, inputs, runner
+from pinguard.steps.surroundings import deciding_variables, surroundings
 
 _NAMING_A_PATH = (*SEARCH_FOLDERS, *FORCED_FILES)
 _ABOUT_THE_DEPENDENCY_FILE = ("-MF", "-MT", "-MQ")
@@ -68,10 +68,10 @@ def _option_words(option: Option, line: CommandLine, places: Places) -> list[str
 def _variable_words(line: CommandLine, base: Mapping[str, str], places: Places) -> Iterator[str]:
     environment = line.environment(base)
     yield from (f"{name}={environment[name]}" for name in command_digest.VARIABLES if name in environment)
-    for name in filter(environment.get, search.VARIABLES):
+    for name in filter(environment.get, include_path.VARIABLES):
         yield f"{name}={':'.join(places.portable(line.path(folder)) for folder in environment[name].split(':'))}"
     if line.is_a_script:  # by a digest, since a variable may be a secret
-        yield f"the environment {digest(places.portable_text(ascii(surroundings.variables(line, base))))}"
+        yield f"the environment {digest(places.portable_text(ascii(deciding_variables(line, base))))}"
         yield f"the working folder {places.portable(line.cwd)}"
 
 
@@ -79,7 +79,7 @@ def paths_in(line: CommandLine, more_inputs: Sequence[str], base: Mapping[str, s
     """Those that the key holds by where they lead, and the working folder from which they start."""
     environment = line.environment(base)
     given = [_split(option)[1] for option in line.options if not option.output]
-    given += (folder for name in search.VARIABLES for folder in environment.get(name, "").split(":"))
+    given += (folder for name in include_path.VARIABLES for folder in environment.get(name, "").split(":"))
     given += (line.find_program(line.program, base), *more_inputs)
     return [line.cwd, *map(line.path, filter(None, given))]
 
@@ -94,7 +94,7 @@ def of(line: CommandLine, more_inputs: Sequence[str], options: Mapping[str, Any]
         if not (option.output or option.word.startswith(_ABOUT_THE_DEPENDENCY_FILE)):
             words += _option_words(option, line, places)
     words += _variable_words(line, base, places)
-    words += map(places.portable_text, surroundings.in_words(line, base, options))
+    words += map(places.portable_text, surroundings(line, base, options))
     # The content of the source is in the key, as in ccache, so that a JIT's thousands of kernel.cpp share no manifest.
     named = (*(path for path in inputs.named_on(line) if not files.is_program(path)), *map(line.path, more_inputs))
     contents = {path: of_file(path) or "" for path in named if path != line.output_path}

@@ -11,15 +11,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from pinguard.records.directives import directives_of
-from pinguard.records.record import Search
-from pinguard.stamps import reader
-from pinguard.stamps.view import View, of_bytes
-from pinguard.steps.evidence.audit import Context
+from pinguard.base.disk import Disk
+from pinguard.base.folders import SYSTEM_FOLDERS
+from pinguard.base.resolver import Resolver
+from pinguard.binaries import reader
+from pinguard.binaries.view import View, of_bytes
+from pinguard.freshness.directives import directives_of
+from pinguard.freshness.record import Search
+from pinguard.steps.audit import Context
 from pinguard.steps.plan import stamped_pins
-from pinguard.system.disk import Disk
-from pinguard.system.folders import SYSTEM_FOLDERS
-from pinguard.system.resolver import Resolver
 
 _PROJECT, _REPOSITORY, _CACHE = "<project>", "<repository>", "<cache>"
 

@@ -1,6 +1,9 @@
-"""Keeping a kernel cache within its size. Only what pinguard wrote is counted or removed.
+"""Keeping a kernel cache within its size, and clearing old state. Only what pinguard wrote is counted or removed.
 
 A prune takes no lock. What it removes from under another process's feet makes that process miss, and no more.
+
+All of the old state is made again when it is wanted.
+Checkouts stay, since a build folder or a variable may name one, and so do the shims of a project that is still there.
 """
 
 from __future__ import annotations
@@ -10,14 +13,15 @@ import math
 import os
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from pinguard.kernels.entries import read_manifest
-from pinguard.kernels.folder import KERNEL_FOLDER, LIST, LOCK, MANIFEST, Folder, Size
-from pinguard.system import files
-from pinguard.system.folders import KERNEL_MARK
-from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.base import files
+from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.folders import KERNEL_MARK, cache_folder
+from pinguard.kernels.cache_folder import KERNEL_FOLDER, LIST, LOCK, MANIFEST, Folder, Size
+from pinguard.kernels.kernel_records import read_manifest
 
 MAX_SIZE = 5 << 30
 HOUR = 3600
@@ -174,3 +178,26 @@ def after_a_miss(folder: Folder, max_size: int) -> None:
     size = folder.count_what_was_added()
     if size is None or _is_due(size, max_size):
         prune(folder, max_size, grace=HOUR)
+
+
+AGE = 30 * 24 * HOUR
+_OWN_NAME = re.compile(r"[0-9a-f]{32}(\.lock|\.lock-held|\.h)?|\.pinguard-[0-9a-f]{12}\.tmp")
+
+
+def _named_by_us(name: str, pattern: re.Pattern[str] = _OWN_NAME) -> Iterator[str]:
+    folder = os.path.join(cache_folder(), name)
+    return (os.path.join(folder, one) for one in filter(pattern.fullmatch, files.list_folder(folder)))
+
+
+def _has_lost_its_project(family: str) -> bool:
+    pins = files.read_listing(os.path.join(family, "pins"), missing_ok=True)
+    return bool(pins) and not os.path.exists(pins)
+
+
+def clear_old_state(older_than: float) -> int:
+    """Returns the bytes that were freed. `older_than` is in seconds."""
+    age = max(older_than, HOUR)  # a younger file may belong to a step that is running
+    small = (path for name in ("observed", "states") for path in _named_by_us(name) if os.path.isfile(path))
+    links = (path for path in _named_by_us("folders") if os.path.islink(path) and not os.path.exists(path))
+    shims = filter(_has_lost_its_project, _named_by_us("shims", re.compile(r"[0-9a-f]{16}")))
+    return sum(remove(path) for path in (*small, *links, *shims) if is_older(path, age))

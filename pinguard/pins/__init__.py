@@ -1,1 +1,1 @@
-"""pins.toml: reading it, and resolving it for a target."""
+"""pins.toml with its kinds of pin and its rules, and the toolchain on this machine that the pins stand for."""

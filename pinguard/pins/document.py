@@ -3,13 +3,13 @@
 import sys
 from typing import Any
 
+from pinguard.base import files, text
+from pinguard.base.errors import PinsError, Unreadable
+from pinguard.base.fields import Field, suggestion
+from pinguard.base.targets import When
+from pinguard.base.tree import Tree
 from pinguard.pins.model import Pins
-from pinguard.rules import patterns
-from pinguard.system import files, text
-from pinguard.system.tree import Tree
-from pinguard.values.errors import PinsError, Unreadable
-from pinguard.values.fields import Field, suggestion
-from pinguard.values.targets import When
+from pinguard.pins.rules.action import source_globs
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -70,7 +70,7 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
         if key in top
     }
     project = top["project"].string().strip() if "project" in top else ""
-    sources = patterns.source_globs(top["sources"]) if "sources" in top else ()
+    sources = source_globs(top["sources"]) if "sources" in top else ()
     pins = Pins(path, {}, sources=sources, project=project, **lists)
     pins = _with_rebuild(top["rebuild"], pins) if "rebuild" in top else pins
     return top, pins._replace(chips=_chips(top["chips"], pins) if "chips" in top else {})

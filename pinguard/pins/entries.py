@@ -6,18 +6,16 @@ import os
 import re
 from collections.abc import Iterator
 
-from pinguard import kinds
-from pinguard.kinds import RESERVED, VERSIONED
-from pinguard.kinds.kind import ABSENT, Kind, Pin
-from pinguard.pins import document
+from pinguard.base import files, text
+from pinguard.base.errors import PinsError, Unreadable
+from pinguard.base.fields import Field, suggestion
+from pinguard.base.identity import is_commit, variable_stem
+from pinguard.base.targets import When
+from pinguard.base.tree import Tree, has_an_old_submodule, submodule_around
+from pinguard.pins import document, kinds
+from pinguard.pins.kinds import RESERVED, VERSIONED
+from pinguard.pins.kinds.kind import ABSENT, Kind, Pin
 from pinguard.pins.model import Entry, Pins
-from pinguard.system import files, text
-from pinguard.system.submodule import has_an_old
-from pinguard.system.tree import Tree, submodule_around
-from pinguard.values.errors import PinsError, Unreadable
-from pinguard.values.fields import Field, suggestion
-from pinguard.values.identity import is_commit, variable_stem
-from pinguard.values.targets import When
 
 _MAX_DEPTH = 20
 
@@ -247,7 +245,7 @@ class Resolver:
 
     def _refuse_an_old_submodule(self, field: Field, path: str) -> None:
         submodule = submodule_around(path, os.path.dirname(self.file))
-        if submodule and not files.is_under(self.file, submodule) and has_an_old(self.tree, submodule, path):
+        if submodule and not files.is_under(self.file, submodule) and has_an_old_submodule(self.tree, submodule, path):
             folder = files.shown(submodule)
             raise field.error(
                 f"{files.shown(path)} is from an old checkout: the submodule {folder} is behind the commit that this"

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 from itertools import chain
 
-from pinguard import kinds
-from pinguard.pins import document, entries
+from pinguard.base import files
+from pinguard.base.errors import PinsError
+from pinguard.base.folders import nearest
+from pinguard.base.tree import Tree
+from pinguard.pins import document, entries, kinds
 from pinguard.pins.model import Entry, Pins
-from pinguard.system import files
-from pinguard.system.folders import nearest
-from pinguard.system.tree import Tree
-from pinguard.values.errors import PinsError
 
 NAME = "pins.toml"
 

@@ -11,16 +11,15 @@ from collections.abc import Iterable, Mapping
 from itertools import chain, product
 from typing import TYPE_CHECKING, NamedTuple
 
-from pinguard import kinds
-from pinguard.kinds.kind import Kind, Pin
-from pinguard.values import chips
-from pinguard.values.errors import PinsError
-from pinguard.values.fields import suggestion
-from pinguard.values.identity import Identities, Identity
-from pinguard.values.targets import KERNEL, PLATFORMS, RUNTIME, Target, When, chip_of
+from pinguard.base.errors import PinsError
+from pinguard.base.fields import suggestion
+from pinguard.base.identity import Identities, Identity
+from pinguard.base.targets import DEFAULTS, KERNEL, PLATFORMS, RUNTIME, Target, When, chip_of
+from pinguard.pins import kinds
+from pinguard.pins.kinds.kind import Kind, Pin
 
 if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
-    from pinguard.rules.action import Rule
+    from pinguard.pins.rules.action import Rule
 
 
 class Entry(NamedTuple):
@@ -53,7 +52,7 @@ class Pins(NamedTuple):
     def chips_of(self, platform: str) -> tuple[str, ...]:
         """A simulator has those of the platform that it simulates. Empty if nothing says which they are."""
         onboard = chip_of(platform)
-        return self.chips.get(platform) or self.chips.get(onboard) or chips.DEFAULTS.get(onboard, ())
+        return self.chips.get(platform) or self.chips.get(onboard) or DEFAULTS.get(onboard, ())
 
     def kind(self, name: str) -> Kind:
         return self.entries[name][0].pin.kind if name in self.entries else kinds.of(name)

@@ -7,9 +7,9 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 
+from pinguard.base.errors import PinsError
+from pinguard.base.folders import is_installed, nearest
 from pinguard.pins.load import NAME
-from pinguard.system.folders import is_installed, nearest
-from pinguard.values.errors import PinsError
 
 
 def _spec(name: str) -> ModuleSpec | None:

@@ -11,11 +11,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
+from pinguard.base import versions
+from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.fields import suggestion
+from pinguard.base.text import with_plain_newlines
 from pinguard.pins import document
-from pinguard.system.text import with_plain_newlines
-from pinguard.values import versions
-from pinguard.values.errors import PinguardError, Unreadable
-from pinguard.values.fields import suggestion
 
 _CLAUSE = r"(?:===?|[<>!~]=|[<>])[ \t]*[\w.*+!-]+"
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from pinguard.kinds import GENERATORS
+from pinguard.base.fields import Field
+from pinguard.base.targets import When
 from pinguard.pins import document
+from pinguard.pins.kinds import GENERATORS
 from pinguard.pins.model import Pins
-from pinguard.rules import ACTIONS
-from pinguard.rules.action import Rule
-from pinguard.values.fields import Field
-from pinguard.values.targets import When
+from pinguard.pins.rules import ACTIONS
+from pinguard.pins.rules.action import Rule
 
 
 def _rule(field: Field, pins: Pins) -> Rule:
@@ -24,7 +24,7 @@ def _rule(field: Field, pins: Pins) -> Rule:
         raise field.error(f"{problem}; a rule takes exactly one")
     module, cls = ACTIONS[keys[0]]
     kinds = {pin: pins.kind(pin) for pin in pins.entries}
-    action = getattr(__import__(f"pinguard.rules.{module}", fromlist=[cls]), cls)(field[keys[0]], kinds)
+    action = getattr(__import__(f"pinguard.pins.rules.{module}", fromlist=[cls]), cls)(field[keys[0]], kinds)
     when = document.condition(field["when"], pins, in_rule=True) if "when" in field else When()
     program = field["program"].choice(GENERATORS, "program") if "program" in field else ""
     if program and not action.handles("on_flags"):

@@ -6,17 +6,17 @@ import json
 import os
 import sys
 
-from pinguard import kinds
+from pinguard.base import files, process, state
+from pinguard.base.errors import print_warnings, refusal
+from pinguard.base.folders import nearest
 from pinguard.command.line import CommandLine
-from pinguard.records.record import INCLUDED
-from pinguard.shims import outdated, preprocess
-from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore, Told
+from pinguard.freshness.record import INCLUDED
+from pinguard.pins import kinds
+from pinguard.shims import preprocess
+from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore, Told, tell_the_build_tool
 from pinguard.steps import plan, wrap
-from pinguard.steps.evidence.audit import Context
+from pinguard.steps.audit import Context
 from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
-from pinguard.system import files, process, state
-from pinguard.system.folders import nearest
-from pinguard.values.errors import print_warnings, refusal
 
 
 def _current(shim: Shim, store: ShimStore) -> Context:
@@ -63,7 +63,7 @@ def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) ->
 def _perform(context: Context, job: Job, shim: Shim) -> int:
     outcome = wrap.step(job, context).perform()
     if outcome.record:
-        outdated.tell_the_build_tool(job.line, outcome.record)
+        tell_the_build_tool(job.line, outcome.record)
         if preprocess.is_for_a_cache():
             preprocess.check_the_key(job.line, outcome.record.paths(INCLUDED), context, shim)
     return outcome.status

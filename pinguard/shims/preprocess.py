@@ -18,17 +18,17 @@ import sys
 import time
 from contextlib import suppress
 
+from pinguard.base import files, state
+from pinguard.base.digest import digest, of_file
+from pinguard.base.disk import is_newer
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
-from pinguard.records.record import INCLUDED, OTHER, File
+from pinguard.freshness.record import INCLUDED, OTHER, File
+from pinguard.freshness.snapshot import Snapshot
+from pinguard.freshness.walk import CODE, COMPILED
 from pinguard.shims.shim import Shim
-from pinguard.sources.names import CODE, COMPILED
-from pinguard.sources.snapshot import Snapshot
-from pinguard.steps.caches import spoiled
-from pinguard.steps.evidence.audit import Context
-from pinguard.system import files, state
-from pinguard.system.digest import digest, of_file
-from pinguard.system.disk import is_newer
+from pinguard.steps import spoiled
+from pinguard.steps.audit import Context
 
 _MARKER = re.compile(rb'^# \d+ "(.*)"', re.MULTILINE)
 

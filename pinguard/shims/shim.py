@@ -7,24 +7,84 @@ import os
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pinguard import kinds
-from pinguard.checking.scope import Scope
+from pinguard.base import files, state
+from pinguard.base.digest import digest
+from pinguard.base.disk import Disk, Watch, watch_on
+from pinguard.base.errors import PinguardError, ProgramMissing
+from pinguard.base.folders import cache_folder
+from pinguard.base.process import launch_script
+from pinguard.binaries import reader
+from pinguard.binaries.facts import UNACCOUNTED
+from pinguard.command import depfile
 from pinguard.command.line import CommandLine
+from pinguard.freshness import changes
+from pinguard.freshness.check import FOREIGN, FRESH, Conditions
+from pinguard.freshness.outputs import Outputs
+from pinguard.freshness.record import DONE, File, Record, again
+from pinguard.freshness.snapshot import Snapshot
+from pinguard.freshness.sources import Coverage, Sources
+from pinguard.freshness.store import FolderStore
+from pinguard.judge.scope import Scope
+from pinguard.pins import kinds
 from pinguard.pins.load import load
-from pinguard.records.check import Conditions
-from pinguard.records.record import File, Record
-from pinguard.records.store import FolderStore
-from pinguard.shims import outdated
-from pinguard.steps import plan
-from pinguard.steps.caches import spoiled
-from pinguard.steps.evidence.audit import Context, context_of
-from pinguard.system import files, launch_script
-from pinguard.system.digest import digest
-from pinguard.system.folders import cache_folder
-from pinguard.toolchain.observe import Toolchain, to_remember
-from pinguard.values.errors import PinguardError, ProgramMissing
+from pinguard.pins.toolchain import Toolchain, to_remember
+from pinguard.steps import plan, spoiled
+from pinguard.steps.audit import Context, context_of
 
 BUILD_EXT = "PINGUARD_BUILD_EXT"
+
+
+def tell_the_build_tool(line: CommandLine, record: Record) -> None:
+    """Adds the untraced files to the compile's dependency file, so that a build finds out with no `pinguard shim`."""
+    path = depfile.own(line)
+    if path and record.sources and record.untraced and os.path.isfile(path):
+        # A folder that the build writes into is always newer than what was built in it first.
+        written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(record.output.path))}
+        counted = changes.paths(record.sources.root, record.untraced)
+        depfile.extend(path, [one for one in counted if os.path.realpath(one) not in written_to], may_vanish=True)
+
+
+def _generated_inputs(record: Record, disk: Disk) -> list[str]:
+    """Not one that has changed since: an old date would hide that from the other rules that read it."""
+    digests = {one for had in record.untraced.get(UNACCOUNTED, {}).values() for one in had}
+    return [file.path for file in record.inputs if file.digest in digests and again(file, disk).digest == file.digest]
+
+
+class _KeptOutputs(Outputs):
+    """A shim's records are of any build that has used it, so nothing may be about to make an output again."""
+
+    def remove(self, path: str) -> None:
+        self.ask_for(path)
+
+
+def _make_old(store: FolderStore, now: Conditions) -> bool:
+    """Backdates each output that is not fresh. Returns whether that is for an untraced file, which is a move."""
+    outputs, is_a_move = _KeptOutputs(Disk()), False
+    for record in store.records():
+        path = record.output.path
+        if record.state != DONE or not record.sources:
+            continue
+        # A build's own `strip` leaves the stamps. Any other file in the output's place is none of our business.
+        if not (outputs.is_ours(record) or reader.has_stamps(path)) or files.is_backdated(path):
+            continue
+        with suppress(OSError):  # it may be another account's
+            is_due = outputs.review(record, now).action not in (FRESH, FOREIGN)
+            if is_due and changes.of_untraced(Coverage(*record.sources), outputs.disk, record.untraced):
+                is_a_move = True
+                for generated in _generated_inputs(record, outputs.disk):  # their rules are to run again too
+                    outputs.ask_for(generated)
+    return is_a_move
+
+
+def _backdate_what_is_outdated(sources: Sources, seen_file: str, store: FolderStore, now: Conditions) -> bool:
+    """Goes through the records, unless all files are as `seen_file` has them. Returns whether there was a move."""
+    snapshot = Snapshot.take(sources)
+    seen = watch_on(map(snapshot.coverage.path, snapshot.names))
+    if state.load(seen_file, Watch) == seen:
+        return False
+    is_a_move = _make_old(store, now)
+    state.save(seen_file, seen)
+    return is_a_move
 
 
 class Told(NamedTuple):
@@ -141,10 +201,10 @@ def _save(shim: Shim, context: Context, now: Conditions) -> None:
     files.write_if_changed(shim.pins_note, os.fsencode(shim.pins))
     open(spoiled.list_file(), "a").close()  # ccache's direct mode can watch only a file that exists
     before = os.stat(shim.path) if os.path.exists(shim.path) else None
-    script = launch_script.render("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
+    script = launch_script("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
     files.write_if_changed(shim.path, script, 0o755)
     sources = context.project.sources(context.scope.pins)
-    have_sources_moved = sources and outdated.look(sources, shim.sources_seen, shim.store, now)
+    have_sources_moved = sources and _backdate_what_is_outdated(sources, shim.sources_seen, shim.store, now)
     if shim.become_latest() or have_sources_moved:  # also after a move back to an earlier toolchain
         os.utime(shim.path)
     elif before:

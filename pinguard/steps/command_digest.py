@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pinguard.command import search
+from pinguard.base.digest import digest
+from pinguard.command import include_path
 from pinguard.command.flags import FORCED_FILES, PREFIX_MAPS, SEARCH_FOLDERS
 from pinguard.command.line import CommandLine
-from pinguard.records.record import Install
-from pinguard.system.digest import digest
+from pinguard.freshness.record import Install
 
 # These change what a compiler or a linker reads or writes.
 VARIABLES = (
@@ -37,5 +37,5 @@ def command_digest(line: CommandLine, base: Mapping[str, str], toolchain: Mappin
         options.append(tuple(map(relative, option.words)) if only_says_where else option.words)
     environment = line.environment(base)
     variables = [environment.get(name) for name in VARIABLES]
-    variables += [relative(environment.get(name, "")) for name in search.VARIABLES]
+    variables += [relative(environment.get(name, "")) for name in include_path.VARIABLES]
     return digest(ascii((line.launchers, line.program, options, line.cwd, variables, more)))

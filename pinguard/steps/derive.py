@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pinguard.base import files
+from pinguard.base.digest import of_file
+from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.binaries import reader
+from pinguard.binaries.recorded import Recorded
+from pinguard.binaries.view import of_bytes
+from pinguard.freshness.reasons import Why, because
 from pinguard.judge.stamped import unreadable, unstamped
-from pinguard.records.reasons import Why, because
-from pinguard.stamps import reader
-from pinguard.stamps.recorded import Recorded
-from pinguard.stamps.view import of_bytes
-from pinguard.steps.evidence import device, inputs
-from pinguard.steps.evidence.audit import Audit, Context
+from pinguard.steps import device_code, inputs
+from pinguard.steps.audit import Audit, Context
 from pinguard.steps.output import STAGED, Output, staged
-from pinguard.steps.sequence import alone, explain, require_no_move
-from pinguard.system import files
-from pinguard.system.digest import of_file
-from pinguard.system.signals import unwinding
-from pinguard.values.errors import PinguardError, Unreadable
+from pinguard.steps.sequence import alone, explain, require_no_move, unwinding
 
 
 def _add_bytes(taken: inputs.Inputs, name: str, data: bytes) -> None:
@@ -62,6 +61,6 @@ def derive(context: Context, path: str, data: bytes, taken: Sequence[str | bytes
             raise PinguardError(f"cannot write {audit.name}: {files.cause(error)}") from None
         audit.note_output()
         require_no_move(audit.baselines(), path)
-        device.examine(audit, list(audit.binaries))
+        device_code.examine(audit, list(audit.binaries))
         audit.append(sources, sidecar)
         output.keep()

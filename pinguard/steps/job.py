@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pinguard.binaries.stamp import Stamp
 from pinguard.command.line import CommandLine
-from pinguard.records.check import Conditions
-from pinguard.records.record import File
-from pinguard.records.store import Store
-from pinguard.sources.selection import Sources
-from pinguard.stamps.stamp import Stamp
+from pinguard.freshness.check import Conditions
+from pinguard.freshness.record import File
+from pinguard.freshness.sources import Sources
+from pinguard.freshness.store import Store
+from pinguard.pins.baseline import Baseline
 from pinguard.steps import runner
-from pinguard.steps.evidence.headers import PinHeaders
 from pinguard.steps.output import ASIDE, STAGED, staged
-from pinguard.toolchain.baseline import Baseline
+from pinguard.steps.pin_headers import PinHeaders
 
 if TYPE_CHECKING:  # it imports the judge
-    from pinguard.steps.evidence.audit import Context
+    from pinguard.steps.audit import Context
 
 UNDER_A_BUILD_TOOL = {"close_fds": False}  # the keywords of subprocess.run that let make's job server through
 

@@ -12,37 +12,37 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from pinguard.base import files, process
+from pinguard.base.digest import digest
+from pinguard.base.disk import Disk
+from pinguard.base.errors import PinguardError, Rejected
+from pinguard.base.findings import Finding
+from pinguard.base.folders import is_cmakes_own
+from pinguard.binaries import elf, reader, writer
+from pinguard.binaries.recorded import Recorded
+from pinguard.binaries.stamp import ARCHIVE, LOADABLE, LTO, OBJECT, Binary, Stamp, decode
+from pinguard.binaries.writer import merged
 from pinguard.command.line import CommandLine
-from pinguard.records.check import check
-from pinguard.records.reasons import Why, because
-from pinguard.records.store import Store
-from pinguard.stamps import binary, elf, header, reader, writer
-from pinguard.stamps.recorded import Recorded
-from pinguard.stamps.sources import merged
-from pinguard.stamps.stamp import Stamp, decode
-from pinguard.steps import listing, runner
+from pinguard.freshness.check import check
+from pinguard.freshness.reasons import Why, because
+from pinguard.freshness.store import Store
+from pinguard.steps import device_code, inputs, linked, listing, runner
+from pinguard.steps.audit import Audit, Context
+from pinguard.steps.command_audit import started_by
 from pinguard.steps.command_digest import command_digest
-from pinguard.steps.evidence import device, inputs, linked
-from pinguard.steps.evidence.audit import Audit, Context
-from pinguard.steps.evidence.intent import started_by
 from pinguard.steps.job import UNDER_A_BUILD_TOOL
 from pinguard.steps.output import DISPOSABLE, Output
 from pinguard.steps.project import Project
 from pinguard.steps.recorder import Read, Recorder, Searched
 from pinguard.steps.runner import Ran
 from pinguard.steps.sequence import Outcome, RunAgain, explain, keeping_a_record, require_no_move
+from pinguard.steps.stampers import stamps_as_source
 from pinguard.steps.untraced import Untraced
-from pinguard.system import files, process
-from pinguard.system.digest import digest
-from pinguard.system.disk import Disk
-from pinguard.system.folders import is_cmakes_own
-from pinguard.values.errors import PinguardError, Rejected
-from pinguard.values.findings import Finding
 
 
 def _assemble(line: CommandLine, stamps: list[Stamp], path: str) -> None:
     source = path + ".S"
-    files.write_atomic(source, header.render([stamp.encode() for stamp in stamps]))
+    files.write_atomic(source, stamps_as_source([stamp.encode() for stamp in stamps]))
     options = [*linked.target_options(line), "-w", "-Wno-unused-command-line-argument", "-DPINGUARD_CARRIER"]
     if process.run([line.program, *options, "-c", source, "-o", path]):
         raise PinguardError(f"{line.program} cannot assemble {source}, which holds stamps for the link")
@@ -64,13 +64,13 @@ def _without_the_lto_cache(line: CommandLine) -> list[str]:
 def _needing_stamps(taken: inputs.Inputs, project: Project) -> tuple[inputs.Inputs, list[str]]:
     """Also returns the archives that have none."""
     unstamped = {path: found.role for path, found in taken.binaries.items() if not found.stamps}
-    archives = [path for path, role in unstamped.items() if role == binary.ARCHIVE]
+    archives = [path for path, role in unstamped.items() if role == ARCHIVE]
     for path in archives:
         if fix := project.claim(path):
             taken.findings.append(linked.own_archive(path, fix))
     for path, role in unstamped.items():
         # The other archives with no stamp are third parties'. The note of an LTO object shows after the link.
-        if role == binary.ARCHIVE or (role == binary.LTO and project.compiles(path)):
+        if role == ARCHIVE or (role == LTO and project.compiles(path)):
             del taken.binaries[path]
     return taken, archives
 
@@ -86,7 +86,7 @@ class Link:
 
         self._named = [path for path in inputs.named_on(line) if path != self._output]
         taken = inputs.without_references(inputs.read(self._named), has_sources=True)
-        self._has_lto = any(found.role == binary.LTO and not found.mapped for found in taken.binaries.values())
+        self._has_lto = any(found.role == LTO and not found.mapped for found in taken.binaries.values())
         taken, self._unstamped_archives = _needing_stamps(taken, self._project)
         self._audit = Audit(context, self._output, taken)
         self._now = self._audit.now()._replace(command=command_digest(line, os.environ, {}, None))
@@ -109,7 +109,7 @@ class Link:
         configured = self._project.files_that_configured(self._sources) if self._sources else []
         paths = (*self._named, *ran.linked, *listing.response_files(self._line))
         # A shared library leaves nothing in the output, and CMake links again when one changes.
-        kept = [path for path in paths if path != self._carrier and reader.role_of(path) not in binary.LOADABLE]
+        kept = [path for path in paths if path != self._carrier and reader.role_of(path) not in LOADABLE]
         named = (file.path for file in configured)
         read = self._recorder.take(
             self._now.toolchain, ran._replace(linked=kept), Searched(), embedded=embedded, named=named, known=configured
@@ -179,7 +179,7 @@ class Link:
         taken_out = set(map(decode, writer.take_out_of(self._output, elf.OBJECT_SECTION)))
         if unknown := tuple(sorted(taken_out.difference(self._audit.input_stamps()), key=Stamp.encode)):
             name = f"{self._output}, an object in it"
-            self._audit.take(inputs.Inputs({name: binary.Binary(binary.OBJECT, unknown)}, []))
+            self._audit.take(inputs.Inputs({name: Binary(OBJECT, unknown)}, []))
         return taken_out
 
     def _judge_the_run(self, ran: Ran) -> tuple[set[Stamp], list[str]]:
@@ -188,7 +188,7 @@ class Link:
         of_the_objects = self._take_out_objects_stamps() if self._has_a_carrier else set()
         try:
             vouched += self._unstamped_archives
-            found = device.examine(self._audit, vouched, (), bool(ran.linked), self._drop_lto_cache)
+            found = device_code.examine(self._audit, vouched, (), bool(ran.linked), self._drop_lto_cache)
         except Rejected:
             self._project.drop_objects_with_images()
             raise
@@ -199,7 +199,7 @@ class Link:
     ) -> list[Stamp]:
         """Takes the sources that only the archives' unused members read out of the carried stamps, in the output."""
         binaries = self._audit.binaries.values()
-        loose = {stamp for found in binaries if found.role != binary.ARCHIVE for stamp in found.in_objects}
+        loose = {stamp for found in binaries if found.role != ARCHIVE for stamp in found.in_objects}
         if not (of_the_objects and loose <= of_the_objects):
             return carried  # a linker script has discarded the objects' stamps, so which were taken is unknown
         unused = {stamp for found in binaries for stamp in found.in_objects} - of_the_objects
@@ -218,7 +218,7 @@ class Link:
         if not self._has_a_carrier:
             self._audit.append(sources, is_link=True)
             return
-        loose = [found for found in self._audit.binaries.values() if found.role != binary.ARCHIVE]
+        loose = [found for found in self._audit.binaries.values() if found.role != ARCHIVE]
         expected = [stamp for found in loose for stamp in found.mapped]
         expected += self._without_unused_members(carried, of_the_objects, sources)
         self._audit.read_back(expected, self._has_lto)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 
-from pinguard.command import depfile, flags, search
+from pinguard.base import files
+from pinguard.base.disk import Disk
+from pinguard.base.folders import SYSTEM_FOLDERS, is_cmakes_own
+from pinguard.command import depfile, flags, include_path
 from pinguard.command.line import CommandLine
-from pinguard.records.directives import directives_of
-from pinguard.records.reasons import Reason, Why, because
-from pinguard.records.record import EMBEDDED, INCLUDED, Install, Record, Search
-from pinguard.steps.caches.compiler_cache import CompilerCache
-from pinguard.system import files
-from pinguard.system.disk import Disk
-from pinguard.system.folders import SYSTEM_FOLDERS, is_cmakes_own
+from pinguard.freshness.directives import directives_of
+from pinguard.freshness.reasons import Reason, Why, because
+from pinguard.freshness.record import EMBEDDED, INCLUDED, Install, Record, Search
+from pinguard.steps.compiler_cache import CompilerCache
 
 # With these, a compiler reads files that it does not list.
 _READS_MORE = ("-fplugin", "-fpass-plugin", "-fprofile-use", "-fauto-profile", "-fbranch-probabilities", "-fmodule")
@@ -21,7 +21,7 @@ _READS_MORE = ("-fplugin", "-fpass-plugin", "-fprofile-use", "-fauto-profile", "
 
 def why_unlisted(line: CommandLine) -> Reason | None:
     """Why the compile may read more than it lists, going by its options."""
-    if not search.is_followed(line):
+    if not include_path.is_followed(line):
         return because(Why.UNKNOWN_SEARCH)
     options = [option for option in line.starting_with(*_READS_MORE) if option not in line.idle_module_options]
     return because(Why.READING_OPTION, options[0].word) if options else None
@@ -56,7 +56,7 @@ def lists_all(line: CommandLine) -> bool:
 
 
 def where_it_searches(line: CommandLine, base: Mapping[str, str]) -> Search:
-    return Search(**search.order(line, line.environment(base))._asdict())
+    return Search(**include_path.order(line, line.environment(base))._asdict())
 
 
 def include_folders(line: CommandLine, base: Mapping[str, str]) -> tuple[str, ...]:

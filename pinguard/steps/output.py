@@ -6,12 +6,21 @@ import os
 import stat
 from contextlib import suppress
 
-from pinguard.stamps import binary, reader
-from pinguard.system import files
-from pinguard.system.digest import of_file
-from pinguard.system.disk import lstat, watch_on
-from pinguard.system.folders import SIDECAR, STAGING, WAITING
-from pinguard.values.errors import ChangedSinceStamped, PinguardError, Unreadable, refusal, warn
+from pinguard.base import files
+from pinguard.base.digest import of_file
+from pinguard.base.disk import lstat, watch_on
+from pinguard.base.errors import ChangedSinceStamped, PinguardError, Unreadable, refusal, warn
+from pinguard.base.folders import SIDECAR, STAGING, WAITING
+from pinguard.binaries import reader
+from pinguard.binaries.stamp import DATA
+from pinguard.command import GENERATOR, flags
+from pinguard.command.line import CommandLine
+
+# With these, the output's path goes into the output or into a file that is written along with it.
+_TELLTALES = (
+    *("-M", "-Wp,-M", "-gsplit-dwarf", "--coverage", "-coverage", "-fprofile", "-ftest-coverage", "-save-temps"),
+    *("-fauto-profile", "-fbranch-probabilities", "-fmodule", "--save-temps", "--write-", "-frecord-", "-grecord-"),
+)
 
 HELD = "PINGUARD_WRITING"  # tells a step inside a step's command that their common output is locked already
 
@@ -20,6 +29,31 @@ ASIDE = "aside"  # moved away, so that touching it cannot pass for writing it; i
 STAGED = "staged"  # left for its readers, until the new one is stamped in a folder beside it and takes its place
 EDITED = "edited"  # it is an input too, and is never removed
 DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails at any stage
+
+
+def _place(line: CommandLine) -> int | None:
+    """Where the output is among the arguments themselves, and not in a response file."""
+    found = [
+        at
+        for at, word in enumerate(line.args)
+        if at > len(line.launchers) and word == line.output and line.args[at - 1] == "-o"
+    ]
+    outputs = [option for option in line.options if option.output]
+    return found[0] if len(found) == 1 and len(outputs) == 1 else None
+
+
+def can_be_redirected(line: CommandLine) -> bool:
+    if line.is_for_macos or line.name.startswith("ld64"):
+        return False
+    is_known = line.is_known_tool or line.role == GENERATOR
+    words = flags.words_of(line.options)
+    tells = any(word.startswith(_TELLTALES) or "--dependency-file" in word or "-Map" in word for word in words)
+    return is_known and not tells and not line.precompiles and _place(line) is not None
+
+
+def redirected(line: CommandLine, output: str) -> list[str]:
+    place = _place(line)
+    return [output if at == place else word for at, word in enumerate(line.args)]
 
 
 def _for_this_account(path: str) -> str:
@@ -74,7 +108,7 @@ def _was_edited(path: str) -> bool:
     try:
         reader.read_file(path)
     except Unreadable as error:
-        return isinstance(error, ChangedSinceStamped) and reader.role_of(path) == binary.DATA
+        return isinstance(error, ChangedSinceStamped) and reader.role_of(path) == DATA
     return False
 
 

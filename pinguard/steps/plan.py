@@ -6,22 +6,22 @@ import os
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
-from pinguard.checking.checker import Batch, Checker, check_toolchain
-from pinguard.checking.scope import Scope, warn_of_waivers
+from pinguard.base import files
+from pinguard.base.digest import digest
+from pinguard.base.errors import Unreadable
+from pinguard.base.findings import Finding
+from pinguard.base.identity import Identities, Identity, Observation
+from pinguard.base.targets import KERNEL, RUNTIME, Target
+from pinguard.binaries import manifest, reader
+from pinguard.binaries.stamp import Stamp
 from pinguard.command import GENERATOR
-from pinguard.kinds.kind import Pin
-from pinguard.records.check import Conditions
-from pinguard.records.record import Install, Record
-from pinguard.stamps import folder, reader
-from pinguard.stamps.stamp import Stamp
-from pinguard.system import files
-from pinguard.system.digest import digest
-from pinguard.toolchain.baseline import Baseline
-from pinguard.toolchain.observe import Toolchain
-from pinguard.values.errors import Unreadable
-from pinguard.values.findings import Finding
-from pinguard.values.identity import Identities, Identity, Observation
-from pinguard.values.targets import KERNEL, RUNTIME, Target
+from pinguard.freshness.check import Conditions
+from pinguard.freshness.record import Install, Record
+from pinguard.judge.checker import Batch, Checker, check_toolchain
+from pinguard.judge.scope import Scope, warn_of_waivers
+from pinguard.pins.baseline import Baseline
+from pinguard.pins.kinds.kind import Pin
+from pinguard.pins.toolchain import Toolchain
 
 
 class Plan(NamedTuple):
@@ -43,7 +43,7 @@ class Plan(NamedTuple):
         batch = Batch(Checker(scope, {name: seen for name, seen in self.used.items() if seen.identity}), deep=True)
         try:
             if os.path.isdir(path):
-                batch.add(files.shown(path), folder.read(path))
+                batch.add(files.shown(path), manifest.read_folder(path))
             else:
                 with reader.Opened(path) as opened:
                     batch.add(files.shown(path), opened.read(), opened.view)

@@ -13,22 +13,21 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from pinguard.base import files
+from pinguard.base.disk import Disk
+from pinguard.base.errors import Rejected, refusal
+from pinguard.base.findings import Finding
+from pinguard.base.folders import KERNEL_MARK, SIDECAR, SYSTEM_FOLDERS
+from pinguard.base.resolver import Resolver
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
-from pinguard.records.check import FRESH, Conditions, check
-from pinguard.records.describe import again
-from pinguard.records.directives import directives_of
-from pinguard.records.reasons import Reason, Why, because
-from pinguard.records.record import DONE, INCLUDED, NAMED, File, Install, Record
-from pinguard.records.store import Store
+from pinguard.freshness.check import FRESH, Conditions, check
+from pinguard.freshness.directives import directives_of
+from pinguard.freshness.reasons import Reason, Why, because
+from pinguard.freshness.record import DONE, INCLUDED, NAMED, File, Install, Record, again
+from pinguard.freshness.store import Store
 from pinguard.steps import runner
 from pinguard.steps.listing import include_folders
-from pinguard.system import files
-from pinguard.system.disk import Disk
-from pinguard.system.folders import KERNEL_MARK, SIDECAR, SYSTEM_FOLDERS
-from pinguard.system.resolver import Resolver
-from pinguard.values.errors import Rejected, refusal
-from pinguard.values.findings import Finding
 
 _FORCED = re.compile(r"(?:^|\0)--?include(-pch)?[=\0]?([^-\0][^\0]*)")  # in words that are joined by \0
 _TAKEN_BY_GCC = re.compile(rb'^#pragma GCC pch_preprocess "(.*)"$', re.MULTILINE)

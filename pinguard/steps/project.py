@@ -1,28 +1,65 @@
-"""What a step can know of the build around it."""
+"""What a step can know of the build around it, and so of its inputs that are copies or that a generator wrote."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
+from typing import NamedTuple
 
+from pinguard.base import files, state
+from pinguard.base.digest import digest
+from pinguard.base.disk import is_newer
+from pinguard.base.errors import Unreadable
+from pinguard.base.folders import cache_folder, is_cmakes_own, is_installed
+from pinguard.binaries import facts, reader
+from pinguard.binaries.facts import Fact
+from pinguard.binaries.manifest import read_manifest
+from pinguard.binaries.stamp import Stamp
+from pinguard.freshness.record import File, Record
+from pinguard.freshness.snapshot import Snapshot, tracked_by_git
+from pinguard.freshness.sources import Sources
+from pinguard.freshness.store import Store
 from pinguard.pins.model import Pins
-from pinguard.records.record import File, Record
-from pinguard.records.store import Store
-from pinguard.sources import git
-from pinguard.sources.copies import Unaccounted
-from pinguard.sources.selection import Sources
-from pinguard.sources.snapshot import Snapshot
-from pinguard.stamps import facts, reader
-from pinguard.stamps.facts import Fact
-from pinguard.stamps.folder import read_manifest
-from pinguard.stamps.stamp import Stamp
-from pinguard.system import files, state
-from pinguard.system.digest import digest
-from pinguard.system.folders import cache_folder, is_cmakes_own, is_installed
-from pinguard.values.errors import Unreadable
 
 _MAX_OLD_COPIES = 200
+
+
+class Unaccounted(NamedTuple):
+    path: str
+    name: str  # for the stamp, which holds no path of the machine
+    digest: str
+    is_generated: bool  # if not, it matters only if it turns out to be a copy
+
+
+def _likeness(name: str, path: str) -> int:
+    """How many parts at the end of the two are the same."""
+    pairs = zip(reversed(name.split("/")), reversed(path.split("/")))
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _was_written_after(copy: str, original: str) -> bool:
+    while not os.path.exists(original):
+        original = os.path.dirname(original)  # the folder's ctime says when the file went
+    return not files.is_backdated(copy) and is_newer(copy, os.stat(original).st_ctime_ns - 1)
+
+
+def outdated_original(snapshot: Snapshot, copy: Unaccounted, once_equal: Iterable[str]) -> str:
+    """The source that `copy` was made from, if that has changed since and the copy has not been made again.
+
+    `once_equal` are the sources that once had the copy's content. Where another still has it, the one
+    whose path is most like the copy's is taken for its original.
+    """
+    same = snapshot.with_content(copy.path, copy.digest)
+    changed = [name for name in once_equal if name not in same]
+    best = max((_likeness(name, copy.path) for name in same), default=-1)
+    for name in sorted(snapshot.coverage.select(changed), key=lambda name: -_likeness(name, copy.path)):
+        path = snapshot.coverage.path(name)
+        was_renamed = bool(same) and not os.path.exists(path)
+        if _likeness(name, copy.path) > best and not (was_renamed or _was_written_after(copy.path, path)):
+            return name
+    return ""
 
 
 class Project:
@@ -93,7 +130,7 @@ class Project:
             if not (is_installed(file.path.removeprefix(root)) or is_cmakes_own(file.path.removeprefix(root)))
         ]
         generated = {file.path for file in others if self.is_the_builds(file.path, near)}
-        generated -= git.tracked(generated)
+        generated -= tracked_by_git(generated)
         short = {file: os.path.basename(file.path) if names[file].startswith("../") else names[file] for file in others}
         return [Unaccounted(file.path, short[file], file.digest, file.path in generated) for file in others]
 

@@ -13,11 +13,19 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from pinguard.records import search
-from pinguard.records.check import Conditions
-from pinguard.records.describe import GONE, describe
-from pinguard.records.record import (
+from pinguard.base import files
+from pinguard.base.disk import UNSETTLED, Disk, Memory, is_newer
+from pinguard.base.errors import PinguardError, refusal
+from pinguard.base.folders import SIDECAR, SYSTEM_FOLDERS
+from pinguard.binaries import facts, reader
+from pinguard.binaries.facts import ABSENT, PRESENT, Fact
+from pinguard.binaries.recorded import Recorded
+from pinguard.binaries.stamp import ARCHIVE
+from pinguard.freshness import rivals
+from pinguard.freshness.check import Conditions
+from pinguard.freshness.record import (
     EMBEDDED,
+    GONE,
     INCLUDED,
     LINKED,
     NAMED,
@@ -32,19 +40,12 @@ from pinguard.records.record import (
     Install,
     Record,
     Search,
+    describe,
 )
-from pinguard.records.store import Store
-from pinguard.sources.coverage import split
-from pinguard.sources.selection import Namer, Sources
-from pinguard.stamps import binary, facts, reader
-from pinguard.stamps.facts import ABSENT, PRESENT, Fact
-from pinguard.stamps.recorded import Recorded
+from pinguard.freshness.sources import Namer, Sources, split
+from pinguard.freshness.store import Store
 from pinguard.steps.runner import Ran
 from pinguard.steps.sequence import RunAgain
-from pinguard.system import files
-from pinguard.system.disk import UNSETTLED, Disk, Memory, is_newer
-from pinguard.system.folders import SIDECAR, SYSTEM_FOLDERS
-from pinguard.values.errors import PinguardError, refusal
 
 MAX_SOURCES = 50_000
 _ATTEMPTS = 3
@@ -61,10 +62,10 @@ def describe_output(path: str) -> tuple[File, tuple[File, ...]]:
 
 
 def _is_prebuilt_or_data(path: str) -> bool:
-    return reader.may_be_source(path) or (reader.role_of(path) == binary.ARCHIVE and not reader.has_stamps(path))
+    return reader.may_be_source(path) or (reader.role_of(path) == ARCHIVE and not reader.has_stamps(path))
 
 
-def _facts_about_headers(found: search.Found, sources: Sources, late: Iterable[str]) -> set[Fact]:
+def _facts_about_headers(found: rivals.Found, sources: Sources, late: Iterable[str]) -> set[Fact]:
     """The part of a compile's search that a load can test: where, among the sources, it looked in vain.
 
     `late` are the rivals that appeared while the compiler ran. It may have missed them.
@@ -83,7 +84,7 @@ class Searched(NamedTuple):
     """A compile's search for headers, done again."""
 
     search: Search = Search()  # with the rivals that were there when the compile began
-    found: search.Found | None = None  # None if there was no need to search again
+    found: rivals.Found | None = None  # None if there was no need to search again
     late: frozenset[str] = frozenset()  # the rivals that appeared during it. Left out, they count as new next time
 
     @property
@@ -167,7 +168,7 @@ class Recorder:
     def search(self, ran: Ran, where: Search) -> Searched:
         if ran.restamped:
             return Searched(ran.restamped.search)
-        found = search.find(where, ran.headers or (), self.disk)
+        found = rivals.find(where, ran.headers or (), self.disk)
         late = frozenset(path for path in found.rivals if is_newer(path, self.started))
         return Searched(where._replace(rivals=tuple(path for path in found.rivals if path not in late)), found, late)
 
@@ -180,7 +181,7 @@ class Recorder:
             kept = facts.of_kinds(facts.flat(restamped.untraced), facts.ABOUT_HEADERS)
             if kept and restamped.sources == self._sources.setting:
                 return kept
-            found = search.find(restamped.search, restamped.paths(INCLUDED), self.disk)
+            found = rivals.find(restamped.search, restamped.paths(INCLUDED), self.disk)
         return frozenset(_facts_about_headers(found, self._sources, searched.late) if found else ())
 
     def _source_names(self, roles: Mapping[str, str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ The command gets the options that ask for those lists. A tool that refuses one i
 from __future__ import annotations
 
 import os
+import re
 import stat
 import subprocess
 import time
@@ -13,17 +14,72 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import IO, Any, NamedTuple
 
-from pinguard.command import depfile, flags, linker, search
+from pinguard.base import files
+from pinguard.base.errors import PinguardError, ProgramMissing, Unreadable
+from pinguard.base.folders import cache_folder
+from pinguard.command import depfile, flags, include_path, response
 from pinguard.command.line import CommandLine
-from pinguard.records.record import INCLUDED, LINKED, Record
-from pinguard.steps.caches.compiler_cache import CompilerCache
-from pinguard.system import files
-from pinguard.system.folders import cache_folder
-from pinguard.values.errors import PinguardError, ProgramMissing, Unreadable
+from pinguard.freshness.record import INCLUDED, LINKED, Record
+from pinguard.steps.compiler_cache import CompilerCache
+
+DEPENDENCY_FILE = "--dependency-file"
 
 _REFUSALS = (b"unknown option", b"unknown argument", b"unrecognized", b"unsupported option", b"invalid option")
 _ROOM = 256 << 10  # for a compiler's list of headers
 _STREAMS = {"stdout": 1, "stderr": 2}
+
+
+def ways_to_ask_the_linker(line: CommandLine) -> list[str]:
+    """The options to try, best first. binutils has had --dependency-file since 2.35."""
+    return ["-t"] if line.is_for_macos or line.name.startswith("ld64") else [DEPENDENCY_FILE, "--trace"]
+
+
+def passed_to_the_linker(line: CommandLine, option: str) -> list[str]:
+    """The words that get `option` to the linker."""
+    return [option] if line.is_linker else response.for_the_linker(option)
+
+
+def own_link_listing(line: CommandLine) -> str | None:
+    """The dependency file that the command asks for itself. A second would suppress it."""
+    words = []
+    for word in flags.words_of(line.options):
+        words += word.split(",")[1:] if word.startswith("-Wl,") else [word]
+    words = [word for word in words if word != "-Xlinker"]
+    for word, following in reversed(list(zip(words, [*words[1:], ""]))):
+        name, _, value = word.partition("=")
+        if name == DEPENDENCY_FILE:
+            return line.path(value or following)
+    return None
+
+
+def in_link_listing(listing: bytes, cwd: str) -> list[str]:
+    """From the rule of its own that each file has: only lld escapes spaces, so the main rule cannot be split."""
+    names = [name[:-1] for name in os.fsdecode(listing).split("\n")[1:] if name.endswith(":")]
+    spellings = []
+    for name in names:
+        spellings.append(name)
+        if "\\" in name or "$" in name:  # an escape if lld wrote it, and else part of the name
+            spellings += depfile.parse(f"x: {name}")[:1]
+    return _existing(spellings or depfile.parse(os.fsdecode(listing)), cwd)
+
+
+def in_link_trace(output: bytes, cwd: str) -> tuple[list[str], bytes]:
+    """The files that --trace named, and the rest of the output. Each linker has its way to name an archive."""
+    found, rest = [], []
+    for raw in output.splitlines(keepends=True):
+        line = os.fsdecode(raw).rstrip("\n").removeprefix("trace: ")
+        paths = _existing([line, line.rpartition("(")[0], *re.findall(r"\((.*)\)", line)], cwd)
+        if paths:
+            found.append(paths[0])
+        elif not line.endswith(".o") and ": mode " not in line:
+            rest.append(raw)
+    return list(dict.fromkeys(found)), b"".join(rest)
+
+
+def _existing(names: list[str], cwd: str) -> list[str]:
+    """The temporary objects of the compiler and of LTO are gone by now."""
+    paths = (os.path.join(cwd, name) for name in dict.fromkeys(names))
+    return [files.folded(path) for path in paths if os.path.isfile(path)]
 
 
 class Ran(NamedTuple):
@@ -102,7 +158,7 @@ class _Attempt:
         """gold up to 2.34 prints it on stderr. After a failure, what is there may be the error."""
         streams = ("stdout", "stderr") if self.result.returncode == 0 else ("stdout",)
         for name in streams:
-            listed, rest = linker.in_trace(self.said[name], cwd)
+            listed, rest = in_link_trace(self.said[name], cwd)
             if listed or name == "stdout":
                 self.said[name], captured = rest, getattr(self.result, name)
                 if captured is not None:
@@ -151,7 +207,7 @@ def skipped(command: list[str], options: Mapping[str, Any]) -> subprocess.Comple
 
 def _linked(listing: str, cwd: str) -> list[str]:
     try:
-        return linker.in_listing(files.read_bytes(listing, 64 << 20), cwd)
+        return in_link_listing(files.read_bytes(listing, 64 << 20), cwd)
     except Unreadable:
         return []
 
@@ -168,14 +224,14 @@ class _Requests:
         if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:
             self._args, self.header_list = depfile.request(line, self.header_list)
         self._surely_takes_them = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
-        own = linker.own_listing(line) if line.links else None
+        own = own_link_listing(line) if line.links else None
         if own and not files.is_special(own):
             self.linker_list = own
-        self._linker_options = linker.ways_to_ask(line) if line.links and self.linker_list != own else []
+        self._linker_options = ways_to_ask_the_linker(line) if line.links and self.linker_list != own else []
 
     @property
     def linker_prints_its_list(self) -> bool:
-        return bool(self._linker_options) and self._linker_options[0] != linker.DEPENDENCY_FILE
+        return bool(self._linker_options) and self._linker_options[0] != DEPENDENCY_FILE
 
     @property
     def _compiler_may_refuse(self) -> bool:
@@ -186,7 +242,7 @@ class _Requests:
             return self._args
         option = self._linker_options[0]
         option = option if self.linker_prints_its_list else f"{option}={self.linker_list}"
-        return [*self._args, *linker.passed(self._line, option)]
+        return [*self._args, *passed_to_the_linker(self._line, option)]
 
     def streams_to_hold_back(self) -> set[str]:
         if self.linker_prints_its_list:
@@ -252,7 +308,7 @@ def run(
         hosts = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
         headers = _with_the_devices(line, hosts, reported, requests.header_list)
         depfile.pass_on(line, requests.header_list)
-        paths = search.absolute(line, line.environment(base), headers)
+        paths = include_path.absolute(line, line.environment(base), headers)
         return Ran(
             attempt.result,
             began,

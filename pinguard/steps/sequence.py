@@ -3,24 +3,56 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from pinguard.records.reasons import Reason
-from pinguard.records.record import Record
-from pinguard.records.store import Store
+from pinguard.base import files
+from pinguard.base.errors import refusal
+from pinguard.base.findings import printable
+from pinguard.base.lock import locked
+from pinguard.freshness.reasons import Reason
+from pinguard.freshness.record import Record
+from pinguard.freshness.store import Store
+from pinguard.pins.baseline import Baseline
+from pinguard.pins.moves import has_moved
 from pinguard.steps.output import HELD
-from pinguard.system import files
-from pinguard.system.lock import locked
-from pinguard.toolchain.baseline import Baseline
-from pinguard.toolchain.moves import has_moved
-from pinguard.values.errors import refusal
-from pinguard.values.findings import printable
+
+_ENDING = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 EXPLAIN = "PINGUARD_EXPLAIN"
+
+
+class _Ended(BaseException):
+    pass
+
+
+def _unwind(number: int, _: object) -> None:
+    raise _Ended(number)
+
+
+@contextmanager
+def unwinding() -> Iterator[None]:
+    """A handler of the program's own stays, and only the main thread can have one."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [one for one in _ENDING if is_main and signal.getsignal(one) == signal.SIG_DFL]
+    received = 0
+    try:
+        for number in numbers:
+            signal.signal(number, _unwind)
+        yield
+    except _Ended as ended:
+        received = ended.args[0]
+        raise
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            os.kill(os.getpid(), received)
 
 
 class Outcome(NamedTuple):

@@ -10,14 +10,53 @@ from __future__ import annotations
 import os
 from typing import Protocol
 
-from pinguard.stamps import binary, elf, header, reader, writer
-from pinguard.stamps.recorded import Recorded
-from pinguard.steps.evidence.lazy_audit import LazyAudit
+from pinguard.base import files
+from pinguard.base.digest import digest
+from pinguard.base.folders import SIDECAR, hooks_folder
+from pinguard.binaries import elf, reader, writer
+from pinguard.binaries.recorded import Recorded
+from pinguard.binaries.stamp import LTO, checked_size
 from pinguard.steps.job import Job
+from pinguard.steps.lazy_audit import LazyAudit
 from pinguard.steps.runner import Ran
 from pinguard.steps.sequence import RunAgain
-from pinguard.system import files
-from pinguard.system.folders import SIDECAR
+
+_PLAIN = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.,:=+[] ")
+_LINE = 64
+
+
+def _directives(text: str) -> list[str]:
+    lines = [".balign 4", f".long 9, {checked_size(text)}, 1", '.asciz "pinguard"', ".balign 4, 0"]
+    for start in range(0, len(text), _LINE):
+        # Octal escapes keep users' text from ending a string or forming a trigraph or a comment.
+        escaped = "".join(char if char in _PLAIN else f"\\{ord(char):03o}" for char in text[start : start + _LINE])
+        lines.append(f'.ascii "{escaped}"')
+    return [*lines, ".balign 4, 0"]
+
+
+def stamps_as_source(texts: list[str]) -> bytes:
+    lines = [line for text in texts for line in _directives(text)]
+    quoted = ['    "' + line.replace("\\", "\\\\").replace('"', '\\"') + '\\n"' for line in lines]
+    template = files.read_bytes(os.path.join(hooks_folder(), "stamp.h.in"))
+    return template.replace(b"@ASSEMBLY@", "\n".join(lines).encode()).replace(b"@C@", "\n".join(quoted).encode())
+
+
+def write_stamps_as_source(folder: str, texts: list[str]) -> str:
+    """The path of a header that emits the encoded stamps `texts`. It is named after them."""
+    path = os.path.join(folder, digest("\n".join(texts)) + ".h")
+    if not os.path.exists(path):
+        os.makedirs(folder, exist_ok=True)
+        temporary = files.temporary_beside(path)
+        files.write_new(temporary, stamps_as_source(texts))
+        files.backdate(temporary)
+        try:
+            os.link(temporary, path)  # unlike a rename, leaves alone a copy that a compiler is reading
+        except FileExistsError:
+            pass
+        except OSError:
+            os.replace(temporary, path)
+        files.remove(temporary)
+    return path
 
 
 class Stamper(Protocol):
@@ -29,7 +68,7 @@ class Stamper(Protocol):
 
 def _header(audit: LazyAudit, scratch: str) -> str:
     """It is named after the stamps in it."""
-    return header.write(scratch, [stamp.encode() for stamp in audit.stamps(None)])
+    return write_stamps_as_source(scratch, [stamp.encode() for stamp in audit.stamps(None)])
 
 
 class Appended:
@@ -51,7 +90,7 @@ class Appended:
 
 def _takes_a_note(path: str) -> bool:
     with reader.Opened(path) as opened:
-        return opened.view.head().startswith(elf.MAGIC) and reader.describe(opened.view).role != binary.LTO
+        return opened.view.head().startswith(elf.MAGIC) and reader.describe(opened.view).role != LTO
 
 
 class ForTheLink:

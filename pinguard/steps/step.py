@@ -22,26 +22,24 @@ from contextlib import nullcontext, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from pinguard.command import redirect
-from pinguard.records.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
-from pinguard.records.reasons import Reason, Why, because
-from pinguard.records.record import INCLUDED, Record
-from pinguard.records.store import Store
-from pinguard.stamps.facts import UNACCOUNTED, Fact
-from pinguard.stamps.recorded import Recorded
+from pinguard.base.disk import Disk, Memory
+from pinguard.binaries.facts import UNACCOUNTED, Fact
+from pinguard.binaries.recorded import Recorded
+from pinguard.freshness.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
+from pinguard.freshness.reasons import Reason, Why, because
+from pinguard.freshness.record import INCLUDED, Record
+from pinguard.freshness.store import Store
 from pinguard.steps import listing, precompiled, runner
-from pinguard.steps.caches.compiler_cache import CompilerCache
 from pinguard.steps.command_digest import command_digest
-from pinguard.steps.evidence.lazy_audit import LazyAudit
+from pinguard.steps.compiler_cache import CompilerCache
 from pinguard.steps.job import Build, Job, Judged
-from pinguard.steps.output import DISPOSABLE, EDITED, HELD, STAGED, Output, staged
+from pinguard.steps.lazy_audit import LazyAudit
+from pinguard.steps.output import DISPOSABLE, EDITED, HELD, STAGED, Output, redirected, staged
 from pinguard.steps.precompiled import Precompiled
 from pinguard.steps.recorder import Read, Recorder, Searched
 from pinguard.steps.runner import Ran
-from pinguard.steps.sequence import Outcome, RunAgain, alone, explain, keeping_a_record, require_no_move
+from pinguard.steps.sequence import Outcome, RunAgain, alone, explain, keeping_a_record, require_no_move, unwinding
 from pinguard.steps.stampers import Stamper
-from pinguard.system.disk import Disk, Memory
-from pinguard.system.signals import unwinding
 
 if TYPE_CHECKING:
     from pinguard.steps.untraced import Untraced
@@ -79,10 +77,10 @@ class Step:
         named = job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by]
         if not job.reuse:
             return named, job.sidecar, job.options.get("input")
-        from pinguard.steps import surroundings
+        from pinguard.steps.surroundings import deciding_variables, surroundings
 
-        around = surroundings.in_words(job.line, job.environment, job.options)
-        return named, job.sidecar, job.options.get("input"), around, surroundings.variables(job.line, job.environment)
+        around = surroundings(job.line, job.environment, job.options)
+        return named, job.sidecar, job.options.get("input"), around, deciding_variables(job.line, job.environment)
 
     def _with_command(self, now: Conditions, owners: set[str]) -> Conditions:
         """`owners` are those of the command's inputs."""
@@ -196,7 +194,7 @@ class Step:
 
     def _run(self, prepared: Prepared) -> Ran:
         job, line = self.job, self.job.line
-        args = redirect.to(line, staged(line.output or "")) if job.protection == STAGED else line.args
+        args = redirected(line, staged(line.output or "")) if job.protection == STAGED else line.args
         options, stamp_header = self._stamper.options(prepared.audit, prepared.scratch)
         ran = runner.run(line.with_args([*args, *options]), prepared.scratch, job.options, prepared.cache)
         ran.result.args = line.args

@@ -8,16 +8,15 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from pinguard.base import files, program_version
+from pinguard.base.digest import digest
+from pinguard.base.disk import Disk
+from pinguard.base.errors import Unreadable
 from pinguard.command.line import CommandLine, is_cache
-from pinguard.command.programs import Mention
-from pinguard.steps import runner
-from pinguard.steps.evidence import inputs
+from pinguard.command.mentions import Mention
+from pinguard.steps import inputs, runner
 from pinguard.steps.output import HELD
 from pinguard.steps.sequence import EXPLAIN
-from pinguard.system import files, program
-from pinguard.system.digest import digest
-from pinguard.system.disk import Disk
-from pinguard.values.errors import Unreadable
 
 _PASSING_VARIABLES = ("_", "SHLVL", "OLDPWD", EXPLAIN, HELD)  # a shell or pinguard sets these, and no script reads them
 _NATIVE = ("-march=native", "-mcpu=native", "-mtune=native")
@@ -41,9 +40,9 @@ def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
         return []
     try:
         is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
-        answer = program.ask(files.absolute(path), line.name, None, (), Disk(), ask_again=is_masked)
+        answer = program_version.ask(files.absolute(path), line.name, None, (), Disk(), ask_again=is_masked)
     except Unreadable:
-        answer = program.Answer(b"", "")
+        answer = program_version.Answer(b"", "")
     found = [f"the compiler {path}", f"the compiler's build {answer.build}", os.fsdecode(answer.output).strip()]
     if native := tuple(word for word in line.words if word in _NATIVE):
         found.append(f"the processor {_what_native_means(path, answer.build, native)}")
@@ -58,17 +57,17 @@ def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterato
     for name in names:
         paths = (*(os.path.join(folder, name) for folder in given), line.find_program(name, base))
         if path := next(filter(files.is_program, paths), None):
-            yield f"{path} with the content {program.code_digest(path)}"
+            yield f"{path} with the content {program_version.code_digest(path)}"
 
 
-def variables(line: CommandLine, base: Mapping[str, str]) -> list[str]:
+def deciding_variables(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     """A script may read any."""
     named = line.environment(base).items() if line.is_a_script else ()
     return sorted(f"{name}={value}" for name, value in named if name not in _PASSING_VARIABLES)
 
 
-def in_words(line: CommandLine, base: Mapping[str, str], options: Mapping[str, Any]) -> list[str]:
-    """All but the `variables`, in words for a message. `options` are the keywords of subprocess.run."""
+def surroundings(line: CommandLine, base: Mapping[str, str], options: Mapping[str, Any]) -> list[str]:
+    """All but the `deciding_variables`, in words for a message. `options` are the keywords of subprocess.run."""
     folders = line.environment(base).get("LIBRARY_PATH", "").split(os.pathsep)
     libraries = (f"the library {os.path.realpath(path)}" for path in inputs.libraries(line, folders))
     has_input = line.is_a_script and runner.has_input(options)

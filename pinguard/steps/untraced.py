@@ -1,4 +1,4 @@
-"""Gathering the facts about untraced files for a link or a wrapped command.
+"""The facts that a link or a wrapped command gets about files that no tool listed, by the rules of docs/sources.md.
 
 A compile in a CMake target gets none but those about headers, so that an edit of a CMake file leaves its object alone.
 It names its unaccounted inputs in its stamp, and the link draws the consequences.
@@ -8,27 +8,83 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
-from pinguard.records.record import File, Record
-from pinguard.sources import git, untraced, walk
-from pinguard.sources.copies import Unaccounted, outdated_original
-from pinguard.sources.coverage import join, split
-from pinguard.sources.names import CODE
-from pinguard.sources.selection import Namer, Sources
-from pinguard.sources.snapshot import UNKNOWN
-from pinguard.stamps.facts import CONTENT, COPY, IGNORED, REWRITTEN, UNACCOUNTED, Fact
-from pinguard.stamps.reader import sidecar_of
-from pinguard.stamps.recorded import Recorded, by_project
-from pinguard.stamps.stamp import Stamp
-from pinguard.steps.evidence.audit import Audit
+from pinguard.base import files
+from pinguard.base.errors import refusal, warn
+from pinguard.base.folders import nearest
+from pinguard.binaries.facts import ALL, ALL_IN, CONTENT, COPY, FOLDER, IGNORED, LISTED, REWRITTEN, UNACCOUNTED, Fact
+from pinguard.binaries.reader import sidecar_of
+from pinguard.binaries.recorded import Recorded, by_project
+from pinguard.binaries.stamp import Stamp
+from pinguard.freshness import walk
+from pinguard.freshness.record import File, Record
+from pinguard.freshness.snapshot import UNKNOWN, Snapshot, tracked_by_git
+from pinguard.freshness.sources import Namer, Sources, join, parents, split
+from pinguard.freshness.walk import CODE, COMPILED
+from pinguard.steps.audit import Audit
 from pinguard.steps.job import Job, Judged
-from pinguard.steps.project import Project
+from pinguard.steps.project import Project, Unaccounted, outdated_original
 from pinguard.steps.recorder import Read
-from pinguard.system import files
-from pinguard.system.folders import nearest
-from pinguard.values.errors import refusal, warn
+
+
+def _contents(snapshot: Snapshot, names: Iterable[str]) -> list[Fact]:
+    return [(CONTENT, name, digest) for name in names if (digest := snapshot.digest(name)) is not None]
+
+
+def _left_out(snapshot: Snapshot, folders: Collection[str] | None) -> Iterator[Fact]:
+    """What a load must be told to pass over, since it cannot ask git."""
+    for name in snapshot.ignored:
+        if folders is None or any(one in folders for one in parents(name)):
+            yield (IGNORED, *split(name))
+
+
+def files_nearby(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
+    """Makefiles, templates and the like: what is not code, in a folder that was read from or in a parent of one."""
+    folders = {folder for name in read for folder in parents(name)}
+    is_inside = "." in folders  # then any folder that lies above the root is a parent too
+
+    def is_nearby(folder: str) -> bool:
+        return folder in folders or (is_inside and folder.endswith(".."))
+
+    others = (name for name in snapshot.names if not name.endswith(CODE) and name not in read)
+    return _contents(snapshot, (name for name in others if is_nearby(split(name)[0])))
+
+
+def files_spelled_out(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
+    """What is not code, and stands in `sources` by its own path."""
+    named = snapshot.coverage.spelled_out.intersection(snapshot.names)
+    return _contents(snapshot, (name for name in named if not name.endswith(CODE) and name not in read))
+
+
+def names_of_sources(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
+    """A glob may take any source in or below a folder that one was compiled from."""
+    compiled = [name for name in snapshot.names if name.endswith(COMPILED)]
+    folders = {split(name)[0] for name in read if name.endswith(COMPILED) and not snapshot.is_ignored(name)}
+    facts = list(_left_out(snapshot, folders))
+    for folder in folders:
+        if folders.isdisjoint(parents(folder)):
+            names = walk.below(folder, compiled)
+            facts += [(FOLDER, folder, walk.digest_of(names)), *((LISTED, *split(name)) for name in names)]
+    return facts
+
+
+def all_files_in(snapshot: Snapshot, folder: str) -> list[Fact]:
+    """For a folder that a command was given as an input."""
+    contents = _contents(snapshot, walk.below(folder, snapshot.names))
+    return [
+        (ALL_IN, folder, walk.digest_of(name for _, name, _ in contents)),
+        *contents,
+        *_left_out(snapshot, [folder]),
+    ]
+
+
+def all_files(snapshot: Snapshot) -> list[Fact]:
+    contents = _contents(snapshot, snapshot.names)
+    unreadable = (name for name in snapshot.names if not os.access(snapshot.coverage.path(name), os.R_OK))
+    left_out = [*_left_out(snapshot, None), *((IGNORED, *split(name)) for name in unreadable)]
+    return [(ALL, ".", walk.digest_of(name for _, name, _ in contents)), *contents, *left_out]
 
 
 class Untraced:
@@ -58,7 +114,7 @@ class Untraced:
         if not nearest(self._sources.root, ".git"):
             return {name for name in names if name.endswith(CODE)}
         paths = {self._snapshot.coverage.path(name): name for name in names}
-        return {paths[path] for path in git.tracked(paths)}
+        return {paths[path] for path in tracked_by_git(paths)}
 
     def _earlier_names(self, kind: str) -> set[str]:
         return {join(folder, name) for one, folder, name in self._earlier_facts if one == kind}
@@ -89,7 +145,7 @@ class Untraced:
     def _of_folders(self, paths: Sequence[str]) -> set[Fact]:
         """For the folders that the command was given as inputs, as far as `sources` covers them."""
         names = filter(None, map(Namer(self._sources).folder, paths))
-        return {fact for name in names for fact in untraced.all_in(self._snapshot, name)}
+        return {fact for name in names for fact in all_files_in(self._snapshot, name)}
 
     def _refuse_if_old(self, copy: Unaccounted) -> None:
         if original := outdated_original(self._snapshot, copy, self._once_had.get(copy.digest, ())):
@@ -110,7 +166,7 @@ class Untraced:
         """A file that git has is no copy that the build made, even if it equals a source."""
         tops = self._project.folders
         inside = (one for one in inputs if not one.is_generated and any(files.is_under(one.path, top) for top in tops))
-        tracked = git.tracked(one.path for one in inside)
+        tracked = tracked_by_git(one.path for one in inside)
         return [one for one in inputs if one.path not in tracked]
 
     def _of_copies(self, inputs: Sequence[Unaccounted]) -> tuple[set[Fact], list[Unaccounted]]:
@@ -157,11 +213,11 @@ class Untraced:
         known = {*read.source_names.values(), *(name for name, _ in parts.entries)}
         facts |= self._configured(known)
         known.update(name for kind, name, _ in facts if kind in (COPY, CONTENT))
-        facts.update(untraced.files_nearby(snapshot, known))
-        facts.update(untraced.files_spelled_out(snapshot, known))
-        facts.update(untraced.names_of_sources(snapshot, known))
+        facts.update(files_nearby(snapshot, known))
+        facts.update(files_spelled_out(snapshot, known))
+        facts.update(names_of_sources(snapshot, known))
         if is_script or generated:
-            facts.update(untraced.everything(snapshot), generated)
+            facts.update(all_files(snapshot), generated)
         self._project.note_facts(self._output, facts)
         return facts
 

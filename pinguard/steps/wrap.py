@@ -9,17 +9,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from pinguard import kinds
-from pinguard.command import redirect
+from pinguard.base import files
+from pinguard.base.errors import PinguardError
 from pinguard.command.line import NO_FILE, CommandLine
-from pinguard.steps.evidence import inputs
-from pinguard.steps.evidence.audit import Context
+from pinguard.pins import kinds
+from pinguard.steps import inputs
+from pinguard.steps.audit import Context
 from pinguard.steps.job import Build, Job
-from pinguard.steps.output import ASIDE, EDITED, STAGED
+from pinguard.steps.output import ASIDE, EDITED, STAGED, can_be_redirected
 from pinguard.steps.stampers import Appended
 from pinguard.steps.step import Step
-from pinguard.system import files
-from pinguard.values.errors import PinguardError
 
 
 def line_of(command: list[str], options: Mapping[str, Any]) -> CommandLine:
@@ -39,7 +38,7 @@ def _protection(job: Job) -> str:
     is_edited_in_place = line.edits_in_place and output in inputs.named_on(line)
     if output in job.inputs or is_edited_in_place or inputs.adds_to_archive(line, output):
         return EDITED
-    return STAGED if job.is_shared and line.output_path == output and redirect.is_safe(line) else ASIDE
+    return STAGED if job.is_shared and line.output_path == output and can_be_redirected(line) else ASIDE
 
 
 def completed(job: Job, context: Context) -> Job:

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from pinguard.kernels import entries, prune
-from pinguard.kernels.folder import Folder, Size
+from pinguard.base.disk import Disk
+from pinguard.freshness.record import INCLUDED, OTHER, STEP, WRITTEN, Record, describe
+from pinguard.kernels import kernel_records, prune
+from pinguard.kernels.cache_folder import Folder, Size
 from pinguard.kernels.key import Key
 from pinguard.kernels.places import Places
-from pinguard.records.describe import describe
-from pinguard.records.record import INCLUDED, OTHER, STEP, WRITTEN, Record
-from pinguard.system.disk import Disk
 
 from support import write
 
@@ -32,15 +31,17 @@ class Cache:
         output = describe(str(write(f"{staging}/k.o", f"{header} {tile}")), WRITTEN, STEP, disk)
         inputs = tuple(describe(f"{self.top}/project/{name}", INCLUDED, OTHER, disk) for name in ("k.cpp", header))
         kernel = self.folder.publish(staging)
-        entries.add(self.folder, KEY, Record(output, inputs=inputs), kernel, [], self.places)
+        kernel_records.add(self.folder, KEY, Record(output, inputs=inputs), kernel, [], self.places)
         return kernel
 
     def kernels(self):
-        return {entry.kernel for entry in entries.under(self.folder, KEY)}
+        return {entry.kernel for entry in kernel_records.under(self.folder, KEY)}
 
     def to_check(self, tile):
         write("project/tile.h", str(tile))
-        found = entries.Reader().worth_a_check(self.folder, entries.under(self.folder, KEY), self.places, Disk())
+        found = kernel_records.Reader().worth_a_check(
+            self.folder, kernel_records.under(self.folder, KEY), self.places, Disk()
+        )
         return [entry.kernel for entry in found]
 
     def last_used(self, kernel, hours_ago):
@@ -64,7 +65,7 @@ def test_an_entry_that_read_other_headers_is_checked_if_those_are_unchanged(cach
 
 
 def test_a_full_manifest_drops_the_entry_that_was_used_longest_ago(cache, monkeypatch):
-    monkeypatch.setattr(entries, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(kernel_records, "MAX_ENTRIES", 3)
     kernels = [cache.add(tile) for tile in range(3)]
     for kernel, hours_ago in zip(kernels, (1, 3, 2)):
         cache.last_used(kernel, hours_ago)
@@ -75,8 +76,8 @@ def test_a_full_manifest_drops_the_entry_that_was_used_longest_ago(cache, monkey
 @pytest.mark.parametrize(("ending", "is_lost"), [("manifest", True), ("list", True), ("sizes", False)])
 def test_a_damaged_file_reads_as_none_and_is_written_again(cache, ending, is_lost):
     def has_a_record():
-        found = entries.under(cache.folder, KEY)
-        return any(entries.Reader().record(cache.folder, entry, cache.places, "/") for entry in found)
+        found = kernel_records.under(cache.folder, KEY)
+        return any(kernel_records.Reader().record(cache.folder, entry, cache.places, "/") for entry in found)
 
     cache.add(1)
     prune.after_a_miss(cache.folder, prune.MAX_SIZE)

@@ -5,9 +5,9 @@ import os
 import pytest
 
 from pinguard.command.line import CommandLine
+from pinguard.freshness.record import Search
 from pinguard.kernels import key
 from pinguard.kernels.places import Places
-from pinguard.records.record import Search
 
 from support import write
 

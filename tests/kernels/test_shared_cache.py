@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from pinguard import build
-from pinguard.system import lock
+from pinguard.base import lock
 
 import standin
 from support import KERNEL, cli, in_child_process, run, write

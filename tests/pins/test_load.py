@@ -3,8 +3,8 @@ import os
 import pytest
 
 import pinguard
+from pinguard.base.targets import Target
 from pinguard.pins.load import load
-from pinguard.values.targets import Target
 
 import standin
 from support import ROOT, A, B, cli, cli_json, write

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import pinguard
-from pinguard.checking.scope import Scope
+from pinguard.cli.bump import plan
+from pinguard.judge.scope import Scope
 from pinguard.pins.load import load
-from pinguard.repo.bump import plan
 
 import standin
 from support import A, B, cli, cli_json, run, write

@@ -10,10 +10,10 @@ import pytest
 
 import pinguard
 from pinguard import build
+from pinguard.base.targets import DEFAULTS, series_of, soc_matches
+from pinguard.binaries import writer
+from pinguard.binaries.stamp import Stamp
 from pinguard.command import settings
-from pinguard.stamps import writer
-from pinguard.stamps.stamp import Stamp
-from pinguard.values import chips
 
 from support import as_aicore, cli, cli_json, codes, in_child_process, rejection, run, write
 
@@ -45,8 +45,8 @@ def named(site):
     ],
 )
 def test_a_soc_has_its_short_name_and_its_built_in_platform(soc, short_name, platform):
-    assert chips.series_of(soc).short_names[0] == short_name
-    assert next((name for name, globs in chips.DEFAULTS.items() if chips.matches(soc, globs)), None) == platform
+    assert series_of(soc).short_names[0] == short_name
+    assert next((name for name, globs in DEFAULTS.items() if soc_matches(soc, globs)), None) == platform
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_bumps_at_once_all_hold(site):
 
 
 def test_a_file_that_is_edited_during_a_bump_is_left_alone(site):
-    from pinguard.repo.bump import plan
+    from pinguard.cli.bump import plan
 
     move = plan(site.guard()._scope._replace(platforms=()), "ptoas", "0.60")
     site.pin(cann="9.1.0")

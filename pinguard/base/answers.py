@@ -1,0 +1,107 @@
+"""Repeating an answer while nothing that it rested on has changed.
+
+An answer is kept together with its watch (disk.py): in a file by `keep`, or in this process by a `Memo`. Testing a
+watch takes a few milliseconds, where working the answer out may take git, a slow program or the import of the judge.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from pinguard.base import files, state
+from pinguard.base.disk import Disk, Watch
+from pinguard.base.folders import cache_folder
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+T = TypeVar("T")
+
+_MAX_IN_A_MEMO = 256
+
+
+def remember(memo: dict[Key, Value], key: Key, value: Value, limit: int) -> Value:
+    """A full `memo` is emptied first. Unlike dropping the oldest, that needs no lock between threads."""
+    if len(memo) >= limit:
+        memo.clear()
+    memo[key] = value
+    return value
+
+
+class Answer(NamedTuple):
+    value: Any
+    watch: Watch
+
+    def holds(self, disk: Disk | None = None) -> bool:
+        """If so, its watch joins `disk`."""
+        if (disk or Disk()).changed(self.watch):
+            return False
+        if disk:
+            disk.adopt(self.watch)
+        return True
+
+
+def keep(path: str, value: object, watch: Watch) -> None:
+    state.save(path, Answer(value, watch))
+
+
+def recall(path: str, disk: Disk | None = None) -> Answer | None:
+    """None unless the file is whole and its answer still holds."""
+    answer = state.load(path, Answer)
+    return answer if answer and answer.holds(disk) else None
+
+
+class Memo:
+    """Safe to share between threads."""
+
+    def __init__(self) -> None:
+        self._answers: dict[object, Answer] = {}
+
+    def keep(self, key: object, value: object, watch: Watch) -> None:
+        remember(self._answers, key, Answer(value, watch), _MAX_IN_A_MEMO)
+
+    def recall(self, key: object) -> Answer | None:
+        answer = self._answers.get(key)
+        return answer if answer and answer.holds() else None
+
+
+def _look_and_keep(path: str, disk: Disk, look: Callable[[Disk], tuple[T, bool]]) -> T:
+    own = Disk(waits=True)
+    try:
+        value, may_keep = look(own)
+    finally:
+        disk.adopt(own.watch())
+    try:
+        if may_keep:
+            keep(path, value, own.watch())
+        else:
+            files.remove(path)
+    except OSError:
+        pass  # without a writable cache, it is worked out each time
+    return value
+
+
+def cached(key: object, disk: Disk, look: Callable[[Disk], tuple[T, bool]], ask_again: bool = False) -> T:
+    """The value of `look`, kept for all processes in the user's cache folder. What it rested on joins `disk`.
+
+    `look` returns plain data, and whether that may be kept.
+    """
+    # Late, because every build imports this module, and these load OpenSSL and threads.
+    from pinguard.base.digest import digest
+    from pinguard.base.lock import locked
+
+    path = os.path.join(cache_folder(), "observed", digest(repr(key)))
+    answer = None if ask_again else recall(path, disk)
+    if answer is None:
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        except OSError:
+            pass  # then there is no lock either
+        with locked(path + ".lock"):  # parallel steps look once, not once each
+            answer = None if ask_again else recall(path, disk)
+            if answer is None:
+                return _look_and_keep(path, disk, look)
+    value: T = answer.value
+    return value

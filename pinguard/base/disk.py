@@ -1,0 +1,295 @@
+"""Looking at files, in a way that can tell later whether any of them has changed.
+
+A file is known by its `Stat`, which changes with any write, since no program can set a ctime. But two writes within one
+tick of the file system's clock leave the same ctime. So a stat is trusted only if that tick had passed when it was
+taken, and the file is then called *settled*.
+
+A `Disk` is one look at the files. Whatever is worked out from it rests on its `Watch`: the stat of each file and the
+value of each variable that it was asked about. While the watch is unchanged, another look would give the same answer.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
+from stat import S_IFDIR, S_IFLNK, S_IFREG, S_ISDIR, S_ISLNK, S_ISREG
+from typing import Any, NamedTuple, TypeVar
+
+from pinguard.base import files
+from pinguard.base.errors import Unreadable
+
+T = TypeVar("T")
+
+_SECOND = 1_000_000_000
+_TICK = 20_000_000
+_FIELDS = attrgetter("st_mode", "st_dev", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
+
+
+class Stat(NamedTuple):
+    """One file with one content. The times are in nanoseconds."""
+
+    mode: int
+    device: int
+    inode: int
+    size: int
+    mtime: int
+    ctime: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> Stat:
+        return cls._make(_FIELDS(status))
+
+    def time_to_settle(self) -> int:
+        """0 if it is settled. A file system whose times are whole seconds may count them in twos."""
+        tick = _TICK if self.ctime % _SECOND else 2 * _SECOND
+        age = time.time_ns() - self.ctime
+        return tick - age if -tick < age < tick else 0
+
+
+UNSETTLED = Stat(0, 0, 0, 0, 0, 0)  # is kept in place of a stat that cannot be trusted. No file has it
+
+
+def lstat(path: str) -> Stat | None:
+    """Of a link itself. None if nothing is there."""
+    try:
+        return tuple.__new__(Stat, _FIELDS(os.lstat(path)))
+    except (OSError, ValueError):
+        return None
+
+
+def is_newer(path: str, moment: int) -> bool:
+    """Whether the file, or a link to it, may have been written after `moment`. True if it is gone."""
+    own = lstat(path)
+    target = lstat(os.path.realpath(path)) if own and S_ISLNK(own.mode) else own
+    if own is None or target is None:
+        return True
+    ctime = max(own.ctime, target.ctime)
+    return ctime + (0 if ctime % _SECOND else _SECOND) > moment
+
+
+class Watch(NamedTuple):
+    """What an answer rested on. None stands for a file that was not there, or a variable that was not set."""
+
+    files: Mapping[str, Stat | None] = {}
+    variables: Mapping[str, str | None] = {}
+
+    def changed(self) -> list[str]:
+        return Disk().changed(self)
+
+
+def joined(*watches: Watch) -> Watch:
+    """Where two have seen one file differently, it has changed for at least one of them, and so for the whole."""
+    stats: dict[str, Stat | None] = {}
+    variables: dict[str, str | None] = {}
+    for watch in watches:
+        for path, seen in watch.files.items():
+            if stats.setdefault(path, seen) != seen:
+                stats[path] = UNSETTLED
+        variables.update(watch.variables)
+    return Watch(stats, variables)
+
+
+def watch_on(paths: Iterable[str]) -> Watch:
+    """On these files as they are now. Waits until they are settled."""
+    disk = Disk(waits=True)
+    disk.note(*paths)
+    return disk.watch()
+
+
+class Known(NamedTuple):
+    """What some function of a file's content gave, and the stat that the file had."""
+
+    stat: Stat
+    value: Any
+
+
+Memory = dict[tuple[str, str], Known]  # by the function's name and the file's path
+
+
+class Disk:
+    """One look at the files. It asks the system about each file once, and before it reads that file."""
+
+    def __init__(self, memory: Memory | None = None, waits: bool = False) -> None:
+        """`memory` may be shared with other looks, also in other threads, so that an unchanged file is read once.
+
+        With `waits`, the look waits for each file to settle. Without, a watch that has such a file counts as changed.
+        """
+        self.memory: Memory = {} if memory is None else memory
+        self._waits = waits
+        self._stats: dict[str, Stat | None] = {}
+        self._targets: dict[str, Stat | None] = {}  # of the links
+        self._unsettled: set[Stat] = set()
+        self._of_unsettled: Memory = {}  # holds for this look alone
+        self._variables: dict[str, str | None] = {}
+        self.unreadable: dict[str, OSError] = {}  # the folders that could not be listed
+
+    # The seam to the system. A test's fake disk overrides these three.
+
+    def _lstat(self, path: str) -> Stat | None:
+        return lstat(path)
+
+    def _list(self, folder: str) -> dict[str, int]:
+        with os.scandir(folder) as entries:
+            return {entry.name: _type_of(entry) for entry in entries}
+
+    def _chunks(self, path: str) -> Iterator[bytes]:
+        return files.chunks(path)
+
+    # Stats
+
+    def stat(self, path: str) -> Stat | None:
+        """Of the file that `path` leads to. Each link on the way is watched too, since any can be retargeted."""
+        if path in self._stats:
+            found = self._stats[path]
+        else:
+            found = self._stats[path] = self._lstat(path)
+            if found and (remaining := found.time_to_settle()):
+                self._let_settle(found, remaining)
+        if found is None or not S_ISLNK(found.mode):
+            return found
+        if path not in self._targets:
+            self._targets[path] = None  # which stays if the links lead in a circle
+            self._targets[path] = self.stat(_next_hop(path))
+        return self._targets[path]
+
+    def _let_settle(self, found: Stat, nanoseconds: int) -> None:
+        if self._waits:
+            time.sleep(nanoseconds / _SECOND)
+        else:
+            self._unsettled.add(found)
+
+    def settled_stat(self, path: str) -> Stat | None:
+        """The one to keep: UNSETTLED if a further write might not show in it."""
+        found = self.stat(path)
+        return UNSETTLED if self._unsettled and found in self._unsettled else found
+
+    def is_file(self, path: str) -> bool:
+        found = self.stat(path)
+        return found is not None and S_ISREG(found.mode)
+
+    def is_folder(self, path: str) -> bool:
+        found = self.stat(path)
+        return found is not None and S_ISDIR(found.mode)
+
+    # Contents
+
+    def about(self, path: str, question: Callable[[Disk, str], T]) -> T:
+        """`question(self, path)`, which may depend on nothing but that file. It is asked once for each stat."""
+        found = self.stat(path)
+        if found is None:
+            return question(self, path)
+        memory = self._of_unsettled if self._unsettled and found in self._unsettled else self.memory
+        key = question.__name__, path
+        known = memory.get(key)
+        if known is None or known.stat != found:
+            known = memory[key] = Known(found, question(self, path))
+        value: T = known.value
+        return value
+
+    def read(self, path: str, limit: int = files.MAX_TEXT) -> bytes:
+        """Raises `Unreadable`."""
+        found = self.stat(path)
+        if found and found.size > limit:
+            raise files.too_large(limit)
+        return b"".join(self._chunks(path))
+
+    def digest(self, path: str) -> str | None:
+        """Of its content. None if it is gone, or cannot be read."""
+        return self.about(path, Disk._digest)
+
+    def _digest(self, path: str) -> str | None:
+        from pinguard.base.digest import of_content  # late: it loads OpenSSL, which most loads can do without
+
+        try:
+            return of_content(self._chunks(path))
+        except Unreadable:
+            return None
+
+    def entries(self, folder: str) -> Mapping[str, int]:
+        """Its names in order, each with S_IFDIR, S_IFREG, S_IFLNK or else 0. Empty if it cannot be listed."""
+        try:
+            return self.about(folder, Disk._entries)
+        except OSError as error:
+            self.unreadable[folder] = error
+        except ValueError:
+            pass  # no folder has a NUL in its name
+        return {}
+
+    def _entries(self, folder: str) -> dict[str, int]:
+        return dict(sorted(self._list(folder).items()))
+
+    def walk(
+        self, top: str, enters: Callable[[str], bool] | None = None, follows_links: bool = False
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Each folder in and below `top`, as "" or "a/b/", with the names in it that are no folders.
+
+        `enters` is asked about each folder, as "a/b". With `follows_links`, a link to a folder counts as that folder,
+        unless it leads back to one above it.
+        """
+        pending: list[tuple[str, str, tuple[Stat | None, ...]]] = [(top, "", (self.stat(top),))]
+        while pending:
+            folder, prefix, above = pending.pop()
+            inner, others = [], []
+            for name, kind in self.entries(folder).items():
+                if kind == S_IFDIR or (kind == S_IFLNK and follows_links and self.is_folder(f"{folder}/{name}")):
+                    inner.append(name)
+                else:
+                    others.append(name)
+            yield prefix, others
+            for name in reversed(inner):
+                path = f"{folder}/{name}"
+                if (enters is None or enters(prefix + name)) and self.stat(path) not in above:
+                    pending.append((path, f"{prefix}{name}/", (*above, self.stat(path))))
+
+    def files_below(
+        self, top: str, enters: Callable[[str], bool] | None = None, follows_links: bool = False
+    ) -> list[str]:
+        """The path from `top` of all that `walk` finds."""
+        return [prefix + name for prefix, names in self.walk(top, enters, follows_links) for name in names]
+
+    # The watch
+
+    def getenv(self, name: str) -> str | None:
+        value = self._variables[name] = os.environ.get(name)
+        return value
+
+    def note(self, *paths: str) -> None:
+        """Watches files that are read in some other way. Call before they are."""
+        for path in paths:
+            self.stat(path)
+
+    def forget(self, path: str) -> None:
+        del self._stats[path]
+        self._targets.pop(path, None)
+
+    def watch(self) -> Watch:
+        stats = {path: UNSETTLED if found in self._unsettled else found for path, found in self._stats.items()}
+        return Watch(stats, dict(self._variables))
+
+    def changed(self, watch: Watch) -> list[str]:
+        """The variables and files that are not as in `watch`."""
+        variables = [name for name, value in watch.variables.items() if os.environ.get(name) != value]
+        known, look = self._stats.get, self._lstat
+        return variables + [path for path, seen in watch.files.items() if (known(path) or look(path)) != seen]
+
+    def adopt(self, watch: Watch) -> None:
+        """Makes a watch part of this look. It must have been taken by a look that waits, or found unchanged."""
+        self._stats = {**watch.files, **self._stats}
+        self._variables = {**watch.variables, **self._variables}
+
+
+def _type_of(entry: os.DirEntry[str]) -> int:
+    if entry.is_file(follow_symlinks=False):
+        return S_IFREG
+    if entry.is_dir(follow_symlinks=False):
+        return S_IFDIR
+    return S_IFLNK if entry.is_symlink() else 0
+
+
+def _next_hop(link: str) -> str:
+    try:
+        return os.path.join(os.path.realpath(os.path.dirname(link)), os.readlink(link))
+    except OSError:
+        return link

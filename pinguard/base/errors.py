@@ -1,0 +1,62 @@
+"""The exceptions and warnings that reach users."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+
+from pinguard.base.findings import Finding, Report, printable
+
+
+class PinguardError(Exception):
+    """Base of every error that pinguard raises. Raised itself for bad usage."""
+
+
+class PinsError(PinguardError):
+    """pins.toml, or a name that it should declare, is invalid."""
+
+
+class ProgramMissing(PinguardError, FileNotFoundError):
+    """Also what subprocess.run raises, so that code written around that keeps working."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.errno = 2
+
+
+class Rejected(PinguardError):
+    """A binary or a build was refused; `report` says why."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+def refusal(code: str, subject: str, reason: str, fix: str, file: str | None = None) -> Rejected:
+    """A rejection that no waiver lifts."""
+    return Rejected(Report([Finding(code, subject, reason, fix, file)]))
+
+
+class Unreadable(Exception):
+    """A file cannot be read or parsed. Internal: callers turn it into a finding or a PinsError."""
+
+
+class Missing(Unreadable):
+    """There is no such file."""
+
+
+class ChangedSinceStamped(Unreadable):
+    """The file's sidecar is whole, and speaks of other bytes."""
+
+
+def print_warnings() -> None:
+    """For pinguard's own processes: warnings go to stderr as plain text, whatever PYTHONWARNINGS says."""
+    warnings.filterwarnings("always", module="pinguard$")
+    warnings.showwarning = lambda message, *_, **__: print(
+        *map(printable, f"warning: {message}".split("\n")), sep="\n", file=sys.stderr
+    )
+
+
+def warn(message: str) -> None:
+    # Without a registry, the default filter shows the warning every time instead of once.
+    warnings.warn_explicit(message, UserWarning, "pinguard", 0, module="pinguard")

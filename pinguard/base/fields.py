@@ -1,0 +1,95 @@
+"""A value of pins.toml together with its key path, so that every error can name its place."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from pinguard.base.errors import PinsError
+from pinguard.base.identity import is_commit
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    import difflib  # late: every load imports this module, and only an error needs difflib
+
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    if close:
+        return f"did you mean {close[0]!r}?"
+    return f"known: {', '.join(known)}" if known else "none is declared"
+
+
+class Field:
+    __slots__ = ("file", "key", "label", "value")
+
+    def __init__(self, value: Any, file: str, key: tuple[str | int, ...] = (), label: str = "") -> None:
+        self.value = value
+        self.file = file
+        self.key = key
+        self.label = label
+
+    def error(self, problem: str) -> PinsError:
+        return PinsError(": ".join(filter(None, (self.file, self.label, problem))))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.value
+
+    def __getitem__(self, key: str) -> Field:
+        if key not in self.value:
+            raise self.error(f"{key!r} is missing")
+        label = f"{self.label}.{key}" if self.label else key
+        return Field(self.value[key], self.file, (*self.key, key), label)
+
+    def table(self, allowed: Collection[str] | None = None) -> Field:
+        if not isinstance(self.value, dict):
+            raise self.error("must be a table")
+        for key in self.value:
+            if allowed is not None and key not in allowed:
+                raise self[key].error(f"unknown key; {suggestion(key, allowed)}")
+        return self
+
+    def tables(self) -> list[Field]:
+        if not isinstance(self.value, list):
+            raise self.error(f"must be a list of tables: write [[{self.label}]]")
+        return [
+            Field(item, self.file, (*self.key, index), f"{self.label}[{index}]").table()
+            for index, item in enumerate(self.value)
+        ]
+
+    def string(self) -> str:
+        return self._string(self.value)
+
+    def _string(self, value: object) -> str:
+        if isinstance(value, (int, float)) and not isinstance(value, bool):
+            raise self.error("must be a string in quotes, not a number: TOML reads 0.50 as 0.5")
+        if not isinstance(value, str):
+            raise self.error("must be a string")
+        if not value.strip():
+            raise self.error("is empty")
+        if "\0" in value:
+            raise self.error("holds a NUL character")
+        return value
+
+    def strings(self) -> tuple[str, ...]:
+        """One string, or a list of at least one."""
+        if self.value == []:
+            raise self.error("is an empty list")
+        return tuple(map(self._string, self.value if isinstance(self.value, list) else [self.value]))
+
+    def choices(self, known: Collection[str], what: str) -> tuple[str, ...]:
+        names = self.strings()
+        for name in names:
+            if name not in known:
+                raise self.error(f"unknown {what} {name!r}; {suggestion(name, known)}")
+        return names
+
+    def choice(self, known: Collection[str], what: str) -> str:
+        self.string()
+        return self.choices(known, what)[0]
+
+    def commit(self) -> str:
+        text = self.string().strip().lower()
+        if not is_commit(text):
+            raise self.error(
+                f"{text[:80]!r} is not a full commit id of 40 hex digits; `git rev-parse` prints it in full"
+            )
+        return text

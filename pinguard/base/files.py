@@ -1,0 +1,231 @@
+"""Bounded reads and atomic writes."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from collections.abc import Iterable, Iterator
+
+from pinguard.base.errors import Missing, Unreadable
+from pinguard.base.folders import SIDECAR
+
+MAX_TEXT = 1 << 20
+_CHUNK = 1 << 18
+_LONG_AGO = 946684800  # the year 2000
+_READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # opening a FIFO must not wait for a writer
+
+
+def open_regular(path: str) -> tuple[int, int]:
+    """A descriptor for the regular file at `path`, and its size."""
+    try:
+        descriptor = os.open(path, _READ)
+    except (OSError, ValueError) as error:
+        raise (Missing if isinstance(error, FileNotFoundError) else Unreadable)(cause(error)) from None
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise Unreadable("it is a folder" if stat.S_ISDIR(status.st_mode) else "it is not a regular file")
+    return descriptor, status.st_size
+
+
+def cause(error: Exception) -> str:
+    return (getattr(error, "strerror", None) or str(error)).lower()
+
+
+def too_large(limit: int) -> Unreadable:
+    return Unreadable(f"it is larger than the limit of {limit >> 10} KiB")
+
+
+def read_bytes(path: str, limit: int = MAX_TEXT) -> bytes:
+    descriptor, size = open_regular(path)
+    try:
+        if size > limit:
+            raise too_large(limit)
+        data = os.read(descriptor, size)
+        while len(data) < size and (more := os.read(descriptor, size - len(data))):  # one read gives at most 2 GiB
+            data += more
+        return data
+    except OSError as error:
+        raise Unreadable(cause(error)) from None
+    finally:
+        os.close(descriptor)
+
+
+def chunks(path: str) -> Iterator[bytes]:
+    """The content of a file of any size, piece by piece. Raises `Unreadable`."""
+    descriptor, size = open_regular(path)
+    try:
+        while chunk := os.read(descriptor, min(size + 1, _CHUNK)):
+            yield chunk
+    except OSError as error:
+        raise Unreadable(cause(error)) from None
+    finally:
+        os.close(descriptor)
+
+
+def read_listing(path: str, missing_ok: bool = False) -> str:
+    """A file of paths that a build tool or pinguard wrote. It may be large, and its names keep their bytes."""
+    try:
+        return os.fsdecode(read_bytes(path, 1 << 30))
+    except Unreadable:
+        if missing_ok:
+            return ""
+        raise
+
+
+def temporary_in(folder: str) -> str:
+    return os.path.join(folder, f".pinguard-{os.urandom(6).hex()}.tmp")
+
+
+def temporary_beside(path: str) -> str:
+    return temporary_in(os.path.dirname(path))
+
+
+def hidden_beside(path: str, ending: str) -> str:
+    """dir/.k.o.ENDING for dir/k.o."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}{ending}")
+
+
+def told(error: Exception) -> str:
+    """Any error as one line for the user."""
+    path = getattr(error, "filename", None)
+    if isinstance(path, (str, bytes)):
+        is_full = getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT)
+        return f"{shown(os.fsdecode(path))}: {cause(error)}" + ("; make room there, and try again" if is_full else "")
+    if type(error) is FileNotFoundError:  # only os.getcwd raises it without a name
+        return "the current folder no longer exists; change to one that does"
+    return str(error)
+
+
+def write_new(path: str, data: bytes | Iterable[bytes], mode: int | None = None) -> None:
+    """Leaves the whole file, or none."""
+    stream = open(path, "xb")  # noqa: SIM115
+    try:
+        with stream:
+            stream.writelines([data] if isinstance(data, (bytes, bytearray, memoryview)) else data)
+        if mode is not None:
+            os.chmod(path, stat.S_IMODE(mode))
+    except BaseException as error:
+        remove(path)
+        if isinstance(error, OSError):
+            error.filename = path
+        raise
+
+
+def write_atomic(path: str, data: bytes | Iterable[bytes], mode: int | None = None) -> None:
+    """Rewriting in place would crash processes that map the file and corrupt ccache's hard links."""
+    temporary = temporary_beside(path)
+    try:
+        write_new(temporary, data, mode)
+        os.replace(temporary, path)
+    except BaseException as error:
+        if os.path.lexists(temporary):
+            remove(temporary)
+        if isinstance(error, OSError):
+            error.filename, error.filename2 = path, None
+        raise
+
+
+def write_if_changed(path: str, data: bytes, mode: int | None = None) -> None:
+    try:
+        if read_bytes(path, len(data)) == data:
+            return
+    except Unreadable:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_atomic(path, data, mode)
+
+
+def backdate(path: str) -> None:
+    """Older than anything that is built. Ninja would run again a step that read a file newer than its own start."""
+    os.utime(path, (_LONG_AGO, _LONG_AGO))
+
+
+def is_backdated(path: str) -> bool:
+    return os.path.getmtime(path) == _LONG_AGO
+
+
+def is_special(path: str) -> bool:
+    """A device, a FIFO, a socket or a folder, or a link to one. pinguard makes no such output, so it is not ours."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+def remove(path: str) -> None:
+    """Removes a regular file, or a link to one or to nothing. Anything else is left alone."""
+    try:
+        if not is_special(path):
+            os.unlink(path)
+    except FileNotFoundError:
+        pass
+
+
+def remove_with_sidecar(path: str) -> None:
+    remove(path)
+    remove(path + SIDECAR)
+
+
+def remove_tree(path: str) -> None:
+    """For a file or a folder of pinguard's own."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        remove(path)
+    elif list_folder(path):
+        import shutil  # late, because every compile and every load imports this module
+
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        os.rmdir(path)
+
+
+def list_folder(path: str) -> list[str]:
+    try:
+        return sorted(os.listdir(path))
+    except (OSError, ValueError):  # the latter for a name with a NUL in it
+        return []
+
+
+def is_program(path: str) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+def is_script(path: str) -> bool:
+    try:
+        with open(path, "rb") as stream:
+            return stream.read(2) == b"#!"
+    except OSError:
+        return False
+
+
+def is_under(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def folded(path: str) -> str:
+    """An absolute path without "." and "..", but for a ".." after a link: where that leads can change."""
+    kept = ""
+    for part in path.split("/"):
+        if part == ".." and not kept.endswith("/..") and os.path.isdir(kept) and not os.path.islink(kept):
+            kept = kept.rpartition("/")[0]
+        elif part not in ("", "."):
+            kept = f"{kept}/{part}"
+    return kept or "/"
+
+
+def absolute(path: str) -> str:
+    """os.path.abspath would drop a link that is followed by "..", and so name another file."""
+    return folded(os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+
+
+def with_real_folder(path: str) -> str:
+    """One name for a file, whichever way leads to its folder. The file itself may be a link, or missing."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def shown(path: str) -> str:
+    """`path` as a message gives it: relative, where it lies below the current folder."""
+    try:
+        here = os.getcwd()
+    except OSError:
+        return path
+    return os.path.relpath(path, here) if here != "/" and is_under(path, here) else path

@@ -1,0 +1,137 @@
+"""Running tools, and being run by one: a question within limits, the script that starts a step, and the step's end."""
+
+from __future__ import annotations
+
+import os
+import select
+import shlex
+import sys
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pinguard.base import files
+from pinguard.base.errors import PinguardError, Rejected, Unreadable
+from pinguard.base.findings import printable
+from pinguard.base.folders import import_path
+
+TIME_LIMIT = 20.0
+_MAX_OUTPUT = 1 << 20
+_SIGKILL = 9
+_PYTHON_IGNORES = 13, 25  # SIGPIPE and SIGXFSZ
+
+
+def ask(command: list[str], environment: dict[str, str] | None = None) -> tuple[int, bytes]:
+    """The exit status of `command`, and its output and errors together, within limits of time and size."""
+    reader, writer = os.pipe()
+    actions = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_DUP2, writer, 1),
+        (os.POSIX_SPAWN_DUP2, writer, 2),
+    ]
+    try:
+        pid = os.posix_spawnp(command[0], command, environment or os.environ, file_actions=actions, setpgroup=0)
+    except OSError as error:
+        os.close(reader)
+        raise Unreadable(f"it cannot be run: {error.strerror}") from None
+    finally:
+        os.close(writer)
+    try:
+        return _collect(pid, reader)
+    except BaseException:
+        os.killpg(pid, _SIGKILL)
+        os.waitpid(pid, 0)
+        raise
+    finally:
+        os.close(reader)
+
+
+def _collect(pid: int, reader: int) -> tuple[int, bytes]:
+    deadline = time.monotonic() + TIME_LIMIT
+    output = b""
+    poll = select.poll()
+    poll.register(reader, select.POLLIN)
+    pause = 50.0
+    while time.monotonic() < deadline:
+        if poll.poll(pause):
+            chunk = os.read(reader, 1 << 16)
+            output += chunk
+            if len(output) > _MAX_OUTPUT:
+                raise Unreadable("it printed more than 1 MiB")
+            if chunk:
+                continue
+            poll.unregister(reader)
+            pause = 1.0
+        # Not waiting for the pipe to close: a daemon that the tool started may hold it open.
+        done, status = os.waitpid(pid, os.WNOHANG)
+        if done:
+            if poll.poll(0):
+                output += os.read(reader, 1 << 16)
+            return os.waitstatus_to_exitcode(status), output
+    raise Unreadable(f"it did not answer within {TIME_LIMIT:g} seconds")
+
+
+def run(command: list[str], environment: dict[str, str] | None = None) -> int:
+    """Runs `command` as the build tool would have, with its descriptors (make's job server) passed on."""
+    try:
+        pid = os.posix_spawnp(command[0], command, environment or os.environ, setsigdef=_PYTHON_IGNORES)
+    except OSError as error:
+        raise PinguardError(f"cannot run {command[0]}: {error.strerror}") from None
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+class Origin(NamedTuple):
+    parent: int
+    started: int  # in clock ticks since boot
+
+
+def origin(pid: int) -> Origin:
+    """Raises OSError without /proc."""
+    with open(f"/proc/{pid}/stat", "rb") as stream:
+        fields = stream.read().rpartition(b")")[2].split()
+    return Origin(parent=int(fields[1]), started=int(fields[19]))
+
+
+def message(error: Exception) -> str:
+    return str(error) if isinstance(error, Rejected) else printable(f"pinguard: {files.told(error)}")
+
+
+def as_a_shell_gives(status: int) -> int:
+    """Python gives the status of a process that a signal has ended as a negative number."""
+    return status if status >= 0 else 128 - status
+
+
+def conclude(work: Callable[[], int]) -> None:
+    """Ends a build tool's step with the status of `work`, or with one message."""
+    try:
+        status = work()
+    except (PinguardError, OSError) as error:
+        print(message(error), file=sys.stderr)
+        status = 1
+    except KeyboardInterrupt:
+        status = 130
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(as_a_shell_gives(status))  # an orderly shutdown costs milliseconds for each compile
+
+
+def launch_script(module: str, argument: str, remedy: str, skipped: str = "") -> bytes:
+    """Calls `main(argument)` of `module` with this interpreter. `remedy` is what to do once that is gone.
+
+    sys.path keeps its order, which decides the version of a pinned package, and leaves out the folder `skipped`.
+    The build's own PYTHONPATH joins it only once pinguard has been found.
+    """
+    paths = list(filter(os.path.isabs, sys.path))
+    if import_path() not in paths:
+        paths.insert(0, import_path())
+    paths = [path for path in dict.fromkeys(paths) if os.path.realpath(path) != skipped]
+    code = (
+        f"import os, sys; n = len(sys.path); sys.path += {paths!a}; from {module} import main;"
+        f' sys.path[n:n] = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(":")); main({argument!a})'
+    )
+    # pip removes the environment of an isolated build, and with it pinguard, but not the interpreter.
+    checks = "".join(
+        f"[ -e {shlex.quote(path)} ] || {{ echo {shlex.quote(f'pinguard: {what} is gone; {remedy}')} >&2; exit 1; }}\n"
+        for path, what in ((sys.executable, sys.executable), (__file__, f"its install in {import_path()}"))
+    )
+    return os.fsencode(f'#!/bin/sh\n{checks}exec {shlex.quote(sys.executable)} -IS -c {shlex.quote(code)} "$@"\n')

@@ -1,0 +1,111 @@
+"""Targets, the conditions that select them, and the chips that their platforms stand for.
+
+A *SoC* is one model, such as Ascend910B3. Its *short name*, such as ascend910b, is that of the folder in which an
+operator package keeps kernels for it. A *family* is all that runs the same device code: an ELF header and a compiler's
+options tell no more than that, and so cannot tell an A2 from an A3.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+DEFAULTS = {"a2a3": ("Ascend910B[1-4]*", "Ascend910_93*"), "a5": ("Ascend950*", "Ascend910_95*")}
+SOME_A3 = "Ascend910"
+
+PLATFORMS = ("a2a3", "a2a3sim", "a5", "a5sim")
+RUNTIME = "runtime"
+KERNEL = "kernel"
+
+
+class Series(NamedTuple):
+    short_names: tuple[str, ...]
+    family: str
+    socs: str  # a glob, for those that are newer than `known` too
+    known: str  # the endings of their names, after `stem`
+    stem: str
+
+
+_SERIES = (
+    Series(("ascend910b",), "a2a3", "Ascend910B[1-4]*", "1 2 2C 3 4 4-1", "Ascend910B"),
+    Series(("ascend910_93",), "a2a3", "Ascend910_93*", "62 63 72 81 82 91 92", "Ascend910_93"),
+    Series(("ascend950", "ascend910_95"), "a5", "Ascend950*", "DT_9571 DT_9581 PR_9579 PR_9589 PR_9599", "Ascend950"),
+    Series(("ascend950", "ascend910_95"), "a5", "Ascend910_95*", "79 89 99", "Ascend910_95"),  # its earlier name
+    Series(("ascend350",), "a5", "Ascend350*", "354f 355e", "Ascend350_"),
+    Series(("ascend960dt",), "960DT", "Ascend960DT*", "DT DT_", "Ascend960"),
+    Series(("ascend960pr",), "960PR", "Ascend960PR*", "PR PR_", "Ascend960"),
+    Series(("ascend310p",), "310P", "Ascend310P*", "1 3 5 7", "Ascend310P"),
+    Series(("ascend310b",), "310B", "Ascend310B*", "1 2 3 4", "Ascend310B"),
+    Series(("ascend910",), "910", "Ascend910[ABP]*", "A B PremiumA ProA ProB", "Ascend910"),
+)
+FAMILIES = {name: series.family for series in _SERIES for name in series.short_names}  # by short name
+
+
+def soc_named(name: str) -> str:
+    """npu-smi lists an A3 as Ascend910, and the first 910 without the prefix, as 910A or 910B."""
+    return "Ascend910_93" if name == SOME_A3 else name
+
+
+def soc_matches(soc: str, globs: Iterable[str]) -> bool:
+    """Build scripts spell a SoC in lower case, and npu-smi without its first word.
+
+    Under one edition of the driver, npu-smi says A2G3 for a 910B3, and I2 for a 310P.
+    """
+    model = soc.strip().lower().removeprefix("ascend")
+    name = "ascend" + ("310p" if model == "i2" else model.replace("a2g", "910b"))
+    return any(fnmatchcase(name, glob.lower()) for glob in globs)
+
+
+def series_of(soc: str) -> Series | None:
+    return next((series for series in _SERIES if soc_matches(soc, [series.socs])), None)
+
+
+def series_matching(globs: Iterable[str]) -> list[Series]:
+    """Those that have a SoC which one of the globs can match. Empty for chips that pinguard does not know."""
+    globs = list(globs)
+    named = {series_of(glob.partition("*")[0].partition("[")[0]) for glob in globs}
+    named = {series for series in named if series and series.family != "910"}  # whose names begin others
+    return [
+        series
+        for series in _SERIES
+        if series in named or any(soc_matches(series.stem + ending, globs) for ending in series.known.split())
+    ]
+
+
+class Target(NamedTuple):
+    platform: str
+    artifact: str
+    features: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return f"{self.platform} {self.artifact}" + "".join(f" +{name}" for name in sorted(self.features))
+
+
+class When(NamedTuple):
+    """All keys must match, by any of their items. An empty key matches everything."""
+
+    platform: tuple[str, ...] = ()
+    artifact: tuple[str, ...] = ()
+    feature: tuple[str, ...] = ()
+
+    def matches(self, target: Target) -> bool:
+        return (
+            (not self.platform or target.platform in self.platform)
+            and (not self.artifact or target.artifact in self.artifact)
+            and (not self.feature or not target.features.isdisjoint(self.feature))
+        )
+
+
+def is_simulator(platform: str) -> bool:
+    return platform.endswith("sim")
+
+
+def onboard(platforms: Iterable[str]) -> list[str]:
+    """Those that run on a real chip."""
+    return [platform for platform in platforms if not is_simulator(platform)]
+
+
+def chip_of(platform: str) -> str:
+    """a5 for both a5 and a5sim."""
+    return platform.removesuffix("sim")

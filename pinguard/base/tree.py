@@ -1,0 +1,111 @@
+"""The user's files, as they lie on disk. Subclasses show them as staged, or as an edit would leave them."""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.base import files, text
+from pinguard.base.disk import Disk
+from pinguard.base.errors import Unreadable
+from pinguard.base.folders import nearest
+from pinguard.base.identity import is_commit
+
+GITLINK = "160000"
+
+
+class Tree:
+    index: str | None = None  # git's index file, where it is not the usual one
+
+    def __init__(self, disk: Disk | None = None) -> None:
+        self.disk = disk or Disk()
+
+    def read(self, path: str, limit: int = files.MAX_TEXT) -> bytes:
+        return self.disk.read(path, limit)
+
+    def gitlink(self, path: str) -> str:
+        """The commit that the repository around `path` has staged for that submodule."""
+        from pinguard.base.git import Git, GitError  # a load must not pay for subprocess
+
+        top = nearest(os.path.dirname(path), ".git")
+        if top is None:
+            raise Unreadable("it is not in a git repository; ship the output of `pinguard export --format toml`")
+        git = Git(top, self.index)
+        try:
+            self.disk.note(os.path.join(top, git.text("rev-parse", "--git-path", "index")))
+            relative = os.path.relpath(path, top)
+            entries = git.entries("--literal-pathspecs", "ls-files", "-z", "--stage", "--", relative)
+        except GitError as error:
+            raise Unreadable("; ".join(filter(None, (str(error), error.fix)))) from None
+        modes, commits = [], []  # one for each side of a merge conflict
+        for entry in entries:
+            details, _, name = entry.partition("\t")
+            if name == relative:
+                mode, commit, _stage = details.split()
+                modes.append(mode)
+                commits.append(commit)
+        if not modes or modes[0] != GITLINK:
+            raise Unreadable("it is not a submodule; add it with `git submodule add`")
+        if len(commits) > 1:
+            raise Unreadable("it has a merge conflict; resolve it and run `git add`")
+        return commits[0]
+
+    def list(self, folder: str, untracked: bool = True) -> list[str]:
+        """The files below `folder` that git does not ignore, relative to it."""
+        from pinguard.base.git import Git  # a load must not pay for subprocess
+
+        if nearest(folder, ".git") is not None:
+            others = ("--others", "--exclude-standard") if untracked else ()
+            return sorted(set(Git(folder, self.index).entries("ls-files", "-z", "--cached", *others)))
+        return sorted(self.disk.files_below(folder))
+
+
+def submodules(top: str) -> dict[str, str]:
+    """The path and URL of each submodule that the .gitmodules in `top` declares."""
+    try:
+        listed = text.read(os.path.join(top, ".gitmodules"))
+    except Unreadable:
+        return {}
+    sections = [text.assignments(section) for section in listed.split("[submodule")]
+    return {os.path.join(top, section["path"]): section.get("url", "") for section in sections if "path" in section}
+
+
+def submodule_around(path: str, start: str) -> str | None:
+    """The submodule that holds `path`, in the repository around the folder `start`."""
+    top = nearest(start, ".gitmodules")
+    folders, real = submodules(top) if top else (), os.path.realpath(path)
+    return next((folder for folder in folders if files.is_under(real, os.path.realpath(folder))), None)
+
+
+def _git_folder(checkout: str) -> str:
+    entry = os.path.join(checkout, ".git")
+    pointer = files.read_listing(entry).strip() if os.path.isfile(entry) else ""
+    return os.path.join(checkout, pointer.removeprefix("gitdir: ")) if pointer else entry
+
+
+def _is_staged_as_it_is(tree: Tree, top: str, submodule: str) -> bool:
+    """Tells the usual case with no process, since a load asks too. An index holds each commit id as raw bytes."""
+    try:
+        head = os.fsdecode(tree.read(os.path.join(_git_folder(submodule), "HEAD"))).strip()
+        if head.startswith("ref: "):
+            head = os.fsdecode(tree.read(os.path.join(_git_folder(submodule), head.removeprefix("ref: ")))).strip()
+        index = tree.index or os.path.join(_git_folder(top), "index")
+        tree.disk.note(index)
+        return is_commit(head) and bytes.fromhex(head) in files.read_bytes(index, 1 << 30)
+    except Unreadable:
+        return False
+
+
+def has_an_old_submodule(tree: Tree, submodule: str, path: str) -> bool:
+    """Whether the file `path` in it may not be as the staged commit has it. Work on top of that commit is fine."""
+    top = nearest(os.path.dirname(submodule), ".git")
+    if not (top and os.path.lexists(os.path.join(submodule, ".git"))) or _is_staged_as_it_is(tree, top, submodule):
+        return False
+    from pinguard.base.git import Git, GitError  # a load must not pay for subprocess
+
+    try:
+        staged, git = tree.gitlink(submodule), Git(submodule)
+        name = os.path.relpath(os.path.realpath(path), os.path.realpath(submodule))
+        is_ahead = git.run("merge-base", "--is-ancestor", staged, "HEAD").returncode == 0
+        return not is_ahead and git.run("diff", "--quiet", staged, "HEAD", "--", name).returncode != 0
+    except (Unreadable, GitError):
+        return False  # it is no submodule any more, or this machine has no git

@@ -1,0 +1,86 @@
+"""The traces of a device compiler in a file: AICore images, and its signature. Every compile comes here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+
+from pinguard.base.errors import Unreadable
+from pinguard.binaries import elf
+from pinguard.binaries.view import View, of_descriptor
+
+COMPILERS_SECTIONS = (b".aicore_binary", b"__aicore_rel_binary")  # where bisheng puts the device code that it made
+_PACKED_SECTIONS = b".ascend.kernel."  # how the names begin under which ascendc_library() packs it
+_ELF64, _AICORE = b"\x7fELF\x02\x01", b"\x29\x10"
+_CLANG, _BISHENG = b" clang version ", b"BiSheng Compiler "
+
+
+def _image_at(view: View, offset: int) -> elf.Elf | None:
+    """None for bytes that merely begin like one."""
+    try:
+        if view.read(offset + 18, 2) != _AICORE:
+            return None
+        image = elf.Elf(view.part(offset, view.size - offset))
+        return elf.Elf(view.part(offset, image.extent())) if image.sections or image.segments else None
+    except Unreadable:
+        return None
+
+
+def images(view: View) -> Iterator[tuple[int, elf.Elf]]:
+    """The AICore files in `view`, which may be one itself, and the offset of each. The search jumps over each."""
+    offsets = view.find(_ELF64)
+    while (offset := next(offsets, None)) is not None:
+        if image := _image_at(view, offset):
+            yield offset, image
+            offsets = view.find(_ELF64, offset + image.view.size)
+
+
+def chips_in_sections(host: elf.Elf) -> tuple[str, ...]:
+    """Those of the images in the sections that CANN's tools make for them. The rest of the file is not read."""
+    names = (*COMPILERS_SECTIONS, _PACKED_SECTIONS)
+    if not any(name in host.names for name in names):
+        return ()
+    parts = (host.view.part(start, end - start) for name, start, end in host.stored() if name.startswith(names))
+    return tuple(sorted({image.chip for part in parts for _, image in images(part)}))
+
+
+def _build_named_in(before: bytes) -> bytes:
+    """From the text before " clang version". BiSheng's compiler for hosts gives a version there, and no month."""
+    word = before.replace(b"\n", b"\0").replace(b" ", b"\0").rpartition(b"\0")[2]
+    if word[:4].isdigit() and word[4:5] == b"-":
+        return word
+    return _BISHENG + word if word[:6].isdigit() and before.endswith(_BISHENG + word) else b""
+
+
+def signatures(view: View) -> set[bytes]:
+    """The lines that tell the builds of the compiler apart, by a date or a month:
+
+    2026-03-04T11:53:02+08:00 clang version 15.0.5 (...)
+    BiSheng Compiler 202505 clang version 15.0.5 (...)
+    """
+    found = set()
+    for at in view.find(_CLANG):
+        if build := _build_named_in(view.read(max(at - 40, 0), min(at, 40))):
+            rest = view.read(at, min(200, view.size - at))
+            found.add(build + rest.replace(b"\n", b"\0").partition(b"\0")[0].rstrip())
+    return found
+
+
+def build_of(signature: bytes) -> str:
+    return signature.partition(_CLANG)[0].decode("ascii", "replace")
+
+
+def _views(paths: Iterable[str]) -> Iterator[tuple[str, View]]:
+    for path in filter(os.path.isfile, paths):
+        with open(path, "rb") as stream:
+            yield path, of_descriptor(stream.fileno(), os.fstat(stream.fileno()).st_size)
+
+
+def has_traces(path: str) -> bool:
+    objects = (view for _, view in _views([path]) if view.head()[:4] in (elf.MAGIC, b"\xcf\xfa\xed\xfe"))
+    return any(any(images(view)) or signatures(view) for view in objects)
+
+
+def first_containing(needle: View, paths: Iterable[str]) -> str | None:
+    """The first of the files that has `needle` in it."""
+    return next((path for path, view in _views(paths) if view.contains(needle)), None)

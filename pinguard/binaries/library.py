@@ -1,0 +1,184 @@
+"""A library or a program: what it asks of the dynamic loader, and all else that a check wants to know of it."""
+
+import os
+import struct
+from typing import NamedTuple, Optional
+
+from pinguard.base.answers import remember
+from pinguard.base.disk import Stat
+from pinguard.base.errors import Unreadable
+from pinguard.binaries import elf, macho, reader
+from pinguard.binaries.stamp import SHARED, Binary
+from pinguard.binaries.view import View
+
+_DT_NULL, _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 5, 14, 15, 29
+_DT_FLAGS_1, _DF_1_NODEFLIB = 0x6FFFFFFB, 0x800
+_LC_RPATH = 0x8000001C
+_LC_DYLIBS = (0xC, 0x80000018, 0x8000001F, 0x80000023)
+
+_MAX_KEPT = 512
+_ELF_HEADER_SIZE = 52  # of a 32-bit file; that of a 64-bit one is longer
+_LONGER_HEADER_SIZE = 64
+_CLASS_AND_ORDER, _MACHINE = slice(4, 6), slice(18, 20)
+
+
+class Linkage(NamedTuple):
+    needed: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    runpath: Optional[tuple[str, ...]] = None  # even an empty one turns every RPATH off
+    soname: str = ""
+    uses_defaults: bool = True  # False: linked with -z nodefaultlib
+
+
+def _string(view: View, at: int) -> str:
+    size = 64
+    while b"\0" not in (data := view.read(at, max(min(size, view.size - at), 1))):
+        if len(data) < size:
+            raise Unreadable("its dynamic section is damaged: a name has no end")
+        size *= 8
+    return os.fsdecode(data.partition(b"\0")[0])
+
+
+def _tags(parsed: elf.Elf) -> dict[int, list[int]]:
+    layout = ("<" if parsed.order == "little" else ">") + ("QQ" if parsed.wide else "II")
+    tags: dict[int, list[int]] = {}
+    dynamic = ((offset, size) for kind, offset, _, size in parsed.segments if kind == elf.PT_DYNAMIC)
+    offset, size = next(dynamic, (0, 0))
+    data = parsed.view.read(offset, size - size % struct.calcsize(layout)) if size else b""
+    for tag, value in struct.iter_unpack(layout, data):
+        if tag == _DT_NULL:
+            break
+        tags.setdefault(tag, []).append(value)
+    return tags
+
+
+def linkage_of_elf(parsed: elf.Elf, base: int = 0) -> Linkage:
+    """`base` is where a library in memory begins. The loader may have added it to the addresses in there."""
+    tags = _tags(parsed)
+    tables = [
+        offset + address - start
+        for address in tags.get(_DT_STRTAB, ())
+        for address in (address, address - base)
+        for kind, offset, start, size in parsed.segments
+        if kind == elf.PT_LOAD and start <= address < start + size
+    ]
+
+    def strings(tag: int) -> list[str]:
+        if tag in tags and not tables:
+            raise Unreadable("its dynamic section is damaged: it has no table of names")
+        return [_string(parsed.view, tables[0] + at) for at in tags.get(tag, ())]
+
+    def folders(tag: int) -> tuple[str, ...]:
+        return tuple(entry for path in strings(tag) if path for entry in path.split(":"))
+
+    return Linkage(
+        tuple(strings(_DT_NEEDED)),
+        folders(_DT_RPATH),
+        folders(_DT_RUNPATH) if _DT_RUNPATH in tags else None,
+        "".join(strings(_DT_SONAME)[-1:]),
+        not any(flags & _DF_1_NODEFLIB for flags in tags.get(_DT_FLAGS_1, ())),
+    )
+
+
+def _linkage_of_macho(view: View) -> Linkage:
+    needed, rpaths = [], []
+    for part in macho.slices(view):
+        for kind, command in macho.commands(part):
+            text = os.fsdecode(command[int.from_bytes(command[8:12], "little") :].partition(b"\0")[0])
+            if kind == _LC_RPATH:
+                rpaths.append(text)
+            elif kind in _LC_DYLIBS:
+                needed.append(text)
+    return Linkage(tuple(needed), tuple(rpaths))
+
+
+def read_linkage(view: View) -> Linkage:
+    head = view.head()
+    if head.startswith(elf.MAGIC):
+        return linkage_of_elf(elf.Elf(view))
+    return _linkage_of_macho(view) if macho.is_macho(head) else Linkage()
+
+
+class Library(NamedTuple):
+    path: str
+    binary: Binary
+    links: Linkage = Linkage()
+    abi: bytes = b""  # an ELF file's class, byte order and machine. The loader passes over libraries of another
+    problem: str = ""  # why it cannot be read
+    stat: Optional[Stat] = None  # None for a copy in memory that is no longer a file
+    # The header and the notes, by offset: a mapping of this file has them too.
+    marks: tuple[tuple[int, bytes], ...] = ()
+    is_hidden: bool = False  # a copy in memory that shows no stamp, while the file that replaced it has some
+    code: str = ""  # for a copy in memory that is no longer a file: its `code_digest`
+
+
+_kept: dict[Stat, Library] = {}
+
+
+def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
+    loads = [(at, at + size) for kind, at, _, size in parsed.segments if kind == elf.PT_LOAD]
+    areas = [(0, _ELF_HEADER_SIZE), *((at, size) for kind, at, _, size in parsed.segments if kind == elf.PT_NOTE)]
+    mapped = ((at, size) for at, size in areas if any(start <= at and at + size <= end for start, end in loads))
+    return tuple((at, parsed.view.read(at, size)) for at, size in mapped)
+
+
+def code_digest(parsed: elf.Elf) -> str:
+    """Of what is mapped and never written: code, constants and the build id. Not the header, which strip changes."""
+    from pinguard.base.digest import of_content  # late: it loads OpenSSL, and few libraries are replaced once loaded
+
+    spans = ((max(at, _LONGER_HEADER_SIZE), at + size) for at, size in parsed.read_only_segments())
+    return of_content(parsed.view.read(start, end - start) for start, end in spans if start < end)
+
+
+def has_the_same_code(copy: Library, file: Library) -> bool:
+    """Equal stamps do not show that: two builds can differ in a -D of a link or a cached option."""
+
+    def code(one: Library) -> str:
+        if one.code:
+            return one.code
+        with reader.Opened(one.path) as opened:
+            return code_digest(elf.Elf(opened.view))
+
+    try:
+        return code(copy) == code(file)
+    except Unreadable:
+        return False
+
+
+def _parse(opened: reader.Opened, stat: Stat) -> Library:
+    abi = b""
+    try:
+        head = opened.view.head()
+        if not head.startswith(elf.MAGIC):
+            return Library(opened.path, opened.read(), stat=stat)
+        abi = head[_CLASS_AND_ORDER] + head[_MACHINE]
+        parsed = elf.Elf(opened.view)
+        found = opened.read(parsed)
+        marks = _marks(parsed) if found.stamps else ()
+        return Library(opened.path, found, linkage_of_elf(parsed), abi, "", stat, marks)
+    except Unreadable as error:
+        return Library(opened.path, Binary(SHARED), abi=abi, problem=str(error), stat=stat)
+
+
+def of(opened: reader.Opened) -> Library:
+    stat = Stat.of(os.fstat(opened.descriptor))
+    if reader.sidecar_of(opened.path):
+        return _parse(opened, stat)
+    found = _kept.get(stat)
+    if found is None:
+        may_keep = not stat.time_to_settle()
+        found = _parse(opened, stat)
+        if may_keep and not found.problem:
+            remember(_kept, stat, found, _MAX_KEPT)
+    return found if found.path == opened.path else found._replace(path=opened.path)
+
+
+def read(path: str) -> Optional[Library]:
+    """None if there is no such file, or it cannot be opened."""
+    if "\0" in path or not os.access(path, os.R_OK):
+        return None
+    try:
+        with reader.Opened(path) as opened:
+            return of(opened)
+    except Unreadable:
+        return None

@@ -1,0 +1,186 @@
+"""Finding needed libraries in the order of glibc's loader, without loading anything.
+
+A library that is already mapped wins. For any other name the loader tries the RPATHs of all who led to it (unless the
+one that asks has a RUNPATH), then LD_LIBRARY_PATH, that RUNPATH, ld.so.cache and the default folders. Each answer keeps
+its route, so that a message can say which setting to change.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple, Optional
+
+from pinguard.base import files
+from pinguard.base.disk import Disk, Stat
+from pinguard.base.errors import Unreadable
+from pinguard.binaries import library
+from pinguard.binaries.library import Library
+from pinguard.binaries.stamp import PROGRAM
+
+PATH = "/etc/ld.so.cache"
+_MAGIC = b"glibc-ld.so.cache1.1"
+_HEADER_SIZE = 48
+_ENTRY = struct.Struct("=4xII4xQ")  # name, path, and the processor features that it needs
+
+# Routes to a library
+RPATH, VARIABLE, RUNPATH, CACHE = "an RPATH", "LD_LIBRARY_PATH", "a RUNPATH", "ld.so.cache"
+MAPPED = "an earlier load"
+Reader = Callable[[str], Optional[Library]]
+_MULTIARCH = f"lib/{os.uname().machine}-linux-gnu"
+DEFAULT_FOLDERS = tuple(f"{top}/{name}" for name in (_MULTIARCH, "lib64", "lib") for top in ("", "/usr"))
+
+
+@lru_cache(maxsize=1)
+def _read_ld_cache(path: str, _stat: Stat | None) -> tuple[bytes, bytes]:
+    """All of it, and its table."""
+    try:
+        data = files.read_bytes(path, 64 << 20)
+        data = data[data.index(_MAGIC) :]  # before glibc 2.32, a table in an older format comes first
+        (count,) = struct.unpack_from("=I", data, len(_MAGIC))
+    except (Unreadable, ValueError, struct.error):
+        return b"", b""  # the loader does without it as well
+    body = data[_HEADER_SIZE:]
+    count = min(count, len(body) // _ENTRY.size)  # a damaged file may claim more than it has
+    return data, body[: count * _ENTRY.size]
+
+
+def in_ld_cache(name: str = "") -> Iterator[str]:
+    """The files that it lists for `name`, or for any, in its order."""
+    data, table = _read_ld_cache(PATH, Disk().stat(PATH))
+    wanted = os.fsencode(name) + b"\0" if name else b""
+    if wanted not in data:  # much quicker than going through the table
+        return
+    for key, file, features in _ENTRY.iter_unpack(table):
+        if data.startswith(wanted, key) and not features:
+            yield os.fsdecode(data[file : data.find(b"\0", file)])
+
+
+def _subfolders() -> tuple[str, ...]:
+    """Up to 2.36, glibc looks in these before each folder itself. It has more, for some processors only."""
+    try:
+        major, minor = (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ").split(".")[:2]
+    except (OSError, ValueError):  # another C library
+        return ()
+    is_old = (int(major), int(minor)) <= (2, 36)
+    return (f"tls/{os.uname().machine}", "tls", os.uname().machine) if is_old else ()
+
+
+_SUBFOLDERS = (*_subfolders(), "")
+
+
+class Host(NamedTuple):
+    """What the process that loads brings to the search."""
+
+    variable: tuple[str, ...] = ()  # the folders of LD_LIBRARY_PATH
+    rpath: tuple[str, ...] = ()  # its program's, which holds for every library
+    preload: tuple[str, ...] = ()
+    mapped: Reader = lambda name: None
+
+
+class Needed(NamedTuple):
+    name: str
+    by: str
+    library: Library | None = None  # None: not found
+    route: str = ""  # what led the loader to it
+    successor: Library | None = None  # for a copy in memory whose file is gone: what a new load would find
+
+
+def expand(text: str, origin: str) -> str:
+    """`origin` is the folder that a library was found in, links unresolved; for a program, the real one."""
+    if "$" in text:
+        folder = _MULTIARCH if os.path.isdir(f"/usr/{_MULTIARCH}") else "lib64"
+        for name, value in (("PLATFORM", os.uname().machine), ("LIB", folder), ("ORIGIN", origin)):
+            text = text.replace(f"${{{name}}}", value).replace(f"${name}", value)
+    return text
+
+
+def program_rpath(program: Library | None) -> tuple[str, ...]:
+    if program is None or program.links.runpath is not None:
+        return ()
+    return tuple(expand(entry, os.path.dirname(os.path.realpath(program.path))) for entry in program.links.rpath)
+
+
+def new_process(origin: str = "") -> Host:
+    """One that is started with this environment, from a program in the folder `origin`. An empty entry is the cwd."""
+    value, preload = os.environ.get(VARIABLE), os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
+    entries = value.replace(";", ":").split(":") if value else ()
+    return Host(tuple(expand(entry, origin) for entry in entries), preload=tuple(preload))
+
+
+def candidates(
+    name: str,
+    host: Host,
+    rpath: Iterable[str] = (),
+    runpath: Iterable[str] | None = None,
+    uses_defaults: bool = True,
+) -> Iterator[tuple[str, str]]:
+    """Each file that the loader would try, and what sends it there. `rpath` is that of all who led to this name."""
+    if "/" in name:
+        yield name, "its path"
+        return
+    inherited = (*rpath, *host.rpath) if runpath is None else ()
+    for route, folders in ((RPATH, inherited), (VARIABLE, host.variable), (RUNPATH, runpath or ())):
+        yield from ((os.path.join(folder, inner, name), route) for folder in folders for inner in _SUBFOLDERS)
+    for path in in_ld_cache(name):
+        if uses_defaults or os.path.dirname(path) not in DEFAULT_FOLDERS:
+            yield path, CACHE
+    yield from ((f"{folder}/{name}", "a default folder") for folder in DEFAULT_FOLDERS if uses_defaults)
+
+
+class _Asker:
+    """A library whose own needs are being looked for."""
+
+    def __init__(self, one: Library, inherited: tuple[str, ...] = (), first: tuple[str, ...] = ()) -> None:
+        links, origin = one.links, one.path.rpartition("/")[0] if "/" in one.path else "."
+        self.path, self.uses_defaults = one.path, links.uses_defaults
+        self.names = [expand(name, origin) for name in (*first, *links.needed)]
+        self.runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]
+        self.rpath = (*(expand(entry, origin) for entry in links.rpath if links.runpath is None), *inherited)
+
+    def find(self, name: str, host: Host, abi: bytes, read: Reader) -> Needed:
+        """The loader passes over another machine's library, and stops at a file that is none at all."""
+        for path, route in candidates(name, host, self.rpath, self.runpath, self.uses_defaults):
+            found = read(path)
+            if found and found.abi == abi:
+                return Needed(name, self.path, found, route)
+            if found and not found.abi:
+                return Needed(name, self.path, found._replace(problem=found.problem or "it is not an ELF file"), route)
+        return Needed(name, self.path)
+
+
+def _find(name: str, asker: _Asker, host: Host, abi: bytes, read: Reader, sonames: set[str]) -> Needed | None:
+    """None if a library that this load has brought in already goes by that name."""
+    if mapped := host.mapped(name):
+        successor = None if mapped.stat else asker.find(name, host, abi, read).library
+        return Needed(name, asker.path, mapped, MAPPED, successor)
+    return None if name in sonames else asker.find(name, host, abi, read)
+
+
+def needed(root: Library, host: Host, read: Reader = library.read) -> Iterator[Needed]:
+    """All that loading `root` brings in, breadth first. The first library that asks for a name decides what it is."""
+    resolved, sonames, files = {root.path}, {root.links.soname}, {root.stat or root.path}
+    queue = [_Asker(root, first=host.preload)]
+    for asker in queue:  # which grows meanwhile
+        for name in asker.names:
+            one = None if name in resolved else _find(name, asker, host, root.abi, read, sonames)
+            if one is None:
+                continue
+            if one.library is None:
+                yield one
+                continue
+            resolved.add(name)
+            file = one.library.stat or one.library.path
+            if file not in files:
+                files.add(file)
+                sonames.add(one.library.links.soname)
+                queue.append(_Asker(one.library, asker.rpath))
+                yield one._replace(route="LD_PRELOAD") if name in host.preload else one
+
+
+def in_a_new_process(root: Library) -> Iterator[Needed]:
+    if root.binary.role == PROGRAM:
+        root = root._replace(path=os.path.realpath(root.path))
+    return needed(root, new_process(os.path.dirname(root.path)))

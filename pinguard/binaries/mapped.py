@@ -1,0 +1,233 @@
+"""The libraries that are in this process's memory, and what its own dynamic loader says of them.
+
+While an old copy is mapped, the loader hands it out for the rebuilt path too. So the file says what is in memory only
+if it is still the one that was mapped.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from bisect import bisect
+from functools import cache
+from typing import NamedTuple
+
+from pinguard.base.errors import Unreadable
+from pinguard.binaries import elf, library, loader
+from pinguard.binaries.library import Library, linkage_of_elf
+from pinguard.binaries.stamp import SHARED, Binary, decode
+from pinguard.binaries.view import View
+
+_RTLD_DI_LINKMAP, _RTLD_DI_SERINFO, _RTLD_DI_SERINFOSIZE = 2, 4, 5
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+_own = ctypes.CDLL(None)
+_own.dlopen.restype = ctypes.c_void_p
+
+_MAPS = "/proc/self/maps"
+_REPLACED = b" (deleted)"
+_UNKNOWN_SIZE = 1 << 62
+# Where there is no /proc: the file as it was when each path was first loaded. Python never unloads.
+_first: dict[str, Library | None] = {}
+
+
+def _ask(handle: int, question: int, answer: ctypes.Array[ctypes.c_size_t]) -> bool:
+    return hasattr(_own, "dlinfo") and not _own.dlinfo(ctypes.c_void_p(handle), question, answer)
+
+
+def address_of(handle: int) -> int:
+    """An address inside the library, that of its dynamic section. 0 if the loader does not say."""
+    link_map = (ctypes.c_size_t * 1)()
+    if not _ask(handle, _RTLD_DI_LINKMAP, link_map):
+        return 0
+    # A struct link_map begins with three words: the base address, the name, and the dynamic section.
+    return ctypes.c_size_t.from_address(link_map[0] + 2 * _WORD).value
+
+
+def address_if_loaded(name: str) -> int:
+    """The loader alone knows every name that a library was asked for by."""
+    handle = _own.dlopen(os.fsencode(name), os.RTLD_LAZY | os.RTLD_NOLOAD) if name else None
+    if not handle:
+        return 0
+    try:
+        return address_of(handle)
+    finally:
+        _own.dlclose(ctypes.c_void_p(handle))
+
+
+def _program_search() -> list[str] | None:
+    """A Dl_serinfo is its size, a count, and then two words for each folder."""
+    sizes = (ctypes.c_size_t * 4)()
+    if not _ask(_own._handle, _RTLD_DI_SERINFOSIZE, sizes):
+        return None
+    info = (ctypes.c_size_t * (sizes[0] // _WORD + 4))(*sizes[:2])
+    count = ctypes.c_uint.from_buffer(info, _WORD).value
+    if not _ask(_own._handle, _RTLD_DI_SERINFO, info):
+        return None
+    return [os.fsdecode(ctypes.string_at(info[2 + 2 * index])) for index in range(count)]
+
+
+def _without_leading(folders: list[str], known: tuple[str, ...]) -> list[str]:
+    left = set(map(os.path.normpath, known))
+    for at, folder in enumerate(map(os.path.normpath, folders)):
+        if folder not in left:
+            return folders[at:]
+        left.remove(folder)
+    return []
+
+
+@cache
+def search_paths() -> loader.Host:
+    """The loader read LD_LIBRARY_PATH when the process began. Both os.environ and /proc may say otherwise by now."""
+    folders, program = _program_search(), library.read(os.path.realpath("/proc/self/exe"))
+    if folders is None or program is None:
+        return loader.Host(loader.new_process().variable)
+    # It lists the program's RPATH, the variable, the program's RUNPATH and the default folders, with no mark between.
+    rpath = loader.program_rpath(program)
+    runpath = tuple(loader.expand(entry, os.path.dirname(program.path)) for entry in program.links.runpath or ())
+    backwards = _without_leading(_without_leading(folders, rpath)[::-1], loader.DEFAULT_FOLDERS)
+    return loader.Host(tuple(_without_leading(backwards, runpath)[::-1]), rpath)
+
+
+class _Region(NamedTuple):
+    """One line of /proc/self/maps. A process has thousands, so a field is parsed only when it is needed."""
+
+    addresses: bytes
+    permissions: bytes
+    offset: bytes
+    device: bytes
+    inode: bytes
+    name: bytes
+
+    @property
+    def start(self) -> int:
+        return int(self.addresses.partition(b"-")[0], 16)
+
+    @property
+    def end(self) -> int:
+        return int(self.addresses.partition(b"-")[2], 16)
+
+    @property
+    def path(self) -> str:
+        return os.fsdecode(self.name.removesuffix(_REPLACED).replace(b"\\012", b"\n"))
+
+    @property
+    def file(self) -> bytes:
+        """The same for all regions of one mapped file."""
+        return self.inode + self.name
+
+
+def open_library(path: str, mode: int | None) -> ctypes.CDLL:
+    return ctypes.CDLL(absolute(path), ctypes.DEFAULT_MODE if mode is None else mode)
+
+
+def absolute(path: str) -> str:
+    """A bare name would make the loader search for some other file."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def _view(regions: list[_Region], size: int) -> View:
+    """The file as it is mapped, with zeros for the rest."""
+    # Not dl_iterate_phdr: its callback wants the GIL while holding the loader's lock, which can deadlock.
+    spans = [(one.start, one.end, int(one.offset, 16)) for one in regions if one.permissions.startswith(b"r")]
+
+    def fetch(count: int, offset: int) -> bytes:
+        for start, end, first in spans:
+            if first <= offset < first + end - start:
+                data = ctypes.string_at(start + offset - first, min(count, first + end - start - offset))
+                return data + (fetch(count - len(data), offset + len(data)) if len(data) < count else b"")
+        return bytes(count)
+
+    return View(size, fetch)
+
+
+def _copy(regions: list[_Region]) -> Library:
+    """The library that these regions of one file hold."""
+    first = regions[0]
+    path, base, is_replaced = first.path, first.start, first.name.endswith(_REPLACED)
+    file = library.read(path)
+    if file and not is_replaced and not file.marks:
+        return file
+    # Past the end of a file that was cut short in place, a read would die of SIGBUS.
+    view = _view(regions, file.stat.size if file and file.stat and not is_replaced else _UNKNOWN_SIZE)
+    # The marks tell where the kernel cannot: on overlayfs, a write in place leaves the old file mapped under its name.
+    if file and not is_replaced and all(view.read(at, len(data)) == data for at, data in file.marks):
+        return file
+    try:
+        parsed = elf.Elf(view, has_sections=False)
+        stamps = tuple(dict.fromkeys(decode(text) for text, _ in parsed.stamps()))
+        is_hidden = not stamps and bool(file and file.binary.stamps)  # an appended note is never mapped
+        links, code = linkage_of_elf(parsed, base), library.code_digest(parsed) if stamps else ""
+        return Library(path, Binary(SHARED, stamps, stamps), links, is_hidden=is_hidden, code=code)
+    except Unreadable as error:
+        return Library(path, Binary(SHARED), problem=f"the copy in memory cannot be read: {error}")
+
+
+class Memory:
+    """The mappings at one moment."""
+
+    def __init__(self) -> None:
+        self._look()
+
+    def _look(self) -> None:
+        try:
+            with open(_MAPS, "rb") as stream:
+                lines = stream.read().split(b"\n")
+        except OSError:
+            lines = []
+        regions = [_Region._make(line.split(None, 5)) for line in lines if b" /" in line]
+        self.is_known = bool(regions)
+        self._regions = regions
+        self._starts = [region.start for region in regions]
+        self._files: dict[bytes, list[_Region]] = {}
+        for region in regions:
+            self._files.setdefault(region.file, []).append(region)
+        self._copies: dict[bytes, Library] = {}
+
+    def _around(self, address: int) -> _Region | None:
+        at = bisect(self._starts, address) - 1
+        return self._regions[at] if at >= 0 and address < self._regions[at].end else None
+
+    def _of(self, region: _Region) -> Library:
+        if region.file not in self._copies:
+            self._copies[region.file] = _copy(self._files[region.file])
+        return self._copies[region.file]
+
+    def _asking_would_bind(self, name: str) -> bool:
+        """Whether a question for this bare name would change what a later load gets for it.
+
+        The loader searches for a name that it does not know yet. If that leads to a file that it has loaded by its
+        path, it adds the name to that library, which from then on wins over any RPATH.
+        """
+        host = search_paths()  # the system's own libraries are known by their sonames, and need no look
+        paths = (os.path.join(folder, name) for folder in (*host.rpath, *host.variable))
+        first = next((path for path in paths if os.access(path, os.R_OK)), None)
+        loaded = self.named(absolute(first)) if first else None
+        if loaded is None or loaded.links.soname == name:
+            return False
+        libraries = (self._of(one) for one in self._regions if b"x" in one.permissions)
+        return not any(name == one.links.soname or name in one.links.needed for one in libraries)
+
+    def named(self, name: str) -> Library | None:
+        """What the loader would hand out for this name or path, if it has loaded that."""
+        if not self.is_known or ("/" not in name and self._asking_would_bind(name)):
+            return None
+        address = address_if_loaded(name)
+        if address and not self._around(address):
+            self._look()  # another thread has just loaded it
+        region = self._around(address) if address else None
+        return self._of(region) if region else None
+
+    def host(self) -> loader.Host:
+        return search_paths()._replace(mapped=self.named)
+
+    def loaded_from(self, path: str) -> Library | None:
+        """For a caller that has just loaded `path`."""
+        return self.named(absolute(path)) or _first.setdefault(absolute(path), library.read(path))
+
+    def copies_of(self, path: str) -> list[Library]:
+        """Someone else may have loaded it by another spelling, and an old copy may be mapped beside a new one."""
+        real = os.path.realpath(path)
+        name = os.fsencode(os.path.basename(real))
+        code = [one for one in self._regions if b"x" in one.permissions and name in one.name and one.path == real]
+        found = (self.named(absolute(path)), self.named(path) if "/" in path else None, *map(self._of, code))
+        return [copy for copy in dict.fromkeys(found) if copy]

@@ -1,0 +1,232 @@
+"""Putting stamps on a finished file: an appended ELF note where possible, else a sidecar.
+
+objcopy refuses AICore files or moves their sections. So the note, a copy of the section names and a new section table
+go after the end of the file, and of its own bytes only e_shoff and e_shnum change. A file can be larger than
+memory, so the result comes in chunks.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+
+from pinguard.base import files
+from pinguard.base.errors import Unreadable
+from pinguard.base.folders import SIDECAR
+from pinguard.binaries import elf, reader
+from pinguard.binaries.facts import Fact, Facts
+from pinguard.binaries.reader import render_sidecar
+from pinguard.binaries.recorded import Entries, Recorded, by_project
+from pinguard.binaries.stamp import MAX_STAMP, Stamp, pack_notes, unpack_notes
+from pinguard.binaries.view import Edit, View, of_bytes
+
+_SHN_LORESERVE = 0xFF00
+_SHT_PROGBITS = 1
+_ALIGNMENT = 64  # at least that of any section that is not mapped
+
+
+def _parts_of_entries(entries: Entries, room: int) -> Iterator[Entries]:
+    part: dict[str, str] = {}
+    used = 0
+    for name, content in sorted(entries):
+        size = len(json.dumps(name)) + len(content) + len(':"",')
+        # Two contents of one file must both show, and a JSON object holds a name once.
+        if part and (used + size > room or name in part):
+            yield frozenset(part.items())
+            part, used = {}, 0
+        part[name] = content
+        used += size
+    yield frozenset(part.items())
+
+
+def _parts_of_facts(facts: Facts, room: int) -> Iterator[Facts]:
+    part: list[Fact] = []
+    used = 0
+    last_heading = None
+    for kind, where, what in sorted(facts):
+        size = len(json.dumps(what)) + len(",")
+        heading_size = len(json.dumps((kind, where))) + len('"untraced":{:{:[]},},')
+        if part and used + size + heading_size > room:
+            yield frozenset(part)
+            part, used, last_heading = [], 0, None
+        used += size if (kind, where) == last_heading else size + heading_size
+        part.append((kind, where, what))
+        last_heading = kind, where
+    if part:
+        yield frozenset(part)
+
+
+def with_sources(stamp: Stamp, project: str, recorded: Recorded) -> list[Stamp]:
+    """As many copies of `stamp` as it takes to hold all that is `recorded`."""
+    empty = stamp._replace(project=project, sources=frozenset(), untraced=frozenset())
+    room = MAX_STAMP - len(empty.encode())
+    stamps = [empty._replace(sources=part) for part in _parts_of_entries(recorded.entries, room)]
+    if len(stamps) == 1 and len((whole := stamps[0]._replace(untraced=recorded.facts)).encode()) <= MAX_STAMP:
+        return [whole]
+    return stamps + [empty._replace(untraced=part) for part in _parts_of_facts(recorded.facts, room)]
+
+
+def merged(stamps: Iterable[Stamp]) -> list[Stamp]:
+    """Stamps that say the same, but name each source once. Hundreds of objects may have read the same headers."""
+    stamps = list(stamps)
+    recorded = by_project(stamps)
+    steps = (one if one.sources is None else one._replace(sources=frozenset(), untraced=frozenset()) for one in stamps)
+    result = []
+    for stamp in dict.fromkeys(steps):
+        if stamp.sources is not None and stamp.project in recorded:  # the first of a project takes all its sources
+            result += with_sources(stamp, stamp.project, recorded.pop(stamp.project))
+        else:
+            result.append(stamp)
+    return result
+
+
+class _Editor:
+    def __init__(self, view: View) -> None:
+        self.parsed = elf.Elf(view)
+        self.sections = [list(section) for section in self.parsed.sections]
+        self.kept = view.size  # the file's own bytes end here
+        self.edits: list[Edit] = []  # of those
+        self._added = bytearray()
+
+    @property
+    def size(self) -> int:
+        return self.kept + sum(len(new) - size for _, size, new in self.edits) + len(self._added)
+
+    def unmapped(self, name: bytes) -> list[list[int]]:
+        found = (self.sections[index] for index in self.parsed.named(name))
+        return [section for section in found if not section[elf.FLAGS] & elf.SHF_ALLOC]
+
+    def add(self, block: bytes, alignment: int) -> int:
+        """Returns where it begins."""
+        self._added += bytes(-self.size % alignment) + block
+        return self.size - len(block)
+
+    def fill(self, section: list[int], block: bytes, alignment: int) -> None:
+        section[elf.OFFSET], section[elf.SIZE] = self.add(block, alignment), len(block)
+
+    def with_new_table(self) -> Iterator[bytes]:
+        parsed, count = self.parsed, len(self.sections)
+        if count >= _SHN_LORESERVE:
+            self.sections[0][elf.SIZE], count = count, 0
+        table = self.add(b"".join(struct.pack(parsed.section_format, *section) for section in self.sections), 8)
+        shoff, width, shnum = (40, 8, 60) if parsed.wide else (32, 4, 48)
+        header = (shoff, width, table.to_bytes(width, parsed.order)), (shnum, 2, count.to_bytes(2, parsed.order))
+        yield from parsed.view.part(0, self.kept).edited([*header, *self.edits])
+        yield bytes(self._added)
+
+
+def append_note(data: bytes, texts: list[str], name: bytes = elf.SECTION) -> bytes:
+    """`with_note`, for a file that is in memory."""
+    return b"".join(with_note(of_bytes(data), texts, name))
+
+
+def with_note(view: View, texts: list[str], name: bytes = elf.SECTION, is_restamp: bool = False) -> Iterator[bytes]:
+    """The ELF file `view` with the encoded stamps `texts` in the section `name`, which is not mapped.
+
+    A linker concatenates its inputs' notes. Such a section is replaced, so that one name finds every stamp.
+    `is_restamp`: this function made `view`. The note that it added is cut off, so the file does not grow each time.
+    """
+    editor = _Editor(view)
+    names, names_section = editor.parsed.names, editor.sections[editor.parsed.names_index]
+    if earlier := editor.unmapped(name):
+        section = earlier[-1]
+        section[elf.TYPE] = elf.SHT_NOTE
+        others = (one for one in editor.sections[1:] if one is not section and one is not names_section)
+        if is_restamp and all(one[elf.OFFSET] <= section[elf.OFFSET] for one in others):
+            editor.kept = section[elf.OFFSET]
+    else:
+        section = [len(names), elf.SHT_NOTE, 0, 0, 0, 0, 0, 0, 4, 0]
+        editor.sections.append(section)
+        names += name
+    has_its_names = bool(earlier) and names_section[elf.OFFSET] < editor.kept
+    editor.fill(section, pack_notes(texts, editor.parsed.order), 4)
+    if not has_its_names:
+        editor.fill(names_section, names, 1)
+    return editor.with_new_table()
+
+
+def take_out(view: View, name: bytes) -> tuple[Iterator[bytes], list[bytes]]:
+    """A linked file with its unmapped section `name` emptied, and the encoded stamps that were in it."""
+    editor = _Editor(view)
+    parsed, texts = editor.parsed, []
+    table_size = len(parsed.sections) * struct.calcsize(parsed.section_format)
+    mapped_end = max((offset + size for _, offset, _, size in parsed.segments), default=0)
+    if parsed.table_offset + table_size == view.size:
+        editor.kept = parsed.table_offset
+    # The last comes first, so that no cut moves a section that is still to be read.
+    for section in sorted(editor.unmapped(name), key=lambda section: -section[elf.OFFSET]):
+        start, size = section[elf.OFFSET], section[elf.SIZE]
+        texts += unpack_notes(b"".join(view.part(start, size).chunks()), parsed.order)
+        cut = size - size % _ALIGNMENT if start >= mapped_end else 0
+        editor.edits.append((start, size, bytes(size - cut)))
+        section[elf.TYPE], section[elf.SIZE] = _SHT_PROGBITS, 0  # readelf fails on a note section that is empty
+        for other in editor.sections:
+            if other[elf.OFFSET] >= start + size:
+                other[elf.OFFSET] -= cut
+    return editor.with_new_table(), texts
+
+
+def _hash_is_kept_beside(path: str) -> bool:
+    """Operator packages keep an object's hash in a .json of the same stem, and CANN checks it."""
+    try:
+        data = json.loads(files.read_bytes(os.path.splitext(path)[0] + ".json", 16 << 20))
+    except (Unreadable, ValueError, RecursionError):
+        return False
+    return isinstance(data, dict) and "sha256" in data
+
+
+def _has_room(view: View) -> bool:
+    return view.head().startswith(elf.MAGIC) and bool(elf.Elf(view).names)
+
+
+def is_elf(path: str) -> bool:
+    with reader.Opened(path) as opened:
+        return opened.view.head().startswith(elf.MAGIC)
+
+
+def write(
+    path: str, stamps: list[Stamp], force_sidecar: bool = False, final: str = "", is_restamp: bool = False
+) -> None:
+    """Makes `path` carry `stamps`. `final` is where it will be moved. A restamp drops the note that was appended."""
+    with reader.Opened(path) as opened:
+        view = opened.view
+        inside = set(reader.describe(view, os.path.dirname(path)).stamps)
+        if not force_sidecar and (set(stamps) == inside if is_restamp else set(stamps) <= inside):
+            files.remove(path + SIDECAR)
+        elif force_sidecar or not _has_room(view) or any(map(_hash_is_kept_beside, {path, final or path})):
+            files.write_atomic(path + SIDECAR, render_sidecar(stamps, view))
+        else:
+            files.remove(path + SIDECAR)
+            stamped = with_note(view, [one.encode() for one in stamps], is_restamp=is_restamp)
+            files.write_atomic(path, stamped, os.fstat(opened.descriptor).st_mode)
+
+
+def write_to_object(path: str, stamps: list[Stamp], is_restamp: bool) -> None:
+    """For an ELF object that a guarded link will take."""
+    texts = [stamp.encode() for stamp in stamps]
+    with reader.Opened(path) as opened:
+        files.write_atomic(path, with_note(opened.view, texts, elf.OBJECT_SECTION, is_restamp), os.stat(path).st_mode)
+    files.remove(path + SIDECAR)
+
+
+def take_out_of(path: str, section: bytes) -> list[bytes]:
+    """Takes the notes that a linker has concatenated out of its output, and returns their encoded stamps."""
+    with reader.Opened(path) as opened:
+        if not opened.view.head().startswith(elf.MAGIC):
+            return []
+        smaller, texts = take_out(opened.view, section)
+        if texts:
+            files.write_atomic(path, smaller, os.stat(path).st_mode)
+    return texts
+
+
+def shorten(path: str, shorter: Mapping[Stamp, Stamp]) -> None:
+    """Replaces stamps in a linked file by shorter ones. JSON can end in spaces, so nothing in the file has to move."""
+    if not shorter:
+        return
+    texts = {old.encode().encode("ascii"): new.encode().encode("ascii") for old, new in shorter.items()}
+    with reader.Opened(path) as opened:
+        edits = [(at, len(old), new.ljust(len(old))) for old, new in texts.items() for at in opened.view.find(old)]
+        files.write_atomic(path, opened.view.edited(edits), os.stat(path).st_mode)

@@ -1,0 +1,289 @@
+"""What `doctor` finds out about this machine, as the plain data that --json prints.
+
+Beside the pins, those are the chips that npu-smi reports, the libascend_hal.so that the dynamic loader would take, and
+other installs of a toolkit on the loader's path. npu-smi is missing on some boards, so nothing depends on it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+from pinguard.base import files, process, text
+from pinguard.base.errors import Unreadable
+from pinguard.base.findings import Finding, Report
+from pinguard.base.identity import Observation
+from pinguard.base.targets import DEFAULTS, SOME_A3, Target, is_simulator, onboard, soc_matches, soc_named
+from pinguard.binaries import library, loader, manifest
+from pinguard.binaries.stamp import identity_to_dict
+from pinguard.judge import installed, needed_library, vendors
+from pinguard.judge.checker import check_toolchain
+from pinguard.judge.scope import Scope
+from pinguard.judge.stamped import Judge, Use, Verdict
+from pinguard.pins import kinds
+from pinguard.pins.kinds.cann import Cann, Driver, components
+from pinguard.pins.kinds.kind import Pin
+from pinguard.pins.kinds.package import Package, damage
+from pinguard.pins.model import Pins
+from pinguard.pins.toolchain import Toolchain, other_install_around
+
+NAME = "libascend_hal.so"
+
+
+class Chip(NamedTuple):
+    name: str  # as npu-smi shows it
+    platform: str | None  # the first that has this chip
+
+    @property
+    def soc(self) -> str:
+        return soc_named(self.name)
+
+
+def platform_of(name: str, pins: Pins) -> str | None:
+    soc, platforms = soc_named(name), onboard((*pins.platforms, *DEFAULTS))
+    return next((platform for platform in platforms if soc_matches(soc, pins.chips_of(platform))), None)
+
+
+def cards(listing: str) -> dict[str, str]:
+    """The id of the first card of each name in `npu-smi info`, whose layout differs between chips."""
+    table = re.split(r"Process id", listing)[0]
+    found: dict[str, str] = {}
+    for card, name in re.findall(r"^\|\s*(\d+)[\s|]+(\w*[A-Za-z][\w-]*|910)\s*\|", table, re.MULTILINE):
+        found.setdefault(name, card)
+    return found
+
+
+def board_name(board: str) -> str | None:
+    fields = dict(re.findall(r"^\s*(Chip Name|NPU Name)\s*:\s*(\S+)", board, re.MULTILINE))
+    return "_".join(fields[key] for key in ("Chip Name", "NPU Name") if key in fields) or None
+
+
+def _ask_npu_smi(*args: str) -> str:
+    status, output = process.ask(["npu-smi", "info", *args])
+    if status:
+        raise Unreadable(f"it exited with status {status}")
+    return text.decode(output)
+
+
+def _full_name(name: str, card: str) -> str:
+    if name != SOME_A3:  # the board's page tells which
+        return name
+    for extra in (["-c", "0"], []):  # with the number of a chip on the card, and then without
+        try:
+            return board_name(_ask_npu_smi("-t", "board", "-i", card, *extra)) or name
+        except Unreadable:
+            continue
+    return name
+
+
+def observe_chips() -> tuple[list[str], str]:
+    """The chips' names, or why there is no answer."""
+    try:
+        names = [_full_name(name, card) for name, card in cards(_ask_npu_smi()).items()]
+    except Unreadable as error:
+        return [], f"npu-smi did not answer: {error}"
+    return names, "" if names else "npu-smi lists no chip"
+
+
+class Hal(NamedTuple):
+    path: str
+    source: str
+    stub: bool
+
+
+def _hal_candidates() -> Iterator[tuple[str, str]]:
+    host = loader.new_process()._replace(rpath=loader.program_rpath(library.read(sys.executable)))
+    yield from ((path, "LD_PRELOAD") for path in host.preload if "/" in path and os.path.basename(path) == NAME)
+    for path, route in loader.candidates(NAME, host):
+        yield path, "the interpreter's RPATH" if route == loader.RPATH else route
+
+
+def observe_hal() -> Hal | None:
+    ours = library.read(sys.executable)
+    for path, source in _hal_candidates():
+        # The loader passes over another architecture's library, but stops at a file that is no library.
+        if (found := library.read(path)) and found.abi in (ours and ours.abi, b""):
+            is_stub = not {"devlib", "stub"}.isdisjoint(os.path.realpath(path).split("/")[-5:])
+            return Hal(os.path.abspath(path), source, is_stub)
+    return None
+
+
+class OnPath(NamedTuple):
+    folder: str
+    install: Observation
+    wins: bool  # some library is found there before the install in use offers it, and before any RUNPATH
+
+
+def _observe_install(pin: Pin, in_use: Observation) -> list[OnPath]:
+    named = [(folder, loader.VARIABLE) for folder in loader.new_process().variable]
+    cached = [(folder, loader.CACHE) for folder in dict.fromkeys(map(os.path.dirname, loader.in_ld_cache()))]
+    found: dict[str, OnPath] = {}
+    offers = {folder: {name for name in files.list_folder(folder) if ".so" in name} for folder, _ in (*named, *cached)}
+    own = [path for path in offers if any(files.is_under(os.path.realpath(path), one) for one in in_use.folders)]
+    ours, taken = set[str]().union(*(offers[folder] for folder in own)), set[str]()
+    for folder, route in (*named, *cached):
+        other = other_install_around(os.path.realpath(folder), pin, in_use, route) if offers[folder] else None
+        wins = route == loader.VARIABLE and (ours.isdisjoint(taken) or not ours.isdisjoint(offers[folder] - taken))
+        if other and (other.location not in found or (wins and not found[other.location].wins)):
+            found[other.location] = OnPath(folder, other, wins)
+        taken |= offers[folder]
+    return [one for one in found.values() if one.install.identity != in_use.identity]
+
+
+def _installs_on_the_path(
+    pins: Pins, pin: Pin, in_use: Observation, targets: tuple[Target, ...]
+) -> tuple[list[dict[str, Any]], list[Finding]]:
+    """One that wins is judged as it would be under a binary that is built now."""
+    built = Verdict((), targets, tuple(Use(one.platform, pin, in_use.identity) for one in targets if in_use.identity))
+    rows, findings = [], []
+    for folder, other, wins in _observe_install(pin, in_use):
+        found = needed_library.other_install(Judge(pins), built, other) if wins else []
+        version = other.identity and other.identity.describe("build")
+        rows.append({"folder": folder, "source": other.origin, "version": version, "shadows": bool(found)})
+        reason = (
+            f"{other.origin} has {folder}, of {pin.kind.title} {version or 'of an unknown version'}, so binaries would"
+            f" run on that and not on {in_use.root or 'the pinned one'}"
+        )
+        fix = f"take it out of {other.origin}, as in a new shell that has sourced only the set_env.sh that you mean"
+        findings += [Finding("shadowed", pin.name, reason, fix, found=folder, platform=one.platform) for one in found]
+    return rows, findings
+
+
+def _facts(pin: Pin, toolchain: Toolchain) -> dict[str, Any]:
+    seen = toolchain.observe(pin)
+    facts: dict[str, Any] = {pin.kind.value_keys[0]: None}
+    if seen.identity:
+        facts.update(identity_to_dict(seen.identity), described=seen.identity.describe())
+    details = {key: getattr(seen, key) for key in ("root", "source", "origin", "edits", "problem")}
+    return {**facts, **{key: value for key, value in details.items() if value}}
+
+
+def _judge(scope: Scope, toolchain: Toolchain, targets: list[Target], loading: bool) -> list[Finding]:
+    findings = []
+    for target in targets:
+        used = scope.pins.resolve(target)
+        seen = {name: toolchain.observe(pin) for name, pin in used.items() if loading or pin.is_stamped}
+        findings += check_toolchain(scope.pins, target, seen)
+    return findings
+
+
+def _status(report: Report, subject: str) -> str:
+    for finding in report.findings:
+        if finding.subject == subject:
+            return f"{finding.code} (waived)" if finding.waived else finding.code
+    return "ok"
+
+
+def _used(scope: Scope, targets: Iterable[Target]) -> list[Pin]:
+    return list(dict.fromkeys(pin for target in targets for pin in scope.pins.resolve(target).values()))
+
+
+def _damaged_packages(scope: Scope, toolchain: Toolchain, targets: Iterable[Target]) -> list[Finding]:
+    used = _used(scope, targets)
+    pins = {pin.name: pin for pin in used if isinstance(pin.kind, Package) and not pin.is_absent}
+    return list(filter(None, (damage(pin, toolchain.observe(pin), used) for pin in pins.values())))
+
+
+def _platform(
+    scope: Scope, toolchain: Toolchain, targets: list[Target], damaged: list[Finding]
+) -> tuple[dict[str, Any], Report]:
+    used = _used(scope, targets)
+    damaged = [one for one in damaged if any(pin.name == one.subject for pin in used)]
+    report = scope.report([*_judge(scope, toolchain, targets, loading=True), *damaged])
+    pins = [
+        {
+            "name": pin.name,
+            "pinned": list(pin.accepts),
+            **({"builds": list(pin.builds)} if pin.builds else {}),
+            "pinned_in": files.shown(pin.file),
+            "only_for_builds": not pin.kind.is_checked_at_load,
+            "status": _status(scope.report([*installed.judge_pin(pin, toolchain.observe(pin)), *damaged]), pin.name),
+            "installed": _facts(pin, toolchain),
+        }
+        for pin in used
+    ]
+    features = {}
+    for feature in scope.pins.features:
+        extended = [target._replace(features=target.features | {feature}) for target in targets]
+        obstacles = scope.report(_judge(scope, toolchain, extended, loading=False))
+        # A feature's own obstacles come before those of the whole platform.
+        blocking = [finding for finding in obstacles.findings if not finding.waived]
+        blocking.sort(key=lambda finding: finding in report.findings)
+        features[feature] = {"ok": obstacles.ok, "reasons": [finding.detail() for finding in blocking]}
+    return {"ok": report.ok, "pins": pins, "features": features}, report
+
+
+def _cann_variables() -> dict[str, Any]:
+    pin = kinds.default_pin(Cann.name)
+    seen = {
+        name: Toolchain({pin.name: os.path.abspath(os.path.expanduser(os.environ[name]))}).observe(pin)
+        for name in pin.kind.variables(pin.name)
+        if os.environ.get(name)
+    }
+    installs = {(one.identity, one.folders[-1:]) for one in seen.values()}
+    values = {
+        name: {"path": os.environ[name], "version": one.identity and one.identity.describe()}
+        for name, one in seen.items()
+    }
+    return {"disagree": len(installs) > 1, "values": values}
+
+
+def _vendor(vendor: vendors.Vendor) -> dict[str, Any]:
+    facts = {"exists": os.path.isdir(vendor.folder), "stamped": manifest.is_stamped(vendor.folder)}
+    return {**vendor._asdict(), **facts, "cann": ", ".join(vendors.built_with(vendor.folder)) or None}
+
+
+def _hardware_findings(scope: Scope, chips: list[Chip], library: Hal | None) -> list[Finding]:
+    findings = []
+    names = ", ".join(one.name for one in chips)
+    for platform in scope.platforms:
+        globs = () if is_simulator(platform) else scope.pins.chips_of(platform)
+        if chips and globs and not any(soc_matches(one.soc, globs) for one in chips):
+            reason = f"this machine has {names}, which is not {platform}"
+            fitting = [*filter(None, (one.platform for one in chips)), f"{platform}sim"]
+            instead = next((name for name in fitting if name in scope.pins.platforms), None)
+            fix = f"use {instead} here" if instead else f"run it on a machine for {platform}"
+            findings.append(Finding("wrong-target", "wrong-target", reason, fix, None, platform, names))
+    if library and library.stub and not (scope.platforms and all(map(is_simulator, scope.platforms))):
+        reason = f"the loader would take the stub {library.path} (from {library.source}); aclInit fails with 500000"
+        fix = f"put the driver's lib64/driver before {os.path.dirname(library.path)}, or take that out"
+        findings.append(Finding("shadowed", Driver.name, reason, fix, found=library.path))
+    return findings
+
+
+def examine(scope: Scope, artifact: str | None, judges_pins: bool = True) -> tuple[dict[str, Any], Report]:
+    """Without `judges_pins`, the report has only what is wrong with the machine whatever runs on it."""
+    pins, toolchain = scope.pins, Toolchain(scope.roots, ask_again=True)
+    platforms = {}
+    findings: list[Finding] = []
+    asked = (scope.platforms or pins.platforms) if pins.file else ()
+    artifacts = [artifact] if artifact else pins.artifacts
+    targets = {name: [Target(name, kind, scope.features) for kind in artifacts] for name in asked}
+    every_target = tuple(chain(*targets.values()))
+    damaged = _damaged_packages(scope, toolchain, every_target)
+    for name in asked:
+        platforms[name], report = _platform(scope, toolchain, targets[name], damaged)
+        findings += report.findings if judges_pins else ()
+    everything = {name: kinds.default_pin(name) for name in kinds.KNOWN}
+    everything.update({name: pins.declared(name) for name in pins.entries})
+    socs, silence = ([scope.soc], "") if scope.soc else observe_chips()
+    chips = [Chip(name, platform_of(name, pins)) for name in socs]
+    library = observe_hal()
+    cann = everything[Cann.name]
+    others, shadows = _installs_on_the_path(pins, cann, toolchain.observe(cann), every_target)
+    facts = {
+        "pins_file": pins.file or None,
+        "toolchain": {name: _facts(pin, toolchain) for name, pin in everything.items()},
+        "platforms": platforms,
+        "cann_components": components(home) if (home := toolchain.observe(cann).root) else {},
+        "cann_variables": _cann_variables(),
+        "other_canns": others,
+        "npu": {"chips": [one._asdict() for one in chips], "problem": silence or None},
+        "vendors": [_vendor(one) for one in vendors.searched()],
+        "hal": library and library._asdict(),
+    }
+    return facts, scope.report([*findings, *damaged, *shadows, *_hardware_findings(scope, chips, library)])

@@ -1,0 +1,86 @@
+"""What pinguard keeps in a build folder, under CMakeFiles/pinguard."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pinguard.base import files
+from pinguard.base.folders import is_cmakes_own
+
+if TYPE_CHECKING:
+    from pinguard.freshness.store import FolderStore
+
+RELATIVE = "CMakeFiles/pinguard"
+
+
+class Folder:
+    def __init__(self, build_dir: str) -> None:
+        self.build_dir = os.path.realpath(build_dir)
+        self.path = os.path.join(self.build_dir, RELATIVE)
+
+        # What a configure leaves for the builds. The probe renews the survey and the plans, and completes `files_read`.
+        self.run = self.path + "/run"  # the script that the build rules call
+        self.declared = self.path + "/config.json"  # what the project declared
+        self.survey = self.path + "/survey"  # a `SavedSurvey`
+        self.plans = self.path + "/plans"  # the same look at the toolchain, for the launcher
+        self.commands = self.path + "/commands"  # a key file for each pinguard_command, and later its dependency file
+        self.archives = self.path + "/archives"  # for each configuration, the static libraries that are not guarded
+        self.products = self.path + "/products"  # for each configuration, the files of the guarded targets
+        self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
+        self.toolchain_at_start = self.path + "/toolchain-at-start"
+        self.start_time = self.path + "/start-time"
+        self.first_start_time = self.path + "/first-start-time"  # of the first configure since the last build
+        self.start = self.path + "/start"  # the sources as they were when the build last started over
+        self.files_read = self.path + "/files-read"  # the sources that CMake read
+        self.answers = self.path + "/answers"  # is there while the next configure may repeat this one's answers
+
+        # What one build leaves for the next
+        self.records = self.path + "/records"
+        self.index = self.path + "/index"  # the files that the records name, as the probe last saw them
+        self.quiet = self.path + "/quiet"  # is there while the next probe may find that nothing has changed
+        self.snapshot = self.path + "/snapshot"  # the sources as the probe last saw them
+        self.origins = self.path + "/origins"  # what tells the configure's files from generated ones
+        self.counted = self.path + "/counted"  # the facts of each link and command
+        self.scratch = self.path + "/scratch"
+        self.trigger = self.path + "/trigger.cmake"  # rewritten to make the build configure again
+        self.asked = self.path + "/asked"  # names the run of Ninja that has asked the scripts already
+
+    @cached_property
+    def store(self) -> FolderStore:
+        from pinguard.freshness.store import FolderStore  # late, because a build with nothing to do reads no record
+
+        return FolderStore(self.records, self.build_dir)
+
+    def request(self, verb: str) -> str:
+        return f"{self.path}/{verb}.request"
+
+    def answer(self, verb: str) -> str:
+        return f"{self.path}/{verb}.cmake"
+
+    def known_paths(self) -> set[str]:
+        """Anything else in the folder is an earlier release's."""
+        exchanges = (path for verb in ("init", "finish") for path in (self.request(verb), self.answer(verb)))
+        return {*exchanges, *(path for path in vars(self).values() if isinstance(path, str))}
+
+    def request_configure(self) -> None:
+        files.remove(self.answers)
+        self.write_trigger()
+
+    def write_trigger(self) -> None:
+        files.write_atomic(self.trigger, b"# pinguard rewrites this file to make the build configure again.\n")
+
+
+def target_files(place: str) -> dict[str, str]:
+    """The file of each target in `Folder.archives` or `Folder.products`, and that target."""
+    texts = (files.read_listing(os.path.join(place, name)) for name in files.list_folder(place))
+    return {path: name for text in texts for name, _, path in (line.partition(" ") for line in text.splitlines())}
+
+
+def flags_files(output: str) -> tuple[str, ...]:
+    """Make asks for each object that is older than its target's flags.make, which holds the flags of all of them."""
+    folder, found, _ = output.rpartition(".dir/")
+    if found:
+        return (folder + ".dir/flags.make",)
+    return (os.path.join(os.path.dirname(output), "flags.make"),) if is_cmakes_own(output) else ()  # a short folder

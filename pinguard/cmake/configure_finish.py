@@ -1,0 +1,180 @@
+"""Answers CMake at the end of a configure, when every target is known.
+
+It refuses a toolchain that is off its pins. Otherwise it writes what the builds need into the build folder, and tells
+CMake which targets get the launcher.
+"""
+
+from __future__ import annotations
+
+import os
+
+from pinguard.base import files
+from pinguard.base.digest import digest
+from pinguard.base.errors import PinguardError, Rejected
+from pinguard.base.process import launch_script
+from pinguard.cmake import cache_moves, cmake_cache, start, sub_builds
+from pinguard.cmake import declared as declarations
+from pinguard.cmake import survey as surveys
+from pinguard.cmake.build_folder import RELATIVE, Folder
+from pinguard.cmake.cmake_cache import CacheEntry, History
+from pinguard.cmake.cmake_outputs import CMakeOutputs
+from pinguard.cmake.declared import Declared, TargetSet
+from pinguard.cmake.graph import Graph, declared_command, target_sets_of_libraries
+from pinguard.cmake.invalidate import rejected_by_new_rules
+from pinguard.cmake.protocol import Group, call, message
+from pinguard.cmake.start import Start
+from pinguard.cmake.sub_builds import SubBuild
+from pinguard.cmake.survey import Survey
+from pinguard.pins.toolchain import to_remember
+from pinguard.steps.output import keep_hand_edits
+
+
+def _chosen(one: SubBuild, is_guarded: bool) -> SubBuild:
+    if is_guarded and not one.can_be_guarded:
+        raise PinguardError(
+            f"the ExternalProject {one.name} is not one that CMake configures in a folder of its own in the build"
+            " folder; in place of pinguard_target, give it the output of `pinguard shim` as its compiler"
+        )
+    return one._replace(is_guarded=is_guarded)
+
+
+def _declared(groups: list[Group], folder: Folder) -> tuple[Declared, Graph, dict[str, str]]:
+    """Also returns the target set of each guarded library and sub-build."""
+    request = next(group for group in groups if group.kind == "finish")
+    declared = declarations.parse(request.one("declared"))
+    cache = {entry.name: entry.value for entry in cmake_cache.in_request(groups) if entry.type != "INTERNAL"}
+    found = sub_builds.read(groups, folder.build_dir, cache.get("CMAKE_CONFIGURATION_TYPES", ""))
+    graph = Graph(groups, declared.project, found)
+    sets: dict[str, TargetSet] = {}
+    libraries = target_sets_of_libraries(groups, graph, sets)
+    declared = declared._replace(
+        commands={one.one("name"): declared_command(one, sets) for one in groups if one.kind == "command"},
+        target_sets=sets,
+        reconfigure=request.all("reconfigure"),
+        cache=cache,
+        sub_builds={name: _chosen(one, name in libraries) for name, one in found.items()},
+    )
+    return declared, graph, libraries
+
+
+def _drop_what_new_rules_reject(declared: Declared, survey: Survey, folder: Folder) -> None:
+    """So that the build runs those steps again, and reports the rule."""
+    last = declarations.load_if_any(folder)
+    if last is None or last.policy_digest != survey.policy_digest:
+        outputs = CMakeOutputs(folder, surveys.key_files(declared, folder))
+        for record, _ in rejected_by_new_rules(folder.store.records(), survey):
+            outputs.drop(record)
+
+
+def _write_keys(groups: list[Group], declared: Declared, folder: Folder) -> None:
+    store_id = folder.store.id()
+    for group in groups:
+        if group.kind == "command":
+            name = group.one("name")
+            key = digest(ascii((group.all("word"), declared.commands[name].target_set, store_id)))
+            files.write_if_changed(os.path.join(folder.commands, name), key.encode())
+    for name in files.list_folder(folder.commands):
+        if name.removesuffix(".d") not in declared.commands:
+            files.remove(os.path.join(folder.commands, name))
+
+
+def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder) -> None:
+    for path in (folder.survey, folder.plans, folder.index):
+        files.remove(path)
+    known = folder.known_paths()
+    for name in files.list_folder(folder.path):
+        path = os.path.join(folder.path, name)
+        if path not in known:
+            files.remove_tree(path)
+    os.makedirs(folder.scratch, exist_ok=True)
+    # The build rules name this script, so they stay the same when the Python environment is made anew.
+    remedy = (
+        f"run cmake on {folder.build_dir} again with -DPinguard_DIR=$(pinguard cmake-dir), or pip if that built in it"
+    )
+    script = launch_script("pinguard.cmake.entry", folder.build_dir, remedy, folder.path)
+    files.write_if_changed(folder.run, script, 0o755)
+    _write_keys(groups, declared, folder)
+    for command in declared.commands.values():  # for make, CMake is about to remove each whose rule has changed
+        keep_hand_edits(command.output)
+    declarations.save(declared, folder)
+
+
+def _list_files(targets: list[str], place: str) -> str:
+    """The script that lists the targets' files in the folder `place`. Only CMake's generate step knows them."""
+    for name in files.list_folder(place):
+        files.remove(os.path.join(place, name))
+    content = "".join(f"{name} $<TARGET_FILE:{name}>\n" for name in targets)
+    output = f"{RELATIVE}/{os.path.basename(place)}/of-$<CONFIG>"
+    return call("file", "GENERATE", "OUTPUT", output, "CONTENT", content) if targets else ""
+
+
+def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey: Survey, store_id: str) -> str:
+    """The script that gives each library the launcher, and a -D that changes whenever all its steps are to be asked."""
+    script = ""
+    places = digest(ascii([(seen.location, seen.root) for seen in survey.places.values()]))
+    for name, target_set in libraries.items():
+        state = digest(survey.plans[target_set].digest + store_id)
+        sub_build = declared.sub_builds.get(name)
+        if sub_build is None:
+            if graph.has(name):
+                script += call("_pinguard_attach", name, target_set, state, declared.build_dir)
+        elif graph.is_part(name, sub_builds.SIGNATURE_PASSES):
+            sub_builds.guard(sub_build, declared.build_dir, "", survey.plans[target_set].digest, places)
+        else:
+            sub_builds.guard(sub_build, declared.build_dir, target_set, state, places)
+            if graph.is_part(name, sub_builds.HOST):
+                sub_builds.uninstall(sub_build)
+    for sub_build in declared.sub_builds.values():
+        if not sub_build.is_guarded:
+            sub_builds.release(sub_build)
+    return script
+
+
+def _with_the_start(history: History, cached: list[CacheEntry], last: Start | None) -> History:
+    """Notes that the start is complete, and what the next one must keep of this configure's environment."""
+    if last is None:
+        return history._replace(start="")
+    root = last.sources.root
+    cmake_files = (f"{root}/{name}" for name in last.contents if name.endswith(("CMakeLists.txt", ".cmake")))
+    if history.variables is not None:
+        history = history._replace(
+            variables={**cache_moves.read_by_the_project(cmake_files, cached), **history.variables}
+        )
+    paths = sorted({*history.from_variables, *cmake_cache.paths_from_environment(cached)})
+    return history._replace(start=last.token, from_variables=paths)
+
+
+def answer(groups: list[Group], folder: Folder) -> str:
+    declared, graph, libraries = _declared(groups, folder)
+    survey, cached = surveys.take(declared), cmake_cache.in_request(groups)
+    history = cmake_cache.history_in(cached)
+    stood_still = history is None or cache_moves.stood_still(folder, history.token, survey.places)
+    if not survey.report.ok:
+        raise Rejected(survey.report)
+    if not folder.store.id():
+        folder.store.renew()
+    _drop_what_new_rules_reject(declared, survey, folder)
+    declared = declared._replace(
+        remembered=to_remember(survey.places),
+        setup_digest=survey.setup_digest if stood_still else "",
+        policy_digest=survey.policy_digest,
+    )
+    _prepare_the_folder(groups, declared, folder)
+
+    script = message("WARNING", survey.warnings) if survey.warnings else ""
+    if stood_still:
+        surveys.save(survey, declared, folder)
+    else:
+        script += call(
+            "message", "STATUS", "pinguard: the toolchain moved meanwhile, so the build will configure again"
+        )
+    if history:
+        history = history._replace(
+            users=sorted({*history.users, *cmake_cache.from_environment(cached)}),
+            settled=cmake_cache.digest_of(declared.cache),
+            token="" if stood_still else history.token,
+        )
+        script += cache_moves.saving(_with_the_start(history, cached, start.load(folder)))
+    script += _list_files([name for name in graph.archives if name not in libraries], folder.archives)
+    script += _list_files(list(filter(graph.has_a_file, libraries)), folder.products)
+    return script + _attach(libraries, graph, declared, survey, folder.store.id())

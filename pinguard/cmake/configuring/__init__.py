@@ -1,1 +1,0 @@
-"""Answering CMake: init.py before project(), and finish.py when every target is known."""

@@ -1,0 +1,172 @@
+"""A pinguard_command: each of its commands is a step, and the build tool is told what they read.
+
+The build rule depends on a key file, whose content changes with the words of the command. The probe touches it to make
+the build tool ask for the command.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from itertools import groupby
+
+from pinguard.base import files
+from pinguard.base.disk import Disk, is_newer
+from pinguard.base.errors import refusal
+from pinguard.base.folders import SIDECAR
+from pinguard.binaries import facts, reader, writer
+from pinguard.binaries.stamp import Stamp
+from pinguard.cmake import cmake_project
+from pinguard.cmake import declared as declarations
+from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.declared import Command
+from pinguard.cmake.plans import load_plans, unconfigured
+from pinguard.command import depfile
+from pinguard.command.line import CommandLine
+from pinguard.freshness.check import check
+from pinguard.freshness.reasons import Why, because
+from pinguard.freshness.record import INCLUDED, NAMED, OTHER, SEARCHED, STAMPS, SYSTEM, File, Record, describe
+from pinguard.steps import wrap
+from pinguard.steps.audit import Context
+from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
+from pinguard.steps.recorder import describe_output
+from pinguard.steps.sequence import Outcome, explain
+
+_NEXT = "--pinguard-next"  # stands between two commands
+
+
+class _Several:
+    """Several commands for one output. A known tool's own -o is stamped too; any other command may write the output."""
+
+    def __init__(self, context: Context, whole: Job) -> None:
+        self._context, self._whole = context, whole
+        self._started = time.time_ns()
+        self._outcomes: list[Outcome] = []
+        self._made: dict[str, list[Stamp]] = {}
+
+    def _job(self, line: CommandLine) -> Job:
+        whole, options = self._whole, {**UNDER_A_BUILD_TOOL, "cwd": line.cwd}
+        output = line.output_path if line.output and (line.role or line.is_known_tool) else whole.output
+        if output != whole.output:
+            return Job(line, options, output, depends=whole.depends, is_part=True)
+        # All that came before may have reached the output, through files that carry no stamp.
+        earlier = [path for path in self._made if os.path.isfile(path)]
+        read = (path for outcome in self._outcomes if not outcome.record for path in outcome.named)
+        depends = [*whole.depends, *(path for path in read if path not in self._made and reader.may_be_source(path))]
+        return whole._replace(line=line, options=options, inputs=earlier, depends=depends, is_part=True)
+
+    def _follow_sidecars(self, job: Job, outcome: Outcome) -> None:
+        """A later command may edit or remove generated source, and knows nothing of its sidecar."""
+        for path, stamps in self._made.items():
+            if os.path.exists(path + SIDECAR) and not os.path.isfile(path):
+                files.remove(path + SIDECAR)
+            elif os.path.exists(path + SIDECAR) and path in outcome.named and path != job.output:
+                writer.write(path, stamps, force_sidecar=True)
+
+    def run(self, commands: list[list[str]]) -> int:
+        cwd, output = os.getcwd(), self._whole.output
+        for words in commands:
+            if words[0] == "cd":
+                cwd = os.path.join(cwd, words[-1])
+                continue
+            job = self._job(wrap.line_of(words, {"cwd": cwd}))
+            outcome = wrap.step(job, self._context).perform()
+            if outcome.status:
+                return outcome.status
+            self._follow_sidecars(job, outcome)
+            self._outcomes.append(outcome)
+            if outcome.record:
+                self._made[job.output] = list(reader.read_file(job.output).stamps)
+        if output not in self._made:
+            reason, fix = "the commands succeeded but none wrote it", "name the file that they write as OUTPUT"
+            raise refusal("unreadable", "unreadable", reason, fix, files.shown(output))
+        return 0
+
+    def _is_intermediate(self, file: File, build_dir: str) -> bool:
+        if file.role == SEARCHED:
+            return False
+        is_new = files.is_under(os.path.realpath(file.path), build_dir) and is_newer(file.path, self._started)
+        return is_new or file.path in self._made or not os.path.isfile(file.path)
+
+    def record(self, build_dir: str) -> Record:
+        """One for all the commands. A record follows one search for headers, which here is the last compile's."""
+        records = [outcome.record for outcome in self._outcomes if outcome.record]
+        main = next((one for one in reversed(records) if one.paths(INCLUDED)), records[-1])
+        disk = Disk()
+        inputs = {path: describe(path, NAMED, OTHER, disk) for outcome in self._outcomes for path in outcome.named}
+        for file in (file for record in records for file in record.inputs if file.role != SEARCHED):
+            inputs[file.path] = file._replace(role=NAMED) if file.role == INCLUDED else file
+        inputs.update((file.path, file) for file in main.inputs)
+        used = {name: install for record in records for name, install in record.toolchain.items() if install}
+        output, side_files = describe_output(self._whole.output)
+        return main._replace(
+            output=output,
+            side_files=side_files,
+            toolchain={**main.toolchain, **used},
+            inputs=tuple(file for file in inputs.values() if not self._is_intermediate(file, build_dir)),
+            untraced=facts.grouped(frozenset().union(*(facts.flat(record.untraced) for record in records))),
+            why_no_skip=because(Why.SEVERAL_COMMANDS),
+        )
+
+
+def _run_several(context: Context, job: Job, commands: list[list[str]], folder: Folder, command: Command) -> int:
+    """If one fails, the record stays at "running": an earlier command may have written half the output."""
+    earlier = folder.store.load(command.output)
+    now = load_plans(folder).by_target_set[command.target_set].now
+    explain(command.output, "running", check(earlier, now, Disk()).reason or because(Why.ASKED_BY_THE_TOOL))
+    folder.store.begin(command.output, command.target_set)
+    several = _Several(context, job)
+    status = several.run(commands)
+    if status == 0:
+        folder.store.save(several.record(folder.build_dir)._replace(target_set=command.target_set))
+    return status
+
+
+def _as_the_build_tool_spells(path: str, command: Command, build_dir: str) -> str:
+    """Ninja takes two spellings for two files, and folds a ".." after a link. `build_dir` is as CMake spells it."""
+    path, real = os.path.realpath(path) if ".." in path else path, os.path.realpath(build_dir)
+    home = next((home for home in (build_dir, real) if files.is_under(path, home)), None)
+    if home is None:
+        return path
+    is_read_by_cmake = os.path.isabs(command.depfile_target)  # which then makes the paths relative
+    return os.path.join(build_dir if is_read_by_cmake else "", os.path.relpath(path, home))
+
+
+def _write_depfile(record: Record, command: Command, key: str, build_dir: str) -> None:
+    """Without the system's and the checkouts' files. The probe watches those, and they would slow make."""
+    checkouts = (name for name, install in record.toolchain.items() if install and install.is_checkout)
+    left_out = {SYSTEM, *checkouts}
+    read = (file for file in record.inputs if file.role not in (SEARCHED, STAMPS) and file.owner not in left_out)
+    paths = (_as_the_build_tool_spells(file.path, command, build_dir) for file in read)
+    target = command.depfile_target or command.output
+    files.write_atomic(key + ".d", depfile.render(target, list(dict.fromkeys((key, *paths)))))
+
+
+def run_command(folder: Folder, name: str, words: list[str]) -> int:
+    plans, declared = load_plans(folder), declarations.load(folder)
+    if name not in declared.commands:
+        raise unconfigured(folder)
+    command, key = declared.commands[name], os.path.join(folder.commands, name)
+    for variable, root in plans.roots.items():  # see hooks/PinguardCommand.cmake
+        words = [word.replace(f"@{variable}@/", root + "/") for word in words]
+    commands = [list(group) for is_between, group in groupby(words, lambda word: word == _NEXT) if not is_between]
+    context = cmake_project.context(folder, plans.baselines, command.target_set, declared)
+    decided_by = [describe(key, NAMED, OTHER, Disk())]
+    job = Job(
+        wrap.line_of(commands[0], {}),
+        UNDER_A_BUILD_TOOL,
+        command.output,
+        sidecar=command.sidecar,
+        target_set=command.target_set,
+        depends=command.depends,
+        decided_by=decided_by,
+    )
+    if len(commands) == 1:
+        status = wrap.step(job, context).perform().status
+    else:
+        status = _run_several(context, job, commands, folder, command)
+    if status == 0 and (record := folder.store.load(command.output)):
+        _write_depfile(record, command, key, declared.build_dir)
+        if record.sources:  # with several commands, each has noted only its own
+            context.project.note_facts(command.output, facts.flat(record.untraced))
+    return status

@@ -1,0 +1,151 @@
+"""The probe's review of the build folder's records.
+
+Make and Ninja go by dates, which may be anything. So before they look, each record is handed to `check`, and the build
+tool is made to ask for every step that is not fresh. The probe does not know the steps' commands, so each step that is
+asked for calls `check` again, with its command.
+
+At a move, the changed -DPINGUARD_STATE also makes the build tool ask for a target's compiles. That reaches objects that
+have no record, but not commands, links, or a change that needs no configure. This review reaches those.
+
+Reading every record in every build would be slow. The index remembers the stat of each file that a record names, and
+only a record with a changed file is checked again. A configure removes the index, so the next review checks them all.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import NamedTuple
+
+from pinguard.base import files, state
+from pinguard.base.disk import Disk, Stat, lstat
+from pinguard.base.folders import SUSPECT
+from pinguard.binaries.facts import ABOUT_HEADERS, UNACCOUNTED
+from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.cmake_outputs import CMakeOutputs
+from pinguard.cmake.saved_survey import SavedSurvey
+from pinguard.freshness.check import FOREIGN, FRESH
+from pinguard.freshness.record import DONE, EMBEDDED, RUNNING, STEP, Record
+
+
+class Entry(NamedTuple):
+    """One record in the index. Other records are named by their files."""
+
+    stat: Stat | None  # of the record's own file
+    paths: tuple[str, ...]  # its inputs and outputs
+    made_from: frozenset[str]  # the records of its inputs
+    embeds: frozenset[str]  # those of the device images in its output
+
+
+class Index(NamedTuple):
+    list_stat: Stat | None
+    entries: dict[str, Entry]
+    stats: dict[str, Stat | None]
+
+
+class _Review:
+    def __init__(self, folder: Folder, survey: SavedSurvey, disk: Disk) -> None:
+        self._folder, self._store, self._survey = folder, folder.store, survey
+        self._outputs = CMakeOutputs(folder, survey.keys, disk)
+        self._not_fresh: set[str] = set()
+        self._foreign: list[Record] = []
+
+    def _entry(self, record: Record, own_stat: Stat | None) -> Entry:
+        named = (record.output, *record.side_files, *record.inputs)
+        from_steps = {file: self._store.path(file.path) for file in record.inputs if file.owner == STEP}
+        paths = [sys.intern(file.path) for file in named]  # so that the saved index holds each path once
+        if record.untraced.keys() - {*ABOUT_HEADERS, UNACCOUNTED}:
+            paths.append(self._folder.snapshot)  # it is rewritten whenever any file that may count has changed
+        return Entry(
+            own_stat,
+            tuple(paths),
+            frozenset(from_steps.values()),
+            frozenset(name for file, name in from_steps.items() if file.role == EMBEDDED),
+        )
+
+    def act_on(self, record: Record, own_stat: Stat | None) -> Entry:
+        output, now = record.output.path, self._survey.conditions.get(record.target_set)
+        if record.state == RUNNING:
+            self._outputs.drop_unfinished(output)
+            self._store.undo(output, None)
+            self._not_fresh.add(self._store.path(output))
+        if record.state != DONE or now is None:  # with no conditions, nothing is built for its targets any more
+            return Entry(own_stat, (), frozenset(), frozenset())
+        decision = self._outputs.review(record, now)
+        if decision.action == FOREIGN and not self._outputs.is_the_build_tools(output):  # the link judges an object
+            self._foreign.append(record)
+        if decision.action not in (FRESH, FOREIGN):
+            self._not_fresh.add(self._store.path(output))
+        return self._entry(decision.record or record, own_stat)
+
+    def judge_foreign_outputs(self) -> None:
+        """Another build folder may have written them, or a command such as strip."""
+        if self._foreign:
+            from pinguard.cmake.invalidate import rejected_among_foreign  # late, because it imports the judge
+
+            for record in rejected_among_foreign(self._foreign, self._folder, self._outputs):
+                self._outputs.drop(record)
+                self._not_fresh.add(self._store.path(record.output.path))
+
+    def follow_what_will_change(self, entries: dict[str, Entry]) -> None:
+        """Not every build tool can be told that an object depends on a kernel, or a command on what it has read."""
+        changing = set(self._not_fresh)
+        while more := {name for name, one in entries.items() if one.made_from & changing} - changing:
+            changing |= more
+        for name, one in entries.items():
+            if one.embeds & changing and (record := self._store.read(name)):
+                self._outputs.drop(record)
+        for output in self._survey.keys:
+            if self._store.path(output) in changing - self._not_fresh:
+                self._outputs.ask_for(output)
+
+    def tidy(self, records: list[Record]) -> list[Record]:
+        """Removes the records whose outputs are gone, and the scratch files that no record needs. Returns the rest."""
+        gone = {record.output.path for record in records if not os.path.lexists(record.output.path)}
+        self._store.forget(gone)
+        kept = [record for record in records if record.output.path not in gone]
+        needed = {path for record in kept for path in record.scratch_files}
+        for name in files.list_folder(self._folder.scratch):
+            path = os.path.join(self._folder.scratch, name)
+            if path not in needed and not name.endswith(SUSPECT):
+                files.remove_tree(path)
+        self._outputs.correct_dates(record.output.path for record in kept)
+        return kept
+
+
+def _unchanged(index: Index, stats: dict[str, Stat | None], disk: Disk) -> dict[str, Entry]:
+    """The entries of the records that are as they were, as are all the files that they name."""
+    changed = {path for path, stat in index.stats.items() if disk.stat(path) != stat}
+    return {
+        name: entry
+        for name, entry in index.entries.items()
+        if entry.stat == stats.get(name) and (not changed or changed.isdisjoint(entry.paths))
+    }
+
+
+def review(folder: Folder, survey: SavedSurvey, disk: Disk) -> bool:
+    """False if a record has been lost, so that nobody knows any longer what some output was made from."""
+    store, index = folder.store, state.load(folder.index, Index)
+    work = _Review(folder, survey, disk)
+    stats = {path: lstat(path) for path in store.record_files()}
+    entries = _unchanged(index, stats, disk) if index else {}
+    is_the_same_list = index is not None and index.list_stat == lstat(store.list_file)
+    if index and is_the_same_list and len(entries) == len(index.entries) == len(stats):
+        return True
+
+    due = [store.read(path) for path in stats if path not in entries]
+    records = list(filter(None, due))
+    is_missing = any(store.path(output) not in stats for output in store.outputs())
+    if len(records) < len(due) or is_missing or store.id() != survey.store_id:
+        return False
+    if index is None:
+        records = work.tidy(records)
+    for record in records:
+        name = store.path(record.output.path)
+        entries[name] = work.act_on(record, stats[name])
+    work.judge_foreign_outputs()
+    work.follow_what_will_change(entries)
+    paths = {path for entry in entries.values() for path in entry.paths}
+    index = Index(lstat(store.list_file), entries, {path: disk.settled_stat(path) for path in paths})
+    state.save(folder.index, index)
+    return True

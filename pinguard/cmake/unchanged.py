@@ -1,0 +1,78 @@
+"""The short ways through a build and a configure when nothing has changed, as is mostly so.
+
+A probe that has seen to everything saves one watch on all the files and variables that it looked at. While that watch
+is unchanged, another probe would find nothing to do, and the build need not wait for one to be imported.
+
+Many projects configure before every build, and each full answer costs an interpreter that imports the judge. So a
+configure that went well saves one watch on the toolchain, the requests, the answers and the files that came with them.
+If CMake's request for `init` is the same as last time, it runs `run unchanged`, which tests that watch. It then
+includes the last answer to `init`; and that to `finish` too, if that request is the same as well.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import NamedTuple
+
+from pinguard.base import answers, files, process
+from pinguard.base.disk import Watch, joined, watch_on
+from pinguard.base.errors import Unreadable
+from pinguard.cmake import start_time
+from pinguard.cmake.build_folder import Folder
+
+
+class Script(NamedTuple):
+    """A pin's program that is a script. What it runs can change with no file that we know of."""
+
+    path: str
+    answer: bytes  # a line that its --version printed
+
+    def answers_differently(self) -> bool:
+        try:
+            status, output = process.ask([self.path, "--version"])
+        except Unreadable:
+            return True
+        return bool(status) or self.answer not in map(bytes.strip, output.splitlines())
+
+
+class Chores(NamedTuple):
+    """What the probe does in every build."""
+
+    warnings: str
+    sub_build_files: list[str]  # each says that a sub-build is built, which only its own build tool can know
+
+    def do(self) -> None:
+        sys.stderr.write(self.warnings)
+        for path in self.sub_build_files:
+            files.remove(path)
+
+
+class Quiet(NamedTuple):
+    scripts: list[Script]
+    chores: Chores
+
+
+def is_quiet(folder: Folder) -> bool:
+    """If so, the chores have been done, and the probe is over."""
+    answer = answers.recall(folder.quiet)
+    if answer is None or any(script.answers_differently() for script in answer.value.scripts):
+        return False
+    answer.value.chores.do()
+    return True
+
+
+def allow_a_repeat(folder: Folder, watch: Watch, written: list[str]) -> None:
+    """`watch` is the survey's, and `written` are the files that the configure wrote for its commands and sub-builds."""
+    exchanged = (path for verb in ("init", "finish") for path in (folder.request(verb), folder.answer(verb)))
+    shared = (folder.run, folder.trigger, folder.survey, folder.toolchain_at_start)
+    of_the_configure = watch_on((*exchanged, *shared, folder.store.list_file, *written))
+    answers.keep(folder.answers, folder.build_dir, joined(watch, of_the_configure))
+
+
+def can_repeat(folder: Folder, build_dir: str) -> bool:
+    """`build_dir` is the one that CMake configures. A copy of a build folder has the original's `run`."""
+    if not answers.recall(folder.answers) or os.path.realpath(build_dir) != folder.build_dir:
+        return False
+    start_time.save(folder)
+    return True

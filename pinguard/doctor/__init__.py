@@ -1,1 +1,0 @@
-"""What `pinguard doctor` finds out about a machine."""

@@ -1,0 +1,151 @@
+"""The record of one output: each file that its step read or wrote, with a stat and a digest, and what it ran with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from stat import S_ISDIR
+from typing import NamedTuple
+
+from pinguard.base import files, program_version
+from pinguard.base.digest import digest
+from pinguard.base.disk import UNSETTLED, Disk, Stat
+from pinguard.base.folders import MANIFEST
+from pinguard.binaries.facts import Grouped
+from pinguard.freshness.reasons import Reason
+from pinguard.freshness.sources import SourceGlobs
+
+# The state of a step. One that is killed stays at RUNNING.
+RUNNING, FAILED, DONE = "running", "failed", "done"
+
+# The role of a file: how the step came to depend on it
+INCLUDED = "included"  # the compiler listed it: a source or a header
+LINKED = "linked"  # the linker listed it
+NAMED = "named"  # the command names it, or it is the program
+EMBEDDED = "embedded"  # a device image in the output was taken from it
+STAMPS = "stamps"  # the sidecar of another input, which goes into the stamp and not into the code
+SEARCHED = "searched"  # a folder in which headers were looked for; its digest is of the names in it
+WRITTEN = "written"  # the output, or a file that was written beside it
+
+# The owner of a file, if that is not the name of a pin. No pin's name has a space.
+SOURCE = "a source"  # `sources` in pins.toml covers it
+SYSTEM = "the system"
+STEP = "another step"
+OTHER = "someone else"
+
+GONE = "gone"  # in place of the digest of a file that is not there
+
+
+class File(NamedTuple):
+    """An input or an output, as the step saw it."""
+
+    path: str  # absolute, with links left as they were named
+    role: str
+    owner: str
+    stat: Stat | None  # while this is the same, so is the content
+    digest: str  # empty if the file was written during the step, so that what the step read is unknown
+
+
+class Install(NamedTuple):
+    """What a record keeps of the `Observation` of one pin."""
+
+    label: str  # for messages: the version, or the short commit
+    fingerprint: str  # differs between any two commits, versions or builds. Empty if the pin was not found
+    is_checkout: bool  # a git pin: headers, of which a compiler lists those that it reads
+    location: str  # as it was given
+    root: str  # the real path
+    folders: tuple[str, ...] = ()  # any other real paths that belong to it
+
+    @property
+    def is_found(self) -> bool:
+        return bool(self.fingerprint)
+
+
+class Search(NamedTuple):
+    """Where a compile looked for headers, and what it passed over. rivals.py explains."""
+
+    quote_folders: tuple[str, ...] = ()  # for #include "name" alone
+    folders: tuple[str, ...] = ()  # for every #include, in the compiler's order
+    rivals: tuple[str, ...] = ()
+    maybe_later: tuple[str, ...] = ()  # the folders that the compiler may have come to later than they stand
+
+
+class Record(NamedTuple):
+    output: File
+    state: str = DONE
+    target_set: str = ""  # in a CMake build: which of the folder's sets of targets the output is built for
+    command: str = ""  # a digest
+    # Each pin of its targets. None for one that the step does not rest on, as CANN for ptoas's text.
+    toolchain: Mapping[str, Install | None] = {}
+    settings: str = ""  # a digest of what else the stamp says: the targets, `sources` and `project`
+    inputs: tuple[File, ...] = ()
+    spellings: Mapping[str, str] = {}  # how the build tool knows an input, where that is not by its path
+    search: Search = Search()
+    sources: SourceGlobs | None = None
+    untraced: Grouped = {}  # the facts in the step's own stamp
+    side_files: tuple[File, ...] = ()  # the output's sidecar, split debug information and the like
+    scratch_files: tuple[str, ...] = ()  # those of pinguard's own that the build tool takes for inputs
+    # If the command may read more than `inputs`. It then runs whenever it is asked for, and at every move.
+    why_no_skip: Reason | None = None
+    # If it may be skipped while nothing moves, but has to run for a new stamp.
+    why_no_restamp: Reason | None = None
+
+    @classmethod
+    def unfinished(cls, output: str, state: str, target_set: str = "") -> Record:
+        return cls(File(output, WRITTEN, STEP, UNSETTLED, ""), state, target_set)
+
+    @property
+    def obstacle_to_a_restamp(self) -> Reason | None:
+        return self.why_no_skip or self.why_no_restamp
+
+    def paths(self, role: str) -> list[str]:
+        return [file.path for file in self.inputs if file.role == role]
+
+
+def name_in_messages(file: File, toolchain: Mapping[str, Install | None]) -> str:
+    """As "pto-isa's include/pto/isa.hpp" for a pin's file, else its path."""
+    install = toolchain.get(file.owner)
+    tops = (install.root, install.location) if install else ()
+    for top in tops:
+        if file.path.startswith(top + "/"):
+            return f"{file.owner}'s {os.path.relpath(file.path, top)}"
+    return files.shown(file.path)
+
+
+def _visible_names(disk: Disk, folder: str) -> frozenset[str]:
+    return frozenset(name for name in disk.entries(folder) if name[0] != "." and name[-1] != "~")
+
+
+def names_in(folder: str, disk: Disk) -> frozenset[str]:
+    """Without those that editors and pinguard itself leave around."""
+    return disk.about(folder, _visible_names)
+
+
+def _is_part_of_a_tool(path: str, role: str, owner: str) -> bool:
+    """Many steps read it and it seldom changes, so its digest is worth remembering."""
+    return owner == SYSTEM or (role == NAMED and owner not in (SOURCE, STEP) and files.is_program(path))
+
+
+def _digest(path: str, role: str, owner: str, disk: Disk) -> str | None:
+    found = disk.stat(path)
+    if found is None:
+        return None
+    if role == SEARCHED:
+        return digest("/".join(sorted(names_in(path, disk))))
+    if role == WRITTEN and S_ISDIR(found.mode):  # whoever skips the step compares the files with the manifest
+        return disk.digest(os.path.join(path, MANIFEST))
+    if found.size > program_version.LARGE and _is_part_of_a_tool(path, role, owner):
+        try:
+            return program_version.code_digest(path)
+        except OSError:
+            return None
+    return disk.digest(path)
+
+
+def describe(path: str, role: str, owner: str, disk: Disk) -> File:
+    return File(path, role, owner, disk.settled_stat(path), _digest(path, role, owner, disk) or GONE)
+
+
+def again(file: File, disk: Disk) -> File:
+    """The same file as it is now. It is read only if its stat has changed."""
+    return file if disk.stat(file.path) == file.stat else describe(file.path, file.role, file.owner, disk)

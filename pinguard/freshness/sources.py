@@ -1,0 +1,176 @@
+"""Which files are the project's own: those that the globs of `sources` in pins.toml cover.
+
+Every name here is relative to the folder of pins.toml, which itself is ".".
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from pinguard.base import files, globs
+from pinguard.base.folders import SYSTEM_FOLDERS, is_cmakes_own
+
+_MAX_LINKS = 40  # as many as Linux follows
+
+
+class SourceGlobs(NamedTuple):
+    """The setting `sources` of one pins.toml."""
+
+    root: str  # the folder of that file
+    patterns: tuple[str, ...]
+
+
+def join(folder: str, name: str) -> str:
+    return name if folder == "." else f"{folder}/{name}"
+
+
+def split(name: str) -> tuple[str, str]:
+    folder, _, last = name.rpartition("/")
+    return folder or ".", last
+
+
+def parents(name: str) -> list[str]:
+    """The folders above a file or folder, up to the root or, for a name outside it, to the last ".."."""
+    found = []
+    while name != "." and not name.endswith(".."):
+        name = split(name)[0]
+        found.append(name)
+    return found
+
+
+def _has_a_wildcard(text: str) -> bool:
+    return any(char in text for char in "*?[")
+
+
+def _fixed_part(glob: str) -> str:
+    """The folder or file above the first wildcard."""
+    while _has_a_wildcard(glob):
+        glob = os.path.dirname(glob)
+    return glob or "."
+
+
+def _may_lead_into(glob: str, folder: str) -> bool:
+    if "." in (glob, folder):
+        return True
+    for wanted, part in zip(glob.split("/"), folder.split("/")):
+        if "**" in wanted:
+            return True
+        if wanted != part and not (_has_a_wildcard(wanted) and globs.select([part], (wanted,))):
+            return False
+    return True
+
+
+class Coverage:
+    def __init__(self, root: str, patterns: tuple[str, ...]) -> None:
+        self.root = root
+        self._wanted = tuple(glob for glob in patterns if not glob.startswith("!"))
+        self._left_out = tuple(glob[1:] for glob in patterns if glob.startswith("!"))
+        self.leaves_the_root = any(glob.startswith("..") for glob in self._wanted)
+        self.spelled_out = frozenset(glob for glob in self._wanted if not _has_a_wildcard(glob))
+        self.tops = sorted(set(map(_fixed_part, self._wanted)))  # all that is covered lies at or below these
+
+    def path(self, name: str) -> str:
+        return self.root if name == "." else f"{self.root}/{name}"
+
+    def left_out(self, names: Iterable[str]) -> set[str]:
+        """Those that a glob with a ! matches. A name that is spelled out in `sources` stays in."""
+        return set(globs.select_from(self.root, names, self._left_out)) - self.spelled_out if self._left_out else set()
+
+    def select(self, names: Iterable[str]) -> list[str]:
+        chosen = globs.select_from(self.root, names, self._wanted)
+        left_out = self.left_out(chosen)
+        return [name for name in chosen if name not in left_out] if left_out else chosen
+
+    def may_reach(self, folder: str) -> bool:
+        """Whether a file in or below `folder` can be covered. This only spares a walk the folders where none can."""
+        if self.left_out([folder]):
+            return any(top.startswith(folder + "/") for top in self.tops)
+        if self.leaves_the_root and not folder.startswith(".."):
+            return True
+        is_outside = folder.startswith("..")
+        return any(_may_lead_into(glob, folder) for glob in self._wanted if glob.startswith("..") == is_outside)
+
+
+class Sources(NamedTuple):
+    root: str  # the folder of pins.toml
+    globs: tuple[str, ...]
+    project: str
+    # What the build writes is no source. These are real paths.
+    build_folder: str = ""
+    built_files: tuple[str, ...] = ()
+
+    @property
+    def setting(self) -> SourceGlobs:
+        return SourceGlobs(self.root, self.globs)
+
+    def built_names(self) -> set[str]:
+        root = os.path.realpath(self.root)
+        return {os.path.relpath(path, root) for path in (self.build_folder, *self.built_files) if path}
+
+    def select(self, paths: Iterable[str]) -> dict[str, str]:
+        """Those of the absolute `paths` that are the project's own, each with its name relative to pins.toml."""
+        namer = Namer(self)
+        passed_over = () if namer.root.startswith(SYSTEM_FOLDERS) else SYSTEM_FOLDERS
+        names = {path: namer.names(path) for path in paths if not path.startswith(passed_over)}
+        covered = set(namer.coverage.select(name for own in names.values() for name in own)) - self.built_names()
+        first = {path: next((name for name in own if name in covered), "") for path, own in names.items()}
+        return {path: name for path, name in first.items() if name}
+
+    def detours(self, paths: Iterable[str]) -> list[tuple[str, str]]:
+        """A second name for each source that is reached by a ".." after a link, which can be retargeted."""
+        homes = (self.root + "/", os.path.realpath(self.root) + "/")
+        is_linked = cache(lambda folder: os.path.realpath(folder) != folder)
+        linked = (path for path in paths if is_linked(os.path.dirname(path)) or os.path.islink(path))
+        ways = ((path, way) for path in linked for way in _ways_to(path) if "/../" in way)
+        return [(path, way.removeprefix(home)) for path, way in ways for home in homes if way.startswith(home)]
+
+
+def _ways_to(path: str) -> Iterator[str]:
+    """`path`, and what it becomes as one link after the other is followed. The last is its real path."""
+    for _ in range(_MAX_LINKS):
+        yield path
+        link = next(filter(os.path.islink, accumulate(path.split("/"), "{}/{}".format)), None)
+        if link is None:
+            return
+        path = files.folded(os.path.join(os.path.dirname(link), os.readlink(link)) + path.removeprefix(link))
+
+
+class Namer:
+    """Gives a file or a folder the names by which `sources` can know it."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources, self.root = sources, os.path.realpath(sources.root)
+        self.coverage = Coverage(self.root, sources.globs)
+        tops = {top: os.path.normpath(f"{self.root}/{top}") for top in self.coverage.tops}
+        # Where `sources` names a link, the build may spell the folder that it leads to.
+        self._linked = {top: real for top, path in tops.items() if (real := os.path.realpath(path)) != path}
+        self._prefixes: dict[str, list[str]] = {}  # by folder
+
+    def _names_of(self, way: str) -> Iterator[str]:
+        home = next((home for home in (self._sources.root, self.root) if files.is_under(way, home)), None)
+        if home or self.coverage.leaves_the_root:
+            yield os.path.relpath(way, home or self.root)
+        yield from (top + way.removeprefix(real) for top, real in self._linked.items() if files.is_under(way, real))
+
+    def prefixes(self, folder: str) -> list[str]:
+        """How the project can reach `folder`. A name that leads through more links comes first, as it shows more."""
+        if folder not in self._prefixes:
+            ways, build_folder = list(_ways_to(files.folded(folder))), self._sources.build_folder
+            is_built = (build_folder and files.is_under(ways[-1], build_folder)) or is_cmakes_own(ways[-1] + "/")
+            names = (name for way in ways if not is_built and "/../" not in way + "/" for name in self._names_of(way))
+            self._prefixes[folder] = ["" if name == "." else name + "/" for name in dict.fromkeys(names)]
+        return self._prefixes[folder]
+
+    def names(self, path: str) -> list[str]:
+        """Of a file, which may be a link itself, as in a tree of forwarding headers."""
+        ways = _ways_to(path) if os.path.islink(path) else [path]
+        return [prefix + name for folder, name in map(os.path.split, ways) for prefix in self.prefixes(folder)]
+
+    def folder(self, path: str) -> str | None:
+        """The name of a folder in or below which a source can lie."""
+        names = (prefix.rstrip("/") or "." for prefix in self.prefixes(path))
+        return next(filter(self.coverage.may_reach, names), None)

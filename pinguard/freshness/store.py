@@ -1,0 +1,155 @@
+"""Where records are kept, one file for each output. A damaged file, or another release's, is no record."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from pinguard.base import files, state
+from pinguard.base.digest import digest
+from pinguard.base.disk import Memory
+from pinguard.freshness.record import FAILED, RUNNING, Record
+
+# Each counts answers about headers, of which a header has two: its digest and its directives. Every compile loads all.
+_WORTH_SHARING, _MAX_SHARED = 100, 4000
+
+
+class Store:
+    """Keeps each record beside its output, for `reuse`."""
+
+    def path(self, output: str) -> str:
+        return files.hidden_beside(output, ".pinguard-reuse")
+
+    def load(self, output: str) -> Record | None:
+        """A record that was copied along with its output speaks of the original, and is no record here."""
+        record = self.read(self.path(output))
+        return record if record and self.path(record.output.path) == self.path(output) else None
+
+    def read(self, path: str) -> Record | None:
+        return state.load(path, Record)
+
+    def save(self, record: Record) -> None:
+        try:
+            state.save(self.path(record.output.path), record)
+        except OSError:
+            pass  # then the command runs again next time
+
+    def begin(self, output: str, target_set: str) -> None:
+        """The step starts. Nothing is noted here: whoever asks next compares the output with its earlier record."""
+
+    def undo(self, output: str, earlier: Record | None) -> None:
+        """The step has failed, and has left the output as it was or removed it."""
+
+    def recall_headers(self) -> Memory:
+        """What earlier compiles have learned of the headers that they read. Only a build's steps share that."""
+        return {}
+
+    def keep_headers(self, memory: Memory, headers: Collection[str]) -> None:
+        """After a compile that has read these, and whose `memory` came from `recall_headers`."""
+
+
+class FolderStore(Store):
+    """Keeps the records of one build in a folder of their own, with a list of the outputs that have one.
+
+    A build tool trusts an output by its date. So here a step also notes that it is running, and the list shows when a
+    record has been lost. The list begins with the id of the store and the build folder that it was written for.
+    """
+
+    def __init__(self, folder: str, build_dir: str) -> None:
+        """`build_dir` is a real path."""
+        self.folder, self._build_dir = folder, build_dir
+        self.list_file = os.path.join(folder, "list")
+        self._headers_file = os.path.join(folder, ".headers")
+        self._recalled: Memory = {}
+
+    def path(self, output: str) -> str:
+        """Named after the build folder too, so that a copy of that folder has no say over the original's files."""
+        return os.path.join(self.folder, digest(f"{self._build_dir}\0{files.with_real_folder(output)}"))
+
+    def record_files(self) -> list[str]:
+        paths = (os.path.join(self.folder, name) for name in files.list_folder(self.folder) if name[0] != ".")
+        return [path for path in paths if path != self.list_file]
+
+    def read(self, path: str) -> Record | None:
+        record = super().read(path)
+        return record if record and self.path(record.output.path) == path else None
+
+    def records(self) -> list[Record]:
+        return list(filter(None, map(self.read, self.record_files())))
+
+    def save(self, record: Record) -> None:
+        state.save(self.path(record.output.path), record)
+
+    def begin(self, output: str, target_set: str) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+        if not os.path.exists(self.path(output)):
+            with open(self.list_file, "ab") as stream:
+                stream.write(os.fsencode(output) + b"\0")
+        self.save(Record.unfinished(output, RUNNING, target_set))
+
+    def undo(self, output: str, earlier: Record | None) -> None:
+        self.save(earlier or Record.unfinished(output, FAILED))
+
+    def recall_headers(self) -> Memory:
+        self._recalled = state.load(self._headers_file, dict) or {}
+        return dict(self._recalled)
+
+    def keep_headers(self, memory: Memory, headers: Collection[str]) -> None:
+        own = {(question, path): known for (question, path), known in memory.items() if path in headers}
+        if sum(self._recalled.get(key) is not known for key, known in own.items()) >= _WORTH_SHARING:
+            others = self._recalled if len(self._recalled) < _MAX_SHARED else {}
+            with suppress(OSError):
+                state.save(self._headers_file, {**others, **own})
+
+    def _list(self) -> _List:
+        entries = files.read_listing(self.list_file, missing_ok=True).split("\0")[:-1]
+        outputs = [entry for entry in dict.fromkeys(entries) if entry.startswith("/")]
+        if entries and entries[0].startswith("id "):
+            store_id, _, build_dir = entries[0].removeprefix("id ").partition(" ")
+            return _List(store_id, build_dir, outputs)
+        return _List("", "", outputs)
+
+    def _write_list(self, store_id: str, outputs: Iterable[str]) -> None:
+        entries = (f"id {store_id} {self._build_dir}", *outputs)
+        os.makedirs(self.folder, exist_ok=True)
+        files.write_atomic(self.list_file, b"".join(os.fsencode(entry) + b"\0" for entry in entries))
+
+    def id(self) -> str:
+        """Empty if the list is lost, or came with a copy of another build folder."""
+        listed = self._list()
+        return listed.id if listed.build_dir == self._build_dir else ""
+
+    def outputs(self) -> list[str]:
+        return self._list().outputs
+
+    def renew(self) -> None:
+        """Begins a new list, with a new id, of the records that are whole."""
+        original = self._list().build_dir
+        for path in self.record_files():
+            if self.read(path) is None:
+                copied = Store().read(path)
+                files.remove(path)
+                if copied and original and files.is_under(copied.output.path, original):
+                    self.save(_moved(copied, original, self._build_dir))
+        self._write_list(os.urandom(8).hex(), (record.output.path for record in self.records()))
+
+    def forget(self, outputs: Collection[str]) -> None:
+        if outputs:
+            gone, listed = set(map(self.path, outputs)), self._list()
+            self._write_list(listed.id, (output for output in listed.outputs if self.path(output) not in gone))
+            for path in gone:
+                files.remove(path)
+
+
+class _List(NamedTuple):
+    id: str
+    build_dir: str
+    outputs: list[str]
+
+
+def _moved(record: Record, original: str, copy: str) -> Record:
+    """The record of a copied output. It still proves whose the file is, but its command was run elsewhere."""
+    output = record.output._replace(path=copy + record.output.path.removeprefix(original))
+    return record._replace(output=output, command="", side_files=(), scratch_files=())

@@ -1,0 +1,71 @@
+"""Judging a library that a binary needs. It may be another project's, so only what both pin is compared."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+
+from pinguard.base.findings import Finding
+from pinguard.base.identity import Identities, Observation
+from pinguard.base.targets import KERNEL, Target
+from pinguard.binaries.facts import CHANGED, GONE, Changes
+from pinguard.binaries.recorded import Entries
+from pinguard.binaries.stamp import Stamp
+from pinguard.judge import stamped_sources
+from pinguard.judge.chips import wrong_target
+from pinguard.judge.installed import full, judge_pin, on
+from pinguard.judge.stamped import Judge, Verdict
+from pinguard.pins.kinds.kind import Pin
+
+
+def stamped(judge: Judge, stamps: Iterable[Stamp], platforms: Collection[str]) -> list[Finding]:
+    """Each stamp is judged for its own target, on those of its platforms that are wanted, if any is."""
+    findings = []
+    for stamp in stamps:
+        is_ours = stamp.project and stamp.project == judge.pins.project and stamp.artifact != KERNEL
+        if is_ours and platforms and not any(name in platforms for name in stamp.platforms):
+            reason = f"it was built for {', '.join(stamp.platforms)}, not {', '.join(sorted(platforms))}"
+            findings.append(wrong_target(reason, sorted(platforms), stamp.platforms))
+        for platform in [name for name in stamp.platforms if name in platforms] or stamp.platforms:
+            target = Target(platform, stamp.artifact, frozenset(stamp.features))
+            used, rules = judge.pins.resolve(target), judge.rules(target, stamp.pins)
+            for name, identity in stamp.pins:
+                if name in used and used[name].is_stamped and identity.value:
+                    findings += on(platform, judge.identity(used[name], identity._replace(ran=False), rules))
+    return list(dict.fromkeys(findings))
+
+
+def own_sources(entries: Entries, covered: Collection[str], changes: Changes, is_named: bool) -> list[Finding]:
+    """`entries` are the library's sources, and `covered` those of them that pins.toml's globs cover.
+
+    Two projects that give no name may both have a CMakeLists.txt. The sources are then taken for another project's if
+    some of them are not here and none is the same.
+    """
+    changed = {name: how for name, how in changes.read.items() if how == CHANGED}
+    is_ours = is_named or len(covered) > len(changes.read) or len(changed) == len({name for name, _ in entries})
+    untraced = {name: how for name, how in changes.untraced.items() if how != GONE}
+    is_all_here = len(changed) == len(changes.read)  # if not, its other facts may be about another tree
+    return stamped_sources.stale(Changes(changed, untraced if is_named or is_all_here else {})) if is_ours else []
+
+
+def _if_installed(judge: Judge, pin: Pin, other: Observation, target: Target, built: Identities) -> Iterator[Finding]:
+    yield from judge_pin(pin, other)
+    identity = other.identity
+    if identity is None:
+        return
+    for rule in judge.pins.rules_met(target, [(pin.name, identity)], built):
+        if rule.action.pin == pin.name:
+            yield from rule.findings(rule.action.on_identity(identity))
+    for name, one in built:
+        if name == pin.name and not pin.runs_on(one, identity):
+            reason = f"{other.location} is {identity.describe(pin.match)}, the build had {one.describe(pin.match)}"
+            yield Finding("drift", name, reason, "", expected=full(one), found=full(identity))
+
+
+def other_install(judge: Judge, verdict: Verdict, other: Observation) -> list[Finding]:
+    """For each target, the first thing that would be found if `other` were the install in use."""
+    findings = []
+    for target in verdict.targets:
+        if pin := judge.pins.resolve(target).get(other.name):
+            found = list(_if_installed(judge, pin, other, target, verdict.built_with(target)))
+            findings += on(target.platform, found[:1])
+    return findings

@@ -1,0 +1,43 @@
+"""The kinds of pin. A new one is a subclass of `kind.Kind` and a line in this table."""
+
+from collections.abc import Container
+
+from pinguard.command import GENERATOR
+from pinguard.pins.kinds import cann, checkout, package, ptoas
+from pinguard.pins.kinds.kind import Kind, Pin
+
+_TABLE = (
+    checkout.Git(),
+    cann.Cann(),
+    ptoas.Ptoas(),
+    cann.Driver(),
+    cann.Nnal(),
+    package.Package(),
+)
+KINDS = {kind.name: kind for kind in _TABLE}
+
+# The pins that have a meaning even where pins.toml lacks them.
+KNOWN = {name: kind for kind in KINDS.values() for name in kind.pins}
+VERSIONED = tuple(name for name in KNOWN if name in KINDS)
+RESERVED = tuple(name for name in VERSIONED if KINDS[name].is_reserved)
+OWNERS = {program: kind for kind in KINDS.values() for program in kind.programs}
+ROLES = {program: kind.role for program, kind in OWNERS.items()}
+GENERATORS = tuple(kind.name for kind in KINDS.values() if kind.role == GENERATOR)
+
+
+def of(name: str) -> Kind:
+    """For a pin that pins.toml need not have."""
+    return KNOWN.get(name, KINDS["git"])
+
+
+def candidates(name: str, keys: Container[str]) -> list[Kind]:
+    """The kinds that a pin in pins.toml can be of, given the `keys` of its table. It is of the first that reads it."""
+    by_its_keys = next((kind for kind in KINDS.values() if kind.key and kind.key in keys), KINDS["git"])
+    if name not in KNOWN:
+        return [by_its_keys]
+    return [KNOWN[name]] if KNOWN[name].is_reserved else [by_its_keys, KNOWN[name]]
+
+
+def default_pin(name: str) -> Pin:
+    """The settings that a pin has before pins.toml gives it any."""
+    return of(name).default_pin(name)

@@ -1,0 +1,238 @@
+"""The CANN toolkit, in its layouts before and after 8.5, and the two installs that go with it: NNAL and the driver."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from pinguard.base import files, text, versions
+from pinguard.base.disk import Disk
+from pinguard.base.errors import Unreadable
+from pinguard.base.identity import Identity, Observation
+from pinguard.base.targets import Target, is_simulator
+from pinguard.command import COMPILER
+from pinguard.pins.kinds.kind import DEFAULT, Kind, Pin
+
+ASCEND_FOLDERS = ("/usr/local/Ascend", "~/Ascend")
+# nnrt and nnae are the packages of hosts that only run models. The file of nnae lies in the home itself.
+_INSTALL_INFO = tuple(f"ascend_{package}_install.info" for package in ("toolkit", "all_cann", "nnrt", "nnae"))
+_MAX_SIZE = 256 << 10
+_PROGRAM_FOLDERS = (
+    "bin",
+    f"{os.uname().machine}-linux/ccec_compiler/bin",
+    "compiler/ccec_compiler/bin",
+    "tools/ccec_compiler/bin",
+    "tools/bisheng_compiler/bin",
+)
+_COMPONENTS = ("runtime", "compiler", "toolkit", "opp")
+_NEIGHBOURS = ("driver", "firmware")  # they have a version.info too, and are no part of CANN
+
+_RELEASE, _BUILD = "ascend-cann-atb", "ascend-cann-atb version"
+
+
+def read_info(path: str, disk: Disk) -> dict[str, str]:
+    try:
+        return text.assignments(text.decode(disk.read(path, _MAX_SIZE)))
+    except Unreadable:
+        return {}
+
+
+def version_in(value: str | None) -> str:
+    return versions.normalize(value) if value and versions.parse(value) else ""
+
+
+def _infos(folders: Iterable[str], disk: Disk) -> Iterator[tuple[str, dict[str, str]]]:
+    paths = (os.path.join(folder, "version.info") for folder in folders)
+    return ((path, values) for path in paths if (values := read_info(path, disk)))
+
+
+def _components(home: str, disk: Disk) -> Iterator[tuple[str, dict[str, str]]]:
+    """The main components; or, where there is none, any folder that has a version."""
+    info = os.path.join(home, "share", "info")
+    names = sorted(disk.entries(info), key=lambda name: name not in _COMPONENTS)
+    main = _infos((*(os.path.join(info, name) for name in names), *(os.path.join(home, n) for n in _COMPONENTS)), disk)
+    if first := next(main, None):
+        yield first
+        yield from main
+    else:
+        others = (os.path.join(home, name) for name in disk.entries(home) if name not in _NEIGHBOURS)
+        yield from ((path, values) for path, values in _infos(others, disk) if "." in component_release(values))
+
+
+def component_release(values: dict[str, str]) -> str:
+    """Up to 8.3 the release is version_dir, and Version numbers the component. Later it is the reverse."""
+    release = version_in(values.get("version_dir")) or version_in(values.get("Version"))
+    return release if release.count(".") < 4 else ""
+
+
+def components(home: str) -> dict[str, str]:
+    """The release of each, by its name. One can be older than the rest."""
+    return {
+        os.path.basename(os.path.dirname(path)): component_release(values) for path, values in _components(home, Disk())
+    }
+
+
+def component_versions(home: str) -> list[str]:
+    """Up to 8.3 these are not the release, and an operator package names its compiler's."""
+    return [
+        values["Version"] for path, values in _components(home, Disk()) if "compiler" in path and "Version" in values
+    ]
+
+
+def _release(home: str, arches: list[str], disk: Disk) -> tuple[str, Identity] | None:
+    for path in (os.path.join(home, arch, name) for arch in (*arches, "") for name in _INSTALL_INFO):
+        values = read_info(path, disk)
+        if release := version_in(values.get("version")):
+            return path, Identity(release, innerversion=values.get("innerversion", ""))
+    path = os.path.join(home, "version.cfg")
+    running = read_info(path, disk).get("toolkit_running_version", "")
+    if release := version_in(running.strip("[]").partition(":")[2]):
+        return path, Identity(release)
+    newest, found = None, None
+    for path, values in _components(home, disk):  # a component can lag, so the newest speaks for the toolkit
+        release = component_release(values)
+        version = versions.parse(release)
+        if version and (newest is None or versions.compare(version, newest) == 1):
+            newest, found = version, (path, Identity(release))
+    return found
+
+
+def _timestamp(home: str, identity: Identity, disk: Disk) -> str:
+    for _, values in _components(home, disk):
+        if values.get("timestamp") and any(versions.same(component_release(values), n) for n in identity.names):
+            return values["timestamp"]
+    return ""
+
+
+def _alias(folder: str, release: str) -> str:
+    """The files of a 9.x T-build may give the plain release; then only the folder's name tells."""
+    name = os.path.basename(folder).removeprefix("cann-")
+    named, version = versions.parse(name), versions.parse(release)
+    if named and version and named.t_build and not version.t_build and named.series == version.series:
+        return name
+    return ""
+
+
+class Ascend(Kind):
+    """What Huawei's installers put on a machine that has an NPU."""
+
+    is_checked_at_load = True
+    other_keys: tuple[str, ...] = ("stamp",)
+    homes: tuple[str, ...] = ()  # under each of ASCEND_FOLDERS
+    lesser_homes: tuple[str, ...] = ()  # for where none of those is
+
+    def is_used_by(self, target: Target) -> bool:
+        return not is_simulator(target.platform)
+
+    def defaults(self, pin: Pin, disk: Disk) -> Iterator[tuple[str, str]]:
+        for homes in (self.homes, self.lesser_homes):
+            yield from (
+                (os.path.join(os.path.expanduser(top), one), DEFAULT) for top in ASCEND_FOLDERS for one in homes
+            )
+
+    def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
+        problem = f"{self.title} was not found: {unset}, and it is not under {' or '.join(ASCEND_FOLDERS)}"
+        return problem, f"install {self.title}, or set {self.variables(pin.name)[0]} to where it is"
+
+
+class Cann(Ascend):
+    name, title = "cann", "CANN"
+    pins = (name,)
+    homes, lesser_homes = ("cann", "ascend-toolkit/latest"), ("nnae/latest", "nnrt/latest")
+    matches = ("build", "release", "at-least", "series", "any")
+    value_settings = ("match", "build")
+    other_keys = ("allow-headers",)
+    has_headers = True
+    programs, role = ("ccec", "bisheng"), COMPILER
+    markers = (
+        *(f"{arch}-linux/{file}" for arch in ("aarch64", "x86_64", "arm64") for file in _INSTALL_INFO[:3]),
+        *_INSTALL_INFO[2:],
+        *(f"{component}/version.info" for component in ("share/info/runtime", "opp", "opp_kernel", "toolkit")),
+    )
+
+    def variables(self, name: str) -> tuple[str, ...]:
+        return "ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"
+
+    def program(self, seen: Observation, name: str) -> str:
+        paths = [os.path.join(seen.root, folder, name) for folder in _PROGRAM_FOLDERS]
+        return next(filter(files.is_program, paths), paths[0])
+
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
+        if not disk.is_folder(place.location):
+            return self.failed(place, "is not a folder")
+        home = place.location.rstrip("/") or "/"
+        preferred = os.uname().machine + "-linux"
+        if home.endswith("-linux") and any(os.path.lexists(os.path.join(home, name)) for name in _INSTALL_INFO):
+            home, preferred = os.path.split(home)
+        disk.note(home)
+        home = os.path.realpath(home)
+        arches = [name for name in disk.entries(home) if name.endswith("-linux")]
+        arches.sort(key=lambda name: name != preferred)
+        found = _release(home, arches, disk)
+        if found is None:
+            tried = [f"{arch}/{_INSTALL_INFO[0]} and its like" for arch in arches or ["<arch>-linux"]]
+            tried += ["version.cfg", "share/info/*/version.info", "*/version.info"]
+            return self.failed(place, f"has no readable CANN version; tried {', '.join(tried)}")
+
+        source, identity = found
+        # The old layout's `latest` is a real folder of links into the release's own folder.
+        release_folder = os.path.join(os.path.dirname(home), identity.value)
+        if source.endswith(_INSTALL_INFO):
+            release_folder = os.path.dirname(os.path.realpath(source))
+            if release_folder.endswith("-linux") or os.path.dirname(source) != home:
+                release_folder = os.path.dirname(release_folder)
+        elif os.path.basename(home) != "latest":
+            release_folder = home
+        identity = identity._replace(alias=_alias(home, identity.value) or _alias(release_folder, identity.value))
+        identity = identity._replace(timestamp=_timestamp(home, identity, disk))
+        folders = (home,) if release_folder == home else (home, release_folder)
+        return place._replace(identity=identity, root=home, source=source, folders=folders)
+
+
+def _fields(path: str, disk: Disk) -> dict[str, str]:
+    """Its lines are indented, and have a colon where CANN's have an equals sign."""
+    try:
+        pairs = (line.partition(":") for line in text.decode(disk.read(path)).split("\n"))
+    except Unreadable:
+        return {}
+    return {" ".join(key.lower().split()): value.strip() for key, _, value in pairs}
+
+
+class Nnal(Ascend):
+    name, title = "nnal", "NNAL"
+    pins = (name,)
+    is_reserved = False
+    homes = ("nnal/atb/latest",)
+
+    def variables(self, name: str) -> tuple[str, ...]:
+        return ("ATB_HOME_PATH",)
+
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
+        disk.note(place.location)
+        real = os.path.realpath(place.location)
+        for home in (real, os.path.dirname(os.path.dirname(real))):  # the variable names atb/cxx_abi_0 or _1 in it
+            source = os.path.join(home, "version.info")
+            fields = _fields(source, disk) if os.path.isdir(real) else {}
+            build = fields.get(_BUILD, "")
+            if release := version_in(fields.get(_RELEASE) or re.sub(r"(?i)\.B\d+$", "", build)):
+                identity = Identity(release, innerversion=build)
+                return place._replace(identity=identity, root=real, source=source, folders=(home,))
+        return self.failed(place, "has no version.info with an `Ascend-cann-atb :` line, in it or two folders up")
+
+
+class Driver(Ascend):
+    name, title = "driver", "the driver"
+    pins = homes = (name,)
+    other_keys = ()
+    is_stamped = False
+
+    def variables(self, name: str) -> tuple[str, ...]:
+        return ("ASCEND_DRIVER_PATH",)
+
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
+        source = os.path.join(place.location, "version.info")
+        version = version_in(read_info(source, disk).get("Version"))
+        if not version:
+            return self.failed(place, "has no version.info with a readable Version= line")
+        return place._replace(identity=Identity(version), root=os.path.realpath(place.location), source=source)

@@ -1,0 +1,214 @@
+"""A pin, and what every kind of pin must be able to say. The defaults suit an installed tool that has a version."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from pinguard.base import versions
+from pinguard.base.disk import Disk
+from pinguard.base.fields import Field
+from pinguard.base.identity import Identity, Observation, short, variable_stem
+from pinguard.base.targets import Target
+
+# Where a location came from, if not from a variable
+EXPLICIT, PATH_KEY, SYNCED, DEFAULT, ON_PATH = ("the given root", "pins.toml", "pinguard sync", "the default", "PATH")
+INTERPRETER = "this interpreter's sys.path"
+ABSENT = "absent"  # in place of a version: the package must not be installed
+REMEMBERED = " (remembered by the build folder)"
+
+
+class Order(Protocol):
+    """How values are compared. None stands for what cannot be decided."""
+
+    def same(self, left: str, right: str) -> bool: ...
+    def precedence(self, left: str, right: str) -> int | None: ...
+    def satisfies(self, text: str, spec: str) -> bool | None: ...
+
+
+class Pin(NamedTuple):
+    """What pins.toml requires of one dependency, for some targets."""
+
+    name: str
+    kind: Kind
+    accepts: tuple[str, ...] = ()  # one commit, or versions and ranges
+    match: str = "release"
+    builds: tuple[str, ...] = ()  # globs, of which the install's build must meet one
+    package: str = ""
+    provider: str = ""  # in place of a value: the pin whose own copy is used
+    path: str = ""
+    headers: tuple[str, ...] = ()  # empty: the whole tree
+    remotes: tuple[str, ...] = ()
+    digest: str = ""  # of the headers at its commit
+    digests: tuple[tuple[str, str], ...] = ()  # each commit of the pin that has one, for any target, and that digest
+    stamp: bool = True
+    reason: str = ""  # why it must be absent
+    allow_headers: tuple[str, ...] = ()
+    # Where the value lives: a file, and its TOML key path, its KEY, or () for the whole file.
+    file: str = ""
+    key: tuple[str | int, ...] = ()
+    submodule: bool = False
+    is_a_requirement: bool = False  # then `key` has the name of a package that `file` requires
+
+    @property
+    def is_absent(self) -> bool:
+        return self.accepts == (ABSENT,)
+
+    @property
+    def is_stamped(self) -> bool:
+        """If not, no build needs it, and it is checked on the machine that loads."""
+        return self.kind.is_stamped and self.stamp and not self.is_absent
+
+    @property
+    def required(self) -> str:
+        return " or ".join(self.accepts)
+
+    @property
+    def place(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in (*self.kind.place_keys, "digests")}
+
+    def describe(self) -> str:
+        text = " or ".join(map(short, self.accepts))
+        if self.builds:
+            text += f" (build {' or '.join(self.builds)})"
+        return text
+
+    def tell(self, identity: Identity) -> str:
+        """`identity` in the detail that this pin asks about."""
+        return identity.describe("build" if self.builds else "release")
+
+    def allows(self, identity: Identity) -> bool | None:
+        answers = (self.kind.is_among(identity, self.accepts), identity.is_build(self.builds))
+        if identity.edited or False in answers:
+            return False
+        return None if None in answers else True
+
+    def agree(self, one: Identity, other: Identity) -> bool:
+        """Whether binaries that were built with these two go together, at this pin's `match`."""
+        if self.match in ("any", "at-least"):
+            return True
+        if self.match == "series":
+            return versions.series(one.value) == versions.series(other.value)
+        return (
+            self.kind.order.same(one.alias or one.value, other.alias or other.value)
+            and one.edited == other.edited
+            and (self.match != "build" or one.build == other.build)
+        )
+
+    def runs_on(self, built: Identity, installed: Identity) -> bool:
+        if self.match != "at-least":
+            return self.agree(built, installed)
+        old, new = ((one.alias or one.value).partition("+")[0] for one in (built, installed))
+        return self.kind.order.same(old, new) or self.kind.order.precedence(old, new) == -1
+
+
+class Kind:
+    name = ""
+    title = ""  # as a sentence names it
+    pins: tuple[str, ...] = ()  # the names that are of this kind by themselves
+    is_reserved = True  # False: a pins.toml that is older than this kind may have another pin of its name
+
+    # In pins.toml
+    key = ""  # a pin of any other name is of this kind if its table has this key
+    value_keys: tuple[str, ...] = ("version", "from")  # the first holds a literal value
+    matches: tuple[str, ...] = ("release", "at-least", "series", "any")
+    value_settings: tuple[str, ...] = ("match",)  # the keys that may stand beside a value, in an override too
+    place_keys: tuple[str, ...] = ()  # those that say what and where it is, for every target. Each is a field of `Pin`
+    other_keys: tuple[str, ...] = ()  # any more that hold for every target
+    is_checkout = False
+    order: Order = versions
+
+    # In builds and loads
+    is_stamped = True  # False: no build needs it
+    is_checked_at_load = False
+    has_headers = False
+    programs: tuple[str, ...] = ()
+    role = ""  # of those programs: `command.COMPILER` or `GENERATOR`
+    consults: dict[str, tuple[str, ...]] = {}  # pin: the variables through which a generator finds it
+    markers: tuple[str, ...] = ()  # files that show a folder to be some install of this kind
+
+    def default_pin(self, name: str) -> Pin:
+        return Pin(name, self)
+
+    def provider(self, name: str) -> str:
+        """The pin that comes with a copy of this one. Its name may stand in place of a value."""
+        return ""
+
+    def is_used_by(self, target: Target) -> bool:
+        return True
+
+    # Comparing
+
+    def read(self, field: Field) -> tuple[str, ...]:
+        """The values that `field` accepts."""
+        specs = tuple(map(versions.normalize, field.strings()))
+        for spec in specs:
+            if not versions.is_spec(spec):
+                raise field.error(
+                    f'{spec[:80]!r} is neither a version ("9.1.0") nor a range (">=9.0,<9.2");'
+                    " several versions go in a list"
+                )
+        return specs
+
+    def is_among(self, identity: Identity, specs: Iterable[str]) -> bool | None:
+        answers = [self.order.satisfies(name, spec) for spec in specs for name in identity.names]
+        if True in answers:
+            return True
+        return None if None in answers else False
+
+    def overlap(self, accepts: Sequence[str], specs: Sequence[str]) -> bool:
+        """Whether some value may meet both. If two ranges do, they do at one of their bounds or just above it."""
+        points = [spec for spec in (*accepts, *specs) if not versions.is_range(spec)]
+        for value in (*points, *versions.around_bounds((*accepts, *specs))):
+            answers = [self.is_among(Identity(value), accepts), self.is_among(Identity(value), specs)]
+            # An undecided answer counts for a version that was named, but not for one made up from a bound.
+            if all(answers) or (value in points and False not in answers):
+                return True
+        return False
+
+    # Locating and observing
+
+    def variables(self, name: str) -> tuple[str, ...]:
+        return (f"{variable_stem(name)}_ROOT",)
+
+    def defaults(self, pin: Pin, disk: Disk) -> Iterator[tuple[str, str]]:
+        """Where it may be when nothing says, each place with its origin."""
+        raise NotImplementedError
+
+    def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
+        """The problem and its fix. `unset` says that the variables are not set."""
+        raise NotImplementedError
+
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
+        """Fills in `place`, and adds to `disk` all that the answer rests on. `ask_again`: trust no earlier answer."""
+        raise NotImplementedError
+
+    def failed(self, place: Observation, problem: str, fix: str = "") -> Observation:
+        variables, origin = self.variables(place.name), place.origin.removesuffix(REMEMBERED)
+        setting = {EXPLICIT: "the root", PATH_KEY: "`path` in pins.toml"}.get(origin)
+        setting = setting or (origin if origin in variables else variables[0])
+        problem = f"{place.location} (from {place.origin}) {problem}"
+        return place._replace(problem=problem, fix=fix or f"point {setting} at a working {place.name}")
+
+    def remedy(self, pin: Pin, seen: Observation, identity: Identity, pins: Collection[Pin]) -> str:
+        """The fix for an install that is off its pin, or that should be absent. It must not break the other `pins`."""
+        return f"install {pin.name} {pin.describe()} and point {self.variables(pin.name)[0]} at it"
+
+    # What is its own
+
+    def namespaces(self, seen: Observation) -> tuple[str, ...]:
+        """The include folders whose names mark a header as this pin's."""
+        return ()
+
+    def paths(self, seen: Observation) -> list[str]:
+        """All that belongs to this install."""
+        return [seen.root, *seen.folders]
+
+    def program(self, seen: Observation, name: str) -> str:
+        """Where this install has one of `programs`."""
+        return os.path.join(seen.root, "bin", name)
+
+    def owns_program(self, seen: Observation, path: str) -> bool:
+        places = (os.path.realpath(path) + "/", os.path.realpath(os.path.dirname(path)) + "/")
+        return any(place.startswith(folder + "/") for place in places for folder in seen.folders)

@@ -1,0 +1,189 @@
+"""Making the checkout of a pinned commit exist. A new folder appears whole; only one that we made is ever changed."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import shutil
+import warnings
+
+from pinguard.base import files, text
+from pinguard.base.disk import Disk
+from pinguard.base.errors import Unreadable, refusal
+from pinguard.base.folders import synced_folder
+from pinguard.base.git import Git, GitError
+from pinguard.base.targets import Target
+from pinguard.pins import mirror
+from pinguard.pins.kinds import worktree
+from pinguard.pins.kinds.kind import PATH_KEY, SYNCED, Pin
+from pinguard.pins.model import Pins
+from pinguard.pins.toolchain import Toolchain
+
+_MARK = ".git/pinguard-synced"  # holds the commit that we left the checkout at
+_DAMAGED = ".git/pinguard-damaged"
+
+
+def git_pins(pins: Pins, platforms: tuple[str, ...], features: frozenset[str]) -> list[Pin]:
+    """Each value that a git pin has for these platforms (none: all) and features."""
+    targets = [Target(name, kind, features) for name in platforms or pins.platforms for kind in pins.artifacts]
+    return list(
+        dict.fromkeys(pin for target in targets for pin in pins.resolve(target).values() if pin.kind.is_checkout)
+    )
+
+
+def _obtain(store: mirror.Mirror, pin: Pin, commit: str, nearby: str) -> None:
+    if nearby:
+        store.borrow(nearby, commit)
+    if not store.has(commit):
+        if not pin.remotes:
+            raise GitError("it has no remotes", f'add remotes = ["URL"] under [pins.{pin.name}] in pins.toml')
+        store.fetch(pin.remotes, commit)
+
+
+def _check_out(store: mirror.Mirror, folder: str, commit: str, *options: str) -> None:
+    store.run("-C", folder, "fetch", "--quiet", "--update-shallow", "--", store.git.folder, commit)
+    store.run("-C", folder, "checkout", "--quiet", *options, "--detach", commit)
+    files.write_atomic(os.path.join(folder, _MARK), commit.encode())
+
+
+def _leftovers(folder: str) -> list[str]:
+    """The files outside .git that a cleaner has left."""
+    return Disk().files_below(folder, lambda name: name != ".git")
+
+
+def _is_copy(path: str, original: str) -> bool:
+    if os.path.islink(path) or os.path.islink(original):
+        return os.path.islink(path) and os.path.islink(original) and os.readlink(path) == os.readlink(original)
+    return os.path.isfile(original) and filecmp.cmp(path, original, shallow=False)
+
+
+def _replace(folder: str, successor: str) -> None:
+    """A damaged .git can still hold someone's branches and stashes, so it moves into the new one.
+
+    On the way it has a name that no later sync removes.
+    """
+    old, aside, kept = os.path.join(folder, ".git"), files.temporary_beside(folder), os.path.join(folder, _DAMAGED)
+    if os.path.lexists(old) and not _is_empty(old):
+        os.rename(old, aside)
+    shutil.rmtree(folder, ignore_errors=True)
+    os.rename(successor, folder)
+    if os.path.lexists(aside):
+        os.rename(aside, kept)
+        warnings.warn(f"{folder} was damaged and has been fetched again; its old .git is now {kept}", stacklevel=1)
+
+
+def _create(store: mirror.Mirror, folder: str, commit: str) -> None:
+    """What is at `folder` gives way only if it holds nothing that the new checkout lacks."""
+    os.makedirs(os.path.dirname(folder), exist_ok=True)
+    temporary = os.path.join(os.path.dirname(folder), f".pinguard-{os.path.basename(folder)}.tmp")
+    shutil.rmtree(temporary, ignore_errors=True)
+    store.run("clone", "--quiet", "--no-checkout", "--", store.git.folder, temporary)
+    _check_out(store, temporary, commit, "--force")  # where case is ignored, some names overwrite each other
+    if all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in _leftovers(folder)):
+        _replace(folder, temporary)
+    shutil.rmtree(temporary, ignore_errors=True)
+
+
+def _left_at(folder: str) -> str | None:
+    """The commit, if we made this checkout."""
+    try:
+        return text.read(os.path.join(folder, _MARK)).strip()
+    except Unreadable:
+        return None
+
+
+def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
+    """Brings a checkout of ours to the pin, unless someone has worked in it. Missing files are no work."""
+    try:
+        if not os.path.lexists(os.path.join(folder, ".git")):
+            raise GitError("its .git is gone")
+        tree = worktree.examine(folder, (), Disk())
+    except GitError as error:
+        if error.fix:  # git is missing or refuses, which says nothing of the folder
+            raise
+        _obtain(store, pin, left_at, "")
+        _create(store, folder, left_at)
+        if _left_at(folder) != left_at or not os.path.exists(os.path.join(folder, ".git/HEAD")):
+            return
+        tree = worktree.examine(folder, (), Disk())
+    is_staged = Git(folder).run("diff-index", "--cached", "--name-only", "--diff-filter=d", "HEAD").stdout
+    if is_staged or tree.commit != left_at or any(os.path.lexists(os.path.join(folder, name)) for name in tree.edits):
+        return
+    if tree.edits:
+        _obtain(store, pin, left_at, folder)
+        store.run("-C", folder, "fetch", "--quiet", "--update-shallow", "--", store.git.folder, left_at)
+        store.run("-C", folder, "checkout", "--quiet", left_at, "--", ".")
+    if left_at != pin.accepts[0]:
+        _obtain(store, pin, pin.accepts[0], folder)
+        _check_out(store, folder, pin.accepts[0], "--no-overwrite-ignore")
+
+
+def _is_empty(folder: str) -> bool:
+    if os.path.islink(folder) or os.path.isfile(folder):
+        return False
+    return not any(names for _, names in Disk().walk(folder))
+
+
+def _is_a_clone(folder: str) -> bool:
+    """Not a submodule, nor a worktree of some other repository."""
+    return os.path.isdir(os.path.join(folder, ".git"))
+
+
+def adopt(pin: Pin) -> None:
+    """Makes a clean checkout at `path` ours to move. Its commit stays under a ref, in case no branch has it."""
+    if pin.submodule or not (pin.path and _is_a_clone(pin.path)):
+        return
+    folder = os.path.realpath(pin.path)
+    try:
+        tree, git = worktree.examine(folder, (), Disk()), Git(folder)
+        if tree.commit == _left_at(folder):
+            return
+        if pin.headers and not git.output("ls-tree", "HEAD", "--", *pin.headers).strip():
+            reason = f"{files.shown(pin.path)} has no {pin.headers[0]}, so it is no checkout of {pin.name}"
+            raise refusal("off-pin", pin.name, reason, f"correct the `path` of {pin.name}")
+        if changed := tree.edits or git.entries("diff-index", "-z", "--cached", "--name-only", "HEAD"):
+            reason = f"{files.shown(pin.path)} has edits, such as {changed[0]}, so it is not adopted"
+            raise refusal(
+                "off-pin", pin.name, reason, f"put them aside ({git.command('stash', '--all')}), and try again"
+            )
+        git.output("update-ref", f"refs/pinguard/adopted/{tree.commit}", tree.commit)
+    except GitError as error:
+        raise error.refusal(pin.name) from None
+    files.write_atomic(os.path.join(folder, _MARK), tree.commit.encode())
+
+
+def _refuse_anothers_folder(pin: Pin) -> None:
+    """Builds go by `path`, so a checkout anywhere else would help nobody."""
+    name = files.shown(pin.path)
+    reason = f"{name} is not at {pin.describe()}, and `sync` did not make it, so it will not move it"
+    if _is_a_clone(pin.path):
+        way = "run `pinguard sync --adopt` to hand it over, or move it yourself"
+    elif os.path.lexists(os.path.join(pin.path, ".git")):
+        way = "it is a submodule or a worktree, so run " + Git(pin.path).command("checkout", pin.accepts[0])
+    else:
+        way = f"it is no checkout: give {name} another name, and run `pinguard sync` again"
+    raise refusal("off-pin", pin.name, reason, way)
+
+
+def ensure(pin: Pin, toolchain: Toolchain, time_limit: float = mirror.TIME_LIMIT) -> str:
+    """A checkout at the pinned commit: the one in use if it is there already, else ours at `path` or in the cache."""
+    seen, commit = toolchain.observe(pin), pin.accepts[0]
+    is_ours = seen.origin == PATH_KEY and ((bool(pin.remotes) and _is_empty(pin.path)) or bool(_left_at(pin.path)))
+    is_there = seen.identity is not None and seen.identity.value == commit
+    if pin.submodule or (is_there and not (seen.edits and (is_ours or seen.origin == SYNCED))):
+        return seen.location
+    if seen.origin == PATH_KEY and not (is_ours or _is_empty(pin.path)):
+        _refuse_anothers_folder(pin)
+    folder = pin.path if is_ours else synced_folder(pin.name, commit)
+    try:
+        with mirror.opened(pin.name, commit, time_limit) as store:
+            if _is_empty(folder):
+                _obtain(store, pin, commit, seen.root)
+                _create(store, folder, commit)
+            else:
+                _mend(store, pin, os.path.realpath(folder), (_left_at(folder) or commit) if is_ours else commit)
+    except (GitError, OSError) as error:
+        usual = f"check that {os.path.dirname(folder)} is writable and has room (XDG_CACHE_HOME moves the cache)"
+        fix = getattr(error, "fix", "") or usual
+        raise refusal("unverified", pin.name, f"cannot fetch {pin.describe()}: {error}", fix) from None
+    return folder

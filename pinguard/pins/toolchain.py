@@ -1,0 +1,111 @@
+"""One look at the machine, shared by everything that one check or build step asks: where each pin is, and what it is.
+
+A place that the user has set for a pin is final, even if it turns out to be wrong.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+
+from pinguard.base import files
+from pinguard.base.disk import Disk, Watch, joined
+from pinguard.base.folders import SYSTEM_FOLDERS
+from pinguard.base.identity import Observation
+from pinguard.pins.baseline import Baseline
+from pinguard.pins.kinds.kind import EXPLICIT, INTERPRETER, ON_PATH, PATH_KEY, REMEMBERED, SYNCED, Pin
+
+Remembered = Mapping[str, tuple[str, str]]  # pin: the location and origin that a build folder last used
+
+
+def locate(pin: Pin, roots: Mapping[str, str], remembered: Remembered, disk: Disk) -> Observation:
+    """An observation that has a location and its origin, or else a problem."""
+    name, variables = pin.name, pin.kind.variables(pin.name)
+    if name in roots:
+        return Observation(name, roots[name], EXPLICIT)
+    if pin.path:
+        return Observation(name, pin.path, PATH_KEY)
+    location, origin = remembered.get(name, ("", ""))
+    for variable in variables:
+        value = disk.getenv(variable)
+        if value:
+            return Observation(name, os.path.abspath(os.path.expanduser(value)), variable)
+        if value == "" and variable == origin:
+            location = ""  # an empty variable makes the build folder forget
+    if location and origin not in (ON_PATH, SYNCED):
+        return Observation(name, location, origin + REMEMBERED)
+    candidates = list(pin.kind.defaults(pin, disk))
+    if location and origin == SYNCED:
+        # Under sudo, the cache that the build folder was configured with is another user's.
+        candidates += [(os.path.join(os.path.dirname(location), commit), origin) for commit in pin.accepts]
+    elif location:
+        candidates.append((location, origin))
+    for candidate, source in candidates:
+        disk.note(candidate)
+        is_there = files.is_program(candidate) if source == ON_PATH else os.path.lexists(candidate)
+        if is_there:
+            return Observation(name, candidate, source)
+    problem, fix = pin.kind.not_found(pin, f"{' and '.join(variables)} {'are' if len(variables) > 1 else 'is'} not set")
+    return Observation(name, problem=problem, fix=fix)
+
+
+def to_remember(places: Mapping[str, Observation]) -> dict[str, tuple[str, str]]:
+    """The locations that came from the environment, which a later build may lack."""
+    return {
+        name: (seen.location, seen.origin.removesuffix(REMEMBERED))
+        for name, seen in places.items()
+        if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, INTERPRETER)
+    }
+
+
+class Toolchain:
+    """Looks at each dependency once, and keeps a watch on what each answer rested on."""
+
+    def __init__(
+        self,
+        roots: Mapping[str, str],
+        remembered: Remembered | None = None,
+        known: Iterable[Baseline] = (),
+        *,
+        watched: bool = True,
+        ask_again: bool = False,
+    ) -> None:
+        """What is `known` is not looked at again. `ask_again` asks programs even if their answer is cached."""
+        self._roots = roots
+        self._remembered = remembered or {}
+        self._waits = watched
+        self._ask_again = ask_again
+        self._search = Disk(waits=watched)  # what decided the locations
+        self.baselines = {(one.seen.name, one.seen.location): one for one in known}
+
+    def observe(self, pin: Pin) -> Observation:
+        seen = locate(pin, self._roots, self._remembered, self._search)
+        key = pin.name, seen.location
+        if key not in self.baselines:
+            disk, place = Disk(waits=self._waits), seen
+            seen = pin.kind.observe(place, pin, disk, self._ask_again) if place.location else place
+            if seen.answer and seen.identity and pin.accepts and not (self._ask_again or pin.allows(seen.identity)):
+                disk = Disk(waits=self._waits)  # a script's kept answer is not reason enough to refuse a build
+                seen = pin.kind.observe(place, pin, disk, True)
+            self.baselines[key] = Baseline(pin.kind.name, pin.place, seen, disk.watch())
+        return self.baselines[key].seen
+
+    def watch(self) -> Watch:
+        """On all that has been observed, and on what decided where each pin is."""
+        return joined(self._search.watch(), *(baseline.watch for baseline in self.baselines.values()))
+
+    def repository(self, pin: Pin) -> str | None:
+        """The checkout of a git pin, at whatever commit, if there is one."""
+        location = locate(pin, self._roots, self._remembered, self._search).location
+        return os.path.realpath(location) if location and os.path.lexists(os.path.join(location, ".git")) else None
+
+
+def other_install_around(folder: str, pin: Pin, in_use: Observation, origin: str) -> Observation | None:
+    """`folder` is a real path, and `origin` says what led there."""
+    if (folder + "/").startswith(SYSTEM_FOLDERS) or any(files.is_under(folder, own) for own in in_use.folders):
+        return None
+    while not any(os.access(f"{folder}/{marker}", os.F_OK) for marker in pin.kind.markers):
+        folder = folder.rpartition("/")[0]
+        if not folder:
+            return None
+    return pin.kind.observe(Observation(pin.name, folder, origin), pin, Disk(), False)

@@ -1,1 +1,0 @@
-"""The life of a pin in its repository: init, check, bump and export."""

@@ -1,1 +1,0 @@
-"""Stamps, and the files that carry them."""

@@ -1,0 +1,285 @@
+"""Judging the facts of one step as they come in, and working out the stamps that they call for.
+
+An audit begins before the command runs, with the toolchain and the inputs that the command names. The other modules of
+this folder add what shows only afterwards. Any finding that is not waived ends the step at once.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from pinguard.base import files
+from pinguard.base.errors import Rejected, Unreadable, refusal, warn
+from pinguard.base.findings import Finding, Report, printable
+from pinguard.base.folders import nearest
+from pinguard.base.targets import Target, chip_of
+from pinguard.binaries import elf, reader, writer
+from pinguard.binaries.device import first_containing
+from pinguard.binaries.recorded import Recorded
+from pinguard.binaries.stamp import ARCHIVE, DATA, Binary, Stamp, decode
+from pinguard.binaries.view import View, of_bytes
+from pinguard.binaries.writer import merged, with_sources
+from pinguard.command.flags import CODE
+from pinguard.command.mentions import Mention
+from pinguard.freshness.changes import Comparer
+from pinguard.freshness.check import Conditions
+from pinguard.freshness.store import Store
+from pinguard.judge import stamped_sources
+from pinguard.judge.checker import Batch, Checker
+from pinguard.judge.scope import Scope, warn_of_waivers
+from pinguard.judge.stamped import unreadable
+from pinguard.pins.baseline import Baseline
+from pinguard.pins.toolchain import Toolchain
+from pinguard.steps import inputs, plan, shadows
+from pinguard.steps.inputs import Inputs
+from pinguard.steps.pin_headers import HeaderCheck
+from pinguard.steps.project import Project
+
+# What an output's stamps could not show by themselves, had a waiver let it through.
+_KEPT_IN_THE_STAMP = ("shadowed", "unstamped", "unreadable")
+
+
+class Context(NamedTuple):
+    """What a step is performed for."""
+
+    scope: Scope
+    targets: Sequence[Target]
+    toolchain: Toolchain
+    project: Project
+    scratch: str = ""
+
+
+def context_of(scope: Scope, artifact: str, toolchain: Toolchain, store: Store | None = None) -> Context:
+    """For a step outside CMake, whose project is the folder of pins.toml and the repository around it."""
+    home = scope.pins.folder
+    return Context(scope, scope.targets(artifact), toolchain, Project(home, nearest(home, ".git"), store=store))
+
+
+class Audit:
+    def __init__(
+        self,
+        context: Context,
+        output: str,
+        taken: Inputs,
+        flags: tuple[str, ...] | None = None,
+        generator: str = "",
+        final: str = "",
+    ) -> None:
+        """`generator` is the pin whose generator the step runs. `flags` are that program's, or a compile's.
+
+        `final` is where the output will be moved, if it is staged.
+        """
+        self.output, self._final, self.name = output, final or output, files.shown(final or output)
+        self.chips: tuple[str, ...] = ()  # of the device images in the output, for the step's own stamp
+        self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
+        self._context, self._problems, self._flags = context, taken.findings, flags
+        self._waived: set[tuple[str, str]] = set()
+        self._warned: set[str] = set()
+        self.has_unknowns = False
+        generators = [stamp.generator for stamp in self.input_stamps()]
+        # Splicing generated source into another source file bakes in nothing new.
+        writes_source = flags is None and not generator and output.endswith(CODE)
+        self._splices = writes_source and bool(generators) and all(generators)
+        generator = generators[0] if self._splices else generator
+        scope, targets, toolchain = context.scope, context.targets, context.toolchain
+        ran = plan.for_generator(scope, targets, toolchain, generator) if generator else None
+        built = [pin for stamp in (*self.input_stamps(), *([ran.stamp] if ran else ())) for pin in stamp.pins]
+        # Observed now in any case: whether a generator's output holds more than source shows only afterwards.
+        self._whole = plan.for_targets(scope, targets, toolchain, [generator, *generators], built)
+        self.plan = ran or self._whole
+        self.is_source = bool(generator)
+        own = self.plan.stamp
+        self._scope = scope._replace(platforms=own.platforms, features=frozenset(own.features))
+
+    @cached_property
+    def _header_check(self) -> HeaderCheck:
+        return HeaderCheck(shadows.pin_headers(self.pins, self._whole, self._context.toolchain), self.project.folders)
+
+    @property
+    def pins_of_the_targets(self) -> list[str]:
+        return list(plan.stamped_pins(self._context.scope, self._context.targets))
+
+    def now(self) -> Conditions:
+        """With the pins that the output rests on."""
+        others = {} if self.is_source else self._whole.now.toolchain
+        return self._whole.now._replace(toolchain={**others, **self.plan.now.toolchain})
+
+    @property
+    def takes_code(self) -> bool:
+        """Whether anything compiled went in. If not, the step must have compiled what it wrote."""
+        return any(
+            found.role != DATA or not all(stamp.generator for stamp in found.stamps) for found in self.binaries.values()
+        )
+
+    def input_stamps(self) -> list[Stamp]:
+        return [stamp for found in self.binaries.values() for stamp in found.stamps]
+
+    def stamps(self, sources: Recorded | None) -> list[Stamp]:
+        """The step's own, which says that of the project's files, and those of its inputs."""
+        stamps = self.input_stamps()
+        waived = tuple(sorted((code, subject) for code, subject in self._waived if code in _KEPT_IN_THE_STAMP))
+        if self._splices:
+            own = stamps[0].without_sources()._replace(waived=waived)
+            is_said_already = own in map(Stamp.without_sources, stamps)
+        else:
+            own = self.plan.stamp._replace(flags=self._flags, waived=waived, chips=self.chips)
+            said = (stamp.without_sources()._replace(flags=None, chips=()) for stamp in stamps)
+            is_said_already = own in said and not own.generator
+        if (sources and any(sources)) or not is_said_already:
+            stamps = [*([own] if sources is None else with_sources(own, self.pins.project, sources)), *stamps]
+        if own.generator and not self.is_source:
+            stamps.insert(0, self._whole.stamp)
+        return list(dict.fromkeys(stamps))
+
+    def use_every_pin(self) -> None:
+        """The step is not one that only generates source, so it holds every pin of its target."""
+        if self.is_source:
+            self.is_source = False
+            self.plan = self.plan._replace(used={**self._whole.used, **self.plan.used})
+            self.enforce(self._whole.findings)
+
+    def note_output(self) -> None:
+        """Generated source is text. Anything else was compiled."""
+        if self.is_source and os.path.isfile(self.output) and first_containing(of_bytes(b"\0"), [self.output]):
+            self.use_every_pin()
+
+    def warn_or_refuse(self, problem: str, fix: str) -> None:
+        """Refuses under --strict."""
+        if self._scope.strict:
+            raise refusal("unverified", "unverified", problem, f"{fix}; or build without --strict", self.name)
+        if problem not in self._warned:
+            self._warned.add(problem)
+            warn(printable(f"{self.name}: {problem}"))
+
+    def lacks_evidence(self, problem: str, fix: str) -> None:
+        self.has_unknowns = True
+        self.warn_or_refuse(problem, fix)
+
+    def enforce(self, findings: Iterable[Finding]) -> None:
+        """Raises unless every finding is waived. Warns of each waiver once."""
+        report = self._scope.report(findings)
+        if not report.ok:
+            raise Rejected(report)
+        warn_of_waivers(Report(f for f in report.findings if (f.code, f.subject) not in self._waived))
+        self._waived.update((finding.code, finding.subject) for finding in report.findings)
+
+    def _judge(self, name: str, found: Binary, view: View | None = None, tree: Comparer | None = None) -> list[Finding]:
+        scope, own = self._scope, self.plan.stamp
+        if all(stamp.artifact != own.artifact for stamp in found.stamps):
+            # An embedded kernel need serve only one of the platforms of the library around it.
+            chips = {chip_of(platform) for stamp in found.stamps for platform in stamp.platforms}
+            served = tuple(platform for platform in scope.platforms if chip_of(platform) in chips)
+            scope = scope._replace(platforms=served or scope.platforms)
+        batch = Batch(Checker(scope, self.plan.used, building=True, tree=tree), deep=True)
+        return batch.add(name, found, view)[1]
+
+    def _outdated_members(self, path: str, found: Binary) -> list[Finding]:
+        """CMake makes an archive anew each time. One that the step adds to may have its other members replaced next."""
+        if found.role != ARCHIVE or self.project.orders_its_steps:
+            return []
+        tree = Comparer(self.pins.folder, self.pins.sources) if self.pins.sources and path != self._final else None
+
+        def judge(part: Binary) -> list[Finding]:
+            is_ours = any(stamp.project == self.pins.project for stamp in part.stamps)
+            return self._judge("", part, tree=tree if is_ours else None)
+
+        return inputs.outdated_members(path, judge) if judge(found) else []
+
+    def _input_findings(self, taken: Inputs) -> list[Finding]:
+        findings = list(taken.findings)
+        verdicts: dict[Binary, list[Finding]] = {}
+        for path, found in taken.stamped.items():
+            if found not in verdicts:
+                verdicts[found] = self._judge("", found)
+            fix = self.project.fix_for_stale(path) if verdicts[found] else ""
+            members = self._outdated_members(path, found)
+            named = {(one.code, one.subject) for one in members}
+            others = (one for one in verdicts[found] if (one.code, one.subject) not in named)
+            findings += [one._replace(file=files.shown(path), fix=fix or one.fix) for one in (*members, *others)]
+        if self.pins.sources:  # or this step's own stamp would hide that an input names no sources
+            bare = (path for path, found in taken.stamped.items() if all(one.sources is None for one in found.stamps))
+            findings += (stamped_sources.unknown()._replace(file=files.shown(path)) for path in bare)
+        return findings + inputs.unstamped_among(taken.binaries, self.plan.used, self.project.fix_for_unstamped)
+
+    def check(self, also: Iterable[Finding] = (), sources: Recorded | None = None) -> None:
+        """The checks before anything runs."""
+        findings = [*self.plan.findings, *also, *self._input_findings(Inputs(self.binaries, self._problems))]
+        known = {(finding.code, finding.subject) for finding in findings}
+        together = self._judge(self.name, Binary(DATA, tuple(self.stamps(sources))))
+        self.enforce([*findings, *(finding for finding in together if (finding.code, finding.subject) not in known)])
+
+    def take(self, more: Inputs) -> None:
+        """Judges inputs that came to light after the command ran, and adds their stamps to the step's."""
+        self.enforce(self._input_findings(more))
+        self.binaries.update(more.binaries)
+
+    def other_installs(self, paths: Iterable[str]) -> list[Finding]:
+        return shadows.library_findings(paths, self._header_check, self._whole.used, self.name)
+
+    def check_command(self, started: Iterable[Mention], named: Iterable[str]) -> list[Finding]:
+        """Findings about the programs that a command starts and the libraries that it names."""
+        return shadows.tool_findings(started, self.plan.used, self.name) or self.other_installs(named)
+
+    def check_headers(self, read: list[str] | None, search: Sequence[str] = ()) -> None:
+        """Judges the files that the compiler says it read; None if it did not say. `search` is where it looked."""
+        if read is None:
+            problem = "the compiler wrote no dependency output, so which headers it read is unknown"
+            self.lacks_evidence(problem, "run a compiler that takes -MD, and run it directly")
+            return
+        misplaced, generated = self._header_check.examine(read, search)
+        self.enforce(shadows.header_findings(misplaced, self.plan, self.name))
+        known = set(map(os.path.realpath, self.binaries)) if generated else set()
+        self.take(inputs.read(path for path in generated if path not in known))
+
+    def baselines(self) -> list[Baseline]:
+        return self.plan.baselines(self._scope, self._context.toolchain)
+
+    def judge_the_whole(self, output: Binary) -> None:
+        self.enforce(self._judge(self.name, output))
+
+    def _take_out_inputs_stamps(self) -> list[Stamp]:
+        """A linker has concatenated them, and each may name the same hundreds of sources. A kernel's bytes stay."""
+        if not writer.is_elf(self.output) or reader.is_aicore(self.output):
+            return []
+        texts = [text for name in (elf.SECTION, elf.OBJECT_SECTION) for text in writer.take_out_of(self.output, name)]
+        return list(map(decode, texts))
+
+    def append(
+        self, sources: Recorded | None, sidecar: bool = False, is_link: bool = False, is_restamp: bool = False
+    ) -> None:
+        """Stamps the output, and reads the stamps back."""
+        merges = is_link and bool(self.pins.sources) and not sidecar
+        try:
+            stamps = [*self.stamps(sources), *(self._take_out_inputs_stamps() if merges and not is_restamp else ())]
+            with reader.Opened(self.output) as opened:
+                found = reader.describe(opened.view, os.path.dirname(self.output))
+                stamps += found.mapped if is_restamp else found.stamps
+                stamps = merged(stamps) if merges else list(dict.fromkeys(stamps))
+                self.enforce(self._judge(self.name, found._replace(stamps=tuple(stamps), bare=()), opened.view))
+            writer.write(self.output, stamps, sidecar, self._final, is_restamp)
+            if not set(stamps) <= set(reader.read_file(self.output).stamps):
+                raise Unreadable("its stamps did not read back as written")
+        except Unreadable as error:
+            raise Rejected(Report([unreadable(error, self.name)])) from None
+
+    def read_back(self, expected: Sequence[Stamp], and_more: bool) -> None:
+        """For an output that the compiler and linker stamped: nothing was lost, and nothing is wrong.
+
+        `and_more`: some inputs were LTO objects, whose stamps could not be read before.
+        """
+        try:
+            with reader.Opened(self.output) as opened:
+                found = reader.describe(opened.view)
+                if not found.stamps or not set(expected) <= set(found.stamps):
+                    reason = "the link discarded the section .note.pinguard, which holds the stamps"
+                    fix = "keep it: no /DISCARD/ of notes in a linker script, or KEEP(*(.note.pinguard)) before it"
+                    raise refusal("unstamped", "unstamped", reason, fix, self.name)
+                if and_more and set(found.stamps) <= {*expected, *self.input_stamps()}:
+                    reason = "nothing of the LTO objects is in it: this linker cannot read them"
+                    raise refusal("unstamped", "unstamped", reason, "use another linker, or no -flto", self.name)
+                self.enforce(self._judge(self.name, found, opened.view))
+        except Unreadable as error:
+            raise Rejected(Report([unreadable(error, self.name)])) from None

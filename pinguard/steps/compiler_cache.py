@@ -1,0 +1,268 @@
+"""What a step tells ccache and sccache, so that a hit is always the code that the compiler would give.
+
+The key.  CANN and ptoas are known by their versions and not by their files, so those go into the key of both caches.
+A git pin stays out of ccache's, which is why ccache still hits after a bump. That rests on ccache comparing every
+header, so the settings that let it skip one are turned off (ccache.py). Where they cannot be, because ccache may be
+hidden in a script, it is kept to its preprocessor mode. A compile that may read more than it lists has the git pins in
+its key.
+
+A hit.  ccache's direct mode does not notice a header that would now be found first. If the step finds that there may
+be one, it asks again in preprocessor mode. sccache is always kept to its preprocessor mode, and the list of headers
+is the one that its preprocessor wrote.
+
+Storing.  A compile during which the toolchain moved must not be stored under the key of the state before. ccache asks
+us before it stores anything (ccache.py). sccache has no such hook, so it has every pin in its key, and a file that we
+leave behind makes the next compile on this machine replace the entry. Nor must a compile be stored during which one of
+its files was edited. ccache asks about that too, and sccache is given another key (spoiled.py).
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+
+from pinguard.base import files
+from pinguard.base.digest import digest
+from pinguard.base.disk import is_newer
+from pinguard.base.folders import SUSPECT, cache_folder, hooks_folder
+from pinguard.command import depfile
+from pinguard.command.line import CommandLine, is_cache, is_interpreter
+from pinguard.freshness.record import Install
+from pinguard.pins.baseline import Baseline
+from pinguard.pins.moves import has_moved
+from pinguard.steps import spoiled
+from pinguard.steps.ccache import Ccache, Veto
+from pinguard.steps.sequence import RunAgain
+
+_KEY = "SCCACHE_C_CUSTOM_CACHE_BUSTER"
+_ONLY_IN_THE_DIRECT_KEY = "OBJCPLUS_INCLUDE_PATH"
+
+_PAST_THE_CACHE = {"CCACHE_RECACHE": "1", "SCCACHE_RECACHE": "1"}
+
+
+def sccache_variables(line: CommandLine, base: Mapping[str, str], key: str) -> dict[str, str]:
+    """They add `key` to sccache's own, and keep its direct mode from answering.
+
+    Before 0.9, a running server ignores SCCACHE_DIRECT. But it hashes the include paths of the environment for its
+    direct mode alone. So the path for Objective-C++ gets a folder that does not exist, with a new name each time.
+    """
+    theirs = line.environment(base)
+    folders = theirs.get(_ONLY_IN_THE_DIRECT_KEY), f"/nonexistent/{os.urandom(8).hex()}"
+    return {
+        _KEY: f"{theirs.get(_KEY, '')}{key}-{spoiled.times(line)}",
+        "SCCACHE_DIRECT": "false",
+        _ONLY_IN_THE_DIRECT_KEY: os.pathsep.join(filter(None, folders)),
+    }
+
+
+@contextmanager
+def keeping_the_compilers_list(listing: str) -> Iterator[None]:
+    """On a hit, sccache 0.9 replaces the preprocessor's list with that of the compile which it stored.
+
+    That one may have read other headers, since the key has only the text that came of them. The preprocessor writes
+    into the file that it finds, whereas sccache renames another over it. So the true list is in the file that we hold.
+    """
+    with ExitStack() as stack:
+        held = None
+        with suppress(OSError):  # the compiler will say why it cannot write there
+            held = stack.enter_context(open(listing, "w+b"))
+        yield
+        if held and (listed := held.read()):
+            files.write_if_changed(listing, listed)
+        elif os.path.isfile(listing) and not os.path.getsize(listing):
+            files.remove(listing)
+
+
+def _is_plain_compiler(line: CommandLine, base: Mapping[str, str]) -> bool:
+    """Nothing stands before the compiler, and it is no script or link behind which a cache could hide."""
+    path = line.find_program(line.program, base)
+    if line.launchers or not (path and line.is_host_compiler) or is_cache(os.path.realpath(path)):
+        return False
+    return not files.is_script(path)
+
+
+def _key(toolchain: Mapping[str, Install], with_checkouts: bool) -> str:
+    builds = {name: one.fingerprint for name, one in toolchain.items() if with_checkouts or not one.is_checkout}
+    return digest(ascii(sorted(builds.items())))
+
+
+class CompilerCache:
+    """Each run of the command takes place inside `running`. `close` ends the step."""
+
+    def __init__(
+        self,
+        line: CommandLine,
+        base: Mapping[str, str],
+        scratch: str,
+        toolchain: Mapping[str, Install],
+        baselines: list[Baseline],
+        lists_all: bool,
+    ) -> None:
+        """`lists_all`: as far as the command tells, the compiler will list every file that it reads."""
+        self._line, self._base, self._scratch, self._baselines = line, dict(base), scratch, baselines
+        self._whole_key = _key(toolchain, with_checkouts=True)
+        self._ccache_key = _key(toolchain, with_checkouts=not lists_all)
+        self._variables: dict[str, str] = {}
+        self._is_open = self._was_suspect = False
+        self._veto: Veto | None = None
+        self._held_script: int | None = None
+        self._listing, self._report, self._began = "", "", 0  # of the last run
+        self._suspect = os.path.join(scratch, digest(self._whole_key + line.output_path) + SUSPECT)
+        self._stats_log = files.temporary_in(scratch)
+        self._refused = os.path.join(cache_folder(), "refused", digest(self._whole_key + spoiled.name_of(line)))
+
+    @cached_property
+    def _ccache(self) -> Ccache:
+        return Ccache(self._line, self._base)
+
+    def _set_key(self) -> None:
+        path = os.path.join(self._scratch, self._ccache_key)
+        files.write_if_changed(path, self._ccache_key.encode())
+        extra_files = filter(None, (self._ccache.settings["extra_files_to_hash"], path))
+        self._variables["CCACHE_EXTRAFILES"] = os.pathsep.join(extra_files)
+
+    def _make_ccache_compare_every_header(self) -> None:
+        if self._ccache.is_named:
+            self._variables.update(self._ccache.variables_to_compare_every_header())
+            return
+        self._variables["CCACHE_NODIRECT"] = "1"
+        if not self._ccache.settings["stats_log"]:  # ccache writes this file, which shows that a script has run it
+            self._variables["CCACHE_STATSLOG"] = self._stats_log
+
+    def _set_prefix(self) -> None:
+        script = os.path.join(hooks_folder(), "ccache-prefix.sh")
+        if len(script.split()) > 1:  # ccache splits the prefix at spaces
+            self._held_script = os.open(script, os.O_RDONLY)
+            script = f"/proc/{os.getpid()}/fd/{self._held_script}"
+        if os.path.exists(script):
+            theirs = self._ccache.settings["prefix_command"]
+            self._variables.update(CCACHE_PREFIX=f"/bin/sh {script}", PINGUARD_USERS_PREFIX=theirs)
+        else:
+            self._variables["CCACHE_READONLY"] = "1"
+
+    def _open(self) -> None:
+        self._is_open = True
+        self._was_suspect = os.path.exists(self._suspect) or os.path.exists(self._refused)
+        if self._was_suspect:
+            self._variables.update(_PAST_THE_CACHE)
+        files.write_if_changed(self._suspect, b"")
+        self._set_key()
+        self._make_ccache_compare_every_header()
+        if self._ccache.path:
+            self._set_prefix()
+
+    def _has_read_an_edited_file(self) -> bool:
+        checkouts = [folder + "/" for one in self._baselines if one.seen.files for folder in one.seen.folders]
+        watched = (*checkouts, os.path.relpath(self._scratch, self._line.cwd), self._scratch)
+        read = (*(depfile.read(self._listing) or ()), *(depfile.read_report(self._report) or ()))
+        names = (name for name in read if not name.startswith(watched))
+        return any(is_newer(os.path.join(self._line.cwd, name), self._began) for name in names)
+
+    def _may_store(self) -> bool:
+        return not (any(map(has_moved, self._baselines)) or self._has_read_an_edited_file())
+
+    def _renew_veto(self) -> None:
+        if self._veto:
+            self._veto.close()
+            self._veto = None
+        if "CCACHE_PREFIX" in self._variables and "CCACHE_READONLY" not in self._variables:
+            try:
+                self._veto = Veto(self._may_store)
+                self._variables["PINGUARD_VETO"] = self._veto.path
+            except OSError:
+                self._store_nothing()
+
+    def _store_nothing(self) -> None:
+        self._variables.update(CCACHE_READONLY="1", CCACHE_PREFIX=self._ccache.settings["prefix_command"])
+
+    def _with_our_variables(self, args: list[str]) -> list[str]:
+        """Puts them right before the cache, where neither an `env` in the command nor a script can undo them."""
+        launchers = self._line.launchers
+        if any(word.startswith(("-S", "--split")) for word in launchers):  # `env -S` splits a word of its own
+            return args
+        outranking = self._ccache.words_that_outrank(self._variables)
+        before, command = [word for word in launchers if word not in outranking], args[len(launchers) :]
+        at = next((index for index, word in enumerate(before) if is_cache(word)), None)
+        envs = [index for index, word in enumerate(before) if os.path.basename(word) == "env"]
+        if at is None and envs:  # an interpreter would take ours for its script
+            at = next((index for index in range(envs[-1], len(before)) if is_interpreter(before[index])), len(before))
+        if at:
+            before[at:at] = ["/usr/bin/env", *(f"{name}={value}" for name, value in self._variables.items())]
+        return [*before, *command]
+
+    def _command(self, args: list[str]) -> tuple[list[str], dict[str, str]]:
+        if self._line.precompiles and self._line.output_path.endswith(".gch") and "clang" not in self._line.name:
+            args = [*args, "-dD"]  # or a change of a macro alone would not show in the preprocessed text
+        environment = {**self._base, **self._variables}
+        if "CCACHE_NODIRECT" in self._variables:
+            environment.pop("CCACHE_DIRECT", None)
+        return self._with_our_variables(args), environment
+
+    @contextmanager
+    def running(self, args: list[str], listing: str, report: str) -> Iterator[tuple[list[str], dict[str, str]]]:
+        """Gives the arguments and the environment of one run. The compiler says what it read in those two files."""
+        if _is_plain_compiler(self._line, self._base):
+            yield args, self._base
+            return
+        if not self._is_open:
+            self._open()
+        self._listing, self._report, self._began = listing, report, time.time_ns()
+        self._renew_veto()
+        has_sccache = any(os.path.basename(word).startswith("sccache") for word in self._line.launchers)
+        if self._ccache.is_named and not has_sccache:  # the compiler behind sccache may be a link to ccache
+            yield self._command(args)
+            return
+        self._variables.update(sccache_variables(self._line, self._base, self._whole_key))  # a script may hide one
+        with keeping_the_compilers_list(listing):
+            yield self._command(args)
+        if self._has_read_an_edited_file():
+            spoiled.add(self._line)
+
+    def replace_a_lost_output(self) -> None:
+        """ccache does not run a vetoed compile again if it would not have cached it anyway. Then the step must."""
+        if self._veto and self._veto.has_taken_the_output:
+            self._store_nothing()
+            raise RunAgain
+
+    @property
+    def may_have_answered(self) -> bool:
+        """Whether the last run can have been a hit, of a cache that the command names or that a script has run."""
+        if not self._is_open or "CCACHE_RECACHE" in self._variables or (self._veto and self._veto.was_asked):
+            return False
+        is_named = self._ccache.is_named or any(map(is_cache, self._line.launchers))
+        return is_named or bool(self._ccache.settings["stats_log"]) or os.path.exists(self._stats_log)
+
+    def avoid_direct_mode(self) -> None:
+        """So that the preprocessor runs even for a hit: a rival of the last compile may have gone without a trace."""
+        self._variables["CCACHE_NODIRECT"] = "1"
+
+    def leave_direct_mode(self) -> None:
+        """For a header that may now be found first. After a direct hit, the compile runs again."""
+        if self.may_have_answered and self._ccache.is_named and "CCACHE_NODIRECT" not in self._variables:
+            self.avoid_direct_mode()
+            raise RunAgain
+
+    def go_past(self) -> None:
+        """For what no key holds, such as the files that `.incbin` reads. After a hit, the compile runs again."""
+        if self.may_have_answered:
+            self._variables.update(_PAST_THE_CACHE)
+            raise RunAgain
+
+    def close(self, status: int | None) -> None:
+        """`status` is the command's, or None if the step was refused."""
+        if self._veto:
+            self._veto.close()
+        if self._held_script is not None:
+            os.close(self._held_script)
+        try:
+            files.remove(self._stats_log)
+            if self._is_open and status is None:
+                files.write_if_changed(self._refused, b"")  # unlike the other file, it outlives a build folder
+            elif self._is_open and (status == 0 or not self._was_suspect):
+                files.remove(self._suspect)
+                files.remove(self._refused)
+        except OSError:
+            pass  # the user's cache folder need not be writable

@@ -1,0 +1,213 @@
+"""`wrap`, for a command whose output, inputs or kept state may be folders, as with an operator package's script.
+
+Such a command compiles out of our sight. So its files are judged by what they show of how they were made.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+from pinguard.base import files, versions
+from pinguard.base.digest import digest, of_file
+from pinguard.base.disk import watch_on
+from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.findings import Finding
+from pinguard.base.folders import MANIFEST
+from pinguard.base.progress import Progress
+from pinguard.binaries import manifest, reader
+from pinguard.binaries.device import images, signatures
+from pinguard.binaries.recorded import Recorded
+from pinguard.binaries.stamp import ARCHIVE
+from pinguard.binaries.writer import merged
+from pinguard.freshness.check import Conditions, Decision
+from pinguard.freshness.record import Record
+from pinguard.freshness.snapshot import Snapshot
+from pinguard.freshness.sources import Sources
+from pinguard.judge import chips, vendors
+from pinguard.pins.kinds.cann import component_versions
+from pinguard.steps import inputs, wrap
+from pinguard.steps.aside import Aside, writable
+from pinguard.steps.audit import Audit, Context
+from pinguard.steps.device_code import device_compilers, judge_signatures, signs_with
+from pinguard.steps.folder_output import FileOrFolder
+from pinguard.steps.job import Job, Judged
+from pinguard.steps.output import Output
+from pinguard.steps.recorder import Read, Recorder
+from pinguard.steps.runner import Ran
+from pinguard.steps.scratch import Scratch
+from pinguard.steps.sequence import Outcome
+from pinguard.steps.stampers import Appended
+from pinguard.steps.step import Prepared, Step
+
+# The whole environment differs between any two runs of pip, and would have all kernels compiled again each time.
+_DECIDES = re.compile(r"CC|CXX|SOC_VERSION|CMAKE_BUILD_TYPE|(C|CXX|CPP|LD)FLAGS")
+
+
+def _unsigned(path: str) -> Finding:
+    reason = "a device image in it names no compiler, so which one made it is unknown"
+    return Finding("unverified", "unverified", reason, "compile without -fno-ident, and do not strip .comment", path)
+
+
+def _judge_device_code(audit: Audit, path: str) -> set[str]:
+    """Returns the chips of the file's images."""
+    name, can_sign = files.shown(path), any(signs_with(*one) for one in device_compilers(audit))
+    with reader.Opened(path) as opened:
+        if signed := signatures(opened.view):
+            judge_signatures(audit, signed, False, (), True, name)
+        found = [image for _, image in images(opened.view)]
+        for image in found:
+            wrong = chips.of_code(audit.pins, [image.chip], audit.plan.stamp.platforms)
+            wrong = wrong or chips.of_a_kernel_in(manifest.soc_of(path), image.chip)
+            audit.enforce(one._replace(file=name) for one in wrong)
+            if can_sign and not signatures(image.view):
+                audit.enforce([_unsigned(name)])
+    return {image.chip for image in found}
+
+
+def _judge_version_info(audit: Audit, top: str) -> None:
+    named, name = vendors.built_with(top), files.shown(os.path.join(top, "version.info"))
+    for _, seen in device_compilers(audit):
+        ours = (*seen.identity.names, *component_versions(seen.root)) if seen.identity else ()
+        for other in named:
+            if not any(versions.same(other, version) for version in ours):
+                reason = f"it says that the package was built with {other}, but {seen.root} is {ours[0]}"
+                fix = "make the command use that CANN, and name the folder that it keeps with --scratch"
+                audit.enforce([Finding("shadowed", seen.name, reason, fix, name, ours[0], other)])
+        if not named and manifest.is_an_operator_package(top):
+            audit.lacks_evidence("its version.info names no CANN", "have the package's installer write that file")
+
+
+def _judge_the_files(audit: Audit, top: str, written: list[str], kept: Iterable[str]) -> None:
+    for path in filter(inputs.is_code, (f"{top}/{name}" for name in kept)):
+        reason = f"{files.shown(path)} was there before the command ran, so what it was built from is unknown"
+        audit.enforce([Finding("unstamped", "unstamped", reason, "remove it, or the whole folder", audit.name)])
+    _judge_version_info(audit, top)
+    families: set[str] = set()
+    with Progress() as progress:
+        for done, path in enumerate(f"{top}/{name}" for name in written):
+            progress.show(done, len(written))
+            if reader.has_stamps(path):  # a step of its own made it, which may have been long ago
+                audit.take(inputs.read([path]))
+            elif inputs.is_code(path) and reader.role_of(path) != ARCHIVE:
+                try:
+                    families |= _judge_device_code(audit, path)
+                except Unreadable:
+                    continue  # it is no ELF file, and has no device code that could be read
+    audit.chips = tuple(sorted(families))
+    if not audit.takes_code:  # or their stamps may speak for the other chips
+        lacking = chips.with_no_code(audit.pins, families, audit.plan.stamp.platforms)
+        audit.enforce(one._replace(file=audit.name) for one in lacking)
+
+
+class StepWithFolders(Step):
+    """Whether the output is a folder may show only once the command has run."""
+
+    def __init__(self, job: Job, context: Context, scratch: str) -> None:
+        self._may_write_a_folder = bool(job.output)  # a compiler's -o names a file
+        job = wrap.completed(job, context)
+        folders = list(filter(os.path.isdir, job.inputs))
+        job = job._replace(inputs=[path for path in job.inputs if path not in folders], input_folders=folders)
+        real_output = os.path.realpath(job.output)
+        real_scratch = os.path.realpath(job.line.path(scratch)) if scratch else ""
+        self._own = (real_output, real_scratch) if scratch else (real_output,)
+        for path in (context.scope.pins.folder, *folders):
+            if self._is_own(os.path.realpath(path)):
+                raise PinguardError(
+                    f"{files.shown(path)} lies in the output or the scratch folder; name a narrower one"
+                )
+        if scratch and files.is_under(real_scratch, real_output):
+            raise PinguardError("the scratch folder lies in the output, which would then change; name one beside it")
+        self._scratch_folder = Scratch(real_scratch, real_output) if scratch else None
+        is_in_scratch = scratch and files.is_under(real_output, real_scratch)  # which the command may make anew
+        self._aside = Aside(job.output, real_scratch + "-output" if is_in_scratch else real_output)
+        build = wrap.build_of(context)
+        sources = build.sources and build.sources._replace(built_files=self._own)
+        super().__init__(job, build._replace(sources=sources), Appended(job))
+
+    def _is_own(self, path: str) -> bool:
+        return any(files.is_under(path, own) for own in self._own)
+
+    def _contents(self, roots: Iterable[Sources]) -> dict[str, str]:
+        """The digest of each file, by its path."""
+        snapshots = (Snapshot.take(sources._replace(built_files=self._own)) for sources in roots)
+        return {one.coverage.path(name): content for one in snapshots for name, content in one.hash_all().items()}
+
+    def _all_of_the_input_folders(self) -> list[Sources]:
+        """Also where `sources` does not cover them."""
+        return [Sources(path, (".",), "") for path in self.job.input_folders]
+
+    def _beyond_the_line(self) -> object:
+        return super()._beyond_the_line(), self.job.input_folders, self._contents(self._all_of_the_input_folders())
+
+    def _what_it_may_read(self, named: Iterable[str]) -> dict[str, str | None]:
+        """Empty if nothing says what that is."""
+        roots = self._all_of_the_input_folders() or ([self._build.sources] if self._build.sources else [])
+        outside = (path for path in named if not self._is_own(path))
+        return {**self._contents(roots), **{path: of_file(path) for path in outside}} if roots else {}
+
+    def _state(self, read: Mapping[str, str | None], now: Conditions) -> str:
+        """What the scratch folder's content is good for, or empty if that is unknown."""
+        line = self.job.line
+        environment = line.environment(self.job.environment)
+        variables = sorted((name, value) for name, value in environment.items() if _DECIDES.fullmatch(name))
+        state = line.words, line.cwd, self.job.output, now.toolchain, now.settings, sorted(read.items()), variables
+        return digest(ascii(state)) if read else ""
+
+    def _output(self) -> Output:
+        if self._may_write_a_folder:
+            return FileOrFolder(self.job.output, self.job.protection, self._aside)
+        return super()._output()
+
+    def _prepare(self, earlier: Record | None) -> Prepared:
+        prepared = super()._prepare(earlier)
+        if self._scratch_folder:
+            named = (*prepared.audit.named(), *inputs.programs(self.job.line, self.job.environment))
+            read = self._what_it_may_read(named)
+            watch = watch_on(read)
+
+            def stood_still() -> bool:
+                """Nothing says which content of an edited file the command saw, even if that has been put back."""
+                return not watch.changed() and self._what_it_may_read(named) == read
+
+            self._scratch_folder.begin(self._state(read, prepared.audit.now()), stood_still)
+        return prepared
+
+    def make(self, decision: Decision, earlier: Record | None) -> Outcome:
+        outcome = None
+        try:
+            outcome = super().make(decision, earlier)
+            return outcome
+        finally:
+            if self._scratch_folder:
+                self._scratch_folder.end(has_succeeded=outcome is not None and outcome.status == 0)
+
+    def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
+        if not (isinstance(output, FileOrFolder) and os.path.isdir(self.job.output)):
+            return super()._judge(prepared, ran, output)
+        audit = prepared.audit.full()
+        audit.use_every_pin()
+        _judge_the_files(audit, self.job.output, *output.bring_other_code_back())
+        return audit.as_judged(ran)
+
+    def _require_steady_sources(self, recorder: Recorder, read: Read) -> None:
+        """A second run would find the first one's kernels. So a source that was written meanwhile leaves it stale."""
+        if not os.path.isdir(self.job.output):
+            super()._require_steady_sources(recorder, read)
+
+    def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: Recorded | None) -> None:
+        top = self.job.output
+        if not (isinstance(output, FileOrFolder) and os.path.isdir(top)):
+            super()._stamp(prepared, ran, output, sources)
+            return
+        audit = prepared.audit.full()
+        made = output.manifest(merged(audit.stamps(sources)))
+        audit.judge_the_whole(made.binary)
+        text = made.render()
+        if len(text) > manifest.MAX_SIZE:
+            raise PinguardError(
+                f"{audit.name} has too many files: its {MANIFEST} would exceed {manifest.MAX_SIZE >> 20} MiB"
+            )
+        with writable(top):
+            files.write_atomic(os.path.join(top, MANIFEST), text, os.stat(top).st_mode & 0o444 | 0o600)

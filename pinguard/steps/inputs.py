@@ -1,0 +1,187 @@
+"""The files that a step takes in, and the stamps that they hand on."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from pinguard.base import files
+from pinguard.base.errors import Unreadable
+from pinguard.base.findings import Finding
+from pinguard.base.folders import SYSTEM_FOLDERS
+from pinguard.base.identity import Observation
+from pinguard.binaries import reader
+from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, SHARED, Binary
+from pinguard.command.flags import Option
+from pinguard.command.line import CommandLine, is_interpreter
+from pinguard.command.mentions import mentions, script_words, simple_commands
+from pinguard.judge.stamped import unreadable, unstamped
+from pinguard.pins import kinds
+
+_IMPORT = re.compile(r"^\s*(?:export\s+import|import|module)\s+([\w.]+)\s*;", re.MULTILINE)
+
+
+class Inputs(NamedTuple):
+    binaries: dict[str, Binary]  # by path
+    findings: list[Finding]
+
+    @property
+    def stamped(self) -> dict[str, Binary]:
+        return {path: found for path, found in self.binaries.items() if found.stamps}
+
+
+def _globbed(word: str, cwd: str) -> list[str]:
+    if "*" not in word or word.startswith("-"):
+        return [word]
+    import glob
+
+    return sorted(glob.glob(os.path.join(glob.escape(cwd), word))) or [word]
+
+
+def libraries(line: CommandLine, more_folders: Iterable[str] = ()) -> list[str]:
+    """What its -l options find in its -L folders, and then in `more_folders`."""
+    for_the_linker = (Option(word) for option in line.starting_with("-Wl,") for word in option.word.split(","))
+    options = [*line.options, *for_the_linker]
+    given = [option.value("-L") for option in options if option.word.startswith("-L")]
+    names = [option.value("-l") for option in options if option.word.startswith("-l")]
+    folders = [line.path(folder) for folder in (*given, *more_folders) if folder]
+    endings = (".a",) if line.has("-static") else (".so", ".a")
+    found = []
+    for name in names:
+        spellings = [name[1:]] if name.startswith(":") else [f"lib{name}{ending}" for ending in endings]
+        candidates = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)
+        if path := next(filter(os.path.isfile, candidates), None):
+            found.append(path)
+    return found
+
+
+def _modules(line: CommandLine) -> list[str]:
+    """Where clang may find the precompiled C++ modules that a compile imports. It does not list them."""
+    named = [option.word.rpartition("=")[2] for option in line.starting_with("-fmodule-file=")]
+    for option in line.starting_with("-fprebuilt-module-path="):
+        texts = (files.read_listing(line.path(source), missing_ok=True) for source in line.sources)
+        imported = (name for text in texts for name in _IMPORT.findall(text))
+        named += (f"{option.word.partition('=')[2]}/{name}.pcm" for name in imported)
+    return named
+
+
+def named_on(line: CommandLine) -> list[str]:
+    """The existing files that a command names, other than its program."""
+    words = [*line.launchers[1:], *line.operands, *script_words(line.script)]
+    for command in simple_commands(line.script, line.cwd, os.environ):
+        expanded = (name for word in command.words for name in _globbed(word, command.cwd))
+        words += named_on(CommandLine(list(expanded), command.cwd))
+    for option in line.options:
+        if option.word.startswith("-Wl,"):
+            words += option.word.split(",")[1:]
+        elif option.word == "-Xlinker" or (option.word.startswith("--") and "=" in option.word):
+            words.append(option.value().rpartition("=")[2])
+    words += (*libraries(line), *_modules(line))
+    return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path)]
+
+
+def read(paths: Iterable[str], must_exist: Iterable[str] = ()) -> Inputs:
+    inputs = Inputs({}, [])
+    required = list(must_exist)
+    for path in dict.fromkeys((*paths, *required)):
+        try:
+            if os.path.isfile(path) and not os.path.getsize(path) and not path.endswith((".o", ".a")):
+                continue
+            inputs.binaries[path] = reader.read_file(path)
+        except Unreadable as error:
+            inputs.findings.append(unreadable(error, files.shown(path)))
+    return inputs
+
+
+def adds_to_archive(line: CommandLine, archive: str) -> bool:
+    inner = (CommandLine(one.words, one.cwd) for one in simple_commands(line.script, line.cwd, os.environ))
+    return any(one.is_archiver and archive in named_on(one) for one in (line, *inner))
+
+
+def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
+    """An archive as `ar` has left it. Its sidecar spoke of the earlier one; those of the `added` files still hold."""
+    try:
+        with reader.Opened(archive) as opened:
+            found = reader.describe(opened.view, os.path.dirname(archive))
+    except Unreadable as error:
+        return Inputs({}, [unreadable(error, files.shown(archive))])
+    names = set(map(os.path.basename, added))
+    bare = tuple(name for name in found.bare if os.path.basename(name) not in names)
+    return Inputs({archive: found._replace(bare=bare)}, [])
+
+
+def outdated_members(archive: str, judge: Callable[[Binary], list[Finding]]) -> list[Finding]:
+    """Findings that name the members which fail, if others pass.
+
+    `ar` keeps a member that it is not given, such as the object of a renamed source. No build makes that one again.
+    """
+    try:
+        with reader.Opened(archive) as opened:
+            members = reader.describe_members(opened.view, os.path.dirname(archive))
+    except Unreadable:  # it was given as bytes, and the findings about the whole must do
+        return []
+    verdicts = [(name, judge(member)) for name, member in members if member.stamps]
+    if all(found for _, found in verdicts):
+        return []
+    remove = f"remove {files.shown(archive)} and build again, since `ar` keeps a member that is no longer built"
+    return [
+        one._replace(reason=f"its member {name}: {one.reason}", fix=f"{remove}; if {name} still is, {one.fix}")
+        for name, found in verdicts
+        for one in found
+    ]
+
+
+def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str] = ()) -> Inputs:
+    """Drops the programs that a command runs and the shared libraries that it links against.
+
+    A program or shared library that is all the command takes, as in `objcopy kernel.so`, is an input.
+    """
+    takes_code = has_sources or any(
+        found.stamps or found.role != DATA for found in inputs.binaries.values() if found.role not in LOADABLE
+    )
+    kept = {
+        path: found
+        for path, found in inputs.binaries.items()
+        if path in explicit or found.role not in LOADABLE or (not takes_code and (found.stamps or found.role == SHARED))
+    }
+    return inputs._replace(binaries=kept)
+
+
+def is_toolchains_own(path: str, used: Mapping[str, Observation]) -> bool:
+    real = os.path.realpath(path)
+    return real.startswith(SYSTEM_FOLDERS) or any(
+        files.is_under(real, folder) for seen in used.values() if not seen.files for folder in seen.folders
+    )
+
+
+def unstamped_among(
+    binaries: Mapping[str, Binary], used: Mapping[str, Observation], advice: Callable[[str], str]
+) -> list[Finding]:
+    findings = []
+    for path, found in binaries.items():
+        is_code = found.bare if found.role == ARCHIVE else found.role != DATA
+        if is_code and not found.stamps and not is_toolchains_own(path, used):
+            what = f"its member {found.bare[0]} has no stamp" if found.bare else "this input has no stamp"
+            finding = unstamped(what)
+            findings.append(finding._replace(file=files.shown(path), fix=advice(path) or finding.fix))
+    return findings
+
+
+def plain(binaries: Mapping[str, Binary]) -> list[str]:
+    """The inputs that are neither built by a step nor compiled code, and so may be the project's sources."""
+    return [path for path, found in binaries.items() if found.role == DATA and not found.stamps]
+
+
+def is_code(path: str) -> bool:
+    return reader.role_of(path) not in (None, DATA)
+
+
+def programs(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
+    """The programs that a command starts: its own, the first of each command in a script, and those of the pins."""
+    words = mentions(line.words, line.cwd, environment)
+    programs = (one.program() for one in words if one.word in (line.program, *kinds.OWNERS) or one.at == 0)
+    script = line.path(line.program)  # what an interpreter is given need not be executable
+    is_interpreted = any(map(is_interpreter, line.launchers)) and os.path.isfile(script)
+    return [*filter(None, programs), *([script] if is_interpreted else [])]

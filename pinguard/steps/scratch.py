@@ -1,0 +1,118 @@
+"""The folder in which a command keeps its own state from one run to the next.
+
+Such state is trusted only after a run that succeeded with all else the same. A mark in the folder says what that run
+had, and proves that pinguard made the folder. A file that is newer than the mark was written by hand, between two runs.
+The next mark lists it, since it is then newer no more.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from pinguard.base import files
+from pinguard.base.disk import watch_on
+from pinguard.base.errors import PinguardError
+from pinguard.base.findings import first_few
+from pinguard.base.folders import SCRATCH_MARK, SIDECAR, nearest
+from pinguard.base.git import Git, GitError
+from pinguard.steps.aside import Aside, entries, is_a_folder, writable
+from pinguard.steps.inputs import is_code
+
+_EXPLANATION = "pinguard made this folder, and empties it whenever its command has to start afresh.\n"
+
+
+class Scratch:
+    def __init__(self, path: str, output: str) -> None:
+        """Both are real paths. An output that lies in the folder is not the folder's to move."""
+        self.path, self._mark, self._output = path, os.path.join(path, SCRATCH_MARK), output
+        self._aside = Aside(path, path)
+        self._earlier_state = ""  # what the files that were moved aside are good for
+        self._by_hand: set[str] = set()
+        self._state_at_the_end: Callable[[], str] | None = None  # until the run has begun
+
+    def _note(self, state: str, by_hand: Iterable[str]) -> None:
+        os.makedirs(self.path, exist_ok=True)
+        with writable(self.path):
+            files.write_atomic(self._mark, os.fsencode(_EXPLANATION + "\0".join((state, *sorted(by_hand)))))
+
+    def _read_mark(self) -> tuple[str, set[str]]:
+        state, *by_hand = files.read_listing(self._mark, missing_ok=True).removeprefix(_EXPLANATION).split("\0")
+        return state, set(by_hand)
+
+    def _tracked(self) -> set[str]:
+        with suppress(GitError):  # then they are moved like any other file, which loses none
+            if os.path.isdir(self.path) and nearest(self.path, ".git"):
+                return set(Git(self.path).entries("ls-files", "-z"))
+        return set()
+
+    def _content(self, tracked: Iterable[str]) -> set[str]:
+        """All but the mark, what belongs to git, and the output with what pinguard keeps beside it."""
+        output = os.path.relpath(self._output, self.path)
+        spared = (SCRATCH_MARK, ".git", output, output + SIDECAR, *tracked)
+        starts = (*(name + "/" for name in spared), files.hidden_beside(output, ".pinguard-"))
+        return {name for name in entries(self.path) if not (name + "/").startswith(starts)}
+
+    def _restore(self) -> None:
+        """The mark is to be written afterwards, since moving a file makes it new."""
+        self._aside.restore(spared=entries(self.path) - self._content(self._tracked()))
+
+    def _newer_than_the_mark(self, names: Iterable[str]) -> set[str]:
+        marked = os.stat(self._mark).st_ctime_ns
+        newer = (name for name in names if os.lstat(f"{self.path}/{name}").st_ctime_ns > marked)
+        # `git status` writes the index.
+        return {name for name in newer if not (is_a_folder(f"{self.path}/{name}") or name.endswith("/.git/index"))}
+
+    def _is_code(self, name: str) -> bool:
+        return os.path.isfile(f"{self.path}/{name}") and is_code(f"{self.path}/{name}")
+
+    def _require_to_be_ours(self, content: set[str], tracked: set[str]) -> None:
+        name = files.shown(self.path)
+        if os.path.lexists(self.path) and not os.path.isdir(self.path):
+            raise PinguardError(f"the scratch folder {name} is not a folder; name another")
+        if (content or tracked & entries(self.path)) and not os.path.isfile(self._mark):
+            problem = f"{name} was not made by pinguard, which empties only its own scratch folders"
+            raise PinguardError(f"{problem}; remove it, or name another")
+        if built := sorted(one for one in tracked & entries(self.path) if one.endswith(".done") or self._is_code(one)):
+            problem = f"git tracks {first_few(built)} in the scratch folder {name}, so old kernels could survive there"
+            raise PinguardError(f"{problem}; move that out of the folder, or use `git rm --cached`")
+
+    def begin(self, state: str, stood_still: Callable[[], bool]) -> None:
+        """`state` is a digest of all that the run rests on, or empty if that is unknown.
+
+        `stood_still` is asked after the run whether all that has stayed the same.
+        """
+        was_killed = self._aside.holds_files()
+        self._restore()
+        if was_killed:
+            self._note("", self._read_mark()[1])
+        tracked = self._tracked()
+        content = self._content(tracked)
+        self._require_to_be_ours(content, tracked)
+        marked_state, listed = self._read_mark()
+        newer = self._newer_than_the_mark(content) if content else set()
+        self._by_hand = newer | (listed & content)
+        # New code shows that someone has run the script by hand, perhaps on other sources.
+        self._earlier_state = "" if any(map(self._is_code, newer)) else marked_state
+        self._state_at_the_end = lambda: state if stood_still() else ""
+        self._note("", self._by_hand)
+        if content and not (state and state == self._earlier_state):
+            self._aside.take(content)
+
+    def end(self, has_succeeded: bool) -> None:
+        """The command may have made the folder anew, without the mark."""
+        if self._state_at_the_end is None:
+            return
+        state = self._state_at_the_end() if has_succeeded else ""
+        if not self._aside.holds_files():
+            self._note(state, self._by_hand)
+        elif has_succeeded:
+            self._note(state, ())
+            self._aside.discard(self._by_hand)
+        else:
+            try:
+                self._restore()
+            finally:  # a warning may be raised as an error
+                self._note("" if self._aside.holds_files() else self._earlier_state, self._by_hand)
+        watch_on([self._mark])  # waits until any file that is written would be newer

@@ -1,0 +1,133 @@
+"""Findings about headers, libraries and tools that came from the wrong place."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+
+from pinguard.base import files
+from pinguard.base.findings import Finding
+from pinguard.base.identity import Observation, variable_stem
+from pinguard.command.mentions import Mention
+from pinguard.pins import kinds
+from pinguard.pins.kinds.checkout import PTO_ISA
+from pinguard.pins.kinds.kind import Kind
+from pinguard.pins.model import Pins
+from pinguard.pins.toolchain import Toolchain
+from pinguard.steps.pin_headers import IGNORED, LOOKALIKE, OTHER_INSTALL, UNUSED, HeaderCheck, Misplaced, PinHeaders
+from pinguard.steps.plan import Plan
+
+
+def headers_of(kind: Kind, seen: Observation, used: bool = True, pinned: bool = True, provider: str = "") -> PinHeaders:
+    names = frozenset(seen.files)
+    return PinHeaders(
+        seen.name, pinned, used, provider, seen.root, seen.folders, names, kind.namespaces(seen), kind.markers
+    )
+
+
+def pin_headers(pins: Pins, plan: Plan, toolchain: Toolchain) -> list[PinHeaders]:
+    """Where each pin's headers are."""
+    found = []
+    for name in pins.entries:
+        kind, pin = pins.kind(name), pins.declared(name)
+        if kind.has_headers:
+            seen = plan.used.get(name) or toolchain.observe(pin)
+            one = headers_of(kind, seen, used=name in plan.used, provider=plan.provided.get(name, ""))
+            found.append(one._replace(allowed=pin.allow_headers))
+    for name, kind in kinds.KNOWN.items():
+        if kind.markers and name not in pins.entries:  # such a toolkit may still hold copies of a pin's headers
+            found.append(headers_of(kind, Observation(name), used=False, pinned=False))
+    return found
+
+
+def _unpinned_checkout(path: str, plan: Plan) -> str:
+    """The top folder of the pto-isa that has this header, if that is no pin of the target."""
+    if variable_stem(PTO_ISA) in map(variable_stem, plan.used):
+        return ""
+    namespaces = kinds.of(PTO_ISA).namespaces(Observation(PTO_ISA))
+    return next((path.rpartition(one)[0] for one in namespaces if one in path), "")
+
+
+def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[Finding]:
+    """One finding for each pin and cause: a kernel reads five hundred headers."""
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    for name, path, why in misplaced:
+        unpinned = _unpinned_checkout(path, plan) if why == LOOKALIKE else ""
+        groups.setdefault((name, why, unpinned), []).append(path)
+    findings = []
+    for (name, why, unpinned), paths in groups.items():
+        read = f"the compiler read {paths[0]}" + (f" (and {len(paths) - 1} more)" if len(paths) > 1 else "")
+        root = plan.used[name].root if name in plan.used else None
+        if name in plan.provided:
+            title = kinds.of(plan.provided[name]).title
+            reason = f"{read}, but this target is declared to use the {name} that comes with {title}"
+            fix = f"take that folder off the include path, or pin {name} to a commit"
+        elif why == UNUSED:
+            reason = f"{read}, but this target is declared not to use {name}"
+            fix = f"drop the include, or let the target use {name} in pins.toml"
+        elif unpinned:
+            reason = f"{read} in place of the copy in {root}, and {PTO_ISA} is not pinned"
+            fix = f'pin it: add {PTO_ISA} = "<its commit>" to [pins] in pins.toml, and set PTO_ISA_ROOT to {unpinned}'
+            if not os.path.lexists(f"{unpinned}/.git"):
+                fix = f"replace {unpinned} with a git clone, since only that can show its commit; then {fix}"
+        elif why == LOOKALIKE:
+            reason = f"{read}, and {root} has another header of that name"
+            fix = f"put its include folder first; or, if that is meant, list the path in `allow-headers` of {name}"
+        elif why == IGNORED:
+            reason = f"{read}, which git ignores, so no commit of {name} says what it holds"
+            fix = f"generate it in your own build folder, or leave its folder out of `headers` of {name} in pins.toml"
+        elif why == OTHER_INSTALL:
+            reason = f"{read}, of another {kinds.of(name).title} than {root}"
+            fix = f"take the include paths from {root}"
+        else:
+            reason = f"{read}, which is outside the checked {root}"
+            fix = f"put the include folders of {root} first, and include only headers that it has"
+        findings.append(Finding("shadowed", name, reason, fix, file, root, paths[0]))
+    return findings
+
+
+def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], file: str) -> list[Finding]:
+    """Each pin's program that a command starts must be the observed install's."""
+    findings = []
+    for mention in started:
+        kind, path = kinds.OWNERS[mention.name], mention.unmasked()
+        seen = used.get(kind.name)
+        if seen and seen.identity and path and mention.is_resolved and not kind.owns_program(seen, path):
+            wanted = kind.program(seen, mention.name)
+            reason = f"the command runs {path}, which is not of the observed {seen.root}"
+            lacks = f"point {kind.variables(seen.name)[0]} at an install that has {mention.name}: this one has none"
+            fix = f"run {wanted}" if files.is_program(wanted) else lacks
+            findings.append(Finding("shadowed", seen.name, reason, fix, file, wanted, path))
+    return findings
+
+
+def variable_findings(
+    generator: Mention, used: Mapping[str, Observation], file: str
+) -> tuple[list[Finding], list[str]]:
+    """Where a generator that compiles was told to find the other pins. Also returns the unknown variables."""
+    findings, unset = [], []
+    by_stem = {variable_stem(name): seen for name, seen in used.items() if seen.identity}
+    for pin, variables in kinds.OWNERS[generator.name].consults.items():
+        seen = by_stem.get(variable_stem(pin))
+        name = next(filter(generator.environment.get, variables), None) if generator.is_sure else None
+        if seen and name:
+            path = os.path.realpath(os.path.join(generator.cwd, generator.environment[name]))
+            if not any(files.is_under(path, folder) for folder in (seen.root, *seen.folders)):
+                reason = f"{name} made {generator.name} compile with {path}, which is not the observed {seen.root}"
+                findings.append(
+                    Finding("shadowed", seen.name, reason, f"set {name} to {seen.root}", file, seen.root, path)
+                )
+        elif seen:
+            unset.append(variables[-1])
+    return findings, unset
+
+
+def library_findings(
+    paths: Iterable[str], check: HeaderCheck, used: Mapping[str, Observation], file: str
+) -> list[Finding]:
+    for path in paths:
+        if name := check.other_install(path):
+            root, title = used[name].root, kinds.of(name).title
+            reason = f"the command uses {path}, of another {title} than {root}"
+            return [Finding("shadowed", name, reason, f"take {title}'s libraries from {root}", file, root, path)]
+    return []

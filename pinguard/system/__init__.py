@@ -1,1 +1,0 @@
-"""Files, processes and git: the edges of the program."""

@@ -1,1 +1,0 @@
-"""Looking at the machine: where each pinned dependency is, and what it is."""

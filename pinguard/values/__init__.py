@@ -1,1 +1,0 @@
-"""Immutable values that every other layer speaks in."""

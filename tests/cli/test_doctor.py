@@ -1,0 +1,104 @@
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from pinguard.cli.doctor_machine import platform_of
+from pinguard.pins.model import Pins
+
+import standin
+from support import cli, cli_json, run, write
+
+
+def npu_smi(site, rows, board=""):
+    table = "| npu-smi 25.0.rc1  Version: 25.0.rc1 |\n| NPU  Name | Health |\n" + rows
+    script = f"#!/bin/sh\ncase $* in *board*) echo '{board}';; *) echo '{table}';; esac\n"
+    write(site.top / "bin/npu-smi", script, executable=True)
+    site.env.setenv("PATH", f"{site.top}/bin:{os.environ['PATH']}")
+
+
+def test_pinned_against_installed_with_sources(site):
+    site.pin('[[override]]\nwhen = { platform = "a5" }\npins = { cann = "9.1.0" }\n')
+    facts = cli_json("doctor", status=1)
+    assert facts["toolchain"]["cann"]["version"] == "9.0.0" and facts["toolchain"]["pto-isa"]["commit"] == site.old
+    assert facts["toolchain"]["cann"]["source"].endswith("cann-9.0.0/aarch64-linux/ascend_toolkit_install.info")
+    assert {name: one["ok"] for name, one in facts["platforms"].items()} == {
+        "a2a3": True,
+        "a2a3sim": True,
+        "a5": False,
+        "a5sim": True,
+    }
+    lines = cli("doctor", status=1).stdout.splitlines()
+    heading, row = (next(line for line in lines if line.startswith(start)) for start in ("PLATFORM", "a5        cann"))
+    assert row.index("off-pin") == heading.index("STATUS") and row.index("9.0.0") == heading.index("INSTALLED")
+    cli("doctor", "--platform", "a2a3")
+
+
+def test_a_pinned_build_is_shown_beside_the_installed_one(site):
+    site.pin('[pins.cann]\nversion = "9.0.0"\nbuild = "202608*"\n', cann=None)
+    row = next(line for line in cli("doctor", status=1).stdout.splitlines() if line.startswith("a5        cann"))
+    assert "9.0.0 (build 202608*)" in row and "20260730_231653901" in row and "off-pin" in row
+
+
+def test_it_runs_without_a_pins_file(site, tmp_path):
+    assert cli_json("doctor", cwd=tmp_path)["toolchain"]["ptoas"]["version"] == "0.57"
+
+
+def test_the_two_cann_variables(site):
+    for name, disagree in (("cann-9.0.0/aarch64-linux", False), ("cann-9.1.0", True)):
+        site.env.setenv("ASCEND_TOOLKIT_HOME", str(site.top / name))
+        assert cli_json("doctor")["cann_variables"]["disagree"] is disagree
+        assert ("variables disagree" in cli("doctor").stdout) is disagree
+
+
+def test_each_feature_can_be_built_or_says_why_not(site):
+    site.pin(head='features = ["udma"]')
+    site.rule("unsupported = true", when='platform = "a2a3", feature = "udma"')
+    platforms = cli_json("doctor")["platforms"]
+    assert (
+        platforms["a5"]["features"]["udma"]["ok"] and "because" in platforms["a2a3"]["features"]["udma"]["reasons"][0]
+    )
+    assert "unsupported: because" in cli("doctor").stdout
+
+
+@pytest.mark.parametrize(
+    ("rows", "board", "platform"),
+    [
+        ("| 0     910B2C   | OK |\n| 0      | 0000:5A:00.0 |", "", "a2a3"),
+        ("| 0     A2G3 | OK |\n| 0 | 0000:C1:00.0 |", "", "a2a3"),
+        ("| 4     Ascend910 | OK |\n| 0     0 | 0000:9D:00.0 |", "NPU Name : 9392\nChip Name : Ascend910", "a2a3"),
+        ("| 0  | Ascend950PR | OK |\n| NPU ID | Process id |\n| 0 | python | 284 |", "", "a5"),
+        ("| 2     310P3 | OK |", "", None),
+    ],
+)
+def test_the_chip_against_the_platform(site, rows, board, platform):
+    npu_smi(site, rows, board)
+    assert [chip["platform"] for chip in cli_json("doctor")["npu"]["chips"]] == [platform]
+    cli("doctor", "--platform", "a5", status=0 if platform == "a5" else 1)
+    cli("doctor", "--platform", "a5sim")
+
+
+def test_chips_with_similar_names():
+    names = ("Ascend910B", "Ascend910B4-1", "Ascend910A", "Ascend910_9599", "Ascend950DT_95A1", "Ascend350_354f")
+    assert [platform_of(name, Pins("", {})) for name in names] == [None, "a2a3", None, "a5", "a5", None]
+
+
+@pytest.mark.parametrize("order", ["devlib driver", "driver devlib", "foreign driver", "missing devlib"])
+def test_the_hal_is_the_one_that_the_real_loader_takes(site, order):
+    for number, name in enumerate(("devlib", "driver", "foreign")):
+        path = standin.shared_library(site.top / name / "libascend_hal.so", f"int which(void) {{ return {number}; }}")
+    path.write_bytes(path.read_bytes()[:18] + b"\x15\0" + path.read_bytes()[20:])  # for PowerPC
+    site.env.setenv("LD_LIBRARY_PATH", ":".join(str(site.top / name) for name in order.split()))
+    taken = ("devlib", "driver")[standin.call("libascend_hal.so", "which")[0]]
+    hal = cli_json("doctor", status=int(taken == "devlib"))["hal"]
+    assert (hal["path"], hal["stub"]) == (f"{site.top}/{taken}/libascend_hal.so", taken == "devlib")
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_colour_on_a_terminal_unless_no_color(site, no_color, coloured):
+    command = [sys.executable, "-m", "pinguard", "doctor", "--platform", "a5sim"]
+    master, terminal = pty.openpty()
+    subprocess.run(command, stdout=terminal, env={**os.environ, "NO_COLOR": no_color, "TERM": "xterm"}, check=True)
+    assert (b"\033[" in os.read(master, 1 << 16)) is coloured and "\033[" not in run(*command).stdout
