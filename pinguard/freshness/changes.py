@@ -41,7 +41,7 @@ def _names(places: Mapping[str, Sequence[str]]) -> set[str]:
     return {join(folder, name) for folder, name in _pairs(places)}
 
 
-def of_contents(coverage: Coverage, disk: Disk, entries: Iterable[tuple[str, str]]) -> dict[str, str]:
+def _of_contents(coverage: Coverage, disk: Disk, entries: Iterable[tuple[str, str]]) -> dict[str, str]:
     """Of files with the digests that they had, those that differ. One that `sources` no longer covers does not."""
     entries = list(entries)
     covered = set(coverage.select([name for name, _ in entries]))
@@ -110,7 +110,7 @@ def _of_listings(coverage: Coverage, disk: Disk, facts: Grouped) -> dict[str, st
 def of_untraced(coverage: Coverage, disk: Disk, facts: Grouped) -> dict[str, str]:
     """All but the headers."""
     contents = (pair for kind in (CONTENT, COPY) for pair in _pairs(facts.get(kind, {})))
-    return {**_of_listings(coverage, disk, facts), **of_contents(coverage, disk, contents)}
+    return {**_of_listings(coverage, disk, facts), **_of_contents(coverage, disk, contents)}
 
 
 def paths(root: str, facts: Grouped) -> list[str]:
@@ -131,7 +131,7 @@ class Comparer:
         if self._unchanged.recall(recorded):
             return None
         coverage, disk, facts = self.coverage, Disk(self._memory), grouped(recorded.facts)
-        read = of_contents(coverage, disk, recorded.entries)
+        read = _of_contents(coverage, disk, recorded.entries)
         untraced = {**of_untraced(coverage, disk, facts), **of_headers(coverage, disk, facts)}
         if read or untraced:
             return Changes(read, {name: how for name, how in untraced.items() if name not in read})

@@ -28,7 +28,7 @@ def _list_files(folder: str, *options: str) -> list[str]:
         return []
 
 
-def ignored_by_git(coverage: Coverage) -> set[str]:
+def _ignored_by_git(coverage: Coverage) -> set[str]:
     """The names of the files and folders that git ignores."""
     whole_repository = [":/"] if coverage.leaves_the_root else []
     options = ("--others", "--ignored", "--exclude-standard", "--directory", *whole_repository)
@@ -77,7 +77,7 @@ class Snapshot:
     def take(cls, sources: Sources, built: Iterable[str] = (), memory: Memory | None = None) -> Snapshot:
         """`built` names more files that the build writes."""
         coverage, disk, taken = Coverage(sources.root, sources.globs), Disk(memory), time.time_ns()
-        left_out = {*(ignored_by_git(coverage) - coverage.spelled_out), *sources.built_names(), *built}
+        left_out = {*(_ignored_by_git(coverage) - coverage.spelled_out), *sources.built_names(), *built}
         ignored = set(filter(coverage.may_reach, left_out))
         return cls(sources, ignored, walk.names(coverage, disk, ignored), disk, taken)
 

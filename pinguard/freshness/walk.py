@@ -40,7 +40,7 @@ _MARKS = ("CMakeCache.txt", "pyvenv.cfg", KERNEL_MARK, MANIFEST)
 _FOLDERS = ("__pycache__", "CMakeFiles")
 
 
-def files_that_may_count(names: Collection[str]) -> list[str]:
+def _files_that_may_count(names: Collection[str]) -> list[str]:
     """`names` are all the files of one folder. One that has a sidecar is a step's output."""
     return [
         name
@@ -52,11 +52,11 @@ def files_that_may_count(names: Collection[str]) -> list[str]:
     ]
 
 
-def folder_may_count(name: str) -> bool:
+def _folder_may_count(name: str) -> bool:
     return name[0] != "." and name not in _FOLDERS and not name.endswith((".egg-info", ".dist-info"))
 
 
-def is_a_tools_folder(names: Collection[str]) -> bool:
+def _is_a_tools_folder(names: Collection[str]) -> bool:
     """Whether a folder with these files is a build folder, a virtual environment, or a step's output or scratch."""
     is_the_projects = "CMakeLists.txt" in names or "pins.toml" in names
     return SCRATCH_MARK in names or (any(mark in names for mark in _MARKS) and not is_the_projects)
@@ -72,17 +72,17 @@ def _in_folder(top: str, coverage: Coverage, disk: Disk, is_wanted: Callable[[st
 
     def enters(below: str) -> bool:
         name = name_of(below)
-        if not (folder_may_count(below.rpartition("/")[2]) and is_wanted(name) and coverage.may_reach(name)):
+        if not (_folder_may_count(below.rpartition("/")[2]) and is_wanted(name) and coverage.may_reach(name)):
             return False
-        return not is_a_tools_folder(disk.entries(f"{coverage.path(top)}/{below}"))
+        return not _is_a_tools_folder(disk.entries(f"{coverage.path(top)}/{below}"))
 
-    if is_a_tools_folder(disk.entries(coverage.path(top))):
+    if _is_a_tools_folder(disk.entries(coverage.path(top))):
         return
     for prefix, found in disk.walk(coverage.path(top), enters, follows_links=True):
         folder, path = name_of(prefix[:-1]), f"{coverage.path(top)}/{prefix}"
         types = disk.entries(path[:-1])
         regular = {name for name in found if types[name] == S_IFREG or disk.is_file(path + name)}
-        yield from (join(folder, name) for name in files_that_may_count(regular))
+        yield from (join(folder, name) for name in _files_that_may_count(regular))
 
 
 def names(coverage: Coverage, disk: Disk, ignored: Container[str], within: Collection[str] | None = None) -> list[str]:

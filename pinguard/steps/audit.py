@@ -1,7 +1,7 @@
 """Judging the facts of one step as they come in, and working out the stamps that they call for.
 
-An audit begins before the command runs, with the toolchain and the inputs that the command names. The other modules of
-this folder add what shows only afterwards. Any finding that is not waived ends the step at once.
+An audit begins before the command runs, with the toolchain and the inputs that the command names. What shows only
+afterwards comes from pin_headers.py, linked.py and device_code.py. A finding that is not waived ends the step at once.
 """
 
 from __future__ import annotations

@@ -1,9 +1,9 @@
 """The ccache that a command may run: the user's settings for it, and our veto on what it stores.
 
-After the compiler, hooks/ccache-prefix.sh asks whether ccache may store the result.
-The script writes to one FIFO and reads another. A line means yes, and the end of the file no; so a step that has died
-says no. The script then takes the object away. ccache stores nothing and runs the compiler once more by itself, so that
-the command ends as it would have without us, and the step gives the verdict.
+After the compiler, hooks/ccache-prefix.sh asks whether ccache may store the result. It writes to one FIFO and
+reads another. A line means yes, and the end of the file no; so a step that has died says no. The script then takes the
+object away. ccache stores nothing and runs the compiler once more by itself, so that the command ends as it would have
+without us, and the step gives the verdict.
 
 ccache's depend mode would make this unnecessary. But it has no hits by preprocessed text, and only those survive a
 bump that moves the checkout to another folder.

@@ -24,7 +24,6 @@ from pinguard.steps.output import EDITED
 from pinguard.steps.runner import Ran
 
 _QUESTIONS = (["--version"], ["--help"], ["-h"])
-
 _PREPROCESSED = (".i", ".ii")
 
 
@@ -58,6 +57,8 @@ def _generates(one: Mention) -> bool:
 
 
 class Intent:
+    """What a command means to do, as far as its words say. The evidence after the run may say more."""
+
     def __init__(self, line: CommandLine, environment: Mapping[str, str], output: str) -> None:
         self.started = started_by(line, environment)
         has_sources = any(line.path(name) != output for name in line.sources)

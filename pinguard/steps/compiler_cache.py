@@ -37,13 +37,12 @@ from pinguard.steps import spoiled
 from pinguard.steps.ccache import Ccache, Veto
 from pinguard.steps.sequence import RunAgain
 
-_KEY = "SCCACHE_C_CUSTOM_CACHE_BUSTER"
+_SCCACHE_KEY = "SCCACHE_C_CUSTOM_CACHE_BUSTER"
 _ONLY_IN_THE_DIRECT_KEY = "OBJCPLUS_INCLUDE_PATH"
-
 _PAST_THE_CACHE = {"CCACHE_RECACHE": "1", "SCCACHE_RECACHE": "1"}
 
 
-def sccache_variables(line: CommandLine, base: Mapping[str, str], key: str) -> dict[str, str]:
+def _sccache_variables(line: CommandLine, base: Mapping[str, str], key: str) -> dict[str, str]:
     """They add `key` to sccache's own, and keep its direct mode from answering.
 
     Before 0.9, a running server ignores SCCACHE_DIRECT. But it hashes the include paths of the environment for its
@@ -52,14 +51,14 @@ def sccache_variables(line: CommandLine, base: Mapping[str, str], key: str) -> d
     theirs = line.environment(base)
     folders = theirs.get(_ONLY_IN_THE_DIRECT_KEY), f"/nonexistent/{os.urandom(8).hex()}"
     return {
-        _KEY: f"{theirs.get(_KEY, '')}{key}-{spoiled.times(line)}",
+        _SCCACHE_KEY: f"{theirs.get(_SCCACHE_KEY, '')}{key}-{spoiled.times(line)}",
         "SCCACHE_DIRECT": "false",
         _ONLY_IN_THE_DIRECT_KEY: os.pathsep.join(filter(None, folders)),
     }
 
 
 @contextmanager
-def keeping_the_compilers_list(listing: str) -> Iterator[None]:
+def _keeping_the_compilers_list(listing: str) -> Iterator[None]:
     """On a hit, sccache 0.9 replaces the preprocessor's list with that of the compile which it stored.
 
     That one may have read other headers, since the key has only the text that came of them. The preprocessor writes
@@ -215,8 +214,8 @@ class CompilerCache:
         if self._ccache.is_named and not has_sccache:  # the compiler behind sccache may be a link to ccache
             yield self._command(args)
             return
-        self._variables.update(sccache_variables(self._line, self._base, self._whole_key))  # a script may hide one
-        with keeping_the_compilers_list(listing):
+        self._variables.update(_sccache_variables(self._line, self._base, self._whole_key))  # a script may hide one
+        with _keeping_the_compilers_list(listing):
             yield self._command(args)
         if self._has_read_an_edited_file():
             spoiled.add(self._line)

@@ -36,6 +36,7 @@ def device_compilers(audit: Audit) -> Iterator[tuple[Kind, Observation]]:
 
 
 def signs_with(kind: Kind, seen: Observation, ask_again: bool = False) -> set[bytes]:
+    """The signatures that its compilers print for --version, and leave in the .comment of what they make."""
     found: set[bytes] = set()
     for path in filter(files.is_program, (kind.program(seen, name) for name in kind.programs)):
         try:

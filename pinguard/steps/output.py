@@ -43,6 +43,7 @@ def _place(line: CommandLine) -> int | None:
 
 
 def can_be_redirected(line: CommandLine) -> bool:
+    """Whether the command would write the same into another folder."""
     if line.is_for_macos or line.name.startswith("ld64"):
         return False
     is_known = line.is_known_tool or line.role == GENERATOR

@@ -26,8 +26,11 @@ def _is_allowed(path: str, globs: Sequence[str]) -> bool:
     return match_a_part(path, globs) or match_a_part(os.path.realpath(path), globs)
 
 
-def find_lookalikes(paths: Iterable[str], search: Sequence[str], root: str, allowed: Sequence[str]) -> list[str]:
-    """Those of `paths` that differ from the toolkit's header. `search` has the command's include folders."""
+def _find_lookalikes(paths: Iterable[str], search: Sequence[str], root: str, allowed: Sequence[str]) -> list[str]:
+    """Those of `paths` that differ from the toolkit's header of the same name, as torch_npu's copies of ACL's do.
+
+    `search` has the command's include folders.
+    """
     resolver, tops = Resolver(), tuple(f"{root}/{name}" for name in _INCLUDE_FOLDERS)
     prefixes, found = [folder + "/" for folder in (*search, _SEARCHED_ANYWAY)], []
     for path in paths:
@@ -130,7 +133,7 @@ class HeaderCheck:
         for one in self._toolkits:
             if not (paths and one.used and one.root):
                 continue
-            for path in find_lookalikes(paths, search, one.root, one.allowed):
+            for path in _find_lookalikes(paths, search, one.root, one.allowed):
                 yield Misplaced(one.pin, path, LOOKALIKE)
 
     def examine(self, paths: list[str], search: Sequence[str] = ()) -> tuple[list[Misplaced], list[str]]:

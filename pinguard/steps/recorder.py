@@ -47,7 +47,7 @@ from pinguard.freshness.store import Store
 from pinguard.steps.runner import Ran
 from pinguard.steps.sequence import RunAgain
 
-MAX_SOURCES = 50_000
+_MAX_SOURCES = 50_000
 _ATTEMPTS = 3
 _SEARCH_AGAIN = "search again"  # as a folder's digest, which it then never has
 _CLOCK_REALTIME_COARSE = 5  # Linux dates files by this one
@@ -186,9 +186,9 @@ class Recorder:
 
     def _source_names(self, roles: Mapping[str, str]) -> dict[str, str]:
         chosen = self._sources.select(path for path in roles if roles[path] != SEARCHED) if self._sources else {}
-        if len(chosen) > MAX_SOURCES:
+        if len(chosen) > _MAX_SOURCES:
             name = files.shown(self._output)
-            raise PinguardError(f"{name} read more than the limit of {MAX_SOURCES:,} files of `sources`")
+            raise PinguardError(f"{name} read more than the limit of {_MAX_SOURCES:,} files of `sources`")
         return {
             path: name
             for path, name in chosen.items()

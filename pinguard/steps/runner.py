@@ -22,24 +22,24 @@ from pinguard.command.line import CommandLine
 from pinguard.freshness.record import INCLUDED, LINKED, Record
 from pinguard.steps.compiler_cache import CompilerCache
 
-DEPENDENCY_FILE = "--dependency-file"
+_DEPENDENCY_FILE = "--dependency-file"
 
 _REFUSALS = (b"unknown option", b"unknown argument", b"unrecognized", b"unsupported option", b"invalid option")
 _ROOM = 256 << 10  # for a compiler's list of headers
 _STREAMS = {"stdout": 1, "stderr": 2}
 
 
-def ways_to_ask_the_linker(line: CommandLine) -> list[str]:
+def _ways_to_ask_the_linker(line: CommandLine) -> list[str]:
     """The options to try, best first. binutils has had --dependency-file since 2.35."""
-    return ["-t"] if line.is_for_macos or line.name.startswith("ld64") else [DEPENDENCY_FILE, "--trace"]
+    return ["-t"] if line.is_for_macos or line.name.startswith("ld64") else [_DEPENDENCY_FILE, "--trace"]
 
 
-def passed_to_the_linker(line: CommandLine, option: str) -> list[str]:
+def _passed_to_the_linker(line: CommandLine, option: str) -> list[str]:
     """The words that get `option` to the linker."""
     return [option] if line.is_linker else response.for_the_linker(option)
 
 
-def own_link_listing(line: CommandLine) -> str | None:
+def _own_link_listing(line: CommandLine) -> str | None:
     """The dependency file that the command asks for itself. A second would suppress it."""
     words = []
     for word in flags.words_of(line.options):
@@ -47,12 +47,12 @@ def own_link_listing(line: CommandLine) -> str | None:
     words = [word for word in words if word != "-Xlinker"]
     for word, following in reversed(list(zip(words, [*words[1:], ""]))):
         name, _, value = word.partition("=")
-        if name == DEPENDENCY_FILE:
+        if name == _DEPENDENCY_FILE:
             return line.path(value or following)
     return None
 
 
-def in_link_listing(listing: bytes, cwd: str) -> list[str]:
+def _in_link_listing(listing: bytes, cwd: str) -> list[str]:
     """From the rule of its own that each file has: only lld escapes spaces, so the main rule cannot be split."""
     names = [name[:-1] for name in os.fsdecode(listing).split("\n")[1:] if name.endswith(":")]
     spellings = []
@@ -63,7 +63,7 @@ def in_link_listing(listing: bytes, cwd: str) -> list[str]:
     return _existing(spellings or depfile.parse(os.fsdecode(listing)), cwd)
 
 
-def in_link_trace(output: bytes, cwd: str) -> tuple[list[str], bytes]:
+def _in_link_trace(output: bytes, cwd: str) -> tuple[list[str], bytes]:
     """The files that --trace named, and the rest of the output. Each linker has its way to name an archive."""
     found, rest = [], []
     for raw in output.splitlines(keepends=True):
@@ -119,7 +119,7 @@ def scratch_folder() -> str:
     return folder
 
 
-class _Attempt:
+class _HeldRun:
     """A run whose `streams` are held back, because the user need not see a tool refuse an option of ours."""
 
     def __init__(self, args: list[str], options: Mapping[str, Any], streams: set[str], scratch: str) -> None:
@@ -158,7 +158,7 @@ class _Attempt:
         """gold up to 2.34 prints it on stderr. After a failure, what is there may be the error."""
         streams = ("stdout", "stderr") if self.result.returncode == 0 else ("stdout",)
         for name in streams:
-            listed, rest = in_link_trace(self.said[name], cwd)
+            listed, rest = _in_link_trace(self.said[name], cwd)
             if listed or name == "stdout":
                 self.said[name], captured = rest, getattr(self.result, name)
                 if captured is not None:
@@ -195,7 +195,7 @@ def _listed_separately(line: CommandLine, environment: dict[str, str]) -> list[s
 
 
 def plainly(command: list[str], options: Mapping[str, Any]) -> subprocess.CompletedProcess[Any]:
-    return _Attempt(command, options, set(), "").result
+    return _HeldRun(command, options, set(), "").result
 
 
 def skipped(command: list[str], options: Mapping[str, Any]) -> subprocess.CompletedProcess[Any]:
@@ -207,7 +207,7 @@ def skipped(command: list[str], options: Mapping[str, Any]) -> subprocess.Comple
 
 def _linked(listing: str, cwd: str) -> list[str]:
     try:
-        return in_link_listing(files.read_bytes(listing, 64 << 20), cwd)
+        return _in_link_listing(files.read_bytes(listing, 64 << 20), cwd)
     except Unreadable:
         return []
 
@@ -224,14 +224,14 @@ class _Requests:
         if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:
             self._args, self.header_list = depfile.request(line, self.header_list)
         self._surely_takes_them = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
-        own = own_link_listing(line) if line.links else None
+        own = _own_link_listing(line) if line.links else None
         if own and not files.is_special(own):
             self.linker_list = own
-        self._linker_options = ways_to_ask_the_linker(line) if line.links and self.linker_list != own else []
+        self._linker_options = _ways_to_ask_the_linker(line) if line.links and self.linker_list != own else []
 
     @property
     def linker_prints_its_list(self) -> bool:
-        return bool(self._linker_options) and self._linker_options[0] != DEPENDENCY_FILE
+        return bool(self._linker_options) and self._linker_options[0] != _DEPENDENCY_FILE
 
     @property
     def _compiler_may_refuse(self) -> bool:
@@ -242,22 +242,22 @@ class _Requests:
             return self._args
         option = self._linker_options[0]
         option = option if self.linker_prints_its_list else f"{option}={self.linker_list}"
-        return [*self._args, *passed_to_the_linker(self._line, option)]
+        return [*self._args, *_passed_to_the_linker(self._line, option)]
 
     def streams_to_hold_back(self) -> set[str]:
         if self.linker_prints_its_list:
             return set(_STREAMS)
         return {"stderr"} if self._linker_options or self._compiler_may_refuse else set()
 
-    def drop_refused(self, attempt: _Attempt) -> bool:
+    def drop_refused(self, held: _HeldRun) -> bool:
         """True if the command failed over one of our options, and is to run again without it."""
         # In a link, a complaint that names no option is taken to be the linker's.
         signs = (b"-MD", b"-MF") if self._linker_options else (b"-MD", b"-MF", *_REFUSALS)
-        if self._compiler_may_refuse and attempt.complained(*signs):
+        if self._compiler_may_refuse and held.complained(*signs):
             self._args = self._line.args
             return True
         named = [option.encode() for option in self._linker_options[:1] if option != "-t"]  # "-t" is in any text
-        if self._linker_options and attempt.complained(*named, *_REFUSALS):
+        if self._linker_options and held.complained(*named, *_REFUSALS):
             del self._linker_options[0]
             return True
         return False
@@ -295,22 +295,22 @@ def run(
             running = cache.running(args, requests.header_list, requests.report) if cache else nullcontext((args, base))
             with running as (command, environment):
                 keywords = {**options, "env": {**environment, **asking}}
-                attempt = _Attempt(command, keywords, requests.streams_to_hold_back(), scratch)
-            if not requests.drop_refused(attempt):
+                held = _HeldRun(command, keywords, requests.streams_to_hold_back(), scratch)
+            if not requests.drop_refused(held):
                 break
         if requests.linker_prints_its_list:
-            linked = attempt.take_trace(line.cwd)
+            linked = held.take_trace(line.cwd)
         else:
             linked = _linked(requests.linker_list, line.cwd)
-        attempt.release()
+        held.release()
         reported = depfile.read_report(requests.report)
-        has_several = len(line.sources) > 1 and line.takes_compiler_options and not attempt.result.returncode
+        has_several = len(line.sources) > 1 and line.takes_compiler_options and not held.result.returncode
         hosts = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
         headers = _with_the_devices(line, hosts, reported, requests.header_list)
         depfile.pass_on(line, requests.header_list)
         paths = include_path.absolute(line, line.environment(base), headers)
         return Ran(
-            attempt.result,
+            held.result,
             began,
             headers=list(dict.fromkeys(paths)) or None,
             spellings={path: name for path, name in zip(paths, headers) if not name.startswith("/")},

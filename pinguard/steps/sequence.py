@@ -22,37 +22,8 @@ from pinguard.pins.baseline import Baseline
 from pinguard.pins.moves import has_moved
 from pinguard.steps.output import HELD
 
-_ENDING = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-
 EXPLAIN = "PINGUARD_EXPLAIN"
-
-
-class _Ended(BaseException):
-    pass
-
-
-def _unwind(number: int, _: object) -> None:
-    raise _Ended(number)
-
-
-@contextmanager
-def unwinding() -> Iterator[None]:
-    """A handler of the program's own stays, and only the main thread can have one."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [one for one in _ENDING if is_main and signal.getsignal(one) == signal.SIG_DFL]
-    received = 0
-    try:
-        for number in numbers:
-            signal.signal(number, _unwind)
-        yield
-    except _Ended as ended:
-        received = ended.args[0]
-        raise
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
-        if received:
-            os.kill(os.getpid(), received)
+_ENDING = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 class Outcome(NamedTuple):
@@ -109,3 +80,34 @@ def keeping_a_record(
     else:
         store.undo(output, earlier)
     return outcome
+
+
+class _Ended(BaseException):
+    pass
+
+
+def _unwind(number: int, _: object) -> None:
+    raise _Ended(number)
+
+
+@contextmanager
+def unwinding() -> Iterator[None]:
+    """Lets SIGTERM, SIGHUP and SIGQUIT unwind the stack, as SIGINT does, before they end the process.
+
+    A handler of the program's own stays, and only the main thread can have one.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [one for one in _ENDING if is_main and signal.getsignal(one) == signal.SIG_DFL]
+    received = 0
+    try:
+        for number in numbers:
+            signal.signal(number, _unwind)
+        yield
+    except _Ended as ended:
+        received = ended.args[0]
+        raise
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            os.kill(os.getpid(), received)
