@@ -191,16 +191,14 @@ def sync(guard: Guard, timeout: float | None = None, *, adopt: bool = False) -> 
 
     With `adopt`, a clean checkout at a pin's `path` that something else has made is taken over.
     """
-    from pinguard.pins import mirror
-    from pinguard.pins.sync import adopt as take_over
-    from pinguard.pins.sync import ensure, git_pins
+    from pinguard.pins.sync import ensure, git_pins, take_over
 
     scope = guard._scope
     folders: dict[str, str] = {}
     for pin in git_pins(scope.pins, scope.platforms, scope.features):
         if adopt:
             take_over(pin)
-        folder = ensure(pin, Toolchain(scope.roots), mirror.TIME_LIMIT if timeout is None else timeout)
+        folder = ensure(pin, Toolchain(scope.roots), timeout)
         folders.setdefault(pin.name, folder)
         in_use = Toolchain(scope.roots).observe(pin)
         if in_use.location != folder:

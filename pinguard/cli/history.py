@@ -7,7 +7,6 @@ from pinguard.base.git import Git, GitError
 from pinguard.base.identity import is_commit, variable_stem
 from pinguard.pins import mirror
 from pinguard.pins.kinds.kind import Pin
-from pinguard.pins.mirror import Repository
 from pinguard.pins.toolchain import Toolchain
 
 _SHOWN = 10
@@ -23,7 +22,7 @@ def _from_remotes(pin: Pin, ref: str) -> tuple[Git, str | None]:
                     store.fetch(pin.remotes, old)
             except GitError:
                 pass  # only the preview needs it
-        return store.git, store.git.resolve(ref)
+        return store, store.resolve(ref)
 
 
 def resolve(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | None]:
@@ -31,7 +30,7 @@ def resolve(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | None]:
     is_id = len(ref) >= 7 and not ref.lower().strip("0123456789abcdef")
     ref = ref.lower() if is_commit(ref.lower()) else ref
     checkout = toolchain.repository(pin)
-    local = Repository(checkout) if checkout else None
+    local = Git(checkout) if checkout else None
     try:
         here = local and (local.resolve(ref) or local.resolve(f"origin/{ref}"))
         if pin.remotes and not (local and here and is_id and not local.is_shallow()):

@@ -13,7 +13,7 @@ import tomli_w
 
 from pinguard.base import files, text
 from pinguard.base.errors import PinguardError, Unreadable
-from pinguard.base.git import GitError
+from pinguard.base.git import Git, GitError
 from pinguard.base.identity import variable_stem
 from pinguard.base.tree import Tree, submodules
 from pinguard.cli import common, printing
@@ -23,7 +23,6 @@ from pinguard.freshness.walk import CODE
 from pinguard.pins.kinds import KNOWN
 from pinguard.pins.kinds.checkout import PTO_ISA
 from pinguard.pins.load import NAME, load
-from pinguard.pins.mirror import Repository
 from pinguard.pins.toolchain import Toolchain
 
 _NOT_THE_PRODUCT = re.compile(r"(.*[_-])?(tests?|examples)|benchmarks|docs|build|third_party|CMakeFiles")
@@ -166,7 +165,7 @@ def _sources_hint(draft: _Draft) -> str:
 
 def _origin(checkout: str) -> str:
     try:
-        url = Repository(checkout).text("remote", "get-url", "origin")
+        url = Git(checkout).text("remote", "get-url", "origin")
     except GitError:
         return _UPSTREAM
     return url if url.startswith("https://") and "@" not in url else _UPSTREAM  # never a token or a private path

@@ -1,7 +1,7 @@
 """A bare repository in the user's cache for each git pin, which `sync` and `bump` fetch into.
 
-Those verbs and `init` run git through GitPython's command runner. Its own readers fail on SHA-256 and on a version 4
-index, and are not used.
+A command that may wait for a remote runs through GitPython's command runner, within a time limit. GitPython's own
+readers fail on SHA-256 and on a version 4 index, and are not used.
 """
 
 from __future__ import annotations
@@ -24,46 +24,45 @@ from pinguard.base.folders import synced_folder
 from pinguard.base.git import Git, GitError, complaint
 from pinguard.base.lock import locked
 
-TIME_LIMIT = 600.0
+_TIME_LIMIT = 600.0
 _ATTEMPTS = 3
 _NO_ANSWER = "unable to (access|connect|look up)|Could not read from|not appear to be|not found"
 _EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
-def object_format(commit: str) -> str:
+def _object_format(commit: str) -> str:
     return "sha256" if len(commit) == 64 else "sha1"
 
 
-class Repository(Git):
-    def hashing_like(self, commit: str) -> Repository:
-        """Repositories that this one makes will take ids of that length, whatever the user's default is."""
-        self._env["GIT_DEFAULT_HASH"] = object_format(commit)
-        return self
+def _redacted(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)  # a URL may hold a token
 
-    def _start(self, args: tuple[str, ...], **options: Any) -> Any:
+
+class Mirror(Git):
+    def __init__(self, folder: str, commit: str, time_limit: float) -> None:
+        """Repositories that it makes take ids of the length of `commit`, whatever the user's default is."""
+        super().__init__(folder)
+        self._env.update(GIT_DEFAULT_HASH=_object_format(commit), GIT_TERMINAL_PROMPT="0")
+        self._time_limit = time_limit
+        self._deadline = time.monotonic() + time_limit
+
+    def _start(self, args: tuple[str, ...]) -> Any:
         try:
             from git import Git as Runner  # slow, and fails where there is no git
         except ImportError as error:
             raise GitError(f"git cannot be run: {str(error).splitlines()[0]}", "install git") from None
         # GitPython can add to the environment, but not take from it.
         unset = [word for name in os.environ.keys() - self._env.keys() for word in ("-u", name)]
-        command = [
-            *(["/usr/bin/env", *unset] if unset else []),
-            Runner.GIT_PYTHON_GIT_EXECUTABLE,
-            *self._place,
-            *args,
-        ]
+        command: list[Any] = ["/usr/bin/env", *unset] if unset else []
+        command += [Runner.GIT_PYTHON_GIT_EXECUTABLE, *self._place, "-c", "gc.auto=0", "-c", "maintenance.auto=false"]
         runner: Any = Runner("/")
-        return runner.execute(command, as_process=True, env={**self._env, "GIT_TERMINAL_PROMPT": "0"}, **options)
+        streams = {"istream": subprocess.DEVNULL, "with_stdout": False}
+        return runner.execute([*command, *args], as_process=True, env=self._env, start_new_session=True, **streams)
 
-    def _execute(self, args: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
-        process = self._start(args, istream=subprocess.PIPE)
-        stdout, stderr = process.communicate(stdin)
-        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
-
-    def transfer(self, args: tuple[str, ...], seconds: float, progress: bool = False) -> None:
-        """Runs a command that may hang on a remote. After `seconds` it is killed, with all that it started."""
-        process = self._start(args, istream=subprocess.DEVNULL, with_stdout=False, start_new_session=True)
+    def transfer(self, *args: str, share: int = 1, progress: bool = False) -> None:
+        """Runs a command that may hang. After one `share`th of the time left, it is killed with all that it started."""
+        seconds = max(self._deadline - time.monotonic(), 0) / share
+        process = self._start(args)
         timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), os.killpg, (process.pid, signal.SIGKILL))
         timer.start()
         said = b""
@@ -78,32 +77,15 @@ class Repository(Git):
         finally:
             timer.cancel()
         status = process.proc.wait()
+        if status == -signal.SIGKILL:
+            raise TimeoutError(f"timed out (the limit is {self._time_limit:g} seconds in all)")
         if status:
-            raise TimeoutError if status == -signal.SIGKILL else GitError(complaint(said))
-
-
-def _redacted(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)  # a URL may hold a token
-
-
-class Mirror:
-    def __init__(self, git: Repository, time_limit: float) -> None:
-        self.git = git
-        self._time_limit = time_limit
-        self._deadline = time.monotonic() + time_limit
-
-    def run(self, *args: str, share: int = 1, progress: bool = False) -> None:
-        """Runs git for at most one `share`th of the time that is left."""
-        allowed = max(self._deadline - time.monotonic(), 0) / share
-        try:
-            self.git.transfer(("-c", "gc.auto=0", "-c", "maintenance.auto=false", *args), allowed, progress)
-        except TimeoutError:
-            raise TimeoutError(f"timed out (the limit is {self._time_limit:g} seconds in all)") from None
+            raise GitError(complaint(said))
 
     def _fetch(self, source: str, refspecs: Sequence[str], share: int) -> None:
         terminal = sys.stderr.isatty()
         options = ("--progress" if terminal else "--quiet", "--no-tags", "--prune", "--update-shallow")
-        self.run("fetch", *options, "--", source, *refspecs, share=share, progress=terminal)
+        self.transfer("fetch", *options, "--", source, *refspecs, share=share, progress=terminal)
 
     def _fetch_commit(self, source: str, commit: str, share: int) -> None:
         try:
@@ -113,16 +95,19 @@ class Mirror:
 
     def has(self, commit: str) -> bool:
         """A killed fetch can leave a commit without its files, but it never leaves a ref to one."""
-        return bool(self.git.run("for-each-ref", "--count=1", f"--contains={commit}").stdout)
+        return bool(self.run("for-each-ref", "--count=1", f"--contains={commit}").stdout)
 
     def borrow(self, checkout: str, commit: str) -> None:
         """Takes the commit from a checkout on this machine, if that has it with its whole history."""
         try:
-            local = Repository(checkout)
+            local = Git(checkout)
             if not self.has(commit) and local.resolve(commit) and not local.is_shallow():
                 self._fetch_commit(checkout, commit, 1)
         except (GitError, TimeoutError):
             pass
+
+    def give(self, commit: str, checkout: str) -> None:
+        self.transfer("-C", checkout, "fetch", "--quiet", "--update-shallow", "--", self.folder, commit)
 
     def fetch(self, remotes: Sequence[str], commit: str | None = None) -> None:
         """Gets `commit`, or else all branches and tags, from the first remote that can give it."""
@@ -161,18 +146,19 @@ def _clear_leftovers(folder: str, repository: str) -> None:
 
 
 @contextmanager
-def opened(name: str, commit: str, time_limit: float = TIME_LIMIT) -> Iterator[Mirror]:
+def opened(name: str, commit: str, time_limit: float | None = None) -> Iterator[Mirror]:
     """The mirror of the pin `name`, locked against other processes. It holds ids of the kind of `commit`."""
     repository = synced_folder(name, "mirror.git")
     folder = os.path.dirname(repository)
     os.makedirs(folder, exist_ok=True)
     with locked(os.path.join(folder, "lock")):
         _clear_leftovers(folder, repository)
-        said = Repository(repository).run("config", "--file", "config", "extensions.objectFormat").stdout.strip()
-        if (said or b"sha1") != object_format(commit).encode():
+        mirror = Mirror(repository, commit, _TIME_LIMIT if time_limit is None else time_limit)
+        said = mirror.run("config", "--file", "config", "extensions.objectFormat").stdout.strip()
+        if (said or b"sha1") != _object_format(commit).encode():
             shutil.rmtree(repository, ignore_errors=True)
         if not os.path.isdir(repository):
             temporary = files.temporary_beside(repository)
-            Repository(folder).hashing_like(commit).output("init", "--quiet", "--bare", temporary)
+            Mirror(folder, commit, _TIME_LIMIT).output("init", "--quiet", "--bare", temporary)
             os.rename(temporary, repository)
-        yield Mirror(Repository(repository).hashing_like(commit), time_limit)
+        yield mirror

@@ -13,9 +13,9 @@ from pinguard.base.errors import Unreadable, refusal
 from pinguard.base.folders import synced_folder
 from pinguard.base.git import Git, GitError
 from pinguard.base.targets import Target
-from pinguard.pins import mirror
 from pinguard.pins.kinds import worktree
 from pinguard.pins.kinds.kind import PATH_KEY, SYNCED, Pin
+from pinguard.pins.mirror import Mirror, opened
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
 
@@ -31,18 +31,18 @@ def git_pins(pins: Pins, platforms: tuple[str, ...], features: frozenset[str]) -
     )
 
 
-def _obtain(store: mirror.Mirror, pin: Pin, commit: str, nearby: str) -> None:
+def _obtain(mirror: Mirror, pin: Pin, commit: str, nearby: str) -> None:
     if nearby:
-        store.borrow(nearby, commit)
-    if not store.has(commit):
+        mirror.borrow(nearby, commit)
+    if not mirror.has(commit):
         if not pin.remotes:
             raise GitError("it has no remotes", f'add remotes = ["URL"] under [pins.{pin.name}] in pins.toml')
-        store.fetch(pin.remotes, commit)
+        mirror.fetch(pin.remotes, commit)
 
 
-def _check_out(store: mirror.Mirror, folder: str, commit: str, *options: str) -> None:
-    store.run("-C", folder, "fetch", "--quiet", "--update-shallow", "--", store.git.folder, commit)
-    store.run("-C", folder, "checkout", "--quiet", *options, "--detach", commit)
+def _check_out(mirror: Mirror, folder: str, commit: str, *options: str) -> None:
+    mirror.give(commit, folder)
+    mirror.transfer("-C", folder, "checkout", "--quiet", *options, "--detach", commit)
     files.write_atomic(os.path.join(folder, _MARK), commit.encode())
 
 
@@ -72,13 +72,13 @@ def _replace(folder: str, successor: str) -> None:
         warnings.warn(f"{folder} was damaged and has been fetched again; its old .git is now {kept}", stacklevel=1)
 
 
-def _create(store: mirror.Mirror, folder: str, commit: str) -> None:
+def _create(mirror: Mirror, folder: str, commit: str) -> None:
     """What is at `folder` gives way only if it holds nothing that the new checkout lacks."""
     os.makedirs(os.path.dirname(folder), exist_ok=True)
     temporary = os.path.join(os.path.dirname(folder), f".pinguard-{os.path.basename(folder)}.tmp")
     shutil.rmtree(temporary, ignore_errors=True)
-    store.run("clone", "--quiet", "--no-checkout", "--", store.git.folder, temporary)
-    _check_out(store, temporary, commit, "--force")  # where case is ignored, some names overwrite each other
+    mirror.transfer("clone", "--quiet", "--no-checkout", "--", mirror.folder, temporary)
+    _check_out(mirror, temporary, commit, "--force")  # where case is ignored, some names overwrite each other
     if all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in _leftovers(folder)):
         _replace(folder, temporary)
     shutil.rmtree(temporary, ignore_errors=True)
@@ -92,7 +92,7 @@ def _left_at(folder: str) -> str | None:
         return None
 
 
-def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
+def _mend(mirror: Mirror, pin: Pin, folder: str, left_at: str) -> None:
     """Brings a checkout of ours to the pin, unless someone has worked in it. Missing files are no work."""
     try:
         if not os.path.lexists(os.path.join(folder, ".git")):
@@ -101,8 +101,8 @@ def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
     except GitError as error:
         if error.fix:  # git is missing or refuses, which says nothing of the folder
             raise
-        _obtain(store, pin, left_at, "")
-        _create(store, folder, left_at)
+        _obtain(mirror, pin, left_at, "")
+        _create(mirror, folder, left_at)
         if _left_at(folder) != left_at or not os.path.exists(os.path.join(folder, ".git/HEAD")):
             return
         tree = worktree.examine(folder, (), Disk())
@@ -110,12 +110,12 @@ def _mend(store: mirror.Mirror, pin: Pin, folder: str, left_at: str) -> None:
     if is_staged or tree.commit != left_at or any(os.path.lexists(os.path.join(folder, name)) for name in tree.edits):
         return
     if tree.edits:
-        _obtain(store, pin, left_at, folder)
-        store.run("-C", folder, "fetch", "--quiet", "--update-shallow", "--", store.git.folder, left_at)
-        store.run("-C", folder, "checkout", "--quiet", left_at, "--", ".")
+        _obtain(mirror, pin, left_at, folder)
+        mirror.give(left_at, folder)
+        mirror.transfer("-C", folder, "checkout", "--quiet", left_at, "--", ".")
     if left_at != pin.accepts[0]:
-        _obtain(store, pin, pin.accepts[0], folder)
-        _check_out(store, folder, pin.accepts[0], "--no-overwrite-ignore")
+        _obtain(mirror, pin, pin.accepts[0], folder)
+        _check_out(mirror, folder, pin.accepts[0], "--no-overwrite-ignore")
 
 
 def _is_empty(folder: str) -> bool:
@@ -129,7 +129,7 @@ def _is_a_clone(folder: str) -> bool:
     return os.path.isdir(os.path.join(folder, ".git"))
 
 
-def adopt(pin: Pin) -> None:
+def take_over(pin: Pin) -> None:
     """Makes a clean checkout at `path` ours to move. Its commit stays under a ref, in case no branch has it."""
     if pin.submodule or not (pin.path and _is_a_clone(pin.path)):
         return
@@ -165,7 +165,7 @@ def _refuse_anothers_folder(pin: Pin) -> None:
     raise refusal("off-pin", pin.name, reason, way)
 
 
-def ensure(pin: Pin, toolchain: Toolchain, time_limit: float = mirror.TIME_LIMIT) -> str:
+def ensure(pin: Pin, toolchain: Toolchain, time_limit: float | None = None) -> str:
     """A checkout at the pinned commit: the one in use if it is there already, else ours at `path` or in the cache."""
     seen, commit = toolchain.observe(pin), pin.accepts[0]
     is_ours = seen.origin == PATH_KEY and ((bool(pin.remotes) and _is_empty(pin.path)) or bool(_left_at(pin.path)))
@@ -176,12 +176,12 @@ def ensure(pin: Pin, toolchain: Toolchain, time_limit: float = mirror.TIME_LIMIT
         _refuse_anothers_folder(pin)
     folder = pin.path if is_ours else synced_folder(pin.name, commit)
     try:
-        with mirror.opened(pin.name, commit, time_limit) as store:
+        with opened(pin.name, commit, time_limit) as mirror:
             if _is_empty(folder):
-                _obtain(store, pin, commit, seen.root)
-                _create(store, folder, commit)
+                _obtain(mirror, pin, commit, seen.root)
+                _create(mirror, folder, commit)
             else:
-                _mend(store, pin, os.path.realpath(folder), (_left_at(folder) or commit) if is_ours else commit)
+                _mend(mirror, pin, os.path.realpath(folder), (_left_at(folder) or commit) if is_ours else commit)
     except (GitError, OSError) as error:
         usual = f"check that {os.path.dirname(folder)} is writable and has room (XDG_CACHE_HOME moves the cache)"
         fix = getattr(error, "fix", "") or usual
