@@ -144,7 +144,7 @@ def test_the_probe_and_the_launcher_do_not_import_the_judge(site, head):
         names = {line.split("|")[-1].strip() for line in log.with_name(f"imports-{verb}").read_text().splitlines()}
         assert "pinguard.freshness.check" in names, verb
         of_the_judge = {name for name in names if name.startswith(("pinguard.judge", "pinguard.pins."))}
-        assert of_the_judge == {"pinguard.pins.baseline", "pinguard.pins.moves"}, verb
+        assert of_the_judge == {"pinguard.pins.baseline"}, verb
 
 
 def test_a_build_step_and_the_commit_hook_import_neither_gitpython_nor_packaging(site):

@@ -21,8 +21,7 @@ from pinguard.cmake.cmake_cache import CacheEntry, History, OldToolkit
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.protocol import call, message
 from pinguard.freshness.reasons import Reason
-from pinguard.pins.baseline import Baseline
-from pinguard.pins.moves import has_moved
+from pinguard.pins.baseline import Baseline, has_moved
 from pinguard.pins.toolchain import Toolchain
 
 _FLAGS = re.compile(r"(?!M(AKE)?FLAGS)[A-Z_]*FLAGS")  # as CXXFLAGS; CMake reads these only while it has no entry

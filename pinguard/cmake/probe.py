@@ -25,8 +25,7 @@ from pinguard.cmake.start import Now, Start
 from pinguard.cmake.unchanged import Quiet, Script
 from pinguard.freshness.snapshot import Snapshot
 from pinguard.freshness.sources import Sources
-from pinguard.pins.baseline import Baseline
-from pinguard.pins.moves import has_moved
+from pinguard.pins.baseline import Baseline, has_moved
 
 _TICK = 10_000_000  # a file that the build is about to write can be dated this much before now
 

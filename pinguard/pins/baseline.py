@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, NamedTuple
 
-from pinguard.base.disk import Watch
+from pinguard.base.disk import Disk, Watch
 from pinguard.base.identity import Observation
 
 
@@ -13,3 +14,22 @@ class Baseline(NamedTuple):
     place: dict[str, Any]  # `Pin.place`
     seen: Observation
     watch: Watch
+
+
+def has_moved(baseline: Baseline) -> bool:
+    """True even if it has moved back. Other changes to what was watched, such as `git gc`, are no move."""
+    changed = baseline.watch.changed()
+    if not changed:
+        return False
+    # Late, because every compile asks, and the kinds are slow to import.
+    from pinguard.pins.kinds import KINDS
+    from pinguard.pins.kinds.kind import EXPLICIT, Pin
+
+    seen, kind = baseline.seen, KINDS[baseline.kind]
+    now = Observation(seen.name, seen.location, EXPLICIT)
+    if seen.location:
+        now = kind.observe(now, Pin(seen.name, kind, **baseline.place), Disk(waits=True), False)
+    read = {os.path.join(seen.root, file) for file in seen.files} | ({seen.source} - {seen.root})
+    is_relinked = seen.location in changed and os.path.islink(seen.location)
+    is_another = (now.identity, now.build, now.root) != (seen.identity, seen.build, seen.root)
+    return is_another or is_relinked or not read.isdisjoint(changed)

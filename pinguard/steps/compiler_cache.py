@@ -31,8 +31,7 @@ from pinguard.base.folders import SUSPECT, cache_folder, hooks_folder
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine, is_cache, is_interpreter
 from pinguard.freshness.record import Install
-from pinguard.pins.baseline import Baseline
-from pinguard.pins.moves import has_moved
+from pinguard.pins.baseline import Baseline, has_moved
 from pinguard.steps import spoiled
 from pinguard.steps.ccache import Ccache, Veto
 from pinguard.steps.sequence import RunAgain

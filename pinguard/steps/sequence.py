@@ -18,8 +18,7 @@ from pinguard.base.lock import locked
 from pinguard.freshness.reasons import Reason
 from pinguard.freshness.record import Record
 from pinguard.freshness.store import Store
-from pinguard.pins.baseline import Baseline
-from pinguard.pins.moves import has_moved
+from pinguard.pins.baseline import Baseline, has_moved
 from pinguard.steps.output import HELD
 
 EXPLAIN = "PINGUARD_EXPLAIN"

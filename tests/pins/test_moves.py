@@ -9,7 +9,7 @@ import pytest
 from pinguard.base.disk import Disk, is_newer, lstat, watch_on
 from pinguard.freshness.check import Conditions, check
 from pinguard.freshness.record import Search
-from pinguard.pins.moves import has_moved
+from pinguard.pins.baseline import has_moved
 from pinguard.pins.toolchain import Toolchain
 from pinguard.steps.recorder import Recorder
 from pinguard.steps.runner import Ran
