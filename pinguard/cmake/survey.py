@@ -7,6 +7,7 @@ whenever a file or a variable that the last one rested on has changed.
 from __future__ import annotations
 
 import os
+import sys
 from typing import NamedTuple
 
 import pinguard
@@ -35,7 +36,7 @@ from pinguard.steps.job import CompilePlan
 class Survey(NamedTuple):
     scope: Scope
     toolchain: Toolchain
-    watch: Watch  # the pins' files and the waivers
+    watch: Watch  # the pins' files, the waivers and pinguard's own code
     places: dict[str, Observation]  # behind each PINGUARD_<NAME>_ROOT
     plans: dict[str, plan.Plan]  # by target set
     conditions: dict[str, Conditions]  # likewise
@@ -78,10 +79,16 @@ def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> tuple[pl
     return own, whole.now._replace(toolchain={**whole.now.toolchain, **own.now.toolchain})
 
 
+def _own_code() -> list[str]:
+    """Saved state reads as none once one of its types has changed. The probe must find that out before a step does."""
+    modules = (module for name, module in list(sys.modules.items()) if name.partition(".")[0] == "pinguard")
+    return [module.__file__ for module in modules if module.__file__]
+
+
 def take(declared: Declared, ask_again: bool = False) -> Survey:
     """`ask_again` asks programs for their versions, even where an earlier answer is kept."""
     disk = Disk(waits=True)
-    disk.note(pinguard.__file__)
+    disk.note(*_own_code())
     scope = declared.scope(Tree(disk))
     toolchain = Toolchain(declared.roots, declared.remembered, ask_again=ask_again)
     places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
