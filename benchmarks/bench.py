@@ -55,11 +55,10 @@ def measure(top: Path, rows: list[str]) -> int:
     modules = {"growth": growth, "moves": moves}
     works = (getattr(modules.get(name, timings), name) for name in rows if name != "policies")
     for row in (row for work in works for row in work(top)):
-        ratio = row.amount / row.baseline_amount
-        holds = ratio <= row.limit and row.holds_otherwise
+        holds = row.ratio <= row.limit and row.holds_otherwise
         missed |= not holds
         ours, theirs = (_amount(value, row.unit) for value in (row.amount, row.baseline_amount))
-        cells = (row.work, ours, row.baseline, theirs, f"{ratio:#.3g}")
+        cells = (row.work, ours, row.baseline, theirs, f"{row.ratio:#.3g}")
         print("|", " | ".join((*cells, f"{row.limit:g}", "yes" if holds else "NO", row.note)), "|", flush=True)
     if "policies" in rows:
         print("\nStale binaries accepted / objects needlessly compiled\n")

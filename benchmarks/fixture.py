@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pinguard.build
 import standin
 
 HEADERS, OTHER_FILES, UNITS = 616, 5284, 27
-READ_BY_A_UNIT, RECORDED, FOLDERS = 500, 500, 100
+READ_BY_A_UNIT, RECORDED, FOLDERS, INCLUDE_FOLDERS = 500, 500, 100, 20
 UNGUARDED = Path(standin.__file__).parent / "unguarded"
 HEAD = """cmake_minimum_required(VERSION 3.16)
 find_package(Pinguard CONFIG REQUIRED)
@@ -53,7 +54,7 @@ def run(*command: object, **options: object) -> None:
 
 
 def _header(number: int) -> str:
-    """The bodies count only where HEAVY is defined, so a kernel reads every header and still compiles quickly."""
+    """The bodies count only where HEAVY is defined, so a unit can read every header and still compile quickly."""
     line = "template <class T> T tile_{0}_{1}(T a, T b) {{ for (int i = {1}; i; --i) a = a * b + i; return a; }}\n"
     body = "".join(("" if n < 40 else "// ") + line.format(number, n) for n in range(98))
     return f"#pragma once\n#ifdef HEAVY\n{body}#endif\n"
@@ -85,7 +86,7 @@ def make(top: Path) -> None:
     for unit in range(UNITS):
         includes = "".join(f"#include <{name}>\n" for name in ("pto/pto-inst.hpp", "map", "string", "vector"))
         table = f"extern const char table{unit}[480000] = {{1}};\n"
-        standin.write(top / f"runtime/unit{unit}.cpp", f"#define HEAVY\n{includes}{table}")
+        standin.write(top / f"runtime/unit{unit}.cpp", includes + table)
 
 
 def configure(source: Path, build: Path, guarded: bool, generator: str, *options: str) -> Path:
@@ -111,4 +112,14 @@ def with_sources(top: Path) -> Path:
         for unit in range(UNITS):
             includes = "".join(f'#include "{name}"\n' for name in names[unit % 3 :: 3])
             standin.write(project / f"src/unit{unit}.cpp", includes + (top / f"runtime/unit{unit}.cpp").read_text())
+    return project
+
+
+def checkout(top: Path) -> Path:
+    """The project with `sources` as a git checkout, with 20 of its folders on the include path."""
+    project = shutil.copytree(with_sources(top), top / "checkout")
+    folders = " ".join(f"part{number}" for number in range(INCLUDE_FOLDERS))
+    standin.write(project / "src/CMakeLists.txt", f"{HEAD}include_directories({folders}){RUNTIME}")
+    standin.write(project / ".gitignore", "/build-*/\n")
+    standin.commit(project)
     return project

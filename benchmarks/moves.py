@@ -10,7 +10,7 @@ from pathlib import Path
 
 import fixture
 import standin
-from timings import PINGUARD, Row, cpu_seconds
+from timings import PINGUARD, Row, ccache_count, cpu_seconds
 
 _READERS = 2
 _READ_HEADER = "include/pto/npu/group0/T0.hpp"
@@ -47,21 +47,19 @@ class Project:
 
     def build(self) -> float:
         """Its CPU time."""
-        command = ["cmake", "--build", self.build_dir, "-j2"]
-        return cpu_seconds(subprocess.Popen(command, env=self.env, stdout=subprocess.DEVNULL))
+        return cpu_seconds("cmake", "--build", self.build_dir, "-j2", env=self.env)
 
     def misses_in_a_fresh_folder(self) -> int:
         self.configure_afresh("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
         fixture.run("ccache", "--zero-stats", env=self.env)
         self.build()
-        stats = subprocess.check_output(["ccache", "--print-stats"], env=self.env, text=True).split()
-        return int(stats[stats.index("cache_miss") + 1])
+        return ccache_count("cache_miss", self.env)
 
 
 def moves(top: Path) -> Iterator[Row]:
     project = Project(top)
     project.bump({})
-    project.configure_afresh()
+    project.configure_afresh("-DCMAKE_CXX_FLAGS=-DHEAVY")  # the ratio depends on what a compile costs
     full = project.build()
     edited = (project.isa / _READ_HEADER).read_text() + "int bumped();\n"
     project.bump({_READ_HEADER: edited, **{f"include/pto/npu/group{n}/New{n}.hpp": "" for n in range(40)}})

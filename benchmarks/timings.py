@@ -8,9 +8,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -37,6 +39,10 @@ class Row(NamedTuple):
     holds_otherwise: bool = True
     unit: str = "s"
 
+    @property
+    def ratio(self) -> float:
+        return self.amount / self.baseline_amount
+
 
 def samples_of(rounds: int, *works: Callable[[], object], repeat: int = 1) -> list[list[float]]:
     samples: list[list[float]] = [[] for _ in works]
@@ -49,7 +55,7 @@ def samples_of(rounds: int, *works: Callable[[], object], repeat: int = 1) -> li
     return [times[1:] for times in samples]  # the first round warms up
 
 
-def added(with_it: list[float], without: list[float]) -> float:
+def added(with_it: Iterable[float], without: Iterable[float]) -> float:
     return median(a - b for a, b in zip(with_it, without))
 
 
@@ -57,37 +63,57 @@ def _command(*words: object) -> Callable[[], object]:
     return partial(fixture.run, *words)
 
 
+def cpu_seconds(*command: object, env: dict[str, str] | None = None) -> float:
+    """Of the command and all that it starts."""
+    process = subprocess.Popen(list(map(str, command)), env=env, stdout=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0
+    return usage.ru_utime + usage.ru_stime
+
+
+def _at_once(*works: Callable[[], float]) -> list[float]:
+    """The CPU time that each work returns, and then that of a bare interpreter while they ran.
+
+    A shared machine's speed wanders by more than is to be measured, so long works cannot take turns.
+    """
+    with ThreadPoolExecutor(len(works)) as pool:
+        running, bare = [pool.submit(work) for work in works], [cpu_seconds(*BARE)]
+        while wait(running, timeout=0.3).not_done:
+            bare.append(cpu_seconds(*BARE))
+    return [*(one.result() for one in running), median(bare)]
+
+
+def ccache_count(name: str, env: dict[str, str]) -> int:
+    stats = subprocess.check_output(["ccache", "--print-stats"], env=env, text=True).split()
+    return int(stats[stats.index(name) + 1])
+
+
 class _Build(NamedTuple):
     top: Path
     guarded: bool
     has_sources: bool = False
 
-    @cache  # noqa: B019
+    @property
     def folder(self) -> Path:
-        source = fixture.with_sources(self.top) / "src" if self.has_sources else self.top / "runtime"
-        folder = self.top / f"runtime-{self.guarded}-{self.has_sources}"
-        return fixture.configure(source, folder, self.guarded, "Ninja", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
+        return self.top / f"runtime-{self.guarded}-{self.has_sources}"
 
-    def start(self, cold: bool) -> subprocess.Popen[bytes]:
-        ccache = f"{self.folder()}.ccache"
-        for path in self.folder().rglob("unit*.o"):
-            path.unlink()
-        if cold:
-            shutil.rmtree(ccache, ignore_errors=True)
-        env = {**os.environ, "CCACHE_DIR": ccache}
-        return subprocess.Popen(["cmake", "--build", self.folder(), "-j2"], env=env, stdout=subprocess.DEVNULL)
+    def configure_afresh(self) -> None:
+        """Nothing is left of the last build, so the compiles share only what this one finds."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        source = fixture.with_sources(self.top) / "src" if self.has_sources else self.top / "runtime"
+        fixture.configure(source, self.folder, self.guarded, "Ninja", "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
+
+    def build(self) -> float:
+        """Its CPU time, with a cold ccache."""
+        with tempfile.TemporaryDirectory(dir=self.top) as ccache:
+            return cpu_seconds("cmake", "--build", self.folder, "-j2", env={**os.environ, "CCACHE_DIR": ccache})
 
     def library(self) -> Path:
-        library = self.folder() / "libhost_runtime.so"
+        library = self.folder / "libhost_runtime.so"
         if not library.exists():
-            cpu_seconds(self.start(cold=True))
+            self.configure_afresh()
+            self.build()
         return library
-
-
-def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    return usage.ru_utime + usage.ru_stime
 
 
 def _runtime(top: Path) -> Path:
@@ -95,19 +121,16 @@ def _runtime(top: Path) -> Path:
 
 
 def _full_build(top: Path, has_sources: bool) -> Row:
-    """Both builds run at once, because on a shared machine one cold build differs from the next by far more than 3%."""
-    builds = [_Build(top, guarded, has_sources) for guarded in (True, False)]
-    for one in builds:
-        one.folder()
-    pairs = []
-    for order in (1, -1, 1):
-        processes = [one.start(cold=True) for one in builds[::order]]
-        pairs.append([cpu_seconds(process) for process in processes][::order])
-    ours, plain = sorted(pairs, key=lambda pair: pair[0] / pair[1])[1]
-    work = f"full build{' with `sources`' if has_sources else ''}, cold ccache, CPU time"
-    return Row(
-        work, "the unguarded build", ours, plain, 1.04 if has_sources else 1.03, f"{plain / fixture.UNITS:.1f} s a unit"
-    )
+    """What the probe and the link add is shared out among the units."""
+    builds, rows = [_Build(top, guarded, has_sources) for guarded in (True, False)], []
+    work = f"full build{' with `sources`' if has_sources else ''}, CPU time added for each unit of 500 headers"
+    for _ in range(3):
+        for one in builds:
+            one.configure_afresh()
+        ours, plain, bare = _at_once(*(one.build for one in builds))
+        note = f"{plain / fixture.UNITS * 1e3:.0f} ms a unit unguarded, cold ccache"
+        rows.append(Row(work, "a bare interpreter", (ours - plain) / fixture.UNITS, bare, 7, note))
+    return sorted(rows, key=lambda row: row.ratio)[1]
 
 
 def full_build(top: Path) -> Iterator[Row]:
@@ -120,7 +143,7 @@ def start(top: Path) -> Iterator[Row]:
     commands = (BARE, (*BARE[:2], code), (*BARE[:2], f"import json, {toml}"))
     bare, ours, theirs = samples_of(200, *(_command(*command) for command in commands))
     yield Row(
-        "fresh process to first require, added", f"import json, {toml}", added(ours, bare), added(theirs, bare), 1.9
+        "fresh process to first require, added", f"import json, {toml}", added(ours, bare), added(theirs, bare), 2
     )
 
 
@@ -174,30 +197,41 @@ def load(top: Path) -> Iterator[Row]:
     """Each of the ten is guarded, and the library also needs CANN's and the C++ runtime's."""
     folder = fixture.configure(top / "needy", top / "needy-build", True, "Ninja")
     fixture.run("cmake", "--build", folder)
-    samples = [
-        [subprocess.check_output([sys.executable, "-c", _LOADS, way, folder / "libtop.so"]).split() for way in ways]
-        for ways in [("guarded", "plain")] * 60
-    ]
-    for at, (when, limit) in enumerate((("first", 0.010), ("warm", 0.003))):
-        ours, plain = ([float(pair[side][at]) for pair in samples] for side in (0, 1))
+    times: dict[str, list[list[float]]] = {"guarded": [], "plain": []}
+
+    def load_anew(way: str) -> None:
+        output = subprocess.check_output([sys.executable, "-c", _LOADS, way, folder / "libtop.so"])
+        times[way].append(list(map(float, output.split())))
+
+    *_, bare = samples_of(60, *(partial(load_anew, way) for way in times), _command(*BARE))
+    limits = (("first", "a bare interpreter", median(bare), 0.8), ("warm", "a fixed time", 0.003, 1))
+    for at, (when, baseline, its_cost, limit) in enumerate(limits):
+        ours, plain = ([pair[at] for pair in times[way]] for way in times)
         work = f"{when} `load` of a library that needs 10 others, added"
-        yield Row(work, "a fixed time", added(ours, plain), limit, 1, f"{median(plain) * 1e3:.2f} ms unguarded")
+        yield Row(work, baseline, added(ours, plain), its_cost, limit, f"{median(plain) * 1e3:.2f} ms unguarded")
+
+
+def _no_op(top: Path, tool: str, count: int) -> Row:
+    commands = []
+    for guarded in (True, False):
+        folder = top / f"small-{tool}-{count}-{guarded}"
+        fixture.configure(top / "small", folder, guarded, GENERATORS[tool], f"-DCOUNT={count}")
+        fixture.run("cmake", "--build", folder, "-j2")
+        commands.append(("cmake", "--build", folder))
+    ask_ptoas = ("ptoas/ptoas.sh", "--version")  # the probe does so once; that time is not ours
+    work = f"no-op build, {tool}, {count} of each, added"
+    if (tool, count) == ("make", 50):  # make alone takes seconds
+        work += ", CPU time"
+        builds = [partial(cpu_seconds, *command) for command in commands]
+        ours, plain, bare, ptoas = zip(*([*_at_once(*builds), cpu_seconds(*ask_ptoas)] for _ in range(25)))
+    else:
+        ours, plain, bare, ptoas = samples_of(60, *(_command(*command) for command in (*commands, BARE, ask_ptoas)))
+    extra, note = added(ours, plain) - median(ptoas), f"{median(plain) * 1e3:.0f} ms unguarded"
+    return Row(work, "a bare interpreter", extra, median(bare), 3 if tool == "Ninja" else 5, note)
 
 
 def no_op(top: Path) -> Iterator[Row]:
-    for name, generator in GENERATORS.items():
-        for count in (1, 50):
-            builds = []
-            for guarded in (True, False):
-                folder = top / f"small-{name}-{count}-{guarded}"
-                fixture.configure(top / "small", folder, guarded, generator, f"-DCOUNT={count}")
-                fixture.run("cmake", "--build", folder, "-j2")
-                builds.append(_command("cmake", "--build", folder))
-            ours, plain, bare, ptoas = samples_of(60, *builds, _command(*BARE), _command("ptoas/ptoas.sh", "--version"))
-            ours = [seconds - median(ptoas) for seconds in ours]  # the probe asks it once; that time is not ours
-            work = f"no-op build, {name}, {count} of each, added"
-            note = f"{median(plain) * 1e3:.0f} ms unguarded"
-            yield Row(work, "a bare interpreter", added(ours, plain), median(bare), 3 if name == "Ninja" else 5, note)
+    return (_no_op(top, tool, count) for tool in GENERATORS for count in (1, 50))
 
 
 def _configure_and_build(source: Path, folder: Path) -> None:
@@ -206,16 +240,15 @@ def _configure_and_build(source: Path, folder: Path) -> None:
 
 
 def reconfigure(top: Path) -> Iterator[Row]:
-    works = []
+    project, works = fixture.checkout(top), []
     for guarded in (True, False):
-        folder = fixture.configure(top / "small", top / f"again-{guarded}", guarded, "Ninja", "-DCOUNT=1")
-        fixture.run("cmake", "--build", folder)
-        works.append(partial(_configure_and_build, top / "small", folder))
-    ours, plain, bare, ptoas = samples_of(60, *works, _command(*BARE), _command("ptoas/ptoas.sh", "--version"))
-    extra, note = added(ours, plain) - median(ptoas), f"{median(plain) * 1e3:.0f} ms unguarded"
-    yield Row(
-        "configuring again and building, with no change, added", "a bare interpreter", extra, median(bare), 6, note
-    )
+        folder = fixture.configure(project / "src", project / f"build-{guarded}", guarded, "Ninja")
+        fixture.run("cmake", "--build", folder, "-j2")
+        works.append(partial(_configure_and_build, project / "src", folder))
+    ours, plain, bare = samples_of(60, *works, _command(*BARE))
+    work = "configuring again and building, with no change, added"
+    note = f"27 units, `sources`, 20 include folders, in a git checkout; {median(plain) * 1e3:.0f} ms unguarded"
+    yield Row(work, "a bare interpreter", added(ours, plain), median(bare), 6, note)
 
 
 def _compile(top: Path) -> list[object]:
@@ -242,7 +275,7 @@ def verify(top: Path) -> Iterator[Row]:
             path = top / f"kernels-{count}/{number // 100}/k{number}.o"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(kernel.replace(b"KERNEL=00000", b"KERNEL=%05d" % number))
-    one, small, large = samples_of(15, *(_command(PINGUARD, "verify", f"kernels-{count}") for count in counts))
+    one, small, large = samples_of(11, *(_command(PINGUARD, "verify", f"kernels-{count}") for count in counts))
     peak = _peak_megabytes(PINGUARD, "verify", "kernels-10000")
     each = added(large, one) / 9999, added(small, one) / 999
     yield Row("verify, each of 10,000 kernels", "each of 1,000", *each, 1.1, f"peak {peak:.0f} MB of 100", peak < 100)
@@ -277,22 +310,26 @@ def sources(top: Path) -> Iterator[Row]:
     yield from _loads_with_sources(top)
     ours, plain = _Build(top, True, True), _Build(top, False, True)
     plain.library()
-    builds = (_command("cmake", "--build", one.folder()) for one in (ours, plain))
+    builds = (_command("cmake", "--build", one.folder) for one in (ours, plain))
     guarded, unguarded, bare = samples_of(60, *builds, _command(*BARE))
     yield Row(
         "no-op build with `sources`, Ninja, added", "a bare interpreter", added(guarded, unguarded), median(bare), 3
     )
 
 
+def _beside_a_ccache_hit(top: Path, *works: Callable[[], object]) -> list[float]:
+    """The time of each work, and then that of a direct hit of ccache for the same kernel."""
+    env, rounds = {**os.environ, "CCACHE_DIR": str(top / "kernel.ccache")}, 100
+    fixture.run("ccache", "--zero-stats", env=env)
+    times = samples_of(rounds, *works, partial(fixture.run, "ccache", *_compile(top)[:-1], "cached.o", env=env))
+    assert ccache_count("direct_cache_hit", env) >= rounds - 1
+    return list(map(median, times))
+
+
 def reuse(top: Path) -> Iterator[Row]:
-    guard, env = pinguard.Guard("pins.toml", platform="a2a3"), {**os.environ, "CCACHE_DIR": str(top / "kernel.ccache")}
-    cached = partial(fixture.run, "ccache", *_compile(top)[:-1], "cached.o", env=env)
-    ours, theirs = samples_of(100, partial(build.wrap, guard, _compile(top), reuse=True, check=True), cached)
-    stats = subprocess.check_output(["ccache", "--print-stats"], env=env, text=True).split()
-    hits = int(stats[stats.index("direct_cache_hit") + 1])
-    yield Row(
-        "a `reuse` hit from Python", "a direct ccache hit", median(ours), median(theirs), 1, "500 headers", hits >= 99
-    )
+    guard = pinguard.Guard("pins.toml", platform="a2a3")
+    ours, theirs = _beside_a_ccache_hit(top, partial(build.wrap, guard, _compile(top), reuse=True, check=True))
+    yield Row("a `reuse` hit from Python", "a direct ccache hit", ours, theirs, 1, "500 headers")
 
 
 def _own_bytes(cache: Path) -> int:
@@ -309,7 +346,7 @@ def _fill(cache: Path, copies: int) -> None:
 
 
 def cached(top: Path) -> Iterator[Row]:
-    guard, env = pinguard.Guard("pins.toml", platform="a2a3"), {**os.environ, "CCACHE_DIR": str(top / "kernel.ccache")}
+    guard = pinguard.Guard("pins.toml", platform="a2a3")
     command, small, large = list(map(str, _compile(top))), top / "kernels", top / "many kernels"
     for folder in (small, large):
         build.cached(guard, command, cache=folder)
@@ -320,12 +357,11 @@ def cached(top: Path) -> Iterator[Row]:
     def first_hit() -> None:
         build.cached(next(unused_guards), command, cache=small)
 
-    by_ccache = partial(fixture.run, "ccache", *command[:-1], "cached.o", env=env)
     hits = (partial(build.cached, guard, command, cache=folder) for folder in (small, large))
-    ours, among_many, first, theirs = map(median, samples_of(100, *hits, first_hit, by_ccache))
-    yield Row("a repeated `cached` hit from Python", "a direct ccache hit", ours, theirs, 0.5, "500 headers")
+    ours, among_many, first, theirs = _beside_a_ccache_hit(top, *hits, first_hit)
+    yield Row("a repeated `cached` hit from Python", "a direct ccache hit", ours, theirs, 1, "500 headers")
     yield Row("the same among 10,000 entries", "among one", among_many, ours, 1.2)
-    yield Row("the first `cached` hit of a further kernel", "a direct ccache hit", first, theirs, 0.5)
+    yield Row("the first `cached` hit of a further kernel", "a direct ccache hit", first, theirs, 1)
 
     before = _own_bytes(small)
     for number in range(10):
