@@ -192,7 +192,8 @@ class CompilerCache:
         return [*before, *command]
 
     def _command(self, args: list[str]) -> tuple[list[str], dict[str, str]]:
-        if self._line.precompiles and self._line.output_path.endswith(".gch") and "clang" not in self._line.name:
+        writes_a_gch = not self._line.output or self._line.output_path.endswith(".gch")
+        if self._line.precompiles and writes_a_gch and "clang" not in self._line.name:
             args = [*args, "-dD"]  # or a change of a macro alone would not show in the preprocessed text
         environment = {**self._base, **self._variables}
         if "CCACHE_NODIRECT" in self._variables:

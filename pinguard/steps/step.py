@@ -62,7 +62,7 @@ class Step:
         self._store = Store() if job.reuse else build.store
         # In a target, CMake vouches that the program is a compiler, whatever its name.
         self._is_a_known_tool = job.line.is_known_tool or build.target is not None
-        self._leaves_its_record = job.line.precompiles and job.line.output_path == job.output and not build.target
+        self._leaves_its_record = job.line.precompiles and job.line.output_path in ("", job.output) and not build.target
         self._rest_of_the_command = self._beyond_the_line() if self._store and not job.key else None
 
     # Whether the command has to run

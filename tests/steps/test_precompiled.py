@@ -124,6 +124,14 @@ def test_one_from_the_kernel_cache_is_judged_too(site):
     assert jit.refusal(*words) == STALE
 
 
+def test_one_that_is_made_without_an_o_has_a_record(site):
+    jit = Jit(site)
+    build.wrap(site.guard(), ["g++", *jit.flags, "p.h"], output="p.h.gch", check=True)
+    assert jit.values() == [1, 40]
+    write("own.h", "#define OWN 2\n")
+    assert jit.refusal() == STALE
+
+
 def test_one_with_no_record_is_refused(site):
     jit = Jit(site)
     jit.precompile(way="plain")
