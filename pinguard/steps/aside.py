@@ -1,16 +1,17 @@
 """Moving a folder's files out of a command's way, so that they can come back if it fails.
 
-Nothing shows who wrote a file that appeared while the command ran: the user may have saved it. So a file is deleted
-only for a replacement of the same name. Any other goes to a folder of saved files, and a warning names it.
+A file that has to go and may be the user's is saved in a tar file, and a warning names it. Neither a waiting file nor a
+saved one lies on the disk under its own name, since the command may search the tree for its packages or its sources.
 """
 
 from __future__ import annotations
 
 import os
 import re
+import shlex
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from pinguard.base import files
@@ -19,10 +20,14 @@ from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, warn
 from pinguard.base.findings import first_few
 from pinguard.base.folders import MANIFEST, SAVED, is_cmakes_own
+from pinguard.binaries.manifest import soc_of
 from pinguard.freshness.sources import parents
+from pinguard.steps.inputs import is_code
 from pinguard.steps.output import aside
 
-_VARYING = re.compile(r"[0-9a-f]{8,}|[0-9]{4,}")  # in a name: a kernel's hash, a date, or the id of a process
+_HASH = re.compile(r"[0-9a-f]{16,}")  # in a name. A size or a date is shorter
+
+Where = Callable[[str], str]  # gives the path of a file, by its name in the folder
 
 
 @contextmanager
@@ -71,32 +76,44 @@ def _copy_whole(old: str, new: str) -> None:
     os.replace(shutil.copy2(old, files.temporary_beside(new)), new)
 
 
-def _move(source: str, names: Collection[str], target: str) -> None:
-    """The folders on the way are made in `target`, and those that are left empty in `source` go."""
-    with_parents = {*names, *(parent for name in names for parent in parents(name))} - {"."}
-    os.makedirs(target, exist_ok=True)
-    for name in sorted(with_parents):
-        old, new = f"{source}/{name}", f"{target}/{name}"
+def _write_names(path: str, names: Iterable[str]) -> None:
+    files.write_atomic(path, os.fsencode("\0".join(names)))
+
+
+def _read_names(path: str) -> set[str]:
+    return set(files.read_listing(path).split("\0"))
+
+
+def _with_parents(names: Collection[str]) -> list[str]:
+    return sorted({*names, *(parent for name in names for parent in parents(name))} - {"."})
+
+
+def _move(names: Collection[str], source: Where, target: Where) -> None:
+    """A folder is not moved. One like it is made."""
+    for name in _with_parents(names):
+        old, new = source(name), target(name)
         with writable(os.path.dirname(old)), writable(os.path.dirname(new)):
             if not is_a_folder(old):
                 shutil.move(old, new, _copy_whole)
             elif not os.path.isdir(new):
                 os.mkdir(new)
                 shutil.copymode(old, new)
-    _remove(source, with_parents)
 
 
-def _unreplaced(folder: str, names: Collection[str], successor: str, by_hand: Collection[str]) -> set[str]:
-    """The files that have no replacement in `successor`. Only an equal file replaces one that was written `by_hand`."""
-    replacements = {_VARYING.sub("*", name) for name in entries(successor)}
-    found = set()
-    for name in names:
-        if is_a_folder(f"{folder}/{name}") or name == MANIFEST or name.endswith(".pyc"):
-            continue
-        is_edited = name in by_hand and _content(f"{folder}/{name}") != _content(f"{successor}/{name}")
-        # CMake writes some of its files only in a second build.
-        if is_edited or not (_VARYING.sub("*", name) in replacements or is_cmakes_own(name)):
-            found.add(name)
+def _plainly_built(names: Collection[str], where: Where, replacements: Iterable[str]) -> set[str]:
+    """A package's kernels with their descriptions, CMake's files, and what has a replacement with another hash."""
+    in_a_kernel_folder = (name for name in names if soc_of("/" + name) and os.path.isfile(where(name)))
+    kernels = {name for name in in_a_kernel_folder if is_code(where(name))}
+    hashed = {_HASH.sub("*", name) for name in replacements if _HASH.search(name)}
+    others = (name for name in names if _HASH.sub("*", name) in hashed or is_cmakes_own(name))
+    return {*kernels, *(os.path.splitext(name)[0] + ".json" for name in kernels), *others}
+
+
+def _worth_saving(in_doubt: set[str], names: Collection[str], where: Where, successor: Where) -> set[str]:
+    """Those `in_doubt` that no equal file replaces. `names` are all that have to go."""
+    plain = {name for name in names if not (is_a_folder(where(name)) or name == MANIFEST or name.endswith(".pyc"))}
+    contents = {name: _content(where(name)) for name in plain & in_doubt}
+    found = {name for name, content in contents.items() if content is None or content != _content(successor(name))}
     for checkout in (os.path.dirname(name) for name in names if name.endswith("/.git")):
         inside = {name for name in names if files.is_under(name, checkout)}
         if not found.isdisjoint(inside):  # a part of a checkout is of no use
@@ -104,51 +121,80 @@ def _unreplaced(folder: str, names: Collection[str], successor: str, by_hand: Co
     return found
 
 
-class Aside:
-    """What has been moved out of the folder `top`. It lies beside `place`, and outlasts a step that is killed."""
+def _out_of_reach(path: str, project: str) -> str:
+    """A script may remove the folders above its own, but not the project's. Files only move within a file system."""
+    name = os.path.relpath(path, project)
+    if not (files.is_under(os.path.dirname(path), project) and os.access(project, os.W_OK)):
+        return path
+    if any(os.path.ismount(f"{project}/{folder}") for folder in parents(name)[:-1]):
+        return path
+    return f"{project}/{os.path.basename(path)}-{digest(name)[:8]}"
 
-    def __init__(self, top: str, place: str) -> None:
+
+class Aside:
+    """What has been moved out of the folder `top`. It outlasts a step that is killed."""
+
+    def __init__(self, top: str, place: str, project: str) -> None:
+        """It lies in the folder `project` if it can, and else beside `place`. Both are real paths."""
+        place = _out_of_reach(place, project)
         self._top, self._home, self._saved = top, aside(place + ".files"), files.hidden_beside(place, SAVED)
         self._earlier = self._home + "/earlier"
+        self._taken = self._home + "/taken"  # lists the names of what is in `earlier`
         self._stayed = self._home + "/stayed"  # lists the rest of `top`. It is there only while the command may write
+        self.has_taken = False
+
+    def _in_top(self, name: str) -> str:
+        return f"{self._top}/{name}"
+
+    def _in_waiting(self, name: str) -> str:
+        return f"{self._earlier}/{digest(name)}"
 
     def holds_files(self) -> bool:
         return os.path.isdir(self._earlier)
 
-    def _note_what_stayed(self, names: Iterable[str]) -> None:
-        files.write_atomic(self._stayed, os.fsencode("\0".join(names)))
-
-    def _what_stayed(self) -> set[str]:
-        return set(files.read_listing(self._stayed).split("\0"))
+    def _waiting(self) -> set[str]:
+        names = _read_names(self._taken) if self.holds_files() else ()
+        return {name for name in names if os.path.lexists(self._in_waiting(name))}
 
     def take(self, names: Collection[str]) -> None:
+        names = _with_parents(names)
         try:
             with writable(os.path.dirname(self._home)):
-                os.makedirs(self._earlier)
+                os.makedirs(self._home)
         except OSError as error:
             problem = f"the files of {files.shown(self._top)} cannot be moved aside: {files.told(error)}"
             raise PinguardError(f"{problem}; make the folder above it writable, or name one inside it") from None
-        _move(self._top, names, self._earlier)
-        self._note_what_stayed(entries(self._top))
+        _write_names(self._taken, names)
+        os.mkdir(self._earlier)
+        self.has_taken = True
+        _move(names, self._in_top, self._in_waiting)
+        _remove(self._top, names)
+        _write_names(self._stayed, entries(self._top))
 
     def give_back(self, names: Collection[str]) -> None:
         """Only where the command has written nothing of the same name."""
-        missing = [name for name in names if not os.path.lexists(f"{self._top}/{name}")]
+        missing = [name for name in names if not os.path.lexists(self._in_top(name))]
         if missing and self.holds_files():
-            self._note_what_stayed({*self._what_stayed(), *missing})
-            _move(self._earlier, missing, self._top)
+            _write_names(self._stayed, {*_read_names(self._stayed), *missing})
+            _move(missing, self._in_waiting, self._in_top)
 
-    def _save(self, folder: str, names: Collection[str]) -> str:
+    def _save(self, names: Collection[str], where: Where) -> str:
         """Returns the warning. The same files always go to the same place, so that a repeated failure adds none."""
         if not names:
             return ""
-        contents = [(name, _content(f"{folder}/{name}")) for name in sorted(names)]
+        import tarfile  # late: few steps save anything
+
+        contents = [(name, _content(where(name))) for name in sorted(names)]
         target = f"{self._saved}/{digest(ascii(contents))[:12]}"
         with writable(os.path.dirname(self._saved)):
-            _move(folder, names, target)
+            os.makedirs(self._saved, exist_ok=True)
+        files.write_atomic(self._saved + "/.gitignore", b"*\n")
+        with tarfile.open(target, "w") as archive:
+            for name in sorted(names):
+                archive.add(where(name), name, recursive=False)
         named = first_few(sorted(names, key=lambda name: (name.count("/"), name)), 10)
-        problem = f"{files.shown(self._top)} held files that may be yours"
-        return f"{problem}, and pinguard has moved them to {files.shown(target)}: {named}"
+        problem = f"{files.shown(self._top)} held files that may be yours: {named}"
+        return f"{problem}; pinguard has saved them, and `tar -xf {shlex.quote(files.shown(target))}` unpacks them"
 
     def _finish(self, warning: str) -> None:
         if self.holds_files():
@@ -160,22 +206,36 @@ class Aside:
         if warning:
             warn(warning)
 
-    def discard(self, by_hand: Collection[str] = ()) -> None:
-        """The step has succeeded."""
-        self._finish(self._save(self._earlier, _unreplaced(self._earlier, entries(self._earlier), self._top, by_hand)))
+    def discard(self, by_hand: set[str] | None = None) -> None:
+        """The step has succeeded. `by_hand` names the user's files, if it is known which those are."""
+        waiting = self._waiting()
+        if by_hand is None:
+            present = entries(self._top)
+            by_hand = waiting - present - _plainly_built(waiting, self._in_waiting, present)
+        self._finish(self._save(_worth_saving(by_hand, waiting, self._in_waiting, self._in_top), self._in_waiting))
 
-    def restore(self, spared: Collection[str] = ()) -> None:
+    def restore(self, spared: Collection[str] = (), by_hand: set[str] | None = None) -> None:
         """The step has failed, or an earlier one was killed. What it wrote goes, unless that is `spared`."""
         warning = ""
         if self.holds_files():
+            present, waiting = entries(self._top), self._waiting()
             if os.path.exists(self._stayed):
-                warning = self._clear_out(entries(self._top) - self._what_stayed() - set(spared))
-                os.unlink(self._stayed)
-            _move(self._earlier, entries(self._earlier), self._top)
+                written = present - _read_names(self._stayed)
+            else:  # the files were on their way
+                written = {name for name in present & waiting if not is_a_folder(self._in_top(name))}
+            warning = self._clear_out(written - set(spared), by_hand)
+            files.remove(self._stayed)
+            os.makedirs(self._top, exist_ok=True)
+            _move(waiting, self._in_waiting, self._in_top)
+        elif self.has_taken:
+            warning = f"the earlier files of {files.shown(self._top)} cannot be put back"
+            warning += f": {files.shown(self._home)}, where they waited, was removed while the command ran"
         self._finish(warning)
 
-    def _clear_out(self, written: Collection[str]) -> str:
-        warning = self._save(self._top, _unreplaced(self._top, written, self._earlier, ()))
+    def _clear_out(self, written: set[str], by_hand: set[str] | None = None) -> str:
+        if by_hand is None:
+            by_hand = written - _plainly_built(written, self._in_top, self._waiting())
+        warning = self._save(_worth_saving(by_hand, written, self._in_top, self._in_waiting), self._in_top)
         _remove(self._top, written)
         return warning
 

@@ -119,9 +119,11 @@ class StepWithFolders(Step):
                 )
         if scratch and files.is_under(real_scratch, real_output):
             raise PinguardError("the scratch folder lies in the output, which would then change; name one beside it")
-        self._scratch_folder = Scratch(real_scratch, real_output) if scratch else None
+        project = os.path.realpath(context.scope.pins.folder)
+        self._scratch_folder = Scratch(real_scratch, real_output, project) if scratch else None
+        self._disturbed: set[str] = set()
         is_in_scratch = scratch and files.is_under(real_output, real_scratch)  # which the command may make anew
-        self._aside = Aside(job.output, real_scratch + "-output" if is_in_scratch else real_output)
+        self._aside = Aside(job.output, real_scratch + "-output" if is_in_scratch else real_output, project)
         build = wrap.build_of(context)
         sources = build.sources and build.sources._replace(built_files=self._own)
         super().__init__(job, build._replace(sources=sources), Appended(job))
@@ -129,9 +131,12 @@ class StepWithFolders(Step):
     def _is_own(self, path: str) -> bool:
         return any(files.is_under(path, own) for own in self._own)
 
+    def _snapshots(self, roots: Iterable[Sources]) -> list[Snapshot]:
+        return [Snapshot.take(sources._replace(built_files=self._own)) for sources in roots]
+
     def _contents(self, roots: Iterable[Sources]) -> dict[str, str]:
         """The digest of each file, by its path."""
-        snapshots = (Snapshot.take(sources._replace(built_files=self._own)) for sources in roots)
+        snapshots = self._snapshots(roots)
         return {one.coverage.path(name): content for one in snapshots for name, content in one.hash_all().items()}
 
     def _all_of_the_input_folders(self) -> list[Sources]:
@@ -141,9 +146,12 @@ class StepWithFolders(Step):
     def _beyond_the_line(self) -> object:
         return super()._beyond_the_line(), self.job.input_folders, self._contents(self._all_of_the_input_folders())
 
+    def _roots(self) -> list[Sources]:
+        return self._all_of_the_input_folders() or ([self._build.sources] if self._build.sources else [])
+
     def _what_it_may_read(self, named: Iterable[str]) -> dict[str, str | None]:
         """Empty if nothing says what that is."""
-        roots = self._all_of_the_input_folders() or ([self._build.sources] if self._build.sources else [])
+        roots = self._roots()
         outside = (path for path in named if not self._is_own(path))
         return {**self._contents(roots), **{path: of_file(path) for path in outside}} if roots else {}
 
@@ -174,6 +182,16 @@ class StepWithFolders(Step):
             self._scratch_folder.begin(self._state(read, prepared.audit.now()), stood_still)
         return prepared
 
+    def _run(self, prepared: Prepared) -> Ran:
+        """Notes the source folders, and links to them, that were changed and yet hold the same names afterwards."""
+        snapshots = self._snapshots(self._roots() if self._scratch_folder else ())
+        folders = (path for one in snapshots for path in one.disk.watch().files if os.path.isdir(path))
+        names = {path: set(files.list_folder(path)) for path in folders if not self._is_own(os.path.realpath(path))}
+        watch = watch_on(names)
+        ran = super()._run(prepared)
+        self._disturbed.update(path for path in watch.changed() if set(files.list_folder(path)) == names.get(path))
+        return ran
+
     def make(self, decision: Decision, earlier: Record | None) -> Outcome:
         outcome = None
         try:
@@ -181,7 +199,7 @@ class StepWithFolders(Step):
             return outcome
         finally:
             if self._scratch_folder:
-                self._scratch_folder.end(has_succeeded=outcome is not None and outcome.status == 0)
+                self._scratch_folder.end(outcome is not None and outcome.status == 0, self._disturbed)
 
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
         if not (isinstance(output, FileOrFolder) and os.path.isdir(self.job.output)):

@@ -2,7 +2,7 @@
 
 Such state is trusted only after a run that succeeded with all else the same. A mark in the folder says what that run
 had, and proves that pinguard made the folder. A file that is newer than the mark was written by hand, between two runs.
-The next mark lists it, since it is then newer no more.
+The next mark lists it, since it is then newer no more. All else that git does not track is the command's.
 """
 
 from __future__ import annotations
@@ -24,22 +24,26 @@ _EXPLANATION = "pinguard made this folder, and empties it whenever its command h
 
 
 class Scratch:
-    def __init__(self, path: str, output: str) -> None:
-        """Both are real paths. An output that lies in the folder is not the folder's to move."""
+    def __init__(self, path: str, output: str, project: str) -> None:
+        """All are real paths. An output that lies in the folder is not the folder's to move."""
         self.path, self._mark, self._output = path, os.path.join(path, SCRATCH_MARK), output
-        self._aside = Aside(path, path)
+        self._aside = Aside(path, path, project)
         self._earlier_state = ""  # what the files that were moved aside are good for
         self._by_hand: set[str] = set()
+        self._busy: set[str] = set()  # the source folders in which the last run from an empty folder left a trace
+        self._is_kept = False
         self._state_at_the_end: Callable[[], str] | None = None  # until the run has begun
 
     def _note(self, state: str, by_hand: Iterable[str]) -> None:
+        text = _EXPLANATION + "\0".join((state, *sorted(by_hand), *sorted(self._busy)))
         os.makedirs(self.path, exist_ok=True)
         with writable(self.path):
-            files.write_atomic(self._mark, os.fsencode(_EXPLANATION + "\0".join((state, *sorted(by_hand)))))
+            files.write_atomic(self._mark, os.fsencode(text))
 
     def _read_mark(self) -> tuple[str, set[str]]:
-        state, *by_hand = files.read_listing(self._mark, missing_ok=True).removeprefix(_EXPLANATION).split("\0")
-        return state, set(by_hand)
+        """The state, and the names of the files that were written by hand with the paths of the busy folders."""
+        state, *listed = files.read_listing(self._mark, missing_ok=True).removeprefix(_EXPLANATION).split("\0")
+        return state, set(listed)
 
     def _tracked(self) -> set[str]:
         with suppress(GitError):  # then they are moved like any other file, which loses none
@@ -54,9 +58,9 @@ class Scratch:
         starts = (*(name + "/" for name in spared), files.hidden_beside(output, ".pinguard-"))
         return {name for name in entries(self.path) if not (name + "/").startswith(starts)}
 
-    def _restore(self) -> None:
+    def _restore(self, by_hand: set[str] | None = None) -> None:
         """The mark is to be written afterwards, since moving a file makes it new."""
-        self._aside.restore(spared=entries(self.path) - self._content(self._tracked()))
+        self._aside.restore(entries(self.path) - self._content(self._tracked()), by_hand)
 
     def _newer_than_the_mark(self, names: Iterable[str]) -> set[str]:
         marked = os.stat(self._mark).st_ctime_ns
@@ -85,34 +89,44 @@ class Scratch:
         """
         was_killed = self._aside.holds_files()
         self._restore()
-        if was_killed:
-            self._note("", self._read_mark()[1])
+        if was_killed:  # if the command has removed the mark, any file may be the user's
+            self._note("", self._read_mark()[1] if os.path.isfile(self._mark) else entries(self.path))
         tracked = self._tracked()
         content = self._content(tracked)
         self._require_to_be_ours(content, tracked)
         marked_state, listed = self._read_mark()
         newer = self._newer_than_the_mark(content) if content else set()
-        self._by_hand = newer | (listed & content)
+        self._by_hand = newer | (listed & content) | tracked
+        self._busy = set(filter(os.path.isabs, listed))
         # New code shows that someone has run the script by hand, perhaps on other sources.
         self._earlier_state = "" if any(map(self._is_code, newer)) else marked_state
         self._state_at_the_end = lambda: state if stood_still() else ""
         self._note("", self._by_hand)
-        if content and not (state and state == self._earlier_state):
+        self._is_kept = bool(content and state and state == self._earlier_state)
+        if content and not self._is_kept:
             self._aside.take(content)
 
-    def end(self, has_succeeded: bool) -> None:
-        """The command may have made the folder anew, without the mark."""
+    def end(self, has_succeeded: bool, disturbed: set[str]) -> None:
+        """`disturbed` are the source folders in which something came and went while the command ran.
+
+        That may have been a header, unless the command did the same the last time.
+        """
         if self._state_at_the_end is None:
             return
-        state = self._state_at_the_end() if has_succeeded else ""
-        if not self._aside.holds_files():
+        state = self._state_at_the_end() if has_succeeded and disturbed <= self._busy else ""
+        if has_succeeded and not self._is_kept:
+            self._busy = disturbed
+        if not self._aside.has_taken:
             self._note(state, self._by_hand)
         elif has_succeeded:
-            self._note(state, ())
-            self._aside.discard(self._by_hand)
-        else:
             try:
-                self._restore()
+                self._aside.discard(self._by_hand)
             finally:  # a warning may be raised as an error
-                self._note("" if self._aside.holds_files() else self._earlier_state, self._by_hand)
+                self._note(state, self._by_hand if self._aside.holds_files() else self._tracked())
+        else:
+            state = self._earlier_state if self._aside.holds_files() else ""
+            try:
+                self._restore(self._by_hand)
+            finally:
+                self._note("" if self._aside.holds_files() else state, self._by_hand)
         watch_on([self._mark])  # waits until any file that is written would be newer

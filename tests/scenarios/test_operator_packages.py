@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import time
 import zipfile
 from pathlib import Path
@@ -191,8 +192,13 @@ def tree(top="."):
 
 
 def saved():
-    paths = (path for folder in Path().rglob("*.pinguard-saved") for path in folder.rglob("*") if path.is_file())
-    return {path.name: path.read_text(errors="replace") for path in paths}
+    found = {}
+    for path in Path().glob(".*.pinguard-saved/[!.]*"):
+        with tarfile.open(path) as tar:
+            found.update(
+                {Path(one.name).name: tar.extractfile(one).read().decode("latin-1") for one in tar if one.isfile()}
+            )
+    return found
 
 
 # A quick stand-in for the package's script. It too keeps its work, and names it after a hash. $1 runs last.
@@ -239,10 +245,10 @@ def test_the_next_step_brings_back_what_a_killed_one_had_moved_aside(project):
     quick("kill -KILL $PPID", status="fail")
     edit(1)
     write("out/mine.txt", "output")
-    write("work/notes.txt", "scratch")
+    write("work/done", "scratch")
     said = quick(script="mistyped.sh", status="fail").stderr
     assert (tree("out"), sorted(tree("work"))) == before and guard().require("out").ok
-    assert saved() == {"mine.txt": "output", "notes.txt": "scratch"} and "mine.txt" in said and "notes.txt" in said
+    assert saved() == {"mine.txt": "output", "done": "scratch"} and "mine.txt" in said and "done" in said
 
 
 def test_a_package_outlasts_a_missing_program_and_a_refusal_and_is_still_reused(project):
@@ -257,13 +263,61 @@ def test_a_package_outlasts_a_missing_program_and_a_refusal_and_is_still_reused(
 
 
 def test_a_file_that_is_saved_during_a_build_is_set_aside_and_named_and_old_kernels_are_not(project):
-    quick("echo output > out/mine.txt; echo scratch > work/notes.txt; gcc -c -xc /dev/null -o out/mine.o")
+    quick("echo output > out/mine.txt; echo mine > out/tiling_4096; mktemp -p work; gcc -c -xc /dev/null -o out/mine.o")
     edit(2)
-    said = quick().stderr
-    assert all(name in said for name in saved()) and set(saved()) == {"mine.txt", "notes.txt", "mine.o"}
+    said = quick("echo default > out/tiling_1024").stderr
+    assert all(name in said for name in saved()) and set(saved()) == {"mine.txt", "tiling_4096", "mine.o"}
+    os.remove("out/tiling_1024")
     edit(3)
     assert not quick().stderr and len(saved()) == 3 and len(list(Path("out").rglob("*"))) == 3
     assert "1 ok, 0 rejected" in cli("verify", ".").stdout
+
+
+def test_an_older_file_does_not_replace_one_that_is_saved_during_a_build_that_fails(project):
+    run("git", "init", "-q")
+    quick("echo default > out/config.ini")
+    assert "config.ini" in quick("echo mine > out/config.ini; exit 1", status=1).stderr
+    assert saved() == {"config.ini": "mine\n"} and "saved" not in run("git", "status", "--short").stdout
+
+
+def test_a_search_by_the_script_finds_no_file_that_waits_or_was_saved(project):
+    quick("mkdir work/old_folder; touch work/old.tar out/old.cpp")
+    for _ in range(2):
+        assert quick("find . -name 'old*'").stdout == ""
+    assert set(saved()) == {"old.cpp"}
+
+
+def test_a_script_that_removes_the_folders_above_its_own_does_not_reach_the_waiting_files(project):
+    wrap(check=True)
+    assert wrap(["sh", "-c", "chmod -R u+w custom_ops; rm -r custom_ops/vendors; exit 1"]).returncode == 1
+    assert kernels() == [[1, 900]] and guard().require(VENDOR).ok
+    with pytest.warns(UserWarning, match="cannot be put back"):
+        wrap(["sh", "-c", "rm -rf .*.pinguard-old; exit 1"])
+
+
+def test_a_switch_of_the_chip_saves_nothing(project):
+    wrap(check=True)
+    wrap([*SCRIPT[:2], "ascend910_93", SCRIPT[3]], "a3", check=True)
+    assert len(kernels()) == 1 and not saved()
+
+
+@pytest.mark.parametrize(
+    ("first", "always", "runs"),
+    [
+        ("touch csrc/ops/v.h; rm csrc/ops/v.h", "", [True, True, False]),
+        ("ln -sfn . csrc/link; ln -sfn ops csrc/link; touch csrc/a.log", "", [True, True, False]),
+        ("mv csrc/ops ops; mv ops csrc/ops; touch csrc/a.log", "", [True, True, False]),
+        ("", "rm $(mktemp -p csrc)", [True, True, False]),
+        ("", "mktemp -p csrc XXXXXX.log", [True, False, False]),
+    ],
+)
+def test_a_change_of_a_source_folder_that_is_undone_empties_the_scratch_folder_once(project, first, always, runs):
+    os.symlink("ops", "csrc/link")
+    once = write(project.top / "once", f"{first}\n: > $0")
+    script = write(
+        "run.sh", f"sh {once}; {always}\nmkdir -p out; touch out/a; test -e work/a || echo anew; touch work/a"
+    )
+    assert ["anew" in str(wrap(["sh", script], output="out", scratch="work", check=True).stdout) for _ in runs] == runs
 
 
 def test_the_scratch_folder_loses_no_tracked_file_no_checkout_and_no_edit(project):
