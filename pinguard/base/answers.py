@@ -15,14 +15,12 @@ from pinguard.base.disk import Disk, Watch
 from pinguard.base.folders import cache_folder
 
 Key = TypeVar("Key")
-Value = TypeVar("Value")
-
 T = TypeVar("T")
 
 _MAX_IN_A_MEMO = 256
 
 
-def remember(memo: dict[Key, Value], key: Key, value: Value, limit: int) -> Value:
+def remember(memo: dict[Key, T], key: Key, value: T, limit: int) -> T:
     """A full `memo` is emptied first. Unlike dropping the oldest, that needs no lock between threads."""
     if len(memo) >= limit:
         memo.clear()

@@ -6,11 +6,9 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
+_UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
 BUILD_COMMAND = "(cmake --build)"  # in a fix, where `rebuild` in pins.toml replaces it
 REBUILD = f"rebuild it {BUILD_COMMAND}"
-
-
 _SHOWN_OF_A_GROUP = 3
 
 
@@ -105,7 +103,7 @@ def exit_status(report: Report) -> int:
     codes = {finding.code for finding in report.findings if not finding.waived}
     if not codes:
         return 0
-    return 3 if codes <= UNDETERMINED else 1
+    return 3 if codes <= _UNDETERMINED else 1
 
 
 def printable(text: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import subprocess
+from typing import NamedTuple
 
 from pinguard.base import files, text
 from pinguard.base.errors import Rejected, refusal
@@ -24,6 +25,12 @@ class GitError(Exception):
 
     def refusal(self, subject: str, doing: str = "") -> Rejected:
         return refusal("unverified", subject, f"{doing}{self}", self.fix or "repair the repository")
+
+
+class IndexEntry(NamedTuple):
+    name: str
+    mode: str
+    object_id: str
 
 
 def _environment() -> dict[str, str]:
@@ -82,6 +89,15 @@ class Git:
     def entries(self, *args: str) -> list[str]:
         """The output of a command that was given -z."""
         return os.fsdecode(self.output(*args)).split("\0")[:-1]
+
+    def staged(self, *paths: str) -> list[IndexEntry]:
+        """All of the index, or what it has in and below `paths`."""
+        found = []
+        for entry in self.entries("--literal-pathspecs", "ls-files", "-z", "--stage", "--", *paths):
+            details, _, name = entry.partition("\t")
+            mode, object_id, _stage = details.split()
+            found.append(IndexEntry(name, mode, object_id))
+        return found
 
     def resolve(self, ref: str) -> str | None:
         """The commit that `ref` names, or None."""

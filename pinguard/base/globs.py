@@ -8,7 +8,6 @@ from collections.abc import Iterable
 
 
 def _translated(piece: str) -> str:
-
     if piece.startswith("[") and len(piece) > 1:
         opening, members = ("[^", piece[2:]) if piece.startswith("[!") else ("[", piece[1:])
         return opening + re.sub(r"([\\\[^&~|])", r"\\\1", members)

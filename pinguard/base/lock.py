@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from pinguard.base import files
+from pinguard.base.disk import Stat
 
 _BEAT, _SILENCE = 0.25, 5.0  # in seconds: how often a holder shows that it lives, and when it is taken for dead
 _open: set[int] = set()  # the descriptors of this process's locks
@@ -52,13 +53,12 @@ def _flocked(descriptor: int) -> Iterator[bool]:
             os.close(descriptor)
 
 
-def _last_beat(path: str) -> tuple[int, int] | None:
+def _last_beat(path: str) -> Stat | None:
     try:
         with open(path, "rb") as stream:  # unlike a stat, this makes NFS ask its server
-            status = os.fstat(stream.fileno())
+            return Stat.of(os.fstat(stream.fileno()))
     except OSError:
         return None
-    return status.st_ino, status.st_mtime_ns
 
 
 def _create_when_free(path: str) -> bool:

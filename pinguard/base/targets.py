@@ -11,15 +11,55 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-DEFAULTS = {"a2a3": ("Ascend910B[1-4]*", "Ascend910_93*"), "a5": ("Ascend950*", "Ascend910_95*")}
-SOME_A3 = "Ascend910"
-
 PLATFORMS = ("a2a3", "a2a3sim", "a5", "a5sim")
 RUNTIME = "runtime"
 KERNEL = "kernel"
 
+DEFAULTS = {"a2a3": ("Ascend910B[1-4]*", "Ascend910_93*"), "a5": ("Ascend950*", "Ascend910_95*")}  # SoCs, by platform
+SOME_A3 = "Ascend910"  # all that npu-smi says of any A3
+
+
+class Target(NamedTuple):
+    platform: str
+    artifact: str
+    features: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return f"{self.platform} {self.artifact}" + "".join(f" +{name}" for name in sorted(self.features))
+
+
+class When(NamedTuple):
+    """All keys must match, by any of their items. An empty key matches everything."""
+
+    platform: tuple[str, ...] = ()
+    artifact: tuple[str, ...] = ()
+    feature: tuple[str, ...] = ()
+
+    def matches(self, target: Target) -> bool:
+        return (
+            (not self.platform or target.platform in self.platform)
+            and (not self.artifact or target.artifact in self.artifact)
+            and (not self.feature or not target.features.isdisjoint(self.feature))
+        )
+
+
+def is_simulator(platform: str) -> bool:
+    return platform.endswith("sim")
+
+
+def onboard(platforms: Iterable[str]) -> list[str]:
+    """Those that run on a real chip."""
+    return [platform for platform in platforms if not is_simulator(platform)]
+
+
+def chip_of(platform: str) -> str:
+    """a5 for both a5 and a5sim."""
+    return platform.removesuffix("sim")
+
 
 class Series(NamedTuple):
+    """The SoCs whose names begin alike."""
+
     short_names: tuple[str, ...]
     family: str
     socs: str  # a glob, for those that are newer than `known` too
@@ -71,41 +111,3 @@ def series_matching(globs: Iterable[str]) -> list[Series]:
         for series in _SERIES
         if series in named or any(soc_matches(series.stem + ending, globs) for ending in series.known.split())
     ]
-
-
-class Target(NamedTuple):
-    platform: str
-    artifact: str
-    features: frozenset[str] = frozenset()
-
-    def __str__(self) -> str:
-        return f"{self.platform} {self.artifact}" + "".join(f" +{name}" for name in sorted(self.features))
-
-
-class When(NamedTuple):
-    """All keys must match, by any of their items. An empty key matches everything."""
-
-    platform: tuple[str, ...] = ()
-    artifact: tuple[str, ...] = ()
-    feature: tuple[str, ...] = ()
-
-    def matches(self, target: Target) -> bool:
-        return (
-            (not self.platform or target.platform in self.platform)
-            and (not self.artifact or target.artifact in self.artifact)
-            and (not self.feature or not target.features.isdisjoint(self.feature))
-        )
-
-
-def is_simulator(platform: str) -> bool:
-    return platform.endswith("sim")
-
-
-def onboard(platforms: Iterable[str]) -> list[str]:
-    """Those that run on a real chip."""
-    return [platform for platform in platforms if not is_simulator(platform)]
-
-
-def chip_of(platform: str) -> str:
-    """a5 for both a5 and a5sim."""
-    return platform.removesuffix("sim")

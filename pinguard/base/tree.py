@@ -1,4 +1,7 @@
-"""The user's files, as they lie on disk. Subclasses show them as staged, or as an edit would leave them."""
+"""The user's files as pins.toml refers to them: their contents, and the commits of their submodules.
+
+A `Tree` shows them as they lie on its `Disk`. Subclasses show them as staged, or as an edit would leave them.
+"""
 
 from __future__ import annotations
 
@@ -33,21 +36,14 @@ class Tree:
         try:
             self.disk.note(os.path.join(top, git.text("rev-parse", "--git-path", "index")))
             relative = os.path.relpath(path, top)
-            entries = git.entries("--literal-pathspecs", "ls-files", "-z", "--stage", "--", relative)
+            sides = [entry for entry in git.staged(relative) if entry.name == relative]  # several in a merge conflict
         except GitError as error:
             raise Unreadable("; ".join(filter(None, (str(error), error.fix)))) from None
-        modes, commits = [], []  # one for each side of a merge conflict
-        for entry in entries:
-            details, _, name = entry.partition("\t")
-            if name == relative:
-                mode, commit, _stage = details.split()
-                modes.append(mode)
-                commits.append(commit)
-        if not modes or modes[0] != GITLINK:
+        if not sides or sides[0].mode != GITLINK:
             raise Unreadable("it is not a submodule; add it with `git submodule add`")
-        if len(commits) > 1:
+        if len(sides) > 1:
             raise Unreadable("it has a merge conflict; resolve it and run `git add`")
-        return commits[0]
+        return sides[0].object_id
 
     def list(self, folder: str, untracked: bool = True) -> list[str]:
         """The files below `folder` that git does not ignore, relative to it."""
@@ -89,8 +85,7 @@ def _is_staged_as_it_is(tree: Tree, top: str, submodule: str) -> bool:
         if head.startswith("ref: "):
             head = os.fsdecode(tree.read(os.path.join(_git_folder(submodule), head.removeprefix("ref: ")))).strip()
         index = tree.index or os.path.join(_git_folder(top), "index")
-        tree.disk.note(index)
-        return is_commit(head) and bytes.fromhex(head) in files.read_bytes(index, 1 << 30)
+        return is_commit(head) and bytes.fromhex(head) in tree.disk.read(index, 1 << 30)
     except Unreadable:
         return False
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pinguard.base.errors import Unreadable
 from pinguard.binaries.view import View
 
-_THIN = b"!<thin>\n"
+THIN = b"!<thin>\n"
+MAGICS = (b"!<arch>\n", THIN)
 _HEADER = 60
 _NAME, _SIZE, _END = slice(0, 16), slice(48, 58), slice(58, 60)  # the fields of a member's header
 _DAMAGED = "its archive headers are damaged"
@@ -22,7 +23,7 @@ def _number(field: bytes) -> int:
 
 def members(view: View) -> Iterator[tuple[str, View | None]]:
     """Each member's name and bytes. A thin archive's members are files of their own, and have None."""
-    thin = view.read(0, 8) == _THIN
+    thin = view.read(0, 8) == THIN
     long_names = b""
     at = 8
     while at < view.size:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from pinguard.base.errors import Unreadable
-from pinguard.binaries import elf
+from pinguard.binaries import elf, macho
 from pinguard.binaries.view import View, of_descriptor
 
 COMPILERS_SECTIONS = (b".aicore_binary", b"__aicore_rel_binary")  # where bisheng puts the device code that it made
@@ -77,7 +77,7 @@ def _views(paths: Iterable[str]) -> Iterator[tuple[str, View]]:
 
 
 def has_traces(path: str) -> bool:
-    objects = (view for _, view in _views([path]) if view.head()[:4] in (elf.MAGIC, b"\xcf\xfa\xed\xfe"))
+    objects = (view for _, view in _views([path]) if view.head()[:4] in (elf.MAGIC, macho.MAGIC))
     return any(any(images(view)) or signatures(view) for view in objects)
 
 

@@ -11,7 +11,7 @@ SECTION = b".note.pinguard\0"
 # Where a compile under CMake puts its stamps. The name keeps them apart from the mapped ones, so that a guarded link
 # can replace those of hundreds of objects by one merged set. Any other link keeps them as they are.
 OBJECT_SECTION = b".note.pinguard.object\0"
-SHT_NOTE, SHT_NOBITS, SHF_ALLOC = 7, 8, 2
+SHT_PROGBITS, SHT_NOTE, SHT_NOBITS, SHF_ALLOC = 1, 7, 8, 2
 _PF_WRITE = 2
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
 _ET_DYN = 3

@@ -46,7 +46,7 @@ def flat(facts: Grouped) -> Facts:
 
 
 class Changes(NamedTuple):
-    """Each has the names of files, and which of the above happened to them."""
+    """Each has the names of files, and whether they `CHANGED`, are `GONE` or `APPEARED`."""
 
     read: Mapping[str, str]  # a tool listed them
     untraced: Mapping[str, str]

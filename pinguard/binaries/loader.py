@@ -10,17 +10,15 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from typing import NamedTuple, Optional
 
-from pinguard.base import files
-from pinguard.base.disk import Disk, Stat
+from pinguard.base.disk import Disk, Memory
 from pinguard.base.errors import Unreadable
 from pinguard.binaries import library
 from pinguard.binaries.library import Library
 from pinguard.binaries.stamp import PROGRAM
 
-PATH = "/etc/ld.so.cache"
+_LD_CACHE = "/etc/ld.so.cache"
 _MAGIC = b"glibc-ld.so.cache1.1"
 _HEADER_SIZE = 48
 _ENTRY = struct.Struct("=4xII4xQ")  # name, path, and the processor features that it needs
@@ -28,16 +26,35 @@ _ENTRY = struct.Struct("=4xII4xQ")  # name, path, and the processor features tha
 # Routes to a library
 RPATH, VARIABLE, RUNPATH, CACHE = "an RPATH", "LD_LIBRARY_PATH", "a RUNPATH", "ld.so.cache"
 MAPPED = "an earlier load"
-Reader = Callable[[str], Optional[Library]]
+
 _MULTIARCH = f"lib/{os.uname().machine}-linux-gnu"
 DEFAULT_FOLDERS = tuple(f"{top}/{name}" for name in (_MULTIARCH, "lib64", "lib") for top in ("", "/usr"))
 
+_Reader = Callable[[str], Optional[Library]]
+_memory: Memory = {}
 
-@lru_cache(maxsize=1)
-def _read_ld_cache(path: str, _stat: Stat | None) -> tuple[bytes, bytes]:
+
+class Host(NamedTuple):
+    """What the process that loads brings to the search."""
+
+    variable: tuple[str, ...] = ()  # the folders of LD_LIBRARY_PATH
+    rpath: tuple[str, ...] = ()  # its program's, which holds for every library
+    preload: tuple[str, ...] = ()
+    mapped: _Reader = lambda name: None
+
+
+class Needed(NamedTuple):
+    name: str
+    by: str
+    library: Library | None = None  # None: not found
+    route: str = ""  # what led the loader to it
+    successor: Library | None = None  # for a copy in memory whose file is gone: what a new load would find
+
+
+def _read_ld_cache(disk: Disk, path: str) -> tuple[bytes, bytes]:
     """All of it, and its table."""
     try:
-        data = files.read_bytes(path, 64 << 20)
+        data = disk.read(path, 64 << 20)
         data = data[data.index(_MAGIC) :]  # before glibc 2.32, a table in an older format comes first
         (count,) = struct.unpack_from("=I", data, len(_MAGIC))
     except (Unreadable, ValueError, struct.error):
@@ -49,7 +66,7 @@ def _read_ld_cache(path: str, _stat: Stat | None) -> tuple[bytes, bytes]:
 
 def in_ld_cache(name: str = "") -> Iterator[str]:
     """The files that it lists for `name`, or for any, in its order."""
-    data, table = _read_ld_cache(PATH, Disk().stat(PATH))
+    data, table = Disk(_memory).about(_LD_CACHE, _read_ld_cache)
     wanted = os.fsencode(name) + b"\0" if name else b""
     if wanted not in data:  # much quicker than going through the table
         return
@@ -69,23 +86,6 @@ def _subfolders() -> tuple[str, ...]:
 
 
 _SUBFOLDERS = (*_subfolders(), "")
-
-
-class Host(NamedTuple):
-    """What the process that loads brings to the search."""
-
-    variable: tuple[str, ...] = ()  # the folders of LD_LIBRARY_PATH
-    rpath: tuple[str, ...] = ()  # its program's, which holds for every library
-    preload: tuple[str, ...] = ()
-    mapped: Reader = lambda name: None
-
-
-class Needed(NamedTuple):
-    name: str
-    by: str
-    library: Library | None = None  # None: not found
-    route: str = ""  # what led the loader to it
-    successor: Library | None = None  # for a copy in memory whose file is gone: what a new load would find
 
 
 def expand(text: str, origin: str) -> str:
@@ -140,7 +140,7 @@ class _Asker:
         self.runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]
         self.rpath = (*(expand(entry, origin) for entry in links.rpath if links.runpath is None), *inherited)
 
-    def find(self, name: str, host: Host, abi: bytes, read: Reader) -> Needed:
+    def find(self, name: str, host: Host, abi: bytes, read: _Reader) -> Needed:
         """The loader passes over another machine's library, and stops at a file that is none at all."""
         for path, route in candidates(name, host, self.rpath, self.runpath, self.uses_defaults):
             found = read(path)
@@ -151,7 +151,7 @@ class _Asker:
         return Needed(name, self.path)
 
 
-def _find(name: str, asker: _Asker, host: Host, abi: bytes, read: Reader, sonames: set[str]) -> Needed | None:
+def _find(name: str, asker: _Asker, host: Host, abi: bytes, read: _Reader, sonames: set[str]) -> Needed | None:
     """None if a library that this load has brought in already goes by that name."""
     if mapped := host.mapped(name):
         successor = None if mapped.stat else asker.find(name, host, abi, read).library
@@ -159,7 +159,7 @@ def _find(name: str, asker: _Asker, host: Host, abi: bytes, read: Reader, soname
     return None if name in sonames else asker.find(name, host, abi, read)
 
 
-def needed(root: Library, host: Host, read: Reader = library.read) -> Iterator[Needed]:
+def needed(root: Library, host: Host, read: _Reader = library.read) -> Iterator[Needed]:
     """All that loading `root` brings in, breadth first. The first library that asks for a name decides what it is."""
     resolved, sonames, files = {root.path}, {root.links.soname}, {root.stat or root.path}
     queue = [_Asker(root, first=host.preload)]

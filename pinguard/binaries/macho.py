@@ -7,7 +7,7 @@ from pinguard.base.errors import Unreadable
 from pinguard.binaries.stamp import OBJECT, PROGRAM, SHARED, Binary, check_total_size, decode, unpack_notes
 from pinguard.binaries.view import View
 
-_THIN = b"\xcf\xfa\xed\xfe"
+MAGIC = b"\xcf\xfa\xed\xfe"
 _FAT = {b"\xca\xfe\xba\xbe": ">8xII4x", b"\xca\xfe\xba\xbf": ">8xQQ8x"}
 _MAX_SLICES = 20  # a Java class has the same magic, then a version of 45 or more
 _LC_SEGMENT_64 = 0x19
@@ -18,7 +18,7 @@ _DAMAGED = "its Mach-O load commands are damaged"
 
 
 def is_macho(head: bytes) -> bool:
-    return head[:4] == _THIN or (head[:4] in _FAT and 0 < int.from_bytes(head[4:8], "big") <= _MAX_SLICES)
+    return head[:4] == MAGIC or (head[:4] in _FAT and 0 < int.from_bytes(head[4:8], "big") <= _MAX_SLICES)
 
 
 def slices(view: View) -> list[View]:
@@ -31,7 +31,7 @@ def slices(view: View) -> list[View]:
 
 def commands(view: View) -> Iterator[tuple[int, bytes]]:
     magic, count, size = struct.unpack("<4s12xII8x", view.read(0, 32))
-    if magic != _THIN:
+    if magic != MAGIC:
         raise Unreadable("it holds a slice that is not 64-bit Mach-O")
     data = view.read(32, size)
     at = 0

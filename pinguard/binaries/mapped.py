@@ -30,11 +30,20 @@ _UNKNOWN_SIZE = 1 << 62
 _first: dict[str, Library | None] = {}
 
 
+def absolute(path: str) -> str:
+    """A bare name would make the loader search for some other file."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def open_library(path: str, mode: int | None) -> ctypes.CDLL:
+    return ctypes.CDLL(absolute(path), ctypes.DEFAULT_MODE if mode is None else mode)
+
+
 def _ask(handle: int, question: int, answer: ctypes.Array[ctypes.c_size_t]) -> bool:
     return hasattr(_own, "dlinfo") and not _own.dlinfo(ctypes.c_void_p(handle), question, answer)
 
 
-def address_of(handle: int) -> int:
+def _address_of(handle: int) -> int:
     """An address inside the library, that of its dynamic section. 0 if the loader does not say."""
     link_map = (ctypes.c_size_t * 1)()
     if not _ask(handle, _RTLD_DI_LINKMAP, link_map):
@@ -49,7 +58,7 @@ def address_if_loaded(name: str) -> int:
     if not handle:
         return 0
     try:
-        return address_of(handle)
+        return _address_of(handle)
     finally:
         _own.dlclose(ctypes.c_void_p(handle))
 
@@ -114,15 +123,6 @@ class _Region(NamedTuple):
     def file(self) -> bytes:
         """The same for all regions of one mapped file."""
         return self.inode + self.name
-
-
-def open_library(path: str, mode: int | None) -> ctypes.CDLL:
-    return ctypes.CDLL(absolute(path), ctypes.DEFAULT_MODE if mode is None else mode)
-
-
-def absolute(path: str) -> str:
-    """A bare name would make the loader search for some other file."""
-    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
 def _view(regions: list[_Region], size: int) -> View:

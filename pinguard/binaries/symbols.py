@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pinguard.base import answers
@@ -11,21 +13,26 @@ from pinguard.base.errors import Unreadable
 from pinguard.binaries import library, loader
 
 
-def _defines(path: str, name: str) -> bool:
-    """Whether an ELF library exports `name`, as opposed to referring to it."""
+@contextmanager
+def _parsed(path: str) -> Iterator[Any]:
     from elftools.elf.elffile import ELFFile  # late: slow to import, and the answer is mostly cached
 
     try:
         with open(path, "rb") as stream:
-            parsed: Any = ELFFile(stream)
-            hashes = next(parsed.iter_sections("SHT_GNU_HASH"), None)
-            if hashes is not None:
-                symbols = [hashes.get_symbol(name)]
-            else:
-                symbols = next(parsed.iter_segments("PT_DYNAMIC")).get_symbol_by_name(name) or []
-            return any(symbol is not None and symbol["st_shndx"] != "SHN_UNDEF" for symbol in symbols)
+            yield ELFFile(stream)
     except Exception as error:  # pyelftools raises whatever a damaged file happens to cause
         raise Unreadable(f"it is not a readable ELF library: {error}") from None
+
+
+def _defines(path: str, name: str) -> bool:
+    """Whether an ELF library exports `name`, as opposed to referring to it."""
+    with _parsed(path) as parsed:
+        hashes = next(parsed.iter_sections("SHT_GNU_HASH"), None)
+        if hashes is not None:
+            symbols = [hashes.get_symbol(name)]
+        else:
+            symbols = next(parsed.iter_segments("PT_DYNAMIC")).get_symbol_by_name(name) or []
+        return any(symbol is not None and symbol["st_shndx"] != "SHN_UNDEF" for symbol in symbols)
 
 
 def _lookup(path: str, symbol: str, disk: Disk) -> tuple[bool, list[str]]:
@@ -56,12 +63,9 @@ def exported(path: str) -> list[str]:
     """The names that a library defines. Empty if it cannot be read, since then nothing could load it either."""
     if not os.path.isfile(path):
         return []
-    from elftools.elf.elffile import ELFFile  # late: slow to import
-
     try:
-        with open(path, "rb") as stream:
-            parsed: Any = ELFFile(stream)
+        with _parsed(path) as parsed:
             table = next(parsed.iter_sections("SHT_DYNSYM"))
             return [symbol.name for symbol in table.iter_symbols() if symbol["st_shndx"] != "SHN_UNDEF"]
-    except Exception:  # pyelftools raises whatever a damaged file happens to cause
+    except Unreadable:
         return []

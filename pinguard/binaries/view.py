@@ -9,7 +9,7 @@ from typing import IO
 from pinguard.base.errors import Unreadable
 from pinguard.base.files import cause
 
-MAX_READ = 64 << 20
+_MAX_READ = 64 << 20
 _CHUNK, _FIRST_CHUNK = 1 << 20, 1 << 12
 
 Edit = tuple[int, int, bytes]  # where some bytes begin, how many they are, and what takes their place
@@ -26,8 +26,8 @@ class View:
 
     def read(self, offset: int, size: int) -> bytes:
         self.require(offset, size)
-        if size > MAX_READ:
-            raise Unreadable(f"it has a table larger than the limit of {MAX_READ >> 20} MiB")
+        if size > _MAX_READ:
+            raise Unreadable(f"it has a table larger than the limit of {_MAX_READ >> 20} MiB")
         try:
             data = self._fetch(size, offset)
         except OSError as error:

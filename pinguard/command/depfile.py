@@ -16,7 +16,7 @@ _NARROW = ("-MMD", "--write-user-dependencies")
 _SWITCHES = ("-MD", "--write-dependencies", *_NARROW)
 
 
-def destination(line: CommandLine) -> str | None:
+def _destination(line: CommandLine) -> str | None:
     """Where the command itself has the compiler write its list, as it spells that."""
     passed = line.value("-Wp,-MD,") or line.value("-Wp,-MMD,")
     if passed:
@@ -28,8 +28,14 @@ def destination(line: CommandLine) -> str | None:
 
 def own(line: CommandLine) -> str | None:
     """The file in which the command leaves its list for a build tool. A device or a FIFO is no such file."""
-    named = destination(line) if line.sources else None
+    named = _destination(line) if line.sources else None
     return line.path(named) if named and named != "-" and not files.is_special(line.path(named)) else None
+
+
+def _widened(word: str) -> str:
+    if word.startswith("-Wp,-MMD,"):
+        return word.replace("-MMD", "-MD", 1)
+    return "-MD" if word in _NARROW else word
 
 
 def request(line: CommandLine, scratch: str) -> tuple[list[str], str]:
@@ -51,22 +57,16 @@ def request(line: CommandLine, scratch: str) -> tuple[list[str], str]:
     if listing == scratch:
         args += ["-MF", scratch]
     elif not line.value("-MF"):
-        args += ["-MF", destination(line) or scratch]
+        args += ["-MF", _destination(line) or scratch]
     return args, listing
 
 
 def pass_on(line: CommandLine, listing: str) -> None:
     """Gives the list to the device, FIFO or standard output that the command meant it for, if any."""
-    named = destination(line) if line.sources else None
+    named = _destination(line) if line.sources else None
     if named and not own(line) and os.path.isfile(listing):
         with open("/dev/stdout" if named == "-" else line.path(named), "ab") as stream:
             stream.write(files.read_bytes(listing, 1 << 30))
-
-
-def _widened(word: str) -> str:
-    if word.startswith("-Wp,-MMD,"):
-        return word.replace("-MMD", "-MD", 1)
-    return "-MD" if word in _NARROW else word
 
 
 def parse(text: str) -> list[str]:

@@ -1,4 +1,8 @@
-"""What a command line runs, reads and writes."""
+"""What a command line runs, reads and writes.
+
+A command is some launchers, such as `env` or `ccache`, then a program, then its options. The program is the first word
+that starts a tool which we know, or else the first that is no launcher.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from pinguard.command import COMPILER, GENERATOR, flags, response
 from pinguard.command.flags import Option
 
 _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env", "time", "nice", "nohup", "timeout", "xcrun")
-SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _IN_PLACE = ("strip", "patchelf", "ranlib", "install_name_tool", "codesign")
 _HOST_COMPILERS = frozenset(("cc", "c++", "gcc", "g++", "clang", "clang++"))
 # MPI's wrappers, which pass their arguments on to one of those. Debian adds an ending, as in mpicxx.openmpi.
@@ -70,7 +74,7 @@ def script_index(words: list[str], index: int) -> int:
     """Where the script is, if `words[index]` is a shell that is given one with -c. Else 0."""
     if os.path.basename(words[index]) == "flock" and words[-2:-1] == ["-c"] and len(words) - index <= 7:
         return len(words) - 1
-    if os.path.basename(words[index]) in SHELLS:
+    if os.path.basename(words[index]) in _SHELLS:
         for at in range(index + 1, len(words) - 1):
             if words[at][:1] == "-" and words[at][1:2] != "-" and "c" in words[at]:
                 return at + 1
@@ -95,7 +99,7 @@ def _known_program(words: list[str], cwd: str, roles: dict[str, str]) -> int | N
 
 def is_interpreter(word: str) -> bool:
     name = os.path.basename(word)
-    return not is_assignment(word) and (name in SHELLS or name.startswith("python"))
+    return not is_assignment(word) and (name in _SHELLS or name.startswith("python"))
 
 
 def _unknown_program(words: list[str]) -> int:
@@ -112,9 +116,9 @@ def _unknown_program(words: list[str]) -> int:
     return len(words) - 1
 
 
-def apply_launchers(words: list[str], environment: dict[str, str]) -> None:
-    """Changes `environment` as `env` and `cmake -E env` would, given `words`."""
-    options_of_env = False
+def environment_after(words: list[str], base: Mapping[str, str]) -> dict[str, str]:
+    """`base`, as `env`, `cmake -E env` and the assignments among `words` leave it."""
+    environment, options_of_env = dict(base), False
     for previous, word in zip(["", *words], words):
         if options_of_env and word in ("-", "-i", "--ignore-environment"):
             environment.clear()
@@ -125,6 +129,7 @@ def apply_launchers(words: list[str], environment: dict[str, str]) -> None:
             environment[name] = value
         elif word[:1] != "-":
             options_of_env = os.path.basename(word) == "env"
+    return environment
 
 
 def find_on_path(word: str, cwd: str, environment: Mapping[str, str]) -> str:
@@ -161,9 +166,7 @@ class CommandLine:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """What the program gets, after an `env` in the command."""
-        environment = dict(base)
-        apply_launchers(self.launchers, environment)
-        return environment
+        return environment_after(self.launchers, base)
 
     def find_program(self, word: str, base: Mapping[str, str]) -> str:
         """The file that `word` would start. Empty if there is none."""

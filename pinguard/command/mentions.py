@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pinguard.base import files
 from pinguard.command import flags
-from pinguard.command.line import apply_launchers, find_on_path, is_assignment, is_ccache, script_index, tool_name
+from pinguard.command.line import environment_after, find_on_path, is_assignment, is_ccache, script_index, tool_name
 
 _SEPARATORS = frozenset("();|&\n")
 _KEYWORDS = ("if", "then", "else", "elif", "do", "while", "!", "{")
@@ -36,9 +36,7 @@ class Mention(NamedTuple):
 
     @property
     def environment(self) -> dict[str, str]:
-        environment = dict(self.base)
-        apply_launchers(self.words[: self.at], environment)
-        return environment
+        return environment_after(self.words[: self.at], self.base)
 
     @property
     def name(self) -> str:
@@ -84,7 +82,7 @@ def _expanded(word: str, environment: Mapping[str, str]) -> str:
 
 def simple_commands(script: str, cwd: str, base: Mapping[str, str]) -> Iterator[Mention]:
     """The first word of each command in a shell script that may start a program."""
-    environment, is_sure, outer = dict(base), True, []
+    environment, is_sure, outer = base, True, []
     command: list[str] = []
     for word in (*script_words(script), ";"):
         if not (word and _SEPARATORS.issuperset(word)):
@@ -97,12 +95,12 @@ def simple_commands(script: str, cwd: str, base: Mapping[str, str]) -> Iterator[
         elif command[:1] in (["source"], ["."], ["eval"], ["module"], ["conda"]):
             is_sure = False
         elif all(is_assignment(one) or one == "export" for one in command):
-            apply_launchers(command, environment)
+            environment = environment_after(command, environment)
         elif command[0] not in _STARTS_NOTHING and command[:2] != ["command", "-v"]:
-            yield Mention(command, 0, cwd, dict(environment), is_sure)
+            yield Mention(command, 0, cwd, environment, is_sure)
         for char in word:
             if char == "(":
-                outer.append((cwd, dict(environment)))
+                outer.append((cwd, environment))
             elif char == ")" and outer:
                 cwd, environment = outer.pop()
         command = []
