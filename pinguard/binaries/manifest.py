@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pinguard.base import files
 from pinguard.base.answers import Memo
@@ -16,14 +14,13 @@ from pinguard.base.disk import Disk, Stat
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import first_few
 from pinguard.base.folders import MANIFEST
-from pinguard.binaries.stamp import DATA, FORMAT, Binary, Stamp, from_dict, load_json
+from pinguard.binaries.stamp import DATA, MAX_JSON_FILE, Binary, Stamp, dump_json, from_dict, load_json
 
-MAX_SIZE = 32 << 20
 KERNELS = "op_impl/ai_core/tbe/kernel/"  # in an operator package; then come a SoC's short name and an operator's
 _SOC_FOLDER = re.compile(rf"(?:^|/){KERNELS}(?!config/)([^/]+)/")
+_PARTS_OF_A_PACKAGE = ("op_impl", "op_api", "op_proto", "version.info")
 
 Progress = Callable[[int, int], None]  # is told how many files are done, and how many there are
-_PARTS_OF_A_PACKAGE = ("op_impl", "op_api", "op_proto", "version.info")
 
 
 class Manifest(NamedTuple):
@@ -34,9 +31,8 @@ class Manifest(NamedTuple):
     links: Mapping[str, str] = {}  # where each link that it made leads
 
     def render(self) -> bytes:
-        data: dict[str, Any] = {"format": FORMAT, "stamps": [one.to_dict() for one in self.stamps], "files": self.files}
-        data.update({key: value for key, value in (("kept", sorted(self.kept)), ("links", self.links)) if value})
-        return (json.dumps(data, sort_keys=True, indent=1) + "\n").encode()
+        optional = {"kept": sorted(self.kept), "links": self.links}
+        return dump_json(self.stamps, {"files": self.files, **{key: value for key, value in optional.items() if value}})
 
     @property
     def binary(self) -> Binary:
@@ -69,12 +65,18 @@ def parse(text: bytes) -> Manifest:
     return Manifest(tuple(map(from_dict, data["stamps"])), data["files"], kept, links)
 
 
-def compare(manifest: Manifest, present: Collection[str], hash_of: Callable[[str], str]) -> None:
+def compare(
+    manifest: Manifest, present: Collection[str], hash_of: Callable[[str], str], progress: Progress | None
+) -> None:
     """Raises unless the files that are `present` are those of the manifest."""
+    changed = []
+    for done, name in enumerate(sorted(manifest.files)):
+        if progress:
+            progress(done, len(manifest.files))
+        if name in present and hash_of(name) != manifest.files[name]:
+            changed.append(name)
     differences = {
-        "changed": [
-            name for name in sorted(manifest.files) if name in present and hash_of(name) != manifest.files[name]
-        ],
+        "changed": changed,
         "went missing": sorted(name for name in manifest.files if name not in present),
         "appeared": sorted(name for name in present if name not in manifest.files),
     }
@@ -108,7 +110,7 @@ def is_an_operator_package(top: str) -> bool:
 
 def read_manifest(top: str) -> Manifest:
     try:
-        text = files.read_bytes(os.path.join(top, MANIFEST), MAX_SIZE)
+        text = files.read_bytes(os.path.join(top, MANIFEST), MAX_JSON_FILE)
     except Unreadable as error:
         raise Unreadable(f"its {MANIFEST} cannot be read: {error}") from None
     return parse(text)
@@ -122,19 +124,13 @@ def read_folder(top: str, progress: Progress | None = None, disk: Disk | None = 
         if is_an_operator_package(top):
             return Binary(DATA)
         raise Unreadable(f"it is a folder, and has no {MANIFEST}; name the binaries in it")
-    found, present, done = read_manifest(top), list_all(top, disk), count()
-
-    def hash_of(name: str) -> str:
-        if progress:
-            progress(next(done), len(found.files))
-        return sha256(f"{top}/{name}")
-
-    compare(found, present, hash_of)
+    found = read_manifest(top)
+    compare(found, list_all(top, disk), lambda name: sha256(f"{top}/{name}"), progress)
     return found.binary
 
 
 def read_folder_again(top: str, memo: Memo) -> Binary:
-    """`read`, which hashes the folder again only if something in it has changed."""
+    """`read_folder`, which hashes the folder again only if something in it has changed."""
     if answer := memo.recall(top):
         found: Binary = answer.value
         return found

@@ -1,4 +1,8 @@
-"""Finding the binaries in folders and wheels without unpacking or loading them, and what one with no stamp shows."""
+"""Finding the binaries in folders and wheels, without unpacking or loading them.
+
+`scan` yields each as an `Item`, which is read only when it is opened. For one that has no stamp, `gather_evidence`
+tells what its bytes show all the same.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,6 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from itertools import count
 from typing import Any, NamedTuple
 
 from pinguard.base import files
@@ -19,8 +22,8 @@ from pinguard.base.folders import MANIFEST, SAVED, SCRATCH_MARK, SIDECAR, STAGIN
 from pinguard.base.globs import match_a_part
 from pinguard.binaries import elf, macho, manifest, reader
 from pinguard.binaries.device import build_of, images, signatures
-from pinguard.binaries.reader import MAX_SIZE
-from pinguard.binaries.stamp import AICORE, Binary
+from pinguard.binaries.manifest import Progress
+from pinguard.binaries.stamp import AICORE, MAX_JSON_FILE, Binary
 from pinguard.binaries.view import View, of_bytes, of_stream
 
 _SMALL_MEMBER = 8 << 20
@@ -64,10 +67,10 @@ def _open_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> Iterat
             view = of_bytes(stream.read(size)) if size <= _SMALL_MEMBER else of_stream(stream, size)
             found = reader.describe(view)
             if has_sidecar:
-                if wheel.getinfo(name + SIDECAR).file_size > MAX_SIZE:
-                    raise Unreadable(f"its sidecar is larger than the limit of {MAX_SIZE >> 10} KiB")
+                if wheel.getinfo(name + SIDECAR).file_size > MAX_JSON_FILE:
+                    raise Unreadable(f"its sidecar is larger than the limit of {MAX_JSON_FILE >> 10} KiB")
                 with wheel.open(name + SIDECAR) as text:
-                    found = reader.with_sidecar(found, view, text.read(MAX_SIZE))
+                    found = reader.with_sidecar(found, view, text.read(MAX_JSON_FILE))
             yield found, view
     except KeyError:
         raise Unreadable("it has a sidecar, but is not in the wheel") from None
@@ -76,29 +79,24 @@ def _open_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> Iterat
 
 
 @contextmanager
-def _open_folder(path: str, progress: manifest.Progress | None) -> Iterator[tuple[Binary, None]]:
+def _open_folder(path: str, progress: Progress | None) -> Iterator[tuple[Binary, None]]:
     yield manifest.read_folder(path, progress), None
 
 
 @contextmanager
-def _open_folder_in(
-    wheel: zipfile.ZipFile, top: str, progress: manifest.Progress | None
-) -> Iterator[tuple[Binary, None]]:
+def _open_folder_in(wheel: zipfile.ZipFile, top: str, progress: Progress | None) -> Iterator[tuple[Binary, None]]:
     """`top` is empty or ends with a slash."""
     inside = (name.removeprefix(top) for name in wheel.namelist() if name.startswith(top) and not name.endswith("/"))
-    present, done = set(filter(manifest.counts, inside)), count()
 
     def hash_of(name: str) -> str:
-        if progress:
-            progress(next(done), len(present))
         with wheel.open(top + name) as stream:
             return sha256_of(iter(partial(stream.read, 1 << 20), b""))
 
     try:
-        if wheel.getinfo(top + MANIFEST).file_size > manifest.MAX_SIZE:
-            raise Unreadable(f"its {MANIFEST} is larger than the limit of {manifest.MAX_SIZE >> 20} MiB")
+        if wheel.getinfo(top + MANIFEST).file_size > MAX_JSON_FILE:
+            raise Unreadable(f"its {MANIFEST} is larger than the limit of {MAX_JSON_FILE >> 20} MiB")
         found = manifest.parse(wheel.read(top + MANIFEST))
-        manifest.compare(found, present, hash_of)
+        manifest.compare(found, set(filter(manifest.counts, inside)), hash_of, progress)
     except _ZIP_ERRORS as error:
         raise Unreadable(f"the wheel is damaged: {error}") from None
     yield found.binary, None
@@ -110,7 +108,7 @@ def _stamped_folders(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(top for top in sorted(tops) if not any(top != other and top.startswith(other) for other in tops))
 
 
-def _in_wheel(path: str, exclude: Sequence[str], progress: manifest.Progress | None) -> Iterator[Item]:
+def _in_wheel(path: str, exclude: Sequence[str], progress: Progress | None) -> Iterator[Item]:
     try:
         with open(files.open_regular(path)[0], "rb") as stream, zipfile.ZipFile(stream) as wheel:
             names = {name for name in wheel.namelist() if not name.endswith("/")}
@@ -150,7 +148,7 @@ def _holds_no_products(real: str, names: Collection[str]) -> bool:
     )
 
 
-def _in_folder(top: str, exclude: Sequence[str], progress: manifest.Progress | None) -> Iterator[Item]:
+def _in_folder(top: str, exclude: Sequence[str], progress: Progress | None) -> Iterator[Item]:
     disk, visited = Disk(), {os.path.realpath(top)}
 
     def enters(name: str) -> bool:
@@ -181,7 +179,7 @@ def _in_folder(top: str, exclude: Sequence[str], progress: manifest.Progress | N
             yield _failed(path, files.cause(error))
 
 
-def scan(path: str, exclude: Sequence[str] = (), progress: manifest.Progress | None = None) -> Iterator[Item]:
+def scan(path: str, exclude: Sequence[str] = (), progress: Progress | None = None) -> Iterator[Item]:
     """The file `path`, or every ELF file, Mach-O file, file with a sidecar and stamped folder in that folder or wheel.
 
     `progress` is told how far the hashing of a stamped folder has come.
@@ -195,6 +193,8 @@ def scan(path: str, exclude: Sequence[str] = (), progress: manifest.Progress | N
 
 
 class Evidence(NamedTuple):
+    """What a binary shows of its origin without a stamp."""
+
     processor: str = ""
     chips: tuple[str, ...] = ()  # families
     compilers: tuple[str, ...] = ()  # the date of each, or its name and month

@@ -7,7 +7,7 @@ then the stamp. The last two are padded to four bytes. A linker joins its inputs
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from pinguard.base.errors import PinguardError, Unreadable
@@ -16,17 +16,10 @@ from pinguard.binaries import facts
 
 ByteOrder = Literal["little", "big"]
 
-MAX_STAMP = 64 << 10
-MAX_NOTES = 32 << 20
-_OWNER = b"pinguard\0"
-_PADDED_OWNER = _OWNER + b"\0\0\0"
-_TYPE = 1
-_HEADER_SIZE = 12
-
 FORMAT = 1
 _DETAILS = ("edited", "alias", "innerversion", "timestamp")
 
-# Roles
+# The roles of a binary
 OBJECT = "object"  # compiled code that a later step takes in: object files, linked kernels
 LTO = "lto"  # an object whose note appears only after the link
 SHARED = "shared"
@@ -38,44 +31,13 @@ LOADABLE = (SHARED, PROGRAM)
 AICORE = "AICore"  # the processor of device code
 UNKNOWN_CHIP = "unknown"  # the family of an image whose header we do not know
 
-
-def checked_size(text: str) -> int:
-    if len(text) > MAX_STAMP:
-        raise PinguardError(f"the stamp would pass the limit of {MAX_STAMP >> 10} KiB; shorten the flags")
-    return len(text)
-
-
-def check_total_size(sizes: Iterable[int]) -> None:
-    if sum(sizes) > MAX_NOTES:
-        raise Unreadable(f"its notes are larger than the limit of {MAX_NOTES >> 20} MiB")
-
-
-def pack_notes(texts: list[str], order: ByteOrder) -> bytes:
-    packed = []
-    for text in texts:
-        header = b"".join(word.to_bytes(4, order) for word in (len(_OWNER), checked_size(text), _TYPE))
-        packed.append(header + _PADDED_OWNER + text.encode("ascii") + bytes(-len(text) % 4))
-    return b"".join(packed)
-
-
-def unpack_notes(data: bytes, order: ByteOrder, shared: bool = False) -> list[bytes]:
-    """The distinct stamps in `data`. A `shared` area, a PT_NOTE segment, has other owners' notes too."""
-    start = len(_OWNER).to_bytes(4, order)
-    found: dict[bytes, None] = {}
-    done = 0
-    while (at := data.find(_PADDED_OWNER, done + _HEADER_SIZE) - _HEADER_SIZE) >= 0:
-        size = int.from_bytes(data[at + 4 : at + 8], order)
-        text_at = at + _HEADER_SIZE + len(_PADDED_OWNER)
-        end = text_at + size
-        if data[at : at + 4] != start or end > len(data) or (not shared and data[done:at].strip(b"\0")):
-            raise Unreadable("its stamp note is damaged")
-        if size > MAX_STAMP:
-            raise Unreadable(f"its stamp is larger than the limit of {MAX_STAMP >> 10} KiB")
-        found[data[text_at:end]] = None
-        done = end
-    if not shared and data[done:].strip(b"\0"):
-        raise Unreadable("its stamp note is damaged")
-    return list(found)
+MAX_STAMP = 64 << 10
+MAX_JSON_FILE = 32 << 20  # a sidecar or a manifest
+_MAX_NOTES = 32 << 20
+_OWNER = b"pinguard\0"
+_PADDED_OWNER = _OWNER + b"\0\0\0"
+_TYPE = 1
+_HEADER_SIZE = 12
 
 
 class Stamp(NamedTuple):
@@ -127,9 +89,26 @@ class Stamp(NamedTuple):
         return json.dumps(self.to_dict(), sort_keys=True, separators=(",", ":"))
 
 
+class Binary(NamedTuple):
+    role: str
+    stamps: tuple[Stamp, ...] = ()
+    mapped: tuple[Stamp, ...] = ()  # those of the stamps that the loader maps into memory
+    chips: tuple[str, ...] = ()  # by the header of an AICore file, or of images whose chips no stamp names
+    bare: tuple[str, ...] = ()  # an archive's object members that have no stamp
+    in_objects: tuple[Stamp, ...] = ()  # those of the stamps that lie in the section `elf.OBJECT_SECTION`
+    processor: str = ""  # of an ELF file, where it is one that users have
+    socs: tuple[str, ...] = ()  # the short names under which an operator package has kernels
+
+
 def identity_to_dict(identity: Identity) -> dict[str, Any]:
     value_key = "commit" if is_commit(identity.value) else "version"
     return {value_key if key == "value" else key: value for key, value in identity._asdict().items() if value}
+
+
+def dump_json(stamps: Iterable[Stamp], fields: Mapping[str, object]) -> bytes:
+    """A sidecar or a manifest."""
+    data = {"format": FORMAT, "stamps": [stamp.to_dict() for stamp in stamps], **fields}
+    return (json.dumps(data, sort_keys=True, indent=1) + "\n").encode()
 
 
 def load_json(data: bytes, what: str) -> dict[str, Any]:
@@ -203,12 +182,40 @@ def decode(data: bytes) -> Stamp:
     return from_dict(load_json(data, "stamp"))
 
 
-class Binary(NamedTuple):
-    role: str
-    stamps: tuple[Stamp, ...] = ()
-    mapped: tuple[Stamp, ...] = ()  # those of the stamps that the loader maps into memory
-    chips: tuple[str, ...] = ()  # by the header of an AICore file, or of images whose chips no stamp names
-    bare: tuple[str, ...] = ()  # an archive's object members that have no stamp
-    in_objects: tuple[Stamp, ...] = ()  # those of the stamps that lie in the section `elf.OBJECT_SECTION`
-    processor: str = ""  # of an ELF file, where it is one that users have
-    socs: tuple[str, ...] = ()  # the short names under which an operator package has kernels
+def checked_size(text: str) -> int:
+    if len(text) > MAX_STAMP:
+        raise PinguardError(f"the stamp would pass the limit of {MAX_STAMP >> 10} KiB; shorten the flags")
+    return len(text)
+
+
+def check_total_size(sizes: Iterable[int]) -> None:
+    if sum(sizes) > _MAX_NOTES:
+        raise Unreadable(f"its notes are larger than the limit of {_MAX_NOTES >> 20} MiB")
+
+
+def pack_notes(texts: list[str], order: ByteOrder) -> bytes:
+    packed = []
+    for text in texts:
+        header = b"".join(word.to_bytes(4, order) for word in (len(_OWNER), checked_size(text), _TYPE))
+        packed.append(header + _PADDED_OWNER + text.encode("ascii") + bytes(-len(text) % 4))
+    return b"".join(packed)
+
+
+def unpack_notes(data: bytes, order: ByteOrder, shared: bool = False) -> list[bytes]:
+    """The distinct stamps in `data`. A `shared` area, a PT_NOTE segment, has other owners' notes too."""
+    start = len(_OWNER).to_bytes(4, order)
+    found: dict[bytes, None] = {}
+    done = 0
+    while (at := data.find(_PADDED_OWNER, done + _HEADER_SIZE) - _HEADER_SIZE) >= 0:
+        size = int.from_bytes(data[at + 4 : at + 8], order)
+        text_at = at + _HEADER_SIZE + len(_PADDED_OWNER)
+        end = text_at + size
+        if data[at : at + 4] != start or end > len(data) or (not shared and data[done:at].strip(b"\0")):
+            raise Unreadable("its stamp note is damaged")
+        if size > MAX_STAMP:
+            raise Unreadable(f"its stamp is larger than the limit of {MAX_STAMP >> 10} KiB")
+        found[data[text_at:end]] = None
+        done = end
+    if not shared and data[done:].strip(b"\0"):
+        raise Unreadable("its stamp note is damaged")
+    return list(found)

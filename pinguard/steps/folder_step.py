@@ -19,7 +19,7 @@ from pinguard.base.progress import Progress
 from pinguard.binaries import manifest, reader
 from pinguard.binaries.device import images, signatures
 from pinguard.binaries.recorded import Recorded
-from pinguard.binaries.stamp import ARCHIVE
+from pinguard.binaries.stamp import ARCHIVE, MAX_JSON_FILE
 from pinguard.binaries.writer import merged
 from pinguard.freshness.check import Conditions, Decision
 from pinguard.freshness.record import Record
@@ -223,9 +223,9 @@ class StepWithFolders(Step):
         made = output.manifest(merged(audit.stamps(sources)))
         audit.judge_the_whole(made.binary)
         text = made.render()
-        if len(text) > manifest.MAX_SIZE:
+        if len(text) > MAX_JSON_FILE:
             raise PinguardError(
-                f"{audit.name} has too many files: its {MANIFEST} would exceed {manifest.MAX_SIZE >> 20} MiB"
+                f"{audit.name} has too many files: its {MANIFEST} would exceed {MAX_JSON_FILE >> 20} MiB"
             )
         with writable(top):
             files.write_atomic(os.path.join(top, MANIFEST), text, os.stat(top).st_mode & 0o444 | 0o600)
