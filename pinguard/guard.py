@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Union
 
 from pinguard.base.answers import Memo
+from pinguard.base.disk import Stat
 from pinguard.base.errors import PinguardError, Rejected, Unreadable, warn
 from pinguard.base.findings import Finding, Report
 from pinguard.binaries import reader
@@ -56,7 +57,7 @@ class Guard:
             soc or "",
         ).checked()
         self._checker = for_loading(self._scope, installed)
-        self._reader = reader.Rereader()
+        self._files: dict[Stat, Binary] = {}
         self._folders = Memo()
 
     @classmethod
@@ -152,7 +153,8 @@ class Guard:
 
     def _read(self, name: str) -> Binary:
         try:
-            return self._reader.read(name)
+            with reader.Opened(name) as opened:
+                return opened.about(reader.Opened.read, self._files)
         except Unreadable:
             if not os.path.isdir(name):
                 raise

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import pinguard
+from pinguard.base.disk import watch_on
 from pinguard.binaries import mapped
 
 import standin
@@ -41,14 +42,26 @@ def test_bytes_of_any_kind(site):
 
 def test_a_warm_guard_notices_a_rewrite_that_keeps_size_date_and_inode(site):
     kernel, guard = site.kernel(), site.guard()
+    watch_on([str(kernel)])  # waits until it is settled, since only then does the guard keep what it read
     guard.require(kernel)
     status = kernel.stat()
     with open(kernel, "r+b") as stream:
         stream.write(kernel.read_bytes().replace(site.old.encode(), site.new.encode()))
     os.utime(kernel, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert codes(guard.verify(kernel)) == {("stale", "pto-isa")}
+    watch_on([str(kernel)])
+    guard.verify(kernel)
     write("k.o.pinguard.json", "{}")
     assert codes(guard.verify(kernel)) == {("unreadable", "unreadable")}
+
+
+def test_a_warm_guard_notices_a_change_in_a_member_of_a_thin_archive(site):
+    kernel, guard = site.kernel(), site.guard()
+    run("ar", "rcST", "thin.a", kernel)
+    watch_on(["thin.a"])
+    guard.require("thin.a")
+    kernel.write_bytes(kernel.read_bytes().replace(site.old.encode(), site.new.encode()))
+    assert codes(guard.verify("thin.a")) == {("stale", "pto-isa")}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""Bounded reads and atomic writes."""
+"""Reading, writing and removing files, and spelling their paths.
+
+A read has a limit, takes regular files alone, and fails with `Unreadable`. A write leaves the whole file or none.
+"""
 
 from __future__ import annotations
 
@@ -16,8 +19,8 @@ _LONG_AGO = 946684800  # the year 2000
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # opening a FIFO must not wait for a writer
 
 
-def open_regular(path: str) -> tuple[int, int]:
-    """A descriptor for the regular file at `path`, and its size."""
+def open_regular(path: str) -> tuple[int, os.stat_result]:
+    """A descriptor for the regular file at `path`, and its status."""
     try:
         descriptor = os.open(path, _READ)
     except (OSError, ValueError) as error:
@@ -26,11 +29,7 @@ def open_regular(path: str) -> tuple[int, int]:
     if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)
         raise Unreadable("it is a folder" if stat.S_ISDIR(status.st_mode) else "it is not a regular file")
-    return descriptor, status.st_size
-
-
-def cause(error: Exception) -> str:
-    return (getattr(error, "strerror", None) or str(error)).lower()
+    return descriptor, status
 
 
 def too_large(limit: int) -> Unreadable:
@@ -38,25 +37,21 @@ def too_large(limit: int) -> Unreadable:
 
 
 def read_bytes(path: str, limit: int = MAX_TEXT) -> bytes:
-    descriptor, size = open_regular(path)
+    descriptor, status = open_regular(path)
     try:
-        if size > limit:
-            raise too_large(limit)
-        data = os.read(descriptor, size)
-        while len(data) < size and (more := os.read(descriptor, size - len(data))):  # one read gives at most 2 GiB
-            data += more
-        return data
+        with open(descriptor, "rb") as stream:
+            if status.st_size > limit:
+                raise too_large(limit)
+            return stream.read(status.st_size)
     except OSError as error:
         raise Unreadable(cause(error)) from None
-    finally:
-        os.close(descriptor)
 
 
 def chunks(path: str) -> Iterator[bytes]:
     """The content of a file of any size, piece by piece. Raises `Unreadable`."""
-    descriptor, size = open_regular(path)
+    descriptor, status = open_regular(path)
     try:
-        while chunk := os.read(descriptor, min(size + 1, _CHUNK)):
+        while chunk := os.read(descriptor, min(status.st_size + 1, _CHUNK)):
             yield chunk
     except OSError as error:
         raise Unreadable(cause(error)) from None
@@ -86,17 +81,6 @@ def hidden_beside(path: str, ending: str) -> str:
     """dir/.k.o.ENDING for dir/k.o."""
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name}{ending}")
-
-
-def told(error: Exception) -> str:
-    """Any error as one line for the user."""
-    path = getattr(error, "filename", None)
-    if isinstance(path, (str, bytes)):
-        is_full = getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT)
-        return f"{shown(os.fsdecode(path))}: {cause(error)}" + ("; make room there, and try again" if is_full else "")
-    if type(error) is FileNotFoundError:  # only os.getcwd raises it without a name
-        return "the current folder no longer exists; change to one that does"
-    return str(error)
 
 
 def write_new(path: str, data: bytes | Iterable[bytes], mode: int | None = None) -> None:
@@ -229,3 +213,18 @@ def shown(path: str) -> str:
     except OSError:
         return path
     return os.path.relpath(path, here) if here != "/" and is_under(path, here) else path
+
+
+def cause(error: Exception) -> str:
+    return (getattr(error, "strerror", None) or str(error)).lower()
+
+
+def told(error: Exception) -> str:
+    """Any error as one line for the user."""
+    path = getattr(error, "filename", None)
+    if isinstance(path, (str, bytes)):
+        is_full = getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT)
+        return f"{shown(os.fsdecode(path))}: {cause(error)}" + ("; make room there, and try again" if is_full else "")
+    if type(error) is FileNotFoundError:  # only os.getcwd raises it without a name
+        return "the current folder no longer exists; change to one that does"
+    return str(error)

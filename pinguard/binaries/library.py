@@ -1,10 +1,13 @@
-"""A library or a program: what it asks of the dynamic loader, and all else that a check wants to know of it."""
+"""A library or a program: what it asks of the dynamic loader, and all else that a check wants to know of it.
+
+The former is its `Linkage`, and the whole is a `Library`. Many loads need the same libraries, so a process parses each
+file once.
+"""
 
 import os
 import struct
 from typing import NamedTuple, Optional
 
-from pinguard.base.answers import remember
 from pinguard.base.disk import Stat
 from pinguard.base.errors import Unreadable
 from pinguard.binaries import elf, macho, reader
@@ -16,9 +19,7 @@ _DT_FLAGS_1, _DF_1_NODEFLIB = 0x6FFFFFFB, 0x800
 _LC_RPATH = 0x8000001C
 _LC_DYLIBS = (0xC, 0x80000018, 0x8000001F, 0x80000023)
 
-_MAX_KEPT = 512
-_ELF_HEADER_SIZE = 52  # of a 32-bit file; that of a 64-bit one is longer
-_LONGER_HEADER_SIZE = 64
+_HEADER_SIZE_32, _HEADER_SIZE_64 = 52, 64
 _CLASS_AND_ORDER, _MACHINE = slice(4, 6), slice(18, 20)
 
 
@@ -28,6 +29,22 @@ class Linkage(NamedTuple):
     runpath: Optional[tuple[str, ...]] = None  # even an empty one turns every RPATH off
     soname: str = ""
     uses_defaults: bool = True  # False: linked with -z nodefaultlib
+
+
+class Library(NamedTuple):
+    path: str
+    binary: Binary
+    links: Linkage = Linkage()
+    abi: bytes = b""  # an ELF file's class, byte order and machine. The loader passes over libraries of another
+    problem: str = ""  # why it cannot be read
+    stat: Optional[Stat] = None  # None for a copy in memory that is no longer a file
+    # The header and the notes, by offset: a mapping of this file has them too.
+    marks: tuple[tuple[int, bytes], ...] = ()
+    is_hidden: bool = False  # a copy in memory that shows no stamp, while the file that replaced it has some
+    code: str = ""  # for a copy in memory that is no longer a file: its `code_digest`
+
+
+_kept: dict[Stat, Library] = {}
 
 
 def _string(view: View, at: int) -> str:
@@ -99,25 +116,9 @@ def read_linkage(view: View) -> Linkage:
     return _linkage_of_macho(view) if macho.is_macho(head) else Linkage()
 
 
-class Library(NamedTuple):
-    path: str
-    binary: Binary
-    links: Linkage = Linkage()
-    abi: bytes = b""  # an ELF file's class, byte order and machine. The loader passes over libraries of another
-    problem: str = ""  # why it cannot be read
-    stat: Optional[Stat] = None  # None for a copy in memory that is no longer a file
-    # The header and the notes, by offset: a mapping of this file has them too.
-    marks: tuple[tuple[int, bytes], ...] = ()
-    is_hidden: bool = False  # a copy in memory that shows no stamp, while the file that replaced it has some
-    code: str = ""  # for a copy in memory that is no longer a file: its `code_digest`
-
-
-_kept: dict[Stat, Library] = {}
-
-
 def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
     loads = [(at, at + size) for kind, at, _, size in parsed.segments if kind == elf.PT_LOAD]
-    areas = [(0, _ELF_HEADER_SIZE), *((at, size) for kind, at, _, size in parsed.segments if kind == elf.PT_NOTE)]
+    areas = [(0, _HEADER_SIZE_32), *((at, size) for kind, at, _, size in parsed.segments if kind == elf.PT_NOTE)]
     mapped = ((at, size) for at, size in areas if any(start <= at and at + size <= end for start, end in loads))
     return tuple((at, parsed.view.read(at, size)) for at, size in mapped)
 
@@ -126,7 +127,7 @@ def code_digest(parsed: elf.Elf) -> str:
     """Of what is mapped and never written: code, constants and the build id. Not the header, which strip changes."""
     from pinguard.base.digest import of_content  # late: it loads OpenSSL, and few libraries are replaced once loaded
 
-    spans = ((max(at, _LONGER_HEADER_SIZE), at + size) for at, size in parsed.read_only_segments())
+    spans = ((max(at, _HEADER_SIZE_64), at + size) for at, size in parsed.read_only_segments())
     return of_content(parsed.view.read(start, end - start) for start, end in spans if start < end)
 
 
@@ -145,32 +146,28 @@ def has_the_same_code(copy: Library, file: Library) -> bool:
         return False
 
 
-def _parse(opened: reader.Opened, stat: Stat) -> Library:
-    abi = b""
+def _abi(view: View) -> bytes:
     try:
-        head = opened.view.head()
-        if not head.startswith(elf.MAGIC):
-            return Library(opened.path, opened.read(), stat=stat)
-        abi = head[_CLASS_AND_ORDER] + head[_MACHINE]
-        parsed = elf.Elf(opened.view)
-        found = opened.read(parsed)
-        marks = _marks(parsed) if found.stamps else ()
-        return Library(opened.path, found, linkage_of_elf(parsed), abi, "", stat, marks)
-    except Unreadable as error:
-        return Library(opened.path, Binary(SHARED), abi=abi, problem=str(error), stat=stat)
+        head = view.head()
+    except Unreadable:
+        return b""
+    return head[_CLASS_AND_ORDER] + head[_MACHINE] if head.startswith(elf.MAGIC) else b""
+
+
+def _parse(opened: reader.Opened) -> Library:
+    if not opened.view.head().startswith(elf.MAGIC):
+        return Library(opened.path, opened.read(), stat=opened.stat)
+    parsed = elf.Elf(opened.view)
+    found = opened.read(parsed)
+    marks = _marks(parsed) if found.stamps else ()
+    return Library(opened.path, found, linkage_of_elf(parsed), _abi(opened.view), stat=opened.stat, marks=marks)
 
 
 def of(opened: reader.Opened) -> Library:
-    stat = Stat.of(os.fstat(opened.descriptor))
-    if reader.sidecar_of(opened.path):
-        return _parse(opened, stat)
-    found = _kept.get(stat)
-    if found is None:
-        may_keep = not stat.time_to_settle()
-        found = _parse(opened, stat)
-        if may_keep and not found.problem:
-            remember(_kept, stat, found, _MAX_KEPT)
-    return found if found.path == opened.path else found._replace(path=opened.path)
+    try:
+        return opened.about(_parse, _kept)._replace(path=opened.path)
+    except Unreadable as error:
+        return Library(opened.path, Binary(SHARED), abi=_abi(opened.view), problem=str(error), stat=opened.stat)
 
 
 def read(path: str) -> Optional[Library]:

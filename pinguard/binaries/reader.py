@@ -1,64 +1,43 @@
-"""Reading the stamps of any file. One that has no room for them has a sidecar, FILE.pinguard.json."""
+"""Reading the stamps of any file.
+
+`describe` reads those that lie in a binary's own bytes. A file that has no room for them has a sidecar,
+FILE.pinguard.json, which holds them together with a hash of the file. `Opened.read` returns both.
+"""
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import TypeVar
 
 from pinguard.base import files
 from pinguard.base.answers import remember
+from pinguard.base.disk import Stat
 from pinguard.base.errors import ChangedSinceStamped, Unreadable
 from pinguard.base.folders import SIDECAR
 from pinguard.binaries import archive, device, elf, macho
 from pinguard.binaries.stamp import (
     ARCHIVE,
     DATA,
-    FORMAT,
     LTO,
+    MAX_JSON_FILE,
     OBJECT,
     PROGRAM,
     SHARED,
     Binary,
     Stamp,
     decode,
+    dump_json,
     from_dict,
     load_json,
 )
 from pinguard.binaries.view import View, of_descriptor
 
-MAX_SIZE = 32 << 20
+T = TypeVar("T")
 
-_ARCHIVES = (b"!<arch>\n", b"!<thin>\n")
+_MAX_KEPT = 512
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
-
-
-def _sha256(view: View) -> str:
-    from pinguard.base.digest import sha256_of  # late: it loads OpenSSL, and most binaries have no sidecar
-
-    return sha256_of(view.chunks())
-
-
-def render_sidecar(stamps: list[Stamp], view: View) -> bytes:
-    data = {"format": FORMAT, "sha256": _sha256(view), "stamps": [stamp.to_dict() for stamp in stamps]}
-    return (json.dumps(data, sort_keys=True, indent=1) + "\n").encode()
-
-
-def parse_sidecar(text: bytes, view: View) -> tuple[Stamp, ...]:
-    data = load_json(text, "sidecar")
-    if not isinstance(data.get("stamps"), list) or not isinstance(data.get("sha256"), str):
-        raise Unreadable("its sidecar is damaged: a field is missing or has the wrong type")
-    if data["sha256"].lower() != _sha256(view):
-        raise ChangedSinceStamped("its sidecar belongs to other bytes: the file changed after it was stamped")
-    return tuple(map(from_dict, data["stamps"]))
-
-
-def describe(view: View, folder: str | None = None) -> Binary:
-    """What `view` is. `folder` is where the members of a thin archive are looked for."""
-    if not view.size:
-        raise Unreadable("it is empty")
-    return _describe_archive(view, folder) if view.head().startswith(_ARCHIVES) else _describe_one(view)
 
 
 def _role(parsed: elf.Elf) -> str:
@@ -125,49 +104,34 @@ def _describe_archive(view: View, folder: str | None) -> Binary:
     )
 
 
-def thin_members(path: str) -> list[str]:
-    """The files that a thin archive stands for. Empty for any other file."""
-    try:
-        with Opened(path) as opened:
-            members = archive.members(opened.view) if opened.view.head().startswith(_ARCHIVES[1]) else ()
-            return [files.absolute(os.path.join(os.path.dirname(path), name)) for name, _ in members]
-    except Unreadable:
-        return []
+def describe(view: View, folder: str | None = None) -> Binary:
+    """What `view` is. `folder` is where the members of a thin archive are looked for."""
+    if not view.size:
+        raise Unreadable("it is empty")
+    return _describe_archive(view, folder) if view.head().startswith(archive.MAGICS) else _describe_one(view)
 
 
-def thin_members_among(paths: Iterable[str]) -> list[str]:
-    return [member for path in paths if path.endswith(".a") for member in thin_members(path)]
+def _sha256(view: View) -> str:
+    from pinguard.base.digest import sha256_of  # late: it loads OpenSSL, and most binaries have no sidecar
+
+    return sha256_of(view.chunks())
+
+
+def render_sidecar(stamps: list[Stamp], view: View) -> bytes:
+    return dump_json(stamps, {"sha256": _sha256(view)})
+
+
+def parse_sidecar(text: bytes, view: View) -> tuple[Stamp, ...]:
+    data = load_json(text, "sidecar")
+    if not isinstance(data.get("stamps"), list) or not isinstance(data.get("sha256"), str):
+        raise Unreadable("its sidecar is damaged: a field is missing or has the wrong type")
+    if data["sha256"].lower() != _sha256(view):
+        raise ChangedSinceStamped("its sidecar belongs to other bytes: the file changed after it was stamped")
+    return tuple(map(from_dict, data["stamps"]))
 
 
 def with_sidecar(found: Binary, view: View, text: bytes) -> Binary:
     return found._replace(stamps=tuple(dict.fromkeys(found.stamps + parse_sidecar(text, view))), bare=())
-
-
-class Opened:
-    """A regular file, open for reading."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.descriptor, size = files.open_regular(path)
-        self.view = of_descriptor(self.descriptor, size)
-
-    def __enter__(self) -> Opened:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        os.close(self.descriptor)
-
-    def read(self, parsed: elf.Elf | None = None) -> Binary:
-        """The file's stamps, from inside it and from its sidecar."""
-        found = _describe_elf(parsed) if parsed else describe(self.view, os.path.dirname(self.path))
-        path = sidecar_of(self.path)
-        if path is None:
-            return found
-        try:
-            text = files.read_bytes(path, MAX_SIZE)
-        except Unreadable as error:
-            raise Unreadable(f"its sidecar cannot be read: {error}") from None
-        return with_sidecar(found, self.view, text)
 
 
 def sidecar_of(path: str) -> str | None:
@@ -177,6 +141,47 @@ def sidecar_of(path: str) -> str | None:
     if os.path.islink(path) and os.access(os.path.realpath(path) + SIDECAR, os.F_OK):
         return os.path.realpath(path) + SIDECAR
     return None
+
+
+class Opened:
+    """A regular file, open for reading."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._descriptor, status = files.open_regular(path)
+        self.stat = Stat.of(status)  # unlike one that is taken by the path, it has made NFS ask its server
+        self.view = of_descriptor(self._descriptor, self.stat.size)
+
+    def __enter__(self) -> Opened:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+    @cached_property
+    def _sidecar(self) -> str | None:
+        return sidecar_of(self.path)
+
+    def read(self, parsed: elf.Elf | None = None) -> Binary:
+        """The file's stamps, from inside it and from its sidecar."""
+        found = _describe_elf(parsed) if parsed else describe(self.view, os.path.dirname(self.path))
+        if self._sidecar is None:
+            return found
+        try:
+            text = files.read_bytes(self._sidecar, MAX_JSON_FILE)
+        except Unreadable as error:
+            raise Unreadable(f"its sidecar cannot be read: {error}") from None
+        return with_sidecar(found, self.view, text)
+
+    def about(self, question: Callable[[Opened], T], kept: dict[Stat, T]) -> T:
+        """As `Disk.about`. A stat says nothing of a sidecar or a thin archive's members, so those are read anew."""
+        if self._sidecar:
+            return question(self)
+        if (known := kept.get(self.stat)) is not None:
+            return known
+        if self.stat.time_to_settle() or self.view.head().startswith(archive.THIN):
+            return question(self)
+        return remember(kept, self.stat, question(self), _MAX_KEPT)
 
 
 def read_file(path: str) -> Binary:
@@ -189,7 +194,7 @@ def role_of(path: str) -> str | None:
     try:
         with Opened(path) as opened:
             head = opened.view.head()
-            if head.startswith(_ARCHIVES):
+            if head.startswith(archive.MAGICS):
                 return ARCHIVE
             return _role(elf.Elf(opened.view)) if head.startswith(elf.MAGIC) else _describe_one(opened.view).role
     except Unreadable:
@@ -214,49 +219,15 @@ def has_stamps(path: str, if_unreadable: bool = False) -> bool:
         return if_unreadable
 
 
-class _Parsed(NamedTuple):
-    size: int
-    reads: list[tuple[int, int, bytes]]  # each count and offset, and what was there
-    found: Binary
+def thin_members(path: str) -> list[str]:
+    """The files that a thin archive stands for. Empty for any other file."""
+    try:
+        with Opened(path) as opened:
+            members = archive.members(opened.view) if opened.view.head().startswith(archive.THIN) else ()
+            return [files.absolute(os.path.join(os.path.dirname(path), name)) for name, _ in members]
+    except Unreadable:
+        return []
 
-    def still_holds(self, descriptor: int, size: int) -> bool:
-        return size == self.size and all(os.pread(descriptor, count, at) == data for count, at, data in self.reads)
 
-
-class Rereader:
-    """Reads the same files again and again without parsing them again.
-
-    Parsing depends on a file's size and on a few ranges of its bytes alone. Those are read from the
-    file on every call, and the earlier result is reused only if they are the same.
-    """
-
-    _MAX_FILES = 256
-    _MAX_BYTES = 4 << 20
-
-    def __init__(self) -> None:
-        self._seen: dict[str, _Parsed] = {}
-
-    def read(self, path: str) -> Binary:
-        descriptor, size = files.open_regular(path)
-        try:
-            if sidecar_of(path):
-                return read_file(path)
-            seen = self._seen.get(path)
-            return seen.found if seen and seen.still_holds(descriptor, size) else self._parse(path, descriptor, size)
-        except OSError as error:
-            raise Unreadable(files.cause(error)) from None
-        finally:
-            os.close(descriptor)
-
-    def _parse(self, path: str, descriptor: int, size: int) -> Binary:
-        reads: dict[tuple[int, int, bytes], None] = {}
-
-        def fetch(count: int, offset: int) -> bytes:
-            data = os.pread(descriptor, count, offset)
-            reads[count, offset, data] = None
-            return data
-
-        found = describe(View(size, fetch), os.path.dirname(path))
-        if found.role != ARCHIVE and sum(count for count, _, _ in reads) <= self._MAX_BYTES:
-            remember(self._seen, path, _Parsed(size, list(reads), found), self._MAX_FILES)
-        return found
+def thin_members_among(paths: Iterable[str]) -> list[str]:
+    return [member for path in paths if path.endswith(".a") for member in thin_members(path)]

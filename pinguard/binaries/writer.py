@@ -3,6 +3,8 @@
 objcopy refuses AICore files or moves their sections. So the note, a copy of the section names and a new section table
 go after the end of the file, and of its own bytes only e_shoff and e_shnum change. A file can be larger than
 memory, so the result comes in chunks.
+
+A stamp has a limit of size. So a long list of sources is spread over several copies of it, by `with_sources`.
 """
 
 from __future__ import annotations
@@ -17,13 +19,11 @@ from pinguard.base.errors import Unreadable
 from pinguard.base.folders import SIDECAR
 from pinguard.binaries import elf, reader
 from pinguard.binaries.facts import Fact, Facts
-from pinguard.binaries.reader import render_sidecar
 from pinguard.binaries.recorded import Entries, Recorded, by_project
 from pinguard.binaries.stamp import MAX_STAMP, Stamp, pack_notes, unpack_notes
 from pinguard.binaries.view import Edit, View, of_bytes
 
 _SHN_LORESERVE = 0xFF00
-_SHT_PROGBITS = 1
 _ALIGNMENT = 64  # at least that of any section that is not mapped
 
 
@@ -117,12 +117,7 @@ class _Editor:
         yield bytes(self._added)
 
 
-def append_note(data: bytes, texts: list[str], name: bytes = elf.SECTION) -> bytes:
-    """`with_note`, for a file that is in memory."""
-    return b"".join(with_note(of_bytes(data), texts, name))
-
-
-def with_note(view: View, texts: list[str], name: bytes = elf.SECTION, is_restamp: bool = False) -> Iterator[bytes]:
+def _with_note(view: View, texts: list[str], name: bytes = elf.SECTION, is_restamp: bool = False) -> Iterator[bytes]:
     """The ELF file `view` with the encoded stamps `texts` in the section `name`, which is not mapped.
 
     A linker concatenates its inputs' notes. Such a section is replaced, so that one name finds every stamp.
@@ -147,7 +142,12 @@ def with_note(view: View, texts: list[str], name: bytes = elf.SECTION, is_restam
     return editor.with_new_table()
 
 
-def take_out(view: View, name: bytes) -> tuple[Iterator[bytes], list[bytes]]:
+def append_note(data: bytes, texts: list[str], name: bytes = elf.SECTION) -> bytes:
+    """`_with_note`, for a file that is in memory."""
+    return b"".join(_with_note(of_bytes(data), texts, name))
+
+
+def _take_out(view: View, name: bytes) -> tuple[Iterator[bytes], list[bytes]]:
     """A linked file with its unmapped section `name` emptied, and the encoded stamps that were in it."""
     editor = _Editor(view)
     parsed, texts = editor.parsed, []
@@ -161,7 +161,7 @@ def take_out(view: View, name: bytes) -> tuple[Iterator[bytes], list[bytes]]:
         texts += unpack_notes(b"".join(view.part(start, size).chunks()), parsed.order)
         cut = size - size % _ALIGNMENT if start >= mapped_end else 0
         editor.edits.append((start, size, bytes(size - cut)))
-        section[elf.TYPE], section[elf.SIZE] = _SHT_PROGBITS, 0  # readelf fails on a note section that is empty
+        section[elf.TYPE], section[elf.SIZE] = elf.SHT_PROGBITS, 0  # readelf fails on a note section that is empty
         for other in editor.sections:
             if other[elf.OFFSET] >= start + size:
                 other[elf.OFFSET] -= cut
@@ -196,18 +196,18 @@ def write(
         if not force_sidecar and (set(stamps) == inside if is_restamp else set(stamps) <= inside):
             files.remove(path + SIDECAR)
         elif force_sidecar or not _has_room(view) or any(map(_hash_is_kept_beside, {path, final or path})):
-            files.write_atomic(path + SIDECAR, render_sidecar(stamps, view))
+            files.write_atomic(path + SIDECAR, reader.render_sidecar(stamps, view))
         else:
             files.remove(path + SIDECAR)
-            stamped = with_note(view, [one.encode() for one in stamps], is_restamp=is_restamp)
-            files.write_atomic(path, stamped, os.fstat(opened.descriptor).st_mode)
+            stamped = _with_note(view, [one.encode() for one in stamps], is_restamp=is_restamp)
+            files.write_atomic(path, stamped, opened.stat.mode)
 
 
 def write_to_object(path: str, stamps: list[Stamp], is_restamp: bool) -> None:
     """For an ELF object that a guarded link will take."""
     texts = [stamp.encode() for stamp in stamps]
     with reader.Opened(path) as opened:
-        files.write_atomic(path, with_note(opened.view, texts, elf.OBJECT_SECTION, is_restamp), os.stat(path).st_mode)
+        files.write_atomic(path, _with_note(opened.view, texts, elf.OBJECT_SECTION, is_restamp), opened.stat.mode)
     files.remove(path + SIDECAR)
 
 
@@ -216,9 +216,9 @@ def take_out_of(path: str, section: bytes) -> list[bytes]:
     with reader.Opened(path) as opened:
         if not opened.view.head().startswith(elf.MAGIC):
             return []
-        smaller, texts = take_out(opened.view, section)
+        smaller, texts = _take_out(opened.view, section)
         if texts:
-            files.write_atomic(path, smaller, os.stat(path).st_mode)
+            files.write_atomic(path, smaller, opened.stat.mode)
     return texts
 
 
@@ -229,4 +229,4 @@ def shorten(path: str, shorter: Mapping[Stamp, Stamp]) -> None:
     texts = {old.encode().encode("ascii"): new.encode().encode("ascii") for old, new in shorter.items()}
     with reader.Opened(path) as opened:
         edits = [(at, len(old), new.ljust(len(old))) for old, new in texts.items() for at in opened.view.find(old)]
-        files.write_atomic(path, opened.view.edited(edits), os.stat(path).st_mode)
+        files.write_atomic(path, opened.view.edited(edits), opened.stat.mode)
