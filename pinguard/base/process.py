@@ -119,7 +119,7 @@ def launch_script(module: str, argument: str, remedy: str, skipped: str = "") ->
     return os.fsencode(f'#!/bin/sh\n{checks}exec {shlex.quote(sys.executable)} -IS -c {shlex.quote(code)} "$@"\n')
 
 
-def message(error: Exception) -> str:
+def error_message(error: Exception) -> str:
     return str(error) if isinstance(error, Rejected) else printable(f"pinguard: {files.told(error)}")
 
 
@@ -133,7 +133,7 @@ def conclude(work: Callable[[], int]) -> None:
     try:
         status = work()
     except (PinguardError, OSError) as error:
-        print(message(error), file=sys.stderr)
+        print(error_message(error), file=sys.stderr)
         status = 1
     except KeyboardInterrupt:
         status = 130

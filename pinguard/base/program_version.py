@@ -30,7 +30,7 @@ _LOADED = rb"(?m)^# (?:code object from|extension module \S+ loaded from|.* matc
 _REMARKS = rb"(?m)^(#|import ).*\n"
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     output: bytes
     build: str  # a digest of the program's own code
 
@@ -170,7 +170,7 @@ class _Closure:
                 self.is_whole = False
 
 
-def _ask(path: str, root: str | None, closure: _Closure, disk: Disk) -> tuple[Answer, bool]:
+def _ask(path: str, root: str | None, closure: _Closure, disk: Disk) -> tuple[Reply, bool]:
     closure.program(path, root)
     started, before = time.time_ns(), disk.watch()
     status, output = process.ask([path, "--version"], {**os.environ, "PYTHONVERBOSE": "1"})
@@ -194,13 +194,13 @@ def _ask(path: str, root: str | None, closure: _Closure, disk: Disk) -> tuple[An
         build = digest(" ".join(sorted({code_digest(name) for name in closure.own if os.path.isfile(name)})))
     except OSError as error:
         raise Unreadable(f"{error.filename}: {files.cause(error)}") from None
-    return Answer(output, build), closure.is_whole
+    return Reply(output, build), closure.is_whole
 
 
-def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], disk: Disk, ask_again: bool) -> Answer:
+def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], disk: Disk, ask_again: bool) -> Reply:
     """`name` is what its own folders are called, `root` is where it is installed, and `variables` name that place."""
 
-    def look(seen: Disk) -> tuple[Answer, bool]:
+    def look(seen: Disk) -> tuple[Reply, bool]:
         return _ask(path, root, _Closure(name, variables, seen), seen)
 
     return answers.cached(("version", path, root), disk, look, ask_again)

@@ -15,7 +15,7 @@ PLATFORMS = ("a2a3", "a2a3sim", "a5", "a5sim")
 RUNTIME = "runtime"
 KERNEL = "kernel"
 
-DEFAULTS = {"a2a3": ("Ascend910B[1-4]*", "Ascend910_93*"), "a5": ("Ascend950*", "Ascend910_95*")}  # SoCs, by platform
+DEFAULT_SOCS = {"a2a3": ("Ascend910B[1-4]*", "Ascend910_93*"), "a5": ("Ascend950*", "Ascend910_95*")}
 SOME_A3 = "Ascend910"  # all that npu-smi says of any A3
 
 

@@ -162,8 +162,8 @@ def _copy(regions: list[_Region]) -> Library:
         return Library(path, Binary(SHARED), problem=f"the copy in memory cannot be read: {error}")
 
 
-class Memory:
-    """The mappings at one moment."""
+class Mappings:
+    """What is in memory at one moment."""
 
     def __init__(self) -> None:
         self._look()

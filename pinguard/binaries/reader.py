@@ -201,6 +201,11 @@ def role_of(path: str) -> str | None:
         return None
 
 
+def is_elf(path: str) -> bool:
+    with Opened(path) as opened:
+        return opened.view.head().startswith(elf.MAGIC)
+
+
 def is_aicore(path: str) -> bool:
     """For an ELF file."""
     with Opened(path) as opened:

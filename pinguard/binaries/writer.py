@@ -181,11 +181,6 @@ def _has_room(view: View) -> bool:
     return view.head().startswith(elf.MAGIC) and bool(elf.Elf(view).names)
 
 
-def is_elf(path: str) -> bool:
-    with reader.Opened(path) as opened:
-        return opened.view.head().startswith(elf.MAGIC)
-
-
 def write(
     path: str, stamps: list[Stamp], force_sidecar: bool = False, final: str = "", is_restamp: bool = False
 ) -> None:

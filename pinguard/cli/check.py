@@ -36,9 +36,7 @@ class Staged(Tree):
         self._git = Git(top, index)
         self._blobs: dict[str, str] = {}
         self._gitlinks: dict[str, str] = {}
-        for entry in self._git.entries("ls-files", "-z", "--stage"):
-            details, _, name = entry.partition("\t")
-            mode, object_id, _stage = details.split()
+        for name, mode, object_id in self._git.staged():
             if mode == GITLINK:
                 self._gitlinks[name] = object_id
             else:

@@ -17,7 +17,7 @@ from pinguard.base import files, process, text
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding, Report
 from pinguard.base.identity import Observation
-from pinguard.base.targets import DEFAULTS, SOME_A3, Target, is_simulator, onboard, soc_matches, soc_named
+from pinguard.base.targets import DEFAULT_SOCS, SOME_A3, Target, is_simulator, onboard, soc_matches, soc_named
 from pinguard.binaries import library, loader, manifest
 from pinguard.binaries.stamp import identity_to_dict
 from pinguard.judge import installed, needed_library, vendors
@@ -44,7 +44,7 @@ class Chip(NamedTuple):
 
 
 def platform_of(name: str, pins: Pins) -> str | None:
-    soc, platforms = soc_named(name), onboard((*pins.platforms, *DEFAULTS))
+    soc, platforms = soc_named(name), onboard((*pins.platforms, *DEFAULT_SOCS))
     return next((platform for platform in platforms if soc_matches(soc, pins.chips_of(platform))), None)
 
 

@@ -23,7 +23,9 @@ def main(verb: str, build_dir: str) -> int:
     try:
         script = configure_init.answer(groups, folder) if verb == "init" else configure_finish.answer(groups, folder)
     except PinguardError as error:
-        files.write_atomic(folder.answer(verb), os.fsencode(protocol.message("FATAL_ERROR", process.message(error))))
+        files.write_atomic(
+            folder.answer(verb), os.fsencode(protocol.message("FATAL_ERROR", process.error_message(error)))
+        )
         return 0
     files.write_atomic(folder.answer(verb), os.fsencode(script))
     if verb == "finish" and (last := state.load(folder.survey, Answer)):

@@ -13,7 +13,7 @@ from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.binaries import library, loader, mapped, reader
 from pinguard.binaries.library import Library
-from pinguard.binaries.mapped import Memory, absolute
+from pinguard.binaries.mapped import Mappings, absolute
 from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.needs import RESTART, not_the_file
 from pinguard.judge.stamped import Verdict
@@ -22,7 +22,7 @@ from pinguard.judge.stamped import Verdict
 def needed_here(name: str) -> Iterable[loader.Needed]:
     """What a dlopen of the file `name` would bring into this process."""
     root = library.read(name)
-    return loader.needed(root, Memory().host()) if root else ()
+    return loader.needed(root, Mappings().host()) if root else ()
 
 
 class Loading:
@@ -54,7 +54,7 @@ class Loading:
         file, verdict = self._file(name)
         self._batch.add_about_to_run(name, file.binary)
         if self._checker.follows and not mapped.address_if_loaded(absolute(name)):
-            self._follow(name, verdict, loader.needed(file, Memory().host()))
+            self._follow(name, verdict, loader.needed(file, Mappings().host()))
         return list(self._batch.findings)
 
     def after_failure(self) -> list[Finding]:
@@ -83,7 +83,7 @@ class Loading:
 
     def after(self, name: str, is_loaded: bool) -> list[Finding]:
         """`is_loaded`: the caller has loaded `name`, by that path."""
-        memory = Memory()
+        memory = Mappings()
         if is_loaded:
             loaded = memory.loaded_from(name)
             copies = [loaded] if loaded else []
@@ -104,7 +104,7 @@ class Loading:
         return list(self._batch.findings)
 
 
-def _not_mapped(name: str, memory: Memory) -> Finding:
+def _not_mapped(name: str, memory: Mappings) -> Finding:
     if not memory.is_known:
         reason, fix = "without /proc, what this process has loaded is unknown", "load it with `load`, or use `require`"
     else:

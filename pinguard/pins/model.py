@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pinguard.base.errors import PinsError
 from pinguard.base.fields import suggestion
 from pinguard.base.identity import Identities, Identity
-from pinguard.base.targets import DEFAULTS, KERNEL, PLATFORMS, RUNTIME, Target, When, chip_of
+from pinguard.base.targets import DEFAULT_SOCS, KERNEL, PLATFORMS, RUNTIME, Target, When, chip_of
 from pinguard.pins import kinds
 from pinguard.pins.kinds.kind import Kind, Pin
 
@@ -52,7 +52,7 @@ class Pins(NamedTuple):
     def chips_of(self, platform: str) -> tuple[str, ...]:
         """A simulator has those of the platform that it simulates. Empty if nothing says which they are."""
         onboard = chip_of(platform)
-        return self.chips.get(platform) or self.chips.get(onboard) or DEFAULTS.get(onboard, ())
+        return self.chips.get(platform) or self.chips.get(onboard) or DEFAULT_SOCS.get(onboard, ())
 
     def kind(self, name: str) -> Kind:
         return self.entries[name][0].pin.kind if name in self.entries else kinds.of(name)

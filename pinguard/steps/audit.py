@@ -242,7 +242,7 @@ class Audit:
 
     def _take_out_inputs_stamps(self) -> list[Stamp]:
         """A linker has concatenated them, and each may name the same hundreds of sources. A kernel's bytes stay."""
-        if not writer.is_elf(self.output) or reader.is_aicore(self.output):
+        if not reader.is_elf(self.output) or reader.is_aicore(self.output):
             return []
         texts = [text for name in (elf.SECTION, elf.OBJECT_SECTION) for text in writer.take_out_of(self.output, name)]
         return list(map(decode, texts))

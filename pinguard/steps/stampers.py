@@ -123,7 +123,7 @@ class ForTheLink:
         stamps = audit.stamps(sources)
         if ran.stamp_header and stamps == audit.stamps(None):
             files.remove(output + SIDECAR)
-        elif writer.is_elf(output):
+        elif reader.is_elf(output):
             writer.write_to_object(output, stamps, ran.restamped is not None)
         else:
             writer.write(output, stamps, force_sidecar=True)

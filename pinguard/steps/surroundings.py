@@ -42,7 +42,7 @@ def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
         is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
         answer = program_version.ask(files.absolute(path), line.name, None, (), Disk(), ask_again=is_masked)
     except Unreadable:
-        answer = program_version.Answer(b"", "")
+        answer = program_version.Reply(b"", "")
     found = [f"the compiler {path}", f"the compiler's build {answer.build}", os.fsdecode(answer.output).strip()]
     if native := tuple(word for word in line.words if word in _NATIVE):
         found.append(f"the processor {_what_native_means(path, answer.build, native)}")

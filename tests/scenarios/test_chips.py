@@ -10,7 +10,7 @@ import pytest
 
 import pinguard
 from pinguard import build
-from pinguard.base.targets import DEFAULTS, series_of, soc_matches
+from pinguard.base.targets import DEFAULT_SOCS, series_of, soc_matches
 from pinguard.binaries import writer
 from pinguard.binaries.stamp import Stamp
 from pinguard.command import settings
@@ -46,7 +46,7 @@ def named(site):
 )
 def test_a_soc_has_its_short_name_and_its_built_in_platform(soc, short_name, platform):
     assert series_of(soc).short_names[0] == short_name
-    assert next((name for name, globs in DEFAULTS.items() if soc_matches(soc, globs)), None) == platform
+    assert next((name for name, globs in DEFAULT_SOCS.items() if soc_matches(soc, globs)), None) == platform
 
 
 @pytest.mark.parametrize(
