@@ -5,7 +5,7 @@ import os
 from stat import S_IFDIR, S_IFMT, S_IFREG
 
 from pinguard.base.disk import Disk, Stat
-from pinguard.base.errors import Unreadable
+from pinguard.base.errors import Missing, Unreadable
 
 SECOND = 1_000_000_000
 
@@ -83,4 +83,4 @@ class FakeDisk(Disk):
         try:
             yield self._node(path, S_IFREG)
         except OSError as error:
-            raise Unreadable(error.strerror) from error
+            raise (Missing if error.errno == errno.ENOENT else Unreadable)(error.strerror.lower()) from None
