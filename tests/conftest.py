@@ -110,8 +110,23 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(scope="session")
+def throw_away(tmp_path_factory):
+    """Removes a folder while the next test runs, since that is mostly waiting for the disk."""
+    trash, running, rm = tmp_path_factory.mktemp("trash"), [], programs.find("rm")
+
+    def throw(folder):
+        running[:] = [one for one in running if one.poll() is None]
+        command = [rm, "-rf", folder.rename(trash / folder.name)]
+        running.append(subprocess.Popen(command, cwd="/", env={}, stderr=subprocess.DEVNULL))
+
+    yield throw
+    for one in running:
+        one.wait()
+
+
 @pytest.fixture(autouse=True)
-def keeps_files_only_after_a_failure(request, tmp_path):
+def keeps_files_only_after_a_failure(request, tmp_path, throw_away):
     """The whole suite's files take a minute to remove once they have reached the disk, so each test removes its own.
 
     The empty folder stays. pytest's `tmp_path_retention_policy` would remove it too, and give its name to a later test,
@@ -119,9 +134,9 @@ def keeps_files_only_after_a_failure(request, tmp_path):
     """
     failures = request.session.testsfailed
     yield
-    if request.session.testsfailed == failures:
-        shutil.rmtree(tmp_path, ignore_errors=True)
-        tmp_path.mkdir(exist_ok=True)
+    if request.session.testsfailed == failures and tmp_path.exists() and any(tmp_path.iterdir()):
+        throw_away(tmp_path)
+        tmp_path.mkdir()
 
 
 def _mapped_files(folder):
