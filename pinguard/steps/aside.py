@@ -1,14 +1,14 @@
 """Moving a folder's files out of a command's way, so that they can come back if it fails.
 
-A file that has to go and may be the user's is saved in a tar file, and a warning names it. Neither a waiting file nor a
-saved one lies on the disk under its own name, since the command may search the tree for its packages or its sources.
+A file that has to go and may be the user's is saved, and a warning names it. The command may search the tree for its
+sources or its packages. So a waiting file lies under a digest of its name, and a saved one of those sorts has an ending
+of ours.
 """
 
 from __future__ import annotations
 
 import os
 import re
-import shlex
 import shutil
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -22,10 +22,12 @@ from pinguard.base.findings import first_few
 from pinguard.base.folders import MANIFEST, SAVED, is_cmakes_own
 from pinguard.binaries.manifest import soc_of
 from pinguard.freshness.sources import parents
+from pinguard.freshness.walk import CODE
 from pinguard.steps.inputs import is_code
 from pinguard.steps.output import aside
 
 _HASH = re.compile(r"[0-9a-f]{16,}")  # in a name. A size or a date is shorter
+_SEARCHED_FOR = (*CODE, ".o", ".a", ".so", ".run", ".tar", ".gz", ".zip", ".whl")
 
 Where = Callable[[str], str]  # gives the path of a file, by its name in the folder
 
@@ -182,19 +184,20 @@ class Aside:
         """Returns the warning. The same files always go to the same place, so that a repeated failure adds none."""
         if not names:
             return ""
-        import tarfile  # late: few steps save anything
-
         contents = [(name, _content(where(name))) for name in sorted(names)]
-        target = f"{self._saved}/{digest(ascii(contents))[:12]}"
+        folder = f"{self._saved}/{digest(ascii(contents))[:12]}"
         with writable(os.path.dirname(self._saved)):
-            os.makedirs(self._saved, exist_ok=True)
+            os.makedirs(folder, exist_ok=True)
         files.write_atomic(self._saved + "/.gitignore", b"*\n")
-        with tarfile.open(target, "w") as archive:
-            for name in sorted(names):
-                archive.add(where(name), name, recursive=False)
+        for name in sorted(names):
+            target = f"{folder}/{name}.saved" if name.endswith(_SEARCHED_FOR) else f"{folder}/{name}"
+            is_folder = is_a_folder(where(name))
+            os.makedirs(f"{folder}/{name}" if is_folder else os.path.dirname(target), exist_ok=True)
+            if not is_folder:
+                with writable(os.path.dirname(where(name))):
+                    shutil.move(where(name), target, _copy_whole)
         named = first_few(sorted(names, key=lambda name: (name.count("/"), name)), 10)
-        problem = f"{files.shown(self._top)} held files that may be yours: {named}"
-        return f"{problem}; pinguard has saved them, and `tar -xf {shlex.quote(files.shown(target))}` unpacks them"
+        return f"{files.shown(self._top)} held files that may be yours: {named}; they are in {files.shown(folder)}"
 
     def _finish(self, warning: str) -> None:
         if self.holds_files():
