@@ -114,7 +114,7 @@ def test_the_judge_cannot_reach_the_machine():
     judge = {path: source for path, source in MODULES.items() if path.parts[1] == "judge" and path.stem in PURE}
     assert len(judge) == len(PURE)
     assert [name for item in judge.items() for name in imported(*item) if not f"{name}.".startswith(allowed)] == []
-    assert not any(re.search(r"\.(look|in_history|observe)\(", source) for source in judge.values())
+    assert not any(re.search(r"\.(look|observe)\(", source) for source in judge.values())
 
 
 def test_few_files_single_out_a_tool():

@@ -25,7 +25,7 @@ from pinguard.pins import document, load
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
 from pinguard.pins.rules.action import Rule
-from pinguard.pins.rules.insync import InSync, agrees
+from pinguard.pins.rules.repository import InSync, agrees
 from pinguard.pins.toolchain import Toolchain
 
 
@@ -95,7 +95,7 @@ def _denials(rule: Rule, value: str) -> list[Finding]:
 
 def _in_history(rule: Rule, pin: Pin, repository: str | None) -> list[Finding]:
     if repository:
-        return rule.in_history(repository, pin.accepts[0])
+        return rule.look(repository, pin.accepts[0])
     reason = f"there is no checkout to tell whether {pin.describe()} has the fix ({rule.reason})"
     fix = "run `pinguard sync`" if pin.remotes else f"add `remotes` to {pin.name} in pins.toml"
     return [Finding("unverified", rule.id, reason, fix)]

@@ -182,7 +182,7 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
                     fix = f"git submodule update --init {files.shown(pin.path)}" if pin.submodule else "pinguard sync"
                     outcome.skipped.append(_skip(rule, f"there is no checkout of {pin.name}", fix))
                 else:
-                    outcome.findings.extend(rule.in_history(repository, pin.accepts[0]))
+                    outcome.findings.extend(rule.look(repository, pin.accepts[0]))
     return outcome
 
 

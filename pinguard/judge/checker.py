@@ -40,15 +40,13 @@ def check_toolchain(
     pins: Pins, target: Target, seen: Mapping[str, Observation], deep: bool = True, built: Identities = ()
 ) -> list[Finding]:
     """`deep` adds the rules that look into an install or its history. `built` speaks for pins not `seen`."""
-    used, rules, facts = pins.resolve(target), pins.rules_met(target, identities(seen), built), {}
+    used, rules, looked = pins.resolve(target), pins.rules_met(target, identities(seen), built), {}
     for rule in rules:
         one = seen.get(rule.action.pin)
-        if not (deep and one and one.identity and one.name in used and rule.action.handles("look")):
-            continue
         # A copy has no history. The commit that its digest stands for was judged where the pins were exported.
-        if not one.is_a_copy:
-            facts[rule.id] = rule.action.look(one.root, one.identity.value)
-    return installed.judge(used, rules, target, seen, facts)
+        if deep and one and one.identity and one.name in used and not one.is_a_copy:
+            looked[rule.id] = rule.look(one.root, one.identity.value)
+    return installed.judge(used, rules, target, seen, looked)
 
 
 class Checker:

@@ -77,11 +77,11 @@ def judge(
     rules: Iterable[Rule],
     target: Target,
     seen: Mapping[str, Observation],
-    facts: Mapping[str, object],
+    looked: Mapping[str, list[Finding]],
 ) -> list[Finding]:
     """Whether `target` may exist, and whether the observed dependencies are the ones that it requires.
 
-    `facts` holds, by rule, what was looked up for the rules that need more than an observation.
+    `looked` has the findings of each rule that needs more than an observation.
     """
     findings = [
         finding for name in used if name in seen for finding in judge_pin(used[name], seen[name], used.values())
@@ -92,6 +92,5 @@ def judge(
         one = seen.get(action.pin) if action.pin in used else None
         if one is not None and one.identity is not None:
             findings += rule.findings(action.on_identity(one.identity))
-        if rule.id in facts:
-            findings += rule.findings(action.on_fact(facts[rule.id]))
+        findings += looked.get(rule.id, ())
     return on(target.platform, findings)

@@ -1,5 +1,6 @@
 """Reading one pins.toml as TOML, and the parts of it that need no other file."""
 
+import os
 import sys
 from typing import Any
 
@@ -9,7 +10,6 @@ from pinguard.base.fields import Field, suggestion
 from pinguard.base.targets import When
 from pinguard.base.tree import Tree
 from pinguard.pins.model import Pins
-from pinguard.pins.rules.action import source_globs
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -52,6 +52,18 @@ def _chips(table: Field, pins: Pins) -> dict[str, tuple[str, ...]]:
     return {platform: table[platform].strings() for platform in table.value}
 
 
+def _source_globs(field: Field) -> tuple[str, ...]:
+    """In `sources`, a glob that begins with ! leaves files out."""
+    split = [("!", glob[1:]) if glob.startswith("!") else ("", glob) for glob in field.strings()]
+    if any(os.path.isabs(glob) for _, glob in split):
+        raise field.error("must be relative to pins.toml")
+    if split and all(sign for sign, _ in split):
+        raise field.error('a glob with ! only leaves files out; add one that takes files in, such as "src"')
+    if ("!", "") in split:
+        raise field.error("a ! needs a glob after it")
+    return tuple(sign + os.path.normpath(glob) for sign, glob in split)
+
+
 def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     """The file's top table, and its closed lists as a `Pins` that has no entries yet."""
     try:
@@ -70,7 +82,7 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
         if key in top
     }
     project = top["project"].string().strip() if "project" in top else ""
-    sources = source_globs(top["sources"]) if "sources" in top else ()
+    sources = _source_globs(top["sources"]) if "sources" in top else ()
     pins = Pins(path, {}, sources=sources, project=project, **lists)
     pins = _with_rebuild(top["rebuild"], pins) if "rebuild" in top else pins
     return top, pins._replace(chips=_chips(top["chips"], pins) if "chips" in top else {})

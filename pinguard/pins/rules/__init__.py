@@ -10,6 +10,6 @@ ACTIONS = {
     "forbid-rpath": ("dynamic", "ForbidRpath"),
     "forbid-needed": ("dynamic", "ForbidNeeded"),
     "require-ancestor": ("ancestor", "RequireAncestor"),
-    "forbid-source": ("source", "ForbidSource"),
-    "in-sync": ("insync", "InSync"),
+    "forbid-source": ("repository", "ForbidSource"),
+    "in-sync": ("repository", "InSync"),
 }

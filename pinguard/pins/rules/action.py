@@ -1,11 +1,9 @@
-"""What every action has in common, and the regexes and globs of those that read the repository's files."""
+"""A rule, and what every action has in common. An action yields breaches, which its rule turns into findings."""
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.base.fields import Field
 from pinguard.base.findings import Finding
@@ -51,14 +49,11 @@ class Action:
         """Build and load: the flags of one compile, or of one run of the rule's `program`."""
         return ()
 
-    def look(self, root: str, value: str) -> object:
-        """Build and deep load: gathers a fact about `pin`, which has `value` and lies in `root`.
+    def look(self, root: str, value: str) -> Iterable[Breach]:
+        """Build and deep load: the install of `pin`, which has `value` and lies in `root`.
 
-        This is the one method that may read files or run a program. `on_fact` judges what it returns.
+        This is the one method that may read files or run a program.
         """
-        raise NotImplementedError
-
-    def on_fact(self, fact: Any) -> Iterable[Breach]:
         return ()
 
     def on_linkage(self, linkage: Linkage) -> Iterable[Breach]:
@@ -85,8 +80,8 @@ class Rule(NamedTuple):
     needs: tuple[tuple[str, tuple[str, ...]], ...] = ()  # `when.pins`: each pin, and its values that the rule is for
     doubt: str = ""  # why it is not known whether they are met
 
-    def in_history(self, repository: str, commit: str) -> list[Finding]:
-        return self.findings(self.action.on_fact(self.action.look(repository, commit)))
+    def look(self, root: str, value: str) -> list[Finding]:
+        return self.findings(self.action.look(root, value))
 
     def findings(self, breaches: Iterable[Breach]) -> list[Finding]:
         if self.doubt:
@@ -103,33 +98,3 @@ class Rule(NamedTuple):
             )
             for breach in breaches
         ]
-
-
-def read_regex(field: Field) -> re.Pattern[str]:
-    try:
-        return re.compile(field.string(), re.MULTILINE)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise field.error(f"invalid regex: {error}") from None
-
-
-def read_globs(field: Field) -> tuple[str, ...]:
-    paths = tuple(os.path.normpath(path) for path in field.strings())
-    if any(os.path.isabs(path) for path in paths):
-        raise field.error("must be relative to pins.toml")
-    return paths
-
-
-def source_globs(field: Field) -> tuple[str, ...]:
-    """In `sources`, a glob that begins with ! leaves files out."""
-    split = [("!", glob[1:]) if glob.startswith("!") else ("", glob) for glob in field.strings()]
-    if any(os.path.isabs(glob) for _, glob in split):
-        raise field.error("must be relative to pins.toml")
-    if split and all(sign for sign, _ in split):
-        raise field.error('a glob with ! only leaves files out; add one that takes files in, such as "src"')
-    if ("!", "") in split:
-        raise field.error("a ! needs a glob after it")
-    return tuple(sign + os.path.normpath(glob) for sign, glob in split)
-
-
-def line_of(text: str, offset: int) -> int:
-    return text.count("\n", 0, offset) + 1

@@ -1,9 +1,6 @@
 """require-ancestor: the pinned commit must contain a fix."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from pinguard.base import answers
 from pinguard.base.disk import Disk
@@ -11,13 +8,6 @@ from pinguard.base.fields import Field
 from pinguard.base.identity import short
 from pinguard.pins.kinds.kind import Kind
 from pinguard.pins.rules.action import Action, Breach
-
-
-class History(NamedTuple):
-    commit: str
-    contains: bool | None
-    problem: str = ""
-    fix: str = ""
 
 
 class RequireAncestor(Action):
@@ -30,20 +20,15 @@ class RequireAncestor(Action):
             raise field["pin"].error(f"{self.pin} is not a git pin")
         self.commit = field["commit"].commit()
 
-    def look(self, root: str, value: str) -> History:
+    def look(self, root: str, value: str) -> Iterator[Breach]:
         from pinguard.base.git import Git, GitError  # a load must not pay for subprocess
 
         key = ("ancestor", root, value, self.commit)  # history never changes, so nothing is watched
         try:
-            return History(value, answers.cached(key, Disk(), lambda _: (Git(root).contains(value, self.commit), True)))
+            contains = answers.cached(key, Disk(), lambda _: (Git(root).contains(value, self.commit), True))
         except GitError as error:
-            return History(value, None, str(error), error.fix or "repair the checkout")
-
-    def on_fact(self, fact: History) -> Iterator[Breach]:
-        if fact.contains is None:
-            yield Breach(fact.problem, fact.fix, certain=False)
-        elif not fact.contains:
-            yield Breach(
-                f"{self.pin} {short(fact.commit)} does not contain {short(self.commit)}",
-                f"pin a commit that does: pinguard bump {self.pin} REF",
-            )
+            yield Breach(str(error), error.fix or "repair the checkout", certain=False)
+            return
+        if not contains:
+            found = f"{self.pin} {short(value)} does not contain {short(self.commit)}"
+            yield Breach(found, f"pin a commit that does: pinguard bump {self.pin} REF")

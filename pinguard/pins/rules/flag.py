@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from pinguard.base.fields import Field
-from pinguard.command import flags as arguments
+from pinguard.command.flags import recorded
 from pinguard.command.settings import in_effect
 from pinguard.pins.kinds.kind import Kind
 from pinguard.pins.rules.action import Action, Breach
@@ -21,7 +21,7 @@ class _FlagAction(Action):
     def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
         self.flags = [tuple(flag.split()) for flag in field.strings()]
         for flag in self.flags:
-            if arguments.recorded(flag) != flag:
+            if recorded(flag) != flag:
                 raise field.error(f"{' '.join(flag)!r} names a file or holds a path, and stamps record neither")
 
 
