@@ -1,4 +1,4 @@
-"""The load-time checker."""
+"""The API of a load: `Guard`, which hands binaries to the judge (judge/checker.py) and raises over its findings."""
 
 from __future__ import annotations
 
@@ -104,9 +104,9 @@ class Guard:
         try:
             library = mapped.open_library(name, mode)
         except OSError:
-            _required(self._report(loading.after_failure()), None)
+            _required(self._report(loading.after_failure()))
             raise
-        _required(self._report(loading.after(name, is_loaded=True), loading.warned), None)
+        _required(self._report(loading.after(name, is_loaded=True), loading.warned))
         return library
 
     def import_module(
@@ -119,7 +119,7 @@ class Guard:
         try:
             module = checked_import(name, lambda path: self._before(loading, path, invalidate))
         except ImportError:
-            _required(self._report(loading.after_failure()), None)
+            _required(self._report(loading.after_failure()))
             raise
         path = file_of_module(name, getattr(module, "__spec__", None))
         _required(self._report(loading.after(path, is_loaded=True), loading.warned), invalidate)
@@ -128,7 +128,7 @@ class Guard:
     def require_loaded(self, path: Path, *, artifact: str | None = None, deep: bool = False) -> Report:
         """For a library that other code has loaded: checks its file, its copy in memory and what it needs."""
         findings = self._loading(artifact, deep).after(_path(path, "require_loaded"), is_loaded=False)
-        return _required(self._report(findings), None)
+        return _required(self._report(findings))
 
     def require_vendor(self, path: Path, *, artifact: str | None = None) -> Report:
         """`require` for an operator package's folder, and then that CANN's search would take its operators from it."""
@@ -138,7 +138,7 @@ class Guard:
         batch = self._batch(artifact, False)
         self._add_path(batch, name, deep=False)
         of_the_search = vendors.findings(name) if os.path.exists(name) else []
-        return _required(self._report([*batch.findings, *of_the_search]), None)
+        return _required(self._report([*batch.findings, *of_the_search]))
 
     def require_stamps(self, stamps: Iterable[Mapping[str, Any]], *, artifact: str | None = None) -> Report:
         """`require`, for what `read_stamps` returned."""
@@ -149,7 +149,7 @@ class Guard:
             batch.add("<stamps>", Binary(DATA, tuple(dict.fromkeys(map(from_dict, stamps)))))
         except Unreadable as error:
             batch.add_unreadable("<stamps>", error)
-        return _required(self._report(batch.findings), None)
+        return _required(self._report(batch.findings))
 
     def _read(self, name: str) -> Binary:
         try:
@@ -221,7 +221,7 @@ def _path(path: Path, caller: str) -> str:
     return os.path.expanduser(path)
 
 
-def _required(report: Report, build_dir: Path | None) -> Report:
+def _required(report: Report, build_dir: Path | None = None) -> Report:
     if not report.ok:
         raise _rejection(report, build_dir)
     return report

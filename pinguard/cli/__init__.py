@@ -15,7 +15,7 @@ from pinguard.base.errors import PinguardError, Rejected, print_warnings
 from pinguard.base.fields import suggestion
 from pinguard.cli import printing
 
-USAGE_ERROR, INTERNAL_ERROR = 2, 70
+_USAGE_ERROR, _INTERNAL_ERROR = 2, 70
 VERBS = {
     "verify": "check binaries, folders and wheels against the pins",
     "run": "check a program and the libraries that it needs, then become it",
@@ -71,7 +71,7 @@ def _parser(verb: str) -> argparse.ArgumentParser:
 def _run(words: list[str], rest: list[str]) -> int:
     if words[:1] in ([], ["-h"], ["--help"], ["help"], ["--version"]):
         print(f"pinguard {__version__}" if "--version" in words else _HELP, file=sys.stdout if words else sys.stderr)
-        return 0 if words else USAGE_ERROR
+        return 0 if words else _USAGE_ERROR
     verb, *words = words
     if verb not in VERBS:
         hint = "options follow the verb" if verb.startswith("-") else suggestion(verb, list(VERBS))
@@ -118,9 +118,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return printing.report(error.report, as_json, stream=sys.stderr)
     except (PinguardError, OSError) as error:
         printing.error(files.told(error), as_json)
-        return USAGE_ERROR
+        return _USAGE_ERROR
     except KeyboardInterrupt:
         return 130
     except Exception as error:
         printing.error(f"internal error, please report it: {error!r}; {_keep_traceback()}", as_json)
-        return INTERNAL_ERROR
+        return _INTERNAL_ERROR

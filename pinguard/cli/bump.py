@@ -1,4 +1,8 @@
-"""`bump` moves one pin: what follows from the move, and the edits that do it."""
+"""`bump` moves one pin.
+
+`plan` finds the value that is meant and the commit that a ref names, makes the edits in memory, and loads the pins from
+those. It can then tell what the rules say of the move and what goes stale. The files change only if no rule objects.
+"""
 
 from __future__ import annotations
 
@@ -14,19 +18,19 @@ from pinguard.base.errors import PinguardError, PinsError, Unreadable, warn
 from pinguard.base.fields import Field, suggestion
 from pinguard.base.findings import Finding
 from pinguard.base.git import Git, GitError
-from pinguard.base.identity import Identity, short, variable_stem
+from pinguard.base.identity import Identity, is_commit, short, variable_stem
 from pinguard.base.targets import KERNEL, Target, chip_of
 from pinguard.base.tree import submodule_around
-from pinguard.cli import check, common, edit, history, printing
-from pinguard.cli.check import unread_pins
-from pinguard.cli.edit import locked
+from pinguard.cli import check, common, edit, printing
 from pinguard.judge.scope import Scope
-from pinguard.pins import document, load
+from pinguard.pins import document, load, mirror
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
 from pinguard.pins.rules.action import Rule
 from pinguard.pins.rules.repository import InSync, agrees
 from pinguard.pins.toolchain import Toolchain
+
+_SHOWN = 10  # of the commits, and of the headers
 
 
 class Move(NamedTuple):
@@ -86,6 +90,70 @@ def _refuse_submodules(pin: Pin, pins: Pins, value: str) -> None:
         )
 
 
+def _from_remotes(pin: Pin, ref: str) -> tuple[Git, str | None]:
+    with mirror.opened(pin.name, "".join(pin.accepts) or ref) as store:
+        if not (is_commit(ref) and store.has(ref)):
+            store.fetch(pin.remotes, ref if is_commit(ref) else None)
+        for old in pin.accepts:
+            try:
+                if not store.has(old):
+                    store.fetch(pin.remotes, old)
+            except GitError:
+                pass  # only the preview needs it
+        return store, store.resolve(ref)
+
+
+def _commit_of(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | None]:
+    """The full commit, and a repository that has it. A branch or tag is asked of the remotes first."""
+    is_id = len(ref) >= 7 and not ref.lower().strip("0123456789abcdef")
+    ref = ref.lower() if is_commit(ref.lower()) else ref
+    checkout = toolchain.repository(pin)
+    local = Git(checkout) if checkout else None
+    try:
+        here = local and (local.resolve(ref) or local.resolve(f"origin/{ref}"))
+        if pin.remotes and not (local and here and is_id and not local.is_shallow()):
+            repository, commit = _from_remotes(pin, ref)
+            if commit:
+                return commit, repository
+    except GitError as error:
+        raise error.refusal(pin.name, f"cannot resolve {ref}: ") from None
+    if here:
+        return here, local
+    if local or pin.remotes:
+        fix = "check its spelling" + ("" if pin.remotes or not local else f", or run `{local.command('fetch')}`")
+        raise PinguardError(f"{pin.name} has no branch, tag or unambiguous commit {ref!r}; {fix}")
+    if is_commit(ref):
+        return ref, None
+    raise PinguardError(
+        f"there is no checkout or remote of {pin.name} to look up {ref!r} in; give the full commit id,"
+        f" set {variable_stem(pin.name)}_ROOT, or add `remotes` in pins.toml"
+    )
+
+
+def _some(items: list[str]) -> list[str]:
+    lines = [f"  {item}" for item in items[:_SHOWN]]
+    if len(items) > _SHOWN:
+        lines.append(f"  and {len(items) - _SHOWN} more")
+    return lines
+
+
+def _between(git: Git | None, pin: Pin, new: str) -> tuple[list[str], bool | None]:
+    """Lines on the commits and headers that change, and whether the move goes backwards."""
+    if git is None or not pin.accepts or not git.resolve(pin.accepts[0]):
+        return ["what changes is unknown: no repository here has both commits"], None
+    old = pin.accepts[0]
+    gained, lost = (git.entries("log", "-z", "--format=%h %s", span) for span in (f"{old}..{new}", f"{new}..{old}"))
+    headers = git.entries(
+        "--literal-pathspecs", "diff", "-z", "--name-only", "--no-renames", old, new, "--", *pin.headers
+    )
+    lines = ["the clone is shallow, so these counts may be wrong"] if git.is_shallow() else []
+    if gained:
+        lines += [f"commits gained: {len(gained)}", *_some(gained)]
+    if lost:
+        lines += [f"the move goes {'sideways' if gained else 'backwards'}; commits dropped: {len(lost)}", *_some(lost)]
+    return [*lines, f"headers changed: {len(headers)}", *_some(headers)], bool(lost) and not gained
+
+
 def _denials(rule: Rule, value: str) -> list[Finding]:
     # A pin need name no build, so a denial of one build cannot be certain, and is left to the build.
     value = value if "," in value or "*" in value else value.lstrip("= ")
@@ -109,9 +177,7 @@ def _objections(
     for rule in after.rules:
         if name not in (rule.action.pin, *dict(rule.needs)):
             continue
-        met = (target for target in after.targets(rule) if after.may_meet(rule, target) and is_moved(target))
-        pins = (after.resolve(target).get(rule.action.pin) for target in met)
-        for pin in filter(None, dict.fromkeys(pins)):
+        for pin in after.values_for(rule, is_moved):
             denials = [_denials(rule, value) for value in pin.accepts]
             if all(denials):  # otherwise some value of the pin is still usable
                 findings += [finding for found in denials for finding in found]
@@ -123,7 +189,7 @@ def _objections(
 
 def _move_copies(after: Pins, name: str, values: tuple[str, ...], edits: edit.Edits) -> list[Finding]:
     findings = []
-    listings: dict[str, list[str]] = {}
+    listing = cache(edits.list)
     for rule in after.rules:
         action = rule.action
         if not isinstance(action, InSync) or action.pin != name:
@@ -131,7 +197,7 @@ def _move_copies(after: Pins, name: str, values: tuple[str, ...], edits: edit.Ed
         new = check.values_of(after, rule)
         if not any(set(values) <= set(pin.accepts) for pin in new):
             continue
-        for path in check.paths_of(after, action.paths, edits, listings):
+        for path in check.paths_of(after, action.paths, listing):
             try:
                 text = edits.text(path, check.MAX_SOURCE)
             except Unreadable:
@@ -194,9 +260,9 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     git = None
     values: tuple[str, ...]
     if pin.kind.is_checkout:
-        commit, git = history.resolve(pin, ref, Toolchain(scope.roots))
+        commit, git = _commit_of(pin, ref, Toolchain(scope.roots))
         values = (commit,)
-        lines, backwards = history.between(git, pin, commit)
+        lines, backwards = _between(git, pin, commit)
         if pin.digest:
             lines.append("`digest` is that of the old commit: export the pins again")
     else:
@@ -231,25 +297,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="show what would follow, and change nothing")
 
 
-def run(args: Namespace) -> int:
-    with locked(args.pins or load.find()):
-        return _bump(args)
-
-
-def _scope(args: Namespace) -> Scope:
+def _scope(args: Namespace, file: str) -> Scope:
     unread: dict[str, str] = {}
-    scope = common.scope(args, load.load(args.pins or load.find(), unread=unread))
+    scope = common.scope(args, load.load(file, unread=unread))
     is_for_an_override = scope.platforms or scope.features or args.artifact
     lacks_the_value = args.name in unread and (is_for_an_override or not scope.pins.declared(args.name).accepts)
     if lacks_the_value or (unread and args.strict):
         raise PinsError(unread.get(args.name) or next(iter(unread.values())))
-    for finding in unread_pins(unread):
+    for finding in check.unread_pins(unread):
         warn(finding.detail())
     return scope
 
 
-def _bump(args: Namespace) -> int:
-    scope = _scope(args)
+def _bump(args: Namespace, scope: Scope) -> int:
     try:
         move = plan(scope, args.name, args.value, args.artifact)
     except GitError as error:
@@ -268,3 +328,9 @@ def _bump(args: Namespace) -> int:
         verb = "would change" if args.dry_run else "changed"
         printing.lines([f"{verb} {path}" for path in changed] or ["nothing was changed"])
     return status
+
+
+def run(args: Namespace) -> int:
+    file = args.pins or load.find()
+    with edit.locked(file):
+        return _bump(args, _scope(args, file))

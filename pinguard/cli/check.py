@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from glob import escape, iglob
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from pinguard.base import files, globs
+from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Unreadable, warn
 from pinguard.base.findings import Finding, Report, printable
 from pinguard.base.folders import nearest, synced_folder
@@ -26,7 +28,7 @@ from pinguard.pins.toolchain import Toolchain
 MAX_SOURCE = 64 << 20
 
 
-class Staged(Tree):
+class _Staged(Tree):
     """Reads from the index. A file that matches the index is read from disk, which is much quicker."""
 
     def __init__(self, top: str, index: str | None) -> None:
@@ -68,7 +70,7 @@ class Staged(Tree):
         return super().list(folder, untracked)
 
 
-def staged_tree() -> Tree:
+def _staged_tree() -> Tree:
     """What is staged, inside a commit hook; else what is on disk."""
     index = os.environ.get("GIT_INDEX_FILE")
     top = nearest(os.getcwd(), ".git")
@@ -79,10 +81,10 @@ def staged_tree() -> Tree:
         own = os.path.realpath(Git(top).text("rev-parse", "--absolute-git-dir"))
         if "/.git/" in index and not files.is_under(os.path.realpath(index), own):
             return Tree()
-    return Staged(top, index or None)
+    return _Staged(top, index or None)
 
 
-class Outcome(NamedTuple):
+class _Outcome(NamedTuple):
     findings: list[Finding]
     skipped: list[Finding]  # rules and patterns that had nothing to run on
 
@@ -99,23 +101,29 @@ def values_of(pins: Pins, rule: Rule) -> list[Pin]:
     return pins.values_for(rule)
 
 
-def paths_of(pins: Pins, patterns: Iterable[str], tree: Tree, listings: dict[str, list[str]]) -> list[str]:
-    """The files that the globs match. `listings` is shared between calls."""
+def paths_of(pins: Pins, patterns: Iterable[str], listing: Callable[[str], list[str]]) -> list[str]:
+    """The files that the globs match. `listing` gives the files below a folder."""
     found: list[str] = []
     for glob in patterns:
         folder = pins.folder
         while glob.startswith("../"):
             folder, glob = os.path.dirname(folder), glob[3:]
-        if folder not in listings:
-            listings[folder] = tree.list(folder)
-        found += [os.path.join(folder, name) for name in globs.select(listings[folder], (glob,))]
+        found += [os.path.join(folder, name) for name in globs.select(listing(folder), (glob,))]
     return [path for path in dict.fromkeys(found) if path != pins.file]
 
 
 def _is_on_disk(folder: str, glob: str) -> bool:
     """Git lists neither what it ignores nor what lies behind a link, and `sources` covers both."""
-    found = iglob(os.path.join(escape(folder), glob), recursive=True)
-    return any(os.path.isfile(path) or files.list_folder(path) for path in found)
+    parts = glob.split("/")
+    plain = list(takewhile(set("*?[").isdisjoint, parts))
+    top, rest, disk = os.path.join(folder, *plain), ("/".join(parts[len(plain) :]) or ".",), Disk()
+
+    def may_hold_one(name: str) -> bool:
+        is_deep_enough = "**" not in glob and name.count("/") >= rest[0].count("/")
+        return os.path.basename(name) != ".git" and (not is_deep_enough or bool(globs.select([name], rest)))
+
+    below = (prefix + name for prefix, names in disk.walk(top, may_hold_one, follows_links=True) for name in names)
+    return (plain == parts and disk.is_file(top)) or any(globs.select([name], rest) for name in below)
 
 
 def _skip(rule: Rule, why: str, fix: str) -> Finding:
@@ -142,7 +150,9 @@ def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]
             yield path, text
 
 
-def _check_files(pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str], outcome: Outcome) -> None:
+def _check_files(
+    pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str], outcome: _Outcome
+) -> None:
     if not paths:
         why = f"no file matches {', '.join(rule.action.paths)}"
         outcome.skipped.append(_skip(rule, why, "correct `paths`, which are relative to pins.toml"))
@@ -162,19 +172,19 @@ def repository_of(pin: Pin, toolchain: Toolchain) -> str | None:
     return checkout or (mirror if os.path.isdir(mirror) and Git(mirror).resolve(pin.accepts[0]) else None)
 
 
-def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = ()) -> Outcome:
+def _check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str]) -> _Outcome:
     """With `only`, file rules look at those files and folders alone."""
-    outcome = Outcome([], [])
-    listings: dict[str, list[str]] = {}
+    outcome = _Outcome([], [])
+    listing = cache(tree.list)
     for glob in pins.sources:
-        if not glob.startswith("!") and not (paths_of(pins, [glob], tree, listings) or _is_on_disk(pins.folder, glob)):
+        if not glob.startswith("!") and not (paths_of(pins, [glob], listing) or _is_on_disk(pins.folder, glob)):
             fix = "correct it: `sources` are relative to pins.toml"
             outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))
     for rule in pins.rules:
         if rule.needs and not any(pins.may_meet(rule, target) for target in pins.targets(rule)):
             continue
         if rule.action.handles("on_file"):
-            _check_files(pins, rule, tree, paths_of(pins, rule.action.paths, tree, listings), only, outcome)
+            _check_files(pins, rule, tree, paths_of(pins, rule.action.paths, listing), only, outcome)
         if rule.action.needs_history:
             for pin in pins.values_for(rule):
                 repository = repository_of(pin, toolchain)
@@ -186,7 +196,7 @@ def check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str] = 
     return outcome
 
 
-def advice_on_chips(pins: Pins) -> Iterator[str]:
+def _advice_on_chips(pins: Pins) -> Iterator[str]:
     """Such a platform may well have no NPU, so this fails no check."""
     for platform in onboard(pins.platforms):
         if not pins.chips_of(platform):
@@ -209,7 +219,7 @@ def run(args: Namespace) -> int:
     findings: list[Finding] = []
     skipped: list[Finding] = []
     try:
-        tree = staged_tree()
+        tree = _staged_tree()
         pins_files = [args.pins] if args.pins else named or [load.find()]
         for file in pins_files:
             unread: dict[str, str] = {}
@@ -219,9 +229,9 @@ def run(args: Namespace) -> int:
                 scope.pins.file,
                 *(entry.pin.file for entries in scope.pins.entries.values() for entry in entries),
             }
-            outcome = check(scope.pins, tree, Toolchain(scope.roots), paths if sources.isdisjoint(paths) else ())
+            outcome = _check(scope.pins, tree, Toolchain(scope.roots), paths if sources.isdisjoint(paths) else ())
             outcome.skipped.extend(unread_pins(unread))
-            for advice in advice_on_chips(scope.pins):
+            for advice in _advice_on_chips(scope.pins):
                 warn(printable(advice))
             findings += scope.report(outcome.findings).findings
             if args.strict:

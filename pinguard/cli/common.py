@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 
+from pinguard.base.folders import nearest
 from pinguard.guard import Guard
 from pinguard.judge.scope import Scope, names, parse_roots
 from pinguard.pins import load
@@ -12,6 +14,10 @@ from pinguard.pins.model import Pins
 
 def roots(args: Namespace) -> dict[str, str]:
     return parse_roots(args.root, ".")
+
+
+def has_pins(args: Namespace) -> bool:
+    return bool(args.pins or nearest(os.getcwd(), load.NAME))
 
 
 def scope(args: Namespace, pins: Pins | None = None) -> Scope:

@@ -9,18 +9,18 @@ from typing import Any
 
 from pinguard import __version__
 from pinguard.base.findings import Finding, Report, exit_status, first_few, printable
-from pinguard.base.folders import nearest
 from pinguard.base.identity import short
-from pinguard.cli import common, doctor_package, given_files, printing
-from pinguard.cli.doctor_machine import NAME as HAL
-from pinguard.cli.doctor_machine import Chip, examine
+from pinguard.cli import common, doctor_machine, doctor_package, given_files, printing
+from pinguard.cli.doctor_machine import HAL, Chip
 from pinguard.pins import packages
-from pinguard.pins.load import NAME, load
+from pinguard.pins.load import load
 from pinguard.pins.model import Pins
 
 _GREEN, _YELLOW, _RED = "32", "33", "31"
 _COLOURS = {"ok": _GREEN, "yes": _GREEN, "-": "", "only for builds": "", "for another machine": "", "warning": _YELLOW}
 _STATUS = ("STATUS", "BUILDS")
+
+_Table = tuple[tuple[str, ...], Sequence[tuple[str, ...]]]  # its heading and its rows
 
 
 def _width(text: str) -> int:
@@ -34,7 +34,7 @@ def _width(text: str) -> int:
     return width
 
 
-def _table(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]], colour: bool) -> str:
+def _aligned(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]], colour: bool) -> str:
     rows = [heading, *(tuple(map(printable, row)) for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*rows)]
     lines = []
@@ -91,7 +91,7 @@ def _machine_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
     return [*installed, *_cann_rows(facts), *_hardware_rows(facts)]
 
 
-def _render(facts: dict[str, Any], colour: bool) -> str:
+def _tables(facts: dict[str, Any]) -> list[_Table]:
     pins: list[tuple[str, ...]] = []
     features: list[tuple[str, ...]] = []
     for platform, found in facts["platforms"].items():
@@ -102,15 +102,14 @@ def _render(facts: dict[str, Any], colour: bool) -> str:
             pins.append((platform, pin["name"], pinned, there, pin["status"], pin["pinned_in"]))
         for name, feature in found["features"].items():
             features.append((platform, name, "yes" if feature["ok"] else "no", "".join(feature["reasons"][:1])))
-    tables = [
+    return [
         (("MACHINE", "FOUND", "STATUS", "SOURCE"), _machine_rows(facts)),
         (("PLATFORM", "PIN", "PINNED", "INSTALLED", "STATUS", "PINNED IN"), pins),
         (("PLATFORM", "FEATURE", "BUILDS", "WHY NOT"), features),
     ]
-    return "\n\n".join(_table(heading, rows, colour) for heading, rows in tables if rows)
 
 
-def _render_for_a_package(facts: dict[str, Any], failing: Mapping[str, str], colour: bool) -> str:
+def _tables_for_a_package(facts: dict[str, Any], failing: Mapping[str, str]) -> list[_Table]:
     """One row for each pin, and not one for each platform. `failing` has the code of a finding, by its subject."""
     pinned: dict[str, dict[str, None]] = {}
     statuses = {}
@@ -124,11 +123,10 @@ def _render_for_a_package(facts: dict[str, Any], failing: Mapping[str, str], col
     binaries = [
         (str(one["count"]), one["built_for"], one["built_with"], one["status"]) for one in facts["package"]["binaries"]
     ]
-    tables: list[tuple[tuple[str, ...], Sequence[tuple[str, ...]]]] = [
+    return [
         (("BINARIES", "BUILT FOR", "BUILT WITH", "STATUS"), binaries),
         (("MACHINE", "FOUND", "PINNED", "STATUS", "SOURCE"), machine),
     ]
-    return "\n\n".join(_table(heading, rows, colour) for heading, rows in tables if rows)
 
 
 def _once_each(report: Report) -> Report:
@@ -151,7 +149,7 @@ def _examine_a_package(args: Namespace) -> tuple[dict[str, Any], Report]:
     if not (pins.rebuild or pins.sources):  # exported pins have no `sources`, and their user has no build folder
         pins = pins._replace(rebuild=f"reinstall {args.package}, in a build for this machine")
     scope = common.scope(args, pins)
-    facts, of_the_machine = examine(scope, args.artifact, judges_pins=False)
+    facts, of_the_machine = doctor_machine.examine(scope, args.artifact, judges_pins=False)
     chips = [Chip(**one) for one in facts["npu"]["chips"]]
     facts["package"], findings = doctor_package.examine(args.package, places, args.exclude, scope, args.artifact, chips)
     return facts, scope.report([*of_the_machine.findings, *findings])
@@ -164,11 +162,14 @@ def _print(facts: dict[str, Any], report: Report) -> None:
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     printing.lines([f"pinguard {__version__}, Python {python}, {system.sysname} {system.machine}, {pins}"])
     if one := facts.get("package"):
-        printing.lines([f"{one['name']} {one['version'] or '(no version)'} in {one['folder']}", ""])
+        printing.lines([f"{one['name']} {one['version'] or '(no version)'} in {one['folder']}"])
         failing = {finding.subject: finding.code for finding in report.findings if not finding.waived}
-        print(_render_for_a_package(facts, failing, colour))
+        tables = _tables_for_a_package(facts, failing)
     else:
-        print("\n" + _render(facts, colour))
+        tables = _tables(facts)
+    for heading, rows in tables:
+        if rows:
+            print("\n" + _aligned(heading, rows, colour))
     if report.findings:
         print()
         printing.report(_once_each(report), False)
@@ -180,8 +181,8 @@ def run(args: Namespace) -> int:
     if args.package is not None:
         facts, report = _examine_a_package(args)
     else:
-        has_pins = args.pins or nearest(os.getcwd(), NAME)
-        facts, report = examine(common.scope(args, pins=None if has_pins else Pins("", {})), args.artifact)
+        scope = common.scope(args, None if common.has_pins(args) else Pins("", {}))
+        facts, report = doctor_machine.examine(scope, args.artifact)
     if args.json:
         return printing.report(report, True, **facts)
     _print(facts, report)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from pinguard.binaries.stamp import identity_to_dict
 from pinguard.judge import installed, needed_library, vendors
 from pinguard.judge.checker import check_toolchain
 from pinguard.judge.scope import Scope
-from pinguard.judge.stamped import Judge, Use, Verdict
+from pinguard.judge.stamped import Use, Verdict
 from pinguard.pins import kinds
 from pinguard.pins.kinds.cann import Cann, Driver, components
 from pinguard.pins.kinds.kind import Pin
@@ -31,7 +31,7 @@ from pinguard.pins.kinds.package import Package, damage
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain, other_install_around
 
-NAME = "libascend_hal.so"
+HAL = "libascend_hal.so"
 
 
 class Chip(NamedTuple):
@@ -48,7 +48,13 @@ def platform_of(name: str, pins: Pins) -> str | None:
     return next((platform for platform in platforms if soc_matches(soc, pins.chips_of(platform))), None)
 
 
-def cards(listing: str) -> dict[str, str]:
+def can_be(platform: str, chips: Sequence[Chip], pins: Pins) -> bool:
+    """Whether a machine with these chips can. It may, where nothing says which chips it or the platform has."""
+    globs = () if is_simulator(platform) else pins.chips_of(platform)
+    return not (globs and chips) or any(soc_matches(chip.soc, globs) for chip in chips)
+
+
+def _cards(listing: str) -> dict[str, str]:
     """The id of the first card of each name in `npu-smi info`, whose layout differs between chips."""
     table = re.split(r"Process id", listing)[0]
     found: dict[str, str] = {}
@@ -57,7 +63,7 @@ def cards(listing: str) -> dict[str, str]:
     return found
 
 
-def board_name(board: str) -> str | None:
+def _board_name(board: str) -> str | None:
     fields = dict(re.findall(r"^\s*(Chip Name|NPU Name)\s*:\s*(\S+)", board, re.MULTILINE))
     return "_".join(fields[key] for key in ("Chip Name", "NPU Name") if key in fields) or None
 
@@ -74,22 +80,22 @@ def _full_name(name: str, card: str) -> str:
         return name
     for extra in (["-c", "0"], []):  # with the number of a chip on the card, and then without
         try:
-            return board_name(_ask_npu_smi("-t", "board", "-i", card, *extra)) or name
+            return _board_name(_ask_npu_smi("-t", "board", "-i", card, *extra)) or name
         except Unreadable:
             continue
     return name
 
 
-def observe_chips() -> tuple[list[str], str]:
+def _observe_chips() -> tuple[list[str], str]:
     """The chips' names, or why there is no answer."""
     try:
-        names = [_full_name(name, card) for name, card in cards(_ask_npu_smi()).items()]
+        names = [_full_name(name, card) for name, card in _cards(_ask_npu_smi()).items()]
     except Unreadable as error:
         return [], f"npu-smi did not answer: {error}"
     return names, "" if names else "npu-smi lists no chip"
 
 
-class Hal(NamedTuple):
+class _Hal(NamedTuple):
     path: str
     source: str
     stub: bool
@@ -97,31 +103,31 @@ class Hal(NamedTuple):
 
 def _hal_candidates() -> Iterator[tuple[str, str]]:
     host = loader.new_process()._replace(rpath=loader.program_rpath(library.read(sys.executable)))
-    yield from ((path, "LD_PRELOAD") for path in host.preload if "/" in path and os.path.basename(path) == NAME)
-    for path, route in loader.candidates(NAME, host):
+    yield from ((path, "LD_PRELOAD") for path in host.preload if "/" in path and os.path.basename(path) == HAL)
+    for path, route in loader.candidates(HAL, host):
         yield path, "the interpreter's RPATH" if route == loader.RPATH else route
 
 
-def observe_hal() -> Hal | None:
+def _observe_hal() -> _Hal | None:
     ours = library.read(sys.executable)
     for path, source in _hal_candidates():
         # The loader passes over another architecture's library, but stops at a file that is no library.
         if (found := library.read(path)) and found.abi in (ours and ours.abi, b""):
             is_stub = not {"devlib", "stub"}.isdisjoint(os.path.realpath(path).split("/")[-5:])
-            return Hal(os.path.abspath(path), source, is_stub)
+            return _Hal(os.path.abspath(path), source, is_stub)
     return None
 
 
-class OnPath(NamedTuple):
+class _OnPath(NamedTuple):
     folder: str
     install: Observation
     wins: bool  # some library is found there before the install in use offers it, and before any RUNPATH
 
 
-def _observe_install(pin: Pin, in_use: Observation) -> list[OnPath]:
+def _other_installs(pin: Pin, in_use: Observation) -> list[_OnPath]:
     named = [(folder, loader.VARIABLE) for folder in loader.new_process().variable]
     cached = [(folder, loader.CACHE) for folder in dict.fromkeys(map(os.path.dirname, loader.in_ld_cache()))]
-    found: dict[str, OnPath] = {}
+    found: dict[str, _OnPath] = {}
     offers = {folder: {name for name in files.list_folder(folder) if ".so" in name} for folder, _ in (*named, *cached)}
     own = [path for path in offers if any(files.is_under(os.path.realpath(path), one) for one in in_use.folders)]
     ours, taken = set[str]().union(*(offers[folder] for folder in own)), set[str]()
@@ -129,7 +135,7 @@ def _observe_install(pin: Pin, in_use: Observation) -> list[OnPath]:
         other = other_install_around(os.path.realpath(folder), pin, in_use, route) if offers[folder] else None
         wins = route == loader.VARIABLE and (ours.isdisjoint(taken) or not ours.isdisjoint(offers[folder] - taken))
         if other and (other.location not in found or (wins and not found[other.location].wins)):
-            found[other.location] = OnPath(folder, other, wins)
+            found[other.location] = _OnPath(folder, other, wins)
         taken |= offers[folder]
     return [one for one in found.values() if one.install.identity != in_use.identity]
 
@@ -140,8 +146,8 @@ def _installs_on_the_path(
     """One that wins is judged as it would be under a binary that is built now."""
     built = Verdict((), targets, tuple(Use(one.platform, pin, in_use.identity) for one in targets if in_use.identity))
     rows, findings = [], []
-    for folder, other, wins in _observe_install(pin, in_use):
-        found = needed_library.other_install(Judge(pins), built, other) if wins else []
+    for folder, other, wins in _other_installs(pin, in_use):
+        found = needed_library.other_install(pins, built, other) if wins else []
         version = other.identity and other.identity.describe("build")
         rows.append({"folder": folder, "source": other.origin, "version": version, "shadows": bool(found)})
         reason = (
@@ -153,7 +159,7 @@ def _installs_on_the_path(
     return rows, findings
 
 
-def _facts(pin: Pin, toolchain: Toolchain) -> dict[str, Any]:
+def _installed(pin: Pin, toolchain: Toolchain) -> dict[str, Any]:
     seen = toolchain.observe(pin)
     facts: dict[str, Any] = {pin.kind.value_keys[0]: None}
     if seen.identity:
@@ -162,7 +168,7 @@ def _facts(pin: Pin, toolchain: Toolchain) -> dict[str, Any]:
     return {**facts, **{key: value for key, value in details.items() if value}}
 
 
-def _judge(scope: Scope, toolchain: Toolchain, targets: list[Target], loading: bool) -> list[Finding]:
+def _against_the_pins(scope: Scope, toolchain: Toolchain, targets: list[Target], loading: bool) -> list[Finding]:
     findings = []
     for target in targets:
         used = scope.pins.resolve(target)
@@ -193,7 +199,7 @@ def _platform(
 ) -> tuple[dict[str, Any], Report]:
     used = _used(scope, targets)
     damaged = [one for one in damaged if any(pin.name == one.subject for pin in used)]
-    report = scope.report([*_judge(scope, toolchain, targets, loading=True), *damaged])
+    report = scope.report([*_against_the_pins(scope, toolchain, targets, loading=True), *damaged])
     pins = [
         {
             "name": pin.name,
@@ -202,14 +208,14 @@ def _platform(
             "pinned_in": files.shown(pin.file),
             "only_for_builds": not pin.kind.is_checked_at_load,
             "status": _status(scope.report([*installed.judge_pin(pin, toolchain.observe(pin)), *damaged]), pin.name),
-            "installed": _facts(pin, toolchain),
+            "installed": _installed(pin, toolchain),
         }
         for pin in used
     ]
     features = {}
     for feature in scope.pins.features:
         extended = [target._replace(features=target.features | {feature}) for target in targets]
-        obstacles = scope.report(_judge(scope, toolchain, extended, loading=False))
+        obstacles = scope.report(_against_the_pins(scope, toolchain, extended, loading=False))
         # A feature's own obstacles come before those of the whole platform.
         blocking = [finding for finding in obstacles.findings if not finding.waived]
         blocking.sort(key=lambda finding: finding in report.findings)
@@ -237,21 +243,20 @@ def _vendor(vendor: vendors.Vendor) -> dict[str, Any]:
     return {**vendor._asdict(), **facts, "cann": ", ".join(vendors.built_with(vendor.folder)) or None}
 
 
-def _hardware_findings(scope: Scope, chips: list[Chip], library: Hal | None) -> list[Finding]:
+def _hardware_findings(scope: Scope, chips: list[Chip], hal: _Hal | None) -> list[Finding]:
     findings = []
     names = ", ".join(one.name for one in chips)
     for platform in scope.platforms:
-        globs = () if is_simulator(platform) else scope.pins.chips_of(platform)
-        if chips and globs and not any(soc_matches(one.soc, globs) for one in chips):
+        if not can_be(platform, chips, scope.pins):
             reason = f"this machine has {names}, which is not {platform}"
             fitting = [*filter(None, (one.platform for one in chips)), f"{platform}sim"]
             instead = next((name for name in fitting if name in scope.pins.platforms), None)
             fix = f"use {instead} here" if instead else f"run it on a machine for {platform}"
             findings.append(Finding("wrong-target", "wrong-target", reason, fix, None, platform, names))
-    if library and library.stub and not (scope.platforms and all(map(is_simulator, scope.platforms))):
-        reason = f"the loader would take the stub {library.path} (from {library.source}); aclInit fails with 500000"
-        fix = f"put the driver's lib64/driver before {os.path.dirname(library.path)}, or take that out"
-        findings.append(Finding("shadowed", Driver.name, reason, fix, found=library.path))
+    if hal and hal.stub and not (scope.platforms and all(map(is_simulator, scope.platforms))):
+        reason = f"the loader would take the stub {hal.path} (from {hal.source}); aclInit fails with 500000"
+        fix = f"put the driver's lib64/driver before {os.path.dirname(hal.path)}, or take that out"
+        findings.append(Finding("shadowed", Driver.name, reason, fix, found=hal.path))
     return findings
 
 
@@ -270,20 +275,20 @@ def examine(scope: Scope, artifact: str | None, judges_pins: bool = True) -> tup
         findings += report.findings if judges_pins else ()
     everything = {name: kinds.default_pin(name) for name in kinds.KNOWN}
     everything.update({name: pins.declared(name) for name in pins.entries})
-    socs, silence = ([scope.soc], "") if scope.soc else observe_chips()
+    socs, silence = ([scope.soc], "") if scope.soc else _observe_chips()
     chips = [Chip(name, platform_of(name, pins)) for name in socs]
-    library = observe_hal()
+    hal = _observe_hal()
     cann = everything[Cann.name]
     others, shadows = _installs_on_the_path(pins, cann, toolchain.observe(cann), every_target)
     facts = {
         "pins_file": pins.file or None,
-        "toolchain": {name: _facts(pin, toolchain) for name, pin in everything.items()},
+        "toolchain": {name: _installed(pin, toolchain) for name, pin in everything.items()},
         "platforms": platforms,
         "cann_components": components(home) if (home := toolchain.observe(cann).root) else {},
         "cann_variables": _cann_variables(),
         "other_canns": others,
         "npu": {"chips": [one._asdict() for one in chips], "problem": silence or None},
         "vendors": [_vendor(one) for one in vendors.searched()],
-        "hal": library and library._asdict(),
+        "hal": hal and hal._asdict(),
     }
-    return facts, scope.report([*findings, *damaged, *shadows, *_hardware_findings(scope, chips, library)])
+    return facts, scope.report([*findings, *damaged, *shadows, *_hardware_findings(scope, chips, hal)])

@@ -10,20 +10,21 @@ from typing import Any, NamedTuple
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.progress import Progress
-from pinguard.base.targets import is_simulator, soc_matches
+from pinguard.base.targets import is_simulator
 from pinguard.binaries.scan import Evidence, Item, gather_evidence, scan
 from pinguard.binaries.stamp import Binary
 from pinguard.binaries.view import View
-from pinguard.cli.doctor_machine import Chip
+from pinguard.cli.doctor_machine import Chip, can_be
 from pinguard.judge.checker import Batch, for_loading
 from pinguard.judge.chips import wrong_target
 from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import outline_of, unreadable, unstamped
+from pinguard.pins.kinds.package import installed_in
 
 _NOT_JUDGED = "for another machine"
 
 
-class Group(NamedTuple):
+class _Group(NamedTuple):
     """Binaries that are alike."""
 
     built_for: str
@@ -32,17 +33,14 @@ class Group(NamedTuple):
 
 
 def _version(name: str, path: str) -> str | None:
-    from importlib.metadata import distributions  # slow to import, so only this verb pays
-
-    found = distributions(name=name.partition(".")[0], path=[os.path.dirname(path)])
-    return next((one.version for one in found), None)
+    return next((one.version for one in installed_in(name.partition(".")[0], os.path.dirname(path))), None)
 
 
-def _group(found: Binary, status: str) -> Group:
+def _group(found: Binary, status: str) -> _Group:
     platforms = sorted({platform for stamp in found.stamps for platform in stamp.platforms})
     artifacts = sorted({stamp.artifact for stamp in found.stamps})
     pins = sorted({f"{name} {identity.describe()}" for stamp in found.stamps for name, identity in stamp.pins})
-    return Group(f"{'+'.join(platforms)} {'+'.join(artifacts)}", ", ".join(pins) or "nothing pinned", status)
+    return _Group(f"{'+'.join(platforms)} {'+'.join(artifacts)}", ", ".join(pins) or "nothing pinned", status)
 
 
 class _Judging:
@@ -56,10 +54,8 @@ class _Judging:
         self._own: list[Finding] = []
 
     def _is_here(self, platform: str) -> bool:
-        if self._scope.platforms:
-            return platform in self._scope.platforms
-        globs = () if is_simulator(platform) else self._scope.pins.chips_of(platform)
-        return not (globs and self._chips) or any(soc_matches(chip.soc, globs) for chip in self._chips)
+        asked = self._scope.platforms
+        return platform in asked if asked else can_be(platform, self._chips, self._scope.pins)
 
     def _batch(self, platform: str) -> Batch:
         if platform not in self._batches:
@@ -68,7 +64,7 @@ class _Judging:
             self._batches[platform] = Batch(checker, self._artifact, deep=True)
         return self._batches[platform]
 
-    def _stamped(self, name: str, found: Binary, view: View | None) -> Group:
+    def _stamped(self, name: str, found: Binary, view: View | None) -> _Group:
         outline = outline_of(found.stamps, None)
         here = list(filter(self._is_here, outline.own))
         self._passed_over.setdefault(outline.artifact, set()).update(set(outline.own) - set(here))
@@ -83,7 +79,7 @@ class _Judging:
         failing = (one.code for one in self._scope.report(findings).findings if not one.waived)
         return _group(found, next(failing, "ok") if here else _NOT_JUDGED)
 
-    def add(self, item: Item) -> Group:
+    def add(self, item: Item) -> _Group:
         try:
             with item.open() as (found, view):
                 if found.stamps:
@@ -92,10 +88,10 @@ class _Judging:
                 self._own.append(unstamped()._replace(file=item.name, fix=fix))
                 shown = gather_evidence(item.name, found, view) if view else Evidence()
                 compilers = " and ".join(shown.compilers) or "unknown"
-                return Group(shown._replace(compilers=()).describe(), compilers, "unstamped")
+                return _Group(shown._replace(compilers=()).describe(), compilers, "unstamped")
         except Unreadable as error:
             self._own.append(unreadable(error, item.name))
-            return Group("unknown", "unknown", "unreadable")
+            return _Group("unknown", "unknown", "unreadable")
 
     def _of_the_machine_alone(self) -> list[Finding]:
         """For a package with no stamped binary: what is wrong whichever platform it is used for."""
@@ -129,7 +125,7 @@ def _for_a_user(finding: Finding) -> Finding:
 def examine(
     name: str, places: list[str], exclude: Sequence[str], scope: Scope, artifact: str | None, chips: Sequence[Chip]
 ) -> tuple[dict[str, Any], list[Finding]]:
-    judging, groups = _Judging(scope, artifact, chips), Counter[Group]()
+    judging, groups = _Judging(scope, artifact, chips), Counter[_Group]()
     with Progress() as progress:
         for place in places:
             if not place.endswith(".py"):

@@ -93,7 +93,7 @@ class Edits(Tree):
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
-def styled(old: str, new: str) -> str:
+def _styled(old: str, new: str) -> str:
     """Keeps the leading v of a tag, which a download URL may need."""
     return old[0] + new if versions.normalize(old) != old.strip() and not versions.is_range(new) else new
 
@@ -105,7 +105,7 @@ def styled_copy(old: str, new: str) -> str:
         new = new.lower()
     elif bare.isupper():
         new = new.upper()
-    return styled(old, new)
+    return _styled(old, new)
 
 
 def _in_toml(text: str, key: tuple[str | int, ...], values: tuple[str, ...]) -> str | None:
@@ -119,7 +119,7 @@ def _in_toml(text: str, key: tuple[str | int, ...], values: tuple[str, ...]) -> 
     for step in key[:-1]:
         table = table[step]
     old = table[key[-1]]
-    new = [styled(old, value) if isinstance(old, str) else value for value in values]
+    new = [_styled(old, value) if isinstance(old, str) else value for value in values]
     value = table[key[-1]] = new if len(new) > 1 else new[0]
 
     def is_unlikely(match: re.Match[str]) -> tuple[bool, bool]:
@@ -152,7 +152,7 @@ def _in_lines(text: str, key: str, value: str) -> str | None:
     if not matches:
         return None
     match = matches[-1]
-    value = styled(match[2], value)
+    value = _styled(match[2], value)
     if key and not match[1] and versions.is_range(value):
         value = f'"{value}"'  # a shell may source this file
     return text[: match.start(2)] + value + text[match.end(2) :]

@@ -43,7 +43,7 @@ def value_table(pin: Pin) -> dict[str, Any]:
     return {key: values[0] if len(values) == 1 else list(values) for key, values in lists.items()}
 
 
-def as_env(values: dict[str, Pin]) -> str:
+def _as_env(values: dict[str, Pin]) -> str:
     """Only a range needs quotes, so that $GITHUB_OUTPUT and a shell read everything else alike."""
     return "".join(
         f"{variable_stem(name)}_{pin.kind.value_keys[0].upper()}={shlex.quote(','.join(pin.accepts))}\n"
@@ -123,7 +123,7 @@ def _pin_table(pin: Pin, is_base: bool, toolchain: Toolchain) -> Any:
     return {**table, **(_settings(pin) if is_base else {})} or False
 
 
-def as_toml(pins: Pins, toolchain: Toolchain) -> str:
+def _as_toml(pins: Pins, toolchain: Toolchain) -> str:
     """A pins.toml that needs no other file and no git, without the rules that only `check` runs."""
     data: dict[str, Any] = {"schema": SCHEMA}
     data.update({key: getattr(pins, key) for key in ("project", "rebuild") if getattr(pins, key)})
@@ -167,11 +167,11 @@ def run(args: Namespace) -> int:
     scope = common.scope(args)
     if args.format == "toml":
         pins = scope.pins._replace(rebuild=args.rebuild, rebuilds={}) if args.rebuild else scope.pins
-        sys.stdout.buffer.write(as_toml(pins, Toolchain(scope.roots)).encode(errors="replace"))
+        sys.stdout.buffer.write(_as_toml(pins, Toolchain(scope.roots)).encode(errors="replace"))
         return 0
     values = resolved(scope, args.artifact)
     if args.json or args.format == "json":
         printing.print_json({"pins": {name: value_table(pin) for name, pin in values.items()}})
     else:
-        sys.stdout.write(as_env(values))
+        sys.stdout.write(_as_env(values))
     return 0

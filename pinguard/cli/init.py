@@ -29,7 +29,6 @@ _NOT_THE_PRODUCT = re.compile(r"(.*[_-])?(tests?|examples)|benchmarks|docs|build
 _BUILD_FILES = ("CMakeLists.txt", ".cmake", "Makefile", ".mk", "meson.build", "CMakePresets.json")
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 _DRIVES_A_BUILD = re.compile(r"(^|[/_-])(build|builder|compile|compiler|toolchain|flags)([_-][^/]*)?\.(py|sh)$")
-
 _UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"
 _KINDS = {name: kind for name, kind in KNOWN.items() if kind.is_stamped and kind.is_reserved}
 _PIN_FILE = "pto_isa.pin"
@@ -171,7 +170,7 @@ def _origin(checkout: str) -> str:
     return url if url.startswith("https://") and "@" not in url else _UPSTREAM  # never a token or a private path
 
 
-def init(path: str | None, roots: Mapping[str, str]) -> tuple[str, list[str]]:
+def _write(path: str | None, roots: Mapping[str, str]) -> tuple[str, list[str]]:
     """Writes the file. Returns its path, and a line for each thing that was or was not found."""
     draft = _Draft(os.path.abspath(path or NAME))
     exists = PinguardError(f"{files.shown(draft.path)} exists already, and init never overwrites; edit it, or use bump")
@@ -192,7 +191,7 @@ def init(path: str | None, roots: Mapping[str, str]) -> tuple[str, list[str]]:
 
 
 def run(args: Namespace) -> int:
-    path, notes = init(args.pins, common.roots(args))
+    path, notes = _write(args.pins, common.roots(args))
     if args.json:
         printing.print_success(file=path, notes=notes)
     else:

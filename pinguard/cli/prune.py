@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from pinguard.base.errors import PinguardError, warn
 from pinguard.cli import printing
 from pinguard.kernels import cache_folder, prune
-from pinguard.kernels.prune import AGE, clear_old_state
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,7 +28,7 @@ def run(args: Namespace) -> int:
     freed = prune.prune(cache, prune.parse_size(args.max_size), math.inf if age is None else age)
     if freed.refused:
         warn(f"{freed.refused} of the kernels that were to go stay, since this account may not remove them")
-    state = clear_old_state(AGE if age is None else age)
+    state = prune.clear_old_state(prune.AGE if age is None else age)
     if args.json:
         printing.print_success(freed=freed.size + state, kernels=freed.kernels)
     else:

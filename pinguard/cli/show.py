@@ -10,7 +10,6 @@ from pinguard.base import files
 from pinguard.base.digest import of_file
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding, Report, heading_of_a_group
-from pinguard.base.folders import nearest
 from pinguard.base.identity import Identity
 from pinguard.base.targets import Target
 from pinguard.binaries.facts import ALL, CONTENT, COPY, UNACCOUNTED, grouped
@@ -20,7 +19,6 @@ from pinguard.binaries.stamp import Stamp
 from pinguard.cli import common, export, given_files, printing
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.pins.kinds.kind import Pin
-from pinguard.pins.load import NAME
 from pinguard.pins.model import Pins
 
 
@@ -99,7 +97,7 @@ def _stamps(args: Namespace) -> int:
     listed: list[dict[str, Any]] = []
     seen: dict[str, Evidence] = {}
     alike: dict[tuple[str, ...], list[str]] = {}
-    pins = common.scope(args).pins if args.sources and (args.pins or nearest(os.getcwd(), NAME)) else None
+    pins = common.scope(args).pins if args.sources and common.has_pins(args) else None
     summary: Counter[str] = Counter()
     for item in given_files.each(args, findings):
         stamps, shown = _read(item, findings)

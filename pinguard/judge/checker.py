@@ -71,7 +71,7 @@ class Checker:
 
         return Needs(self._judge, self._tree)
 
-    def machine(self, verdict: Verdict, deep: bool) -> list[Finding]:
+    def _machine(self, verdict: Verdict, deep: bool) -> list[Finding]:
         if self._judge.building:
             return []  # a build judges its toolchain before it starts
         pins, seen = self.scope.pins, self._judge.seen
@@ -91,7 +91,11 @@ class Checker:
         recorded = verdict.sources.get(self.scope.pins.project)
         return [stamped_sources.unknown()] if recorded is None else stamped_sources.stale(self._tree.changes(recorded))
 
-    def unfit_installs(self, artifact: str, deep: bool) -> list[Finding]:
+    def machine_alone(self, artifact: str, deep: bool) -> list[Finding]:
+        targets = tuple(Target(name, artifact, self.scope.features) for name in self.scope.platforms)
+        return self._machine(Verdict((), targets), deep) if targets else self._unfit_installs(artifact, deep)
+
+    def _unfit_installs(self, artifact: str, deep: bool) -> list[Finding]:
         """For a caller that names no platform: the findings about each install that suits none of them."""
         pins, findings = self.scope.pins, []
         targets = [Target(platform, artifact, self.scope.features) for platform in pins.platforms]
@@ -110,7 +114,7 @@ class Checker:
         known = self._verdicts.get(key)
         if known is None:
             verdict = self._judge.binary(binary, artifact)
-            known = remember(self._verdicts, key, (verdict, self.machine(verdict, deep)), _MAX_VERDICTS)
+            known = remember(self._verdicts, key, (verdict, self._machine(verdict, deep)), _MAX_VERDICTS)
         return known
 
 
@@ -148,6 +152,10 @@ class Batch:
         self._last: tuple[str, Verdict] | None = None
         self.findings: dict[Finding, None] = {}
 
+    def keep(self, findings: list[Finding]) -> list[Finding]:
+        self.findings.update(dict.fromkeys(findings))
+        return findings
+
     def add(self, name: str, binary: Binary, view: View | None = None) -> tuple[Verdict, list[Finding]]:
         """Returns the binary's verdict and its own findings. Deep rules need its `view`."""
         verdict, machine = self._checker.judge(binary, self._artifact, self._deep)
@@ -165,7 +173,7 @@ class Batch:
             own += self._linkage(verdict, view, name)
         if own or machine:
             own = [self._for(verdict.artifact, finding._replace(file=name)) for finding in own]
-            self.findings.update(dict.fromkeys((*own, *machine)))
+            self.keep(own + machine)
         return verdict, own
 
     def add_file(self, path: str) -> tuple[Binary, Verdict]:
@@ -177,16 +185,12 @@ class Batch:
 
     def add_about_to_run(self, name: str, binary: Binary) -> list[Finding]:
         """For a binary that this machine is to load or start."""
-        machine = os.uname().machine
-        found = [one._replace(file=name) for one in chips.against_the_processor(binary, _PROCESSORS.get(machine, ""))]
-        self.findings.update(dict.fromkeys(found))
-        return found
+        processor = _PROCESSORS.get(os.uname().machine, "")
+        return self.keep([one._replace(file=name) for one in chips.against_the_processor(binary, processor)])
 
     def add_needed(self, name: str, verdict: Verdict, libraries: Iterable[Needed]) -> list[Finding]:
         """For the binary that was added as `name`."""
-        found = self._checker.needs.findings(name, verdict, libraries) if self._checker.follows else []
-        self.findings.update(dict.fromkeys(found))
-        return found
+        return self.keep(self._checker.needs.findings(name, verdict, libraries)) if self._checker.follows else []
 
     def add_for_a_new_process(self, name: str, binary: Binary, verdict: Verdict) -> list[Finding]:
         """What the file `name` would get as a program, or in one that has no search path of its own."""
@@ -217,19 +221,11 @@ class Batch:
         return findings
 
     def add_unreadable(self, name: str, problem: object) -> list[Finding]:
-        finding = self._for(self._artifact or "", unreadable(problem, name))
-        self.findings[finding] = None
-        return [finding]
+        return self.keep([self._for(self._artifact or "", unreadable(problem, name))])
 
     def add_machine(self) -> None:
         """For a call with no binary: the machine alone."""
-        scope = self._checker.scope
-        targets = tuple(Target(name, self._artifact or RUNTIME, scope.features) for name in scope.platforms)
-        if targets:
-            found = self._checker.machine(Verdict((), targets), self._deep)
-        else:
-            found = self._checker.unfit_installs(self._artifact or RUNTIME, self._deep)
-        self.findings.update(dict.fromkeys(found))
+        self.keep(self._checker.machine_alone(self._artifact or RUNTIME, self._deep))
 
     def _linkage(self, verdict: Verdict, view: View, name: str) -> list[Finding]:
         rules = [

@@ -1,4 +1,7 @@
-"""Checking one library as this process gets it: its file before the loader runs it, and its copy in memory after."""
+"""Checking one library as this process gets it: its file before the loader runs it, and its copy in memory after.
+
+For an extension module, Python's import does the loading, so a finder on `sys.meta_path` checks the file on its way.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.binaries import library, loader, mapped, reader
 from pinguard.binaries.library import Library
-from pinguard.binaries.mapped import Mappings, absolute
+from pinguard.binaries.mapped import Mappings
 from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.needs import RESTART, not_the_file
 from pinguard.judge.stamped import Verdict
@@ -53,7 +56,7 @@ class Loading:
         """Raises `Unreadable`. What is loaded already is left to `after`, which sees the same."""
         file, verdict = self._file(name)
         self._batch.add_about_to_run(name, file.binary)
-        if self._checker.follows and not mapped.address_if_loaded(absolute(name)):
+        if self._checker.follows and not mapped.address_if_loaded(mapped.absolute(name)):
             self._follow(name, verdict, loader.needed(file, Mappings().host()))
         return list(self._batch.findings)
 
@@ -79,7 +82,7 @@ class Loading:
             _, judged = Batch(self._checker).add(name, copy.binary)
         problem = "the copy in memory is not the file that was checked"
         found = [finding._replace(reason=f"{problem}: {finding.reason}", fix=RESTART) for finding in judged]
-        self._batch.findings.update(dict.fromkeys(found or [not_the_file(name)]))
+        self._batch.keep(found or [not_the_file(name)])
 
     def after(self, name: str, is_loaded: bool) -> list[Finding]:
         """`is_loaded`: the caller has loaded `name`, by that path."""

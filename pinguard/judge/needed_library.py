@@ -15,6 +15,7 @@ from pinguard.judge.chips import wrong_target
 from pinguard.judge.installed import full, judge_pin, on
 from pinguard.judge.stamped import Judge, Verdict
 from pinguard.pins.kinds.kind import Pin
+from pinguard.pins.model import Pins
 
 
 def stamped(judge: Judge, stamps: Iterable[Stamp], platforms: Collection[str]) -> list[Finding]:
@@ -47,12 +48,12 @@ def own_sources(entries: Entries, covered: Collection[str], changes: Changes, is
     return stamped_sources.stale(Changes(changed, untraced if is_named or is_all_here else {})) if is_ours else []
 
 
-def _if_installed(judge: Judge, pin: Pin, other: Observation, target: Target, built: Identities) -> Iterator[Finding]:
+def _if_installed(pins: Pins, pin: Pin, other: Observation, target: Target, built: Identities) -> Iterator[Finding]:
     yield from judge_pin(pin, other)
     identity = other.identity
     if identity is None:
         return
-    for rule in judge.pins.rules_met(target, [(pin.name, identity)], built):
+    for rule in pins.rules_met(target, [(pin.name, identity)], built):
         if rule.action.pin == pin.name:
             yield from rule.findings(rule.action.on_identity(identity))
     for name, one in built:
@@ -61,11 +62,11 @@ def _if_installed(judge: Judge, pin: Pin, other: Observation, target: Target, bu
             yield Finding("drift", name, reason, "", expected=full(one), found=full(identity))
 
 
-def other_install(judge: Judge, verdict: Verdict, other: Observation) -> list[Finding]:
+def other_install(pins: Pins, verdict: Verdict, other: Observation) -> list[Finding]:
     """For each target, the first thing that would be found if `other` were the install in use."""
     findings = []
     for target in verdict.targets:
-        if pin := judge.pins.resolve(target).get(other.name):
-            found = list(_if_installed(judge, pin, other, target, verdict.built_with(target)))
+        if pin := pins.resolve(target).get(other.name):
+            found = list(_if_installed(pins, pin, other, target, verdict.built_with(target)))
             findings += on(target.platform, found[:1])
     return findings

@@ -133,6 +133,6 @@ class Needs:
             for other in self._others(folder, one.route):
                 others.setdefault(other.location, (one, other))
         for one, other in others.values():
-            found = needed_library.other_install(self._judge, verdict, other)
+            found = needed_library.other_install(self._judge.pins, verdict, other)
             findings += (_shadowed(it, one, other, self._judge.seen[other.name])._replace(file=name) for it in found)
         return findings

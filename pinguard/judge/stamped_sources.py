@@ -13,11 +13,11 @@ from pinguard.base.findings import BUILD_COMMAND, REBUILD, Finding, first_few
 from pinguard.binaries.facts import APPEARED, CHANGED, GONE, Changes
 from pinguard.binaries.recorded import Entries
 
-SUBJECT = "sources"
+_SUBJECT = "sources"
 
 
 def _mixed(reason: str) -> Finding:
-    return Finding("mixed", SUBJECT, reason, f"rebuild the older part {BUILD_COMMAND}")
+    return Finding("mixed", _SUBJECT, reason, f"rebuild the older part {BUILD_COMMAND}")
 
 
 def mixed_within(entries: Entries) -> list[Finding]:
@@ -43,7 +43,7 @@ def mixed_between(entries: Entries, earlier: Mapping[str, tuple[str, str]]) -> l
 
 
 def unknown() -> Finding:
-    return Finding("stale", SUBJECT, "built with no record of the project's sources", REBUILD)
+    return Finding("stale", _SUBJECT, "built with no record of the project's sources", REBUILD)
 
 
 def stale(changes: Changes | None) -> list[Finding]:
@@ -56,4 +56,4 @@ def stale(changes: Changes | None) -> list[Finding]:
     first, fix = min(changes.read or changes.untraced), REBUILD
     if not changes.read and not first.endswith("/"):
         fix += f'; if no build can depend on {first}, add "!{first}" to `sources`'
-    return [Finding("stale", SUBJECT, reason, fix, found=first)]
+    return [Finding("stale", _SUBJECT, reason, fix, found=first)]

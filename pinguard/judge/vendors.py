@@ -6,17 +6,17 @@ import os
 import re
 from typing import NamedTuple
 
-from pinguard.base import files, text
-from pinguard.base.errors import Unreadable
+from pinguard.base import files
+from pinguard.base.disk import Disk
 from pinguard.base.findings import Finding, first_few
 from pinguard.binaries import symbols
 from pinguard.binaries.manifest import KERNELS
+from pinguard.pins.kinds.cann import read_info
 
-VARIABLE, HOME_VARIABLE = "ASCEND_CUSTOM_OPP_PATH", "ASCEND_OPP_PATH"
+_VARIABLE, _HOME_VARIABLE = "ASCEND_CUSTOM_OPP_PATH", "ASCEND_OPP_PATH"
 _LIBRARY = "op_api/lib/libcust_opapi.so"
 _VERSION_KEYS = ("custom_opp_compiler_version", "compiler_version")
-
-SUBJECT = "vendor"
+_SUBJECT = "vendor"
 
 
 class Vendor(NamedTuple):
@@ -24,30 +24,23 @@ class Vendor(NamedTuple):
     source: str  # what names it
 
 
-def _assignments(path: str) -> dict[str, str]:
-    try:
-        return text.assignments(text.read(path))
-    except Unreadable:
-        return {}
-
-
 def searched() -> list[Vendor]:
     """In the order of the search. The first folder that has an operator wins, and CANN's own operators come last."""
-    found = [Vendor(folder, VARIABLE) for folder in os.environ.get(VARIABLE, "").split(":") if folder]
-    if home := os.environ.get(HOME_VARIABLE):
+    found = [Vendor(folder, _VARIABLE) for folder in os.environ.get(_VARIABLE, "").split(":") if folder]
+    if home := os.environ.get(_HOME_VARIABLE):
         config = os.path.join(home, "vendors", "config.ini")
-        names = map(str.strip, _assignments(config).get("load_priority", "").split(","))
+        names = map(str.strip, read_info(config, Disk()).get("load_priority", "").split(","))
         found += (Vendor(os.path.join(home, "vendors", name), config) for name in names if name)
     return found
 
 
 def built_with(folder: str) -> list[str]:
     """The versions of CANN that its version.info names."""
-    values = _assignments(os.path.join(folder, "version.info"))
+    values = read_info(os.path.join(folder, "version.info"), Disk())
     return [one.strip() for key in _VERSION_KEYS for one in values.get(key, "").split(",") if one.strip()]
 
 
-def operators(folder: str) -> dict[str, str]:
+def _operators(folder: str) -> dict[str, str]:
     """Those that it has kernels or a function for. aclnnAddCustom and add_custom are one, under the key addcustom."""
     kernels = os.path.join(folder, KERNELS)
     socs = (soc for soc in files.list_folder(kernels) if soc != "config")
@@ -61,18 +54,18 @@ def operators(folder: str) -> dict[str, str]:
 
 def _shadowed(folder: str, earlier: Vendor, shared: list[str]) -> Finding:
     reason = f"{files.shown(earlier.folder)} comes first (from {earlier.source}), and has {first_few(shared)} too"
-    fix = f"put {os.path.abspath(folder)} first in {VARIABLE}, or take the other folder out of {earlier.source}"
-    return Finding("shadowed", SUBJECT, reason, fix, folder, found=earlier.folder)
+    fix = f"put {os.path.abspath(folder)} first in {_VARIABLE}, or take the other folder out of {earlier.source}"
+    return Finding("shadowed", _SUBJECT, reason, fix, folder, found=earlier.folder)
 
 
 def findings(folder: str) -> list[Finding]:
     order = searched()
     real = [os.path.realpath(vendor.folder) for vendor in order]
     if os.path.realpath(folder) not in real:
-        reason = f"CANN does not look there: neither {VARIABLE} nor vendors/config.ini names it"
-        fix = f"put {os.path.abspath(folder)} first in {VARIABLE}, before torch_npu or CANN is loaded"
-        return [Finding("unverified", SUBJECT, reason, fix, folder)]
+        reason = f"CANN does not look there: neither {_VARIABLE} nor vendors/config.ini names it"
+        fix = f"put {os.path.abspath(folder)} first in {_VARIABLE}, before torch_npu or CANN is loaded"
+        return [Finding("unverified", _SUBJECT, reason, fix, folder)]
     earlier = [vendor for vendor in order[: real.index(os.path.realpath(folder))] if os.path.isdir(vendor.folder)]
-    ours = operators(folder) if earlier else {}
-    shared = ((one, sorted(ours[key] for key in operators(one.folder) if key in ours)) for one in earlier)
+    ours = _operators(folder) if earlier else {}
+    shared = ((one, sorted(ours[key] for key in _operators(one.folder) if key in ours)) for one in earlier)
     return [_shadowed(folder, vendor, names) for vendor, names in shared if names]

@@ -97,7 +97,7 @@ def _with_settings(field: Field, pin: Pin) -> Pin:
     return pin
 
 
-class Resolver:
+class PinReader:
     """Builds the entries of one pin in one file. `chain` holds the files that derive from this one.
 
     `unread` is that of `load`.
@@ -259,7 +259,7 @@ class Resolver:
         places = mentions(*document.read(path, self.tree)).get(self.name)
         if not places:
             raise field.error(f"{files.shown(path)} has no pin {self.name}; add it there, or give a value here")
-        return list(Resolver(self.name, path, self.tree, self.chain).entries(places))
+        return list(PinReader(self.name, path, self.tree, self.chain).entries(places))
 
 
 def _requirement_in(content: str, key: str, field: Field, name: str) -> Field:

@@ -34,7 +34,7 @@ def load(path: str, tree: Tree | None = None, unread: dict[str, str] | None = No
     found = {}
     for name, places in entries.mentions(top, pins).items():
         try:
-            found[name] = entries.Resolver(name, path, tree, unread=unread).entries(places)
+            found[name] = entries.PinReader(name, path, tree, unread=unread).entries(places)
         except entries.NotCheckedOut as error:
             if unread is None:
                 raise

@@ -7,7 +7,7 @@ last entry whose conditions match wins.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -135,9 +135,9 @@ class Pins(NamedTuple):
             for features in sets
         ]
 
-    def values_for(self, rule: Rule) -> list[Pin]:
+    def values_for(self, rule: Rule, counts: Callable[[Target], bool] = lambda _: True) -> list[Pin]:
         """Each value that the rule's pin has among the targets that the rule may be in force for."""
-        targets = (target for target in self.targets(rule) if self.may_meet(rule, target))
+        targets = (target for target in self.targets(rule) if self.may_meet(rule, target) and counts(target))
         pins = (self.resolve(target).get(rule.action.pin) for target in targets)
         return [pin for pin in dict.fromkeys(pins) if pin]
 

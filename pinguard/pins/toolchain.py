@@ -15,47 +15,7 @@ from pinguard.base.identity import Observation
 from pinguard.pins.baseline import Baseline
 from pinguard.pins.kinds.kind import EXPLICIT, INTERPRETER, ON_PATH, PATH_KEY, REMEMBERED, SYNCED, Pin
 
-Remembered = Mapping[str, tuple[str, str]]  # pin: the location and origin that a build folder last used
-
-
-def locate(pin: Pin, roots: Mapping[str, str], remembered: Remembered, disk: Disk) -> Observation:
-    """An observation that has a location and its origin, or else a problem."""
-    name, variables = pin.name, pin.kind.variables(pin.name)
-    if name in roots:
-        return Observation(name, roots[name], EXPLICIT)
-    if pin.path:
-        return Observation(name, pin.path, PATH_KEY)
-    location, origin = remembered.get(name, ("", ""))
-    for variable in variables:
-        value = disk.getenv(variable)
-        if value:
-            return Observation(name, os.path.abspath(os.path.expanduser(value)), variable)
-        if value == "" and variable == origin:
-            location = ""  # an empty variable makes the build folder forget
-    if location and origin not in (ON_PATH, SYNCED):
-        return Observation(name, location, origin + REMEMBERED)
-    candidates = list(pin.kind.defaults(pin, disk))
-    if location and origin == SYNCED:
-        # Under sudo, the cache that the build folder was configured with is another user's.
-        candidates += [(os.path.join(os.path.dirname(location), commit), origin) for commit in pin.accepts]
-    elif location:
-        candidates.append((location, origin))
-    for candidate, source in candidates:
-        disk.note(candidate)
-        is_there = files.is_program(candidate) if source == ON_PATH else os.path.lexists(candidate)
-        if is_there:
-            return Observation(name, candidate, source)
-    problem, fix = pin.kind.not_found(pin, f"{' and '.join(variables)} {'are' if len(variables) > 1 else 'is'} not set")
-    return Observation(name, problem=problem, fix=fix)
-
-
-def to_remember(places: Mapping[str, Observation]) -> dict[str, tuple[str, str]]:
-    """The locations that came from the environment, which a later build may lack."""
-    return {
-        name: (seen.location, seen.origin.removesuffix(REMEMBERED))
-        for name, seen in places.items()
-        if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, INTERPRETER)
-    }
+_Remembered = Mapping[str, tuple[str, str]]  # pin: the location and origin that a build folder last used
 
 
 class Toolchain:
@@ -64,7 +24,7 @@ class Toolchain:
     def __init__(
         self,
         roots: Mapping[str, str],
-        remembered: Remembered | None = None,
+        remembered: _Remembered | None = None,
         known: Iterable[Baseline] = (),
         *,
         watched: bool = True,
@@ -78,8 +38,39 @@ class Toolchain:
         self._search = Disk(waits=watched)  # what decided the locations
         self.baselines = {(one.seen.name, one.seen.location): one for one in known}
 
+    def _locate(self, pin: Pin) -> Observation:
+        """An observation that has a location and its origin, or else a problem."""
+        name, variables = pin.name, pin.kind.variables(pin.name)
+        if name in self._roots:
+            return Observation(name, self._roots[name], EXPLICIT)
+        if pin.path:
+            return Observation(name, pin.path, PATH_KEY)
+        location, origin = self._remembered.get(name, ("", ""))
+        for variable in variables:
+            value = self._search.getenv(variable)
+            if value:
+                return Observation(name, os.path.abspath(os.path.expanduser(value)), variable)
+            if value == "" and variable == origin:
+                location = ""  # an empty variable makes the build folder forget
+        if location and origin not in (ON_PATH, SYNCED):
+            return Observation(name, location, origin + REMEMBERED)
+        candidates = list(pin.kind.defaults(pin, self._search))
+        if location and origin == SYNCED:
+            # Under sudo, the cache that the build folder was configured with is another user's.
+            candidates += [(os.path.join(os.path.dirname(location), commit), origin) for commit in pin.accepts]
+        elif location:
+            candidates.append((location, origin))
+        for candidate, source in candidates:
+            self._search.note(candidate)
+            is_there = files.is_program(candidate) if source == ON_PATH else os.path.lexists(candidate)
+            if is_there:
+                return Observation(name, candidate, source)
+        unset = f"{' and '.join(variables)} {'are' if len(variables) > 1 else 'is'} not set"
+        problem, fix = pin.kind.not_found(pin, unset)
+        return Observation(name, problem=problem, fix=fix)
+
     def observe(self, pin: Pin) -> Observation:
-        seen = locate(pin, self._roots, self._remembered, self._search)
+        seen = self._locate(pin)
         key = pin.name, seen.location
         if key not in self.baselines:
             disk, place = Disk(waits=self._waits), seen
@@ -96,12 +87,24 @@ class Toolchain:
 
     def repository(self, pin: Pin) -> str | None:
         """The checkout of a git pin, at whatever commit, if there is one."""
-        location = locate(pin, self._roots, self._remembered, self._search).location
+        location = self._locate(pin).location
         return os.path.realpath(location) if location and os.path.lexists(os.path.join(location, ".git")) else None
 
 
+def to_remember(places: Mapping[str, Observation]) -> dict[str, tuple[str, str]]:
+    """The locations that came from the environment, which a later build may lack."""
+    return {
+        name: (seen.location, seen.origin.removesuffix(REMEMBERED))
+        for name, seen in places.items()
+        if seen.identity and seen.origin not in (EXPLICIT, PATH_KEY, INTERPRETER)
+    }
+
+
 def other_install_around(folder: str, pin: Pin, in_use: Observation, origin: str) -> Observation | None:
-    """`folder` is a real path, and `origin` says what led there."""
+    """The install of `pin` that holds `folder`, unless it is the one in use.
+
+    `folder` is a real path, and `origin` says what led there.
+    """
     if (folder + "/").startswith(SYSTEM_FOLDERS) or any(files.is_under(folder, own) for own in in_use.folders):
         return None
     while not any(os.access(f"{folder}/{marker}", os.F_OK) for marker in pin.kind.markers):

@@ -6,14 +6,7 @@ from pinguard.command import GENERATOR
 from pinguard.pins.kinds import cann, checkout, package, ptoas
 from pinguard.pins.kinds.kind import Kind, Pin
 
-_TABLE = (
-    checkout.Git(),
-    cann.Cann(),
-    ptoas.Ptoas(),
-    cann.Driver(),
-    cann.Nnal(),
-    package.Package(),
-)
+_TABLE = (checkout.Checkout(), cann.Cann(), ptoas.Ptoas(), cann.Driver(), cann.Nnal(), package.Package())
 KINDS = {kind.name: kind for kind in _TABLE}
 
 # The pins that have a meaning even where pins.toml lacks them.

@@ -27,18 +27,18 @@ _PROGRAM_FOLDERS = (
 )
 _COMPONENTS = ("runtime", "compiler", "toolkit", "opp")
 _NEIGHBOURS = ("driver", "firmware")  # they have a version.info too, and are no part of CANN
-
-_RELEASE, _BUILD = "ascend-cann-atb", "ascend-cann-atb version"
+_NNAL_RELEASE, _NNAL_BUILD = "ascend-cann-atb", "ascend-cann-atb version"  # keys of its version.info
 
 
 def read_info(path: str, disk: Disk) -> dict[str, str]:
+    """The KEY=value lines of one of CANN's files. Empty if it cannot be read."""
     try:
         return text.assignments(text.decode(disk.read(path, _MAX_SIZE)))
     except Unreadable:
         return {}
 
 
-def version_in(value: str | None) -> str:
+def _version_in(value: str | None) -> str:
     return versions.normalize(value) if value and versions.parse(value) else ""
 
 
@@ -57,19 +57,20 @@ def _components(home: str, disk: Disk) -> Iterator[tuple[str, dict[str, str]]]:
         yield from main
     else:
         others = (os.path.join(home, name) for name in disk.entries(home) if name not in _NEIGHBOURS)
-        yield from ((path, values) for path, values in _infos(others, disk) if "." in component_release(values))
+        yield from ((path, values) for path, values in _infos(others, disk) if "." in _component_release(values))
 
 
-def component_release(values: dict[str, str]) -> str:
+def _component_release(values: dict[str, str]) -> str:
     """Up to 8.3 the release is version_dir, and Version numbers the component. Later it is the reverse."""
-    release = version_in(values.get("version_dir")) or version_in(values.get("Version"))
+    release = _version_in(values.get("version_dir")) or _version_in(values.get("Version"))
     return release if release.count(".") < 4 else ""
 
 
 def components(home: str) -> dict[str, str]:
     """The release of each, by its name. One can be older than the rest."""
     return {
-        os.path.basename(os.path.dirname(path)): component_release(values) for path, values in _components(home, Disk())
+        os.path.basename(os.path.dirname(path)): _component_release(values)
+        for path, values in _components(home, Disk())
     }
 
 
@@ -83,15 +84,15 @@ def component_versions(home: str) -> list[str]:
 def _release(home: str, arches: list[str], disk: Disk) -> tuple[str, Identity] | None:
     for path in (os.path.join(home, arch, name) for arch in (*arches, "") for name in _INSTALL_INFO):
         values = read_info(path, disk)
-        if release := version_in(values.get("version")):
+        if release := _version_in(values.get("version")):
             return path, Identity(release, innerversion=values.get("innerversion", ""))
     path = os.path.join(home, "version.cfg")
     running = read_info(path, disk).get("toolkit_running_version", "")
-    if release := version_in(running.strip("[]").partition(":")[2]):
+    if release := _version_in(running.strip("[]").partition(":")[2]):
         return path, Identity(release)
     newest, found = None, None
     for path, values in _components(home, disk):  # a component can lag, so the newest speaks for the toolkit
-        release = component_release(values)
+        release = _component_release(values)
         version = versions.parse(release)
         if version and (newest is None or versions.compare(version, newest) == 1):
             newest, found = version, (path, Identity(release))
@@ -100,7 +101,7 @@ def _release(home: str, arches: list[str], disk: Disk) -> tuple[str, Identity] |
 
 def _timestamp(home: str, identity: Identity, disk: Disk) -> str:
     for _, values in _components(home, disk):
-        if values.get("timestamp") and any(versions.same(component_release(values), n) for n in identity.names):
+        if values.get("timestamp") and any(versions.same(_component_release(values), n) for n in identity.names):
             return values["timestamp"]
     return ""
 
@@ -114,7 +115,7 @@ def _alias(folder: str, release: str) -> str:
     return ""
 
 
-class Ascend(Kind):
+class _Ascend(Kind):
     """What Huawei's installers put on a machine that has an NPU."""
 
     is_checked_at_load = True
@@ -136,7 +137,7 @@ class Ascend(Kind):
         return problem, f"install {self.title}, or set {self.variables(pin.name)[0]} to where it is"
 
 
-class Cann(Ascend):
+class Cann(_Ascend):
     name, title = "cann", "CANN"
     pins = (name,)
     homes, lesser_homes = ("cann", "ascend-toolkit/latest"), ("nnae/latest", "nnrt/latest")
@@ -163,7 +164,7 @@ class Cann(Ascend):
             return self.failed(place, "is not a folder")
         home = place.location.rstrip("/") or "/"
         preferred = os.uname().machine + "-linux"
-        if home.endswith("-linux") and any(os.path.lexists(os.path.join(home, name)) for name in _INSTALL_INFO):
+        if home.endswith("-linux") and any(disk.stat(os.path.join(home, name)) for name in _INSTALL_INFO):
             home, preferred = os.path.split(home)
         disk.note(home)
         home = os.path.realpath(home)
@@ -190,7 +191,7 @@ class Cann(Ascend):
         return place._replace(identity=identity, root=home, source=source, folders=folders)
 
 
-def _fields(path: str, disk: Disk) -> dict[str, str]:
+def _read_nnal_info(path: str, disk: Disk) -> dict[str, str]:
     """Its lines are indented, and have a colon where CANN's have an equals sign."""
     try:
         pairs = (line.partition(":") for line in text.decode(disk.read(path)).split("\n"))
@@ -199,7 +200,7 @@ def _fields(path: str, disk: Disk) -> dict[str, str]:
     return {" ".join(key.lower().split()): value.strip() for key, _, value in pairs}
 
 
-class Nnal(Ascend):
+class Nnal(_Ascend):
     name, title = "nnal", "NNAL"
     pins = (name,)
     is_reserved = False
@@ -213,15 +214,15 @@ class Nnal(Ascend):
         real = os.path.realpath(place.location)
         for home in (real, os.path.dirname(os.path.dirname(real))):  # the variable names atb/cxx_abi_0 or _1 in it
             source = os.path.join(home, "version.info")
-            fields = _fields(source, disk) if os.path.isdir(real) else {}
-            build = fields.get(_BUILD, "")
-            if release := version_in(fields.get(_RELEASE) or re.sub(r"(?i)\.B\d+$", "", build)):
+            fields = _read_nnal_info(source, disk) if disk.is_folder(real) else {}
+            build = fields.get(_NNAL_BUILD, "")
+            if release := _version_in(fields.get(_NNAL_RELEASE) or re.sub(r"(?i)\.B\d+$", "", build)):
                 identity = Identity(release, innerversion=build)
                 return place._replace(identity=identity, root=real, source=source, folders=(home,))
         return self.failed(place, "has no version.info with an `Ascend-cann-atb :` line, in it or two folders up")
 
 
-class Driver(Ascend):
+class Driver(_Ascend):
     name, title = "driver", "the driver"
     pins = homes = (name,)
     other_keys = ()
@@ -232,7 +233,7 @@ class Driver(Ascend):
 
     def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
         source = os.path.join(place.location, "version.info")
-        version = version_in(read_info(source, disk).get("Version"))
+        version = _version_in(read_info(source, disk).get("Version"))
         if not version:
             return self.failed(place, "has no version.info with a readable Version= line")
         return place._replace(identity=Identity(version), root=os.path.realpath(place.location), source=source)

@@ -15,7 +15,11 @@ PTO_ISA = "pto-isa"
 _PTO_FOLDERS = ("include", "pkg_inc")
 
 
-class Git(Kind):
+def _header_folders(root: str, pin: Pin) -> tuple[str, ...]:
+    return tuple(os.path.join(root, name) for name in pin.headers) or (root,)
+
+
+class Checkout(Kind):
     name = title = "git"
     pins = (PTO_ISA,)
     value_keys = ("commit", "from", "submodule")
@@ -46,27 +50,26 @@ class Git(Kind):
 
         disk.note(place.location)
         root = os.path.realpath(place.location)
+        found = place._replace(root=root, source=root)
         if not os.path.lexists(os.path.join(root, ".git")):
             disk.note(root)
             if pin.digests and files.list_folder(root):
-                return self._observe_a_copy(place._replace(root=root, source=root), pin, disk)
+                return self._observe_a_copy(found, pin, disk)
             return self._without_a_checkout(place, pin, root)
         try:
             tree = worktree.examine(root, pin.headers, disk)
         except GitError as error:
             if pin.digests:  # as in an image that has a checkout, and no git
-                return self._observe_a_copy(place._replace(root=root, source=root), pin, disk)
+                return self._observe_a_copy(found, pin, disk)
             return self.failed(place, f"cannot be read: {error}", error.fix)
         except OSError as error:
             return self.failed(place, f"cannot be read: {error.filename}: {files.cause(error)}")
-        place = place._replace(root=root, source=root)
         if pin.headers and not tree.files:
             problem = f"has no file under {' or '.join(pin.headers)}, so an edit could not be noticed"
             fix = f"set `headers` of {pin.name} in pins.toml to the folders that get compiled"
-            return self.failed(place, problem, fix)
-        folders = tuple(os.path.join(root, name) for name in pin.headers) or (root,)
+            return self.failed(found, problem, fix)
         identity = Identity(tree.commit, tree.edited)
-        return place._replace(identity=identity, folders=folders, files=tree.files, edits=tree.edits)
+        return found._replace(identity=identity, folders=_header_folders(root, pin), files=tree.files, edits=tree.edits)
 
     def _without_a_checkout(self, place: Observation, pin: Pin, root: str) -> Observation:
         if pin.submodule and place.location == pin.path:
@@ -89,9 +92,8 @@ class Git(Kind):
         except Unreadable as error:
             return self.failed(place, f"cannot be read: {error}")
         commit, gained = vendored.identify(hashes, pin.digests)
-        folders = tuple(os.path.join(place.root, name) for name in pin.headers) or (place.root,)
         names = tuple(name for name in hashes if name not in gained)
-        place = place._replace(folders=folders, files=names, is_a_copy=True)
+        place = place._replace(folders=_header_folders(place.root, pin), files=names, is_a_copy=True)
         edits = tuple(f"{name} is not in the commit" for name in gained if not vendored.is_of_packaging(name))
         if not commit:
             commit, _ = pin.digests[0]

@@ -116,6 +116,7 @@ class Kind:
     value_settings: tuple[str, ...] = ("match",)  # the keys that may stand beside a value, in an override too
     place_keys: tuple[str, ...] = ()  # those that say what and where it is, for every target. Each is a field of `Pin`
     other_keys: tuple[str, ...] = ()  # any more that hold for every target
+    not_a_spec = 'neither a version ("9.1.0") nor a range (">=9.0,<9.2")'
     is_checkout = False
     order: Order = versions
 
@@ -140,15 +141,15 @@ class Kind:
 
     # Comparing
 
+    def is_spec(self, text: str) -> bool:
+        return versions.is_spec(text)
+
     def read(self, field: Field) -> tuple[str, ...]:
         """The values that `field` accepts."""
         specs = tuple(map(versions.normalize, field.strings()))
         for spec in specs:
-            if not versions.is_spec(spec):
-                raise field.error(
-                    f'{spec[:80]!r} is neither a version ("9.1.0") nor a range (">=9.0,<9.2");'
-                    " several versions go in a list"
-                )
+            if not self.is_spec(spec):
+                raise field.error(f"{spec[:80]!r} is {self.not_a_spec}; several versions go in a list")
         return specs
 
     def is_among(self, identity: Identity, specs: Iterable[str]) -> bool | None:

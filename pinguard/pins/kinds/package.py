@@ -10,14 +10,13 @@ from typing import Any
 
 from pinguard.base import versions
 from pinguard.base.disk import Disk
-from pinguard.base.fields import Field
 from pinguard.base.findings import Finding, first_few
 from pinguard.base.identity import Identity, Observation, variable_stem
 from pinguard.pins.kinds import pep440
 from pinguard.pins.kinds.kind import ABSENT, INTERPRETER, Kind, Pin
 
 
-def _installed(package: str, folder: str) -> list[Any]:
+def installed_in(package: str, folder: str) -> list[Any]:
     from importlib.metadata import distributions  # slow to import, so only a project that pins a package pays
 
     return list(distributions(name=package, path=[folder]))
@@ -89,18 +88,12 @@ class Package(Kind):
     value_keys = ("version", "from", ABSENT)
     value_settings = ("match", "reason")
     place_keys, other_keys = (key,), ("stamp",)
+    not_a_spec = 'neither a version ("2.5.1") nor a range (">=2.5,<2.8") of PEP 440'
     order = pep440
     is_checked_at_load = has_headers = True
 
-    def read(self, field: Field) -> tuple[str, ...]:
-        specs = tuple(map(versions.normalize, field.strings()))
-        for spec in specs:
-            if self.is_among(Identity("0"), [spec]) is None:
-                raise field.error(
-                    f'{spec[:80]!r} is neither a version ("2.5.1") nor a range (">=2.5,<2.8") of PEP 440;'
-                    " several versions go in a list"
-                )
-        return specs
+    def is_spec(self, text: str) -> bool:
+        return self.is_among(Identity("0"), [text]) is not None
 
     def is_among(self, identity: Identity, specs: Iterable[str]) -> bool | None:
         is_plain = identity.value.replace(".", "").isdigit()
@@ -115,7 +108,7 @@ class Package(Kind):
         disk.getenv("PYTHONPATH")
         for folder in map(os.path.abspath, sys.path):
             disk.note(folder)
-            if _installed(pin.package, folder):
+            if installed_in(pin.package, folder):
                 yield folder, INTERPRETER
                 return
 
@@ -126,7 +119,7 @@ class Package(Kind):
     def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
         disk.note(place.location)
         found: dict[str, str] = {}
-        for one in _installed(pin.package, place.location):
+        for one in installed_in(pin.package, place.location):
             source = str(one._path)  # no public attribute names the folder of the metadata
             for name in ("", "/METADATA", "/PKG-INFO"):
                 disk.note(source + name)
@@ -143,7 +136,7 @@ class Package(Kind):
         root = os.path.realpath(place.location)
         namespace = f"/{variable_stem(pin.package).lower()}/include"  # where torch, torch-npu and pybind11 have theirs
         headers = os.path.realpath(root + namespace)
-        folders = (headers,) if headers.endswith(namespace) and os.path.isdir(headers) else ()
+        folders = (headers,) if headers.endswith(namespace) and disk.is_folder(headers) else ()
         return place._replace(identity=Identity(version), root=root, source=source, folders=folders)
 
     def remedy(self, pin: Pin, seen: Observation, identity: Identity, pins: Collection[Pin]) -> str:

@@ -89,11 +89,7 @@ def _link_targets(root: str, names: list[str], is_all_code: bool, escapes: dict[
             continue
         parts = os.readlink(path).split("/")
         steps = (os.path.join(os.path.dirname(path), *parts[:count], "") + parts[count] for count in range(len(parts)))
-        hops = [
-            os.path.join(os.path.realpath(os.path.dirname(one)), os.path.basename(one))
-            for one in steps
-            if os.path.islink(one)
-        ]
+        hops = [files.with_real_folder(one) for one in steps if os.path.islink(one)]
         targets += [os.path.relpath(one, root) for one in (*hops, real) if one.startswith(root + "/")]
     return list(dict.fromkeys(targets))
 
