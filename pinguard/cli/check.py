@@ -6,7 +6,6 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
-from itertools import takewhile
 from typing import NamedTuple
 
 from pinguard.base import files, globs
@@ -19,6 +18,7 @@ from pinguard.base.targets import When, onboard, series_matching
 from pinguard.base.text import decode
 from pinguard.base.tree import GITLINK, Tree
 from pinguard.cli import common, printing
+from pinguard.freshness.sources import Coverage, join
 from pinguard.pins import load
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
@@ -114,16 +114,12 @@ def paths_of(pins: Pins, patterns: Iterable[str], listing: Callable[[str], list[
 
 def _is_on_disk(folder: str, glob: str) -> bool:
     """Git lists neither what it ignores nor what lies behind a link, and `sources` covers both."""
-    parts = glob.split("/")
-    plain = list(takewhile(set("*?[").isdisjoint, parts))
-    top, rest, disk = os.path.join(folder, *plain), ("/".join(parts[len(plain) :]) or ".",), Disk()
-
-    def may_hold_one(name: str) -> bool:
-        is_deep_enough = "**" not in glob and name.count("/") >= rest[0].count("/")
-        return os.path.basename(name) != ".git" and (not is_deep_enough or bool(globs.select([name], rest)))
-
-    below = (prefix + name for prefix, names in disk.walk(top, may_hold_one, follows_links=True) for name in names)
-    return (plain == parts and disk.is_file(top)) or any(globs.select([name], rest) for name in below)
+    coverage, disk = Coverage(folder, (glob,)), Disk()
+    [top] = coverage.tops
+    if disk.is_file(coverage.path(top)):
+        return bool(coverage.select([top]))
+    walk = disk.walk(coverage.path(top), lambda name: coverage.may_reach(join(top, name)), follows_links=True)
+    return any(coverage.select([join(top, prefix + name) for name in names]) for prefix, names in walk)
 
 
 def _skip(rule: Rule, why: str, fix: str) -> Finding:
