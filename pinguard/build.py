@@ -14,8 +14,8 @@ from pinguard.base.errors import PinguardError, warn
 from pinguard.base.findings import Report
 from pinguard.base.folders import hooks_folder
 from pinguard.base.targets import KERNEL
-from pinguard.command import flags as arguments
 from pinguard.command import response
+from pinguard.command.flags import keyed
 from pinguard.guard import BYTES, Data, Guard, Path
 from pinguard.judge.installed import judge_pin
 from pinguard.judge.scope import warn_of_waivers
@@ -76,7 +76,7 @@ def key(guard: Guard, flags: Iterable[Path] = (), artifact: str = KERNEL) -> str
     guard._scope.enforce(planned.findings)
     words = response.expand(_words(flags, "flags"), os.getcwd())[0]
     roots = {root: name for name, seen in planned.used.items() for root in (seen.location, seen.root)}
-    return digest(planned.digest + ascii(arguments.keyed(words, {guard._scope.pins.folder: "project", **roots})))
+    return digest(planned.digest + ascii(keyed(words, {guard._scope.pins.folder: "project", **roots})))
 
 
 def wrap(
@@ -125,11 +125,8 @@ def _cached(
     options = _run_options(options)
     options.pop("check", None)
     limit = prune.MAX_SIZE if max_size is None else prune.parse_size(max_size)
-    words, named, place = (
-        _words(command, "command"),
-        _paths(inputs, "inputs"),
-        os.fsdecode(cache or cache_folder.default()),
-    )
+    words, named = _words(command, "command"), _paths(inputs, "inputs")
+    place = os.fsdecode(cache or cache_folder.default())
     return cached.cached(cached.Request(guard._scope, artifact, words, named, place, limit, options))
 
 

@@ -221,10 +221,8 @@ def run(args: Namespace) -> int:
             unread: dict[str, str] = {}
             scope = common.scope(args, load.load(file, tree, unread))
             # A changed pin or rule bears on every file.
-            sources = {
-                scope.pins.file,
-                *(entry.pin.file for entries in scope.pins.entries.values() for entry in entries),
-            }
+            sources = {entry.pin.file for entries in scope.pins.entries.values() for entry in entries}
+            sources.add(scope.pins.file)
             outcome = _check(scope.pins, tree, Toolchain(scope.roots), paths if sources.isdisjoint(paths) else ())
             outcome.skipped.extend(unread_pins(unread))
             for advice in _advice_on_chips(scope.pins):

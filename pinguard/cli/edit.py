@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import fcntl
 import json
 import os
@@ -114,7 +113,7 @@ def _in_toml(text: str, key: tuple[str | int, ...], values: tuple[str, ...]) -> 
     def data(source: str) -> Any:
         return document.parse(with_plain_newlines(source), "").value
 
-    wanted = copy.deepcopy(data(text))
+    wanted = data(text)
     table = wanted
     for step in key[:-1]:
         table = table[step]
