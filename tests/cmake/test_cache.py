@@ -162,6 +162,11 @@ def by_an_initial_cache(cache):
     cache.set("MINE:STRING=mine")
 
 
+def by_an_initial_cache_with_force(cache):
+    cache.configure("MINE:STRING=default")
+    cache.set("MINE:STRING=mine")
+
+
 def by_an_initial_cache_as_a_checks_result(cache):
     cache.configure()
     cache.set("MINE:INTERNAL=mine")
@@ -179,6 +184,7 @@ def before_pinguard(cache):
         with_a_later_one,
         in_an_editor,
         by_an_initial_cache,
+        by_an_initial_cache_with_force,
         by_an_initial_cache_as_a_checks_result,
         before_pinguard,
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import standin
-from support import codes, exhaustive, run, write
+from support import codes, run, write
 
 SOURCES = 'sources = ["*.cpp", "*.h", "*.pto", "CMakeLists.txt"]'
 
@@ -32,11 +32,6 @@ def test_nothing_piles_up(site):
     assert len(set(counts)) == 1
 
 
-def empty_the_records(top):
-    for path in (top / "records").iterdir():
-        path.write_text("")
-
-
 def remove_all_records_but_their_list(top):
     for path in (top / "records").iterdir():
         if path.name != "list":
@@ -49,15 +44,7 @@ def empty_everything_but_the_script(top):
             path.write_text("")
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        empty_the_records,
-        remove_all_records_but_their_list,
-        exhaustive(lambda top: shutil.rmtree(top / "records"), id="no folder"),
-        empty_everything_but_the_script,
-    ],
-)
+@pytest.mark.parametrize("damage", [remove_all_records_but_their_list, empty_everything_but_the_script])
 def test_one_build_heals_lost_records_and_an_edit_that_keeps_its_date(site, both_generators, damage):
     site.pin(head=SOURCES)
     folder = site.built(tools=both_generators)

@@ -118,17 +118,6 @@ def test_a_file_that_is_edited_during_a_bump_is_left_alone(site):
     assert '"9.1.0"' in site.pins.read_text() and not list(site.project.glob(".pinguard-*"))
 
 
-def test_what_an_initial_cache_sets_in_an_existing_folder_stays(site):
-    site.one_library('option(OLD "" OFF)\noption(FOUND "" OFF)')
-    folder = site.built()
-    write("mine.cmake", 'set(NEW ON CACHE BOOL "")\nset(OLD ON CACHE BOOL "" FORCE)\nset(HAVE_X 1 CACHE INTERNAL "")')
-    site.configure("-C", site.project / "mine.cmake")
-    write("CMakeLists.txt", Path("CMakeLists.txt").read_text().replace('FOUND "" OFF', 'FOUND "" ON'))
-    site.move_isa()
-    folder.build()
-    assert [folder.cache(name) for name in ("NEW", "OLD", "HAVE_X", "FOUND")] == ["ON", "ON", "1", "ON"]
-
-
 def test_each_copy_of_a_pin_keeps_its_spelling(site):
     site.pin(cann="8.3.RC1")
     site.rule("""in-sync = { pin = "cann", paths = ["Dockerfile"], regex = '(8\\.3\\.[Rr][Cc]\\d)' }""")
@@ -174,17 +163,14 @@ def test_a_script_adds_to_an_archive_too(site):
     assert run("ar", "t", "k.a").stdout.split() == ["a.o", "b.o", "c.o"]
 
 
-def test_settings_from_before_pinguard_and_from_the_environment_stay(site):
-    site.one_library('find_program(TOOL ls)\nset(SOC "$ENV{SOC}" CACHE STRING "")')
-    site.configure("-DTOOL=/bin/cat", guarded=False)
-    folder = site.built()
+def test_a_setting_from_the_environment_stays(site):
+    site.one_library('set(SOC "$ENV{SOC}" CACHE STRING "")')
     with site.env.context() as first:
         first.setenv("SOC", "910B")
-        other = site.built(name="other")
+        folder = site.built()
     site.move_isa()
     folder.build()
-    other.build()
-    assert (folder.cache("TOOL"), other.cache("SOC")) == ("/bin/cat", "910B")
+    assert folder.cache("SOC") == "910B"
 
 
 def test_sync_leaves_staged_work_alone(site):

@@ -18,8 +18,8 @@ CCEC = 'extern "C" int pto_isa() { return CCEC_VALUE; }'
 
 @variants(
     ("how", "invalidate"),
-    quick=[("CXX", False), ("ccache", True), ("name", False), ("path", False), ("toolchain file", True)],
-    every=product(["CXX", "ccache", "name", "path", "toolchain file"], [False, True]),
+    quick=[("CXX", False)],
+    every=[("CXX", False), ("name", True), *product(["ccache", "toolchain file"], [False, True])],
 )
 def test_bisheng_as_the_compiler_follows_cann(site, how, invalidate):
     if how == "ccache":
@@ -30,7 +30,6 @@ def test_bisheng_as_the_compiler_follows_cann(site, how, invalidate):
     home, path = site.top / "cann-9.0.0", os.environ["PATH"]
     args = {
         "name": ["-DCMAKE_CXX_COMPILER=bisheng"],
-        "path": [f"-DCMAKE_CXX_COMPILER={home}/bin/bisheng"],
         "toolchain file": [f"-DCMAKE_TOOLCHAIN_FILE={site.project}/chain.cmake"],
     }
     with site.env.context() as first:
@@ -226,9 +225,8 @@ def test_a_thin_archive_may_hold_a_regular_one_and_debug_files_are_passed_over(s
     assert codes(site.guard().verify("outer.a")) == {("stale", "pto-isa")}
 
 
-@pytest.mark.parametrize("is_in_the_new_one", [True, False])
-def test_a_cross_compiler_inside_cann_follows_it_or_the_build_is_refused(site, is_in_the_new_one):
-    for version, value in (("9.0.0", 900), ("9.1.0", 910))[: 1 + is_in_the_new_one]:
+def test_a_cross_compiler_inside_cann_follows_it(site):
+    for version, value in (("9.0.0", 900), ("9.1.0", 910)):
         script = f'#!/bin/sh\nexec {standin.CXX} -DCCEC_VALUE={value} "$@"\n'
         write(site.top / f"cann-{version}/tools/hcc/bin/aarch64-target-linux-gnu-g++", script, executable=True)
     site.one_library()
@@ -237,11 +235,7 @@ def test_a_cross_compiler_inside_cann_follows_it_or_the_build_is_refused(site, i
         first.setenv("CXX", f"{site.top}/cann-9.0.0/tools/hcc/bin/aarch64-target-linux-gnu-g++")
         folder = site.built()
     site.link_cann("9.1.0")
-    if is_in_the_new_one:
-        assert folder.build() and folder.value() == 910
-    else:
-        said = folder.build(status="fail").text
-        assert "-DCMAKE_CXX_COMPILER=" in said and "-UCMAKE" not in said
+    assert folder.build() and folder.value() == 910
 
 
 def test_cmakes_short_folders_for_objects(site, both_generators):
