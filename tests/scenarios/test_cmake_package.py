@@ -182,12 +182,9 @@ def test_roots_outrank_the_environment(site):
     assert pinguard.read_stamps(site.built().runtime)[0]["pins"]["cann"]["version"] == "9.1.0"
 
 
-def test_a_whole_build_folder_verifies(site):
-    assert cli("verify", site.built().path).stdout == "a2a3 kernel: 3 ok, 0 rejected\na2a3 runtime: 3 ok, 0 rejected\n"
-
-
-def test_clean_then_build_works(site, every_cmake):
+def test_a_whole_build_folder_verifies_and_builds_again_after_a_clean(site, every_cmake):
     folder = site.built(tools=every_cmake)
+    assert cli("verify", folder.path).stdout == "a2a3 kernel: 3 ok, 0 rejected\na2a3 runtime: 3 ok, 0 rejected\n"
     folder.build("--clean-first")
     assert folder.values() == (40, 900, 900, 40, 900, 57)
     assert folder.rebuilt() == set()

@@ -39,6 +39,7 @@ def test_cmake_finds_the_interpreter_that_owns_the_hooks(wheel, site, tmp_path):
 
 def test_a_build_folder_whose_pinguard_is_gone_says_so_in_one_line(wheel, site, tmp_path):
     """As after pip has removed the environment of an isolated build."""
+    site.one_library()
     tools = environment(tmp_path / "env", wheel)
     folder = site.built(f"-DPINGUARD_PYTHON={tools / 'python'}")
     shutil.rmtree(next(tools.parent.glob("lib/*/site-packages/pinguard")))

@@ -83,6 +83,7 @@ def test_invalidate_says_why_and_drops_only_what_is_stale(site, both_generators)
 
 
 def test_require_can_invalidate_and_still_raises(site):
+    site.one_library()
     folder = site.built()
     site.guard().require(folder.runtime, invalidate=folder.path)
     site.move_isa()
@@ -91,6 +92,7 @@ def test_require_can_invalidate_and_still_raises(site):
 
 
 def test_invalidate_refuses_a_folder_that_pinguard_did_not_configure(site):
+    site.one_library()
     copy = shutil.copytree(site.built().path, site.top / "copy")
     plain = site.built(name="plain", guarded=False)
     site.move_isa()

@@ -23,55 +23,57 @@ WHOLE = "LINKER:--whole-archive,{},--no-whole-archive"
 LINKERS = ["bfd", "gold", "lld", "mold"]
 
 
-def with_core(site, more, sub=""):
+def with_core(site, more):
     write("k.cpp", KERNEL.replace("pto_isa", "inner"))
     write("main.cpp", 'extern "C" int inner(); extern "C" int pto_isa() { return inner(); }')
-    write("sub/CMakeLists.txt", sub)
+    write("sub/CMakeLists.txt", "")
     site.cmake(f"{CORE}\n{more}\nadd_subdirectory(sub)")
 
 
-def follows_the_pin(site, tools):
+def follows_the_pin(site, tools, archives=1):
     folder, plain = site.built(tools=tools), site.built(tools=tools, name="plain", guarded=False)
     site.move_isa()
     folder.build()
     plain.build()
-    assert (site.guard().load(folder.runtime).pto_isa(), plain.value()) == (48, 40)
+    assert (site.guard().load(folder.runtime).pto_isa(), plain.value()) == (48 * archives, 40 * archives)
 
 
-@pytest.mark.parametrize(
-    "spelling",
-    [
-        f'target_link_options(host_runtime PRIVATE "{WHOLE.format("$<TARGET_FILE:core>")}")',
-        "target_link_libraries(host_runtime PRIVATE ${CMAKE_BINARY_DIR}/libcore.a)",
-        "target_link_libraries(host_runtime PRIVATE -L${CMAKE_BINARY_DIR} -lcore)",
-        "add_library(i STATIC IMPORTED)\n"
-        "set_property(TARGET i PROPERTY IMPORTED_LOCATION ${CMAKE_BINARY_DIR}/libcore.a)\n"
-        "target_link_libraries(host_runtime PRIVATE i)",
-        "set_property(TARGET core PROPERTY ARCHIVE_OUTPUT_NAME x)\nadd_library(i STATIC IMPORTED)\n"
-        "set_target_properties(i PROPERTIES IMPORTED_CONFIGURATIONS A IMPORTED_LOCATION_A ${CMAKE_BINARY_DIR}/libx.a)\n"
-        "target_link_libraries(host_runtime PRIVATE i)",
-    ],
-    ids=["option", "path", "-l", "imported", "renamed"],
-)
 @in_child_process
-def test_the_projects_archive_is_guarded_however_it_is_named(site, spelling):
-    with_core(site, spelling)
-    follows_the_pin(site, None)
-
-
-@pytest.mark.parametrize(
-    "part", ["LIBRARIES core", f'OPTIONS "{WHOLE.format("$<TARGET_FILE:core>")}"'], ids=["item", "option"]
-)
-@in_child_process
-def test_an_imported_target_that_only_a_subdirectory_can_see(site, every_cmake, part):
-    sub = f"""
-        add_library(ns::front INTERFACE IMPORTED)
-        set_property(TARGET ns::front PROPERTY INTERFACE_LINK_{part})
+def test_the_projects_archives_are_guarded_however_they_are_named(site, every_cmake):
+    names = ["option", "path", "searched", "imported", "renamed", "sub_item", "sub_option"]
+    for name in names:
+        write(f"{name}.cpp", KERNEL.replace("pto_isa", name))
+    declared = "".join(f'extern "C" int {name}();\n' for name in names)
+    write("main.cpp", f'{declared}extern "C" int pto_isa() {{ return {"() + ".join(names)}(); }}')
+    only_a_subdirectory_sees = f"""
+        add_library(ns::item INTERFACE IMPORTED)
+        set_property(TARGET ns::item PROPERTY INTERFACE_LINK_LIBRARIES sub_item)
+        add_library(ns::option INTERFACE IMPORTED)
+        set_property(TARGET ns::option PROPERTY INTERFACE_LINK_OPTIONS "{WHOLE.format("$<TARGET_FILE:sub_option>")}")
         include(CheckCXXSourceCompiles)
-        target_link_libraries(host_runtime PRIVATE ns::front)
+        target_link_libraries(host_runtime PRIVATE ns::item ns::option)
     """
-    with_core(site, "", sub)
-    follows_the_pin(site, every_cmake)
+    write("sub/CMakeLists.txt", only_a_subdirectory_sees)
+    site.cmake(f"""
+        set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+        set(here ${{CMAKE_BINARY_DIR}})
+        add_library(host_runtime SHARED main.cpp)
+        pinguard_target(host_runtime)
+        foreach(name {" ".join(names)})
+          add_library(${{name}} STATIC ${{name}}.cpp)
+          target_include_directories(${{name}} PRIVATE ${{PINGUARD_PTO_ISA_ROOT}}/include)
+          add_dependencies(host_runtime ${{name}})
+        endforeach()
+        add_library(i STATIC IMPORTED)
+        set_property(TARGET i PROPERTY IMPORTED_LOCATION ${{here}}/libimported.a)
+        set_property(TARGET renamed PROPERTY ARCHIVE_OUTPUT_NAME x)
+        add_library(j STATIC IMPORTED)
+        set_target_properties(j PROPERTIES IMPORTED_CONFIGURATIONS A IMPORTED_LOCATION_A ${{here}}/libx.a)
+        target_link_options(host_runtime PRIVATE "{WHOLE.format("$<TARGET_FILE:option>")}")
+        target_link_libraries(host_runtime PRIVATE ${{here}}/libpath.a -L${{here}} -lsearched i j)
+        add_subdirectory(sub)
+    """)
+    follows_the_pin(site, every_cmake, archives=len(names))
 
 
 @pytest.mark.parametrize("route", ["script", "copy"])

@@ -155,6 +155,7 @@ def test_sync_in_cmake_fetches_what_only_a_feature_uses(site):
 
 @pytest.mark.parametrize(("default", "remote"), [("sha256", "sha1"), ("sha1", "sha256")])
 def test_sync_and_bump_with_either_hash_and_no_implicit_bare_repositories(site, default, remote):
+    site.one_library()
     run("git", "init", "-q", f"--object-format={remote}", site.top / "remote")
     old, new = standin.make_pto_isa(site.top / "remote")
     standin.git(site.top / "remote", "branch", "next", new)

@@ -2,23 +2,18 @@
 
 import os
 import shutil
-from itertools import product
 
 import pytest
 
 import pinguard
 
 import standin
-from support import CCACHE, ccache_counts, codes, in_child_process, need, run, variants, write
+from support import CCACHE, ccache_counts, codes, exhaustive, in_child_process, need, run, write
 
 EVERYTHING = {"tiles.cpp.o", "libtiles.a", "runtime.cpp.o", "libhost_runtime.so", "add.o", "add.elf"}
 
 
-@variants(
-    ("platform", "cache"),
-    quick=[("a2a3", "plain"), ("a5", "ccache")],
-    every=product(["a2a3", "a5"], ["plain", "ccache"]),
-)
+@pytest.mark.parametrize(("platform", "cache"), [("a2a3", "plain"), exhaustive("a5", "ccache")])
 def test_each_move_is_rejected_then_cured_by_one_build(site, every_cmake, platform, cache):
     cached = cache == "ccache"
     if cached:
@@ -80,6 +75,7 @@ def test_without_pinguard_ccache_replays_old_code_after_a_clean_build(site):
 
 @in_child_process
 def test_the_rejection_says_what_was_built_what_is_required_and_the_fix(site):
+    site.one_library()
     folder = site.built()
     site.move_isa()
     with pytest.raises(pinguard.Rejected) as caught:
@@ -204,6 +200,7 @@ def test_editing_pto_isa_under_a_waiver_rebuilds_each_time_and_loads_only_under_
 
 
 def test_a_pin_derived_from_a_file_moves_the_build_and_the_load(site, both_generators):
+    site.one_library()
     write("pto_isa.pin", site.old)
     site.pin('[pins.pto-isa]\nfrom = "pto_isa.pin"\n', pto_isa=None)
     folder = site.built(tools=both_generators)
