@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import standin
-from support import KERNEL, VALUES, codes, need, run, without_programs, write
+from support import KERNEL, VALUES, codes, exhaustive, need, run, without_programs, write
 
 STALE = {("stale", "sources")}
 SETUP = """
@@ -51,7 +51,7 @@ def test_a_machine_that_has_clang_and_no_gcc(site):
     assert site.guard().verify(extension()).ok
 
 
-@pytest.mark.parametrize("base", ["", ", LikeTorch"], ids=["setuptools", "like-torch"])
+@pytest.mark.parametrize("base", ["", exhaustive(", LikeTorch")], ids=["setuptools", "like-torch"])
 def test_build_ext_rebuilds_after_a_move_or_a_hidden_edit_and_only_then(site, base):
     if "LikeTorch" in base:
         need("ccache")

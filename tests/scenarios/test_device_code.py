@@ -9,7 +9,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import CCACHE, HOLDER, MARKED, cli, codes, in_child_process, need, rejection, run, write
+from support import CCACHE, HOLDER, MARKED, cli, codes, exhaustive, in_child_process, need, rejection, run, write
 
 COMPILE = (
     "${PINGUARD_CANN_ROOT}/bin/bisheng -c --cce-aicore-only -I${PINGUARD_PTO_ISA_ROOT}/include marked.cpp -o image.o"
@@ -64,7 +64,7 @@ def follows_ptoas_and_its_source(site, folder):
     assert embedded(folder.runtime) == [41, 900, 58] and folder.rebuilt() == set()
 
 
-@pytest.mark.parametrize("sidecar", ["", "SIDECAR"])
+@pytest.mark.parametrize("sidecar", ["", exhaustive("SIDECAR")])
 def test_one_build_embeds_the_new_image(site, every_cmake, sidecar):
     embedding(site, f"pinguard_command({sidecar}")
     follows_ptoas_and_its_source(site, site.built(tools=every_cmake))
@@ -82,6 +82,7 @@ def test_under_lto_the_link_is_what_embeds(site, both_generators):
     follows_ptoas_and_its_source(site, site.built("-DCMAKE_CXX_FLAGS=-flto -flto-partition=one", tools=both_generators))
 
 
+@pytest.mark.exhaustive
 def test_sccache_cannot_replay_an_old_image(site, sccache):
     embedding(site)
     follows_ptoas_and_its_source(site, site.built("-DCMAKE_CXX_COMPILER_LAUNCHER=sccache"))
@@ -206,7 +207,7 @@ def test_a_flag_that_names_another_chip(site, flag, platform):
     site.kernel("unknown.o", flag.partition("=")[0] + "=dav-c999", platform=other)
 
 
-@pytest.mark.parametrize("cache", ["ccache", "thinlto"])
+@pytest.mark.parametrize("cache", ["ccache", exhaustive("thinlto")])
 def test_no_other_cache_can_replay_an_old_image(site, cache):
     need("ccache", "clang++", "ld.lld")
     embedding(site)

@@ -44,6 +44,7 @@ def test_two_checkouts_share_hits_through_redis_and_a_moved_pin_gets_none(make_s
     assert folders[1].values()[0::3] == (48, 48)
 
 
+@pytest.mark.exhaustive
 def test_two_checkouts_share_hits_through_sccache_and_a_moved_pin_gets_none(make_site, sccache):
     for name, expected in (("one", (0, 2)), ("deeper/two", (2, 0))):
         site = make_site(name)

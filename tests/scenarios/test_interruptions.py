@@ -9,7 +9,7 @@ import pytest
 from pinguard import build
 
 import standin
-from support import codes, kill_session, need, rejection, write
+from support import codes, exhaustive, kill_session, need, rejection, write
 
 
 def meddling_compiler(site, before="", after="", on="k.cpp"):
@@ -51,7 +51,7 @@ def test_a_header_that_changes_and_changes_back_during_a_compile(site, both_gene
     assert folder.value() == 40
 
 
-@pytest.mark.parametrize("step", ["runtime.cpp", "add.cpp"])
+@pytest.mark.parametrize("step", ["runtime.cpp", exhaustive("add.cpp")])
 def test_a_cann_link_retargeted_in_mid_build(site, both_generators, step):
     launcher, armed = meddling_compiler(site, f"ln -sfn cann-9.1.0 {site.cann}", on=step)
     folder = site.configure(f"-DCMAKE_CXX_COMPILER_LAUNCHER={launcher}", tools=both_generators)
@@ -80,19 +80,21 @@ def test_a_build_killed_between_a_compile_and_its_check(site, every_cmake):
     assert folder.value() == 40
 
 
-def test_a_build_killed_at_any_point(site, both_generators):
+@pytest.mark.parametrize("sixths", [(2, 5), exhaustive((0, 1, 3, 4, 6, 7))], ids=["twice", "often"])
+def test_a_build_killed_at_any_point(site, both_generators, sixths):
+    """`sixths` are the times of the kills, in sixths of a build."""
     folder = site.built(tools=both_generators)
     start = time.monotonic()
     site.move_isa()
     folder.build()
     duration, chance = time.monotonic() - start, random.Random(2)
-    for turn in range(8):
+    for turn, sixth in enumerate(sixths):
         commit, value, cann = (site.old, 40, "9.1.0") if turn % 2 == 0 else (site.new, 48, "9.0.0")
         site.move_isa(commit)
         site.link_cann(cann)
         command = ["cmake", "--build", folder.path]
         with subprocess.Popen(command, start_new_session=True, stdout=subprocess.DEVNULL) as process:
-            time.sleep(duration * (turn + chance.random()) / 6)
+            time.sleep(duration * (sixth + chance.random()) / 6)
             kill_session(process.pid)
         for binary in (folder.runtime, folder.kernel):
             if site.guard().verify(binary).ok:

@@ -9,7 +9,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, cli, codes, in_child_process, need, rejection, run, write
+from support import KERNEL, cli, codes, exhaustive, in_child_process, need, rejection, run, write
 
 CORE = """
     set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -76,7 +76,7 @@ def test_the_projects_archives_are_guarded_however_they_are_named(site, every_cm
     follows_the_pin(site, every_cmake, archives=len(names))
 
 
-@pytest.mark.parametrize("route", ["script", "copy"])
+@pytest.mark.parametrize("route", ["script", exhaustive("copy")])
 @in_child_process
 def test_the_projects_archive_that_gets_in_some_other_way_fails_by_name(site, both_generators, route):
     more = "add_custom_command(TARGET core POST_BUILD COMMAND cp libcore.a libcopy.a)\n"

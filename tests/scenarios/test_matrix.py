@@ -56,13 +56,7 @@ def follows_a_move(site, folder, runtime=None, *args, runs=True):
 
 @variants(
     ("compiler", "linker", "lto"),
-    quick=[
-        ("gcc", "bfd", True),
-        ("gcc", "gold", False),
-        ("gcc", "lld", True),
-        ("clang", "lld", True),
-        ("clang", "mold", False),
-    ],
+    quick=[("gcc", "bfd", True), ("gcc", "lld", True)],
     every=product(COMPILERS, ["bfd", "gold", "lld", "mold"], [False, True]),
 )
 def test_linkers_with_gc_sections(site, compiler, linker, lto):
@@ -79,7 +73,7 @@ def test_linkers_with_gc_sections(site, compiler, linker, lto):
     follows_a_move(site, folder)
 
 
-@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("compiler", ["gcc", exhaustive("clang")])
 def test_a_precompiled_header_is_still_used_and_follows_the_pin(site, every_cmake, compiler):
     project(
         site, 'target_precompile_headers(host_runtime PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_SOURCE_DIR}/pch.h>")'
@@ -113,6 +107,7 @@ def test_a_unity_build(site, both_generators):
     follows_a_move(site, site.built("-DCMAKE_UNITY_BUILD=ON", tools=both_generators))
 
 
+@pytest.mark.exhaustive
 def test_multi_config_ninja(site):
     project(site)
     folder = site.configure(tools=Tools("cmake", "Ninja Multi-Config"))
@@ -124,6 +119,7 @@ def test_multi_config_ninja(site):
     assert standin.call(folder.path / "Debug/libhost_runtime.so", "pto_isa") == [48]
 
 
+@pytest.mark.exhaustive
 def test_an_aarch64_cross_build(site):
     need("aarch64-linux-gnu-g++")
     project(site)
@@ -148,8 +144,8 @@ def test_paths_with_spaces_and_other_letters(make_site, every_cmake):
     [
         exhaustive([["strip"]]),
         exhaustive([["llvm-strip"]]),
-        [["llvm-strip", "--strip-sections"]],
-        [["patchelf", "--set-rpath", "/a/much/longer/path" * 20], ["strip"]],
+        exhaustive([["llvm-strip", "--strip-sections"]]),
+        exhaustive([["patchelf", "--set-rpath", "/a/much/longer/path" * 20], ["strip"]]),
         [],
     ],
     ids=["strip", "llvm-strip", "no-sections", "patchelf", "install"],
@@ -209,6 +205,7 @@ def test_macho_through_wrap(site, lto):
     assert codes(site.guard("a5sim").verify(data, deep=True)) == {("stale", "pto-isa"), ("rule", "lesson")}
 
 
+@pytest.mark.exhaustive
 def test_macho_through_cmake(site):
     need("clang++", "ld.lld", "llvm-ar")
     folder = site.built(

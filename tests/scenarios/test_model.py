@@ -19,7 +19,7 @@ from support import HOLDER, KERNEL, MARKED, Tools, cli, exhaustive, kill_session
 
 STEPS = int(os.environ.get("PINGUARD_TEST_STEPS", "40"))
 SEEDS = [int(word) for word in os.environ.get("PINGUARD_TEST_SEEDS", "1").split()]
-QUICK_STEPS = 6
+QUICK_STEPS = 2
 HISTORY = 20
 PROJECT = """
     set(CMAKE_POSITION_INDEPENDENT_CODE ON)

@@ -14,7 +14,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import HOLDER, KERNEL, MARKED, Tools, cli, codes, old_cmake, rejection, run, write
+from support import HOLDER, KERNEL, MARKED, Tools, cli, codes, exhaustive, old_cmake, rejection, run, write
 
 MOVED = (48, 900, 900, 48, 900, 57)
 
@@ -25,7 +25,7 @@ def date_outputs(folder, when):
             os.utime(path, (when, when))
 
 
-@pytest.mark.parametrize(("generator", "guarded"), [("make", False), ("make", True), ("Ninja", True)])
+@pytest.mark.parametrize(("generator", "guarded"), [("make", False), ("make", True), exhaustive("Ninja", True)])
 def test_outputs_from_the_future_follow_a_move(site, generator, guarded):
     folder = site.built(tools=Tools("cmake", generator), guarded=guarded)
     date_outputs(folder, time.time() + 3600)
@@ -153,7 +153,7 @@ def test_sync_in_cmake_fetches_what_only_a_feature_uses(site):
     assert site.built().value() == 5
 
 
-@pytest.mark.parametrize(("default", "remote"), [("sha256", "sha1"), ("sha1", "sha256")])
+@pytest.mark.parametrize(("default", "remote"), [("sha256", "sha1"), exhaustive("sha1", "sha256")])
 def test_sync_and_bump_with_either_hash_and_no_implicit_bare_repositories(site, default, remote):
     site.one_library()
     run("git", "init", "-q", f"--object-format={remote}", site.top / "remote")

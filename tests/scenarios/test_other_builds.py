@@ -11,7 +11,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, MARKED, Tools, cli, cli_json, codes, need, rejection, run, variants, write
+from support import KERNEL, MARKED, Tools, cli, cli_json, codes, exhaustive, need, rejection, run, variants, write
 
 CCEC = 'extern "C" int pto_isa() { return CCEC_VALUE; }'
 
@@ -86,7 +86,7 @@ SEQUENCE = """
 """
 
 
-@pytest.mark.parametrize("head", ["", 'sources = ["*.h", "*.pto"]'], ids=["", "sources"])
+@pytest.mark.parametrize("head", [exhaustive(""), 'sources = ["*.h", "*.pto"]'], ids=["", "sources"])
 def test_several_commands_are_each_a_step(site, every_cmake, head):
     def extra(value):
         return f'extern "C" int extra() {{ return {value}; }}\n'

@@ -126,7 +126,7 @@ def play(project, steps):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("tool", ["Ninja", exhaustive("make"), "shim"])
+@pytest.mark.parametrize("tool", ["Ninja", exhaustive("make"), exhaustive("shim")])
 def test_what_passes_is_what_a_fresh_build_gives(site, tool, seed):
     files = Files(f"{tool} {seed}")
     possible = [part for part in parts.PARTS if tool != "shim" or part.make is not None]

@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 
 import pybind11
-import pytest
 
 import standin
-from support import HOLDER, KERNEL, MARKED, ROOT, Tools, cli, python_headers, run, write
+from support import HOLDER, KERNEL, MARKED, ROOT, Tools, cli, python_headers, run, variants, write
 
 _SECTIONS = re.split(r"^#+ ", (ROOT / "docs/recipes.md").read_text(), flags=re.MULTILINE)[1:]
 RECIPES = {text.partition("\n")[0]: re.search(r"```(\w+)\n(.*?)```", text, re.DOTALL).groups() for text in _SECTIONS}
 HEAD = RECIPES.pop("Recipes")[1]
+SLOW = ("A pybind11 or nanobind module", "ascendc_library", "An embedded kernel")
 
 
 def built(site, title):
@@ -33,7 +33,7 @@ def built(site, title):
     return next(Path().absolute().glob("*ops*.so"))
 
 
-@pytest.mark.parametrize("title", RECIPES)
+@variants("title", quick=[title for title in RECIPES if title not in SLOW], every=RECIPES)
 def test_a_recipe_follows_a_move(site, title):
     if "pybind11" in title:
         python_headers()

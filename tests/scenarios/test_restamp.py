@@ -79,7 +79,6 @@ def other(folder):
     return standin.call(folder.runtime, "other")[0]
 
 
-@pytest.mark.each_generator
 @pytest.mark.parametrize(
     ("is_synced", "cached"), [(True, False), (False, True), exhaustive(True, True), exhaustive(False, False)]
 )
@@ -112,7 +111,7 @@ def test_a_restamped_output_is_the_one_that_a_fresh_build_gives(site):
     assert [path.read_bytes() for path in paths] == restamped
 
 
-@pytest.mark.parametrize("cached", [False, True], ids=["plain", "ccache"])
+@pytest.mark.parametrize("cached", [False, exhaustive(True)], ids=["plain", "ccache"])
 def test_a_header_that_a_bump_adds_or_removes_counts_where_it_would_be_found(site, cached):
     need("ccache")
     write("late/t.h", "#define T 1\n")
@@ -243,7 +242,7 @@ def test_ccache_does_not_replay_a_precompiled_header_in_which_a_macro_changed(si
     site.guard().require(folder.runtime)
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.parametrize("compiler", ["g++", exhaustive("clang++")])
 def test_a_precompiled_headers_inputs_are_its_users_too(site, compiler):
     need(compiler)
     site.use_sync()

@@ -52,7 +52,9 @@ def test_make_follows_moves_there_and_back(makefile):
     assert shim(site) == first and make(first) == [48, 900]
 
 
-@pytest.mark.parametrize("setting", ["CCACHE_COMPILERCHECK=mtime", "CCACHE_COMPILERCHECK=none", "CCACHE_NODIRECT=1"])
+@pytest.mark.parametrize(
+    "setting", ["CCACHE_COMPILERCHECK=mtime", exhaustive("CCACHE_COMPILERCHECK=none"), exhaustive("CCACHE_NODIRECT=1")]
+)
 def test_a_ccache_in_front_never_replays_an_old_stamp_or_record(site, setting):
     need("ccache")
     site.env.setenv(*setting.split("="))

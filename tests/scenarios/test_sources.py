@@ -126,7 +126,7 @@ def test_a_copy_of_the_tree_accepts_the_same_binaries_and_records_hold_no_path(s
     assert "gone     src/other.cpp" in cli("show", "--sources", folder.runtime, cwd=copy).stdout
 
 
-@pytest.mark.parametrize("generator", [exhaustive("Ninja"), "make", "Ninja Multi-Config"])
+@pytest.mark.parametrize("generator", [exhaustive("Ninja"), "make", exhaustive("Ninja Multi-Config")])
 def test_a_cmake_file_configures_again_by_content_and_compiles_only_what_it_changes(site, generator):
     site.pin(head='sources = ["src", "**/*.cmake", "CMakeLists.txt"]\nrebuild = "pip install -e ."')
     flags = standin.write(site.project / "my cmake/flags.cmake", "# one\n")
@@ -158,7 +158,13 @@ def test_a_cmake_file_that_is_edited_during_the_configure_is_read_again(site, bo
 
 @pytest.mark.parametrize(
     ("compiler", "option"),
-    [exhaustive("g++", "lto"), ("clang++", "lto"), ("g++", "pch"), exhaustive("clang++", "pch"), ("g++", "unity")],
+    [
+        exhaustive("g++", "lto"),
+        exhaustive("clang++", "lto"),
+        ("g++", "pch"),
+        exhaustive("clang++", "pch"),
+        ("g++", "unity"),
+    ],
 )
 def test_lto_precompiled_headers_and_unity_builds(site, both_generators, compiler, option):
     need(compiler, "llvm-ar", "ld.lld")
@@ -239,7 +245,7 @@ def test_commands_record_what_they_read_and_hand_it_on(site, every_cmake):
         site.guard().require(folder.kernel)
 
 
-@pytest.mark.parametrize("directive", [".incbin", ".include"])
+@pytest.mark.parametrize("directive", [".incbin", exhaustive(".include")])
 def test_a_touch_does_not_hide_a_change_that_only_the_build_tool_knows_of(site, both_generators, directive):
     write("data.txt", ".long 1\n")
     write("src/other.cpp", f'asm(".data\\n.globl data\\ndata: {directive} \\"{site.project}/data.txt\\"\\n.text");')
@@ -327,6 +333,7 @@ def test_a_move_of_the_pins_file_gives_the_sources_their_new_names(site, both_ge
     assert codes(site.guard().verify(folder.runtime)) == STALE
 
 
+@pytest.mark.exhaustive
 def test_a_record_of_more_than_ten_thousand_files(site):
     names = [f"src/a-folder-with-a-long-name/header-{number}.h" for number in range(10_500)]
     os.mkdir(os.path.dirname(names[0]))

@@ -204,7 +204,7 @@ def test_a_sub_build_keeps_its_own_project_include(site):
 @pytest.mark.parametrize(
     "how",
     [
-        'INSTALL_COMMAND "" CMAKE_ARGS -DCMAKE_ARCHIVE_OUTPUT_DIRECTORY=${CMAKE_BINARY_DIR}/deps/lib',
+        exhaustive('INSTALL_COMMAND "" CMAKE_ARGS -DCMAKE_ARCHIVE_OUTPUT_DIRECTORY=${CMAKE_BINARY_DIR}/deps/lib'),
         "INSTALL_COMMAND ${CMAKE_COMMAND} --install . --prefix ${CMAKE_BINARY_DIR}/deps",
         "INSTALL_COMMAND install -D libinner.a ${CMAKE_BINARY_DIR}/deps/lib/libinner.a",
     ],

@@ -11,7 +11,7 @@ import pytest
 from pinguard import build
 
 import standin
-from support import cli, codes, need, rejection, run, write
+from support import cli, codes, exhaustive, need, rejection, run, write
 
 RETURNS_TILE = 'extern "C" int value() { return TILE; }\n'
 COMPILE = ["g++", "-shared", "-fPIC", "-o", "k.so"]
@@ -48,7 +48,7 @@ def makefile(tile, compiler="$(shell pinguard shim --platform a2a3 g++)"):
     write("Makefile", f"CXX := {compiler}\nFLAGS = -fPIC -MD -DTILE={tile}\n{rules}-include k.d\n")
 
 
-@pytest.mark.parametrize("compiler", ["{now}", "{once}", "ccache {now}"])
+@pytest.mark.parametrize("compiler", ["{now}", "{once}", exhaustive("ccache {now}")])
 def test_an_edit_of_the_makefile_reaches_the_objects(project, compiler):
     if "ccache" in compiler:
         need("ccache")

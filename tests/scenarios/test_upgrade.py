@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from support import ROOT, cli, codes, run
+from support import ROOT, cli, codes, run, variants
 
 RELEASES = {"591a74e": "0.1.0", "053444c": "0.2.0", "7356540": "0.3.0"}
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@variants("release", quick=list(RELEASES)[-1:], every=RELEASES)
 def test_an_old_build_folder_builds_and_follows_the_next_move(site, every_cmake, release):
     if run("git", "-C", ROOT, "cat-file", "-e", release, status=None).returncode:
         pytest.skip(f"needs the commit {release} in this clone")
