@@ -139,11 +139,11 @@ def test_what_passes_is_what_a_fresh_build_gives(site, tool, seed):
 @pytest.mark.parametrize(
     ("module", "function", "part"),
     [
-        ("sources/untraced.py", "files_nearby", parts.Setting),
-        ("sources/untraced.py", "files_spelled_out", parts.NamedSetting),
-        ("sources/untraced.py", "names_of_sources", parts.Glob),
+        ("steps/untraced.py", "files_nearby", parts.Setting),
+        ("steps/untraced.py", "files_spelled_out", parts.NamedSetting),
+        ("steps/untraced.py", "names_of_sources", parts.Glob),
         ("steps/recorder.py", "_facts_about_headers", parts.Shadow),
-        ("sources/untraced.py", "everything", parts.Generator),
+        ("steps/untraced.py", "all_files", parts.Generator),
     ],
 )
 def test_it_fails_when_a_rule_is_switched_off(make_site, tmp_path, module, function, part):
