@@ -283,6 +283,15 @@ def test_a_cache_that_is_older_than_pinguard(cache, line, stays):
     assert (name_of(line) in cache.entries, cache.failure) == (stays, "")
 
 
+def test_a_path_from_before_pinguard_outlives_a_later_move_unless_it_lies_in_a_pin(cache):
+    cache.set("TOOL:FILEPATH=/bin/cat")
+    cache.set("ASCENDCL:FILEPATH={old}/lib64/libascendcl.so")
+    cache.save()
+    cache.configure()
+    cache.move()
+    assert (cache.value("TOOL"), cache.value("ASCENDCL"), cache.failure) == ("/bin/cat", GONE, "")
+
+
 @pytest.mark.parametrize("was_disturbed", [False, True])
 def test_the_lookups_of_a_failed_configure_go_if_the_toolchain_may_have_moved_during_it(cache, was_disturbed):
     cache.begin()
