@@ -27,7 +27,7 @@ from pinguard.pins.toolchain import Toolchain
 _FLAGS = re.compile(r"(?!M(AKE)?FLAGS)[A-Z_]*FLAGS")  # as CXXFLAGS; CMake reads these only while it has no entry
 
 
-class FirstLook(NamedTuple):
+class _FirstLook(NamedTuple):
     """The toolchain as a configure found it when it began."""
 
     token: str  # also in CMake's cache until the configure ends well, to tell which configure saved that cache
@@ -35,25 +35,15 @@ class FirstLook(NamedTuple):
     is_second_try: bool
 
 
-def take_a_first_look(folder: Folder, baselines: list[Baseline], is_second_try: bool) -> str:
-    first = FirstLook(os.urandom(8).hex(), baselines, is_second_try)
-    state.save(folder.toolchain_at_start, first)
-    return first.token
-
-
-def load_the_first_look(folder: Folder) -> FirstLook | None:
-    return state.load(folder.toolchain_at_start, FirstLook)
-
-
-def was_disturbed(folder: Folder, token: str) -> bool:
+def _was_disturbed(folder: Folder, token: str) -> bool:
     """For the configure that saved a cache with `token` still in it: one that failed, or saw a move."""
-    first = load_the_first_look(folder)
+    first = state.load(folder.toolchain_at_start, _FirstLook)
     return first is None or first.token != token or any(map(has_moved, first.baselines))
 
 
 def stood_still(folder: Folder, token: str, places: dict[str, Observation]) -> bool:
     """At the end of a configure. `places` is the toolchain as seen now."""
-    first = load_the_first_look(folder)
+    first = state.load(folder.toolchain_at_start, _FirstLook)
     if first and first.token == token:
         then = {one.seen.name: (one.seen.root, one.seen.identity) for one in first.baselines}
         is_same = then == {name: (seen.root, seen.identity) for name, seen in places.items()}
@@ -64,7 +54,7 @@ def stood_still(folder: Folder, token: str, places: dict[str, Observation]) -> b
     return False
 
 
-def watched_variables() -> dict[str, str]:
+def _watched_variables() -> dict[str, str]:
     """Those that CMake turns into entries. A later build may run without them."""
     return {name: value for name, value in os.environ.items() if name.startswith("CMAKE_") or _FLAGS.fullmatch(name)}
 
@@ -171,7 +161,7 @@ def _history(
     # After project(), a new entry may as well be a lookup's.
     given = set() if is_late else cmake_cache.unsaved(cached, build_dir)
     users = cmake_cache.set_by_the_user(cached, history, last, not predates_us, given)
-    first = History([], {}, variables=None if predates_us else watched_variables())
+    first = History([], {}, variables=None if predates_us else _watched_variables())
     known = (history or first)._replace(users=users)
     values = cmake_cache.given_values(cached, known, last if known.was_saved_with(last) else {})
     return known._replace(settled="", given=values)
@@ -198,7 +188,7 @@ def script(
     now = cmake_cache.places(baselines)
     moves = cmake_cache.moves(history.toolchain, now) if has_history else {}
     old = OldToolkit(history.toolchain, now, declared.project)
-    is_second_try = bool(history.token) and was_disturbed(folder, history.token)
+    is_second_try = bool(history.token) and _was_disturbed(folder, history.token)
     if predates_us:
         history = history._replace(users=history.users + cmake_cache.chosen_paths(cached, now, old))
 
@@ -214,5 +204,6 @@ def script(
         result += _dropping(stale, moves, is_second_try) + setting
         if not is_late and (cmake_cache.moves_the_compilers(moved) or predates_us):
             cmake_cache.drop_compiler_checks(build_dir)
-    token = take_a_first_look(folder, baselines, is_second_try)
+    token = os.urandom(8).hex()
+    state.save(folder.toolchain_at_start, _FirstLook(token, baselines, is_second_try))
     return result + saving(history._replace(toolchain={**history.toolchain, **now}, token=token))

@@ -1,4 +1,8 @@
-"""CMakeCache.txt: which entries and which checked compilers a move has made stale, and which are the user's to keep."""
+"""CMakeCache.txt: which entries and which checked compilers a move has made stale, and which are the user's to keep.
+
+CMake never repeats a lookup whose result is in its cache, and does not say who set an entry. So pinguard keeps a
+`History` there. cache_moves.py acts on what is decided here during a configure, and invalidate.py from outside one.
+"""
 
 from __future__ import annotations
 
@@ -21,11 +25,14 @@ from pinguard.steps.pin_headers import HeaderCheck
 from pinguard.steps.shadows import headers_of
 
 FILE_NAME = "CMakeCache.txt"
-_ENTRY = re.compile(r'((?:^//.*\n)*)^(?![#/])("[^"\n]*"|[^:\n]+):(\w+)=(.*)\n', re.MULTILINE)
-
 HISTORY = "_PINGUARD_MEMORY"  # the name of pinguard's own entry
+
+_ENTRY = re.compile(r'((?:^//.*\n)*)^(?![#/])("[^"\n]*"|[^:\n]+):(\w+)=(.*)\n', re.MULTILINE)
 _COMMAND_LINE = "No help, variable specified on the command line."
 _OURS = ("PINGUARD_", "_PINGUARD_", "Pinguard_")
+
+
+# Entries
 
 
 class CacheEntry(NamedTuple):
@@ -44,9 +51,31 @@ def parse(text: str) -> list[CacheEntry]:
     return [entry for entry in entries if not re.search("-(ADVANCED|MODIFIED|STRINGS)$", entry.name)]
 
 
+def in_request(groups: Iterable[Group]) -> list[CacheEntry]:
+    return [CacheEntry(*map(group.one, CacheEntry._fields)) for group in groups if group.kind == "cache"]
+
+
 def without(text: str, names: Iterable[str]) -> str:
     dropped = {name + suffix for name in names for suffix in ("", "-ADVANCED", "-MODIFIED", "-STRINGS")}
     return _ENTRY.sub(lambda match: "" if match[2].strip('"') in dropped else match[0], text)
+
+
+def unsaved(entries: list[CacheEntry], build_dir: str) -> set[str]:
+    """The entries that are not yet as such in CMakeCache.txt: before project(), those of -C, -D or a preset."""
+    try:
+        saved = parse(files.read_listing(os.path.join(build_dir, FILE_NAME)))
+    except Unreadable:
+        return set()
+    values = {entry.name: entry.value for entry in saved}
+    plain = (entry for entry in entries if entry.type not in ("INTERNAL", "STATIC") or entry.name not in values)
+    return {entry.name for entry in plain if values.get(entry.name) != entry.value.partition("\n")[0]}
+
+
+def digest_of(values: Mapping[str, str]) -> str:
+    return digest(ascii(sorted(values.items())))
+
+
+# Compilers
 
 
 def _program(entry: CacheEntry) -> str:
@@ -56,7 +85,11 @@ def _program(entry: CacheEntry) -> str:
     return entry.value if re.fullmatch(r"CMAKE_\w+_COMPILER", entry.name) else ""
 
 
-def toolkit_of(entry: CacheEntry) -> str:
+def is_a_compiler(entry: CacheEntry) -> bool:
+    return bool(_program(entry))
+
+
+def _toolkit_of(entry: CacheEntry) -> str:
     """The pin, if the entry makes one of its programs the compiler of a language."""
     kind = kinds.OWNERS.get(os.path.basename(_program(entry)))
     return kind.name if kind else ""
@@ -66,16 +99,23 @@ def moves_the_compilers(names: Iterable[str]) -> bool:
     return any(kinds.of(name).role == COMPILER for name in names)
 
 
+def compiler_checks(build_dir: str) -> list[str]:
+    folder = os.path.join(build_dir, "CMakeFiles")
+    paths = (os.path.join(folder, name) for name in files.list_folder(folder))
+    return [path for path in paths if os.path.exists(os.path.join(path, "CMakeSystem.cmake"))]
+
+
+def drop_compiler_checks(build_dir: str) -> None:
+    for path in compiler_checks(build_dir):
+        shutil.rmtree(path)
+
+
 def compilers_in_use(build_dir: str) -> list[CacheEntry]:
     """As the compiler checks have them, which covers those that a toolchain file chose."""
     paths = (os.path.join(top, name) for top in compiler_checks(build_dir) for name in files.list_folder(top))
     texts = (files.read_listing(path) for path in paths if path.endswith("Compiler.cmake"))
     found = (pair for text in texts for pair in re.findall(r'^set\((CMAKE_\w+_COMPILER) "(.*)"\)', text, re.MULTILINE))
     return [CacheEntry(name, "", "", value) for name, value in found]
-
-
-def is_a_compiler(entry: CacheEntry) -> bool:
-    return bool(_program(entry))
 
 
 def _at_the_same_place(path: str, toolkit: Observation) -> str:
@@ -87,7 +127,7 @@ def _at_the_same_place(path: str, toolkit: Observation) -> str:
 
 def _successor(entry: CacheEntry, is_old: Callable[[str], bool], moved: Mapping[str, Observation]) -> str:
     path = _program(entry)
-    if seen := moved.get(toolkit_of(entry)):
+    if seen := moved.get(_toolkit_of(entry)):
         must_follow = is_old(path) or not (os.path.isabs(path) and os.path.exists(path))
         return kinds.of(seen.name).program(seen, os.path.basename(path)) if must_follow else ""
     toolkits = (one for one in moved.values() if path and is_old(path) and moves_the_compilers([one.name]))
@@ -102,15 +142,7 @@ def followed_compilers(
     return [entry._replace(value=entry.value.replace(_program(entry), new, 1)) for entry, new in found if new]
 
 
-def compiler_checks(build_dir: str) -> list[str]:
-    folder = os.path.join(build_dir, "CMakeFiles")
-    paths = (os.path.join(folder, name) for name in files.list_folder(folder))
-    return [path for path in paths if os.path.exists(os.path.join(path, "CMakeSystem.cmake"))]
-
-
-def drop_compiler_checks(build_dir: str) -> None:
-    for path in compiler_checks(build_dir):
-        shutil.rmtree(path)
+# Moves
 
 
 class Place(NamedTuple):
@@ -118,41 +150,6 @@ class Place(NamedTuple):
 
     identity: list[Any]  # the fields of an `Identity`
     paths: list[str]  # all that belongs to it, its root first
-
-
-class History(NamedTuple):
-    """Where the cache's entries came from.
-
-    It is kept in the cache itself, so that it is saved exactly when the entries that it describes are.
-    """
-
-    users: list[str]  # the entries that the user set
-    toolchain: dict[str, Place]
-    settled: str = ""  # the digest of `Declared.cache`, if this cache was saved by the configure that wrote that
-    token: str = ""  # of a configure that is not known to have seen one toolchain throughout
-    start: str = ""  # the token of the last start that a configure saw through; see start.py
-    from_variables: list[str] = []  # the entries whose paths came from the environment, which a start keeps
-    variables: dict[str, str] | None = None  # those that gave entries their values, if the first configure's are known
-    given: dict[str, str] = {}  # the values that the user gave, before any set(... FORCE) of the project
-
-    def encode(self) -> str:
-        return json.dumps(self._asdict(), sort_keys=True)
-
-    def was_saved_with(self, cache: Mapping[str, str]) -> bool:
-        """Whether `cache` is that of the configure which saved this history."""
-        return self.settled == digest_of(cache)
-
-
-def in_request(groups: Iterable[Group]) -> list[CacheEntry]:
-    return [CacheEntry(*map(group.one, CacheEntry._fields)) for group in groups if group.kind == "cache"]
-
-
-def history_in(entries: Iterable[CacheEntry]) -> History | None:
-    try:
-        history = History(**json.loads(next((entry.value for entry in entries if entry.name == HISTORY), "")))
-        return history._replace(toolchain={name: Place(*fields) for name, fields in history.toolchain.items()})
-    except (ValueError, TypeError, AttributeError):
-        return None
 
 
 def places(baselines: Iterable[Baseline]) -> dict[str, Place]:
@@ -179,8 +176,76 @@ def moves(old: Mapping[str, Place], new: Mapping[str, Place]) -> dict[str, str]:
     return reasons
 
 
-def digest_of(values: Mapping[str, str]) -> str:
-    return digest(ascii(sorted(values.items())))
+class OldToolkit:
+    """Tells whether a value points into a dependency that is no longer the one in use."""
+
+    def __init__(self, old: Mapping[str, Place], new: Mapping[str, Place], project: Iterable[str]) -> None:
+        self._current = [path for _, paths in new.values() for path in paths]
+        homes = [*map(os.path.realpath, project), *self._current]
+        gone = [path for name, (_, paths) in old.items() if name in new for path in paths]
+        self._gone = [path for path in gone if not any(files.is_under(home, path) for home in homes)]
+        toolkits = {
+            name: Observation(name, folders=tuple(paths)) for name, (_, paths) in new.items() if kinds.of(name).markers
+        }
+        self._headers = HeaderCheck([headers_of(kinds.of(name), seen) for name, seen in toolkits.items()])
+
+    def holds(self, value: str) -> bool:
+        items = [item for item in value.split(";") if item.startswith("/")]
+        for path in (*items, *re.findall(r"""(?<![^\s;,:="'ILB])/[^\s;,:"']+""", value)):
+            real = os.path.realpath(path)
+            if any(files.is_under(real, folder) for folder in self._current):
+                continue
+            if any(files.is_under(real, folder) for folder in self._gone) or self._headers.other_install(real):
+                return True
+        return any(folder + "/" in value for folder in self._gone)
+
+
+def stale(entries: list[CacheEntry], users: list[str], old: OldToolkit, keep_paths: bool = False) -> list[str]:
+    """The results of find_*, try_compile and option(), and CMake's own entries that point into the old toolkit."""
+
+    def is_stale(entry: CacheEntry) -> bool:
+        if entry.name in users or entry.type == "STATIC" or entry.name.startswith(_OURS) or _toolkit_of(entry):
+            return False
+        is_cmakes_own = entry.name.startswith(("CMAKE_", "_CMAKE_"))
+        if is_cmakes_own or (keep_paths and entry.type.endswith("PATH")):
+            return old.holds(entry.value)
+        return True
+
+    return [entry.name for entry in entries if is_stale(entry)]
+
+
+# Where the entries came from
+
+
+class History(NamedTuple):
+    """Where the cache's entries came from.
+
+    It is kept in the cache itself, so that it is saved exactly when the entries that it describes are.
+    """
+
+    users: list[str]  # the entries that the user set
+    toolchain: dict[str, Place]
+    settled: str = ""  # the digest of `Declared.cache`, if this cache was saved by the configure that wrote that
+    token: str = ""  # of a configure that is not known to have seen one toolchain throughout
+    start: str = ""  # the token of the last start that a configure saw through; see start.py
+    from_variables: list[str] = []  # the entries whose paths came from the environment, which a start keeps
+    variables: dict[str, str] | None = None  # those that gave entries their values, if the first configure's are known
+    given: dict[str, str] = {}  # the values that the user gave, before any set(... FORCE) of the project
+
+    def encode(self) -> str:
+        return json.dumps(self._asdict(), sort_keys=True)
+
+    def was_saved_with(self, cache: Mapping[str, str]) -> bool:
+        """Whether `cache` is that of the configure which saved this history."""
+        return self.settled == digest_of(cache)
+
+
+def history_in(entries: Iterable[CacheEntry]) -> History | None:
+    try:
+        history = History(**json.loads(next((entry.value for entry in entries if entry.name == HISTORY), "")))
+        return history._replace(toolchain={name: Place(*fields) for name, fields in history.toolchain.items()})
+    except (ValueError, TypeError, AttributeError):
+        return None
 
 
 def set_by_the_user(
@@ -235,52 +300,3 @@ def from_environment(entries: list[CacheEntry]) -> list[str]:
 def paths_from_environment(entries: list[CacheEntry]) -> list[str]:
     values = {value for value in os.environ.values() if "/" in value}
     return [one.name for one in entries if one.value in values]
-
-
-def unsaved(entries: list[CacheEntry], build_dir: str) -> set[str]:
-    """The entries that are not yet as such in CMakeCache.txt: before project(), those of -C, -D or a preset."""
-    try:
-        saved = parse(files.read_listing(os.path.join(build_dir, FILE_NAME)))
-    except Unreadable:
-        return set()
-    values = {entry.name: entry.value for entry in saved}
-    plain = (entry for entry in entries if entry.type not in ("INTERNAL", "STATIC") or entry.name not in values)
-    return {entry.name for entry in plain if values.get(entry.name) != entry.value.partition("\n")[0]}
-
-
-class OldToolkit:
-    """Tells whether a value points into a dependency that is no longer the one in use."""
-
-    def __init__(self, old: Mapping[str, Place], new: Mapping[str, Place], project: Iterable[str]) -> None:
-        self._current = [path for _, paths in new.values() for path in paths]
-        homes = [*map(os.path.realpath, project), *self._current]
-        gone = [path for name, (_, paths) in old.items() if name in new for path in paths]
-        self._gone = [path for path in gone if not any(files.is_under(home, path) for home in homes)]
-        toolkits = {
-            name: Observation(name, folders=tuple(paths)) for name, (_, paths) in new.items() if kinds.of(name).markers
-        }
-        self._headers = HeaderCheck([headers_of(kinds.of(name), seen) for name, seen in toolkits.items()])
-
-    def holds(self, value: str) -> bool:
-        items = [item for item in value.split(";") if item.startswith("/")]
-        for path in (*items, *re.findall(r"""(?<![^\s;,:="'ILB])/[^\s;,:"']+""", value)):
-            real = os.path.realpath(path)
-            if any(files.is_under(real, folder) for folder in self._current):
-                continue
-            if any(files.is_under(real, folder) for folder in self._gone) or self._headers.other_install(real):
-                return True
-        return any(folder + "/" in value for folder in self._gone)
-
-
-def stale(entries: list[CacheEntry], users: list[str], old: OldToolkit, keep_paths: bool = False) -> list[str]:
-    """The results of find_*, try_compile and option(), and CMake's own entries that point into the old toolkit."""
-
-    def is_stale(entry: CacheEntry) -> bool:
-        if entry.name in users or entry.type == "STATIC" or entry.name.startswith(_OURS) or toolkit_of(entry):
-            return False
-        is_cmakes_own = entry.name.startswith(("CMAKE_", "_CMAKE_"))
-        if is_cmakes_own or (keep_paths and entry.type.endswith("PATH")):
-            return old.holds(entry.value)
-        return True
-
-    return [entry.name for entry in entries if is_stale(entry)]

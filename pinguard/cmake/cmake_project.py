@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import starmap
 
 from pinguard.base import files, state
 from pinguard.base.disk import UNSETTLED, Disk
-from pinguard.base.errors import Unreadable, print_warnings, refusal
+from pinguard.base.errors import print_warnings, refusal
 from pinguard.base.folders import is_cmakes_own, nearest
-from pinguard.binaries import archive, reader
 from pinguard.binaries.facts import COPY, UNACCOUNTED, Fact
 from pinguard.binaries.stamp import Stamp
 from pinguard.cmake import declared as declarations
-from pinguard.cmake import files_read, origins, start, sub_builds
+from pinguard.cmake import files_read, origins, start, static_library, sub_builds
 from pinguard.cmake.build_folder import Folder, target_files
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.origins import Origins
@@ -28,18 +27,6 @@ from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
 from pinguard.steps.audit import Context
 from pinguard.steps.project import Project, Unaccounted
-
-
-def _members(path: str, sizes: set[int] | None = None) -> Iterator[bytes]:
-    """The contents of an archive's members, or of those that have one of `sizes`."""
-    try:
-        yield from (files.read_bytes(member, 1 << 30) for member in reader.thin_members(path))
-        with reader.Opened(path) as opened:
-            for name, part in archive.members(opened.view):
-                if part and name.endswith((".o", ".obj")) and (sizes is None or part.size in sizes):
-                    yield b"".join(part.chunks())
-    except Unreadable:
-        return
 
 
 class CMakeProject(Project):
@@ -117,9 +104,11 @@ class CMakeProject(Project):
         """The unguarded target of which the archive has a member: it is a copy, or several merged into one."""
         if not self._unguarded:
             return None
-        sizes = {hash(member): len(member) for member in _members(archive)}
+        objects = static_library.members(archive, lambda name, _: name.endswith((".o", ".obj")))
+        sizes = {hash(member): len(member) for member in objects}
+        any_size = set(sizes.values())
         for path, target in self._unguarded.items():
-            if any(hash(member) in sizes for member in _members(path, set(sizes.values()))):
+            if any(hash(member) in sizes for member in static_library.members(path, lambda _, size: size in any_size)):
                 return target
         return None
 

@@ -1,6 +1,7 @@
-"""Outputs that the judge rejects though their records say nothing against them, and `invalidate`.
+"""Which of a build folder's outputs have to go, where it takes the judge to say so.
 
-That drops now, from outside CMake, what the next build would drop.
+A record shows neither a new rule nor what another program has written in an output's place. The configure asks about
+the first, and the probe about the second. `invalidate` drops now, from outside CMake, what the next build would drop.
 """
 
 from __future__ import annotations
@@ -61,7 +62,7 @@ def rejected_among_foreign(records: list[Record], folder: Folder, outputs: CMake
             yield record
 
 
-def _against_the_pins(record: Record, survey: surveys.Survey) -> list[str]:
+def _against_the_pins(record: Record, survey: Survey) -> list[str]:
     """What its stamps show even where the new toolchain is not installed yet. A restamp may mend a git pin's move."""
     if not reader.has_stamps(record.output.path):
         return []
@@ -72,7 +73,7 @@ def _against_the_pins(record: Record, survey: surveys.Survey) -> list[str]:
     return [one.detail() for one in findings if not (can_be_restamped and one.subject in checkouts)]
 
 
-def _stale(records: list[Record], survey: surveys.Survey) -> Iterator[tuple[str, list[str]]]:
+def _stale(records: list[Record], survey: Survey) -> Iterator[tuple[str, list[str]]]:
     """The outputs that a build would make anew, each with the reasons."""
     disk = Disk()
     for record in records:
@@ -85,7 +86,7 @@ def _stale(records: list[Record], survey: surveys.Survey) -> Iterator[tuple[str,
             yield record.output.path, reasons
 
 
-def _to_remove(folder: Folder, outputs: CMakeOutputs, survey: surveys.Survey) -> tuple[dict[str, list[str]], bool]:
+def _to_remove(folder: Folder, outputs: CMakeOutputs, survey: Survey) -> tuple[dict[str, list[str]], bool]:
     """Each output with its reasons; and whether any of them is stale, and not just against a new rule."""
     records = [record for record in folder.store.records() if record.state == DONE and outputs.is_ours(record)]
     stale, against_rules = dict(_stale(records, survey)), rejected_by_new_rules(records, survey)

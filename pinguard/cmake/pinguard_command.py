@@ -23,7 +23,7 @@ from pinguard.cmake.declared import Command
 from pinguard.cmake.plans import load_plans, unconfigured
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
-from pinguard.freshness.check import check
+from pinguard.freshness.check import Conditions, check
 from pinguard.freshness.reasons import Why, because
 from pinguard.freshness.record import INCLUDED, NAMED, OTHER, SEARCHED, STAMPS, SYSTEM, File, Record, describe
 from pinguard.steps import wrap
@@ -109,16 +109,15 @@ class _Several:
         )
 
 
-def _run_several(context: Context, job: Job, commands: list[list[str]], folder: Folder, command: Command) -> int:
+def _run_several(context: Context, job: Job, commands: list[list[str]], folder: Folder, now: Conditions) -> int:
     """If one fails, the record stays at "running": an earlier command may have written half the output."""
-    earlier = folder.store.load(command.output)
-    now = load_plans(folder).by_target_set[command.target_set].now
-    explain(command.output, "running", check(earlier, now, Disk()).reason or because(Why.ASKED_BY_THE_TOOL))
-    folder.store.begin(command.output, command.target_set)
+    earlier = folder.store.load(job.output)
+    explain(job.output, "running", check(earlier, now, Disk()).reason or because(Why.ASKED_BY_THE_TOOL))
+    folder.store.begin(job.output, job.target_set)
     several = _Several(context, job)
     status = several.run(commands)
     if status == 0:
-        folder.store.save(several.record(folder.build_dir)._replace(target_set=command.target_set))
+        folder.store.save(several.record(folder.build_dir)._replace(target_set=job.target_set))
     return status
 
 
@@ -164,7 +163,7 @@ def run_command(folder: Folder, name: str, words: list[str]) -> int:
     if len(commands) == 1:
         status = wrap.step(job, context).perform().status
     else:
-        status = _run_several(context, job, commands, folder, command)
+        status = _run_several(context, job, commands, folder, plans.by_target_set[command.target_set].now)
     if status == 0 and (record := folder.store.load(command.output)):
         _write_depfile(record, command, key, declared.build_dir)
         if record.sources:  # with several commands, each has noted only its own

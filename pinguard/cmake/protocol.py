@@ -29,7 +29,7 @@ def parse(data: bytes) -> list[Group]:
     return groups
 
 
-def quoted(text: str) -> str:
+def _quoted(text: str) -> str:
     """A bracket argument, inside which CMake evaluates nothing."""
     level = "="
     while f"]{level}" in text + "]":
@@ -38,7 +38,7 @@ def quoted(text: str) -> str:
 
 
 def call(command: str, *args: str) -> str:
-    return f"{command}({' '.join(map(quoted, args))})\n"
+    return f"{command}({' '.join(map(_quoted, args))})\n"
 
 
 def message(level: str, text: str) -> str:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from pinguard.base import files, process
 from pinguard.base.digest import digest
+from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.base.folders import SIDECAR, is_cmakes_own
 from pinguard.binaries import archive, elf, reader, writer
 from pinguard.binaries.stamp import OBJECT
-from pinguard.binaries.writer import append_note, merged
 from pinguard.command.line import CommandLine
 from pinguard.freshness.reasons import Reason, Why, because
 from pinguard.freshness.record import Record
@@ -21,6 +22,17 @@ from pinguard.steps.recorder import describe_output
 from pinguard.steps.sequence import explain
 
 
+def members(path: str, is_wanted: Callable[[str, int], bool]) -> Iterator[bytes]:
+    """The contents of an archive's members, as far as it can be read. `is_wanted` is given each one's name and size."""
+    with suppress(Unreadable), reader.Opened(path) as opened:
+        for member in reader.thin_members(path):
+            if (found := Disk().stat(member)) and is_wanted(os.path.basename(member), found.size):
+                yield files.read_bytes(member, 1 << 30)
+        for name, part in archive.members(opened.view):
+            if part and is_wanted(name, part.size):
+                yield b"".join(part.chunks())
+
+
 def _toolkits_archives(plan: CompilePlan) -> Iterator[str]:
     for install in plan.now.toolchain.values():
         if install.is_found and not install.is_checkout:
@@ -28,14 +40,8 @@ def _toolkits_archives(plan: CompilePlan) -> Iterator[str]:
             yield from (f"{folder}/{name}" for name in files.list_folder(folder) if name.endswith(".a"))
 
 
-def _toolkits_members(plan: CompilePlan, name: str) -> Iterator[bytes]:
-    for path in _toolkits_archives(plan):
-        try:
-            with reader.Opened(path) as opened:
-                members = archive.members(opened.view)
-                yield from (b"".join(part.chunks()) for member, part in members if part and member == name)
-        except Unreadable:
-            continue
+def _is_a_toolkits_member(name: str, data: bytes, plan: CompilePlan) -> bool:
+    return any(data in members(path, lambda member, _: member == name) for path in _toolkits_archives(plan))
 
 
 def _stamped_copies(words: list[str], plan: CompilePlan, scratch: str) -> dict[str, str]:
@@ -46,9 +52,11 @@ def _stamped_copies(words: list[str], plan: CompilePlan, scratch: str) -> dict[s
             continue
         if reader.role_of(path) == OBJECT and not reader.has_stamps(path, if_unreadable=True):
             data, name = files.read_bytes(path, 1 << 30), os.path.basename(path)
-            if data in _toolkits_members(plan, name):
+            if _is_a_toolkits_member(name, data, plan):
                 copies[path] = os.path.join(scratch, digest(plan.stamp.encode() + path), name)
-                files.write_if_changed(copies[path], append_note(data, [plan.stamp.encode()], elf.OBJECT_SECTION))
+                files.write_if_changed(
+                    copies[path], writer.append_note(data, [plan.stamp.encode()], elf.OBJECT_SECTION)
+                )
     return copies
 
 
@@ -61,7 +69,7 @@ def _run_and_keep_sidecars(args: list[str], words: list[str], output: str) -> in
     stamps = [stamp for path in paths if reader.has_stamps(path) for stamp in reader.read_file(path).stamps]
     status = process.run(args)
     if status == 0 and stamps and os.path.exists(output):
-        writer.write(output, merged(stamps))
+        writer.write(output, writer.merged(stamps))
     return status
 
 

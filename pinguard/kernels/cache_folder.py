@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import stat
 import time
 import zlib
@@ -23,7 +22,6 @@ from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.folders import KERNEL_MARK, cache_folder
 
 MANIFEST, LIST, LOCK = ".pinguard-manifest", ".pinguard-list", ".pinguard-lock"
-KERNEL_FOLDER = re.compile(r"[0-9a-f]{32}(-\d+)?")
 _SIZES = "added.pinguard-sizes"
 _MAX_NAMESAKES = 100
 
@@ -40,13 +38,13 @@ class Size(NamedTuple):
     added_since: int
 
 
-class Folder:
+class CacheFolder:
     def __init__(self, path: str) -> None:
         if os.path.expanduser(path).startswith("~"):
             raise PinguardError(f"the kernel cache {path} is in the home of an unknown user; correct the path")
         self.path = os.path.abspath(os.path.expanduser(path))
-        self.sizes_file = os.path.join(self.path, _SIZES)
-        self.bytes_added = 0
+        self._sizes_file = os.path.join(self.path, _SIZES)
+        self._bytes_added = 0
 
     def _shared_mode(self) -> int:
         """All that is written is as open to other accounts as the folder itself is, whatever the umask says."""
@@ -58,6 +56,10 @@ class Folder:
             for path in paths:
                 os.chown(path, -1, os.stat(self.path).st_gid)
 
+    def _write_shared(self, path: str, data: bytes) -> None:
+        files.write_atomic(path, data, self._shared_mode() & 0o666)
+        self._give_to_the_group(path)
+
     def read(self, name: str) -> Any:
         try:
             return state.decode(zlib.decompress(files.read_bytes(os.path.join(self.path, name), 1 << 30)), object)
@@ -68,9 +70,8 @@ class Folder:
         data = zlib.compress(state.encode(value))
         path = os.path.join(self.path, name)
         replaced = lstat(path)
-        files.write_atomic(path, data, self._shared_mode() & 0o666)
-        self._give_to_the_group(path)
-        self.bytes_added += len(data) - (replaced.size if replaced else 0)
+        self._write_shared(path, data)
+        self._bytes_added += len(data) - (replaced.size if replaced else 0)
 
     def add_list(self, rows: Sequence[object]) -> str:
         """Returns its name, which is the same for every entry that has these rows."""
@@ -85,7 +86,7 @@ class Folder:
 
     def _seal(self, staging: str) -> dict[str, str | None]:
         """Returns the digest of each file. The mark names them, and proves later that the folder is ours."""
-        contents = {name: of_file(f"{staging}/{name}") for name in sorted(files.list_folder(staging))}
+        contents = {name: of_file(f"{staging}/{name}") for name in files.list_folder(staging)}
         mode = self._shared_mode()
         files.write_new(f"{staging}/{KERNEL_MARK}", json.dumps(list(contents)).encode())
         paths = [f"{staging}/{name}" for name in (*contents, KERNEL_MARK)]
@@ -109,7 +110,7 @@ class Folder:
                 if any(of_file(f"{path}/{one}") != content for one, content in contents.items()):
                     continue  # it is damaged, and someone may have it mapped all the same
             else:
-                self.bytes_added += size
+                self._bytes_added += size
             self.mark_as_used(name)
             return name
         os.rename(staging, os.path.join(self.path, stem))  # raises, with the cause
@@ -120,24 +121,24 @@ class Folder:
         with suppress(OSError):
             os.utime(os.path.join(self.path, kernel))
 
-    def last_use(self, kernel: str) -> float:
-        try:
-            return os.path.getmtime(os.path.join(self.path, kernel))
-        except OSError:
-            return 0
+    def last_use(self, kernel: str) -> int:
+        found = lstat(os.path.join(self.path, kernel))
+        return found.mtime if found else 0
 
     def count_what_was_added(self) -> Size | None:
-        """Looks at none of the cache's other files. None if the size is unknown."""
+        """Looks at none of the cache's other files. None if the size is unknown.
+
+        Each miss appends a line. Saved state would be replaced whole, and so lose what others add at the same time.
+        """
         try:
-            with open(self.sizes_file, "rb") as stream:
+            with open(self._sizes_file, "rb") as stream:
                 measured, measured_at, *added = map(int, stream.read().split())
-            with open(self.sizes_file, "ab") as stream:
-                stream.write(b"%d\n" % self.bytes_added)
+            with open(self._sizes_file, "ab") as stream:
+                stream.write(b"%d\n" % self._bytes_added)
         except (OSError, ValueError):
             return None
-        return Size(measured, measured_at, sum(added) + self.bytes_added)
+        return Size(measured, measured_at, sum(added) + self._bytes_added)
 
     def start_counting_from(self, total: int) -> None:
         with suppress(OSError):
-            files.write_atomic(self.sizes_file, b"%d %d\n" % (total, time.time()), self._shared_mode() & 0o666)
-            self._give_to_the_group(self.sizes_file)
+            self._write_shared(self._sizes_file, b"%d %d\n" % (total, time.time()))

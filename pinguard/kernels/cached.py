@@ -1,5 +1,8 @@
 """One call of `cached`: looking for a fresh entry, and running the command if there is none.
 
+The command's key names a manifest, and each entry in that holds the record of an earlier run. `check` decides on those
+as on any record. A miss is an ordinary step whose output lies in a new folder, which then moves into the cache.
+
 A hit that this process has had before takes a short way.
 """
 
@@ -8,6 +11,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pinguard.base import files, lock
@@ -20,25 +24,54 @@ from pinguard.freshness.reasons import Why, because
 from pinguard.freshness.record import INCLUDED, Record
 from pinguard.judge.scope import Scope
 from pinguard.kernels import kernel_records, key, prune
-from pinguard.kernels.cache_folder import LOCK, MANIFEST, Folder
+from pinguard.kernels.cache_folder import LOCK, MANIFEST, CacheFolder
 from pinguard.kernels.kernel_records import read_manifest
 from pinguard.kernels.key import Key
-from pinguard.kernels.places import Places
+from pinguard.kernels.places import PROJECT, Places
 from pinguard.pins.toolchain import Toolchain
 from pinguard.steps import listing, runner, wrap
 from pinguard.steps.audit import Context, context_of
 from pinguard.steps.job import Job
 from pinguard.steps.sequence import unwinding
-from pinguard.steps.wrap import line_of
 
 _reader = kernel_records.Reader()
+_hits = Memo()
+
+
+class Request(NamedTuple):
+    scope: Scope
+    artifact: str
+    command: list[str]
+    inputs: Sequence[str]
+    cache: str
+    max_size: int
+    options: dict[str, Any]  # the keywords of subprocess.run
+
+
+class Result(NamedTuple):
+    path: str
+    is_a_hit: bool
+
+
+class _Hit(NamedTuple):
+    """While the key is the same and nothing in the watch has changed, `check` would say the same again."""
+
+    scope: Scope  # kept so that no other gets its id
+    path: str
+    places: Places
+    key: Key
+
+
+class _Nearest(NamedTuple):
+    decision: Decision
+    entry: kernel_records.Entry | None = None
 
 
 def _some(words: list[str]) -> str:
     return first_few([word.partition("\n")[0] for word in words]) or "nothing"
 
 
-def _why_no_kernel(folder: Folder, key: Key) -> str:
+def _why_no_kernel(folder: CacheFolder, key: Key) -> str:
     """For a key that has no manifest. This reads them all, so it is only for an error."""
     manifests = (read_manifest(folder, name) for name in files.list_folder(folder.path) if name.endswith(MANIFEST))
     namesakes = [one.words for one in manifests if one and one.name == key.name]
@@ -51,16 +84,9 @@ def _why_no_kernel(folder: Folder, key: Key) -> str:
     return f"this command has {_some(ours)} where its nearest entry has {_some(theirs)}"
 
 
-class _Nearest(NamedTuple):
-    decision: Decision
-    entry: kernel_records.Entry | None = None
-
-
-class Call:
-    def __init__(
-        self, context: Context, command: list[str], inputs: Sequence[str], folder: Folder, options: dict[str, Any]
-    ) -> None:
-        """`options` are the keywords of subprocess.run."""
+class _Call:
+    def __init__(self, context: Context, request: Request, folder: CacheFolder) -> None:
+        command, inputs, options = request.command, request.inputs, request.options
         self._folder, self._command, self._staging = folder, command, folder.new_staging()
         self.line = wrap.line_of(command, options)
         if not os.path.isdir(self.line.cwd):
@@ -150,70 +176,39 @@ class Call:
             held += self.places.spelled_out_in(self.key.words)
             held += self.places.crossed_by(record.paths(INCLUDED), record.search)
             if self.line.precompiles:  # its record lies beside it, and has this checkout's paths
-                held.append(self.places.folders["<project>"])
+                held.append(self.places.folders[PROJECT])
             kernel_records.add(self._folder, self.key, record, kernel, held, self.places)
         return self._path(kernel)
 
     def path(self) -> str:
         if found := self._hit(self._nearest()):  # many ranks get a fresh kernel without waiting for the lock
             return found
-        try:
+        with suppress(OSError):  # `_make_staging` says so
             os.makedirs(self._folder.path, exist_ok=True)
-        except OSError:
-            pass  # `_make_staging` says so
         with unwinding(), lock.locked(os.path.join(self._folder.path, self.key.digest + LOCK)):
             nearest = self._nearest()
             return self._hit(nearest) or self._make(nearest)
 
 
-class Request(NamedTuple):
-    scope: Scope
-    artifact: str
-    command: list[str]
-    inputs: Sequence[str]
-    cache: str
-    max_size: int
-    options: dict[str, Any]  # the keywords of subprocess.run
-
-
-class Result(NamedTuple):
-    path: str
-    is_a_hit: bool
-
-
-class _Hit(NamedTuple):
-    """While the key is the same and nothing in the watch has changed, `check` would say the same again."""
-
-    scope: Scope  # kept so that no other gets its id
-    path: str
-    places: Places
-    key: key.Key
-
-
-_hits = Memo()
-
-
 def _has_the_same_key(hit: _Hit, request: Request) -> bool:
-    line = line_of(request.command, request.options)
+    line = wrap.line_of(request.command, request.options)
     return key.of(line, request.inputs, request.options, hit.places) == hit.key
 
 
-def _look_up_or_make(request: Request, folder: Folder, asked_as: object) -> Result:
+def _look_up_or_make(request: Request, folder: CacheFolder, asked_as: object) -> Result:
     toolchain = Toolchain(request.scope.roots)
-    context = context_of(request.scope, request.artifact, toolchain)
-    call = Call(context, request.command, request.inputs, folder, request.options)
+    call = _Call(context_of(request.scope, request.artifact, toolchain), request, folder)
     path = call.path()
     if not call.was_a_hit:
         prune.after_a_miss(folder, request.max_size)
     elif not (request.scope.waived() or call.line.value("-MF")):  # those call for a warning or a file each time
-        _hits.keep(
-            asked_as, _Hit(request.scope, path, call.places, call.key), joined(toolchain.watch(), call.disk.watch())
-        )
+        watch = joined(toolchain.watch(), call.disk.watch())
+        _hits.keep(asked_as, _Hit(request.scope, path, call.places, call.key), watch)
     return Result(path, call.was_a_hit)
 
 
 def cached(request: Request) -> Result:
-    folder, cwd = Folder(request.cache), os.path.abspath(request.options.get("cwd") or ".")
+    folder, cwd = CacheFolder(request.cache), os.path.abspath(request.options.get("cwd") or ".")
     asked_as = id(request.scope), request.artifact, tuple(request.command), folder.path, cwd
     try:
         earlier = _hits.recall(asked_as)

@@ -16,11 +16,11 @@ from pinguard.base.digest import digest
 from pinguard.base.disk import UNSETTLED, Disk
 from pinguard.binaries.facts import ABOUT_HEADERS
 from pinguard.freshness.record import INCLUDED, OTHER, SOURCE, STEP, File, Record, Search, again
-from pinguard.kernels.cache_folder import MANIFEST, Folder
+from pinguard.kernels.cache_folder import MANIFEST, CacheFolder
 from pinguard.kernels.key import Key
 from pinguard.kernels.places import Places
 
-MAX_ENTRIES = 5000  # in one manifest
+_MAX_ENTRIES = 5000  # in one manifest
 _ROWS_IN_A_LIST = 64  # on average
 _OUTPUT = "<output>"  # the label of the kernel's own folder
 
@@ -45,7 +45,7 @@ class Manifest(NamedTuple):
     entries: list[Entry]  # the newest is the first
 
 
-def read_manifest(folder: Folder, name: str) -> Manifest | None:
+def read_manifest(folder: CacheFolder, name: str) -> Manifest | None:
     found = folder.read(name)
     return found if isinstance(found, Manifest) else None
 
@@ -55,23 +55,23 @@ def _manifests_of(key: Key) -> tuple[str, str]:
     return key.digest + MANIFEST, digest(f"{key.digest} {os.getuid()}") + MANIFEST
 
 
-def under(folder: Folder, key: Key) -> list[Entry]:
+def under(folder: CacheFolder, key: Key) -> list[Entry]:
     manifests = (read_manifest(folder, name) for name in _manifests_of(key))
     return [entry for manifest in manifests if manifest for entry in manifest.entries]
 
 
-def _without_the_least_used(folder: Folder, entries: list[Entry], room: int) -> list[Entry]:
+def _without_the_least_used(folder: CacheFolder, entries: list[Entry], room: int) -> list[Entry]:
     if len(entries) <= room:
         return entries
     return sorted(entries, key=lambda entry: folder.last_use(entry.kernel), reverse=True)[:room]
 
 
-def _add_to_a_manifest(folder: Folder, key: Key, new: Entry) -> None:
+def _add_to_a_manifest(folder: CacheFolder, key: Key, new: Entry) -> None:
     for name in _manifests_of(key):
         manifest = read_manifest(folder, name)
         earlier = manifest.entries if manifest else []
         others = [one for one in earlier if one._replace(kernel=new.kernel) != new]
-        kept = _without_the_least_used(folder, others, MAX_ENTRIES - 1)
+        kept = _without_the_least_used(folder, others, _MAX_ENTRIES - 1)
         with suppress(PermissionError):
             folder.write(name, Manifest(key.name, key.words, [new, *kept]))
             return
@@ -116,7 +116,7 @@ def _content(digests: Iterable[str]) -> str:
     return digest(" ".join(digests))
 
 
-def add(folder: Folder, key: Key, record: Record, kernel: str, held: list[str], places: Places) -> None:
+def add(folder: CacheFolder, key: Key, record: Record, kernel: str, held: list[str], places: Places) -> None:
     """The kernel is there whether or not this works. If it does not, the next call compiles again."""
     staging, named = record.output.path.rpartition("/")[0], {*key.contents, *record.paths(INCLUDED)[:1]}
 
@@ -156,7 +156,7 @@ class Reader:
         file = self._seen[path] = again(self._seen.get(path) or File(path, INCLUDED, OTHER, UNSETTLED, ""), disk)
         return file.digest
 
-    def worth_a_check(self, folder: Folder, entries: list[Entry], places: Places, disk: Disk) -> list[Entry]:
+    def worth_a_check(self, folder: CacheFolder, entries: list[Entry], places: Places, disk: Disk) -> list[Entry]:
         """Those whose headers have the same content today. Failing that the first, whose check says what differs."""
         if len(entries) <= 1:
             return entries
@@ -170,7 +170,7 @@ class Reader:
         seen = self._seen.get(path)
         return File(path, role, owner, seen.stat if seen and seen.digest == digest else UNSETTLED, digest)
 
-    def record(self, folder: Folder, entry: Entry, places: Places, output_folder: str) -> Record | None:
+    def record(self, folder: CacheFolder, entry: Entry, places: Places, output_folder: str) -> Record | None:
         """None if one of the entry's lists is gone."""
         short, lists = folder.read(entry.record), [folder.read(name) for name in entry.inputs]
         facts = folder.read(entry.facts) if entry.facts else [{}]

@@ -1,4 +1,8 @@
-"""A command as the cache knows it, and as the cache runs it."""
+"""A command as the cache knows it, and as the cache runs it.
+
+Its key has all that is known before it runs, with each path spelled so that another checkout gets the same key. It is
+run with its output in the cache, and with relative paths, so that the kernel suits that other checkout too.
+"""
 
 from __future__ import annotations
 

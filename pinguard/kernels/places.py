@@ -21,7 +21,7 @@ from pinguard.freshness.record import Search
 from pinguard.steps.audit import Context
 from pinguard.steps.plan import stamped_pins
 
-_PROJECT, _REPOSITORY, _CACHE = "<project>", "<repository>", "<cache>"
+PROJECT, _REPOSITORY, _CACHE = "<project>", "<repository>", "<cache>"
 
 
 def _any_of(folders: Iterable[str]) -> re.Pattern[str]:
@@ -48,7 +48,7 @@ class Places:
 
     def __init__(self, own: Mapping[str, str], pins: Mapping[str, str], named: Iterable[str]) -> None:
         """`own` and `pins` have the folder of each label. `named` are the paths in the command."""
-        self.project = os.path.realpath(own.get(_REPOSITORY, own[_PROJECT]))
+        self.project = os.path.realpath(own.get(_REPOSITORY, own[PROJECT]))
         self._own = {path for folder in own.values() for path in (folder, os.path.realpath(folder))}
         spelled = {label: one for label, one in {**own, **pins}.items() if os.path.isabs(one) and one != "/"}
         self.folders = {label: os.path.realpath(folder) for label, folder in spelled.items()}
@@ -61,7 +61,7 @@ class Places:
 
     @classmethod
     def of(cls, context: Context, cache: str, named: Iterable[str]) -> Places:
-        own = dict(zip((_PROJECT, _REPOSITORY), (context.scope.pins.folder, *context.project.folders[1:])))
+        own = dict(zip((PROJECT, _REPOSITORY), (context.scope.pins.folder, *context.project.folders[1:])))
         pins = {}
         for name, pin in stamped_pins(context.scope, context.targets).items():
             seen = context.toolchain.observe(pin)
@@ -116,12 +116,12 @@ class Places:
         outer_folders = tuple(one for one in (*search.quote_folders, *search.folders) if not self._top(one))
         resolver, crossed = Resolver(), set()
         for path in read:
-            is_own = self.portable(path).startswith((_PROJECT, _REPOSITORY))
+            is_own = self.portable(path).startswith((PROJECT, _REPOSITORY))
             if not is_own and (path in inside or path.startswith(SYSTEM_FOLDERS)):
                 continue
             names = [header.name for header in directives_of(path, disk).included]
             if is_own and any(".." in name and os.path.basename(name) in beyond for name in names):
-                crossed.add(self.folders[_PROJECT])
+                crossed.add(self.folders[PROJECT])
             starts = outer_folders if is_own else (os.path.dirname(path), *outer_folders)
             from_outside = map(os.path.normpath, resolver.paths(names, starts))
             crossed.update(map(self._top, inside.intersection(from_outside)))

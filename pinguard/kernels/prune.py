@@ -1,9 +1,7 @@
-"""Keeping a kernel cache within its size, and clearing old state. Only what pinguard wrote is counted or removed.
+"""Keeping a kernel cache within its size, and clearing old state out of the user's cache folder.
 
-A prune takes no lock. What it removes from under another process's feet makes that process miss, and no more.
-
-All of the old state is made again when it is wanted.
-Checkouts stay, since a build folder or a variable may name one, and so do the shims of a project that is still there.
+Only what pinguard wrote is counted or removed, and all of that is made again when it is wanted. So a prune takes no
+lock: what it removes from under another process's feet makes that process miss, and no more.
 """
 
 from __future__ import annotations
@@ -13,21 +11,28 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from pinguard.base import files
+from pinguard.base.disk import Disk, lstat
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.folders import KERNEL_MARK, cache_folder
-from pinguard.kernels.cache_folder import KERNEL_FOLDER, LIST, LOCK, MANIFEST, Folder, Size
+from pinguard.kernels.cache_folder import LIST, LOCK, MANIFEST, CacheFolder, Size
 from pinguard.kernels.kernel_records import read_manifest
 
 MAX_SIZE = 5 << 30
 HOUR = 3600
+STATE_AGE = 30 * 24 * HOUR  # at which state counts as old, unless the user says otherwise
 _PAUSE = 300  # seconds
+
+_TEMPORARY = r"\.pinguard-[0-9a-f]{12}\.tmp"
+_KERNEL_FOLDER = re.compile(r"[0-9a-f]{32}(-\d+)?")
 _OWN_FILE = re.compile(rf"[0-9a-f]{{32}}({re.escape(MANIFEST)}|{re.escape(LIST)})")
-_LEFTOVER = re.compile(rf"\.pinguard-[0-9a-f]{{12}}\.tmp|[0-9a-f]{{32}}{re.escape(LOCK)}(-held)?")
+_LEFTOVER = re.compile(rf"{_TEMPORARY}|[0-9a-f]{{32}}{re.escape(LOCK)}(-held)?")
+_STATE = re.compile(rf"{_TEMPORARY}|[0-9a-f]{{32}}(\.lock|\.lock-held|\.h)?")
+_SHIM_FAMILY = re.compile(r"[0-9a-f]{16}")
 
 
 class Freed(NamedTuple):
@@ -50,29 +55,28 @@ def parse_size(size: int | str) -> int:
     return int(float(found[1]) * 1024 ** " KMGT".index((found[2] or " ").upper()))
 
 
-def size_of(path: str) -> int:
-    """Of a file, or of all in a folder."""
-    try:
-        if os.path.islink(path) or not os.path.isdir(path):
-            return os.lstat(path).st_size
-    except OSError:
-        return 0
-    return sum(size_of(os.path.join(path, name)) for name in files.list_folder(path))
+def _named(folder: str, pattern: re.Pattern[str]) -> list[str]:
+    return [f"{folder}/{name}" for name in files.list_folder(folder) if pattern.fullmatch(name)]
 
 
-def is_older(path: str, seconds: float) -> bool:
-    try:
-        return time.time() - os.lstat(path).st_mtime >= seconds
-    except OSError:
-        return False
+def _size_of(path: str) -> int:
+    """Of a file, or of all in a folder. No link is followed."""
+    is_a_folder = os.path.isdir(path) and not os.path.islink(path)
+    paths = [f"{path}/{name}" for name in Disk().files_below(path)] if is_a_folder else [path]
+    return sum(found.size for found in map(lstat, paths) if found)
 
 
-def remove(path: str) -> int:
+def _remove(path: str) -> int:
     """Returns the bytes that were freed, which are none if it is another account's to remove."""
-    size = size_of(path)
+    size = _size_of(path)
     with suppress(OSError):
         files.remove_tree(path)
-    return size - size_of(path)
+    return size - _size_of(path)
+
+
+def _remove_older(paths: Iterable[str], seconds: float) -> int:
+    latest = time.time_ns() - seconds * 1e9
+    return sum(_remove(path) for path in paths if (found := lstat(path)) and found.mtime <= latest)
 
 
 def _kernel(path: str) -> _Kernel | None:
@@ -81,51 +85,38 @@ def _kernel(path: str) -> _Kernel | None:
         names = [name for name in (*listed, KERNEL_MARK) if name in files.list_folder(path)]
     except (OSError, Unreadable, ValueError, TypeError):
         return None
-    return None if os.path.islink(path) else _Kernel(used, path, sum(size_of(f"{path}/{one}") for one in names), names)
+    return None if os.path.islink(path) else _Kernel(used, path, sum(_size_of(f"{path}/{one}") for one in names), names)
 
 
 def _remove_kernel(kernel: _Kernel) -> bool:
     """The kernel goes before its sidecar. A file that someone else has put there stays, and so does the folder."""
     for name in kernel.names:
-        remove(f"{kernel.path}/{name}")
+        _remove(f"{kernel.path}/{name}")
     with suppress(OSError):
         os.rmdir(kernel.path)
     return not os.path.exists(f"{kernel.path}/{KERNEL_MARK}")
 
 
-def _own_files(folder: Folder) -> dict[str, int]:
-    """The manifests and the lists, each with its size."""
-    return {
-        name: size_of(f"{folder.path}/{name}") for name in filter(_OWN_FILE.fullmatch, files.list_folder(folder.path))
-    }
-
-
-def _drop_entries_with_no_kernel(folder: Folder, grace: float) -> None:
+def _drop_entries_with_no_kernel(folder: CacheFolder, grace: float) -> None:
     """And then the lists that no entry has. Within the grace, a manifest may be about to name a new one."""
-    names = _own_files(folder)
+    paths = {os.path.basename(path): path for path in _named(folder.path, _OWN_FILE)}
     needed: set[str] = set()
-    for name in names:
-        if not name.endswith(MANIFEST):
-            continue
-        manifest = read_manifest(folder, name)
-        if manifest is None:  # it is damaged, or another version's
-            if is_older(f"{folder.path}/{name}", grace):
-                remove(f"{folder.path}/{name}")
+    for name, path in paths.items():
+        manifest = read_manifest(folder, name) if name.endswith(MANIFEST) else None
+        if manifest is None:  # a list; or it is damaged or another version's, and goes as a list does that nobody needs
             continue
         kept = [one for one in manifest.entries if os.path.exists(f"{folder.path}/{one.kernel}/{manifest.name}")]
-        needed.update(one for entry in kept for one in entry.lists)
+        needed.update([name], *(entry.lists for entry in kept))
         if not kept:
-            remove(f"{folder.path}/{name}")
+            _remove(path)
         elif kept != manifest.entries:
             with suppress(OSError):
                 folder.write(name, manifest._replace(entries=kept))
-    for name in names:
-        if name.endswith(LIST) and name not in needed and is_older(f"{folder.path}/{name}", grace):
-            remove(f"{folder.path}/{name}")
+    _remove_older((path for name, path in paths.items() if name not in needed), grace)
 
 
-def _total(folder: Folder, kernels: list[_Kernel]) -> int:
-    return sum(kernel.size for kernel in kernels) + sum(_own_files(folder).values())
+def _total(folder: CacheFolder, kernels: list[_Kernel]) -> int:
+    return sum(kernel.size for kernel in kernels) + sum(map(_size_of, _named(folder.path, _OWN_FILE)))
 
 
 def _count_to_remove(kernels: list[_Kernel], total: int, max_size: int) -> int:
@@ -137,17 +128,11 @@ def _count_to_remove(kernels: list[_Kernel], total: int, max_size: int) -> int:
     return count
 
 
-def _remove_leftovers(folder: Folder) -> int:
-    """Those of killed processes. One that is younger than an hour may be a running compile's."""
-    paths = (f"{folder.path}/{name}" for name in filter(_LEFTOVER.fullmatch, files.list_folder(folder.path)))
-    return sum(remove(path) for path in paths if is_older(path, HOUR))
-
-
-def prune(folder: Folder, max_size: int, older_than: float = math.inf, grace: float = 0) -> Freed:
+def prune(folder: CacheFolder, max_size: int, older_than: float = math.inf, grace: float = 0) -> Freed:
     """Removes the least recently used kernels, but none that was used within `grace`. Times are in seconds."""
-    of_leftovers, now = _remove_leftovers(folder), time.time()
-    paths = (f"{folder.path}/{name}" for name in filter(KERNEL_FOLDER.fullmatch, files.list_folder(folder.path)))
-    kernels = sorted(filter(None, map(_kernel, paths)))
+    # Of killed processes. One that is younger than an hour may be a running compile's.
+    of_leftovers, now = _remove_older(_named(folder.path, _LEFTOVER), HOUR), time.time()
+    kernels = sorted(filter(None, map(_kernel, _named(folder.path, _KERNEL_FOLDER))))
     before = total = _total(folder, kernels)
     too_old, tried = sum(now - kernel.used >= older_than for kernel in kernels), 0
     stuck: list[_Kernel] = []
@@ -174,19 +159,10 @@ def _is_due(size: Size, max_size: int) -> bool:
     return is_news and size.measured + size.added_since > max_size
 
 
-def after_a_miss(folder: Folder, max_size: int) -> None:
+def after_a_miss(folder: CacheFolder, max_size: int) -> None:
     size = folder.count_what_was_added()
     if size is None or _is_due(size, max_size):
         prune(folder, max_size, grace=HOUR)
-
-
-AGE = 30 * 24 * HOUR
-_OWN_NAME = re.compile(r"[0-9a-f]{32}(\.lock|\.lock-held|\.h)?|\.pinguard-[0-9a-f]{12}\.tmp")
-
-
-def _named_by_us(name: str, pattern: re.Pattern[str] = _OWN_NAME) -> Iterator[str]:
-    folder = os.path.join(cache_folder(), name)
-    return (os.path.join(folder, one) for one in filter(pattern.fullmatch, files.list_folder(folder)))
 
 
 def _has_lost_its_project(family: str) -> bool:
@@ -195,9 +171,13 @@ def _has_lost_its_project(family: str) -> bool:
 
 
 def clear_old_state(older_than: float) -> int:
-    """Returns the bytes that were freed. `older_than` is in seconds."""
+    """Returns the bytes that were freed. `older_than` is in seconds.
+
+    Checkouts stay, since a build folder or a variable may name one. So do the shims of a project that is still there.
+    """
+    home = cache_folder()
     age = max(older_than, HOUR)  # a younger file may belong to a step that is running
-    small = (path for name in ("observed", "states") for path in _named_by_us(name) if os.path.isfile(path))
-    links = (path for path in _named_by_us("folders") if os.path.islink(path) and not os.path.exists(path))
-    shims = filter(_has_lost_its_project, _named_by_us("shims", re.compile(r"[0-9a-f]{16}")))
-    return sum(remove(path) for path in (*small, *links, *shims) if is_older(path, age))
+    small = filter(os.path.isfile, _named(f"{home}/observed", _STATE) + _named(f"{home}/states", _STATE))
+    links = (path for path in _named(f"{home}/folders", _STATE) if os.path.islink(path) and not os.path.exists(path))
+    shims = filter(_has_lost_its_project, _named(f"{home}/shims", _SHIM_FAMILY))
+    return _remove_older((*small, *links, *shims), age)

@@ -9,11 +9,13 @@ import sys
 from pinguard.base import files, process, state
 from pinguard.base.errors import print_warnings, refusal
 from pinguard.base.folders import nearest
+from pinguard.command import depfile
 from pinguard.command.line import CommandLine
-from pinguard.freshness.record import INCLUDED
+from pinguard.freshness import changes
+from pinguard.freshness.record import INCLUDED, Record
 from pinguard.pins import kinds
 from pinguard.shims import preprocess
-from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore, Told, tell_the_build_tool
+from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore, Told
 from pinguard.steps import plan, wrap
 from pinguard.steps.audit import Context
 from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
@@ -60,10 +62,20 @@ def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) ->
                 raise refusal("drift", "shim", reason, f"run `pinguard shim` in {home} and use that path", shim.path)
 
 
+def _tell_the_build_tool(line: CommandLine, record: Record) -> None:
+    """Adds the untraced files to the compile's dependency file, so that a build finds out with no `pinguard shim`."""
+    path = depfile.own(line)
+    if path and record.sources and record.untraced and os.path.isfile(path):
+        # A folder that the build writes into is always newer than what was built in it first.
+        written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(record.output.path))}
+        counted = changes.paths(record.sources.root, record.untraced)
+        depfile.extend(path, [one for one in counted if os.path.realpath(one) not in written_to], may_vanish=True)
+
+
 def _perform(context: Context, job: Job, shim: Shim) -> int:
     outcome = wrap.step(job, context).perform()
     if outcome.record:
-        tell_the_build_tool(job.line, outcome.record)
+        _tell_the_build_tool(job.line, outcome.record)
         if preprocess.is_for_a_cache():
             preprocess.check_the_key(job.line, outcome.record.paths(INCLUDED), context, shim)
     return outcome.status

@@ -39,7 +39,9 @@ _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 _SETUP_ENDINGS = (".py", ".cfg", ".toml")
 
 
-class Leftovers:
+class _Leftovers:
+    """The objects and extensions that earlier builds have left."""
+
     def __init__(self, scope: Scope, folder: str, store: Store) -> None:
         """`folder` has the objects. Raises `Rejected` where a build would."""
         pins, self._scope, self._store, self._outputs = scope.pins, scope, store, Outputs(Disk())
@@ -189,7 +191,7 @@ def guarded(scope: Scope, base: Any) -> type:
                 store.forget_what_is_gone()
                 if self.distribution.has_c_libraries():
                     self.run_command("build_clib")  # unless `build` has: an old archive would be linked all the same
-                will_link = Leftovers(scope, self.build_temp, store).renew(outputs)
+                will_link = _Leftovers(scope, self.build_temp, store).renew(outputs)
                 if any(os.path.isfile(path) and not reader.has_stamps(path) for path in outputs):
                     self.force = self.compiler.force = True
                 _rebuild_libraries(scope, self, store, is_due=will_link)

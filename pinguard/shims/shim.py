@@ -1,4 +1,8 @@
-"""Writing a shim: a script with a compiler's name, which lies in a folder named after the toolchain."""
+"""Writing a shim: a script with a compiler's name, which lies in a folder named after the toolchain.
+
+The shims that differ only in their toolchain are a *family*, and share their records. No probe runs before a build that
+uses one. So writing the shim does that work: it makes outdated outputs look old, and after a move gets a new date.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,14 @@ import os
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pinguard.base import files, state
+from pinguard.base import answers, files, state
 from pinguard.base.digest import digest
-from pinguard.base.disk import Disk, Watch, watch_on
+from pinguard.base.disk import Disk, watch_on
 from pinguard.base.errors import PinguardError, ProgramMissing
 from pinguard.base.folders import cache_folder
 from pinguard.base.process import launch_script
 from pinguard.binaries import reader
 from pinguard.binaries.facts import UNACCOUNTED
-from pinguard.command import depfile
 from pinguard.command.line import CommandLine
 from pinguard.freshness import changes
 from pinguard.freshness.check import FOREIGN, FRESH, Conditions
@@ -31,64 +34,11 @@ from pinguard.pins.toolchain import Toolchain, to_remember
 from pinguard.steps import plan, spoiled
 from pinguard.steps.audit import Context, context_of
 
-BUILD_EXT = "PINGUARD_BUILD_EXT"
-
-
-def tell_the_build_tool(line: CommandLine, record: Record) -> None:
-    """Adds the untraced files to the compile's dependency file, so that a build finds out with no `pinguard shim`."""
-    path = depfile.own(line)
-    if path and record.sources and record.untraced and os.path.isfile(path):
-        # A folder that the build writes into is always newer than what was built in it first.
-        written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(record.output.path))}
-        counted = changes.paths(record.sources.root, record.untraced)
-        depfile.extend(path, [one for one in counted if os.path.realpath(one) not in written_to], may_vanish=True)
-
-
-def _generated_inputs(record: Record, disk: Disk) -> list[str]:
-    """Not one that has changed since: an old date would hide that from the other rules that read it."""
-    digests = {one for had in record.untraced.get(UNACCOUNTED, {}).values() for one in had}
-    return [file.path for file in record.inputs if file.digest in digests and again(file, disk).digest == file.digest]
-
-
-class _KeptOutputs(Outputs):
-    """A shim's records are of any build that has used it, so nothing may be about to make an output again."""
-
-    def remove(self, path: str) -> None:
-        self.ask_for(path)
-
-
-def _make_old(store: FolderStore, now: Conditions) -> bool:
-    """Backdates each output that is not fresh. Returns whether that is for an untraced file, which is a move."""
-    outputs, is_a_move = _KeptOutputs(Disk()), False
-    for record in store.records():
-        path = record.output.path
-        if record.state != DONE or not record.sources:
-            continue
-        # A build's own `strip` leaves the stamps. Any other file in the output's place is none of our business.
-        if not (outputs.is_ours(record) or reader.has_stamps(path)) or files.is_backdated(path):
-            continue
-        with suppress(OSError):  # it may be another account's
-            is_due = outputs.review(record, now).action not in (FRESH, FOREIGN)
-            if is_due and changes.of_untraced(Coverage(*record.sources), outputs.disk, record.untraced):
-                is_a_move = True
-                for generated in _generated_inputs(record, outputs.disk):  # their rules are to run again too
-                    outputs.ask_for(generated)
-    return is_a_move
-
-
-def _backdate_what_is_outdated(sources: Sources, seen_file: str, store: FolderStore, now: Conditions) -> bool:
-    """Goes through the records, unless all files are as `seen_file` has them. Returns whether there was a move."""
-    snapshot = Snapshot.take(sources)
-    seen = watch_on(map(snapshot.coverage.path, snapshot.names))
-    if state.load(seen_file, Watch) == seen:
-        return False
-    is_a_move = _make_old(store, now)
-    state.save(seen_file, seen)
-    return is_a_move
+BUILD_EXT = "PINGUARD_BUILD_EXT"  # the variable that holds a `Told`
 
 
 class Told(NamedTuple):
-    """What `build_ext` tells its shims, in that variable."""
+    """What `build_ext` tells its shims."""
 
     records: str  # the folder for them
     decided_by: dict[str, list[File]]  # for each extension, the files that decided how it is built
@@ -140,7 +90,7 @@ class Shim(NamedTuple):
 
     @property
     def pins_note(self) -> str:
-        """A file that names the family's pins.toml, by which `prune` knows that a project is gone."""
+        """A file that names the family's pins.toml, by which the `prune` of any release knows that it is gone."""
         return os.path.join(self._family, "pins")
 
     @property
@@ -163,10 +113,54 @@ class Shim(NamedTuple):
 
     def become_latest(self) -> bool:
         """Whether another one was."""
-        if os.path.isfile(self.latest) and files.read_bytes(self.latest) == os.fsencode(self.path):
+        if state.load(self.latest, str) == self.path:
             return False
-        files.write_atomic(self.latest, os.fsencode(self.path))
+        state.save(self.latest, self.path)
         return True
+
+
+class _KeptOutputs(Outputs):
+    """A shim's records are of any build that has used it, so nothing may be about to make an output again."""
+
+    def remove(self, path: str) -> None:
+        self.ask_for(path)
+
+
+def _generated_inputs(record: Record, disk: Disk) -> list[str]:
+    """Not one that has changed since: an old date would hide that from the other rules that read it."""
+    digests = {one for had in record.untraced.get(UNACCOUNTED, {}).values() for one in had}
+    return [file.path for file in record.inputs if file.digest in digests and again(file, disk).digest == file.digest]
+
+
+def _make_old(store: FolderStore, now: Conditions) -> bool:
+    """Backdates each output that is not fresh. Returns whether that is for an untraced file, which is a move."""
+    outputs, is_a_move = _KeptOutputs(Disk()), False
+    for record in store.records():
+        path = record.output.path
+        if record.state != DONE or not record.sources:
+            continue
+        # A build's own `strip` leaves the stamps. Any other file in the output's place is none of our business.
+        if not (outputs.is_ours(record) or reader.has_stamps(path)) or files.is_backdated(path):
+            continue
+        with suppress(OSError):  # it may be another account's
+            is_due = outputs.review(record, now).action not in (FRESH, FOREIGN)
+            if is_due and changes.of_untraced(Coverage(*record.sources), outputs.disk, record.untraced):
+                is_a_move = True
+                for generated in _generated_inputs(record, outputs.disk):  # their rules are to run again too
+                    outputs.ask_for(generated)
+    return is_a_move
+
+
+def _backdate_what_is_outdated(sources: Sources, seen_file: str, store: FolderStore, now: Conditions) -> bool:
+    """Goes through the records, unless all files are as `seen_file` has them. Returns whether there was a move."""
+    snapshot = Snapshot.take(sources)
+    seen = answers.recall(seen_file)
+    if seen and seen.value == snapshot.names:
+        return False
+    watch = watch_on(map(snapshot.coverage.path, snapshot.names))
+    is_a_move = _make_old(store, now)
+    answers.keep(seen_file, snapshot.names, watch)
+    return is_a_move
 
 
 def _resolved(command: list[str], planned: plan.Plan, home: str) -> tuple[list[str], str]:

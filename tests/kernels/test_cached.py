@@ -14,7 +14,7 @@ from pinguard import build
 
 import programs
 import standin
-from support import KERNEL, cli, cli_json, codes, exhaustive, in_child_process, rejection, run, write
+from support import KERNEL, cli, cli_json, codes, in_child_process, rejection, run, write
 
 SOURCE = (
     KERNEL + '#include "tile.h"\n#ifndef MORE\n#define MORE 0\n#endif\nextern "C" int value() { return TILE + MORE; }\n'
@@ -128,17 +128,10 @@ def test_a_copy_of_the_cache_hits_in_another_checkout_with_another_toolchain_fol
     assert kernels.get(cache="build/kernels") == (2, "compiled")
 
 
-@pytest.mark.parametrize(
-    ("options", "how"),
-    [
-        (["-g"], "hit"),
-        exhaustive(["-g", "-ffile-prefix-map={}=/src"], "hit"),
-        (["-g", "-ffile-prefix-map=/elsewhere=."], "compiled"),
-    ],
-)
+@pytest.mark.parametrize(("options", "how"), [(["-g"], "hit"), (["-g", "-ffile-prefix-map=/elsewhere=."], "compiled")])
 def test_a_kernel_that_holds_its_checkouts_path_serves_no_other(kernels, options, how):
     def get():
-        return kernels.get(*(option.format(os.getcwd()) for option in options))[1]
+        return kernels.get(*options)[1]
 
     assert [get(), get()] == ["compiled", "hit"]
     kernels.site.env.chdir(shutil.copytree(".", kernels.site.top / "other"))

@@ -9,7 +9,7 @@ import pytest
 from pinguard.base.disk import Disk
 from pinguard.freshness.record import INCLUDED, OTHER, STEP, WRITTEN, Record, describe
 from pinguard.kernels import kernel_records, prune
-from pinguard.kernels.cache_folder import Folder, Size
+from pinguard.kernels.cache_folder import CacheFolder, Size
 from pinguard.kernels.key import Key
 from pinguard.kernels.places import Places
 
@@ -20,7 +20,7 @@ KEY = Key("k.o", ["a command"], {})
 
 class Cache:
     def __init__(self, top):
-        self.top, self.folder = top, Folder(f"{top}/kernels")
+        self.top, self.folder = top, CacheFolder(f"{top}/kernels")
         self.places = Places({"<project>": f"{top}/project"}, {}, [])
         write("project/k.cpp", "")
 
@@ -65,7 +65,7 @@ def test_an_entry_that_read_other_headers_is_checked_if_those_are_unchanged(cach
 
 
 def test_a_full_manifest_drops_the_entry_that_was_used_longest_ago(cache, monkeypatch):
-    monkeypatch.setattr(kernel_records, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(kernel_records, "_MAX_ENTRIES", 3)
     kernels = [cache.add(tile) for tile in range(3)]
     for kernel, hours_ago in zip(kernels, (1, 3, 2)):
         cache.last_used(kernel, hours_ago)
@@ -116,8 +116,44 @@ def test_a_miss_in_a_busy_cache_over_its_size_does_not_measure_it(cache, monkeyp
     for tile in range(50):
         cache.add(tile)
     prune.after_a_miss(cache.folder, max_size=1)
-    monkeypatch.setattr(prune, "size_of", lambda path: pytest.fail("it was measured again"))
-    cache.folder = Folder(cache.folder.path)
+    monkeypatch.setattr(prune, "_size_of", lambda path: pytest.fail("it was measured again"))
+    cache.folder = CacheFolder(cache.folder.path)
     cache.add(50)
     prune.after_a_miss(cache.folder, max_size=1)
     assert len(cache.kernels()) == 51
+
+
+@pytest.mark.parametrize(
+    ("name", "hours_ago", "stays"),
+    [
+        (".pinguard-0123456789ab.tmp/deep/k.o", 2, False),
+        (".pinguard-0123456789ab.tmp/k.o", 0.5, True),
+        ("{digest}.pinguard-lock-held", 2, False),
+        ("{digest}.pinguard-manifest", 2, False),
+        ("{digest}.pinguard-manifest", 0.5, True),
+        ("{digest}.pinguard-list", 2, False),
+        ("{digest}.pinguard-list", 0.5, True),
+        ("{digest}/k.o", 2, True),
+        ("notes.pinguard-list", 2, True),
+    ],
+)
+def test_what_a_prune_takes_beside_the_kernels(cache, name, hours_ago, stays):
+    old, used = cache.add(1), cache.add(2)
+    name = name.format(digest="0" * 32)
+    path = write(f"{cache.folder.path}/{name}", "no entry has this")
+    for one in (old, name.partition("/")[0]):
+        cache.last_used(one, 3 if one == old else hours_ago)
+    assert prune.prune(cache.folder, max_size=1, grace=prune.HOUR).kernels == 1
+    assert path.exists() == stays and cache.kernels() == {used}
+
+
+def test_a_prune_counts_what_it_removes_and_follows_no_link(cache):
+    theirs, left = write("theirs/large", "x" * 5000), Path(cache.folder.path, ".pinguard-0123456789ab.tmp")
+    write(left / "deep/k.o", "x" * 100)
+    links = left / "link", left.with_name(".pinguard-ba9876543210.tmp")
+    for link in links:
+        link.symlink_to(theirs.parent)
+    for path in (left, links[1]):
+        os.utime(path, (0, 0), follow_symlinks=False)
+    assert prune.prune(cache.folder, prune.MAX_SIZE).size == 100 + len(os.fsencode(theirs.parent))
+    assert theirs.exists() and not left.exists()

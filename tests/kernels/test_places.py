@@ -106,3 +106,36 @@ def test_a_relative_path_in_an_unknown_option_counts_by_the_file_that_it_names(t
         write(f"a/{folder}/specs", "")
     one, two = (key_of(top, "a", "-specs=specs {top}/a/k.cpp", f"a/{folder}") for folder in ("one", "two"))
     assert one.digest != two.digest
+
+
+@pytest.mark.parametrize(
+    ("given", "cwd", "run"),
+    [
+        ("{top}/a/k.cpp -I{top}/a/inc", "a", "k.cpp -Iinc"),
+        ("{top}/a/k.cpp -I {top}/a/inc", "a/inc", "../k.cpp -I ."),
+        ("{top}/a/k.cpp -I{top}/a/inc", "outside", None),
+        ("k.cpp -I{top}/a/now -I{top}/isa -L{top}/a -DROOT={top}/a", "a", None),
+        ("k.cpp -g", "a", "k.cpp -g -fdebug-prefix-map={top}/a=."),
+        ("k.cpp -g0", "a", None),
+        ("{top}/a/k.cpp -g -ffile-prefix-map={top}/a=/src", "a", None),
+    ],
+)
+def test_which_paths_the_compiler_gets_as_relative_ones(top, given, cwd, run):
+    line = CommandLine(["g++", "-o", "k.o", *given.format(top=top).split()], f"{top}/{cwd}")
+    expected = ["g++", "-o", "/cache/k.o", *(run or given).format(top=top).split()]
+    assert key.to_run(line, "/cache/k.o", f"{top}/a") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "held"),
+    [
+        ("inc/tile.h /src/k.cpp", []),
+        ("{top}/a/k.cpp", ["a"]),
+        ("{top}/outside", ["outside"]),
+        ("{top}/kernels/k.cpp", ["kernels"]),
+        ("{top}/isa/pto.h {top}/b/k.cpp", []),
+    ],
+)
+def test_which_paths_in_a_kernel_tie_it_to_a_folder(top, text, held):
+    output = write("k.o", text.format(top=top))
+    assert places(top).held_by(str(output), cwd=f"{top}/outside") == [f"{top}/{name}" for name in held]

@@ -57,6 +57,9 @@ ssize_t write(int fd, const void *data, size_t size) {
 RANK = """
 import os, sys, pinguard
 from pinguard import build
+from pinguard.base import lock
+if "IMPATIENT" in os.environ:  # with no flock, each rank that dies with the lock costs the others one silence
+    lock._BEAT, lock._SILENCE = 0.02, 0.2
 guard, way, command = pinguard.Guard(platform="a2a3"), sys.argv[1], sys.argv[2:]
 try:
     if way == "cached":
@@ -116,6 +119,7 @@ def test_sixteen_ranks_get_one_compile(ranks, variables):
 
 @FLOCK
 def test_ranks_that_are_killed_cost_the_others_nothing_but_time(ranks, variables):
+    variables = {**variables, "IMPATIENT": 1}
     doomed = ranks.start(**variables)
     assert "compiling" in doomed.stderr.readline()  # so it has the lock
     started, choose = [doomed, *(ranks.start("-w", **variables) for _ in range(7))], random.Random(1)
