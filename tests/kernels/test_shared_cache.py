@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from pathlib import Path
 
 import pytest
@@ -191,6 +192,11 @@ def test_all_is_as_open_as_the_folder_whatever_the_umask(site):
     assert all(one.stat().st_mode & 0o044 == 0o044 for one in cache.rglob("*"))
 
 
+def is_starting_a_process(thread):
+    frames = traceback.walk_stack(sys._current_frames()[thread.ident])
+    return any(frame.f_code is subprocess.Popen.__init__.__code__ for frame, _ in frames)
+
+
 @in_child_process
 def test_a_fork_during_another_threads_compile_gets_the_kernel(site):
     started, go_on = site.top / "started", site.top / "go on"
@@ -200,7 +206,8 @@ def test_a_fork_during_another_threads_compile_gets_the_kernel(site):
     ask = lambda: build.cached(site.guard(), [compiler, "-shared", "k.cpp", "-o", "k.so"], cache="kernels")  # noqa: E731
     thread = threading.Thread(target=ask)
     thread.start()
-    while not started.exists():
+    # A fork while Popen still starts the compiler would keep one of its pipes open, and so stall the thread.
+    while not started.exists() or is_starting_a_process(thread):
         time.sleep(0.01)
     if (child := os.fork()) == 0:
         signal.alarm(20)

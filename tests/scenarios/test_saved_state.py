@@ -1,4 +1,4 @@
-"""pinguard's own state costs only time when it is damaged, or when the code that wrote it has changed."""
+"""pinguard's own state spares work, and costs only time when it is damaged or the code that wrote it has changed."""
 
 import os
 import re
@@ -40,3 +40,14 @@ def test_a_build_folder_outlives_the_renaming_of_the_classes_that_it_has_saved(s
         assert f" Renamed{name} " in (folder.path / "CMakeFiles/pinguard/plans").read_text()
     assert folder.value() == 42 and folder.rebuilt() == set()
     site.guard().require(folder.runtime)
+
+
+def test_configuring_again_with_no_change_takes_no_survey_and_reviews_no_record(site):
+    def after_a_configure_and_a_build():
+        ours = site.built().path / "CMakeFiles/pinguard"
+        return [(ours / name).stat().st_ctime_ns for name in ("survey", "index")]
+
+    site.pin(head='sources = ["k.cpp", "CMakeLists.txt"]')
+    site.one_library()
+    first, second, third = (after_a_configure_and_a_build() for _ in range(3))
+    assert first != second == third  # the second configure is the first that finds a cache
