@@ -6,12 +6,11 @@ import os
 import re
 from typing import NamedTuple
 
-from pinguard.base import files
-from pinguard.base.disk import Disk
+from pinguard.base import files, text
+from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding, first_few
 from pinguard.binaries import symbols
 from pinguard.binaries.manifest import KERNELS
-from pinguard.pins.kinds.cann import read_info
 
 _VARIABLE, _HOME_VARIABLE = "ASCEND_CUSTOM_OPP_PATH", "ASCEND_OPP_PATH"
 _LIBRARY = "op_api/lib/libcust_opapi.so"
@@ -24,19 +23,26 @@ class Vendor(NamedTuple):
     source: str  # what names it
 
 
+def _assignments(path: str) -> dict[str, str]:
+    try:
+        return text.assignments(text.read(path))
+    except Unreadable:
+        return {}
+
+
 def searched() -> list[Vendor]:
     """In the order of the search. The first folder that has an operator wins, and CANN's own operators come last."""
     found = [Vendor(folder, _VARIABLE) for folder in os.environ.get(_VARIABLE, "").split(":") if folder]
     if home := os.environ.get(_HOME_VARIABLE):
         config = os.path.join(home, "vendors", "config.ini")
-        names = map(str.strip, read_info(config, Disk()).get("load_priority", "").split(","))
+        names = map(str.strip, _assignments(config).get("load_priority", "").split(","))
         found += (Vendor(os.path.join(home, "vendors", name), config) for name in names if name)
     return found
 
 
 def built_with(folder: str) -> list[str]:
     """The versions of CANN that its version.info names."""
-    values = read_info(os.path.join(folder, "version.info"), Disk())
+    values = _assignments(os.path.join(folder, "version.info"))
     return [one.strip() for key in _VERSION_KEYS for one in values.get(key, "").split(",") if one.strip()]
 
 

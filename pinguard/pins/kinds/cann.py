@@ -30,7 +30,7 @@ _NEIGHBOURS = ("driver", "firmware")  # they have a version.info too, and are no
 _NNAL_RELEASE, _NNAL_BUILD = "ascend-cann-atb", "ascend-cann-atb version"  # keys of its version.info
 
 
-def read_info(path: str, disk: Disk) -> dict[str, str]:
+def _read_info(path: str, disk: Disk) -> dict[str, str]:
     """The KEY=value lines of one of CANN's files. Empty if it cannot be read."""
     try:
         return text.assignments(text.decode(disk.read(path, _MAX_SIZE)))
@@ -44,7 +44,7 @@ def _version_in(value: str | None) -> str:
 
 def _infos(folders: Iterable[str], disk: Disk) -> Iterator[tuple[str, dict[str, str]]]:
     paths = (os.path.join(folder, "version.info") for folder in folders)
-    return ((path, values) for path in paths if (values := read_info(path, disk)))
+    return ((path, values) for path in paths if (values := _read_info(path, disk)))
 
 
 def _components(home: str, disk: Disk) -> Iterator[tuple[str, dict[str, str]]]:
@@ -83,11 +83,11 @@ def component_versions(home: str) -> list[str]:
 
 def _release(home: str, arches: list[str], disk: Disk) -> tuple[str, Identity] | None:
     for path in (os.path.join(home, arch, name) for arch in (*arches, "") for name in _INSTALL_INFO):
-        values = read_info(path, disk)
+        values = _read_info(path, disk)
         if release := _version_in(values.get("version")):
             return path, Identity(release, innerversion=values.get("innerversion", ""))
     path = os.path.join(home, "version.cfg")
-    running = read_info(path, disk).get("toolkit_running_version", "")
+    running = _read_info(path, disk).get("toolkit_running_version", "")
     if release := _version_in(running.strip("[]").partition(":")[2]):
         return path, Identity(release)
     newest, found = None, None
@@ -233,7 +233,7 @@ class Driver(_Ascend):
 
     def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
         source = os.path.join(place.location, "version.info")
-        version = _version_in(read_info(source, disk).get("Version"))
+        version = _version_in(_read_info(source, disk).get("Version"))
         if not version:
             return self.failed(place, "has no version.info with a readable Version= line")
         return place._replace(identity=Identity(version), root=os.path.realpath(place.location), source=source)
