@@ -79,7 +79,7 @@ def _write_keys(groups: list[Group], declared: Declared, folder: Folder) -> None
 
 
 def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder) -> None:
-    for path in (folder.survey, folder.plans, folder.index):
+    for path in (folder.survey, folder.plans):
         files.remove(path)
     known = folder.known_paths()
     for name in files.list_folder(folder.path):

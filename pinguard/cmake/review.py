@@ -8,7 +8,7 @@ At a move, the changed -DPINGUARD_STATE also makes the build tool ask for a targ
 have no record, but not commands, links, or a change that needs no configure. This review reaches those.
 
 Reading every record in every build would be slow. The index remembers the stat of each file that a record names, and
-only a record with a changed file is checked again. A configure removes the index, so the next review checks them all.
+only a record with a changed file is checked again. All are checked once the pins, the rules or the toolchain differ.
 """
 
 from __future__ import annotations
@@ -35,9 +35,12 @@ class Entry(NamedTuple):
     paths: tuple[str, ...]  # its inputs and outputs
     made_from: frozenset[str]  # the records of its inputs
     embeds: frozenset[str]  # those of the device images in its output
+    scratch_files: tuple[str, ...]
 
 
 class Index(NamedTuple):
+    setup_digest: str  # of the survey that the records were checked against
+    survey_stat: Stat | None  # shows whether a configure has saved that anew
     list_stat: Stat | None
     entries: dict[str, Entry]
     stats: dict[str, Stat | None]
@@ -61,6 +64,7 @@ class _Review:
             tuple(paths),
             frozenset(from_steps.values()),
             frozenset(name for file, name in from_steps.items() if file.role == EMBEDDED),
+            record.scratch_files,
         )
 
     def act_on(self, record: Record, own_stat: Stat | None) -> Entry:
@@ -70,7 +74,7 @@ class _Review:
             self._store.undo(output, None)
             self._not_fresh.add(self._store.path(output))
         if record.state != DONE or now is None:  # with no conditions, nothing is built for its targets any more
-            return Entry(own_stat, (), frozenset(), frozenset())
+            return Entry(own_stat, (), frozenset(), frozenset(), record.scratch_files)
         decision = self._outputs.review(record, now)
         if decision.action == FOREIGN and not self._outputs.is_the_build_tools(output):  # the link judges an object
             self._foreign.append(record)
@@ -99,18 +103,20 @@ class _Review:
             if self._store.path(output) in changing - self._not_fresh:
                 self._outputs.ask_for(output)
 
-    def tidy(self, records: list[Record]) -> list[Record]:
-        """Removes the records whose outputs are gone, and the scratch files that no record needs. Returns the rest."""
-        gone = {record.output.path for record in records if not os.path.lexists(record.output.path)}
+    def tidy_outputs(self) -> set[str]:
+        """Removes the records whose outputs are gone, and returns their names."""
+        outputs = set(self._store.outputs())
+        gone = {path for path in outputs if not os.path.lexists(path)}
         self._store.forget(gone)
-        kept = [record for record in records if record.output.path not in gone]
-        needed = {path for record in kept for path in record.scratch_files}
+        self._outputs.correct_dates(outputs - gone)
+        return set(map(self._store.path, gone))
+
+    def tidy_scratch(self, entries: dict[str, Entry]) -> None:
+        needed = {path for entry in entries.values() for path in entry.scratch_files}
         for name in files.list_folder(self._folder.scratch):
             path = os.path.join(self._folder.scratch, name)
             if path not in needed and not name.endswith(SUSPECT):
                 files.remove_tree(path)
-        self._outputs.correct_dates(record.output.path for record in kept)
-        return kept
 
 
 def _unchanged(index: Index, stats: dict[str, Stat | None], disk: Disk) -> dict[str, Entry]:
@@ -128,24 +134,26 @@ def review(folder: Folder, survey: SavedSurvey, disk: Disk) -> bool:
     store, index = folder.store, state.load(folder.index, Index)
     work = _Review(folder, survey, disk)
     stats = {path: lstat(path) for path in store.record_files()}
-    entries = _unchanged(index, stats, disk) if index else {}
+    entries = _unchanged(index, stats, disk) if index and index.setup_digest == survey.setup_digest else {}
+    is_after_a_configure = index is None or index.survey_stat != lstat(folder.survey)
     is_the_same_list = index is not None and index.list_stat == lstat(store.list_file)
-    if index and is_the_same_list and len(entries) == len(index.entries) == len(stats):
+    if index and is_the_same_list and not is_after_a_configure and len(entries) == len(index.entries) == len(stats):
         return True
 
-    due = [store.read(path) for path in stats if path not in entries]
-    records = list(filter(None, due))
+    due = {name: store.read(name) for name in stats if name not in entries}
     is_missing = any(store.path(output) not in stats for output in store.outputs())
-    if len(records) < len(due) or is_missing or store.id() != survey.store_id:
+    if not all(due.values()) or is_missing or store.id() != survey.store_id:
         return False
-    if index is None:
-        records = work.tidy(records)
-    for record in records:
-        name = store.path(record.output.path)
-        entries[name] = work.act_on(record, stats[name])
+    gone = work.tidy_outputs() if is_after_a_configure else set()
+    entries = {name: entry for name, entry in entries.items() if name not in gone}
+    for name, record in due.items():
+        if record and name not in gone:
+            entries[name] = work.act_on(record, stats[name])
+    if is_after_a_configure:
+        work.tidy_scratch(entries)
     work.judge_foreign_outputs()
     work.follow_what_will_change(entries)
     paths = {path for entry in entries.values() for path in entry.paths}
-    index = Index(lstat(store.list_file), entries, {path: disk.settled_stat(path) for path in paths})
-    state.save(folder.index, index)
+    seen = {path: disk.settled_stat(path) for path in paths}
+    state.save(folder.index, Index(survey.setup_digest, lstat(folder.survey), lstat(store.list_file), entries, seen))
     return True

@@ -11,6 +11,7 @@ from pinguard.pins.baseline import Baseline
 
 
 class SavedSurvey(NamedTuple):
+    setup_digest: str
     baselines: list[Baseline]
     scripts: list[Baseline]  # those whose program is a script, which each build asks again
     conditions: dict[str, Conditions]  # what the records of each target set are compared with

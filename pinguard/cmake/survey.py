@@ -140,6 +140,7 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
     guarded = [one for one in declared.sub_builds.values() if one.is_guarded]
     downloaded = [one for one in declared.sub_builds.values() if one.is_downloaded(folder.build_dir)]
     saved = SavedSurvey(
+        setup_digest=survey.setup_digest,
         baselines=baselines,
         scripts=[survey.toolchain.baselines[key] for key in scripts],
         conditions=survey.conditions,
