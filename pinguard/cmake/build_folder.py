@@ -1,8 +1,9 @@
-"""What pinguard keeps in a build folder, under CMakeFiles/pinguard."""
+"""What pinguard keeps in a build folder, under CMakeFiles/pinguard, and what CMake lists there."""
 
 from __future__ import annotations
 
 import os
+import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -76,6 +77,26 @@ def target_files(place: str) -> dict[str, str]:
     """The file of each target in `Folder.archives` or `Folder.products`, and that target."""
     texts = (files.read_listing(os.path.join(place, name)) for name in files.list_folder(place))
     return {path: name for text in texts for name, _, path in (line.partition(" ") for line in text.splitlines())}
+
+
+def paths_in_ninja_rule(text: str) -> list[str]:
+    """Those in one part of a `build` line. A $ escapes the character after it, and a | begins the implicit paths."""
+    words = re.findall(r"(?:\$.|[^ $])+", text)
+    return [re.sub(r"\$(.)", r"\1", word) for word in words if word != "|" and not word.startswith("${")]
+
+
+def listed_by_cmake(build_dir: str) -> list[str]:
+    """The files after whose change CMake configures again. The outputs of configure_file are among them."""
+
+    def text(name: str) -> str:
+        return files.read_listing(os.path.join(build_dir, name), missing_ok=True)
+
+    if block := text("CMakeFiles/Makefile.cmake").partition("set(CMAKE_MAKEFILE_DEPENDS")[2].partition("\n  )")[0]:
+        names = re.findall(r'(?m)^  "(.*)"$', block)
+    else:
+        rules = re.findall(r"(?m)^build .*: RERUN_CMAKE(.*)$", text("build.ninja") + text("CMakeFiles/common.ninja"))
+        names = [name for rule in rules for name in paths_in_ninja_rule(rule)]
+    return [path for path in (os.path.join(build_dir, name) for name in names) if os.path.isfile(path)]
 
 
 def flags_files(output: str) -> tuple[str, ...]:

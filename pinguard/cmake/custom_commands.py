@@ -11,7 +11,7 @@ import re
 from collections.abc import Container
 
 from pinguard.base import files
-from pinguard.cmake.files_read import paths_in_ninja_rule
+from pinguard.cmake.build_folder import paths_in_ninja_rule
 
 _RULE_HASHES = "CMakeFiles/CMakeRuleHashes.txt"
 _NINJA_LOG = ".ninja_log"

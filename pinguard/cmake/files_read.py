@@ -6,42 +6,20 @@ after it takes the digests.
 
 from __future__ import annotations
 
-import os
-import re
 from typing import NamedTuple
 
-from pinguard.base import files, state
+from pinguard.base import state
 from pinguard.base.disk import Disk, is_newer
 from pinguard.cmake import start_time
-from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.build_folder import Folder, listed_by_cmake
 from pinguard.freshness.record import NAMED, SOURCE, File, again, describe
 from pinguard.freshness.sources import Sources
-
-
-def paths_in_ninja_rule(text: str) -> list[str]:
-    """Those in one part of a `build` line. A $ escapes the character after it, and a | begins the implicit paths."""
-    words = re.findall(r"(?:\$.|[^ $])+", text)
-    return [re.sub(r"\$(.)", r"\1", word) for word in words if word != "|" and not word.startswith("${")]
 
 
 class FilesRead(NamedTuple):
     started: int  # which configure this is about
     written: frozenset[str]  # the files that changed during it
     files: tuple[File, ...] | None  # None if that configure does not count, because of those
-
-
-def listed_by_cmake(build_dir: str) -> list[str]:
-    """The files after whose change CMake configures again. The outputs of configure_file are among them."""
-
-    def text(name: str) -> str:
-        return files.read_listing(os.path.join(build_dir, name), missing_ok=True)
-
-    if block := text("CMakeFiles/Makefile.cmake").partition("set(CMAKE_MAKEFILE_DEPENDS")[2].partition("\n  )")[0]:
-        names = re.findall(r'(?m)^  "(.*)"$', block)
-    else:
-        rules = re.findall(r"(?m)^build .*: RERUN_CMAKE(.*)$", text("build.ninja") + text("CMakeFiles/common.ninja"))
-        names = [name for rule in rules for name in paths_in_ninja_rule(rule)]
-    return [path for path in (os.path.join(build_dir, name) for name in names) if os.path.isfile(path)]
 
 
 def _describe(folder: Folder, started: int, last: FilesRead | None, sources: Sources, disk: Disk) -> FilesRead:

@@ -7,14 +7,19 @@ told by the time at which a file was written.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from typing import NamedTuple
+import time
+from collections.abc import Container, Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.base import files, state
 from pinguard.base.folders import is_cmakes_own
-from pinguard.cmake.build_folder import Folder
-from pinguard.cmake.files_read import listed_by_cmake
-from pinguard.freshness.record import SOURCE, File
+from pinguard.cmake import custom_commands
+from pinguard.cmake.build_folder import Folder, listed_by_cmake
+
+if TYPE_CHECKING:
+    from pinguard.freshness.record import File
+
+_TICK = 10_000_000  # a file that the build is about to write can be dated this much before now
 
 
 class Origins(NamedTuple):
@@ -28,6 +33,14 @@ class Origins(NamedTuple):
     own_sub_builds: tuple[str, ...] = ()
     digests: frozenset[str] = frozenset()  # that a source has or had; a file with one of these may be a copy
 
+    def after_a_configure(self, build_dir: str, began: int, guarded: Container[str]) -> Origins:
+        """Call once CMake has generated the build rules. `guarded` has the outputs of the pinguard_commands."""
+        return self._replace(
+            configures=(*self.configures, (began, time.time_ns() - _TICK)),
+            listed=frozenset(listed_by_cmake(build_dir)),
+            custom_outputs=frozenset(custom_commands.outputs(build_dir, guarded)),
+        )
+
     def listed_by_sub_builds(self) -> list[str]:
         """A sub-build is configured during the build, so this cannot be kept."""
         return [path for build_dir in self.own_sub_builds for path in listed_by_cmake(build_dir)]
@@ -39,7 +52,7 @@ class Origins(NamedTuple):
             return False
         # A copy of the build folder has other ctimes, and what an archive held keeps its old mtimes.
         times = (status.st_ctime_ns, status.st_mtime_ns)
-        if path in self.listed or any(began <= time <= ended for began, ended in self.configures for time in times):
+        if path in self.listed or any(began <= one <= ended for began, ended in self.configures for one in times):
             return True
         return any(files.is_under(path, one) and path in listed_by_cmake(one) for one in self.own_sub_builds)
 
@@ -60,6 +73,8 @@ def load(folder: Folder) -> Origins:
 
 def unaccounted(folder: Folder, inputs: Iterable[File]) -> dict[File, str]:
     """Those that are generated or may be copies, each with its path from the build folder."""
+    from pinguard.freshness.record import SOURCE  # late, because a build with nothing to do reads no record
+
     origins = load(folder)
     return {
         file: os.path.relpath(files.with_real_folder(file.path), folder.build_dir)

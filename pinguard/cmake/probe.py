@@ -8,17 +8,14 @@ When nothing at all has changed, unchanged.py answers in its place.
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Iterable
 
 from pinguard.base import answers, files, process, state
 from pinguard.base.answers import Answer
 from pinguard.base.disk import Disk, Watch, is_newer, joined, watch_on
 from pinguard.base.errors import PinguardError, Unreadable
-from pinguard.cmake import custom_commands, files_read, origins, start, start_time
+from pinguard.cmake import files_read, origins, start, start_time
 from pinguard.cmake.build_folder import Folder
-from pinguard.cmake.files_read import listed_by_cmake
-from pinguard.cmake.origins import Origins
 from pinguard.cmake.review import review
 from pinguard.cmake.saved_survey import SavedSurvey
 from pinguard.cmake.start import Now, Start
@@ -27,23 +24,15 @@ from pinguard.freshness.snapshot import Snapshot
 from pinguard.freshness.sources import Sources
 from pinguard.pins.baseline import Baseline, has_moved
 
-_TICK = 10_000_000  # a file that the build is about to write can be dated this much before now
-
 _CONFIGURES = 3  # one during which the toolchain or a CMake file changed does not count
 
 
 def _take_in_the_configure(folder: Folder, survey: SavedSurvey, sources: Sources, began: int) -> None:
     """CMake has generated the build rules by now, which it had not when the configure last asked us."""
-    earlier = origins.load(folder)
-    now = Origins(
-        build_folder=sources.build_folder,
-        configures=(*earlier.configures, (began, time.time_ns() - _TICK)),
-        listed=frozenset(listed_by_cmake(folder.build_dir)),
-        custom_outputs=frozenset(custom_commands.outputs(folder.build_dir, survey.keys)),
-        downloaded=survey.downloaded,
-        own_sub_builds=survey.own_sub_builds,
+    known = origins.load(folder)._replace(
+        build_folder=sources.build_folder, downloaded=survey.downloaded, own_sub_builds=survey.own_sub_builds
     )
-    state.save(folder.origins, now)
+    state.save(folder.origins, known.after_a_configure(folder.build_dir, began, survey.keys))
     start.forget_old_facts(folder, survey.keys)
 
 
@@ -140,8 +129,15 @@ def _current_survey(folder: Folder) -> Answer | None:
 def _own_files(folder: Folder, survey: SavedSurvey) -> list[str]:
     """Those of pinguard's that a probe goes by, beside what the survey rests on."""
     store = folder.store
-    about_sources = (folder.start_time, folder.start, folder.snapshot, folder.origins) if survey.sources else ()
-    return [folder.survey, *survey.preloads, store.folder, store.list_file, *store.record_files(), *about_sources]
+    paths = [folder.survey, *survey.preloads, store.folder, store.list_file, *store.record_files()]
+    if not survey.sources:
+        return paths
+    paths += [folder.start, folder.snapshot, folder.files_read]
+    paths += [os.path.join(folder.products, name) for name in files.list_folder(folder.products)]
+    last = start.load(folder)
+    if last is None or last.written_once or last.products:  # each configure must show whether it still writes these
+        paths.append(folder.start_time)
+    return paths
 
 
 def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
@@ -163,7 +159,9 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
         return False
     of_our_own = watch_on(_own_files(folder, survey))
     watch = joined(current.watch, disk.watch(), of_the_sources, of_our_own)
-    answers.keep(folder.quiet, Quiet(_scripts(survey.scripts), survey.chores), watch)
+    started = start_time.load(folder) if survey.sources else None
+    quiet = Quiet(_scripts(survey.scripts), survey.chores, started, frozenset(survey.keys))
+    answers.keep(folder.quiet, quiet, watch)
     survey.chores.do()
     return True
 

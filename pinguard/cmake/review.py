@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Collection, Container, Mapping
 from typing import NamedTuple
 
 from pinguard.base import files, state
@@ -26,6 +27,7 @@ from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.saved_survey import SavedSurvey
 from pinguard.freshness.check import FOREIGN, FRESH
 from pinguard.freshness.record import DONE, EMBEDDED, RUNNING, STEP, Record
+from pinguard.freshness.store import FolderStore
 
 
 class Entry(NamedTuple):
@@ -39,11 +41,11 @@ class Entry(NamedTuple):
 
 
 class Index(NamedTuple):
-    setup_digest: str  # of the survey that the records were checked against
-    survey_stat: Stat | None  # shows whether a configure has saved that anew
-    list_stat: Stat | None
-    entries: dict[str, Entry]
-    stats: dict[str, Stat | None]
+    setup_digest: str = ""  # of the survey that the records were checked against
+    survey_stat: Stat | None = None  # shows whether a configure has saved that anew
+    list_stat: Stat | None = None
+    entries: Mapping[str, Entry] = {}
+    stats: Mapping[str, Stat | None] = {}
 
 
 class _Review:
@@ -129,25 +131,32 @@ def _unchanged(index: Index, stats: dict[str, Stat | None], disk: Disk) -> dict[
     }
 
 
+def _read(store: FolderStore, store_id: str, names: Collection[str], known: Container[str]) -> list[Record] | None:
+    """Of all the records' `names`, reads those that are not `known`. None if a record has been lost."""
+    due = [store.read(name) for name in names if name not in known]
+    is_missing = any(store.path(output) not in names for output in store.outputs())
+    return None if None in due or is_missing or store.id() != store_id else list(filter(None, due))
+
+
 def review(folder: Folder, survey: SavedSurvey, disk: Disk) -> bool:
     """False if a record has been lost, so that nobody knows any longer what some output was made from."""
-    store, index = folder.store, state.load(folder.index, Index)
-    work = _Review(folder, survey, disk)
+    store, index = folder.store, state.load(folder.index, Index) or Index()
     stats = {path: lstat(path) for path in store.record_files()}
-    entries = _unchanged(index, stats, disk) if index and index.setup_digest == survey.setup_digest else {}
-    is_after_a_configure = index is None or index.survey_stat != lstat(folder.survey)
-    is_the_same_list = index is not None and index.list_stat == lstat(store.list_file)
-    if index and is_the_same_list and not is_after_a_configure and len(entries) == len(index.entries) == len(stats):
+    entries = _unchanged(index, stats, disk) if index.setup_digest == survey.setup_digest else {}
+    is_after_a_configure = index.survey_stat != lstat(folder.survey)
+    has_the_same_records = index.list_stat == lstat(store.list_file) and len(index.entries) == len(stats)
+    if has_the_same_records and len(entries) == len(stats) and not is_after_a_configure:
         return True
 
-    due = {name: store.read(name) for name in stats if name not in entries}
-    is_missing = any(store.path(output) not in stats for output in store.outputs())
-    if not all(due.values()) or is_missing or store.id() != survey.store_id:
+    records = _read(store, survey.store_id, stats, known=entries)
+    if records is None:
         return False
+    work = _Review(folder, survey, disk)
     gone = work.tidy_outputs() if is_after_a_configure else set()
     entries = {name: entry for name, entry in entries.items() if name not in gone}
-    for name, record in due.items():
-        if record and name not in gone:
+    for record in records:
+        name = store.path(record.output.path)
+        if name not in gone:
             entries[name] = work.act_on(record, stats[name])
     if is_after_a_configure:
         work.tidy_scratch(entries)

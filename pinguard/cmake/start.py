@@ -27,8 +27,7 @@ from pinguard.binaries.facts import (
     of_kinds,
 )
 from pinguard.cmake import origins, start_time
-from pinguard.cmake.build_folder import Folder, target_files
-from pinguard.cmake.files_read import listed_by_cmake
+from pinguard.cmake.build_folder import Folder, listed_by_cmake, target_files
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import SourceGlobs, Sources, parents
 from pinguard.freshness.walk import CODE, COMPILED

@@ -6,7 +6,8 @@ is unchanged, another probe would find nothing to do, and the build need not wai
 Many projects configure before every build, and each full answer costs an interpreter that imports the judge. So a
 configure that went well saves one watch on the toolchain, the requests, the answers and the files that came with them.
 If CMake's request for `init` is the same as last time, it runs `run unchanged`, which tests that watch. It then
-includes the last answer to `init`; and that to `finish` too, if that request is the same as well.
+includes the last answer to `init`; and that to `finish` too, if that request is the same as well. Such a
+configure leaves the probe's watch unchanged.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import os
 import sys
 from typing import NamedTuple
 
-from pinguard.base import answers, files, process
+from pinguard.base import answers, files, process, state
 from pinguard.base.disk import Watch, joined, watch_on
 from pinguard.base.errors import Unreadable
 from pinguard.cmake import start_time
@@ -51,14 +52,42 @@ class Chores(NamedTuple):
 class Quiet(NamedTuple):
     scripts: list[Script]
     chores: Chores
+    started: int | None  # when the last configure began. None unless the project has `sources`
+    command_outputs: frozenset[str]
+
+
+def _pass_over_repeated_configures(folder: Folder, quiet: Quiet) -> bool:
+    """False if one since the last build has read other files or declared other outputs, which takes a probe.
+
+    Otherwise all that is known of the configure before them holds for them too, and only their time is noted.
+    """
+    from pinguard.cmake import origins  # late, because only a project with `sources` has them
+
+    known, began = origins.load(folder), start_time.of_the_first_since_a_build(folder)
+    if not known.configures:
+        return False
+    if began is None:
+        return start_time.load(folder) == quiet.started
+    now = known.after_a_configure(folder.build_dir, began, quiet.command_outputs)
+    if (now.listed, now.custom_outputs) != (known.listed, known.custom_outputs):
+        return False
+    state.save(folder.origins, now)
+    state.save(folder.start_time, quiet.started)
+    files.remove(folder.first_start_time)
+    return True
 
 
 def is_quiet(folder: Folder) -> bool:
     """If so, the chores have been done, and the probe is over."""
     answer = answers.recall(folder.quiet)
-    if answer is None or any(script.answers_differently() for script in answer.value.scripts):
+    if answer is None:
         return False
-    answer.value.chores.do()
+    quiet: Quiet = answer.value
+    if any(script.answers_differently() for script in quiet.scripts):
+        return False
+    if quiet.started and not _pass_over_repeated_configures(folder, quiet):
+        return False
+    quiet.chores.do()
     return True
 
 
