@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -73,9 +72,14 @@ def _remove(top: str, names: Iterable[str]) -> None:
                     os.rmdir(path)
 
 
-def _copy_whole(old: str, new: str) -> None:
-    """For a folder that is a mount point. A kill must not leave half a file that would come back over the whole one."""
-    os.replace(shutil.copy2(old, files.temporary_beside(new)), new)
+def _move_file(old: str, new: str) -> None:
+    import shutil  # late, because `wrap` imports this module for each compile
+
+    def copy_whole(old: str, new: str) -> None:
+        """For a folder that is a mount point. After a kill, half a file would come back over the whole one."""
+        os.replace(shutil.copy2(old, files.temporary_beside(new)), new)
+
+    shutil.move(old, new, copy_whole)
 
 
 def _write_names(path: str, names: Iterable[str]) -> None:
@@ -96,10 +100,10 @@ def _move(names: Collection[str], source: Where, target: Where) -> None:
         old, new = source(name), target(name)
         with writable(os.path.dirname(old)), writable(os.path.dirname(new)):
             if not is_a_folder(old):
-                shutil.move(old, new, _copy_whole)
+                _move_file(old, new)
             elif not os.path.isdir(new):
                 os.mkdir(new)
-                shutil.copymode(old, new)
+                os.chmod(new, stat.S_IMODE(os.stat(old).st_mode))
 
 
 def _plainly_built(names: Collection[str], where: Where, replacements: Iterable[str]) -> set[str]:
@@ -195,7 +199,7 @@ class Aside:
             os.makedirs(f"{folder}/{name}" if is_folder else os.path.dirname(target), exist_ok=True)
             if not is_folder:
                 with writable(os.path.dirname(where(name))):
-                    shutil.move(where(name), target, _copy_whole)
+                    _move_file(where(name), target)
         named = first_few(sorted(names, key=lambda name: (name.count("/"), name)), 10)
         return f"{files.shown(self._top)} held files that may be yours: {named}; they are in {files.shown(folder)}"
 

@@ -25,7 +25,7 @@ from pinguard.freshness.check import Conditions, Decision
 from pinguard.freshness.record import Record
 from pinguard.freshness.snapshot import Snapshot
 from pinguard.freshness.sources import Sources
-from pinguard.judge import chips, vendors
+from pinguard.judge import chips
 from pinguard.pins.kinds.cann import component_versions
 from pinguard.steps import inputs, wrap
 from pinguard.steps.aside import Aside, writable
@@ -67,6 +67,8 @@ def _judge_device_code(audit: Audit, path: str) -> set[str]:
 
 
 def _judge_version_info(audit: Audit, top: str) -> None:
+    from pinguard.judge import vendors  # late: it imports the loader, which a compile does not need
+
     named, name = vendors.built_with(top), files.shown(os.path.join(top, "version.info"))
     for _, seen in device_compilers(audit):
         ours = (*seen.identity.names, *component_versions(seen.root)) if seen.identity else ()
