@@ -124,10 +124,11 @@ def _guessed_headers(search: Search, unexplained: list[str], named: set[str]) ->
 def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
     """`read` is the compiler's list, which begins with the source."""
     replay = _Replay(search, read, disk)
-    spelled = replay.look_up((path, directives_of(path, disk).included) for path in read)
+    directives = {path: directives_of(path, disk) for path in read}
+    spelled = replay.look_up((path, directives[path].included) for path in read)
     unexplained = replay.unexplained(read[1:], spelled.values())
     headers = _guessed_headers(search, unexplained, {header.name for header, _ in spelled})
-    by_macro = (path for path in read if directives_of(path, disk).includes_by_macro)
+    by_macro = (path for path in read if directives[path].includes_by_macro)
     guessed = replay.look_up((path, headers) for path in ("", *by_macro))  # "" stands for the command
     # What is still unexplained came from the compiler's own folders, which it searches last.
     the_compilers = {name for path in replay.unexplained(unexplained, guessed.values()) for name in _tails(path)}
@@ -139,7 +140,7 @@ def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
                 included.append(part)
         elif lookup.hits or (header, beside) in spelled:  # most guesses are no names that anything would include
             included.append(lookup)
-    tested = list(replay.look_up((path, directives_of(path, disk).tested) for path in read).values())
+    tested = list(replay.look_up((path, directives[path].tested) for path in read).values())
 
     rivals = sorted({path for lookup in (*included, *tested) for path in lookup.hits.values()}.difference(read))
     twins = tuple(filter(replay.as_read, rivals))
