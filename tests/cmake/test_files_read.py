@@ -5,11 +5,13 @@ import time
 from pathlib import Path
 
 import pytest
+from fake_disk import FakeDisk
 
 from pinguard.base import state
 from pinguard.base.disk import Disk, watch_on
 from pinguard.cmake import files_read
 from pinguard.cmake.build_folder import Folder
+from pinguard.freshness.record import NAMED, SOURCE, describe
 from pinguard.freshness.sources import Sources
 
 import standin
@@ -99,3 +101,23 @@ def test_a_file_that_is_written_during_a_configure(written_next, counted):
     assert current() is None and current() is None
     configure(writes=written_next)
     assert current() == counted
+
+
+@pytest.mark.parametrize(
+    ("change", "still_counts"),
+    [
+        pytest.param(lambda disk: disk.touch("/p/a.cmake"), True, id="a touch"),
+        pytest.param(lambda disk: disk.write("/p/b.cmake", "new"), True, id="another file"),
+        pytest.param(lambda disk: disk.write("/p/a.cmake", "two", mtime=1), False, id="an edit with an old date"),
+        pytest.param(lambda disk: disk.remove("/p"), False, id="its folder is gone"),
+    ],
+)
+def test_a_file_that_counts_is_compared_by_content_and_saved_with_its_new_stat(change, still_counts):
+    folder, disk = Folder("build"), FakeDisk({"/p/a.cmake": "one"})
+    os.makedirs(folder.path)
+    state.save(folder.start_time, 1)
+    state.save(folder.files_read, files_read.FilesRead(1, frozenset(), (describe("/p/a.cmake", NAMED, SOURCE, disk),)))
+    change(disk)
+    today = (describe("/p/a.cmake", NAMED, SOURCE, disk.look()),)
+    assert files_read.current(folder, Sources("/p", (".",), ""), disk.look()) == (today if still_counts else None)
+    assert (state.load(folder.files_read, files_read.FilesRead).files == today) == still_counts

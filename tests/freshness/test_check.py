@@ -1,13 +1,11 @@
-"""`check`, on records of real files. Each row changes one thing, and says what must follow for each sort of asker."""
+"""`check`, on a fake disk. Each row changes one thing, and says what must follow for each sort of asker."""
 
-import os
-import shutil
-from pathlib import Path
 
 import pytest
+from fake_disk import FakeDisk
 
 from pinguard.base import state
-from pinguard.base.disk import UNSETTLED, Disk, Stat, watch_on
+from pinguard.base.disk import UNSETTLED, Disk
 from pinguard.freshness import rivals
 from pinguard.freshness.check import FOREIGN, FRESH, RERUN, RESTAMP, Conditions, check
 from pinguard.freshness.reasons import Why, because
@@ -33,6 +31,7 @@ from pinguard.freshness.record import (
 
 import standin
 
+LONG_AGO = 1
 FILES = {
     "src/k.cpp": (INCLUDED, SOURCE, '#include <pto/isa.hpp>\n#include "made.h"\n#include <libc.h>\n'),
     "isa/include/pto/isa.hpp": (INCLUDED, "pto-isa", "#define ISA 1\n"),
@@ -48,8 +47,9 @@ FILES = {
 class World:
     """A step that has just ended. Every file has the same old date, and an edit keeps that."""
 
-    def __init__(self, top):
-        self.top = top
+    def __init__(self):
+        top = self.top = "/work-tree"
+        self.files = FakeDisk()
         for name, (_, _, text) in FILES.items():
             self.write(name, text)
         self.write("out/k.o", "code")
@@ -60,7 +60,7 @@ class World:
             "ptoas": Install("0.57", "57", False, f"{top}/ptoas", f"{top}/ptoas"),
         }
         self.now = Conditions(toolchain, "settings", "command")
-        disk = Disk()
+        disk = self.files.look()
         inputs = [describe(f"{top}/{name}", role, owner, disk) for name, (role, owner, _) in FILES.items()]
         where = Search(folders=(f"{top}/first", f"{top}/isa/include", f"{top}/last"))
         found = rivals.find(where, [file.path for file in inputs if file.role == INCLUDED], disk)
@@ -75,13 +75,16 @@ class World:
         )
 
     def write(self, name, text):
-        standin.write(self.top / name, text)
+        self.files.write(f"{self.top}/{name}", text, mtime=LONG_AGO)
+
+    def read(self, name):
+        return self.files.look().read(f"{self.top}/{name}").decode()
 
     def touch(self, name):
-        os.utime(self.top / name)
+        self.files.touch(f"{self.top}/{name}")
 
     def remove(self, name):
-        (self.top / name).unlink()
+        self.files.remove(f"{self.top}/{name}")
 
     def install(self, name, **fields):
         before = self.now.toolchain.get(name) or Install("1", "1", False, "/new", "/new")
@@ -92,11 +95,12 @@ class World:
 
     def sync(self):
         """A bump that gives the checkout another folder. The old one stays."""
-        shutil.copytree(self.top / "isa", self.top / "isa2")
+        for name in self.files.look().files_below(f"{self.top}/isa"):
+            self.write(f"isa2/{name}", self.read(f"isa/{name}"))
         self.install("pto-isa", label="bbb", fingerprint="b", location=f"{self.top}/isa2", root=f"{self.top}/isa2")
 
     def lose_checkout(self):
-        shutil.rmtree(self.top / "isa")
+        self.remove("isa")
         self.install("pto-isa", fingerprint="")
 
     def was(self, **fields):
@@ -118,17 +122,12 @@ class World:
         self.now = self.now._replace(**fields)
 
     def check(self, **now):
-        return check(state.decode(state.encode(self.record), Record), self.now._replace(**now), Disk())
+        return check(state.decode(state.encode(self.record), Record), self.now._replace(**now), self.files.look())
 
 
 @pytest.fixture
-def world(tmp_path, monkeypatch):
-    """A file counts as settled at once, so each edit waits for the file system's clock instead."""
-    with monkeypatch.context() as patch:
-        patch.setattr(Stat, "time_to_settle", lambda self: 0)
-        world = World(tmp_path)
-    watch_on([f"{tmp_path}/out/k.dwo"])
-    return world
+def world():
+    return World()
 
 
 def row(name, *changes, asked, probed=None, since=""):
@@ -137,7 +136,7 @@ def row(name, *changes, asked, probed=None, since=""):
 
 
 def edit(name):
-    return lambda world: world.write(name, (world.top / name).read_text().swapcase())
+    return lambda world: world.write(name, world.read(name).swapcase())
 
 
 def add(name):
@@ -245,8 +244,8 @@ def test_what_follows_from_each_change(world, changes, asked, probed, since):
 
 
 def test_no_record_means_that_the_command_runs(world):
-    assert check(None, world.now, Disk()).action == RERUN
-    assert check(Record.unfinished(world.record.output.path, FAILED), world.now, Disk()).action == RERUN
+    assert check(None, world.now, world.files).action == RERUN
+    assert check(Record.unfinished(world.record.output.path, FAILED), world.now, world.files).action == RERUN
 
 
 @pytest.mark.parametrize(
@@ -268,7 +267,7 @@ def test_the_decision_has_the_record_with_todays_paths(world):
 
 
 def test_a_folder_that_appears_is_watched_from_then_on(world):
-    Path(world.top, "first/pto").mkdir(parents=True)
+    world.files.make_folder(f"{world.top}/first/pto")
     assert f"{world.top}/first/pto" in world.check().record.paths(SEARCHED)
 
 

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+from fake_disk import FakeDisk
 
 from pinguard.base.disk import Disk
 from pinguard.freshness.record import INCLUDED, OTHER, STEP, WRITTEN, Record, describe
@@ -22,13 +23,13 @@ class Cache:
     def __init__(self, top):
         self.top, self.folder = top, CacheFolder(f"{top}/kernels")
         self.places = Places({"<project>": f"{top}/project"}, {}, [])
-        write("project/k.cpp", "")
+        self.project = FakeDisk({f"{top}/project/k.cpp": ""})
 
     def add(self, tile, header="tile.h"):
         """Returns the kernel's name."""
-        write(f"project/{header}", str(tile))
-        staging, disk = self.folder.new_staging(), Disk()
-        output = describe(str(write(f"{staging}/k.o", f"{header} {tile}")), WRITTEN, STEP, disk)
+        self.project.write(f"{self.top}/project/{header}", str(tile))
+        staging, disk = self.folder.new_staging(), self.project.look()
+        output = describe(str(write(f"{staging}/k.o", f"{header} {tile}")), WRITTEN, STEP, Disk())
         inputs = tuple(describe(f"{self.top}/project/{name}", INCLUDED, OTHER, disk) for name in ("k.cpp", header))
         kernel = self.folder.publish(staging)
         kernel_records.add(self.folder, KEY, Record(output, inputs=inputs), kernel, [], self.places)
@@ -38,9 +39,9 @@ class Cache:
         return {entry.kernel for entry in kernel_records.under(self.folder, KEY)}
 
     def to_check(self, tile):
-        write("project/tile.h", str(tile))
+        self.project.write(f"{self.top}/project/tile.h", str(tile))
         found = kernel_records.Reader().worth_a_check(
-            self.folder, kernel_records.under(self.folder, KEY), self.places, Disk()
+            self.folder, kernel_records.under(self.folder, KEY), self.places, self.project.look()
         )
         return [entry.kernel for entry in found]
 

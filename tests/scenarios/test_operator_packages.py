@@ -425,15 +425,6 @@ def test_a_source_that_is_edited_and_put_back_while_the_script_runs_is_stale(pro
     assert kernels() == [[1, 900]] and guard().require(VENDOR).ok
 
 
-def test_a_script_that_always_touches_a_source_passes_from_its_second_run_on(project):
-    script = write(project.top / "touches.sh", f"touch csrc/ops/add.cpp; chmod +x csrc/api.cpp; {' '.join(SCRIPT)}")
-    verdicts = []
-    for _ in range(3):
-        wrap(["sh", script], check=True)
-        verdicts.append(reasons(guard().verify(VENDOR)))
-    assert "add.cpp changed" in verdicts[0] and "api.cpp" not in verdicts[0] and verdicts[1:] == ["", ""]
-
-
 def test_a_named_source_that_is_edited_while_the_script_runs_does_not_bless_the_first_kernel(project):
     write("quick.sh", QUICK)
     once = write(project.top / "once", "sed -i 's/1;/2;/' csrc/ops/add.cpp; : > $0")
