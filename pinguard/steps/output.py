@@ -153,6 +153,8 @@ class Output:
                 os.mkdir(os.path.dirname(self._new))
             except OSError as error:
                 raise PinguardError(f"cannot write {files.shown(self._path)}: {files.cause(error)}") from None
+        elif self._protection == DISPOSABLE and not keeps_content:
+            files.remove_with_sidecar(self._path)  # a compile may write nothing, as with -fsyntax-only
         elif self._protection == ASIDE and os.path.lexists(self._path):
             try:
                 os.replace(self._path, self._aside)

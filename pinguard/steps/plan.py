@@ -123,8 +123,8 @@ def _plan(
     setting = ascii((sorted(pins.sources), pins.project)) if pins.sources else ""
     provided = {name: by for target in targets for name, by in pins.provided(target).items()}
     settings = (list(map(str, targets)), sorted(stamped_pins(scope, targets)), sorted(provided.items()))
-    allowed = "".join(glob for pin in stamped_pins(scope, targets).values() for glob in pin.allow_headers)
-    setting += allowed  # a restamp judges the headers again
+    allowed = {name: pin.allow_headers for name, pin in stamped_pins(scope, targets).items() if pin.allow_headers}
+    setting += ascii(allowed) if allowed else ""  # a restamp judges the headers again
     installs = {name: _install(scope, seen) for name, seen in used.items()}
     return Plan(
         _stamp(scope, targets, used),

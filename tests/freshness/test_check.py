@@ -1,6 +1,5 @@
 """`check`, on a fake disk. Each row changes one thing, and says what must follow for each sort of asker."""
 
-
 import pytest
 from fake_disk import FakeDisk
 

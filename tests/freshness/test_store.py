@@ -2,13 +2,15 @@
 
 import shutil
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import pytest
 
 from pinguard.base.disk import Stat
-from pinguard.freshness.record import INCLUDED, OTHER, RUNNING, STEP, WRITTEN, File, Install, Record, Search
+from pinguard.freshness.record import FAILED, INCLUDED, OTHER, RUNNING, STEP, WRITTEN, File, Install, Record, Search
 from pinguard.freshness.sources import SourceGlobs
 from pinguard.freshness.store import FolderStore, Store
+from pinguard.steps.sequence import Outcome, keeping_a_record
 
 
 def record_of(output):
@@ -90,3 +92,11 @@ def test_a_copy_of_a_build_folder_keeps_the_records_of_its_own_files_alone(tmp_p
     assert (copy.id(), copy.records()) == ("", [])
     copy.renew()
     assert [(one.output.path, one.command) for one in copy.records()] == [(f"{tmp_path}/two/k.o", "")]
+
+
+@pytest.mark.parametrize("has_run_before", [False, True])
+def test_a_step_that_fails_is_not_left_to_look_like_one_that_was_killed(tmp_path, has_run_before):
+    store, output = folder_store(tmp_path), f"{tmp_path}/k.o"
+    earlier = record_of(output) if has_run_before else None
+    keeping_a_record(store, output, "", earlier, lambda: Outcome(CompletedProcess([], 1)))
+    assert store.load(output) == (earlier or Record.unfinished(output, FAILED))

@@ -77,6 +77,14 @@ def test_build_ext_rebuilds_after_a_move_or_a_hidden_edit_and_only_then(site, ba
 GUARDED = SETUP.format("pinguard.build.build_ext(guard)")
 
 
+def test_with_no_sources_an_extension_is_linked_again_when_one_of_its_objects_is_stale(site):
+    source = standin.write(Path("k.cpp").absolute(), VALUES)
+    write("setup.py", GUARDED)
+    extension()
+    standin.write(source, VALUES.replace("ACL_VALUE", "       11"))
+    assert standin.call(extension(), "cann") == [11]
+
+
 @pytest.fixture
 def own(site):
     """Edits own.h, keeping its size and date."""

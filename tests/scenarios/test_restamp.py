@@ -354,6 +354,14 @@ def test_a_touch_and_a_configure_do_not_compile_a_unit_with_a_configured_header(
     os.utime("own.h")
     run("cmake", folder.path)
     assert site.compiled(folder.build) == []
+    assert folder.rebuilt() == set()  # the skipped object has a new date, so it is not asked for again
+
+
+def test_a_compile_that_writes_nothing_does_not_give_the_old_object_its_stamp(site):
+    site.one_library()
+    folder = site.built()
+    run("cmake", "-DCMAKE_CXX_FLAGS=-fsyntax-only", folder.path)
+    assert folder.build(status=None).returncode and not list(folder.path.rglob("k.cpp.o"))
 
 
 def test_a_file_that_names_the_date_is_compiled_at_each_touch(site):
