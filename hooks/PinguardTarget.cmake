@@ -28,6 +28,7 @@ function(pinguard_target target)
     message(FATAL_ERROR "pinguard_target: ${target} is guarded already; one call takes several platforms")
   endif()
   set_property(GLOBAL APPEND PROPERTY _PINGUARD_LIBRARIES "${name}")
+  # This only declares. At the end of the configure, the answer of cmake/configure_finish.py calls _pinguard_attach.
   _pinguard_put(begin library)
   _pinguard_put(name "${name}")
   _pinguard_put_declaration(pinguard_target ${artifact})
@@ -52,6 +53,7 @@ function(_pinguard_attach target target_set state build)
   if(NOT CMAKE_GENERATOR MATCHES "Ninja")
     get_property(working_directory TARGET "${target}" PROPERTY BINARY_DIR)
   endif()
+  # The configure writes `run`, which starts cmake/entry.py.
   # Relative, because these properties are pasted into the rules without any quoting.
   file(RELATIVE_PATH run "${working_directory}" "${build}/CMakeFiles/pinguard/run")
   if(NOT run MATCHES "^[A-Za-z0-9_./+-]+$")

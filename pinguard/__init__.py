@@ -1,11 +1,16 @@
 """Keeps stale native binaries from running.
 
-A *pin* is a dependency with the version or commit that pins.toml requires of it. A *target* is a platform, an artifact
-and a set of features, and not a CMake target. A build gives each binary a *stamp* of what it was really built from.
-The *judge* (judge/) compares stamps with pins, and gives *findings*.
+A *pin* is a dependency with the version or commit that pins.toml requires of it. It *moves* when pins.toml requires
+another, or its install changes. A *target* is a platform, an artifact and a set of features; CMake's are always called
+CMake targets. A build gives each binary a *stamp* of what it was really built from. The *judge* (judge/) compares
+stamps with pins, and gives *findings*.
 
-guard.py is the way in for a load, and build.py for a build. steps/ runs one command of a build, freshness/ says whether
-it has to run, and cmake/ does both for a whole CMake build.
+A *step* is one command of a build (steps/). Its *record* says what it read, and from that freshness/ tells whether it
+has to run again. A *restamp* gives unchanged code a new stamp.
+
+guard.py is the way in for a load, and build.py for a build outside CMake. A CMake configure enters at
+hooks/PinguardConfig.cmake, which asks cmake/__main__.py. Its build rules enter at cmake/entry.py: first the probe, and
+then the launcher for each compile and link.
 """
 
 from typing import TYPE_CHECKING

@@ -96,7 +96,10 @@ class Guard:
         invalidate: Path | None = None,
         mode: int | None = None,
     ) -> ctypes.CDLL:
-        """`require`, then `ctypes.CDLL(path, mode)`, then a check of what is in memory; needed libraries included."""
+        """Checks the file and the libraries that it needs, opens it with `ctypes.CDLL`, and checks what is in memory.
+
+        Raises `Rejected`. If only the second check does, the library stays loaded, and its constructors may have run.
+        """
         from pinguard.binaries import mapped  # late: it imports ctypes
 
         name, loading = _path(path, "load"), self._loading(artifact, deep)
@@ -106,7 +109,7 @@ class Guard:
         except OSError:
             _required(self._report(loading.after_failure()))
             raise
-        _required(self._report(loading.after(name, is_loaded=True), loading.warned))
+        _required(self._report(loading.after(name, loaded_by_caller=True), loading.warned))
         return library
 
     def import_module(
@@ -122,12 +125,13 @@ class Guard:
             _required(self._report(loading.after_failure()))
             raise
         path = file_of_module(name, getattr(module, "__spec__", None))
-        _required(self._report(loading.after(path, is_loaded=True), loading.warned), invalidate)
+        # A module that was imported before has had no first check, so this one invalidates too.
+        _required(self._report(loading.after(path, loaded_by_caller=True), loading.warned), invalidate)
         return module
 
     def require_loaded(self, path: Path, *, artifact: str | None = None, deep: bool = False) -> Report:
         """For a library that other code has loaded: checks its file, its copy in memory and what it needs."""
-        findings = self._loading(artifact, deep).after(_path(path, "require_loaded"), is_loaded=False)
+        findings = self._loading(artifact, deep).after(_path(path, "require_loaded"), loaded_by_caller=False)
         return _required(self._report(findings))
 
     def require_vendor(self, path: Path, *, artifact: str | None = None) -> Report:
@@ -173,7 +177,7 @@ class Guard:
 
     def _add_with_what_it_needs(self, batch: Batch, name: str) -> None:
         found, verdict = batch.add_file(name)
-        if found.role == SHARED and self._checker.follows:
+        if found.role == SHARED and self._checker.checks_needed:
             from pinguard.judge.loading import needed_here  # late: it imports ctypes
 
             batch.add_needed(name, verdict, needed_here(name))

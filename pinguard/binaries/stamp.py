@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.identity import Identity, is_commit
 from pinguard.binaries import facts
+from pinguard.binaries.facts import Facts
 
 ByteOrder = Literal["little", "big"]
 
@@ -219,3 +220,27 @@ def unpack_notes(data: bytes, order: ByteOrder, shared: bool = False) -> list[by
     if not shared and data[done:].strip(b"\0"):
         raise Unreadable("its stamp note is damaged")
     return list(found)
+
+
+Entries = frozenset[tuple[str, str]]  # the name and the digest of each file that was read
+
+
+class StampedSources(NamedTuple):
+    """What the stamps of all the parts of a binary say of one project's own files."""
+
+    entries: Entries = frozenset()
+    facts: Facts = frozenset()
+
+
+def by_project(stamps: Iterable[Stamp]) -> dict[str, StampedSources]:
+    groups: dict[str, list[Stamp]] = {}
+    for stamp in stamps:
+        if stamp.sources is not None:
+            groups.setdefault(stamp.project, []).append(stamp)
+    return {
+        project: StampedSources(
+            frozenset().union(*(stamp.sources or () for stamp in group)),
+            frozenset().union(*(stamp.untraced for stamp in group)),
+        )
+        for project, group in groups.items()
+    }

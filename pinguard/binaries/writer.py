@@ -19,8 +19,7 @@ from pinguard.base.errors import Unreadable
 from pinguard.base.folders import SIDECAR
 from pinguard.binaries import elf, reader
 from pinguard.binaries.facts import Fact, Facts
-from pinguard.binaries.recorded import Entries, Recorded, by_project
-from pinguard.binaries.stamp import MAX_STAMP, Stamp, pack_notes, unpack_notes
+from pinguard.binaries.stamp import MAX_STAMP, Entries, Stamp, StampedSources, by_project, pack_notes, unpack_notes
 from pinguard.binaries.view import Edit, View, of_bytes
 
 _SHN_LORESERVE = 0xFF00
@@ -58,25 +57,25 @@ def _parts_of_facts(facts: Facts, room: int) -> Iterator[Facts]:
         yield frozenset(part)
 
 
-def with_sources(stamp: Stamp, project: str, recorded: Recorded) -> list[Stamp]:
+def with_sources(stamp: Stamp, project: str, stamped: StampedSources) -> list[Stamp]:
     """As many copies of `stamp` as it takes to hold all that is `recorded`."""
     empty = stamp._replace(project=project, sources=frozenset(), untraced=frozenset())
     room = MAX_STAMP - len(empty.encode())
-    stamps = [empty._replace(sources=part) for part in _parts_of_entries(recorded.entries, room)]
-    if len(stamps) == 1 and len((whole := stamps[0]._replace(untraced=recorded.facts)).encode()) <= MAX_STAMP:
+    stamps = [empty._replace(sources=part) for part in _parts_of_entries(stamped.entries, room)]
+    if len(stamps) == 1 and len((whole := stamps[0]._replace(untraced=stamped.facts)).encode()) <= MAX_STAMP:
         return [whole]
-    return stamps + [empty._replace(untraced=part) for part in _parts_of_facts(recorded.facts, room)]
+    return stamps + [empty._replace(untraced=part) for part in _parts_of_facts(stamped.facts, room)]
 
 
 def merged(stamps: Iterable[Stamp]) -> list[Stamp]:
     """Stamps that say the same, but name each source once. Hundreds of objects may have read the same headers."""
     stamps = list(stamps)
-    recorded = by_project(stamps)
+    stamped = by_project(stamps)
     steps = (one if one.sources is None else one._replace(sources=frozenset(), untraced=frozenset()) for one in stamps)
     result = []
     for stamp in dict.fromkeys(steps):
-        if stamp.sources is not None and stamp.project in recorded:  # the first of a project takes all its sources
-            result += with_sources(stamp, stamp.project, recorded.pop(stamp.project))
+        if stamp.sources is not None and stamp.project in stamped:  # the first of a project takes all its sources
+            result += with_sources(stamp, stamp.project, stamped.pop(stamp.project))
         else:
             result.append(stamp)
     return result

@@ -206,7 +206,7 @@ def _platform(
             "pinned": list(pin.accepts),
             **({"builds": list(pin.builds)} if pin.builds else {}),
             "pinned_in": files.shown(pin.file),
-            "only_for_builds": not pin.kind.is_checked_at_load,
+            "only_for_builds": not pin.kind.is_observed_at_load,
             "status": _status(scope.report([*installed.judge_pin(pin, toolchain.observe(pin)), *damaged]), pin.name),
             "installed": _installed(pin, toolchain),
         }

@@ -13,9 +13,8 @@ from pinguard.base.findings import Finding, Report, heading_of_a_group
 from pinguard.base.identity import Identity
 from pinguard.base.targets import Target
 from pinguard.binaries.facts import ALL, CONTENT, COPY, UNACCOUNTED, grouped
-from pinguard.binaries.recorded import by_project
 from pinguard.binaries.scan import Evidence, Item, gather_evidence
-from pinguard.binaries.stamp import Stamp
+from pinguard.binaries.stamp import Stamp, by_project
 from pinguard.cli import common, export, given_files, printing
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.pins.kinds.kind import Pin

@@ -9,14 +9,14 @@ from pinguard.base.disk import joined
 from pinguard.base.errors import PinguardError, print_warnings
 from pinguard.cmake import configure_finish, configure_init, protocol, unchanged
 from pinguard.cmake.build_folder import Folder
-from pinguard.cmake.saved_survey import SavedSurvey
+from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.snapshot import SavedSnapshot
 
 
 def main(verb: str, build_dir: str) -> int:
     folder = Folder(build_dir)
     os.chdir("/")  # so that messages give full paths: where the user ran CMake is unknown
-    files.remove(folder.answers)
+    files.remove(folder.may_repeat)
     groups = protocol.parse(files.read_bytes(folder.request(verb), 256 << 20))
     if not groups or groups[-1].kind != "end":
         raise PinguardError(f"CMake could not write all of {folder.request(verb)}; make room there, and try again")
@@ -29,10 +29,10 @@ def main(verb: str, build_dir: str) -> int:
         return 0
     files.write_atomic(folder.answer(verb), os.fsencode(script))
     if verb == "finish" and (last := state.load(folder.survey, Answer)):
-        survey: SavedSurvey = last.value
+        survey: SurveyForProbe = last.value
         snapshot = state.load(folder.snapshot, SavedSnapshot) if survey.sources else None
         watch = joined(last.watch, snapshot.watch) if snapshot else last.watch
-        unchanged.allow_a_repeat(folder, watch, [*survey.keys.values(), *survey.preloads])
+        unchanged.allow_a_repeat(folder, watch, [*survey.key_files.values(), *survey.preloads])
     return 0
 
 

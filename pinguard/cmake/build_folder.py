@@ -24,18 +24,18 @@ class Folder:
         # What a configure leaves for the builds. The probe renews the survey and the plans, and completes `files_read`.
         self.run = self.path + "/run"  # the script that the build rules call
         self.declared = self.path + "/config.json"  # what the project declared
-        self.survey = self.path + "/survey"  # a `SavedSurvey`
-        self.plans = self.path + "/plans"  # the same look at the toolchain, for the launcher
+        self.survey = self.path + "/survey"  # a `SurveyForProbe` with its watch
+        self.plans = self.path + "/plans"  # a `SurveyForSteps`, of the same look at the toolchain
         self.commands = self.path + "/commands"  # a key file for each pinguard_command, and later its dependency file
         self.archives = self.path + "/archives"  # for each configuration, the static libraries that are not guarded
-        self.products = self.path + "/products"  # for each configuration, the files of the guarded targets
+        self.guarded_files = self.path + "/products"  # for each configuration, the files of the guarded targets
         self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
-        self.toolchain_at_start = self.path + "/toolchain-at-start"
-        self.start_time = self.path + "/start-time"
-        self.first_start_time = self.path + "/first-start-time"  # of the first configure since the last build
+        self.toolchain_at_init = self.path + "/toolchain-at-init"  # to tell whether a pin moved during the configure
+        self.configure_time = self.path + "/configure-time"  # when the last one began
+        self.first_configure_time = self.path + "/first-configure-time"  # of the first since the last build
         self.start = self.path + "/start"  # the sources as they were when the build last started over
         self.files_read = self.path + "/files-read"  # the sources that CMake read
-        self.answers = self.path + "/answers"  # is there while the next configure may repeat this one's answers
+        self.may_repeat = self.path + "/answers"  # is there while the next configure may repeat this one's answers
 
         # What one build leaves for the next
         self.records = self.path + "/records"
@@ -66,15 +66,15 @@ class Folder:
         return {*exchanges, *(path for path in vars(self).values() if isinstance(path, str))}
 
     def request_configure(self) -> None:
-        files.remove(self.answers)
+        files.remove(self.may_repeat)
         self.write_trigger()
 
     def write_trigger(self) -> None:
         files.write_atomic(self.trigger, b"# pinguard rewrites this file to make the build configure again.\n")
 
 
-def target_files(place: str) -> dict[str, str]:
-    """The file of each target in `Folder.archives` or `Folder.products`, and that target."""
+def cmake_target_files(place: str) -> dict[str, str]:
+    """The file of each target in `Folder.archives` or `Folder.guarded_files`, and that target."""
     texts = (files.read_listing(os.path.join(place, name)) for name in files.list_folder(place))
     return {path: name for text in texts for name, _, path in (line.partition(" ") for line in text.splitlines())}
 

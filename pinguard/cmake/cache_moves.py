@@ -37,20 +37,20 @@ class _FirstLook(NamedTuple):
 
 def _was_disturbed(folder: Folder, token: str) -> bool:
     """For the configure that saved a cache with `token` still in it: one that failed, or saw a move."""
-    first = state.load(folder.toolchain_at_start, _FirstLook)
+    first = state.load(folder.toolchain_at_init, _FirstLook)
     return first is None or first.token != token or any(map(has_moved, first.baselines))
 
 
 def stood_still(folder: Folder, token: str, places: dict[str, Observation]) -> bool:
-    """At the end of a configure. `places` is the toolchain as seen now."""
-    first = state.load(folder.toolchain_at_start, _FirstLook)
+    """At the end of a configure, when the toolchain is `places`. If it did not, the first look is removed."""
+    first = state.load(folder.toolchain_at_init, _FirstLook)
     if first and first.token == token:
         then = {one.seen.name: (one.seen.root, one.seen.identity) for one in first.baselines}
         is_same = then == {name: (seen.root, seen.identity) for name, seen in places.items()}
         # A project that rewrites the same headers in every configure must still come to an end.
         if is_same and (first.is_second_try or not any(map(has_moved, first.baselines))):
             return True
-    files.remove(folder.toolchain_at_start)
+    files.remove(folder.toolchain_at_init)
     return False
 
 
@@ -205,5 +205,5 @@ def script(
         if not is_late and (cmake_cache.moves_the_compilers(moved) or predates_us):
             cmake_cache.drop_compiler_checks(build_dir)
     token = os.urandom(8).hex()
-    state.save(folder.toolchain_at_start, _FirstLook(token, baselines, is_second_try))
+    state.save(folder.toolchain_at_init, _FirstLook(token, baselines, is_second_try))
     return result + saving(history._replace(toolchain={**history.toolchain, **now}, token=token))

@@ -12,7 +12,7 @@ from pinguard.base import files
 from pinguard.base.disk import Disk, watch_on
 from pinguard.base.findings import printable
 from pinguard.base.folders import is_cmakes_own
-from pinguard.cmake.build_folder import Folder, flags_files, target_files
+from pinguard.cmake.build_folder import Folder, cmake_target_files, flags_files
 from pinguard.freshness.outputs import Outputs
 
 
@@ -25,7 +25,7 @@ class CMakeOutputs(Outputs):
     @cached_property
     def _declared(self) -> set[str]:
         """The outputs of today's guarded targets and commands."""
-        return {*self._keys, *map(files.with_real_folder, target_files(self._folder.products))}
+        return {*self._keys, *map(files.with_real_folder, cmake_target_files(self._folder.guarded_files))}
 
     def is_the_build_tools(self, path: str) -> bool:
         real, build_dir = files.with_real_folder(path), self._folder.build_dir

@@ -15,7 +15,7 @@ from pinguard.binaries.facts import COPY, UNACCOUNTED, Fact
 from pinguard.binaries.stamp import Stamp
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import files_read, origins, start, static_library, sub_builds
-from pinguard.cmake.build_folder import Folder, target_files
+from pinguard.cmake.build_folder import Folder, cmake_target_files
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.origins import Origins
 from pinguard.cmake.plans import unconfigured
@@ -98,7 +98,7 @@ class CMakeProject(Project):
     @cached_property
     def _unguarded(self) -> dict[str, str]:
         """The file of each static library of the project that is not guarded, and its target."""
-        return {os.path.realpath(path): name for path, name in target_files(self._folder.archives).items()}
+        return {os.path.realpath(path): name for path, name in cmake_target_files(self._folder.archives).items()}
 
     def _copied_from(self, archive: str) -> str | None:
         """The unguarded target of which the archive has a member: it is a copy, or several merged into one."""

@@ -14,7 +14,7 @@ from pinguard.base.folders import cache_folder
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.base.targets import KERNEL, RUNTIME, Target
 from pinguard.binaries.facts import UNACCOUNTED
-from pinguard.cmake import cache_moves, cmake_cache, custom_commands, start, start_time, sub_builds
+from pinguard.cmake import cache_moves, cmake_cache, configure_time, custom_commands, start, sub_builds
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
@@ -36,7 +36,7 @@ from pinguard.pins.toolchain import Toolchain
 def _reason_to_start_over(
     folder: Folder, now: Now, last: Start | None, token: str, commands: list[str]
 ) -> Reason | None:
-    if last is None or last.sources != now.snapshot.sources.setting:
+    if last is None or last.sources != now.snapshot.sources.source_globs:
         return because(Why.OTHER_SOURCES)
     if last.token != token:
         return because(Why.UNFINISHED_CONFIGURE)
@@ -69,7 +69,7 @@ def _run_again(folder: Folder, now: Now, before: Declared, commands: list[str]) 
             sub_builds.run_again(one)
 
 
-def _decide_on_starting_over(
+def _start_over_if_needed(
     folder: Folder, sources: Sources | None, before: Declared | None, token: str
 ) -> Reason | None:
     """Returns why the build starts over, if it does.
@@ -82,16 +82,16 @@ def _decide_on_starting_over(
     commands = [files.with_real_folder(one.output) for one in before.commands.values()] if before else []
     last = start.load(folder)
     if last is None:  # no probe has been keeping track, so there may have been builds since that time
-        start_time.count_as_the_first(folder)
+        configure_time.count_as_the_first(folder)
     now = Now(folder, sources, last.products if last else ())
     reason = _reason_to_start_over(folder, now, last, token, commands)
     if not reason:
         return None
     if before:
         _run_again(folder, now, before, commands)
-    began = start_time.load(folder) or now.snapshot.taken  # CMake has read some files already
+    began = configure_time.load(folder) or now.snapshot.taken  # CMake has read some files already
     contents = {name: UNKNOWN if now.was_written_since(name, began) else one for name, one in now.contents.items()}
-    new = Start(os.urandom(8).hex(), began, sources.setting, contents)
+    new = Start(os.urandom(8).hex(), began, sources.source_globs, contents)
     state.save(folder.start, new._replace(written_once=last.written_once, products=last.products) if last else new)
     return reason
 
@@ -155,7 +155,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
         remembered=last.remembered if last else {},
     )
     scope = declared.scope()
-    start_time.save(folder)
+    configure_time.save(folder)
     if request.one("sync"):
         _sync(scope, declared)
     toolchain = Toolchain(declared.roots, declared.remembered)
@@ -168,5 +168,5 @@ def answer(groups: list[Group], folder: Folder) -> str:
     script += _variables(scope, places)
     is_late = bool(request.one("after-project"))
     sources = CMakeProject(declared._replace(commands=last.commands if last else {}), folder).sources(scope.pins)
-    start_reason = _decide_on_starting_over(folder, sources, last, history.start if history else "")
+    start_reason = _start_over_if_needed(folder, sources, last, history.start if history else "")
     return script + cache_moves.script(cached, declared, last.cache if last else {}, toolchain, is_late, start_reason)

@@ -12,17 +12,17 @@ from pinguard.cmake.build_folder import Folder
 
 def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
     if verb == "probe":
-        from pinguard.cmake.unchanged import is_quiet
+        from pinguard.cmake.unchanged import finish_if_quiet
 
-        if is_quiet(folder):
+        if finish_if_quiet(folder):
             return 0
         from pinguard.cmake.probe import probe
 
         return probe(folder, configure_command=args)
     if verb == "unchanged":
-        from pinguard.cmake.unchanged import can_repeat
+        from pinguard.cmake.unchanged import begin_a_repeat
 
-        return 0 if can_repeat(folder, args[0]) else 1
+        return 0 if begin_a_repeat(folder, args[0]) else 1
     if verb == "command":
         from pinguard.cmake.pinguard_command import run_command
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pinguard.base import state
 from pinguard.base.disk import Disk, is_newer
-from pinguard.cmake import start_time
+from pinguard.cmake import configure_time
 from pinguard.cmake.build_folder import Folder, listed_by_cmake
 from pinguard.freshness.record import NAMED, SOURCE, File, again, describe
 from pinguard.freshness.sources import Sources
@@ -34,7 +34,7 @@ def _describe(folder: Folder, started: int, last: FilesRead | None, sources: Sou
 
 def current(folder: Folder, sources: Sources, disk: Disk) -> tuple[File, ...] | None:
     """None if one of the files has changed since the configure read it, so that it must be done again."""
-    started, saved = start_time.load(folder), state.load(folder.files_read, FilesRead)
+    started, saved = configure_time.load(folder), state.load(folder.files_read, FilesRead)
     if started is None:
         return None
     if saved is None or saved.started != started:

@@ -15,10 +15,10 @@ from pinguard.base import files, process
 from pinguard.base.folders import is_cmakes_own
 from pinguard.cmake import origins
 from pinguard.cmake.build_folder import Folder, flags_files
-from pinguard.cmake.plans import Plans, load_plans, unconfigured
+from pinguard.cmake.plans import SurveyForSteps, load_plans, unconfigured
 from pinguard.command import response
 from pinguard.command.line import CommandLine, is_assignment
-from pinguard.steps.job import UNDER_A_BUILD_TOOL, Build, InATarget, Job
+from pinguard.steps.job import UNDER_A_BUILD_TOOL, Build, InCMakeTarget, Job
 from pinguard.steps.output import DISPOSABLE
 from pinguard.steps.sequence import Outcome
 from pinguard.steps.stampers import ForTheLink
@@ -41,25 +41,25 @@ def _without_the_state_macro(args: list[str]) -> list[str]:
     return [word for word in words if not word.startswith(_STATE_MACRO)]
 
 
-def _context(folder: Folder, plans: Plans, target_set: str) -> Context:
+def _context(folder: Folder, plans: SurveyForSteps, target_set: str) -> Context:
     from pinguard.cmake import cmake_project
 
     return cmake_project.context(folder, plans.baselines, target_set)
 
 
-def _perform(folder: Folder, plans: Plans, verb: str, target_set: str, line: CommandLine) -> Outcome:
-    job = Job(line, UNDER_A_BUILD_TOOL, line.output_path, target_set=target_set, dated_by=flags_files(line.output_path))
+def _perform(folder: Folder, plans: SurveyForSteps, verb: str, target_set: str, line: CommandLine) -> Outcome:
     context = partial(_context, folder, plans, target_set)
     if verb == "link":
         from pinguard.steps.link import Link
 
         return Link(context(), line, folder.store).perform(target_set)
-    if not line.is_ordinary_compile:
+    job = Job(line, UNDER_A_BUILD_TOOL, line.output_path, target_set=target_set, dated_by=flags_files(line.output_path))
+    if not line.is_host_only_compile:  # it is audited and stamped as under `pinguard wrap`
         from pinguard.steps import wrap
 
         return wrap.step(job, context()).perform()
     plan, job = plans.by_target_set[target_set], job._replace(protection=DISPOSABLE)
-    target = InATarget(plan, partial(origins.unaccounted, folder))
+    target = InCMakeTarget(plan, partial(origins.unaccounted, folder))
     return Step(job, Build(folder.store, plan.sources, folder.scratch, context, target), ForTheLink(job)).perform()
 
 

@@ -11,7 +11,7 @@ from pinguard.pins.baseline import Baseline
 from pinguard.steps.job import CompilePlan
 
 
-class Plans(NamedTuple):
+class SurveyForSteps(NamedTuple):
     by_target_set: dict[str, CompilePlan]
     baselines: list[Baseline]  # the toolchain as this build's probe saw it, so that no step asks a program again
     roots: dict[str, str]  # the value of each PINGUARD_<NAME>_ROOT
@@ -23,8 +23,8 @@ def unconfigured(folder: Folder) -> PinguardError:
     return PinguardError("this build folder was not configured to the end; build again")
 
 
-def load_plans(folder: Folder) -> Plans:
-    plans = state.load(folder.plans, Plans)
+def load_plans(folder: Folder) -> SurveyForSteps:
+    plans = state.load(folder.plans, SurveyForSteps)
     if plans is None:
         raise unconfigured(folder)
     return plans

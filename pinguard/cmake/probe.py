@@ -3,6 +3,10 @@
 It first asks whether anything has moved since the last configure, and if so has the folder configured again. Then it
 reviews the records (review.py). After an edit of a source that is all, so whatever imports the judge is imported late.
 When nothing at all has changed, unchanged.py answers in its place.
+
+After a bump in pins.toml, the survey's `setup_digest` differs, so the folder is configured again. That fails unless the
+checkout is at the new commit, or pinguard_init has SYNC. The review then removes each object that read a changed header
+and backdates the others, which the launcher restamps. A link is never restamped, so the library is linked again.
 """
 
 from __future__ import annotations
@@ -14,10 +18,10 @@ from pinguard.base import answers, files, process, state
 from pinguard.base.answers import Answer
 from pinguard.base.disk import Disk, Watch, is_newer, joined, watch_on
 from pinguard.base.errors import PinguardError, Unreadable
-from pinguard.cmake import files_read, origins, start, start_time
+from pinguard.cmake import configure_time, files_read, origins, start
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.review import review
-from pinguard.cmake.saved_survey import SavedSurvey
+from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.cmake.start import Now, Start
 from pinguard.cmake.unchanged import Quiet, Script
 from pinguard.freshness.snapshot import Snapshot
@@ -27,43 +31,43 @@ from pinguard.pins.baseline import Baseline, has_moved
 _CONFIGURES = 3  # one during which the toolchain or a CMake file changed does not count
 
 
-def _take_in_the_configure(folder: Folder, survey: SavedSurvey, sources: Sources, began: int) -> None:
+def _take_in_the_configure(folder: Folder, survey: SurveyForProbe, sources: Sources, began: int) -> None:
     """CMake has generated the build rules by now, which it had not when the configure last asked us."""
     known = origins.load(folder)._replace(
         build_folder=sources.build_folder, downloaded=survey.downloaded, own_sub_builds=survey.own_sub_builds
     )
-    state.save(folder.origins, known.after_a_configure(folder.build_dir, began, survey.keys))
-    start.forget_old_facts(folder, survey.keys)
+    state.save(folder.origins, known.after_a_configure(folder.build_dir, began, survey.key_files))
+    start.forget_old_facts(folder, survey.key_files)
 
 
 def _with_products(folder: Folder, sources: Sources, last: Start) -> Start:
-    began = start_time.load(folder) or 0
+    began = configure_time.load(folder) or 0
     again = (name for name in last.written_once | last.products if is_newer(f"{sources.root}/{name}", began))
     return last._replace(written_once=frozenset(), products=frozenset(again))
 
 
-def _save_digests(folder: Folder, survey: SavedSurvey, now: Now, last: Start) -> None:
+def _save_digests(folder: Folder, survey: SurveyForProbe, now: Now, last: Start) -> None:
     known = origins.load(folder)
-    copied = (digest for _, digest in start.Counted(folder, survey.keys).originals())
+    copied = (digest for _, digest in start.Counted(folder, survey.key_files).originals())
     digests = frozenset((*now.contents.values(), *last.contents.values(), *copied)) - {""}
     if digests != known.digests:
         state.save(folder.origins, known._replace(digests=digests))
 
 
-def _look_at_the_sources(folder: Folder, survey: SavedSurvey, sources: Sources) -> Snapshot | None:
+def _look_at_the_sources(folder: Folder, survey: SurveyForProbe, sources: Sources) -> Snapshot | None:
     """None if the build has to start over."""
-    last, began = start.load(folder), start_time.of_the_first_since_a_build(folder)
+    last, began = start.load(folder), configure_time.of_the_first_since_a_build(folder)
     if last is None or (began is None and not origins.load(folder).configures):
         return None
     if began is not None:
         _take_in_the_configure(folder, survey, sources, began)
         last = _with_products(folder, sources, last)
     now = Now(folder, sources, last.products)
-    changes = now.changes(last, folder, survey.keys)
+    changes = now.changes(last, folder, survey.key_files)
     if began is not None:
         written = frozenset(name for name in changes if now.was_written_since(name, began))
         state.save(folder.start, last._replace(written_once=written))
-        files.remove(folder.first_start_time)
+        files.remove(folder.first_configure_time)
     if changes:
         return None
     _save_digests(folder, survey, now, last)
@@ -79,8 +83,8 @@ def _this_run_of_ninja() -> bytes:
         return b""
 
 
-def _has_asked_the_scripts(folder: Folder) -> bool:
-    """Ninja probes again after it has configured, and a script can be slow to answer."""
+def _take_the_asked_marker(folder: Folder) -> bool:
+    """Whether this run of Ninja has asked the scripts already. It probes again after a configure, and they are slow."""
     try:
         asker = files.read_bytes(folder.asked)
     except Unreadable:
@@ -110,14 +114,14 @@ def _survey_again(folder: Folder, ask_again: bool) -> Answer | None:
 
 
 def _current_survey(folder: Folder) -> Answer | None:
-    """A `SavedSurvey` with its watch. None if the folder must be configured again."""
+    """A `SurveyForProbe` with its watch. None if the folder must be configured again."""
     last = state.load(folder.survey, Answer)
     if last is None:
         return _survey_again(folder, ask_again=True)
-    saved: SavedSurvey = last.value
+    saved: SurveyForProbe = last.value
     holds = last.holds()
     changed = [] if holds else [one for one in saved.baselines if one.watch.changed()]
-    scripts = [] if _has_asked_the_scripts(folder) else [one for one in saved.scripts if one not in changed]
+    scripts = [] if _take_the_asked_marker(folder) else [one for one in saved.scripts if one not in changed]
     is_swapped = any(map(Script.answers_differently, _scripts(scripts)))  # a survey asks those whose files have changed
     if holds and not is_swapped:
         return last
@@ -126,17 +130,17 @@ def _current_survey(folder: Folder) -> Answer | None:
     return None if new and any(map(has_moved, changed)) else new
 
 
-def _own_files(folder: Folder, survey: SavedSurvey) -> list[str]:
+def _own_files(folder: Folder, survey: SurveyForProbe) -> list[str]:
     """Those of pinguard's that a probe goes by, beside what the survey rests on."""
     store = folder.store
     paths = [folder.survey, *survey.preloads, store.folder, store.list_file, *store.record_files()]
     if not survey.sources:
         return paths
     paths += [folder.start, folder.snapshot, folder.files_read]
-    paths += [os.path.join(folder.products, name) for name in files.list_folder(folder.products)]
+    paths += [os.path.join(folder.guarded_files, name) for name in files.list_folder(folder.guarded_files)]
     last = start.load(folder)
     if last is None or last.written_once or last.products:  # each configure must show whether it still writes these
-        paths.append(folder.start_time)
+        paths.append(folder.configure_time)
     return paths
 
 
@@ -144,7 +148,7 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
     """Does all that a build needs before it starts. False if it takes a configure first."""
     if current is None:
         return False
-    survey: SavedSurvey = current.value
+    survey: SurveyForProbe = current.value
     if not all(map(os.path.exists, survey.preloads)):
         return False
     disk, of_the_sources = Disk(), Watch()
@@ -159,8 +163,8 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
         return False
     of_our_own = watch_on(_own_files(folder, survey))
     watch = joined(current.watch, disk.watch(), of_the_sources, of_our_own)
-    started = start_time.load(folder) if survey.sources else None
-    quiet = Quiet(_scripts(survey.scripts), survey.chores, started, frozenset(survey.keys))
+    started = configure_time.load(folder) if survey.sources else None
+    quiet = Quiet(_scripts(survey.scripts), survey.chores, started, frozenset(survey.key_files))
     answers.keep(folder.quiet, quiet, watch)
     survey.chores.do()
     return True
@@ -179,7 +183,7 @@ def _configure(folder: Folder, command: list[str]) -> int:
         folder.request_configure()
         files.write_atomic(folder.asked, _this_run_of_ninja())
         return 0
-    # Make has already decided not to, and would be one build late.
+    # Make has checked whether to configure before it ran the probe, so the trigger would act one build late.
     environment = {
         name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
     }

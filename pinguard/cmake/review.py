@@ -24,7 +24,7 @@ from pinguard.base.folders import SUSPECT
 from pinguard.binaries.facts import ABOUT_HEADERS, UNACCOUNTED
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
-from pinguard.cmake.saved_survey import SavedSurvey
+from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.check import FOREIGN, FRESH
 from pinguard.freshness.record import DONE, EMBEDDED, RUNNING, STEP, Record
 from pinguard.freshness.store import FolderStore
@@ -49,9 +49,9 @@ class Index(NamedTuple):
 
 
 class _Review:
-    def __init__(self, folder: Folder, survey: SavedSurvey, disk: Disk) -> None:
+    def __init__(self, folder: Folder, survey: SurveyForProbe, disk: Disk) -> None:
         self._folder, self._store, self._survey = folder, folder.store, survey
-        self._outputs = CMakeOutputs(folder, survey.keys, disk)
+        self._outputs = CMakeOutputs(folder, survey.key_files, disk)
         self._not_fresh: set[str] = set()
         self._foreign: list[Record] = []
 
@@ -77,7 +77,7 @@ class _Review:
             self._not_fresh.add(self._store.path(output))
         if record.state != DONE or now is None:  # with no conditions, nothing is built for its targets any more
             return Entry(own_stat, (), frozenset(), frozenset(), record.scratch_files)
-        decision = self._outputs.review(record, now)
+        decision = self._outputs.drop_or_backdate(record, now)
         if decision.action == FOREIGN and not self._outputs.is_the_build_tools(output):  # the link judges an object
             self._foreign.append(record)
         if decision.action not in (FRESH, FOREIGN):
@@ -101,7 +101,7 @@ class _Review:
         for name, one in entries.items():
             if one.embeds & changing and (record := self._store.read(name)):
                 self._outputs.drop(record)
-        for output in self._survey.keys:
+        for output in self._survey.key_files:
             if self._store.path(output) in changing - self._not_fresh:
                 self._outputs.ask_for(output)
 
@@ -138,7 +138,7 @@ def _read(store: FolderStore, store_id: str, names: Collection[str], known: Cont
     return None if None in due or is_missing or store.id() != store_id else list(filter(None, due))
 
 
-def review(folder: Folder, survey: SavedSurvey, disk: Disk) -> bool:
+def review(folder: Folder, survey: SurveyForProbe, disk: Disk) -> bool:
     """False if a record has been lost, so that nobody knows any longer what some output was made from."""
     store, index = folder.store, state.load(folder.index, Index) or Index()
     stats = {path: lstat(path) for path in store.record_files()}

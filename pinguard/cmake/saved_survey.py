@@ -10,13 +10,13 @@ from pinguard.freshness.sources import Sources
 from pinguard.pins.baseline import Baseline
 
 
-class SavedSurvey(NamedTuple):
+class SurveyForProbe(NamedTuple):
     setup_digest: str
     baselines: list[Baseline]
     scripts: list[Baseline]  # those whose program is a script, which each build asks again
     conditions: dict[str, Conditions]  # what the records of each target set are compared with
     store_id: str
-    keys: dict[str, str]  # the key file of each pinguard_command, by its output
+    key_files: dict[str, str]  # the key file of each pinguard_command, by its output
     sources: Sources | None
     preloads: list[str]  # the file that guards each sub-build
     downloaded: tuple[str, ...]  # the folders of the sub-builds that are third parties'

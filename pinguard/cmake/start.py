@@ -1,5 +1,9 @@
 """The project's files as they were when the build last started over, and whether it has to do so again.
 
+To *start over* is to configure without the defaults that the project has cached, and to run custom commands and
+sub-builds again. It is due when a file of `sources` changes that no compiler lists, such as a CMake file. A pin's move
+does not cause it.
+
 Only files that count call for that. Each link and command notes its facts, from which the probe knows those files.
 """
 
@@ -26,8 +30,8 @@ from pinguard.binaries.facts import (
     grouped,
     of_kinds,
 )
-from pinguard.cmake import origins, start_time
-from pinguard.cmake.build_folder import Folder, listed_by_cmake, target_files
+from pinguard.cmake import configure_time, origins
+from pinguard.cmake.build_folder import Folder, cmake_target_files, listed_by_cmake
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import SourceGlobs, Sources, parents
 from pinguard.freshness.walk import CODE, COMPILED
@@ -46,7 +50,7 @@ def _file(folder: Folder, output: str) -> str:
 
 def _notes(folder: Folder) -> dict[str, _Note]:
     paths = (os.path.join(folder.counted, name) for name in files.list_folder(folder.counted))
-    return {path: note_facts for path in paths if (note_facts := state.load(path, _Note))}
+    return {path: note for path in paths if (note := state.load(path, _Note))}
 
 
 def note_facts(folder: Folder, output: str, facts: Iterable[Fact], adds: bool) -> None:
@@ -58,7 +62,7 @@ def note_facts(folder: Folder, output: str, facts: Iterable[Fact], adds: bool) -
 
 def _expected(folder: Folder, commands: Collection[str]) -> set[str]:
     """The notes that there are once all has been built. A static library has none."""
-    linked = (path for path in target_files(folder.products) if not path.endswith(".a"))
+    linked = (path for path in cmake_target_files(folder.guarded_files) if not path.endswith(".a"))
     return {_file(folder, output) for output in (*linked, *commands)}
 
 
@@ -110,7 +114,7 @@ def load(folder: Folder) -> Start | None:
 
 
 class Now:
-    """The files that may count, as they are now. The steps get them as the saved snapshot."""
+    """The files that may count, as they are now. Making one hashes them, and saves the snapshot for the steps."""
 
     def __init__(self, folder: Folder, sources: Sources, products: Iterable[str]) -> None:
         known, earlier = origins.load(folder), state.load(folder.snapshot, SavedSnapshot)
@@ -118,7 +122,7 @@ class Now:
         self.snapshot = Snapshot.take(built, products, dict(earlier.memory) if earlier else None)
         self.contents = self.snapshot.hash_all()
         # What CMake read counts whatever its name is, and even if git ignores it.
-        is_known = known.listed and start_time.of_the_first_since_a_build(folder) is None
+        is_known = known.listed and configure_time.of_the_first_since_a_build(folder) is None
         listed = [*(known.listed if is_known else listed_by_cmake(folder.build_dir)), *known.listed_by_sub_builds()]
         self._cmake_files = set(sources.select(listed).values()).difference(products)
         self._only_by_cmake = self._cmake_files - self.contents.keys()

@@ -21,8 +21,8 @@ from pinguard.base.tree import Tree
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_project import CMakeProject
 from pinguard.cmake.declared import Declared, TargetSet
-from pinguard.cmake.plans import Plans
-from pinguard.cmake.saved_survey import SavedSurvey
+from pinguard.cmake.plans import SurveyForSteps
+from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.cmake.unchanged import Chores
 from pinguard.freshness.check import Conditions
 from pinguard.judge.scope import WAIVE, Scope
@@ -64,6 +64,7 @@ def default_pins(scope: Scope) -> list[Pin]:
 
 def _demands(scope: Scope, target: Target) -> object:
     """All that pins.toml asks of a binary for the target."""
+    # This raises for an unknown platform, feature or artifact.
     scope._replace(platforms=(target.platform,), features=target.features).checked().targets(target.artifact)
     pins = [(pin.name, pin.describe(), pin.accepts, pin.match) for pin in scope.pins.resolve(target).values()]
     rules = [(one.id, one.key, repr(one.value), one.program, one.needs) for one in scope.pins.rules_for(target)]
@@ -134,18 +135,18 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
     plans = {name: _saved_plan(survey, declared, project, name) for name in survey.plans}
     baselines = list(survey.toolchain.baselines.values())
     roots = {root_variable(name): seen.root for name, seen in survey.places.items()}
-    state.save(folder.plans, Plans(plans, baselines, roots, kinds.ROLES))
+    state.save(folder.plans, SurveyForSteps(plans, baselines, roots, kinds.ROLES))
 
     scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
     guarded = [one for one in declared.sub_builds.values() if one.is_guarded]
     downloaded = [one for one in declared.sub_builds.values() if one.is_downloaded(folder.build_dir)]
-    saved = SavedSurvey(
+    saved = SurveyForProbe(
         setup_digest=survey.setup_digest,
         baselines=baselines,
         scripts=[survey.toolchain.baselines[key] for key in scripts],
         conditions=survey.conditions,
         store_id=folder.store.id(),
-        keys=key_files(declared, folder),
+        key_files=key_files(declared, folder),
         sources=project.sources(survey.scope.pins),
         preloads=[one.preload for one in guarded],
         downloaded=tuple(path for one in downloaded for path in (one.source, one.binary, *one.installed)),

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from pinguard.base import answers, files, process, state
 from pinguard.base.disk import Watch, joined, watch_on
 from pinguard.base.errors import Unreadable
-from pinguard.cmake import start_time
+from pinguard.cmake import configure_time
 from pinguard.cmake.build_folder import Folder
 
 
@@ -63,22 +63,22 @@ def _pass_over_repeated_configures(folder: Folder, quiet: Quiet) -> bool:
     """
     from pinguard.cmake import origins  # late, because only a project with `sources` has them
 
-    known, began = origins.load(folder), start_time.of_the_first_since_a_build(folder)
+    known, began = origins.load(folder), configure_time.of_the_first_since_a_build(folder)
     if not known.configures:
         return False
     if began is None:
-        return start_time.load(folder) == quiet.started
+        return configure_time.load(folder) == quiet.started
     now = known.after_a_configure(folder.build_dir, began, quiet.command_outputs)
     if (now.listed, now.custom_outputs) != (known.listed, known.custom_outputs):
         return False
     state.save(folder.origins, now)
-    state.save(folder.start_time, quiet.started)
-    files.remove(folder.first_start_time)
+    state.save(folder.configure_time, quiet.started)
+    files.remove(folder.first_configure_time)
     return True
 
 
-def is_quiet(folder: Folder) -> bool:
-    """If so, the chores have been done, and the probe is over."""
+def finish_if_quiet(folder: Folder) -> bool:
+    """If nothing has changed, does the chores and returns True. The probe is then over."""
     answer = answers.recall(folder.quiet)
     if answer is None:
         return False
@@ -94,14 +94,17 @@ def is_quiet(folder: Folder) -> bool:
 def allow_a_repeat(folder: Folder, watch: Watch, written: list[str]) -> None:
     """`watch` is the survey's, and `written` are the files that the configure wrote for its commands and sub-builds."""
     exchanged = (path for verb in ("init", "finish") for path in (folder.request(verb), folder.answer(verb)))
-    shared = (folder.run, folder.trigger, folder.survey, folder.toolchain_at_start)
+    shared = (folder.run, folder.trigger, folder.survey, folder.toolchain_at_init)
     of_the_configure = watch_on((*exchanged, *shared, folder.store.list_file, *written))
-    answers.keep(folder.answers, folder.build_dir, joined(watch, of_the_configure))
+    answers.keep(folder.may_repeat, folder.build_dir, joined(watch, of_the_configure))
 
 
-def can_repeat(folder: Folder, build_dir: str) -> bool:
-    """`build_dir` is the one that CMake configures. A copy of a build folder has the original's `run`."""
-    if not answers.recall(folder.answers) or os.path.realpath(build_dir) != folder.build_dir:
+def begin_a_repeat(folder: Folder, build_dir: str) -> bool:
+    """False if the last answers cannot be repeated.
+
+    `build_dir` is the one that CMake configures. A copy of a build folder has the original's `run`.
+    """
+    if not answers.recall(folder.may_repeat) or os.path.realpath(build_dir) != folder.build_dir:
         return False
-    start_time.save(folder)
+    configure_time.save(folder)
     return True

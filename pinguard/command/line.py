@@ -304,7 +304,7 @@ class CommandLine:
         return [] if names_a_module else self.starting_with("-fmodules-ts", "-fmodule-mapper=")
 
     @property
-    def is_ordinary_compile(self) -> bool:
+    def is_host_only_compile(self) -> bool:
         """Of C, C++ or preprocessed assembly for the host alone: not of device code, of LLVM's IR or with modules."""
         in_use = set(self.starting_with(*_MODULES)).difference(self.idle_module_options)
         has_modules = self.value("-x") == "c++-module" or bool(in_use)

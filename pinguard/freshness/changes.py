@@ -25,7 +25,7 @@ from pinguard.binaries.facts import (
     Grouped,
     grouped,
 )
-from pinguard.binaries.recorded import Recorded
+from pinguard.binaries.stamp import StampedSources
 from pinguard.freshness import walk
 from pinguard.freshness.sources import Coverage, join
 from pinguard.freshness.walk import COMPILED
@@ -127,13 +127,13 @@ class Comparer:
         self._memory: Memory = {}
         self._unchanged = Memo()
 
-    def changes(self, recorded: Recorded) -> Changes | None:
-        if self._unchanged.recall(recorded):
+    def changes(self, stamped: StampedSources) -> Changes | None:
+        if self._unchanged.recall(stamped):
             return None
-        coverage, disk, facts = self.coverage, Disk(self._memory), grouped(recorded.facts)
-        read = _of_contents(coverage, disk, recorded.entries)
+        coverage, disk, facts = self.coverage, Disk(self._memory), grouped(stamped.facts)
+        read = _of_contents(coverage, disk, stamped.entries)
         untraced = {**of_untraced(coverage, disk, facts), **of_headers(coverage, disk, facts)}
         if read or untraced:
             return Changes(read, {name: how for name, how in untraced.items() if name not in read})
-        self._unchanged.keep(recorded, True, disk.watch())
+        self._unchanged.keep(stamped, True, disk.watch())
         return None

@@ -15,7 +15,7 @@ from pinguard.freshness.reasons import Reason, Why, because, of_the_first
 from pinguard.freshness.record import (
     DONE,
     EMBEDDED,
-    GONE,
+    GONE_DIGEST,
     INCLUDED,
     OTHER,
     SEARCHED,
@@ -104,18 +104,18 @@ def _compare_settings(record: Record, now: Conditions) -> Reason | None:
 
 def _relocated(record: Record, now: Conditions) -> Record:
     """With the paths that its files have today, since `sync` gives each commit a folder of its own."""
-    moves = {}
+    new_folders = {}
     for name, then in record.toolchain.items():
         install = now.toolchain.get(name)
         if then and install and install.is_found and install.is_checkout:
-            moves.update({then.location: install.location, then.root: install.root})
-    moves = {old: new for old, new in moves.items() if old != new}
-    if not moves:
+            new_folders.update({then.location: install.location, then.root: install.root})
+    new_folders = {old: new for old, new in new_folders.items() if old != new}
+    if not new_folders:
         return record
 
     def relocate(path: str) -> str:
-        old = next((old for old in moves if path == old or path.startswith(old + "/")), None)
-        return path if old is None else moves[old] + path.removeprefix(old)
+        old = next((old for old in new_folders if path == old or path.startswith(old + "/")), None)
+        return path if old is None else new_folders[old] + path.removeprefix(old)
 
     return record._replace(
         inputs=tuple(file._replace(path=relocate(file.path)) for file in record.inputs),
@@ -139,16 +139,16 @@ def _compare_inputs(record: Record, now: Conditions, disk: Disk) -> tuple[Record
     for file in record.inputs:
         is_passed_over = file.owner in absent or (not now.is_asked_to_run and _is_left_to_the_build_tool(file))
         current = file if is_passed_over else again(file, disk)
-        if current.digest == GONE and file.owner == OTHER and file.role != SEARCHED and not now.is_asked_to_run:
+        if current.digest == GONE_DIGEST and file.owner == OTHER and file.role != SEARCHED and not now.is_asked_to_run:
             current = file  # the build may write it again, and the build tool asks for a step that lacks a file
         inputs.append(current)
         if current.digest == file.digest:
             continue
-        if file.role == SEARCHED or (file.role == STAMPS and current.digest != GONE):
+        if file.role == SEARCHED or (file.role == STAMPS and current.digest != GONE_DIGEST):
             differing.append(file)
         else:
             name = name_in_messages(file, now.toolchain)
-            if current.digest == GONE:
+            if current.digest == GONE_DIGEST:
                 raise _Changed(because(Why.GONE, name))
             raise _Changed(because(Why.CHANGED if file.digest else Why.RACED, name))
     return record._replace(inputs=tuple(inputs)), differing
@@ -181,7 +181,7 @@ def _compare_outputs(record: Record, disk: Disk) -> tuple[Record, bool]:
     written = (record.output, *record.side_files)
     current = [again(file, disk) for file in written]
     for file in current:
-        if file.digest == GONE:
+        if file.digest == GONE_DIGEST:
             raise _Changed(because(Why.MISSING, os.path.basename(file.path)))
     if [file.digest for file in current] != [file.digest for file in written]:
         return record, False
@@ -219,7 +219,8 @@ def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:
     if now.is_asked_to_run and record.why_no_skip:
         raise _Changed(Reason(Why.ASKED, obstacle=record.why_no_skip))
     if now.dated_by is not None and not _has_a_newer_input(record, now.dated_by, disk):
-        # A mere touch would show here. So it is `make -B`, or a dependency that only the build tool was told of.
+        # Nothing has changed, yet the build tool asks. A newer input would explain that: it was only touched. With
+        # none, the tool has a reason that we do not know, such as `make -B` or OBJECT_DEPENDS.
         raise _Changed(because(Why.NOTHING_NEWER))
     return Decision(FRESH, None, record)
 

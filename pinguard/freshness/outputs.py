@@ -42,7 +42,7 @@ class Outputs:
         else:
             self.ask_for(record.output.path)
 
-    def review(self, record: Record, now: Conditions) -> Decision:
+    def drop_or_backdate(self, record: Record, now: Conditions) -> Decision:
         """Acts on what `check` says. An output that something else has written is left to the caller."""
         decision = check(record, now, self.disk)
         if decision.action == RERUN:

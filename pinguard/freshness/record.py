@@ -33,7 +33,7 @@ SYSTEM = "the system"
 STEP = "another step"
 OTHER = "someone else"
 
-GONE = "gone"  # in place of the digest of a file that is not there
+GONE_DIGEST = "gone"  # in place of the digest of a file that is not there
 
 
 class File(NamedTuple):
@@ -77,7 +77,7 @@ class Record(NamedTuple):
     command: str = ""  # a digest
     # Each pin of its targets. None for one that the step does not rest on, as CANN for ptoas's text.
     toolchain: Mapping[str, Install | None] = {}
-    settings: str = ""  # a digest of what else the stamp says: the targets, `sources` and `project`
+    settings: str = ""  # a digest of the targets, the names of their pins, `sources`, `project` and `allow-headers`
     inputs: tuple[File, ...] = ()
     spellings: Mapping[str, str] = {}  # how the build tool knows an input, where that is not by its path
     search: Search = Search()
@@ -143,7 +143,7 @@ def _digest(path: str, role: str, owner: str, disk: Disk) -> str | None:
 
 
 def describe(path: str, role: str, owner: str, disk: Disk) -> File:
-    return File(path, role, owner, disk.settled_stat(path), _digest(path, role, owner, disk) or GONE)
+    return File(path, role, owner, disk.settled_stat(path), _digest(path, role, owner, disk) or GONE_DIGEST)
 
 
 def again(file: File, disk: Disk) -> File:

@@ -104,7 +104,7 @@ class Sources(NamedTuple):
     built_files: tuple[str, ...] = ()
 
     @property
-    def setting(self) -> SourceGlobs:
+    def source_globs(self) -> SourceGlobs:
         return SourceGlobs(self.root, self.globs)
 
     def built_names(self) -> set[str]:

@@ -132,7 +132,7 @@ class FolderStore(Store):
                 copied = Store().read(path)
                 files.remove(path)
                 if copied and original and files.is_under(copied.output.path, original):
-                    self.save(_moved(copied, original, self._build_dir))
+                    self.save(_relocated(copied, original, self._build_dir))
         self._write_list(os.urandom(8).hex(), (record.output.path for record in self.records()))
 
     def forget(self, outputs: Collection[str]) -> None:
@@ -149,7 +149,7 @@ class _List(NamedTuple):
     outputs: list[str]
 
 
-def _moved(record: Record, original: str, copy: str) -> Record:
+def _relocated(record: Record, original: str, copy: str) -> Record:
     """The record of a copied output. It still proves whose the file is, but its command was run elsewhere."""
     output = record.output._replace(path=copy + record.output.path.removeprefix(original))
     return record._replace(output=output, command="", side_files=(), scratch_files=())

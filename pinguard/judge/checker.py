@@ -58,10 +58,10 @@ class Checker:
         seen: Mapping[str, Observation],
         building: bool = False,
         tree: Comparer | None = None,
-        follows: bool = False,
+        checks_needed: bool = False,
     ) -> None:
-        """`follows`: needed libraries are checked too, where a caller offers them."""
-        self.scope, self._tree, self.follows = scope, tree, follows
+        """`checks_needed`: needed libraries are checked too, where a caller offers them."""
+        self.scope, self._tree, self.checks_needed = scope, tree, checks_needed
         self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building, scope.soc)
         self._verdicts: dict[tuple[Binary, str | None, bool], tuple[Verdict, list[Finding]]] = {}
 
@@ -88,8 +88,8 @@ class Checker:
         """Never kept from one call to the next: unlike the toolchain, they are edited while a process runs."""
         if self._tree is None or not binary.stamps:
             return []
-        recorded = verdict.sources.get(self.scope.pins.project)
-        return [stamped_sources.unknown()] if recorded is None else stamped_sources.stale(self._tree.changes(recorded))
+        stamped = verdict.sources.get(self.scope.pins.project)
+        return [stamped_sources.unknown()] if stamped is None else stamped_sources.stale(self._tree.changes(stamped))
 
     def machine_alone(self, artifact: str, deep: bool) -> list[Finding]:
         targets = tuple(Target(name, artifact, self.scope.features) for name in self.scope.platforms)
@@ -118,24 +118,24 @@ class Checker:
         return known
 
 
-def for_loading(scope: Scope, look: bool = True) -> Checker:
-    """With `look` false, neither the machine, nor needed libraries, nor the project's sources are looked at."""
+def for_loading(scope: Scope, installed: bool = True) -> Checker:
+    """With `installed` false, neither the machine, nor needed libraries, nor the project's sources are looked at."""
     toolchain = Toolchain(scope.roots, watched=False)
     targets = [
         Target(name, artifact, scope.features) for name in scope.platforms or [""] for artifact in (RUNTIME, KERNEL)
     ]
     seen = {}
-    if look:
+    if installed:
         for name in scope.pins.entries:
             pin = scope.pins.declared(name)
-            if pin.kind.is_checked_at_load and any(scope.pins.can_use(name, target) for target in targets):
+            if pin.kind.is_observed_at_load and any(scope.pins.can_use(name, target) for target in targets):
                 seen[name] = toolchain.observe(pin)
     tree = None
-    if look and scope.pins.sources:
+    if installed and scope.pins.sources:
         from pinguard.freshness.changes import Comparer  # late: only a project with `sources` pays for hashing
 
         tree = Comparer(scope.pins.folder, scope.pins.sources)
-    return Checker(scope, seen, tree=tree, follows=look)
+    return Checker(scope, seen, tree=tree, checks_needed=installed)
 
 
 class Batch:
@@ -190,7 +190,7 @@ class Batch:
 
     def add_needed(self, name: str, verdict: Verdict, libraries: Iterable[Needed]) -> list[Finding]:
         """For the binary that was added as `name`."""
-        return self.keep(self._checker.needs.findings(name, verdict, libraries)) if self._checker.follows else []
+        return self.keep(self._checker.needs.findings(name, verdict, libraries)) if self._checker.checks_needed else []
 
     def add_for_a_new_process(self, name: str, binary: Binary, verdict: Verdict) -> list[Finding]:
         """What the file `name` would get as a program, or in one that has no search path of its own."""
@@ -209,15 +209,15 @@ class Batch:
     def _against_earlier(self, name: str, verdict: Verdict) -> list[Finding]:
         if self._last:  # entered only now, since most calls have one binary
             last_name, last_verdict = self._last
-            for project, recorded in last_verdict.sources.items():
+            for project, stamped in last_verdict.sources.items():
                 read = self._read.setdefault(project, {})
-                for file, content in recorded.entries:
+                for file, content in stamped.entries:
                     read.setdefault(file, (content, last_name))
         self._last = name, verdict
         findings = []
-        for project, recorded in verdict.sources.items():
+        for project, stamped in verdict.sources.items():
             if project in self._read:
-                findings += stamped_sources.mixed_between(recorded.entries, self._read[project])
+                findings += stamped_sources.mixed_between(stamped.entries, self._read[project])
         return findings
 
     def add_unreadable(self, name: str, problem: object) -> list[Finding]:

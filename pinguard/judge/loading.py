@@ -38,7 +38,7 @@ class Loading:
         self._checked: tuple[Library, Verdict] | None = None
 
     def _follow(self, name: str, verdict: Verdict, libraries: Iterable[loader.Needed]) -> None:
-        if self._checker.follows:
+        if self._checker.checks_needed:
             new = [one for one in libraries if one.library and one.library.stat not in self._judged]
             self._judged.update(one.library.stat for one in new if one.library and one.library.stat)
             self._batch.add_needed(name, verdict, new)
@@ -56,7 +56,7 @@ class Loading:
         """Raises `Unreadable`. What is loaded already is left to `after`, which sees the same."""
         file, verdict = self._file(name)
         self._batch.add_about_to_run(name, file.binary)
-        if self._checker.follows and not mapped.address_if_loaded(mapped.absolute(name)):
+        if self._checker.checks_needed and not mapped.address_if_loaded(mapped.absolute(name)):
             self._follow(name, verdict, loader.needed(file, Mappings().host()))
         return list(self._batch.findings)
 
@@ -84,10 +84,10 @@ class Loading:
         found = [finding._replace(reason=f"{problem}: {finding.reason}", fix=RESTART) for finding in judged]
         self._batch.keep(found or [not_the_file(name)])
 
-    def after(self, name: str, is_loaded: bool) -> list[Finding]:
-        """`is_loaded`: the caller has loaded `name`, by that path."""
+    def after(self, name: str, loaded_by_caller: bool) -> list[Finding]:
+        """`loaded_by_caller`: the caller has loaded `name`, by that path."""
         memory = Mappings()
-        if is_loaded:
+        if loaded_by_caller:
             loaded = memory.loaded_from(name)
             copies = [loaded] if loaded else []
         else:

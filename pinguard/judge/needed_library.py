@@ -8,8 +8,7 @@ from pinguard.base.findings import Finding
 from pinguard.base.identity import Identities, Observation
 from pinguard.base.targets import KERNEL, Target
 from pinguard.binaries.facts import CHANGED, GONE, Changes
-from pinguard.binaries.recorded import Entries
-from pinguard.binaries.stamp import Stamp
+from pinguard.binaries.stamp import Entries, Stamp
 from pinguard.judge import stamped_sources
 from pinguard.judge.chips import wrong_target
 from pinguard.judge.installed import full, judge_pin, on

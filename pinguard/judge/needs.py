@@ -13,8 +13,7 @@ from pinguard.base.identity import Observation
 from pinguard.binaries import loader
 from pinguard.binaries.library import Library, has_the_same_code
 from pinguard.binaries.loader import Needed
-from pinguard.binaries.recorded import Recorded, by_project
-from pinguard.binaries.stamp import Binary, Stamp
+from pinguard.binaries.stamp import Binary, Stamp, StampedSources, by_project
 from pinguard.judge import needed_library
 from pinguard.judge.stamped import Judge, Verdict, unreadable
 from pinguard.pins.toolchain import other_install_around
@@ -63,7 +62,7 @@ class Needs:
         self._judge, self._tree = judge, tree
         pins = (judge.pins.declared(name) for name in judge.seen)
         self._toolkits = [pin for pin in pins if pin.kind.markers]
-        self._stamps: dict[tuple[Binary, frozenset[str]], tuple[list[Finding], Recorded | None]] = {}
+        self._stamps: dict[tuple[Binary, frozenset[str]], tuple[list[Finding], StampedSources | None]] = {}
         self._toolchains: dict[tuple[tuple[Stamp, ...], frozenset[str]], list[Finding]] = {}
         self._installs: dict[tuple[str, str], list[Observation]] = {}
 
@@ -79,14 +78,14 @@ class Needs:
     def _stamped(self, binary: Binary, platforms: frozenset[str]) -> list[Finding]:
         known = self._stamps.get((binary, platforms))
         if known is None:
-            recorded = by_project(binary.stamps).get(self._judge.pins.project)
-            known = remember(self._stamps, (binary, platforms), (self._judged(binary, platforms), recorded), _MAX_KEPT)
-        findings, recorded = known
+            stamped = by_project(binary.stamps).get(self._judge.pins.project)
+            known = remember(self._stamps, (binary, platforms), (self._judged(binary, platforms), stamped), _MAX_KEPT)
+        findings, stamped = known
         tree = self._tree
-        if tree and recorded and recorded.entries and (changes := tree.changes(recorded)):
-            covered = tree.coverage.select({name for name, _ in recorded.entries})
+        if tree and stamped and stamped.entries and (changes := tree.changes(stamped)):
+            covered = tree.coverage.select({name for name, _ in stamped.entries})
             return findings + needed_library.own_sources(
-                recorded.entries, covered, changes, bool(self._judge.pins.project)
+                stamped.entries, covered, changes, bool(self._judge.pins.project)
             )
         return findings
 

@@ -14,8 +14,7 @@ from pinguard.base.errors import ChangedSinceStamped, Missing
 from pinguard.base.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.base.identity import Identities, Identity, Observation, identities
 from pinguard.base.targets import KERNEL, RUNTIME, Target, chip_of, soc_matches, soc_named
-from pinguard.binaries.recorded import Recorded, by_project
-from pinguard.binaries.stamp import DATA, Binary, Stamp
+from pinguard.binaries.stamp import DATA, Binary, Stamp, StampedSources, by_project
 from pinguard.command import GENERATOR
 from pinguard.judge import chips
 from pinguard.judge.chips import wrong_target
@@ -41,7 +40,7 @@ class Verdict(NamedTuple):
     targets: tuple[Target, ...]
     uses: tuple[Use, ...] = ()
     label: str = "unstamped"  # what the binary was built as, for a summary
-    sources: Mapping[str, Recorded] = {}  # by project
+    sources: Mapping[str, StampedSources] = {}  # by project
     artifact: str = ""
 
     def built_with(self, target: Target) -> Identities:

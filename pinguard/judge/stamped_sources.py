@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 from pinguard.base.findings import BUILD_COMMAND, REBUILD, Finding, first_few
 from pinguard.binaries.facts import APPEARED, CHANGED, GONE, Changes
-from pinguard.binaries.recorded import Entries
+from pinguard.binaries.stamp import Entries
 
 _SUBJECT = "sources"
 

@@ -17,7 +17,7 @@ class Baseline(NamedTuple):
 
 
 def has_moved(baseline: Baseline) -> bool:
-    """True even if it has moved back. Other changes to what was watched, such as `git gc`, are no move."""
+    """Whether the install has changed, even if it has changed back. Other changes, as by `git gc`, are no move."""
     changed = baseline.watch.changed()
     if not changed:
         return False

@@ -67,7 +67,7 @@ class _Leftovers:
         if record is None or record.state != DONE:
             self._outputs.ask_for(path)
             return True
-        action = self._outputs.review(record, self._plan.now).action
+        action = self._outputs.drop_or_backdate(record, self._plan.now).action
         if action == FOREIGN or (action == FRESH and (has_a_stale_input or not self._passes(path))):
             self._outputs.drop(record)
             return True

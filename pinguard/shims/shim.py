@@ -143,7 +143,7 @@ def _make_old(store: FolderStore, now: Conditions) -> bool:
         if not (outputs.is_ours(record) or reader.has_stamps(path)) or files.is_backdated(path):
             continue
         with suppress(OSError):  # it may be another account's
-            is_due = outputs.review(record, now).action not in (FRESH, FOREIGN)
+            is_due = outputs.drop_or_backdate(record, now).action not in (FRESH, FOREIGN)
             if is_due and changes.of_untraced(Coverage(*record.sources), outputs.disk, record.untraced):
                 is_a_move = True
                 for generated in _generated_inputs(record, outputs.disk):  # their rules are to run again too

@@ -18,8 +18,7 @@ from pinguard.base.folders import nearest
 from pinguard.base.targets import Target, chip_of
 from pinguard.binaries import elf, reader, writer
 from pinguard.binaries.device import first_containing
-from pinguard.binaries.recorded import Recorded
-from pinguard.binaries.stamp import ARCHIVE, DATA, Binary, Stamp, decode
+from pinguard.binaries.stamp import ARCHIVE, DATA, Binary, Stamp, StampedSources, decode
 from pinguard.binaries.view import View, of_bytes
 from pinguard.binaries.writer import merged, with_sources
 from pinguard.command.flags import CODE
@@ -117,7 +116,7 @@ class Audit:
     def input_stamps(self) -> list[Stamp]:
         return [stamp for found in self.binaries.values() for stamp in found.stamps]
 
-    def stamps(self, sources: Recorded | None) -> list[Stamp]:
+    def stamps(self, sources: StampedSources | None) -> list[Stamp]:
         """The step's own, which says that of the project's files, and those of its inputs."""
         stamps = self.input_stamps()
         waived = tuple(sorted((code, subject) for code, subject in self._waived if code in _KEPT_IN_THE_STAMP))
@@ -204,7 +203,7 @@ class Audit:
             findings += (stamped_sources.unknown()._replace(file=files.shown(path)) for path in bare)
         return findings + inputs.unstamped_among(taken.binaries, self.plan.used, self.project.fix_for_unstamped)
 
-    def check(self, also: Iterable[Finding] = (), sources: Recorded | None = None) -> None:
+    def check(self, also: Iterable[Finding] = (), sources: StampedSources | None = None) -> None:
         """The checks before anything runs."""
         findings = [*self.plan.findings, *also, *self._input_findings(Inputs(self.binaries, self._problems))]
         known = {(finding.code, finding.subject) for finding in findings}
@@ -247,8 +246,8 @@ class Audit:
         texts = [text for name in (elf.SECTION, elf.OBJECT_SECTION) for text in writer.take_out_of(self.output, name)]
         return list(map(decode, texts))
 
-    def append(
-        self, sources: Recorded | None, sidecar: bool = False, is_link: bool = False, is_restamp: bool = False
+    def stamp_output(
+        self, sources: StampedSources | None, sidecar: bool = False, is_link: bool = False, is_restamp: bool = False
     ) -> None:
         """Stamps the output, and reads the stamps back."""
         merges = is_link and bool(self.pins.sources) and not sidecar

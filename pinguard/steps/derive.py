@@ -8,7 +8,7 @@ from pinguard.base import files
 from pinguard.base.digest import of_file
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.binaries import reader
-from pinguard.binaries.recorded import Recorded
+from pinguard.binaries.stamp import StampedSources
 from pinguard.binaries.view import of_bytes
 from pinguard.freshness.reasons import Why, because
 from pinguard.judge.stamped import unreadable, unstamped
@@ -40,12 +40,12 @@ def _audit(context: Context, output: str, taken: Sequence[str | bytes]) -> Audit
     return Audit(context, staged(output), read, final=output)
 
 
-def _sources_among(audit: Audit, output: str) -> Recorded | None:
+def _sources_among(audit: Audit, output: str) -> StampedSources | None:
     sources = audit.project.sources(audit.pins)
     if sources is None:
         return None
     chosen = sources.select(inputs.plain(audit.binaries))
-    return Recorded(frozenset((name, of_file(path) or "") for path, name in chosen.items() if path != output))
+    return StampedSources(frozenset((name, of_file(path) or "") for path, name in chosen.items() if path != output))
 
 
 def derive(context: Context, path: str, data: bytes, taken: Sequence[str | bytes], sidecar: bool) -> None:
@@ -62,5 +62,5 @@ def derive(context: Context, path: str, data: bytes, taken: Sequence[str | bytes
         audit.note_output()
         require_no_move(audit.baselines(), path)
         device_code.examine(audit, list(audit.binaries))
-        audit.append(sources, sidecar)
+        audit.stamp_output(sources, sidecar)
         output.keep()

@@ -18,8 +18,7 @@ from pinguard.base.folders import MANIFEST
 from pinguard.base.progress import Progress
 from pinguard.binaries import manifest, reader
 from pinguard.binaries.device import images, signatures
-from pinguard.binaries.recorded import Recorded
-from pinguard.binaries.stamp import ARCHIVE, MAX_JSON_FILE
+from pinguard.binaries.stamp import ARCHIVE, MAX_JSON_FILE, StampedSources
 from pinguard.binaries.writer import merged
 from pinguard.freshness.check import Conditions, Decision
 from pinguard.freshness.record import Record
@@ -216,7 +215,7 @@ class StepWithFolders(Step):
         if not os.path.isdir(self.job.output):
             super()._require_steady_sources(recorder, read)
 
-    def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: Recorded | None) -> None:
+    def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: StampedSources | None) -> None:
         top = self.job.output
         if not (isinstance(output, FileOrFolder) and os.path.isdir(top)):
             super()._stamp(prepared, ran, output, sources)

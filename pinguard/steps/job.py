@@ -66,7 +66,7 @@ class CompilePlan(NamedTuple):
     flag_rules: str  # a digest of them; empty if there is none
 
 
-class InATarget(NamedTuple):
+class InCMakeTarget(NamedTuple):
     """What a compile in a guarded CMake target has, beyond any other step."""
 
     plan: CompilePlan
@@ -78,8 +78,8 @@ class Build(NamedTuple):
     store: Store | None
     sources: Sources | None
     scratch: str  # empty for the one in the user's cache folder
-    context: Callable[[], Context]  # calling it imports the judge, which most compiles in a target can do without
-    target: InATarget | None = None
+    context: Callable[[], Context]  # calling it imports the judge, which most compiles in CMake can do without
+    cmake_target: InCMakeTarget | None = None
 
 
 class Judged(NamedTuple):

@@ -14,8 +14,7 @@ from pinguard.base import files
 from pinguard.base.digest import digest
 from pinguard.base.folders import SIDECAR
 from pinguard.binaries import device
-from pinguard.binaries.recorded import Recorded
-from pinguard.binaries.stamp import Stamp
+from pinguard.binaries.stamp import Stamp, StampedSources
 from pinguard.binaries.writer import with_sources
 from pinguard.freshness.check import Conditions
 from pinguard.pins.baseline import Baseline
@@ -31,8 +30,8 @@ if TYPE_CHECKING:
 
 class LazyAudit:
     def __init__(self, job: Job, build: Build) -> None:
-        """Judges the toolchain, the command and the inputs that it names."""
-        self._job, self._build, self._plan = job, build, build.target and build.target.plan
+        """Begins the full audit at once, unless the compile looks plain."""
+        self._job, self._build, self._plan = job, build, build.cmake_target and build.cmake_target.plan
         self._full: CommandAudit | None = None
         line = job.line
         is_generated = any(os.path.exists(line.path(source) + SIDECAR) for source in line.sources)
@@ -80,7 +79,7 @@ class LazyAudit:
             return Judged(compiles=True)
         return self.full().judge_run(ran, cache)
 
-    def stamps(self, sources: Recorded | None) -> list[Stamp]:
+    def stamps(self, sources: StampedSources | None) -> list[Stamp]:
         if self._full or not self._plan:
             return self.full().stamps(sources)
         own = self._plan.stamp._replace(flags=self._job.line.flags)

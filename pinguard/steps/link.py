@@ -19,8 +19,7 @@ from pinguard.base.errors import PinguardError, Rejected
 from pinguard.base.findings import Finding
 from pinguard.base.folders import is_cmakes_own
 from pinguard.binaries import elf, reader, writer
-from pinguard.binaries.recorded import Recorded
-from pinguard.binaries.stamp import ARCHIVE, LOADABLE, LTO, OBJECT, Binary, Stamp, decode
+from pinguard.binaries.stamp import ARCHIVE, LOADABLE, LTO, OBJECT, Binary, Stamp, StampedSources, decode
 from pinguard.binaries.writer import merged
 from pinguard.command.line import CommandLine
 from pinguard.freshness.check import check
@@ -94,6 +93,7 @@ class Link:
         self._has_a_carrier = line.is_host_compiler or (takes_host_objects and line.links and not line.is_linker)
 
     def perform(self, target_set: str) -> Outcome:
+        """A link that is asked for always runs. `check` only gives the reason that the user may be shown."""
         explain(self._output, "linking", check(self._earlier, self._now, Disk()).reason)
         return keeping_a_record(self._store, self._output, target_set, self._earlier, self._make)
 
@@ -116,21 +116,24 @@ class Link:
         )
         return read.with_facts(untraced.facts(read, self._audit.input_stamps(), self._line.cwd)) if untraced else read
 
-    def _judge_the_command(self, untraced: Untraced | None) -> Recorded | None:
-        """Returns a first guess at what the stamp will say of the sources, which spares most links a second run."""
+    def _judge_the_command(self, untraced: Untraced | None) -> StampedSources | None:
+        """Returns a first guess at what the stamp will say of the sources, which spares most links a second run.
+
+        On a refusal, it removes the objects that compiling again would mend.
+        """
         try:
             not_yet_run = Ran(runner.skipped(self._line.args, {}), began=0)
-            sources = self._read(not_yet_run, (), untraced).recorded() if untraced else None
+            sources = self._read(not_yet_run, (), untraced).for_the_stamp() if untraced else None
             self._audit.check(self._audit.check_command(started_by(self._line, os.environ), self._named), sources)
         except Rejected as error:
-            for finding in error.report.findings:  # so that the next build compiles them again
+            for finding in error.report.findings:
                 path = os.path.abspath(finding.file or "")
                 if _compiling_again_would_mend(finding, path) and path in self._named and self._project.compiles(path):
                     files.remove(path)
             raise
         return sources
 
-    def _to_carry(self, sources: Recorded | None) -> list[Stamp]:
+    def _to_carry(self, sources: StampedSources | None) -> list[Stamp]:
         """The stamps that the linker would not put where strip and the loader leave them alone."""
         if not self._has_a_carrier:
             return []
@@ -149,7 +152,7 @@ class Link:
         require_no_move(self._audit.baselines(), self._output)
         return ran
 
-    def _link(self, untraced: Untraced | None, sources: Recorded | None) -> Outcome:
+    def _link(self, untraced: Untraced | None, sources: StampedSources | None) -> Outcome:
         """Links until the carrier holds the stamps that the evidence of the link itself calls for."""
         while True:
             carried = self._to_carry(sources)
@@ -157,12 +160,12 @@ class Link:
             if ran.result.returncode:
                 return Outcome(ran.result)
             with suppress(RunAgain):
-                of_the_objects, embedded = self._judge_the_run(ran)
+                of_the_objects, embedded = self._take_out_stamps_and_judge(ran)
                 read = self._read(ran, embedded, untraced)
-                sources = read.recorded()
+                sources = read.for_the_stamp()
                 self._recorder.require_steady_sources(read)
                 if self._to_carry(sources) == carried:
-                    self._stamp(carried, of_the_objects, sources)
+                    self._finish_stamps(carried, of_the_objects, sources)
                     record = read.record(self._output, self._now)
                     return Outcome(
                         ran.result, record._replace(scratch_files=(self._carrier,), why_no_skip=because(Why.LINK))
@@ -182,7 +185,7 @@ class Link:
             self._audit.take(inputs.Inputs({name: Binary(OBJECT, unknown)}, []))
         return taken_out
 
-    def _judge_the_run(self, ran: Ran) -> tuple[set[Stamp], list[str]]:
+    def _take_out_stamps_and_judge(self, ran: Ran) -> tuple[set[Stamp], list[str]]:
         """Returns the stamps of the objects that the linker took, and the files that the link itself embedded."""
         vouched = linked.gather(self._audit, self._line, ran.linked, [*self._named, self._carrier], ran.began)
         of_the_objects = self._take_out_objects_stamps() if self._has_a_carrier else set()
@@ -194,8 +197,8 @@ class Link:
             raise
         return of_the_objects, found.origins if self._has_lto else []  # with LTO, `.incbin` is assembled here
 
-    def _without_unused_members(
-        self, carried: list[Stamp], of_the_objects: set[Stamp], sources: Recorded | None
+    def _trim_unused_members(
+        self, carried: list[Stamp], of_the_objects: set[Stamp], sources: StampedSources | None
     ) -> list[Stamp]:
         """Takes the sources that only the archives' unused members read out of the carried stamps, in the output."""
         binaries = self._audit.binaries.values()
@@ -214,11 +217,11 @@ class Link:
         writer.shorten(self._output, shorter)
         return [shorter.get(stamp, stamp) for stamp in carried]
 
-    def _stamp(self, carried: list[Stamp], of_the_objects: set[Stamp], sources: Recorded | None) -> None:
+    def _finish_stamps(self, carried: list[Stamp], of_the_objects: set[Stamp], sources: StampedSources | None) -> None:
         if not self._has_a_carrier:
-            self._audit.append(sources, is_link=True)
+            self._audit.stamp_output(sources, is_link=True)
             return
         loose = [found for found in self._audit.binaries.values() if found.role != ARCHIVE]
         expected = [stamp for found in loose for stamp in found.mapped]
-        expected += self._without_unused_members(carried, of_the_objects, sources)
+        expected += self._trim_unused_members(carried, of_the_objects, sources)
         self._audit.read_back(expected, self._has_lto)

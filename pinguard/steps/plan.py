@@ -29,14 +29,14 @@ class Plan(NamedTuple):
     used: dict[str, Observation]
     findings: list[Finding]
     now: Conditions  # the same pins, for a record
-    setting: str = ""  # `sources`, `project` and `allow-headers`, as pins.toml has them
+    options: str = ""  # `sources`, `project` and `allow-headers`, as pins.toml has them
     provided: dict[str, str] = {}  # as `Pins.provided`
 
     @property
     def digest(self) -> str:
         """Changes when what was built needs at least a new stamp."""
         builds = "".join(self.used[name].build for name, _ in self.stamp.pins if name in self.used)
-        return digest(self.stamp.encode() + self.setting + builds)
+        return digest(self.stamp.encode() + self.options + builds)
 
     def still_passes(self, scope: Scope, path: str) -> bool:
         """For a fresh output. A rule or a waiver may have changed, which no record shows."""
@@ -76,7 +76,7 @@ def stamped_pins(scope: Scope, targets: Sequence[Target]) -> dict[str, Pin]:
 def _absent(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Container[str]) -> list[str]:
     """The pins that only a build needs, and of which this machine has nothing at all."""
     pins = (pin for name, pin in stamped_pins(scope, targets).items() if name not in without)
-    places = (toolchain.observe(pin) for pin in pins if not pin.kind.is_checked_at_load)
+    places = (toolchain.observe(pin) for pin in pins if not pin.kind.is_observed_at_load)
     return [seen.name for seen in places if seen.identity is None and not os.path.lexists(seen.location)]
 
 
@@ -120,18 +120,18 @@ def _plan(
                 used[name] = toolchain.observe(pin)
         findings += check_toolchain(scope.pins, target, used, built=built)
     pins = scope.pins
-    setting = ascii((sorted(pins.sources), pins.project)) if pins.sources else ""
+    options = ascii((sorted(pins.sources), pins.project)) if pins.sources else ""
     provided = {name: by for target in targets for name, by in pins.provided(target).items()}
     settings = (list(map(str, targets)), sorted(stamped_pins(scope, targets)), sorted(provided.items()))
     allowed = {name: pin.allow_headers for name, pin in stamped_pins(scope, targets).items() if pin.allow_headers}
-    setting += ascii(allowed) if allowed else ""  # a restamp judges the headers again
+    options += ascii(allowed) if allowed else ""  # a restamp judges the headers again
     installs = {name: _install(scope, seen) for name, seen in used.items()}
     return Plan(
         _stamp(scope, targets, used),
         used,
         list(dict.fromkeys(findings)),
-        Conditions(installs, digest(ascii(settings) + setting), project=os.path.realpath(pins.folder)),
-        setting,
+        Conditions(installs, digest(ascii(settings) + options), project=os.path.realpath(pins.folder)),
+        options,
         {name: by for name, by in provided.items() if name not in used},
     )
 

@@ -19,13 +19,12 @@ from pinguard.base.errors import PinguardError, refusal
 from pinguard.base.folders import SIDECAR, SYSTEM_FOLDERS
 from pinguard.binaries import facts, reader
 from pinguard.binaries.facts import ABSENT, PRESENT, Fact
-from pinguard.binaries.recorded import Recorded
-from pinguard.binaries.stamp import ARCHIVE
+from pinguard.binaries.stamp import ARCHIVE, StampedSources
 from pinguard.freshness import rivals
 from pinguard.freshness.check import Conditions
 from pinguard.freshness.record import (
     EMBEDDED,
-    GONE,
+    GONE_DIGEST,
     INCLUDED,
     LINKED,
     NAMED,
@@ -117,12 +116,12 @@ class Read(NamedTuple):
             if file.role == INCLUDED or (not files.is_program(file.path) and _is_prebuilt_or_data(file.path))
         }
 
-    def recorded(self) -> Recorded | None:
-        """For the stamp. None if the project lists no sources."""
+    def for_the_stamp(self) -> StampedSources | None:
+        """None if the project lists no sources."""
         if self.sources is None:
             return None
         named = (*self.source_names.items(), *self.sources.detours(self.source_names))
-        return Recorded(frozenset((name, self.inputs[path].digest) for path, name in named), self.facts)
+        return StampedSources(frozenset((name, self.inputs[path].digest) for path, name in named), self.facts)
 
     def record(self, path: str, now: Conditions, pins_of_the_targets: Iterable[str] = ()) -> Record:
         """Call once the output at `path` is in place."""
@@ -134,7 +133,7 @@ class Read(NamedTuple):
             settings=now.settings,
             inputs=tuple(self.inputs.values()),
             search=self.search,
-            sources=self.sources.setting if self.sources else None,
+            sources=self.sources.source_globs if self.sources else None,
             untraced=facts.grouped(sorted(self.facts)),
             side_files=side_files,
         )
@@ -179,7 +178,7 @@ class Recorder:
         found = searched.found
         if restamped:
             kept = facts.of_kinds(facts.flat(restamped.untraced), facts.ABOUT_HEADERS)
-            if kept and restamped.sources == self._sources.setting:
+            if kept and restamped.sources == self._sources.source_globs:
                 return kept
             found = rivals.find(restamped.search, restamped.paths(INCLUDED), self.disk)
         return frozenset(_facts_about_headers(found, self._sources, searched.late) if found else ())
@@ -211,9 +210,9 @@ class Recorder:
         file = describe(path, role, owner, self.disk)
         if role == SEARCHED:
             return file._replace(stat=UNSETTLED, digest=_SEARCH_AGAIN) if has_late_rivals else file
-        if file.digest == GONE or (owner != SYSTEM and is_newer(path, self.started)):
+        if file.digest == GONE_DIGEST or (owner != SYSTEM and is_newer(path, self.started)):
             # The same content before and after a whole run: the command rewrites that file, or the clocks disagree.
-            is_steady = file.digest != GONE and self._written_before.get(path) == file.digest
+            is_steady = file.digest != GONE_DIGEST and self._written_before.get(path) == file.digest
             self._written[path] = file.digest
             return file._replace(stat=UNSETTLED, digest=file.digest if is_steady else "")
         return file

@@ -1,4 +1,4 @@
-"""The two ways in which a step's stamps get into its output.
+"""The two stampers: `ForTheLink` for a host compile in a CMake target, and `Appended` for any other step.
 
 The compiler normally knows nothing of a stamp, which is appended to its output afterwards. So the same code can get
 another stamp later, and a compiler cache can keep it across a bump. Only an object that cannot take a note gets its
@@ -14,8 +14,7 @@ from pinguard.base import files
 from pinguard.base.digest import digest
 from pinguard.base.folders import SIDECAR, hooks_folder
 from pinguard.binaries import elf, reader, writer
-from pinguard.binaries.recorded import Recorded
-from pinguard.binaries.stamp import LTO, checked_size
+from pinguard.binaries.stamp import LTO, StampedSources, checked_size
 from pinguard.steps.job import Job
 from pinguard.steps.lazy_audit import LazyAudit
 from pinguard.steps.runner import Ran
@@ -63,7 +62,7 @@ class Stamper(Protocol):
     def options(self, audit: LazyAudit, scratch: str) -> tuple[list[str], str]:
         """What to add to the command, and the header that this names, if any."""
 
-    def stamp(self, audit: LazyAudit, ran: Ran, sources: Recorded | None) -> None: ...
+    def stamp(self, audit: LazyAudit, ran: Ran, sources: StampedSources | None) -> None: ...
 
 
 def _header(audit: LazyAudit, scratch: str) -> str:
@@ -84,8 +83,8 @@ class Appended:
         path = _header(audit, scratch)  # Mach-O takes no note later
         return ["-include", path], path
 
-    def stamp(self, audit: LazyAudit, ran: Ran, sources: Recorded | None) -> None:
-        audit.full().append(sources, self._job.sidecar, self._job.line.links, ran.restamped is not None)
+    def stamp(self, audit: LazyAudit, ran: Ran, sources: StampedSources | None) -> None:
+        audit.full().stamp_output(sources, self._job.sidecar, self._job.line.links, ran.restamped is not None)
 
 
 def _takes_a_note(path: str) -> bool:
@@ -108,7 +107,7 @@ class ForTheLink:
         # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
         return [*options, "-include", os.path.relpath(path)] if path else options, path
 
-    def stamp(self, audit: LazyAudit, ran: Ran, sources: Recorded | None) -> None:
+    def stamp(self, audit: LazyAudit, ran: Ran, sources: StampedSources | None) -> None:
         output = self._output
         if ran.stamp_header and _header(audit, os.path.dirname(ran.stamp_header)) != ran.stamp_header:
             raise RunAgain  # the audit has since met a waived finding, or an input that has stamps

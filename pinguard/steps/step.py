@@ -1,17 +1,18 @@
 """One command of a build, run so that its output gets a true stamp.
 
 Every compile comes here: from a CMake target, `pinguard_command`, `wrap`, a shim or the kernel cache. So does any other
-command but the link of a CMake target (link.py). The order of events:
+command, except the link (link.py) and the archive (cmake/static_library.py) of a CMake target. The order of events:
 
 1. `check` compares the output's record with today's state. If the output is fresh, the step ends here.
-2. The audit judges the toolchain, the command and the inputs that it names.
+2. The audit judges the toolchain, the command and the inputs that it names. For a plain compile in a CMake target, the
+   configure has done that.
 3. The command runs. For a restamp it does not, and the record says what it would have read.
 4. The toolchain must have stood still meanwhile.
 5. The audit judges what was read and written, the recorder hashes what was read, and the stamper puts the stamps in.
    Each of them may raise `RunAgain`, which leads back to 3.
 6. The output takes its place, and its record is saved.
 
-A plain compile in a target needs no judge, so all that imports one is imported late here.
+A plain compile in a CMake target needs no judge, so all that imports one is imported late here.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.base.disk import Disk, Memory
 from pinguard.binaries.facts import UNACCOUNTED, Fact
-from pinguard.binaries.recorded import Recorded
+from pinguard.binaries.stamp import StampedSources
 from pinguard.freshness.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
 from pinguard.freshness.reasons import Reason, Why, because
 from pinguard.freshness.record import INCLUDED, Record
@@ -60,9 +61,11 @@ class Step:
     def __init__(self, job: Job, build: Build, stamper: Stamper) -> None:
         self.job, self._build, self._stamper = job, build, stamper
         self._store = Store() if job.reuse else build.store
-        # In a target, CMake vouches that the program is a compiler, whatever its name.
-        self._is_a_known_tool = job.line.is_known_tool or build.target is not None
-        self._leaves_its_record = job.line.precompiles and job.line.output_path in ("", job.output) and not build.target
+        # CMake vouches that the program is a compiler, whatever its name.
+        self._is_a_known_tool = job.line.is_known_tool or build.cmake_target is not None
+        self._leaves_its_record = (
+            job.line.precompiles and job.line.output_path in ("", job.output) and not build.cmake_target
+        )
         self._rest_of_the_command = self._beyond_the_line() if self._store and not job.key else None
 
     # Whether the command has to run
@@ -94,8 +97,8 @@ class Step:
         if record is None:
             return Decision(RERUN, because(Why.NO_RECORD))
         owners = {file.owner for file in record.inputs}
-        if self._build.target:  # whose probe has dropped what a new rule rejects
-            return check(record, self._with_command(self._build.target.plan.now, owners), disk)
+        if self._build.cmake_target:  # whose probe has dropped what a new rule rejects
+            return check(record, self._with_command(self._build.cmake_target.plan.now, owners), disk)
         from pinguard.steps import plan
 
         context = self._build.context()
@@ -145,7 +148,7 @@ class Step:
         job, build, line = self.job, self._build, self.job.line
         recorder = Recorder(job.output, build.sources, self._store, self._memory, job.contents)
         untraced = None
-        if build.sources and not build.target:
+        if build.sources and not build.cmake_target:
             from pinguard.steps.untraced import Untraced
 
             untraced = Untraced(build.context().project, build.sources, job.output, earlier)
@@ -228,14 +231,14 @@ class Step:
             listing.distrust_a_hit(prepared.cache, code, searched.has_rivals, recorder.disk)
         judged = self._judge(prepared, ran, output)
         read = self._read(prepared, ran, judged, searched) if is_recorded else None
-        self._stamp(prepared, ran, output, read and read.recorded())
+        self._stamp(prepared, ran, output, read and read.for_the_stamp())
         output.keep()
         return Outcome(ran.result, read and self._record(prepared, ran, judged, read), named)
 
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
         return prepared.audit.judge_run(ran, prepared.cache)
 
-    def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: Recorded | None) -> None:
+    def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: StampedSources | None) -> None:
         self._stamper.stamp(prepared.audit, ran, sources)
 
     # Its record
@@ -260,9 +263,9 @@ class Step:
         """About the files that no tool listed."""
         if prepared.untraced:
             return prepared.untraced.of_a_command(self.job, read, judged, prepared.audit.full())
-        if not (self._build.target and self._build.sources):
+        if not (self._build.cmake_target and self._build.sources):
             return set()
-        unaccounted = self._build.target.unaccounted(read.plain_inputs())
+        unaccounted = self._build.cmake_target.unaccounted(read.plain_inputs())
         return {(UNACCOUNTED, name, file.digest) for file, name in unaccounted.items()}
 
     def _why_unlisted(self, judged: Judged) -> Why | None:
@@ -302,7 +305,7 @@ class Step:
             return Why.DEVICE_PASS
         if line.links and not ran.linked:
             return Why.NO_LINKER_LIST
-        if line.precompiles and not self._build.target:
+        if line.precompiles and not self._build.cmake_target:
             return Why.HOLDS_PATHS
         return Why.COMPILED_IN if ran.stamp_header else None
 

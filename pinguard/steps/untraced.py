@@ -16,8 +16,7 @@ from pinguard.base.errors import refusal, warn
 from pinguard.base.folders import nearest
 from pinguard.binaries.facts import ALL, ALL_IN, CONTENT, COPY, FOLDER, IGNORED, LISTED, REWRITTEN, UNACCOUNTED, Fact
 from pinguard.binaries.reader import sidecar_of
-from pinguard.binaries.recorded import Recorded, by_project
-from pinguard.binaries.stamp import Stamp
+from pinguard.binaries.stamp import Stamp, StampedSources, by_project
 from pinguard.freshness import walk
 from pinguard.freshness.record import File, Record
 from pinguard.freshness.snapshot import UNKNOWN, Snapshot, tracked_by_git
@@ -207,7 +206,7 @@ class Untraced:
 
     def facts(self, read: Read, taken: Iterable[Stamp], cwd: str, is_script: bool = False) -> set[Fact]:
         """`taken` are the stamps of the step's inputs. `is_script`: the command does not say what it reads."""
-        snapshot, parts = self._snapshot, by_project(taken).get(self._sources.project, Recorded())
+        snapshot, parts = self._snapshot, by_project(taken).get(self._sources.project, StampedSources())
         facts, others = self._of_copies([*self._unaccounted(read, cwd), *self._project.left_to_the_link(taken)])
         generated = {(UNACCOUNTED, one.name, one.digest) for one in others if one.is_generated}
         known = {*read.source_names.values(), *(name for name, _ in parts.entries)}

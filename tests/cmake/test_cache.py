@@ -298,7 +298,7 @@ def test_the_lookups_of_a_failed_configure_go_if_the_toolchain_may_have_moved_du
     cache.set("LOOKUP:INTERNAL=1")
     cache.save()
     if was_disturbed:
-        Path(cache.build, "CMakeFiles/pinguard/toolchain-at-start").unlink()
+        Path(cache.build, "CMakeFiles/pinguard/toolchain-at-init").unlink()
     cache.begin()
     assert (cache.value("LOOKUP") is GONE) == was_disturbed
 

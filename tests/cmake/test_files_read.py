@@ -53,7 +53,7 @@ def configure(writes=()):
     os.makedirs(folder.path, exist_ok=True)
     watch_on(NAMES)
     began = max(os.stat(name).st_ctime_ns for name in NAMES) + 1
-    state.save(folder.start_time, began)
+    state.save(folder.configure_time, began)
     for name in writes:
         edit(name, str(time.time_ns()))
 
@@ -79,7 +79,7 @@ def test_each_generators_list_is_read(rules):
         pytest.param(lambda: edit("build/made.cmake"), True, id="in the build folder"),
         pytest.param(lambda: edit("my cmake/a$b.cmake"), False, id="an edit"),
         pytest.param(lambda: os.unlink("my cmake/a$b.cmake"), False, id="a removal"),
-        pytest.param(lambda: os.unlink(Folder("build").start_time), False, id="the time is lost"),
+        pytest.param(lambda: os.unlink(Folder("build").configure_time), False, id="the time is lost"),
     ],
 )
 def test_a_change_after_the_first_probe(change, still_counts):
@@ -115,7 +115,7 @@ def test_a_file_that_is_written_during_a_configure(written_next, counted):
 def test_a_file_that_counts_is_compared_by_content_and_saved_with_its_new_stat(change, still_counts):
     folder, disk = Folder("build"), FakeDisk({"/p/a.cmake": "one"})
     os.makedirs(folder.path)
-    state.save(folder.start_time, 1)
+    state.save(folder.configure_time, 1)
     state.save(folder.files_read, files_read.FilesRead(1, frozenset(), (describe("/p/a.cmake", NAMED, SOURCE, disk),)))
     change(disk)
     today = (describe("/p/a.cmake", NAMED, SOURCE, disk.look()),)

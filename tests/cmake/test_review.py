@@ -11,7 +11,7 @@ from pinguard.base import files
 from pinguard.base.disk import Disk, watch_on
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.review import review
-from pinguard.cmake.saved_survey import SavedSurvey
+from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.check import Conditions
 from pinguard.freshness.record import EMBEDDED, NAMED, SOURCE, STEP, WRITTEN, Record, describe
 
@@ -45,8 +45,8 @@ class Build:
         self.store_id = self.store.id()
         for name in ("k.cpp", "add.pto", *STEPS, *self.keys.values()):
             self.write(name, "as built")
-        self.write(f"{self.folder.products}/all", f"k {at(LIBRARY)}\n")
-        watch_on([f"{self.folder.products}/all"])
+        self.write(f"{self.folder.guarded_files}/all", f"k {at(LIBRARY)}\n")
+        watch_on([f"{self.folder.guarded_files}/all"])
         for output, (name, role) in STEPS.items():
             read = describe(at(name), role, STEP if name in STEPS else SOURCE, Disk())
             written = describe(at(output), WRITTEN, STEP, Disk())
@@ -74,7 +74,7 @@ class Build:
         Path(OBJECT).with_name("flags.make").touch()
 
     def review(self):
-        survey = SavedSurvey([], [], self.conditions, self.store_id, self.keys, None, [], (), (), None)
+        survey = SurveyForProbe("setup", [], [], self.conditions, self.store_id, self.keys, None, [], (), (), None)
         return review(self.folder, survey, Disk())
 
     def outcome(self):

@@ -28,7 +28,7 @@ def changes_after(change, links):
     folder = Folder("build")
     sources = Sources(os.getcwd(), ("CMakeLists.txt", "src", "tests"), "", folder.build_dir)
     write("build/build.ninja", f"build build.ninja: RERUN_CMAKE | {os.getcwd()}/CMakeLists.txt\n")
-    write(f"{folder.products}/all", "".join(f"k{n} {folder.build_dir}/k{n}.so\n" for n in range(len(links))))
+    write(f"{folder.guarded_files}/all", "".join(f"k{n} {folder.build_dir}/k{n}.so\n" for n in range(len(links))))
     for number, facts in enumerate(links):
         if facts is not UNBUILT:
             start.note_facts(folder, f"{folder.build_dir}/k{number}.so", facts, adds=False)
@@ -38,7 +38,7 @@ def changes_after(change, links):
     then = start.Now(folder, sources, ())
     change()
     return start.Now(folder, sources, ()).changes(
-        start.Start("token", then.snapshot.taken, sources.setting, then.contents), folder, ()
+        start.Start("token", then.snapshot.taken, sources.source_globs, then.contents), folder, ()
     )
 
 

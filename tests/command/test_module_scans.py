@@ -30,7 +30,7 @@ def test_a_compile_that_uses_no_module_is_an_ordinary_one(command, module_map, c
     write("k.cpp", "")
     write("k.o.modmap", module_map)
     line = CommandLine([*command.split(), "-o", "k.o", "-c", "k.cpp"], os.getcwd())
-    assert (line.is_ordinary_compile, listing.lists_all(line)) == (can_be_restamped, can_be_restamped)
+    assert (line.is_host_only_compile, listing.lists_all(line)) == (can_be_restamped, can_be_restamped)
 
 
 @pytest.mark.parametrize(

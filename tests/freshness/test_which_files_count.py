@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pinguard
-from pinguard.binaries.recorded import Recorded, by_project
-from pinguard.binaries.stamp import MAX_STAMP, Stamp, decode
+from pinguard.binaries.stamp import MAX_STAMP, Stamp, StampedSources, by_project, decode
 from pinguard.binaries.writer import with_sources
 from pinguard.cli.init import _suggested_sources
 from pinguard.freshness.changes import Comparer
@@ -61,7 +60,7 @@ def test_a_warm_comparer_sees_a_new_source_in_a_new_folder_and_not_one_in_a_sibl
     for name in ("src/a/k.cpp", "src/a/empty/notes.md", "src/b/other.cpp"):
         write(name, "")
     facts = untraced.names_of_sources(Snapshot.take(Sources(os.getcwd(), ("src",), "")), ["src/a/k.cpp"])
-    comparer, recorded = Comparer(os.getcwd(), ("src",)), Recorded(frozenset(), frozenset(facts))
+    comparer, recorded = Comparer(os.getcwd(), ("src",)), StampedSources(frozenset(), frozenset(facts))
     write("src/b/new.cpp", "")
     assert comparer.changes(recorded) is None
     write("src/a/empty/new/new.cpp", "")
@@ -74,7 +73,7 @@ def test_a_warm_comparer_sees_a_new_source_in_a_new_folder_and_not_one_in_a_sibl
 )
 def test_any_facts_are_spread_over_stamps_that_fit_and_read_back(some, copies):
     facts = frozenset((kind, f"{where}{n % 7}", f"{what}{n:0>90}") for kind, where, what in some for n in range(copies))
-    recorded = Recorded(frozenset({("a.cpp", "0" * 20)}), facts)
+    recorded = StampedSources(frozenset({("a.cpp", "0" * 20)}), facts)
     texts = [stamp.encode() for stamp in with_sources(Stamp(("a5",), "kernel", (), ()), "p", recorded)]
     assert max(map(len, texts)) <= MAX_STAMP and by_project(decode(text.encode()) for text in texts) == {"p": recorded}
 

@@ -118,7 +118,7 @@ def _alias(folder: str, release: str) -> str:
 class _Ascend(Kind):
     """What Huawei's installers put on a machine that has an NPU."""
 
-    is_checked_at_load = True
+    is_observed_at_load = True
     other_keys: tuple[str, ...] = ("stamp",)
     homes: tuple[str, ...] = ()  # under each of ASCEND_FOLDERS
     lesser_homes: tuple[str, ...] = ()  # for where none of those is

@@ -122,7 +122,7 @@ class Kind:
 
     # In builds and loads
     is_stamped = True  # False: no build needs it
-    is_checked_at_load = False
+    is_observed_at_load = False
     has_headers = False
     programs: tuple[str, ...] = ()
     role = ""  # of those programs: `command.COMPILER` or `GENERATOR`

@@ -90,7 +90,7 @@ class Package(Kind):
     place_keys, other_keys = (key,), ("stamp",)
     not_a_spec = 'neither a version ("2.5.1") nor a range (">=2.5,<2.8") of PEP 440'
     order = pep440
-    is_checked_at_load = has_headers = True
+    is_observed_at_load = has_headers = True
 
     def is_spec(self, text: str) -> bool:
         return self.is_among(Identity("0"), [text]) is not None

@@ -19,18 +19,18 @@ def _parent_started() -> int:
 
 
 def save(folder: Folder) -> None:
-    state.save(folder.start_time, _parent_started())
+    state.save(folder.configure_time, _parent_started())
     if of_the_first_since_a_build(folder) is None:
         count_as_the_first(folder)
 
 
 def count_as_the_first(folder: Folder) -> None:
-    state.save(folder.first_start_time, load(folder))
+    state.save(folder.first_configure_time, load(folder))
 
 
 def of_the_first_since_a_build(folder: Folder) -> int | None:
-    return state.load(folder.first_start_time, int)
+    return state.load(folder.first_configure_time, int)
 
 
 def load(folder: Folder) -> int | None:
-    return state.load(folder.start_time, int)
+    return state.load(folder.configure_time, int)
