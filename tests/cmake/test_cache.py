@@ -102,7 +102,7 @@ class Cache:
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    for name in cache_moves.watched_variables():
+    for name in cache_moves._watched_variables():
         monkeypatch.delenv(name)
     return Cache(tmp_path)
 

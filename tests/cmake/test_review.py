@@ -43,7 +43,7 @@ class Build:
         self.keys = {at(name): f"{self.folder.commands}/{os.path.basename(name)}" for name in COMMANDS}
         self.store.renew()
         self.store_id = self.store.id()
-        for name in ("k.cpp", "add.pto", *STEPS, *self.keys.values()):
+        for name in ("k.cpp", "add.pto", self.folder.survey, *STEPS, *self.keys.values()):
             self.write(name, "as built")
         self.write(f"{self.folder.guarded_files}/all", f"k {at(LIBRARY)}\n")
         watch_on([f"{self.folder.guarded_files}/all"])
