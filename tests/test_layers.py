@@ -14,7 +14,7 @@ from pinguard.cli import VERBS
 from support import ROOT, run, write
 
 LAYERS = [
-    *("base", "command", "binaries", "freshness", "pins", "judge", "steps", "kernels", "cmake", "shims"),
+    *("base", "system", "command", "binaries", "freshness", "pins", "judge", "steps", "kernels", "cmake", "shims"),
     *("guard", "build", "cli", "__main__", "__init__"),
 ]
 PURE = ("chips", "installed", "needed_library", "stamped", "stamped_sources")  # the modules of judge/ that decide

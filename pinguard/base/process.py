@@ -1,15 +1,14 @@
 """Running tools, and being run by one.
 
-`ask` puts a question to a tool, and `run` hands it the work. In the other direction, a build tool starts pinguard
-through a `launch_script`, and that process ends in `conclude`. Every probe comes here, and most start no tool, so this
-does without the slow import of subprocess.
+`ask` puts a question to a tool, and `run` hands it the work. In the other direction, a process of ours that a
+build tool has started ends in `conclude`. Every probe comes here, and most start no tool, so this does without the slow
+import of subprocess.
 """
 
 from __future__ import annotations
 
 import os
 import select
-import shlex
 import sys
 import time
 from collections.abc import Callable
@@ -18,7 +17,6 @@ from typing import NamedTuple
 from pinguard.base import files
 from pinguard.base.errors import PinguardError, Rejected, Unreadable
 from pinguard.base.findings import printable
-from pinguard.base.folders import import_path
 
 TIME_LIMIT = 20.0
 _MAX_OUTPUT = 1 << 20
@@ -95,28 +93,6 @@ def origin(pid: int) -> Origin:
     with open(f"/proc/{pid}/stat", "rb") as stream:
         fields = stream.read().rpartition(b")")[2].split()
     return Origin(parent=int(fields[1]), started=int(fields[19]))
-
-
-def launch_script(module: str, argument: str, remedy: str, skipped: str = "") -> bytes:
-    """Calls `main(argument)` of `module` with this interpreter. `remedy` is what to do once that is gone.
-
-    sys.path keeps its order, which decides the version of a pinned package, and leaves out the folder `skipped`.
-    The build's own PYTHONPATH joins it only once pinguard has been found.
-    """
-    paths = list(filter(os.path.isabs, sys.path))
-    if import_path() not in paths:
-        paths.insert(0, import_path())
-    paths = [path for path in dict.fromkeys(paths) if os.path.realpath(path) != skipped]
-    code = (
-        f"import os, sys; n = len(sys.path); sys.path += {paths!a}; from {module} import main;"
-        f' sys.path[n:n] = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(":")); main({argument!a})'
-    )
-    # pip removes the environment of an isolated build, and with it pinguard, but not the interpreter.
-    checks = "".join(
-        f"[ -e {shlex.quote(path)} ] || {{ echo {shlex.quote(f'pinguard: {what} is gone; {remedy}')} >&2; exit 1; }}\n"
-        for path, what in ((sys.executable, sys.executable), (__file__, f"its install in {import_path()}"))
-    )
-    return os.fsencode(f'#!/bin/sh\n{checks}exec {shlex.quote(sys.executable)} -IS -c {shlex.quote(code)} "$@"\n')
 
 
 def error_message(error: Exception) -> str:

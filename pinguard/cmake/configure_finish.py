@@ -11,7 +11,6 @@ import os
 from pinguard.base import files
 from pinguard.base.digest import digest
 from pinguard.base.errors import PinguardError, Rejected
-from pinguard.base.process import launch_script
 from pinguard.cmake import cache_moves, cmake_cache, start, sub_builds
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
@@ -27,6 +26,7 @@ from pinguard.cmake.sub_builds import SubBuild
 from pinguard.cmake.survey import Survey
 from pinguard.pins.toolchain import to_remember
 from pinguard.steps.output import keep_hand_edits
+from pinguard.system.launch_script import launch_script
 
 
 def _chosen(one: SubBuild, is_guarded: bool) -> SubBuild:

@@ -25,7 +25,7 @@ from pinguard.command.line import CommandLine
 from pinguard.freshness.changes import Comparer
 from pinguard.freshness.check import FOREIGN, FRESH
 from pinguard.freshness.outputs import Outputs
-from pinguard.freshness.record import DONE, NAMED, SOURCE, File, describe
+from pinguard.freshness.record import DONE, FAILED, NAMED, SOURCE, File, Record, describe
 from pinguard.freshness.store import Store
 from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.scope import Scope
@@ -39,12 +39,23 @@ _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 _SETUP_ENDINGS = (".py", ".cfg", ".toml")
 
 
+def _is_built_by_a_shim(path: str) -> bool:
+    """A kernel that setup.py has put among the objects is not."""
+    return reader.has_stamps(path) and any(stamp.artifact == RUNTIME for stamp in reader.read_file(path).stamps)
+
+
+class _SetuptoolsOutputs(Outputs):
+    def is_the_build_tools(self, path: str) -> bool:
+        """Only the objects and the extensions in setuptools' own folders come here."""
+        return _is_built_by_a_shim(path)
+
+
 class _Leftovers:
     """The objects and extensions that earlier builds have left."""
 
     def __init__(self, scope: Scope, folder: str, store: Store) -> None:
         """`folder` has the objects. Raises `Rejected` where a build would."""
-        pins, self._scope, self._store, self._outputs = scope.pins, scope, store, Outputs(Disk())
+        pins, self._scope, self._store, self._outputs = scope.pins, scope, store, _SetuptoolsOutputs(Disk())
         self._plan = plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots))
         scope.enforce(one for one in scope.report(self._plan.findings).findings if not one.waived)
         tree = Comparer(pins.folder, pins.sources) if pins.sources else None
@@ -65,7 +76,7 @@ class _Leftovers:
         """Has setuptools ask for the file's step, unless the file is current. Returns whether it will."""
         record = self._store.load(path)
         if record is None or record.state != DONE:
-            self._outputs.ask_for(path)
+            self._outputs.drop(Record.unfinished(path, FAILED))  # its stamps alone show whether it is ours
             return True
         action = self._outputs.drop_or_backdate(record, self._plan.now).action
         if action == FOREIGN or (action == FRESH and (has_a_stale_input or not self._passes(path))):
@@ -79,7 +90,7 @@ class _Leftovers:
 
     def renew(self, extensions: Iterable[str]) -> bool:
         """Sees to it that setuptools asks for every step that is not fresh. Returns whether it will ask for a link."""
-        objects = set(filter(reader.has_stamps, self._objects))
+        objects = set(filter(_is_built_by_a_shim, self._objects))
         stale = set(filter(self._renew, objects))
         will_link = False
         for extension in extensions:

@@ -16,7 +16,6 @@ from pinguard.base.digest import digest
 from pinguard.base.disk import Disk, watch_on
 from pinguard.base.errors import PinguardError, ProgramMissing
 from pinguard.base.folders import cache_folder
-from pinguard.base.process import launch_script
 from pinguard.binaries import reader
 from pinguard.binaries.facts import UNACCOUNTED
 from pinguard.command.line import CommandLine
@@ -33,6 +32,7 @@ from pinguard.pins.load import load
 from pinguard.pins.toolchain import Toolchain, to_remember
 from pinguard.steps import plan, spoiled
 from pinguard.steps.audit import Context, context_of
+from pinguard.system.launch_script import launch_script
 
 BUILD_EXT = "PINGUARD_BUILD_EXT"  # the variable that holds a `Told`
 
@@ -135,6 +135,10 @@ def _generated_inputs(record: Record, disk: Disk) -> list[str]:
 def _make_old(store: FolderStore, now: Conditions) -> bool:
     """Backdates each output that is not fresh. Returns whether that is for an untraced file, which is a move."""
     outputs, is_a_move = _KeptOutputs(Disk()), False
+    for path in store.outputs():
+        if store.load(path) is None and reader.has_stamps(path):  # its record is lost, so it may have read anything
+            with suppress(OSError):
+                outputs.ask_for(path)
     for record in store.records():
         path = record.output.path
         if record.state != DONE or not record.sources:

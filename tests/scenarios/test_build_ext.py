@@ -1,6 +1,7 @@
 """Extensions that setup.py builds."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -75,6 +76,26 @@ def test_build_ext_rebuilds_after_a_move_or_a_hidden_edit_and_only_then(site, ba
 
 
 GUARDED = SETUP.format("pinguard.build.build_ext(guard)")
+
+
+def test_an_extension_whose_record_is_gone_follows_a_move_however_old_its_source_is(site):
+    os.utime(write("k.cpp", VALUES), (1, 1))
+    write("setup.py", GUARDED)
+    extension()
+    shutil.rmtree(next(Path("build").glob("temp*")))
+    site.move_isa()
+    assert standin.call(extension(), "pto_isa") == [48]
+
+
+def test_a_kernel_among_the_objects_does_not_make_each_build_link_again(site):
+    os.makedirs("objects")
+    site.kernel("objects/dev.o")
+    write("k.cpp", "int host() { return 1; }")
+    write("setup.cfg", "[build_ext]\nbuild_temp = objects\n")
+    write("setup.py", GUARDED.replace("folders)]", 'folders, extra_objects=["objects/dev.o"])]'))
+    extension()
+    date = next(Path("build").rglob("*.so")).stat().st_mtime_ns
+    assert extension() and next(Path("build").rglob("*.so")).stat().st_mtime_ns == date
 
 
 def test_with_no_sources_an_extension_is_linked_again_when_one_of_its_objects_is_stale(site):

@@ -70,6 +70,16 @@ def test_an_edit_of_the_makefile_reaches_the_objects(project, compiler):
     run("make", "--question")
 
 
+def test_an_object_whose_record_is_damaged_is_compiled_again_after_an_edit_that_keeps_its_date(project):
+    makefile(1)
+    run("make")
+    for record in Path(shim()).parents[1].glob("records/[0-9a-f]*"):
+        record.write_text("damaged")
+    standin.write(Path("src/k.cpp").absolute(), RETURNS_TILE.replace("TILE", "2"))
+    run("make")
+    assert value() == 2 and not complaints(project)
+
+
 def test_a_link_alone_does_not_bless_old_objects(project):
     compiler = shim()
     makefile(1)
