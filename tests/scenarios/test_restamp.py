@@ -354,7 +354,7 @@ def test_a_touch_and_a_configure_do_not_compile_a_unit_with_a_configured_header(
     os.utime("own.h")
     run("cmake", folder.path)
     assert site.compiled(folder.build) == []
-    assert folder.rebuilt() == set()  # the skipped object has a new date, so it is not asked for again
+    assert next(folder.path.rglob("other.cpp.o")).stat().st_mtime_ns > os.stat("own.h").st_mtime_ns
 
 
 def test_a_compile_that_writes_nothing_does_not_give_the_old_object_its_stamp(site):
