@@ -50,6 +50,9 @@ class _Parser(argparse.ArgumentParser):
             options["type"] = os.path.expanduser  # a shell leaves the ~ of --cache=~/k as it is
         return super().add_argument(*names, **options)
 
+    def print_help(self, file: object = None) -> None:
+        print(self.format_help(), end="")  # newer releases of argparse would hide an error in writing it
+
     def error(self, message: str) -> NoReturn:
         raise PinguardError(f"{message}; see `{self.prog} --help`")
 
