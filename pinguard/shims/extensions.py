@@ -25,7 +25,7 @@ from pinguard.command.line import CommandLine
 from pinguard.freshness.changes import Comparer
 from pinguard.freshness.check import FOREIGN, FRESH
 from pinguard.freshness.outputs import Outputs
-from pinguard.freshness.record import DONE, FAILED, NAMED, SOURCE, File, Record, describe
+from pinguard.freshness.record import DONE, NAMED, SOURCE, File, describe
 from pinguard.freshness.store import Store
 from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.scope import Scope
@@ -76,7 +76,10 @@ class _Leftovers:
         """Has setuptools ask for the file's step, unless the file is current. Returns whether it will."""
         record = self._store.load(path)
         if record is None or record.state != DONE:
-            self._outputs.drop(Record.unfinished(path, FAILED))  # its stamps alone show whether it is ours
+            if self._outputs.is_the_build_tools(path):  # its stamps alone show that it is ours
+                self._outputs.remove(path)
+            else:
+                self._outputs.ask_for(path)
             return True
         action = self._outputs.drop_or_backdate(record, self._plan.now).action
         if action == FOREIGN or (action == FRESH and (has_a_stale_input or not self._passes(path))):

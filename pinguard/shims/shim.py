@@ -135,11 +135,13 @@ def _generated_inputs(record: Record, disk: Disk) -> list[str]:
 def _make_old(store: FolderStore, now: Conditions) -> bool:
     """Backdates each output that is not fresh. Returns whether that is for an untraced file, which is a move."""
     outputs, is_a_move = _KeptOutputs(Disk()), False
+    records = {store.path(record.output.path): record for record in store.records()}
     for path in store.outputs():
-        if store.load(path) is None and reader.has_stamps(path):  # its record is lost, so it may have read anything
+        # One whose record is lost may have read anything.
+        if store.path(path) not in records and reader.has_stamps(path):
             with suppress(OSError):
                 outputs.ask_for(path)
-    for record in store.records():
+    for record in records.values():
         path = record.output.path
         if record.state != DONE or not record.sources:
             continue
