@@ -44,7 +44,7 @@ class Precompiled(NamedTuple):
         return list(dict.fromkeys((*listed, *within)))
 
 
-def _names(line: CommandLine) -> Iterator[str]:
+def _names(line: CommandLine, disk: Disk) -> Iterator[str]:
     """What the compiler looks for: for an -include, and with gcc for an #include of the source itself."""
     words = [word for word in flags.words_of(line.options) if word not in ("-Xclang", "-Xpreprocessor")]
     joined = "\0".join(word.replace(",", "\0") if word.startswith("-Wp,") else word for word in words)
@@ -52,14 +52,14 @@ def _names(line: CommandLine) -> Iterator[str]:
         yield from [name] if is_named_itself else [name + ".gch", name + ".pch"]
     if "clang" not in line.name:
         for source in line.sources:
-            yield from (header.name + ".gch" for header in directives_of(line.path(source), Disk()).included)
+            yield from (header.name + ".gch" for header in directives_of(line.path(source), disk).included)
 
 
-def _candidates(line: CommandLine, base: Mapping[str, str]) -> list[str]:
+def _candidates(line: CommandLine, base: Mapping[str, str], disk: Disk) -> list[str]:
     """The files that the compiler may take. A folder in place of one holds several, for different flags."""
     folders = [line.cwd, *include_folders(line, base), *(os.path.dirname(line.path(one)) for one in line.sources)]
     found: list[str] = []
-    for path in Resolver(is_file=os.path.exists).paths(dict.fromkeys(_names(line)), tuple(folders)):
+    for path in Resolver(is_file=os.path.exists).paths(dict.fromkeys(_names(line, disk)), tuple(folders)):
         inside = [f"{path}/{name}" for name in files.list_folder(path) if name[0] != "." and not name.endswith(SIDECAR)]
         found += filter(os.path.isfile, (path, *inside))
     return [path for path in dict.fromkeys(map(line.path, found)) if path != line.output_path]
@@ -125,8 +125,9 @@ def require_fresh(
     """Refuses the compile if it would take one that is out of date. `store` is that of the build around it."""
     if not (line.sources and line.takes_compiler_options):
         return Precompiled([], [])
-    candidates = _candidates(line, base)
-    is_hidden = any(directives_of(line.path(source), Disk()).includes_by_macro for source in line.sources)
+    disk = Disk()
+    candidates = _candidates(line, base, disk)
+    is_hidden = any(directives_of(line.path(source), disk).includes_by_macro for source in line.sources)
     if len(candidates) <= 1 and not is_hidden:  # the usual case, which needs no further run of the compiler
         with suppress(Rejected):
             found = _read(candidates, store, toolchain)
