@@ -151,7 +151,7 @@ def remove_with_sidecar(path: str) -> None:
 
 def remove_tree(path: str) -> None:
     """For a file or a folder of pinguard's own."""
-    if os.path.islink(path) or not os.path.isdir(path):
+    if not is_real_folder(path):
         remove(path)
     elif list_folder(path):
         import shutil  # late, because every compile and every load imports this module
@@ -166,6 +166,11 @@ def list_folder(path: str) -> list[str]:
         return sorted(os.listdir(path))
     except (OSError, ValueError):  # the latter for a name with a NUL in it
         return []
+
+
+def is_real_folder(path: str) -> bool:
+    """A folder itself, and not a link to one."""
+    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def is_program(path: str) -> bool:
@@ -188,7 +193,7 @@ def folded(path: str) -> str:
     """An absolute path without "." and "..", but for a ".." after a link: where that leads can change."""
     kept = ""
     for part in path.split("/"):
-        if part == ".." and not kept.endswith("/..") and os.path.isdir(kept) and not os.path.islink(kept):
+        if part == ".." and not kept.endswith("/..") and is_real_folder(kept):
             kept = kept.rpartition("/")[0]
         elif part not in ("", "."):
             kept = f"{kept}/{part}"

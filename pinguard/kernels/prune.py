@@ -61,8 +61,7 @@ def _named(folder: str, pattern: re.Pattern[str]) -> list[str]:
 
 def _size_of(path: str) -> int:
     """Of a file, or of all in a folder. No link is followed."""
-    is_a_folder = os.path.isdir(path) and not os.path.islink(path)
-    paths = [f"{path}/{name}" for name in Disk().files_below(path)] if is_a_folder else [path]
+    paths = [f"{path}/{name}" for name in Disk().files_below(path)] if files.is_real_folder(path) else [path]
     return sum(found.size for found in map(lstat, paths) if found)
 
 

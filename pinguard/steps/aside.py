@@ -52,10 +52,6 @@ def entries(top: str) -> set[str]:
     return {(prefix + name).rstrip("/") for prefix, names in found for name in ("", *names)} - {""}
 
 
-def is_a_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
-
-
 def _content(path: str) -> str | None:
     return os.readlink(path) if os.path.islink(path) else of_file(path)
 
@@ -66,7 +62,7 @@ def _remove(top: str, names: Iterable[str]) -> None:
         path = f"{top}/{name}"
         if os.path.lexists(path):
             with writable(os.path.dirname(path)):
-                if not is_a_folder(path):
+                if not files.is_real_folder(path):
                     os.unlink(path)
                 elif not os.listdir(path):
                     os.rmdir(path)
@@ -99,7 +95,7 @@ def _move(names: Collection[str], source: Where, target: Where) -> None:
     for name in _with_parents(names):
         old, new = source(name), target(name)
         with writable(os.path.dirname(old)), writable(os.path.dirname(new)):
-            if not is_a_folder(old):
+            if not files.is_real_folder(old):
                 _move_file(old, new)
             elif not os.path.isdir(new):
                 os.mkdir(new)
@@ -117,7 +113,9 @@ def _plainly_built(names: Collection[str], where: Where, replacements: Iterable[
 
 def _worth_saving(in_doubt: set[str], names: Collection[str], where: Where, successor: Where) -> set[str]:
     """Those `in_doubt` that no equal file replaces. `names` are all that have to go."""
-    plain = {name for name in names if not (is_a_folder(where(name)) or name == MANIFEST or name.endswith(".pyc"))}
+    plain = {
+        name for name in names if not (files.is_real_folder(where(name)) or name == MANIFEST or name.endswith(".pyc"))
+    }
     contents = {name: _content(where(name)) for name in plain & in_doubt}
     found = {name for name, content in contents.items() if content is None or content != _content(successor(name))}
     for checkout in (os.path.dirname(name) for name in names if name.endswith("/.git")):
@@ -195,7 +193,7 @@ class Aside:
         files.write_atomic(self._saved + "/.gitignore", b"*\n")
         for name in sorted(names):
             target = f"{folder}/{name}.saved" if name.endswith(_SEARCHED_FOR) else f"{folder}/{name}"
-            is_folder = is_a_folder(where(name))
+            is_folder = files.is_real_folder(where(name))
             os.makedirs(f"{folder}/{name}" if is_folder else os.path.dirname(target), exist_ok=True)
             if not is_folder:
                 with writable(os.path.dirname(where(name))):
@@ -229,7 +227,7 @@ class Aside:
             if os.path.exists(self._stayed):
                 written = present - _read_names(self._stayed)
             else:  # the files were on their way
-                written = {name for name in present & waiting if not is_a_folder(self._in_top(name))}
+                written = {name for name in present & waiting if not files.is_real_folder(self._in_top(name))}
             warning = self._clear_out(written - set(spared), by_hand)
             files.remove(self._stayed)
             os.makedirs(self._top, exist_ok=True)

@@ -17,7 +17,7 @@ from pinguard.base.errors import PinguardError
 from pinguard.base.findings import first_few
 from pinguard.base.folders import SCRATCH_MARK, SIDECAR, nearest
 from pinguard.base.git import Git, GitError
-from pinguard.steps.aside import Aside, entries, is_a_folder, writable
+from pinguard.steps.aside import Aside, entries, writable
 from pinguard.steps.inputs import is_code
 
 _EXPLANATION = "pinguard made this folder, and empties it whenever its command has to start afresh.\n"
@@ -60,13 +60,15 @@ class Scratch:
 
     def _restore(self, by_hand: set[str] | None = None) -> None:
         """The mark is to be written afterwards, since moving a file makes it new."""
-        self._aside.restore(entries(self.path) - self._content(self._tracked()), by_hand)
+        spared = entries(self.path) - self._content(self._tracked()) if self._aside.holds_files() else set()
+        self._aside.restore(spared, by_hand)
 
     def _newer_than_the_mark(self, names: Iterable[str]) -> set[str]:
         marked = os.stat(self._mark).st_ctime_ns
         newer = (name for name in names if os.lstat(f"{self.path}/{name}").st_ctime_ns > marked)
         # `git status` writes the index.
-        return {name for name in newer if not (is_a_folder(f"{self.path}/{name}") or name.endswith("/.git/index"))}
+        written = (name for name in newer if not name.endswith("/.git/index"))
+        return {name for name in written if not files.is_real_folder(f"{self.path}/{name}")}
 
     def _is_code(self, name: str) -> bool:
         return os.path.isfile(f"{self.path}/{name}") and is_code(f"{self.path}/{name}")
@@ -75,10 +77,11 @@ class Scratch:
         name = files.shown(self.path)
         if os.path.lexists(self.path) and not os.path.isdir(self.path):
             raise PinguardError(f"the scratch folder {name} is not a folder; name another")
-        if (content or tracked & entries(self.path)) and not os.path.isfile(self._mark):
+        present = tracked & entries(self.path) if tracked else set()
+        if (content or present) and not os.path.isfile(self._mark):
             problem = f"{name} was not made by pinguard, which empties only its own scratch folders"
             raise PinguardError(f"{problem}; remove it, or name another")
-        if built := sorted(one for one in tracked & entries(self.path) if one.endswith(".done") or self._is_code(one)):
+        if built := sorted(one for one in present if one.endswith(".done") or self._is_code(one)):
             problem = f"git tracks {first_few(built)} in the scratch folder {name}, so old kernels could survive there"
             raise PinguardError(f"{problem}; move that out of the folder, or use `git rm --cached`")
 
