@@ -48,6 +48,21 @@ def select_from(root: str, names: Iterable[str], globs: tuple[str, ...]) -> list
     return [name for name in names if name in chosen]
 
 
+def match_from(root: str, path: str, globs: tuple[str, ...]) -> bool:
+    """For an absolute `path`, and globs that are absolute or relative to `root`.
+
+    One that begins with `**/` also matches outside `root`, though never by the names of the folders above `root`.
+    """
+    name = os.path.relpath(path, root)
+    absolute = tuple(glob for glob in globs if os.path.isabs(glob))
+    anywhere = tuple(glob for glob in globs if glob.startswith("**/"))
+    return bool(
+        select_from(root, [name], globs)
+        or (absolute and select([os.path.normpath(path)], absolute))
+        or (anywhere and select([re.sub(r"^(\.\./)+", "", name)], anywhere))
+    )
+
+
 def match_a_part(path: str, globs: Iterable[str]) -> bool:
     """The looser kind, for a path whose beginning is unknown: a glob matches any run of whole folder and file names."""
     from fnmatch import fnmatchcase  # late, because every compile imports this module

@@ -172,7 +172,7 @@ def _check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str]) 
     """With `only`, file rules look at those files and folders alone."""
     outcome = _Outcome([], [])
     listing = cache(tree.list)
-    for glob in pins.sources:
+    for glob in pins.sources or ():
         if not glob.startswith("!") and not (paths_of(pins, [glob], listing) or _is_on_disk(pins.folder, glob)):
             fix = "correct it: `sources` are relative to pins.toml"
             outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))

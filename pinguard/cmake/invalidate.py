@@ -20,16 +20,17 @@ from pinguard.cmake import survey as surveys
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.survey import Survey
-from pinguard.freshness.changes import Comparer
 from pinguard.freshness.check import FOREIGN, FRESH, RERUN, check
 from pinguard.freshness.record import DONE, Record
 from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.stamped import Judge
 
 
-def _findings(record: Record, survey: Survey, tree: Comparer | None = None) -> list[Finding]:
+def _findings(record: Record, survey: Survey, checks_sources: bool = False) -> list[Finding]:
     scope, path = survey.scope, record.output.path
-    checker = Checker(scope._replace(platforms=()), survey.plans[record.target_set].used, building=True, tree=tree)
+    checker = Checker(
+        scope._replace(platforms=()), survey.plans[record.target_set].used, building=True, checks_sources=checks_sources
+    )
     batch = Batch(checker, deep=True)
     try:
         found, _ = batch.add_file(path)
@@ -53,12 +54,10 @@ def rejected_by_new_rules(records: Iterable[Record], survey: Survey) -> Iterator
 def rejected_among_foreign(records: list[Record], folder: Folder, outputs: CMakeOutputs) -> Iterator[Record]:
     """Of outputs that something else has written, those that the build must make again. An edit by hand is kept."""
     survey = surveys.take(declarations.load(folder))
-    pins = survey.scope.pins
-    tree = Comparer(pins.folder, pins.sources) if pins.sources else None
     for record in records:
         path = record.output.path
         has_lost_its_stamps = outputs.is_ours(record) and not reader.has_stamps(path)
-        if has_lost_its_stamps or not os.path.getsize(path) or _findings(record, survey, tree):
+        if has_lost_its_stamps or not os.path.getsize(path) or _findings(record, survey, checks_sources=True):
             yield record
 
 

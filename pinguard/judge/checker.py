@@ -28,8 +28,8 @@ from pinguard.pins.toolchain import Toolchain
 
 if TYPE_CHECKING:  # a plain `require` imports neither the loader nor the rules
     from pinguard.binaries.loader import Needed
-    from pinguard.freshness.changes import Comparer
     from pinguard.judge.needs import Needs
+    from pinguard.judge.own_sources import OwnSources
     from pinguard.pins.rules.action import Rule
 
 _MAX_VERDICTS = 1024
@@ -57,19 +57,27 @@ class Checker:
         scope: Scope,
         seen: Mapping[str, Observation],
         building: bool = False,
-        tree: Comparer | None = None,
+        checks_sources: bool = False,
         checks_needed: bool = False,
     ) -> None:
         """`checks_needed`: needed libraries are checked too, where a caller offers them."""
-        self.scope, self._tree, self.checks_needed = scope, tree, checks_needed
+        self.scope, self._checks_sources, self.checks_needed = scope, checks_sources, checks_needed
         self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building, scope.soc)
         self._verdicts: dict[tuple[Binary, str | None, bool], tuple[Verdict, list[Finding]]] = {}
+
+    @cached_property
+    def _own_sources(self) -> OwnSources | None:
+        if not self._checks_sources:
+            return None
+        from pinguard.judge.own_sources import OwnSources  # late: a build that compares no sources can do without
+
+        return OwnSources(self.scope.pins)
 
     @cached_property
     def needs(self) -> Needs:
         from pinguard.judge.needs import Needs  # late: it imports the loader
 
-        return Needs(self._judge, self._tree)
+        return Needs(self._judge, self._own_sources)
 
     def _machine(self, verdict: Verdict, deep: bool) -> list[Finding]:
         if self._judge.building:
@@ -85,11 +93,7 @@ class Checker:
         return self._judge.rules(target, verdict.built_with(target))
 
     def own_sources(self, binary: Binary, verdict: Verdict) -> list[Finding]:
-        """Never kept from one call to the next: unlike the toolchain, they are edited while a process runs."""
-        if self._tree is None or not binary.stamps:
-            return []
-        stamped = verdict.sources.get(self.scope.pins.project)
-        return [stamped_sources.unknown()] if stamped is None else stamped_sources.stale(self._tree.changes(stamped))
+        return self._own_sources.of_a_binary(binary, verdict) if self._own_sources else []
 
     def machine_alone(self, artifact: str, deep: bool) -> list[Finding]:
         targets = tuple(Target(name, artifact, self.scope.features) for name in self.scope.platforms)
@@ -130,12 +134,7 @@ def for_loading(scope: Scope, installed: bool = True) -> Checker:
             pin = scope.pins.declared(name)
             if pin.kind.is_observed_at_load and any(scope.pins.can_use(name, target) for target in targets):
                 seen[name] = toolchain.observe(pin)
-    tree = None
-    if installed and scope.pins.sources:
-        from pinguard.freshness.changes import Comparer  # late: only a project with `sources` pays for hashing
-
-        tree = Comparer(scope.pins.folder, scope.pins.sources)
-    return Checker(scope, seen, tree=tree, checks_needed=installed)
+    return Checker(scope, seen, checks_sources=installed, checks_needed=installed)
 
 
 class Batch:

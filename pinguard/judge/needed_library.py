@@ -7,9 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pinguard.base.findings import Finding
 from pinguard.base.identity import Identities, Observation
 from pinguard.base.targets import KERNEL, Target
-from pinguard.binaries.facts import CHANGED, GONE, Changes
-from pinguard.binaries.stamp import Entries, Stamp
-from pinguard.judge import stamped_sources
+from pinguard.binaries.stamp import Stamp
 from pinguard.judge.chips import wrong_target
 from pinguard.judge.installed import full, judge_pin, on
 from pinguard.judge.stamped import Judge, Verdict
@@ -32,19 +30,6 @@ def stamped(judge: Judge, stamps: Iterable[Stamp], platforms: Collection[str]) -
                 if name in used and used[name].is_stamped and identity.value:
                     findings += on(platform, judge.identity(used[name], identity._replace(ran=False), rules))
     return list(dict.fromkeys(findings))
-
-
-def own_sources(entries: Entries, covered: Collection[str], changes: Changes, is_named: bool) -> list[Finding]:
-    """`entries` are the library's sources, and `covered` those of them that pins.toml's globs cover.
-
-    Two projects that give no name may both have a CMakeLists.txt. The sources are then taken for another project's if
-    some of them are not here and none is the same.
-    """
-    changed = {name: how for name, how in changes.read.items() if how == CHANGED}
-    is_ours = is_named or len(covered) > len(changes.read) or len(changed) == len({name for name, _ in entries})
-    untraced = {name: how for name, how in changes.untraced.items() if how != GONE}
-    is_all_here = len(changed) == len(changes.read)  # if not, its other facts may be about another tree
-    return stamped_sources.stale(Changes(changed, untraced if is_named or is_all_here else {})) if is_ours else []
 
 
 def _if_installed(pins: Pins, pin: Pin, other: Observation, target: Target, built: Identities) -> Iterator[Finding]:

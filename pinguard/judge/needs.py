@@ -13,13 +13,13 @@ from pinguard.base.identity import Observation
 from pinguard.binaries import loader
 from pinguard.binaries.library import Library, has_the_same_code
 from pinguard.binaries.loader import Needed
-from pinguard.binaries.stamp import Binary, Stamp, StampedSources, by_project
+from pinguard.binaries.stamp import Binary, Stamp
 from pinguard.judge import needed_library
 from pinguard.judge.stamped import Judge, Verdict, unreadable
 from pinguard.pins.toolchain import other_install_around
 
-if TYPE_CHECKING:  # only a project with `sources` pays for hashing
-    from pinguard.freshness.changes import Comparer
+if TYPE_CHECKING:
+    from pinguard.judge.own_sources import OwnSources
 
 RESTART = "restart the process: the dynamic loader keeps the copy that it mapped first"
 _MAX_KEPT = 1024
@@ -58,11 +58,11 @@ def _shadowed(finding: Finding, one: Needed, other: Observation, in_use: Observa
 class Needs:
     """Safe to share between threads: what it keeps depends only on the pins and on installs, which are read once."""
 
-    def __init__(self, judge: Judge, tree: Comparer | None) -> None:
-        self._judge, self._tree = judge, tree
+    def __init__(self, judge: Judge, own_sources: OwnSources | None) -> None:
+        self._judge, self._own_sources = judge, own_sources
         pins = (judge.pins.declared(name) for name in judge.seen)
         self._toolkits = [pin for pin in pins if pin.kind.markers]
-        self._stamps: dict[tuple[Binary, frozenset[str]], tuple[list[Finding], StampedSources | None]] = {}
+        self._stamps: dict[tuple[Binary, frozenset[str]], list[Finding]] = {}
         self._toolchains: dict[tuple[tuple[Stamp, ...], frozenset[str]], list[Finding]] = {}
         self._installs: dict[tuple[str, str], list[Observation]] = {}
 
@@ -76,18 +76,10 @@ class Needs:
         return self._toolchains[stamps, platforms]
 
     def _stamped(self, binary: Binary, platforms: frozenset[str]) -> list[Finding]:
-        known = self._stamps.get((binary, platforms))
-        if known is None:
-            stamped = by_project(binary.stamps).get(self._judge.pins.project)
-            known = remember(self._stamps, (binary, platforms), (self._judged(binary, platforms), stamped), _MAX_KEPT)
-        findings, stamped = known
-        tree = self._tree
-        if tree and stamped and stamped.entries and (changes := tree.changes(stamped)):
-            covered = tree.coverage.select({name for name, _ in stamped.entries})
-            return findings + needed_library.own_sources(
-                stamped.entries, covered, changes, bool(self._judge.pins.project)
-            )
-        return findings
+        findings = self._stamps.get((binary, platforms))
+        if findings is None:
+            findings = remember(self._stamps, (binary, platforms), self._judged(binary, platforms), _MAX_KEPT)
+        return findings + self._own_sources.of_a_needed_library(binary) if self._own_sources else findings
 
     def _others(self, folder: str, route: str) -> list[Observation]:
         key = os.path.realpath(folder), route

@@ -1,7 +1,10 @@
 """Reading one pins.toml as TOML, and the parts of it that need no other file."""
 
+from __future__ import annotations
+
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from pinguard.base import files, text
@@ -17,6 +20,7 @@ else:
     import tomli as tomllib
 
 SCHEMA = 1
+SETTINGS = ("sources", "project", "rebuild", "third-party")  # the keys that stand above the first table
 _LISTS = ("platforms", "artifacts", "features")
 
 
@@ -52,8 +56,12 @@ def _chips(table: Field, pins: Pins) -> dict[str, tuple[str, ...]]:
     return {platform: table[platform].strings() for platform in table.value}
 
 
-def _source_globs(field: Field) -> tuple[str, ...]:
-    """In `sources`, a glob that begins with ! leaves files out."""
+def _source_globs(field: Field) -> tuple[str, ...] | None:
+    """In `sources`, a glob that begins with ! leaves files out. None for `false`."""
+    if field.value is False:
+        return None
+    if field.value is True:
+        raise field.error("must be a list of globs, or false; without the key, the files that a tool read count")
     split = [("!", glob[1:]) if glob.startswith("!") else ("", glob) for glob in field.strings()]
     if any(os.path.isabs(glob) for _, glob in split):
         raise field.error("must be relative to pins.toml")
@@ -62,6 +70,19 @@ def _source_globs(field: Field) -> tuple[str, ...]:
     if ("!", "") in split:
         raise field.error("a ! needs a glob after it")
     return tuple(sign + os.path.normpath(glob) for sign, glob in split)
+
+
+def overrides(top: Field, pins: Pins) -> Iterator[tuple[When, Field]]:
+    for override in top["override"].tables() if "override" in top else ():
+        override.table(("when", "pins", "sources"))
+        when = condition(override["when"], pins)
+        if "pins" not in override and "sources" not in override:
+            raise override.error("needs `pins` or `sources`")
+        yield when, override
+
+
+def _source_overrides(top: Field, pins: Pins) -> tuple[tuple[When, tuple[str, ...] | None], ...]:
+    return tuple((when, _source_globs(one["sources"])) for when, one in overrides(top, pins) if "sources" in one)
 
 
 def read(path: str, tree: Tree) -> tuple[Field, Pins]:
@@ -73,7 +94,7 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     schema = top.value.get("schema")
     if type(schema) is int and schema > SCHEMA:
         raise top["schema"].error(f"{schema} is newer than this pinguard reads ({SCHEMA}); upgrade pinguard")
-    top.table(("schema", "pins", "override", "rule", "sources", "chips", "project", "rebuild", *_LISTS))
+    top.table(("schema", "pins", "override", "rule", "chips", *SETTINGS, *_LISTS))
     if type(schema) is not int or schema != SCHEMA:
         raise top.error(f"the file must begin with `schema = {SCHEMA}`")
     lists: dict[str, Any] = {
@@ -83,7 +104,10 @@ def read(path: str, tree: Tree) -> tuple[Field, Pins]:
     }
     project = top["project"].string().strip() if "project" in top else ""
     sources = _source_globs(top["sources"]) if "sources" in top else ()
-    pins = Pins(path, {}, sources=sources, project=project, **lists)
+    third_party = top["third-party"].strings() if "third-party" in top else ()
+    third_party = tuple(os.path.normpath(os.path.expanduser(glob)) for glob in third_party)
+    pins = Pins(path, {}, sources=sources, third_party=third_party, project=project, **lists)
+    pins = pins._replace(source_overrides=_source_overrides(top, pins))
     pins = _with_rebuild(top["rebuild"], pins) if "rebuild" in top else pins
     return top, pins._replace(chips=_chips(top["chips"], pins) if "chips" in top else {})
 

@@ -27,17 +27,14 @@ class NotCheckedOut(PinsError):
 def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]]]:
     """Where each pin is given a value, in order: under [pins] (None), then in overrides."""
     tables: list[tuple[When | None, Field]] = [(None, top["pins"])] if "pins" in top else []
-    overrides = top["override"].tables() if "override" in top else []
-    for override in overrides:
-        override.table(("when", "pins"))
-        tables.append((document.condition(override["when"], pins), override["pins"]))
+    tables += [(when, one["pins"]) for when, one in document.overrides(top, pins) if "pins" in one]
     found: dict[str, list[tuple[When | None, Field]]] = {}
     for when, table in tables:
         for name in table.table().value:
             found.setdefault(name, []).append((when, table[name]))
     for name, places in found.items():
         _, first = places[0]
-        if name in ("sources", "project", "rebuild") and not _looks_like_a_pin(first.value):
+        if name in document.SETTINGS and not _looks_like_a_pin(first.value):
             raise first.error("this is no pin: move it to the top of the file, above the first [table]")
         _check_name(name, [field for _, field in places], list(found))
     return found

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, product
 from typing import TYPE_CHECKING, NamedTuple
 
+from pinguard.base import globs
 from pinguard.base.errors import PinsError
 from pinguard.base.fields import suggestion
 from pinguard.base.identity import Identities, Identity
@@ -39,7 +40,9 @@ class Pins(NamedTuple):
     platforms: tuple[str, ...] = PLATFORMS
     artifacts: tuple[str, ...] = (RUNTIME, KERNEL)
     features: tuple[str, ...] = ()
-    sources: tuple[str, ...] = ()  # globs of the project's own files that go into a stamp's sources
+    sources: tuple[str, ...] | None = ()  # the globs that the key lists. None for `sources = false`
+    source_overrides: tuple[tuple[When, tuple[str, ...] | None], ...] = ()  # the last that matches wins
+    third_party: tuple[str, ...] = ()  # globs of the files that somebody else builds
     project: str = ""
     rebuild: str = ""  # the command that messages give as the fix
     rebuilds: Mapping[str, str] = {}  # or one for each artifact
@@ -48,6 +51,17 @@ class Pins(NamedTuple):
     @property
     def folder(self) -> str:
         return os.path.dirname(self.file)
+
+    def sources_for(self, target: Target) -> tuple[str, ...] | None:
+        """Empty if only the files that a tool read count, and None if none does."""
+        return next((own for when, own in reversed(self.source_overrides) if when.matches(target)), self.sources)
+
+    def is_a_third_partys(self, path: str) -> bool:
+        """Whether `third-party` matches the absolute `path`, as it is spelled or as its links resolve."""
+        return bool(self.third_party) and any(
+            globs.match_from(folder, one, self.third_party)
+            for folder, one in ((self.folder, path), (os.path.realpath(self.folder), os.path.realpath(path)))
+        )
 
     def chips_of(self, platform: str) -> tuple[str, ...]:
         """A simulator has those of the platform that it simulates. Empty if nothing says which they are."""

@@ -22,7 +22,6 @@ from pinguard.base.folders import is_installed
 from pinguard.base.targets import RUNTIME
 from pinguard.binaries import reader
 from pinguard.command.line import CommandLine
-from pinguard.freshness.changes import Comparer
 from pinguard.freshness.check import FOREIGN, FRESH
 from pinguard.freshness.outputs import Outputs
 from pinguard.freshness.record import DONE, NAMED, SOURCE, File, describe
@@ -55,11 +54,10 @@ class _Leftovers:
 
     def __init__(self, scope: Scope, folder: str, store: Store) -> None:
         """`folder` has the objects. Raises `Rejected` where a build would."""
-        pins, self._scope, self._store, self._outputs = scope.pins, scope, store, _SetuptoolsOutputs(Disk())
+        self._scope, self._store, self._outputs = scope, store, _SetuptoolsOutputs(Disk())
         self._plan = plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots))
         scope.enforce(one for one in scope.report(self._plan.findings).findings if not one.waived)
-        tree = Comparer(pins.folder, pins.sources) if pins.sources else None
-        self._checker = Checker(scope, self._plan.used, building=True, tree=tree)
+        self._checker = Checker(scope, self._plan.used, building=True, checks_sources=True)
         top = os.path.abspath(folder)
         self._objects = [f"{top}/{name}" for name in Disk().files_below(top) if name.endswith(".o")]
 

@@ -23,7 +23,6 @@ from pinguard.binaries.view import View, of_bytes
 from pinguard.binaries.writer import merged, with_sources
 from pinguard.command.flags import CODE
 from pinguard.command.mentions import Mention
-from pinguard.freshness.changes import Comparer
 from pinguard.freshness.check import Conditions
 from pinguard.freshness.store import Store
 from pinguard.judge import stamped_sources
@@ -165,25 +164,24 @@ class Audit:
         warn_of_waivers(Report(f for f in report.findings if (f.code, f.subject) not in self._waived))
         self._waived.update((finding.code, finding.subject) for finding in report.findings)
 
-    def _judge(self, name: str, found: Binary, view: View | None = None, tree: Comparer | None = None) -> list[Finding]:
+    def _judge(self, name: str, found: Binary, view: View | None = None, checks_sources: bool = False) -> list[Finding]:
         scope, own = self._scope, self.plan.stamp
         if all(stamp.artifact != own.artifact for stamp in found.stamps):
             # An embedded kernel need serve only one of the platforms of the library around it.
             chips = {chip_of(platform) for stamp in found.stamps for platform in stamp.platforms}
             served = tuple(platform for platform in scope.platforms if chip_of(platform) in chips)
             scope = scope._replace(platforms=served or scope.platforms)
-        batch = Batch(Checker(scope, self.plan.used, building=True, tree=tree), deep=True)
+        batch = Batch(Checker(scope, self.plan.used, building=True, checks_sources=checks_sources), deep=True)
         return batch.add(name, found, view)[1]
 
     def _outdated_members(self, path: str, found: Binary) -> list[Finding]:
         """CMake makes an archive anew each time. One that the step adds to may have its other members replaced next."""
         if found.role != ARCHIVE or self.project.orders_its_steps:
             return []
-        tree = Comparer(self.pins.folder, self.pins.sources) if self.pins.sources and path != self._final else None
 
         def judge(part: Binary) -> list[Finding]:
             is_ours = any(stamp.project == self.pins.project for stamp in part.stamps)
-            return self._judge("", part, tree=tree if is_ours else None)
+            return self._judge("", part, checks_sources=is_ours and path != self._final)
 
         return inputs.outdated_members(path, judge) if judge(found) else []
 

@@ -31,7 +31,6 @@ from pinguard.steps.command_audit import started_by
 from pinguard.steps.command_digest import command_digest
 from pinguard.steps.job import UNDER_A_BUILD_TOOL
 from pinguard.steps.output import DISPOSABLE, Output
-from pinguard.steps.project import Project
 from pinguard.steps.recorder import Read, Recorder, Searched
 from pinguard.steps.runner import Ran
 from pinguard.steps.sequence import Outcome, RunAgain, explain, keeping_a_record, require_no_move
@@ -60,20 +59,6 @@ def _without_the_lto_cache(line: CommandLine) -> list[str]:
     return [word for word in words if word != "-Wl" and not word.startswith("-flto-incremental=")]
 
 
-def _needing_stamps(taken: inputs.Inputs, project: Project) -> tuple[inputs.Inputs, list[str]]:
-    """Also returns the archives that have none."""
-    unstamped = {path: found.role for path, found in taken.binaries.items() if not found.stamps}
-    archives = [path for path, role in unstamped.items() if role == ARCHIVE]
-    for path in archives:
-        if fix := project.claim(path):
-            taken.findings.append(linked.own_archive(path, fix))
-    for path, role in unstamped.items():
-        # The other archives with no stamp are third parties'. The note of an LTO object shows after the link.
-        if role == ARCHIVE or (role == LTO and project.compiles(path)):
-            del taken.binaries[path]
-    return taken, archives
-
-
 class Link:
     def __init__(self, context: Context, line: CommandLine, store: Store) -> None:
         self._context, self._line, self._project, self._store = context, line, context.project, store
@@ -86,7 +71,7 @@ class Link:
         self._named = [path for path in inputs.named_on(line) if path != self._output]
         taken = inputs.without_references(inputs.read(self._named), has_sources=True)
         self._has_lto = any(found.role == LTO and not found.mapped for found in taken.binaries.values())
-        taken, self._unstamped_archives = _needing_stamps(taken, self._project)
+        taken, self._unstamped_archives = linked.needing_stamps(taken, self._project)
         self._audit = Audit(context, self._output, taken)
         self._now = self._audit.now()._replace(command=command_digest(line, os.environ, {}, None))
         takes_host_objects = any(found.in_objects for found in taken.binaries.values())

@@ -17,6 +17,7 @@ from pinguard.command.line import CommandLine
 from pinguard.judge.stamped import unstamped
 from pinguard.steps import inputs
 from pinguard.steps.audit import Audit
+from pinguard.steps.project import Project
 
 _TARGET_OPTIONS = ("-m", "-target", "--target", "-arch", "--sysroot", "-isysroot", "-B", "--gcc-toolchain")
 
@@ -51,6 +52,20 @@ def _is_needed(library: str, output: str) -> bool:
 
 def own_archive(path: str, fix: str) -> Finding:
     return unstamped("this archive is the project's own and has no stamp")._replace(file=files.shown(path), fix=fix)
+
+
+def needing_stamps(taken: inputs.Inputs, project: Project) -> tuple[inputs.Inputs, list[str]]:
+    """Also returns the archives that have none."""
+    unstamped = {path: found.role for path, found in taken.binaries.items() if not found.stamps}
+    archives = [path for path, role in unstamped.items() if role == ARCHIVE]
+    for path in archives:
+        if fix := project.claim(path):
+            taken.findings.append(own_archive(path, fix))
+    for path, role in unstamped.items():
+        # The other archives with no stamp are third parties'. The note of an LTO object shows after the link.
+        if role == ARCHIVE or (role == LTO and project.compiles(path)):
+            del taken.binaries[path]
+    return taken, archives
 
 
 def _unnamed(listed: Sequence[str], named: Collection[str], started: int) -> list[str]:
