@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import resource
 import shutil
+import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -123,8 +125,45 @@ def _many_objects(top: Path) -> Iterator[Row]:
     yield Row("a warm require of that library", "27 objects", *map(median, times), 2)
 
 
+_GENERATED = """OBJECTS := $(patsubst src/%.cpp,build/%.o,$(wildcard src/*.cpp))
+build/libhost_runtime.so: $(OBJECTS)
+\t$(CXX) -shared $^ -o $@
+build/%.o: src/%.cpp build/made.h
+\t$(CXX) -fPIC -Ibuild -c $< -o $@
+build/made.h: src/make.sh
+\tmkdir -p build && sh $< > $@
+"""
+
+
+def _under_a_shim(top: Path, scale: int) -> tuple[float, float, float]:
+    """The CPU time, peak memory and disk space of a build in which a generated header makes every file count."""
+    project = top / f"generated-{scale}"
+    standin.write(project / "pins.toml", (top / "pins.toml").read_text().replace("\n", '\nsources = ["src"]\n', 1))
+    standin.write(project / "Makefile", _GENERATED)
+    standin.write(project / "src/make.sh", "echo '#define MADE 1'\n")
+    for number in range(30 * scale):
+        standin.write(project / f"src/unit{number}.cpp", f"#include <made.h>\nint unit{number} = MADE;\n")
+    for number in range(470 * scale):
+        standin.write(project / f"src/part{number // 50}/header{number}.h", f"// {number}\n")
+    cache = project.with_name(f"{project.name}-cache")
+    script = f'cd "$0" && make -s -j2 CXX="$("{PINGUARD}" shim --platform a2a3 g++)"'
+    process = subprocess.Popen(["sh", "-c", script, project], env={**os.environ, "XDG_CACHE_HOME": str(cache)})
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0
+    written = (path for folder in (project / "build", cache) for path in folder.rglob("*") if path.is_file())
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss, sum(path.stat().st_size for path in written)
+
+
+def _generated_header(top: Path) -> Iterator[Row]:
+    work = "a build under a shim with a generated header, 300 objects and 5,000 files"
+    costs = zip(("CPU time", "peak memory", "disk"), ("s", "kB", "B"), _under_a_shim(top, 10), _under_a_shim(top, 1))
+    for what, unit, large, small in costs:
+        yield Row(f"{work}: {what}", "a tenth of the size", large, small, 12, unit=unit)
+
+
 def growth(top: Path) -> Iterator[Row]:
     yield from _many_objects(top)
+    yield from _generated_header(top)
     jobs = {
         "a compile among 6,000 pinned headers, with 300 of the project's under `include/pto`": _compile,
         "`bump` of an override below 500 rules": _bump_below_rules,
