@@ -22,7 +22,18 @@ standin.CXX = programs.find(Path(standin.CXX).name) or standin.CXX  # never a cc
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
 
-_OUTSIDE = ("ASCEND_", "PTO", "PINGUARD_WAIVE", "PINGUARD_PYTHON", "CCACHE_", "SCCACHE_", "GIT", "MAKE", "CMAKE_")
+_OUTSIDE = (
+    "ASCEND_",
+    "ATB_",
+    "PTO",
+    "PINGUARD_WAIVE",
+    "PINGUARD_PYTHON",
+    "CCACHE_",
+    "SCCACHE_",
+    "GIT",
+    "MAKE",
+    "CMAKE_",
+)
 
 
 # The seed of the tests' order. It is kept in the environment so that xdist's workers, which must agree, inherit it.
@@ -106,6 +117,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("CCACHE_DIR", str(tmp_path / "ccache"))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    monkeypatch.setenv("PINGUARD_SYSFS", str(tmp_path / "sys"))  # no chip, unless the test makes one
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
     monkeypatch.chdir(tmp_path)
 

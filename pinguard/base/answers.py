@@ -60,9 +60,9 @@ class Memo:
     def keep(self, key: object, value: object, watch: Watch) -> None:
         remember(self._answers, key, Answer(value, watch), _MAX_IN_A_MEMO)
 
-    def recall(self, key: object) -> Answer | None:
+    def recall(self, key: object, disk: Disk | None = None) -> Answer | None:
         answer = self._answers.get(key)
-        return answer if answer and answer.holds() else None
+        return answer if answer and answer.holds(disk) else None
 
 
 def _look_and_keep(path: str, disk: Disk, look: Callable[[Disk], tuple[T, bool]]) -> T:

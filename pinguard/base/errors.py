@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from typing import Any
 
 from pinguard.base.findings import Finding, Report, printable
 
@@ -51,12 +52,15 @@ class ChangedSinceStamped(Unreadable):
 
 def print_warnings() -> None:
     """For pinguard's own processes: warnings go to stderr as plain text, whatever PYTHONWARNINGS says."""
-    warnings.filterwarnings("always", module="pinguard$")
+    warnings.filterwarnings("default", module="pinguard$")
     warnings.showwarning = lambda message, *_, **__: print(
         *map(printable, f"warning: {message}".split("\n")), sep="\n", file=sys.stderr
     )
 
 
-def warn(message: str) -> None:
-    # Without a registry, the default filter shows the warning every time instead of once.
-    warnings.warn_explicit(message, UserWarning, "pinguard", 0, module="pinguard")
+def warn(message: str, insists: bool = False) -> None:
+    """With `insists`, it reaches stderr even if Python's filters drop it."""
+    shown: dict[Any, Any] = {}  # a new registry each time, or the default filter would show a warning only once
+    warnings.warn_explicit(message, UserWarning, "pinguard", 0, module="pinguard", registry=shown)
+    if insists and sys.stderr and (message, UserWarning, 0) not in shown:
+        print(f"pinguard: warning: {message}", file=sys.stderr)

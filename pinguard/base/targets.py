@@ -111,3 +111,21 @@ def series_matching(globs: Iterable[str]) -> list[Series]:
         for series in _SERIES
         if series in named or any(soc_matches(series.stem + ending, globs) for ending in series.known.split())
     ]
+
+
+class Chip(NamedTuple):
+    """What is known of the chip that a binary is to run on: its model, or only its series."""
+
+    name: str
+    series: Series | None
+    is_a_model: bool = True
+
+    @classmethod
+    def named(cls, soc: str) -> Chip:
+        return cls(soc_named(soc), series_of(soc_named(soc)))
+
+    def is_among(self, globs: Iterable[str]) -> bool:
+        """A series is, if one of its models is."""
+        if self.is_a_model or self.series is None:
+            return soc_matches(self.name, globs)
+        return any(one.short_names == self.series.short_names for one in series_matching(globs))

@@ -95,6 +95,10 @@ class Checker:
     def own_sources(self, binary: Binary, verdict: Verdict) -> list[Finding]:
         return self._own_sources.of_a_binary(binary, verdict) if self._own_sources else []
 
+    def of_a_needed_library(self, binary: Binary) -> list[Finding]:
+        """What a load would find in the stamps of a library that a binary for the scope's platforms needs."""
+        return self.needs._stamped(binary, frozenset(self.scope.platforms))
+
     def machine_alone(self, artifact: str, deep: bool) -> list[Finding]:
         targets = tuple(Target(name, artifact, self.scope.features) for name in self.scope.platforms)
         return self._machine(Verdict((), targets), deep) if targets else self._unfit_installs(artifact, deep)

@@ -84,4 +84,4 @@ def parse_roots(items: Iterable[str], folder: str) -> dict[str, str]:
 def warn_of_waivers(report: Report) -> None:
     waived = Report(finding for finding in report.findings if finding.waived)
     if waived.findings:
-        warn(str(waived))
+        warn(str(waived), insists=bool(os.environ.get(WAIVE)))  # a variable is easily left set
