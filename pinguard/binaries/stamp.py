@@ -55,6 +55,7 @@ class Stamp(NamedTuple):
     sources: frozenset[tuple[str, str]] | None = None
     untraced: facts.Facts = frozenset()  # what else must hold of those files, though no tool listed them
     chips: tuple[str, ...] = ()  # the families of the device images that it wrote, by their headers
+    program: str = ""  # "ccec" if the device compiler ran this compile, under either name
 
     @property
     def generator(self) -> str:
@@ -76,6 +77,8 @@ class Stamp(NamedTuple):
             data["flags"] = list(self.flags)
         if self.chips:
             data["chips"] = list(self.chips)
+        if self.program:
+            data["program"] = self.program
         if self.waived:
             data["waived"] = [{"code": code, "subject": subject} for code, subject in self.waived]
         if self.project:
@@ -171,6 +174,7 @@ def from_dict(value: Any) -> Stamp:
             frozenset(_typed(data["sources"], dict).items()) if "sources" in data else None,
             _facts(data["untraced"]) if "untraced" in data else frozenset(),
             _strings(data.get("chips", [])),
+            _typed(data.get("program", ""), str),
         )
     except (KeyError, TypeError):
         raise Unreadable("its stamp is damaged: a field is missing or has the wrong type") from None
