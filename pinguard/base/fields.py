@@ -75,6 +75,10 @@ class Field:
             raise self.error("is an empty list")
         return tuple(map(self._string, self.value if isinstance(self.value, list) else [self.value]))
 
+    def optional_strings(self, key: str) -> tuple[str, ...]:
+        """Those under `key`, which may be missing or an empty list."""
+        return self[key].strings() if self.value.get(key, []) != [] else ()
+
     def choices(self, known: Collection[str], what: str) -> tuple[str, ...]:
         names = self.strings()
         for name in names:

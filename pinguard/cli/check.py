@@ -128,9 +128,7 @@ def _skip(rule: Rule, why: str, fix: str) -> Finding:
 
 def unread_pins(unread: Mapping[str, str]) -> list[Finding]:
     fix = "initialise the submodule"
-    return [
-        Finding("unverified", name, f"a value is left out, with its rules: {why}", fix) for name, why in unread.items()
-    ]
+    return [Finding("unverified", name, f"is left out, with its rules: {why}", fix) for name, why in unread.items()]
 
 
 def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]) -> Iterator[tuple[str, str]]:
@@ -149,7 +147,10 @@ def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]
 def _check_files(
     pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str], outcome: _Outcome
 ) -> None:
-    if not paths:
+    if rule.origin:  # it may well be about files that this project lacks, and must not follow a link out of it
+        top = os.path.realpath(pins.folder)
+        paths = [path for path in paths if files.is_under(os.path.realpath(path), top)]
+    elif not paths:
         why = f"no file matches {', '.join(rule.action.paths)}"
         outcome.skipped.append(_skip(rule, why, "correct `paths`, which are relative to pins.toml"))
     elif not rule.action.applies_to(text for _, text in _texts(rule, tree, paths, [])):
@@ -172,7 +173,8 @@ def _check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str]) 
     """With `only`, file rules look at those files and folders alone."""
     outcome = _Outcome([], [])
     listing = cache(tree.list)
-    for glob in pins.sources or ():
+    lists = (pins.sources, *(own for _, own in pins.source_overrides))
+    for glob in dict.fromkeys(glob for one in lists for glob in one or ()):
         if not glob.startswith("!") and not (paths_of(pins, [glob], listing) or _is_on_disk(pins.folder, glob)):
             fix = "correct it: `sources` are relative to pins.toml"
             outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))
@@ -202,6 +204,13 @@ def _advice_on_chips(pins: Pins) -> Iterator[str]:
                 yield f"chips.{platform}: pinguard knows no SoC like {glob}, so it cannot tell that chip's device code"
 
 
+def _bears_on_every_file(path: str, pins: Pins) -> bool:
+    """Whether a pin or a rule may come from it. Any .toml file may be on the way of `rules-from`."""
+    holders = [entry.pin.file for entries in pins.entries.values() for entry in entries]
+    may_lend = path.endswith(".toml") and any(rule.origin for rule in pins.rules)
+    return path in (pins.file, *holders) or may_lend
+
+
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="*", help="limit the source rules to these; or a pins.toml")
 
@@ -220,10 +229,8 @@ def run(args: Namespace) -> int:
         for file in pins_files:
             unread: dict[str, str] = {}
             scope = common.scope(args, load.load(file, tree, unread))
-            # A changed pin or rule bears on every file.
-            sources = {entry.pin.file for entries in scope.pins.entries.values() for entry in entries}
-            sources.add(scope.pins.file)
-            outcome = _check(scope.pins, tree, Toolchain(scope.roots), paths if sources.isdisjoint(paths) else ())
+            only = () if any(_bears_on_every_file(path, scope.pins) for path in paths) else paths
+            outcome = _check(scope.pins, tree, Toolchain(scope.roots), only)
             outcome.skipped.extend(unread_pins(unread))
             for advice in _advice_on_chips(scope.pins):
                 warn(printable(advice))

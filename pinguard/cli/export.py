@@ -123,9 +123,24 @@ def _pin_table(pin: Pin, is_base: bool, toolchain: Toolchain) -> Any:
     return {**table, **(_settings(pin) if is_base else {})} or False
 
 
+def _rule_tables(pins: Pins) -> list[dict[str, Any]]:
+    tables: dict[str, dict[str, Any]] = {}
+    for rule in pins.rules:
+        if rule.action.handles("on_file"):
+            continue
+        name = rule.id
+        while name in tables:  # rules from two files may share an id, which those of one file may not
+            name += "+"
+        needs = {"pins": {pin: list(specs) for pin, specs in rule.needs}} if rule.needs else {}
+        table: dict[str, Any] = {"id": name, "when": {**_when_table(rule.when), **needs}, "program": rule.program}
+        table.update({rule.key: rule.value, "reason": rule.reason})
+        tables[name] = {key: value for key, value in table.items() if value}
+    return list(tables.values())
+
+
 def _as_toml(pins: Pins, toolchain: Toolchain) -> str:
     """A pins.toml that needs no other file and no git, without the rules that only `check` runs."""
-    data: dict[str, Any] = {"schema": SCHEMA}
+    data: dict[str, Any] = {"schema": SCHEMA, "sources": False}
     data.update({key: getattr(pins, key) for key in ("project", "rebuild") if getattr(pins, key)})
     if pins.rebuilds:
         data["rebuild"] = dict(pins.rebuilds)
@@ -141,16 +156,8 @@ def _as_toml(pins: Pins, toolchain: Toolchain) -> str:
             elif (when := _merged(entry, pins)) is not None:
                 override = {"when": _when_table(when), "pins": {name: _pin_table(entry.pin, False, toolchain)}}
                 data.setdefault("override", []).append(override)
-    for rule in pins.rules:
-        if not rule.action.handles("on_file"):
-            needs = {"pins": {name: list(specs) for name, specs in rule.needs}} if rule.needs else {}
-            table: dict[str, Any] = {
-                "id": rule.id,
-                "when": {**_when_table(rule.when), **needs},
-                "program": rule.program,
-            }
-            table.update({rule.key: rule.value, "reason": rule.reason})
-            data.setdefault("rule", []).append({key: value for key, value in table.items() if value})
+    if rules := _rule_tables(pins):
+        data["rule"] = rules
     return tomli_w.dumps(data)
 
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import tomli_w
 
-from pinguard.base import files, text
+from pinguard.base import devices, files, text
+from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.fields import Field
+from pinguard.base.findings import first_few, printable
 from pinguard.base.git import Git, GitError
 from pinguard.base.identity import variable_stem
 from pinguard.base.tree import Tree, submodules
@@ -20,29 +22,35 @@ from pinguard.cli import common, printing
 from pinguard.cli.edit import Edits
 from pinguard.freshness.sources import parents
 from pinguard.freshness.walk import CODE
+from pinguard.pins import document, rulebook
 from pinguard.pins.kinds import KNOWN
 from pinguard.pins.kinds.checkout import PTO_ISA
 from pinguard.pins.load import NAME, load
+from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
 
-_NOT_THE_PRODUCT = re.compile(r"(.*[_-])?(tests?|examples)|benchmarks|docs|build|third_party|CMakeFiles")
-_BUILD_FILES = ("CMakeLists.txt", ".cmake", "Makefile", ".mk", "meson.build", "CMakePresets.json")
-_SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
-_DRIVES_A_BUILD = re.compile(r"(^|[/_-])(build|builder|compile|compiler|toolchain|flags)([_-][^/]*)?\.(py|sh)$")
+_NOT_THE_PRODUCT = re.compile(
+    r"(.*[_-])?(tests?|examples?)|benchmark(s|ing)?|docs?|build|third[_-]?party|3rdparty|CMakeFiles|site-packages"
+)
+_NATIVE = (*CODE, ".pto")
+# No tool says that it read these, unless it is CMake and pinguard runs inside it.
+_BUILD_FILE = re.compile(r"(.*/)?(GNUmakefile|[Mm]akefile|.*\.mk|meson\.build)|CMakeLists\.txt|setup\.py|build\.sh")
 _UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"
 _KINDS = {name: kind for name, kind in KNOWN.items() if kind.is_stamped and kind.is_reserved}
 _PIN_FILE = "pto_isa.pin"
 _VERSIONS_FILE = "toolchain/versions.env"
 
 _NEXT = """
-In CMakeLists.txt (configure with -DPinguard_DIR=$(pinguard cmake-dir)):
+{found}
+
+In CMakeLists.txt:
   find_package(Pinguard CONFIG REQUIRED)
-  pinguard_init(PINS pins.toml PLATFORM {platform})  # before project()
+  pinguard_init(PLATFORM {platform})  # before project()
   pinguard_target(host_runtime)  # after add_library
 
-In Python, before a binary is loaded:
+In Python, in place of ctypes.CDLL:
   guard = pinguard.Guard("pins.toml", platform="{platform}")
-  guard.require(runtime_path)
+  runtime = guard.load(runtime_path)
 
 Then run `pinguard doctor`."""
 
@@ -53,31 +61,34 @@ def _folder_to_leave_out(name: str) -> str:
     return "/".join(parts[: next(counts, 0)])
 
 
-def _scripts(names: list[str], above_code: set[str]) -> list[str]:
-    """One that lies above code in a chosen folder counts already, and then only for the binaries of that code."""
-    scripts = (name for name in names if name in _SETUP_FILES or _DRIVES_A_BUILD.search(name))
-    return [name for name in scripts if not (os.path.dirname(name) in above_code or _folder_to_leave_out(name))]
+def _covering(code: list[str], packages: set[str]) -> Iterator[str]:
+    """Globs for the files `code`. A folder stands for them, unless it is the top or holds a Python package."""
+    folder = os.path.commonpath([os.path.dirname(name) for name in code])
+    if folder and folder not in packages:
+        yield folder
+        return
+    below: dict[str, list[str]] = {}
+    for name in code:
+        child, slash, _ = name[len(folder) :].lstrip("/").partition("/")
+        if slash:
+            below.setdefault(child, []).append(name)
+        else:
+            yield os.path.join(folder, "*" + os.path.splitext(child)[1])
+    for group in below.values():
+        yield from _covering(group, packages)
 
 
 def _suggested_sources(names: Iterable[str]) -> list[str]:
-    """Folders are kept narrow, since each file beside the code or above it counts. Scripts are named one by one."""
-    visible = sorted(name for name in names if not name.startswith("."))
-    native = [name for name in visible if name.endswith((*CODE, ".pto", *_BUILD_FILES))]
-    by_top: dict[str, list[str]] = {}
-    for name in native:
-        if not _folder_to_leave_out(name):
-            by_top.setdefault(name.partition("/")[0], []).append(os.path.dirname(name) or name)
-    chosen = [os.path.commonpath(group) for group in by_top.values()]
-    if not chosen:
-        return ["src"]
+    """The folders that hold native code, less tests and examples, and the build files that lie elsewhere."""
+    visible = sorted(name for name in names if "/." not in f"/{name}")
+    product = [name for name in visible if not _folder_to_leave_out(name)]
+    packages = {folder for name in product if name.endswith("/__init__.py") for folder in parents(name)}
+    code = [name for name in product if name.endswith(_NATIVE)]
+    chosen = list(dict.fromkeys(_covering(code, packages))) if code else []
     inside = tuple(folder + "/" for folder in chosen)
-    above_code = {folder for name in native for folder in parents(name) if (folder + "/").startswith(inside)}
-    left_out = dict.fromkeys(map(_folder_to_leave_out, native))
-    return [
-        *chosen,
-        *_scripts(visible, above_code),
-        *("!" + folder for folder in left_out if folder.startswith(inside)),
-    ]
+    build_files = [name for name in product if _BUILD_FILE.fullmatch(name) and not name.startswith(inside)]
+    left_out = dict.fromkeys(map(_folder_to_leave_out, visible))
+    return [*chosen, *build_files, *("!" + folder for folder in left_out if folder.startswith(inside))]
 
 
 class _Draft:
@@ -93,14 +104,18 @@ class _Draft:
     def relative(self, path: str) -> str:
         return os.path.relpath(path, self.folder)
 
+    def load(self, *parts: str) -> Pins:
+        """The pins, if the file held these parts."""
+        trial = Edits()
+        trial.pending[os.path.realpath(self.path)] = "\n".join(("schema = 1", *parts)).encode()
+        return load(self.path, trial)
+
     def offer(self, name: str, table: dict[str, Any], origin: str) -> None:
         if name in self.tables:
             return
         written = tomli_w.dumps({"pins": {name: table}})
-        trial = Edits()
-        trial.pending[os.path.realpath(self.path)] = f"schema = 1\n{written}".encode()
         try:
-            value = load(self.path, trial).declared(name).describe()
+            value = self.load(written).declared(name).describe()
         except PinguardError as error:
             self.notes.append(f"{name}: {origin} cannot be used: {error}")
             return
@@ -123,10 +138,14 @@ def _from_files(draft: _Draft, modules: Mapping[str, str]) -> None:
             draft.offer(name, {"from": f"{_VERSIONS_FILE}:{key}", **remotes}, _VERSIONS_FILE)
 
 
+def _repository_name(url: str) -> str:
+    return re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git").strip(".")
+
+
 def _from_submodules(draft: _Draft, modules: Mapping[str, str]) -> None:
     for folder, url in modules.items():
-        name, path = os.path.basename(folder), draft.relative(folder)
-        if "PTO_ISA" in (variable_stem(name), variable_stem(os.path.basename(url.rstrip("/")).removesuffix(".git"))):
+        name, path = _repository_name(url) or os.path.basename(folder), draft.relative(folder)  # rules use that name
+        if "PTO_ISA" in (variable_stem(name), variable_stem(os.path.basename(folder))):
             draft.offer(PTO_ISA, {"submodule": path}, f"the submodule {path}")
             continue
         # Pinning it unasked would make every edit there off-pin, and every load ask git.
@@ -151,23 +170,60 @@ def _from_machine(draft: _Draft, toolchain: Toolchain) -> None:
             draft.offer(name, {"version": seen.identity.alias or seen.identity.value}, seen.source)
 
 
-def _sources_hint(draft: _Draft) -> str:
-    """A comment: with `sources`, a load needs the source tree, which is the project's to decide."""
+def _remote_of(checkout: str) -> str:
     try:
-        names = Tree().list(draft.folder)
+        return Git(checkout).text("remote", "get-url", "origin")
     except GitError:
-        names = []
-    draft.notes.append("sources: suggested in a comment, to reject a binary that is older than your own code")
-    why = "To reject a binary whose own sources have changed since it was built"
-    return f"\n# {why}:\n# sources = {json.dumps(_suggested_sources(names))}\n"
+        return ""
 
 
 def _origin(checkout: str) -> str:
-    try:
-        url = Git(checkout).text("remote", "get-url", "origin")
-    except GitError:
-        return _UPSTREAM
+    url = _remote_of(checkout)
     return url if url.startswith("https://") and "@" not in url else _UPSTREAM  # never a token or a private path
+
+
+def _project_name(folder: str) -> str:
+    """One that is the same in every clone, if there is any."""
+    try:
+        return document.parse(text.read(os.path.join(folder, "pyproject.toml")), "")["project"].table()["name"].string()
+    except (Unreadable, PinguardError):
+        is_the_top = os.path.lexists(os.path.join(folder, ".git"))
+        name = _repository_name(_remote_of(folder)) if is_the_top else ""
+        return printable(name or os.path.basename(folder)).strip() or "project"
+
+
+def _own_code(draft: _Draft) -> dict[str, Any]:
+    try:
+        names = Tree().list(draft.folder)
+    except GitError:
+        names = Disk().files_below(draft.folder)
+    sources = _suggested_sources(name for name in names if name.isprintable())
+    draft.notes.append(f"sources: {first_few(sources, 6) or 'no native code was found; list it once there is some'}")
+    return {"project": _project_name(draft.folder), **({"sources": sources} if sources else {})}
+
+
+def _with_their_names(draft: _Draft, entries: list[str]) -> dict[str, Any]:
+    """`rules-from`, and the artifacts and features without which its rules would not apply."""
+    top = Field({"rules-from": entries}, files.shown(draft.path))
+    conditions = [table["when"].table() for _, table in rulebook.taken(top, draft.path, Tree()) if "when" in table]
+    settings: dict[str, Any] = dict(top.value)
+    for key in ("artifact", "feature"):
+        named = (name for when in conditions for name in when.optional_strings(key))
+        settings[key + "s"] = list(dict.fromkeys((*Pins._field_defaults[key + "s"], *named)))
+    return settings
+
+
+def _rules(draft: _Draft, modules: Iterable[str]) -> dict[str, Any]:
+    entries = ["pinguard:ascend", *(["pinguard:pto"] if PTO_ISA in draft.tables else [])]
+    for path in filter(os.path.isfile, (os.path.join(folder, NAME) for folder in modules)):
+        try:
+            settings = _with_their_names(draft, [*entries, draft.relative(path)])
+            draft.load(tomli_w.dumps(settings), *draft.tables.values())
+            entries = settings["rules-from"]
+        except PinguardError as error:
+            draft.notes.append(f"rules: {draft.relative(path)} cannot be used: {error}")
+    draft.notes.append(f"rules: from {', '.join(entries)}")
+    return _with_their_names(draft, entries)
 
 
 def _write(path: str | None, roots: Mapping[str, str]) -> tuple[str, list[str]]:
@@ -180,11 +236,10 @@ def _write(path: str | None, roots: Mapping[str, str]) -> tuple[str, list[str]]:
     _from_files(draft, modules)
     _from_submodules(draft, modules)
     _from_machine(draft, Toolchain(roots))
+    settings = tomli_w.dumps({"schema": document.SCHEMA, **_own_code(draft), **_rules(draft, modules)})
     comments = ["".join(f"# {line}\n" for line in hint.splitlines()) for hint in draft.hints]
     try:
-        files.write_new(
-            draft.path, "\n".join(("schema = 1\n" + _sources_hint(draft), *draft.tables.values(), *comments)).encode()
-        )
+        files.write_new(draft.path, "\n".join((settings, *draft.tables.values(), *comments)).encode())
     except FileExistsError:
         raise exists from None
     return draft.path, draft.notes
@@ -196,5 +251,7 @@ def run(args: Namespace) -> int:
         printing.print_success(file=path, notes=notes)
     else:
         printing.lines([f"wrote {files.shown(path)}", *(f"  {note}" for note in notes)])
-        print(_NEXT.format(platform=args.platform[0] if args.platform else "a2a3"))
+        here = devices.platform()
+        found = f"This machine has an NPU of the platform {here}." if here else "No NPU that pinguard knows is here."
+        print(_NEXT.format(found=found, platform=args.platform[0] if args.platform else here or "a2a3sim"))
     return 0

@@ -142,8 +142,13 @@ def _pins(args: Namespace) -> int:
             platform,
             *(f"  {name:<{names}} {pin.required:<{width}}  {_origin(pin)}" for name, pin in values.items()),
         ]
+    own = os.path.basename(scope.pins.file)
+    rules = [{"id": rule.id, "from": rule.origin or own, "reason": rule.reason} for rule in scope.pins.rules]
+    if rules:
+        ids, origins = (max(len(rule[key]) for rule in rules) for key in ("id", "from"))
+        lines += ["rules", *(f"  {rule['id']:<{ids}}  {rule['from']:<{origins}}  {rule['reason']}" for rule in rules)]
     if args.json:
-        printing.print_json({"file": scope.pins.file, "platforms": platforms})
+        printing.print_json({"file": scope.pins.file, "platforms": platforms, "rules": rules})
     else:
         printing.lines(lines)
     return 0

@@ -11,17 +11,11 @@ from pinguard.base.errors import PinsError, Unreadable
 from pinguard.base.fields import Field, suggestion
 from pinguard.base.identity import is_commit, variable_stem
 from pinguard.base.targets import When
-from pinguard.base.tree import Tree, has_an_old_submodule, submodule_around
+from pinguard.base.tree import Tree
 from pinguard.pins import document, kinds
 from pinguard.pins.kinds import RESERVED, VERSIONED
 from pinguard.pins.kinds.kind import ABSENT, Kind, Pin
 from pinguard.pins.model import Entry, Pins
-
-_MAX_DEPTH = 20
-
-
-class NotCheckedOut(PinsError):
-    """The file that holds a pin's value lies in a submodule that is not initialised."""
 
 
 def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]]]:
@@ -112,14 +106,15 @@ class PinReader:
     def entries(self, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
         _, first = places[0]
         keys = set(first.value) if isinstance(first.value, dict) else set()
-        *others, last = kinds.candidates(self.name, keys)
-        for kind in others:
+        candidates = kinds.candidates(self.name, keys)
+        keys.update(key for _, field in places if isinstance(field.value, dict) for key in field.value)
+        for kind, following in zip(candidates, candidates[1:]):
             try:
                 return self._entries_of(kind, places)
             except PinsError:
-                if keys & {*kind.value_keys, *kind.place_keys} - set(last.value_keys):  # it was meant for this kind
+                if keys & (kind.keys - following.keys):  # it was meant for this kind
                     raise
-        return self._entries_of(last, places)
+        return self._entries_of(candidates[-1], places)
 
     def _entries_of(self, kind: Kind, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
         first_when, first = places[0]
@@ -134,7 +129,7 @@ class PinReader:
         for when, field in places:
             try:
                 found = self._values(field, settings, is_override=when is not None)
-            except NotCheckedOut as error:
+            except document.NotCheckedOut as error:
                 if self.unread is None or not settings.accepts:
                     raise
                 self.unread[self.name], found = str(error), [Entry(settings._replace(accepts=()))]
@@ -149,7 +144,7 @@ class PinReader:
         return tuple(entry._replace(pin=entry.pin._replace(digests=digests)) for entry in entries)
 
     def _path(self, name: str) -> str:
-        return os.path.normpath(os.path.join(os.path.dirname(self.file), os.path.expanduser(name)))
+        return document.beside(self.file, name)
 
     def _literal(self, field: Field, settings: Pin) -> Entry:
         provider = field.value if field.value == settings.kind.provider(self.name) else ""
@@ -211,11 +206,7 @@ class PinReader:
         name, colon, key = field.string().rpartition(":")
         name, key = (name, key) if colon and re.fullmatch(r"[^\W\d][\w.-]*", key) else (field.string(), "")
         path = self._path(name)
-        try:
-            content = text.decode(self.tree.read(path))
-        except Unreadable as error:
-            raise self._why_unreadable(field, path, error) from None
-        self._refuse_an_old_submodule(field, path)
+        content = document.named_file(field, path, self.file, self.tree)
         if path.endswith(".toml") and not key:
             entries = self._from_pins(field, path)
             if settings.kind is not entries[0].pin.kind and (is_override or settings.kind.key):
@@ -231,28 +222,8 @@ class PinReader:
         pin = settings._replace(accepts=settings.kind.read(value), builds=(), file=path, key=value.key)
         return [Entry(pin._replace(submodule=False, is_a_requirement=is_a_requirement))]
 
-    def _why_unreadable(self, field: Field, path: str, error: Unreadable) -> PinsError:
-        problem = f"cannot read {files.shown(path)}: {error}"
-        outer, inner = (submodule_around(path, os.path.dirname(start)) for start in (self.file, path))
-        if not inner or files.list_folder(inner):
-            return field.error(f"{problem}; create it, or correct the path")
-        what = f"--recursive {files.shown(outer)}" if outer and outer != inner else files.shown(inner)
-        fix = f"its submodule is not initialised: run `git submodule update --init {what}`"
-        return NotCheckedOut(str(field.error(f"{problem}; {fix}")))
-
-    def _refuse_an_old_submodule(self, field: Field, path: str) -> None:
-        submodule = submodule_around(path, os.path.dirname(self.file))
-        if submodule and not files.is_under(self.file, submodule) and has_an_old_submodule(self.tree, submodule, path):
-            folder = files.shown(submodule)
-            raise field.error(
-                f"{files.shown(path)} is from an old checkout: the submodule {folder} is behind the commit that this"
-                f" repository has for it; run `git submodule update {folder}`, or keep it with `git add {folder}`"
-            )
-
     def _from_pins(self, field: Field, path: str) -> list[Entry]:
-        if os.path.realpath(path) in map(os.path.realpath, self.chain) or len(self.chain) > _MAX_DEPTH:
-            cycle = " -> ".join(map(files.shown, (*self.chain, path)))
-            raise field.error(f"a cycle of `from`: {cycle}; give the pin a value in one of these files")
+        document.refuse_a_circle(field, path, self.chain, "give the pin a value in one of these files")
         places = mentions(*document.read(path, self.tree)).get(self.name)
         if not places:
             raise field.error(f"{files.shown(path)} has no pin {self.name}; add it there, or give a value here")

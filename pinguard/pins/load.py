@@ -23,10 +23,10 @@ def find() -> str:
 
 
 def load(path: str, tree: Tree | None = None, unread: dict[str, str] | None = None) -> Pins:
-    """`unread` is for the verbs that judge no binary, and so can do without a pin whose submodule is not initialised.
+    """`unread` is for the verbs that judge no binary, and so can do without a submodule that is not initialised.
 
-    It gains the name of each such pin, and the reason. The pin has no value, and the rules that name it are left out.
-    If only an override is unread, the plain value stays, and so do the rules that have no `when`.
+    It gains each pin and each entry of `rules-from` that lies in one, and the reason. Such a pin has no value, and the
+    rules that name it are left out.
     """
     tree = tree or Tree()
     path = os.path.abspath(path)
@@ -35,7 +35,7 @@ def load(path: str, tree: Tree | None = None, unread: dict[str, str] | None = No
     for name, places in entries.mentions(top, pins).items():
         try:
             found[name] = entries.PinReader(name, path, tree, unread=unread).entries(places)
-        except entries.NotCheckedOut as error:
+        except document.NotCheckedOut as error:
             if unread is None:
                 raise
             unread[name], found[name] = str(error), (Entry(kinds.default_pin(name)),)
@@ -44,8 +44,8 @@ def load(path: str, tree: Tree | None = None, unread: dict[str, str] | None = No
         if pin.provider and pin.provider not in found:
             problem = f'{pin.name} = "{pin.provider}" needs a pin of {pin.provider}'
             raise PinsError(f"{files.shown(path)}: {problem}; add one")
-    if "rule" not in top:
+    if not any(key in top for key in document.RULE_KEYS):
         return pins
     from pinguard.pins import rulebook  # late: a load imports the rules only if pins.toml has any
 
-    return pins._replace(rules=rulebook.read(top["rule"], pins, unread or ()))
+    return pins._replace(rules=rulebook.read(top, pins, tree, unread))

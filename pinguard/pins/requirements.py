@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 from pinguard.base import versions
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.fields import suggestion
+from pinguard.base.identity import is_commit
 from pinguard.base.text import with_plain_newlines
 from pinguard.pins import document
 
@@ -105,8 +106,14 @@ def for_other_machines(text: str, name: str, file: str) -> list[str]:
 
 
 def value(content: str, name: str, file: str) -> str:
-    """The exact version if a line has one, and else a range. Raises `Unreadable` with the whole message."""
+    """The commit or the exact version if a line has one, and else a range. Raises `Unreadable` with the message."""
     specifiers = _specifiers(content, name, file)
+    urls = (line.requirement.url or "" for line in _all_lines(content, name, file) if line.holds)
+    if commits := {found[1] for url in urls if (found := re.search(r"^git\+.*@([^/#]+)(#|$)", url))}:
+        if len(commits) > 1:
+            raise Unreadable(f"{file} requires {' and '.join(sorted(commits))} of {name}; make those lines agree")
+        if is_commit(commit := commits.pop().lower()):
+            return commit
     clauses = sorted({str(clause) for one in specifiers for clause in one})
     exact = [version for one in specifiers for version in _exact(one)]
     if not clauses:
@@ -123,6 +130,8 @@ def with_value(text: str, name: str, file: str, new: str) -> str | None:
 
     The pattern only proposes places. One counts if, once the file is parsed again, a requirement has changed.
     """
+    if is_commit(new):
+        return re.sub("@" + value(with_plain_newlines(text), name, file), "@" + new, text, flags=re.IGNORECASE)
     specifiers = _specifiers(with_plain_newlines(text), name, file)
     stated = list(filter(_exact, specifiers)) or specifiers
     for bound in specifiers:

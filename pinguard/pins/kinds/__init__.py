@@ -2,11 +2,13 @@
 
 from collections.abc import Container
 
-from pinguard.command import GENERATOR
 from pinguard.pins.kinds import cann, checkout, package, ptoas
 from pinguard.pins.kinds.kind import Kind, Pin
 
-_TABLE = (checkout.Checkout(), cann.Cann(), ptoas.Ptoas(), cann.Driver(), cann.Nnal(), package.Package())
+_TABLE: tuple[Kind, ...] = (
+    *(checkout.Checkout(), cann.Cann(), ptoas.Ptoas(), cann.Driver(), cann.Nnal()),
+    *(package.PackageAtACommit(), package.Package()),
+)
 KINDS = {kind.name: kind for kind in _TABLE}
 
 # The pins that have a meaning even where pins.toml lacks them.
@@ -15,7 +17,7 @@ VERSIONED = tuple(name for name in KNOWN if name in KINDS)
 RESERVED = tuple(name for name in VERSIONED if KINDS[name].is_reserved)
 OWNERS = {program: kind for kind in KINDS.values() for program in kind.programs}
 ROLES = {program: kind.role for program, kind in OWNERS.items()}
-GENERATORS = tuple(kind.name for kind in KINDS.values() if kind.role == GENERATOR)
+ROLES_IN_RULES = {kind.programs[0]: kind.role for kind in OWNERS.values()}  # a program goes by its first name there
 
 
 def of(name: str) -> Kind:
@@ -25,10 +27,10 @@ def of(name: str) -> Kind:
 
 def candidates(name: str, keys: Container[str]) -> list[Kind]:
     """The kinds that a pin in pins.toml can be of, given the `keys` of its table. It is of the first that reads it."""
-    by_its_keys = next((kind for kind in KINDS.values() if kind.key and kind.key in keys), KINDS["git"])
+    by_its_keys = [kind for kind in KINDS.values() if kind.key and kind.key in keys] or [KINDS["git"]]
     if name not in KNOWN:
-        return [by_its_keys]
-    return [KNOWN[name]] if KNOWN[name].is_reserved else [by_its_keys, KNOWN[name]]
+        return by_its_keys
+    return [KNOWN[name]] if KNOWN[name].is_reserved else [*by_its_keys, KNOWN[name]]
 
 
 def default_pin(name: str) -> Pin:

@@ -86,6 +86,8 @@ class Pin(NamedTuple):
 
     def agree(self, one: Identity, other: Identity) -> bool:
         """Whether binaries that were built with these two go together, at this pin's `match`."""
+        if not self.kind.can_mix(one, other):
+            return False
         if self.match in ("any", "at-least"):
             return True
         if self.match == "series":
@@ -97,7 +99,7 @@ class Pin(NamedTuple):
         )
 
     def runs_on(self, built: Identity, installed: Identity) -> bool:
-        if self.match != "at-least":
+        if self.match != "at-least" or not self.kind.can_mix(built, installed):
             return self.agree(built, installed)
         old, new = ((one.alias or one.value).partition("+")[0] for one in (built, installed))
         return self.kind.order.same(old, new) or self.kind.order.precedence(old, new) == -1
@@ -128,6 +130,10 @@ class Kind:
     role = ""  # of those programs: `command.COMPILER` or `GENERATOR`
     consults: dict[str, tuple[str, ...]] = {}  # pin: the variables through which a generator finds it
     markers: tuple[str, ...] = ()  # files that show a folder to be some install of this kind
+
+    @property
+    def keys(self) -> set[str]:
+        return {*self.value_keys, *self.place_keys}
 
     def default_pin(self, name: str) -> Pin:
         return Pin(name, self)
@@ -168,6 +174,10 @@ class Kind:
                 return True
         return False
 
+    def can_mix(self, one: Identity, other: Identity) -> bool:
+        """False for two builds that never go together, whatever a pin's `match`."""
+        return True
+
     # Locating and observing
 
     def variables(self, name: str) -> tuple[str, ...]:
@@ -205,6 +215,10 @@ class Kind:
     def paths(self, seen: Observation) -> list[str]:
         """All that belongs to this install."""
         return [seen.root, *seen.folders]
+
+    def namesakes(self, seen: Observation, name: str, found: str) -> list[str]:
+        """This install's libraries called `name`, of which the file `found` must be one or a copy."""
+        return []
 
     def program(self, seen: Observation, name: str) -> str:
         """Where this install has one of `programs`."""

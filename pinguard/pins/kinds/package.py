@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import os
 import site
 import sys
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from pinguard.base import versions
+from pinguard.base import text, versions
 from pinguard.base.disk import Disk
+from pinguard.base.errors import Unreadable
+from pinguard.base.fields import Field
 from pinguard.base.findings import Finding, first_few
-from pinguard.base.identity import Identity, Observation, variable_stem
+from pinguard.base.folders import is_installed, nearest
+from pinguard.base.identity import Identity, Observation, is_commit, variable_stem
 from pinguard.pins.kinds import pep440
-from pinguard.pins.kinds.kind import ABSENT, INTERPRETER, Kind, Pin
+from pinguard.pins.kinds.kind import ABSENT, INTERPRETER, Kind, Order, Pin
 
 
 def installed_in(package: str, folder: str) -> list[Any]:
@@ -33,7 +37,9 @@ def _pip(*words: str) -> str:
     return shlex.join([sys.executable, "-m", "pip", *words])
 
 
-def _wanted(pin: Pin) -> str:
+def _wanted(pin: Pin, url: str = "URL") -> str:
+    if is_commit(pin.required):
+        return f"{pin.package} @ git+{url}@{pin.required}"
     return pin.package + "".join(map(_specifier, pin.accepts[-1:]))
 
 
@@ -52,7 +58,8 @@ def _pins_of(package: str, pins: Iterable[Pin]) -> list[Pin]:
 def _release(package: str, version: str, pins: Iterable[Pin]) -> str:
     """What to put back: the installed version, unless that would undo the fix for its own pin."""
     own = _pins_of(package, pins)
-    return _wanted(own[0]) if own and not any(pin.allows(Identity(version)) for pin in own) else f"{package}=={version}"
+    may_stay = not is_commit(version) and any(pin.allows(Identity(version)) for pin in own)
+    return _wanted(own[0]) if own and not may_stay else f"{package}=={version}"
 
 
 def _is_wanted(package: str, pins: Iterable[Pin]) -> bool:
@@ -85,11 +92,11 @@ def damage(pin: Pin, seen: Observation, pins: Collection[Pin]) -> Finding | None
 
 class Package(Kind):
     name = title = key = "package"
-    value_keys = ("version", "from", ABSENT)
-    value_settings = ("match", "reason")
+    value_keys: tuple[str, ...] = ("version", "from", ABSENT)
+    value_settings: tuple[str, ...] = ("match", "reason")
     place_keys, other_keys = (key,), ("stamp",)
-    not_a_spec = 'neither a version ("2.5.1") nor a range (">=2.5,<2.8") of PEP 440'
-    order = pep440
+    not_a_spec = 'neither a version ("2.5.1") nor a range (">=2.5,<2.8") of PEP 440, nor a full commit id'
+    order: Order = pep440
     is_observed_at_load = has_headers = True
 
     def is_spec(self, text: str) -> bool:
@@ -167,3 +174,72 @@ class Package(Kind):
 
     def paths(self, seen: Observation) -> list[str]:
         return [seen.source]  # the root is all of site-packages
+
+
+class _Source(NamedTuple):
+    """What pip recorded of where a distribution came from (PEP 610)."""
+
+    url: str = "URL"
+    commit: str = ""
+    editable: str = ""  # the folder that an editable install runs from
+
+
+def _source_of(seen: Observation) -> _Source:
+    from urllib.parse import unquote, urlsplit  # late: every load imports this module
+
+    if seen.source.endswith(".egg-info") and not is_installed(seen.source):  # it lies among the sources
+        return _Source(editable=seen.root)
+    try:
+        record = json.loads(text.read(os.path.join(seen.source, "direct_url.json")))
+        if "vcs_info" in record:
+            return _Source(str(record["url"]), str(record["vcs_info"]["commit_id"]).lower())
+        return _Source(editable=unquote(urlsplit(record["url"]).path) if record["dir_info"]["editable"] else "")
+    except (Unreadable, ValueError, LookupError, TypeError, AttributeError):
+        return _Source()
+
+
+class PackageAtACommit(Package):
+    """For a package whose version does not tell its commits apart, as when a project follows another's main branch."""
+
+    name = "package at a commit"
+    value_keys = ("commit", "from")
+    matches = value_settings = ()
+    order = versions
+
+    def read(self, field: Field) -> tuple[str, ...]:
+        return (field.commit(),)
+
+    def is_among(self, identity: Identity, specs: Iterable[str]) -> bool | None:
+        return identity.value in specs
+
+    def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
+        seen = super().observe(place, pin, disk, ask_again)
+        if seen.identity is None:
+            return seen
+        disk.note(os.path.join(seen.source, "direct_url.json"))
+        source = _source_of(seen)
+        if is_commit(source.commit):
+            return seen._replace(identity=Identity(source.commit))
+        problem = f"pip recorded no commit for {pin.package} {seen.identity.value} in {seen.location}"
+        fix = f"install it from its repository: {_reinstall(_wanted(pin))}; or from a clone, with pip install -e"
+        if source.editable and (clone := nearest(os.path.realpath(source.editable), ".git")):
+            from pinguard.base.git import GitError  # late: a load must not pay for subprocess
+            from pinguard.pins.kinds import worktree
+
+            try:
+                tree = worktree.examine(clone, (), disk, counts_new_files=False)  # pip and Python write there
+                return seen._replace(identity=Identity(tree.commit, tree.edited), edits=tree.edits)
+            except (GitError, OSError) as error:
+                problem = f"{pin.package} is installed from {clone}, which cannot be read: {error}"
+        return seen._replace(identity=None, problem=problem, fix=fix)
+
+    def remedy(self, pin: Pin, seen: Observation, identity: Identity, pins: Collection[Pin]) -> str:
+        from shlex import join  # late: every load imports this module, and only a message needs shlex
+
+        source = _source_of(seen)
+        if not source.editable:
+            return _reinstall(_wanted(pin, source.url))
+        git = join(["git", "-C", source.editable])
+        if identity.value in pin.accepts:
+            return f"put the edits aside ({git} stash), or work with them under PINGUARD_WAIVE={pin.name}"
+        return f"{git} checkout {pin.required} && {_pip('install', '--no-deps', '-e', source.editable)}"

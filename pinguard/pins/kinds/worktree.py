@@ -190,7 +190,7 @@ def _outside(target: str, disk: Disk) -> str:
     return " ".join(_blob_id(os.path.join(folder, one), 40) for one in names)
 
 
-def _look(root: str, headers: tuple[str, ...], disk: Disk) -> Worktree:
+def _look(root: str, headers: tuple[str, ...], disk: Disk, counts_new_files: bool) -> Worktree:
     git = Git(root)
     _watch_head(git, disk)
     if not os.path.samefile(git.text("rev-parse", "--show-toplevel"), root):
@@ -200,20 +200,22 @@ def _look(root: str, headers: tuple[str, ...], disk: Disk) -> Worktree:
         raise GitError("it has no commit")
     listing = _Listing(git, commit, headers, disk)
     expected = listing.expected
-    actual = {name: _blob_id(os.path.join(root, name), len(commit)) for name in listing.present}
+    counted = (name for name in listing.present if counts_new_files or name in expected)
+    actual = {name: _blob_id(os.path.join(root, name), len(commit)) for name in counted}
     _without_case_twins(root, actual, expected)
     edits = {name: actual.get(name) for name in _edits(git, actual, expected, listing.tops)}
     edits.update({f"{name} (a link to {target})": _outside(target, disk) for name, target in listing.escapes.items()})
     names = listing.vouched(git.folder, edits)
     for name, wanted in listing.nested.items():
         if os.path.lexists(os.path.join(root, name, ".git")):
-            inner = _look(os.path.join(root, name), (), disk)
+            inner = _look(os.path.join(root, name), (), disk, counts_new_files)
             names += (f"{name}/{one}" for one in inner.files)
             if inner.commit != wanted or inner.edited:
                 edits[name] = inner.commit + inner.edited
     return Worktree(commit, digest(ascii(edits)) if edits else "", tuple(edits), tuple(names))
 
 
-def examine(root: str, headers: tuple[str, ...], disk: Disk) -> Worktree:
+def examine(root: str, headers: tuple[str, ...], disk: Disk, counts_new_files: bool = True) -> Worktree:
     """`headers` are the folders to look at; none for the whole tree."""
-    return answers.cached(("git", root, headers), disk, lambda own: (_look(root, headers, own), True))
+    key = ("git", root, headers, counts_new_files)
+    return answers.cached(key, disk, lambda own: (_look(root, headers, own, counts_new_files), True))

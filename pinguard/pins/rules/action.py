@@ -9,10 +9,15 @@ from pinguard.base.fields import Field
 from pinguard.base.findings import Finding
 from pinguard.base.identity import Identity
 from pinguard.base.targets import Target, When
+from pinguard.binaries.stamp import Stamp
+from pinguard.command import COMPILER, GENERATOR
+from pinguard.pins.kinds import ROLES_IN_RULES
 from pinguard.pins.kinds.kind import Kind, Pin
 
 if TYPE_CHECKING:
     from pinguard.binaries.library import Linkage
+
+_DEVICE_OPTIONS = ("--cce-", "-cce-", "--asc-", "--npu-", "--aicore-only", "-xcce", "-xasc")
 
 
 class Breach(NamedTuple):
@@ -69,6 +74,31 @@ class Action:
         return ()
 
 
+def _is_from(program: str, stamp: Stamp) -> bool:
+    """A stamp of an earlier release, or of a compiler behind a script, names no program. Its options then tell."""
+    words = stamp.flags or ()
+    options = (first + second if first == "-x" else second for first, second in zip(("", *words), words))
+    return stamp.program == program or any(option.startswith(_DEVICE_OPTIONS) for option in options)
+
+
+def _options_of(program: str, stamps: Iterable[Stamp]) -> tuple[list[tuple[str, ...]], str]:
+    """Those of each run of `program`, or of any compiler if it is empty; and why they may not be all, if so.
+
+    A link or an extraction has none to judge. Every run of a generator has, and so has whatever made device code.
+    """
+    role = ROLES_IN_RULES.get(program)
+    steps = [stamp for stamp in stamps if stamp.generator == (program if role == GENERATOR else "")]
+    silent = [stamp for stamp in steps if stamp.flags is None]
+    runs = [one.flags for one in steps if one.flags is not None and (role != COMPILER or _is_from(program, one))]
+    if role == GENERATOR and silent:
+        return runs, f"a stamp of {program} records no options"
+    if silent and silent == steps:
+        return runs, "none of its stamps is from a compile"
+    if role == COMPILER and not runs and any(stamp.chips for stamp in silent):
+        return runs, "its device code is from no compile that pinguard saw"
+    return runs, ""
+
+
 class Rule(NamedTuple):
     id: str
     reason: str
@@ -76,22 +106,36 @@ class Rule(NamedTuple):
     key: str
     action: Action
     value: object  # the action's value as written
-    program: str = ""  # the generator whose options a flag rule judges; empty for the compiler
+    program: str = ""  # whose options a flag rule judges; empty for every compiler
     needs: tuple[tuple[str, tuple[str, ...]], ...] = ()  # `when.pins`: each pin, and its values that the rule is for
+    origin: str = ""  # the set, or the file from the folder of pins.toml, that it was taken from
     doubt: str = ""  # why it is not known whether they are met
 
     def look(self, root: str, value: str) -> list[Finding]:
         return self.findings(self.action.look(root, value))
 
+    def on_steps(self, stamps: Iterable[Stamp], building: bool) -> list[Finding]:
+        """Judges the flags in the stamps of one target. While `building`, a later step may still compile."""
+        if not self.action.handles("on_flags"):
+            return []
+        runs, unknown = _options_of(self.program, stamps)
+        breaches = [breach for flags in runs for breach in self.action.on_flags(flags, self.program)]
+        if unknown and not building:
+            fix = f"run {self.program or 'the compile'} itself through pinguard and rebuild"
+            fix += f", or set PINGUARD_WAIVE={self.id}"
+            breaches.append(Breach(f"{unknown}, so its flags are unknown", fix, certain=False))
+        return self.findings(breaches)
+
     def findings(self, breaches: Iterable[Breach]) -> list[Finding]:
         if self.doubt:
             breaches = (one._replace(found=f"{one.found}, and {self.doubt}", certain=False) for one in breaches)
+        skip = f'; or, if this rule from {self.origin} does not hold here, add "{self.id}" to skip-rules in pins.toml'
         return [
             Finding(
                 "rule" if breach.certain else "unverified",
                 self.id,
                 self.reason if breach.certain else f"{breach.found} (the rule: {self.reason})",
-                breach.fix,
+                breach.fix + skip if self.origin else breach.fix,
                 breach.file,
                 found=breach.found,
                 line=breach.line,
