@@ -87,7 +87,7 @@ def _suggested_sources(names: Iterable[str]) -> list[str]:
     chosen = list(dict.fromkeys(_covering(code, packages))) if code else []
     inside = tuple(folder + "/" for folder in chosen)
     build_files = [name for name in product if _BUILD_FILE.fullmatch(name) and not name.startswith(inside)]
-    left_out = dict.fromkeys(map(_folder_to_leave_out, visible))
+    left_out = dict.fromkeys(_folder_to_leave_out(name) for name in visible if not name.endswith(".md"))
     return [*chosen, *build_files, *("!" + folder for folder in left_out if folder.startswith(inside))]
 
 
@@ -187,9 +187,8 @@ def _project_name(folder: str) -> str:
     try:
         return document.parse(text.read(os.path.join(folder, "pyproject.toml")), "")["project"].table()["name"].string()
     except (Unreadable, PinguardError):
-        is_the_top = os.path.lexists(os.path.join(folder, ".git"))
-        name = _repository_name(_remote_of(folder)) if is_the_top else ""
-        return printable(name or os.path.basename(folder)).strip() or "project"
+        url = _remote_of(folder) if os.path.lexists(os.path.join(folder, ".git")) else ""
+        return printable(_repository_name(url if ":" in url else folder)).strip() or "project"
 
 
 def _own_code(draft: _Draft) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """forbid-rpath and forbid-needed."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from pinguard.base.fields import Field
@@ -10,26 +10,37 @@ from pinguard.pins.kinds.kind import Kind
 from pinguard.pins.rules.action import Action, Breach
 
 
-class _GlobAction(Action):
+def _matches(globs: Iterable[str], *spellings: str) -> bool:
+    return any(fnmatchcase(spelling, glob) for spelling in spellings for glob in globs)
+
+
+def _has_folder(globs: Iterable[str], entry: str) -> bool:
+    return _matches(globs, entry, os.path.normpath(entry), os.path.normpath(entry) + "/")
+
+
+class ForbidRpath(Action):
     def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
-        self.globs = field.strings()
+        is_a_table = isinstance(field.value, dict)
+        self.globs = (field.table(("paths", "unless"))["paths"] if is_a_table else field).strings()
+        self.unless = field.optional_strings("unless") if is_a_table else ()
 
-    def forbids(self, *spellings: str) -> bool:
-        return any(fnmatchcase(spelling, glob) for spelling in spellings for glob in self.globs)
-
-
-class ForbidRpath(_GlobAction):
     def on_linkage(self, linkage: Linkage) -> Iterator[Breach]:
-        for entry in (*linkage.rpath, *(linkage.runpath or ())):
-            if self.forbids(entry, os.path.normpath(entry), os.path.normpath(entry) + "/"):
+        entries = (*linkage.rpath, *(linkage.runpath or ()))
+        if any(_has_folder(self.unless, entry) for entry in entries):
+            return
+        for entry in entries:
+            if _has_folder(self.globs, entry):
                 yield Breach(
                     f"its RPATH or RUNPATH has {entry}",
                     "keep that folder out of it (name it with -L or -rpath-link instead), and relink",
                 )
 
 
-class ForbidNeeded(_GlobAction):
+class ForbidNeeded(Action):
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
+        self.globs = field.strings()
+
     def on_linkage(self, linkage: Linkage) -> Iterator[Breach]:
         for name in linkage.needed:
-            if self.forbids(name, os.path.basename(name)):
+            if _matches(self.globs, name, os.path.basename(name)):
                 yield Breach(f"it needs {name}", f"link it without {name}")
