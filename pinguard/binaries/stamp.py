@@ -18,7 +18,7 @@ from pinguard.binaries.facts import Facts
 ByteOrder = Literal["little", "big"]
 
 FORMAT = 1
-_DETAILS = ("edited", "alias", "innerversion", "timestamp")
+_DETAILS = tuple(name for name in Identity._fields if name not in ("value", "ran"))
 
 # The roles of a binary
 OBJECT = "object"  # compiled code that a later step takes in: object files, linked kernels
@@ -146,8 +146,8 @@ def _strings(value: Any) -> tuple[str, ...]:
 
 def _identity(data: Any) -> Identity:
     value_key = "commit" if "commit" in _typed(data, dict) else "version"
-    texts = [_typed(data.get(key, ""), str) for key in (value_key, *_DETAILS)]
-    return Identity._make([*texts, _typed(data.get("ran", False), bool)])
+    details = {key: _typed(data.get(key, ""), str) for key in _DETAILS}
+    return Identity(_typed(data.get(value_key, ""), str), ran=_typed(data.get("ran", False), bool), **details)
 
 
 def _facts(data: Any) -> facts.Facts:

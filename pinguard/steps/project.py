@@ -147,6 +147,10 @@ class Project:
             return "build its members through pinguard, or keep a third party's archive outside the project"
         return ""
 
+    def is_downloaded(self, path: str) -> bool:
+        """Whether the build has fetched this file, or has made it of a third party's code that it fetched."""
+        return False
+
     def fix_for_unstamped(self, path: str, is_archive: bool = False) -> str:
         """Empty unless it is known which part of the build made the file."""
         return ""
