@@ -101,6 +101,10 @@ class Pins(NamedTuple):
         """Whatever their `when.pins` say."""
         return [rule for rule in self.rules if rule.when.matches(target)]
 
+    def demands_of_rules(self, target: Target) -> list[object]:
+        """Changes when the rules could judge an unchanged binary differently."""
+        return [(one.id, one.key, repr(one.value), one.program, one.needs) for one in self.rules_for(target)]
+
     def rules_met(self, target: Target, *witnesses: Identities) -> list[Rule]:
         """The rules in force. Of the `witnesses`, the first that knows a pin says what it is."""
         rules = (self._if_met(rule, target, witnesses) if rule.needs else rule for rule in self.rules_for(target))

@@ -124,3 +124,8 @@ def test_an_override_from_a_submodule_that_is_not_initialised_leaves_the_plain_v
     assert "Dockerfile:1" in cli("check", status=1).stdout
     assert "update --init" in cli("bump", "cann", "9.0.1").stderr and copy.read_text() == "CANN=9.0.1"
     assert "update --init" in cli("bump", "cann", "9.0.2", "--platform", "a5", status=2).stderr
+
+
+def test_a_glob_of_an_overrides_sources_that_matches_nothing_is_named(site):
+    site.pin('[[override]]\nwhen = { platform = "a5" }\nsources = ["*.cpp", "a5"]\n', head="sources = false")
+    assert [one["reason"] for one in cli_json("check")["skipped"]] == ["no file matches a5"]

@@ -1,6 +1,9 @@
 import os
 from pathlib import Path
 
+import pytest
+
+from pinguard.cli.init import _suggested_sources
 from pinguard.pins.load import load
 
 import standin
@@ -12,7 +15,11 @@ def test_init_pins_the_installed_toolchain_and_never_overwrites(site):
     assert "never overwrites" in cli("init", status=2).stderr and site.pins.read_bytes() == before
     site.pins.unlink()
     text = cli("init").stdout
-    assert "pinguard_init(" in text and "pinguard.Guard(" in text
+    assert "pinguard_init(" in text and "guard.load(" in text and 'platform="a2a3sim"' in text
+    pins = load("pins.toml")
+    assert (pins.project, pins.sources) == ("project", ("*.pto", "*.cpp", "CMakeLists.txt"))
+    assert {rule.origin for rule in pins.rules} == {"pinguard:ascend", "pinguard:pto"} and len(pins.rules) == 10
+    assert not cli("check", "--strict").stderr
     assert cli("export").stdout == f"PTO_ISA_COMMIT={site.old}\nCANN_VERSION=9.0.0\nPTOAS_VERSION=0.57\n"
     cli("doctor")
 
@@ -29,6 +36,40 @@ def test_init_derives_from_the_files_that_are_there(tmp_path):
     assert A not in text and "0.57" not in text and '# submodule = "runtime"' in text
     write("runtime/pto_isa.pin", B)
     assert cli_json("export")["pins"] == {"pto-isa": {"commit": B}, "ptoas": {"version": "0.57"}}
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("src/a/x.cpp src/b/y.h src/a/tests/t.cpp src/docs/a.md tests/t.cpp examples/e.cpp", "src !src/a/tests"),
+        ("k.cpp k.h Makefile mk/flags.mk tests/Makefile .hidden/x.c", "*.cpp *.h Makefile mk/flags.mk"),
+        ("pkg/__init__.py pkg/csrc/a/k.cpp pkg/jit.cpp pkg/util.py", "pkg/*.cpp pkg/csrc/a"),
+        ("src/pkg/__init__.py src/core/a.c src/core/Makefile src/ops/b.cce", "src/core src/ops"),
+        ("venv/lib/site-packages/torch/a.h 3rdparty/fmt/f.h main.py", ""),
+    ],
+)
+def test_init_lists_the_native_code_and_no_python_package(names, expected):
+    assert _suggested_sources(names.split()) == expected.split()
+
+
+def test_init_takes_the_rules_of_submodules_and_declares_their_names(tmp_path, monkeypatch):
+    lesson = 'id = "x"\nreason = "r"\nwhen = { artifact = "image", feature = "fast" }\nforbid-flag = "-g"'
+    write("good/pins.toml", f"schema = 1\n[[rule]]\n{lesson}")
+    write("bad/pins.toml", "schema = 1\n[[rule]]\nid = 'y'")
+    write("repo/pyproject.toml", '[project]\nname = "tiles"')
+    for name in ("good", "bad", "repo"):
+        standin.commit(tmp_path / name)
+    for name, number in (("vendor", "0x19e5"), ("device", "0xd806")):
+        write(f"sys/bus/pci/devices/0/{name}", number)
+    monkeypatch.setenv("PINGUARD_SYSFS", str(tmp_path / "sys"))
+    os.chdir("repo")
+    for name in ("good", "bad"):
+        standin.git(Path(), "submodule", "add", f"../{name}", name)
+    text = cli("init").stdout
+    assert "bad/pins.toml cannot be used" in text and 'platform="a5"' in text
+    pins = load("pins.toml")
+    assert {rule.origin for rule in pins.rules} == {"pinguard:ascend", "good/pins.toml"} and pins.project == "tiles"
+    assert (pins.artifacts, pins.features) == (("runtime", "kernel", "image"), ("sdma", "udma", "fast"))
 
 
 def test_init_takes_a_pto_isa_submodule_and_passes_over_a_bad_file(site):
@@ -67,6 +108,7 @@ def test_exported_toml_stands_alone_and_resolves_the_same(tmp_path):
         shipped = write("elsewhere/pins.toml", cli("export", "--format", "toml", "--pins", path).stdout)
         assert not any(word in shipped.read_text() for word in ("from =", "\npath =", "local", "forbid-source"))
         ours, theirs = load(str(path)), load(str(shipped))
+        assert theirs.sources is None
         for target in ours.targets():
             assert [pin[:3] for pin in ours.resolve(target).values()] == [
                 pin[:3] for pin in theirs.resolve(target).values()

@@ -20,6 +20,8 @@ LESSON = {("rule", "lesson")}
         ('require_flag = "-g"', "did you mean 'require-flag'?"),
         ('program = "ptoas"\nunsupported = true', "only a rule about flags"),
         ('program = "ptoass"\nforbid-flag = "-g"', "did you mean 'ptoas'?"),
+        ('program = "bisheng"\nforbid-flag = "-g"', "known: ccec, ptoas"),
+        ('forbid-rpath = { unless = "*" }', "'paths' is missing"),
         ("unsupported = false", "must be true"),
         ('deny = { pin = "can", version = "9" }', "unknown pin 'can'"),
         ('deny = { pin = "cann" }', "'version' is missing"),
@@ -104,6 +106,35 @@ def test_a_rule_added_today_condemns_yesterdays_kernel(site):
     site.guard().require(site.kernel("k.o", "@flags.rsp"))
 
 
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([{"program": "ccec", "flags": ["-c"]}], "rule"),
+        ([{"program": "ccec", "flags": ["-DFIX"]}, {"flags": ["-c"]}, {}], None),
+        ([{"flags": ["-c", "-x", "c++"]}, {}], None),
+        # An earlier release names no program, and nor does a compiler behind a script.
+        ([{"flags": ["-x", "cce"]}], "rule"),
+        ([{"flags": ["--cce-aicore-arch=dav-c220-vec"]}], "rule"),
+        ([{"flags": ["--npu-arch=dav-2201", "-DFIX"]}], None),
+        ([{}], "unverified"),
+        ([{"flags": ["-c"]}, {"chips": ["a2a3"]}], "unverified"),
+        ([{"flags": ["-c"], "chips": ["a2a3"]}], None),
+    ],
+)
+def test_a_rule_for_ccec_judges_the_device_compilers_steps_alone(steps, expected):
+    write("pins.toml", 'schema = 1\n[[rule]]\nid = "r"\nreason = "r"\nprogram = "ccec"\nrequire-flag = "-DFIX"')
+    common = {"format": 1, "platforms": ["a2a3"], "artifact": "kernel", "features": [], "pins": {}}
+    require, stamps = pinguard.Guard("pins.toml").require_stamps, [{**common, **step} for step in steps]
+    assert codes(rejection(require, stamps)) == {(expected, "r")} if expected else require(stamps).ok
+
+
+@pytest.mark.parametrize("name", ["ccec", "bisheng"])
+def test_the_device_compiler_is_known_under_either_name(site, name):
+    build.wrap(site.guard(), [site.cann / "bin" / name, *site.ccec()[1:]], check=True)
+    site.rule('program = "ccec"\nforbid-flag = "-c"')
+    assert codes(site.guard().verify("k.o")) == LESSON
+
+
 def test_a_denial_added_today_condemns_yesterdays_build_of_cann(site):
     kernel = site.kernel()
     standin.make_cann(site.top / "cann-9.0.0", "9.0.0", 901)
@@ -139,7 +170,7 @@ def test_a_new_rule_fails_a_build_that_was_up_to_date(site, both_generators):
 def test_rpath_rules_are_deep_at_load(site):
     library = site.library("k.so", "-Wl,--disable-new-dtags,-rpath,/a:/opt/devlib/")
     site.rule('forbid-rpath = "*/devlib"')
-    assert site.guard().verify(library).ok
+    assert site.guard().verify(library, deep=False).ok
     assert codes(rejection(site.guard().load, library, deep=True)) == LESSON
     cli("verify", library, status=1)
 

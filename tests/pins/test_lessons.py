@@ -1,9 +1,12 @@
-"""Each rule of the repository's own pins.toml fires with its reason, and is silent next door."""
+"""Each shipped rule, as the repository's own pins.toml takes it, fires with its reason, and is silent next door."""
+
+from pathlib import Path
 
 import pytest
 
 from pinguard import build
 from pinguard.pins.load import load
+from pinguard.pins.rules import SETS
 
 import standin
 from support import ROOT, cli_json, rejection, run, write
@@ -58,7 +61,8 @@ def test_sdma_needs_its_symbol_defined_in_the_library_or_one_that_it_needs(site)
     standin.shared_library(lib / "libopapi.so", refers)
     assert check(site, "a2a3", "sdma") == check(site, "a5", "sdma") == {"sdma-query"}
     assert check(site, "a2a3") == check(site, "a2a3sim", "sdma") == set()
-    assert site.guard().verify(runtime).ok and broken(site.guard().verify(runtime, deep=True)) == {"sdma-query"}
+    assert site.guard().verify(runtime, deep=False).ok
+    assert broken(site.guard().verify(runtime, deep=True)) == {"sdma-query"}
 
     standin.shared_library(lib / "libinner.so", QUERY + "{ return 0; }", "-Wl,--hash-style=sysv")
     standin.shared_library(lib / "libopapi.so", refers, f"-L{lib}", "-linner")
@@ -80,7 +84,8 @@ def test_a5_kernels_need_the_alias_flag(site):
     )
     build.wrap(site.guard("a5"), [site.cann / "bin/ld.lld", "new.o", "-o", "linked"], check=True)
     build.wrap(site.guard("a5"), [site.ptoas / "ptoas.sh", "add.pto", "-o", "gen.cpp"], check=True)
-    site.guard("a5").require("linked", "gen.cpp")
+    build.wrap(site.guard("a5"), ["g++", *site.ccec(output="host.o")[1:]], check=True)
+    site.guard("a5").require("linked", "gen.cpp", "host.o")
 
 
 def test_the_a5_platform_image_must_not_get_the_fusion_flag(site):
@@ -92,7 +97,9 @@ def test_the_a5_platform_image_must_not_get_the_fusion_flag(site):
 def test_simpler_must_contain_the_fix(site):
     before, fix, head = standin.make_pto_isa(site.top / "simpler", (1, 2, 3))
     site.env.setenv("SIMPLER_ROOT", str(site.top / "simpler"))
-    text = site.pins.read_text().replace("d4071fe1ef7896dea9e91368f0b24af094942d54", fix)
+    rules = Path(SETS["pinguard:pto"]).read_text()  # no stand-in can have the real commit
+    write("pto.toml", rules.replace("d4071fe1ef7896dea9e91368f0b24af094942d54", fix))
+    text = site.pins.read_text().replace("pinguard:pto", "pto.toml")
     for commit, expected in ((before, {"a5-vf-fix"}), (head, set())):
         write(site.pins, text.replace("6ebaf77156313aaeb5c9457c57b16c45b84ae7e8", commit))
         standin.check_out(site.top / "simpler", commit)
@@ -125,6 +132,18 @@ def test_devlib_in_the_runpath(site):
     site.one_library(link + "lib64)")
     folder.build()
     site.guard().require(folder.runtime, deep=True)
+
+
+def test_devlib_is_no_fault_in_a_library_for_the_aicpu(site):
+    stubs = f"-Wl,-rpath,{site.cann}/aarch64-linux/devlib/linux/aarch64/"
+    assert broken(rejection(site.library, "k.so", stubs)) == {"devlib-rpath"}
+    site.library("k.so", f"{stubs}:{site.cann}/aarch64-linux/devlib/device/")
+
+
+def test_the_sets_leave_alone_a_project_that_has_none_of_their_names(site):
+    write(site.pins, f'schema = 1\nrules-from = {list(SETS)}\nplatforms = ["310p"]\nartifacts = ["runtime"]')
+    assert [rule.id for rule in load("pins.toml").rules] == ["devlib-rpath"]
+    assert cli_json("check", "--strict")["ok"]
 
 
 def test_udma_exists_on_a5_alone(site):

@@ -179,3 +179,52 @@ def test_a_submodule_pin_is_the_staged_commit_and_an_uninitialised_one_names_the
     assert "git submodule update --init third/isa" in cli("key", "--platform", "a5", cwd=repo, status=3).stderr
     write("repo/pins.toml", 'schema = 1\n[pins.ptoas]\nfrom = "third/isa/ptoas.pin"\n')
     assert "git submodule update --init third/isa" in cli("show", cwd=repo, status=2).stderr
+
+
+def test_the_last_override_that_matches_gives_a_target_its_sources():
+    text = """
+        schema = 1
+        sources = ["./src/", "!src/old"]
+        [[override]]
+        when = { platform = "a5" }
+        sources = "a5"
+        [[override]]
+        when = { artifact = "kernel" }
+        sources = false
+    """
+    pins = load(str(write("pins.toml", text)))
+    targets = (Target("a2a3", "runtime"), Target("a5", "runtime"), Target("a5", "kernel"))
+    assert list(map(pins.sources_for, targets)) == [("src", "!src/old"), ("a5",), None]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sources = true", "a list of globs, or false"),
+        ("[[override]]\nwhen = {}", "needs `pins` or `sources`"),
+        ('[[override]]\nwhen = {}\nsources = ["/src"]', "must be relative"),
+        ("third-party = [1]", "must be a string"),
+    ],
+)
+def test_bad_globs_are_named(text, message):
+    with pytest.raises(pinguard.PinsError, match=message):
+        load(str(write("pins.toml", f"schema = 1\n{text}")))
+
+
+@pytest.mark.parametrize(
+    ("glob", "name", "expected"),
+    [
+        ("vendor", "project/vendor/lib/libx.a", True),
+        ("vendor", "project/link/libx.a", True),
+        ("vendor/*.a", "project/vendor/lib/libx.a", False),
+        ("*.a", "libx.a", False),
+        ("**/libx.a", "build/libx.a", True),
+        ("../sdk", "sdk/libx.a", True),
+        ("~/sdk/*.a", "sdk/libx.a", True),
+    ],
+)
+def test_what_third_party_matches(tmp_path, monkeypatch, glob, name, expected):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pins = load(str(write("project/pins.toml", f'schema = 1\nthird-party = ["{glob}"]')))
+    (tmp_path / "project/link").symlink_to("vendor")
+    assert pins.is_a_third_partys(str(tmp_path / name)) is expected

@@ -37,9 +37,9 @@ def _pip(*words: str) -> str:
     return shlex.join([sys.executable, "-m", "pip", *words])
 
 
-def _wanted(pin: Pin, url: str = "URL") -> str:
+def _wanted(pin: Pin, url: str = "URL", folder: str = "") -> str:
     if is_commit(pin.required):
-        return f"{pin.package} @ git+{url}@{pin.required}"
+        return f"git+{url}@{pin.required}#egg={pin.package}" + (folder and f"&subdirectory={folder}")
     return pin.package + "".join(map(_specifier, pin.accepts[-1:]))
 
 
@@ -181,6 +181,7 @@ class _Source(NamedTuple):
 
     url: str = "URL"
     commit: str = ""
+    folder: str = ""  # of the package, in that repository
     editable: str = ""  # the folder that an editable install runs from
 
 
@@ -192,7 +193,7 @@ def _source_of(seen: Observation) -> _Source:
     try:
         record = json.loads(text.read(os.path.join(seen.source, "direct_url.json")))
         if "vcs_info" in record:
-            return _Source(str(record["url"]), str(record["vcs_info"]["commit_id"]).lower())
+            return _Source(str(record["url"]), record["vcs_info"]["commit_id"].lower(), record.get("subdirectory", ""))
         return _Source(editable=unquote(urlsplit(record["url"]).path) if record["dir_info"]["editable"] else "")
     except (Unreadable, ValueError, LookupError, TypeError, AttributeError):
         return _Source()
@@ -238,7 +239,7 @@ class PackageAtACommit(Package):
 
         source = _source_of(seen)
         if not source.editable:
-            return _reinstall(_wanted(pin, source.url))
+            return _reinstall(_wanted(pin, source.url, source.folder))
         git = join(["git", "-C", source.editable])
         if identity.value in pin.accepts:
             return f"put the edits aside ({git} stash), or work with them under PINGUARD_WAIVE={pin.name}"
