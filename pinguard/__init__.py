@@ -11,6 +11,8 @@ has to run again. A *restamp* gives unchanged code a new stamp.
 guard.py is the way in for a load, and build.py for a build outside CMake. A CMake configure enters at
 hooks/PinguardConfig.cmake, which asks cmake/__main__.py. Its build rules enter at cmake/entry.py: first the probe, and
 then the launcher for each compile and link.
+
+pytest imports pytest_plugin.py from here, and would warn if this package had been imported earlier: PYTEST_DONT_REWRITE
 """
 
 from typing import TYPE_CHECKING

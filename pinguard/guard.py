@@ -1,31 +1,37 @@
-"""The API of a load: `Guard`, which hands binaries to the judge (judge/checker.py) and raises over its findings."""
+"""The API of a load: `Guard`, which hands binaries to the judge (judge/checker.py) and raises over its findings.
+
+Every method makes the same check. They differ in whether they raise, and a load repeats it once the library is open.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any, TypeVar, Union
 
 from pinguard.base.answers import Memo
-from pinguard.base.disk import Stat
+from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Rejected, Unreadable, warn
 from pinguard.base.findings import Finding, Report
-from pinguard.binaries import reader
+from pinguard.base.tree import Tree
+from pinguard.binaries import library, reader
+from pinguard.binaries.library import Library
 from pinguard.binaries.stamp import DATA, SHARED, Binary, from_dict
 from pinguard.binaries.view import of_bytes
-from pinguard.judge.checker import Batch, for_loading
+from pinguard.judge.checker import Batch, Checker, for_loading
 from pinguard.judge.scope import Scope, names, warn_of_waivers
 from pinguard.judge.stamped import unreadable
 from pinguard.pins import load
+from pinguard.pins.model import Pins
+from pinguard.pins.toolchain import Toolchain
 
-# A plain `require` needs neither ctypes nor the loader, and its start-up time is benchmarked. So the methods that do
+# A kernel's check needs neither ctypes nor the loader, and its start-up time is benchmarked. So the methods that do
 # need them import them.
 if TYPE_CHECKING:
     import ctypes
 
-    from pinguard.judge.loading import Loading
-
+T = TypeVar("T")
 Path = Union[str, os.PathLike[str]]
 Data = Union[bytes, bytearray, memoryview]
 BYTES = (bytes, bytearray, memoryview)
@@ -33,7 +39,7 @@ _PASSED = Report()
 
 
 class Guard:
-    """Checks binaries against a pins.toml. Reads the pins, CANN and the driver once; safe to share between threads."""
+    """Checks binaries against a pins.toml. Notices when that or the toolchain changes. Threads may share it."""
 
     def __init__(
         self,
@@ -47,18 +53,19 @@ class Guard:
         waive: Iterable[str] = (),
         soc: str | None = None,
     ) -> None:
-        self._scope = Scope(
-            load.load(load.find() if pins is None else os.path.expanduser(pins)),
+        self._asked = Scope(
+            Pins(os.path.abspath(load.find() if pins is None else os.path.expanduser(pins)), {}),
             names(platform),
             frozenset(names(features)),
             {name: os.path.abspath(os.path.expanduser(root)) for name, root in (roots or {}).items()},
             names(waive),
             strict,
             soc or "",
-        ).checked()
-        self._checker = for_loading(self._scope, installed)
-        self._files: dict[Stat, Binary] = {}
-        self._folders = Memo()
+        )
+        self._installed = installed
+        self._looks, self._folders = Memo(), Memo()
+        self._last: Checker | None = None
+        self._checker()
 
     @classmethod
     def of_package(
@@ -69,30 +76,22 @@ class Guard:
 
         return cls(packages.pins_of(name), platform, features, **options)
 
-    def verify(self, *binaries: Path | Data, artifact: str | None = None, deep: bool = False) -> Report:
-        """Every finding about these files or bytes. A bad binary never raises."""
-        batch = self._batch(artifact, deep)
-        for number, binary in enumerate(binaries, 1):
-            if isinstance(binary, BYTES):
-                _add_bytes(batch, f"<bytes {number}>" if len(binaries) > 1 else "<bytes>", binary)
-            else:
-                self._add_path(batch, os.path.expanduser(binary), deep)
-        if not binaries:
-            batch.add_machine()
-        return self._report(batch.findings)
+    def verify(self, *binaries: Path | Data, artifact: str | None = None, deep: bool = True) -> Report:
+        """Every finding about these files or bytes. A bad binary never raises, and only a named chip is judged."""
+        return _report(self._add_all(self._batch(artifact, deep, runs_here=False), binaries))
 
     def require(
-        self, *binaries: Path | Data, artifact: str | None = None, deep: bool = False, invalidate: Path | None = None
+        self, *binaries: Path | Data, artifact: str | None = None, deep: bool = True, invalidate: Path | None = None
     ) -> Report:
         """Like `verify`, but raises `Rejected`, after invalidating the build folder `invalidate` if one is given."""
-        return _required(self.verify(*binaries, artifact=artifact, deep=deep), invalidate)
+        return _required(_report(self._add_all(self._batch(artifact, deep), binaries)), invalidate)
 
     def load(
         self,
         path: Path,
         *,
         artifact: str | None = None,
-        deep: bool = False,
+        deep: bool = True,
         invalidate: Path | None = None,
         mode: int | None = None,
     ) -> ctypes.CDLL:
@@ -102,121 +101,157 @@ class Guard:
         """
         from pinguard.binaries import mapped  # late: it imports ctypes
 
-        name, loading = _path(path, "load"), self._loading(artifact, deep)
-        self._before(loading, name, invalidate)
-        try:
-            library = mapped.open_library(name, mode)
-        except OSError:
-            _required(self._report(loading.after_failure()))
-            raise
-        _required(self._report(loading.after(name, loaded_by_caller=True), loading.warned))
-        return library
+        def open_it(check: Callable[[str], None]) -> tuple[ctypes.CDLL, str]:
+            name = _path(path, "load")
+            check(name)
+            return mapped.open_library(name, mode), name
+
+        return self._between_checks(open_it, artifact, deep, invalidate)
 
     def import_module(
-        self, name: str, *, artifact: str | None = None, deep: bool = False, invalidate: Path | None = None
+        self, name: str, *, artifact: str | None = None, deep: bool = True, invalidate: Path | None = None
     ) -> ModuleType:
         """As `load`, for an extension module. A stale one is rejected before any of its code runs."""
-        from pinguard.judge.loading import checked_import, file_of_module  # late: `require` needs no loader
+        from pinguard.judge.loading import checked_import  # late: it imports ctypes
 
-        loading = self._loading(artifact, deep)
-        try:
-            module = checked_import(name, lambda path: self._before(loading, path, invalidate))
-        except ImportError:
-            _required(self._report(loading.after_failure()))
-            raise
-        path = file_of_module(name, getattr(module, "__spec__", None))
-        # A module that was imported before has had no first check, so this one invalidates too.
-        _required(self._report(loading.after(path, loaded_by_caller=True), loading.warned), invalidate)
-        return module
+        return self._between_checks(lambda check: checked_import(name, check), artifact, deep, invalidate)
 
-    def require_loaded(self, path: Path, *, artifact: str | None = None, deep: bool = False) -> Report:
-        """For a library that other code has loaded: checks its file, its copy in memory and what it needs."""
-        findings = self._loading(artifact, deep).after(_path(path, "require_loaded"), loaded_by_caller=False)
-        return _required(self._report(findings))
+    def require_loaded(self, path: Path, *, artifact: str | None = None, deep: bool = True) -> Report:
+        """For a library that other code has loaded: `require`, and that it is in memory."""
+        from pinguard.judge.loading import Loading  # late: it imports ctypes
+
+        batch = self._batch(artifact, deep)
+        Loading(batch, _path(path, "require_loaded"), is_loaded=True).add_loaded()
+        return _required(_report(batch))
 
     def require_vendor(self, path: Path, *, artifact: str | None = None) -> Report:
         """`require` for an operator package's folder, and then that CANN's search would take its operators from it."""
-        from pinguard.judge import vendors  # late: `require` needs no loader
+        from pinguard.judge import vendors  # late: a kernel's check needs no loader
 
         name = _path(path, "require_vendor")
-        batch = self._batch(artifact, False)
-        self._add_path(batch, name, deep=False)
-        of_the_search = vendors.findings(name) if os.path.exists(name) else []
-        return _required(self._report([*batch.findings, *of_the_search]))
+        batch = self._add_all(self._batch(artifact, deep=False), [name])
+        batch.keep(vendors.unsearched(name) or vendors.hiding(name) if os.path.exists(name) else [])
+        return _required(_report(batch))
 
     def require_stamps(self, stamps: Iterable[Mapping[str, Any]], *, artifact: str | None = None) -> Report:
         """`require`, for what `read_stamps` returned."""
         if isinstance(stamps, (str, Mapping, *BYTES)) or not isinstance(stamps, Iterable):
             raise PinguardError(f"require_stamps takes the list that read_stamps returns, not {type(stamps).__name__}")
-        batch = self._batch(artifact, False)
+        batch = self._batch(artifact, deep=True)
         try:
             batch.add("<stamps>", Binary(DATA, tuple(dict.fromkeys(map(from_dict, stamps)))))
         except Unreadable as error:
             batch.add_unreadable("<stamps>", error)
-        return _required(self._report(batch.findings))
+        return _required(_report(batch))
 
-    def _read(self, name: str) -> Binary:
+    @property
+    def _scope(self) -> Scope:
+        return self._looks.answer("pins", self._read_pins)
+
+    def _read_pins(self, disk: Disk) -> Scope:
+        return self._asked._replace(pins=load.load(self._asked.pins.file, Tree(disk))).checked()
+
+    def _checker(self) -> Checker:
+        return self._looks.answer("pins and toolchain", self._look)
+
+    def _look(self, disk: Disk) -> Checker:
+        """The last checker stays, with all that it has learned, if a change has made no difference to it."""
+        scope, toolchain = (
+            self._looks.answer("pins", self._read_pins, disk),
+            Toolchain(self._asked.roots, watched=False),
+        )
+        checker = for_loading(scope, self._installed, toolchain)
+        disk.adopt(toolchain.watch())
+        if not (self._last and self._last.scope is scope and self._last.seen == checker.seen):
+            self._last = checker
+        return self._last
+
+    def _batch(self, artifact: str | None, deep: bool, runs_here: bool = True) -> Batch:
+        checker = self._checker()
+        if artifact is not None:
+            checker.scope.pins.check_names("artifact", [artifact])
+        return Batch(checker, artifact, deep, runs_here)
+
+    def _add_all(self, batch: Batch, binaries: Sequence[Path | Data]) -> Batch:
+        for number, binary in enumerate(binaries, 1):
+            try:
+                if isinstance(binary, BYTES):
+                    name, view = f"<bytes {number}>" if len(binaries) > 1 else "<bytes>", of_bytes(binary)
+                    batch.add(name, reader.describe(view), view)
+                else:
+                    name = os.path.expanduser(binary)
+                    self._add_path(batch, name)
+            except Unreadable as error:
+                batch.add_unreadable(name, error)
+        if not binaries:
+            batch.add_machine()
+        return batch
+
+    def _add_path(self, batch: Batch, name: str) -> None:
         try:
-            with reader.Opened(name) as opened:
-                return opened.about(reader.Opened.read, self._files)
+            _add_file(batch, name)
         except Unreadable:
             if not os.path.isdir(name):
                 raise
-        from pinguard.binaries import manifest  # late: it loads OpenSSL
+            from pinguard.binaries import manifest  # late: it loads OpenSSL
 
-        return manifest.read_folder_again(name, self._folders)
+            batch.add_whole(name, manifest.read_folder_again(name, self._folders), None)
 
-    def _add_path(self, batch: Batch, name: str, deep: bool) -> None:
+    def _between_checks(
+        self,
+        loads: Callable[[Callable[[str], None]], tuple[T, str]],
+        artifact: str | None,
+        deep: bool,
+        build_dir: Path | None,
+    ) -> T:
+        """`loads` calls its argument with the file's path before it loads that. It returns its result and the path."""
+        from pinguard.judge.loading import Loading, since_replaced  # late: it imports ctypes
+
+        before, after = self._batch(artifact, deep), self._batch(artifact, deep)
+        checked: list[Library] = []
+
+        def check(name: str) -> None:
+            try:
+                checked.append(_add_file(before, name, is_for_a_load=True))
+            except Unreadable as error:  # no waiver applies: the loader would fail, or die of SIGBUS
+                strict = before.checker.scope._replace(strict=True)
+                raise _rejection(strict.report([unreadable(error, name)]), build_dir) from None
+            _required(_report(before), build_dir)
+
         try:
-            if deep and not os.path.isdir(name):
-                self._add_with_what_it_needs(batch, name)
-            else:
-                batch.add(name, self._read(name))
-        except Unreadable as error:
-            batch.add_unreadable(name, error)
+            result, name = loads(check)
+        except (OSError, ImportError):
+            after.keep([finding for file in checked for finding in since_replaced(file)])
+            _required(_report(after))
+            raise
+        Loading(after, name, by_this_path=True, is_loaded=True).add_loaded()
+        # A module that was imported before has had no first check, so the second invalidates too.
+        _required(_report(after, told=before.findings), None if checked else build_dir)
+        return result
 
-    def _add_with_what_it_needs(self, batch: Batch, name: str) -> None:
-        found, verdict = batch.add_file(name)
-        if found.role == SHARED and self._checker.checks_needed:
-            from pinguard.judge.loading import needed_here  # late: it imports ctypes
 
-            batch.add_needed(name, verdict, needed_here(name))
+def _add_file(batch: Batch, name: str, is_for_a_load: bool = False) -> Library:
+    """Raises `Unreadable`."""
+    with reader.Opened(name) as opened:
+        file = library.of(opened)
+        if is_for_a_load or (file.binary.role == SHARED and batch.deep and batch.checker.installed):
+            from pinguard.judge.loading import Loading  # late: it imports ctypes
+
+            Loading(batch, name, by_this_path=is_for_a_load).add(file, opened.view)
         else:
-            batch.add_for_a_new_process(name, found, verdict)
-
-    def _before(self, loading: Loading, name: str, invalidate: Path | None) -> None:
-        try:
-            _required(self._report(loading.before(name), loading.warned), invalidate)
-        except Unreadable as error:
-            # No waiver applies: the loader would fail, or die of SIGBUS.
-            raise _rejection(self._scope._replace(strict=True).report([unreadable(error, name)]), invalidate) from None
-
-    def _loading(self, artifact: str | None, deep: bool) -> Loading:
-        from pinguard.judge.loading import Loading  # late: it imports ctypes
-
-        return Loading(self._checker, self._batch(artifact, deep))
-
-    def _batch(self, artifact: str | None, deep: bool) -> Batch:
-        if artifact is not None:
-            self._scope.pins.check_names("artifact", [artifact])
-        return Batch(self._checker, artifact, deep)
-
-    def _report(self, findings: Iterable[Finding], warned: set[Finding] | None = None) -> Report:
-        if not findings:
-            return _PASSED
-        report = self._scope.report(findings)
-        warned = set() if warned is None else warned
-        warn_of_waivers(Report(finding for finding in report.findings if finding not in warned))
-        warned.update(report.findings)
-        return report
+            batch.add_whole(name, file.binary, opened.view)
+    if is_for_a_load:
+        batch.add_about_to_run(name, file.binary)
+    return file
 
 
-def _add_bytes(batch: Batch, name: str, data: Data) -> None:
-    view = of_bytes(data)
-    try:
-        batch.add(name, reader.describe(view), view)
-    except Unreadable as error:
-        batch.add_unreadable(name, error)
+def _report(batch: Batch, told: Iterable[Finding] = ()) -> Report:
+    """Warns of the waived findings, but for those that are like one that was `told` already."""
+    if not batch.findings:
+        return _PASSED
+    report, alike = batch.checker.scope.report(batch.findings), {(one.code, one.subject) for one in told}
+    warn_of_waivers(Report(one for one in report.findings if (one.code, one.subject) not in alike))
+    return report
 
 
 def _path(path: Path, caller: str) -> str:

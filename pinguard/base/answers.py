@@ -64,6 +64,17 @@ class Memo:
         answer = self._answers.get(key)
         return answer if answer and answer.holds(disk) else None
 
+    def answer(self, key: object, look: Callable[[Disk], T], disk: Disk | None = None) -> T:
+        """The value of `look`, which is asked only if its last answer no longer holds. Its watch joins `disk`."""
+        answer = self.recall(key, disk)
+        if answer is None:
+            own = Disk()
+            answer = remember(self._answers, key, Answer(look(own), own.watch()), _MAX_IN_A_MEMO)
+            if disk:
+                disk.adopt(answer.watch)
+        value: T = answer.value
+        return value
+
 
 def _look_and_keep(path: str, disk: Disk, look: Callable[[Disk], tuple[T, bool]]) -> T:
     own = Disk(waits=True)

@@ -15,6 +15,7 @@ class Identity(NamedTuple):
     innerversion: str = ""
     timestamp: str = ""
     ran: bool = False  # the step ran this generator
+    abi: str = ""  # which of an install's builds for several C++ ABIs was chosen
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -39,6 +40,8 @@ class Identity(NamedTuple):
         text = short(self.value)
         if self.alias:
             text += f" ({self.alias})"
+        if self.abi:
+            text += f" ({self.abi})"
         if self.edited:
             text += f" (edited, {self.edited[:8]})"
         if match == "build" and self.build:

@@ -27,11 +27,13 @@ class Elf:
         """A library in memory has no section table."""
         self.view = view
         head = view.head()
+        if not head.startswith(MAGIC):
+            raise Unreadable("it is not an ELF file")
         if len(head) < 16 or head[4] not in (1, 2) or head[5] not in (1, 2):
             raise Unreadable("its ELF header is truncated or damaged")
         self.wide = head[4] == 2
         self.order: ByteOrder = "little" if head[5] == 1 else "big"
-        prefix = "<" if head[5] == 1 else ">"
+        self.prefix = prefix = "<" if head[5] == 1 else ">"
         header = prefix + ("HHIQQQIHHHHHH" if self.wide else "HHIIIIIHHHHHH")
         view.require(16, struct.calcsize(header))
         fields = struct.unpack_from(header, head, 16)

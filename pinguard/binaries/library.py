@@ -8,8 +8,9 @@ import os
 import struct
 from typing import NamedTuple, Optional
 
-from pinguard.base.disk import Stat
+from pinguard.base.disk import Disk, Stat
 from pinguard.base.errors import Unreadable
+from pinguard.base.folders import SIDECAR
 from pinguard.binaries import elf, macho, reader
 from pinguard.binaries.stamp import SHARED, Binary
 from pinguard.binaries.view import View
@@ -57,7 +58,7 @@ def _string(view: View, at: int) -> str:
 
 
 def _tags(parsed: elf.Elf) -> dict[int, list[int]]:
-    layout = ("<" if parsed.order == "little" else ">") + ("QQ" if parsed.wide else "II")
+    layout = parsed.prefix + ("QQ" if parsed.wide else "II")
     tags: dict[int, list[int]] = {}
     dynamic = ((offset, size) for kind, offset, _, size in parsed.segments if kind == elf.PT_DYNAMIC)
     offset, size = next(dynamic, (0, 0))
@@ -164,18 +165,33 @@ def _parse(opened: reader.Opened) -> Library:
 
 
 def of(opened: reader.Opened) -> Library:
-    try:
-        return opened.about(_parse, _kept)._replace(path=opened.path)
-    except Unreadable as error:
-        return Library(opened.path, Binary(SHARED), abi=_abi(opened.view), problem=str(error), stat=opened.stat)
+    """Raises `Unreadable`."""
+    found = opened.about(_parse, _kept)
+    return found if found.path == opened.path else found._replace(path=opened.path)
 
 
-def read(path: str) -> Optional[Library]:
-    """None if there is no such file, or it cannot be opened."""
-    if "\0" in path or not os.access(path, os.R_OK):
+def is_there(path: str, disk: Disk) -> bool:
+    """Watches the file, or else the nearest folder above it: one folder stands for all that it lacks."""
+    if "\0" in path:
+        return False
+    place = path
+    while place and not os.access(place, os.F_OK, follow_symlinks=False) and place != "/":
+        place = os.path.dirname(place)
+    return disk.stat(place or ".") is not None and place == path
+
+
+def read(path: str, disk: Optional[Disk] = None) -> Optional[Library]:
+    """None if there is no such file, or it cannot be opened. What the answer rests on joins `disk`."""
+    disk = disk or Disk()
+    if not is_there(path, disk):
         return None
+    is_there(path + SIDECAR, disk)
     try:
-        with reader.Opened(path) as opened:
-            return of(opened)
+        opened = reader.Opened(path)
     except Unreadable:
         return None
+    with opened:
+        try:
+            return of(opened)
+        except Unreadable as error:
+            return Library(path, Binary(SHARED), abi=_abi(opened.view), problem=str(error), stat=opened.stat)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple, Optional
+from typing import NamedTuple
 
 from pinguard.base.disk import Disk, Memory
 from pinguard.base.errors import Unreadable
@@ -30,7 +30,6 @@ MAPPED = "an earlier load"
 _MULTIARCH = f"lib/{os.uname().machine}-linux-gnu"
 DEFAULT_FOLDERS = tuple(f"{top}/{name}" for name in (_MULTIARCH, "lib64", "lib") for top in ("", "/usr"))
 
-_Reader = Callable[[str], Optional[Library]]
 _memory: Memory = {}
 
 
@@ -40,7 +39,7 @@ class Host(NamedTuple):
     variable: tuple[str, ...] = ()  # the folders of LD_LIBRARY_PATH
     rpath: tuple[str, ...] = ()  # its program's, which holds for every library
     preload: tuple[str, ...] = ()
-    mapped: _Reader = lambda name: None
+    mapped: Callable[[str], Library | None] = lambda name: None
 
 
 class Needed(NamedTuple):
@@ -75,17 +74,24 @@ def in_ld_cache(name: str = "") -> Iterator[str]:
             yield os.fsdecode(data[file : data.find(b"\0", file)])
 
 
-def _subfolders() -> tuple[str, ...]:
-    """Up to 2.36, glibc looks in these before each folder itself. It has more, for some processors only."""
+def _is_an_old_glibc() -> bool:
     try:
         major, minor = (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ").split(".")[:2]
     except (OSError, ValueError):  # another C library
-        return ()
-    is_old = (int(major), int(minor)) <= (2, 36)
-    return (f"tls/{os.uname().machine}", "tls", os.uname().machine) if is_old else ()
+        return False
+    return (int(major), int(minor)) <= (2, 36)
 
 
-_SUBFOLDERS = (*_subfolders(), "")
+# glibc looks in these subfolders before each folder itself, and in the variants only on some processors.
+_VARIANTS = tuple(f"glibc-hwcaps/x86-64-v{level}" for level in (4, 3, 2))
+_SUBFOLDERS = _VARIANTS
+if _is_an_old_glibc():
+    _VARIANTS += ("haswell", "avx512_1", "atomics")
+    _SUBFOLDERS = (*_VARIANTS, f"tls/{os.uname().machine}", "tls", os.uname().machine)
+
+
+def _subfolders_to_try(disk: Disk, folder: str) -> list[str]:
+    return [*(inner for inner in _SUBFOLDERS if os.access(f"{folder}/{inner.partition('/')[0]}", os.F_OK)), ""]
 
 
 def expand(text: str, origin: str) -> str:
@@ -123,7 +129,9 @@ def candidates(
         return
     inherited = (*rpath, *host.rpath) if runpath is None else ()
     for route, folders in ((RPATH, inherited), (VARIABLE, host.variable), (RUNPATH, runpath or ())):
-        yield from ((os.path.join(folder, inner, name), route) for folder in folders for inner in _SUBFOLDERS)
+        for folder in folders:
+            for inner in Disk(_memory).about(folder or ".", _subfolders_to_try):
+                yield os.path.join(folder, inner, name), route
     for path in in_ld_cache(name):
         if uses_defaults or os.path.dirname(path) not in DEFAULT_FOLDERS:
             yield path, CACHE
@@ -140,44 +148,50 @@ class _Asker:
         self.runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]
         self.rpath = (*(expand(entry, origin) for entry in links.rpath if links.runpath is None), *inherited)
 
-    def find(self, name: str, host: Host, abi: bytes, read: _Reader) -> Needed:
-        """The loader passes over another machine's library, and stops at a file that is none at all."""
+    def find(self, name: str, host: Host, abi: bytes, disk: Disk) -> list[Needed]:
+        """The variants for some processors, and last what any other gets.
+
+        The loader passes over another machine's library, and stops at a file that is none at all.
+        """
+        variants = []
         for path, route in candidates(name, host, self.rpath, self.runpath, self.uses_defaults):
-            found = read(path)
-            if found and found.abi == abi:
-                return Needed(name, self.path, found, route)
+            found = library.read(path, disk)
             if found and not found.abi:
-                return Needed(name, self.path, found._replace(problem=found.problem or "it is not an ELF file"), route)
-        return Needed(name, self.path)
+                found = found._replace(problem=found.problem or "it is not an ELF file")
+            if found and found.abi in (abi, b""):
+                variants.append(Needed(name, self.path, found, route))
+                if not os.path.dirname(path).endswith(_VARIANTS):
+                    break
+        return variants or [Needed(name, self.path)]
 
 
-def _find(name: str, asker: _Asker, host: Host, abi: bytes, read: _Reader, sonames: set[str]) -> Needed | None:
-    """None if a library that this load has brought in already goes by that name."""
+def _find(name: str, asker: _Asker, host: Host, abi: bytes, disk: Disk, sonames: set[str]) -> list[Needed]:
+    """Empty if a library that this load has brought in already goes by that name."""
     if mapped := host.mapped(name):
-        successor = None if mapped.stat else asker.find(name, host, abi, read).library
-        return Needed(name, asker.path, mapped, MAPPED, successor)
-    return None if name in sonames else asker.find(name, host, abi, read)
+        successor = None if mapped.stat else asker.find(name, host, abi, disk)[-1].library
+        return [Needed(name, asker.path, mapped, MAPPED, successor)]
+    return [] if name in sonames else asker.find(name, host, abi, disk)
 
 
-def needed(root: Library, host: Host, read: _Reader = library.read) -> Iterator[Needed]:
+def needed(root: Library, host: Host, disk: Disk | None = None) -> Iterator[Needed]:
     """All that loading `root` brings in, breadth first. The first library that asks for a name decides what it is."""
+    disk = disk or Disk()
+    disk.note(_LD_CACHE)
     resolved, sonames, files = {root.path}, {root.links.soname}, {root.stat or root.path}
     queue = [_Asker(root, first=host.preload)]
     for asker in queue:  # which grows meanwhile
         for name in asker.names:
-            one = None if name in resolved else _find(name, asker, host, root.abi, read, sonames)
-            if one is None:
-                continue
-            if one.library is None:
-                yield one
-                continue
-            resolved.add(name)
-            file = one.library.stat or one.library.path
-            if file not in files:
-                files.add(file)
-                sonames.add(one.library.links.soname)
-                queue.append(_Asker(one.library, asker.rpath))
-                yield one._replace(route="LD_PRELOAD") if name in host.preload else one
+            for one in () if name in resolved else _find(name, asker, host, root.abi, disk, sonames):
+                if one.library is None:
+                    yield one
+                    continue
+                resolved.add(name)
+                file = one.library.stat or one.library.path
+                if file not in files:
+                    files.add(file)
+                    sonames.add(one.library.links.soname)
+                    queue.append(_Asker(one.library, asker.rpath))
+                    yield one._replace(route="LD_PRELOAD") if name in host.preload else one
 
 
 def in_a_new_process(root: Library) -> Iterator[Needed]:

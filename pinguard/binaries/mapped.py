@@ -9,9 +9,10 @@ from __future__ import annotations
 import ctypes
 import os
 from bisect import bisect
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
+from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.binaries import elf, library, loader
 from pinguard.binaries.library import Library, linkage_of_elf
@@ -61,6 +62,21 @@ def address_if_loaded(name: str) -> int:
         return _address_of(handle)
     finally:
         _own.dlclose(ctypes.c_void_p(handle))
+
+
+# dl_iterate_phdr calls back with the loader's lock held, so the callback must never give up the GIL, as Python code
+# may. This one is memcpy, whose result also ends the iteration.
+_with_the_gil = ctypes.PyDLL(None)
+_info = (ctypes.c_size_t * 64)()
+_keep_info = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t)(partial(_with_the_gil.memcpy, _info))
+_with_the_gil.memcpy.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t
+
+
+def loads_and_unloads() -> tuple[int, int]:
+    """How many the loader has counted. While those stay the same, so do the libraries in memory."""
+    if hasattr(_with_the_gil, "dl_iterate_phdr"):
+        _with_the_gil.dl_iterate_phdr(_keep_info, None)
+    return _info[4], _info[5]  # dlpi_adds and dlpi_subs
 
 
 def _program_search() -> list[str] | None:
@@ -127,7 +143,6 @@ class _Region(NamedTuple):
 
 def _view(regions: list[_Region], size: int) -> View:
     """The file as it is mapped, with zeros for the rest."""
-    # Not dl_iterate_phdr: its callback wants the GIL while holding the loader's lock, which can deadlock.
     spans = [(one.start, one.end, int(one.offset, 16)) for one in regions if one.permissions.startswith(b"r")]
 
     def fetch(count: int, offset: int) -> bytes:
@@ -140,11 +155,11 @@ def _view(regions: list[_Region], size: int) -> View:
     return View(size, fetch)
 
 
-def _copy(regions: list[_Region]) -> Library:
+def _copy(regions: list[_Region], disk: Disk) -> Library:
     """The library that these regions of one file hold."""
     first = regions[0]
     path, base, is_replaced = first.path, first.start, first.name.endswith(_REPLACED)
-    file = library.read(path)
+    file = library.read(path, disk)
     if file and not is_replaced and not file.marks:
         return file
     # Past the end of a file that was cut short in place, a read would die of SIGBUS.
@@ -163,9 +178,10 @@ def _copy(regions: list[_Region]) -> Library:
 
 
 class Mappings:
-    """What is in memory at one moment."""
+    """What is in memory at one moment. The files that it reads join `disk`."""
 
-    def __init__(self) -> None:
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
         self._look()
 
     def _look(self) -> None:
@@ -189,7 +205,7 @@ class Mappings:
 
     def _of(self, region: _Region) -> Library:
         if region.file not in self._copies:
-            self._copies[region.file] = _copy(self._files[region.file])
+            self._copies[region.file] = _copy(self._files[region.file], self._disk)
         return self._copies[region.file]
 
     def _asking_would_bind(self, name: str) -> bool:
@@ -220,9 +236,12 @@ class Mappings:
     def host(self) -> loader.Host:
         return search_paths()._replace(mapped=self.named)
 
-    def loaded_from(self, path: str) -> Library | None:
-        """For a caller that has just loaded `path`."""
-        return self.named(absolute(path)) or _first.setdefault(absolute(path), library.read(path))
+    def loaded_from(self, path: str, is_loaded: bool) -> list[Library]:
+        """The copy that a load of `path` gets, if there is one yet. `is_loaded`: the caller has just loaded it."""
+        copy = self.named(absolute(path))
+        if is_loaded and not copy:
+            copy = _first.setdefault(absolute(path), library.read(path))
+        return [copy] if copy else []
 
     def copies_of(self, path: str) -> list[Library]:
         """Someone else may have loaded it by another spelling, and an old copy may be mapped beside a new one."""

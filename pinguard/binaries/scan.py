@@ -129,7 +129,7 @@ def _in_wheel(path: str, exclude: Sequence[str], progress: Progress | None) -> I
         yield _failed(path, f"it is not a readable wheel: {error}")
 
 
-def _looks_binary(path: str) -> bool:
+def looks_binary(path: str) -> bool:
     if not os.path.isfile(path):
         return path.endswith(".so") and not os.path.exists(path)  # a dangling link
     try:
@@ -139,7 +139,7 @@ def _looks_binary(path: str) -> bool:
         return True  # what cannot be read may be a binary
 
 
-def _holds_no_products(real: str, names: Collection[str]) -> bool:
+def holds_no_products(real: str, names: Collection[str]) -> bool:
     """Git's files, CMake's probes of the compiler, our own files, and a command's scratch folder."""
     return (
         "CMakeSystem.cmake" in names
@@ -157,7 +157,7 @@ def _in_folder(top: str, exclude: Sequence[str], progress: Progress | None) -> I
         if real in visited or MANIFEST in disk.entries(os.path.dirname(path)):
             return False
         visited.add(real)
-        return not _holds_no_products(real, disk.entries(path))
+        return not holds_no_products(real, disk.entries(path))
 
     for prefix, names in disk.walk(top, enters, follows_links=True):
         if MANIFEST in names:
@@ -172,7 +172,7 @@ def _in_folder(top: str, exclude: Sequence[str], progress: Progress | None) -> I
                 continue
             if name.endswith(".whl"):
                 yield from _in_wheel(path, exclude, progress)
-            elif name + SIDECAR in present or _looks_binary(path):
+            elif name + SIDECAR in present or looks_binary(path):
                 yield Item(path, partial(_open_file, path))
     for path, error in disk.unreadable.items():
         if not match_a_part(os.path.relpath(path, top), exclude):

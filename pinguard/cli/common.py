@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
+from pinguard.base.errors import warn
 from pinguard.base.folders import nearest
 from pinguard.guard import Guard
 from pinguard.judge.scope import Scope, names, parse_roots
@@ -25,6 +26,15 @@ def scope(args: Namespace, pins: Pins | None = None) -> Scope:
     pins.check_names("artifact", [args.artifact] if args.artifact else [])
     platforms, features = names(args.platform), frozenset(args.feature)
     return Scope(pins, platforms, features, roots(args), (), args.strict, args.soc or "").checked()
+
+
+def scope_for_stamps(args: Namespace) -> Scope:
+    """For `verify` and `run`, which serve someone who was given only a binary too."""
+    if has_pins(args) or args.no_installed:
+        return scope(args)
+    warn(f"no {load.NAME} was found, so no pins or rules applied: stamps are only compared with this machine")
+    pins, artifacts = Pins("", {}, features=names(args.feature)), names(args.artifact)
+    return scope(args, pins._replace(platforms=names((*pins.platforms, *names(args.platform))), artifacts=artifacts))
 
 
 def guard(args: Namespace) -> Guard:

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pinguard.base import files
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
+from pinguard.binaries import reader
 from pinguard.cli import common, printing
 from pinguard.judge.checker import Batch, for_loading
 
@@ -21,9 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _findings(batch: Batch, path: str) -> list[Finding]:
     try:
-        found, verdict = batch.add_file(path)
+        with reader.Opened(path) as opened:
+            found = opened.read()
+            batch.add_whole(path, found, opened.view)
         batch.add_about_to_run(path, found)
-        batch.add_for_a_new_process(path, found, verdict)
     except Unreadable as error:
         batch.add_unreadable(path, error)
     launcher = "; if it only starts your program, put it first, as in `mpirun -n 8 pinguard run -- ./test`"
@@ -46,12 +48,13 @@ def _environment() -> dict[bytes, bytes]:
 def run(args: Namespace) -> int:
     if not args.rest:
         raise PinguardError("give the program after --, as in `pinguard run --platform a5 -- ./test_comm`")
-    name, scope = args.rest[0], common.scope(args)
+    name, scope = args.rest[0], common.scope_for_stamps(args)
     path = name if "/" in name else shutil.which(name)
     if not path or not os.path.lexists(path):
         hint = f"; write ./{name} for the one in this folder" if os.path.isfile(name) else ""
         raise PinguardError(f"cannot run {name}: it {'does not exist' if path else 'is not on PATH'}{hint}")
-    report = scope.report(_findings(Batch(for_loading(scope, not args.no_installed), args.artifact, deep=True), path))
+    batch = Batch(for_loading(scope, not args.no_installed), args.artifact, runs_here=True)
+    report = scope.report(_findings(batch, path))
     status = printing.report(report, args.json and not report.ok, stream=sys.stderr)
     if status:
         return status

@@ -14,21 +14,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    scope = common.scope(args)
-    checker = for_loading(scope, not args.no_installed)
-    batch = Batch(checker, args.artifact, deep=True)
+    scope = common.scope_for_stamps(args)
+    batch = Batch(for_loading(scope, not args.no_installed), args.artifact)
     empty: list[Finding] = []
     seen: dict[str, Evidence] = {}
     summary: dict[str, dict[str, int]] = {}
     for item in given_files.each(args, empty):
         try:
             with item.open() as (binary, view):
-                verdict, findings = batch.add(item.name, binary, view)
+                verdict, findings = batch.add_whole(item.name, binary, view)
                 if view and not (binary.stamps or args.json):
                     seen[item.name] = gather_evidence(item.name, binary, view)
-            _, of_the_machine = checker.judge(binary, args.artifact, deep=True)
-            of_its_needs = batch.add_for_a_new_process(item.name, binary, verdict)
-            label, findings = verdict.label, findings + of_the_machine + of_its_needs
+            label = verdict.label
         except Unreadable as error:
             label, findings = "unreadable", batch.add_unreadable(item.name, error)
         counts = summary.setdefault(label, {"files": 0, "rejected": 0})

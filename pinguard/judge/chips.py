@@ -1,11 +1,11 @@
-"""Judging which chip a binary is for: its device code against its platforms, and its platforms against a SoC."""
+"""Judging which chip a binary is for: its device code against its platforms, and its platforms against a chip."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
 from pinguard.base.findings import Finding
-from pinguard.base.targets import FAMILIES, KERNEL, Series, onboard, series_matching, series_of, soc_matches
+from pinguard.base.targets import FAMILIES, KERNEL, Chip, Series, is_simulator, onboard, series_matching, soc_matches
 from pinguard.binaries.stamp import AICORE, LOADABLE, UNKNOWN_CHIP, Binary, Stamp
 from pinguard.command import settings
 from pinguard.pins.model import Pins
@@ -61,25 +61,29 @@ def _platforms_taken_on_trust(stamps: Iterable[Stamp]) -> set[str]:
     return {name for stamp in kernels for name in stamp.platforms} - told
 
 
-def with_no_code(pins: Pins, families: Collection[str], platforms: Sequence[str], soc: str = "") -> list[Finding]:
+def with_no_code(
+    pins: Pins, families: Collection[str], platforms: Sequence[str], chip: Chip | None = None
+) -> list[Finding]:
     """Where there is device code, each platform needs some for its chip. A simulator runs on the host.
 
-    A platform that has the chip `soc` needs code for that very chip.
+    A platform that has `chip` needs code for that very chip.
     """
-    here = {name: (soc,) for name in platforms if series_of(soc) and soc_matches(soc, pins.chips_of(name))}
+    here = {
+        name: (chip.series.socs,) for name in platforms if chip and chip.series and chip.is_among(pins.chips_of(name))
+    }
     pins = pins._replace(chips={**pins.chips, **here})
     lacking = [platform for platform in onboard(platforms) if of_code(pins, families, [platform])]
     if not lacking:
         return []
     found = sorted(families)
     reason = f"it has device code for {' and '.join(found)}, and none for {lacking[0]}"
-    if lacking[0] in here:
-        reason += f" on {soc}"
+    if chip and lacking[0] in here:
+        reason += f" on {chip.name}"
     fix = f"build the device code for {lacking[0]} too, in a step for that platform alone; or leave that platform out"
     return [wrong_target(reason, lacking, found)._replace(fix=fix)]
 
 
-def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str], soc: str) -> list[Finding]:
+def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str], chip: Chip | None) -> list[Finding]:
     """`platforms` are those that it must serve."""
     findings = [found for stamp in binary.stamps for found in of_step(pins, stamp)]
     if binary.processor == AICORE:
@@ -88,12 +92,12 @@ def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str
     if findings or not families:
         return findings
     if artifact == KERNEL or binary.processor == AICORE:
-        return with_no_code(pins, families, platforms, soc)
+        return with_no_code(pins, families, platforms, chip)
     trusted = _platforms_taken_on_trust(binary.stamps)
     has_some = bool(trusted.intersection(platforms)) or not of_code(pins, families, platforms)
     if has_some and binary.role not in LOADABLE:
         return []  # a part of a host library, whose link may add the code for the other chips
-    return with_no_code(pins, families, [name for name in platforms if name not in trusted], soc)
+    return with_no_code(pins, families, [name for name in platforms if name not in trusted], chip)
 
 
 def of_a_kernel_in(folder: str, family: str) -> list[Finding]:
@@ -119,21 +123,35 @@ def of_kernel_folders(pins: Pins, folders: Sequence[str], platforms: Iterable[st
     return []
 
 
-def against_a_soc(pins: Pins, binary: Binary, platforms: Iterable[str], soc: str) -> list[Finding]:
+def the_one_to_judge(pins: Pins, chips: Sequence[Chip], served: Sequence[str], wanted: Iterable[str]) -> Chip | None:
+    """A model that the caller has named; else the machine's series that suits the `served` platforms best.
+
+    A series decides nothing for a binary that may run in a simulator, or on a platform whose series are not known.
+    """
+    if not chips or chips[0].is_a_model:
+        return chips[0] if chips else None
+    if any(map(is_simulator, wanted)) or len(_series(pins, served)) < len(served):
+        return None
+    return next((chip for chip in chips for name in served if chip.is_among(pins.chips_of(name))), chips[0])
+
+
+def against_a_chip(pins: Pins, binary: Binary, platforms: Iterable[str], chip: Chip) -> list[Finding]:
     """`platforms` are those that the binary serves. A simulator's runs on any machine."""
-    served, series = onboard(platforms), series_of(soc)
+    served, soc = onboard(platforms), chip.name
     if not served:
         return []
     if not any(map(pins.chips_of, served)):
         reason = f"pins.toml does not say which chips {served[0]} is for, so whether {soc} is one is unknown"
         return [Finding("unverified", "chips", reason, f"add {served[0]} to [chips] in pins.toml")]
-    if not any(soc_matches(soc, pins.chips_of(platform)) for platform in served):
-        fitting = [platform for platform in onboard(pins.platforms) if soc_matches(soc, pins.chips_of(platform))]
+    if not any(chip.is_among(pins.chips_of(platform)) for platform in served):
+        fitting = [platform for platform in onboard(pins.platforms) if chip.is_among(pins.chips_of(platform))]
         reason = f"it was built for {', '.join(served)}, and this chip is {soc}"
-        if soc_matches(soc, ["Ascend910B"]):
+        if not chip.is_a_model:
+            reason += " by its PCI id (`verify` checks a binary for another machine)"
+        elif soc_matches(soc, ["Ascend910B"]):
             reason += ", the first 910; for an A2, name one of Ascend910B1 to Ascend910B4"
         return [wrong_target(reason, fitting or [soc], served)]
-    if series and binary.socs and set(series.short_names).isdisjoint(binary.socs):
+    if chip.series and binary.socs and set(chip.series.short_names).isdisjoint(binary.socs):
         reason = f"it has kernels for {', '.join(binary.socs)}, and this chip is {soc}"
         return [wrong_target(reason, [soc], binary.socs)]
     return []

@@ -1,110 +1,94 @@
-"""Checking one library as this process gets it: its file before the loader runs it, and its copy in memory after.
+"""Checking one library as this process gets it: its file, any copy of it in memory, and the libraries that it needs.
 
+A load makes this check twice: before the loader runs any code, and afterwards, when memory shows what it really took.
 For an extension module, Python's import does the loading, so a finder on `sys.meta_path` checks the file on its way.
 """
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from types import ModuleType
+from typing import NamedTuple
 
-from pinguard.base.disk import Stat
+from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.binaries import library, loader, mapped, reader
 from pinguard.binaries.library import Library
 from pinguard.binaries.mapped import Mappings
-from pinguard.judge.checker import Batch, Checker
+from pinguard.binaries.view import View
+from pinguard.judge.checker import Batch
 from pinguard.judge.needs import RESTART, not_the_file
 from pinguard.judge.stamped import Verdict
 
 
-def needed_here(name: str) -> Iterable[loader.Needed]:
-    """What a dlopen of the file `name` would bring into this process."""
-    root = library.read(name)
-    return loader.needed(root, Mappings().host()) if root else ()
+class Loading(NamedTuple):
+    batch: Batch
+    name: str
+    by_this_path: bool = False  # the caller loads it by `name`, so a copy that goes by another name does not count
+    is_loaded: bool = False  # as the caller says
 
+    def add(self, file: Library, view: View) -> None:
+        """A pass is repeated while no file that it rested on has changed, and nothing was loaded or unloaded."""
+        verdict, _ = self.batch.add(self.name, file.binary)
+        passed = self.batch.checker.passed
+        key = *self[1:], self.batch.deep, file.stat, verdict.targets, mapped.loads_and_unloads()
+        if passed.recall(key):
+            return
+        disk = Disk()
+        library.read(self.name, disk)
+        findings = self.batch.linkage(self.name, verdict, view) + self._in_memory(file, verdict, disk)
+        if not self.batch.keep(findings):
+            passed.keep(key, True, disk.watch())
 
-class Loading:
-    """`before` and `after` return all findings so far. A library is judged once, so a finding keeps its wording."""
+    def add_loaded(self) -> None:
+        """A library may be removed once it is loaded. Its copy then speaks for it, if that shows its stamps."""
+        try:
+            with reader.Opened(self.name) as opened:
+                self.add(library.of(opened), opened.view)
+        except Unreadable as error:
+            memory = Mappings(Disk())
+            copy = next(iter(self._copies(memory)), None)
+            if copy is None:
+                self.batch.keep([_not_mapped(self.name, memory)])
+            elif copy.binary.stamps:
+                self.batch.keep(self._in_memory(copy, self.batch.add(self.name, copy.binary)[0], Disk()))
+            else:
+                self.batch.add_unreadable(self.name, error)
 
-    def __init__(self, checker: Checker, batch: Batch) -> None:
-        self._checker, self._batch = checker, batch
-        self.warned: set[Finding] = set()
-        self._judged: set[Stat] = set()  # of needed libraries
-        self._checked: tuple[Library, Verdict] | None = None
+    def _copies(self, memory: Mappings) -> list[Library]:
+        return memory.loaded_from(self.name, self.is_loaded) if self.by_this_path else memory.copies_of(self.name)
 
-    def _follow(self, name: str, verdict: Verdict, libraries: Iterable[loader.Needed]) -> None:
-        if self._checker.checks_needed:
-            new = [one for one in libraries if one.library and one.library.stat not in self._judged]
-            self._judged.update(one.library.stat for one in new if one.library and one.library.stat)
-            self._batch.add_needed(name, verdict, new)
+    def _in_memory(self, file: Library, verdict: Verdict, disk: Disk) -> list[Finding]:
+        checker, memory = self.batch.checker, Mappings(disk)
+        copies = self._copies(memory)
+        if self.is_loaded and not copies:
+            return [_not_mapped(self.name, memory)]
+        findings = [finding for copy in copies for finding in self._compared(copy, file)]
+        for root in (copies or [file]) if self.batch.deep and checker.installed else ():
+            findings += checker.needs.findings(self.name, verdict, loader.needed(root, memory.host(), disk), disk)
+        return findings
 
-    def _file(self, name: str) -> tuple[Library, Verdict]:
-        with reader.Opened(name) as opened:
-            file = library.of(opened)
-            if file.problem:
-                raise Unreadable(file.problem)
-            verdict, _ = self._batch.add(name, file.binary, opened.view)
-            self._checked = file, verdict
-        return self._checked
-
-    def before(self, name: str) -> list[Finding]:
-        """Raises `Unreadable`. What is loaded already is left to `after`, which sees the same."""
-        file, verdict = self._file(name)
-        self._batch.add_about_to_run(name, file.binary)
-        if self._checker.checks_needed and not mapped.address_if_loaded(mapped.absolute(name)):
-            self._follow(name, verdict, loader.needed(file, Mappings().host()))
-        return list(self._batch.findings)
-
-    def after_failure(self) -> list[Finding]:
-        """For a load that failed. There is no finding if the file is still the one that was checked."""
-        if self._checked is None:
-            return []
-        checked, _ = self._checked
-        now = library.read(checked.path)
-        if now and now.stat == checked.stat:
-            return []
-        reason = "it was removed or replaced between the check and the load"
-        fix = "wait for the build or the prune that changed it, build it again if it is gone, and load it again"
-        return [Finding("unreadable", "unreadable", reason, fix, checked.path)]
-
-    def _compare(self, name: str, copy: Library, file: Library) -> None:
+    def _compared(self, copy: Library, file: Library) -> list[Finding]:
         stamps = set(copy.binary.stamps)
         has_equal_stamps = bool(stamps) and stamps == set(file.binary.stamps)
         if copy.stat == file.stat or (has_equal_stamps and library.has_the_same_code(copy, file)):
-            return
-        judged: list[Finding] = []
-        if stamps:
-            _, judged = Batch(self._checker).add(name, copy.binary)
+            return []
+        judged = Batch(self.batch.checker).add(self.name, copy.binary)[1] if stamps else []
         problem = "the copy in memory is not the file that was checked"
-        found = [finding._replace(reason=f"{problem}: {finding.reason}", fix=RESTART) for finding in judged]
-        self._batch.keep(found or [not_the_file(name)])
+        found = [one._replace(reason=f"{problem}: {one.reason}", fix=RESTART) for one in judged if one.file]
+        return found or [not_the_file(self.name)]
 
-    def after(self, name: str, loaded_by_caller: bool) -> list[Finding]:
-        """`loaded_by_caller`: the caller has loaded `name`, by that path."""
-        memory = Mappings()
-        if loaded_by_caller:
-            loaded = memory.loaded_from(name)
-            copies = [loaded] if loaded else []
-        else:
-            copies = memory.copies_of(name)
-        if not copies:
-            return [_not_mapped(name, memory)]
-        try:
-            file, verdict = self._checked or self._file(name)
-        except Unreadable as error:  # a library may be removed once it is loaded
-            file = copies[0]
-            if not file.binary.stamps:
-                return self._batch.add_unreadable(name, error)
-            verdict, _ = self._batch.add(name, file.binary)
-        for copy in copies:
-            self._compare(name, copy, file)
-            self._follow(name, verdict, loader.needed(copy, memory.host()))
-        return list(self._batch.findings)
+
+def since_replaced(checked: Library) -> list[Finding]:
+    """For a load that failed. There is no finding if the file is still the one that was checked."""
+    now = library.read(checked.path)
+    reason = "it was removed or replaced between the check and the load"
+    fix = "wait for the build or the prune that changed it, build it again if it is gone, and load it again"
+    return [] if now and now.stat == checked.stat else [Finding("unreadable", "unreadable", reason, fix, checked.path)]
 
 
 def _not_mapped(name: str, memory: Mappings) -> Finding:
@@ -115,7 +99,7 @@ def _not_mapped(name: str, memory: Mappings) -> Finding:
     return Finding("unverified", "unverified", reason, fix, name)
 
 
-def file_of_module(name: str, spec: ModuleSpec | None) -> str:
+def _file_of_module(name: str, spec: ModuleSpec | None) -> str:
     origin = spec and spec.origin
     if not origin or not origin.endswith(tuple(EXTENSION_SUFFIXES)):
         where = f" ({origin})" if origin else ""
@@ -135,16 +119,17 @@ class _Finder:
         specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec:
-            self._check(file_of_module(name, spec))
+            self._check(_file_of_module(name, spec))
         return spec
 
 
-def checked_import(name: str, check: Callable[[str], object]) -> ModuleType:
-    """`check` gets the file's path, unless the module has been imported already."""
+def checked_import(name: str, check: Callable[[str], object]) -> tuple[ModuleType, str]:
+    """The module and its file. `check` gets that before the import, unless the module has been imported already."""
     finder = _Finder(name, check)
     # A new list each time: another thread may be going through the old one.
     sys.meta_path = [finder, *sys.meta_path]
     try:
-        return import_module(name)
+        module = import_module(name)
+        return module, _file_of_module(name, getattr(module, "__spec__", None))
     finally:
         sys.meta_path = [one for one in sys.meta_path if one is not finder]

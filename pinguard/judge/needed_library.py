@@ -10,7 +10,7 @@ from pinguard.base.targets import KERNEL, Target
 from pinguard.binaries.stamp import Stamp
 from pinguard.judge.chips import wrong_target
 from pinguard.judge.installed import full, judge_pin, on
-from pinguard.judge.stamped import Judge, Verdict
+from pinguard.judge.stamped import Judge, Verdict, waived_at_build
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
 
@@ -19,16 +19,21 @@ def stamped(judge: Judge, stamps: Iterable[Stamp], platforms: Collection[str]) -
     """Each stamp is judged for its own target, on those of its platforms that are wanted, if any is."""
     findings = []
     for stamp in stamps:
-        is_ours = stamp.project and stamp.project == judge.pins.project and stamp.artifact != KERNEL
-        if is_ours and platforms and not any(name in platforms for name in stamp.platforms):
+        is_ours = stamp.project and stamp.project == judge.pins.project
+        wanted = [name for name in stamp.platforms if name in platforms]
+        if is_ours and stamp.artifact != KERNEL and platforms and not wanted:
             reason = f"it was built for {', '.join(stamp.platforms)}, not {', '.join(sorted(platforms))}"
             findings.append(wrong_target(reason, sorted(platforms), stamp.platforms))
-        for platform in [name for name in stamp.platforms if name in platforms] or stamp.platforms:
+        findings += (one for one in waived_at_build([stamp]) if is_ours or one.subject in judge.pins.entries)
+        for platform in wanted or stamp.platforms:
             target = Target(platform, stamp.artifact, frozenset(stamp.features))
             used, rules = judge.pins.resolve(target), judge.rules(target, stamp.pins)
             for name, identity in stamp.pins:
                 if name in used and used[name].is_stamped and identity.value:
                     findings += on(platform, judge.identity(used[name], identity._replace(ran=False), rules))
+            for rule in rules if is_ours else ():
+                findings += on(platform, rule.findings(rule.action.on_target(target)))
+                findings += on(platform, rule.on_steps([stamp], building=True))
     return list(dict.fromkeys(findings))
 
 

@@ -1,21 +1,24 @@
-"""Checking the libraries that a binary needs: those with stamps, and those of another install of a toolkit."""
+"""Checking the libraries that a binary needs: those with stamps, and those that stand in for a toolkit's own."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from pinguard.base import files
-from pinguard.base.answers import remember
+from pinguard.base.answers import Memo, remember
+from pinguard.base.disk import Disk, Memory
 from pinguard.base.findings import Finding
-from pinguard.base.identity import Observation
+from pinguard.base.identity import Observation, variable_stem
 from pinguard.binaries import loader
-from pinguard.binaries.library import Library, has_the_same_code
+from pinguard.binaries.library import Library, has_the_same_code, is_there
 from pinguard.binaries.loader import Needed
-from pinguard.binaries.stamp import Binary, Stamp
+from pinguard.binaries.stamp import Binary
 from pinguard.judge import needed_library
 from pinguard.judge.stamped import Judge, Verdict, unreadable
+from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.toolchain import other_install_around
 
 if TYPE_CHECKING:
@@ -41,89 +44,97 @@ def _told(finding: Finding, one: Needed, library: Library) -> Finding:
     return finding._replace(file=files.shown(library.path), reason=f"{finding.reason} ({_how(one)})", fix=fix)
 
 
-def _shadowed(finding: Finding, one: Needed, other: Observation, in_use: Observation) -> Finding:
-    wanted = f"the libraries of {in_use.root}" if in_use.root else f"those of the pinned {other.name}"
-    fix = f"take {other.root or other.location} out of {one.route}, or put {wanted} before it"
+def _shadowed(one: Needed, place: str, in_use: Observation, problem: str) -> Finding:
+    """`place` is the install or the folder that the library came from."""
+    wanted = f"the libraries of {in_use.root}" if in_use.root else f"those of the pinned {in_use.name}"
+    fix = f"take {place} out of {one.route}, or put {wanted} before it"
     if one.route == loader.MAPPED:
         fix = f"restart the process with {wanted} first on {loader.VARIABLE}"
     elif one.route in (loader.RPATH, loader.RUNPATH):
         fix = f"link it against {wanted}, or {fix}"
-    code = finding.code if finding.code == "unverified" else "shadowed"
-    reason = f"{files.shown(one.by)} gets {one.name} from another install: {finding.detail().partition('  ')[2]}"
-    return finding._replace(
-        code=code, subject=other.name, reason=reason, fix=fix, expected=in_use.root or None, found=other.location
-    )
+    reason = f"{files.shown(one.by)} gets {one.name} from {problem}"
+    return Finding("shadowed", in_use.name, reason, fix, expected=in_use.root or None, found=place)
+
+
+def _homes(pin: Pin, seen: Observation) -> tuple[str, ...]:
+    """The folders that hold an install's libraries. A package's root is all of site-packages."""
+    return (f"{seen.root}/{variable_stem(pin.package).lower()}",) if pin.package else seen.folders
 
 
 class Needs:
-    """Safe to share between threads: what it keeps depends only on the pins and on installs, which are read once."""
+    """Safe to share between threads. What a method's answer rests on joins its `disk`."""
 
     def __init__(self, judge: Judge, own_sources: OwnSources | None) -> None:
         self._judge, self._own_sources = judge, own_sources
-        pins = (judge.pins.declared(name) for name in judge.seen)
-        self._toolkits = [pin for pin in pins if pin.kind.markers]
         self._stamps: dict[tuple[Binary, frozenset[str]], list[Finding]] = {}
-        self._toolchains: dict[tuple[tuple[Stamp, ...], frozenset[str]], list[Finding]] = {}
-        self._installs: dict[tuple[str, str], list[Observation]] = {}
+        self._installs = Memo()
+        self._digests: Memory = {}
 
-    def _judged(self, binary: Binary, platforms: frozenset[str]) -> list[Finding]:
-        """The libraries of one build mostly differ only in flags and sources, which are not judged here."""
-        stamps = tuple(
-            dict.fromkeys(stamp._replace(flags=None, sources=None, untraced=frozenset()) for stamp in binary.stamps)
-        )
-        if (stamps, platforms) not in self._toolchains:
-            self._toolchains[stamps, platforms] = needed_library.stamped(self._judge, stamps, platforms)
-        return self._toolchains[stamps, platforms]
-
-    def _stamped(self, binary: Binary, platforms: frozenset[str]) -> list[Finding]:
+    def of_stamps(self, binary: Binary, platforms: frozenset[str], disk: Disk) -> list[Finding]:
         findings = self._stamps.get((binary, platforms))
         if findings is None:
-            findings = remember(self._stamps, (binary, platforms), self._judged(binary, platforms), _MAX_KEPT)
-        return findings + self._own_sources.of_a_needed_library(binary) if self._own_sources else findings
-
-    def _others(self, folder: str, route: str) -> list[Observation]:
-        key = os.path.realpath(folder), route
-        if key not in self._installs:
-            found = (other_install_around(key[0], pin, self._judge.seen[pin.name], route) for pin in self._toolkits)
-            self._installs[key] = [other for other in found if other]
-        return self._installs[key]
+            findings = needed_library.stamped(self._judge, binary.stamps, platforms)
+            remember(self._stamps, (binary, platforms), findings, _MAX_KEPT)
+        return findings + self._own_sources.of_a_needed_library(binary, disk) if self._own_sources else findings
 
     def _is_outlived(self, library: Library, successor: Library | None) -> bool:
-        """A copy in memory that shows no stamp and has lost its file, where a stamped one or a toolkit's belongs."""
+        """A copy in memory that shows no stamp and has lost its file, where a stamped one or a pin's own belongs."""
         if library.stat or library.binary.stamps:
             return False
         paths = [os.path.realpath(one.path) for one in (library, successor) if one]
-        folders = [folder for pin in self._toolkits for folder in self._judge.seen[pin.name].folders]
-        is_toolkits = any(files.is_under(path, folder) for path in paths for folder in folders)
-        return library.is_hidden or is_toolkits or bool(successor and successor.binary.stamps)
+        homes = [
+            home for seen in self._judge.seen.values() for home in _homes(self._judge.pins.declared(seen.name), seen)
+        ]
+        is_a_pins = any(files.is_under(path, home) for path in paths for home in homes)
+        return library.is_hidden or is_a_pins or bool(successor and successor.binary.stamps)
 
-    def _own(self, one: Needed, library: Library, platforms: frozenset[str]) -> Iterator[Finding]:
+    def _own(self, one: Needed, library: Library, platforms: frozenset[str], disk: Disk) -> Iterator[Finding]:
         if self._is_outlived(library, one.successor):
             yield not_the_file(files.shown(library.path))
         elif library.problem:
             yield _told(unreadable(library.problem, ""), one, library)
-        elif found := library.binary.stamps and self._stamped(library.binary, platforms):
+        elif found := library.binary.stamps and self.of_stamps(library.binary, platforms, disk):
             yield from (_told(finding, one, library) for finding in found)
         elif library.code and one.successor and not has_the_same_code(library, one.successor):
             yield not_the_file(files.shown(library.path))
 
-    def findings(self, name: str, verdict: Verdict, libraries: Iterable[Needed]) -> list[Finding]:
+    def _namesakes(self, pin: Pin, name: str, library: Library, disk: Disk) -> list[str]:
+        """The pin's own libraries of that name, unless this is one of them."""
+        named = pin.kind.namesakes(self._judge.seen[pin.name], os.path.basename(name), library.path)
+        own = [path for path in named if is_there(path, disk)]
+        return [] if library.stat in map(disk.stat, own) else own
+
+    def _other_install(self, pin: Pin, folder: str, route: str, disk: Disk) -> Observation | None:
+        real = os.path.realpath(folder)
+        look = partial(other_install_around, real, pin, self._judge.seen[pin.name], route)
+        return self._installs.answer((pin.name, real, route), look, disk)
+
+    def _in_place_of(self, pin: Pin, verdict: Verdict, found: dict[Needed, Library], disk: Disk) -> Iterator[Finding]:
+        """Another install of a toolkit is judged as a whole, and any other library by its name and content."""
+        in_use, others = self._judge.seen[pin.name], set()
+        install_around, digest = cache(partial(self._other_install, pin, disk=disk)), Disk(self._digests).digest
+        for one, library in found.items():
+            path, own = library.path, self._namesakes(pin, one.name, library, disk)
+            folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path)
+            other = install_around(folder, one.route) if own or pin.kind.markers else None
+            if other is None and own and digest(path) not in map(digest, own):
+                place = os.path.dirname(path) or "."
+                yield _shadowed(one, place, in_use, f"{place}, and it is no copy of {own[0]}")
+            elif other and other.location not in others:
+                others.add(other.location)
+                for flaw in needed_library.other_install(self._judge.pins, verdict, other):
+                    problem = f"another install: {flaw.detail().partition('  ')[2]}"
+                    finding = _shadowed(one, other.root or other.location, in_use, problem)
+                    code = flaw.code if flaw.code == "unverified" else finding.code
+                    yield finding._replace(code=code, found=other.location, platform=flaw.platform)
+
+    def findings(self, name: str, verdict: Verdict, libraries: Iterable[Needed], disk: Disk) -> list[Finding]:
         """`verdict` is that of the binary `name`, which needs the `libraries`."""
         platforms = frozenset(target.platform for target in verdict.targets)
-        findings: list[Finding] = []
-        folders: dict[str, Needed] = {}
-        for one in libraries:
-            if one.library:
-                findings += self._own(one, one.library, platforms)
-                path = one.library.path
-                folders.setdefault(os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path), one)
-        if not self._toolkits:
-            return findings
-        others: dict[str, tuple[Needed, Observation]] = {}
-        for folder, one in folders.items():
-            for other in self._others(folder, one.route):
-                others.setdefault(other.location, (one, other))
-        for one, other in others.values():
-            found = needed_library.other_install(self._judge.pins, verdict, other)
-            findings += (_shadowed(it, one, other, self._judge.seen[other.name])._replace(file=name) for it in found)
+        found = {one: one.library for one in libraries if one.library}
+        findings = [finding for one in found for finding in self._own(one, found[one], platforms, disk)]
+        used = {pin.name: pin for target in verdict.targets for pin in self._judge.pins.resolve(target).values()}
+        for pin in used.values():
+            if pin.name in self._judge.seen:
+                findings += (one._replace(file=name) for one in self._in_place_of(pin, verdict, found, disk))
         return findings

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pinguard.base.errors import ChangedSinceStamped, Missing
 from pinguard.base.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.base.identity import Identities, Identity, Observation, identities
-from pinguard.base.targets import KERNEL, RUNTIME, Target, chip_of, soc_matches, soc_named
+from pinguard.base.targets import KERNEL, RUNTIME, Chip, Target, chip_of
 from pinguard.binaries.stamp import DATA, Binary, Stamp, StampedSources, by_project
 from pinguard.command import GENERATOR
 from pinguard.judge import chips
@@ -51,12 +51,6 @@ def _serves(stamp: Stamp, platform: str) -> bool:
     if stamp.generator:  # generated source is the same for a chip and its simulator
         return chip_of(platform) in map(chip_of, stamp.platforms)
     return platform in stamp.platforms
-
-
-def _flags_unknown(rule: str, why: str, program: str) -> Finding:
-    what = f"a stamp of {program} records no options" if program else "none of its stamps is from a compile"
-    fix = f"run {program or 'the compile'} itself through pinguard and rebuild, or set PINGUARD_WAIVE={rule}"
-    return Finding("unverified", rule, f"{what}, so its flags are unknown (the rule: {why})", fix)
 
 
 def _misplaced(stamps: Iterable[Stamp], main: str, named: list[str], wanted: tuple[str, ...]) -> list[Finding]:
@@ -123,6 +117,8 @@ def _judge_identity(pin: Pin, identity: Identity, seen: Observation | None) -> I
         built, now = identity.describe(pin.match), seen.identity.describe(pin.match)
         reason = f"built with {built}, but {seen.location} is {now}"
         fix = f"install {pin.name} {built} or newer, or {REBUILD}" if pin.match == "at-least" else REBUILD
+        if not pin.file:  # it stands for no pins.toml, so the user was only given the binary
+            fix = f"use {pin.name} {built}, or get a build for {now}"
         yield Finding("drift", pin.name, reason, fix, expected=full(seen.identity), found=full(identity))
 
 
@@ -152,7 +148,7 @@ def _is_source(group: list[Stamp], binary: Binary) -> bool:
     return all(stamp.generator for stamp in group) and not is_all_of_an_object
 
 
-def _waived_at_build(stamps: Iterable[Stamp]) -> Iterator[Finding]:
+def waived_at_build(stamps: Iterable[Stamp]) -> Iterator[Finding]:
     for stamp in stamps:
         for code, subject in stamp.waived:
             reason = f"its build had a finding of `{code}` that was waived"
@@ -167,7 +163,7 @@ class Judge(NamedTuple):
     # A build has judged `seen` against the pins before it starts. A stamp that only repeats `seen` is not judged
     # again, or a toolchain that was waived as `off-pin` would be refused as `stale`.
     building: bool = False
-    soc: str = ""  # the chip that the binary is to run on, if the caller knows
+    devices: tuple[Chip, ...] = ()  # the model that the binary is to run on, or each series that this machine has
 
     def binary(self, binary: Binary, artifact: str | None = None) -> Verdict:
         if not binary.stamps:
@@ -185,9 +181,10 @@ class Judge(NamedTuple):
             is_source = _is_source(group, binary)
             rules = self.rules(target, [pin for stamp in group for pin in stamp.pins])
             found = [*self._pins(target, group, rules, is_source, uses), *self._provided(target, group)]
-            findings += on(target.platform, [*found, *self._flags(rules, group)])
+            found += (finding for rule in rules for finding in rule.on_steps(group, self.building))
+            findings += on(target.platform, found)
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
-        findings += _waived_at_build(binary.stamps)
+        findings += waived_at_build(binary.stamps)
         sources = by_project(binary.stamps)
         findings += (finding for recorded in sources.values() for finding in mixed_within(recorded.entries))
         label = str(Target("+".join(outline.own), outline.artifact, outline.features))
@@ -198,13 +195,12 @@ class Judge(NamedTuple):
         return self.pins.rules_met(target, built, identities(self.seen)) if self.pins.rules else []
 
     def _chips(self, binary: Binary, outline: Outline, wanted: Iterable[str]) -> Iterator[Finding]:
-        soc = soc_named(self.soc)
-        here = [name for name in outline.own if soc and soc_matches(soc, self.pins.chips_of(name))]
-        platforms = list(dict.fromkeys((*wanted, *here)))
-        yield from chips.of_binary(self.pins, binary, outline.artifact, platforms, "" if self.building else soc)
+        chip = chips.the_one_to_judge(self.pins, self.devices, outline.own, wanted)
+        here = [name for name in outline.own if chip and chip.is_among(self.pins.chips_of(name))]
+        yield from chips.of_binary(self.pins, binary, outline.artifact, list(dict.fromkeys((*wanted, *here))), chip)
         yield from chips.of_kernel_folders(self.pins, binary.socs, outline.own)
-        if self.soc and not self.building:
-            yield from chips.against_a_soc(self.pins, binary, outline.own, soc)
+        if chip:
+            yield from chips.against_a_chip(self.pins, binary, outline.own, chip)
 
     def _unlike_the_request(self, outline: Outline, artifact: str | None) -> Iterator[Finding]:
         if artifact and artifact != outline.artifact:
@@ -237,7 +233,7 @@ class Judge(NamedTuple):
             found = (dict(stamp.pins).get(name) for stamp in group)
             built = list(dict.fromkeys(one._replace(ran=False) for one in found if one and one.value))
             is_missing_here = self.building and name in self.seen and self.seen[name].identity is None
-            if (not built or self._omitted(pin, target, group)) and not is_missing_here:
+            if (not built or self._omitted(pin, target, group)) and self.pins.file and not is_missing_here:
                 yield _stale(pin, None)
             for identity in built:
                 if Use(target.platform, pin, identity) not in uses:
@@ -266,16 +262,3 @@ class Judge(NamedTuple):
         for rule in rules:
             if rule.action.pin == pin.name:
                 yield from rule.findings(rule.action.on_identity(identity))
-
-    def _flags(self, rules: list[Rule], group: list[Stamp]) -> Iterator[Finding]:
-        for rule in rules:
-            if not rule.action.handles("on_flags"):
-                continue
-            steps = [stamp.flags for stamp in group if stamp.generator == rule.program]
-            for flags in steps:
-                if flags is not None:
-                    yield from rule.findings(rule.action.on_flags(flags, rule.program))
-            # A link or an extraction has no flags to judge, but every run of a generator has.
-            is_unknown = None in steps if rule.program else set(steps) == {None}
-            if is_unknown and not self.building:
-                yield _flags_unknown(rule.id, rule.reason, rule.program)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 from pinguard.base import files, text
@@ -53,8 +55,8 @@ def _operators(folder: str) -> dict[str, str]:
     names = [
         name for soc in socs for name in files.list_folder(kernels + soc) if os.path.isdir(f"{kernels}{soc}/{name}")
     ]
-    functions = (name for name in symbols.exported(os.path.join(folder, _LIBRARY)) if name.startswith("aclnn"))
-    names += (name.removesuffix("GetWorkspaceSize") for name in functions)
+    with suppress(Unreadable):  # then nothing could load it either
+        names += (name.removesuffix("GetWorkspaceSize") for name in symbols.exported(f"{folder}/{_LIBRARY}", "aclnn"))
     return {re.sub(r"^aclnn|_", "", name).lower(): name for name in names}
 
 
@@ -64,14 +66,18 @@ def _shadowed(folder: str, earlier: Vendor, shared: list[str]) -> Finding:
     return Finding("shadowed", _SUBJECT, reason, fix, folder, found=earlier.folder)
 
 
-def findings(folder: str) -> list[Finding]:
-    order = searched()
-    real = [os.path.realpath(vendor.folder) for vendor in order]
-    if os.path.realpath(folder) not in real:
-        reason = f"CANN does not look there: neither {_VARIABLE} nor vendors/config.ini names it"
-        fix = f"put {os.path.abspath(folder)} first in {_VARIABLE}, before torch_npu or CANN is loaded"
-        return [Finding("unverified", _SUBJECT, reason, fix, folder)]
-    earlier = [vendor for vendor in order[: real.index(os.path.realpath(folder))] if os.path.isdir(vendor.folder)]
+def unsearched(folder: str) -> list[Finding]:
+    if any(os.path.realpath(vendor.folder) == os.path.realpath(folder) for vendor in searched()):
+        return []
+    reason = f"CANN does not look there: neither {_VARIABLE} nor vendors/config.ini names it"
+    fix = f"put {os.path.abspath(folder)} first in {_VARIABLE}, before torch_npu or CANN is loaded"
+    return [Finding("unverified", _SUBJECT, reason, fix, folder)]
+
+
+def hiding(folder: str) -> list[Finding]:
+    """The folders that come before it and have its operators. All come before one that is not searched."""
+    real = os.path.realpath(folder)
+    earlier = list(takewhile(lambda vendor: os.path.realpath(vendor.folder) != real, searched()))
     ours = _operators(folder) if earlier else {}
-    shared = ((one, sorted(ours[key] for key in _operators(one.folder) if key in ours)) for one in earlier)
+    shared = ((one, sorted(ours[key] for key in _operators(one.folder) if key in ours)) for one in earlier if ours)
     return [_shadowed(folder, vendor, names) for vendor, names in shared if names]

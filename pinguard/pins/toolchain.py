@@ -100,15 +100,20 @@ def to_remember(places: Mapping[str, Observation]) -> dict[str, tuple[str, str]]
     }
 
 
-def other_install_around(folder: str, pin: Pin, in_use: Observation, origin: str) -> Observation | None:
+def other_install_around(
+    folder: str, pin: Pin, in_use: Observation, origin: str, disk: Disk | None = None
+) -> Observation | None:
     """The install of `pin` that holds `folder`, unless it is the one in use.
 
     `folder` is a real path, and `origin` says what led there.
     """
     if (folder + "/").startswith(SYSTEM_FOLDERS) or any(files.is_under(folder, own) for own in in_use.folders):
         return None
+    if not pin.kind.markers:  # then an install can only be the folder right above its libraries
+        seen = pin.kind.observe(Observation(pin.name, os.path.dirname(folder), origin), pin, disk or Disk(), False)
+        return seen if seen.identity else None
     while not any(os.access(f"{folder}/{marker}", os.F_OK) for marker in pin.kind.markers):
         folder = folder.rpartition("/")[0]
         if not folder:
             return None
-    return pin.kind.observe(Observation(pin.name, folder, origin), pin, Disk(), False)
+    return pin.kind.observe(Observation(pin.name, folder, origin), pin, disk or Disk(), False)

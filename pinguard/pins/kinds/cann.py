@@ -27,6 +27,8 @@ _PROGRAM_FOLDERS = (
 )
 _COMPONENTS = ("runtime", "compiler", "toolkit", "opp")
 _NEIGHBOURS = ("driver", "firmware")  # they have a version.info too, and are no part of CANN
+_DRIVER_VARIABLE = "ASCEND_DRIVER_PATH"
+_ABIS = ("cxx_abi_0", "cxx_abi_1")  # NNAL has a build for each of libstdc++'s two
 _NNAL_RELEASE, _NNAL_BUILD = "ascend-cann-atb", "ascend-cann-atb version"  # keys of its version.info
 
 
@@ -115,6 +117,13 @@ def _alias(folder: str, release: str) -> str:
     return ""
 
 
+def _is_the_drivers(library: str) -> bool:
+    """It ships some of CANN's names, and its own are meant to be found. A container may mount only its libraries."""
+    real, home = os.path.realpath(library), os.environ.get(_DRIVER_VARIABLE)
+    places = (os.path.abspath(library), real)
+    return any("/driver/lib64/" in one for one in places) or bool(home and files.is_under(real, os.path.realpath(home)))
+
+
 class _Ascend(Kind):
     """What Huawei's installers put on a machine that has an NPU."""
 
@@ -131,6 +140,13 @@ class _Ascend(Kind):
             yield from (
                 (os.path.join(os.path.expanduser(top), one), DEFAULT) for top in ASCEND_FOLDERS for one in homes
             )
+
+    def library_folders(self, seen: Observation) -> list[str]:
+        return []
+
+    def namesakes(self, seen: Observation, name: str, found: str) -> list[str]:
+        paths = [f"{folder}/{name}" for folder in self.library_folders(seen)] if seen.root else []
+        return [] if any(os.access(path, os.F_OK) for path in paths) and _is_the_drivers(found) else paths
 
     def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
         problem = f"{self.title} was not found: {unset}, and it is not under {' or '.join(ASCEND_FOLDERS)}"
@@ -154,6 +170,9 @@ class Cann(_Ascend):
 
     def variables(self, name: str) -> tuple[str, ...]:
         return "ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"
+
+    def library_folders(self, seen: Observation) -> list[str]:
+        return [f"{seen.root}/lib64"]
 
     def program(self, seen: Observation, name: str) -> str:
         paths = [os.path.join(seen.root, folder, name) for folder in _PROGRAM_FOLDERS]
@@ -209,6 +228,13 @@ class Nnal(_Ascend):
     def variables(self, name: str) -> tuple[str, ...]:
         return ("ATB_HOME_PATH",)
 
+    def can_mix(self, one: Identity, other: Identity) -> bool:
+        return one.abi == other.abi or not (one.abi and other.abi)
+
+    def library_folders(self, seen: Observation) -> list[str]:
+        is_chosen = os.path.basename(seen.root) in _ABIS
+        return [f"{seen.root}/lib"] if is_chosen else [f"{seen.root}/atb/{abi}/lib" for abi in _ABIS]
+
     def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
         disk.note(place.location)
         real = os.path.realpath(place.location)
@@ -217,7 +243,8 @@ class Nnal(_Ascend):
             fields = _read_nnal_info(source, disk) if disk.is_folder(real) else {}
             build = fields.get(_NNAL_BUILD, "")
             if release := _version_in(fields.get(_NNAL_RELEASE) or re.sub(r"(?i)\.B\d+$", "", build)):
-                identity = Identity(release, innerversion=build)
+                abi = os.path.basename(real)
+                identity = Identity(release, innerversion=build, abi=abi if abi in _ABIS else "")
                 return place._replace(identity=identity, root=real, source=source, folders=(home,))
         return self.failed(place, "has no version.info with an `Ascend-cann-atb :` line, in it or two folders up")
 
@@ -229,7 +256,7 @@ class Driver(_Ascend):
     is_stamped = False
 
     def variables(self, name: str) -> tuple[str, ...]:
-        return ("ASCEND_DRIVER_PATH",)
+        return (_DRIVER_VARIABLE,)
 
     def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
         source = os.path.join(place.location, "version.info")

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from pinguard.base.errors import Unreadable
 from pinguard.base.fields import Field
-from pinguard.binaries.symbols import lookup
 from pinguard.pins.kinds.kind import Kind
 from pinguard.pins.rules.action import Action, Breach
 
@@ -20,6 +19,8 @@ class RequireSymbol(Action):
             raise field["library"].error(f"must be a path under the root of {self.pin}")
 
     def look(self, root: str, value: str) -> list[Breach]:
+        from pinguard.binaries.symbols import lookup  # late: it imports the loader, and few targets have this rule
+
         path = os.path.join(root, self.library)
         fix = f"use a {self.pin} that has {self.name}, or turn the feature off"
         if not os.path.exists(path):

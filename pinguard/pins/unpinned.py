@@ -1,0 +1,29 @@
+"""The pins that stand in where there is no pins.toml.
+
+They accept any version of what a binary's stamps name. So all that is left to judge is whether this machine has the
+versions that the binary was built with.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pinguard.base.disk import Disk
+from pinguard.pins import kinds
+from pinguard.pins.kinds.kind import Pin
+from pinguard.pins.model import Entry, Pins
+
+_ANY = (">=0",)
+
+
+def _stand_in(name: str) -> Pin | None:
+    """A stamp does not say which package a pin stood for, so only one that is installed under that name counts."""
+    if name in kinds.KNOWN:
+        return kinds.default_pin(name)._replace(accepts=_ANY) if kinds.of(name).is_observed_at_load else None
+    pin = Pin(name, kinds.KINDS["package"], _ANY, package=name)
+    return pin if name and any(pin.kind.defaults(pin, Disk())) else None
+
+
+def standing_in(pins: Pins, names: Iterable[str]) -> Pins:
+    entries: dict[str, tuple[Entry, ...]] = {pin.name: (Entry(pin),) for pin in map(_stand_in, sorted(names)) if pin}
+    return pins._replace(entries=entries, sources=None)
