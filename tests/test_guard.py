@@ -161,7 +161,7 @@ def test_an_old_library_that_is_still_mapped(site, rebuild, first):
     path = rebuild()
     assert first(str(path)).pto_isa() == site.guard().load(path).pto_isa() == 40
     site.move_isa()
-    site.guard().require(rebuild())
+    site.guard().require(rebuild(), deep=False)
     assert ctypes.CDLL(str(path)).pto_isa() == 40
     [finding] = rejection(site.guard().load, path).findings
     assert finding.code == "stale" and "restart" in finding.fix and "in memory" in finding.reason

@@ -75,7 +75,7 @@ class Needs:
         if findings is None:
             findings = needed_library.stamped(self._judge, binary.stamps, platforms)
             remember(self._stamps, (binary, platforms), findings, _MAX_KEPT)
-        return findings + self._own_sources.of_a_needed_library(binary, disk) if self._own_sources else findings
+        return findings + self._own_sources.of_a_needed_library(binary) if self._own_sources else findings
 
     def _is_outlived(self, library: Library, successor: Library | None) -> bool:
         """A copy in memory that shows no stamp and has lost its file, where a stamped one or a pin's own belongs."""

@@ -18,7 +18,9 @@ FOLDERS = ("a", "b", "c", "d")
 # Prints what pinguard expects, loads the library, and prints what was mapped and what pinguard then sees.
 IN_PROCESS = """if True:
     import ctypes, os, sys
-    from pinguard.judge.loading import needed_here
+    from pinguard.base.disk import Disk
+    from pinguard.binaries import library, loader, mapped as memory
+    needed_here = lambda root: loader.needed(library.read(root), memory.Mappings(Disk()).host())
     top, root, *earlier = sys.argv[1:]
     ours = lambda paths: print(*sorted({os.path.realpath(p) for p in paths if os.path.realpath(p).startswith(top)}))
     mapped = lambda: {line.split()[-1] for line in open("/proc/self/maps") if "/" in line}

@@ -89,8 +89,8 @@ def test_an_old_library_first_on_the_path_is_stale_at_any_depth(chain):
     code = """
         tell(guard().load, "lib/libtop.so")
         print("libkernels" in open("/proc/self/maps").read())
-        tell(guard().require, "lib/libtop.so", deep=True)
         tell(guard().require, "lib/libtop.so")
+        tell(guard().require, "lib/libtop.so", deep=False)
         print(tell(guard(installed=False).load, "lib/libtop.so").top())
         tell(guard().require_loaded, "lib/libtop.so")
     """
@@ -283,7 +283,7 @@ def test_an_old_extension_that_is_mapped_is_rejected_after_its_file_is_rebuilt(s
         subprocess.run(["git", "-C", {str(site.isa)!r}, "checkout", "-q", {site.new!r}], check=True)
         subprocess.run([sys.executable, "-m", "pinguard", "bump", "pto-isa", {site.new!r}], capture_output=True)
         subprocess.run({extension!r}, check=True, capture_output=True)
-        tell(guard().require, core.__file__)
+        tell(guard().require, core.__file__, deep=False)
         tell(guard().require_loaded, os.path.relpath(core.__file__))
         tell(guard().import_module, "tiles._core")
         print(core.value)
@@ -335,7 +335,7 @@ def test_a_crowded_process_with_no_problem_gets_no_finding(chain):
     result = python("""
         import numpy
         ctypes.CDLL("./libtheirs.so", os.RTLD_GLOBAL)
-        print(tell(guard(strict=True).import_module, "bound", deep=True).top())
+        print(tell(guard(strict=True).import_module, "bound").top())
         tell(guard().require_loaded, "lib/libtop.so")
         tell(guard(waive=["unstamped"]).import_module, numpy.random.mtrand.__name__)
         print("elftools" in sys.modules)
