@@ -41,6 +41,11 @@ foreach(n RANGE 1 10)
   target_link_libraries(top part${n})
 endforeach()
 """
+_SHIPPED_RULES = """
+rules-from = ["pinguard:ascend", "pinguard:pto"]
+artifacts = ["runtime", "kernel", "aicore-image"]
+features = ["sdma", "udma"]
+"""
 RUNTIME = """
 file(GLOB sources *.cpp)
 add_library(host_runtime SHARED ${sources})
@@ -76,7 +81,9 @@ def make(top: Path) -> None:
     standin.write(top / "pto_isa.pin", commit)
     pins = f'schema = 1\n[pins]\npto-isa = "{commit}"\ncann = ["9.0.0", "9.1.0"]\nptoas = "0.57"\n'
     standin.write(top / "pins.toml", pins)
+    standin.write(top / "with-rules.toml", pins.replace("\n", _SHIPPED_RULES, 1))
     places = {"PTO_ISA_ROOT": "pto-isa", "ASCEND_HOME_PATH": "cann", "PTOAS_ROOT": "ptoas", "XDG_CACHE_HOME": "cache"}
+    places["PINGUARD_SYSFS"] = "no-devices"
     os.environ.update({name: str(top / folder) for name, folder in places.items()}, PINGUARD_WAIVE="")
 
     standin.write(top / "small/CMakeLists.txt", HEAD + _SMALL)
@@ -87,6 +94,15 @@ def make(top: Path) -> None:
         includes = "".join(f"#include <{name}>\n" for name in ("pto/pto-inst.hpp", "map", "string", "vector"))
         table = f"extern const char table{unit}[480000] = {{1}};\n"
         standin.write(top / f"runtime/unit{unit}.cpp", includes + table)
+
+
+def sysfs(top: Path) -> Path:
+    """300 PCI devices, as on a large server: 8 chips, 100 of Huawei's other devices, and the rest. Each is a link."""
+    for number, ids in enumerate([("0x19e5", "0xd802")] * 8 + [("0x19e5", "0xa222")] * 100 + [("0x8086", "0x1")] * 192):
+        for name, value in zip(("vendor", "device"), ids):
+            standin.write(top / f"sys/devices/pci0/{number}/{name}", value + "\n")
+        standin.relink(top / f"sys/bus/pci/devices/{number}", f"../../../devices/pci0/{number}")
+    return top / "sys"
 
 
 def configure(source: Path, build: Path, guarded: bool, generator: str, *options: str) -> Path:

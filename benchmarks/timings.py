@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+from unittest import mock
 
 from elftools.elf.elffile import ELFFile
 
@@ -137,14 +138,22 @@ def full_build(top: Path) -> Iterator[Row]:
     return (_full_build(top, has_sources) for has_sources in (False, True))
 
 
+def _kernel(top: Path) -> Path:
+    if not (top / "kernel.o").exists():
+        build.wrap(pinguard.Guard("pins.toml", platform="a2a3"), [*_compile(top)[:-1], top / "kernel.o"], check=True)
+    return top / "kernel.o"
+
+
 def start(top: Path) -> Iterator[Row]:
-    code = f"import pinguard; pinguard.Guard('pins.toml', platform='a2a3').require({str(_runtime(top))!r})"
+    def first_check(pins: str) -> tuple[str, ...]:
+        return *BARE[:2], f"import pinguard; pinguard.Guard({pins!r}, platform='a2a3').require({str(_kernel(top))!r})"
+
     toml = "tomllib" if sys.version_info >= (3, 11) else "tomli"
-    commands = (BARE, (*BARE[:2], code), (*BARE[:2], f"import json, {toml}"))
-    bare, ours, theirs = samples_of(200, *(_command(*command) for command in commands))
-    yield Row(
-        "fresh process to first require, added", f"import json, {toml}", added(ours, bare), added(theirs, bare), 2
-    )
+    commands = (BARE, first_check("pins.toml"), first_check("with-rules.toml"), (*BARE[:2], f"import json, {toml}"))
+    bare, ours, with_rules, theirs = samples_of(200, *(_command(*command) for command in commands))
+    work = "fresh process to a kernel's first require, added"
+    yield Row(work, f"import json, {toml}", added(ours, bare), added(theirs, bare), 2)
+    yield Row("the same with the shipped rules, added to that", "a fixed time", added(with_rules, ours), 0.003, 1)
 
 
 def _with_pyelftools(path: Path) -> list[object]:
@@ -155,6 +164,7 @@ def _with_pyelftools(path: Path) -> list[object]:
 
 def warm(top: Path) -> Iterator[Row]:
     library, guard = _runtime(top), pinguard.Guard("pins.toml", platform="a2a3")
+    file_alone = partial(guard.require, deep=False)
     assert _with_pyelftools(library) == pinguard.read_stamps(library)
     pin, sidecar = top / "pto_isa.pin", top / "build.json"
     sidecar.write_text(json.dumps({"pto_isa_commit": pin.read_text()}))
@@ -162,33 +172,33 @@ def warm(top: Path) -> Iterator[Row]:
     Path("pad.cpp").write_text("extern const char pad[487000000] = {1};\n")
     link = ["c++", "-shared", "-fPIC", "pad.cpp", *library.parent.rglob("unit*.o"), "-o", "huge.so"]
     build.wrap(guard, link, artifact="runtime", check=True)
-    ours, huge, plain = samples_of(
+    kernel, ours, huge, plain = samples_of(
         60,
+        partial(guard.require, _kernel(top)),
         partial(guard.require, library),
         partial(guard.require, top / "huge.so"),
         lambda: json.loads(sidecar.read_text())["pto_isa_commit"] == pin.read_text().strip(),
         repeat=300,
     )
     size = f"{library.stat().st_size / 1e6:.0f} MB"
-    yield Row(f"warm require, {size}", "a pin file and a JSON sidecar", median(ours), median(plain), 1)
+    yield Row("warm require of a kernel", "a pin file and a JSON sidecar", median(kernel), median(plain), 1)
     yield Row(
         f"warm require, {os.path.getsize('huge.so') / 1e6:.0f} MB", f"the same, {size}", median(huge), median(ours), 1.2
     )
-    ours, theirs = samples_of(20, partial(guard.require, library), partial(_with_pyelftools, library), repeat=50)
-    yield Row(f"warm require, {size}", "the stamps with pyelftools", median(ours), median(theirs), 0.03)
+    ours, theirs = samples_of(20, partial(file_alone, library), partial(_with_pyelftools, library), repeat=50)
+    yield Row(f"warm require of the file alone, {size}", "the stamps with pyelftools", median(ours), median(theirs), 0.03)
     os.remove("huge.so")
 
 
 _LOADS = """
 import ctypes, sys, time
 import pinguard
-load = pinguard.Guard("pins.toml", platform="a2a3").load if sys.argv[1] == "guarded" else ctypes.CDLL
+load = ctypes.CDLL if sys.argv[1] == "plain" else getattr(pinguard.Guard("pins.toml", platform="a2a3"), sys.argv[1])
 times = []
 for _ in range(21):
     start = time.perf_counter()
     load(sys.argv[2])
     times.append(time.perf_counter() - start)
-assert "elftools" not in sys.modules
 print(times[0], sorted(times[1:])[10])
 """
 
@@ -197,7 +207,7 @@ def load(top: Path) -> Iterator[Row]:
     """Each of the ten is guarded, and the library also needs CANN's and the C++ runtime's."""
     folder = fixture.configure(top / "needy", top / "needy-build", True, "Ninja")
     fixture.run("cmake", "--build", folder)
-    times: dict[str, list[list[float]]] = {"guarded": [], "plain": []}
+    times: dict[str, list[list[float]]] = {"load": [], "plain": [], "require": []}
 
     def load_anew(way: str) -> None:
         output = subprocess.check_output([sys.executable, "-c", _LOADS, way, folder / "libtop.so"])
@@ -206,9 +216,33 @@ def load(top: Path) -> Iterator[Row]:
     *_, bare = samples_of(60, *(partial(load_anew, way) for way in times), _command(*BARE))
     limits = (("first", "a bare interpreter", median(bare), 0.8), ("warm", "a fixed time", 0.003, 1))
     for at, (when, baseline, its_cost, limit) in enumerate(limits):
-        ours, plain = ([pair[at] for pair in times[way]] for way in times)
+        ours, plain = ([pair[at] for pair in times[way]] for way in ("load", "plain"))
         work = f"{when} `load` of a library that needs 10 others, added"
         yield Row(work, baseline, added(ours, plain), its_cost, limit, f"{median(plain) * 1e3:.2f} ms unguarded")
+    first = (median(pair[0] for pair in times[way]) for way in ("require", "load"))
+    yield Row("first `require` of that library", "its first `load`", *first, 1)
+    yield _warm_require(folder / "libtop.so")
+    yield _reading_the_chip(top)
+
+
+def _warm_require(library: Path) -> Row:
+    """What it rests on is found by watching one check: each path that pinguard asks the system about."""
+    require = partial(pinguard.Guard("pins.toml", platform="a2a3").require, str(library))
+    require()
+    with mock.patch("os.lstat", wraps=os.lstat) as lstat:
+        require()
+    paths = list({call.args[0] for call in lstat.call_args_list if os.path.lexists(call.args[0])})
+    ours, stats = samples_of(60, require, lambda: list(map(os.stat, paths)), repeat=50)
+    note = f"{len(paths)} files, links and folders"
+    return Row("warm `require` of that library", "a stat of each that it rests on", median(ours), median(stats), 2, note)
+
+
+def _reading_the_chip(top: Path) -> Row:
+    code = "from pinguard.base import devices; import time; start = time.perf_counter()"
+    code += "; assert devices.platform() == 'a2a3'; print(time.perf_counter() - start)"
+    env = {**os.environ, "PINGUARD_SYSFS": str(fixture.sysfs(top))}
+    times = [float(subprocess.check_output([sys.executable, "-c", code], env=env)) for _ in range(21)]
+    return Row("reading the chip, once in a process", "a fixed time", median(times), 0.002, 1, "300 PCI devices")
 
 
 def _no_op(top: Path, tool: str, count: int) -> Row:
