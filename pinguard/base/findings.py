@@ -71,32 +71,44 @@ class Report:
         return f"Report({list(self._findings)!r})"
 
     def __str__(self) -> str:
-        groups: dict[str, list[Finding]] = {}
-        for finding in self._findings:
-            groups.setdefault(finding.heading(), []).append(finding)
-        alike: dict[tuple[str, ...], list[Finding]] = {}
-        for heading, group in groups.items():
-            body = [f"  {finding.detail()}" for finding in group] + [f"  fix: {finding.fix}" for finding in group]
-            first = group[0]
-            is_about_a_file = first.file and first.line is None
-            what = first._replace(file="any file").heading() if is_about_a_file else heading
-            alike.setdefault((what, *dict.fromkeys(body)), []).append(first)
-        lines: list[str] = []
-        for (_, *body), firsts in alike.items():
-            lines += (*heading_of_a_group([one.heading() for one in firsts], [one.file or "" for one in firsts]), *body)
-        return "\n".join(map(printable, lines)) or "ok"
+        return "\n".join(in_words(self._findings)) or "ok"
 
 
-def heading_of_a_group(headings: list[str], files: list[str]) -> list[str]:
+def once_each(findings: Iterable[Finding]) -> list[Finding]:
+    """For printing: a missing checkout is one problem, and not one for each platform."""
+    platforms: dict[Finding, dict[str | None, None]] = {}
+    for finding in findings:
+        platforms.setdefault(finding._replace(platform=None), {})[finding.platform] = None
+    return [one._replace(platform=", ".join(filter(None, names)) or None) for one, names in platforms.items()]
+
+
+def in_words(findings: Iterable[Finding], most: int = _SHOWN_OF_A_GROUP) -> list[str]:
+    """Printable lines. Files with the same findings make one group, in which the `most` are named."""
+    groups: dict[str, list[Finding]] = {}
+    for finding in once_each(findings):
+        groups.setdefault(finding.heading(), []).append(finding)
+    alike: dict[tuple[str, ...], dict[str, str]] = {}
+    for heading, group in groups.items():
+        body = [f"  {finding.detail()}" for finding in group] + [f"  fix: {finding.fix}" for finding in group]
+        first = group[0]
+        what = first._replace(file="any file").heading() if first.file and first.line is None else heading
+        alike.setdefault((what, *dict.fromkeys(body)), {})[heading] = first.file or ""
+    lines: list[str] = []
+    for (_, *body), files in alike.items():
+        lines += (*heading_of_a_group(list(files), list(files.values()), most), *body)
+    return list(map(printable, lines))
+
+
+def heading_of_a_group(headings: list[str], files: list[str], most: int = _SHOWN_OF_A_GROUP) -> list[str]:
     """For files that are alike: the headings of a few, and how many they are."""
     if len(headings) == 1:
         return headings
-    if len(headings) <= _SHOWN_OF_A_GROUP:
+    if len(headings) <= most:
         return [*headings, f"({len(headings)} files alike)"]
     parts = zip(*(name.split("/")[:-1] for name in files))
     shared = "/".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, parts))
-    where = f", in {shared}" if shared else ""
-    return [headings[0], f"and {len(headings) - 1} more ({len(headings)} files alike{where})"]
+    where, named = f", in {shared}" if shared else "", headings[: most - 2]
+    return [*named, f"and {len(headings) - len(named)} more ({len(headings)} files alike{where})"]
 
 
 def exit_status(report: Report) -> int:

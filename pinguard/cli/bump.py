@@ -16,12 +16,13 @@ from typing import NamedTuple
 from pinguard.base import files, versions
 from pinguard.base.errors import PinguardError, PinsError, Unreadable, warn
 from pinguard.base.fields import Field, suggestion
-from pinguard.base.findings import Finding
+from pinguard.base.findings import Finding, exit_status, in_words
 from pinguard.base.git import Git, GitError
 from pinguard.base.identity import Identity, is_commit, short, variable_stem
 from pinguard.base.targets import KERNEL, Target, chip_of
 from pinguard.base.tree import submodule_around
-from pinguard.cli import check, common, edit, printing
+from pinguard.cli import check, common, edit, printing, status
+from pinguard.judge.checker import for_loading
 from pinguard.judge.scope import Scope
 from pinguard.pins import document, load, mirror
 from pinguard.pins.kinds.kind import Pin
@@ -37,7 +38,8 @@ class Move(NamedTuple):
     pin: Pin
     values: tuple[str, ...]
     backwards: bool | None
-    stale: list[str]
+    stale: list[str]  # the targets
+    stale_files: list[str]
     preview: list[str]
     findings: list[Finding]
     edits: edit.Edits
@@ -248,6 +250,19 @@ def _stale(pin: Pin, values: tuple[str, ...], moved: list[Target]) -> list[str]:
     return [] if (still_good and pin.accepts) or not pin.is_stamped else list(map(str, stale))
 
 
+def _going_stale(before: Pins, after: Pins, name: str) -> list[Finding]:
+    """What `status` will say of this pin, about the files of which it does not say so yet."""
+    products = status.products(before)
+
+    def stale_under(pins: Pins) -> list[Finding]:
+        checked = status.check(for_loading(Scope(pins, strict=True), installed=False), products)
+        findings = (finding for one in checked for finding in one.report.findings)
+        return [one for one in findings if (one.code, one.subject) == ("stale", name)]
+
+    already = {one.file for one in stale_under(before)}
+    return [one for one in stale_under(after) if one.file not in already]
+
+
 def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move:
     """Changes nothing in the repository: `Move.edits.apply` does."""
     before, ref = scope.pins, ref.strip()
@@ -288,7 +303,10 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     names = _stale(pin, values, moved)
     heading = f"{name}: {pin.describe() or pin.provider or 'unused'} -> {' or '.join(map(short, values))}"
     preview = [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"]
-    return Move(pin, values, backwards, names, preview, findings, edits)
+    going = _going_stale(before, after, name)
+    preview += in_words(going, status.NAMED)
+    stale_files = list(dict.fromkeys(one.file or "" for one in going))
+    return Move(pin, values, backwards, names, stale_files, preview, findings, edits)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -318,16 +336,25 @@ def _bump(args: Namespace, scope: Scope) -> int:
     changed = [files.shown(path) for path in move.edits.pending] if report.ok else []
     if report.ok and not args.dry_run:
         move.edits.apply()
-    if not args.json:
-        printing.lines(move.preview)
-        sys.stdout.flush()
-    new = move.values if len(move.values) > 1 else move.values[0]
-    facts = {"old": list(move.pin.accepts), "new": new, "backwards": move.backwards, "stale": move.stale}
-    status = printing.report(report, args.json, None, **facts, files=changed, preview=move.preview)
-    if not args.json:
-        verb = "would change" if args.dry_run else "changed"
-        printing.lines([f"{verb} {path}" for path in changed] or ["nothing was changed"])
-    return status
+    if args.json:
+        new = move.values if len(move.values) > 1 else move.values[0]
+        return printing.report(
+            report,
+            True,
+            old=list(move.pin.accepts),
+            new=new,
+            backwards=move.backwards,
+            stale=move.stale,
+            stale_files=move.stale_files,
+            files=changed,
+            preview=move.preview,
+        )
+    printing.lines(move.preview)
+    sys.stdout.flush()
+    printing.report(report, False)
+    verb = "would change" if args.dry_run else "changed"
+    printing.lines([f"{verb} {path}" for path in changed] or ["nothing was changed"])
+    return exit_status(report)
 
 
 def run(args: Namespace) -> int:

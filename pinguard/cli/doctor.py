@@ -2,51 +2,19 @@
 
 import os
 import sys
-import unicodedata
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pinguard import __version__
-from pinguard.base.findings import Finding, Report, exit_status, first_few, printable
+from pinguard.base.findings import Report, exit_status, first_few
 from pinguard.base.identity import short
 from pinguard.cli import common, doctor_machine, doctor_package, given_files, printing
-from pinguard.cli.doctor_machine import HAL, Chip
+from pinguard.cli.doctor_machine import HAL, observe_chips
+from pinguard.cli.tables import Table, print_table
 from pinguard.pins import packages
 from pinguard.pins.load import load
 from pinguard.pins.model import Pins
-
-_GREEN, _YELLOW, _RED = "32", "33", "31"
-_COLOURS = {"ok": _GREEN, "yes": _GREEN, "-": "", "only for builds": "", "for another machine": "", "warning": _YELLOW}
-_STATUS = ("STATUS", "BUILDS")
-
-_Table = tuple[tuple[str, ...], Sequence[tuple[str, ...]]]  # its heading and its rows
-
-
-def _width(text: str) -> int:
-    """In a terminal's columns."""
-    width = 0
-    for char in text:
-        if unicodedata.east_asian_width(char) in ("W", "F"):
-            width += 2
-        elif not unicodedata.combining(char):
-            width += 1
-    return width
-
-
-def _aligned(heading: tuple[str, ...], rows: Sequence[tuple[str, ...]], colour: bool) -> str:
-    rows = [heading, *(tuple(map(printable, row)) for row in rows)]
-    widths = [max(map(_width, column)) for column in zip(*rows)]
-    lines = []
-    for row in rows:
-        cells = []
-        for title, cell, width in zip(heading, row, widths):
-            code = "1" if row is heading else ""
-            if title in _STATUS and row is not heading:
-                code = _COLOURS.get(cell, _YELLOW if cell.endswith("(waived)") else _RED)
-            cells.append((f"\033[{code}m{cell}\033[0m" if colour and code else cell) + " " * (width - _width(cell)))
-        lines.append("  ".join(cells).rstrip())
-    return "\n".join(lines)
 
 
 def _source(facts: dict[str, Any]) -> str:
@@ -71,13 +39,19 @@ def _cann_rows(facts: dict[str, Any]) -> Iterator[tuple[str, ...]]:
         yield "another CANN", one["version"] or "unknown", status, f"{one['folder']} (from {one['source']})"
     for number, one in enumerate(facts["vendors"], 1):
         found = f"CANN {one['cann'] or 'unknown'}, {'stamped' if one['stamped'] else 'no stamp'}"
-        yield f"vendor {number}", found if one["exists"] else "missing", "-", f"{one['folder']} (from {one['source']})"
+        status = "for a newer CANN" if one["newer"] else "-"
+        yield (
+            f"vendor {number}",
+            found if one["exists"] else "missing",
+            status,
+            f"{one['folder']} (from {one['source']})",
+        )
 
 
 def _hardware_rows(facts: dict[str, Any]) -> Iterator[tuple[str, ...]]:
     for chip in facts["npu"]["chips"]:
-        yield "chip", f"{chip['name']} ({chip['platform'] or 'neither a2a3 nor a5'})", "-", "npu-smi info"
-    if facts["npu"]["problem"]:
+        yield "chip", f"{chip['name']} ({chip['platform'] or 'neither a2a3 nor a5'})", "-", facts["npu"]["source"]
+    if not facts["npu"]["chips"]:
         yield "chip", "unknown", "-", facts["npu"]["problem"]
     if hal := facts["hal"]:
         kind, status = ("the stub", "shadowed") if hal["stub"] else ("not the stub", "ok")
@@ -91,7 +65,7 @@ def _machine_rows(facts: dict[str, Any]) -> list[tuple[str, ...]]:
     return [*installed, *_cann_rows(facts), *_hardware_rows(facts)]
 
 
-def _tables(facts: dict[str, Any]) -> list[_Table]:
+def _tables(facts: dict[str, Any]) -> list[Table]:
     pins: list[tuple[str, ...]] = []
     features: list[tuple[str, ...]] = []
     for platform, found in facts["platforms"].items():
@@ -109,7 +83,7 @@ def _tables(facts: dict[str, Any]) -> list[_Table]:
     ]
 
 
-def _tables_for_a_package(facts: dict[str, Any], failing: Mapping[str, str]) -> list[_Table]:
+def _tables_for_a_package(facts: dict[str, Any], failing: Mapping[str, str]) -> list[Table]:
     """One row for each pin, and not one for each platform. `failing` has the code of a finding, by its subject."""
     pinned: dict[str, dict[str, None]] = {}
     statuses = {}
@@ -123,18 +97,15 @@ def _tables_for_a_package(facts: dict[str, Any], failing: Mapping[str, str]) -> 
     binaries = [
         (str(one["count"]), one["built_for"], one["built_with"], one["status"]) for one in facts["package"]["binaries"]
     ]
+    missing = [
+        (one["name"], first_few(one["needed_by"], 1), one["install"] or "-", failing.get(one["name"], "not found"))
+        for one in facts["package"]["not_found"]
+    ]
     return [
         (("BINARIES", "BUILT FOR", "BUILT WITH", "STATUS"), binaries),
         (("MACHINE", "FOUND", "PINNED", "STATUS", "SOURCE"), machine),
+        (("LIBRARY", "NEEDED BY", "LIES IN", "STATUS"), missing),
     ]
-
-
-def _once_each(report: Report) -> Report:
-    """A missing checkout is one problem, not one for each platform."""
-    platforms: dict[Finding, list[str]] = {}
-    for finding in report.findings:
-        platforms.setdefault(finding._replace(platform=None), []).append(finding.platform or "")
-    return Report(finding._replace(platform=", ".join(names)) for finding, names in platforms.items())
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -149,17 +120,26 @@ def _examine_a_package(args: Namespace) -> tuple[dict[str, Any], Report]:
     if not (pins.rebuild or pins.sources):  # exported pins have no `sources`, and their user has no build folder
         pins = pins._replace(rebuild=f"reinstall {args.package}, in a build for this machine")
     scope = common.scope(args, pins)
-    facts, of_the_machine = doctor_machine.examine(scope, args.artifact, judges_pins=False)
-    chips = [Chip(**one) for one in facts["npu"]["chips"]]
-    facts["package"], findings = doctor_package.examine(args.package, places, args.exclude, scope, args.artifact, chips)
+    chips, shipped = observe_chips(scope.soc), doctor_package.vendor_folders(places)
+    facts, of_the_machine = doctor_machine.examine(scope, args.artifact, chips, shipped, judges_pins=False)
+    here = list(chips.by_name.values())
+    facts["package"], findings = doctor_package.examine(args.package, places, args.exclude, scope, args.artifact, here)
     return facts, scope.report([*of_the_machine.findings, *findings])
+
+
+def _doubts(facts: dict[str, Any]) -> Iterator[str]:
+    """What may break the package, though it need not."""
+    if names := [one["name"] for one in facts["package"]["not_found"]]:
+        yield f"The import fails unless something else, such as `import torch`, has loaded {first_few(names)} by then."
+    for one in facts["vendors"]:
+        if one["newer"]:
+            yield f"The operators in {one['folder']} were built for CANN {one['cann']}, and may not run on this one."
 
 
 def _print(facts: dict[str, Any], report: Report) -> None:
     system = os.uname()
     python = ".".join(map(str, sys.version_info[:3]))
     pins = facts["pins_file"] or "no pins.toml"
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     printing.lines([f"pinguard {__version__}, Python {python}, {system.sysname} {system.machine}, {pins}"])
     if one := facts.get("package"):
         printing.lines([f"{one['name']} {one['version'] or '(no version)'} in {one['folder']}"])
@@ -167,14 +147,12 @@ def _print(facts: dict[str, Any], report: Report) -> None:
         tables = _tables_for_a_package(facts, failing)
     else:
         tables = _tables(facts)
+    print()
     for heading, rows in tables:
-        if rows:
-            print("\n" + _aligned(heading, rows, colour))
-    if report.findings:
-        print()
-        printing.report(_once_each(report), False)
-    elif "package" in facts:
-        print("\nNothing is wrong.")
+        print_table(heading, rows)
+    printing.report(report, False)
+    if "package" in facts and not report.findings:
+        printing.lines(list(_doubts(facts)) or ["Nothing is wrong."])
 
 
 def run(args: Namespace) -> int:
@@ -182,7 +160,7 @@ def run(args: Namespace) -> int:
         facts, report = _examine_a_package(args)
     else:
         scope = common.scope(args, None if common.has_pins(args) else Pins("", {}))
-        facts, report = doctor_machine.examine(scope, args.artifact)
+        facts, report = doctor_machine.examine(scope, args.artifact, observe_chips(scope.soc))
     if args.json:
         return printing.report(report, True, **facts)
     _print(facts, report)

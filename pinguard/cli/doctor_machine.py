@@ -1,23 +1,25 @@
 """What `doctor` finds out about this machine, as the plain data that --json prints.
 
-Beside the pins, those are the chips that npu-smi reports, the libascend_hal.so that the dynamic loader would take, and
-other installs of a toolkit on the loader's path. npu-smi is missing on some boards, so nothing depends on it.
+Beside the pins, those are the chips, the libascend_hal.so that the dynamic loader would take, and other installs of a
+toolkit on the loader's path. npu-smi names a chip's model. It is missing on some boards, and then sysfs has the series.
 """
 
 from __future__ import annotations
 
+import glob
 import os
 import re
+import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from pinguard.base import files, process, text
+from pinguard.base import devices, files, process, text, versions
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding, Report
 from pinguard.base.identity import Observation
-from pinguard.base.targets import DEFAULT_SOCS, SOME_A3, Target, is_simulator, onboard, soc_matches, soc_named
+from pinguard.base.targets import DEFAULT_SOCS, SOME_A3, Chip, Target, is_simulator, onboard
 from pinguard.binaries import library, loader, manifest
 from pinguard.binaries.stamp import identity_to_dict
 from pinguard.judge import installed, needed_library, vendors
@@ -25,33 +27,36 @@ from pinguard.judge.checker import check_toolchain
 from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import Use, Verdict
 from pinguard.pins import kinds
-from pinguard.pins.kinds.cann import Cann, Driver, components
+from pinguard.pins.kinds.cann import Cann, Driver, Nnal, component_versions, components
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.kinds.package import Package, damage
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain, other_install_around
 
 HAL = "libascend_hal.so"
+# For each install: its script that sets LD_LIBRARY_PATH, as seen from its root, and the folders that it puts there.
+# The driver comes first, since CANN ships some of the same names.
+_PATH_SCRIPTS = {
+    Driver.name: ("bin/setenv.bash", ("lib64", "lib64/common", "lib64/driver")),
+    Cann.name: (
+        "set_env.sh",
+        ("lib64", "*-linux/lib64", "lib64/plugin/*", "tools/aml/lib64", "opp/*/*/*/*/op_tiling/lib/*/*"),
+    ),
+    Nnal.name: ("set_env.sh", ("lib", "atb/cxx_abi_*/lib")),
+}
 
 
-class Chip(NamedTuple):
-    name: str  # as npu-smi shows it
-    platform: str | None  # the first that has this chip
-
-    @property
-    def soc(self) -> str:
-        return soc_named(self.name)
-
-
-def platform_of(name: str, pins: Pins) -> str | None:
-    soc, platforms = soc_named(name), onboard((*pins.platforms, *DEFAULT_SOCS))
-    return next((platform for platform in platforms if soc_matches(soc, pins.chips_of(platform))), None)
+def platform_of(chip: Chip, pins: Pins) -> str | None:
+    """The first that has this chip."""
+    return next(
+        (name for name in onboard((*pins.platforms, *DEFAULT_SOCS)) if chip.is_among(pins.chips_of(name))), None
+    )
 
 
 def can_be(platform: str, chips: Sequence[Chip], pins: Pins) -> bool:
     """Whether a machine with these chips can. It may, where nothing says which chips it or the platform has."""
     globs = () if is_simulator(platform) else pins.chips_of(platform)
-    return not (globs and chips) or any(soc_matches(chip.soc, globs) for chip in chips)
+    return not (globs and chips) or any(chip.is_among(globs) for chip in chips)
 
 
 def _cards(listing: str) -> dict[str, str]:
@@ -86,35 +91,51 @@ def _full_name(name: str, card: str) -> str:
     return name
 
 
-def _observe_chips() -> tuple[list[str], str]:
-    """The chips' names, or why there is no answer."""
-    try:
-        names = [_full_name(name, card) for name, card in _cards(_ask_npu_smi()).items()]
-    except Unreadable as error:
-        return [], f"npu-smi did not answer: {error}"
-    return names, "" if names else "npu-smi lists no chip"
-
-
-class _Hal(NamedTuple):
-    path: str
+class Chips(NamedTuple):
+    by_name: dict[str, Chip]  # as their source shows them
     source: str
-    stub: bool
+    problem: str | None = None  # why npu-smi named none
 
 
-def _hal_candidates() -> Iterator[tuple[str, str]]:
-    host = loader.new_process()._replace(rpath=loader.program_rpath(library.read(sys.executable)))
-    yield from ((path, "LD_PRELOAD") for path in host.preload if "/" in path and os.path.basename(path) == HAL)
-    for path, route in loader.candidates(HAL, host):
-        yield path, "the interpreter's RPATH" if route == loader.RPATH else route
+def observe_chips(soc: str) -> Chips:
+    if soc:
+        return Chips({soc: Chip.named(soc)}, "--soc")
+    try:
+        names, problem = [_full_name(name, card) for name, card in _cards(_ask_npu_smi()).items()], "lists no chip"
+    except Unreadable as error:
+        names, problem = [], f"did not answer: {error}"
+    if names:
+        return Chips({name: Chip.named(name) for name in names}, "npu-smi info")
+    return Chips({chip.name: chip for chip in devices.chips()}, "sysfs", f"npu-smi {problem}")
 
 
-def _observe_hal() -> _Hal | None:
-    ours = library.read(sys.executable)
-    for path, source in _hal_candidates():
+def this_interpreter() -> loader.Host:
+    return loader.new_process()._replace(rpath=loader.program_rpath(library.read(sys.executable)))
+
+
+def _observe_hal() -> dict[str, Any] | None:
+    ours, host = library.read(sys.executable), this_interpreter()
+    preloaded = ((path, "LD_PRELOAD") for path in host.preload if path.endswith(f"/{HAL}"))
+    for path, route in chain(preloaded, loader.candidates(HAL, host)):
         # The loader passes over another architecture's library, but stops at a file that is no library.
         if (found := library.read(path)) and found.abi in (ours and ours.abi, b""):
             is_stub = not {"devlib", "stub"}.isdisjoint(os.path.realpath(path).split("/")[-5:])
-            return _Hal(os.path.abspath(path), source, is_stub)
+            source = "the interpreter's RPATH" if route == loader.RPATH else route
+            return {"path": os.path.abspath(path), "source": source, "stub": is_stub}
+    return None
+
+
+def off_the_path(name: str, toolchain: Toolchain) -> tuple[str, str] | None:
+    """For a library that the loader would not find: the install that has it, and the fix."""
+    for pin, (script, folders) in _PATH_SCRIPTS.items():
+        root = toolchain.observe(kinds.default_pin(pin)).root
+        patterns = (f"{glob.escape(root)}/{folder}/{glob.escape(name)}" for folder in folders)
+        if found := root and next(chain.from_iterable(map(glob.glob, patterns)), None):
+            # The script of NNAL, and of CANN before 8.5, lies above the folder of the release.
+            scripts = (os.path.normpath(f"{root}{'/..' * up}/{script}") for up in range(4))
+            path = next(filter(os.path.isfile, scripts), None)
+            fix = f"add {os.path.dirname(found)} to {loader.VARIABLE}, as the install's {script} would"
+            return pin, f"run `source {shlex.quote(path)}`, which sets {loader.VARIABLE}" if path else fix
     return None
 
 
@@ -238,30 +259,51 @@ def _cann_variables() -> dict[str, Any]:
     return {"disagree": len(installs) > 1, "values": values}
 
 
-def _vendor(vendor: vendors.Vendor) -> dict[str, Any]:
-    facts = {"exists": os.path.isdir(vendor.folder), "stamped": manifest.is_stamped(vendor.folder)}
-    return {**vendor._asdict(), **facts, "cann": ", ".join(vendors.built_with(vendor.folder)) or None}
+def _is_newer(version: str, cann: Observation) -> bool:
+    """Up to 8.3, a vendor folder names the compiler's own number, which cannot be ordered against a release."""
+    if cann.identity is None:
+        return False
+    ours = component_versions(cann.root) if version.count(".") >= 4 else [cann.identity.value]
+    if not ours:
+        return versions.series(version) > versions.series(cann.identity.value)
+    return all(versions.precedence(version, one) == 1 for one in ours)
 
 
-def _hardware_findings(scope: Scope, chips: list[Chip], hal: _Hal | None) -> list[Finding]:
+def _vendor(vendor: vendors.Vendor, cann: Observation) -> dict[str, Any]:
+    built_with = vendors.built_with(vendor.folder)
+    return {
+        **vendor._asdict(),
+        "exists": os.path.isdir(vendor.folder),
+        "stamped": manifest.is_stamped(vendor.folder),
+        "cann": ", ".join(built_with) or None,
+        "newer": any(_is_newer(version, cann) for version in built_with),
+    }
+
+
+def _hardware_findings(scope: Scope, chips: Chips, hal: dict[str, Any] | None) -> list[Finding]:
     findings = []
-    names = ", ".join(one.name for one in chips)
+    names, here = ", ".join(chips.by_name), list(chips.by_name.values())
     for platform in scope.platforms:
-        if not can_be(platform, chips, scope.pins):
+        if not can_be(platform, here, scope.pins):
             reason = f"this machine has {names}, which is not {platform}"
-            fitting = [*filter(None, (one.platform for one in chips)), f"{platform}sim"]
+            fitting = [*(platform_of(chip, scope.pins) for chip in here), f"{platform}sim"]
             instead = next((name for name in fitting if name in scope.pins.platforms), None)
             fix = f"use {instead} here" if instead else f"run it on a machine for {platform}"
             findings.append(Finding("wrong-target", "wrong-target", reason, fix, None, platform, names))
-    if hal and hal.stub and not (scope.platforms and all(map(is_simulator, scope.platforms))):
-        reason = f"the loader would take the stub {hal.path} (from {hal.source}); aclInit fails with 500000"
-        fix = f"put the driver's lib64/driver before {os.path.dirname(hal.path)}, or take that out"
-        findings.append(Finding("shadowed", Driver.name, reason, fix, found=hal.path))
+    if hal and hal["stub"] and not (scope.platforms and all(map(is_simulator, scope.platforms))):
+        reason = f"the loader would take the stub {hal['path']} (from {hal['source']}); aclInit fails with 500000"
+        fix = f"put the driver's lib64/driver before {os.path.dirname(hal['path'])}, or take that out"
+        findings.append(Finding("shadowed", Driver.name, reason, fix, found=hal["path"]))
     return findings
 
 
-def examine(scope: Scope, artifact: str | None, judges_pins: bool = True) -> tuple[dict[str, Any], Report]:
-    """Without `judges_pins`, the report has only what is wrong with the machine whatever runs on it."""
+def examine(
+    scope: Scope, artifact: str | None, chips: Chips, shipped: Iterable[str] = (), judges_pins: bool = True
+) -> tuple[dict[str, Any], Report]:
+    """Without `judges_pins`, the report has only what is wrong with the machine whatever runs on it.
+
+    A package puts the vendor folders that it has `shipped` first in the search when it is imported.
+    """
     pins, toolchain = scope.pins, Toolchain(scope.roots, ask_again=True)
     platforms = {}
     findings: list[Finding] = []
@@ -275,8 +317,10 @@ def examine(scope: Scope, artifact: str | None, judges_pins: bool = True) -> tup
         findings += report.findings if judges_pins else ()
     everything = {name: kinds.default_pin(name) for name in kinds.KNOWN}
     everything.update({name: pins.declared(name) for name in pins.entries})
-    socs, silence = ([scope.soc], "") if scope.soc else _observe_chips()
-    chips = [Chip(name, platform_of(name, pins)) for name in socs]
+    searched = {
+        one.folder: one for one in (*(vendors.Vendor(path, "the package") for path in shipped), *vendors.searched())
+    }
+    named = [{"name": name, "platform": platform_of(chip, pins)} for name, chip in chips.by_name.items()]
     hal = _observe_hal()
     cann = everything[Cann.name]
     others, shadows = _installs_on_the_path(pins, cann, toolchain.observe(cann), every_target)
@@ -287,8 +331,8 @@ def examine(scope: Scope, artifact: str | None, judges_pins: bool = True) -> tup
         "cann_components": components(home) if (home := toolchain.observe(cann).root) else {},
         "cann_variables": _cann_variables(),
         "other_canns": others,
-        "npu": {"chips": [one._asdict() for one in chips], "problem": silence or None},
-        "vendors": [_vendor(one) for one in vendors.searched()],
-        "hal": hal and hal._asdict(),
+        "npu": {"chips": named, "source": chips.source, "problem": chips.problem},
+        "vendors": [_vendor(one, toolchain.observe(cann)) for one in searched.values()],
+        "hal": hal,
     }
     return facts, scope.report([*findings, *damaged, *shadows, *_hardware_findings(scope, chips, hal)])

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
-from pinguard.base.findings import Finding
+from pinguard.base.findings import Finding, first_few
 from pinguard.base.progress import Progress
-from pinguard.base.targets import is_simulator
+from pinguard.base.targets import Chip, is_simulator
+from pinguard.binaries import library, loader
 from pinguard.binaries.scan import Evidence, Item, gather_evidence, scan
 from pinguard.binaries.stamp import Binary
 from pinguard.binaries.view import View
-from pinguard.cli.doctor_machine import Chip, can_be
+from pinguard.cli.doctor_machine import can_be, off_the_path, platform_of, this_interpreter
+from pinguard.judge import vendors
 from pinguard.judge.checker import Batch, for_loading
 from pinguard.judge.chips import wrong_target
 from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import outline_of, unreadable, unstamped
 from pinguard.pins.kinds.package import installed_in
+from pinguard.pins.toolchain import Toolchain
 
 _NOT_JUDGED = "for another machine"
 
@@ -59,9 +64,10 @@ class _Judging:
 
     def _batch(self, platform: str) -> Batch:
         if platform not in self._batches:
-            soc = self._chips[0].soc if len(self._chips) == 1 and self._scope.pins.chips_of(platform) else ""
+            models = [chip.name for chip in self._chips if chip.is_a_model]
+            soc = models[0] if len(models) == 1 and self._scope.pins.chips_of(platform) else ""
             checker = for_loading(self._scope._replace(platforms=(platform,), soc=soc))
-            self._batches[platform] = Batch(checker, self._artifact, deep=True)
+            self._batches[platform] = Batch(checker, self._artifact)
         return self._batches[platform]
 
     def _stamped(self, name: str, found: Binary, view: View | None) -> _Group:
@@ -72,8 +78,7 @@ class _Judging:
             self._served.add(outline.artifact)
         findings: list[Finding] = []
         for batch in map(self._batch, here):
-            verdict, its_own = batch.add(name, found, view)
-            findings += its_own + batch.add_for_a_new_process(name, found, verdict)
+            findings += batch.add_whole(name, found, view)[1]
             if ".cpython-" in name or ".abi3." in name:  # any other library may be for the device's own processor
                 findings += batch.add_about_to_run(name, found)
         failing = (one.code for one in self._scope.report(findings).findings if not one.waived)
@@ -104,7 +109,7 @@ class _Judging:
 
     def findings(self) -> list[Finding]:
         found = [*self._own, *(finding for batch in self._batches.values() for finding in batch.findings)]
-        wanted = self._scope.platforms or [chip.platform or chip.name for chip in self._chips]
+        wanted = self._scope.platforms or [platform_of(chip, self._scope.pins) or chip.name for chip in self._chips]
         for artifact, others in self._passed_over.items():
             if not others or artifact in self._served:
                 continue
@@ -122,19 +127,47 @@ def _for_a_user(finding: Finding) -> Finding:
     return finding._replace(fix=f"use {finding.subject} {finding.found}, or {finding.fix}")
 
 
+def vendor_folders(places: list[str]) -> list[str]:
+    below = (
+        os.path.join(place, prefix)
+        for place in places
+        for prefix, names in Disk().walk(place)
+        if "version.info" in names
+    )
+    return [folder.rstrip("/") for folder in below if vendors.built_with(folder)]
+
+
+def _not_found(paths: list[str], scope: Scope) -> tuple[list[dict[str, Any]], list[Finding]]:
+    """The libraries that the loader would not find for these files. Only one of Ascend's own is sure to be a fault."""
+    ours, host, toolchain = library.read(sys.executable), this_interpreter(), Toolchain(scope.roots, watched=False)
+    askers: dict[str, dict[str, None]] = {}
+    for root in map(library.read, paths):
+        for one in loader.needed(root, host) if root and ours and root.abi == ours.abi else ():
+            if one.library is None:
+                askers.setdefault(one.name, {})[os.path.basename(one.by)] = None
+    rows, findings = [], []
+    for name, needed_by in sorted(askers.items()):
+        install, fix = off_the_path(name, toolchain) or (None, "")
+        rows.append({"name": name, "needed_by": list(needed_by), "install": install})
+        if install:
+            reason = f"the loader would not find it, and {first_few(list(needed_by), 1)} would fail to load"
+            findings.append(Finding("missing", name, reason, fix))
+    return rows, findings
+
+
 def examine(
     name: str, places: list[str], exclude: Sequence[str], scope: Scope, artifact: str | None, chips: Sequence[Chip]
 ) -> tuple[dict[str, Any], list[Finding]]:
-    judging, groups = _Judging(scope, artifact, chips), Counter[_Group]()
+    judging = _Judging(scope, artifact, chips)
     with Progress() as progress:
-        for place in places:
-            if not place.endswith(".py"):
-                groups.update(map(judging.add, scan(place, exclude, progress.show)))
-    findings = list(map(_for_a_user, judging.findings()))
+        items = (item for place in places if not place.endswith(".py") for item in scan(place, exclude, progress.show))
+        groups = {item.name: judging.add(item) for item in items}
+    not_found, findings = _not_found([path for path, group in groups.items() if group.status != _NOT_JUDGED], scope)
+    findings += map(_for_a_user, judging.findings())
     if not (scope.pins.file or findings):
         reason = f"{name} ships no pins.toml, so what it requires is unknown"
         fix = "name the package in it that has one, or give the file with --pins"
         findings.append(Finding("unverified", "unverified", reason, fix))
-    binaries = [{"count": count, **group._asdict()} for group, count in groups.most_common()]
+    binaries = [{"count": count, **group._asdict()} for group, count in Counter(groups.values()).most_common()]
     facts = {"name": name, "version": _version(name, places[0]), "folder": places[0], "binaries": binaries}
-    return facts, findings
+    return {**facts, "not_found": not_found}, findings

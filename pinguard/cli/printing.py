@@ -8,7 +8,9 @@ import os
 import sys
 from typing import Any, TextIO
 
-from pinguard.base.findings import Report, exit_status, printable
+from pinguard.base.findings import Report, exit_status, in_words, once_each, printable
+
+BOLD, RED, GREEN, YELLOW = "1", "31", "32", "33"
 
 
 class _Outlet(io.FileIO):
@@ -65,18 +67,30 @@ def _in_workspace(path: str | None) -> str | None:
     return os.path.relpath(path, workspace) if path and workspace else path
 
 
-def report(found: Report, as_json: bool, stream: TextIO | None = None, **extra: Any) -> int:
-    """Prints the findings, and returns the exit status that they call for."""
+def painted(text: str, colour: str, stream: TextIO) -> str:
+    has_colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\033[{colour}m{text}\033[0m" if colour and has_colour else text
+
+
+def _print_findings(text: list[str], colour: str, stream: TextIO, first: str = "") -> None:
+    for line in text:
+        if line.startswith("  fix: "):
+            line = painted(line, GREEN, stream)
+        elif not line.startswith("  "):
+            line = painted(first + line, f"{BOLD};{colour}", stream)
+        print(line, file=stream)
+        first = ""
+
+
+def report(found: Report, as_json: bool, stream: TextIO | None = None, most: int = 3, **extra: Any) -> int:
+    """Prints the findings, and returns the exit status that they call for. A group names the `most` of its files."""
     stream = sys.stderr if as_json else stream or sys.stdout
+    _print_findings(in_words(one for one in found.findings if one.waived), YELLOW, sys.stderr, "warning: ")
     if as_json:
         print_json({**found.to_dict(), **extra})
-    failing = Report(finding for finding in found.findings if not finding.waived)
-    waived = Report(finding for finding in found.findings if finding.waived)
-    if waived.findings:
-        print(f"warning: {waived}", file=sys.stderr)
-    if failing.findings and not as_json:
-        print(failing, file=stream)
-    for finding in found.findings:
+    else:
+        _print_findings(in_words((one for one in found.findings if not one.waived), most), RED, stream)
+    for finding in once_each(found.findings):
         level, text = "warning" if finding.waived else "error", f"{finding.detail()}\nfix: {finding.fix}"
         file = _in_workspace(finding.file)
         _annotate(level, text, stream, file=file, line=finding.line, title=f"pinguard: {finding.code}")

@@ -1,5 +1,6 @@
 import io
 import os
+import pty
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import zipfile
 import pytest
 
 from pinguard import build
-from pinguard.cli import VERBS, main
+from pinguard.cli import VERBS, main, verbs
 
 from support import cli, cli_json, run, write
 
@@ -19,10 +20,27 @@ def test_every_verb_has_help_and_refuses_an_unknown_option(verb):
     assert cli(verb, "--nonsense", status=2).stderr.count("\n") == 1
 
 
+@pytest.mark.parametrize("verb", VERBS)
+def test_every_verbs_help_ends_with_an_example_that_it_takes(verb):
+    example = f"pinguard {verb} {VERBS[verb][1]}".rstrip()
+    assert example in verbs.Parser(verb).format_help().splitlines()[-1]
+    words, _, rest = VERBS[verb][1].partition(" -- ")
+    assert verbs.parse(verb, words.split(), rest.split()).json is False
+
+
+def test_help_takes_a_verb():
+    assert cli("help", "bump").stdout == cli("bump", "--help").stdout
+    assert cli("help").stdout == cli("--help").stdout
+
+
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
         (["verfy"], "did you mean 'verify'?"),
+        (["help", "verfy"], "did you mean 'verify'?"),
+        (["verify", "--platfrom", "a5", "k.o"], "unknown option --platfrom; did you mean '--platform'?"),
+        (["bump", "--dryrun"], "did you mean '--dry-run'?"),
+        (["key", "--featur=sdma"], "did you mean '--feature'?"),
         (["--json", "verify"], "options follow the verb"),
         (["key"], "needs a platform"),
         (["key", "--platform", "a55"], "did you mean 'a5'?"),
@@ -138,6 +156,22 @@ def test_a_files_name_cannot_start_a_line_or_an_annotation(site):
     assert [line.split("::")[1] for line in text.split("\n") if line.startswith("::")] == [
         "error file=a%2Cb%0A%3A%3Aerror%3A%3A\\x1b[2J%25.so,title=pinguard%3A unstamped"
     ]
+
+
+def test_a_finding_that_holds_for_several_platforms_is_printed_once(site):
+    site.pin(pto_isa=site.new)
+    command = ("key", "--platform", "a2a3", "--platform", "a5")
+    text = cli(*command, env={**os.environ, "GITHUB_ACTIONS": "true"}, status=1).stderr
+    assert text.startswith("off-pin for a2a3, a5\n") and text.count("  fix: ") == text.count("::error") == 1
+    assert [one["platform"] for one in cli_json(*command, status=1)["findings"]] == ["a2a3", "a5"]
+
+
+@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)])
+def test_findings_have_colour_on_a_terminal(site, variables, coloured):
+    command, (master, terminal) = [sys.executable, "-m", "pinguard", "verify", "gone.so"], pty.openpty()
+    subprocess.run(command, stdout=terminal, env={**os.environ, "TERM": "xterm", **variables})
+    assert os.read(master, 1 << 16).startswith(b"\033[1;31mgone.so: unreadable\033[0m") is coloured
+    assert "\033" not in run(*command, status=3).text
 
 
 def test_the_console_script(site):

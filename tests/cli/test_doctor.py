@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from pinguard.base.targets import Chip
 from pinguard.cli.doctor_machine import platform_of
 from pinguard.pins.model import Pins
 
@@ -82,7 +83,7 @@ def test_the_chip_against_the_platform(site, rows, board, platform):
 
 def test_chips_with_similar_names():
     names = ("Ascend910B", "Ascend910B4-1", "Ascend910A", "Ascend910_9599", "Ascend950DT_95A1", "Ascend350_354f")
-    assert [platform_of(name, Pins("", {})) for name in names] == [None, "a2a3", None, "a5", "a5", None]
+    assert [platform_of(Chip.named(name), Pins("", {})) for name in names] == [None, "a2a3", None, "a5", "a5", None]
 
 
 @pytest.mark.parametrize("order", ["devlib driver", "driver devlib", "foreign driver", "missing devlib"])
@@ -102,3 +103,68 @@ def test_colour_on_a_terminal_unless_no_color(site, no_color, coloured):
     master, terminal = pty.openpty()
     subprocess.run(command, stdout=terminal, env={**os.environ, "NO_COLOR": no_color, "TERM": "xterm"}, check=True)
     assert (b"\033[" in os.read(master, 1 << 16)) is coloured and "\033[" not in run(*command).stdout
+
+
+def test_without_npu_smi_the_chip_comes_from_sysfs(site):
+    for name, value in (("vendor", "0x19e5"), ("device", "0xd802")):
+        write(site.top / "sys/bus/pci/devices/0000:c1:00.0" / name, value)
+    site.env.setenv("PINGUARD_SYSFS", str(site.top / "sys"))
+    assert cli_json("doctor")["npu"]["chips"] == [{"name": "Ascend910B", "platform": "a2a3"}]
+    assert "use a2a3 here" in cli("doctor", "--platform", "a5", status=1).stdout
+
+
+@pytest.fixture
+def package(site):
+    folder = write(site.top / "site-packages/tiles/__init__.py", "").parent
+    write(folder / "pins.toml", cli("export", "--format", "toml").stdout)
+    site.env.setenv("PYTHONPATH", str(folder.parent))
+    return folder
+
+
+def needing(site, package, library):
+    """A library of the package, and the command that loads it."""
+    standin.shared_library(library, "int theirs(void) { return 1; }")
+    ours = site.library(package / "ops.so", "-Wl,--no-as-needed", f"-L{library.parent}", f"-l:{library.name}")
+    return f"{sys.executable} -c 'import ctypes; ctypes.CDLL(\"{ours}\")'"
+
+
+@pytest.mark.parametrize(
+    ("variable", "root", "folder", "script"),
+    [
+        ("ASCEND_HOME_PATH", "cann-9.0.0", "lib64", "cann-9.0.0/set_env.sh"),
+        ("ATB_HOME_PATH", "nnal/atb/8.5.0/atb/cxx_abi_1", "lib", "nnal/atb/set_env.sh"),
+        ("ASCEND_DRIVER_PATH", "driver", "lib64/driver", "driver/bin/setenv.bash"),
+    ],
+)
+def test_a_library_of_ascends_that_is_off_the_path_fails_and_the_script_is_named(
+    site, package, variable, root, folder, script
+):
+    write(site.top / "nnal/atb/8.5.0/version.info", "Ascend-cann-atb : 8.5.0")
+    write(site.top / "driver/version.info", "Version=25.5.0")
+    write(site.top / script, f"export LD_LIBRARY_PATH={site.top / root / folder}")
+    site.env.setenv(variable, str(site.top / root))
+    load = needing(site, package, site.top / root / folder / "libtheirs.so")
+    assert "libtheirs.so: cannot open" in subprocess.run(["bash", "-c", load], capture_output=True, text=True).stderr
+    [finding] = cli_json("doctor", "--package", "tiles", status=1)["findings"]
+    assert (finding["code"], finding["subject"]) == ("missing", "libtheirs.so") and "ops.so" in finding["reason"]
+    mended = run("bash", "-ec", f"{finding['fix'].split('`')[1]}; {load}; pinguard doctor --package tiles")
+    assert mended.stdout.endswith("Nothing is wrong.\n")
+
+
+def test_any_other_library_that_is_not_found_is_only_named(site, package):
+    needing(site, package, site.top / "torch/lib/libtorch.so")
+    [row] = cli_json("doctor", "--package", "tiles")["package"]["not_found"]
+    assert row == {"name": "libtorch.so", "needed_by": ["ops.so"], "install": None}
+    text = cli("doctor", "--package", "tiles").stdout
+    assert "has loaded libtorch.so" in text and "Nothing is wrong" not in text
+
+
+def test_a_vendor_folder_for_a_newer_cann_is_marked(site, package):
+    newer = {"9.1.0": True, "9.0.0": False, "8.5.0": False, "9.0.0.0.201": False, "7.7.0.1.238": False}
+    for version in newer:
+        write(package / f"vendors/{version}/version.info", f"custom_opp_compiler_version={version}")
+    listed = cli_json("doctor", "--package", "tiles")["vendors"]
+    assert {one["cann"]: one["newer"] for one in listed} == newer
+    assert "Nothing is wrong" not in cli("doctor", "--package", "tiles").stdout
+    site.env.setenv("ASCEND_CUSTOM_OPP_PATH", str(package / "vendors/9.1.0"))
+    assert "for a newer CANN" in cli("doctor").stdout

@@ -1,0 +1,203 @@
+"""`status` asks of every stamped binary in a checkout what `verify` would ask, and keeps no state.
+
+Its own work is to find those binaries quickly. Most of a checkout is text, and most of the rest is somebody else's or
+is no product of a build: environments, other clones, kernel caches, and the objects that CMake links into a target.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from argparse import ArgumentParser, Namespace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from pinguard.base import files
+from pinguard.base.disk import Disk
+from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.findings import BUILD_COMMAND, Finding, Report
+from pinguard.base.folders import HEADERS, KERNEL_MARK, MANIFEST, SIDECAR, is_cmakes_own
+from pinguard.base.globs import match_a_part
+from pinguard.base.targets import KERNEL, RUNTIME, Target
+from pinguard.binaries.scan import holds_no_products, looks_binary, scan
+from pinguard.cli import common, given_files, printing
+from pinguard.cli.tables import Row, print_table
+from pinguard.command.flags import SOURCES
+from pinguard.judge import machine
+from pinguard.judge.checker import Batch, Checker, for_loading
+from pinguard.judge.installed import judge_pin
+from pinguard.judge.scope import Scope
+from pinguard.pins.load import NAME
+from pinguard.pins.model import Pins
+from pinguard.pins.toolchain import Toolchain
+
+NAMED = 12  # of the files of one group
+_CACHE = "CMakeCache.txt"
+_NOT_OPENED = (*SOURCES, *HEADERS, ".py", ".pyc", ".md", ".txt", ".json", ".cmake", ".d", ".whl")
+_MARKS = ("pyvenv.cfg", "conda-meta", KERNEL_MARK)  # of the folders that are passed over
+
+
+class Product(NamedTuple):
+    """A file or a folder that may have stamps."""
+
+    path: str
+    build_folder: str  # CMake's, or empty
+
+    @property
+    def home(self) -> str:
+        return self.build_folder or os.path.dirname(self.path)
+
+
+class Checked(NamedTuple):
+    product: Product
+    built_for: str
+    targets: tuple[Target, ...]
+    report: Report
+
+
+def _builds_beside(project: str) -> Iterator[str]:
+    """Those of `cmake -B ../build`."""
+    above = os.path.dirname(project)
+    for folder in (os.path.join(above, name) for name in files.list_folder(above)):
+        cache = files.read_listing(os.path.join(folder, _CACHE), missing_ok=True)
+        source = re.search(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)", cache, re.MULTILINE)
+        if source and files.is_under(os.path.realpath(source[1]), project):
+            yield folder
+
+
+def _enters(path: str, disk: Disk) -> bool:
+    above, name = os.path.split(path)
+    if name == "site-packages" or is_cmakes_own(name + "/") or MANIFEST in disk.entries(above):
+        return False
+    names = disk.entries(path)
+    is_another_project = NAME in names and ".git" in names
+    leads_away = os.path.islink(path) and _CACHE not in names and "build" not in name  # as to a data set
+    return not (
+        is_another_project or leads_away or any(mark in names for mark in _MARKS) or holds_no_products(path, names)
+    )
+
+
+def _may_have_stamps(path: str) -> bool:
+    return not path.endswith(_NOT_OPENED) and os.path.exists(path) and (path.endswith(".a") or looks_binary(path))
+
+
+def _products_below(top: str, disk: Disk) -> Iterator[Product]:
+    build_folder = ""  # the outermost around the walk, which builds its sub-builds too
+    for prefix, names in disk.walk(top, lambda name: _enters(f"{top}/{name}", disk), follows_links=True):
+        folder, present = f"{top}/{prefix}", set(names)
+        if not (build_folder and files.is_under(folder, build_folder)):
+            build_folder = folder[:-1] if _CACHE in present else ""
+        if MANIFEST in present:
+            yield Product(folder[:-1], build_folder)
+        else:
+            wanted = (name for name in names if name + SIDECAR in present or _may_have_stamps(folder + name))
+            yield from (Product(folder + name, build_folder) for name in wanted)
+
+
+def products(pins: Pins, folders: Iterable[str] = (), exclude: Sequence[str] = ()) -> list[Product]:
+    """Those in the project, in its build folders and in `folders`. A file with links to it counts once."""
+    project, disk = os.path.realpath(pins.folder), Disk()
+    found: dict[str, Product] = {}
+    for top in dict.fromkeys((project, *_builds_beside(project), *map(os.path.realpath, folders))):
+        for product in sorted(_products_below(top, disk), key=lambda one: os.path.islink(one.path)):
+            if not (match_a_part(product.path.removeprefix(top), exclude) or pins.is_a_third_partys(product.path)):
+                found.setdefault(os.path.realpath(product.path), product)
+    return list(found.values())
+
+
+def _checked(checker: Checker, product: Product, neighbours: Batch) -> Checked | None:
+    [item] = scan(files.shown(product.path))
+    try:
+        with item.open() as (binary, view):
+            if not binary.stamps:
+                return None
+            verdict, findings = Batch(checker).add_whole(item.name, binary, view)
+            if not findings:  # beside a stale binary, each current one would be `mixed`
+                _, findings = neighbours.add(item.name, binary)
+            label, targets = verdict.label, verdict.targets
+    except Unreadable as error:
+        label, targets, findings = "unreadable", (), Batch(checker).add_unreadable(item.name, error)
+    if product.build_folder and not checker.scope.pins.rebuild:
+        command = f"(cmake --build {shlex.quote(files.shown(product.build_folder))})"
+        findings = [one._replace(fix=one.fix.replace(BUILD_COMMAND, command)) for one in findings]
+    return Checked(product, label, targets, checker.scope.report(findings))
+
+
+def check(checker: Checker, found: Iterable[Product]) -> list[Checked]:
+    """Those that have stamps, each for its own target."""
+    batches = defaultdict[str, Batch](lambda: Batch(checker))
+    return list(filter(None, (_checked(checker, product, batches[product.home]) for product in found)))
+
+
+def _is_asked_for(target: Target, args: Namespace) -> bool:
+    is_the_platform = not args.platform or target.platform in args.platform
+    return is_the_platform and args.artifact in (None, target.artifact) and target.features.issuperset(args.feature)
+
+
+def _targets(scope: Scope, args: Namespace, checked: list[Checked]) -> dict[Target, bool]:
+    """Those to judge the machine for, and whether each has to be built."""
+    stale = {target for one in checked if not one.report.ok for target in one.targets}
+    built = {target: target in stale for one in checked for target in one.targets if _is_asked_for(target, args)}
+    not_built = [name for name in scope.platforms if all(target.platform != name for target in built)]
+    artifacts = [args.artifact] if args.artifact else (RUNTIME, KERNEL)
+    return built | {Target(name, artifact, scope.features): True for name in not_built for artifact in artifacts}
+
+
+def _of_the_machine(scope: Scope, toolchain: Toolchain, targets: dict[Target, bool]) -> list[Finding]:
+    pins = scope.pins
+    if targets:
+        return [one for target in targets for one in machine.for_target(pins, toolchain, target, targets[target])]
+    checker = Checker(scope, {name: toolchain.observe(pins.declared(name)) for name in pins.entries})
+    return checker.machine_alone(RUNTIME, True) + checker.machine_alone(KERNEL, True)
+
+
+def _pin_rows(scope: Scope, toolchain: Toolchain, targets: Iterable[Target], report: Report) -> Iterator[Row]:
+    """A value that is not met, but that nothing needs now, has no status."""
+    for pin in dict.fromkeys(pin for target in targets for pin in scope.pins.resolve(target).values()):
+        seen = toolchain.observe(pin)
+        faults = (
+            one for one in report.findings if (one.subject, one.expected, one.file) == (pin.name, pin.required, None)
+        )
+        status = next((one._replace(platform=None).heading() for one in faults), "-") if judge_pin(pin, seen) else "ok"
+        yield pin.name, pin.describe(), seen.identity.describe() if seen.identity else "none", status
+
+
+def _binary_rows(checked: list[Checked]) -> Iterator[Row]:
+    groups = Counter((one.product.home, one.built_for, one.report.ok) for one in checked)
+    for (home, built_for, is_ok), count in groups.items():
+        yield str(count), files.shown(home), built_for, "ok" if is_ok else "rejected"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folders", metavar="DIR", nargs="*", help="a further build folder, outside the project")
+    given_files.add_exclude(parser)
+
+
+def run(args: Namespace) -> int:
+    if missing := [folder for folder in args.folders if not os.path.isdir(folder)]:
+        raise PinguardError(f"there is no folder {missing[0]}; for one file, use `pinguard verify`")
+    scope = common.scope(args)
+    pins, toolchain = scope.pins, Toolchain(scope.roots, watched=False)
+    checker = for_loading(scope._replace(platforms=(), features=frozenset()), toolchain=toolchain)
+    checked = check(checker, products(pins, args.folders, args.exclude))
+    checked = [one for one in checked if not one.targets or any(_is_asked_for(it, args) for it in one.targets)]
+    targets = _targets(scope, args, checked)
+    of_the_binaries = (finding for one in checked for finding in one.report.findings)
+    report = scope.report([*_of_the_machine(scope, toolchain, targets), *of_the_binaries])
+    if args.json:
+        listed = [
+            {"file": files.shown(one.product.path), "ok": one.report.ok, "built_for": one.built_for} for one in checked
+        ]
+        return printing.report(report, True, files=listed)
+    print_table(
+        ("PIN", "PINNED", "INSTALLED", "STATUS"), _pin_rows(scope, toolchain, targets or pins.targets(), report)
+    )
+    print_table(("BINARIES", "IN", "BUILT FOR", "STATUS"), _binary_rows(checked))
+    status = printing.report(report, False, most=NAMED)
+    if not checked:
+        printing.lines([f"There is no stamped binary in {pins.folder}."])
+    elif not report.findings:
+        print("Nothing is stale.")
+    return status
