@@ -89,12 +89,13 @@ def wrap(
     sidecar: bool = False,
     reuse: bool = False,
     scratch: Path | None = None,
+    stateless: bool = False,
     **options: Any,
 ) -> subprocess.CompletedProcess[Any]:
     """Runs one build step and stamps what it wrote. `options` and the result are those of `subprocess.run`.
 
     With `reuse`, the command is skipped if its output is already what it would write. The `output` and the `inputs` may
-    be folders. `scratch` is a folder in which the command keeps state of its own.
+    be folders. `scratch` is a folder in which the command keeps state of its own, and `stateless` says that it keeps none.
     """
     options = _run_options(options)
     must_succeed = options.pop("check", False)
@@ -104,7 +105,7 @@ def wrap(
         result = runner.plainly(line.args, options)
     else:
         job = Job(line, options, output, _paths(inputs, "inputs"), sidecar=sidecar, reuse=reuse)
-        result = StepWithFolders(job, _context(guard, artifact), scratch).perform().result
+        result = StepWithFolders(job, _context(guard, artifact), scratch, stateless).perform().result
     if must_succeed:
         result.check_returncode()
     return result

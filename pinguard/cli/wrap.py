@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--input", metavar="PATH", action="append", default=[], help="an input that it does not name")
     parser.add_argument("--sidecar", action="store_true", help="leave the output's bytes alone")
     parser.add_argument("--scratch", metavar="DIR", help="where it keeps state; emptied when that may be stale")
+    parser.add_argument("--stateless", action="store_true", help="it keeps no state from one run to the next")
     parser.add_argument("--reuse", action="store_true", help="skip the command if its output is current")
 
 
@@ -31,6 +32,7 @@ def run(args: Namespace) -> int:
         sidecar=args.sidecar,
         reuse=args.reuse,
         scratch=args.scratch,
+        stateless=args.stateless,
         stdout=sys.stderr if args.json else None,
         close_fds=False,  # make's job server
     )

@@ -1,7 +1,8 @@
 """Making a compiler say what it read, and reading its answer.
 
 A compile for the host and a device makes a pass for each, and its dependency file has the host's headers alone. But
-clang, and so bisheng, appends the headers of every pass to a *report*, if two variables ask for that.
+clang, and so bisheng, appends the headers of every pass to a *report*, if two variables ask for that. Those also reach
+a compiler that a script starts.
 """
 
 from __future__ import annotations

@@ -111,6 +111,12 @@ def _plainly_built(names: Collection[str], where: Where, replacements: Iterable[
     return {*kernels, *(os.path.splitext(name)[0] + ".json" for name in kernels), *others}
 
 
+def _with_text(names: Iterable[str], where: Where) -> set[str]:
+    """In a build folder, compiled code and empty files are nobody's work."""
+    regular = (name for name in names if os.path.isfile(where(name)) and os.path.getsize(where(name)))
+    return {name for name in regular if not is_code(where(name))}
+
+
 def _worth_saving(in_doubt: set[str], names: Collection[str], where: Where, successor: Where) -> set[str]:
     """Those `in_doubt` that no equal file replaces. `names` are all that have to go."""
     plain = {
@@ -212,12 +218,12 @@ class Aside:
             warn(warning)
 
     def discard(self, by_hand: set[str] | None = None) -> None:
-        """The step has succeeded. `by_hand` names the user's files, if it is known which those are."""
-        waiting = self._waiting()
-        if by_hand is None:
-            present = entries(self._top)
-            by_hand = waiting - present - _plainly_built(waiting, self._in_waiting, present)
-        self._finish(self._save(_worth_saving(by_hand, waiting, self._in_waiting, self._in_top), self._in_waiting))
+        """The step has succeeded. `by_hand` names the files of a scratch folder that are known to be the user's."""
+        waiting, present = self._waiting(), entries(self._top)
+        in_doubt = waiting - present - _plainly_built(waiting, self._in_waiting, present)
+        if by_hand is not None:
+            in_doubt = by_hand | _with_text(in_doubt, self._in_waiting)
+        self._finish(self._save(_worth_saving(in_doubt, waiting, self._in_waiting, self._in_top), self._in_waiting))
 
     def restore(self, spared: Collection[str] = (), by_hand: set[str] | None = None) -> None:
         """The step has failed, or an earlier one was killed. What it wrote goes, unless that is `spared`."""
@@ -238,9 +244,11 @@ class Aside:
         self._finish(warning)
 
     def _clear_out(self, written: set[str], by_hand: set[str] | None = None) -> str:
-        if by_hand is None:
-            by_hand = written - _plainly_built(written, self._in_top, self._waiting())
-        warning = self._save(_worth_saving(by_hand, written, self._in_top, self._in_waiting), self._in_top)
+        waiting = self._waiting()
+        in_doubt = written - _plainly_built(written, self._in_top, waiting)
+        if by_hand is not None:
+            in_doubt = by_hand | _with_text(in_doubt - waiting, self._in_top)
+        warning = self._save(_worth_saving(in_doubt, written, self._in_top, self._in_waiting), self._in_top)
         _remove(self._top, written)
         return warning
 

@@ -22,6 +22,7 @@ from pinguard.binaries.stamp import ARCHIVE, DATA, Binary, Stamp, StampedSources
 from pinguard.binaries.view import View, of_bytes
 from pinguard.binaries.writer import merged, with_sources
 from pinguard.command.flags import CODE
+from pinguard.command.line import find_on_path
 from pinguard.command.mentions import Mention
 from pinguard.freshness.check import Conditions
 from pinguard.freshness.store import Store
@@ -70,12 +71,11 @@ class Audit:
 
         `final` is where the output will be moved, if it is staged.
         """
-        self.output, self._final, self.name = output, final or output, files.shown(final or output)
+        self.output, self.final, self.name = output, final or output, files.shown(final or output)
         self.chips: tuple[str, ...] = ()  # of the device images in the output, for the step's own stamp
         self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
         self._context, self._problems, self._flags = context, taken.findings, flags
         self._waived: set[tuple[str, str]] = set()
-        self._warned: set[str] = set()
         self.has_unknowns = False
         generators = [stamp.generator for stamp in self.input_stamps()]
         # Splicing generated source into another source file bakes in nothing new.
@@ -99,6 +99,22 @@ class Audit:
     @property
     def pins_of_the_targets(self) -> list[str]:
         return list(plan.stamped_pins(self._context.scope, self._context.targets))
+
+    @property
+    def is_strict(self) -> bool:
+        return self._scope.strict
+
+    @cached_property
+    def has_git(self) -> bool:
+        """Whether git can say which of the project's files are checked in."""
+        return bool(nearest(self.pins.folder, ".git") and find_on_path("git", "", os.environ))
+
+    def is_in_the_source_tree(self, path: str) -> bool:
+        """In the project, and in no build folder of CMake's there."""
+        real = os.path.realpath(path)
+        build_folder = nearest(os.path.dirname(real), "CMakeCache.txt")
+        is_built = build_folder and not os.path.exists(f"{build_folder}/CMakeLists.txt")
+        return not is_built and any(files.is_under(real, top) for top in self.project.folders)
 
     def now(self) -> Conditions:
         """With the pins that the output rests on."""
@@ -146,15 +162,14 @@ class Audit:
 
     def warn_or_refuse(self, problem: str, fix: str) -> None:
         """Refuses under --strict."""
-        if self._scope.strict:
+        if self.is_strict:
             raise refusal("unverified", "unverified", problem, f"{fix}; or build without --strict", self.name)
-        if problem not in self._warned:
-            self._warned.add(problem)
-            warn(printable(f"{self.name}: {problem}"))
+        warn(printable(f"{self.name}: {problem}"))
 
     def lacks_evidence(self, problem: str, fix: str) -> None:
+        """Refuses the step. A waiver leaves no trace in the stamp, so the output is never taken for fresh."""
         self.has_unknowns = True
-        self.warn_or_refuse(problem, fix)
+        self.enforce([Finding("unverified", "unverified", problem, fix, self.name)])
 
     def enforce(self, findings: Iterable[Finding]) -> None:
         """Raises unless every finding is waived. Warns of each waiver once."""
@@ -174,6 +189,14 @@ class Audit:
         batch = Batch(Checker(scope, self.plan.used, building=True, checks_sources=checks_sources), deep=True)
         return batch.add(name, found, view)[1]
 
+    def of_a_needed_library(self, path: str, found: Binary) -> list[Finding]:
+        checker = Checker(self._scope, self.plan.used, building=True, checks_sources=True)
+        return [one._replace(file=files.shown(path)) for one in checker.of_a_needed_library(found)]
+
+    def changed_sources(self, earlier: Binary) -> list[Finding]:
+        """What a load would say of the sources of an earlier output."""
+        return [one for one in self._judge("", earlier, checks_sources=True) if one.subject == "sources"]
+
     def _outdated_members(self, path: str, found: Binary) -> list[Finding]:
         """CMake makes an archive anew each time. One that the step adds to may have its other members replaced next."""
         if found.role != ARCHIVE or self.project.orders_its_steps:
@@ -181,7 +204,7 @@ class Audit:
 
         def judge(part: Binary) -> list[Finding]:
             is_ours = any(stamp.project == self.pins.project for stamp in part.stamps)
-            return self._judge("", part, checks_sources=is_ours and path != self._final)
+            return self._judge("", part, checks_sources=is_ours and path != self.final)
 
         return inputs.outdated_members(path, judge) if judge(found) else []
 
@@ -220,12 +243,11 @@ class Audit:
         """Findings about the programs that a command starts and the libraries that it names."""
         return shadows.tool_findings(started, self.plan.used, self.name) or self.other_installs(named)
 
-    def check_headers(self, read: list[str] | None, search: Sequence[str] = ()) -> None:
-        """Judges the files that the compiler says it read; None if it did not say. `search` is where it looked."""
-        if read is None:
-            problem = "the compiler wrote no dependency output, so which headers it read is unknown"
-            self.lacks_evidence(problem, "run a compiler that takes -MD, and run it directly")
-            return
+    def is_misplaced(self, headers: list[str]) -> bool:
+        return bool(self._header_check.examine(headers)[0])
+
+    def check_headers(self, read: list[str], search: Sequence[str] = ()) -> None:
+        """Judges the files that the compiler says it read. `search` is where it looked."""
         misplaced, generated = self._header_check.examine(read, search)
         self.enforce(shadows.header_findings(misplaced, self.plan, self.name))
         known = set(map(os.path.realpath, self.binaries)) if generated else set()
@@ -256,7 +278,7 @@ class Audit:
                 stamps += found.mapped if is_restamp else found.stamps
                 stamps = merged(stamps) if merges else list(dict.fromkeys(stamps))
                 self.enforce(self._judge(self.name, found._replace(stamps=tuple(stamps), bare=()), opened.view))
-            writer.write(self.output, stamps, sidecar, self._final, is_restamp)
+            writer.write(self.output, stamps, sidecar, self.final, is_restamp)
             if not set(stamps) <= set(reader.read_file(self.output).stamps):
                 raise Unreadable("its stamps did not read back as written")
         except Unreadable as error:

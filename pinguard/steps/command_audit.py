@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from itertools import chain, takewhile
 from typing import NamedTuple
 
-from pinguard.base.disk import Stat, lstat
+from pinguard.base import files
+from pinguard.base.disk import Stat, is_newer, lstat
+from pinguard.base.errors import Unreadable
 from pinguard.binaries import reader
 from pinguard.binaries.stamp import Binary
-from pinguard.command import COMPILER, GENERATOR, flags
+from pinguard.command import COMPILER, GENERATOR, flags, settings
 from pinguard.command.flags import CODE, SOURCES
 from pinguard.command.line import CommandLine, is_host_compiler
 from pinguard.command.mentions import Mention, mentions
+from pinguard.judge import chips
 from pinguard.pins import kinds
-from pinguard.steps import device_code, inputs, linked, listing, shadows
+from pinguard.steps import device_code, inputs, linked, listing, reports, shadows, splices
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.compiler_cache import CompilerCache
 from pinguard.steps.inputs import Inputs
@@ -54,6 +58,24 @@ def _compiles_in_a_script(line: CommandLine, environment: Mapping[str, str]) -> 
 def _generates(one: Mention) -> bool:
     is_work = kinds.ROLES[one.name] == GENERATOR and one.arguments[:1] not in _QUESTIONS
     return is_work and bool(one.program() or not one.is_resolved)
+
+
+def _is_stamped_throughout(path: str) -> bool:
+    try:
+        found = reader.read_file(path)
+    except Unreadable:
+        return False
+    return bool(found.stamps) and not found.bare
+
+
+def _chip_of_the_module(run: Mention) -> str:
+    """What ptoas builds for if no option says. Empty if one does, or if the input is no module in MLIR's text."""
+    if any(word.lstrip("-").startswith("pto-arch") for word in run.arguments):
+        return ""
+    texts = (files.read_listing(os.path.join(run.cwd, word), True) for word in run.arguments if word.endswith(".pto"))
+    module = next((text for text in texts if "func.func" in text), None)
+    named = module and re.search(r'pto\.target_arch"?\s*=\s*"(\w+)"', module)
+    return named[1] if named else "a3" if module else ""
 
 
 class Intent:
@@ -117,18 +139,25 @@ class CommandAudit(Audit):
         self._job, self.intent = job, Intent(job.line, job.environment, job.output)
         self._adds_to_archive = inputs.adds_to_archive(job.line, job.output)
         reads_its_output = job.protection == EDITED and not self._adds_to_archive
-        self._named = _NamedFiles(job, "" if reads_its_output else job.output, self.intent.compiles)
+        compiles = self.intent.compiles or self.intent.script_compiles
+        self._named = _NamedFiles(job, "" if reads_its_output else job.output, compiles)
         flags, generator = self.intent.flags, self.intent.generator
         super().__init__(context, job.written, self._named.sure_inputs, flags, generator, job.output)
         if self.intent.script_compiles:
             self.use_every_pin()
         self.check(self.check_command(self.intent.started, self._named.paths))
         for run in self.intent.runs:
-            if not run.is_resolved:
-                problem = f"the script changes its own environment, so which {run.name} it runs is unknown"
-                self.lacks_evidence(
-                    problem, f"name {run.name} by its full path, or set the environment outside the step"
-                )
+            self._check_a_generator(run)
+
+    def _check_a_generator(self, run: Mention) -> None:
+        if not run.is_resolved:
+            problem = f"the script changes its own environment, so which {run.name} it runs is unknown"
+            self.lacks_evidence(problem, f"name {run.name} by its full path, or set the environment outside the step")
+        witness = "with no --pto-arch, the module (an A3's, unless it has a pto.target_arch)"
+        for chip in settings.chips([f"--pto-arch={_chip_of_the_module(run)}"]):
+            for platform in self.plan.stamp.platforms:
+                found = chips.of_code(self.pins, chip.families, [platform], witness)
+                self.enforce(one._replace(file=self.name, fix=f"give {run.name} --pto-arch") for one in found)
 
     def named(self) -> list[str]:
         return [*self._named.paths, *self._named.given]
@@ -138,42 +167,66 @@ class CommandAudit(Audit):
         self.note_output()
         self.take(self._named.further_inputs(has_new_output))
 
-    def _judge_a_generator(self, run: Mention) -> None:
-        """It wrote an object, so it ran a compiler. Only its variables show on which headers."""
+    def judge_the_report(self, ran: Ran) -> list[str]:
+        """Returns the headers that the compilers in a script read, less those that it wrote itself."""
+        line = self._job.line
+        folders = [one.cwd for one in mentions(line.words, line.cwd, self._job.environment)]
+        read = reports.judge(self, ran.report, list(dict.fromkeys(folders))) if ran.report else []
+        return [path for path in read if not is_newer(path, ran.began)]
+
+    def _judge_a_generator(self, run: Mention, ran: Ran) -> None:
+        """It wrote an object, so it ran a compiler. If that reported nothing, only the variables show on what."""
         findings, unknown = shadows.variable_findings(run, self.plan.used, self.name)
         self.enforce(findings)
-        for name in unknown:
+        for name in unknown if ran.report is None else ():
             self.lacks_evidence(f"{run.name} compiled it, and which {name} it had is unknown", "set that for the step")
+
+    def _judge_a_compile_out_of_sight(self, ran: Ran) -> None:
+        """Through a shim, the compile was a step of its own, whose stamps the output has."""
+        self.has_unknowns = True
+        uses_a_checkout = any(self.pins.kind(name).is_checkout for name in self.plan.used)
+        if ran.report is None and (uses_a_checkout or self.is_strict) and not _is_stamped_throughout(self.output):
+            problem = "a script compiled it and no compiler reported its headers, so which it read is unknown"
+            self.lacks_evidence(problem, "give the script the output of `pinguard shim` as its compiler")
 
     def _judge_what_was_compiled(self, ran: Ran) -> None:
         line, intent = self._job.line, self.intent
-        if intent.compiles or intent.script_compiles:
-            self.check_headers(
-                [] if line.takes_ir else ran.headers, listing.include_folders(line, self._job.environment)
-            )
-        elif line.takes_compiler_options and any(path.endswith(_PREPROCESSED) for path in inputs.plain(self.binaries)):
-            self.check_headers(None)
-        elif intent.runs and not self.is_source:
-            for run in intent.runs:
-                self._judge_a_generator(run)
-        elif not (self.takes_code or line.is_known_tool) and inputs.is_code(self.output):
-            self.check_headers(None)  # a script that ran a compiler out of sight
-        if ran.headers and ran.lacks_device_headers:
-            problem = "the compiler did not report the headers of its device pass, so which it read is unknown"
-            self.lacks_evidence(problem, "use a compiler that is based on clang, and let CC_PRINT_HEADERS reach it")
+        is_preprocessed = any(path.endswith(_PREPROCESSED) for path in inputs.plain(self.binaries))
+        if ran.headers:
+            self.check_headers(ran.headers, listing.include_folders(line, self._job.environment))
+            if ran.lacks_device_headers:
+                problem = "the compiler did not report the headers of its device pass, so which it read is unknown"
+                self.lacks_evidence(problem, "use a compiler that is based on clang, and let CC_PRINT_HEADERS reach it")
+        elif line.is_known_tool:
+            if line.takes_compiler_options and not line.takes_ir and (intent.compiles or is_preprocessed):
+                problem = "the compiler wrote no dependency output, so which headers it read is unknown"
+                self.lacks_evidence(problem, "give the source itself to a compiler that takes -MD")
+        elif intent.runs and not intent.script_compiles:
+            for run in () if self.is_source else intent.runs:
+                self._judge_a_generator(run, ran)
+        elif intent.script_compiles or ((intent.compiles or not self.takes_code) and inputs.is_code(self.output)):
+            self._judge_a_compile_out_of_sight(ran)
+
+    def _judge_the_sources(self, ran: Ran, reported: list[str]) -> None:
+        """A script may have run ptoas for a file that it names."""
+        named = [path for path in inputs.plain(self.binaries) if path.endswith(CODE) and not is_newer(path, ran.began)]
+        code = dict.fromkeys((*(ran.headers or ()), *reported, *named))
+        splices.judge(self, listing.own_code(code, self.now().toolchain))
 
     def judge_run(self, ran: Ran, cache: CompilerCache) -> Judged:
         line = self._job.line
+        reported = self.judge_the_report(ran)
         self._judge_what_was_compiled(ran)
+        self._judge_the_sources(ran, reported)
         if self._adds_to_archive:
             self.take(inputs.kept_members(self._job.output, self.binaries))
-        vouched = linked.gather(self, line, ran.linked, self._named.paths, ran.began)
+        vouched = linked.gather(self, line, ran.linked, self.named(), ran.began)
         read = [*self.named(), *(ran.headers or ())]
         candidates = chain(read, device_code.named_in(line.words, read, line.cwd))
         go_past = None if line.links and not line.sources else cache.go_past
         found = device_code.examine(self, vouched, candidates, bool(ran.linked) or not line.links, go_past)
         tells_a_build_tool = self.project.orders_its_steps and not line.links
-        judged = self.as_judged(ran)
+        judged = self.as_judged(ran, reported)
         return judged._replace(
             has_unknowns=judged.has_unknowns or (judged.compiles and found.has_unknown_images),
             embedded=found.origins if judged.compiles else (),
@@ -181,11 +234,11 @@ class CommandAudit(Audit):
             spellings=listing.add_to_depfile(line, found.origins) if tells_a_build_tool else {},
         )
 
-    def as_judged(self, ran: Ran) -> Judged:
+    def as_judged(self, ran: Ran, also_read: Iterable[str]) -> Judged:
         """All but what concerns device code."""
         line, compiles = self._job.line, self.intent.compiles
         named = [*self.named(), *self.binaries, *inputs.programs(line, self._job.environment)]
-        named += reader.thin_members_among((*named, *ran.linked))
+        named += [*reader.thin_members_among((*named, *ran.linked)), *also_read]
         lacks_headers = ran.lacks_device_headers or (compiles and not (ran.headers or line.takes_ir))
         is_unlisted = lacks_headers or (line.is_a_script and not (ran.headers or ran.linked))
         return Judged(compiles, list(filter(os.path.isfile, named)), is_unlisted, self.has_unknowns)

@@ -10,9 +10,10 @@ from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.binaries import reader
 from pinguard.binaries.stamp import StampedSources
 from pinguard.binaries.view import of_bytes
+from pinguard.command.flags import CODE
 from pinguard.freshness.reasons import Why, because
 from pinguard.judge.stamped import unreadable, unstamped
-from pinguard.steps import device_code, inputs
+from pinguard.steps import device_code, inputs, splices
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.output import STAGED, Output, staged
 from pinguard.steps.sequence import alone, explain, require_no_move, unwinding
@@ -54,6 +55,8 @@ def derive(context: Context, path: str, data: bytes, taken: Sequence[str | bytes
     explain(path, "writing", because(Why.NOT_RECORDED))
     with unwinding(), alone(path), Output(path, STAGED) as output:
         audit.check(sources=sources)
+        splices.judge(audit, (one for one in inputs.plain(audit.binaries) if one.endswith(CODE)))
+        splices.judge_derived(audit, data)
         output.protect(keeps_content=False)
         try:
             files.write_atomic(audit.output, data)

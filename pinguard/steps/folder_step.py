@@ -8,17 +8,18 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from pinguard.base import files, versions
 from pinguard.base.digest import digest, of_file
-from pinguard.base.disk import watch_on
+from pinguard.base.disk import is_newer, watch_on
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.folders import MANIFEST
 from pinguard.base.progress import Progress
 from pinguard.binaries import manifest, reader
 from pinguard.binaries.device import images, signatures
-from pinguard.binaries.stamp import ARCHIVE, MAX_JSON_FILE, StampedSources
+from pinguard.binaries.stamp import ARCHIVE, MAX_JSON_FILE, Binary, StampedSources, by_project
 from pinguard.binaries.writer import merged
 from pinguard.freshness.check import Conditions, Decision
 from pinguard.freshness.record import Record
@@ -76,8 +77,6 @@ def _judge_version_info(audit: Audit, top: str) -> None:
                 reason = f"it says that the package was built with {other}, but {seen.root} is {ours[0]}"
                 fix = "make the command use that CANN, and name the folder that it keeps with --scratch"
                 audit.enforce([Finding("shadowed", seen.name, reason, fix, name, ours[0], other)])
-        if not named and manifest.is_an_operator_package(top):
-            audit.lacks_evidence("its version.info names no CANN", "have the package's installer write that file")
 
 
 def _judge_the_files(audit: Audit, top: str, written: list[str], kept: Iterable[str]) -> None:
@@ -105,7 +104,11 @@ def _judge_the_files(audit: Audit, top: str, written: list[str], kept: Iterable[
 class StepWithFolders(Step):
     """Whether the output is a folder may show only once the command has run."""
 
-    def __init__(self, job: Job, context: Context, scratch: str) -> None:
+    def __init__(self, job: Job, context: Context, scratch: str, is_stateless: bool) -> None:
+        if scratch and is_stateless:
+            raise PinguardError("a command with a scratch folder is not stateless; give only one of the two")
+        self._is_stateless, self._waived = is_stateless, sorted(context.scope.waived())
+        self._read_last_time: list[str] = []
         self._may_write_a_folder = bool(job.output)  # a compiler's -o names a file
         job = wrap.completed(job, context)
         folders = list(filter(os.path.isdir, job.inputs))
@@ -148,7 +151,8 @@ class StepWithFolders(Step):
         return super()._beyond_the_line(), self.job.input_folders, self._contents(self._all_of_the_input_folders())
 
     def _roots(self) -> list[Sources]:
-        return self._all_of_the_input_folders() or ([self._build.sources] if self._build.sources else [])
+        sources = self._build.sources
+        return self._all_of_the_input_folders() or ([sources] if sources and sources.globs else [])
 
     def _what_it_may_read(self, named: Iterable[str]) -> dict[str, str | None]:
         """Empty if nothing says what that is."""
@@ -162,15 +166,44 @@ class StepWithFolders(Step):
         environment = line.environment(self.job.environment)
         variables = sorted((name, value) for name, value in environment.items() if _DECIDES.fullmatch(name))
         state = line.words, line.cwd, self.job.output, now.toolchain, now.settings, sorted(read.items()), variables
-        return digest(ascii(state)) if read else ""
+        return digest(ascii((state, self._waived))) if read else ""
 
     def _output(self) -> Output:
         if self._may_write_a_folder:
             return FileOrFolder(self.job.output, self.job.protection, self._aside)
         return super()._output()
 
+    def _earlier_package(self) -> Binary | None:
+        """A damaged manifest is reported when its files are to be moved aside."""
+        with suppress(Unreadable):
+            return manifest.read_manifest(self.job.output).binary
+        return None
+
+    def _what_has_changed(self, audit: Audit, package: Binary) -> str:
+        """Since the earlier package was built."""
+        own = audit.plan.stamp
+        if not any(stamp.pins == own.pins for stamp in package.stamps):
+            return "the toolchain has changed"
+        if changed := audit.changed_sources(package):
+            return changed[0].reason
+        if not self.job.input_folders and self._roots():
+            return ""
+        # Its stamp need not name all that the script reads, so only the dates can tell.
+        built = os.stat(os.path.join(self.job.output, MANIFEST)).st_mtime_ns
+        snapshots = self._snapshots(self._roots() or [Sources(audit.pins.folder, (".",), "")])
+        paths = (one.coverage.path(name) for one in snapshots for name in one.names)
+        return next((f"{files.shown(path)} was written" for path in paths if is_newer(path, built)), "")
+
+    def _require_no_unknown_state(self, audit: Audit, package: Binary) -> None:
+        if manifest.is_an_operator_package(self.job.output) and (change := self._what_has_changed(audit, package)):
+            problem = f"{change}, and whether the script has kept kernels of its last run is unknown"
+            fix = "name its build folder with --scratch (scratch=), or give --stateless (stateless=True) if it keeps none"
+            audit.lacks_evidence(problem, fix)
+
     def _prepare(self, earlier: Record | None) -> Prepared:
-        prepared = super()._prepare(earlier)
+        prepared, package = super()._prepare(earlier), self._earlier_package()
+        if package and not (self._scratch_folder or self._is_stateless):
+            self._require_no_unknown_state(prepared.audit.full(), package)
         if self._scratch_folder:
             named = (*prepared.audit.named(), *inputs.programs(self.job.line, self.job.environment))
             read = self._what_it_may_read(named)
@@ -180,7 +213,13 @@ class StepWithFolders(Step):
                 """Nothing says which content of an edited file the command saw, even if that has been put back."""
                 return not watch.changed() and self._what_it_may_read(named) == read
 
-            self._scratch_folder.begin(self._state(read, prepared.audit.now()), stood_still)
+            # A compiler may have reported a header that nothing lists, and one that does not run reports nothing.
+            is_outdated = bool(package and prepared.audit.full().changed_sources(package))
+            is_kept = self._scratch_folder.begin(self._state(read, prepared.audit.now()), stood_still, is_outdated)
+            if is_kept and package:
+                pins = prepared.audit.full().pins
+                stamped = by_project(package.stamps).get(pins.project, StampedSources())
+                self._read_last_time = [os.path.join(pins.folder, name) for name, _ in stamped.entries]
         return prepared
 
     def _run(self, prepared: Prepared) -> Ran:
@@ -207,8 +246,9 @@ class StepWithFolders(Step):
             return super()._judge(prepared, ran, output)
         audit = prepared.audit.full()
         audit.use_every_pin()
+        reported = [path for path in audit.judge_the_report(ran) if not self._is_own(os.path.realpath(path))]
         _judge_the_files(audit, self.job.output, *output.bring_other_code_back())
-        return audit.as_judged(ran)
+        return audit.as_judged(ran, (*reported, *self._read_last_time))
 
     def _require_steady_sources(self, recorder: Recorder, read: Read) -> None:
         """A second run would find the first one's kernels. So a source that was written meanwhile leaves it stale."""

@@ -13,7 +13,7 @@ from pinguard.base.findings import Finding
 from pinguard.base.folders import SYSTEM_FOLDERS
 from pinguard.base.identity import Observation
 from pinguard.binaries import reader
-from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, SHARED, Binary
+from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, PROGRAM, Binary
 from pinguard.command.flags import Option
 from pinguard.command.line import CommandLine, is_interpreter
 from pinguard.command.mentions import mentions, script_words, simple_commands
@@ -134,19 +134,19 @@ def outdated_members(archive: str, judge: Callable[[Binary], list[Finding]]) -> 
 
 
 def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str] = ()) -> Inputs:
-    """Drops the programs that a command runs and the shared libraries that it links against.
+    """Drops the programs that a command runs, and the libraries that hand no stamps on. linked.py judges those.
 
-    A program or shared library that is all the command takes, as in `objcopy kernel.so`, is an input.
+    A program or a library that is all the command takes, as in `objcopy kernel.so`, is an input.
     """
-    takes_code = has_sources or any(
-        found.stamps or found.role != DATA for found in inputs.binaries.values() if found.role not in LOADABLE
-    )
-    kept = {
+    libraries = {
         path: found
         for path, found in inputs.binaries.items()
-        if path in explicit or found.role not in LOADABLE or (not takes_code and (found.stamps or found.role == SHARED))
+        if (found.role in LOADABLE and path not in explicit) or (found.role == ARCHIVE and not found.stamps)
     }
-    return inputs._replace(binaries=kept)
+    others = (found for path, found in inputs.binaries.items() if path not in libraries)
+    if not (has_sources or any(found.stamps or found.role != DATA for found in others)):
+        libraries = {path: found for path, found in libraries.items() if found.role == PROGRAM and not found.stamps}
+    return inputs._replace(binaries={path: found for path, found in inputs.binaries.items() if path not in libraries})
 
 
 def is_toolchains_own(path: str, used: Mapping[str, Observation]) -> bool:

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 from pinguard.base import files
 from pinguard.base.digest import digest
 from pinguard.base.folders import SIDECAR
+from pinguard.base.targets import KERNEL
 from pinguard.binaries import device
 from pinguard.binaries.stamp import Stamp, StampedSources
 from pinguard.binaries.writer import with_sources
 from pinguard.freshness.check import Conditions
 from pinguard.pins.baseline import Baseline
-from pinguard.steps import listing
+from pinguard.steps import listing, splices
 from pinguard.steps.compiler_cache import CompilerCache
 from pinguard.steps.job import Build, CompilePlan, Job, Judged
 from pinguard.steps.pin_headers import HeaderCheck
@@ -69,6 +70,9 @@ class LazyAudit:
     def _is_plain(self, plan: CompilePlan, ran: Ran) -> bool:
         search = listing.include_folders(self._job.line, self._job.environment)
         if not HeaderCheck(plan.pin_headers, plan.project_folders).passes(ran.headers, search):
+            return False
+        code = listing.own_code(ran.headers or (), plan.now.toolchain) if plan.stamp.artifact == KERNEL else ()
+        if splices.with_the_helper(code):
             return False
         return not (
             ran.lacks_device_headers or (os.path.isfile(self._job.output) and device.has_traces(self._job.output))

@@ -1,4 +1,9 @@
-"""The evidence of a link: each file on the linker's own list is judged, or is the toolchain's or a third party's."""
+"""The evidence of a link: what the command names and what the linker says that it read, judged by one rule.
+
+An object needs a stamp. So does an archive or a shared library that the project's own build has made, which is told by
+where it lies. Any other is the toolchain's or a third party's. Stamps are judged wherever they are found: an archive's
+go into the output, and a shared library's are judged as a load would judge them.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +14,14 @@ from collections.abc import Collection, Sequence
 from pinguard.base import files
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
+from pinguard.base.folders import is_installed, nearest
 from pinguard.binaries import reader
-from pinguard.binaries.library import read_linkage
+from pinguard.binaries.library import Linkage, read_linkage
 from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, LTO, Binary
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
+from pinguard.freshness.snapshot import tracked_by_git
+from pinguard.freshness.sources import Coverage
 from pinguard.judge.stamped import unstamped
 from pinguard.steps import inputs
 from pinguard.steps.audit import Audit
@@ -29,7 +37,7 @@ def target_options(line: CommandLine) -> list[str]:
 
 def _is_drivers_own(path: str, line: CommandLine) -> bool:
     """A compiler outside the system's folders, as in conda or a cross toolchain, adds start-up files of its own."""
-    if line.is_linker:
+    if line.is_linker or not (line.links or line.is_known_tool):
         return False
     command = [line.program, *target_options(line), f"-print-file-name={os.path.basename(path)}"]
     environment = {name: value for name, value in os.environ.items() if name != "LIBRARY_PATH"}
@@ -40,32 +48,68 @@ def _is_drivers_own(path: str, line: CommandLine) -> bool:
     return b"/" in answer and os.path.realpath(line.path(os.fsdecode(answer).strip())) == os.path.realpath(path)
 
 
+def _linkage(path: str) -> Linkage:
+    with reader.Opened(path) as opened:
+        return read_linkage(opened.view)
+
+
 def _is_needed(library: str, output: str) -> bool:
-    """bfd also lists the libraries that others need, which leave nothing in the output."""
+    """bfd also lists the libraries that others need, and a command may name a program that it runs."""
     try:
-        with reader.Opened(output) as opened:
-            needed = read_linkage(opened.view).needed
+        return os.path.basename(_linkage(library).soname or library) in map(os.path.basename, _linkage(output).needed)
     except Unreadable:
         return True
-    return os.path.basename(library).partition(".")[0] in (os.path.basename(name).partition(".")[0] for name in needed)
 
 
-def own_archive(path: str, fix: str) -> Finding:
-    return unstamped("this archive is the project's own and has no stamp")._replace(file=files.shown(path), fix=fix)
+def _lies_with_the_build(path: str, audit: Audit) -> bool:
+    """In the project, the build folder or beside the output, and in no environment of Python's or conda's there."""
+    folder, beside = os.path.dirname(path), os.path.realpath(os.path.dirname(audit.final))
+    homes = [*audit.project.folders, *filter(None, [nearest(beside, "CMakeCache.txt")])]
+    environments = [*filter(None, (nearest(folder, mark) for mark in ("pyvenv.cfg", "conda-meta")))]
+    around = [home for home in homes if files.is_under(folder, home)]
+    if not around:
+        return folder == beside
+    home = max(around, key=len)
+    return not (is_installed(path.removeprefix(home)) or any(len(one) > len(home) for one in environments))
 
 
-def needing_stamps(taken: inputs.Inputs, project: Project) -> tuple[inputs.Inputs, list[str]]:
-    """Also returns the archives that have none."""
-    unstamped = {path: found.role for path, found in taken.binaries.items() if not found.stamps}
-    archives = [path for path, role in unstamped.items() if role == ARCHIVE]
-    for path in archives:
-        if fix := project.claim(path):
-            taken.findings.append(own_archive(path, fix))
-    for path, role in unstamped.items():
-        # The other archives with no stamp are third parties'. The note of an LTO object shows after the link.
-        if role == ARCHIVE or (role == LTO and project.compiles(path)):
-            del taken.binaries[path]
-    return taken, archives
+def _is_checked_in(path: str, audit: Audit) -> bool:
+    if audit.has_git:
+        return bool(tracked_by_git([path]))
+    root = os.path.realpath(audit.pins.folder)
+    return bool(audit.pins.sources and Coverage(root, audit.pins.sources).select([os.path.relpath(path, root)]))
+
+
+def _of_an_unstamped_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> list[Finding]:
+    real = os.path.realpath(path)
+    if audit.pins.is_a_third_partys(path) or audit.project.is_downloaded(real):
+        return []
+    fix = audit.project.fix_for_unstamped(path, found.role == ARCHIVE)
+    if not (fix or _lies_with_the_build(real, audit)) or _is_checked_in(real, audit) or _is_drivers_own(path, line):
+        return []
+    finding = unstamped("this library lies with the project's build and has no stamp")
+    name = os.path.basename(path)
+    theirs = f'if it is a third party\'s, add "**/{name}" to `third-party` in pins.toml'
+    return [finding._replace(file=files.shown(path), fix=f"{fix or finding.fix}; or, {theirs}")]
+
+
+def _of_a_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> list[Finding]:
+    """Of one that hands no stamps on: a shared library, or an archive that has none."""
+    if found.role in LOADABLE and not _is_needed(path, audit.output):
+        return []
+    if shadows := audit.other_installs([path]):
+        return shadows
+    return audit.of_a_needed_library(path, found) if found.stamps else _of_an_unstamped_library(path, found, audit, line)
+
+
+def without_own_lto(taken: inputs.Inputs, project: Project) -> inputs.Inputs:
+    """The note of an LTO object that the build has compiled shows only after the link."""
+    kept = {path: one for path, one in taken.binaries.items() if not _is_own_lto(path, one, project)}
+    return taken._replace(binaries=kept)
+
+
+def _is_own_lto(path: str, found: Binary, project: Project) -> bool:
+    return found.role == LTO and not found.stamps and project.compiles(path)
 
 
 def _unnamed(listed: Sequence[str], named: Collection[str], started: int) -> list[str]:
@@ -74,31 +118,23 @@ def _unnamed(listed: Sequence[str], named: Collection[str], started: int) -> lis
     return [path for path in listed if os.path.realpath(path) not in known and os.stat(path).st_ctime_ns < started]
 
 
-def _needs_no_stamp(path: str, found: Binary, audit: Audit, line: CommandLine) -> bool:
-    is_lto = found.role == LTO and audit.project.compiles(path)  # its note shows after the link
-    return found.role in (ARCHIVE, DATA) or is_lto or _is_drivers_own(path, line)
-
-
-def _findings(path: str, found: Binary, shadows: list[Finding], audit: Audit, line: CommandLine) -> list[Finding]:
-    """About where a file came from. `shadows` says so if it is another install's."""
-    if shadows and (found.role not in LOADABLE or _is_needed(path, audit.output)):
-        return shadows
-    fix = audit.project.claim(path) if found.role == ARCHIVE and not found.stamps else ""
-    return [own_archive(path, fix)] if fix and not _is_drivers_own(path, line) else []
-
-
 def gather(audit: Audit, line: CommandLine, listed: Sequence[str], named: Collection[str], started: int) -> list[str]:
-    """Judges what the linker read beyond the files `named`. Returns the binaries that may have put code in."""
-    new = _unnamed(listed, named, started) if listed else []
+    """Judges the libraries among the files `named`, and all else that the linker has `listed`.
+
+    Returns the binaries that may have put code in.
+    """
+    libraries = [path for path in named if path not in audit.binaries and reader.role_of(path) in (ARCHIVE, *LOADABLE)]
+    new = [*libraries, *(_unnamed(listed, named, started) if listed else ())]
     exempt = [path for path in new if inputs.is_toolchains_own(path, audit.plan.used)]
-    found = inputs.read(path for path in new if path not in exempt)
+    found = without_own_lto(inputs.read(path for path in new if path not in exempt), audit.project)
     for path, one in list(found.binaries.items()):
-        is_reference = one.role in LOADABLE
-        shadows = audit.other_installs([path])
-        found.findings.extend(_findings(path, one, shadows, audit, line))
-        if is_reference or (not one.stamps and (shadows or _needs_no_stamp(path, one, audit, line))):
-            del found.binaries[path]
-            if not is_reference:
-                exempt.append(path)
+        if one.role in LOADABLE or (one.role == ARCHIVE and not one.stamps):
+            found.findings.extend(_of_a_library(path, one, audit, line))
+        else:
+            found.findings.extend(shadows := audit.other_installs([path]))
+            if one.stamps or not (shadows or one.role == DATA or _is_drivers_own(path, line)):
+                continue
+        del found.binaries[path]
+        exempt += [] if one.role in LOADABLE else [path]
     audit.take(found)
     return [*audit.binaries, *(path for path in exempt if ".so" not in os.path.basename(path))]

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pinguard.base.digest import of_file
-from pinguard.base.folders import SIDECAR, SYSTEM_FOLDERS
+from pinguard.base.folders import SIDECAR, SYSTEM_FOLDERS, is_installed
 from pinguard.base.globs import match_a_part
 from pinguard.base.resolver import Resolver
 
@@ -235,7 +235,7 @@ class HeaderCheck:
         return None
 
     def _is_own(self, path: str, prefix: str, name: str, root: str) -> bool:
-        """The project's own headers may have any name. A clone or an export nested in the project is not its own."""
+        """The project's own headers may have any name. A clone, an export or a package in it is not its own."""
         homes = [home for home in self._project if _inside(path, (home,))]
         if not homes:
             return bool(root) and _inside(path, (root,)) is not None  # the checkout's tests and demos
@@ -246,4 +246,4 @@ class HeaderCheck:
             if _resembles(prefix, name) or os.access(prefix + "/.git", os.F_OK):
                 return False
             prefix = prefix.rpartition("/")[0]
-        return True
+        return not is_installed(path.removeprefix(home))

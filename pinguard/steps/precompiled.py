@@ -102,7 +102,7 @@ def _refuse_if_stale(record: Record, toolchain: Mapping[str, Install]) -> None:
 def _unstamped(path: str) -> Finding:
     reason = "pinguard has no record of this precompiled header, so what went into it is unknown"
     fix = "remove it, and make it in this place with `pinguard wrap`, a shim or target_precompile_headers"
-    return Finding("unstamped", "unstamped", reason, fix, files.shown(path))
+    return Finding("unverified", "unverified", reason, fix, files.shown(path))
 
 
 def _read(paths: list[str], store: Store | None, toolchain: Mapping[str, Install]) -> Precompiled:

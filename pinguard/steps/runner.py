@@ -91,6 +91,7 @@ class Ran(NamedTuple):
     spellings: Mapping[str, str] = {}  # how the compiler named those that a build tool knows by a relative name
     linked: Sequence[str] = ()
     lacks_device_headers: bool = False  # it has a device pass, and did not say what that read
+    report: list[str] | None = None  # the headers that the compilers in a script read, as they spelled them
     stamp_header: str = ""  # through which the stamps were compiled in
     restamped: Record | None = None  # if it has not run, because this says what it would read
 
@@ -220,7 +221,8 @@ class _Requests:
         self.temporary = [files.temporary_in(scratch) for _ in range(3)]
         self._args = line.args
         self.header_list, self.linker_list, self.report = self.temporary
-        self.wants_a_report = bool(line.sources) and line.has_a_device_pass
+        self.has_a_device_pass = bool(line.sources) and line.has_a_device_pass
+        self.wants_a_report = self.has_a_device_pass or not line.is_known_tool
         if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:
             self._args, self.header_list = depfile.request(line, self.header_list)
         self._surely_takes_them = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
@@ -285,7 +287,7 @@ def run(
     """`options` are those of subprocess.run."""
     requests, began = _Requests(line, scratch), time.time_ns()
     asking = depfile.request_report(requests.report) if requests.wants_a_report else {}
-    if cache and requests.wants_a_report:
+    if cache and (requests.has_a_device_pass or (requests.wants_a_report and not line.takes_compiler_options)):
         cache.avoid_direct_mode()  # such a hit starts no compiler
     try:
         while True:
@@ -306,7 +308,7 @@ def run(
         reported = depfile.read_report(requests.report)
         has_several = len(line.sources) > 1 and line.takes_compiler_options and not held.result.returncode
         hosts = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
-        headers = _with_the_devices(line, hosts, reported, requests.header_list)
+        headers = _with_the_devices(line, hosts, reported if requests.has_a_device_pass else None, requests.header_list)
         depfile.pass_on(line, requests.header_list)
         paths = include_path.absolute(line, line.environment(base), headers)
         return Ran(
@@ -315,7 +317,8 @@ def run(
             headers=list(dict.fromkeys(paths)) or None,
             spellings={path: name for path, name in zip(paths, headers) if not name.startswith("/")},
             linked=linked,
-            lacks_device_headers=requests.wants_a_report and reported is None,
+            lacks_device_headers=requests.has_a_device_pass and reported is None,
+            report=None if headers else reported,
         )
     finally:
         for path in requests.temporary:

@@ -2,7 +2,8 @@
 
 Such state is trusted only after a run that succeeded with all else the same. A mark in the folder says what that run
 had, and proves that pinguard made the folder. A file that is newer than the mark was written by hand, between two runs.
-The next mark lists it, since it is then newer no more. All else that git does not track is the command's.
+The next mark lists it, since it is then newer no more. A file that appeared during a run may be the user's too, so
+it is saved when it has to go, unless another run has made it as well.
 """
 
 from __future__ import annotations
@@ -85,10 +86,11 @@ class Scratch:
             problem = f"git tracks {first_few(built)} in the scratch folder {name}, so old kernels could survive there"
             raise PinguardError(f"{problem}; move that out of the folder, or use `git rm --cached`")
 
-    def begin(self, state: str, stood_still: Callable[[], bool]) -> None:
-        """`state` is a digest of all that the run rests on, or empty if that is unknown.
+    def begin(self, state: str, stood_still: Callable[[], bool], is_outdated: bool) -> bool:
+        """Returns whether the folder keeps its files, which it never does if the caller knows that it `is_outdated`.
 
-        `stood_still` is asked after the run whether all that has stayed the same.
+        `state` is a digest of all that the run rests on, or empty if that is unknown. `stood_still` is asked after the
+        run whether all that has stayed the same.
         """
         was_killed = self._aside.holds_files()
         self._restore()
@@ -105,9 +107,10 @@ class Scratch:
         self._earlier_state = "" if any(map(self._is_code, newer)) else marked_state
         self._state_at_the_end = lambda: state if stood_still() else ""
         self._note("", self._by_hand)
-        self._is_kept = bool(content and state and state == self._earlier_state)
+        self._is_kept = bool(content and state and state == self._earlier_state and not is_outdated)
         if content and not self._is_kept:
             self._aside.take(content)
+        return self._is_kept
 
     def end(self, has_succeeded: bool, disturbed: set[str]) -> None:
         """`disturbed` are the source folders in which something came and went while the command ran.
