@@ -66,15 +66,16 @@ class Audit:
         flags: tuple[str, ...] | None = None,
         generator: str = "",
         final: str = "",
+        program: str = "",
     ) -> None:
         """`generator` is the pin whose generator the step runs. `flags` are that program's, or a compile's.
 
-        `final` is where the output will be moved, if it is staged.
+        `final` is where the output will be moved, if it is staged. `program` is the pin's compiler, if that runs.
         """
         self.output, self.final, self.name = output, final or output, files.shown(final or output)
         self.chips: tuple[str, ...] = ()  # of the device images in the output, for the step's own stamp
         self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
-        self._context, self._problems, self._flags = context, taken.findings, flags
+        self._context, self._problems, self._flags, self._program = context, taken.findings, flags, program
         self._waived: set[tuple[str, str]] = set()
         self.has_unknowns = False
         generators = [stamp.generator for stamp in self.input_stamps()]
@@ -139,8 +140,8 @@ class Audit:
             own = stamps[0].without_sources()._replace(waived=waived)
             is_said_already = own in map(Stamp.without_sources, stamps)
         else:
-            own = self.plan.stamp._replace(flags=self._flags, waived=waived, chips=self.chips)
-            said = (stamp.without_sources()._replace(flags=None, chips=()) for stamp in stamps)
+            own = self.plan.stamp._replace(flags=self._flags, program=self._program, waived=waived, chips=self.chips)
+            said = (stamp.without_sources()._replace(flags=None, program="", chips=()) for stamp in stamps)
             is_said_already = own in said and not own.generator
         if (sources and any(sources)) or not is_said_already:
             stamps = [*([own] if sources is None else with_sources(own, self.pins.project, sources)), *stamps]

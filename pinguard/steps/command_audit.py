@@ -93,6 +93,7 @@ class Intent:
         self.flags = line.flags if self.compiles else None
         if len(options := set(map(_options_of, self.runs))) == 1:  # a stamp holds one list
             self.flags = options.pop()
+        self.program = kinds.OWNERS[line.name].programs[0] if self.flags is not None and line.role == COMPILER else ""
 
 
 class _SetAside(NamedTuple):
@@ -142,7 +143,7 @@ class CommandAudit(Audit):
         compiles = self.intent.compiles or self.intent.script_compiles
         self._named = _NamedFiles(job, "" if reads_its_output else job.output, compiles)
         flags, generator = self.intent.flags, self.intent.generator
-        super().__init__(context, job.written, self._named.sure_inputs, flags, generator, job.output)
+        super().__init__(context, job.written, self._named.sure_inputs, flags, generator, job.output, self.intent.program)
         if self.intent.script_compiles:
             self.use_every_pin()
         self.check(self.check_command(self.intent.started, self._named.paths))

@@ -37,7 +37,7 @@ def target_options(line: CommandLine) -> list[str]:
 
 def _is_drivers_own(path: str, line: CommandLine) -> bool:
     """A compiler outside the system's folders, as in conda or a cross toolchain, adds start-up files of its own."""
-    if line.is_linker or not (line.links or line.is_known_tool):
+    if line.is_linker or not line.links:
         return False
     command = [line.program, *target_options(line), f"-print-file-name={os.path.basename(path)}"]
     environment = {name: value for name, value in os.environ.items() if name != "LIBRARY_PATH"}
@@ -106,6 +106,10 @@ def without_own_lto(taken: inputs.Inputs, project: Project) -> inputs.Inputs:
     """The note of an LTO object that the build has compiled shows only after the link."""
     kept = {path: one for path, one in taken.binaries.items() if not _is_own_lto(path, one, project)}
     return taken._replace(binaries=kept)
+
+
+def needing_stamps(taken: inputs.Inputs, project: Project) -> tuple[inputs.Inputs, list[str]]:
+    return without_own_lto(taken, project), []
 
 
 def _is_own_lto(path: str, found: Binary, project: Project) -> bool:

@@ -222,7 +222,6 @@ class _Requests:
         self._args = line.args
         self.header_list, self.linker_list, self.report = self.temporary
         self.has_a_device_pass = bool(line.sources) and line.has_a_device_pass
-        self.wants_a_report = self.has_a_device_pass or not line.is_known_tool
         if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:
             self._args, self.header_list = depfile.request(line, self.header_list)
         self._surely_takes_them = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
@@ -286,15 +285,16 @@ def run(
 ) -> Ran:
     """`options` are those of subprocess.run."""
     requests, began = _Requests(line, scratch), time.time_ns()
-    asking = depfile.request_report(requests.report) if requests.wants_a_report else {}
-    if cache and (requests.has_a_device_pass or (requests.wants_a_report and not line.takes_compiler_options)):
+    asking = depfile.request_report(requests.report) if requests.has_a_device_pass or not line.is_known_tool else {}
+    of_the_devices = requests.report if requests.has_a_device_pass else ""
+    if cache and of_the_devices:
         cache.avoid_direct_mode()  # such a hit starts no compiler
     try:
         while True:
             for path in (requests.header_list, requests.linker_list, requests.report):
                 files.remove(path)
             args, base = requests.command(), dict(environment_of(options))
-            running = cache.running(args, requests.header_list, requests.report) if cache else nullcontext((args, base))
+            running = cache.running(args, requests.header_list, of_the_devices) if cache else nullcontext((args, base))
             with running as (command, environment):
                 keywords = {**options, "env": {**environment, **asking}}
                 held = _HeldRun(command, keywords, requests.streams_to_hold_back(), scratch)
@@ -308,7 +308,7 @@ def run(
         reported = depfile.read_report(requests.report)
         has_several = len(line.sources) > 1 and line.takes_compiler_options and not held.result.returncode
         hosts = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
-        headers = _with_the_devices(line, hosts, reported if requests.has_a_device_pass else None, requests.header_list)
+        headers = _with_the_devices(line, hosts, reported if of_the_devices else None, requests.header_list)
         depfile.pass_on(line, requests.header_list)
         paths = include_path.absolute(line, line.environment(base), headers)
         return Ran(

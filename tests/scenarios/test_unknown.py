@@ -1,0 +1,179 @@
+"""What a step gives no evidence of is refused, and each refusal's fix works."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import pinguard
+from pinguard import build
+
+import standin
+from support import KERNEL, cli, codes, exhaustive, need, rejection, run, write
+
+UNVERIFIED, SHADOWED = {("unverified", "unverified")}, {("shadowed", "pto-isa")}
+HELPER = "static inline void ptoas_auto_sync_tail() {}\n"
+GENERATED = HELPER + 'extern "C" int ptoas() { return PTOAS_VALUE; }\n'
+
+
+def script(site, text, guard=None, **options):
+    write("k.cpp", KERNEL)
+    write("build.sh", text)
+    return build.wrap(guard or site.guard(), ["sh", "build.sh"], output="k.so", check=True, **options)
+
+
+def compiles(compiler, include):
+    return f"{compiler} -shared -fPIC -I{include} k.cpp -o k.so"
+
+
+@pytest.fixture
+def old_checkout(site):
+    old = shutil.copytree(site.isa, site.top / "old")
+    site.move_isa()
+    return old
+
+
+@pytest.mark.parametrize("compiler", ["clang++", "$ASCEND_HOME_PATH/bin/ccec", exhaustive("ccache clang++")])
+def test_a_scripts_compiler_reports_the_old_checkout(site, old_checkout, compiler):
+    need(*(word for word in compiler.split() if "$" not in word))
+    for _ in range(2):  # the second is a hit
+        for include in (old_checkout / "include", site.cann / "include"):
+            text = f"{compiler} -c -fPIC -I{include} k.cpp -o k.o && c++ -shared k.o -o k.so"
+            assert codes(rejection(script, site, text)) == SHADOWED and not Path("k.so").exists()
+    run("sh", "-c", compiles(compiler, old_checkout / "include"))
+    assert standin.call("./k.so", "pto_isa") == [40]
+    script(site, compiles(compiler, site.isa / "include"), site.guard(strict=True))
+    assert standin.call("./k.so", "pto_isa") == [48] and site.guard().require("k.so").ok
+
+
+@pytest.mark.parametrize(
+    ("folder", "include", "found"),
+    [
+        (".", "../pto-isa/include", None),
+        ("a/b", "../../../pto-isa/include", None),
+        ("a/b", "../../../old/include", SHADOWED),
+        ("../old", "include", UNVERIFIED),
+    ],
+)
+def test_a_relative_name_in_a_report(site, old_checkout, folder, include, found):
+    os.makedirs("a/b")
+    text = f"cd {folder}; {site.cann}/bin/ccec -shared -I{include} {site.project}/k.cpp -o {site.project}/k.so"
+    if found:
+        assert codes(rejection(script, site, text)) == found
+        text = text.replace(f"-I{include}", f"-I{site.isa}/include")
+    script(site, text)
+    assert standin.call("./k.so", "pto_isa") == [48]
+
+
+def test_a_script_with_gcc_is_refused_until_its_compiler_is_a_shim(site, old_checkout):
+    text = compiles("${CXX:-g++}", "$ISA/include")
+    site.env.setenv("ISA", str(old_checkout))
+    report = rejection(script, site, text)
+    assert codes(report) == UNVERIFIED and "pinguard shim" in report.findings[0].fix
+    site.env.setenv("CXX", build.shim(site.guard(), "g++"))
+    assert "shadowed" in cli("wrap", "--platform", "a2a3", "--output", "k.so", "--", "sh", "build.sh", status=1).stderr
+    site.env.setenv("ISA", str(site.isa))
+    script(site, text, site.guard(strict=True))
+    assert standin.call("./k.so", "pto_isa") == [48] and site.guard().require("k.so").ok
+
+
+def test_a_waiver_is_needed_at_the_build_only_and_each_time(site):
+    text = compiles("g++", site.isa / "include")
+    with pytest.warns(UserWarning, match="no compiler reported"):
+        script(site, text, site.guard(waive=["unverified"]), reuse=True)
+    assert site.guard(strict=True).require("k.so").ok
+    assert codes(rejection(script, site, text, reuse=True)) == UNVERIFIED
+
+
+@pytest.mark.filterwarnings("error")
+def test_with_no_git_pin_only_strict_refuses_a_script_with_gcc(site):
+    site.pin(pto_isa=None)
+    text = compiles("g++", site.cann / "include")
+    script(site, text)
+    assert codes(rejection(script, site, text, site.guard(strict=True))) == UNVERIFIED
+
+
+def test_ptoas_own_compiler_takes_canns_pto_headers(site):
+    text = '#!/bin/sh\n[ "$1" = --version ] && echo "ptoas 0.57" && exit\n'
+    text += 'exec "$ASCEND_HOME_PATH/bin/ccec" -shared -I"$ASCEND_HOME_PATH/include" -x c++ "$1" -o "$3"\n'
+    write(site.ptoas / "ptoas/bin/ptoas", text, executable=True)
+    command = [site.ptoas / "ptoas.sh", write("k.pto", KERNEL), "-o", "k.so"]
+    assert run(*command) and standin.call("./k.so", "pto_isa") == [7]
+    assert codes(rejection(build.wrap, site.guard(), command)) == SHADOWED
+
+
+def generate(site):
+    build.wrap(site.guard(), [site.ptoas / "ptoas.sh", write("in.pto", GENERATED), "-o", "out.cpp"], check=True)
+    return "// spliced\n" + Path("out.cpp").read_text()
+
+
+def kernel(site, source):
+    return [site.cann / "bin/ccec", "-shared", source, "-o", "k.so"]
+
+
+def test_a_plain_splice_of_ptoas_text_is_refused_and_a_derived_one_follows_the_pin(site):
+    standin.commit(site.project)
+    write("spliced.cpp", generate(site))
+    site.move_ptoas("0.58")
+    assert run(*kernel(site, "spliced.cpp")) and standin.call("./k.so", "ptoas") == [57]
+    for source in ("spliced.cpp", write("outer.cpp", '#include "spliced.cpp"\n')):
+        report = rejection(build.wrap, site.guard(), kernel(site, source))
+        assert codes(report) == UNVERIFIED and "build.derive" in report.findings[0].fix
+    old = Path("spliced.cpp").read_text()
+    for taken in ([], ["spliced.cpp"]):
+        assert codes(rejection(build.derive, site.guard(), "laundered.cpp", old, taken)) == UNVERIFIED
+
+    build.derive(site.guard(), "spliced.cpp", generate(site), ["out.cpp"])
+    build.wrap(site.guard(strict=True), kernel(site, "outer.cpp"), check=True)
+    assert standin.call("./k.so", "ptoas") == [58]
+    site.move_ptoas("0.59")
+    assert codes(rejection(build.wrap, site.guard(), kernel(site, "spliced.cpp"))) == {("stale", "ptoas")}
+
+
+@pytest.mark.parametrize(
+    ("git", "place", "pinned", "passes"),
+    [
+        ("tracked", "k.cpp", "0.57", True),
+        ("untracked", "k.cpp", None, True),
+        ("untracked", ".venv/lib/site-packages/p/k.cpp", "0.57", True),
+        ("none", "k.cpp", "0.57", True),
+        ("none", "../k.cpp", "0.57", False),
+    ],
+)
+def test_whose_source_with_ptoas_helper_it_is(site, git, place, pinned, passes):
+    site.pin(ptoas=pinned)
+    if git == "untracked":
+        standin.commit(site.project)
+    write(place, HELPER)
+    if git == "tracked":
+        standin.commit(site.project)
+    cli("wrap", "--platform", "a2a3", "--", *kernel(site, place), status=0 if passes else 3)
+
+
+def test_a_splice_in_a_cmake_target(site):
+    site.cmake(f"""
+        file(WRITE ${{CMAKE_BINARY_DIR}}/spliced.cpp "{HELPER}")
+        add_library(k SHARED ${{CMAKE_BINARY_DIR}}/spliced.cpp)
+        pinguard_target(k ARTIFACT kernel)
+    """)
+    assert "spliced.cpp has code from ptoas" in site.configure().build(status="fail").text
+
+
+@pytest.mark.parametrize(
+    ("attributes", "options", "passes"),
+    [
+        ("", [], {"a2a3"}),
+        ('attributes {pto.target_arch = "a2a3"}', [], {"a2a3"}),
+        ('attributes {pto.target_arch = "a5"}', [], {"a5"}),
+        ("", ["--pto-arch", "a5"], {"a5"}),
+    ],
+)
+def test_the_chip_of_a_module_with_no_option(site, attributes, options, passes):
+    module = write("k.pto", f"module {attributes} {{\n  func.func @k() {{ return }}\n}}\n")
+    command = [site.ptoas / "ptoas.sh", module, "-o", "k.cpp", *options]
+    for platform in {"a2a3", "a5"} - passes:
+        assert codes(rejection(build.wrap, site.guard(platform), command)) == {("wrong-target", "wrong-target")}
+    for platform in passes:
+        build.wrap(site.guard(platform), command, check=True)
+        assert pinguard.read_stamps("k.cpp")[0]["platforms"] == [platform]
