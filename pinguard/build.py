@@ -95,7 +95,7 @@ def wrap(
     """Runs one build step and stamps what it wrote. `options` and the result are those of `subprocess.run`.
 
     With `reuse`, the command is skipped if its output is already what it would write. The `output` and the `inputs` may
-    be folders. `scratch` is a folder in which the command keeps state of its own, and `stateless` says that it keeps none.
+    be folders. `scratch` is a folder in which the command keeps state, and `stateless` says that it keeps none.
     """
     options = _run_options(options)
     must_succeed = options.pop("check", False)

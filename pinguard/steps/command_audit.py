@@ -143,7 +143,9 @@ class CommandAudit(Audit):
         compiles = self.intent.compiles or self.intent.script_compiles
         self._named = _NamedFiles(job, "" if reads_its_output else job.output, compiles)
         flags, generator = self.intent.flags, self.intent.generator
-        super().__init__(context, job.written, self._named.sure_inputs, flags, generator, job.output, self.intent.program)
+        super().__init__(
+            context, job.written, self._named.sure_inputs, flags, generator, job.output, self.intent.program
+        )
         if self.intent.script_compiles:
             self.use_every_pin()
         self.check(self.check_command(self.intent.started, self._named.paths))

@@ -197,7 +197,9 @@ class StepWithFolders(Step):
     def _require_no_unknown_state(self, audit: Audit, package: Binary) -> None:
         if manifest.is_an_operator_package(self.job.output) and (change := self._what_has_changed(audit, package)):
             problem = f"{change}, and whether the script has kept kernels of its last run is unknown"
-            fix = "name its build folder with --scratch (scratch=), or give --stateless (stateless=True) if it keeps none"
+            fix = (
+                "name its build folder with --scratch (scratch=), or give --stateless (stateless=True) if it keeps none"
+            )
             audit.lacks_evidence(problem, fix)
 
     def _prepare(self, earlier: Record | None) -> Prepared:

@@ -99,7 +99,9 @@ def _of_a_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> 
         return []
     if shadows := audit.other_installs([path]):
         return shadows
-    return audit.of_a_needed_library(path, found) if found.stamps else _of_an_unstamped_library(path, found, audit, line)
+    return (
+        audit.of_a_needed_library(path, found) if found.stamps else _of_an_unstamped_library(path, found, audit, line)
+    )
 
 
 def without_own_lto(taken: inputs.Inputs, project: Project) -> inputs.Inputs:

@@ -221,7 +221,9 @@ class _Requests:
         self.temporary = [files.temporary_in(scratch) for _ in range(3)]
         self._args = line.args
         self.header_list, self.linker_list, self.report = self.temporary
-        self.has_a_device_pass = bool(line.sources) and line.has_a_device_pass
+        has_a_device_pass = bool(line.sources) and line.has_a_device_pass
+        self.variables = depfile.request_report(self.report) if has_a_device_pass or not line.is_known_tool else {}
+        self.device_report = self.report if has_a_device_pass else ""
         if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:
             self._args, self.header_list = depfile.request(line, self.header_list)
         self._surely_takes_them = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
@@ -285,18 +287,17 @@ def run(
 ) -> Ran:
     """`options` are those of subprocess.run."""
     requests, began = _Requests(line, scratch), time.time_ns()
-    asking = depfile.request_report(requests.report) if requests.has_a_device_pass or not line.is_known_tool else {}
-    of_the_devices = requests.report if requests.has_a_device_pass else ""
-    if cache and of_the_devices:
+    if cache and requests.device_report:
         cache.avoid_direct_mode()  # such a hit starts no compiler
     try:
         while True:
             for path in (requests.header_list, requests.linker_list, requests.report):
                 files.remove(path)
             args, base = requests.command(), dict(environment_of(options))
-            running = cache.running(args, requests.header_list, of_the_devices) if cache else nullcontext((args, base))
+            lists = requests.header_list, requests.device_report
+            running = cache.running(args, *lists) if cache else nullcontext((args, base))
             with running as (command, environment):
-                keywords = {**options, "env": {**environment, **asking}}
+                keywords = {**options, "env": {**environment, **requests.variables}}
                 held = _HeldRun(command, keywords, requests.streams_to_hold_back(), scratch)
             if not requests.drop_refused(held):
                 break
@@ -308,7 +309,7 @@ def run(
         reported = depfile.read_report(requests.report)
         has_several = len(line.sources) > 1 and line.takes_compiler_options and not held.result.returncode
         hosts = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
-        headers = _with_the_devices(line, hosts, reported if of_the_devices else None, requests.header_list)
+        headers = _with_the_devices(line, hosts, depfile.read_report(requests.device_report), requests.header_list)
         depfile.pass_on(line, requests.header_list)
         paths = include_path.absolute(line, line.environment(base), headers)
         return Ran(
@@ -317,7 +318,7 @@ def run(
             headers=list(dict.fromkeys(paths)) or None,
             spellings={path: name for path, name in zip(paths, headers) if not name.startswith("/")},
             linked=linked,
-            lacks_device_headers=requests.has_a_device_pass and reported is None,
+            lacks_device_headers=bool(requests.device_report) and reported is None,
             report=None if headers else reported,
         )
     finally:

@@ -33,7 +33,16 @@ def core(site, path, compiler="c++"):
 
 
 def link(library, output="k.so"):
-    return ["-shared", "-fPIC", "main.cpp", f"-L{library.parent}", f"-Wl,-rpath,{library.parent}", "-lcore", "-o", output]
+    return [
+        "-shared",
+        "-fPIC",
+        "main.cpp",
+        f"-L{library.parent}",
+        f"-Wl,-rpath,{library.parent}",
+        "-lcore",
+        "-o",
+        output,
+    ]
 
 
 @pytest.mark.parametrize("name", ["libcore.a", "libcore.so"])
