@@ -179,17 +179,16 @@ def test_a_signature_with_a_month_in_place_of_a_date_names_that_compiler(site):
 
 
 @pytest.mark.parametrize("silent", ["output", "compiler"])
-def test_with_no_signature_to_compare_it_warns_or_is_unverified(site, silent):
+def test_with_no_signature_to_compare_it_is_unverified(site, silent):
     need("sed")
     if silent == "output":
         write(site.cann / "bin/signature.s", "")
     else:
         run("sed", "-i", "/--version/d", site.cann / "bin/ccec")
     wrap = ("wrap", "--platform", "a2a3")
-    assert "is unknown" in cli(*wrap, "--", *image(site)).stderr
-    shutil.move("image.o", "warned.o")
-    assert "unverified" in cli(*wrap, "--strict", "--", *image(site), status=3).stderr
-    assert site.guard().verify("warned.o").ok and not os.path.exists("image.o")
+    assert "unverified" in cli(*wrap, "--", *image(site), status=3).stderr and not os.path.exists("image.o")
+    assert "is unknown" in cli(*wrap, "--", *image(site), env={**os.environ, "PINGUARD_WAIVE": "unverified"}).stderr
+    assert site.guard().verify("image.o").ok
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import ROOT, as_aicore, cli, cli_json, codes, rejection, run, write
+from support import ROOT, as_aicore, cli, cli_json, codes, rejection, run, variants, write
 
 VENDOR, KERNELS = Path("custom_ops/vendors/custom"), "op_impl/ai_core/tbe/kernel"
 SCRIPT = ["bash", "csrc/build.sh", "ascend910b", "custom_ops"]
@@ -77,6 +77,40 @@ def test_an_edit_and_a_move_of_cann_are_stale_and_one_build_leaves_only_new_kern
     assert codes(rejection(guard().require, VENDOR)) == {("drift", "cann")}
     wrap(check=True)
     assert kernels() == [[2, 910]] and guard().require(VENDOR).ok and not saved()
+
+
+@variants("change", quick=["edit"], every=["edit", "cann", "edit with no sources"])
+def test_a_change_with_no_scratch_folder_is_refused_and_both_fixes_work(project, change):
+    if "no sources" in change:
+        write("pins.toml", Path("pins.toml").read_text().replace("sources =", "#"))
+    for _ in range(2):
+        wrap(scratch=None, check=True)
+    if change == "cann":
+        project.link_cann("9.1.0")
+    else:
+        edit(2)
+    new = [[1, 910]] if change == "cann" else [[2, 900]]
+    report = rejection(wrap, scratch=None)
+    assert codes(report) == {("unverified", "unverified")} and "--stateless" in report.findings[0].fix
+    assert kernels() == [[1, 900]]
+    wrap(["sh", "-c", f"rm -r csrc/build && {' '.join(SCRIPT)}"], scratch=None, stateless=True, check=True)
+    assert kernels() == new
+    with pytest.raises(pinguard.PinguardError, match="only one of the two"):
+        wrap(stateless=True)
+    shutil.rmtree("csrc/build")
+    wrap(check=True)
+    assert kernels() == new and guard(strict=True).require(VENDOR).ok
+
+
+def test_a_header_that_a_compiler_of_the_script_reports(project):
+    write("pins.toml", f'{Path("pins.toml").read_text()}pto-isa = "{project.old}"\n')
+    source = Path("csrc/ops/add.cpp")
+    write(source, "#include <pto/pto-inst.hpp>\n" + source.read_text().replace("1;", "PTO_VALUE;"))
+    project.env.setenv("CPATH", f"{project.cann}/include")
+    assert codes(rejection(wrap)) == {("shadowed", "pto-isa")} and not VENDOR.exists()
+    project.env.setenv("CPATH", f"{project.isa}/include")
+    wrap(check=True)
+    assert kernels() == [[40, 900]] and guard(strict=True).require(VENDOR).ok
 
 
 def test_the_recipe_reaches_a_user_who_installs_its_wheel_elsewhere(project):
@@ -265,6 +299,15 @@ def test_a_file_that_is_saved_during_a_build_is_set_aside_and_named_and_old_kern
     edit(3)
     assert not quick().stderr and len(saved()) == 3 and len(list(Path("out").rglob("*"))) == 3
     assert "1 ok, 0 rejected" in cli("verify", ".").stdout
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_file_that_is_saved_into_the_scratch_folder_during_a_run_is_not_lost(project, status):
+    quick()
+    edit(2)
+    said = quick(f"echo mine > work/notes.txt; exit {status}", status=status).stderr
+    edit(3)
+    assert "notes.txt" in said + quick().stderr and saved() == {"notes.txt": "mine\n"}
 
 
 def test_an_older_file_does_not_replace_one_that_is_saved_during_a_build_that_fails(project):

@@ -155,13 +155,11 @@ def test_a_ccec_or_ptoas_of_another_install_is_refused_before_it_runs(site):
     ['-MD) echo "error: unknown argument -MD" >&2; exit 1;;', "-MD|-MF|*.tmp) ;;"],
     ids=["refuses", "ignores"],
 )
-def test_a_compiler_that_cannot_write_dependencies_warns_or_is_unverified(site, handling):
+def test_a_compiler_that_cannot_write_dependencies_is_unverified(site, handling):
     script = f'#!/bin/sh\nfor w; do shift; case $w in {handling} *) set -- "$@" "$w";; esac; done\nexec c++ "$@"\n'
     write(site.cann / "bin/ccec", script, executable=True)
-    text = cli("wrap", "--platform", "a2a3", "--", *site.ccec()).stderr
+    text = cli("wrap", "--platform", "a2a3", "--", *site.ccec(), status=3).stderr
     assert "no dependency output" in text and "unknown argument" not in text
-    site.guard().require("k.o")
-    assert "unverified" in cli("wrap", "--platform", "a2a3", "--strict", "--", *site.ccec(), status=3).stderr
     assert not (site.project / "k.o").exists()
 
 
@@ -215,6 +213,7 @@ def test_an_unstamped_object_fails_the_link_and_a_waiver_is_recorded_for_good(si
 def test_a_third_partys_archive_links_but_a_half_stamped_one_does_not(site):
     run("c++", "-c", "-fPIC", write("bare.cpp", "int bare;"), "-o", "bare.o")
     run("ar", "rcs", "libthird.a", "bare.o")
+    site.pin(head='third-party = ["libthird.a"]')
     site.one_library(f"target_link_libraries(host_runtime PRIVATE {site.project}/libthird.a)")
     folder = site.built()
     old_object(site)

@@ -135,12 +135,12 @@ def test_one_that_is_made_without_an_o_has_a_record(site):
 def test_one_with_no_record_is_refused(site):
     jit = Jit(site)
     jit.precompile(way="plain")
-    assert jit.refusal() == {("unstamped", "unstamped")}
+    assert jit.refusal() == {("unverified", "unverified")}
     jit.precompile()
     assert jit.values() == [1, 40]
     shutil.copytree(site.project, site.top / "copy")  # its record speaks of the original's headers
     site.env.chdir(site.top / "copy")
-    assert jit.refusal() == {("unstamped", "unstamped")}
+    assert jit.refusal() == {("unverified", "unverified")}
 
 
 @pytest.mark.parametrize("option", ["-fmodule-file=m=m.pcm", "-fprebuilt-module-path=."])

@@ -83,13 +83,10 @@ def test_a_word_that_only_looks_like_a_program_is_none(site):
     assert pinguard.read_stamps("gcc") == pinguard.read_stamps("ccec")
 
 
-@pytest.mark.parametrize("hidden", ["script", "shell"])
-def test_a_compile_out_of_sight_warns_or_is_unverified(site, hidden):
-    text = " ".join(site.ccec())
-    command = ["sh", "-c", text] if hidden == "shell" else [write("build.sh", f"#!/bin/sh\n{text}\n", executable=True)]
-    with pytest.warns(UserWarning, match="which headers it read is unknown"):
-        build.wrap(site.guard(), command, output="k.o", check=True)
-    assert codes(rejection(build.wrap, site.guard(strict=True), command, output="k.o")) == {("unverified",) * 2}
+def test_a_compile_behind_a_shell_needs_a_compiler_that_reports(site):
+    reports, silent = " ".join(site.ccec()), "g++ -c -DCCEC_VALUE=1 k.cpp -o k.o"
+    build.wrap(site.guard(strict=True), ["sh", "-c", reports], output="k.o", check=True)
+    assert codes(rejection(build.wrap, site.guard(), ["sh", "-c", silent], output="k.o")) == {("unverified",) * 2}
 
 
 def test_key_tells_apart_options_that_choose_a_file_but_not_checkouts(make_site):
@@ -132,9 +129,7 @@ def test_after_source_a_bare_name_is_unknown_and_a_word_in_an_echo_is_no_program
     write("env.sh", f"PATH={first_on_path(site, 'cann', 'ptoas')}")
     options = {"output": "g.cpp", "env": {**os.environ, "PATH": first_on_path(site, "cann-9.1.0", "other")}}
     command = ["sh", "-c", ". ./env.sh && ptoas add.pto -o g.cpp"]
-    with pytest.warns(UserWarning, match="which ptoas it runs is unknown"):
-        build.wrap(site.guard(), command, check=True, **options)
-    assert codes(rejection(build.wrap, site.guard(strict=True), command, **options)) == {("unverified",) * 2}
+    assert codes(rejection(build.wrap, site.guard(), command, **options)) == {("unverified",) * 2}
     command[2] = f". ./env.sh; echo running ptoas; {site.ptoas}/ptoas.sh add.pto -o g.cpp"
     build.wrap(site.guard(strict=True), command, check=True, **options)
 
