@@ -20,6 +20,7 @@ _SEARCHED_ANYWAY = "/usr/local/include"
 
 # Why a header is misplaced
 UNUSED, OUTSIDE, OTHER_INSTALL, IGNORED, LOOKALIKE = "unused", "outside", "other-install", "ignored", "lookalike"
+UNHASHED = "unhashed"  # in a checkout, and outside its `headers`. That is fine if it is as the commit has it
 
 
 def _is_allowed(path: str, globs: Sequence[str]) -> bool:
@@ -187,9 +188,18 @@ class HeaderCheck:
             prefix = self._copy_prefix(path, one, bool(toolkit))
             if prefix is not None and (toolkit or not self._is_own(path, prefix, one.pin, one.root)):
                 return Misplaced(one.pin, path, OUTSIDE if one.used else UNUSED)
+            if self._is_unhashed(path, one):
+                return Misplaced(one.pin, path, UNHASHED)
         if toolkit and toolkit.pinned and not (toolkit.used and _inside(path, toolkit.folders)):
             return Misplaced(toolkit.pin, path, OTHER_INSTALL if toolkit.used else UNUSED)
         return None
+
+    def _is_unhashed(self, path: str, checkout: PinHeaders) -> bool:
+        """Not a file of a project that is the checkout itself, or lies in it."""
+        if not (checkout.used and checkout.files and _inside(path, (checkout.root,))):
+            return False
+        is_own = any(_inside(path, (home,)) and len(home) >= len(checkout.root) for home in self._project)
+        return not is_own and os.access(checkout.root + "/.git", os.F_OK)
 
     def _copy_prefix(self, path: str, checkout: PinHeaders, in_toolkit: bool) -> str | None:
         """The folder that `path` lies in, if the rest of it is named like one of the pin's headers."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from pinguard.base import files
 from pinguard.base.findings import Finding
+from pinguard.base.git import Git, GitError
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.command.mentions import Mention
 from pinguard.pins import kinds
@@ -14,7 +15,7 @@ from pinguard.pins.kinds.checkout import PTO_ISA
 from pinguard.pins.kinds.kind import Kind
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
-from pinguard.steps.pin_headers import IGNORED, LOOKALIKE, OTHER_INSTALL, UNUSED, HeaderCheck, Misplaced, PinHeaders
+from pinguard.steps.pin_headers import IGNORED, LOOKALIKE, OTHER_INSTALL, UNHASHED, UNUSED, HeaderCheck, Misplaced, PinHeaders
 from pinguard.steps.plan import Plan
 
 
@@ -48,6 +49,16 @@ def _unpinned_checkout(path: str, plan: Plan) -> str:
     return next((path.rpartition(one)[0] for one in namespaces if one in path), "")
 
 
+def _not_as_committed(root: str, paths: list[str]) -> list[str]:
+    names = {os.path.relpath(path, root): path for path in paths}
+    options = ("-z", "--no-renames", "--ignored", "--untracked-files=all")
+    try:
+        differing = Git(root).entries("--literal-pathspecs", "status", *options, "--", *names)
+    except GitError:
+        return paths
+    return [f"{root}/{entry[3:]}" for entry in differing]
+
+
 def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[Finding]:
     """One finding for each pin and cause: a kernel reads five hundred headers."""
     groups: dict[tuple[str, str, str], list[str]] = {}
@@ -55,7 +66,10 @@ def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[F
         unpinned = _unpinned_checkout(path, plan) if why == LOOKALIKE else ""
         groups.setdefault((name, why, unpinned), []).append(path)
     findings = []
-    for (name, why, unpinned), paths in groups.items():
+    for (name, why, unpinned), found in groups.items():
+        paths = _not_as_committed(plan.used[name].root, found) if why == UNHASHED else found
+        if not paths:
+            continue
         read = f"the compiler read {paths[0]}" + (f" (and {len(paths) - 1} more)" if len(paths) > 1 else "")
         root = plan.used[name].root if name in plan.used else None
         if name in plan.provided:
@@ -76,6 +90,9 @@ def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[F
         elif why == IGNORED:
             reason = f"{read}, which git ignores, so no commit of {name} says what it holds"
             fix = f"generate it in your own build folder, or leave its folder out of `headers` of {name} in pins.toml"
+        elif why == UNHASHED:
+            reason = f"{read}, which lies in the checkout of {name} and is not as its commit has it"
+            fix = "undo the edit, or move the file into your project"
         elif why == OTHER_INSTALL:
             reason = f"{read}, of another {kinds.of(name).title} than {root}"
             fix = f"take the include paths from {root}"

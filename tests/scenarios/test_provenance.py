@@ -254,3 +254,14 @@ def test_canns_own_header_is_a_shadow_whatever_the_pin_is_called(site, name):
     site.kernel("fine.o", "-isystem", site.cann / "include")
     write("k.cpp", KERNEL + "#include <pto/only_cann.hpp>\n")
     assert shadow(site, "-isystem", site.cann / "include") == (name, str(header))
+
+
+def test_a_file_of_the_checkout_outside_its_headers_must_be_the_commits(site):
+    common = write(site.isa / "tests/common.h", "#define COMMON 1\n")
+    site.move_isa(standin.commit(site.isa))
+    write("k.cpp", f'#include "{common}"\n')
+    site.kernel()
+    write(common, "#define COMMON 2\n")
+    assert shadow(site) == ("pto-isa", str(common))
+    standin.git(site.isa, "checkout", "--", common)
+    site.kernel()
