@@ -15,7 +15,16 @@ from pinguard.pins.kinds.checkout import PTO_ISA
 from pinguard.pins.kinds.kind import Kind
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
-from pinguard.steps.pin_headers import IGNORED, LOOKALIKE, OTHER_INSTALL, UNHASHED, UNUSED, HeaderCheck, Misplaced, PinHeaders
+from pinguard.steps.pin_headers import (
+    IGNORED,
+    LOOKALIKE,
+    OTHER_INSTALL,
+    UNHASHED,
+    UNUSED,
+    HeaderCheck,
+    Misplaced,
+    PinHeaders,
+)
 from pinguard.steps.plan import Plan
 
 

@@ -1,7 +1,6 @@
 """Kernels that are embedded in host libraries, and the signature of the compiler that made them."""
 
 import os
-import shutil
 
 import pytest
 

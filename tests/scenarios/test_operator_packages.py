@@ -107,7 +107,7 @@ def test_a_header_that_a_compiler_of_the_script_reports(project):
     source = Path("csrc/ops/add.cpp")
     write(source, "#include <pto/pto-inst.hpp>\n" + source.read_text().replace("1;", "PTO_VALUE;"))
     project.env.setenv("CPATH", f"{project.cann}/include")
-    assert codes(rejection(wrap)) == {("shadowed", "pto-isa")} and not VENDOR.exists()
+    assert codes(rejection(wrap)) == {("shadowed", "pto-isa")} and not kernels()
     project.env.setenv("CPATH", f"{project.isa}/include")
     wrap(check=True)
     assert kernels() == [[40, 900]] and guard(strict=True).require(VENDOR).ok
