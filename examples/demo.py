@@ -71,6 +71,23 @@ def expectation(isa: int, cann: int, ptoas: int) -> str:
     return f"runtime: pto-isa {isa}, CANN {cann}   kernel: pto-isa {isa}, ccec {cann}, ptoas {ptoas}"
 
 
+def a_lesson(top: Path) -> None:
+    print('\n5. The project takes the rules that pinguard ships, with rules-from = ["pinguard:pto"].')
+    pins = Path("project/pins.toml")
+    pins.write_text(pins.read_text().replace("[pins]", 'rules-from = ["pinguard:pto"]\n[pins]'))
+    guard = pinguard.Guard(pins, platform="a5")
+    command = [top / "cann/bin/ccec", "-c", "--cce-aicore-only", "--cce-aicore-arch=dav-c310-vec"]
+    command += [f"-I{top}/pto-isa/include", "a5/add.cpp", "-o", "add.o"]
+    try:
+        pinguard.build.wrap(guard, command, check=True)
+        sys.exit("the a5 kernel should have been refused")
+    except pinguard.Rejected as error:
+        print(textwrap.indent(str(error), "  | "))
+    pinguard.build.wrap(guard, [*command, "-mllvm", "-cce-vf-aa-between-iters=true"], check=True)
+    guard.require("add.o")
+    print("  With that flag, the kernel builds and passes.")
+
+
 def main(top: Path) -> None:
     os.chdir(top)
     shutil.copytree(HERE / "runtime", "project")
@@ -105,6 +122,8 @@ def main(top: Path) -> None:
     pin(new, '["9.1.0", "9.1.1"]', "0.57")
     standin.make_ptoas(top / "ptoas", "0.57")
     after("4. The ptoas pin moves, which concerns kernels alone.", 48, 911, 57)
+
+    a_lesson(top)
 
 
 if __name__ == "__main__":

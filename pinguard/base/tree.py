@@ -91,16 +91,24 @@ def _is_staged_as_it_is(tree: Tree, top: str, submodule: str) -> bool:
 
 
 def has_an_old_submodule(tree: Tree, submodule: str, path: str) -> bool:
-    """Whether the file `path` in it may not be as the staged commit has it. Work on top of that commit is fine."""
+    """Whether the file `path` in it may not be as the staged commit has it. Work on top of that commit is fine.
+
+    Raises `Unreadable` if that takes git, and git does not answer.
+    """
     top = nearest(os.path.dirname(submodule), ".git")
     if not (top and os.path.lexists(os.path.join(submodule, ".git"))) or _is_staged_as_it_is(tree, top, submodule):
         return False
     from pinguard.base.git import Git, GitError  # a load must not pay for subprocess
 
+    git, name = Git(submodule), os.path.relpath(os.path.realpath(path), os.path.realpath(submodule))
     try:
-        staged, git = tree.gitlink(submodule), Git(submodule)
-        name = os.path.relpath(os.path.realpath(path), os.path.realpath(submodule))
-        is_ahead = git.run("merge-base", "--is-ancestor", staged, "HEAD").returncode == 0
-        return not is_ahead and git.run("diff", "--quiet", staged, "HEAD", "--", name).returncode != 0
-    except (Unreadable, GitError):
-        return False  # it is no submodule any more, or this machine has no git
+        entries = Git(top, tree.index).staged(os.path.relpath(submodule, top))
+        return any(
+            git.run("merge-base", "--is-ancestor", entry.object_id, "HEAD").returncode
+            and git.run("diff", "--quiet", entry.object_id, "HEAD", "--", name).returncode
+            for entry in entries
+            if entry.mode == GITLINK
+        )
+    except GitError as error:
+        problem = f"whether the submodule {files.shown(submodule)} is up to date is unknown, since {error}"
+        raise Unreadable(f"{problem}; {error.fix or 'repair the repository'}") from None

@@ -84,7 +84,7 @@ def _staged_tree() -> Tree:
     return _Staged(top, index or None)
 
 
-class _Outcome(NamedTuple):
+class Outcome(NamedTuple):
     findings: list[Finding]
     skipped: list[Finding]  # rules and patterns that had nothing to run on
 
@@ -144,9 +144,7 @@ def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]
             yield path, text
 
 
-def _check_files(
-    pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str], outcome: _Outcome
-) -> None:
+def _check_files(pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str], outcome: Outcome) -> None:
     if rule.origin:  # it may well be about files that this project lacks, and must not follow a link out of it
         top = os.path.realpath(pins.folder)
         paths = [path for path in paths if files.is_under(os.path.realpath(path), top)]
@@ -169,9 +167,22 @@ def repository_of(pin: Pin, toolchain: Toolchain) -> str | None:
     return checkout or (mirror if os.path.isdir(mirror) and Git(mirror).resolve(pin.accepts[0]) else None)
 
 
-def _check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str]) -> _Outcome:
+def of_histories(pins: Pins, toolchain: Toolchain) -> Outcome:
+    """By the rules about what a pinned commit must contain."""
+    outcome = Outcome([], [])
+    for rule in pins.rules:
+        for pin in pins.values_for(rule) if rule.action.needs_history else ():
+            if repository := repository_of(pin, toolchain):
+                outcome.findings.extend(rule.look(repository, pin.accepts[0]))
+            else:
+                fix = f"git submodule update --init {files.shown(pin.path)}" if pin.submodule else "pinguard sync"
+                outcome.skipped.append(_skip(rule, f"there is no checkout of {pin.name}", fix))
+    return outcome
+
+
+def _check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str]) -> Outcome:
     """With `only`, file rules look at those files and folders alone."""
-    outcome = _Outcome([], [])
+    outcome = of_histories(pins, toolchain)
     listing = cache(tree.list)
     lists = (pins.sources, *(own for _, own in pins.source_overrides))
     for glob in dict.fromkeys(glob for one in lists for glob in one or ()):
@@ -183,14 +194,6 @@ def _check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str]) 
             continue
         if rule.action.handles("on_file"):
             _check_files(pins, rule, tree, paths_of(pins, rule.action.paths, listing), only, outcome)
-        if rule.action.needs_history:
-            for pin in pins.values_for(rule):
-                repository = repository_of(pin, toolchain)
-                if repository is None:
-                    fix = f"git submodule update --init {files.shown(pin.path)}" if pin.submodule else "pinguard sync"
-                    outcome.skipped.append(_skip(rule, f"there is no checkout of {pin.name}", fix))
-                else:
-                    outcome.findings.extend(rule.look(repository, pin.accepts[0]))
     return outcome
 
 

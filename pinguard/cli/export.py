@@ -15,7 +15,7 @@ from pinguard.base.errors import PinguardError, warn
 from pinguard.base.folders import synced_folder
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.base.targets import Target, When
-from pinguard.cli import common, printing
+from pinguard.cli import check, common, printing
 from pinguard.judge.scope import Scope
 from pinguard.pins.document import SCHEMA
 from pinguard.pins.kinds import vendored
@@ -174,7 +174,9 @@ def run(args: Namespace) -> int:
     scope = common.scope(args)
     if args.format == "toml":
         pins = scope.pins._replace(rebuild=args.rebuild, rebuilds={}) if args.rebuild else scope.pins
-        sys.stdout.buffer.write(_as_toml(pins, Toolchain(scope.roots)).encode(errors="replace"))
+        toolchain = Toolchain(scope.roots)
+        scope.enforce(check.of_histories(pins, toolchain).findings)  # whoever gets the file has no history to ask
+        sys.stdout.buffer.write(_as_toml(pins, toolchain).encode(errors="replace"))
         return 0
     values = resolved(scope, args.artifact)
     if args.json or args.format == "json":

@@ -157,7 +157,13 @@ def named_file(field: Field, path: str, file: str, tree: Tree) -> str:
     except Unreadable as error:
         raise _why_unreadable(field, path, file, error) from None
     submodule = submodule_around(path, os.path.dirname(file))
-    if submodule and not files.is_under(file, submodule) and has_an_old_submodule(tree, submodule, path):
+    if not submodule or files.is_under(file, submodule):
+        return content
+    try:
+        is_old = has_an_old_submodule(tree, submodule, path)
+    except Unreadable as error:
+        raise field.error(str(error)) from None
+    if is_old:
         folder = files.shown(submodule)
         raise field.error(
             f"{files.shown(path)} is from an old checkout: the submodule {folder} is behind the commit that this"

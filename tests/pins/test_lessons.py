@@ -9,7 +9,7 @@ from pinguard.pins.load import load
 from pinguard.pins.rules import SETS
 
 import standin
-from support import ROOT, cli_json, rejection, run, write
+from support import ROOT, cli, cli_json, rejection, run, write
 
 REASONS = {rule.id: rule.reason for rule in load(str(ROOT / "pins.toml")).rules}
 ALIAS = ("-mllvm", "-cce-vf-aa-between-iters=true")
@@ -104,6 +104,7 @@ def test_simpler_must_contain_the_fix(site):
         write(site.pins, text.replace("6ebaf77156313aaeb5c9457c57b16c45b84ae7e8", commit))
         standin.check_out(site.top / "simpler", commit)
         assert broken(cli_json("check", status=None)) == check(site, "a5", "simpler") == expected
+        assert ("a5-vf-fix" in cli("export", "--format", "toml", status=len(expected)).stderr) is bool(expected)
         assert check(site, "a2a3", "simpler") == check(site, "a5") == set()
 
 

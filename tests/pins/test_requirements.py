@@ -140,6 +140,7 @@ def test_a_pin_in_a_submodule_that_is_behind_is_refused(monkeypatch):
     assert pinguard.Guard()
     standin.check_out(Path("runtime"), old)
     assert "run `git submodule update runtime`" in cli("key", "--platform", "a5", status=2).text
+    assert "install git" in cli("show", env={"PATH": ""}, status=2).text
     run("git", "submodule", "update", "runtime")
     with monkeypatch.context() as patch:
         patch.setattr(subprocess, "run", None)  # a load starts no process

@@ -1,6 +1,7 @@
 """Each recipe of the manual, as it stands there."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,10 +10,13 @@ import pybind11
 import standin
 from support import HOLDER, KERNEL, MARKED, ROOT, Tools, cli, python_headers, run, variants, write
 
-_SECTIONS = re.split(r"^#+ ", (ROOT / "docs/recipes.md").read_text(), flags=re.MULTILINE)[1:]
+MANUAL = (ROOT / "docs/recipes.md").read_text()
+_SECTIONS = re.split(r"^#+ ", MANUAL, flags=re.MULTILINE)[1:]
 RECIPES = {text.partition("\n")[0]: re.search(r"```(\w+)\n(.*?)```", text, re.DOTALL).groups() for text in _SECTIONS}
 HEAD = RECIPES.pop("Recipes")[1]
-SLOW = ("A pybind11 or nanobind module", "ascendc_library", "An embedded kernel")
+_, SWITCH = RECIPES.pop("A feature that is switched on at run time")
+INSTALLED = "A library for C++ users"
+SLOW = (INSTALLED, "A pybind11 or nanobind module", "ascendc_library", "An embedded kernel")
 
 
 def built(site, title):
@@ -48,3 +52,26 @@ def test_a_recipe_follows_a_move(site, title):
         library = built(site, title)
         assert standin.call(library, "image_isa" if is_device else "pto_isa") == [value]
         cli("verify", "--strict", library)
+
+
+def test_an_installed_library_is_judged_by_the_pins_that_came_with_it(site):
+    site.pin(head='rules-from = ["pinguard:ascend"]')
+    write("kernel.cpp", KERNEL)
+    built(site, INSTALLED)
+    run("cmake", "--install", site.top / "build", "--prefix", site.top / "prefix")
+    shutil.rmtree(site.project)
+    site.env.chdir(site.top / "prefix")
+    [command] = re.findall(r"^pinguard (verify .*)", MANUAL, re.MULTILINE)
+    cli(*command.split())
+    assert "devlib-rpath" in Path("share/ops/pins.toml").read_text()
+    site.link_cann("9.1.0")
+    assert "fix: rebuild it (install the build of ops for your CANN)" in cli(*command.split(), status=1).stdout
+
+
+def test_a_feature_is_switched_on_only_where_the_rules_allow_it(site):
+    site.pin(head='rules-from = ["pinguard:ascend"]\nfeatures = ["sdma"]')
+    write("k.cpp", '#include <stdio.h>\nextern "C" void enable_sdma() { puts("SDMA is on"); }')
+    site.library("libops.so", platform="a5", artifact="runtime")
+    assert "came with CANN 9.0" in run(sys.executable, "-c", SWITCH).stdout
+    standin.shared_library(site.cann / "lib64/libopapi.so", "void aclnnShmemSdmaStarsQuery(void) {}")
+    assert run(sys.executable, "-c", SWITCH).stdout == "SDMA is on\n"

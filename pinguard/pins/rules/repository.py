@@ -11,6 +11,7 @@ from pinguard.base import versions
 from pinguard.base.fields import Field
 from pinguard.base.identity import Identity
 from pinguard.pins.kinds.kind import Kind, Pin
+from pinguard.pins.rules import SETS
 from pinguard.pins.rules.action import Action, Breach
 
 _HASH_COMMENTS = (".py", ".pyi", ".sh", ".cmake", "CMakeLists.txt", ".toml", ".yml", ".yaml", "Makefile")
@@ -36,10 +37,16 @@ class _Search(Action):
         self.paths = tuple(os.path.normpath(path) for path in field["paths"].strings())
         if any(os.path.isabs(path) for path in self.paths):
             raise field["paths"].error("must be relative to pins.toml")
+        self._pattern = field["regex"].string()
         try:
-            self.regex = re.compile(field["regex"].string(), re.MULTILINE)
+            if field.file not in SETS:  # ours are tested, and a load never needs them compiled
+                re.compile(self._pattern, re.MULTILINE)
         except (re.error, OverflowError, RecursionError) as error:
             raise field["regex"].error(f"invalid regex: {error}") from None
+
+    @property
+    def regex(self) -> re.Pattern[str]:
+        return re.compile(self._pattern, re.MULTILINE)
 
 
 def _line_of(text: str, offset: int) -> int:
