@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from pinguard.base import files
 from pinguard.base.disk import Disk
-from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.errors import PinguardError, Unreadable, warn
 from pinguard.base.findings import BUILD_COMMAND, Finding, Report
 from pinguard.base.folders import HEADERS, KERNEL_MARK, MANIFEST, SIDECAR, is_cmakes_own
 from pinguard.base.globs import match_a_part
@@ -79,8 +79,10 @@ def _enters(path: str, disk: Disk) -> bool:
     )
 
 
-def _may_have_stamps(path: str) -> bool:
-    return not path.endswith(_NOT_OPENED) and os.path.exists(path) and (path.endswith(".a") or looks_binary(path))
+def _may_have_stamps(path: str, has_a_sidecar: bool) -> bool:
+    if has_a_sidecar:
+        return not path.endswith(".whl")
+    return not path.endswith(_NOT_OPENED) and os.path.isfile(path) and (path.endswith(".a") or looks_binary(path))
 
 
 def _products_below(top: str, disk: Disk) -> Iterator[Product]:
@@ -92,7 +94,7 @@ def _products_below(top: str, disk: Disk) -> Iterator[Product]:
         if MANIFEST in present:
             yield Product(folder[:-1], build_folder)
         else:
-            wanted = (name for name in names if name + SIDECAR in present or _may_have_stamps(folder + name))
+            wanted = (name for name in names if _may_have_stamps(folder + name, name + SIDECAR in present))
             yield from (Product(folder + name, build_folder) for name in wanted)
 
 
@@ -104,6 +106,8 @@ def products(pins: Pins, folders: Iterable[str] = (), exclude: Sequence[str] = (
         for product in sorted(_products_below(top, disk), key=lambda one: os.path.islink(one.path)):
             if not (match_a_part(product.path.removeprefix(top), exclude) or pins.is_a_third_partys(product.path)):
                 found.setdefault(os.path.realpath(product.path), product)
+    for folder, error in disk.unreadable.items():
+        warn(f"{files.shown(folder)} was not searched: {files.cause(error)}")
     return list(found.values())
 
 

@@ -60,7 +60,8 @@ def test_where_it_looks(site):
         os.symlink(target, link)
     shutil.copy(site.cann / "lib64/libascendcl.so", "unstamped.so")
     build.cached(site.guard(), site.ccec(), cache="kernels")
-    build.derive(site.guard(), "k.txt", b"text", inputs=[kernel])
+    for name in ("k.txt", "k.whl"):
+        build.derive(site.guard(), name, b"text", inputs=[kernel])
     site.pin(head='third-party = ["vendor"]')
     expected = {"k.o", "k.txt", "build/k.o", "build-far/k.o", f"{site.top}/beside/k.o", f"{site.top}/further/k.o"}
     assert set(verdicts("../further", "--exclude", "old")) == expected
