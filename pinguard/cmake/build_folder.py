@@ -27,7 +27,7 @@ class Folder:
         self.survey = self.path + "/survey"  # a `SurveyForProbe` with its watch
         self.plans = self.path + "/plans"  # a `SurveyForSteps`, of the same look at the toolchain
         self.commands = self.path + "/commands"  # a key file for each pinguard_command, and later its dependency file
-        self.archives = self.path + "/archives"  # for each configuration, the static libraries that are not guarded
+        self.archives = self.path + "/archives"  # for each configuration, the libraries that are not guarded
         self.guarded_files = self.path + "/products"  # for each configuration, the files of the guarded targets
         self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
         self.toolchain_at_init = self.path + "/toolchain-at-init"  # to tell whether a pin moved during the configure

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -14,7 +15,7 @@ from pinguard.base.folders import is_cmakes_own, nearest
 from pinguard.binaries.facts import COPY, UNACCOUNTED, Fact
 from pinguard.binaries.stamp import Stamp
 from pinguard.cmake import declared as declarations
-from pinguard.cmake import files_read, origins, start, static_library, sub_builds
+from pinguard.cmake import files_read, origins, start, sub_builds
 from pinguard.cmake.build_folder import Folder, cmake_target_files
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.origins import Origins
@@ -95,35 +96,27 @@ class CMakeProject(Project):
     def note_an_old_copy(self, output: str, seen: Iterable[Fact]) -> None:
         start.note_facts(self._folder, output, seen, adds=True)
 
-    @cached_property
-    def _unguarded(self) -> dict[str, str]:
-        """The file of each static library of the project that is not guarded, and its target."""
-        return {os.path.realpath(path): name for path, name in cmake_target_files(self._folder.archives).items()}
+    @property
+    def _fetched(self) -> list[str]:
+        """The folders into which FetchContent and CPM download."""
+        named = (self._declared.cache.get(name, "") for name in ("FETCHCONTENT_BASE_DIR", "CPM_SOURCE_CACHE"))
+        return [os.path.realpath(folder) for folder in named if os.path.isabs(folder)]
 
-    def _copied_from(self, archive: str) -> str | None:
-        """The unguarded target of which the archive has a member: it is a copy, or several merged into one."""
-        if not self._unguarded:
-            return None
-        objects = static_library.members(archive, lambda name, _: name.endswith((".o", ".obj")))
-        sizes = {hash(member): len(member) for member in objects}
-        any_size = set(sizes.values())
-        for path, target in self._unguarded.items():
-            if any(hash(member) in sizes for member in static_library.members(path, lambda _, size: size in any_size)):
-                return target
-        return None
-
-    def claim(self, archive: str) -> str:
-        if target := self._unguarded.get(os.path.realpath(archive)) or self._copied_from(archive):
-            return f"call pinguard_target({target}), or link that target by its name"
-        return self.fix_for_unstamped(archive, is_archive=True)
+    def is_downloaded(self, path: str) -> bool:
+        makers = sub_builds.makers(self._declared.sub_builds.values(), path)
+        is_fetched = any(files.is_under(path, folder) for folder in self._fetched)
+        return is_fetched or any(one.is_downloaded(self._folder.build_dir) for one in makers)
 
     def fix_for_unstamped(self, path: str, is_archive: bool = False) -> str:
+        for library, target in cmake_target_files(self._folder.archives).items():
+            if os.path.isfile(library) and os.path.isfile(path) and filecmp.cmp(library, path, shallow=False):
+                return f"call pinguard_target({target}), or link that target by its name"
         candidates = self._declared.sub_builds.values()
         makers = sub_builds.makers(candidates, path)
         is_inside = any(files.is_under(os.path.realpath(path), folder) for folder in self.folders)
         if not makers and is_inside and os.path.isfile(path):
             makers = sub_builds.originals(candidates, path)
-        if not makers or (is_archive and any(one.is_third_party for one in makers)):
+        if not makers:
             return ""
         return sub_builds.fix_for_unstamped(min(makers, key=lambda one: one.is_guarded), is_archive)
 

@@ -175,6 +175,6 @@ def answer(groups: list[Group], folder: Folder) -> str:
             token="" if stood_still else history.token,
         )
         script += cache_moves.saving(_with_the_start(history, cached, start.load(folder)))
-    script += _list_files([name for name in graph.archives if name not in libraries], folder.archives)
+    script += _list_files([name for name in graph.libraries if name not in libraries], folder.archives)
     script += _list_files(list(filter(graph.has_a_file, libraries)), folder.guarded_files)
     return script + _attach(libraries, graph, declared, survey, folder.store.id())

@@ -25,7 +25,8 @@ _ARCHIVE = r"""(?:(?<![^\s;,:="'>])(/[^;,]*?/))?\blib([\w.+-]+)\.a\b|(?<![\w-])-
 _FALSE = r"\$<(0|\$<BOOL:(0|OFF|NO|FALSE|N|IGNORE|[\w-]*NOTFOUND|)>|\$<NOT:(1|\$<BOOL:(1|ON|YES|TRUE|Y)>)>):"
 # How the names of the properties begin that say what a target compiles in, is linked with and passes on
 _PROPERTIES = {"CONTENT": ("LINK_LIBRARIES", "SOURCES"), "LINK": ("LINK_",), "INTERFACE": ("INTERFACE_", "IMPORTED_")}
-_LIBRARIES = ("STATIC_LIBRARY", "OBJECT_LIBRARY", "SHARED_LIBRARY")
+_WITH_A_FILE = ("STATIC_LIBRARY", "SHARED_LIBRARY")
+_LIBRARIES = (*_WITH_A_FILE, "OBJECT_LIBRARY")
 
 
 def _without_false(value: str) -> str:
@@ -52,10 +53,11 @@ class Graph:
             elif group.kind == "alias":
                 self._aliases.setdefault(group.one("name"), []).append(group.one("of"))
         own = {name: same[-1] for name, same in self._targets.items() if not same[-1].one("imported")}
+        self.libraries = [name for name, one in own.items() if one.one("type") in _WITH_A_FILE]
         self._compiled = {name for name, group in own.items() if group.one("type") in _LIBRARIES}
-        self.archives = [name for name, group in own.items() if group.one("type") == "STATIC_LIBRARY"]
+        archives = [name for name, group in own.items() if group.one("type") == "STATIC_LIBRARY"]
         self._by_file = {
-            own[name].one("ARCHIVE_OUTPUT_NAME") or own[name].one("OUTPUT_NAME") or name: name for name in self.archives
+            own[name].one("ARCHIVE_OUTPUT_NAME") or own[name].one("OUTPUT_NAME") or name: name for name in archives
         }
         self._known: dict[tuple[str, str], list[str]] = {}
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from pinguard.base import files, process
 from pinguard.base.digest import digest
-from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.base.folders import SIDECAR, is_cmakes_own
 from pinguard.binaries import archive, elf, reader, writer
@@ -22,15 +21,10 @@ from pinguard.steps.recorder import describe_output
 from pinguard.steps.sequence import explain
 
 
-def members(path: str, is_wanted: Callable[[str, int], bool]) -> Iterator[bytes]:
-    """The contents of an archive's members, as far as it can be read. `is_wanted` is given each one's name and size."""
+def _members(path: str, wanted: str) -> Iterator[bytes]:
+    """The contents of those of an archive's members that have this name, as far as it can be read."""
     with suppress(Unreadable), reader.Opened(path) as opened:
-        for member in reader.thin_members(path):
-            if (found := Disk().stat(member)) and is_wanted(os.path.basename(member), found.size):
-                yield files.read_bytes(member, 1 << 30)
-        for name, part in archive.members(opened.view):
-            if part and is_wanted(name, part.size):
-                yield b"".join(part.chunks())
+        yield from (b"".join(part.chunks()) for name, part in archive.members(opened.view) if part and name == wanted)
 
 
 def _toolkits_archives(plan: CompilePlan) -> Iterator[str]:
@@ -41,7 +35,7 @@ def _toolkits_archives(plan: CompilePlan) -> Iterator[str]:
 
 
 def _is_a_toolkits_member(name: str, data: bytes, plan: CompilePlan) -> bool:
-    return any(data in members(path, lambda member, _: member == name) for path in _toolkits_archives(plan))
+    return any(data in _members(path, name) for path in _toolkits_archives(plan))
 
 
 def _stamped_copies(words: list[str], plan: CompilePlan, scratch: str) -> dict[str, str]:
