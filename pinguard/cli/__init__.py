@@ -18,7 +18,7 @@ _USAGE_ERROR, _INTERNAL_ERROR = 2, 70
 
 def _run(words: list[str], rest: list[str]) -> int:
     if words[:1] == ["help"]:
-        words = [*words[1:2], "--help"]
+        words = [*(word for word in words[1:2] if not word.startswith("-")), "--help"]
     if words[:1] in ([], ["-h"], ["--help"], ["help"], ["--version"]):
         text = f"pinguard {__version__}" if "--version" in words else verbs.overview()
         print(text, file=sys.stdout if words else sys.stderr)

@@ -22,8 +22,7 @@ from pinguard.base.identity import Observation
 from pinguard.base.targets import DEFAULT_SOCS, SOME_A3, Chip, Target, is_simulator, onboard
 from pinguard.binaries import library, loader, manifest
 from pinguard.binaries.stamp import identity_to_dict
-from pinguard.judge import installed, needed_library, vendors
-from pinguard.judge.checker import check_toolchain
+from pinguard.judge import installed, machine, needed_library, vendors
 from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import Use, Verdict
 from pinguard.pins import kinds
@@ -189,15 +188,6 @@ def _installed(pin: Pin, toolchain: Toolchain) -> dict[str, Any]:
     return {**facts, **{key: value for key, value in details.items() if value}}
 
 
-def _against_the_pins(scope: Scope, toolchain: Toolchain, targets: list[Target], loading: bool) -> list[Finding]:
-    findings = []
-    for target in targets:
-        used = scope.pins.resolve(target)
-        seen = {name: toolchain.observe(pin) for name, pin in used.items() if loading or pin.is_stamped}
-        findings += check_toolchain(scope.pins, target, seen)
-    return findings
-
-
 def _status(report: Report, subject: str) -> str:
     for finding in report.findings:
         if finding.subject == subject:
@@ -205,12 +195,8 @@ def _status(report: Report, subject: str) -> str:
     return "ok"
 
 
-def _used(scope: Scope, targets: Iterable[Target]) -> list[Pin]:
-    return list(dict.fromkeys(pin for target in targets for pin in scope.pins.resolve(target).values()))
-
-
 def _damaged_packages(scope: Scope, toolchain: Toolchain, targets: Iterable[Target]) -> list[Finding]:
-    used = _used(scope, targets)
+    used = machine.used_by(scope.pins, targets)
     pins = {pin.name: pin for pin in used if isinstance(pin.kind, Package) and not pin.is_absent}
     return list(filter(None, (damage(pin, toolchain.observe(pin), used) for pin in pins.values())))
 
@@ -218,9 +204,9 @@ def _damaged_packages(scope: Scope, toolchain: Toolchain, targets: Iterable[Targ
 def _platform(
     scope: Scope, toolchain: Toolchain, targets: list[Target], damaged: list[Finding]
 ) -> tuple[dict[str, Any], Report]:
-    used = _used(scope, targets)
+    used = machine.used_by(scope.pins, targets)
     damaged = [one for one in damaged if any(pin.name == one.subject for pin in used)]
-    report = scope.report([*_against_the_pins(scope, toolchain, targets, loading=True), *damaged])
+    report = scope.report([*machine.for_targets(scope.pins, toolchain, targets), *damaged])
     pins = [
         {
             "name": pin.name,
@@ -236,7 +222,7 @@ def _platform(
     features = {}
     for feature in scope.pins.features:
         extended = [target._replace(features=target.features | {feature}) for target in targets]
-        obstacles = scope.report(_against_the_pins(scope, toolchain, extended, loading=False))
+        obstacles = scope.report(machine.for_targets(scope.pins, toolchain, extended, lambda pin: pin.is_stamped))
         # A feature's own obstacles come before those of the whole platform.
         blocking = [finding for finding in obstacles.findings if not finding.waived]
         blocking.sort(key=lambda finding: finding in report.findings)

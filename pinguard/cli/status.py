@@ -150,16 +150,18 @@ def _targets(scope: Scope, args: Namespace, checked: list[Checked]) -> dict[Targ
 
 
 def _of_the_machine(scope: Scope, toolchain: Toolchain, targets: dict[Target, bool]) -> list[Finding]:
+    """With no target to go by, an install is at fault if it suits no platform."""
     pins = scope.pins
     if targets:
-        return [one for target in targets for one in machine.for_target(pins, toolchain, target, targets[target])]
+        to_build = machine.for_targets(pins, toolchain, (target for target in targets if targets[target]))
+        return to_build + machine.with_nothing_to_build(pins, toolchain, targets)
     checker = Checker(scope, {name: toolchain.observe(pins.declared(name)) for name in pins.entries})
     return checker.machine_alone(RUNTIME, True) + checker.machine_alone(KERNEL, True)
 
 
 def _pin_rows(scope: Scope, toolchain: Toolchain, targets: Iterable[Target], report: Report) -> Iterator[Row]:
     """A value that is not met, but that nothing needs now, has no status."""
-    for pin in dict.fromkeys(pin for target in targets for pin in scope.pins.resolve(target).values()):
+    for pin in machine.used_by(scope.pins, targets):
         seen = toolchain.observe(pin)
         faults = (
             one for one in report.findings if (one.subject, one.expected, one.file) == (pin.name, pin.required, None)
@@ -201,7 +203,8 @@ def run(args: Namespace) -> int:
     print_table(("BINARIES", "IN", "BUILT FOR", "STATUS"), _binary_rows(checked))
     status = printing.report(report, False, most=NAMED)
     if not checked:
-        printing.lines([f"There is no stamped binary in {pins.folder}."])
+        selected = " for that target" if args.platform or args.artifact or args.feature else ""
+        printing.lines([f"There is no stamped binary{selected} in {pins.folder}."])
     elif not report.findings:
         print("Nothing is stale.")
     return status
