@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from pinguard.base import files, versions
 from pinguard.base.digest import digest, of_file
-from pinguard.base.disk import is_newer, watch_on
+from pinguard.base.disk import Disk, is_newer, watch_on
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.folders import MANIFEST
@@ -23,7 +23,7 @@ from pinguard.binaries.stamp import ARCHIVE, MAX_JSON_FILE, Binary, StampedSourc
 from pinguard.binaries.writer import merged
 from pinguard.freshness.check import Conditions, Decision
 from pinguard.freshness.record import Record
-from pinguard.freshness.snapshot import Snapshot
+from pinguard.freshness.snapshot import Snapshot, tracked_by_git
 from pinguard.freshness.sources import Sources
 from pinguard.judge import chips
 from pinguard.pins.kinds.cann import component_versions
@@ -43,6 +43,7 @@ from pinguard.steps.step import Prepared, Step
 
 # The whole environment differs between any two runs of pip, and would have all kernels compiled again each time.
 _DECIDES = re.compile(r"CC|CXX|SOC_VERSION|CMAKE_BUILD_TYPE|(C|CXX|CPP|LD)FLAGS")
+_NAME_ITS_STATE = "name the script's build folder with --scratch, or give --stateless if it keeps none"
 
 
 def _unsigned(path: str) -> Finding:
@@ -101,6 +102,21 @@ def _judge_the_files(audit: Audit, top: str, written: list[str], kept: Iterable[
         audit.enforce(one._replace(file=audit.name) for one in lacking)
 
 
+def _judge_old_twins(audit: Audit, written: list[str], began: int) -> None:
+    """With no earlier package to compare, compiled code that lay in the project before the run shows kept state."""
+    top, code = audit.pins.folder, {os.path.basename(path): path for path in filter(inputs.is_code, written)}
+
+    def enters(name: str) -> bool:
+        return not (name.endswith((".git", "-packages")) or manifest.is_stamped(f"{top}/{name}"))
+
+    namesakes = (f"{top}/{name}" for name in Disk().files_below(top, enters) if os.path.basename(name) in code)
+    old = (path for path in namesakes if not (is_newer(path, began) or reader.has_stamps(path)))
+    twins = {path for path in old if of_file(path) == of_file(code[os.path.basename(path)])}
+    if kept := sorted(twins - tracked_by_git(twins)):
+        problem = f"it holds a copy of {files.shown(kept[0])}, which is from before this run, so its origin is unknown"
+        audit.lacks_evidence(problem, _NAME_ITS_STATE)
+
+
 class StepWithFolders(Step):
     """Whether the output is a folder may show only once the command has run."""
 
@@ -108,6 +124,7 @@ class StepWithFolders(Step):
         if scratch and is_stateless:
             raise PinguardError("a command with a scratch folder is not stateless; give only one of the two")
         self._is_stateless, self._waived = is_stateless, sorted(context.scope.waived())
+        self._package: Binary | None = None  # the earlier output
         self._read_last_time: list[str] = []
         self._may_write_a_folder = bool(job.output)  # a compiler's -o names a file
         job = wrap.completed(job, context)
@@ -179,6 +196,9 @@ class StepWithFolders(Step):
             return manifest.read_manifest(self.job.output).binary
         return None
 
+    def _state_is_unknown(self) -> bool:
+        return not (self._scratch_folder or self._is_stateless) and manifest.is_an_operator_package(self.job.output)
+
     def _what_has_changed(self, audit: Audit, package: Binary) -> str:
         """Since the earlier package was built."""
         own = audit.plan.stamp
@@ -194,18 +214,12 @@ class StepWithFolders(Step):
         paths = (one.coverage.path(name) for one in snapshots for name in one.names)
         return next((f"{files.shown(path)} was written" for path in paths if is_newer(path, built)), "")
 
-    def _require_no_unknown_state(self, audit: Audit, package: Binary) -> None:
-        if manifest.is_an_operator_package(self.job.output) and (change := self._what_has_changed(audit, package)):
-            problem = f"{change}, and whether the script has kept kernels of its last run is unknown"
-            fix = (
-                "name its build folder with --scratch (scratch=), or give --stateless (stateless=True) if it keeps none"
-            )
-            audit.lacks_evidence(problem, fix)
-
     def _prepare(self, earlier: Record | None) -> Prepared:
-        prepared, package = super()._prepare(earlier), self._earlier_package()
-        if package and not (self._scratch_folder or self._is_stateless):
-            self._require_no_unknown_state(prepared.audit.full(), package)
+        prepared = super()._prepare(earlier)
+        self._package = package = self._earlier_package()
+        if package and self._state_is_unknown() and (change := self._what_has_changed(prepared.audit.full(), package)):
+            problem = f"{change}, and whether the script has kept kernels of its last run is unknown"
+            prepared.audit.full().lacks_evidence(problem, _NAME_ITS_STATE)
         if self._scratch_folder:
             named = (*prepared.audit.named(), *inputs.programs(self.job.line, self.job.environment))
             read = self._what_it_may_read(named)
@@ -249,7 +263,10 @@ class StepWithFolders(Step):
         audit = prepared.audit.full()
         audit.use_every_pin()
         reported = [path for path in audit.judge_the_report(ran) if not self._is_own(os.path.realpath(path))]
-        _judge_the_files(audit, self.job.output, *output.bring_other_code_back())
+        written, kept = output.bring_other_code_back()
+        _judge_the_files(audit, self.job.output, written, kept)
+        if not self._package and self._state_is_unknown():
+            _judge_old_twins(audit, [f"{self.job.output}/{name}" for name in written], ran.began)
         return audit.as_judged(ran, (*reported, *self._read_last_time))
 
     def _require_steady_sources(self, recorder: Recorder, read: Read) -> None:

@@ -61,12 +61,20 @@ def _is_needed(library: str, output: str) -> bool:
         return True
 
 
-def _lies_with_the_build(path: str, audit: Audit) -> bool:
+def _build_folder(beside: str, cwd: str, project: str) -> str | None:
+    """CMake's, or else the folder in which the command runs, unless that holds much else, as /tmp or a home does."""
+    is_general = os.path.dirname(cwd) == "/" or any(
+        files.is_under(one, cwd) for one in (project, os.path.expanduser("~"))
+    )
+    return nearest(beside, "CMakeCache.txt") or (cwd if files.is_under(beside, cwd) and not is_general else None)
+
+
+def _lies_with_the_build(path: str, audit: Audit, cwd: str) -> bool:
     """In the project, the build folder or beside the output, and in no environment of Python's or conda's there."""
     folder, beside = os.path.dirname(path), os.path.realpath(os.path.dirname(audit.final))
-    homes = [*audit.project.folders, *filter(None, [nearest(beside, "CMakeCache.txt")])]
+    homes = [*audit.project.folders, _build_folder(beside, os.path.realpath(cwd), audit.project.folders[0])]
     environments = [*filter(None, (nearest(folder, mark) for mark in ("pyvenv.cfg", "conda-meta")))]
-    around = [home for home in homes if files.is_under(folder, home)]
+    around = [home for home in homes if home and files.is_under(folder, home)]
     if not around:
         return folder == beside
     home = max(around, key=len)
@@ -85,7 +93,8 @@ def _of_an_unstamped_library(path: str, found: Binary, audit: Audit, line: Comma
     if audit.pins.is_a_third_partys(path) or audit.project.is_downloaded(real):
         return []
     fix = audit.project.fix_for_unstamped(path, found.role == ARCHIVE)
-    if not (fix or _lies_with_the_build(real, audit)) or _is_checked_in(real, audit) or _is_drivers_own(path, line):
+    is_the_builds = fix or _lies_with_the_build(real, audit, line.cwd)
+    if not is_the_builds or _is_checked_in(real, audit) or _is_drivers_own(path, line):
         return []
     finding = unstamped("this library lies with the project's build and has no stamp")
     name = os.path.basename(path)

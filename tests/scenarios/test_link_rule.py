@@ -91,6 +91,13 @@ def test_a_plainly_built_library_under_a_shim_and_both_fixes(site, name):
     run(build.shim(site.guard(), "c++", artifact="runtime"), *link(core(site, library)))
 
 
+def test_the_folder_in_which_a_makefile_builds_is_a_build_folder(site):
+    command = ["c++", *link(core(site, "../out/lib/libcore.a"), "bin/k.so")]
+    command[command.index("main.cpp")] = site.project / "main.cpp"
+    (site.top / "out/bin").mkdir()
+    assert codes(rejection(build.wrap, site.guard(), command, cwd=site.top / "out")) == UNSTAMPED
+
+
 def test_a_custom_commands_archive_is_refused_and_a_downloaded_one_links(site):
     download = site.top / "download"
     shutil.copytree(core(site, "../made/libcore.a").parent, download)

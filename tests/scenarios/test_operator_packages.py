@@ -102,6 +102,27 @@ def test_a_change_with_no_scratch_folder_is_refused_and_both_fixes_work(project,
     assert kernels() == new and guard(strict=True).require(VENDOR).ok
 
 
+def test_a_kept_kernel_is_refused_though_the_earlier_package_is_gone(project):
+    run(*SCRIPT)
+    run("sh", "-c", f"chmod -R u+w {VENDOR}; rm -r {VENDOR}")
+    edit(2)
+    assert "from before this run" in reasons(rejection(wrap, scratch=None))
+    shutil.rmtree("csrc/build")
+    wrap(check=True)
+    assert kernels() == [[2, 900]]
+
+
+def test_a_reported_header_outside_sources_empties_the_scratch_folder_also_after_a_run_that_kept_it(project):
+    source, header = Path("csrc/ops/add.cpp"), write("include/value.h", "#define VALUE 1\n")
+    write(source, f'#include "{header}"\n' + source.read_text().replace("1;", "VALUE;"))
+    for _ in range(2):
+        wrap(check=True)
+    write(header, "#define VALUE 2\n")
+    assert "value.h changed" in reasons(guard().verify(VENDOR))
+    wrap(check=True)
+    assert kernels() == [[2, 900]] and guard().require(VENDOR).ok
+
+
 def test_a_header_that_a_compiler_of_the_script_reports(project):
     write("pins.toml", f'{Path("pins.toml").read_text()}pto-isa = "{project.old}"\n')
     source = Path("csrc/ops/add.cpp")
