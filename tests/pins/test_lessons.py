@@ -154,8 +154,8 @@ def test_udma_exists_on_a5_alone(site):
 
 
 def test_udma_neither_links_nor_includes_shmem(site):
-    standin.shared_library(site.project / "libshmem.so", "")
-    link = ("k.so", "-Wl,--no-as-needed", "-L.", "-lshmem")
+    standin.shared_library(site.top / "shmem/libshmem.so", "")
+    link = ("k.so", "-Wl,--no-as-needed", "-L../shmem", "-lshmem")
     options = {"platform": "a5", "artifact": "runtime"}
     assert broken(rejection(site.library, *link, features=["udma"], **options)) == {"udma-links-shmem"}
     site.guard("a5").require(site.library(*link, **options), deep=True)

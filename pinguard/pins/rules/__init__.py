@@ -9,14 +9,14 @@ SETS = {f"pinguard:{name}": os.path.join(os.path.dirname(__file__), f"{name}.tom
 
 # Key in pins.toml: module and class. A module is imported only when a rule uses it.
 ACTIONS = {
-    "deny": ("deny", "Deny"),
-    "unsupported": ("deny", "Unsupported"),
-    "require-flag": ("flag", "RequireFlag"),
-    "forbid-flag": ("flag", "ForbidFlag"),
+    "deny": ("binary", "Deny"),
+    "unsupported": ("binary", "Unsupported"),
+    "require-flag": ("binary", "RequireFlag"),
+    "forbid-flag": ("binary", "ForbidFlag"),
     "require-symbol": ("symbol", "RequireSymbol"),
-    "forbid-rpath": ("dynamic", "ForbidRpath"),
-    "forbid-needed": ("dynamic", "ForbidNeeded"),
-    "require-ancestor": ("ancestor", "RequireAncestor"),
+    "forbid-rpath": ("binary", "ForbidRpath"),
+    "forbid-needed": ("binary", "ForbidNeeded"),
+    "require-ancestor": ("binary", "RequireAncestor"),
     "forbid-source": ("repository", "ForbidSource"),
     "in-sync": ("repository", "InSync"),
 }

@@ -1,21 +1,17 @@
 """A rule, and what every action has in common. An action yields breaches, which its rule turns into findings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Optional
 
 from pinguard.base.fields import Field
 from pinguard.base.findings import Finding
 from pinguard.base.identity import Identity
 from pinguard.base.targets import Target, When
+from pinguard.binaries.library import Linkage
 from pinguard.binaries.stamp import Stamp
 from pinguard.command import COMPILER, GENERATOR
 from pinguard.pins.kinds import ROLES_IN_RULES
 from pinguard.pins.kinds.kind import Kind, Pin
-
-if TYPE_CHECKING:
-    from pinguard.binaries.library import Linkage
 
 _DEVICE_OPTIONS = ("--cce-", "-cce-", "--asc-", "--npu-", "--aicore-only", "-xcce", "-xasc")
 
@@ -24,8 +20,8 @@ class Breach(NamedTuple):
     found: str
     fix: str
     certain: bool = True  # False: the rule could not be judged, and `found` says why
-    file: str | None = None
-    line: int | None = None
+    file: Optional[str] = None
+    line: Optional[int] = None
 
 
 class Action:
