@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, Union
 
@@ -121,7 +122,7 @@ class Guard:
         from pinguard.judge.loading import Loading  # late: it imports ctypes
 
         batch = self._batch(artifact, deep)
-        Loading(batch, _path(path, "require_loaded"), is_loaded=True).add_loaded()
+        Loading(batch, _path(path, "require_loaded"), by_this_path=False, is_loaded=True).add_loaded()
         return _required(_report(batch))
 
     def require_vendor(self, path: Path, *, artifact: str | None = None) -> Report:
@@ -195,7 +196,7 @@ class Guard:
                 raise
             from pinguard.binaries import manifest  # late: it loads OpenSSL
 
-            batch.add_whole(name, manifest.read_folder_again(name, self._folders), None)
+            batch.add_whole(name, self._folders.answer(name, partial(manifest.read_folder, name, None)), None)
 
     def _between_checks(
         self,
@@ -215,7 +216,7 @@ class Guard:
                 checked.append(_add_file(before, name, is_for_a_load=True))
             except Unreadable as error:  # no waiver applies: the loader would fail, or die of SIGBUS
                 strict = before.checker.scope._replace(strict=True)
-                raise _rejection(strict.report([unreadable(error, name)]), build_dir) from None
+                _required(strict.report([unreadable(error, name)]), build_dir)
             _required(_report(before), build_dir)
 
         try:
@@ -234,10 +235,10 @@ def _add_file(batch: Batch, name: str, is_for_a_load: bool = False) -> Library:
     """Raises `Unreadable`."""
     with reader.Opened(name) as opened:
         file = library.of(opened)
-        if is_for_a_load or (file.binary.role == SHARED and batch.deep and batch.checker.installed):
+        if is_for_a_load or (file.binary.role == SHARED and batch.is_whole):
             from pinguard.judge.loading import Loading  # late: it imports ctypes
 
-            Loading(batch, name, by_this_path=is_for_a_load).add(file, opened.view)
+            Loading(batch, name, by_this_path=is_for_a_load, is_loaded=False).add(file, opened.view)
         else:
             batch.add_whole(name, file.binary, opened.view)
     if is_for_a_load:
@@ -261,12 +262,8 @@ def _path(path: Path, caller: str) -> str:
 
 
 def _required(report: Report, build_dir: Path | None = None) -> Report:
-    if not report.ok:
-        raise _rejection(report, build_dir)
-    return report
-
-
-def _rejection(report: Report, build_dir: Path | None) -> Rejected:
+    if report.ok:
+        return report
     if build_dir is not None:
         from pinguard.cmake.invalidate import invalidate  # late: a load that passes needs no build code
 
@@ -274,7 +271,7 @@ def _rejection(report: Report, build_dir: Path | None) -> Rejected:
             invalidate(os.path.expanduser(build_dir))
         except (PinguardError, OSError) as error:  # the rejection matters more
             warn(f"{os.fspath(build_dir)} was not invalidated: {error}")
-    return Rejected(report)
+    raise Rejected(report) from None
 
 
 def read_stamps(binary: Path | Data) -> list[dict[str, Any]]:

@@ -8,10 +8,11 @@ import os
 import struct
 from typing import NamedTuple, Optional
 
+from pinguard.base.answers import remember
 from pinguard.base.disk import Disk, Stat
 from pinguard.base.errors import Unreadable
 from pinguard.base.folders import SIDECAR
-from pinguard.binaries import elf, macho, reader
+from pinguard.binaries import archive, elf, macho, reader
 from pinguard.binaries.stamp import SHARED, Binary
 from pinguard.binaries.view import View
 
@@ -20,6 +21,7 @@ _DT_FLAGS_1, _DF_1_NODEFLIB = 0x6FFFFFFB, 0x800
 _LC_RPATH = 0x8000001C
 _LC_DYLIBS = (0xC, 0x80000018, 0x8000001F, 0x80000023)
 
+_MAX_KEPT = 1024
 _HEADER_SIZE_32, _HEADER_SIZE_64 = 52, 64
 _CLASS_AND_ORDER, _MACHINE = slice(4, 6), slice(18, 20)
 
@@ -165,9 +167,14 @@ def _parse(opened: reader.Opened) -> Library:
 
 
 def of(opened: reader.Opened) -> Library:
-    """Raises `Unreadable`."""
-    found = opened.about(_parse, _kept)
-    return found if found.path == opened.path else found._replace(path=opened.path)
+    """Raises `Unreadable`. A stat says nothing of a sidecar or a thin archive's members, so those are read anew."""
+    if reader.sidecar_of(opened.path):
+        return _parse(opened)
+    if known := _kept.get(opened.stat):
+        return known if known.path == opened.path else known._replace(path=opened.path)
+    if opened.stat.time_to_settle() or opened.view.head().startswith(archive.THIN):
+        return _parse(opened)
+    return remember(_kept, opened.stat, _parse(opened), _MAX_KEPT)
 
 
 def is_there(path: str, disk: Disk) -> bool:

@@ -7,12 +7,9 @@ FILE.pinguard.json, which holds them together with a hash of the file. `Opened.r
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import TypeVar
+from collections.abc import Iterable
 
 from pinguard.base import files
-from pinguard.base.answers import remember
 from pinguard.base.disk import Stat
 from pinguard.base.errors import ChangedSinceStamped, Unreadable
 from pinguard.base.folders import SIDECAR
@@ -34,9 +31,6 @@ from pinguard.binaries.stamp import (
 )
 from pinguard.binaries.view import View, of_descriptor
 
-T = TypeVar("T")
-
-_MAX_KEPT = 512
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
@@ -158,30 +152,16 @@ class Opened:
     def __exit__(self, *_: object) -> None:
         os.close(self._descriptor)
 
-    @cached_property
-    def _sidecar(self) -> str | None:
-        return sidecar_of(self.path)
-
     def read(self, parsed: elf.Elf | None = None) -> Binary:
         """The file's stamps, from inside it and from its sidecar."""
         found = _describe_elf(parsed) if parsed else describe(self.view, os.path.dirname(self.path))
-        if self._sidecar is None:
+        if (sidecar := sidecar_of(self.path)) is None:
             return found
         try:
-            text = files.read_bytes(self._sidecar, MAX_JSON_FILE)
+            text = files.read_bytes(sidecar, MAX_JSON_FILE)
         except Unreadable as error:
             raise Unreadable(f"its sidecar cannot be read: {error}") from None
         return with_sidecar(found, self.view, text)
-
-    def about(self, question: Callable[[Opened], T], kept: dict[Stat, T]) -> T:
-        """As `Disk.about`. A stat says nothing of a sidecar or a thin archive's members, so those are read anew."""
-        if self._sidecar:
-            return question(self)
-        if (known := kept.get(self.stat)) is not None:
-            return known
-        if self.stat.time_to_settle() or self.view.head().startswith(archive.THIN):
-            return question(self)
-        return remember(kept, self.stat, question(self), _MAX_KEPT)
 
 
 def read_file(path: str) -> Binary:

@@ -1,8 +1,7 @@
 """Checking several binaries together: each by itself, against each other, and against the machine.
 
-A `Checker` holds one look at the pins and the machine, and remembers its verdicts. A `Batch` lives
-for one call. It collects the findings, and notices binaries that are each acceptable but were built from different
-toolchains or sources.
+A `Checker` holds one look at the pins and the machine, and remembers its verdicts. A `Batch` lives for one call. It
+collects the findings, and notices binaries that are each acceptable but were built from other toolchains or sources.
 """
 
 from __future__ import annotations
@@ -17,7 +16,7 @@ from pinguard.base.answers import Memo, remember
 from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import BUILD_COMMAND, Finding
-from pinguard.base.identity import Identities, Observation, identities, is_commit
+from pinguard.base.identity import Identities, Observation, identities
 from pinguard.base.targets import KERNEL, RUNTIME, Chip, Target
 from pinguard.binaries import library, reader
 from pinguard.binaries.stamp import LOADABLE, Binary
@@ -91,15 +90,18 @@ class Checker:
             for finding in check_toolchain(self.scope.pins, target, self.seen, deep, verdict.built_with(target))
         ]
 
-    def of_linkage(self, verdict: Verdict, view: View) -> list[Finding]:
-        """By the rules about a dynamic section. Raises `Unreadable`."""
-        return [
-            finding._replace(platform=target.platform)
-            for target in verdict.targets
-            for rule in self._judge.rules(target, verdict.built_with(target))
-            if rule.action.handles("on_linkage")
-            for finding in rule.findings(rule.action.on_linkage(library.read_linkage(view)))
-        ]
+    def linkage(self, name: str, verdict: Verdict, view: View) -> list[Finding]:
+        """By the rules about a dynamic section."""
+        try:
+            return [
+                finding._replace(platform=target.platform, file=name)
+                for target in verdict.targets
+                for rule in self._judge.rules(target, verdict.built_with(target))
+                if rule.action.handles("on_linkage")
+                for finding in rule.findings(rule.action.on_linkage(library.read_linkage(view)))
+            ]
+        except Unreadable as error:
+            return [unreadable(error, name)]
 
     def own_sources(self, binary: Binary, verdict: Verdict) -> list[Finding]:
         return self._own_sources.of_a_binary(binary, verdict) if self._own_sources else []
@@ -109,11 +111,9 @@ class Checker:
         return self.needs.of_stamps(binary, frozenset(self.scope.platforms), Disk())
 
     def machine_alone(self, artifact: str, deep: bool) -> list[Finding]:
-        targets = tuple(Target(name, artifact, self.scope.features) for name in self.scope.platforms)
-        return self._machine(Verdict((), targets), deep) if targets else self._unfit_installs(artifact, deep)
-
-    def _unfit_installs(self, artifact: str, deep: bool) -> list[Finding]:
-        """For a caller that names no platform: the findings about each install that suits none of them."""
+        """If the caller names no platform, these are the findings about each install that suits none of them."""
+        if own := tuple(Target(name, artifact, self.scope.features) for name in self.scope.platforms):
+            return self._machine(Verdict((), own), deep)
         pins, findings = self.scope.pins, []
         targets = [Target(platform, artifact, self.scope.features) for platform in pins.platforms]
         for name, seen in self.seen.items():
@@ -156,7 +156,7 @@ class Batch:
     ) -> None:
         """`runs_here`: the binaries are about to be used on this machine, which may otherwise build for others."""
         self.checker, self._artifact, self.deep, self._runs_here = checker, artifact, deep, runs_here
-        self._stamped: set[str] | None = None  # with no pins.toml: the names in the last binary's stamps
+        self.is_whole = deep and checker.installed  # what would run with a binary, or in its place, counts too
         self._uses: dict[Use, str] = {}
         self._read: dict[str, dict[str, tuple[str, str]]] = {}  # project, file: its digest, and a binary that read it
         self._last: tuple[str, Verdict] | None = None
@@ -179,61 +179,40 @@ class Batch:
                     own.append(mixed(use, other, self._uses[other]))
         for use in verdict.uses:
             self._uses.setdefault(use, name)
-        if view is not None and binary.role in LOADABLE:
-            own += self.linkage(name, verdict, view)
+        if self.deep and view is not None and binary.role in LOADABLE:
+            own += self.checker.linkage(name, verdict, view)
         if own or machine:
             own = self.keep([*(self._for(verdict.artifact, one._replace(file=name)) for one in own), *machine])
         return verdict, own
-
-    def linkage(self, name: str, verdict: Verdict, view: View) -> list[Finding]:
-        try:
-            return [one._replace(file=name) for one in self.checker.of_linkage(verdict, view)] if self.deep else []
-        except Unreadable as error:
-            return [unreadable(error, name)]
 
     def add_file(self, path: str) -> tuple[Binary, Verdict]:
         """Raises `Unreadable`."""
         with reader.Opened(path) as opened:
             found = opened.read()
-            verdict, _ = self.add(path, found, opened.view)
-        return found, verdict
+            return found, self.add(path, found, opened.view)[0]
 
     def add_whole(self, name: str, binary: Binary, view: View | None) -> tuple[Verdict, list[Finding]]:
         """`add`, and what a new process would get with it or in its place. Only a folder has no `view`."""
-        if not self.checker.scope.pins.file:
-            self._take_pins_from(binary)
-        verdict, findings = self.add(name, binary, view)
-        return verdict, findings + self.add_for_a_new_process(name, binary, verdict, view is None)
+        scope = self.checker.scope
+        if not scope.pins.file:
+            from pinguard.pins.unpinned import standing_in  # late: few checks have no pins.toml
 
-    def add_for_a_new_process(
-        self, name: str, binary: Binary, verdict: Verdict, is_a_folder: bool = False
-    ) -> list[Finding]:
-        if not (self.deep and self.checker.installed):
-            return []
-        if is_a_folder:
+            if (pins := standing_in(scope.pins, binary.stamps)) != scope.pins:
+                self.checker = for_loading(scope._replace(pins=pins))
+        verdict, findings = self.add(name, binary, view)
+        if self.is_whole and view is None:
             from pinguard.judge import vendors  # late: a kernel's check needs no loader
 
-            return self.keep(vendors.hiding(name) if self._runs_here or not vendors.unsearched(name) else [])
-        if binary.role in LOADABLE and (root := library.read(name)):
+            findings += self.keep(vendors.hiding(name) if self._runs_here or not vendors.unsearched(name) else [])
+        elif self.is_whole and binary.role in LOADABLE and (root := library.read(name)):
             from pinguard.binaries import loader  # late, as above
 
-            return self.keep(self.checker.needs.findings(name, verdict, loader.in_a_new_process(root), Disk()))
-        return []
+            findings += self.keep(self.checker.needs.findings(name, verdict, loader.in_a_new_process(root), Disk()))
+        return verdict, findings
 
     def add_about_to_run(self, name: str, binary: Binary) -> list[Finding]:
         """For a binary that this machine is to load or start."""
         return self.keep([one._replace(file=name) for one in chips.against_the_processor(binary, _PROCESSOR)])
-
-    def _take_pins_from(self, binary: Binary) -> None:
-        from pinguard.pins import unpinned  # late: few checks have no pins.toml
-
-        names = {name for stamp in binary.stamps for name, one in stamp.pins if not is_commit(one.value)}
-        scope = self.checker.scope
-        if names != self._stamped:
-            self._stamped, self.checker = (
-                names,
-                for_loading(scope._replace(pins=unpinned.standing_in(scope.pins, names))),
-            )
 
     def _for(self, artifact: str, finding: Finding) -> Finding:
         """With the command that rebuilds this artifact, where pins.toml has one for each."""

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from types import ModuleType
-from typing import NamedTuple
 
 from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Unreadable
@@ -25,24 +24,23 @@ from pinguard.judge.needs import RESTART, not_the_file
 from pinguard.judge.stamped import Verdict
 
 
-class Loading(NamedTuple):
-    batch: Batch
-    name: str
-    by_this_path: bool = False  # the caller loads it by `name`, so a copy that goes by another name does not count
-    is_loaded: bool = False  # as the caller says
+class Loading:
+    def __init__(self, batch: Batch, name: str, by_this_path: bool, is_loaded: bool) -> None:
+        """`by_this_path`: the caller itself loads `name`, so a copy that goes by another name does not count."""
+        self.batch, self.name, self.by_this_path, self.is_loaded = batch, name, by_this_path, is_loaded
 
     def add(self, file: Library, view: View) -> None:
         """A pass is repeated while no file that it rested on has changed, and nothing was loaded or unloaded."""
+        checker, deep = self.batch.checker, self.batch.deep
         verdict, _ = self.batch.add(self.name, file.binary)
-        passed = self.batch.checker.passed
-        key = *self[1:], self.batch.deep, file.stat, verdict.targets, mapped.loads_and_unloads()
-        if passed.recall(key):
+        asked = self.name, file.stat, verdict.targets, deep, self.by_this_path, self.is_loaded
+        if checker.passed.recall(key := (asked, mapped.loads_and_unloads())):
             return
         disk = Disk()
         library.read(self.name, disk)
-        findings = self.batch.linkage(self.name, verdict, view) + self._in_memory(file, verdict, disk)
-        if not self.batch.keep(findings):
-            passed.keep(key, True, disk.watch())
+        findings = checker.linkage(self.name, verdict, view) if deep else []
+        if not self.batch.keep(findings + self._in_memory(file, verdict, disk)):
+            checker.passed.keep(key, True, disk.watch())
 
     def add_loaded(self) -> None:
         """A library may be removed once it is loaded. Its copy then speaks for it, if that shows its stamps."""
@@ -68,7 +66,7 @@ class Loading(NamedTuple):
         if self.is_loaded and not copies:
             return [_not_mapped(self.name, memory)]
         findings = [finding for copy in copies for finding in self._compared(copy, file)]
-        for root in (copies or [file]) if self.batch.deep and checker.installed else ():
+        for root in (copies or [file]) if self.batch.is_whole else ():
             findings += checker.needs.findings(self.name, verdict, loader.needed(root, memory.host(), disk), disk)
         return findings
 

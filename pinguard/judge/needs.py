@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 RESTART = "restart the process: the dynamic loader keeps the copy that it mapped first"
 _MAX_KEPT = 1024
+_Found = list[tuple[Needed, Library]]
 
 
 def not_the_file(name: str) -> Finding:
@@ -109,11 +110,11 @@ class Needs:
         look = partial(other_install_around, real, pin, self._judge.seen[pin.name], route)
         return self._installs.answer((pin.name, real, route), look, disk)
 
-    def _in_place_of(self, pin: Pin, verdict: Verdict, found: dict[Needed, Library], disk: Disk) -> Iterator[Finding]:
+    def _in_place_of(self, pin: Pin, verdict: Verdict, found: _Found, disk: Disk) -> Iterator[Finding]:
         """Another install of a toolkit is judged as a whole, and any other library by its name and content."""
         in_use, others = self._judge.seen[pin.name], set()
         install_around, digest = cache(partial(self._other_install, pin, disk=disk)), Disk(self._digests).digest
-        for one, library in found.items():
+        for one, library in found:
             path, own = library.path, self._namesakes(pin, one.name, library, disk)
             folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path)
             other = install_around(folder, one.route) if own or pin.kind.markers else None
@@ -131,8 +132,8 @@ class Needs:
     def findings(self, name: str, verdict: Verdict, libraries: Iterable[Needed], disk: Disk) -> list[Finding]:
         """`verdict` is that of the binary `name`, which needs the `libraries`."""
         platforms = frozenset(target.platform for target in verdict.targets)
-        found = {one: one.library for one in libraries if one.library}
-        findings = [finding for one in found for finding in self._own(one, found[one], platforms, disk)]
+        found = [(one, one.library) for one in libraries if one.library]
+        findings = [finding for one, library in found for finding in self._own(one, library, platforms, disk)]
         used = {pin.name: pin for target in verdict.targets for pin in self._judge.pins.resolve(target).values()}
         for pin in used.values():
             if pin.name in self._judge.seen:

@@ -7,8 +7,11 @@ versions that the binary was built with.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache
 
 from pinguard.base.disk import Disk
+from pinguard.base.identity import is_commit
+from pinguard.binaries.stamp import Stamp
 from pinguard.pins import kinds
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Entry, Pins
@@ -16,6 +19,7 @@ from pinguard.pins.model import Entry, Pins
 _ANY = (">=0",)
 
 
+@cache
 def _stand_in(name: str) -> Pin | None:
     """A stamp does not say which package a pin stood for, so only one that is installed under that name counts."""
     if name in kinds.KNOWN:
@@ -24,6 +28,7 @@ def _stand_in(name: str) -> Pin | None:
     return pin if name and any(pin.kind.defaults(pin, Disk())) else None
 
 
-def standing_in(pins: Pins, names: Iterable[str]) -> Pins:
-    entries: dict[str, tuple[Entry, ...]] = {pin.name: (Entry(pin),) for pin in map(_stand_in, sorted(names)) if pin}
-    return pins._replace(entries=entries, sources=None)
+def standing_in(pins: Pins, stamps: Iterable[Stamp]) -> Pins:
+    """A commit is left out: the machine that loads needs no checkout."""
+    names = sorted({name for stamp in stamps for name, identity in stamp.pins if not is_commit(identity.value)})
+    return pins._replace(entries={pin.name: (Entry(pin),) for pin in map(_stand_in, names) if pin})
