@@ -130,8 +130,8 @@ class Guard:
         from pinguard.judge import vendors  # late: a kernel's check needs no loader
 
         name = _path(path, "require_vendor")
-        batch = self._add_all(self._batch(artifact, deep=False), [name])
-        batch.keep(vendors.unsearched(name) or vendors.hiding(name) if os.path.exists(name) else [])
+        batch = self._add_all(self._batch(artifact, deep=True), [name])
+        batch.keep(vendors.unsearched(name) if os.path.exists(name) else [])
         return _required(_report(batch))
 
     def require_stamps(self, stamps: Iterable[Mapping[str, Any]], *, artifact: str | None = None) -> Report:
@@ -157,10 +157,8 @@ class Guard:
 
     def _look(self, disk: Disk) -> Checker:
         """The last checker stays, with all that it has learned, if a change has made no difference to it."""
-        scope, toolchain = (
-            self._looks.answer("pins", self._read_pins, disk),
-            Toolchain(self._asked.roots, watched=False),
-        )
+        scope = self._looks.answer("pins", self._read_pins, disk)
+        toolchain = Toolchain(scope.roots, watched=False)
         checker = for_loading(scope, self._installed, toolchain)
         disk.adopt(toolchain.watch())
         if not (self._last and self._last.scope is scope and self._last.seen == checker.seen):

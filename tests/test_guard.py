@@ -5,12 +5,14 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 import warnings
 from pathlib import Path
 
 import pytest
 
 import pinguard
+from pinguard import build
 from pinguard.base.disk import watch_on
 from pinguard.binaries import mapped
 
@@ -37,7 +39,7 @@ def test_a_report_holds_every_finding_and_a_bad_binary_never_raises(site):
 
 def test_bytes_of_any_kind(site):
     data = site.kernel().read_bytes()
-    assert site.guard().verify(data, bytearray(data), memoryview(data), deep=True).findings == ()
+    assert site.guard().verify(data, bytearray(data), memoryview(data)).findings == ()
 
 
 def test_a_warm_guard_notices_a_rewrite_that_keeps_size_date_and_inode(site):
@@ -134,6 +136,67 @@ def test_waivers_go_by_subject_or_code_warn_each_time_and_yield_to_strict(site):
     assert not site.guard(strict=True, waive=["stale"]).verify(kernel).ok
 
 
+@pytest.mark.parametrize("action", ["ignore", "default"])
+def test_a_waiver_from_the_variable_shows_once_whatever_the_filters_say(site, action):
+    code = "import pinguard; pinguard.Guard(platform='a2a3', waive='unreadable').require(DATA)"
+    python = (sys.executable, "-W", action, "-c")
+    assert run(*python, code.replace("DATA", "b''")).stderr.count("(waived)") == (action == "default")
+    site.env.setenv("PINGUARD_WAIVE", "unstamped")
+    assert run(*python, code.replace("DATA", "b'plain'")).stderr.count("unstamped (waived)") == 1
+
+
+def test_a_guard_notices_that_the_pins_a_file_that_they_read_or_the_toolchain_has_changed(site):
+    pin_file = write("isa.pin", site.old)
+    site.pin('[pins.pto-isa]\nfrom = "isa.pin"\n', pto_isa=None)
+    library, guard = site.library(), site.guard()
+
+    def after(change, *args, **options):
+        time.sleep(0.03)  # only what has settled is kept
+        guard.verify(library)
+        change(*args, **options)
+        return codes(guard.verify(library))
+
+    assert after(write, pin_file, site.new) == {("stale", "pto-isa")} and standin.call(library, "pto_isa") == [40]
+    assert after(write, pin_file, site.old) == set()
+    assert after(site.link_cann, "9.1.0") == {("drift", "cann")}
+    assert after(site.env.setenv, "ASCEND_HOME_PATH", str(site.top / "cann-9.0.0")) == set()
+    assert after(standin.make_cann, site.top / "cann-9.0.0", "9.1.0", 910) == {("drift", "cann")}
+    assert after(site.pin, cann="8.5.0") == {("stale", "cann"), ("off-pin", "cann")}
+    assert codes(build.check(guard)) == {("off-pin", "cann")}
+    with pytest.raises(pinguard.PinsError, match="not valid TOML"):
+        after(write, site.pins, "[")
+
+
+@in_child_process
+def test_the_rule_for_a_symbol_holds_at_a_load_until_the_library_has_it(site):
+    site.pin(head='features = ["sdma"]')
+    library = site.library(artifact="runtime", features="sdma")
+    site.rule(
+        'require-symbol = { pin = "cann", library = "lib64/libopapi.so", name = "query" }', when='feature = "sdma"'
+    )
+    guard, opapi = site.guard(features="sdma"), site.cann / "lib64/libopapi.so"
+    standin.shared_library(opapi, "int query(); int query_all() { return query(); }")
+    assert codes(rejection(guard.load, library)) == codes(guard.verify(library)) == {("rule", "lesson")}
+    assert guard.verify(library, deep=False).ok
+    standin.shared_library(opapi, "int query() { return 0; }")
+    assert guard.load(library).pto_isa() == 40
+
+
+def test_a_folder_is_shadowed_by_an_earlier_vendor_with_its_operator(site):
+    kernel = "op_impl/ai_core/tbe/kernel/ascend910b/add/add.json"
+    old, ours = write(f"../old/{kernel}", "{}").parents[6], Path("ours").absolute()
+    build.wrap(site.guard(), ["cp", "-r", old, ours], output=ours, stateless=True, check=True)
+    guard, shadowed = site.guard(), {("shadowed", "vendor")}
+    assert guard.require(ours).ok
+    site.env.setenv("ASCEND_CUSTOM_OPP_PATH", str(old))  # a machine that only builds ours
+    assert guard.verify(ours).ok and codes(rejection(guard.require, ours)) == shadowed
+    site.env.setenv("ASCEND_CUSTOM_OPP_PATH", f"{old}:{ours}")
+    assert codes(guard.verify(ours)) == shadowed and "comes first" in cli("verify", ours, status=1).stdout
+    assert guard.require(ours, deep=False).ok
+    site.env.setenv("ASCEND_CUSTOM_OPP_PATH", f"{ours}:{old}")
+    assert guard.require(ours).ok
+
+
 def test_errors_pickle(site):
     error = pickle.loads(pickle.dumps(pinguard.Rejected(site.guard().verify(b"plain"))))
     assert isinstance(error, pinguard.PinguardError) and error.report == site.guard().verify(b"plain")
@@ -164,6 +227,7 @@ def test_an_old_library_that_is_still_mapped(site, rebuild, first):
     site.guard().require(rebuild(), deep=False)
     assert ctypes.CDLL(str(path)).pto_isa() == 40
     [finding] = rejection(site.guard().load, path).findings
+    assert site.guard().verify(path).findings == (finding,)
     assert finding.code == "stale" and "restart" in finding.fix and "in memory" in finding.reason
 
 
@@ -237,7 +301,9 @@ def test_the_load_path_runs_nothing_writes_nothing_and_imports_little(site):
     site.pin(cann=">=9.0")
     site.rule('deny = { pin = "cann", version = "9.1.T500" }')
     site.rule('forbid-rpath = "*/devlib"', name="second")
+    site.rule('require-symbol = { pin = "cann", library = "lib64/libascendcl.so", name = "aclLibraryValue" }', "third")
     site.kernel()
+    shutil.rmtree(site.top.parent / "cache")
     shutil.rmtree(site.isa)
     shutil.rmtree(site.ptoas)
     code = """if True:

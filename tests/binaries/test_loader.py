@@ -19,8 +19,9 @@ FOLDERS = ("a", "b", "c", "d")
 IN_PROCESS = """if True:
     import ctypes, os, sys
     from pinguard.base.disk import Disk
-    from pinguard.binaries import library, loader, mapped as memory
-    needed_here = lambda root: loader.needed(library.read(root), memory.Mappings(Disk()).host())
+    from pinguard.binaries import library, loader
+    from pinguard.binaries.mapped import Mappings
+    needed_here = lambda root: loader.needed(library.read(root), Mappings(Disk()).host())
     top, root, *earlier = sys.argv[1:]
     ours = lambda paths: print(*sorted({os.path.realpath(p) for p in paths if os.path.realpath(p).startswith(top)}))
     mapped = lambda: {line.split()[-1] for line in open("/proc/self/maps") if "/" in line}

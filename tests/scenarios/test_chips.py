@@ -10,6 +10,7 @@ import pytest
 
 import pinguard
 from pinguard import build
+from pinguard.base import devices
 from pinguard.base.targets import DEFAULT_SOCS, series_of, soc_matches
 from pinguard.binaries import writer
 from pinguard.binaries.stamp import Stamp
@@ -54,8 +55,7 @@ def test_a_soc_has_its_short_name_and_its_built_in_platform(soc, short_name, pla
     [("a2", "dav-2201", True), ("a2", "dav-3510", False), ("310p", "dav-2002", True), ("a3", "dav-2002", False)],
 )
 def test_a_build_for_a_platform_of_the_projects_own_refuses_another_family(named, platform, arch, fits):
-    compiler = write(named.top / "cc/g++", '#!/bin/sh\nshift\nexec /usr/bin/g++ "$@"\n', executable=True)
-    command = [compiler, f"--npu-arch={arch}", "-c", write("k.cpp", "int k;"), "-o", "k.o"]
+    command = named.ccec(f"--npu-arch={arch}")
     said = cli("wrap", "--platform", platform, "--", *command, status=0 if fits else 1).text
     assert ("wrong-target" in said) != fits
 
@@ -265,3 +265,70 @@ def test_files_with_no_stamp_are_grouped_by_what_they_show(site):
     files = cli_json("show", "ops", status="fail")["files"]
     assert len(files) == 41 and files[-1]["evidence"]["chips"] == ["a2a3"]
     assert len(cli_json("verify", "ops", status="fail")["findings"]) == 41
+
+
+def plug_in(*ids, vendor="0x19e5"):
+    """Into the test's own sysfs, beside a network card of Huawei's and a device that cannot be read."""
+    folder = Path(os.environ[devices.SYSFS], "bus/pci/devices")
+    for number, device in enumerate(("0xa222", *ids)):
+        write(folder / f"0000:{number:02x}:00.0/vendor", f"{vendor}\n")
+        write(folder / f"0000:{number:02x}:00.0/device", f"{device}\n")
+    (folder / "0000:ff:00.0").mkdir()
+
+
+@pytest.fixture
+def bare():
+    """Judges a kernel's stamp for these platforms, with no toolchain."""
+    chips = f'{CHIPS}b3 = "Ascend910B3"\nnext = "Ascend999*"\n'
+    write("pins.toml", f'schema = 1\n{PLATFORMS[:-1]}, "a2a3", "a2a3sim", "a5", "b3", "next"]\n{chips}')
+
+    def passes(built_for, asked=None, **options):
+        stamps = [Stamp(tuple(built_for.split()), "kernel", (), ()).to_dict()]
+        try:
+            return pinguard.Guard("pins.toml", asked, **options).require_stamps(stamps).ok
+        except pinguard.Rejected as error:
+            assert codes(error.report) == WRONG
+            return False
+
+    return passes
+
+
+@pytest.mark.parametrize(
+    ("ids", "platform", "passing"),
+    [
+        ("0xd802", "a2a3", "a2a3 a2 b3"),
+        ("0xd803", "a2a3", "a2a3 a3"),
+        ("0xd806", "a5", "a5"),
+        ("0xd500", "", "310p"),
+        ("0xd801 0xd105", "", ""),
+        ("0xd500 0xd806 0xd806", "a5", "310p a5"),
+        ("0xd999", "", "a2a3 a2 a3 b3 310p a5"),
+    ],
+)
+def test_the_series_of_the_machines_chips_decides_unless_it_is_unknown(bare, ids, platform, passing):
+    plug_in(*ids.split())
+    assert set(filter(bare, ("a2a3", "a2", "a3", "b3", "310p", "a5"))) == set(passing.split())
+    assert all(map(bare, ("a2a3sim", "cpu", "next"))) and devices.platform() == platform
+
+
+def test_another_vendors_device_is_no_chip(bare):
+    plug_in("0xd806", vendor="0x8086")
+    assert bare("a2a3")
+
+
+def test_the_machines_chip_yields_to_a_simulator_a_named_chip_and_installed_false(bare):
+    plug_in("0xd806")
+    assert bare("a2a3 a2a3sim", "a2a3sim") and not bare("a2a3 a2a3sim", "a2a3") and bare("a2a3 a5", "a2a3")
+    assert bare("a2a3", soc="Ascend910B3") and bare("a2a3", installed=False)
+
+
+@in_child_process
+def test_the_calls_that_raise_and_run_read_the_chip_and_verify_and_a_build_do_not(site):
+    plug_in("0xd806")
+    library, guard = site.library(), site.guard()
+    assert guard.verify(library).ok and cli("verify", library)
+    assert codes(rejection(guard.require, library)) == codes(rejection(guard.load, library)) == WRONG
+    for platform, status in (("a2a3", 1), ("a5", 0)):
+        command = ["g++", write("main.cpp", "int main() {}"), "-o", "main"]
+        build.wrap(site.guard(platform), command, artifact="runtime", check=True)
+        assert ("this chip is Ascend950" in cli("run", "--", "./main", status=status).stderr) == bool(status)

@@ -6,6 +6,7 @@ import shutil
 import sys
 import sysconfig
 import textwrap
+import time
 from pathlib import Path
 
 import pybind11
@@ -68,6 +69,7 @@ def shared(site, output, source, *args, guard=None, **options):
 @pytest.fixture
 def chain(site):
     """libtop needs a third party's libmiddle, which needs our libkernels. `old` has that from before pto-isa moved."""
+    site.pin(head='third-party = ["lib/libmiddle.so"]')
     shared(site, "old/libkernels.so", KERNEL, "-Wl,-soname,libkernels.so")
     site.move_isa()
     shared(site, "lib/libkernels.so", KERNEL, "-Wl,-soname,libkernels.so")
@@ -104,6 +106,74 @@ def test_an_old_library_first_on_the_path_is_stale_at_any_depth(chain):
     report = cli_json("verify", "lib/libtop.so", status=1)
     assert [one["code"] for one in report["findings"]] == ["stale"] and report["summary"]["a2a3 runtime"]["rejected"]
     cli("verify", "lib/libtop.so", "--no-installed")
+
+
+def test_a_warm_check_notices_each_thing_that_its_pass_rested_on(chain):
+    result = python(
+        """
+        import _ctypes, time
+        warm = guard()
+        def after(change, *args):
+            time.sleep(0.03)
+            warm.verify("lib/libtop.so")
+            result = change(*args)
+            tell(warm.require, "lib/libtop.so")
+            return result
+        shutil.copy("lib/libkernels.so", "good.so")
+        after(shutil.copy, "old/libkernels.so", "first")
+        after(os.remove, "first/libkernels.so")
+        after(shutil.copy, "old/libkernels.so", "lib")
+        after(shutil.copy, "good.so", "lib/libkernels.so")
+        old = after(ctypes.CDLL, "old/libkernels.so")
+        after(_ctypes.dlclose, old._handle)
+        after(lambda: open("lib/libkernels.so.pinguard.json", "w").close())
+    """,
+        LD_LIBRARY_PATH=str(write("first/empty", "").parent),
+    )
+    assert result.lines == [*["stale:pto-isa", "ok"] * 3, "unreadable:unreadable"]
+
+
+def test_a_warm_check_notices_an_edit_of_a_needed_librarys_source(site):
+    site.pin(head='project = "p"\nsources = ["libown.cpp"]')
+    shared(site, "libown.so", "int own;")
+    shared(site, "libtop.so", "", "-L.", "-lown", "-Wl,-rpath,$ORIGIN")
+    guard = site.guard()
+    time.sleep(0.03)
+    guard.require("libtop.so")
+    write("libown.cpp", "int edited;")
+    assert codes(guard.verify("libtop.so")) == {("stale", "sources")}
+
+
+def test_our_own_needed_library_must_keep_the_rules_about_flags_and_a_waiver_of_its_build_shows(site):
+    site.pin(head='project = "p"\nsources = ["libown.cpp"]')
+    shared(site, "libown.so", "")
+    shared(site, "libtop.so", "", "-DSAFE", "-L.", "-lown", "-Wl,-rpath,$ORIGIN")
+    site.rule('require-flag = "-DSAFE"')
+    assert codes(site.guard().verify("libtop.so")) == {("rule", "lesson")}
+    shared(site, "libown.so", "", "-DSAFE")
+    assert site.guard().verify("libtop.so").ok
+    with pytest.warns(UserWarning, match="waived"):
+        shared(
+            site,
+            "libown.so",
+            KERNEL,
+            "-DSAFE",
+            f"-include{site.cann}/include/pto/pto-inst.hpp",
+            guard=site.guard(waive="shadowed"),
+        )
+    assert codes(site.guard().verify("libtop.so")) == {("shadowed", "pto-isa")}
+
+
+def test_a_variant_for_some_processors_is_judged_too(chain):
+    variant = Path("lib/glibc-hwcaps/x86-64-v2")
+    variant.mkdir(parents=True)
+    shutil.copy("lib/libkernels.so", variant)
+    assert chain.guard().verify("lib/libtop.so").ok
+    for path in (variant / "libkernels.so", "lib/libkernels.so"):  # either may be the one that is taken
+        current = Path(path).read_bytes()
+        shutil.copy("old/libkernels.so", path)
+        assert codes(chain.guard().verify("lib/libtop.so")) == {("stale", "pto-isa")}
+        Path(path).write_bytes(current)
 
 
 def test_the_path_counts_as_it_was_when_the_process_began(chain):
@@ -175,6 +245,84 @@ def test_another_canns_libraries_on_the_path_are_shadowed(site, pinned):
     cli("doctor", "--platform", "a5sim")
 
 
+def test_a_library_that_hides_one_of_canns_is_shadowed_unless_it_is_a_copy_or_the_drivers(site):
+    ours = standin.shared_library(site.cann / "lib64/libc_sec.so", "int which() { return 1; }")
+    source = 'extern "C" int which();\nextern "C" int top() { return which(); }'
+    shared(site, "libtop.so", source, f"-L{ours.parent}", "-lc_sec")
+    other = standin.shared_library(site.top / "other.so", "int which() { return 2; }")
+    site.env.setenv("ASCEND_DRIVER_PATH", str(site.top / "npu"))
+    places = [
+        ("vendors/custom/op_api/lib", other, False),
+        ("cann/opp/vendors/custom/op_api/lib", other, False),
+        ("cann/aarch64-linux/devlib", other, False),
+        ("copied", ours, True),
+        ("Ascend/driver/lib64/common", other, True),
+        ("npu/lib64", other, True),
+    ]
+    for folder, library, passes in places:
+        (site.top / folder).mkdir(parents=True)
+        shutil.copy(library, site.top / folder / ours.name)
+        site.env.setenv("LD_LIBRARY_PATH", f"{site.top / folder}:{ours.parent}")
+        found = cli_json("verify", "libtop.so", status=None)["findings"]
+        assert [(one["code"], one["subject"]) for one in found] == ([] if passes else [("shadowed", "cann")]), folder
+    code, vendor = 'tell(guard().load, "libtop.so"); print(ctypes.CDLL("./libtop.so").top())', site.top / places[0][0]
+    result = python(code, LD_LIBRARY_PATH=f"{vendor}:{ours.parent}")
+    assert result.lines == ["shadowed:cann", "2"] and f"take {vendor} out of LD_LIBRARY_PATH" in result.stderr
+    assert python(code, LD_LIBRARY_PATH=f"{ours.parent}:{vendor}").lines == ["ok", "1"]
+
+
+def test_nnals_libraries_must_be_of_an_acceptable_release_and_of_the_builds_abi(site):
+    def install(release, abi, value):
+        home = site.top / f"nnal/atb/{release}"
+        write(home / "version.info", f"    Ascend-cann-atb : {release}\n")
+        standin.shared_library(home / f"atb/cxx_abi_{abi}/lib/libatb.so", f"int atb() {{ return {value}; }}")
+        return home / f"atb/cxx_abi_{abi}"
+
+    def load(selected, on_the_path):
+        code = 'tell(guard().load, "libtop.so"); print(ctypes.CDLL("./libtop.so").top())'
+        return python(code, ATB_HOME_PATH=str(selected), LD_LIBRARY_PATH=f"{on_the_path}/lib").lines
+
+    older, ours, newer = (install(f"8.{minor}.RC1", 0, minor) for minor in (1, 2, 3))
+    other_abi = install("8.2.RC1", 1, 21)
+    site.pin('[pins.nnal]\nversion = ">=8.1"\nmatch = "at-least"\n')
+    site.env.setenv("ATB_HOME_PATH", str(ours))
+    shared(site, "libtop.so", 'extern "C" int atb();\nextern "C" int top() { return atb(); }', f"-L{ours}/lib", "-latb")
+    assert load(ours, ours) == ["ok", "2"] and load(ours, newer) == ["ok", "3"]
+    assert load(ours, older) == ["shadowed:nnal", "1"] and load(ours, other_abi) == ["shadowed:nnal", "21"]
+    assert load(other_abi, other_abi) == ["drift:nnal", "21"]
+
+
+def test_a_pinned_package_that_was_upgraded_under_the_process_is_stale(site):
+    def install(version):
+        write("packages/tensors.dist-info/METADATA", f"Name: tensors\nVersion: {version}.0\n")
+        standin.shared_library(
+            Path("packages/tensors/libt.so").absolute(), f"int t() {{ return {version}; }}", "-Wl,-soname,libt.so"
+        )
+
+    install(1)
+    shutil.move("packages", "before")
+    install(2)
+    site.pin('[pins.tensors]\npackage = "tensors"\nversion = ">=1"\n', 'third-party = ["packages/**"]')
+    site.env.syspath_prepend(site.project / "packages")
+    source = 'extern "C" int t();\nextern "C" int top() { return t(); }'
+    shared(
+        site,
+        "libtop.so",
+        source,
+        "-Lpackages/tensors",
+        "-lt",
+        "-Wl,-rpath,$ORIGIN/packages/tensors",
+    )
+    code = """
+        shutil.move("packages", "after"), shutil.move("before", "packages")
+        ctypes.CDLL("packages/tensors/libt.so")
+        shutil.rmtree("packages"), shutil.move("after", "packages")
+        tell(guard().load, "libtop.so")
+        print(ctypes.CDLL("./libtop.so").top())
+    """
+    assert python(code, PYTHONPATH=f"{site.project}/packages").lines == ["stale:stale", "1"]
+
+
 def test_with_match_any_another_allowed_cann_passes_unless_it_is_denied(site):
     site.pin('[pins.cann]\nversion = ">=9"\nmatch = "any"\n', cann=None)
     shared(site, "libr.so", "", f"-L{site.cann}/lib64", "-lascendcl")
@@ -189,16 +337,11 @@ def test_another_projects_library_is_judged_on_the_pins_that_both_name(site):
     shared(site, "libtheirs.so", KERNEL, guard=pinguard.Guard(theirs, "a5", "x"))
     site.pin(head='sources = ["libr.cpp"]\nfeatures = ["sdma"]')
     site.rule('require-flag = "-DSAFE"')
-
-    def verify(status):
-        shared(
-            site, "libr.so", "", "-DSAFE", "-L.", "-ltheirs", "-Wl,-rpath,$ORIGIN", guard=site.guard(features="sdma")
-        )
-        return cli("verify", "libr.so", "--platform", "a2a3", "--feature", "sdma", status=status).stdout
-
-    verify(0)
+    shared(site, "libr.so", "", "-DSAFE", "-L.", "-ltheirs", "-Wl,-rpath,$ORIGIN", guard=site.guard(features="sdma"))
+    verify = ("verify", "libr.so", "--platform", "a2a3", "--feature", "sdma")
+    cli(*verify)
     site.move_isa()
-    assert "libtheirs.so: stale" in verify(1)
+    assert "libtheirs.so: stale" in cli(*verify, status=1).stdout
 
 
 @pytest.mark.parametrize("project", ["", 'project = "tiles"'])

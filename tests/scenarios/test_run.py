@@ -99,3 +99,32 @@ def test_what_cannot_be_checked_or_started_gets_one_message(site, program):
     assert "after --" in cli("run", status=2).stderr
     program.chmod(0o644)
     assert "permission denied" in run(*RUN, program, status=2).stderr
+
+
+def test_with_no_pins_file_the_stamps_are_compared_with_this_machine(site, program):
+    site.env.chdir(site.top)
+    assert "no pins.toml" in cli("verify", "--no-installed", program, status=2).stderr
+    for verb in (["verify", "--platform", "a2a3"], ["run", "--"]):
+        site.link_cann("9.0.0")
+        assert "no pins or rules applied" in cli(*verb, program, stdin=subprocess.DEVNULL).stderr
+        site.link_cann("9.1.0")
+        said = cli(*verb, program, status=1).text
+        assert "drift" in said and "use cann 9.0.0, or get a build for 9.1.0" in said and "900 9" not in said
+    site.env.setenv("ASCEND_HOME_PATH", str(site.top / "nowhere"))
+    assert "unverified" in cli("verify", program, status=3).stdout
+
+
+def test_with_no_pins_file_a_stamp_may_have_any_names_and_only_installed_packages_count(site):
+    write("packages/tensors.dist-info/METADATA", "Name: tensors\nVersion: 2.0.dev1+cpu\n")
+    site.env.setenv("PYTHONPATH", str(site.project / "packages"))
+    site.pin('[pins.tensors]\npackage = "tensors"\nversion = "2.0.dev1"\n', 'platforms = ["mysim"]\nfeatures = ["x"]')
+    target = ("--platform", "mysim", "--feature", "x")
+    cli("wrap", *target, "--", "g++", "-c", write("k.cpp", ""), "-o", "k.o")
+    site.pins.unlink()
+    site.env.delenv("ASCEND_HOME_PATH")
+    cli("verify", *target, "k.o")
+    write("packages/tensors.dist-info/METADATA", "Name: tensors\nVersion: 2.1\n")
+    assert "drift" in cli("verify", "k.o", status=1).stdout
+    site.env.delenv("PYTHONPATH")
+    cli("verify", "k.o")
+    cli("verify", "k.cpp", status=3)

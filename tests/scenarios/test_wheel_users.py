@@ -141,7 +141,11 @@ def test_nnal_is_found_through_its_variable_and_ordered_as_cann_is(site, encodin
     site.env.setenv("ATB_HOME_PATH", str(site.top / "nnal/atb/latest/atb/cxx_abi_1"))
     install_nnal("8.2.RC1")
     kernel = site.kernel()
-    assert pinguard.read_stamps(kernel)[0]["pins"]["nnal"] == {"version": "8.2.RC1", "innerversion": "8.2.RC1.B150"}
+    assert pinguard.read_stamps(kernel)[0]["pins"]["nnal"] == {
+        "version": "8.2.RC1",
+        "innerversion": "8.2.RC1.B150",
+        "abi": "cxx_abi_1",
+    }
     for version, code in (("8.3.RC1", "drift"), ("8.5.0", "off-pin")):
         install_nnal(version)
         assert codes(site.guard().verify(kernel)) == {(code, "nnal")}
