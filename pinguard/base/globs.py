@@ -48,6 +48,14 @@ def select_from(root: str, names: Iterable[str], globs: tuple[str, ...]) -> list
     return [name for name in names if name in chosen]
 
 
+def combined(lists: Iterable[tuple[str, ...] | None]) -> tuple[str, ...] | None:
+    """One list for all that any of these covers. In each, a glob with a ! leaves files out. None stands for no list."""
+    given = [set(one) for one in lists if one is not None]
+    if not given:
+        return None
+    return tuple(sorted(glob for glob in set.union(*given) if glob[0] != "!" or all(glob in one for one in given)))
+
+
 def match_from(root: str, path: str, globs: tuple[str, ...]) -> bool:
     """For an absolute `path`, and globs that are absolute or relative to `root`.
 

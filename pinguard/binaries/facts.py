@@ -10,19 +10,27 @@ Fact = tuple[str, str, str]
 Facts = frozenset[Fact]
 Grouped = Mapping[str, Mapping[str, Sequence[str]]]  # by kind, and then by where
 
-CONTENT = "content"  # a file, and its digest
-COPY = "copy"  # the same, for a file of which the step read a copy
-FOLDER = "folder"  # a folder, and a digest of the names of the sources in and below it
-ALL = "all"  # ".", and a digest of the names of all files
-ALL_IN = "all-in"  # a folder, and a digest of the names of all files in and below it
-LISTED = "listed"  # a folder, and a name in it that went into one of those digests
-IGNORED = "ignored"  # a folder, and a file or folder in it that those digests leave out
+READ = "read"  # a file that the step has no list of, but is known to rest on, and its digest
+CONTENT = "content"  # the same, for a file that counts only because `sources` lists it
+COPY = "copy"  # the same, for a listed file of which the step read a copy
+NAMES = "names"  # one listing of `sources`, and a name in it
+NAMES_IN = "names-in"  # one listing of a folder that was given as an input, and a name in it
+IGNORED = "ignored"  # a folder, and a file or folder in it that the listings leave out
+ALL = "everything"  # ".", and what made all listed files count by their content
+BUILD_FILES = "build-files"  # a list of globs, and one digest of the files that may have decided an object's command
+OUTDATED = "outdated"  # an object that was linked with another such digest, and a file that had changed since
 REWRITTEN = "rewritten"  # a folder, and a file in it that was written with its own content while a script ran
 ABSENT = "absent"  # folders, one in a line, and a header that the compiler looked for in each of them in vain
 PRESENT = "present"  # a folder, and a header in it that was tested with __has_include
-UNACCOUNTED = "unaccounted"  # an input that is no source, no pin's and no step's, and its digest
+UNACCOUNTED = "unaccounted"  # an input that is a copy or was generated, and its digest
+
+# Earlier releases wrote these in place of NAMES and NAMES_IN. Each has a folder, and a digest of the names below it.
+FOLDER, ALL_BELOW, ALL_IN = "folder", "all", "all-in"
+LISTED = "listed"  # a folder, and a name in it that went into a FOLDER
 
 ABOUT_HEADERS = (ABSENT, PRESENT)
+WITH_A_DIGEST = (READ, CONTENT, COPY)
+OF_A_LISTING = (CONTENT, COPY, NAMES, NAMES_IN)
 
 CHANGED, GONE, APPEARED = "changed", "went missing", "appeared"
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from pinguard.base import globs
 from pinguard.base.answers import Memo
 from pinguard.base.disk import Disk, Memory
 from pinguard.base.resolver import Resolver
 from pinguard.binaries.facts import (
     ABSENT,
-    ALL,
+    ALL_BELOW,
     ALL_IN,
     APPEARED,
     CHANGED,
@@ -20,32 +22,32 @@ from pinguard.binaries.facts import (
     GONE,
     IGNORED,
     LISTED,
+    NAMES,
+    NAMES_IN,
+    OUTDATED,
     PRESENT,
+    READ,
+    UNACCOUNTED,
+    WITH_A_DIGEST,
     Changes,
     Grouped,
     grouped,
 )
 from pinguard.binaries.stamp import StampedSources
-from pinguard.freshness import walk
-from pinguard.freshness.sources import Coverage, join
-from pinguard.freshness.walk import COMPILED
-
-_MAX_GUESSES = 20
+from pinguard.freshness.sources import Coverage, join, split
 
 
-def _pairs(places: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, str]]:
-    return ((where, what) for where, said in places.items() for what in said)
+def _pairs(facts: Grouped, *kinds: str) -> list[tuple[str, str]]:
+    return [(where, what) for kind in kinds for where, said in facts.get(kind, {}).items() for what in said]
 
 
-def _names(places: Mapping[str, Sequence[str]]) -> set[str]:
-    return {join(folder, name) for folder, name in _pairs(places)}
+def _names(facts: Grouped, kind: str) -> set[str]:
+    return {join(folder, name) for folder, name in _pairs(facts, kind)}
 
 
 def _of_contents(coverage: Coverage, disk: Disk, entries: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Of files with the digests that they had, those that differ. One that `sources` no longer covers does not."""
-    entries = list(entries)
-    covered = set(coverage.select([name for name, _ in entries]))
-    differing = (name for name, digest in entries if name in covered and disk.digest(coverage.path(name)) != digest)
+    """Of files with the digests that they had, those that differ. One that `sources` now leaves out does not."""
+    differing = coverage.kept(name for name, digest in entries if disk.digest(coverage.path(name)) != digest)
     return {name: CHANGED if disk.digest(coverage.path(name)) else GONE for name in differing}
 
 
@@ -56,84 +58,100 @@ def _new_headers(coverage: Coverage, disk: Disk, absent: Mapping[str, Sequence[s
 
 
 def of_headers(coverage: Coverage, disk: Disk, facts: Grouped) -> dict[str, str]:
-    new = list(_new_headers(coverage, disk, facts.get(ABSENT, {})))
-    gone = [name for name in _names(facts.get(PRESENT, {})) if not disk.stat(coverage.path(name))]
-    select = coverage.select
-    return {**dict.fromkeys(select(new), APPEARED), **dict.fromkeys(select(gone), GONE)}
+    new = _new_headers(coverage, disk, facts.get(ABSENT, {}))
+    gone = (name for name in _names(facts, PRESENT) if not disk.stat(coverage.path(name)))
+    return {**dict.fromkeys(coverage.kept(new), APPEARED), **dict.fromkeys(coverage.kept(gone), GONE)}
 
 
-def _new_to_some_parts(coverage: Coverage, disk: Disk, digests: Sequence[str], now: list[str]) -> dict[str, str]:
-    """Where a binary's parts saw different lists, the older parts have most likely missed the newest files."""
-    ctimes = {name: found.ctime for name in now if (found := disk.stat(coverage.path(name)))}
-    newest = sorted(ctimes, key=ctimes.__getitem__, reverse=True)[:_MAX_GUESSES]
-    for count in range(1, len(newest) + 1):
-        if walk.digest_of(name for name in now if name not in newest[:count]) in digests:
-            return dict.fromkeys(newest[:count], APPEARED)
-    return {}
+class _Listing(NamedTuple):
+    """The names that a step found."""
+
+    coverage: Coverage
+    names: Sequence[str]
+    old_kind: str = ""  # if an earlier release made it, which listed less
 
 
-def _of_listing(
-    coverage: Coverage, disk: Disk, folder: str, digests: Sequence[str], now: list[str], then: list[str]
-) -> dict[str, str]:
-    """`then` has the names that any of the `digests` was taken of."""
+def _listings(lists: Sequence[Coverage], facts: Grouped) -> Iterator[_Listing]:
+    """A listing by globs that pins.toml no longer has is compared with what the first of today's `lists` covers."""
+    own, by_id = lists[0], {one.id: one for one in lists}
+    for place, names in facts.get(NAMES, {}).items():
+        yield _Listing(by_id.get(place.partition(" ")[2], own), names)
+    for place, names in facts.get(NAMES_IN, {}).items():
+        yield _Listing(own.of_a_folder(place.partition(" ")[2]), names)
+    for kind in (FOLDER, ALL_BELOW, ALL_IN):
+        for folder in facts.get(kind, ()):
+            known = _names(facts, LISTED) if kind == FOLDER else facts.get(CONTENT, ())
+            coverage = own if kind == ALL_BELOW else own.of_a_folder(folder)
+            yield _Listing(coverage, coverage.select(known), kind)
+
+
+def _of_a_listing(listing: _Listing, own: Coverage, disk: Disk, ignored: set[str]) -> dict[str, str]:
+    from pinguard.freshness import walk  # late: a project with no `sources` lists nothing
+
+    coverage, then = listing.coverage, set(listing.names)
+    now = set(walk.names(coverage, disk, lambda name: name in ignored))
     # A file that is still there, but has since been left out of `sources` or is ignored, makes no difference.
-    no_longer_counted = [name for name in set(then).difference(now) if disk.stat(coverage.path(name))]
-    allowed = walk.digest_of(now), walk.digest_of(sorted((*now, *no_longer_counted)))
-    if all(digest in allowed for digest in digests):
-        return {}
-    gone = set(then).difference(now, no_longer_counted)
-    found = {**dict.fromkeys(set(now).difference(then), APPEARED), **dict.fromkeys(gone, GONE)}
-    return found or _new_to_some_parts(coverage, disk, digests, now) or {f"the list of files in {folder}/": CHANGED}
+    gone = [name for name in coverage.select(then - now) if not disk.stat(coverage.path(name))]
+    new = [name for name in now - then if not walk.is_built(coverage.path(name), disk)]
+    if listing.old_kind:
+        endings = walk.COMPILED if listing.old_kind == FOLDER else ""
+        new = [name for name in own.select(new) if split(name)[1][0] != "." and name.endswith(endings)]
+    if new:
+        from pinguard.freshness.snapshot import ignored_by_git, is_among  # late: it starts a process
+
+        by_git = ignored_by_git(coverage) - coverage.spelled_out
+        new = [name for name in new if name in coverage.spelled_out or not is_among(name, by_git)]
+    return {**dict.fromkeys(new, APPEARED), **dict.fromkeys(gone, GONE)}
 
 
-def _of_listings(coverage: Coverage, disk: Disk, facts: Grouped) -> dict[str, str]:
-    folders, whole_folders, everything = facts.get(FOLDER, {}), facts.get(ALL_IN, {}), facts.get(ALL, {})
-    if not (folders or whole_folders or everything):
-        return {}
-    now = walk.names(coverage, disk, _names(facts.get(IGNORED, {})), None if everything else {*folders, *whole_folders})
-    compiled = [name for name in now if name.endswith(COMPILED)]
-    found: dict[str, str] = {}
-    for folder, digests in folders.items():
-        inside = walk.below(folder, compiled)
-        if list(digests) != [walk.digest_of(inside)]:
-            then = walk.below(folder, sorted(_names(facts.get(LISTED, {}))))
-            found.update(_of_listing(coverage, disk, folder, digests, inside, then))
-    known = facts.get(CONTENT, {})
-    lists = [(folder, digests, now, list(known)) for folder, digests in everything.items()]
-    lists += ((one, whole_folders[one], walk.below(one, now), walk.below(one, sorted(known))) for one in whole_folders)
-    for folder, digests, present, then in lists:
-        unbuilt = [name for name in present if name in known or not walk.is_built(coverage.path(name), disk)]
-        found.update(_of_listing(coverage, disk, folder, digests, unbuilt, then))
-    return found
-
-
-def of_untraced(coverage: Coverage, disk: Disk, facts: Grouped) -> dict[str, str]:
-    """All but the headers."""
-    contents = (pair for kind in (CONTENT, COPY) for pair in _pairs(facts.get(kind, {})))
-    return {**_of_listings(coverage, disk, facts), **_of_contents(coverage, disk, contents)}
+def of_untraced(coverage: Coverage, disk: Disk, facts: Grouped, lists: Sequence[Coverage] = ()) -> dict[str, str]:
+    """All but the headers. `lists` are those of a binary's parts, if they differ, and `coverage` has them all."""
+    found, ignored = {}, _names(facts, IGNORED)
+    for listing in _listings(lists or [coverage], facts):
+        if listing.coverage.tops:
+            found.update(_of_a_listing(listing, coverage, disk, ignored))
+    for kind in (FOLDER, ALL_BELOW, ALL_IN):  # the parts of an earlier release's binary may have seen other names
+        differing = (folder for folder, digests in facts.get(kind, {}).items() if len(digests) > 1 and coverage.tops)
+        found.update((f"the list of files in {folder}/", CHANGED) for folder in differing)
+    listed = set(coverage.select(name for name, _ in _pairs(facts, CONTENT, COPY)))
+    contents = [*_pairs(facts, READ), *(pair for pair in _pairs(facts, CONTENT, COPY) if pair[0] in listed)]
+    found.update(dict.fromkeys(coverage.kept(name for _, name in _pairs(facts, OUTDATED) if coverage.tops), CHANGED))
+    return {**found, **_of_contents(coverage, disk, contents)}
 
 
 def paths(root: str, facts: Grouped) -> list[str]:
-    """The files and folders whose dates show most changes of these facts."""
-    names = [name for kind in (CONTENT, COPY, FOLDER, LISTED) for name in facts.get(kind, ())]
-    return [os.path.normpath(os.path.join(root, name)) for name in dict.fromkeys(names)]
+    """The files whose contents these facts are about."""
+    return [os.path.normpath(os.path.join(root, name)) for kind in WITH_A_DIGEST for name in facts.get(kind, ())]
 
 
 class Comparer:
-    """Lives as long as a `Guard`. What it once found unchanged costs it a stat of each file and folder from then on."""
+    """Lives as long as a `Guard`. What it has once compared costs it a stat of each file and folder from then on."""
 
-    def __init__(self, root: str, patterns: tuple[str, ...]) -> None:
-        self.coverage = Coverage(root, patterns)
+    def __init__(self, root: str) -> None:
+        self._root = root
         self._memory: Memory = {}
-        self._unchanged = Memo()
+        self._answers = Memo()
 
-    def changes(self, stamped: StampedSources) -> Changes | None:
-        if self._unchanged.recall(stamped):
-            return None
-        coverage, disk, facts = self.coverage, Disk(self._memory), grouped(stamped.facts)
+    def changes(self, stamped: StampedSources, lists: tuple[tuple[str, ...], ...], look: Disk | None = None) -> Changes:
+        """`lists` has `sources` for the binary's own target, and then for its parts. What is looked at joins `look`."""
+        found: Changes
+        if answer := self._answers.recall((stamped, lists)):
+            found, watch = answer
+        else:
+            disk = Disk(self._memory)
+            found, watch = self._compare(stamped, lists, disk), disk.watch()
+            self._answers.keep((stamped, lists), found, watch)
+        if look:
+            look.adopt(watch)
+        return found
+
+    def _compare(self, stamped: StampedSources, lists: tuple[tuple[str, ...], ...], disk: Disk) -> Changes:
+        coverage, facts = Coverage(self._root, globs.combined(lists) or ()), grouped(stamped.facts)
         read = _of_contents(coverage, disk, stamped.entries)
-        untraced = {**of_untraced(coverage, disk, facts), **of_headers(coverage, disk, facts)}
-        if read or untraced:
-            return Changes(read, {name: how for name, how in untraced.items() if name not in read})
-        self._unchanged.keep(stamped, True, disk.watch())
-        return None
+        each = [Coverage(self._root, one) for one in lists]
+        untraced = {**of_untraced(coverage, disk, facts, each), **of_headers(coverage, disk, facts)}
+        cleaned_up = {name for name in facts.get(UNACCOUNTED, ()) if read.get(name) == GONE}  # a build makes them again
+        return Changes(
+            {name: how for name, how in read.items() if name not in cleaned_up},
+            {name: how for name, how in untraced.items() if name not in read},
+        )

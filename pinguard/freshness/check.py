@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pinguard.base.disk import Disk
+from pinguard.binaries.facts import BUILD_FILES
 from pinguard.freshness import changes, rivals
 from pinguard.freshness.reasons import Reason, Why, because, of_the_first
 from pinguard.freshness.record import (
@@ -46,6 +47,7 @@ class Conditions(NamedTuple):
     # The real path of the folder of pins.toml, from which a stamp names its sources. It is not among the `settings`,
     # since those are the same in every checkout.
     project: str = ""
+    build_files: str = ""  # the digest of those that `sources` lists, for an object that holds one
 
     @property
     def is_asked_to_run(self) -> bool:
@@ -166,13 +168,15 @@ def _search_again(record: Record, now: Conditions, disk: Disk) -> Record:
     return record._replace(inputs=(*record.inputs, *new))
 
 
-def _compare_untraced(record: Record, disk: Disk) -> Reason | None:
+def _compare_untraced(record: Record, now: Conditions, disk: Disk) -> Reason | None:
     """Returns the reason for a new stamp, if there is one. What such a file does to a step shows in its command."""
     if not (record.sources and record.untraced):
         return None
     coverage = Coverage(*record.sources)
     if header_change := of_the_first(changes.of_headers(coverage, disk, record.untraced)):
         raise _Changed(header_change)
+    if now.build_files and any(now.build_files not in had for had in record.untraced.get(BUILD_FILES, {}).values()):
+        return because(Why.BUILD_FILES)
     return of_the_first(changes.of_untraced(coverage, disk, record.untraced))
 
 
@@ -205,7 +209,7 @@ def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:
     sidecars = [file for file in differing if file.role == STAMPS]
     if sidecars and not new_stamp:
         new_stamp = because(Why.CHANGED, name_in_messages(sidecars[0], now.toolchain))
-    untraced_change = _compare_untraced(record, disk)
+    untraced_change = _compare_untraced(record, now, disk)
     new_stamp = new_stamp or untraced_change
     record, is_intact = _compare_outputs(record, disk)
 

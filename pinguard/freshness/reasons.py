@@ -29,6 +29,7 @@ class Why(Enum):
     GONE = "{} is gone"
     WENT_MISSING = "{} went missing"
     RACED = "{} changed while it was read"
+    BUILD_FILES = "a Makefile or another such file of `sources` changed"
     MISSING = "{} is missing"
     FOREIGN = "something else wrote it"
     DAMAGED = "its kernel is damaged"

@@ -28,7 +28,7 @@ SEARCHED = "searched"  # a folder in which headers were looked for; its digest i
 WRITTEN = "written"  # the output, or a file that was written beside it
 
 # The owner of a file, if that is not the name of a pin. No pin's name has a space.
-SOURCE = "a source"  # `sources` in pins.toml covers it
+SOURCE = "a source"  # the project's own, so its digest is in the stamp
 SYSTEM = "the system"
 STEP = "another step"
 OTHER = "someone else"
@@ -59,6 +59,10 @@ class Install(NamedTuple):
     @property
     def is_found(self) -> bool:
         return bool(self.fingerprint)
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.location, self.root, *self.folders)))
 
 
 class Search(NamedTuple):

@@ -1,7 +1,7 @@
-"""The project's files as a step finds them when it begins.
+"""The files that `sources` lists, as a step finds them when it begins.
 
-A build asks git which of them it ignores or tracks, and a load never does. With no repository or no git, the answers
-are empty. Then more files count, and never fewer.
+Git is asked which of them it ignores or tracks. With no repository or no git, the answers are empty. Then more files
+count, and never fewer.
 """
 
 from __future__ import annotations
@@ -16,9 +16,12 @@ from pinguard.base.disk import Disk, Memory, Watch, is_newer
 from pinguard.base.folders import nearest
 from pinguard.base.git import Git, GitError
 from pinguard.freshness import walk
-from pinguard.freshness.sources import Coverage, Sources, parents
+from pinguard.freshness.sources import Coverage, Sources, digest_of, parents
+from pinguard.freshness.walk import CODE
 
 UNKNOWN = ""  # in place of the digest of a file that was written after the snapshot was taken. No file has it
+MAX_SIZE = 64 << 20  # of a listed file. Each process that checks a binary would have to read it
+_FEW = 100  # paths, on one command line
 
 
 def _list_files(folder: str, *options: str) -> list[str]:
@@ -28,7 +31,7 @@ def _list_files(folder: str, *options: str) -> list[str]:
         return []
 
 
-def _ignored_by_git(coverage: Coverage) -> set[str]:
+def ignored_by_git(coverage: Coverage) -> set[str]:
     """The names of the files and folders that git ignores."""
     whole_repository = [":/"] if coverage.leaves_the_root else []
     options = ("--others", "--ignored", "--exclude-standard", "--directory", *whole_repository)
@@ -39,12 +42,26 @@ def _ignored_by_git(coverage: Coverage) -> set[str]:
     return listed - {parent for name in listed for parent in parents(name)}
 
 
+def without_the_ignored(sources: Sources) -> Sources:
+    """So that a file that git ignores does not count even if a tool read it."""
+    root, names = os.path.realpath(sources.root), ignored_by_git(Coverage(sources.root, ("..",)))
+    return sources._replace(built_files=(*sources.built_files, *(os.path.join(root, name) for name in names)))
+
+
 def tracked_by_git(paths: Iterable[str]) -> set[str]:
     """Those of the absolute `paths` that are in the repository around them."""
     real = {path: os.path.realpath(path) for path in paths}
     tops = {nearest(folder, ".git") for folder in set(map(os.path.dirname, real.values()))}
-    in_git = {f"{top}/{name}" for top in tops if top for name in _list_files(top)}
+    in_git: set[str] = set()
+    for top in filter(None, tops):
+        asked = [f":(literal){path}" for path in real.values() if path.startswith(top + "/")]
+        in_git.update(f"{top}/{name}" for name in _list_files(top, *(asked if len(asked) < _FEW else ())))
     return {path for path in real if real[path] in in_git}
+
+
+def is_among(name: str, names: set[str]) -> bool:
+    """Whether the file is one of `names`, or lies in one."""
+    return not names.isdisjoint((name, *parents(name)))
 
 
 class SavedSnapshot(NamedTuple):
@@ -77,14 +94,29 @@ class Snapshot:
     def take(cls, sources: Sources, built: Iterable[str] = (), memory: Memory | None = None) -> Snapshot:
         """`built` names more files that the build writes."""
         coverage, disk, taken = Coverage(sources.root, sources.globs), Disk(memory), time.time_ns()
-        left_out = {*(_ignored_by_git(coverage) - coverage.spelled_out), *sources.built_names(), *built}
-        ignored = set(filter(coverage.may_reach, left_out))
-        return cls(sources, ignored, walk.names(coverage, disk, ignored), disk, taken)
+        by_git = ignored_by_git(coverage) - coverage.spelled_out if coverage.tops else set()
+        left_out, met = {*by_git, *sources.built_names(), *built}, set()
+
+        def is_left_out(name: str) -> bool:
+            if name in left_out:
+                met.add(name)  # only these go into stamps
+            return name in left_out
+
+        return cls(sources, met, walk.names(coverage, disk, is_left_out), disk, taken)
 
     @classmethod
     def of(cls, saved: SavedSnapshot) -> Snapshot:
         snapshot = cls(saved.sources, saved.ignored, list(saved.digests), Disk(saved.memory), taken=0)
         snapshot.digests = saved.digests
+        return snapshot
+
+    def narrowed(self, sources: Sources) -> Snapshot:
+        """To the list of one target, where a build has several."""
+        if sources.globs == self.sources.globs:
+            return self
+        names = Coverage(sources.root, sources.globs).select(self.names)
+        snapshot = Snapshot(sources, self.ignored, names, self.disk, self.taken)
+        snapshot.digests = self.digests
         return snapshot
 
     def to_save(self) -> SavedSnapshot:
@@ -97,7 +129,14 @@ class Snapshot:
 
     def _hash(self, name: str) -> str | None:
         path = self.coverage.path(name)
-        return None if walk.is_built(path, self.disk) else self.disk.digest(path)
+        if walk.is_built(path, self.disk):
+            return None
+        return digest_of([str(self.disk.stat(path))]) if self.is_too_large(name) else self.disk.digest(path)
+
+    def is_too_large(self, name: str) -> bool:
+        """Such a file is not read, and its digest stands for its stat."""
+        found = self.disk.stat(self.coverage.path(name))
+        return found is not None and found.size > MAX_SIZE
 
     def digest(self, name: str) -> str | None:
         """None for a file that is a step's output, or that cannot be read."""
@@ -111,12 +150,31 @@ class Snapshot:
         self.digests = {name: self._hash(name) for name in self.names}
         return {name: digest for name, digest in self.digests.items() if digest}
 
+    def unbuilt(self) -> list[str]:
+        """The names, less those of the steps' outputs."""
+        path = self.coverage.path
+        return [name for name in self.names if name.endswith(CODE) or not walk.is_built(path(name), self.disk)]
+
+    def build_files(self) -> list[str]:
+        """Those that count by their content though no tool read them, such as a Makefile. Code counts by its name."""
+        return [name for name in self.unbuilt() if not name.endswith(CODE) or name in self.coverage.spelled_out]
+
+    def state(self, whole: bool) -> dict[str, str]:
+        """Each name with its digest, or with "" if only the name counts. With `whole`, every content counts."""
+        names = self.unbuilt()
+        contents = {name: self.digest(name) or "" for name in (names if whole else self.build_files())}
+        return {**dict.fromkeys(names, ""), **contents}
+
+    def build_files_digest(self, without: Iterable[str] = ()) -> str:
+        return digest_of(f"{name} {self.digest(name)}" for name in set(self.build_files()).difference(without))
+
     def is_ignored(self, name: str) -> bool:
-        return name not in self.coverage.spelled_out and not self.ignored.isdisjoint((name, *parents(name)))
+        return name not in self.coverage.spelled_out and is_among(name, self.ignored)
 
     def written_since(self, moment: int) -> Written:
         path, now = self.coverage.path, Disk(self.disk.memory)
-        newer = {name for name in walk.names(self.coverage, now, self.ignored) if is_newer(path(name), moment)}
+        names = Snapshot.take(self.sources, self.ignored, self.disk.memory).names
+        newer = {name for name in names if is_newer(path(name), moment)}
         known = newer.intersection(self.names)
         same = {name for name in known if now.digest(path(name)) == self.digests.get(name)}
 

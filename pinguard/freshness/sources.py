@@ -1,4 +1,7 @@
-"""Which files are the project's own: those that the globs of `sources` in pins.toml cover.
+"""Which files are the project's own.
+
+A file that a tool read is the project's own if it lies in the project, and outside its pins, virtual environments and
+build folders. That needs no setting. `sources` in pins.toml can *list* further files, and leave some out with a `!`.
 
 Every name here is relative to the folder of pins.toml, which itself is ".".
 """
@@ -6,15 +9,30 @@ Every name here is relative to the folder of pins.toml, which itself is ".".
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from pinguard.base import files, globs
-from pinguard.base.folders import SYSTEM_FOLDERS, is_cmakes_own
+from pinguard.base.digest import of_content
+from pinguard.base.folders import (
+    KERNEL_MARK,
+    MANIFEST,
+    SCRATCH_MARK,
+    SYSTEM_FOLDERS,
+    cache_folder,
+    is_cmakes_own,
+    is_installed,
+)
 
 _MAX_LINKS = 40  # as many as Linux follows
+_MARKS = ("CMakeCache.txt", "pyvenv.cfg", "conda-meta", KERNEL_MARK, MANIFEST)
+
+
+class _Install(Protocol):
+    @property
+    def paths(self) -> tuple[str, ...]: ...
 
 
 class SourceGlobs(NamedTuple):
@@ -42,6 +60,15 @@ def parents(name: str) -> list[str]:
     return found
 
 
+def digest_of(names: Iterable[str]) -> str:
+    return of_content([os.fsencode("\0".join(sorted(names)))])
+
+
+def is_a_tools_folder(has: Callable[[str], bool]) -> bool:
+    """Whether a folder is a build folder, a virtual environment, or a step's output or scratch, by the names it has."""
+    return has(SCRATCH_MARK) or (any(map(has, _MARKS)) and not (has("CMakeLists.txt") or has("pins.toml")))
+
+
 def _has_a_wildcard(text: str) -> bool:
     return any(char in text for char in "*?[")
 
@@ -65,8 +92,10 @@ def _may_lead_into(glob: str, folder: str) -> bool:
 
 
 class Coverage:
+    """What one value of `sources` lists."""
+
     def __init__(self, root: str, patterns: tuple[str, ...]) -> None:
-        self.root = root
+        self.root, self.id = root, digest_of(patterns)
         self._wanted = tuple(glob for glob in patterns if not glob.startswith("!"))
         self._left_out = tuple(glob[1:] for glob in patterns if glob.startswith("!"))
         self.leaves_the_root = any(glob.startswith("..") for glob in self._wanted)
@@ -81,9 +110,17 @@ class Coverage:
         return set(globs.select_from(self.root, names, self._left_out)) - self.spelled_out if self._left_out else set()
 
     def select(self, names: Iterable[str]) -> list[str]:
-        chosen = globs.select_from(self.root, names, self._wanted)
-        left_out = self.left_out(chosen)
-        return [name for name in chosen if name not in left_out] if left_out else chosen
+        return self.kept(globs.select_from(self.root, names, self._wanted)) if self._wanted else []
+
+    def kept(self, names: Iterable[str]) -> list[str]:
+        """Those that are not left out, whether or not they are listed."""
+        names = list(names)
+        left_out = self.left_out(names)
+        return [name for name in names if name not in left_out] if left_out else names
+
+    def of_a_folder(self, folder: str) -> Coverage:
+        """As if `sources` listed that folder alone."""
+        return Coverage(self.root, (folder, *(f"!{glob}" for glob in self._left_out)))
 
     def may_reach(self, folder: str) -> bool:
         """Whether a file in or below `folder` can be covered. This only spares a walk the folders where none can."""
@@ -97,27 +134,36 @@ class Coverage:
 
 class Sources(NamedTuple):
     root: str  # the folder of pins.toml
-    globs: tuple[str, ...]
+    globs: tuple[str, ...]  # none if pins.toml has no `sources`
     project: str
-    # What the build writes is no source. These are real paths.
+    # The rest are real paths. What the build writes is no source.
     build_folder: str = ""
-    built_files: tuple[str, ...] = ()
+    built_files: tuple[str, ...] = ()  # or folders
+    homes: tuple[str, ...] = ()  # the folders of which the project consists, beside the root
+    pin_folders: tuple[str, ...] = ()
 
     @property
     def source_globs(self) -> SourceGlobs:
         return SourceGlobs(self.root, self.globs)
+
+    def beside(self, toolchain: Mapping[str, _Install]) -> Sources:
+        """A pin may lie in the project, and its files are then not the project's own."""
+        return self._replace(pin_folders=tuple(path for install in toolchain.values() for path in install.paths))
 
     def built_names(self) -> set[str]:
         root = os.path.realpath(self.root)
         return {os.path.relpath(path, root) for path in (self.build_folder, *self.built_files) if path}
 
     def select(self, paths: Iterable[str]) -> dict[str, str]:
-        """Those of the absolute `paths` that are the project's own, each with its name relative to pins.toml."""
+        """Those of the absolute `paths` that count if a tool read them, each with its name relative to pins.toml."""
         namer = Namer(self)
         passed_over = () if namer.root.startswith(SYSTEM_FOLDERS) else SYSTEM_FOLDERS
         names = {path: namer.names(path) for path in paths if not path.startswith(passed_over)}
-        covered = set(namer.coverage.select(name for own in names.values() for name in own)) - self.built_names()
-        first = {path: next((name for name in own if name in covered), "") for path, own in names.items()}
+        every = {name for own in names.values() for name in own}
+        counted = {*namer.coverage.select(every), *namer.coverage.kept(filter(namer.is_the_projects_file, every))}
+        if built := self._replace(build_folder="").built_names():
+            counted = {name for name in counted if built.isdisjoint((name, *parents(name)))}
+        first = {path: next((name for name in own if name in counted), "") for path, own in names.items()}
         return {path: name for path, name in first.items() if name}
 
     def detours(self, paths: Iterable[str]) -> list[tuple[str, str]]:
@@ -149,10 +195,36 @@ class Namer:
         # Where `sources` names a link, the build may spell the folder that it leads to.
         self._linked = {top: real for top, path in tops.items() if (real := os.path.realpath(path)) != path}
         self._prefixes: dict[str, list[str]] = {}  # by folder
+        self._homes = (self.root, *sources.homes)
+        self._others = {*sources.pin_folders, os.path.realpath(cache_folder())}
+        self._is_set_apart = cache(self._find_whether_set_apart)
+        self._is_the_projects = cache(self._find_whether_the_projects)
+
+    def _is_at_home(self, path: str) -> bool:
+        return any(files.is_under(path, home) for home in self._homes)
+
+    def _find_whether_set_apart(self, real: str) -> bool:
+        """Whether the folder lies in a pin, a virtual environment or a build folder, and that in the project."""
+        if real in self._homes or real == "/":
+            return False
+        above, name = os.path.split(real)
+        if real in self._others or is_installed(f"/{name}/") or self._is_set_apart(above):
+            return True
+        return is_a_tools_folder(lambda mark: os.path.lexists(f"{real}/{mark}"))
+
+    def _find_whether_the_projects(self, folder: str) -> bool:
+        path = os.path.normpath(self.coverage.path(folder))
+        return self._is_at_home(path) and not self._is_set_apart(os.path.realpath(path))
+
+    def is_the_projects_file(self, name: str) -> bool:
+        path = self.coverage.path(name)
+        if os.path.islink(path) and self._is_set_apart(os.path.dirname(os.path.realpath(path))):
+            return False
+        return self._is_the_projects(split(name)[0])
 
     def _names_of(self, way: str) -> Iterator[str]:
         home = next((home for home in (self._sources.root, self.root) if files.is_under(way, home)), None)
-        if home or self.coverage.leaves_the_root:
+        if home or self.coverage.leaves_the_root or self._is_at_home(way):
             yield os.path.relpath(way, home or self.root)
         yield from (top + way.removeprefix(real) for top, real in self._linked.items() if files.is_under(way, real))
 
@@ -172,5 +244,6 @@ class Namer:
 
     def folder(self, path: str) -> str | None:
         """The name of a folder in or below which a source can lie."""
-        names = (prefix.rstrip("/") or "." for prefix in self.prefixes(path))
-        return next(filter(self.coverage.may_reach, names), None)
+        names = [prefix.rstrip("/") or "." for prefix in self.prefixes(path)]
+        own = self.coverage.kept(filter(self._is_the_projects, names))
+        return next((name for name in names if name in own or self.coverage.may_reach(name)), None)

@@ -2,43 +2,75 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pinguard.base import globs
+from pinguard.base.disk import Disk
 from pinguard.base.findings import Finding
-from pinguard.binaries.facts import CHANGED, GONE, Changes
-from pinguard.binaries.stamp import Binary, by_project
+from pinguard.base.targets import Target
+from pinguard.binaries.facts import GONE, Changes
+from pinguard.binaries.stamp import Binary, Stamp, StampedSources, by_project
 from pinguard.judge import stamped_sources
-from pinguard.judge.stamped import Verdict
+from pinguard.judge.stamped import Verdict, outline_of
 from pinguard.pins.model import Pins
+
+if TYPE_CHECKING:
+    from pinguard.freshness.changes import Comparer
+
+_Lists = tuple[tuple[str, ...], ...]
 
 
 class OwnSources:
     def __init__(self, pins: Pins) -> None:
-        self._project = pins.project
-        self._tree = None
-        if pins.sources:
-            from pinguard.freshness.changes import Comparer  # late: only a project with `sources` pays for hashing
+        self._pins = pins
 
-            self._tree = Comparer(pins.folder, pins.sources)
+    @cached_property
+    def _comparer(self) -> Comparer:
+        from pinguard.freshness.changes import Comparer  # late: only a binary that has sources pays for hashing
+
+        return Comparer(self._pins.folder)
+
+    def _list_for(self, stamp: Stamp) -> tuple[str, ...] | None:
+        targets = (Target(platform, stamp.artifact, frozenset(stamp.features)) for platform in stamp.platforms)
+        return globs.combined(map(self._pins.sources_for, targets))
+
+    def _lists(self, binary: Binary, artifact: str | None) -> _Lists:
+        """`sources` for the binary's own target, and then for each of its parts. None at all if it is turned off."""
+        if not self._pins.source_overrides:
+            return () if self._pins.sources is None else (self._pins.sources,)
+        outline = outline_of(binary.stamps, artifact)
+        own = self._list_for(Stamp(tuple(outline.own), outline.artifact, tuple(outline.features), ()))
+        others = {one for one in map(self._list_for, binary.stamps) if one is not None}
+        return () if own is None else (own, *sorted(others))
+
+    def _without_what_is_gone(self, stamped: StampedSources, changes: Changes) -> list[Finding]:
+        """Where the tree need not be here, and the binary may be another project's.
+
+        Any two projects have a CMakeLists.txt. With no name to go by, the sources are taken for another's if some of
+        them are missing and none is the same.
+        """
+        none_is_the_same = len(changes.read) == len(stamped.entries)
+        if not self._pins.project and none_is_the_same and GONE in changes.read.values():
+            return []
+        present = ({name: how for name, how in found.items() if how != GONE} for found in changes)
+        return stamped_sources.stale(Changes(*present))
 
     def of_a_binary(self, binary: Binary, verdict: Verdict) -> list[Finding]:
         """Never kept from one call to the next: unlike the toolchain, sources are edited while a process runs."""
-        if self._tree is None or not binary.stamps:
+        lists = self._lists(binary, verdict.artifact) if binary.stamps else ()
+        stamped, has_a_key = verdict.sources.get(self._pins.project), bool(lists and lists[0])
+        if stamped is None:
+            is_anothers = any(verdict.sources)  # its stamps name a project
+            return [stamped_sources.unknown()] if has_a_key and not is_anothers else []
+        if not (lists and any(stamped)):
             return []
-        stamped = verdict.sources.get(self._project)
-        return [stamped_sources.unknown()] if stamped is None else stamped_sources.stale(self._tree.changes(stamped))
+        changes = self._comparer.changes(stamped, lists)
+        return stamped_sources.stale(changes) if has_a_key else self._without_what_is_gone(stamped, changes)
 
-    def of_a_needed_library(self, binary: Binary) -> list[Finding]:
-        """Two projects that give no name may both have a CMakeLists.txt.
-
-        The sources are then taken for another project's if some of them are not here and none is the same.
-        """
-        stamped = by_project(binary.stamps).get(self._project)
-        changes = self._tree.changes(stamped) if self._tree and stamped and stamped.entries else None
-        if not (self._tree and stamped and changes):
+    def of_a_needed_library(self, binary: Binary, disk: Disk | None = None) -> list[Finding]:
+        """What the answer rests on joins `disk`."""
+        stamped = by_project(binary.stamps).get(self._pins.project)
+        if not (stamped and stamped.entries and (lists := self._lists(binary, None))):
             return []
-        names, is_named = {name for name, _ in stamped.entries}, bool(self._project)
-        changed = {name: how for name, how in changes.read.items() if how == CHANGED}
-        if not (is_named or len(self._tree.coverage.select(names)) > len(changes.read) or len(changed) == len(names)):
-            return []
-        untraced = {name: how for name, how in changes.untraced.items() if how != GONE}
-        is_all_here = len(changed) == len(changes.read)  # if not, its other facts may be about another tree
-        return stamped_sources.stale(Changes(changed, untraced if is_named or is_all_here else {}))
+        return self._without_what_is_gone(stamped, self._comparer.changes(stamped, lists, disk))

@@ -46,8 +46,8 @@ def unknown() -> Finding:
     return Finding("stale", _SUBJECT, "built with no record of the project's sources", REBUILD)
 
 
-def stale(changes: Changes | None) -> list[Finding]:
-    if changes is None or not any(changes):
+def stale(changes: Changes) -> list[Finding]:
+    if not any(changes):
         return []
     found = {**changes.untraced, **changes.read}
     groups = {how: sorted(name for name in found if found[name] == how) for how in (CHANGED, GONE, APPEARED)}

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pinguard.base import files, state
-from pinguard.base.digest import digest, of_file
+from pinguard.base.digest import digest, of_content, of_file
 from pinguard.base.disk import lstat
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.folders import KERNEL_MARK, cache_folder
@@ -115,6 +115,24 @@ class CacheFolder:
             return name
         os.rename(staging, os.path.join(self.path, stem))  # raises, with the cause
         return stem
+
+    def keep_text(self, name: str, text: bytes) -> str:
+        """The path of a file with this name and text. It is kept, and pruned, as a kernel is."""
+        content = of_content([text])
+        folder = digest(json.dumps({name: content}))
+        if of_file(os.path.join(self.path, folder, name)) != content:
+            staging = self.new_staging()
+            try:
+                os.makedirs(staging)
+                files.write_new(os.path.join(staging, name), text)
+                folder = self.publish(staging)
+            except OSError as error:
+                problem = f"this text of {name} is not in the cache {files.shown(self.path)}"
+                raise PinguardError(f"{problem}, and it cannot be added: {files.cause(error)}") from None
+            finally:
+                files.remove_tree(staging)
+        self.mark_as_used(folder)
+        return os.path.join(self.path, folder, name)
 
     def mark_as_used(self, kernel: str) -> None:
         """By the date of its folder. That of the file stays, since a loader takes a touched file for another."""

@@ -19,9 +19,11 @@ from pinguard.base.answers import Memo
 from pinguard.base.disk import Disk, joined
 from pinguard.base.errors import PinguardError
 from pinguard.base.findings import first_few
+from pinguard.command.flags import Option
 from pinguard.freshness.check import FOREIGN, FRESH, RERUN, RESTAMP, Decision
 from pinguard.freshness.reasons import Why, because
 from pinguard.freshness.record import INCLUDED, Record
+from pinguard.freshness.walk import COMPILED
 from pinguard.judge.scope import Scope
 from pinguard.kernels import kernel_records, key, prune
 from pinguard.kernels.cache_folder import LOCK, MANIFEST, CacheFolder
@@ -33,6 +35,8 @@ from pinguard.steps import listing, runner, wrap
 from pinguard.steps.audit import Context, context_of
 from pinguard.steps.job import Job
 from pinguard.steps.sequence import unwinding
+from pinguard.steps.stampers import Appended
+from pinguard.steps.step import Step
 
 _reader = kernel_records.Reader()
 _hits = Memo()
@@ -46,6 +50,7 @@ class Request(NamedTuple):
     cache: str
     max_size: int
     options: dict[str, Any]  # the keywords of subprocess.run
+    source: str | bytes | None = None  # the text to compile, in place of the file that the command names
 
 
 class Result(NamedTuple):
@@ -100,7 +105,12 @@ class _Call:
             raise PinguardError("the command needs a -o, which gives the kernel its file name")
         words = key.to_run(self.line, os.path.join(self._staging, self.key.name), self.places.project)
         job = Job(self.line.with_args(words), options, inputs=inputs, reuse=True)
-        self._step = wrap.step(job._replace(key=self.key.digest, contents=self.key.contents), context)
+        job = wrap.completed(job._replace(key=self.key.digest, contents=self.key.contents), context)
+        build = wrap.build_of(context)
+        # With no key, the stamp gets no sources: a cache holds the kernels of many versions of a header at once.
+        sources = build.sources if build.sources and build.sources.globs else None
+        sources = sources and sources._replace(built_files=(os.path.realpath(folder.path),))
+        self._step = Step(job, build._replace(sources=sources), Appended(job))
         self.disk = Disk()  # has seen all that the last look at the entries rested on
         self.was_a_hit = True
 
@@ -207,10 +217,23 @@ def _look_up_or_make(request: Request, folder: CacheFolder, asked_as: object) ->
     return Result(path, call.was_a_hit)
 
 
+def _with_the_text(request: Request, text: str | bytes, folder: CacheFolder) -> Request:
+    """The command with the path of a file that has this text, in place of its source."""
+    line = wrap.line_of(request.command, request.options)
+    names = [name for name in line.operands if name.endswith(COMPILED)] or line.operands
+    if len(names) != 1 or line.is_a_script or not os.path.basename(names[0]):
+        raise PinguardError("a command that is given its source as text must run a compiler on one file, such as k.cpp")
+    path = folder.keep_text(os.path.basename(names[0]), text.encode() if isinstance(text, str) else text)
+    options = (Option(path) if one.is_operand and one.word == names[0] else one for one in line.options)
+    return request._replace(command=line.with_options(options))
+
+
 def cached(request: Request) -> Result:
     folder, cwd = CacheFolder(request.cache), os.path.abspath(request.options.get("cwd") or ".")
-    asked_as = id(request.scope), request.artifact, tuple(request.command), folder.path, cwd
     try:
+        if request.source is not None:
+            request = _with_the_text(request, request.source, folder)
+        asked_as = id(request.scope), request.artifact, tuple(request.command), folder.path, cwd
         earlier = _hits.recall(asked_as)
         if earlier and _has_the_same_key(earlier.value, request):
             folder.mark_as_used(os.path.dirname(earlier.value.path))

@@ -11,14 +11,18 @@ from pinguard.base.errors import print_warnings, refusal
 from pinguard.base.folders import nearest
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
-from pinguard.freshness import changes
 from pinguard.freshness.record import INCLUDED, Record
+from pinguard.freshness.sources import Coverage, Sources
+from pinguard.freshness.walk import CODE
 from pinguard.pins import kinds
-from pinguard.shims import preprocess
+from pinguard.shims import generated, preprocess
 from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore, Told
 from pinguard.steps import plan, wrap
 from pinguard.steps.audit import Context
 from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
+from pinguard.steps.untraced import MAKEFILE
+
+_MAX_WATCHED = 40
 
 
 def _current(shim: Shim, store: ShimStore) -> Context:
@@ -50,34 +54,55 @@ def _with_outputs(line: CommandLine) -> list[list[str]]:
     return [[*words, name, "-o", output(name)] for name in names]
 
 
+def _is_listed(sources: Sources, path: str) -> bool:
+    return bool(Coverage(*sources.source_globs).select(sources.select([path]).values()))
+
+
 def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) -> None:
     """A shim that is left in $CXX knows the sources of the checkout that it was made in, and of no other."""
-    sources = context.project.sources(context.scope.pins)
+    sources = context.project.sources_for(context.scope.pins, context.targets)
     for path in map(line.path, line.sources):
         home = nearest(os.path.dirname(path), os.path.basename(shim.pins))
-        if sources and home and not sources.select([path]):
+        if sources and home and not files.is_under(os.path.realpath(sources.root), os.path.realpath(home)):
             ours = os.path.join(sources.root, os.path.relpath(path, home))
-            if os.path.isfile(ours) and sources.select([ours]):
+            if os.path.isfile(ours) and sources.select([ours]) and not _is_listed(sources, path):
                 reason = f"this shim was made for {sources.root}, and {files.shown(path)} belongs to {home}"
                 raise refusal("drift", "shim", reason, f"run `pinguard shim` in {home} and use that path", shim.path)
 
 
-def _tell_the_build_tool(line: CommandLine, record: Record) -> None:
-    """Adds the untraced files to the compile's dependency file, so that a build finds out with no `pinguard shim`."""
-    path = depfile.own(line)
-    if path and record.sources and record.untraced and os.path.isfile(path):
-        # A folder that the build writes into is always newer than what was built in it first.
-        written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(record.output.path))}
-        counted = changes.paths(record.sources.root, record.untraced)
-        depfile.extend(path, [one for one in counted if os.path.realpath(one) not in written_to], may_vanish=True)
+def _watched(line: CommandLine, context: Context, earlier: Record | None) -> list[str]:
+    """Listed files and folders for the compile's dependency file, so that a build finds out with no `pinguard shim`.
+
+    Each compile repeats them, so only the first few are taken.
+    """
+    sources = context.project.sources_for(context.scope.pins, context.targets)
+    if not (sources and sources.globs and depfile.own(line)):
+        return []
+    snapshot = context.project.snapshot(sources)
+    names = sorted(snapshot.build_files(), key=lambda name: not MAKEFILE.match(name))
+    # A folder that the build writes into is always newer than what was built in it first.
+    written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(line.output_path))}
+    if written_to.isdisjoint(os.path.dirname(os.path.realpath(line.path(name))) for name in line.sources):
+        folders = {os.path.dirname(name) for name in snapshot.names if name.endswith(CODE)}
+        names += sorted(folders)
+    if earlier and generated.named_in_the_stamp(earlier):
+        names += snapshot.names
+    paths = (os.path.normpath(snapshot.coverage.path(name)) for name in list(dict.fromkeys(names))[:_MAX_WATCHED])
+    return [path for path in paths if os.path.realpath(path) not in written_to]
 
 
 def _perform(context: Context, job: Job, shim: Shim) -> int:
-    outcome = wrap.step(job, context).perform()
+    line, store = job.line, context.project.store
+    earlier = store.load(line.output_path) if store else None
+    if earlier:
+        generated.settle(earlier, shim.made)
+    outcome = wrap.step(job._replace(dated_by=(shim.path, *_watched(line, context, earlier))), context).perform()
     if outcome.record:
-        _tell_the_build_tool(job.line, outcome.record)
+        path, watched = depfile.own(line), _watched(line, context, outcome.record)
+        if path and watched and os.path.isfile(path):
+            depfile.extend(path, watched, may_vanish=True)
         if preprocess.is_for_a_cache():
-            preprocess.check_the_key(job.line, outcome.record.paths(INCLUDED), context, shim)
+            preprocess.check_the_key(line, outcome.record.paths(INCLUDED), context, shim)
     return outcome.status
 
 
@@ -91,7 +116,7 @@ def _run(shim: Shim, words: list[str]) -> int:
     told = state.decode(os.environ.get(BUILD_EXT, "").encode(), Told)
     context = _current(shim, ShimStore(told.records) if told else shim.store)
     decided_by = told.decided_by.get(line.output_path, []) if told else []
-    job = Job(line, UNDER_A_BUILD_TOOL, decided_by=decided_by, dated_by=(shim.path,))
+    job = Job(line, UNDER_A_BUILD_TOOL, decided_by=decided_by)
     _refuse_another_checkout(line, context, shim)
     statuses = [_perform(context, job._replace(line=line.with_args(args)), shim) for args in _with_outputs(line)]
     return next(filter(None, statuses), 0)

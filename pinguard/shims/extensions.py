@@ -25,6 +25,8 @@ from pinguard.command.line import CommandLine
 from pinguard.freshness.check import FOREIGN, FRESH
 from pinguard.freshness.outputs import Outputs
 from pinguard.freshness.record import DONE, NAMED, SOURCE, File, describe
+from pinguard.freshness.snapshot import Snapshot
+from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import Store
 from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.scope import Scope
@@ -32,7 +34,7 @@ from pinguard.pins import kinds
 from pinguard.pins.toolchain import Toolchain
 from pinguard.shims import shim
 from pinguard.steps import plan
-from pinguard.steps.project import Project
+from pinguard.steps.audit import context_of
 
 _SETUP_FILES = ("setup.py", "setup.cfg", "pyproject.toml")
 _SETUP_ENDINGS = (".py", ".cfg", ".toml")
@@ -41,6 +43,11 @@ _SETUP_ENDINGS = (".py", ".cfg", ".toml")
 def _is_built_by_a_shim(path: str) -> bool:
     """A kernel that setup.py has put among the objects is not."""
     return reader.has_stamps(path) and any(stamp.artifact == RUNTIME for stamp in reader.read_file(path).stamps)
+
+
+def _sources(scope: Scope) -> Sources | None:
+    context = context_of(scope, RUNTIME, Toolchain(scope.roots))
+    return context.project.sources_for(scope.pins, context.targets)
 
 
 class _SetuptoolsOutputs(Outputs):
@@ -58,6 +65,8 @@ class _Leftovers:
         self._plan = plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots))
         scope.enforce(one for one in scope.report(self._plan.findings).findings if not one.waived)
         self._checker = Checker(scope, self._plan.used, building=True, checks_sources=True)
+        sources = _sources(scope)
+        self._now = self._plan.now._replace(build_files=Snapshot.take(sources).build_files_digest() if sources else "")
         top = os.path.abspath(folder)
         self._objects = [f"{top}/{name}" for name in Disk().files_below(top) if name.endswith(".o")]
 
@@ -79,7 +88,7 @@ class _Leftovers:
             else:
                 self._outputs.ask_for(path)
             return True
-        action = self._outputs.drop_or_backdate(record, self._plan.now).action
+        action = self._outputs.drop_or_backdate(record, self._now).action
         if action == FOREIGN or (action == FRESH and (has_a_stale_input or not self._passes(path))):
             self._outputs.drop(record)
             return True
@@ -145,7 +154,7 @@ def _setup_files(scope: Scope, known: dict[str, File]) -> dict[str, File]:
 
     Each is hashed when it is first seen, since a later edit changes nothing in this build.
     """
-    sources = Project().sources(scope.pins)
+    sources = _sources(scope)
     modules = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     paths = (path for path in (*_SETUP_FILES, *modules) if isinstance(path, str) and path.endswith(_SETUP_ENDINGS))
     own = (path for path in map(os.path.abspath, paths) if not is_installed(path) and os.path.isfile(path))

@@ -25,7 +25,6 @@ from pinguard.command import flags
 from pinguard.command.line import CommandLine
 from pinguard.freshness.record import INCLUDED, OTHER, File
 from pinguard.freshness.snapshot import Snapshot
-from pinguard.freshness.walk import CODE, COMPILED
 from pinguard.shims.shim import Shim
 from pinguard.steps import spoiled
 from pinguard.steps.audit import Context
@@ -46,21 +45,20 @@ def is_for_a_cache() -> bool:
 
 
 def _state_of_the_sources(read: list[str], line: CommandLine, context: Context) -> str:
-    """A digest of all that the stamp can say of them. Which untraced files count shows only after the compile."""
-    sources = context.project.sources(context.scope.pins)
+    """A digest of all that the object's stamp can say of them."""
+    sources = context.project.sources_for(context.scope.pins, context.targets)
     if not sources:
         return ""
-    snapshot, chosen = Snapshot.take(sources), sources.select(read)
-    inputs = {File(path, INCLUDED, OTHER, None, ""): chosen.get(path, "") for path in read}
-    own = {file: name for file, name in inputs.items() if name or context.project.is_the_builds(file.path, [line.cwd])}
-    with_code = any(one.is_generated for one in context.project.unaccounted(snapshot, own, [line.cwd]))
-    others = [name for name in snapshot.names if (with_code or not name.endswith(CODE)) and snapshot.digest(name)]
-    state = (
-        sorted((name, of_file(path)) for path, name in chosen.items()),
-        [(name, snapshot.digest(name)) for name in others],
-        [name for name in snapshot.names if name.endswith(COMPILED)],
-    )
-    return digest(ascii(state))
+    chosen = sources.select(read)
+    contents = sorted((name, of_file(path)) for path, name in chosen.items())
+    if not sources.globs:
+        return digest(ascii(contents))
+    snapshot = Snapshot.take(sources, memory=context.project.snapshot(sources).disk.memory)
+    own = (path for path in read if path in chosen or context.project.is_the_builds(path, [line.cwd]))
+    inputs = {File(path, INCLUDED, OTHER, None, of_file(path) or ""): chosen.get(path, "") for path in own}
+    others = context.project.unaccounted(snapshot, inputs, [line.cwd])
+    originals = [(one.name, snapshot.with_content(one.path, one.digest)) for one in others]
+    return digest(ascii((contents, snapshot.build_files_digest(), originals)))
 
 
 def _with_line_markers(line: CommandLine) -> bytes:

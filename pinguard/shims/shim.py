@@ -8,30 +8,31 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pinguard.base import answers, files, state
+from pinguard.base import files, state
 from pinguard.base.digest import digest
-from pinguard.base.disk import Disk, watch_on
+from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, ProgramMissing
 from pinguard.base.folders import cache_folder
 from pinguard.binaries import reader
-from pinguard.binaries.facts import UNACCOUNTED
 from pinguard.command.line import CommandLine
-from pinguard.freshness import changes
-from pinguard.freshness.check import FOREIGN, FRESH, Conditions
+from pinguard.freshness.check import Conditions
 from pinguard.freshness.outputs import Outputs
 from pinguard.freshness.record import DONE, File, Record, again
-from pinguard.freshness.snapshot import Snapshot
-from pinguard.freshness.sources import Coverage, Sources
+from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
+from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import FolderStore
 from pinguard.judge.scope import Scope
 from pinguard.pins import kinds
 from pinguard.pins.load import load
 from pinguard.pins.toolchain import Toolchain, to_remember
+from pinguard.shims import generated
 from pinguard.steps import plan, spoiled
 from pinguard.steps.audit import Context, context_of
+from pinguard.steps.project import Project
 from pinguard.system.launch_script import launch_script
 
 BUILD_EXT = "PINGUARD_BUILD_EXT"  # the variable that holds a `Told`
@@ -62,6 +63,25 @@ class ShimStore(FolderStore):
         self.forget([output for output in self.outputs() if not os.path.exists(output)])
 
 
+class _ShimProject(Project):
+    def __init__(self, folders: Iterable[str], store: ShimStore, sources_seen: str) -> None:
+        super().__init__(*folders, store=store)
+        self._sources_seen = sources_seen
+        self._snapshot: Snapshot | None = None
+
+    def snapshot(self, sources: Sources) -> Snapshot:
+        """One for the whole call of the shim. It reads only the files that have changed since `pinguard shim`."""
+        if self._snapshot is None:
+            seen = state.load(self._sources_seen, SavedSnapshot)
+            self._snapshot = Snapshot.take(sources, memory=seen.memory if seen else None)
+        return self._snapshot
+
+    def ask_for(self, objects: Iterable[str]) -> None:
+        for path in objects:
+            if self.store and self.store.load(path):
+                Outputs(Disk()).ask_for(path)
+
+
 class Shim(NamedTuple):
     """All that the script hands to pinguard."""
 
@@ -81,7 +101,8 @@ class Shim(NamedTuple):
         scope = Scope(
             load(self.pins), tuple(self.platforms), frozenset(self.features), self.roots, tuple(self.waive), self.strict
         )
-        return context_of(scope.checked(), self.artifact, Toolchain(self.roots, self.remembered), store)
+        context = context_of(scope.checked(), self.artifact, Toolchain(self.roots, self.remembered))
+        return context._replace(project=_ShimProject(context.project.folders, store, self.sources_seen))
 
     @property
     def _family(self) -> str:
@@ -100,8 +121,13 @@ class Shim(NamedTuple):
 
     @property
     def sources_seen(self) -> str:
-        """A file that changes when `pinguard shim` finds any of the project's files changed."""
+        """The listed files as `pinguard shim` last saw them. This file changes only when one of them has."""
         return os.path.join(self._family, "sources")
+
+    @property
+    def made(self) -> str:
+        """The folder that `generated.settle` takes."""
+        return os.path.join(self._family, "made")
 
     def key_note(self, name: str) -> str:
         """A file that says what a cache in front was last told of the source `name`, for the compile that follows."""
@@ -126,47 +152,54 @@ class _KeptOutputs(Outputs):
         self.ask_for(path)
 
 
-def _generated_inputs(record: Record, disk: Disk) -> list[str]:
-    """Not one that has changed since: an old date would hide that from the other rules that read it."""
-    digests = {one for had in record.untraced.get(UNACCOUNTED, {}).values() for one in had}
-    return [file.path for file in record.inputs if file.digest in digests and again(file, disk).digest == file.digest]
-
-
-def _make_old(store: FolderStore, now: Conditions) -> bool:
-    """Backdates each output that is not fresh. Returns whether that is for an untraced file, which is a move."""
-    outputs, is_a_move = _KeptOutputs(Disk()), False
-    records = {store.path(record.output.path): record for record in store.records()}
+def _make_old(store: FolderStore, records: list[Record], now: Conditions, disk: Disk) -> None:
+    """Backdates each output that is not fresh."""
+    outputs, recorded = _KeptOutputs(disk), {store.path(record.output.path) for record in records}
     for path in store.outputs():
         # One whose record is lost may have read anything.
-        if store.path(path) not in records and reader.has_stamps(path):
+        if store.path(path) not in recorded and reader.has_stamps(path):
             with suppress(OSError):
                 outputs.ask_for(path)
-    for record in records.values():
+    for record in records:
         path = record.output.path
-        if record.state != DONE or not record.sources:
-            continue
         # A build's own `strip` leaves the stamps. Any other file in the output's place is none of our business.
-        if not (outputs.is_ours(record) or reader.has_stamps(path)) or files.is_backdated(path):
-            continue
-        with suppress(OSError):  # it may be another account's
-            is_due = outputs.drop_or_backdate(record, now).action not in (FRESH, FOREIGN)
-            if is_due and changes.of_untraced(Coverage(*record.sources), outputs.disk, record.untraced):
-                is_a_move = True
-                for generated in _generated_inputs(record, outputs.disk):  # their rules are to run again too
-                    outputs.ask_for(generated)
-    return is_a_move
+        if record.state == DONE and (outputs.is_ours(record) or reader.has_stamps(path)):
+            with suppress(OSError):  # it may be another account's
+                if not files.is_backdated(path):
+                    outputs.drop_or_backdate(record, now)
 
 
-def _backdate_what_is_outdated(sources: Sources, seen_file: str, store: FolderStore, now: Conditions) -> bool:
-    """Goes through the records, unless all files are as `seen_file` has them. Returns whether there was a move."""
-    snapshot = Snapshot.take(sources)
-    seen = answers.recall(seen_file)
-    if seen and seen.value == snapshot.names:
-        return False
-    watch = watch_on(map(snapshot.coverage.path, snapshot.names))
-    is_a_move = _make_old(store, now)
-    answers.keep(seen_file, snapshot.names, watch)
-    return is_a_move
+def _is_from_before_a_move(record: Record, now: Conditions) -> bool:
+    """So may be one whose step was asked for after an earlier move, and has not run."""
+    then = {name: install.fingerprint for name, install in record.toolchain.items() if install}
+    has_moved = any(then.get(name, one.fingerprint) != one.fingerprint for name, one in now.toolchain.items())
+    return has_moved or (os.path.exists(record.output.path) and files.is_backdated(record.output.path))
+
+
+def _review(shim: Shim, context: Context, now: Conditions) -> bool:
+    """Has the build tool ask for all that is outdated. Returns whether it must ask for steps with no record too."""
+    sources = context.project.sources_for(context.scope.pins, context.targets)
+    seen, records, disk = state.load(shim.sources_seen, SavedSnapshot), shim.store.records(), Disk()
+    snapshot = Snapshot.take(sources or Sources(context.scope.pins.folder, (), ""), memory=seen and dict(seen.memory))
+    snapshot.hash_all()
+    before = Snapshot.of(seen) if seen else None
+    has_changed = before is None or before.digests != snapshot.digests
+
+    if state.load(shim.latest, str) != shim.path:
+        moved = (record for record in records if _is_from_before_a_move(record, now))
+        generated.ask_for(generated.may_come_from_a_pin(moved, context), context.scope.pins)
+    if has_changed:
+        readers = [record for record in records if generated.named_in_the_stamp(record)]
+        inputs = {file for record in readers for file in generated.named_in_the_stamp(record)}
+        # One that has changed since it was read has been made again already, or is being edited.
+        generated.ask_for((file.path for file in inputs if again(file, disk).digest == file.digest), context.scope.pins)
+        for record in readers:  # the build tool need not know that they read those
+            with suppress(OSError):
+                Outputs(disk).ask_for(record.output.path)
+    _make_old(shim.store, records, now._replace(build_files=snapshot.build_files_digest()), disk)
+    if has_changed:
+        state.save(shim.sources_seen, snapshot.to_save())
+    return before is not None and before.state(whole=False) != snapshot.state(whole=False)
 
 
 def _resolved(command: list[str], planned: plan.Plan, home: str) -> tuple[list[str], str]:
@@ -192,7 +225,8 @@ def _place(context: Context, planned: plan.Plan, command: list[str], found: list
     names = list(map(os.path.basename, command))
     family = scope.pins.file, list(map(str, context.targets)), names, scope.strict, scope.waive
     toolchain = planned.digest, found, sorted(scope.roots.items()), [one.location for one in planned.used.values()]
-    return os.path.join(digest(ascii(family))[:16], digest(ascii(toolchain))[:16])
+    rules = [demand for target in context.targets for demand in scope.pins.demands_of_rules(target)]
+    return os.path.join(digest(ascii(family))[:16], digest(ascii((*toolchain, *rules)))[:16])
 
 
 def _save(shim: Shim, context: Context, now: Conditions) -> None:
@@ -203,9 +237,8 @@ def _save(shim: Shim, context: Context, now: Conditions) -> None:
     before = os.stat(shim.path) if os.path.exists(shim.path) else None
     script = launch_script("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
     files.write_if_changed(shim.path, script, 0o755)
-    sources = context.project.sources(context.scope.pins)
-    have_sources_moved = sources and _backdate_what_is_outdated(sources, shim.sources_seen, shim.store, now)
-    if shim.become_latest() or have_sources_moved:  # also after a move back to an earlier toolchain
+    has_listing_changed = _review(shim, context, now)
+    if shim.become_latest() or has_listing_changed:  # also after a move back to an earlier toolchain
         os.utime(shim.path)
     elif before:
         os.utime(shim.path, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -63,7 +63,7 @@ class Link:
     def __init__(self, context: Context, line: CommandLine, store: Store) -> None:
         self._context, self._line, self._project, self._store = context, line, context.project, store
         self._output, self._earlier = line.output_path, store.load(line.output_path)
-        self._sources = self._project.sources(context.scope.pins)
+        self._sources = self._project.sources_for(context.scope.pins, context.targets)
         self._recorder = Recorder(self._output, self._sources, store, {}, {})
         name = digest(os.path.relpath(self._output, context.scratch))
         self._carrier = os.path.join(context.scratch, name + ".carrier")
@@ -99,7 +99,7 @@ class Link:
         read = self._recorder.take(
             self._now.toolchain, ran._replace(linked=kept), Searched(), embedded=embedded, named=named, known=configured
         )
-        return read.with_facts(untraced.facts(read, self._audit.input_stamps(), self._line.cwd)) if untraced else read
+        return read.with_facts(untraced.facts(read, self._audit.binaries, self._line.cwd)) if untraced else read
 
     def _judge_the_command(self, untraced: Untraced | None) -> StampedSources | None:
         """Returns a first guess at what the stamp will say of the sources, which spares most links a second run.

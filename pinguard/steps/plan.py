@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
-from pinguard.base import files
+from pinguard.base import files, globs
 from pinguard.base.digest import digest
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
@@ -120,7 +120,8 @@ def _plan(
                 used[name] = toolchain.observe(pin)
         findings += check_toolchain(scope.pins, target, used, built=built)
     pins = scope.pins
-    options = ascii((sorted(pins.sources), pins.project)) if pins.sources else ""
+    listed = globs.combined(map(pins.sources_for, targets))
+    options = "" if listed is None else ascii((listed, pins.project))
     provided = {name: by for target in targets for name, by in pins.provided(target).items()}
     settings = (list(map(str, targets)), sorted(stamped_pins(scope, targets)), sorted(provided.items()))
     allowed = {name: pin.allow_headers for name, pin in stamped_pins(scope, targets).items() if pin.allow_headers}

@@ -8,11 +8,12 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
-from pinguard.base import files, state
+from pinguard.base import files, globs, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import is_newer
 from pinguard.base.errors import Unreadable
 from pinguard.base.folders import cache_folder, is_cmakes_own, is_installed
+from pinguard.base.targets import Target
 from pinguard.binaries import facts, reader
 from pinguard.binaries.facts import Fact
 from pinguard.binaries.manifest import read_manifest
@@ -73,7 +74,12 @@ class Project:
         self.store = store
 
     def sources(self, pins: Pins) -> Sources | None:
-        return Sources(pins.folder, pins.sources, pins.project) if pins.sources else None
+        """None if pins.toml turns them off."""
+        return None if pins.sources is None else Sources(pins.folder, pins.sources, pins.project, homes=self.folders)
+
+    def sources_for(self, pins: Pins, targets: Iterable[Target]) -> Sources | None:
+        """With the lists that overrides give those targets."""
+        return self.sources(pins._replace(sources=globs.combined(map(pins.sources_for, targets))))
 
     def files_that_configured(self, sources: Sources) -> list[File]:
         """The sources that the build read to decide on its commands, as it saw them."""
@@ -120,23 +126,32 @@ class Project:
 
     def unaccounted(self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str]) -> list[Unaccounted]:
         """`inputs` have their names, if they are sources. What lies with the build and is not in git is generated."""
-        root = snapshot.sources.root
+        root, coverage = snapshot.sources.root, snapshot.coverage
         names = {file: name or os.path.relpath(file.path, root) for file, name in inputs.items()}
-        left_out = snapshot.coverage.left_out(names.values())
+        listed = {name for name in coverage.select(filter(None, inputs.values())) if not snapshot.is_ignored(name)}
+        unlisted = set(coverage.kept(names.values())) - listed
+        built = tuple(folder + "/" for folder in snapshot.sources.built_files)
         others = [
             file
-            for file, name in inputs.items()
-            if (not name or snapshot.is_ignored(name)) and names[file] not in left_out
+            for file in inputs
+            if names[file] in unlisted and not file.path.startswith(built)
             if not (is_installed(file.path.removeprefix(root)) or is_cmakes_own(file.path.removeprefix(root)))
         ]
-        generated = {file.path for file in others if self.is_the_builds(file.path, near)}
-        generated -= tracked_by_git(generated)
+        nearby = {file.path for file in others if self.is_the_builds(file.path, near)}
+        tracked = tracked_by_git(nearby)  # no copy that the build made either, even if it equals a source
         short = {file: os.path.basename(file.path) if names[file].startswith("../") else names[file] for file in others}
-        return [Unaccounted(file.path, short[file], file.digest, file.path in generated) for file in others]
+        return [
+            Unaccounted(file.path, inputs[file] or short[file], file.digest, file.path in nearby)
+            for file in others
+            if file.path not in tracked
+        ]
 
     def left_to_the_link(self, taken: Iterable[Stamp]) -> list[Unaccounted]:
         """The unaccounted inputs of earlier steps that have only named them in these stamps."""
         return []
+
+    def ask_for(self, objects: Iterable[str]) -> None:
+        """Has the next build ask for their steps, if a build tool makes them."""
 
     def note_facts(self, output: str, found: Iterable[Fact]) -> None:
         """For a build that must know, before any step runs, which files count."""

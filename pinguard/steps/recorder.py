@@ -117,7 +117,7 @@ class Read(NamedTuple):
         }
 
     def for_the_stamp(self) -> StampedSources | None:
-        """None if the project lists no sources."""
+        """None if no sources count."""
         if self.sources is None:
             return None
         named = (*self.source_names.items(), *self.sources.detours(self.source_names))
@@ -171,23 +171,23 @@ class Recorder:
         late = frozenset(path for path in found.rivals if is_newer(path, self.started))
         return Searched(where._replace(rivals=tuple(path for path in found.rivals if path not in late)), found, late)
 
-    def _header_facts(self, searched: Searched, restamped: Record | None) -> frozenset[Fact]:
+    def _header_facts(self, sources: Sources | None, searched: Searched, restamped: Record | None) -> frozenset[Fact]:
         """A restamp keeps its record's, unless `sources` has changed."""
-        if self._sources is None:
+        if sources is None:
             return frozenset()
         found = searched.found
         if restamped:
             kept = facts.of_kinds(facts.flat(restamped.untraced), facts.ABOUT_HEADERS)
-            if kept and restamped.sources == self._sources.source_globs:
+            if kept and restamped.sources == sources.source_globs:
                 return kept
             found = rivals.find(restamped.search, restamped.paths(INCLUDED), self.disk)
-        return frozenset(_facts_about_headers(found, self._sources, searched.late) if found else ())
+        return frozenset(_facts_about_headers(found, sources, searched.late) if found else ())
 
-    def _source_names(self, roles: Mapping[str, str]) -> dict[str, str]:
-        chosen = self._sources.select(path for path in roles if roles[path] != SEARCHED) if self._sources else {}
+    def _source_names(self, sources: Sources | None, roles: Mapping[str, str]) -> dict[str, str]:
+        chosen = sources.select(path for path in roles if roles[path] != SEARCHED) if sources else {}
         if len(chosen) > _MAX_SOURCES:
             name = files.shown(self._output)
-            raise PinguardError(f"{name} read more than the limit of {_MAX_SOURCES:,} files of `sources`")
+            raise PinguardError(f"{name} read more than the limit of {_MAX_SOURCES:,} files of the project")
         return {
             path: name
             for path, name in chosen.items()
@@ -233,10 +233,9 @@ class Recorder:
         # A restamp's code was made from its record's contents, whatever has happened since.
         kept = [file for file in ran.restamped.inputs if file.role != STAMPS] if ran.restamped else []
         roles.update((file.path, file.role) for file in kept)
-        described, names = {file.path: file for file in (*kept, *known)}, self._source_names(roles)
-        tops = {
-            top + "/": name for name, one in toolchain.items() for top in (one.location, one.root, *one.folders) if top
-        }
+        sources = self._sources and self._sources.beside(toolchain)
+        described, names = {file.path: file for file in (*kept, *known)}, self._source_names(sources, roles)
+        tops = {top + "/": name for name, one in toolchain.items() for top in one.paths}
         inputs = {}
         for path, role in roles.items():
             owner = SOURCE if path in names else self._owner(path, role, toolchain, tops)
@@ -246,7 +245,7 @@ class Recorder:
                 inputs[path] = self._describe(path, role, owner, bool(searched.late))
         sidecars = [reader.sidecar_of(path) for path, file in inputs.items() if file.owner == STEP]
         inputs.update((path, self._describe(path, STAMPS, STEP)) for path in sidecars if path)
-        return Read(inputs, self._sources, names, searched.search, self._header_facts(searched, ran.restamped))
+        return Read(inputs, sources, names, searched.search, self._header_facts(sources, searched, ran.restamped))
 
     def require_steady_sources(self, read: Read, can_repeat: bool = True) -> None:
         """A source that was written during the run has no digest for the stamp, so the command runs again."""
@@ -255,7 +254,7 @@ class Recorder:
             raise RunAgain
         if unsteady:
             reason = f"{unsteady[0]} kept changing while it was being read"
-            fix = "build again, or leave it out of `sources`"
+            fix = f'build again, or add "!{unsteady[0]}" to `sources`'
             raise refusal("drift", "sources", reason, fix, files.shown(self._output))
 
 

@@ -24,7 +24,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.base.disk import Disk, Memory
-from pinguard.binaries.facts import UNACCOUNTED, Fact
+from pinguard.binaries.facts import BUILD_FILES, UNACCOUNTED, Fact
 from pinguard.binaries.stamp import StampedSources
 from pinguard.freshness.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
 from pinguard.freshness.reasons import Reason, Why, because
@@ -103,7 +103,10 @@ class Step:
 
         context = self._build.context()
         planned = plan.for_record(context.scope, context.targets, context.toolchain, record)
-        decision = check(record, self._with_command(planned.now, owners), disk)
+        now = self._with_command(planned.now, owners)
+        if BUILD_FILES in record.untraced and self._build.sources:
+            now = now._replace(build_files=context.project.snapshot(self._build.sources).build_files_digest())
+        decision = check(record, now, disk)
         if decision.action == FRESH and not planned.still_passes(context.scope, record.output.path):
             return Decision(RERUN, because(Why.REJECTED))
         return decision
@@ -146,12 +149,17 @@ class Step:
 
     def _prepare(self, earlier: Record | None) -> Prepared:
         job, build, line = self.job, self._build, self.job.line
-        recorder = Recorder(job.output, build.sources, self._store, self._memory, job.contents)
+        sources = build.sources
+        if sources and job.key:  # the cache outlives a generated file, which the next variant overwrites
+            from pinguard.freshness.snapshot import without_the_ignored
+
+            sources = without_the_ignored(sources)
+        recorder = Recorder(job.output, sources, self._store, self._memory, job.contents)
         untraced = None
         if build.sources and not build.cmake_target:
             from pinguard.steps.untraced import Untraced
 
-            untraced = Untraced(build.context().project, build.sources, job.output, earlier)
+            untraced = Untraced(build.context().project, build.sources, job.output, earlier, job.input_folders)
             if line.is_a_script:
                 untraced.hash_before_a_script()
         scratch = build.scratch or runner.scratch_folder()
@@ -262,7 +270,7 @@ class Step:
     def _facts(self, prepared: Prepared, judged: Judged, read: Read) -> set[Fact]:
         """About the files that no tool listed."""
         if prepared.untraced:
-            return prepared.untraced.of_a_command(self.job, read, judged, prepared.audit.full())
+            return prepared.untraced.of_a_command(self.job, read, judged, prepared.audit.full().binaries)
         if not (self._build.cmake_target and self._build.sources):
             return set()
         unaccounted = self._build.cmake_target.unaccounted(read.plain_inputs())
@@ -283,7 +291,7 @@ class Step:
             return Why.UNKNOWN_INPUTS
         if is_a_script and not job.reuse:
             return Why.SCRIPT
-        if judged.is_unlisted and not (self._build.sources or job.input_folders):
+        if judged.is_unlisted and not ((self._build.sources and self._build.sources.globs) or job.input_folders):
             return Why.NO_SOURCES
         return Why.EMBEDS if judged.embedded and job.protection == DISPOSABLE else None
 

@@ -1,99 +1,97 @@
-"""The facts that a link or a wrapped command gets about files that no tool listed, by the rules of docs/sources.md.
+"""The facts that a step gets about files that no tool listed: the second and third rule of docs/sources.md.
 
-A compile in a CMake target gets none but those about headers, so that an edit of a CMake file leaves its object alone.
-It names its unaccounted inputs in its stamp, and the link draws the consequences.
+They enter at the link, or in any other step that writes something final. An object holds only what it read, and names
+those of its inputs that are copies or were generated.
+
+But a link must not vouch for today's Makefile if yesterday's gave the objects their flags. CMake notices a changed
+command by itself. In any other build an object also holds one digest of such *build files*, which the link compares.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from pinguard.base import files
+from pinguard.base.disk import is_newer
 from pinguard.base.errors import refusal, warn
+from pinguard.base.findings import first_few
 from pinguard.base.folders import nearest
-from pinguard.binaries.facts import ALL, ALL_IN, CONTENT, COPY, FOLDER, IGNORED, LISTED, REWRITTEN, UNACCOUNTED, Fact
-from pinguard.binaries.reader import sidecar_of
-from pinguard.binaries.stamp import Stamp, StampedSources, by_project
-from pinguard.freshness import walk
-from pinguard.freshness.record import File, Record
-from pinguard.freshness.snapshot import UNKNOWN, Snapshot, tracked_by_git
-from pinguard.freshness.sources import Namer, Sources, join, parents, split
-from pinguard.freshness.walk import CODE, COMPILED
-from pinguard.steps.audit import Audit
+from pinguard.binaries.facts import (
+    ALL,
+    BUILD_FILES,
+    CONTENT,
+    COPY,
+    IGNORED,
+    NAMES,
+    NAMES_IN,
+    OUTDATED,
+    READ,
+    REWRITTEN,
+    UNACCOUNTED,
+    Fact,
+    grouped,
+)
+from pinguard.binaries.stamp import Binary, StampedSources, by_project
+from pinguard.freshness.record import Record
+from pinguard.freshness.snapshot import MAX_SIZE, UNKNOWN, Snapshot, tracked_by_git
+from pinguard.freshness.sources import Namer, Sources, digest_of, join, split
+from pinguard.freshness.walk import CODE, COMPILED, below
 from pinguard.steps.job import Job, Judged
 from pinguard.steps.project import Project, Unaccounted, outdated_original
 from pinguard.steps.recorder import Read
 
-
-def _contents(snapshot: Snapshot, names: Iterable[str]) -> list[Fact]:
-    return [(CONTENT, name, digest) for name in names if (digest := snapshot.digest(name)) is not None]
-
-
-def _left_out(snapshot: Snapshot, folders: Collection[str] | None) -> Iterator[Fact]:
-    """What a load must be told to pass over, since it cannot ask git."""
-    for name in snapshot.ignored:
-        if folders is None or any(one in folders for one in parents(name)):
-            yield (IGNORED, *split(name))
+MAKEFILE = re.compile(r"(.*/)?((GNU)?[Mm]akefile[^/]*|CMakeLists\.txt|[^/]*\.(mk|mak|make|cmake|config))$")
+_MAX_LATE_FILES = 20
 
 
-def files_nearby(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
-    """Makefiles, templates and the like: what is not code, in a folder that was read from or in a parent of one."""
-    folders = {folder for name in read for folder in parents(name)}
-    is_inside = "." in folders  # then any folder that lies above the root is a parent too
-
-    def is_nearby(folder: str) -> bool:
-        return folder in folders or (is_inside and folder.endswith(".."))
-
-    others = (name for name in snapshot.names if not name.endswith(CODE) and name not in read)
-    return _contents(snapshot, (name for name in others if is_nearby(split(name)[0])))
+def _names(kind: str, of: str, names: Collection[str], snapshot: Snapshot) -> set[Fact]:
+    """Their place begins with a digest, so that the listings of a binary's parts stay apart if they differ."""
+    place = f"{digest_of(names)} {of}"
+    return {*((kind, place, name) for name in (".", *names)), *((IGNORED, *split(name)) for name in snapshot.ignored)}
 
 
-def files_spelled_out(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
-    """What is not code, and stands in `sources` by its own path."""
-    named = snapshot.coverage.spelled_out.intersection(snapshot.names)
-    return _contents(snapshot, (name for name in named if not name.endswith(CODE) and name not in read))
+def _contents(kind: str, names: Iterable[str], snapshot: Snapshot, output: str) -> set[Fact]:
+    names = list(names)
+    if large := next(filter(snapshot.is_too_large, names), None):
+        reason = f"{large} is larger than {MAX_SIZE >> 20} MiB, and each check would have to read it"
+        if large in snapshot.coverage.spelled_out:
+            raise refusal("unverified", "sources", reason, "take it out of `sources`", files.shown(output))
+        raise refusal("unverified", "sources", reason, f'add "!{large}" to `sources`', files.shown(output))
+    return {(kind, name, digest) for name in names if (digest := snapshot.digest(name)) is not None}
 
 
-def names_of_sources(snapshot: Snapshot, read: Collection[str]) -> list[Fact]:
-    """A glob may take any source in or below a folder that one was compiled from."""
-    compiled = [name for name in snapshot.names if name.endswith(COMPILED)]
-    folders = {split(name)[0] for name in read if name.endswith(COMPILED) and not snapshot.is_ignored(name)}
-    facts = list(_left_out(snapshot, folders))
-    for folder in folders:
-        if folders.isdisjoint(parents(folder)):
-            names = walk.below(folder, compiled)
-            facts += [(FOLDER, folder, walk.digest_of(names)), *((LISTED, *split(name)) for name in names)]
-    return facts
+def of_the_listing(snapshot: Snapshot, whole: bool, known: Collection[str], output: str) -> set[Fact]:
+    """The names, and the contents of the build files or the `whole` list. The stamp has those of `known` already."""
+    counted = (name for name in (snapshot.unbuilt() if whole else snapshot.build_files()) if name not in known)
+    names = _names(NAMES, snapshot.coverage.id, snapshot.unbuilt(), snapshot)
+    return names | _contents(CONTENT, counted, snapshot, output)
 
 
-def all_files_in(snapshot: Snapshot, folder: str) -> list[Fact]:
-    """For a folder that a command was given as an input."""
-    contents = _contents(snapshot, walk.below(folder, snapshot.names))
-    return [
-        (ALL_IN, folder, walk.digest_of(name for _, name, _ in contents)),
-        *contents,
-        *_left_out(snapshot, [folder]),
-    ]
-
-
-def all_files(snapshot: Snapshot) -> list[Fact]:
-    contents = _contents(snapshot, snapshot.names)
-    unreadable = (name for name in snapshot.names if not os.access(snapshot.coverage.path(name), os.R_OK))
-    left_out = [*_left_out(snapshot, None), *((IGNORED, *split(name)) for name in unreadable)]
-    return [(ALL, ".", walk.digest_of(name for _, name, _ in contents)), *contents, *left_out]
+def _build_files_digests(binary: Binary, of: str) -> set[str]:
+    facts = (fact for stamp in binary.stamps for fact in stamp.untraced)
+    return {digest for kind, where, digest in facts if (kind, where) == (BUILD_FILES, of)}
 
 
 class Untraced:
-    def __init__(self, project: Project, sources: Sources, output: str, earlier: Record | None) -> None:
-        """Call before the command runs. `earlier` is the output's last record."""
+    def __init__(
+        self, project: Project, sources: Sources, output: str, earlier: Record | None, folders: Sequence[str] = ()
+    ) -> None:
+        """Call before the command runs. `earlier` is the output's last record, and `folders` are among its inputs."""
         self._project, self._sources, self._output = project, sources, output
-        self._snapshot = project.snapshot(sources)
-        self._earlier_facts = project.earlier_facts(output, earlier)
+        self._folders = list(filter(None, map(Namer(sources).folder, folders))) if folders else []
+        if self._folders or not sources.globs:
+            self._snapshot = Snapshot.take(sources._replace(globs=(*sources.globs, *self._folders)))
+        else:
+            self._snapshot = project.snapshot(sources).narrowed(sources)
+        self._lists_files = bool(self._snapshot.coverage.tops)
+        self._earlier_facts = project.earlier_facts(output, earlier) if self._lists_files else ()
+        own = sources.select([output]).values() if self._lists_files else ()  # it has no stamp yet to show what it is
+        self._snapshot.names = [name for name in self._snapshot.names if name not in own]
         self._started = time.time_ns()
-        self._accounted_for: set[str] = set()  # the inputs that turned out to be copies, or generated
 
     @cached_property
     def _once_had(self) -> dict[str, list[str]]:
@@ -129,7 +127,7 @@ class Untraced:
             snapshot.leave_out(new | changed)
             return set()
         products = self._earlier_names(IGNORED)
-        edited = {name for kind, name, digest in self._earlier_facts if kind == CONTENT and digest == UNKNOWN}
+        edited = {name for kind, name, digest in self._earlier_facts if kind in (CONTENT, READ) and digest == UNKNOWN}
         written_last_time = products | edited | self._earlier_names(REWRITTEN)
         handwritten = self._handwritten(changed | rewritten) - products
 
@@ -141,10 +139,14 @@ class Untraced:
             warn(f'{name} changed during this run and the last; if the command writes it, add "!{name}" to `sources`')
         return {(REWRITTEN, *split(name)) for name in rewritten - perhaps_put_back}
 
-    def _of_folders(self, paths: Sequence[str]) -> set[Fact]:
-        """For the folders that the command was given as inputs, as far as `sources` covers them."""
-        names = filter(None, map(Namer(self._sources).folder, paths))
-        return {fact for name in names for fact in all_files_in(self._snapshot, name)}
+    def _of_folders(self) -> set[Fact]:
+        """A folder that the command was given as an input counts whole, whether or not `sources` lists it."""
+        facts: set[Fact] = set()
+        for folder in self._folders:
+            names = below(folder, self._snapshot.unbuilt())
+            facts |= _names(NAMES_IN, folder, names, self._snapshot)
+            facts |= _contents(READ, names, self._snapshot, self._output)
+        return facts
 
     def _refuse_if_old(self, copy: Unaccounted) -> None:
         if original := outdated_original(self._snapshot, copy, self._once_had.get(copy.digest, ())):
@@ -156,83 +158,85 @@ class Untraced:
             )
             raise refusal("stale", "sources", reason, fix, files.shown(self._output))
 
-    def _uncovered(self, paths: Sequence[str]) -> list[str]:
-        """Those of the input folders of which no file can go into the stamp."""
-        names = {path: Namer(self._sources).folder(path) for path in paths if files.list_folder(path)}
-        return [path for path, name in names.items() if not (name and walk.below(name, self._snapshot.names))]
-
-    def _without_the_projects_own(self, inputs: Sequence[Unaccounted]) -> list[Unaccounted]:
-        """A file that git has is no copy that the build made, even if it equals a source."""
-        tops = self._project.folders
-        inside = (one for one in inputs if not one.is_generated and any(files.is_under(one.path, top) for top in tops))
-        tracked = tracked_by_git(one.path for one in inside)
-        return [one for one in inputs if one.path not in tracked]
-
-    def _of_copies(self, inputs: Sequence[Unaccounted]) -> tuple[set[Fact], list[Unaccounted]]:
-        """Also returns the inputs that are no copies."""
+    def _of_unaccounted(
+        self, read: Read, cwd: str, more: Sequence[Unaccounted] = (), is_reused: bool = False
+    ) -> set[Fact]:
+        """Names the inputs that are copies or were generated, and the originals of the copies."""
+        if not self._lists_files:
+            return set()
         facts: set[Fact] = set()
-        others = []
-        for one in self._without_the_projects_own(inputs):
-            self._refuse_if_old(one)
-            originals = self._snapshot.with_content(one.path, one.digest)
-            facts.update((COPY, name, one.digest) for name in originals)
-            if originals or one.is_generated:
-                self._accounted_for.add(one.path)
-            if originals:
-                facts.add((UNACCOUNTED, one.name, one.digest))
-            else:
-                others.append(one)
-        return facts, others
-
-    def _unaccounted(self, read: Read, cwd: str) -> list[Unaccounted]:
         near = (cwd, os.path.dirname(self._output))
-        return self._project.unaccounted(self._snapshot, read.plain_inputs(), near)
+        for one in (*self._project.unaccounted(self._snapshot, read.plain_inputs(), near), *more):
+            self._refuse_if_old(one)
+            originals = set(self._snapshot.with_content(one.path, one.digest)) - {one.name}
+            facts.update((COPY, name, one.digest) for name in originals)
+            if originals or (one.is_generated and (not is_reused or one.path in read.source_names)):
+                facts.add((UNACCOUNTED, one.name, one.digest))
+        return facts
 
-    def _unrecorded(self, compiled: Iterable[str], read: Read) -> str:
-        """A source from outside the project, if the step has found nothing of the project's to record."""
-        if self._project.orders_its_steps or read.source_names:
-            return ""
-        inside = (*self._project.folders, *self._accounted_for)
-        outside = (path for path in compiled if path not in inside and os.path.isfile(path) and not sidecar_of(path))
-        return next(
-            (one for one in outside if not any(files.is_under(os.path.realpath(one), top) for top in inside)), ""
+    def _acceptable_digests(self, snapshot: Snapshot) -> set[str]:
+        """Of the build files. The build may have added some since it compiled an object, but hardly a Makefile."""
+        others = [name for name in snapshot.build_files() if not MAKEFILE.match(name)]
+        ctimes = {name: found.ctime for name in others if (found := snapshot.disk.stat(snapshot.coverage.path(name)))}
+        newest = sorted(ctimes, key=ctimes.__getitem__, reverse=True)[:_MAX_LATE_FILES]
+        return {snapshot.build_files_digest(newest[:count]) for count in range(len(newest) + 1)}
+
+    def _of_outdated_objects(self, snapshot: Snapshot, taken: Mapping[str, Binary], known: set[str]) -> set[Fact]:
+        """Leaves the output stale if other build files than today's were there when one of its objects was made."""
+        had = {path: _build_files_digests(found, snapshot.coverage.id) for path, found in taken.items()}
+        if not any(had.values()) or set().union(*had.values()) == {snapshot.build_files_digest()}:
+            return set()
+        acceptable = self._acceptable_digests(snapshot)
+        outdated = [path for path, digests in had.items() if not digests <= acceptable]
+        if not outdated:
+            return set()
+        made = min((os.stat(path).st_ctime_ns for path in outdated if os.path.exists(path)), default=0)
+        newer = {name for name in snapshot.names if name not in known and is_newer(snapshot.coverage.path(name), made)}
+        changed = [name for name in snapshot.build_files() if name in newer] or ["a file of `sources`"]
+        snapshot.names = [name for name in snapshot.names if not (name in newer and name.endswith(COMPILED))]
+        objects = first_few(list(map(files.shown, outdated)))
+        warn(f"{files.shown(self._output)} is stale: {first_few(changed)} changed since {objects} was compiled")
+        self._project.ask_for(outdated)
+        return {(OUTDATED, os.path.basename(outdated[0]), name) for name in changed}
+
+    def _configured(self, read: Read) -> set[Fact]:
+        """For a command that does not have them among its inputs, as a link does."""
+        sources = read.sources or self._sources
+        configured = [file for file in self._project.files_that_configured(sources) if file.path not in read.inputs]
+        names = sources.select(file.path for file in configured)
+        return {(READ, names[file.path], file.digest) for file in configured if file.path in names}
+
+    def facts(self, read: Read, taken: Mapping[str, Binary], cwd: str, is_script: bool = False) -> set[Fact]:
+        """For a final output. `taken` are the step's inputs. `is_script`: the command does not say what it reads."""
+        snapshot, stamps = (
+            self._snapshot.narrowed(self._sources),
+            [one for part in taken.values() for one in part.stamps],
         )
-
-    def _configured(self, known: Collection[str]) -> set[Fact]:
-        configured: list[File] = self._project.files_that_configured(self._sources)
-        names = self._sources.select(file.path for file in configured)
-        pairs = ((names.get(file.path), file.digest) for file in configured)
-        return {(CONTENT, name, digest) for name, digest in pairs if name and name not in known}
-
-    def facts(self, read: Read, taken: Iterable[Stamp], cwd: str, is_script: bool = False) -> set[Fact]:
-        """`taken` are the stamps of the step's inputs. `is_script`: the command does not say what it reads."""
-        snapshot, parts = self._snapshot, by_project(taken).get(self._sources.project, StampedSources())
-        facts, others = self._of_copies([*self._unaccounted(read, cwd), *self._project.left_to_the_link(taken)])
-        generated = {(UNACCOUNTED, one.name, one.digest) for one in others if one.is_generated}
-        known = {*read.source_names.values(), *(name for name, _ in parts.entries)}
-        facts |= self._configured(known)
-        known.update(name for kind, name, _ in facts if kind in (COPY, CONTENT))
-        facts.update(files_nearby(snapshot, known))
-        facts.update(files_spelled_out(snapshot, known))
-        facts.update(names_of_sources(snapshot, known))
-        if is_script or generated:
-            facts.update(all_files(snapshot), generated)
+        parts = by_project(stamps).get(self._sources.project, StampedSources())
+        left_to_us = self._project.left_to_the_link(stamps) if self._lists_files else []
+        facts = self._of_unaccounted(read, cwd, left_to_us) | self._configured(read)
+        said = grouped(facts if self._project.orders_its_steps else facts | parts.facts)
+        copied = {digest for digests in said.get(COPY, {}).values() for digest in digests}
+        generated = [name for name, digests in said.get(UNACCOUNTED, {}).items() if not copied.issuperset(digests)]
+        causes = generated or (["a script"] if is_script and self._lists_files else [])
+        known = {*read.source_names.values(), *(name for name, _ in parts.entries), *said.get(READ, ())}
+        facts |= self._of_outdated_objects(snapshot, taken, known)
+        facts |= of_the_listing(snapshot, bool(causes), known, self._output)
+        facts.update((ALL, ".", cause) for cause in causes)
         self._project.note_facts(self._output, facts)
         return facts
 
-    def of_a_command(self, job: Job, read: Read, judged: Judged, audit: Audit) -> set[Fact]:
-        line = job.line
-        facts = self._sort_out_what_was_written() if judged.is_unlisted or job.input_folders else set()
+    def of_a_command(self, job: Job, read: Read, judged: Judged, taken: Mapping[str, Binary]) -> set[Fact]:
+        line, may_write_anywhere = job.line, self._lists_files and (judged.is_unlisted or job.input_folders)
+        facts = (self._sort_out_what_was_written() if may_write_anywhere else set()) | self._of_folders()
         # A reused command is stated anew at each call, and a script that is given folders reads those.
         if (job.reuse and not judged.is_unlisted) or (job.input_folders and judged.is_unlisted):
-            facts |= self._of_copies(self._unaccounted(read, line.cwd))[0]
-        else:
-            facts |= self.facts(read, audit.input_stamps(), line.cwd, judged.is_unlisted)
-        facts |= self._of_folders(job.input_folders)
-        for folder in self._uncovered(job.input_folders):
-            problem = f"`sources` does not cover {files.shown(folder)}, so a load will not notice an edit in it"
-            audit.warn_or_refuse(problem, "add that folder to `sources` by its own path")
-        if judged.compiles and (source := self._unrecorded(map(line.path, line.sources), read)):
-            problem = f"{files.shown(source)} lies outside the project, so a load will not notice an edit of it"
-            audit.warn_or_refuse(problem, "add it to `sources`, or build it with its own project's pins.toml")
-        return facts
+            return facts | self._of_unaccounted(read, line.cwd, is_reused=job.reuse)
+        # A kernel is often loaded as it was compiled, and so is the output of a pinguard_command.
+        is_final = line.links or line.is_for_device or judged.is_unlisted or self._project.orders_its_steps
+        if is_final or not (judged.compiles or line.is_archiver):
+            return facts | self.facts(read, taken, line.cwd, judged.is_unlisted)
+        if judged.compiles and self._lists_files:
+            snapshot = self._snapshot.narrowed(self._sources)
+            facts.add((BUILD_FILES, snapshot.coverage.id, snapshot.build_files_digest()))
+        return facts | self._of_unaccounted(read, line.cwd)

@@ -57,8 +57,8 @@ def completed(job: Job, context: Context) -> Job:
 
 
 def build_of(context: Context) -> Build:
-    project = context.project
-    return Build(project.store, project.sources(context.scope.pins), context.scratch, lambda: context)
+    sources = context.project.sources_for(context.scope.pins, context.targets)
+    return Build(context.project.store, sources, context.scratch, lambda: context)
 
 
 def step(job: Job, context: Context) -> Step:

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import pinguard
 from pinguard.binaries.stamp import MAX_STAMP, Stamp, StampedSources, by_project, decode
 from pinguard.binaries.writer import with_sources
-from pinguard.cli.init import _suggested_sources
 from pinguard.freshness.changes import Comparer
 from pinguard.freshness.snapshot import Snapshot
 from pinguard.freshness.sources import Sources
@@ -26,10 +25,21 @@ def counted(globs, *names):
 
 
 def test_what_never_decides_a_build_counts_only_by_its_own_path():
-    never = ["src/a.md", "src/b.PNG", "src/.env", "src/x.log.1", "src/a.cpp~", "src/libx.so.1", "src/pins.toml"]
+    never = [
+        "src/a.md",
+        "src/b.PNG",
+        "src/.gitignore",
+        "src/.a.cpp.swp",
+        "src/.#a.cpp",
+        "src/x.log.1",
+        "src/a.cpp~",
+        "src/libx.so.1",
+        "src/pins.toml",
+    ]
     never += ["src/.cache/a.cpp", "src/env/pyvenv.cfg", "src/env/a.py", "src/out/CMakeCache.txt", "src/out/a.cpp"]
-    assert counted(["src"], "src/a.cpp", "src/notes.txt", *never) == ["src/a.cpp", "src/notes.txt"]
-    assert counted(["src", "src/.env", "src/a.md"]) == ["src/.env", "src/a.cpp", "src/a.md", "src/notes.txt"]
+    listed = ["src/.config", "src/a.cpp", "src/notes.txt"]
+    assert counted(["src"], *listed, *never) == listed
+    assert counted(["src", "src/.gitignore", "src/a.md"]) == sorted([*listed, "src/.gitignore", "src/a.md"])
 
 
 def test_a_glob_with_a_bang_leaves_out_all_but_what_is_named():
@@ -56,16 +66,39 @@ def test_a_walk_follows_links_and_globs_out_of_the_root_and_ends(monkeypatch):
     assert counted([".."]) == ["../common/c.cpp", "linked/c.cpp", "src/a.cpp"]
 
 
-def test_a_warm_comparer_sees_a_new_source_in_a_new_folder_and_not_one_in_a_sibling():
-    for name in ("src/a/k.cpp", "src/a/empty/notes.md", "src/b/other.cpp"):
+def comparison(*globs):
+    """A function that says what has changed since a link now."""
+    facts = untraced.of_the_listing(Snapshot.take(Sources(os.getcwd(), globs, "")), False, (), "k.so")
+    comparer, recorded = Comparer(os.getcwd()), StampedSources(frozenset(), frozenset(facts))
+    return lambda: comparer.changes(recorded, (globs,)).untraced
+
+
+def test_a_warm_comparer_sees_a_new_source_in_a_new_folder_unless_git_ignores_it():
+    for name in ("src/a/k.cpp", "src/a/empty/notes.md"):
         write(name, "")
-    facts = untraced.names_of_sources(Snapshot.take(Sources(os.getcwd(), ("src",), "")), ["src/a/k.cpp"])
-    comparer, recorded = Comparer(os.getcwd(), ("src",)), StampedSources(frozenset(), frozenset(facts))
-    write("src/b/new.cpp", "")
-    assert comparer.changes(recorded) is None
+    write(".gitignore", "install/\n*.csv\n")
+    run("git", "init", "-q")
+    changes = comparison("src")
+    write("src/install/include/k.h", "")
+    write("src/a/timings.csv", "")
+    assert changes() == {}
     write("src/a/empty/new/new.cpp", "")
     os.remove("src/a/k.cpp")
-    assert comparer.changes(recorded).untraced == {"src/a/empty/new/new.cpp": "appeared", "src/a/k.cpp": "went missing"}
+    assert changes() == {"src/a/empty/new/new.cpp": "appeared", "src/a/k.cpp": "went missing"}
+
+
+def test_what_a_tool_read_counts_in_the_project_outside_its_pins_environments_and_build_folders(monkeypatch):
+    top = os.getcwd()
+    own = ["repo/pins/a.h", "repo/src/.hidden/b.h", "repo/sub/c.h"]
+    others = ["repo/.venv/include/d.h", "repo/env/include/e.h", "repo/lib/site-packages/f.h", "repo/out/gen/g.h"]
+    others += ["repo/isa/include/h.h", "repo/vendor/i.h", "elsewhere/j.h"]
+    marks = ["repo/.venv/pyvenv.cfg", "repo/env/conda-meta/history", "repo/out/CMakeCache.txt"]
+    for name in (*own, *others, *marks, "repo/sub/CMakeCache.txt", "repo/sub/CMakeLists.txt"):
+        write(name, "")
+    Path("repo/src/forward.h").symlink_to("../isa/include/h.h")
+    sources = Sources(f"{top}/repo/pins", ("!../vendor",), "", homes=(f"{top}/repo",), pin_folders=(f"{top}/repo/isa",))
+    chosen = sources.select(f"{top}/{name}" for name in (*own, *others, "repo/src/forward.h"))
+    assert list(chosen.values()) == ["a.h", "../src/.hidden/b.h", "../sub/c.h"]
 
 
 @given(
@@ -80,17 +113,8 @@ def test_any_facts_are_spread_over_stamps_that_fit_and_read_back(some, copies):
 
 @pytest.mark.parametrize(
     ("globs", "message"),
-    [('["!src"]', "only leaves files out"), ('["src", "!"]', "needs a glob"), ('["src", "!/tmp"]', "must be relative")],
+    [('["src", "!"]', "needs a glob"), ('["src", "!/tmp"]', "must be relative")],
 )
 def test_a_wrong_glob_with_a_bang_is_refused(globs, message):
     with pytest.raises(pinguard.PinguardError, match=message):
         pinguard.Guard(write("pins.toml", f"schema = 1\nsources = {globs}"))
-
-
-def test_init_suggests_narrow_folders_and_the_scripts_that_drive_the_build():
-    names = """
-        CMakeLists.txt setup.py README.md python/pkg/api.py python/pkg/compiler.py python/bindings/module.cpp
-        src/a/k.cpp src/a/build_config.py src/b/k.h src/scripts/build.py src/a/tests/t.cpp tests/t.cpp tests/build.py
-    """
-    code, scripts = ["CMakeLists.txt", "python/bindings", "src"], ["python/pkg/compiler.py", "setup.py"]
-    assert _suggested_sources(names.split()) == [*code, *scripts, "src/scripts/build.py", "!src/a/tests"]

@@ -369,7 +369,6 @@ def test_check_warns_of_a_pattern_that_matches_nothing_and_init_suggests_some(si
     assert "move it to the top" in cli("check", status=2).stderr
     site.pins.unlink()
     cli("init")
-    write(site.pins, site.pins.read_text().replace("# sources", "sources"))
     assert '"src"' in site.pins.read_text() and cli("check", "--strict").stderr == ""
 
 
