@@ -71,7 +71,7 @@ class Link:
         self._named = [path for path in inputs.named_on(line) if path != self._output]
         taken = inputs.without_references(inputs.read(self._named), has_sources=True)
         self._has_lto = any(found.role == LTO and not found.mapped for found in taken.binaries.values())
-        taken, self._unstamped_archives = linked.needing_stamps(taken, self._project)
+        taken = linked.without_own_lto(taken, self._project)
         self._audit = Audit(context, self._output, taken)
         self._now = self._audit.now()._replace(command=command_digest(line, os.environ, {}, None))
         takes_host_objects = any(found.in_objects for found in taken.binaries.values())
@@ -175,7 +175,6 @@ class Link:
         vouched = linked.gather(self._audit, self._line, ran.linked, [*self._named, self._carrier], ran.began)
         of_the_objects = self._take_out_objects_stamps() if self._has_a_carrier else set()
         try:
-            vouched += self._unstamped_archives
             found = device_code.examine(self._audit, vouched, (), bool(ran.linked), self._drop_lto_cache)
         except Rejected:
             self._project.drop_objects_with_images()

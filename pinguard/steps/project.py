@@ -156,12 +156,6 @@ class Project:
     def note_facts(self, output: str, found: Iterable[Fact]) -> None:
         """For a build that must know, before any step runs, which files count."""
 
-    def claim(self, archive: str) -> str:
-        """The fix, if this archive with no stamp is the project's own. Empty if it is a third party's."""
-        if any(files.is_under(os.path.realpath(archive), one) for one in self.folders):
-            return "build its members through pinguard, or keep a third party's archive outside the project"
-        return ""
-
     def is_downloaded(self, path: str) -> bool:
         """Whether the build has fetched this file, or has made it of a third party's code that it fetched."""
         return False

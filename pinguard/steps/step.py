@@ -23,7 +23,10 @@ from contextlib import nullcontext, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from pinguard.base import files
 from pinguard.base.disk import Disk, Memory
+from pinguard.base.errors import refusal, warn
+from pinguard.base.findings import printable
 from pinguard.binaries.facts import BUILD_FILES, UNACCOUNTED, Fact
 from pinguard.binaries.stamp import StampedSources
 from pinguard.freshness.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
@@ -270,7 +273,14 @@ class Step:
     def _facts(self, prepared: Prepared, judged: Judged, read: Read) -> set[Fact]:
         """About the files that no tool listed."""
         if prepared.untraced:
-            return prepared.untraced.of_a_command(self.job, read, judged, prepared.audit.full().binaries)
+            facts = prepared.untraced.of_a_command(self.job, read, judged, prepared.audit.full().binaries)
+            if path := prepared.untraced.unrecorded(self.job, read, facts):
+                problem = f"{files.shown(path)} lies outside the project, so a load will not notice an edit of it"
+                if self._build.context().scope.strict:
+                    fix = "add it to `sources`, or build it with its own project's pins.toml"
+                    raise refusal("unverified", "sources", problem, fix, files.shown(self.job.output))
+                warn(printable(problem))
+            return facts
         if not (self._build.cmake_target and self._build.sources):
             return set()
         unaccounted = self._build.cmake_target.unaccounted(read.plain_inputs())

@@ -35,6 +35,7 @@ from pinguard.binaries.facts import (
     Fact,
     grouped,
 )
+from pinguard.binaries.reader import sidecar_of
 from pinguard.binaries.stamp import Binary, StampedSources, by_project
 from pinguard.freshness.record import Record
 from pinguard.freshness.snapshot import MAX_SIZE, UNKNOWN, Snapshot, tracked_by_git
@@ -198,6 +199,17 @@ class Untraced:
         warn(f"{files.shown(self._output)} is stale: {first_few(changed)} changed since {objects} was compiled")
         self._project.ask_for(outdated)
         return {(OUTDATED, os.path.basename(outdated[0]), name) for name in changed}
+
+    def unrecorded(self, job: Job, read: Read, facts: set[Fact]) -> str:
+        """A source or an input folder outside the project, if `sources` is set and yet the stamp would say nothing."""
+        if not self._sources.globs or self._project.orders_its_steps or read.source_names or self._folders:
+            return ""
+        if any(kind == UNACCOUNTED for kind, _, _ in facts):
+            return ""
+        given = (*map(job.line.path, job.line.sources), *job.input_folders)
+        tops = (*self._project.folders, *self._sources.built_files)
+        outside = (path for path in given if not any(files.is_under(os.path.realpath(path), top) for top in tops))
+        return next((path for path in outside if os.path.exists(path) and not sidecar_of(path)), "")
 
     def _configured(self, read: Read) -> set[Fact]:
         """For a command that does not have them among its inputs, as a link does."""

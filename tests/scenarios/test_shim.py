@@ -130,7 +130,7 @@ def test_what_standard_input_includes_is_checked_and_preprocessed_text_is_doubte
     assert "shadowed" in run(compiler, f"-I{site.cann}/include", *words, input=KERNEL, status=1).text
     run(compiler, f"-I{site.isa}/include", *words, input=KERNEL)
     run(compiler, f"-I{site.cann}/include", "-E", write("k.cpp", KERNEL), "-o", "k.ii")
-    assert "which headers it read is unknown" in run(compiler, "-c", "k.ii").text
+    assert "which headers it read is unknown" in run(compiler, "-c", "k.ii", status="fail").text
 
 
 def test_a_shim_needs_no_environment_and_may_be_on_path(site):

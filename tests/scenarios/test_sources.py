@@ -236,7 +236,7 @@ def test_commands_record_what_they_read_and_hand_it_on(site, every_cmake):
         (
             lambda: standin.write(site.project / "add.pto", source.replace("10;", "20;")),
             22,
-            {"add.cpp", "add.o", "add.elf"},
+            {"add.cpp", "add.o", "add.elf", "libhost_runtime.so"},  # whose link has all that is listed
         ),
     ):
         change()
@@ -279,7 +279,7 @@ def test_binaries_that_read_different_contents_are_mixed_even_without_the_tree(s
     edit("value.h", 2)
     new, link = wrapped(site, "object"), ["c++", "-shared", "archived.o", "object.o", "-o", "k.so"]
     shipped = write(site.top / "wheel/pins.toml", cli("export", "--format", "toml").stdout)
-    assert "sources" not in shipped.read_text() and 'project = "one"' in shipped.read_text()
+    assert "sources = false" in shipped.read_text() and 'project = "one"' in shipped.read_text()
     guard = pinguard.Guard(shipped)
     assert guard.verify(old).ok and codes(guard.verify(old, new)) == MIXED
     assert "src/value.h" in str(guard.verify(old, new)) and "(make)" in str(guard.verify(old, new))
@@ -292,7 +292,7 @@ def test_binaries_that_read_different_contents_are_mixed_even_without_the_tree(s
 
 def test_a_binary_with_no_record_is_stale_and_cannot_be_laundered(site, both_generators):
     head = site.head
-    site.pin(head="")
+    site.pin(head="sources = false")
     folder, kernel = site.built(tools=both_generators), wrapped(site, "object")
     assert not any("sources" in stamp for stamp in pinguard.read_stamps(folder.runtime))
     site.pin(head=head)
@@ -309,7 +309,7 @@ def test_sources_can_be_taken_out_of_the_pins_and_put_back_with_no_compile(site)
     write("src/main.cpp", "#include <stddef.h>\n" + Path("src/main.cpp").read_text())
     site.cmake(LIBRARY + "target_include_directories(host_runtime PRIVATE src)")
     folder, with_sources = site.counted(), site.head
-    site.pin(head="")
+    site.pin(head="sources = false")
     assert site.compiled(folder) == [] and folder.rebuilt() == set()
     assert not any("sources" in stamp for stamp in pinguard.read_stamps(folder.runtime))
     site.pin(head=with_sources)
