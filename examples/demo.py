@@ -73,6 +73,7 @@ def expectation(isa: int, cann: int, ptoas: int) -> str:
 
 def a_lesson(top: Path) -> None:
     print('\n5. The project takes the rules that pinguard ships, with rules-from = ["pinguard:pto"].')
+    del os.environ["PINGUARD_EXPLAIN"]
     pins = Path("project/pins.toml")
     pins.write_text(pins.read_text().replace("[pins]", 'rules-from = ["pinguard:pto"]\n[pins]'))
     guard = pinguard.Guard(pins, platform="a5")

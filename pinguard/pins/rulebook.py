@@ -19,9 +19,21 @@ from pinguard.base.tree import Tree
 from pinguard.pins import document
 from pinguard.pins.kinds import ROLES_IN_RULES
 from pinguard.pins.model import Pins
-from pinguard.pins.rules import ACTIONS, SETS
-from pinguard.pins.rules.action import Rule
+from pinguard.pins.rules import SETS, binary, repository
+from pinguard.pins.rules.action import Action, Rule
 
+ACTIONS: dict[str, type[Action]] = {  # by their keys in a rule
+    "deny": binary.Deny,
+    "unsupported": binary.Unsupported,
+    "require-flag": binary.RequireFlag,
+    "forbid-flag": binary.ForbidFlag,
+    "require-symbol": binary.RequireSymbol,
+    "forbid-rpath": binary.ForbidRpath,
+    "forbid-needed": binary.ForbidNeeded,
+    "require-ancestor": binary.RequireAncestor,
+    "forbid-source": repository.ForbidSource,
+    "in-sync": repository.InSync,
+}
 Taken = list[tuple[str, Field]]  # each rule's table, after the name of the set or the file that has it
 
 
@@ -32,9 +44,8 @@ def _rule(field: Field, pins: Pins, origin: str = "") -> Rule:
     if len(keys) != 1:
         problem = f"has {' and '.join(keys)}" if keys else f"has no action ({', '.join(ACTIONS)})"
         raise field.error(f"{problem}; a rule takes exactly one")
-    module, cls = ACTIONS[keys[0]]
     kinds = {pin: pins.kind(pin) for pin in pins.entries}
-    action = getattr(__import__(f"pinguard.pins.rules.{module}", fromlist=[cls]), cls)(field[keys[0]], kinds)
+    action = ACTIONS[keys[0]](field[keys[0]], kinds)
     when = document.condition(field["when"], pins, in_rule=True) if "when" in field else When()
     program = field["program"].choice(ROLES_IN_RULES, "program") if "program" in field else ""
     if program and not action.handles("on_flags"):

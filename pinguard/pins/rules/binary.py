@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from pinguard.base import answers
 from pinguard.base.disk import Disk
+from pinguard.base.errors import Unreadable
 from pinguard.base.fields import Field
 from pinguard.base.identity import Identity, short
 from pinguard.base.targets import Target
@@ -149,3 +150,28 @@ class RequireAncestor(Action):
         if not contains:
             found = f"{self.pin} {short(value)} does not contain {short(self.commit)}"
             yield Breach(found, f"pin a commit that does: pinguard bump {self.pin} REF")
+
+
+class RequireSymbol(Action):
+    def __init__(self, field: Field, pins: Mapping[str, Kind]) -> None:
+        field.table(("pin", "library", "name"))
+        self.pin = field["pin"].choice(pins, "pin")
+        self.library = field["library"].string()
+        self.name = field["name"].string()
+        if os.path.isabs(self.library) or os.path.normpath(self.library).startswith(".."):
+            raise field["library"].error(f"must be a path under the root of {self.pin}")
+
+    def look(self, root: str, value: str) -> list[Breach]:
+        from pinguard.binaries.symbols import lookup  # late: it imports the loader, and few targets have this rule
+
+        path = os.path.join(root, self.library)
+        fix = f"use a {self.pin} that has {self.name}, or turn the feature off"
+        if not os.path.exists(path):
+            return [Breach(f"{path} does not exist, so nothing defines {self.name}", fix)]
+        try:
+            defined, unsearched = lookup(path, self.name)
+        except Unreadable as error:
+            return [Breach(f"{path} cannot be searched for {self.name}: {error}", fix, certain=False)]
+        but = f", but {', '.join(unsearched)} could not be found" if unsearched else ""
+        found = f"neither {path} nor what it needs defines {self.name}{but}"
+        return [] if defined else [Breach(found, fix, certain=not unsearched)]
