@@ -12,7 +12,7 @@ from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding, Report, heading_of_a_group
 from pinguard.base.identity import Identity
 from pinguard.base.targets import Target
-from pinguard.binaries.facts import ALL, CONTENT, COPY, UNACCOUNTED, grouped
+from pinguard.binaries.facts import ALL, ALL_BELOW, UNACCOUNTED, WITH_A_DIGEST, grouped
 from pinguard.binaries.scan import Evidence, Item, gather_evidence
 from pinguard.binaries.stamp import Stamp, by_project
 from pinguard.cli import common, export, given_files, printing
@@ -42,6 +42,8 @@ def _built_with(identity: Identity) -> str:
 
 def _describe(stamp: Stamp) -> list[str]:
     rows = [(name, _built_with(identity)) for name, identity in stamp.pins]
+    if stamp.program:
+        rows.append(("program", stamp.program))
     if stamp.flags is not None:
         rows.append(("flags", shlex.join(stamp.flags)))
     rows += [("waived", f"{code} ({subject})") for code, subject in stamp.waived]
@@ -52,7 +54,7 @@ def _source_rows(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str,
     """The state of a file is "unknown" if it is another project's, or if there is no pins.toml to find it from."""
     rows = []
     for project, recorded in by_project(stamps).items():
-        untraced = {(name, content) for kind, name, content in recorded.facts if kind in (CONTENT, COPY)}
+        untraced = {(name, content) for kind, name, content in recorded.facts if kind in WITH_A_DIGEST}
         for name, content in sorted(recorded.entries | untraced):
             if pins is None or pins.project != project:
                 state = "unknown"
@@ -72,8 +74,8 @@ def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool)
     if in_full:
         lines += [f"    {row['state']:<8} {row['path']}" for row in rows]
         facts = grouped(sorted(fact for stamp in stamps for fact in stamp.untraced))
-        if ALL in facts:
-            cause = ", ".join(facts.get(UNACCOUNTED, ())) or "a script"
+        if ALL in facts or ALL_BELOW in facts:
+            cause = ", ".join(facts.get(ALL, {}).get(".") or facts.get(UNACCOUNTED, ())) or "a script"
             lines.append(f"    all of `sources` counts, since nothing says what went into {cause}")
     return lines
 
