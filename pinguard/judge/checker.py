@@ -22,6 +22,7 @@ from pinguard.binaries import library, reader
 from pinguard.binaries.stamp import LOADABLE, Binary
 from pinguard.binaries.view import View
 from pinguard.judge import chips, installed, stamped_sources
+from pinguard.judge.own_sources import OwnSources
 from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
 from pinguard.pins.model import Pins
@@ -29,7 +30,6 @@ from pinguard.pins.toolchain import Toolchain
 
 if TYPE_CHECKING:  # a plain `require` of a kernel does not import the loader
     from pinguard.judge.needs import Needs
-    from pinguard.judge.own_sources import OwnSources
 
 _MAX_VERDICTS = 1024
 _PROCESSOR = {"x86_64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}.get(os.uname().machine, "")
@@ -61,25 +61,20 @@ class Checker:
         installed: bool = False,
     ) -> None:
         """`installed`: the machine counts beyond what was `seen`: its chip, needed libraries and vendor folders."""
-        self.scope, self.seen, self.installed, self._checks_sources = scope, seen, installed, checks_sources
+        self.scope, self.seen, self.installed = scope, seen, installed
+        self.own_sources = OwnSources(
+            scope.pins if checks_sources else scope.pins._replace(sources=None, source_overrides=())
+        )
         named = (Chip.named(scope.soc),) if scope.soc and not building else ()
         self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building, named)
         self._verdicts: dict[tuple[Binary, str | None, bool, bool], tuple[Verdict, list[Finding]]] = {}
         self.passed = Memo()  # the libraries that this process may load
 
     @cached_property
-    def _own_sources(self) -> OwnSources | None:
-        if not self._checks_sources:
-            return None
-        from pinguard.judge.own_sources import OwnSources  # late: a build that compares no sources can do without
-
-        return OwnSources(self.scope.pins)
-
-    @cached_property
     def needs(self) -> Needs:
         from pinguard.judge.needs import Needs  # late: it imports the loader
 
-        return Needs(self._judge, self._own_sources)
+        return Needs(self._judge, self.own_sources)
 
     def _machine(self, verdict: Verdict, deep: bool) -> list[Finding]:
         if self._judge.building:
@@ -102,9 +97,6 @@ class Checker:
             ]
         except Unreadable as error:
             return [unreadable(error, name)]
-
-    def own_sources(self, binary: Binary, verdict: Verdict) -> list[Finding]:
-        return self._own_sources.of_a_binary(binary, verdict) if self._own_sources else []
 
     def of_a_needed_library(self, binary: Binary) -> list[Finding]:
         """What a load would find in the stamps of a library that a binary for the scope's platforms needs."""
@@ -169,7 +161,7 @@ class Batch:
     def add(self, name: str, binary: Binary, view: View | None = None) -> tuple[Verdict, list[Finding]]:
         """Returns the binary's verdict, and its own findings with the machine's. Deep rules need its `view`."""
         verdict, machine = self.checker.judge(binary, self._artifact, self.deep, self._runs_here)
-        own = [*verdict.findings, *self.checker.own_sources(binary, verdict)]
+        own = [*verdict.findings, *self.checker.own_sources.of_a_binary(binary, verdict)]
         if verdict.sources:
             own += self._against_earlier(name, verdict)
         if self._uses:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
 from pinguard.base import files
 from pinguard.base.answers import Memo, remember
@@ -17,12 +16,10 @@ from pinguard.binaries.library import Library, has_the_same_code, is_there
 from pinguard.binaries.loader import Needed
 from pinguard.binaries.stamp import Binary
 from pinguard.judge import needed_library
+from pinguard.judge.own_sources import OwnSources
 from pinguard.judge.stamped import Judge, Verdict, unreadable
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.toolchain import other_install_around
-
-if TYPE_CHECKING:
-    from pinguard.judge.own_sources import OwnSources
 
 RESTART = "restart the process: the dynamic loader keeps the copy that it mapped first"
 _MAX_KEPT = 1024
@@ -65,7 +62,7 @@ def _homes(pin: Pin, seen: Observation) -> tuple[str, ...]:
 class Needs:
     """Safe to share between threads. What a method's answer rests on joins its `disk`."""
 
-    def __init__(self, judge: Judge, own_sources: OwnSources | None) -> None:
+    def __init__(self, judge: Judge, own_sources: OwnSources) -> None:
         self._judge, self._own_sources = judge, own_sources
         self._stamps: dict[tuple[Binary, frozenset[str]], list[Finding]] = {}
         self._installs = Memo()
@@ -76,7 +73,7 @@ class Needs:
         if findings is None:
             findings = needed_library.stamped(self._judge, binary.stamps, platforms)
             remember(self._stamps, (binary, platforms), findings, _MAX_KEPT)
-        return findings + self._own_sources.of_a_needed_library(binary) if self._own_sources else findings
+        return findings + self._own_sources.of_a_needed_library(binary, disk)
 
     def _is_outlived(self, library: Library, successor: Library | None) -> bool:
         """A copy in memory that shows no stamp and has lost its file, where a stamped one or a pin's own belongs."""

@@ -134,8 +134,7 @@ def test_a_warm_check_notices_each_thing_that_its_pass_rested_on(chain):
 
 
 def test_a_warm_check_notices_an_edit_of_a_needed_librarys_source(site):
-    site.pin(head='project = "p"\nsources = ["*.cpp"]')
-    write("libtop.cpp", "")
+    site.pin(head='project = "p"')
     shared(site, "libown.so", "int own;")
     shared(site, "libtop.so", "", "-L.", "-lown", "-Wl,-rpath,$ORIGIN")
     guard = site.guard()
@@ -146,8 +145,7 @@ def test_a_warm_check_notices_an_edit_of_a_needed_librarys_source(site):
 
 
 def test_our_own_needed_library_must_keep_the_rules_about_flags_and_a_waiver_of_its_build_shows(site):
-    site.pin(head='project = "p"\nsources = ["*.cpp"]')
-    write("libtop.cpp", "")
+    site.pin(head='project = "p"')
     shared(site, "libown.so", "")
     shared(site, "libtop.so", "", "-DSAFE", "-L.", "-lown", "-Wl,-rpath,$ORIGIN")
     site.rule('require-flag = "-DSAFE"')
