@@ -119,16 +119,19 @@ def _cached(
     inputs: Iterable[Path],
     max_size: int | str | None,
     options: dict[str, Any],
+    source: str | bytes | None = None,
 ) -> tuple[str, bool]:
     """Also returns whether it was a hit."""
     from pinguard.kernels import cache_folder, cached, prune
 
+    if not isinstance(source, (str, bytes, type(None))):
+        raise PinguardError("source must be the text itself, as str or bytes")
     options = _run_options(options)
     options.pop("check", None)
     limit = prune.MAX_SIZE if max_size is None else prune.parse_size(max_size)
     words, named = _words(command, "command"), _paths(inputs, "inputs")
     place = os.fsdecode(cache or cache_folder.default())
-    return cached.cached(cached.Request(guard._scope, artifact, words, named, place, limit, options))
+    return cached.cached(cached.Request(guard._scope, artifact, words, named, place, limit, options, source))
 
 
 def cached(
@@ -139,15 +142,17 @@ def cached(
     artifact: str = KERNEL,
     inputs: Iterable[Path] = (),
     max_size: int | str | None = None,
+    source: str | bytes | None = None,
     **options: Any,
 ) -> pathlib.Path:
     """The stamped output of `command` in the kernel cache. The command runs only on a miss.
 
-    Its -o gives the file's name, and nothing is written there. `options` are those of `subprocess.run`.
+    Its -o gives the file's name, and nothing is written there. With `source`, that text is compiled, and the command's
+    one source file gives only its name. `options` are those of `subprocess.run`.
     """
     import pathlib  # late, because `pinguard wrap` imports this module for each compile
 
-    return pathlib.Path(_cached(guard, command, cache, artifact, inputs, max_size, options)[0])
+    return pathlib.Path(_cached(guard, command, cache, artifact, inputs, max_size, options, source)[0])
 
 
 def shim(guard: Guard, compiler: Path | Sequence[Path], *, artifact: str = KERNEL) -> str:

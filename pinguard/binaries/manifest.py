@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from pinguard.base import files
-from pinguard.base.answers import Memo
 from pinguard.base.digest import sha256_of
 from pinguard.base.disk import Disk, Stat
 from pinguard.base.errors import Unreadable
@@ -127,14 +126,3 @@ def read_folder(top: str, progress: Progress | None = None, disk: Disk | None = 
     found = read_manifest(top)
     compare(found, list_all(top, disk), lambda name: sha256(f"{top}/{name}"), progress)
     return found.binary
-
-
-def read_folder_again(top: str, memo: Memo) -> Binary:
-    """`read_folder`, which hashes the folder again only if something in it has changed."""
-    if answer := memo.recall(top):
-        found: Binary = answer.value
-        return found
-    disk = Disk()
-    found = read_folder(top, disk=disk)
-    memo.keep(top, found, disk.watch())
-    return found

@@ -12,8 +12,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pinguard.base import files
-from pinguard.base.errors import Rejected, Unreadable, refusal, warn
-from pinguard.base.findings import Finding, Report, printable
+from pinguard.base.errors import Rejected, Unreadable, refusal
+from pinguard.base.findings import Finding, Report
 from pinguard.base.folders import nearest
 from pinguard.base.targets import Target, chip_of
 from pinguard.binaries import elf, reader, writer
@@ -25,6 +25,7 @@ from pinguard.command.flags import CODE
 from pinguard.command.line import find_on_path
 from pinguard.command.mentions import Mention
 from pinguard.freshness.check import Conditions
+from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import Store
 from pinguard.judge import stamped_sources
 from pinguard.judge.checker import Batch, Checker
@@ -101,6 +102,10 @@ class Audit:
     def pins_of_the_targets(self) -> list[str]:
         return list(plan.stamped_pins(self._context.scope, self._context.targets))
 
+    @cached_property
+    def sources(self) -> Sources | None:
+        return self.project.sources_for(self.pins, self._context.targets)
+
     @property
     def is_strict(self) -> bool:
         return self._scope.strict
@@ -161,12 +166,6 @@ class Audit:
         if self.is_source and os.path.isfile(self.output) and first_containing(of_bytes(b"\0"), [self.output]):
             self.use_every_pin()
 
-    def warn_or_refuse(self, problem: str, fix: str) -> None:
-        """Refuses under --strict."""
-        if self.is_strict:
-            raise refusal("unverified", "unverified", problem, f"{fix}; or build without --strict", self.name)
-        warn(printable(f"{self.name}: {problem}"))
-
     def lacks_evidence(self, problem: str, fix: str) -> None:
         """Refuses the step. A waiver leaves no trace in the stamp, so the output is never taken for fresh."""
         self.has_unknowns = True
@@ -209,6 +208,11 @@ class Audit:
 
         return inputs.outdated_members(path, judge) if judge(found) else []
 
+    def _lacks_sources(self, stamp: Stamp) -> bool:
+        """An override may turn them off for its target."""
+        targets = (Target(platform, stamp.artifact, frozenset(stamp.features)) for platform in stamp.platforms)
+        return stamp.sources is None and any(map(self.pins.sources_for, targets))
+
     def _input_findings(self, taken: Inputs) -> list[Finding]:
         findings = list(taken.findings)
         verdicts: dict[Binary, list[Finding]] = {}
@@ -220,8 +224,8 @@ class Audit:
             named = {(one.code, one.subject) for one in members}
             others = (one for one in verdicts[found] if (one.code, one.subject) not in named)
             findings += [one._replace(file=files.shown(path), fix=fix or one.fix) for one in (*members, *others)]
-        if self.pins.sources:  # or this step's own stamp would hide that an input names no sources
-            bare = (path for path, found in taken.stamped.items() if all(one.sources is None for one in found.stamps))
+        if self.sources and self.sources.globs:  # or this step's own stamp would hide that an input names no sources
+            bare = (path for path, found in taken.stamped.items() if all(map(self._lacks_sources, found.stamps)))
             findings += (stamped_sources.unknown()._replace(file=files.shown(path)) for path in bare)
         return findings + inputs.unstamped_among(taken.binaries, self.plan.used, self.project.fix_for_unstamped)
 
@@ -271,7 +275,7 @@ class Audit:
         self, sources: StampedSources | None, sidecar: bool = False, is_link: bool = False, is_restamp: bool = False
     ) -> None:
         """Stamps the output, and reads the stamps back."""
-        merges = is_link and bool(self.pins.sources) and not sidecar
+        merges = is_link and self.sources is not None and not sidecar
         try:
             stamps = [*self.stamps(sources), *(self._take_out_inputs_stamps() if merges and not is_restamp else ())]
             with reader.Opened(self.output) as opened:

@@ -42,7 +42,7 @@ def _audit(context: Context, output: str, taken: Sequence[str | bytes]) -> Audit
 
 
 def _sources_among(audit: Audit, output: str) -> StampedSources | None:
-    sources = audit.project.sources(audit.pins)
+    sources = audit.sources and audit.sources.beside(audit.now().toolchain)
     if sources is None:
         return None
     chosen = sources.select(inputs.plain(audit.binaries))

@@ -206,11 +206,12 @@ class StepWithFolders(Step):
             return "the toolchain has changed"
         if changed := audit.changed_sources(package):
             return changed[0].reason
-        if not self.job.input_folders and self._roots():
-            return ""
-        # Its stamp need not name all that the script reads, so only the dates can tell.
-        built = os.stat(os.path.join(self.job.output, MANIFEST)).st_mtime_ns
-        snapshots = self._snapshots(self._roots() or [Sources(audit.pins.folder, (".",), "")])
+        # Of what the script may read and no stamp names, only the dates can tell.
+        if self.job.input_folders:
+            roots = [one for one in self._roots() if not (audit.sources and audit.is_in_the_source_tree(one.root))]
+        else:
+            roots = [] if self._roots() else [Sources(audit.pins.folder, (".",), "")]
+        built, snapshots = os.stat(os.path.join(self.job.output, MANIFEST)).st_mtime_ns, self._snapshots(roots)
         paths = (one.coverage.path(name) for one in snapshots for name in one.names)
         return next((f"{files.shown(path)} was written" for path in paths if is_newer(path, built)), "")
 

@@ -85,7 +85,7 @@ def _is_checked_in(path: str, audit: Audit) -> bool:
     if audit.has_git:
         return bool(tracked_by_git([path]))
     root = os.path.realpath(audit.pins.folder)
-    return bool(audit.pins.sources and Coverage(root, audit.pins.sources).select([os.path.relpath(path, root)]))
+    return bool(audit.sources and Coverage(root, audit.sources.globs).select([os.path.relpath(path, root)]))
 
 
 def _of_an_unstamped_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> list[Finding]:
@@ -115,16 +115,10 @@ def _of_a_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> 
 
 def without_own_lto(taken: inputs.Inputs, project: Project) -> inputs.Inputs:
     """The note of an LTO object that the build has compiled shows only after the link."""
-    kept = {path: one for path, one in taken.binaries.items() if not _is_own_lto(path, one, project)}
-    return taken._replace(binaries=kept)
-
-
-def needing_stamps(taken: inputs.Inputs, project: Project) -> tuple[inputs.Inputs, list[str]]:
-    return without_own_lto(taken, project), []
-
-
-def _is_own_lto(path: str, found: Binary, project: Project) -> bool:
-    return found.role == LTO and not found.stamps and project.compiles(path)
+    own = {
+        path for path, one in taken.binaries.items() if one.role == LTO and not one.stamps and project.compiles(path)
+    }
+    return taken._replace(binaries={path: one for path, one in taken.binaries.items() if path not in own})
 
 
 def _unnamed(listed: Sequence[str], named: Collection[str], started: int) -> list[str]:
