@@ -324,7 +324,7 @@ def test_the_load_path_runs_nothing_writes_nothing_and_imports_little(site):
         code,
         env={**os.environ, "PATH": "", "PYTHONPATH": os.pathsep.join((str(ROOT), *sys.path))},
     ).stdout.split()
-    heavy = {"git", "elftools", "packaging", "subprocess", "hashlib", "dataclasses", "pathlib", "ctypes", "argparse"}
+    heavy = {"git", "elftools", "packaging", "subprocess", "dataclasses", "pathlib", "ctypes", "argparse"}
     assert heavy.isdisjoint(name.split(".")[0] for name in imported)
     assert not [name for name in imported if name.startswith(("pinguard.steps", "pinguard.cmake", "pinguard.cli"))]
     cli("verify", "k.o", env={**os.environ, "PATH": ""})

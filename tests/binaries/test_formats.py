@@ -97,7 +97,7 @@ def test_format_1_reads_whole_and_verifies(name):
 @pytest.mark.parametrize("folder", [FROZEN, ADDITIONS, FOLDERS_AND_FACTS], ids=os.path.basename)
 def test_frozen_pins_read_whole(folder):
     exported = cli("export", "--format", "toml", "--pins", folder / "pins.toml").stdout
-    assert exported == (folder / "exported.toml").read_text()
+    assert exported == (folder / "exported.toml").read_text().replace("\n", "\nsources = false\n", 1)
 
 
 @pytest.mark.parametrize("name", ["runtime.o", "kernel.o", "kernel.bin"])

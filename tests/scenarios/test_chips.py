@@ -175,6 +175,7 @@ def test_an_archives_unused_member_is_no_code_for_its_chip(site):
     def wrap(*command):
         build.wrap(site.guard(BOTH), command, artifact="runtime", check=True)
 
+    site.pin(head="sources = false")  # the two are made from one file, which is rewritten between them
     for name, flags in (("a2.o", A2), ("a5.o", A5)):
         wrap(site.cann / "bin/bisheng", "-c", host_code(site, flags), "-o", name)
     run("ar", "rcs", "liba5.a", "a5.o")

@@ -486,7 +486,7 @@ def test_a_crowded_process_with_no_problem_gets_no_finding(chain):
     assert result.lines == ["ok", "48", "ok", "ok", "False"]
 
 
-def test_a_load_starts_no_process_writes_nothing_and_loads_no_openssl(chain):
+def test_a_load_starts_no_process_writes_nothing_and_loads_openssl_only_for_sources(chain):
     code = """if True:
         import sys, os
         def audit(event, args):
@@ -495,10 +495,12 @@ def test_a_load_starts_no_process_writes_nothing_and_loads_no_openssl(chain):
         sys.addaudithook(audit)
         import pinguard
         print(pinguard.Guard("pins.toml", platform="a2a3").load("lib/libtop.so").top())
-        assert "hashlib" not in sys.modules
+        print("hashlib" in sys.modules)
     """
     env = {**os.environ, "PYTHONPATH": os.pathsep.join((str(ROOT), *sys.path))}
-    assert run(sys.executable, "-BS", "-c", code, env=env).stdout == "48\n"
+    assert run(sys.executable, "-BS", "-c", code, env=env).stdout == "48\nTrue\n"
+    chain.pin(head="sources = false")
+    assert run(sys.executable, "-BS", "-c", code, env=env).stdout == "48\nFalse\n"
 
 
 def test_stamps_kept_beside_raw_bytes(site):
