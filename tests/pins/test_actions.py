@@ -118,6 +118,8 @@ def test_a_rule_added_today_condemns_yesterdays_kernel(site):
         ([{"flags": ["--npu-arch=dav-2201", "-DFIX"]}], None),
         ([{}], "unverified"),
         ([{"flags": ["-c"]}, {"chips": ["a2a3"]}], "unverified"),
+        ([{"program": "ccec", "flags": ["-DFIX"], "chips": ["a2a3"]}, {"chips": ["a2a3"]}], "unverified"),
+        ([{"program": "ccec", "flags": ["-DFIX"]}, {"chips": ["a2a3"]}], None),
         ([{"flags": ["-c"], "chips": ["a2a3"]}], None),
     ],
 )

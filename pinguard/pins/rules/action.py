@@ -85,13 +85,15 @@ def _options_of(program: str, stamps: Iterable[Stamp]) -> tuple[list[tuple[str, 
     role = ROLES_IN_RULES.get(program)
     steps = [stamp for stamp in stamps if stamp.generator == (program if role == GENERATOR else "")]
     silent = [stamp for stamp in steps if stamp.flags is None]
-    runs = [one.flags for one in steps if one.flags is not None and (role != COMPILER or _is_from(program, one))]
+    judged = [stamp for stamp in steps if role != COMPILER or _is_from(program, stamp)]
+    runs = [stamp.flags for stamp in judged if stamp.flags is not None]
     if role == GENERATOR and silent:
         return runs, f"a stamp of {program} records no options"
     if silent and silent == steps:
         return runs, "none of its stamps is from a compile"
-    if role == COMPILER and not runs and any(stamp.chips for stamp in silent):
-        return runs, "its device code is from no compile that pinguard saw"
+    # A link names chips only if a compile before it wrote no ELF header that would tell them.
+    if role == COMPILER and all(stamp.chips for stamp in judged) and any(stamp.chips for stamp in silent):
+        return runs, "some of its device code is from no compile that pinguard saw"
     return runs, ""
 
 
