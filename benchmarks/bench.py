@@ -25,7 +25,8 @@ def in_a_clean_install(top: Path, rows: list[str]) -> int:
     source, python = top / "source", top / "env/bin/python"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", top / "env"], check=True)
-    subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "--quiet", source], check=True)
+    packages = (source, "pyelftools")  # the second is the baseline of some rows
+    subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *packages], check=True)
     return subprocess.run([python, __file__, "--measure", *rows], cwd=top).returncode
 
 
