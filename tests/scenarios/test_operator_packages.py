@@ -205,10 +205,11 @@ def test_the_output_may_lie_in_the_scratch_folder_and_not_the_reverse(project):
         wrap(scratch=VENDOR / "tmp")
 
 
-def test_an_input_folder_that_sources_does_not_cover_is_named(project):
+def test_an_input_folder_that_sources_does_not_cover_counts(project):
     write("include/tile.h", "")
-    with pytest.warns(UserWarning, match="does not cover include"):
-        wrap(inputs=["include", "csrc"], check=True)
+    wrap(inputs=["include", "csrc"], check=True)
+    write("include/tile.h", "// edited")
+    assert "include/tile.h changed" in reasons(guard().verify(VENDOR))
 
 
 def test_a_folder_that_pinguard_did_not_make_is_never_emptied(project):
@@ -494,10 +495,9 @@ def test_a_named_source_that_is_edited_while_the_script_runs_does_not_bless_the_
     once = write(project.top / "once", "sed -i 's/1;/2;/' csrc/ops/add.cpp; : > $0")
     command, named = ["sh", "quick.sh", f"sh {once}"], ["csrc/ops/add.cpp", write("data/table.txt", "").parent]
     options = {"output": "out", "scratch": "work", "inputs": named, "reuse": True, "stdin": DEVNULL, "check": True}
-    with pytest.warns(UserWarning, match="does not cover data"):
-        wrap(command, **options)
-        assert codes(guard().verify("out")) == {("stale", "sources")}
-        wrap(command, **options)
+    wrap(command, **options)
+    assert codes(guard().verify("out")) == {("stale", "sources")}
+    wrap(command, **options)
     assert ["2;" in path.read_text() for path in Path("out/lib").iterdir()] == [True] and guard().require("out").ok
 
 
