@@ -6,6 +6,7 @@ Every edit writes a number that no other has, so a total shows whether the edit 
 
 import os
 import sys
+import textwrap
 from pathlib import Path
 
 import standin
@@ -20,6 +21,7 @@ class Part:
     cmake = ""
     make = None  # for a part that a Makefile can have too
     makes_all_count = False
+    needs_a_list = True  # False if it is right with no `sources`, since a tool reads all that its edits change
 
     def __init__(self, files):
         self.files = files
@@ -56,6 +58,16 @@ class Glob(Part):
             files.write(new if action == "add" else choose(present), adding(files.number()))
 
 
+class Operators(Part):
+    """Each has a folder of its own, so a new one lies where nothing was read before."""
+
+    cmake = "file(GLOB_RECURSE operators ops/*.cpp)\ntarget_sources(host_runtime PRIVATE ${operators})"
+    make = "SOURCES += $(wildcard ops/*/*.cpp)"
+
+    def edit(self):
+        self.files.write(f"ops/op{self.files.number()}/op.cpp", adding(self.files.number()))
+
+
 class Setting(Part):
     """A file beside the code that the build reads by itself."""
 
@@ -82,9 +94,32 @@ class NamedSetting(Setting):
     path, macro = "tools/named.cfg", "NAMED"
 
 
+class SiblingSetting(Setting):
+    """A hidden one, in a folder that no tool reads from."""
+
+    path, macro = "cfg/.config", "SIBLING"
+
+
+class VersionHeader(Part):
+    """CMake reads it, and no compiler does."""
+
+    cmake = """
+        file(STRINGS include/version.h line REGEX VERSION)
+        string(REGEX MATCH "[0-9]+" version "${line}")
+        target_compile_definitions(host_runtime PRIVATE FROM_VERSION=${version})
+    """
+
+    def create(self):
+        self.use("FROM_VERSION")
+
+    def edit(self):
+        self.files.write("include/version.h", f"#define VERSION {self.files.number()}\n")
+
+
 class Shadow(Part):
     """A header that comes first on the include path, and one that is tested, appear and vanish."""
 
+    needs_a_list = False
     cmake = "target_include_directories(host_runtime PRIVATE src/first src/second)"
     make = "FLAGS += -Isrc/first -Isrc/second"
 
@@ -144,7 +179,104 @@ class Generator(Part):
         self.files.write("gen/sizes.py", f"SIZE = {self.files.number()}\n")
 
 
+class FromThePin(Part):
+    """A rule copies a header of pto-isa, and the pin moves."""
+
+    needs_a_list, makes_all_count = False, True
+    _original = "include/pto/common/value.hpp"
+    cmake = f"""
+        add_custom_command(OUTPUT pinned.h COMMAND grep define ${{PINGUARD_PTO_ISA_ROOT}}/{_original} > pinned.h)
+        target_sources(host_runtime PRIVATE ${{CMAKE_BINARY_DIR}}/pinned.h)
+    """
+    make = f"HEADERS += $(B)/pinned.h\n$(B)/pinned.h: $(PTO_ISA_ROOT)/{_original}\n\tmkdir -p $(@D) && cp $< $@"
+
+    def create(self):
+        self.use("PTO_VALUE", "<pinned.h>")
+
+    def edit(self):
+        site = self.files.site
+        site.edit_isa(self.files.number())
+        site.pin(pto_isa=standin.commit(site.isa))
+
+
+class Unaffected(Part):
+    """Its edit is an unrelated line in a CMake file, after which the total must be what it was."""
+
+    needs_a_list = False
+    lines = ""
+
+    @property
+    def cmake(self):
+        return f"include(cmake/{type(self).__name__}.cmake)"
+
+    def edit(self):
+        text = f"{textwrap.dedent(self.lines)}\nset(unrelated {self.files.number()})\n"
+        self.files.write(f"cmake/{type(self).__name__}.cmake", text)
+
+
+class Sdk(Unaffected):
+    """The shell of the configure names one SDK, and the shell of a build may name another."""
+
+    lines = """
+        find_path(SDK_HEADERS sdk.h HINTS $ENV{SDK}/include REQUIRED)
+        target_include_directories(host_runtime PRIVATE ${SDK_HEADERS})
+    """
+
+    def create(self):
+        sdks = [self.files.site.top / name for name in ("sdk-1", "sdk-2")]
+        for sdk in sdks:
+            self.files.write(sdk / "include/sdk.h", f"#define FROM_THE_SDK {self.files.number()}\n")
+        self.files.vary("SDK", *sdks, None)
+        self.use("FROM_THE_SDK", "<sdk.h>")
+
+
+class Switch(Unaffected):
+    lines = """
+        if(DEFINED ENV{USE_FAST})
+          set(FAST ON CACHE BOOL "")
+        endif()
+        target_compile_definitions(host_runtime PRIVATE FAST=$<IF:$<BOOL:${FAST}>,11,0>)
+    """
+
+    def create(self):
+        self.files.vary("USE_FAST", *self.files.random.sample(["1", None], 2))
+        self.use("FAST")
+
+
+class FlagsFromTheShell(Unaffected):
+    def create(self):
+        self.files.vary("CXXFLAGS", *(f"-DFROM_THE_SHELL={self.files.number()}" for _ in range(2)), None)
+        self.use("FROM_THE_SHELL")
+
+
+class ToolOnThePath(Unaffected):
+    """As one in a conda environment, which only the shell of the configure has."""
+
+    lines = """
+        find_program(TILER tiler)
+        execute_process(COMMAND ${TILER} OUTPUT_VARIABLE tiles OUTPUT_STRIP_TRAILING_WHITESPACE)
+        target_compile_definitions(host_runtime PRIVATE TILES=${tiles})
+    """
+
+    def create(self):
+        folder = self.files.site.top / "conda/bin"
+        standin.write(folder / "tiler", f"#!/bin/sh\necho {self.files.number()}\n", executable=True)
+        self.files.vary("PATH", f"{folder}:{os.environ['PATH']}", os.environ["PATH"])
+        self.use("TILES")
+
+
+class OnlyOnce(Unaffected):
+    """A command that fails the second time, as `git clone` does. No step reads what it writes."""
+
+    lines = """
+        add_custom_command(OUTPUT cloned/done COMMAND mkdir cloned/.git COMMAND touch cloned/done)
+        file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/cloned)
+        add_custom_target(clone ALL DEPENDS cloned/done)
+    """
+
+
 class CachedOption(Part):
+    needs_a_list = False
     cmake = "include(cmake/options.cmake)\ntarget_compile_definitions(host_runtime PRIVATE TILE=${TILE})"
 
     def create(self):
@@ -155,6 +287,8 @@ class CachedOption(Part):
 
 
 class ToolchainFile(Part):
+    needs_a_list = False
+
     def create(self):
         self.use("FROM_THE_TOOLCHAIN")
 
@@ -164,6 +298,7 @@ class ToolchainFile(Part):
 
 
 class Template(Part):
+    needs_a_list = False
     cmake = "configure_file(templates/filled.h.in filled.h)"
 
     def create(self):
@@ -174,6 +309,7 @@ class Template(Part):
 
 
 class PrecompiledHeader(Part):
+    needs_a_list = False
     cmake = "target_precompile_headers(host_runtime PRIVATE include/common.h)"
 
     def create(self):
@@ -215,6 +351,7 @@ class SharedLibrary(StaticLibrary):
 
 
 class SubBuild(Part):
+    needs_a_list = False
     cmake = """
         include(ExternalProject)
         ExternalProject_Add(sub SOURCE_DIR ${CMAKE_SOURCE_DIR}/libs/sub BINARY_DIR sub INSTALL_COMMAND ""
@@ -239,6 +376,7 @@ class SubBuild(Part):
 
 
 class Link(Part):
+    needs_a_list = False
     cmake = "target_include_directories(host_runtime PRIVATE include/current)"
     make = "FLAGS += -Iinclude/current"
 
@@ -254,5 +392,6 @@ class Link(Part):
 
 PARTS = [
     *(Glob, Setting, NamedSetting, Shadow, Copy, CopyByARule, Generator, CachedOption, ToolchainFile, Template),
-    *(PrecompiledHeader, StaticLibrary, SharedLibrary, SubBuild, Link),
+    *(PrecompiledHeader, StaticLibrary, SharedLibrary, SubBuild, Link, Operators, SiblingSetting, VersionHeader),
+    *(FromThePin, Sdk, Switch, FlagsFromTheShell, ToolOnThePath, OnlyOnce),
 ]
