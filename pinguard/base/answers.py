@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from pinguard.base import files, state
@@ -21,7 +22,7 @@ _MAX_IN_A_MEMO = 256
 
 
 def remember(memo: dict[Key, T], key: Key, value: T, limit: int) -> T:
-    """A full `memo` is emptied first. Unlike dropping the oldest, that needs no lock between threads."""
+    """Stores and returns `value`. A full `memo` is emptied first, which needs no lock between threads."""
     if len(memo) >= limit:
         memo.clear()
     memo[key] = value
@@ -33,7 +34,7 @@ class Answer(NamedTuple):
     watch: Watch
 
     def holds(self, disk: Disk | None = None) -> bool:
-        """If so, its watch joins `disk`."""
+        """Whether nothing that it rested on has changed. If so, `disk` watches all of that too."""
         if (disk or Disk()).changed(self.watch):
             return False
         if disk:
@@ -52,7 +53,7 @@ def recall(path: str, disk: Disk | None = None) -> Answer | None:
 
 
 class Memo:
-    """Safe to share between threads."""
+    """Answers that are kept in this process, by key. Threads may share it."""
 
     def __init__(self) -> None:
         self._answers: dict[object, Answer] = {}
@@ -82,13 +83,11 @@ def _look_and_keep(path: str, disk: Disk, look: Callable[[Disk], tuple[T, bool]]
         value, may_keep = look(own)
     finally:
         disk.adopt(own.watch())
-    try:
+    with suppress(OSError):  # without a writable cache, the value is worked out each time
         if may_keep:
             keep(path, value, own.watch())
         else:
             files.remove(path)
-    except OSError:
-        pass  # without a writable cache, it is worked out each time
     return value
 
 
@@ -104,10 +103,8 @@ def cached(key: object, disk: Disk, look: Callable[[Disk], tuple[T, bool]], ask_
     path = os.path.join(cache_folder(), "observed", digest(repr(key)))
     answer = None if ask_again else recall(path, disk)
     if answer is None:
-        try:
+        with suppress(OSError):  # then there is no lock either
             os.makedirs(os.path.dirname(path), exist_ok=True)
-        except OSError:
-            pass  # then there is no lock either
         with locked(path + ".lock"):  # parallel steps look once, not once each
             answer = None if ask_again else recall(path, disk)
             if answer is None:

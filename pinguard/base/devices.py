@@ -9,38 +9,27 @@ from __future__ import annotations
 import os
 from functools import cache
 
+from pinguard.base import files
 from pinguard.base.targets import DEFAULT_SOCS, Chip, series_of
 
 SYSFS = "PINGUARD_SYSFS"
-_HUAWEI = b"0x19e5"  # which also makes network cards
+_HUAWEI = "0x19e5"  # which also makes network cards
 _SERIES = {  # by id: its name, and one of its models
-    b"0xd802": ("Ascend910B", "Ascend910B1"),
-    b"0xd803": ("Ascend910_93", "Ascend910_9391"),
-    b"0xd806": ("Ascend950", "Ascend950PR_9599"),
-    b"0xd500": ("Ascend310P", "Ascend310P3"),
-    b"0xd801": ("Ascend910", "Ascend910A"),
-    b"0xd105": ("Ascend310B", "Ascend310B1"),
+    "0xd802": ("Ascend910B", "Ascend910B1"),
+    "0xd803": ("Ascend910_93", "Ascend910_9391"),
+    "0xd806": ("Ascend950", "Ascend950PR_9599"),
+    "0xd500": ("Ascend310P", "Ascend310P3"),
+    "0xd801": ("Ascend910", "Ascend910A"),
+    "0xd105": ("Ascend310B", "Ascend310B1"),
 }
-
-
-def _read_id(path: str) -> bytes:
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # `open` takes twice as long, and there are hundreds
-        try:
-            return os.read(descriptor, 16).strip()
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return b""
 
 
 @cache
 def _chips_in(folder: str) -> tuple[Chip, ...]:
-    try:
-        names = os.listdir(folder)
-    except OSError:
-        return ()
-    ids = {_read_id(f"{folder}/{name}/device") for name in names if _read_id(f"{folder}/{name}/vendor") == _HUAWEI}
+    def read_id(device: str, name: str) -> str:
+        return files.read_listing(f"{folder}/{device}/{name}", missing_ok=True).strip()
+
+    ids = {read_id(device, "device") for device in files.list_folder(folder) if read_id(device, "vendor") == _HUAWEI}
     return tuple(Chip(name, series_of(model), False) for one, (name, model) in _SERIES.items() if one in ids)
 
 

@@ -19,8 +19,6 @@ def suggestion(word: str, known: Collection[str]) -> str:
 
 
 class Field:
-    __slots__ = ("file", "key", "label", "value")
-
     def __init__(self, value: Any, file: str, key: tuple[str | int, ...] = (), label: str = "") -> None:
         self.value = value
         self.file = file

@@ -122,7 +122,7 @@ def write_if_changed(path: str, data: bytes, mode: int | None = None) -> None:
 
 
 def backdate(path: str) -> None:
-    """Older than anything that is built. Ninja would run again a step that read a file newer than its own start."""
+    """Makes the file older than anything that is built. Ninja repeats a step that read a file newer than its start."""
     os.utime(path, (_LONG_AGO, _LONG_AGO))
 
 
@@ -150,7 +150,7 @@ def remove_with_sidecar(path: str) -> None:
 
 
 def remove_tree(path: str) -> None:
-    """For a file or a folder of pinguard's own."""
+    """Removes a file or a folder of pinguard's own."""
     if not is_real_folder(path):
         remove(path)
     elif list_folder(path):
@@ -201,7 +201,7 @@ def folded(path: str) -> str:
 
 
 def absolute(path: str) -> str:
-    """os.path.abspath would drop a link that is followed by "..", and so name another file."""
+    """Like os.path.abspath, except that it keeps a link before "..". To drop that would name another file."""
     return folded(os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path))
 
 

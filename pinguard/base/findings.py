@@ -39,8 +39,6 @@ class Finding(NamedTuple):
 class Report:
     """Every finding of one check. True when nothing but waived findings remains."""
 
-    __slots__ = ("_findings",)
-
     def __init__(self, findings: Iterable[Finding] = ()) -> None:
         self._findings = tuple(dict.fromkeys(findings))
 
@@ -50,7 +48,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return not self._findings or all(finding.waived for finding in self._findings)
+        return all(finding.waived for finding in self._findings)
 
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, "findings": [finding._asdict() for finding in self._findings]}
@@ -63,9 +61,6 @@ class Report:
 
     def __hash__(self) -> int:
         return hash(self._findings)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Report, (self._findings,)
 
     def __repr__(self) -> str:
         return f"Report({list(self._findings)!r})"
@@ -83,7 +78,7 @@ def once_each(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def in_words(findings: Iterable[Finding], most: int = _SHOWN_OF_A_GROUP) -> list[str]:
-    """Printable lines. Files with the same findings make one group, in which the `most` are named."""
+    """Printable lines. Files with the same findings make one group, of which at most `most` are named."""
     groups: dict[str, list[Finding]] = {}
     for finding in once_each(findings):
         groups.setdefault(finding.heading(), []).append(finding)

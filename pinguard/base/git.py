@@ -33,11 +33,6 @@ class IndexEntry(NamedTuple):
     object_id: str
 
 
-def _environment() -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
-    return {**kept, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
-
-
 def complaint(stderr: bytes) -> str:
     lines = text.decode(stderr).strip().splitlines() or ["git failed"]
     last = next((at for at, line in enumerate(lines) if line.startswith(("fatal:", "error:"))), 0)
@@ -53,7 +48,8 @@ class Git:
         # safe.bareRepository guards against a bare repository that came with a clone. Those in our cache are our own.
         if files.is_under(folder, cache_folder()):
             self._place += ["-c", "safe.bareRepository=all"]
-        self._env = _environment()
+        self._env = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
+        self._env.update(LC_ALL="C", GIT_OPTIONAL_LOCKS="0", GIT_NO_REPLACE_OBJECTS="1")
         if index:
             self._env["GIT_INDEX_FILE"] = index
 
@@ -61,12 +57,9 @@ class Git:
         """The command as a user would type it, for messages."""
         return shlex.join(["git", "-C", self.folder, *args])
 
-    def _execute(self, args: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
-        return subprocess.run(["git", *self._place, *args], input=stdin, capture_output=True, env=self._env)
-
     def run(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         try:
-            result = self._execute(args, stdin)
+            result = subprocess.run(["git", *self._place, *args], input=stdin, capture_output=True, env=self._env)
         except OSError as error:
             raise GitError(f"git cannot be run: {error.strerror}", "install git") from None
         if b"dubious ownership" in result.stderr:
@@ -77,8 +70,8 @@ class Git:
             )
         return result
 
-    def output(self, *args: str, stdin: bytes = b"") -> bytes:
-        result = self.run(*args, stdin=stdin)
+    def output(self, *args: str) -> bytes:
+        result = self.run(*args)
         if result.returncode:
             raise GitError(f"git {args[0]} failed in {self.folder}: {complaint(result.stderr)}")
         return result.stdout

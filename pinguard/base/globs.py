@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 
 def _translated(piece: str) -> str:
@@ -73,7 +74,5 @@ def match_from(root: str, path: str, globs: tuple[str, ...]) -> bool:
 
 def match_a_part(path: str, globs: Iterable[str]) -> bool:
     """The looser kind, for a path whose beginning is unknown: a glob matches any run of whole folder and file names."""
-    from fnmatch import fnmatchcase  # late, because every compile imports this module
-
     parts = (glob.strip("/").removeprefix("./").removeprefix("**/") for glob in globs)
     return any(fnmatchcase(f"/{path}/", f"*/{part}/*") for part in parts)

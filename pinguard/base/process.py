@@ -8,10 +8,10 @@ import of subprocess.
 from __future__ import annotations
 
 import os
-import select
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from pinguard.base import files
@@ -50,27 +50,18 @@ def ask(command: list[str], environment: dict[str, str] | None = None) -> tuple[
 
 
 def _collect(pid: int, reader: int) -> tuple[int, bytes]:
-    deadline = time.monotonic() + TIME_LIMIT
-    output = b""
-    poll = select.poll()
-    poll.register(reader, select.POLLIN)
-    pause = 50.0
+    """Waits for the process, and not for the pipe to close: a daemon that the tool started may hold that open."""
+    os.set_blocking(reader, False)
+    deadline, output = time.monotonic() + TIME_LIMIT, b""
     while time.monotonic() < deadline:
-        if poll.poll(pause):
-            chunk = os.read(reader, 1 << 16)
-            output += chunk
-            if len(output) > _MAX_OUTPUT:
-                raise Unreadable("it printed more than 1 MiB")
-            if chunk:
-                continue
-            poll.unregister(reader)
-            pause = 1.0
-        # Not waiting for the pipe to close: a daemon that the tool started may hold it open.
-        done, status = os.waitpid(pid, os.WNOHANG)
-        if done:
-            if poll.poll(0):
-                output += os.read(reader, 1 << 16)
+        time.sleep(0.001)
+        has_ended, status = os.waitpid(pid, os.WNOHANG)
+        with suppress(BlockingIOError):
+            output += os.read(reader, _MAX_OUTPUT)
+        if has_ended:
             return os.waitstatus_to_exitcode(status), output
+        if len(output) > _MAX_OUTPUT:
+            raise Unreadable("it printed more than 1 MiB")
     raise Unreadable(f"it did not answer within {TIME_LIMIT:g} seconds")
 
 

@@ -82,11 +82,6 @@ _SERIES = (
 FAMILIES = {name: series.family for series in _SERIES for name in series.short_names}  # by short name
 
 
-def soc_named(name: str) -> str:
-    """npu-smi lists an A3 as Ascend910, and the first 910 without the prefix, as 910A or 910B."""
-    return "Ascend910_93" if name == SOME_A3 else name
-
-
 def soc_matches(soc: str, globs: Iterable[str]) -> bool:
     """Build scripts spell a SoC in lower case, and npu-smi without its first word.
 
@@ -122,10 +117,12 @@ class Chip(NamedTuple):
 
     @classmethod
     def named(cls, soc: str) -> Chip:
-        return cls(soc_named(soc), series_of(soc_named(soc)))
+        """npu-smi lists an A3 as Ascend910, and the first 910 without the prefix, as 910A or 910B."""
+        name = "Ascend910_93" if soc == SOME_A3 else soc
+        return cls(name, series_of(name))
 
     def is_among(self, globs: Iterable[str]) -> bool:
-        """A series is, if one of its models is."""
+        """Whether one of the globs matches this model, or some model of this series."""
         if self.is_a_model or self.series is None:
             return soc_matches(self.name, globs)
         return any(one.short_names == self.series.short_names for one in series_matching(globs))

@@ -4,6 +4,7 @@ import codecs
 import json
 
 from pinguard.base import files
+from pinguard.base.errors import Unreadable
 
 
 def verbatim(data: bytes, errors: str) -> str:
@@ -28,6 +29,14 @@ def encode_like(original: bytes, text: str) -> bytes:
 
 def read(path: str, limit: int = files.MAX_TEXT) -> str:
     return decode(files.read_bytes(path, limit))
+
+
+def read_or_empty(path: str, limit: int = files.MAX_TEXT) -> str:
+    """The text of a file that need not exist. Empty if it cannot be read."""
+    try:
+        return read(path, limit)
+    except Unreadable:
+        return ""
 
 
 def assignments(text: str) -> dict[str, str]:

@@ -57,10 +57,7 @@ class Tree:
 
 def submodules(top: str) -> dict[str, str]:
     """The path and URL of each submodule that the .gitmodules in `top` declares."""
-    try:
-        listed = text.read(os.path.join(top, ".gitmodules"))
-    except Unreadable:
-        return {}
+    listed = text.read_or_empty(os.path.join(top, ".gitmodules"))
     sections = [text.assignments(section) for section in listed.split("[submodule")]
     return {os.path.join(top, section["path"]): section.get("url", "") for section in sections if "path" in section}
 
@@ -79,7 +76,7 @@ def _git_folder(checkout: str) -> str:
 
 
 def _is_staged_as_it_is(tree: Tree, top: str, submodule: str) -> bool:
-    """Tells the usual case with no process, since a load asks too. An index holds each commit id as raw bytes."""
+    """Whether the submodule's HEAD is in the index, which holds commit ids as raw bytes. This spares a load git."""
     try:
         head = os.fsdecode(tree.read(os.path.join(_git_folder(submodule), "HEAD"))).strip()
         if head.startswith("ref: "):

@@ -16,7 +16,7 @@ _CLANG, _BISHENG = b" clang version ", b"BiSheng Compiler "
 
 
 def _image_at(view: View, offset: int) -> elf.Elf | None:
-    """None for bytes that merely begin like one."""
+    """The AICore file that begins at `offset`. None for bytes that merely begin like one."""
     try:
         if view.read(offset + 18, 2) != _AICORE:
             return None
@@ -36,7 +36,7 @@ def images(view: View) -> Iterator[tuple[int, elf.Elf]]:
 
 
 def chips_in_sections(host: elf.Elf) -> tuple[str, ...]:
-    """Those of the images in the sections that CANN's tools make for them. The rest of the file is not read."""
+    """The chips of the images in the sections that CANN's tools make. The rest of the file is not read."""
     names = (*COMPILERS_SECTIONS, _PACKED_SECTIONS)
     if not any(name in host.names for name in names):
         return ()

@@ -24,7 +24,7 @@ NAME, TYPE, FLAGS, OFFSET, SIZE, LINK = 0, 1, 2, 4, 5, 6
 
 class Elf:
     def __init__(self, view: View, has_sections: bool = True) -> None:
-        """A library in memory has no section table."""
+        """`has_sections` is false for a library in memory, which has no section table."""
         self.view = view
         head = view.head()
         if not head.startswith(MAGIC):

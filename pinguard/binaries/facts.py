@@ -30,7 +30,6 @@ LISTED = "listed"  # a folder, and a name in it that went into a FOLDER
 
 ABOUT_HEADERS = (ABSENT, PRESENT)
 WITH_A_DIGEST = (READ, CONTENT, COPY)
-OF_A_LISTING = (CONTENT, COPY, NAMES, NAMES_IN)
 
 CHANGED, GONE, APPEARED = "changed", "went missing", "appeared"
 

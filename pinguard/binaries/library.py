@@ -51,12 +51,10 @@ _kept: dict[Stat, Library] = {}
 
 
 def _string(view: View, at: int) -> str:
-    size = 64
-    while b"\0" not in (data := view.read(at, max(min(size, view.size - at), 1))):
-        if len(data) < size:
-            raise Unreadable("its dynamic section is damaged: a name has no end")
-        size *= 8
-    return os.fsdecode(data.partition(b"\0")[0])
+    end = next(view.find(b"\0", at), None)
+    if end is None:
+        raise Unreadable("its dynamic section is damaged: a name has no end")
+    return os.fsdecode(view.read(at, end - at))
 
 
 def _tags(parsed: elf.Elf) -> dict[int, list[int]]:
@@ -135,7 +133,7 @@ def code_digest(parsed: elf.Elf) -> str:
 
 
 def has_the_same_code(copy: Library, file: Library) -> bool:
-    """Equal stamps do not show that: two builds can differ in a -D of a link or a cached option."""
+    """Whether both map the same code. Builds with equal stamps can differ in a -D of a link or a cached option."""
 
     def code(one: Library) -> str:
         if one.code:
@@ -178,7 +176,7 @@ def of(opened: reader.Opened) -> Library:
 
 
 def is_there(path: str, disk: Disk) -> bool:
-    """Watches the file, or else the nearest folder above it: one folder stands for all that it lacks."""
+    """Whether the file exists. `disk` watches it, or else the nearest folder above it, which changes if it appears."""
     if "\0" in path:
         return False
     place = path

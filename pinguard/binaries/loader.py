@@ -142,7 +142,7 @@ class _Asker:
     """A library whose own needs are being looked for."""
 
     def __init__(self, one: Library, inherited: tuple[str, ...] = (), first: tuple[str, ...] = ()) -> None:
-        links, origin = one.links, one.path.rpartition("/")[0] if "/" in one.path else "."
+        links, origin = one.links, os.path.dirname(one.path) or "."
         self.path, self.uses_defaults = one.path, links.uses_defaults
         self.names = [expand(name, origin) for name in (*first, *links.needed)]
         self.runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]

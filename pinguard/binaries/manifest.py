@@ -45,7 +45,7 @@ def soc_of(path: str) -> str:
 
 
 def counts(name: str) -> bool:
-    """Python writes bytecode beside the sources that it imports, and so does an installer."""
+    """Whether a manifest covers the file. Not bytecode, which Python and installers write beside the sources."""
     return name != MANIFEST and not name.endswith(".pyc") and "__pycache__/" not in name
 
 

@@ -32,7 +32,7 @@ _first: dict[str, Library | None] = {}
 
 
 def absolute(path: str) -> str:
-    """A bare name would make the loader search for some other file."""
+    """The path to give the loader, which would search for some other file if it were given a bare name."""
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
@@ -54,7 +54,7 @@ def _address_of(handle: int) -> int:
 
 
 def address_if_loaded(name: str) -> int:
-    """The loader alone knows every name that a library was asked for by."""
+    """An address inside the loaded library of that name, or 0. Only the loader knows all of a library's names."""
     handle = _own.dlopen(os.fsencode(name), os.RTLD_LAZY | os.RTLD_NOLOAD) if name else None
     if not handle:
         return 0
@@ -73,14 +73,14 @@ _with_the_gil.memcpy.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_
 
 
 def loads_and_unloads() -> tuple[int, int]:
-    """How many the loader has counted. While those stay the same, so do the libraries in memory."""
+    """The loader's counts of loads and unloads. While those stay the same, so do the libraries in memory."""
     if hasattr(_with_the_gil, "dl_iterate_phdr"):
         _with_the_gil.dl_iterate_phdr(_keep_info, None)
     return _info[4], _info[5]  # dlpi_adds and dlpi_subs
 
 
 def _program_search() -> list[str] | None:
-    """A Dl_serinfo is its size, a count, and then two words for each folder."""
+    """The folders that the loader searches. It gives a Dl_serinfo: a size, a count, and two words for each folder."""
     sizes = (ctypes.c_size_t * 4)()
     if not _ask(_own._handle, _RTLD_DI_SERINFOSIZE, sizes):
         return None
@@ -102,7 +102,7 @@ def _without_leading(folders: list[str], known: tuple[str, ...]) -> list[str]:
 
 @cache
 def search_paths() -> loader.Host:
-    """The loader read LD_LIBRARY_PATH when the process began. Both os.environ and /proc may say otherwise by now."""
+    """What this process's loader searches. It read LD_LIBRARY_PATH at the start, and os.environ may differ by now."""
     folders, program = _program_search(), library.read(os.path.realpath("/proc/self/exe"))
     if folders is None or program is None:
         return loader.Host(loader.new_process().variable)
@@ -244,7 +244,7 @@ class Mappings:
         return [copy] if copy else []
 
     def copies_of(self, path: str) -> list[Library]:
-        """Someone else may have loaded it by another spelling, and an old copy may be mapped beside a new one."""
+        """Each copy of the file in memory, by any spelling of its path. An old one may be mapped beside a new one."""
         real = os.path.realpath(path)
         name = os.fsencode(os.path.basename(real))
         code = [one for one in self._regions if b"x" in one.permissions and name in one.name and one.path == real]

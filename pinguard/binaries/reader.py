@@ -68,7 +68,7 @@ def _describe_one(view: View) -> Binary:
 
 
 def describe_members(view: View, folder: str | None) -> list[tuple[str, Binary]]:
-    """Of an archive, each with its name."""
+    """The name and the description of each member of an archive."""
     found = []
     for name, part in dict.fromkeys(archive.members(view)):  # a nested archive is named once for each of its members
         try:
@@ -187,13 +187,13 @@ def is_elf(path: str) -> bool:
 
 
 def is_aicore(path: str) -> bool:
-    """For an ELF file."""
+    """Whether an ELF file is device code."""
     with Opened(path) as opened:
         return elf.Elf(opened.view).is_aicore
 
 
 def may_be_source(path: str) -> bool:
-    """It is neither compiled code nor the output of a step."""
+    """Whether the file is neither compiled code nor the output of a step."""
     return role_of(path) == DATA and sidecar_of(path) is None
 
 

@@ -59,6 +59,13 @@ def _open_file(path: str) -> Iterator[tuple[Binary, View]]:
         yield opened.read(), opened.view
 
 
+def _json_member(wheel: zipfile.ZipFile, name: str, what: str) -> bytes:
+    if wheel.getinfo(name).file_size > MAX_JSON_FILE:
+        raise Unreadable(f"its {what} is larger than the limit of {MAX_JSON_FILE >> 20} MiB")
+    with wheel.open(name) as stream:
+        return stream.read(MAX_JSON_FILE)
+
+
 @contextmanager
 def _open_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> Iterator[tuple[Binary, View]]:
     try:
@@ -67,10 +74,7 @@ def _open_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> Iterat
             view = of_bytes(stream.read(size)) if size <= _SMALL_MEMBER else of_stream(stream, size)
             found = reader.describe(view)
             if has_sidecar:
-                if wheel.getinfo(name + SIDECAR).file_size > MAX_JSON_FILE:
-                    raise Unreadable(f"its sidecar is larger than the limit of {MAX_JSON_FILE >> 10} KiB")
-                with wheel.open(name + SIDECAR) as text:
-                    found = reader.with_sidecar(found, view, text.read(MAX_JSON_FILE))
+                found = reader.with_sidecar(found, view, _json_member(wheel, name + SIDECAR, "sidecar"))
             yield found, view
     except KeyError:
         raise Unreadable("it has a sidecar, but is not in the wheel") from None
@@ -93,9 +97,7 @@ def _open_folder_in(wheel: zipfile.ZipFile, top: str, progress: Progress | None)
             return sha256_of(iter(partial(stream.read, 1 << 20), b""))
 
     try:
-        if wheel.getinfo(top + MANIFEST).file_size > MAX_JSON_FILE:
-            raise Unreadable(f"its {MANIFEST} is larger than the limit of {MAX_JSON_FILE >> 20} MiB")
-        found = manifest.parse(wheel.read(top + MANIFEST))
+        found = manifest.parse(_json_member(wheel, top + MANIFEST, MANIFEST))
         manifest.compare(found, set(filter(manifest.counts, inside)), hash_of, progress)
     except _ZIP_ERRORS as error:
         raise Unreadable(f"the wheel is damaged: {error}") from None
@@ -140,7 +142,7 @@ def looks_binary(path: str) -> bool:
 
 
 def holds_no_products(real: str, names: Collection[str]) -> bool:
-    """Git's files, CMake's probes of the compiler, our own files, and a command's scratch folder."""
+    """Whether the folder is git's, CMake's for probing the compiler, pinguard's own, or a command's scratch."""
     return (
         "CMakeSystem.cmake" in names
         or SCRATCH_MARK in names

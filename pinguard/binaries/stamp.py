@@ -66,27 +66,26 @@ class Stamp(NamedTuple):
         return self._replace(project="", sources=None, untraced=frozenset())
 
     def to_dict(self) -> dict[str, Any]:
+        optional = {
+            "chips": list(self.chips),
+            "program": self.program,
+            "waived": [{"code": code, "subject": subject} for code, subject in self.waived],
+            "project": self.project,
+            "untraced": facts.grouped(sorted(self.untraced)),
+        }
         data: dict[str, Any] = {
             "format": FORMAT,
             "platforms": list(self.platforms),
             "artifact": self.artifact,
             "features": list(self.features),
             "pins": {name: identity_to_dict(identity) for name, identity in self.pins},
+            **{key: value for key, value in optional.items() if value},
         }
+        # For these two, an empty value says something that a missing one does not.
         if self.flags is not None:
             data["flags"] = list(self.flags)
-        if self.chips:
-            data["chips"] = list(self.chips)
-        if self.program:
-            data["program"] = self.program
-        if self.waived:
-            data["waived"] = [{"code": code, "subject": subject} for code, subject in self.waived]
-        if self.project:
-            data["project"] = self.project
         if self.sources is not None:
             data["sources"] = dict(sorted(self.sources))
-        if self.untraced:
-            data["untraced"] = facts.grouped(sorted(self.untraced))
         return data
 
     def encode(self) -> str:

@@ -18,53 +18,29 @@ from pinguard.base import files
 from pinguard.base.errors import Unreadable
 from pinguard.base.folders import SIDECAR
 from pinguard.binaries import elf, reader
-from pinguard.binaries.facts import Fact, Facts
-from pinguard.binaries.stamp import MAX_STAMP, Entries, Stamp, StampedSources, by_project, pack_notes, unpack_notes
+from pinguard.binaries.facts import Fact
+from pinguard.binaries.stamp import MAX_STAMP, Stamp, StampedSources, by_project, pack_notes, unpack_notes
 from pinguard.binaries.view import Edit, View, of_bytes
 
 _SHN_LORESERVE = 0xFF00
 _ALIGNMENT = 64  # at least that of any section that is not mapped
 
 
-def _parts_of_entries(entries: Entries, room: int) -> Iterator[Entries]:
-    part: dict[str, str] = {}
-    used = 0
-    for name, content in sorted(entries):
-        size = len(json.dumps(name)) + len(content) + len(':"",')
-        # Two contents of one file must both show, and a JSON object holds a name once.
-        if part and (used + size > room or name in part):
-            yield frozenset(part.items())
-            part, used = {}, 0
-        part[name] = content
-        used += size
-    yield frozenset(part.items())
-
-
-def _parts_of_facts(facts: Facts, room: int) -> Iterator[Facts]:
-    part: list[Fact] = []
-    used = 0
-    last_heading = None
-    for kind, where, what in sorted(facts):
-        size = len(json.dumps(what)) + len(",")
-        heading_size = len(json.dumps((kind, where))) + len('"untraced":{:{:[]},},')
-        if part and used + size + heading_size > room:
-            yield frozenset(part)
-            part, used, last_heading = [], 0, None
-        used += size if (kind, where) == last_heading else size + heading_size
-        part.append((kind, where, what))
-        last_heading = kind, where
-    if part:
-        yield frozenset(part)
+def _spread(empty: Stamp, entries: list[tuple[str, str]], facts: list[Fact]) -> list[Stamp]:
+    """Halves the two lists until each part fits into a copy of the stamp `empty`."""
+    stamp = empty._replace(sources=frozenset(entries), untraced=frozenset(facts))
+    # A JSON object holds a name once, so two contents of one file need two stamps.
+    fits = len(dict(entries)) == len(entries) and len(stamp.encode()) <= MAX_STAMP
+    half = (len(entries) + len(facts)) // 2
+    if fits or not half:
+        return [stamp]
+    cut = max(half - len(entries), 0)
+    return _spread(empty, entries[:half], facts[:cut]) + _spread(empty, entries[half:], facts[cut:])
 
 
 def with_sources(stamp: Stamp, project: str, stamped: StampedSources) -> list[Stamp]:
-    """As many copies of `stamp` as it takes to hold all that is `recorded`."""
-    empty = stamp._replace(project=project, sources=frozenset(), untraced=frozenset())
-    room = MAX_STAMP - len(empty.encode())
-    stamps = [empty._replace(sources=part) for part in _parts_of_entries(stamped.entries, room)]
-    if len(stamps) == 1 and len((whole := stamps[0]._replace(untraced=stamped.facts)).encode()) <= MAX_STAMP:
-        return [whole]
-    return stamps + [empty._replace(untraced=part) for part in _parts_of_facts(stamped.facts, room)]
+    """As many copies of `stamp` as it takes to hold all of `stamped`."""
+    return _spread(stamp._replace(project=project), sorted(stamped.entries), sorted(stamped.facts))
 
 
 def merged(stamps: Iterable[Stamp]) -> list[Stamp]:

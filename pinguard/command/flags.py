@@ -122,7 +122,7 @@ def recorded(args: Iterable[str]) -> tuple[str, ...]:
 
 
 def _may_take_the_next_word(option: Option) -> bool:
-    """For an option that we do not know."""
+    """Whether an option that we do not know could have the next word as its value."""
     return option.argument is None and option.word.startswith(("--", "-specs")) and "=" not in option.word
 
 

@@ -62,7 +62,7 @@ def is_cache(word: str) -> bool:
 
 
 def is_ccache(path: str) -> bool:
-    """Or a link to it that has a compiler's name."""
+    """Whether the file is ccache, or a link to ccache that has a compiler's name."""
     return os.path.basename(os.path.realpath(path)).startswith("ccache")
 
 
@@ -174,7 +174,7 @@ class CommandLine:
         return self.path(found) if found else ""
 
     def path(self, name: str) -> str:
-        """With its links left as they are named, so that each later look follows them anew."""
+        """The absolute path of `name`. Its links stay unresolved, so that each later look follows them anew."""
         return files.folded(os.path.join(self.cwd, name))
 
     @property
@@ -232,7 +232,7 @@ class CommandLine:
 
     @property
     def is_known_tool(self) -> bool:
-        """Its arguments say what it does, which those of a script do not."""
+        """Whether its arguments say what it does. Those of a script do not."""
         return _is_tool(self.name) or self.role == COMPILER or self.name.split("-")[-1] in ("as", "ar")
 
     @property
@@ -294,7 +294,7 @@ class CommandLine:
 
     @property
     def idle_module_options(self) -> list[Option]:
-        """Those that CMake gives gcc for any C++20 source. gcc can use no module that the mapper's file leaves out."""
+        """The options for modules, if the mapper's file names none. CMake gives gcc these for any C++20 source."""
         mapper = self.value("-fmodule-mapper=")
         if not (mapper and os.path.isfile(self.path(mapper))):
             return []
@@ -305,14 +305,14 @@ class CommandLine:
 
     @property
     def is_host_only_compile(self) -> bool:
-        """Of C, C++ or preprocessed assembly for the host alone: not of device code, of LLVM's IR or with modules."""
+        """Whether it compiles C, C++ or assembly for the host alone: no device code, LLVM IR or modules."""
         in_use = set(self.starting_with(*_MODULES)).difference(self.idle_module_options)
         has_modules = self.value("-x") == "c++-module" or bool(in_use)
         return bool(self.sources) and not (self.is_for_device or self.has_a_device_pass or self.takes_ir or has_modules)
 
     @property
     def only_scans(self) -> bool:
-        """As for the modules that a source imports. clang-scan-deps is given a whole compile, and does not run it."""
+        """Whether it only preprocesses or lists imports. clang-scan-deps is given a compile, and does not run it."""
         return self.has("-E") or any("clang-scan-deps" in os.path.basename(word) for word in self.launchers)
 
     @property
