@@ -15,6 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTION...] -- COMMAND..."
     parser.add_argument("--cache", metavar="DIR", help="default: $PINGUARD_KERNEL_CACHE, else in ~/.cache/pinguard")
     parser.add_argument("--input", metavar="FILE", action="append", default=[], help="an input that it does not name")
+    parser.add_argument(
+        "--source", choices=["-"], help="compile standard input, under the name of the command's source"
+    )
     parser.add_argument("--max-size", metavar="SIZE", help="default: 5G")
 
 
@@ -22,9 +25,17 @@ def run(args: Namespace) -> int:
     if not args.rest:
         raise PinguardError("give the command after --, as in `pinguard cached --platform a5 -- ccec -c k.cpp -o k.o`")
     options = {"stdout": sys.stderr, "close_fds": False}  # our own output is the path; and make has a job server
+    source = sys.stdin.buffer.read() if args.source else None
     try:
         path, is_a_hit = build._cached(
-            common.guard(args), args.rest, args.cache, args.artifact or KERNEL, args.input, args.max_size, options
+            common.guard(args),
+            args.rest,
+            args.cache,
+            args.artifact or KERNEL,
+            args.input,
+            args.max_size,
+            options,
+            source,
         )
     except subprocess.CalledProcessError as error:
         status = process.as_a_shell_gives(error.returncode)
