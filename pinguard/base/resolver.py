@@ -7,7 +7,7 @@ listed once, and only a name that is in the list costs a look at the disk.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -33,16 +33,21 @@ def _names_in(folder: str) -> frozenset[str]:
     return frozenset(files.list_folder(folder))
 
 
+def _is_unlisted(part: str) -> bool:
+    """Whether a folder's names say nothing of a path that begins so."""
+    return part[:1] in ("", ".") or part[-1] == "~"
+
+
 class Resolver:
     def __init__(
-        self, names: Callable[[str], Container[str]] = _names_in, is_file: Callable[[str], bool] = os.path.isfile
+        self, names: Callable[[str], Collection[str]] = _names_in, is_file: Callable[[str], bool] = os.path.isfile
     ) -> None:
         """`names` lists a folder. It may leave out hidden files and an editor's backups."""
         self._names, self._is_file = cache(names), is_file
         self._folders_with = cache(self._find_folders_with)  # many names begin alike
 
     def _may_have(self, folder: str, part: str) -> bool:
-        return part in self._names(folder) or part[:1] == "." or part[-1:] == "~"
+        return part in self._names(folder) or _is_unlisted(part)
 
     def _find_folders_with(self, part: str, folders: tuple[str, ...]) -> list[str]:
         return [folder for folder in folders if self._may_have(folder, part)]
@@ -69,4 +74,6 @@ class Resolver:
 
     def paths(self, names: Iterable[str], folders: tuple[str, ...]) -> list[str]:
         """The hits alone, of several names."""
-        return [path for name in names for path in self.look_up(name, folders).hits.values()]
+        present = {entry for folder in folders for entry in self._names(folder)}
+        likely = (name for name in names if (part := name.partition("/")[0]) in present or _is_unlisted(part))
+        return [path for name in likely for path in self.look_up(name, folders).hits.values()]
