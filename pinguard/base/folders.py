@@ -14,6 +14,7 @@ KERNEL_MARK = "pinguard-kernel.json"  # lies beside each kernel in a kernel cach
 MANIFEST = "pinguard.json"  # holds the stamps of the folder that it lies in
 SCRATCH_MARK = ".pinguard-scratch"  # lies in a scratch folder that pinguard made
 SUSPECT = ".suspect"  # ends the name of a file that says that a cache may hold the result of a killed compile
+ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")  # one of these lies in a virtual environment
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", ".def", ".cuh")
 
 

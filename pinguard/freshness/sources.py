@@ -17,6 +17,7 @@ from typing import NamedTuple, Protocol
 from pinguard.base import files, globs
 from pinguard.base.digest import of_content
 from pinguard.base.folders import (
+    ENVIRONMENTS,
     KERNEL_MARK,
     MANIFEST,
     SCRATCH_MARK,
@@ -27,7 +28,7 @@ from pinguard.base.folders import (
 )
 
 _MAX_LINKS = 40  # as many as Linux follows
-_MARKS = ("CMakeCache.txt", "pyvenv.cfg", "conda-meta", KERNEL_MARK, MANIFEST)
+_MARKS = ("CMakeCache.txt", *ENVIRONMENTS, KERNEL_MARK, MANIFEST)
 
 
 class _Install(Protocol):

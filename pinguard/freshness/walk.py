@@ -23,7 +23,8 @@ _DOCUMENTS = (".md", ".markdown", ".rst", ".adoc", ".pdf", ".html", ".tex", ".do
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".bmp", ".ico", ".drawio")
 _LEFTOVERS = (".log", "~", "#", ".swp", ".swo", ".bak", ".orig", ".rej", ".tmp", ".pyc")
 _PRODUCTS = (".o", ".obj", ".so", ".dylib", ".d", ".dwo", ".gcno", ".gcda", ".su", ".gch", ".pch", ".map", SIDECAR)
-_ENDINGS = (*_DOCUMENTS, *_IMAGES, *_LEFTOVERS, *_PRODUCTS)
+_KERNEL_CACHES = (".pinguard-manifest", ".pinguard-list", ".pinguard-sizes", ".pinguard-lock", ".pinguard-lock-held")
+_ENDINGS = (*_DOCUMENTS, *_IMAGES, *_LEFTOVERS, *_PRODUCTS, *_KERNEL_CACHES)
 _NAMES = re.compile(r"pins\.toml|nohup\.out|tags|TAGS|(README|LICEN[CS]E|COPYING|NOTICE|CHANGELOG)|.*\.(so|log)[.\d]+")
 # The files of editors, linters, file systems, git, Ninja and pinguard itself
 _OF_TOOLS = re.compile(
@@ -47,7 +48,7 @@ def _files_that_may_count(names: Collection[str]) -> list[str]:
         name
         for name in names
         if (name.endswith(CODE) or not (name.lower().endswith(_ENDINGS) or _NAMES.fullmatch(name)))
-        and not _OF_TOOLS.match(name)
+        and not (name[0] == "." and _OF_TOOLS.match(name))
         and name + SIDECAR not in names
         and not (name in _CMAKE_FILES and _CMAKE_MARK in names)
     ]

@@ -13,20 +13,17 @@ from pinguard.command import depfile
 from pinguard.command.line import CommandLine
 from pinguard.freshness.record import INCLUDED, Record
 from pinguard.freshness.sources import Coverage, Sources
-from pinguard.freshness.walk import CODE
 from pinguard.pins import kinds
 from pinguard.shims import generated, preprocess
 from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore, Told
+from pinguard.shims.shim_project import ShimProject
 from pinguard.steps import plan, wrap
 from pinguard.steps.audit import Context
 from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
-from pinguard.steps.untraced import MAKEFILE
-
-_MAX_WATCHED = 40
 
 
-def _current(shim: Shim, store: ShimStore) -> Context:
-    context = shim.context(store)
+def _current(shim: Shim, store: ShimStore, line: CommandLine) -> Context:
+    context = shim.context(store, line)
     planned = plan.for_targets(context.scope, context.targets, context.toolchain)
     # No waiver lifts this: the build tool and a cache in front take the shim for its toolchain.
     if planned.digest != shim.plan_digest:
@@ -70,25 +67,12 @@ def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) ->
                 raise refusal("drift", "shim", reason, f"run `pinguard shim` in {home} and use that path", shim.path)
 
 
-def _watched(line: CommandLine, context: Context, earlier: Record | None) -> list[str]:
-    """Listed files and folders for the compile's dependency file, so that a build finds out with no `pinguard shim`.
-
-    Each compile repeats them, so only the first few are taken.
-    """
-    sources = context.project.sources_for(context.scope.pins, context.targets)
-    if not (sources and sources.globs and depfile.own(line)):
+def _watched(context: Context, record: Record | None) -> list[str]:
+    project = context.project
+    sources = project.sources_for(context.scope.pins, context.targets)
+    if not (sources and sources.globs and isinstance(project, ShimProject)):
         return []
-    snapshot = context.project.snapshot(sources)
-    names = sorted(snapshot.build_files(), key=lambda name: not MAKEFILE.match(name))
-    # A folder that the build writes into is always newer than what was built in it first.
-    written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(line.output_path))}
-    if written_to.isdisjoint(os.path.dirname(os.path.realpath(line.path(name))) for name in line.sources):
-        folders = {os.path.dirname(name) for name in snapshot.names if name.endswith(CODE)}
-        names += sorted(folders)
-    if earlier and generated.named_in_the_stamp(earlier):
-        names += snapshot.names
-    paths = (os.path.normpath(snapshot.coverage.path(name)) for name in list(dict.fromkeys(names))[:_MAX_WATCHED])
-    return [path for path in paths if os.path.realpath(path) not in written_to]
+    return project.watched(sources, with_code=bool(record and generated.named_in_the_stamp(record)))
 
 
 def _perform(context: Context, job: Job, shim: Shim) -> int:
@@ -96,9 +80,10 @@ def _perform(context: Context, job: Job, shim: Shim) -> int:
     earlier = store.load(line.output_path) if store else None
     if earlier:
         generated.settle(earlier, shim.made)
-    outcome = wrap.step(job._replace(dated_by=(shim.path, *_watched(line, context, earlier))), context).perform()
+    outcome = wrap.step(job._replace(dated_by=(shim.path, *_watched(context, earlier))), context).perform()
     if outcome.record:
-        path, watched = depfile.own(line), _watched(line, context, outcome.record)
+        generated.settle(outcome.record, shim.made)
+        path, watched = depfile.own(line), _watched(context, outcome.record)
         if path and watched and os.path.isfile(path):
             depfile.extend(path, watched, may_vanish=True)
         if preprocess.is_for_a_cache():
@@ -109,12 +94,12 @@ def _perform(context: Context, job: Job, shim: Shim) -> int:
 def _run(shim: Shim, words: list[str]) -> int:
     line = CommandLine([*shim.command, *words], os.getcwd(), kinds.ROLES)
     if line.has("-E") and preprocess.is_for_a_cache():
-        return preprocess.run(line, _current(shim, shim.store), shim)
+        return preprocess.run(line, _current(shim, shim.store, line), shim)
     if line.is_question:
         return process.run(line.args)
     print_warnings()
     told = state.decode(os.environ.get(BUILD_EXT, "").encode(), Told)
-    context = _current(shim, ShimStore(told.records) if told else shim.store)
+    context = _current(shim, ShimStore(told.records) if told else shim.store, line)
     decided_by = told.decided_by.get(line.output_path, []) if told else []
     job = Job(line, UNDER_A_BUILD_TOOL, decided_by=decided_by)
     _refuse_another_checkout(line, context, shim)

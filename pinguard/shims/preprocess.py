@@ -24,7 +24,6 @@ from pinguard.base.disk import is_newer
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
 from pinguard.freshness.record import INCLUDED, OTHER, File
-from pinguard.freshness.snapshot import Snapshot
 from pinguard.shims.shim import Shim
 from pinguard.steps import spoiled
 from pinguard.steps.audit import Context
@@ -53,7 +52,7 @@ def _state_of_the_sources(read: list[str], line: CommandLine, context: Context) 
     contents = sorted((name, of_file(path)) for path, name in chosen.items())
     if not sources.globs:
         return digest(ascii(contents))
-    snapshot = Snapshot.take(sources, memory=context.project.snapshot(sources).disk.memory)
+    snapshot = context.project.snapshot(sources)
     own = (path for path in read if path in chosen or context.project.is_the_builds(path, [line.cwd]))
     inputs = {File(path, INCLUDED, OTHER, None, of_file(path) or ""): chosen.get(path, "") for path in own}
     others = context.project.unaccounted(snapshot, inputs, [line.cwd])

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,12 +15,12 @@ from pinguard.base import files, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, ProgramMissing
-from pinguard.base.folders import cache_folder
+from pinguard.base.folders import ENVIRONMENTS, cache_folder
 from pinguard.binaries import reader
 from pinguard.command.line import CommandLine
 from pinguard.freshness.check import Conditions
 from pinguard.freshness.outputs import Outputs
-from pinguard.freshness.record import DONE, File, Record, again
+from pinguard.freshness.record import DONE, File, Install, Record, again
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import FolderStore
@@ -30,9 +29,9 @@ from pinguard.pins import kinds
 from pinguard.pins.load import load
 from pinguard.pins.toolchain import Toolchain, to_remember
 from pinguard.shims import generated
+from pinguard.shims.shim_project import ShimProject, share
 from pinguard.steps import plan, spoiled
 from pinguard.steps.audit import Context, context_of
-from pinguard.steps.project import Project
 from pinguard.system.launch_script import launch_script
 
 BUILD_EXT = "PINGUARD_BUILD_EXT"  # the variable that holds a `Told`
@@ -63,25 +62,6 @@ class ShimStore(FolderStore):
         self.forget([output for output in self.outputs() if not os.path.exists(output)])
 
 
-class _ShimProject(Project):
-    def __init__(self, folders: Iterable[str], store: ShimStore, sources_seen: str) -> None:
-        super().__init__(*folders, store=store)
-        self._sources_seen = sources_seen
-        self._snapshot: Snapshot | None = None
-
-    def snapshot(self, sources: Sources) -> Snapshot:
-        """One for the whole call of the shim. It reads only the files that have changed since `pinguard shim`."""
-        if self._snapshot is None:
-            seen = state.load(self._sources_seen, SavedSnapshot)
-            self._snapshot = Snapshot.take(sources, memory=seen.memory if seen else None)
-        return self._snapshot
-
-    def ask_for(self, objects: Iterable[str]) -> None:
-        for path in objects:
-            if self.store and self.store.load(path):
-                Outputs(Disk()).ask_for(path)
-
-
 class Shim(NamedTuple):
     """All that the script hands to pinguard."""
 
@@ -97,12 +77,13 @@ class Shim(NamedTuple):
     remembered: dict[str, Any]
     plan_digest: str
 
-    def context(self, store: ShimStore) -> Context:
+    def context(self, store: ShimStore, line: CommandLine) -> Context:
         scope = Scope(
             load(self.pins), tuple(self.platforms), frozenset(self.features), self.roots, tuple(self.waive), self.strict
         )
         context = context_of(scope.checked(), self.artifact, Toolchain(self.roots, self.remembered))
-        return context._replace(project=_ShimProject(context.project.folders, store, self.sources_seen))
+        of_an_object = line if line.sources and not line.links else None
+        return context._replace(project=ShimProject(context.project.folders, store, self.sources_seen, of_an_object))
 
     @property
     def _family(self) -> str:
@@ -169,37 +150,68 @@ def _make_old(store: FolderStore, records: list[Record], now: Conditions, disk: 
                     outputs.drop_or_backdate(record, now)
 
 
-def _is_from_before_a_move(record: Record, now: Conditions) -> bool:
-    """So may be one whose step was asked for after an earlier move, and has not run."""
-    then = {name: install.fingerprint for name, install in record.toolchain.items() if install}
-    has_moved = any(then.get(name, one.fingerprint) != one.fingerprint for name, one in now.toolchain.items())
-    return has_moved or (os.path.exists(record.output.path) and files.is_backdated(record.output.path))
+def _objects_with_no_record(context: Context, planned: plan.Plan) -> dict[str, str]:
+    """Each file that an object from before a move read, going by its stamp, and that object."""
+    root, own, disk = context.scope.pins.folder, planned.stamp, Disk()
+    readers: dict[str, str] = {}
+
+    def enters(name: str) -> bool:
+        return "/." not in f"/{name}" and not any(mark in disk.entries(f"{root}/{name}") for mark in ENVIRONMENTS)
+
+    for path in (f"{root}/{name}" for name in disk.files_below(root, enters) if name.endswith((".o", ".so"))):
+        for stamp in reader.read_file(path).stamps if reader.has_stamps(path) else ():
+            if (stamp.platforms, stamp.artifact) == (own.platforms, own.artifact) and not set(own.pins) <= set(
+                stamp.pins
+            ):
+                readers.update((os.path.normpath(f"{root}/{name}"), path) for name, _ in stamp.sources or ())
+    return readers
 
 
-def _review(shim: Shim, context: Context, now: Conditions) -> bool:
+def _renew_after_a_move(shim: Shim, records: list[Record], context: Context, now: Conditions) -> None:
+    readers: dict[str, str] = {}
+    moves: set[tuple[Install, Install]] = set()
+    for record in records:
+        pairs = (
+            (then, now.toolchain[name]) for name, then in record.toolchain.items() if then and name in now.toolchain
+        )
+        moved = [(then, today) for then, today in pairs if then.fingerprint != today.fingerprint]
+        moves.update(pair for pair in moved if pair[0].is_checkout)
+        # An output that looks old was asked for after an earlier move, and its generated files may be of that one.
+        if moved or (os.path.exists(record.output.path) and files.is_backdated(record.output.path)):
+            readers.update(dict.fromkeys(generated.code_in(record), record.output.path))
+    generated.after_a_move(readers, moves, context, shim.made)
+
+
+def _renew_after_an_edit(records: list[Record], context: Context, disk: Disk) -> None:
+    """Of a listed file, which any generator may have read."""
+    readers = [record for record in records if generated.named_in_the_stamp(record)]
+    inputs = {file for record in readers for file in generated.named_in_the_stamp(record)}
+    # One that has changed since it was read has been made again already, or is being edited.
+    generated.ask_for((file.path for file in inputs if again(file, disk).digest == file.digest), context.scope.pins)
+    for record in readers:  # the build tool need not know that they read those
+        with suppress(OSError):
+            Outputs(disk).ask_for(record.output.path)
+
+
+def _review(shim: Shim, context: Context, planned: plan.Plan) -> bool:
     """Has the build tool ask for all that is outdated. Returns whether it must ask for steps with no record too."""
-    sources = context.project.sources_for(context.scope.pins, context.targets)
-    seen, records, disk = state.load(shim.sources_seen, SavedSnapshot), shim.store.records(), Disk()
+    sources, store = context.project.sources_for(context.scope.pins, context.targets), shim.store
+    seen, records, disk = state.load(shim.sources_seen, SavedSnapshot), store.records(), Disk()
     snapshot = Snapshot.take(sources or Sources(context.scope.pins.folder, (), ""), memory=seen and dict(seen.memory))
     snapshot.hash_all()
-    before = Snapshot.of(seen) if seen else None
-    has_changed = before is None or before.digests != snapshot.digests
-
+    share(snapshot)
+    has_lost_records = not store.id() or len(records) < len(store.record_files())
+    if has_lost_records:
+        generated.after_a_move(_objects_with_no_record(context, planned), (), context, shim.made)
     if state.load(shim.latest, str) != shim.path:
-        moved = (record for record in records if _is_from_before_a_move(record, now))
-        generated.ask_for(generated.may_come_from_a_pin(moved, context), context.scope.pins)
-    if has_changed:
-        readers = [record for record in records if generated.named_in_the_stamp(record)]
-        inputs = {file for record in readers for file in generated.named_in_the_stamp(record)}
-        # One that has changed since it was read has been made again already, or is being edited.
-        generated.ask_for((file.path for file in inputs if again(file, disk).digest == file.digest), context.scope.pins)
-        for record in readers:  # the build tool need not know that they read those
-            with suppress(OSError):
-                Outputs(disk).ask_for(record.output.path)
-    _make_old(shim.store, records, now._replace(build_files=snapshot.build_files_digest()), disk)
-    if has_changed:
+        _renew_after_a_move(shim, records, context, planned.now)
+    if seen is None or seen.digests != snapshot.digests:
+        _renew_after_an_edit(records, context, disk)
         state.save(shim.sources_seen, snapshot.to_save())
-    return before is not None and before.state(whole=False) != snapshot.state(whole=False)
+    _make_old(store, records, planned.now._replace(build_files=snapshot.build_files_digest()), disk)
+    if has_lost_records:
+        store.renew()
+    return has_lost_records or (seen is not None and Snapshot.of(seen).state(False) != snapshot.state(False))
 
 
 def _resolved(command: list[str], planned: plan.Plan, home: str) -> tuple[list[str], str]:
@@ -229,7 +241,7 @@ def _place(context: Context, planned: plan.Plan, command: list[str], found: list
     return os.path.join(digest(ascii(family))[:16], digest(ascii((*toolchain, *rules)))[:16])
 
 
-def _save(shim: Shim, context: Context, now: Conditions) -> None:
+def _save(shim: Shim, context: Context, planned: plan.Plan) -> None:
     """Its date is new only after a move. Make must not build again for a new Python environment."""
     os.makedirs(os.path.dirname(shim.path), exist_ok=True)
     files.write_if_changed(shim.pins_note, os.fsencode(shim.pins))
@@ -237,8 +249,8 @@ def _save(shim: Shim, context: Context, now: Conditions) -> None:
     before = os.stat(shim.path) if os.path.exists(shim.path) else None
     script = launch_script("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
     files.write_if_changed(shim.path, script, 0o755)
-    has_listing_changed = _review(shim, context, now)
-    if shim.become_latest() or has_listing_changed:  # also after a move back to an earlier toolchain
+    asks_for_all = _review(shim, context, planned)
+    if shim.become_latest() or asks_for_all:  # also after a move back to an earlier toolchain
         os.utime(shim.path)
     elif before:
         os.utime(shim.path, ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -267,7 +279,7 @@ def write(scope: Scope, artifact: str, command: list[str]) -> str:
         plan_digest=planned.digest,
     )
     try:
-        _save(shim, context, planned.now)
+        _save(shim, context, planned)
     except OSError as error:
         problem = f"cannot write {shim.path}: {files.cause(error)}"
         raise PinguardError(f"{problem}; point XDG_CACHE_HOME at a folder for it") from None

@@ -244,8 +244,9 @@ class Untraced:
         # A reused command is stated anew at each call, and a script that is given folders reads those.
         if (job.reuse and not judged.is_unlisted) or (job.input_folders and judged.is_unlisted):
             return facts | self._of_unaccounted(read, line.cwd, is_reused=job.reuse)
-        # A kernel is often loaded as it was compiled, and so is the output of a pinguard_command.
-        is_final = line.links or line.is_for_device or judged.is_unlisted or self._project.orders_its_steps
+        # The output of a pinguard_command is often loaded as it was compiled, and so is a kernel from a plain `wrap`.
+        is_a_lone_kernel = line.is_for_device and self._project.store is None
+        is_final = line.links or is_a_lone_kernel or judged.is_unlisted or self._project.orders_its_steps
         if is_final or not (judged.compiles or line.is_archiver):
             return facts | self.facts(read, taken, line.cwd, judged.is_unlisted)
         if judged.compiles and self._lists_files:
