@@ -25,6 +25,7 @@ from pinguard.command.flags import CODE
 from pinguard.command.line import find_on_path
 from pinguard.command.mentions import Mention
 from pinguard.freshness.check import Conditions
+from pinguard.freshness.snapshot import tracked_by_git
 from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import Store
 from pinguard.judge import stamped_sources
@@ -110,10 +111,10 @@ class Audit:
     def is_strict(self) -> bool:
         return self._scope.strict
 
-    @cached_property
-    def has_git(self) -> bool:
-        """Whether git can say which of the project's files are checked in."""
-        return bool(nearest(self.pins.folder, ".git") and find_on_path("git", "", os.environ))
+    def tracked(self, paths: Iterable[str]) -> set[str] | None:
+        """Those that are checked in. None if the project has no repository, or the machine no git."""
+        has_git = nearest(self.pins.folder, ".git") and find_on_path("git", "", os.environ)
+        return tracked_by_git(paths) if has_git else None
 
     def is_in_the_source_tree(self, path: str) -> bool:
         """In the project, and in no build folder of CMake's there."""

@@ -213,8 +213,7 @@ class CommandAudit(Audit):
     def _judge_the_sources(self, ran: Ran, reported: list[str]) -> None:
         """A script may have run ptoas for a file that it names."""
         named = [path for path in inputs.plain(self.binaries) if path.endswith(CODE) and not is_newer(path, ran.began)]
-        code = dict.fromkeys((*(ran.headers or ()), *reported, *named))
-        splices.judge(self, listing.own_code(code, self.now().toolchain))
+        splices.judge(self, dict.fromkeys((*(ran.headers or ()), *reported, *named)))
 
     def judge_run(self, ran: Ran, cache: CompilerCache) -> Judged:
         line = self._job.line

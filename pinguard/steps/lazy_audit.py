@@ -71,8 +71,7 @@ class LazyAudit:
         search = listing.include_folders(self._job.line, self._job.environment)
         if not HeaderCheck(plan.pin_headers, plan.project_folders).passes(ran.headers, search):
             return False
-        code = listing.own_code(ran.headers or (), plan.now.toolchain) if plan.stamp.artifact == KERNEL else ()
-        if splices.with_the_helper(code):
+        if plan.stamp.artifact == KERNEL and splices.with_the_helper(ran.headers or (), plan.now.toolchain):
             return False
         return not (
             ran.lacks_device_headers or (os.path.isfile(self._job.output) and device.has_traces(self._job.output))

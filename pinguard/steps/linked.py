@@ -20,7 +20,6 @@ from pinguard.binaries.library import Linkage, read_linkage
 from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, LTO, Binary
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
-from pinguard.freshness.snapshot import tracked_by_git
 from pinguard.freshness.sources import Coverage
 from pinguard.judge.stamped import unstamped
 from pinguard.steps import inputs
@@ -82,8 +81,8 @@ def _lies_with_the_build(path: str, audit: Audit, cwd: str) -> bool:
 
 
 def _is_checked_in(path: str, audit: Audit) -> bool:
-    if audit.has_git:
-        return bool(tracked_by_git([path]))
+    if (tracked := audit.tracked([path])) is not None:
+        return bool(tracked)
     root = os.path.realpath(audit.pins.folder)
     return bool(audit.sources and Coverage(root, audit.sources.globs).select([os.path.relpath(path, root)]))
 
