@@ -33,6 +33,17 @@ function(_pinguard_export variable value)
   set_property(GLOBAL PROPERTY ${variable} "${value}")
 endfunction()
 
+# An empty value removes the variable. The end of the configure is told what it was.
+function(_pinguard_set_variable name value)
+  _pinguard_put(begin variable)
+  _pinguard_put(name "${name}")
+  if(DEFINED ENV{${name}})
+    _pinguard_put(value "$ENV{${name}}")
+  endif()
+  unset(ENV{${name}})
+  set(ENV{${name}} "${value}")
+endfunction()
+
 function(_pinguard_first_init pins)
   set(folder "${CMAKE_BINARY_DIR}/CMakeFiles/pinguard")
   file(MAKE_DIRECTORY "${folder}")
@@ -61,6 +72,7 @@ function(_pinguard_first_init pins)
   endif()
   set_property(GLOBAL PROPERTY _PINGUARD_PINS "${pins}")
   set_property(GLOBAL PROPERTY _PINGUARD_PLATFORM "${arg_PLATFORM}")
+  set(_ "${PINGUARD_EXACT}") # or CMake would warn that it is not used
 
   _pinguard_await_end()
 endfunction()

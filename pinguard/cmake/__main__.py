@@ -5,12 +5,30 @@ import sys
 
 from pinguard.base import files, process, state
 from pinguard.base.answers import Answer
-from pinguard.base.disk import joined
+from pinguard.base.disk import Watch, joined
 from pinguard.base.errors import PinguardError, print_warnings
-from pinguard.cmake import configure_finish, configure_init, protocol, unchanged
+from pinguard.cmake import (
+    cmake_cache,
+    configure_finish,
+    configure_init,
+    configure_record,
+    protocol,
+    settings,
+    unchanged,
+)
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.snapshot import SavedSnapshot
+
+
+def _allow_a_repeat(folder: Folder, groups: list[protocol.Group]) -> None:
+    last, record = state.load(folder.survey, Answer), configure_record.load(folder)
+    kept = settings.kept_in(cmake_cache.in_request(groups))
+    if last and record and kept:
+        survey: SurveyForProbe = last.value
+        snapshot = state.load(folder.snapshot, SavedSnapshot) if survey.sources else None
+        watch = joined(last.watch, record.watch(), snapshot.watch if snapshot else Watch())
+        unchanged.allow_a_repeat(folder, watch, [*survey.key_files.values(), *survey.preloads], kept.named)
 
 
 def main(verb: str, build_dir: str) -> int:
@@ -28,11 +46,8 @@ def main(verb: str, build_dir: str) -> int:
         )
         return 0
     files.write_atomic(folder.answer(verb), os.fsencode(script))
-    if verb == "finish" and (last := state.load(folder.survey, Answer)):
-        survey: SurveyForProbe = last.value
-        snapshot = state.load(folder.snapshot, SavedSnapshot) if survey.sources else None
-        watch = joined(last.watch, snapshot.watch) if snapshot else last.watch
-        unchanged.allow_a_repeat(folder, watch, [*survey.key_files.values(), *survey.preloads])
+    if verb == "finish":
+        _allow_a_repeat(folder, groups)
     return 0
 
 

@@ -21,7 +21,7 @@ class Folder:
         self.build_dir = os.path.realpath(build_dir)
         self.path = os.path.join(self.build_dir, RELATIVE)
 
-        # What a configure leaves for the builds. The probe renews the survey and the plans, and completes `files_read`.
+        # What a configure leaves for the builds. The probe renews the survey and the plans, and completes the record.
         self.run = self.path + "/run"  # the script that the build rules call
         self.declared = self.path + "/config.json"  # what the project declared
         self.survey = self.path + "/survey"  # a `SurveyForProbe` with its watch
@@ -31,10 +31,8 @@ class Folder:
         self.guarded_files = self.path + "/products"  # for each configuration, the files of the guarded targets
         self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
         self.toolchain_at_init = self.path + "/toolchain-at-init"  # to tell whether a pin moved during the configure
-        self.configure_time = self.path + "/configure-time"  # when the last one began
-        self.first_configure_time = self.path + "/first-configure-time"  # of the first since the last build
-        self.start = self.path + "/start"  # the sources as they were when the build last started over
-        self.files_read = self.path + "/files-read"  # the sources that CMake read
+        self.configure = self.path + "/configure"  # its record
+        self.began = self.path + "/began"  # when the first configure since the last build began
         self.may_repeat = self.path + "/answers"  # is there while the next configure may repeat this one's answers
 
         # What one build leaves for the next
@@ -43,7 +41,6 @@ class Folder:
         self.quiet = self.path + "/quiet"  # is there while the next probe may find that nothing has changed
         self.snapshot = self.path + "/snapshot"  # the sources as the probe last saw them
         self.origins = self.path + "/origins"  # what tells the configure's files from generated ones
-        self.counted = self.path + "/counted"  # the facts of each link and command
         self.scratch = self.path + "/scratch"
         self.trigger = self.path + "/trigger.cmake"  # rewritten to make the build configure again
         self.asked = self.path + "/asked"  # names the run of Ninja that has asked the scripts already

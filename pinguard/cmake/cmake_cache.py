@@ -1,12 +1,11 @@
-"""CMakeCache.txt: which entries and which checked compilers a move has made stale, and which are the user's to keep.
+"""CMakeCache.txt: its entries and checked compilers, and which of them point into a pin that has moved.
 
-CMake never repeats a lookup whose result is in its cache, and does not say who set an entry. So pinguard keeps a
-`History` there. cache_moves.py acts on what is decided here during a configure, and invalidate.py from outside one.
+CMake never repeats a lookup whose result is in its cache. start_over.py acts on what is decided here during a
+configure, and invalidate.py from outside one.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
@@ -15,7 +14,6 @@ from typing import Any, NamedTuple
 
 from pinguard.base import files
 from pinguard.base.digest import digest
-from pinguard.base.errors import Unreadable
 from pinguard.base.identity import Identity, Observation
 from pinguard.cmake.protocol import Group
 from pinguard.command import COMPILER
@@ -25,11 +23,9 @@ from pinguard.steps.pin_headers import HeaderCheck
 from pinguard.steps.shadows import headers_of
 
 FILE_NAME = "CMakeCache.txt"
-HISTORY = "_PINGUARD_MEMORY"  # the name of pinguard's own entry
+OURS = ("PINGUARD_", "_PINGUARD_", "Pinguard_")  # how the names of pinguard's own entries begin
 
 _ENTRY = re.compile(r'((?:^//.*\n)*)^(?![#/])("[^"\n]*"|[^:\n]+):(\w+)=(.*)\n', re.MULTILINE)
-_COMMAND_LINE = "No help, variable specified on the command line."
-_OURS = ("PINGUARD_", "_PINGUARD_", "Pinguard_")
 
 
 # Entries
@@ -60,15 +56,12 @@ def without(text: str, names: Iterable[str]) -> str:
     return _ENTRY.sub(lambda match: "" if match[2].strip('"') in dropped else match[0], text)
 
 
-def unsaved(entries: list[CacheEntry], build_dir: str) -> set[str]:
-    """The entries that are not yet as such in CMakeCache.txt: before project(), those of -C, -D or a preset."""
-    try:
-        saved = parse(files.read_listing(os.path.join(build_dir, FILE_NAME)))
-    except Unreadable:
-        return set()
-    values = {entry.name: entry.value for entry in saved}
-    plain = (entry for entry in entries if entry.type not in ("INTERNAL", "STATIC") or entry.name not in values)
-    return {entry.name for entry in plain if values.get(entry.name) != entry.value.partition("\n")[0]}
+def saved(build_dir: str) -> list[CacheEntry]:
+    return parse(files.read_listing(os.path.join(build_dir, FILE_NAME), missing_ok=True))
+
+
+def is_for_users(entry: CacheEntry) -> bool:
+    return entry.type not in ("INTERNAL", "STATIC")
 
 
 def digest_of(values: Mapping[str, str]) -> str:
@@ -134,12 +127,11 @@ def _successor(entry: CacheEntry, is_old: Callable[[str], bool], moved: Mapping[
     return next(filter(None, (_at_the_same_place(path, one) for one in toolkits)), "")
 
 
-def followed_compilers(
+def successors(
     entries: list[CacheEntry], is_old: Callable[[str], bool], moved: Mapping[str, Observation]
-) -> list[CacheEntry]:
-    """The compilers that were a moved toolkit's own, as those of the new one. Dropped, they would become c++."""
-    found = ((entry, _successor(entry, is_old, moved)) for entry in entries)
-    return [entry._replace(value=entry.value.replace(_program(entry), new, 1)) for entry, new in found if new]
+) -> dict[str, str]:
+    """For each compiler that was a moved toolkit's own, that of the new one. Dropped, it would become c++."""
+    return {_program(entry): new for entry in entries if (new := _successor(entry, is_old, moved))}
 
 
 # Moves
@@ -200,103 +192,20 @@ class OldToolkit:
         return any(folder + "/" in value for folder in self._gone)
 
 
-def stale(entries: list[CacheEntry], users: list[str], old: OldToolkit, keep_paths: bool = False) -> list[str]:
-    """The results of find_*, try_compile and option(), and CMake's own entries that point into the old toolkit."""
+def stale(
+    entries: list[CacheEntry], users: Container[str], early: Container[str], old: OldToolkit, is_whole: bool
+) -> list[str]:
+    """The results of find_*, try_compile and option(); and with `is_whole`, CMake's own entries.
 
-    def is_stale(entry: CacheEntry) -> bool:
-        if entry.name in users or entry.type == "STATIC" or entry.name.startswith(_OURS) or _toolkit_of(entry):
-            return False
-        is_cmakes_own = entry.name.startswith(("CMAKE_", "_CMAKE_"))
-        if is_cmakes_own or (keep_paths and entry.type.endswith("PATH")):
-            return old.holds(entry.value)
-        return True
-
-    return [entry.name for entry in entries if is_stale(entry)]
-
-
-# Where the entries came from
-
-
-class History(NamedTuple):
-    """Where the cache's entries came from.
-
-    It is kept in the cache itself, so that it is saved exactly when the entries that it describes are.
+    `early` are those that this configure would not make again. Any entry goes that points into the old toolkit.
     """
 
-    users: list[str]  # the entries that the user set
-    toolchain: dict[str, Place]
-    settled: str = ""  # the digest of `Declared.cache`, if this cache was saved by the configure that wrote that
-    token: str = ""  # of a configure that is not known to have seen one toolchain throughout
-    start: str = ""  # the token of the last start that a configure saw through; see start.py
-    from_variables: list[str] = []  # the entries whose paths came from the environment, which a start keeps
-    variables: dict[str, str] | None = None  # those that gave entries their values, if the first configure's are known
-    given: dict[str, str] = {}  # the values that the user gave, before any set(... FORCE) of the project
+    def is_stale(entry: CacheEntry) -> bool:
+        if entry.name in users or entry.type == "STATIC" or entry.name.startswith(OURS):
+            return False
+        is_cmakes_own = entry.name.startswith(("CMAKE_", "_CMAKE_"))
+        if entry.name in early or (is_cmakes_own and not (is_whole and is_for_users(entry))):
+            return old.holds(entry.value) and not _toolkit_of(entry)
+        return entry.name != "CMAKE_MAKE_PROGRAM"  # which may be running
 
-    def encode(self) -> str:
-        return json.dumps(self._asdict(), sort_keys=True)
-
-    def was_saved_with(self, cache: Mapping[str, str]) -> bool:
-        """Whether `cache` is that of the configure which saved this history."""
-        return self.settled == digest_of(cache)
-
-
-def history_in(entries: Iterable[CacheEntry]) -> History | None:
-    try:
-        history = History(**json.loads(next((entry.value for entry in entries if entry.name == HISTORY), "")))
-        return history._replace(toolchain={name: Place(*fields) for name, fields in history.toolchain.items()})
-    except (ValueError, TypeError, AttributeError):
-        return None
-
-
-def set_by_the_user(
-    entries: list[CacheEntry],
-    history: History | None,
-    last: Mapping[str, str],
-    is_new: bool,
-    given: Container[str] = (),
-) -> list[str]:
-    """`last` is the cache as the last configure left it; `given` are the entries that came with this one."""
-    if history is None:
-        # In a cache older than pinguard, option() has overwritten the help of the user's -D values.
-        lookups = () if is_new else ("INTERNAL", "PATH", "FILEPATH")
-        return [entry.name for entry in entries if entry.type not in lookups or entry.help == _COMMAND_LINE]
-    last = last if history.was_saved_with(last) else {}
-    return [
-        entry.name
-        for entry in entries
-        if entry.name in history.users
-        or entry.name in given
-        or entry.help == _COMMAND_LINE
-        or (entry.type not in ("INTERNAL", "STATIC") and last.get(entry.name, entry.value) != entry.value)
-    ]
-
-
-def given_values(entries: list[CacheEntry], history: History, last: Mapping[str, str]) -> dict[str, str]:
-    """`last` is the cache as the last configure left it. A value that is still that one may be the project's work."""
-    values = {}
-    for entry in entries:
-        if entry.name in history.users and entry.type in ("STRING", "UNINITIALIZED"):
-            is_as_it_was_left = last.get(entry.name) == entry.value and entry.help != _COMMAND_LINE
-            values[entry.name] = history.given.get(entry.name, entry.value) if is_as_it_was_left else entry.value
-    return values
-
-
-def chosen_paths(entries: list[CacheEntry], toolchain: Mapping[str, Place], old: OldToolkit) -> list[str]:
-    """In a cache older than pinguard, a path that lies in no pin may be the user's: find_* hides a -D."""
-    homes = [path for _, paths in toolchain.values() for path in paths]
-    return [
-        one.name
-        for one in entries
-        if one.type.endswith("PATH") and os.path.isabs(one.value) and not old.holds(one.value)
-        if not any(files.is_under(os.path.realpath(one.value), home) for home in homes)
-    ]
-
-
-def from_environment(entries: list[CacheEntry]) -> list[str]:
-    """As after set(SOC "$ENV{SOC}" CACHE ...). A later build may lack the variable. A path may be the toolchain's."""
-    return [one.name for one in entries if one.value and "/" not in one.value and os.environ.get(one.name) == one.value]
-
-
-def paths_from_environment(entries: list[CacheEntry]) -> list[str]:
-    values = {value for value in os.environ.values() if "/" in value}
-    return [one.name for one in entries if one.value in values]
+    return [entry.name for entry in entries if is_stale(entry)]

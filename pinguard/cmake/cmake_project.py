@@ -9,18 +9,18 @@ from functools import cached_property
 from itertools import starmap
 
 from pinguard.base import files, state
-from pinguard.base.disk import UNSETTLED, Disk
-from pinguard.base.errors import print_warnings, refusal
+from pinguard.base.disk import Disk
+from pinguard.base.errors import print_warnings
 from pinguard.base.folders import is_cmakes_own, nearest
 from pinguard.binaries.facts import COPY, UNACCOUNTED, Fact
 from pinguard.binaries.stamp import Stamp
+from pinguard.cmake import configure_record, origins, sub_builds
 from pinguard.cmake import declared as declarations
-from pinguard.cmake import files_read, origins, start, sub_builds
 from pinguard.cmake.build_folder import Folder, cmake_target_files
 from pinguard.cmake.declared import Declared
-from pinguard.cmake.origins import Origins
+from pinguard.cmake.origins import Layout, Origins
 from pinguard.cmake.plans import unconfigured
-from pinguard.freshness.record import INCLUDED, NAMED, SOURCE, File, Record
+from pinguard.freshness.record import INCLUDED, NAMED, SOURCE, File, Record, describe
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import Sources
 from pinguard.pins.baseline import Baseline
@@ -38,24 +38,49 @@ class CMakeProject(Project):
         super().__init__(declared.build_dir, declared.source_dir, home, nearest(home, ".git"), store=folder.store)
         self._declared, self._folder = declared, folder
 
+    @property
+    def _build_folder(self) -> str:
+        """Empty if the build lies among the sources."""
+        build_dir = self._folder.build_dir
+        return "" if files.is_under(os.path.realpath(self._declared.source_dir), build_dir) else build_dir
+
     def sources(self, pins: Pins) -> Sources | None:
-        sources, build_dir = super().sources(pins), self._folder.build_dir
-        if sources is None:
-            return None
-        outputs = tuple(map(os.path.realpath, self.command_outputs()))
-        if files.is_under(os.path.realpath(self._declared.source_dir), build_dir):  # a build among the sources
-            return sources._replace(built_files=(build_dir + "/CMakeCache.txt", *outputs))
-        outside = tuple(path for path in outputs if not files.is_under(path, build_dir))
-        return sources._replace(build_folder=build_dir, built_files=outside)
+        sources, top = super().sources(pins), self._build_folder
+        outputs = (
+            path for path in map(os.path.realpath, self.command_outputs()) if not (top and files.is_under(path, top))
+        )
+        cache = () if top else (self._folder.build_dir + "/CMakeCache.txt",)
+        return sources and sources._replace(build_folder=top, built_files=(*cache, *outputs))
+
+    def sources_of_all(self, pins: Pins) -> Sources | None:
+        """For the whole folder. Its targets are not known yet when a configure begins."""
+        return self.sources_for(pins, pins.targets())
+
+    def layout(self, pins: Pins) -> Layout:
+        every = self._declared.sub_builds.values()
+        downloaded = [one for one in every if one.is_downloaded(self._folder.build_dir)]
+        return Layout(
+            build_folder=self._build_folder,
+            downloaded=(
+                *self._fetched,
+                *(path for one in downloaded for path in (one.source, one.binary, *one.installed)),
+            ),
+            own_sub_builds=tuple(one.binary for one in every if one not in downloaded),
+            presets=tuple(self._declared.presets),
+            pins_folder=os.path.realpath(pins.folder),
+            third_party=pins.third_party,
+        )
 
     def files_that_configured(self, sources: Sources) -> list[File]:
-        found = files_read.current(self._folder, sources, Disk())
-        if found is None:
-            reason = "a file that CMake read has changed since it was configured"
-            raise refusal("drift", "sources", reason, "build again")
-        digests, of_sub_builds = self.snapshot(sources).digests, self._origins.listed_by_sub_builds()
-        more = ((path, digests.get(name)) for path, name in sources.select(of_sub_builds).items())
-        return [*(File(path, NAMED, SOURCE, UNSETTLED, digest) for path, digest in more if digest), *found]
+        last, known, disk = configure_record.load(self._folder), self._origins, Disk()
+        if last is None:
+            raise unconfigured(self._folder)
+        if os.path.exists(self._folder.began):  # the build has skipped the probe
+            known = known.after_a_configure(self._folder.build_dir, 0, ())
+            last = last.reading(configure_record.files_read(known.listed, sources, last.listed), disk)
+        read = {path: describe(path, NAMED, SOURCE, disk) for path in sources.select(known.listed_by_sub_builds())}
+        read.update((file.path, file) for file in last.record.inputs)
+        return [read[path] for path in sources.select(read)]
 
     @cached_property
     def _origins(self) -> Origins:
@@ -73,10 +98,8 @@ class CMakeProject(Project):
         return self._saved_snapshot
 
     def earlier_facts(self, output: str, earlier: Record | None) -> Iterable[Fact]:
-        """Any source may have been copied as it was at the last start."""
-        last = start.load(self._folder)
-        yield from ((COPY, name, content) for name, content in (last.contents.items() if last else ()))
-        yield from ((COPY, name, content) for name, content in start.Counted(self._folder, ()).originals())
+        """Any source may have been copied as it was when the build last started over."""
+        return [*((COPY, *pair) for pair in self._origins.once_had), *super().earlier_facts(output, earlier)]
 
     def unaccounted(self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str]) -> list[Unaccounted]:
         found = origins.unaccounted(self._folder, inputs)
@@ -89,12 +112,6 @@ class CMakeProject(Project):
     def left_to_the_link(self, taken: Iterable[Stamp]) -> list[Unaccounted]:
         named = {(name, digest) for stamp in taken for kind, name, digest in stamp.untraced if kind == UNACCOUNTED}
         return [one for one in starmap(self._unaccounted, sorted(named)) if os.path.isfile(one.path)]
-
-    def note_facts(self, output: str, found: Iterable[Fact]) -> None:
-        start.note_facts(self._folder, output, found, adds=False)
-
-    def note_an_old_copy(self, output: str, seen: Iterable[Fact]) -> None:
-        start.note_facts(self._folder, output, seen, adds=True)
 
     @property
     def _fetched(self) -> list[str]:

@@ -8,22 +8,23 @@ from __future__ import annotations
 
 import os
 
-from pinguard.base import files
+from pinguard.base import files, state
 from pinguard.base.digest import digest
+from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Rejected
-from pinguard.cmake import cache_moves, cmake_cache, start, sub_builds
+from pinguard.cmake import cmake_cache, configure_record, invocation, settings, start_over, sub_builds
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.build_folder import RELATIVE, Folder
-from pinguard.cmake.cmake_cache import CacheEntry, History
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.declared import Declared, TargetSet
 from pinguard.cmake.graph import Graph, declared_command, target_sets_of_libraries
 from pinguard.cmake.invalidate import rejected_by_new_rules
 from pinguard.cmake.protocol import Group, call, message
-from pinguard.cmake.start import Start
+from pinguard.cmake.settings import Settings
 from pinguard.cmake.sub_builds import SubBuild
 from pinguard.cmake.survey import Survey
+from pinguard.freshness.record import DONE, FAILED, STEP, WRITTEN, describe
 from pinguard.pins.toolchain import to_remember
 from pinguard.steps.output import keep_hand_edits
 from pinguard.system.launch_script import launch_script
@@ -113,15 +114,15 @@ def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey:
     script = ""
     places = digest(ascii([(seen.location, seen.root) for seen in survey.places.values()]))
     for name, target_set in libraries.items():
-        state = digest(survey.plans[target_set].digest + store_id)
+        value = digest(survey.plans[target_set].digest + store_id)
         sub_build = declared.sub_builds.get(name)
         if sub_build is None:
             if graph.has(name):
-                script += call("_pinguard_attach", name, target_set, state, declared.build_dir)
+                script += call("_pinguard_attach", name, target_set, value, declared.build_dir)
         elif graph.is_part(name, sub_builds.SIGNATURE_PASSES):
             sub_builds.guard(sub_build, declared.build_dir, "", survey.plans[target_set].digest, places)
         else:
-            sub_builds.guard(sub_build, declared.build_dir, target_set, state, places)
+            sub_builds.guard(sub_build, declared.build_dir, target_set, value, places)
             if graph.is_part(name, sub_builds.HOST):
                 sub_builds.uninstall(sub_build)
     for sub_build in declared.sub_builds.values():
@@ -130,25 +131,37 @@ def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey:
     return script
 
 
-def _with_the_start(history: History, cached: list[CacheEntry], last: Start | None) -> History:
-    """Notes that the start is complete, and what the next one must keep of this configure's environment."""
-    if last is None:
-        return history._replace(start="")
-    root = last.sources.root
-    cmake_files = (f"{root}/{name}" for name in last.contents if name.endswith(("CMakeLists.txt", ".cmake")))
-    if history.variables is not None:
-        history = history._replace(
-            variables={**cache_moves.read_by_the_project(cmake_files, cached), **history.variables}
-        )
-    paths = sorted({*history.from_variables, *cmake_cache.paths_from_environment(cached)})
-    return history._replace(start=last.token, from_variables=paths)
+def _cmake_files(groups: list[Group], source_dir: str) -> set[str]:
+    """Those in which the project may name a variable. Of CMake's own, the ones that find packages have theirs."""
+    paths = (path for group in groups if group.kind == "finish" for path in group.one("files").splitlines())
+    wanted = (path for path in paths if not configure_record.is_a_module(path) or "/Find" in path)
+    return {f"{source_dir}/CMakeLists.txt", *wanted}
+
+
+def _restore_the_variables(groups: list[Group]) -> None:
+    """The pins are to be found as in the shell, and as pinguard_init found them."""
+    for group in (group for group in groups if group.kind == "variable"):
+        os.environ.pop(group.one("name"), None)
+        os.environ.update((group.one("name"), value) for value in group.all("value"))
+
+
+def _complete(kept: Settings, folder: Folder) -> str:
+    """Ends the record. Returns the script that readies a second configure, if starting over takes one."""
+    last = configure_record.load(folder)
+    if last and last.record.state == FAILED:
+        return "".join(call("unset", name, "CACHE") for name in kept.early)
+    if last and (last.record.state, last.record.command) != (DONE, kept.command()):
+        output = describe(folder.run, WRITTEN, STEP, Disk())
+        done = last.record._replace(output=output, state=DONE, command=kept.command())
+        state.save(folder.configure, last._replace(record=done))
+    return ""
 
 
 def answer(groups: list[Group], folder: Folder) -> str:
+    _restore_the_variables(groups)
     declared, graph, libraries = _declared(groups, folder)
-    survey, cached = surveys.take(declared), cmake_cache.in_request(groups)
-    history = cmake_cache.history_in(cached)
-    stood_still = history is None or cache_moves.stood_still(folder, history.token, survey.places)
+    survey, kept = surveys.take(declared), settings.kept_in(cmake_cache.in_request(groups)) or Settings()
+    stood_still = start_over.stood_still(folder, kept.token, survey.places)
     if not survey.report.ok:
         raise Rejected(survey.report)
     if not folder.store.id():
@@ -156,6 +169,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
     _drop_what_new_rules_reject(declared, survey, folder)
     declared = declared._replace(
         remembered=to_remember(survey.places),
+        presets=list(settings.all_preset_files(declared.source_dir)) if kept.preset else [],
         setup_digest=survey.setup_digest if stood_still else "",
         policy_digest=survey.policy_digest,
     )
@@ -168,13 +182,9 @@ def answer(groups: list[Group], folder: Folder) -> str:
         script += call(
             "message", "STATUS", "pinguard: the toolchain moved meanwhile, so the build will configure again"
         )
-    if history:
-        history = history._replace(
-            users=sorted({*history.users, *cmake_cache.from_environment(cached)}),
-            settled=cmake_cache.digest_of(declared.cache),
-            token="" if stood_still else history.token,
-        )
-        script += cache_moves.saving(_with_the_start(history, cached, start.load(folder)))
+    kept = kept.with_names_from(_cmake_files(groups, declared.source_dir), invocation.current().environment)
+    kept = kept._replace(left=cmake_cache.digest_of(declared.cache), token="" if stood_still else kept.token)
+    script += kept.saving() + _complete(kept, folder)
     script += _list_files([name for name in graph.libraries if name not in libraries], folder.archives)
     script += _list_files(list(filter(graph.has_a_file, libraries)), folder.guarded_files)
     return script + _attach(libraries, graph, declared, survey, folder.store.id())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from contextlib import suppress
 
 from pinguard.base import files, state
 from pinguard.base.digest import digest
@@ -13,87 +12,55 @@ from pinguard.base.findings import printable
 from pinguard.base.folders import cache_folder
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.base.targets import KERNEL, RUNTIME, Target
-from pinguard.binaries.facts import UNACCOUNTED
-from pinguard.cmake import cache_moves, cmake_cache, configure_time, custom_commands, start, sub_builds
+from pinguard.cmake import cmake_cache, generated, invocation, origins, settings, sub_builds
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.cmake_project import CMakeProject
+from pinguard.cmake.configure_record import Look
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.protocol import Group, call
-from pinguard.cmake.start import Counted, Now, Start
+from pinguard.cmake.start_over import Configure, Outcome
 from pinguard.cmake.survey import default_pins, key_files, root_variable
+from pinguard.cmake.unchanged import note_a_configure
 from pinguard.command import GENERATOR
-from pinguard.freshness.reasons import Reason, Why, because, of_the_first
-from pinguard.freshness.record import INCLUDED
-from pinguard.freshness.snapshot import UNKNOWN
+from pinguard.freshness.record import FAILED, INCLUDED, RUNNING
 from pinguard.freshness.sources import Sources
 from pinguard.judge.scope import Scope, parse_roots
 from pinguard.pins.sync import ensure, git_pins
 from pinguard.pins.toolchain import Toolchain
 
 
-def _reason_to_start_over(
-    folder: Folder, now: Now, last: Start | None, token: str, commands: list[str]
-) -> Reason | None:
-    if last is None or last.sources != now.snapshot.sources.source_globs:
-        return because(Why.OTHER_SOURCES)
-    if last.token != token:
-        return because(Why.UNFINISHED_CONFIGURE)
-    return of_the_first(now.changes(last, folder, commands))
-
-
-def _have_copies_made_again(folder: Folder, now: Now, commands: list[str]) -> None:
-    """file(COPY) and make both go by the copy's date, and an original may have been edited under its old one."""
-    counted = Counted(folder, commands)
-    for path in counted.copies({had for name, had in counted.originals() if now.contents.get(name) != had}):
-        with suppress(OSError):
+def _have_all_made_again(folder: Folder, before: Declared, outcome: Outcome) -> None:
+    """What the configure and the build make by themselves, beside the cache. `before` is what the last one declared."""
+    known, outputs = origins.load(folder), CMakeOutputs(folder, key_files(before, folder))
+    read = generated.read_by_steps(known, folder)
+    for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
+        if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):
             files.backdate(path)
+    if outcome.has_moved:
+        state.save(folder.origins, generated.out_of_date(known, outcome.reason, folder, outputs, read))
+    if outcome.is_for_a_file:
+        for record in folder.store.records():
+            if record.why_no_skip and record.paths(INCLUDED):  # it may have the assembler read that file
+                outputs.ask_for(record.output.path)
+        for one in before.sub_builds.values():
+            if not one.is_downloaded(folder.build_dir):
+                sub_builds.start_over(one)
 
 
-def _ask_for_compiles(folder: Folder, before: Declared) -> None:
-    """Those that may read what is about to be made again. The build tool need not know that they do."""
-    outputs = CMakeOutputs(folder, key_files(before, folder))
-    for record in folder.store.records():
-        if UNACCOUNTED in record.untraced or (record.why_no_skip and record.paths(INCLUDED)):
-            outputs.ask_for(record.output.path)
-
-
-def _run_again(folder: Folder, now: Now, before: Declared, commands: list[str]) -> None:
-    _have_copies_made_again(folder, now, commands)
-    _ask_for_compiles(folder, before)
-    custom_commands.run_again(folder.build_dir, commands)
-    for one in before.sub_builds.values():
-        if not one.is_downloaded(folder.build_dir):
-            custom_commands.run_again(one.binary, ())
-            sub_builds.run_again(one)
-
-
-def _start_over_if_needed(
-    folder: Folder, sources: Sources | None, before: Declared | None, token: str
-) -> Reason | None:
-    """Returns why the build starts over, if it does.
-
-    `before` is what the last configure declared, and `token` is the one that it left in CMake's cache.
-    """
-    if sources is None:
-        files.remove(folder.start)
-        return None
-    commands = [files.with_real_folder(one.output) for one in before.commands.values()] if before else []
-    last = start.load(folder)
-    if last is None:  # no probe has been keeping track, so there may have been builds since that time
-        configure_time.count_as_the_first(folder)
-    now = Now(folder, sources, last.products if last else ())
-    reason = _reason_to_start_over(folder, now, last, token, commands)
-    if not reason:
-        return None
-    if before:
-        _run_again(folder, now, before, commands)
-    began = configure_time.load(folder) or now.snapshot.taken  # CMake has read some files already
-    contents = {name: UNKNOWN if now.was_written_since(name, began) else one for name, one in now.contents.items()}
-    new = Start(os.urandom(8).hex(), began, sources.source_globs, contents)
-    state.save(folder.start, new._replace(written_once=last.written_once, products=last.products) if last else new)
-    return reason
+def _begin(folder: Folder, configure: Configure, sources: Sources | None, before: Declared | None) -> str:
+    known = origins.load(folder)
+    if os.path.exists(folder.began):  # no probe has seen what the last configure read
+        known = known.after_a_configure(folder.build_dir, 0, key_files(before, folder) if before else ())
+    look, began = Look(folder, sources, known), invocation.began()
+    note_a_configure(folder, began)
+    outcome = configure.begin(look.reason_to_start_over)
+    if outcome.reason:
+        look.start_over(began, FAILED if outcome.takes_two else RUNNING)
+        if before:
+            _have_all_made_again(folder, before, outcome)
+    return outcome.script
 
 
 def _sync(scope: Scope, declared: Declared) -> None:
@@ -144,8 +111,7 @@ def _variables(scope: Scope, places: dict[str, Observation]) -> str:
 
 def answer(groups: list[Group], folder: Folder) -> str:
     request, cached = groups[0], cmake_cache.in_request(groups)
-    history = cmake_cache.history_in(cached)
-    last = declarations.load_if_any(folder) if history else None
+    last = declarations.load_if_any(folder) if settings.kept_in(cached) else None
     declared = Declared(
         build_dir=request.one("build"),
         source_dir=request.one("source"),
@@ -155,7 +121,6 @@ def answer(groups: list[Group], folder: Folder) -> str:
         remembered=last.remembered if last else {},
     )
     scope = declared.scope()
-    configure_time.save(folder)
     if request.one("sync"):
         _sync(scope, declared)
     toolchain = Toolchain(declared.roots, declared.remembered)
@@ -166,7 +131,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
     script = call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_DECLARED", json.dumps(declared._asdict()))
     script += call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_TRIGGER", _trigger(declared.build_dir))
     script += _variables(scope, places)
-    is_late = bool(request.one("after-project"))
-    sources = CMakeProject(declared._replace(commands=last.commands if last else {}), folder).sources(scope.pins)
-    start_reason = _start_over_if_needed(folder, sources, last, history.start if history else "")
-    return script + cache_moves.script(cached, declared, last.cache if last else {}, toolchain, is_late, start_reason)
+    declared = declared._replace(commands=last.commands, cache=last.cache) if last else declared
+    baselines, is_late = list(toolchain.baselines.values()), bool(request.one("after-project"))
+    configure = Configure(cached, declared, baselines, invocation.current(), is_late)
+    return script + _begin(folder, configure, CMakeProject(declared, folder).sources_of_all(scope.pins), last)

@@ -45,6 +45,7 @@ class Declared(NamedTuple):
     commands: dict[str, Command] = {}
     sub_builds: dict[str, SubBuild] = {}
     cache: dict[str, str] = {}  # the CMake cache as the configure left it
+    presets: list[str] = []  # their files, if the folder was configured with one
     setup_digest: str = ""  # these two are the survey's
     policy_digest: str = ""
 

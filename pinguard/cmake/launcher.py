@@ -76,4 +76,7 @@ def launch(folder: Folder, verb: str, target_set: str, args: list[str]) -> int:
         return static_library.run(line, plans.by_target_set[target_set], folder.store, target_set, folder.scratch)
     if not line.output or (verb == "compile" and line.only_scans):  # a rule may have further commands
         return process.run(line.args)
-    return _perform(folder, plans, verb, target_set, line).status
+    outcome = _perform(folder, plans, verb, target_set, line)
+    if outcome.record:
+        origins.refuse_old_inputs(folder, line.output_path, outcome.record.inputs)
+    return outcome.status

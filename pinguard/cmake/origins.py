@@ -1,20 +1,23 @@
 """Where the files that are no sources came from: the configure, or some command during a build.
 
 What the configure wrote is accounted for by the files that it read. CMake does not list all that it writes, so that is
-told by the time at which a file was written.
+told by the time at which a file was written. Any other is *generated*, and generated.py has it made again.
 """
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from pinguard.base import files, state
-from pinguard.base.folders import is_cmakes_own
+from pinguard.base import files, globs, state
+from pinguard.base.disk import Disk, Stat, is_newer
+from pinguard.base.errors import refusal
+from pinguard.base.folders import SYSTEM_FOLDERS, is_cmakes_own
 from pinguard.cmake import custom_commands
 from pinguard.cmake.build_folder import Folder, listed_by_cmake
+from pinguard.cmake.custom_commands import Rules
 
 if TYPE_CHECKING:
     from pinguard.freshness.record import File
@@ -22,49 +25,103 @@ if TYPE_CHECKING:
 _TICK = 10_000_000  # a file that the build is about to write can be dated this much before now
 
 
+class Layout(NamedTuple):
+    """What the configure knows of the places in which files are made."""
+
+    build_folder: str = ""  # empty if the build lies among the sources
+    downloaded: tuple[str, ...] = ()  # the folders of third parties' sub-builds, which the CMake files account for
+    own_sub_builds: tuple[str, ...] = ()
+    presets: tuple[str, ...] = ()  # their files, if the folder was configured with one
+    pins_folder: str = ""
+    third_party: tuple[str, ...] = ()
+
+    def is_exempt(self, path: str) -> bool:
+        return bool(self.third_party) and globs.match_from(self.pins_folder, path, self.third_party)
+
+
 class Origins(NamedTuple):
     """The probe keeps this up to date for the steps."""
 
-    build_folder: str = ""  # empty if the build lies among the sources
+    layout: Layout = Layout()
     configures: tuple[tuple[int, int], ...] = ()  # when each began and ended
-    listed: frozenset[str] = frozenset()  # by CMake, as the outputs of configure_file are
-    custom_outputs: frozenset[str] = frozenset()
-    downloaded: tuple[str, ...] = ()  # the folders of third parties' sub-builds, which the CMake files account for
-    own_sub_builds: tuple[str, ...] = ()
-    digests: frozenset[str] = frozenset()  # that a source has or had; a file with one of these may be a copy
+    listed: frozenset[str] = frozenset()  # by CMake, as the inputs and outputs of configure_file are
+    rules: Rules = {}
+    once_had: frozenset[tuple[str, str]] = frozenset()  # each source with the digests that a copy of it may have
+    read: frozenset[tuple[str, str]] = frozenset()  # the files that steps have read and `may_be_made`, with digests
+
+    # About the outputs of plain custom commands
+    since: int = 0  # one that is older is out of date
+    why: str = ""
+    contents: Mapping[str, str] | None = None  # the digest of each listed file at the last probe
+    written: Mapping[str, str] = {}  # and of each that a configure wrote
+    seen: Mapping[str, tuple[Stat | None, bool]] = {}  # each at the last probe, and whether an edit made it so
+    aside: frozenset[str] = frozenset()
 
     def after_a_configure(self, build_dir: str, began: int, guarded: Container[str]) -> Origins:
         """Call once CMake has generated the build rules. `guarded` has the outputs of the pinguard_commands."""
         return self._replace(
             configures=(*self.configures, (began, time.time_ns() - _TICK)),
             listed=frozenset(listed_by_cmake(build_dir)),
-            custom_outputs=frozenset(custom_commands.outputs(build_dir, guarded)),
+            rules=custom_commands.rules(build_dir, guarded),
         )
 
     def listed_by_sub_builds(self) -> list[str]:
         """A sub-build is configured during the build, so this cannot be kept."""
-        return [path for build_dir in self.own_sub_builds for path in listed_by_cmake(build_dir)]
+        return [path for build_dir in self.layout.own_sub_builds for path in listed_by_cmake(build_dir)]
 
-    def _was_written_by_a_configure(self, path: str) -> bool:
-        try:
-            status = os.stat(path)
-        except OSError:
-            return False
+    def cmake_files(self) -> list[str]:
+        return [*self.listed, *self.layout.presets, *self.listed_by_sub_builds()]
+
+    def was_written_by_a_configure(self, path: str) -> bool:
+        found = Disk().stat(path)
         # A copy of the build folder has other ctimes, and what an archive held keeps its old mtimes.
-        times = (status.st_ctime_ns, status.st_mtime_ns)
-        if path in self.listed or any(began <= one <= ended for began, ended in self.configures for one in times):
-            return True
-        return any(files.is_under(path, one) and path in listed_by_cmake(one) for one in self.own_sub_builds)
+        times = (found.ctime, found.mtime) if found else ()
+        return any(began <= one <= ended for began, ended in self.configures for one in times)
+
+    def is_in_the_build(self, real: str) -> bool:
+        """And is neither CMake's own nor downloaded."""
+        top = self.layout.build_folder
+        if not (top and files.is_under(real, top)) or is_cmakes_own(real.removeprefix(top)):
+            return False
+        return not any(files.is_under(real, folder) for folder in self.layout.downloaded)
 
     def is_generated(self, path: str) -> bool:
         real = files.with_real_folder(path)
-        if real in self.custom_outputs:
+        if real in self.rules:
             return True
-        if not (self.build_folder and files.is_under(real, self.build_folder)):
+        if not self.is_in_the_build(real) or real in self.listed or self.was_written_by_a_configure(real):
             return False
-        is_cmakes = is_cmakes_own(real.removeprefix(self.build_folder))
-        is_downloaded = any(files.is_under(real, folder) for folder in self.downloaded)
-        return not (is_cmakes or is_downloaded or self._was_written_by_a_configure(real))
+        return not any(files.is_under(real, one) and real in listed_by_cmake(one) for one in self.layout.own_sub_builds)
+
+    def may_be_made(self, inputs: Iterable[File]) -> dict[File, str]:
+        """Those that the configure or a plain command may have written, each with its real path."""
+        from pinguard.freshness.record import SEARCHED, SOURCE, STEP  # late: a build with nothing to do reads no record
+
+        digests, real_folders, found = {digest for _, digest in self.once_had}, {}, {}
+        for file in inputs:
+            if file.owner != STEP and file.role != SEARCHED and not file.path.startswith(SYSTEM_FOLDERS):
+                folder, name = os.path.split(file.path)
+                if folder not in real_folders:
+                    real_folders[folder] = os.path.realpath(folder)
+                real = os.path.join(real_folders[folder], name)
+                if (
+                    real in self.rules
+                    or self.is_in_the_build(real)
+                    or (file.owner != SOURCE and file.digest in digests)
+                ):
+                    found[file] = real
+        return found
+
+    def behind(self, paths: Iterable[str], rules: Rules) -> set[str]:
+        """The outputs of plain commands from which these files come, as far as `third-party` does not exempt them."""
+        found: set[str] = set()
+        for path in paths:
+            if not self.layout.is_exempt(path) and self.is_generated(path):
+                found |= custom_commands.behind(path, rules, self.layout.is_exempt)
+        return found
+
+    def is_out_of_date(self, output: str) -> bool:
+        return not is_newer(output, self.since)
 
 
 def load(folder: Folder) -> Origins:
@@ -73,11 +130,21 @@ def load(folder: Folder) -> Origins:
 
 def unaccounted(folder: Folder, inputs: Iterable[File]) -> dict[File, str]:
     """Those that are generated or may be copies, each with its path from the build folder."""
-    from pinguard.freshness.record import SOURCE  # late, because a build with nothing to do reads no record
-
-    origins = load(folder)
+    known = load(folder)
+    digests = {digest for _, digest in known.once_had}
+    made = known.may_be_made(inputs).items()
     return {
-        file: os.path.relpath(files.with_real_folder(file.path), folder.build_dir)
-        for file in inputs
-        if (file.owner != SOURCE and file.digest in origins.digests) or origins.is_generated(file.path)
+        file: os.path.relpath(real, folder.build_dir)
+        for file, real in made
+        if file.digest in digests or known.is_generated(real)
     }
+
+
+def refuse_old_inputs(folder: Folder, output: str, inputs: Iterable[File]) -> None:
+    """For a step that is the first to read a generated file. Its record tells the next probe of that."""
+    known = load(folder)
+    if known.since and known.rules:
+        for path in filter(known.is_out_of_date, sorted(known.behind(known.may_be_made(inputs).values(), known.rules))):
+            files.remove_with_sidecar(output)
+            reason = f"{files.shown(path)} was not made again when {known.why}, as no step had read it until now"
+            raise refusal("stale", "sources", reason, "build again", files.shown(output))

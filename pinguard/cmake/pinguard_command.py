@@ -16,7 +16,7 @@ from pinguard.base.errors import refusal
 from pinguard.base.folders import SIDECAR
 from pinguard.binaries import facts, reader, writer
 from pinguard.binaries.stamp import Stamp
-from pinguard.cmake import cmake_project
+from pinguard.cmake import cmake_project, origins
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.declared import Command
@@ -166,6 +166,5 @@ def run_command(folder: Folder, name: str, words: list[str]) -> int:
         status = _run_several(context, job, commands, folder, plans.by_target_set[command.target_set].now)
     if status == 0 and (record := folder.store.load(command.output)):
         _write_depfile(record, command, key, declared.build_dir)
-        if record.sources:  # with several commands, each has noted only its own
-            context.project.note_facts(command.output, facts.flat(record.untraced))
+        origins.refuse_old_inputs(folder, command.output, record.inputs)
     return status

@@ -16,62 +16,20 @@ from collections.abc import Iterable
 
 from pinguard.base import answers, files, process, state
 from pinguard.base.answers import Answer
-from pinguard.base.disk import Disk, Watch, is_newer, joined, watch_on
+from pinguard.base.disk import joined, lstat, watch_on
 from pinguard.base.errors import PinguardError, Unreadable
-from pinguard.cmake import configure_time, files_read, origins, start
+from pinguard.cmake import generated, origins
 from pinguard.cmake.build_folder import Folder
-from pinguard.cmake.review import review
+from pinguard.cmake.cmake_outputs import CMakeOutputs
+from pinguard.cmake.configure_record import Look
+from pinguard.cmake.invocation import BY_THE_PROBE
+from pinguard.cmake.origins import Origins
+from pinguard.cmake.review import Entry, review
 from pinguard.cmake.saved_survey import SurveyForProbe
-from pinguard.cmake.start import Now, Start
 from pinguard.cmake.unchanged import Quiet, Script
-from pinguard.freshness.snapshot import Snapshot
-from pinguard.freshness.sources import Sources
 from pinguard.pins.baseline import Baseline, has_moved
 
-_CONFIGURES = 3  # one during which the toolchain or a CMake file changed does not count
-
-
-def _take_in_the_configure(folder: Folder, survey: SurveyForProbe, sources: Sources, began: int) -> None:
-    """CMake has generated the build rules by now, which it had not when the configure last asked us."""
-    known = origins.load(folder)._replace(
-        build_folder=sources.build_folder, downloaded=survey.downloaded, own_sub_builds=survey.own_sub_builds
-    )
-    state.save(folder.origins, known.after_a_configure(folder.build_dir, began, survey.key_files))
-    start.forget_old_facts(folder, survey.key_files)
-
-
-def _with_products(folder: Folder, sources: Sources, last: Start) -> Start:
-    began = configure_time.load(folder) or 0
-    again = (name for name in last.written_once | last.products if is_newer(f"{sources.root}/{name}", began))
-    return last._replace(written_once=frozenset(), products=frozenset(again))
-
-
-def _save_digests(folder: Folder, survey: SurveyForProbe, now: Now, last: Start) -> None:
-    known = origins.load(folder)
-    copied = (digest for _, digest in start.Counted(folder, survey.key_files).originals())
-    digests = frozenset((*now.contents.values(), *last.contents.values(), *copied)) - {""}
-    if digests != known.digests:
-        state.save(folder.origins, known._replace(digests=digests))
-
-
-def _look_at_the_sources(folder: Folder, survey: SurveyForProbe, sources: Sources) -> Snapshot | None:
-    """None if the build has to start over."""
-    last, began = start.load(folder), configure_time.of_the_first_since_a_build(folder)
-    if last is None or (began is None and not origins.load(folder).configures):
-        return None
-    if began is not None:
-        _take_in_the_configure(folder, survey, sources, began)
-        last = _with_products(folder, sources, last)
-    now = Now(folder, sources, last.products)
-    changes = now.changes(last, folder, survey.key_files)
-    if began is not None:
-        written = frozenset(name for name in changes if now.was_written_since(name, began))
-        state.save(folder.start, last._replace(written_once=written))
-        files.remove(folder.first_configure_time)
-    if changes:
-        return None
-    _save_digests(folder, survey, now, last)
-    return now.snapshot
+_CONFIGURES = 4  # one during which the toolchain or a CMake file changed does not count
 
 
 def _this_run_of_ninja() -> bytes:
@@ -130,18 +88,46 @@ def _current_survey(folder: Folder) -> Answer | None:
     return None if new and any(map(has_moved, changed)) else new
 
 
-def _own_files(folder: Folder, survey: SurveyForProbe) -> list[str]:
+def _own_files(folder: Folder, survey: SurveyForProbe, look: Look) -> list[str]:
     """Those of pinguard's that a probe goes by, beside what the survey rests on."""
     store = folder.store
-    paths = [folder.survey, *survey.preloads, store.folder, store.list_file, *store.record_files()]
-    if not survey.sources:
-        return paths
-    paths += [folder.start, folder.snapshot, folder.files_read]
-    paths += [os.path.join(folder.guarded_files, name) for name in files.list_folder(folder.guarded_files)]
-    last = start.load(folder)
-    if last is None or last.written_once or last.products:  # each configure must show whether it still writes these
-        paths.append(folder.configure_time)
-    return paths
+    paths = [folder.survey, folder.configure, folder.snapshot, *survey.preloads]
+    if look.last and look.last.products:  # each configure must show whether it still writes these
+        paths.append(folder.began)
+    return [*paths, store.folder, store.list_file, *store.record_files()]
+
+
+def _take_in_the_configure(folder: Folder, survey: SurveyForProbe, known: Origins, began: int) -> Origins:
+    """CMake has generated the build rules by now, which it had not when the configure last asked us."""
+    now = known._replace(layout=survey.layout).after_a_configure(folder.build_dir, began, survey.key_files)
+    if now.rules.keys() != known.rules.keys():
+        files.remove(folder.index)  # which says what steps have read of them
+    state.save(folder.origins, now)
+    files.remove(folder.began)
+    return now
+
+
+def _with_what_steps_read(known: Origins, entries: Iterable[Entry], look: Look) -> Origins:
+    """A step that has failed names no inputs, so a file stays for as long as it exists."""
+    read = {pair for entry in entries for pair in entry.read}
+    paths = {path for path, _ in read}
+    read.update(
+        pair for pair in known.read if pair[0] not in paths and (pair[0] in known.aside or os.path.exists(pair[0]))
+    )
+    digests = {digest for _, digest in read}
+    at_the_start = look.last.listed if look.last else {}
+    had = {*(pair for pair in known.once_had if pair[1] in digests), *at_the_start.items(), *look.contents.items()}
+    return known._replace(read=frozenset(read), once_had=frozenset(had))
+
+
+def _see_to_generated_files(
+    folder: Folder, survey: SurveyForProbe, known: Origins, look: Look, is_configured: bool
+) -> Origins:
+    written = generated.written_by_configures(known) if is_configured else known.written
+    if why := generated.first_change(known, look.contents, written, look.names_read()):
+        read = (path for path, _ in known.read)
+        known = generated.out_of_date(known, why, folder, CMakeOutputs(folder, survey.key_files), read)
+    return generated.make_again(known._replace(contents=look.contents, written=written))
 
 
 def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
@@ -149,23 +135,30 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
     if current is None:
         return False
     survey: SurveyForProbe = current.value
-    if not all(map(os.path.exists, survey.preloads)):
+    known, began = origins.load(folder), state.load(folder.began, int)
+    if began is not None:
+        known = _take_in_the_configure(folder, survey, known, began)
+    look, last_step = Look(folder, survey.sources, known, began), lstat(folder.store.folder)
+    if look.reason_to_start_over() or not known.configures or not all(map(os.path.exists, survey.preloads)):
         return False
-    disk, of_the_sources = Disk(), Watch()
-    if survey.sources:
-        configured = files_read.current(folder, survey.sources, disk)
-        snapshot = _look_at_the_sources(folder, survey, survey.sources)
-        if configured is None or snapshot is None:
-            return False
-        of_the_sources = snapshot.disk.watch()
-    if not review(folder, survey, disk):
+    entries = review(folder, survey, known, look.disk)
+    if entries is None:
         files.remove(folder.store.list_file)  # the configure then begins a new list, and has every step asked for
         return False
-    of_our_own = watch_on(_own_files(folder, survey))
-    watch = joined(current.watch, disk.watch(), of_the_sources, of_our_own)
-    started = configure_time.load(folder) if survey.sources else None
-    quiet = Quiet(_scripts(survey.scripts), survey.chores, started, frozenset(survey.key_files))
-    answers.keep(folder.quiet, quiet, watch)
+    now = generated.with_edits(
+        _with_what_steps_read(known, entries.values(), look), last_step.mtime if last_step else 0
+    )
+    has_an_old_copy = look.has_an_old_copy(now)
+    now = _see_to_generated_files(folder, survey, now, look, is_configured=began is not None)
+    if now != known:
+        state.save(folder.origins, now)
+    if now.since != known.since:
+        watch_on([folder.origins])  # waits until what is generated next gets a later date
+    if has_an_old_copy:
+        return False
+    if not now.aside:
+        watch = joined(current.watch, look.disk.watch(), watch_on(_own_files(folder, survey, look)))
+        answers.keep(folder.quiet, Quiet(_scripts(survey.scripts), survey.chores, frozenset(survey.key_files)), watch)
     survey.chores.do()
     return True
 
@@ -187,6 +180,7 @@ def _configure(folder: Folder, command: list[str]) -> int:
     environment = {
         name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
     }
+    environment[BY_THE_PROBE] = folder.build_dir
     for _ in range(_CONFIGURES):
         folder.request_configure()
         status = process.run(command, environment)

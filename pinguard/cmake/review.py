@@ -21,9 +21,10 @@ from typing import NamedTuple
 from pinguard.base import files, state
 from pinguard.base.disk import Disk, Stat, lstat
 from pinguard.base.folders import SUSPECT
-from pinguard.binaries.facts import ABOUT_HEADERS, UNACCOUNTED
+from pinguard.binaries.facts import OF_A_LISTING, READ
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
+from pinguard.cmake.origins import Origins
 from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.check import FOREIGN, FRESH
 from pinguard.freshness.record import DONE, EMBEDDED, RUNNING, STEP, Record
@@ -38,6 +39,7 @@ class Entry(NamedTuple):
     made_from: frozenset[str]  # the records of its inputs
     embeds: frozenset[str]  # those of the device images in its output
     scratch_files: tuple[str, ...]
+    read: tuple[tuple[str, str], ...] = ()  # as in `Origins`
 
 
 class Index(NamedTuple):
@@ -49,8 +51,8 @@ class Index(NamedTuple):
 
 
 class _Review:
-    def __init__(self, folder: Folder, survey: SurveyForProbe, disk: Disk) -> None:
-        self._folder, self._store, self._survey = folder, folder.store, survey
+    def __init__(self, folder: Folder, survey: SurveyForProbe, known: Origins, disk: Disk) -> None:
+        self._folder, self._store, self._survey, self._known = folder, folder.store, survey, known
         self._outputs = CMakeOutputs(folder, survey.key_files, disk)
         self._not_fresh: set[str] = set()
         self._foreign: list[Record] = []
@@ -59,14 +61,15 @@ class _Review:
         named = (record.output, *record.side_files, *record.inputs)
         from_steps = {file: self._store.path(file.path) for file in record.inputs if file.owner == STEP}
         paths = [sys.intern(file.path) for file in named]  # so that the saved index holds each path once
-        if record.untraced.keys() - {*ABOUT_HEADERS, UNACCOUNTED}:
-            paths.append(self._folder.snapshot)  # it is rewritten whenever any file that may count has changed
+        if not record.untraced.keys().isdisjoint((READ, *OF_A_LISTING)):
+            paths += self._folder.snapshot, self._folder.configure  # one is rewritten whenever such a file has changed
         return Entry(
             own_stat,
             tuple(paths),
             frozenset(from_steps.values()),
             frozenset(name for file, name in from_steps.items() if file.role == EMBEDDED),
             record.scratch_files,
+            tuple((path, file.digest) for file, path in self._known.may_be_made(record.inputs).items()),
         )
 
     def act_on(self, record: Record, own_stat: Stat | None) -> Entry:
@@ -138,20 +141,20 @@ def _read(store: FolderStore, store_id: str, names: Collection[str], known: Cont
     return None if None in due or is_missing or store.id() != store_id else list(filter(None, due))
 
 
-def review(folder: Folder, survey: SurveyForProbe, disk: Disk) -> bool:
-    """False if a record has been lost, so that nobody knows any longer what some output was made from."""
+def review(folder: Folder, survey: SurveyForProbe, known: Origins, disk: Disk) -> Mapping[str, Entry] | None:
+    """None if a record has been lost, so that nobody knows any longer what some output was made from."""
     store, index = folder.store, state.load(folder.index, Index) or Index()
     stats = {path: lstat(path) for path in store.record_files()}
     entries = _unchanged(index, stats, disk) if index.setup_digest == survey.setup_digest else {}
     is_after_a_configure = index.survey_stat != lstat(folder.survey)
     has_the_same_records = index.list_stat == lstat(store.list_file) and len(index.entries) == len(stats)
     if has_the_same_records and len(entries) == len(stats) and not is_after_a_configure:
-        return True
+        return entries
 
     records = _read(store, survey.store_id, stats, known=entries)
     if records is None:
-        return False
-    work = _Review(folder, survey, disk)
+        return None
+    work = _Review(folder, survey, known, disk)
     gone = work.tidy_outputs() if is_after_a_configure else set()
     entries = {name: entry for name, entry in entries.items() if name not in gone}
     for record in records:
@@ -165,4 +168,4 @@ def review(folder: Folder, survey: SurveyForProbe, disk: Disk) -> bool:
     paths = {path for entry in entries.values() for path in entry.paths}
     seen = {path: disk.settled_stat(path) for path in paths}
     state.save(folder.index, Index(survey.setup_digest, lstat(folder.survey), lstat(store.list_file), entries, seen))
-    return True
+    return entries

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pinguard.cmake.origins import Layout
 from pinguard.cmake.unchanged import Chores
 from pinguard.freshness.check import Conditions
 from pinguard.freshness.sources import Sources
@@ -19,6 +20,5 @@ class SurveyForProbe(NamedTuple):
     key_files: dict[str, str]  # the key file of each pinguard_command, by its output
     sources: Sources | None
     preloads: list[str]  # the file that guards each sub-build
-    downloaded: tuple[str, ...]  # the folders of the sub-builds that are third parties'
-    own_sub_builds: tuple[str, ...]  # the build folder of each other one
+    layout: Layout
     chores: Chores

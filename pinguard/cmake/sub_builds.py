@@ -137,11 +137,15 @@ def _start_afresh(one: SubBuild) -> None:
         files.backdate(path)  # `cmake --install` takes two files for the same if their dates are within a second
 
 
-def run_again(one: SubBuild) -> None:
-    if one.can_be_guarded:
-        _start_afresh(one)
+def build_again(one: SubBuild) -> None:
     for path in one.done("build"):
         files.remove(path)
+
+
+def start_over(one: SubBuild) -> None:
+    if one.can_be_guarded:
+        _start_afresh(one)
+    build_again(one)
 
 
 def _objects_installed(one: SubBuild) -> list[str]:

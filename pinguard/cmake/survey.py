@@ -67,8 +67,7 @@ def _demands(scope: Scope, target: Target) -> object:
     # This raises for an unknown platform, feature or artifact.
     scope._replace(platforms=(target.platform,), features=target.features).checked().targets(target.artifact)
     pins = [(pin.name, pin.describe(), pin.accepts, pin.match) for pin in scope.pins.resolve(target).values()]
-    rules = [(one.id, one.key, repr(one.value), one.program, one.needs) for one in scope.pins.rules_for(target)]
-    return pins, scope.pins.provided(target), rules
+    return pins, scope.pins.provided(target), scope.pins.demands_of_rules(target)
 
 
 def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> tuple[plan.Plan, Conditions]:
@@ -117,7 +116,7 @@ def _saved_plan(survey: Survey, declared: Declared, project: CMakeProject, name:
     return CompilePlan(
         stamp=planned.stamp,
         now=survey.conditions[name],
-        sources=project.sources(pins),
+        sources=project.sources_for(pins, declared.target_sets[name].targets),
         baselines=planned.baselines(survey.scope, survey.toolchain),
         pin_headers=shadows.pin_headers(pins, planned, survey.toolchain),
         project_folders=project.folders,
@@ -139,7 +138,6 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
 
     scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
     guarded = [one for one in declared.sub_builds.values() if one.is_guarded]
-    downloaded = [one for one in declared.sub_builds.values() if one.is_downloaded(folder.build_dir)]
     saved = SurveyForProbe(
         setup_digest=survey.setup_digest,
         baselines=baselines,
@@ -147,10 +145,9 @@ def save(survey: Survey, declared: Declared, folder: Folder) -> None:
         conditions=survey.conditions,
         store_id=folder.store.id(),
         key_files=key_files(declared, folder),
-        sources=project.sources(survey.scope.pins),
+        sources=project.sources_of_all(survey.scope.pins),
         preloads=[one.preload for one in guarded],
-        downloaded=tuple(path for one in downloaded for path in (one.source, one.binary, *one.installed)),
-        own_sub_builds=tuple(one.binary for one in declared.sub_builds.values() if one not in downloaded),
+        layout=project.layout(survey.scope.pins),
         chores=Chores(survey.warnings, [path for one in guarded for path in one.done("build")]),
     )
     watch = joined(survey.watch, survey.toolchain.watch(), watch_on([folder.plans, folder.declared]))

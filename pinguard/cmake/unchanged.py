@@ -19,7 +19,7 @@ from typing import NamedTuple
 from pinguard.base import answers, files, process, state
 from pinguard.base.disk import Watch, joined, watch_on
 from pinguard.base.errors import Unreadable
-from pinguard.cmake import configure_time
+from pinguard.cmake import invocation
 from pinguard.cmake.build_folder import Folder
 
 
@@ -52,8 +52,12 @@ class Chores(NamedTuple):
 class Quiet(NamedTuple):
     scripts: list[Script]
     chores: Chores
-    started: int | None  # when the last configure began. None unless the project has `sources`
     command_outputs: frozenset[str]
+
+
+def note_a_configure(folder: Folder, began: int) -> None:
+    if state.load(folder.began, int) is None:
+        state.save(folder.began, began)
 
 
 def _pass_over_repeated_configures(folder: Folder, quiet: Quiet) -> bool:
@@ -61,19 +65,17 @@ def _pass_over_repeated_configures(folder: Folder, quiet: Quiet) -> bool:
 
     Otherwise all that is known of the configure before them holds for them too, and only their time is noted.
     """
-    from pinguard.cmake import origins  # late, because only a project with `sources` has them
-
-    known, began = origins.load(folder), configure_time.of_the_first_since_a_build(folder)
-    if not known.configures:
-        return False
+    began = state.load(folder.began, int)
     if began is None:
-        return configure_time.load(folder) == quiet.started
+        return True
+    from pinguard.cmake import origins  # late, because most builds follow no configure
+
+    known = origins.load(folder)
     now = known.after_a_configure(folder.build_dir, began, quiet.command_outputs)
-    if (now.listed, now.custom_outputs) != (known.listed, known.custom_outputs):
+    if (now.listed, now.rules) != (known.listed, known.rules):
         return False
     state.save(folder.origins, now)
-    state.save(folder.configure_time, quiet.started)
-    files.remove(folder.first_configure_time)
+    files.remove(folder.began)
     return True
 
 
@@ -85,18 +87,22 @@ def finish_if_quiet(folder: Folder) -> bool:
     quiet: Quiet = answer.value
     if any(script.answers_differently() for script in quiet.scripts):
         return False
-    if quiet.started and not _pass_over_repeated_configures(folder, quiet):
+    if not _pass_over_repeated_configures(folder, quiet):
         return False
     quiet.chores.do()
     return True
 
 
-def allow_a_repeat(folder: Folder, watch: Watch, written: list[str]) -> None:
-    """`watch` is the survey's, and `written` are the files that the configure wrote for its commands and sub-builds."""
+def allow_a_repeat(folder: Folder, watch: Watch, written: list[str], named: list[str]) -> None:
+    """`watch` is the survey's, and `written` are the files that the configure wrote for its commands and sub-builds.
+
+    `named` are the variables that the project names.
+    """
     exchanged = (path for verb in ("init", "finish") for path in (folder.request(verb), folder.answer(verb)))
     shared = (folder.run, folder.trigger, folder.survey, folder.toolchain_at_init)
     of_the_configure = watch_on((*exchanged, *shared, folder.store.list_file, *written))
-    answers.keep(folder.may_repeat, folder.build_dir, joined(watch, of_the_configure))
+    key = invocation.current().key(named, folder.build_dir)
+    answers.keep(folder.may_repeat, (named, key), joined(watch, of_the_configure))
 
 
 def begin_a_repeat(folder: Folder, build_dir: str) -> bool:
@@ -104,7 +110,11 @@ def begin_a_repeat(folder: Folder, build_dir: str) -> bool:
 
     `build_dir` is the one that CMake configures. A copy of a build folder has the original's `run`.
     """
-    if not answers.recall(folder.may_repeat) or os.path.realpath(build_dir) != folder.build_dir:
+    answer = answers.recall(folder.may_repeat)
+    if answer is None or os.path.realpath(build_dir) != folder.build_dir:
         return False
-    configure_time.save(folder)
+    named, key = answer.value
+    if key != invocation.current().key(named, folder.build_dir):
+        return False
+    note_a_configure(folder, invocation.began())
     return True

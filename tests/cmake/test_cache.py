@@ -2,18 +2,18 @@
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 
 from pinguard.base.disk import Watch
 from pinguard.base.identity import Identity, Observation
-from pinguard.cmake import cache_moves, cmake_cache
-from pinguard.cmake.cmake_cache import HISTORY, CacheEntry
+from pinguard.cmake import cmake_cache, invocation, settings
+from pinguard.cmake.cmake_cache import CacheEntry
 from pinguard.cmake.declared import Declared
+from pinguard.cmake.invocation import Invocation
+from pinguard.cmake.start_over import Configure
 from pinguard.freshness.reasons import Why, because
 from pinguard.pins.baseline import Baseline
-from pinguard.pins.toolchain import Toolchain
 
 from support import write
 
@@ -57,19 +57,22 @@ class Cache:
             self.entries[name].value.replace(str(self.homes["old"]), "{old}").replace(str(self.homes["new"]), "{new}")
         )
 
-    def begin(self, is_late=False, starts_over=False):
-        declared = Declared(str(self.build), str(self.build.with_name("project")), "", {}, [], {})
-        toolchain = Toolchain({}, known=[Baseline("cann", {}, self.cann, Watch())])
-        start = because(Why.OTHER_SOURCES) if starts_over else None
-        script = cache_moves.script(list(self.entries.values()), declared, self.last, toolchain, is_late, start)
+    def begin(self, is_late=False, starts_over=False, line=None):
+        """With a `line`, the configure is the user's own."""
+        declared = Declared(str(self.build), str(self.build.with_name("project")), "", {}, [], {}, cache=self.last)
+        run = Invocation(["cmake", *(["--regenerate-during-build"] if line is None else line)], dict(os.environ))
+        configure = Configure(
+            list(self.entries.values()), declared, [Baseline("cann", {}, self.cann, Watch())], run, is_late
+        )
+        script = configure.begin(lambda _: because(Why.NO_RECORD) if starts_over or not self.last else None).script
         self.failure = ""
         for command, words in calls(script):
             if command == "unset":
                 self.entries.pop(words[0], None)
             elif command == "set_property":
                 self.entries[words[1]] = self.entries[words[1]]._replace(value=words[-1])
-            elif command == "set" and words[0].startswith("ENV{"):
-                self.variables[words[0][4:-1]] = words[1]
+            elif command == "_pinguard_set_variable":
+                self.variables[words[0]] = words[1]
             elif command == "set":
                 self.entries[words[0]] = CacheEntry(words[0], words[3], words[4], words[1])
             elif words[0] == "FATAL_ERROR":
@@ -79,15 +82,15 @@ class Cache:
         lines = (f"//{one.help}\n{one.name}:{one.type}={one.value}\n" for one in self.entries.values())
         (self.build / "CMakeCache.txt").write_text("".join(lines))
 
-    def configure(self, *lines):
-        """One that ends well, and in which the project sets these entries."""
-        self.begin()
-        for line in lines:
-            self.set(line)
-        self.last = {name: one.value for name, one in self.entries.items() if name != HISTORY}
-        history = cmake_cache.history_in(self.entries.values())
-        settled = history._replace(settled=cmake_cache.digest_of(self.last), token="")
-        self.entries[HISTORY] = self.entries[HISTORY]._replace(value=settled.encode())
+    def configure(self, *lines, line=("-C", "script")):
+        """One of the user's that ends well, and in which the project sets these entries."""
+        self.begin(line=line)
+        for entry in lines:
+            self.set(entry)
+        self.last = {name: one.value for name, one in self.entries.items()}
+        kept = settings.kept_in(list(self.entries.values()))
+        [(_, words)] = calls(kept._replace(left=cmake_cache.digest_of(self.last), token="").saving())
+        self.entries[settings.ENTRY] = self.entries[settings.ENTRY]._replace(value=words[1])
         self.save()
 
     def move(self, **options):
@@ -102,7 +105,7 @@ class Cache:
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    for name in cache_moves._watched_variables():
+    for name in invocation.precious(os.environ, ()).keys() - {"PATH"}:
         monkeypatch.delenv(name)
     return Cache(tmp_path)
 
@@ -112,7 +115,7 @@ def name_of(line):
 
 
 @pytest.mark.parametrize(
-    ("line", "after_a_move", "after_a_start"),
+    ("line", "after_a_late_move", "after_a_start"),
     [
         ("ASCENDCL:FILEPATH={old}/lib64/libascendcl.so", GONE, GONE),
         ("ZLIB:FILEPATH=/usr/lib/libz.so", GONE, GONE),
@@ -123,22 +126,24 @@ def name_of(line):
         ("p_SOURCE_DIR:STATIC=/project", "/project", "/project"),
         ("Pinguard_DIR:PATH=/hooks", "/hooks", "/hooks"),
         ("PINGUARD_PYTHON:FILEPATH=/python", "/python", "/python"),
-        ("CMAKE_AR:FILEPATH=/usr/bin/ar", "/usr/bin/ar", "/usr/bin/ar"),
-        ("CMAKE_AR:FILEPATH={old}/bin/ar", GONE, "{old}/bin/ar"),
-        ("CMAKE_AR:FILEPATH={old}-tools/ar", "{old}-tools/ar", "{old}-tools/ar"),
+        ("CMAKE_HOME_DIRECTORY:INTERNAL=/project", "/project", "/project"),
+        ("CMAKE_MAKE_PROGRAM:FILEPATH=/bin/ninja", "/bin/ninja", "/bin/ninja"),
+        ("CMAKE_AR:FILEPATH=/usr/bin/ar", "/usr/bin/ar", GONE),
+        ("CMAKE_AR:FILEPATH={old}/bin/ar", GONE, GONE),
+        ("CMAKE_AR:FILEPATH={old}-tools/ar", "{old}-tools/ar", GONE),
         ("CMAKE_CXX_FLAGS:STRING=-O2", "-O2", GONE),
         ("CMAKE_CXX_FLAGS:STRING=-O2 -I{old}/include", GONE, GONE),
         ("CMAKE_CXX_FLAGS:STRING=-isystem{old}/include", GONE, GONE),
-        ("CMAKE_CXX_COMPILER:STRING=/usr/bin/c++", "/usr/bin/c++", "/usr/bin/c++"),
+        ("CMAKE_CXX_COMPILER:STRING=/usr/bin/c++", "/usr/bin/c++", GONE),
     ],
 )
 @pytest.mark.parametrize("event", ["move", "start"])
-def test_what_the_project_or_cmake_has_set(cache, event, line, after_a_move, after_a_start):
+def test_what_the_project_or_cmake_has_set(cache, event, line, after_a_late_move, after_a_start):
     cache.configure(line)
     cache.configure()
     assert cache.value(name_of(line)) == line.partition("=")[2]
-    cache.move() if event == "move" else cache.begin(starts_over=True)
-    assert (cache.value(name_of(line)), cache.failure) == (after_a_move if event == "move" else after_a_start, "")
+    cache.move(is_late=True) if event == "move" else cache.begin(starts_over=True)
+    assert (cache.value(name_of(line)), cache.failure) == (after_a_late_move if event == "move" else after_a_start, "")
 
 
 def with_the_first_configure(cache):
@@ -148,7 +153,7 @@ def with_the_first_configure(cache):
 
 def with_a_later_one(cache):
     cache.configure("MINE:STRING=mine")
-    cache.set("MINE:STRING=mine", COMMAND_LINE)
+    cache.configure(line=["-D", "MINE:STRING=mine"])
 
 
 def in_an_editor(cache):
@@ -239,7 +244,6 @@ def test_a_users_value_that_points_into_the_old_toolkit_is_refused_until_it_is_c
         ("CMAKE_ASC_COMPILER:FILEPATH=/removed/bin/bisheng", "{new}/bin/bisheng"),
         ("CMAKE_CXX_COMPILER_ARG1:STRING= {old}/bin/bisheng -m64", " {new}/bin/bisheng -m64"),
         ("CMAKE_CXX_COMPILER:FILEPATH={old}/tools/hcc/bin/cross-g++", "{new}/tools/hcc/bin/cross-g++"),
-        ("CMAKE_CXX_COMPILER:FILEPATH=/usr/bin/g++", "/usr/bin/g++"),
     ],
 )
 @pytest.mark.parametrize("is_given", [False, True])
@@ -292,15 +296,34 @@ def test_a_path_from_before_pinguard_outlives_a_later_move_unless_it_lies_in_a_p
     assert (cache.value("TOOL"), cache.value("ASCENDCL"), cache.failure) == ("/bin/cat", GONE, "")
 
 
-@pytest.mark.parametrize("was_disturbed", [False, True])
-def test_the_lookups_of_a_failed_configure_go_if_the_toolchain_may_have_moved_during_it(cache, was_disturbed):
+def test_the_lookups_of_a_failed_configure_go(cache):
+    cache.configure()
     cache.begin()
     cache.set("LOOKUP:INTERNAL=1")
     cache.save()
-    if was_disturbed:
-        Path(cache.build, "CMakeFiles/pinguard/toolchain-at-init").unlink()
     cache.begin()
-    assert (cache.value("LOOKUP") is GONE) == was_disturbed
+    assert cache.value("LOOKUP") is GONE
+
+
+@pytest.mark.parametrize(
+    ("line", "stays"),
+    [
+        (["-DPINGUARD_EXACT=ON"], False),
+        (["-D", "PINGUARD_EXACT:BOOL=1", "-DOTHER=-DMINE=1"], False),
+        (["-DPINGUARD_EXACT=ON", "-DMINE=1"], True),
+        (["-DPINGUARD_EXACT=OFF"], True),
+        ([], True),
+        (None, True),
+    ],
+    ids=str,
+)
+def test_what_an_exact_line_drops(cache, line, stays):
+    for entry in ("MINE:STRING=1", "SCRIPTED:STRING=1", "PINGUARD_EXACT:BOOL=ON"):
+        cache.set(entry)
+    cache.configure(line=["-DMINE=1", "-DPINGUARD_EXACT=ON", "-Cscript"])
+    cache.set(f"PINGUARD_EXACT:BOOL={'OFF' if line == ['-DPINGUARD_EXACT=OFF'] else 'ON'}")
+    cache.begin(line=line, starts_over=True)
+    assert ("MINE" in cache.entries, cache.value("SCRIPTED")) == (stays, "1")
 
 
 def test_a_start_takes_back_what_the_project_forced_into_an_entry_of_the_users(cache):
@@ -325,11 +348,16 @@ def test_a_start_after_project_leaves_cmakes_settings(cache):
         ({}, {"LDFLAGS": "-s"}, {"LDFLAGS": ""}),
         ({"CMAKE_BUILD_TYPE": "Debug"}, {}, {"CMAKE_BUILD_TYPE": "Debug"}),
         ({"MAKEFLAGS": "-j2"}, {}, {}),
+        ({"CMAKE_TOKEN": "x", "CMAKE_URL": "https://me:x@host"}, {"CMAKE_API_KEY": "y"}, {}),
         ({"CXXFLAGS": "-I{old}/include"}, {}, {}),
+        ({"CXXFLAGS": "-O2 -isystem {old}/include -g"}, {}, {"CXXFLAGS": "-O2 -g"}),
+        ({"CMAKE_PREFIX_PATH": "/sdk:{old}"}, {}, {"CMAKE_PREFIX_PATH": "/sdk"}),
+        ({"CMAKE_PREFIX_PATH": "{old}"}, {"CMAKE_PREFIX_PATH": "{new}"}, {}),
+        ({"PATH": "/conda:{old}/bin"}, {"PATH": "/bin"}, {"PATH": "/conda:/bin"}),
     ],
     ids=str,
 )
-def test_a_start_has_the_variables_of_the_first_configure(cache, monkeypatch, first, now, restored):
+def test_a_start_has_the_variables_of_the_users_configure(cache, monkeypatch, first, now, restored):
     for variables, work in ((first, cache.configure), (now, lambda: cache.move(starts_over=True))):
         with monkeypatch.context() as patch:
             for name, value in variables.items():

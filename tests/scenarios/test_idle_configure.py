@@ -53,7 +53,7 @@ def test_the_probe_reads_no_record_after_a_configure_that_changed_nothing(site, 
 def test_a_file_that_a_repeated_configure_writes_is_the_configures(site):
     """No step had read it, so that build's probe had nothing else to do."""
     site.pin(head=SOURCES)
-    write("tools/generator.py", "")
+    write("tools/unread.h", "")
     site.one_library("""
         file(WRITE ${CMAKE_BINARY_DIR}/written.cpp "int written;")
         add_library(later SHARED EXCLUDE_FROM_ALL ${CMAKE_BINARY_DIR}/written.cpp)
@@ -64,7 +64,7 @@ def test_a_file_that_a_repeated_configure_writes_is_the_configures(site):
         site.configure()
         folder.build()
     folder.build("--target", "later")
-    write("tools/generator.py", "# would count if a command had generated written.cpp\n")
+    write("tools/unread.h", "// would count if a command had generated written.cpp\n")
     assert codes(site.guard().verify(folder.path / "liblater.so")) == set()
 
 

@@ -170,7 +170,7 @@ def test_what_cannot_reach_the_code_rejects_nothing_and_starts_nothing(project, 
     write("src/k.cpp", "#include <tile.h>\n#include <written.h>\n" + RETURNS_TILE)
     write(".gitignore", "*.local\nscratch/\n")
     project.pin(head=SOURCES.replace("]", ', "!src/*.csv"]'))
-    names = ["src/unread.h", "tests/test.py", "tests/test.cpp", "src/README.md", "src/plot.png", "src/run.log"]
+    names = ["src/unread.h", "tests/test.cpp", "src/README.md", "src/plot.png", "src/run.log"]
     names += ["src/.k.cpp.swp", "src/k.cpp~", "src/__pycache__/x.py", "src/my.local", "src/scratch/a.cpp", "src/t.csv"]
     for name in names:
         write(name, "before")
@@ -178,11 +178,9 @@ def test_what_cannot_reach_the_code_rejects_nothing_and_starts_nothing(project, 
     project.cmake("set(CMAKE_UNITY_BUILD ON)\n" + configured + LIBRARY + FROM_THE_BUILD)
     run("git", "init", "-q")
     folder = project.built(tools=both_generators)
-    for name in (*names, "src/new.json", "src/scratch/b.cpp"):
+    for name in (*names, "src/scratch/b.cpp"):
         write(name, "after")
     assert not complaints(project, folder.runtime) and folder.rebuilt() == set()
-    write("src/new.json", "edited, but it came after the link")
-    assert not complaints(project, folder.runtime) and "starts over" not in folder.build().text
 
 
 def test_the_message_for_an_untraced_file_says_how_to_leave_it_out(project):

@@ -1,0 +1,107 @@
+"""The CMake that has called us: its command line, its variables, and when it began.
+
+A configure is the user's own, or else the build's. The user's says what is wanted. The build's may run in any shell, so
+it is given the variables that the user's had. Those are *precious*, as autoconf calls them: the ones that CMake
+documents or the project's CMake files name, and PATH.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from pinguard.base import process
+from pinguard.base.errors import Unreadable
+
+BY_THE_PROBE = "PINGUARD_CONFIGURES"  # the variable that names the build folder which the probe configures
+
+_DOCUMENTED = re.compile(
+    r"PATH|CMAKE_\w+|PKG_CONFIG\w*|[A-Z_]*FLAGS|CC|CXX|FC|RC|ASM\w*|OBJC(XX)?|(CUDA|HIP)(HOST)?CXX|CUDAARCHS"
+    r"|SDKROOT|MACOSX_DEPLOYMENT_TARGET"
+)
+_OF_ONE_RUN = re.compile(
+    r"M(AKE)?FLAGS|MAKELEVEL|CMAKE_BUILD_PARALLEL_LEVEL|PWD|TE?MP(DIR)?|DESTDIR|(?i:_?pinguard_\w*)"
+)
+_SECRET = re.compile(
+    r"(?i)TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|(API|ACCESS)KEY|(^|_)(KEY|PASS|PAT|PWD|AUTH|AK|SK)(_|$)"
+)
+_PASSWORD_IN_A_URL = re.compile(r"://[^/\s]*@")
+
+
+class Invocation(NamedTuple):
+    words: list[str]  # the program comes first. Empty if the system does not tell
+    environment: Mapping[str, str]  # before the project has changed it, where the system tells
+
+    def is_the_builds(self, build_dir: str) -> bool:
+        if {"--regenerate-during-build", "--check-build-system"}.intersection(self.words):
+            return True
+        is_ninjas_of_3_16 = [word[:3] for word in self.words[1:]] == ["-S/", "-B/"]
+        folder = self.environment.get("PWD" if is_ninjas_of_3_16 else BY_THE_PROBE)
+        return bool(folder) and os.path.realpath(folder or "") == os.path.realpath(build_dir)
+
+    def values(self, option: str) -> list[str]:
+        """Each that the option has, in the same word or in the next."""
+        pairs = zip(self.words[1:], (*self.words[2:], ""))
+        return [
+            word.removeprefix(option).removeprefix("=") or following
+            for word, following in pairs
+            if word.startswith(option)
+        ]
+
+    def key(self, named: Collection[str], build_dir: str) -> str:
+        """Differs between two that could give different settings."""
+        from pinguard.base.digest import digest  # late, because every build imports this module
+
+        return digest(
+            ascii((self.words, self.is_the_builds(build_dir), sorted(precious(self.environment, named).items())))
+        )
+
+
+def _of_the_parent(name: str) -> list[str]:
+    with open(f"/proc/{os.getppid()}/{name}", "rb") as stream:
+        return os.fsdecode(stream.read()).split("\0")[:-1]
+
+
+def current() -> Invocation:
+    try:
+        words, variables = _of_the_parent("cmdline"), dict(one.partition("=")[::2] for one in _of_the_parent("environ"))
+    except OSError:
+        try:
+            words = os.fsdecode(process.ask(["ps", "-ww", "-o", "args=", "-p", str(os.getppid())])[1]).split()
+        except Unreadable:
+            words = []
+        return Invocation(words, dict(os.environ))
+    # A preset's variables are set only once CMake runs.
+    return Invocation(words, dict(os.environ) if Invocation(words, {}).values("--preset") else variables)
+
+
+def began() -> int:
+    """CMake read the top CMakeLists.txt before it ran us. Without /proc, that first moment goes unwatched."""
+    try:
+        ticks = process.origin(os.getppid()).started + 1
+        return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) + ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    except OSError:
+        return time.time_ns()
+
+
+def precious(environment: Mapping[str, str], named: Collection[str]) -> dict[str, str]:
+    """`named` are the variables that the project's CMake files name."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if name in named or _DOCUMENTED.fullmatch(name)
+        if not (_OF_ONE_RUN.fullmatch(name) or _SECRET.search(name) or _PASSWORD_IN_A_URL.search(value))
+    }
+
+
+def named_in(text: str, environment: Mapping[str, str]) -> set[str]:
+    """The variables that a CMake file may read."""
+    names = set(re.findall(r"\bENV(?:\{|\s+)(\w+)", text))
+    for package in re.findall(r"(?i)\bfind_(?:package|dependency)\s*\(\s*([\w-]+)", text):
+        names.update((f"{package}_DIR", f"{package}_ROOT", f"{package.upper()}_ROOT"))
+    if "ENV{${" in text:  # it reads a variable whose name it has in another
+        names.update(environment.keys() & set(re.findall(r"\w+", text)))
+    return names

@@ -1,0 +1,236 @@
+"""What the user has asked of a build folder: cache entries, variables and a preset.
+
+With these, a configure can give what it would give in a new folder. So nothing has to be known of any other entry of
+the cache. They are kept in the cache itself, and so are saved exactly when the entries that they describe are.
+
+An entry is the user's if the command line names it, or if it has changed since the last configure ended.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from pinguard.base import files
+from pinguard.base.digest import digest
+from pinguard.base.disk import Disk
+from pinguard.base.errors import Unreadable
+from pinguard.base.identity import Identity
+from pinguard.cmake import cmake_cache, invocation
+from pinguard.cmake.cmake_cache import CacheEntry, OldToolkit, Place
+from pinguard.cmake.declared import Declared
+from pinguard.cmake.invocation import Invocation
+from pinguard.cmake.protocol import call
+from pinguard.pins import kinds
+
+ENTRY = "_PINGUARD_MEMORY"
+EXACT = "PINGUARD_EXACT"
+_COMMAND_LINE = "No help, variable specified on the command line."
+_OTHER_WAYS_TO_GIVE = ("-C", "--preset", "--toolchain", "--install-prefix")
+
+
+class Settings(NamedTuple):
+    given: dict[str, str] = {}  # the user's entries, as they were before any set(... FORCE) of the project
+    defined: list[str] = []  # those among them that a -D gave
+    variables: dict[str, str] = {}
+    named: list[str] = []  # the variables that the project's CMake files name, whether or not they are set
+    preset: str = ""
+    preset_digest: str = ""
+    of_the_preset: list[str] = []  # the entries that it gave
+    early: list[str] = []  # the entries that the project makes before it calls pinguard_init
+    early_digest: str = ""  # of the lines that come before that call
+    toolchain_file: str = ""  # a digest
+    toolchain: dict[str, Place] = {}  # the pins, as they were when the cache's results were found
+    start: str = ""  # is new each time that the build starts over
+    token: str = ""  # of a configure that has not ended well, or has not seen one toolchain throughout
+    left: str = ""  # the digest of `Declared.cache`, if the configure that saved this cache wrote that
+
+    def saving(self) -> str:
+        text = json.dumps(self._asdict(), sort_keys=True)
+        return call("set", ENTRY, text, "CACHE", "INTERNAL", "What pinguard needs to start over")
+
+    def of_the_pins(self) -> set[str]:
+        """The variables that locate a pin."""
+        return {variable for name in self.toolchain for variable in kinds.of(name).variables(name)}
+
+    def command(self) -> str:
+        """For the record of the configure. pip has another PATH each time, and a pin's move is noticed as such."""
+        left_out = {"PATH", EXACT, *self.of_the_pins()}
+        pairs = [
+            sorted(pair for pair in one.items() if pair[0] not in left_out) for one in (self.given, self.variables)
+        ]
+        return digest(ascii((pairs, self.start)))
+
+    def with_names_from(self, cmake_files: Iterable[str], environment: Mapping[str, str]) -> Settings:
+        """At the end of a configure, which has read these files."""
+        texts = (files.read_listing(path, missing_ok=True) for path in cmake_files)
+        new = {name for text in texts for name in invocation.named_in(text, environment)}.difference(self.named)
+        values = {name: value for name, value in invocation.precious(environment, new).items() if name in new and value}
+        return self._replace(named=sorted({*self.named, *new}), variables={**values, **self.variables})
+
+
+def _outside_the_pins(entry: CacheEntry, toolchain: Mapping[str, Place]) -> bool:
+    homes = (path for _, paths in toolchain.values() for path in paths)
+    return os.path.isabs(entry.value) and not any(files.is_under(os.path.realpath(entry.value), one) for one in homes)
+
+
+def _of_an_earlier_release(data: dict[str, Any], toolchain: dict[str, Place], cached: list[CacheEntry]) -> Settings:
+    """It kept no PATH, so its compilers and what it has found outside the pins cannot be looked up again."""
+    users = {*data["users"], *data.get("from_variables", ())}
+    found = (one for one in cached if one.type.endswith("PATH") and _outside_the_pins(one, toolchain))
+    kept = (*found, *(one for one in cached if one.name in users or cmake_cache.is_a_compiler(one)))
+    return Settings(
+        given={one.name: data.get("given", {}).get(one.name, one.value) for one in kept},
+        defined=data["users"],
+        variables=invocation.precious(data.get("variables") or {}, data.get("variables") or ()),
+        toolchain=toolchain,
+        left=data.get("settled", ""),
+    )
+
+
+def kept_in(cached: list[CacheEntry]) -> Settings | None:
+    try:
+        data = json.loads(next((entry.value for entry in cached if entry.name == ENTRY), ""))
+        toolchain = {name: Place(list(Identity(*one)), paths) for name, (one, paths) in data["toolchain"].items()}
+        if "users" in data:
+            return _of_an_earlier_release(data, toolchain, cached)
+        return Settings(**data)._replace(toolchain=toolchain)
+    except (ValueError, TypeError, AttributeError, KeyError):
+        return None
+
+
+def adopted(saved: list[CacheEntry], toolchain: Mapping[str, Place], old: OldToolkit) -> Settings:
+    """For a cache that is older than pinguard. Any entry may be the user's, but for a path into a toolkit."""
+    given, early = {}, []
+    for entry in filter(cmake_cache.is_for_users, saved):
+        is_found = entry.type.endswith("PATH") and entry.help != _COMMAND_LINE
+        if not is_found or (_outside_the_pins(entry, toolchain) and not old.holds(entry.value)):
+            given[entry.name] = entry.value
+        elif os.path.isabs(entry.value):
+            early.append(entry.name)  # so it stays until its toolkit moves
+    return Settings(given, early=early)
+
+
+# Presets
+
+
+def preset_files(path: str, seen: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """Adds to `seen` the file, if it exists, and those that it includes, each with its configure presets."""
+    try:
+        data = json.loads(files.read_listing(path).removeprefix("\ufeff"))
+        seen[path] = list(data.get("configurePresets", ()))
+        for name in data.get("include", ()):
+            name = re.sub(r"\$penv\{(\w+)\}", lambda match: os.environ.get(match[1], ""), name)
+            other = os.path.normpath(os.path.join(os.path.dirname(path), re.sub(r"^\$\{\w+Dir\}/", "", name)))
+            if other not in seen:
+                preset_files(other, seen)
+    except (Unreadable, ValueError, TypeError, AttributeError):
+        pass  # then its presets count as edited, and CMake will say what is wrong with it
+    return seen
+
+
+def all_preset_files(source_dir: str) -> dict[str, list[Any]]:
+    return preset_files(f"{source_dir}/CMakeUserPresets.json", preset_files(f"{source_dir}/CMakePresets.json", {}))
+
+
+def read_preset(name: str, source_dir: str) -> tuple[str, list[str]]:
+    """A digest of what the preset and those that it inherits set, and the names of their cache entries."""
+    presets = {
+        one.get("name"): one for some in all_preset_files(source_dir).values() for one in some if isinstance(one, dict)
+    }
+    chain = [name]
+    for link in chain:
+        parents = presets.get(link, {}).get("inherits", [])
+        chain += (one for one in ([parents] if isinstance(parents, str) else parents) if one not in chain)
+    keys = ("cacheVariables", "environment", "toolchainFile", "installDir")
+    values = [[presets.get(link, {}).get(key) for key in keys] for link in chain]
+    names = {entry for entries, *_ in values for entry in entries or ()}
+    names.update("CMAKE_TOOLCHAIN_FILE" for _, _, toolchain_file, _ in values if toolchain_file)
+    return digest(json.dumps(values, sort_keys=True)), sorted(names)
+
+
+# What has come since the last configure
+
+
+def _failing_again(settings: Settings, saved: list[CacheEntry], declared: Declared) -> dict[str, str]:
+    """A configure that fails does not tell us what it has cached. So it is done once more, in a folder of its own."""
+    cache = {entry.name: entry.value for entry in saved}
+    given = {**{name: value for name, value in cache.items() if name.startswith(cmake_cache.OURS)}, **settings.given}
+    with tempfile.TemporaryDirectory(dir=os.path.join(declared.build_dir, "CMakeFiles")) as scratch:
+        command = [cache["CMAKE_COMMAND"], "-S", declared.source_dir, "-B", scratch, "-G", cache["CMAKE_GENERATOR"]]
+        command += (f"-D{name}={value}" for name, value in given.items() if name != ENTRY)
+        subprocess.run(command, env={**os.environ, **settings.variables}, capture_output=True, check=False)
+        return {one.name: one.value.replace(scratch, declared.build_dir) for one in cmake_cache.saved(scratch)}
+
+
+def edited(settings: Settings, saved: list[CacheEntry], declared: Declared, by_ccmake: bool = False) -> set[str]:
+    """The entries that someone has changed in CMakeCache.txt since the last configure."""
+    last = declared.cache
+    differing = [
+        one
+        for one in filter(cmake_cache.is_for_users, saved)
+        if one.value != last.get(one.name, "\0").partition("\n")[0]
+    ]
+    if settings.left == cmake_cache.digest_of(last):
+        return {entry.name for entry in differing}
+    disk = Disk()
+    cache, mark = (
+        disk.stat(f"{declared.build_dir}/{name}") for name in (cmake_cache.FILE_NAME, "CMakeFiles/cmake.check_cache")
+    )
+    if not (differing and (by_ccmake or (cache and mark and cache.mtime > mark.mtime))):  # CMake writes the mark last
+        return set()
+    again = _failing_again(settings, saved, declared)
+    return {entry.name for entry in differing if again.get(entry.name) != entry.value}
+
+
+def with_this_line(
+    settings: Settings, cached: list[CacheEntry], run: Invocation, source_dir: str
+) -> tuple[Settings, set[str]]:
+    """Also returns the entries that an earlier line or preset gave, and that this one takes back."""
+    defined, taken_back = {re.split("[:=]", word)[0] for word in run.values("-D")}, set()
+    of_the_preset: list[str] = []
+    for name in run.values("--preset"):
+        preset_digest, of_the_preset = read_preset(name, source_dir)
+        taken_back = set(settings.of_the_preset).difference(settings.defined)
+        settings = settings._replace(preset=name, preset_digest=preset_digest, of_the_preset=of_the_preset)
+    values = {entry.name: entry.value for entry in cached}
+    on_the_line = values.keys() & {*defined, *of_the_preset}
+    if EXACT in on_the_line and values[EXACT].upper() in ("1", "ON", "YES", "TRUE", "Y"):
+        taken_back = {*settings.defined, *settings.of_the_preset}
+        if not run.values("--preset"):
+            settings = settings._replace(preset="", of_the_preset=[])
+    taken_back = {name for name in values.keys() & taken_back - on_the_line if not name.startswith(cmake_cache.OURS)}
+    given = {name: value for name, value in settings.given.items() if name in values and name not in taken_back}
+    given.update((name, values[name]) for name in on_the_line)
+    defined, early = given.keys() & {*settings.defined, *defined}, set(settings.early) - given.keys() - taken_back
+    return settings._replace(given=given, defined=sorted(defined), early=sorted(early)), taken_back
+
+
+def _is_given(entry: CacheEntry, run: Invocation, is_late: bool) -> bool:
+    """For an entry that is new when pinguard_init is called, and that no -D names."""
+    if entry.help == _COMMAND_LINE or entry.name == "CMAKE_TOOLCHAIN_FILE":
+        return True
+    if not run.words or any(map(run.values, _OTHER_WAYS_TO_GIVE)):
+        is_a_result = entry.type == "INTERNAL" and not entry.name.startswith(("CMAKE_", *cmake_cache.OURS))
+        is_a_lookup = is_late and entry.type in ("INTERNAL", "PATH", "FILEPATH")
+        return (cmake_cache.is_for_users(entry) or is_a_result) and not is_a_lookup
+    # The lines before the call cannot be given a variable back. A path may be the toolchain's.
+    is_a_variables = bool(entry.value) and "/" not in entry.value and entry.value in run.environment.values()
+    return is_a_variables and cmake_cache.is_for_users(entry) and not entry.name.startswith("CMAKE_")
+
+
+def with_new_entries(
+    settings: Settings, cached: list[CacheEntry], saved: list[CacheEntry], run: Invocation, is_late: bool
+) -> Settings:
+    """Those that have come with this configure: from a script of -C, say, or from the project's first lines."""
+    before = {entry.name: entry.value for entry in saved}
+    new = [entry for entry in cached if before.get(entry.name) != entry.value.partition("\n")[0]]
+    given = {**settings.given, **{entry.name: entry.value for entry in new if _is_given(entry, run, is_late)}}
+    others = (*cmake_cache.OURS, *(("CMAKE_",) if is_late else ()))
+    early = (entry.name for entry in new if cmake_cache.is_for_users(entry) and not entry.name.startswith(others))
+    return settings._replace(given=given, early=sorted({*settings.early, *early} - given.keys()))

@@ -1,0 +1,344 @@
+"""A CMake build that starts over gives what the user's own configure would give in a new folder, and does no harm."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from pinguard import build
+
+import standin
+from support import Folder, Tools, exhaustive, run, write
+
+LIBRARY = """
+add_library(host_runtime SHARED src/k.cpp)
+pinguard_target(host_runtime)
+target_include_directories(host_runtime PRIVATE ${CMAKE_BINARY_DIR})
+"""
+DEFINE = "target_compile_definitions(host_runtime PRIVATE TILE=${TILE})\n"
+SOURCES = 'sources = ["src", "tools"]'
+
+
+def returns(expression, *headers):
+    includes = "".join(f'#include "{name}"\n' for name in headers)
+    write("src/k.cpp", f'{includes}extern "C" int value() {{ return {expression}; }}\n')
+
+
+def value(site, folder):
+    """What the library returns, which must pass."""
+    site.guard().require(folder.runtime)
+    return standin.call(folder.runtime, "value")[0]
+
+
+def add_a_line():
+    write("CMakeLists.txt", Path("CMakeLists.txt").read_text() + "\nset(UNRELATED 1)\n")
+
+
+def replace(path, old, new):
+    assert old in Path(path).read_text()
+    write(path, Path(path).read_text().replace(old, new))
+
+
+def rule(output, command, more=""):
+    """A plain custom command, which the library waits for."""
+    name = re.sub(r"\W", "_", output)
+    return f"""
+        add_custom_command(OUTPUT {output} COMMAND {command} {more} VERBATIM)
+        add_custom_target({name} DEPENDS {output})
+        add_dependencies(host_runtime {name})
+    """
+
+
+# Variables
+
+
+def test_a_build_in_another_shell_keeps_the_sdk_the_switch_the_tool_and_the_flags(site, every_cmake):
+    for name, number in (("one", 1), ("two", 2)):
+        write(site.top / name / "include/sdk.h", f"#define SDK {number}\n")
+    write(site.top / "conda/bin/a-tool", "#!/bin/sh\n", executable=True)
+    returns("SDK * 1000 + FAST * 100 + SLOW * 10 + FLAG", "sdk.h")
+    write(
+        "cmake/lookups.cmake",
+        """
+        find_path(SDK_INCLUDE sdk.h HINTS $ENV{SDK}/include)
+        find_program(TOOL a-tool)
+        if(NOT TOOL)
+          message(FATAL_ERROR "no tool")
+        endif()
+        foreach(name FAST SLOW)
+          set(${name} 0)
+        endforeach()
+        if(DEFINED ENV{USE_FAST})
+          set(IS_FAST 1 CACHE STRING "")
+        endif()
+        if(IS_FAST AND DEFINED ENV{MY_TOKEN})
+          set(FAST 1)
+        endif()
+        if(DEFINED ENV{USE_SLOW})
+          set(SLOW 1)
+        endif()
+        include_directories(${SDK_INCLUDE})
+        add_definitions(-DFAST=${FAST} -DSLOW=${SLOW})
+        """,
+    )
+    site.cmake("include(cmake/lookups.cmake)" + LIBRARY)
+    site.env.setenv("MY_TOKEN", "a-secret")
+    with site.env.context() as shell:
+        for name, text in {"SDK": site.top / "one", "USE_FAST": 1, "CXXFLAGS": "-DFLAG=1", "OTHER": "private"}.items():
+            shell.setenv(name, str(text))
+        shell.setenv("PATH", f"{site.top}/conda/bin", prepend=":")
+        folder = site.configure(tools=every_cmake)
+    for name, text in {"SDK": site.top / "two", "USE_SLOW": 1, "CXXFLAGS": "-DFLAG=2"}.items():
+        site.env.setenv(name, str(text))
+    for change in (add_a_line, site.move_isa):
+        change()
+        assert "starts over" in folder.build().text and value(site, folder) == 1101
+    kept = b"".join(path.read_bytes() for path in folder.path.rglob("*") if path.is_file())
+    assert b"a-secret" not in kept and b"private" not in kept.replace(b"private:", b"")
+
+    site.env.setenv("USE_FAST", "")  # the user's own configure renews what it has, and forgets an empty one
+    assert value(site, site.built(tools=every_cmake)) == 2012
+
+
+@pytest.mark.exhaustive
+def test_a_variable_loses_what_points_into_a_cann_that_has_moved(site):
+    old, new = site.top / "cann-9.0.0", site.top / "cann-9.1.0"
+    returns("ACL_VALUE + FLAG", "acl/acl.h")
+    site.cmake(LIBRARY + "include_directories(${PINGUARD_CANN_ROOT}/include)")
+    site.env.setenv("ASCEND_HOME_PATH", str(old))
+    with site.env.context() as shell:
+        shell.setenv("CXXFLAGS", f"-I {old}/include -DFLAG=1")
+        folder = site.built()
+    site.env.setenv("ASCEND_HOME_PATH", str(new))
+    folder.build()
+    assert value(site, folder) == 911
+
+
+# Entries
+
+
+@pytest.mark.exhaustive
+def test_an_entry_that_is_mended_after_a_failed_configure_stays_and_a_default_still_follows(site, both_generators):
+    returns("TILE")
+    needs = 'set(TILE 1 CACHE STRING "")\nset(MODE bad CACHE STRING "")\n'
+    needs += "if(MODE STREQUAL bad)\nmessage(FATAL_ERROR no)\nendif()"
+    site.cmake(needs + LIBRARY + DEFINE)
+    folder = site.configure(tools=both_generators, status="fail")
+    replace(folder.path / "CMakeCache.txt", "MODE:STRING=bad", "MODE:STRING=good")
+    assert value(site, site.built(tools=both_generators)) == 1
+    replace("CMakeLists.txt", "TILE 1", "TILE 2")
+    folder.build()
+    assert (value(site, folder), folder.cache("MODE")) == (2, "good")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("is_early", [False, True])
+def test_the_projects_default_for_a_search_path_follows_its_edit(site, both_generators, is_early):
+    for number in (1, 2):
+        write(site.top / f"sdk{number}/include/sdk.h", f"#define SDK {number}\n")
+    returns("SDK", "sdk.h")
+    default = f'set(CMAKE_PREFIX_PATH {site.top}/sdk1 CACHE PATH "")\n'
+    site.cmake("find_path(SDK sdk.h)\ninclude_directories(${SDK})" + LIBRARY)
+    place = "find_package(Pinguard" if is_early else "project("
+    replace("CMakeLists.txt", place, default + place)
+    folder = site.built(tools=both_generators)
+    replace("CMakeLists.txt", "sdk1", "sdk2")
+    folder.build()
+    assert value(site, folder) == 2
+
+
+def compilers(site):
+    for number in (1, 2):
+        write(site.top / f"c++{number}", f'#!/bin/sh\nexec c++ -DTILE={number} "$@"\n', executable=True)
+    returns("TILE")
+    site.cmake(LIBRARY)
+    return write(site.top / "toolchain.cmake", f"set(CMAKE_CXX_COMPILER {site.top}/c++1)\n")
+
+
+@pytest.mark.exhaustive
+def test_the_compiler_of_a_toolchain_file_follows_its_edit(site, every_cmake):
+    toolchain = compilers(site)
+    folder = site.built(f"-DCMAKE_TOOLCHAIN_FILE={toolchain}", "-DMINE=1", tools=every_cmake)
+    replace(toolchain, "c++1", "c++2")
+    folder.build()
+    assert (value(site, folder), folder.cache("MINE")) == (2, "1")
+
+
+@pytest.mark.exhaustive
+def test_an_edited_toolchain_file_is_refused_where_pinguard_init_comes_late(site):
+    toolchain = compilers(site)
+    replace(
+        "CMakeLists.txt", "pinguard_init(PLATFORM a2a3)\nproject(p CXX)", "project(p CXX)\npinguard_init(PLATFORM a2a3)"
+    )
+    folder = site.built(f"-DCMAKE_TOOLCHAIN_FILE={toolchain}")
+    replace(toolchain, "c++1", "c++2")
+    for _ in range(2):
+        assert "CMakeCache.txt and configure again" in " ".join(folder.build(status="fail").text.split())
+    (folder.path / "CMakeCache.txt").unlink()
+    assert value(site, site.built(f"-DCMAKE_TOOLCHAIN_FILE={toolchain}")) == 2
+
+
+def test_an_edited_preset_is_refused_with_the_command_that_applies_it(site):
+    def presets(entries, *more):
+        base = {"name": "base", "hidden": True, "generator": "Ninja", "cacheVariables": entries}
+        own = {"name": "dev", "inherits": "base", "binaryDir": str(folder.path)}
+        write("CMakePresets.json", json.dumps({"version": 2, "configurePresets": [base, own, *more]}))
+
+    returns("TILE")
+    site.cmake('set(TILE 2 CACHE STRING "")' + LIBRARY + DEFINE)
+    site.env.setenv("Pinguard_DIR", str(build.cmake_dir()))
+    folder = Folder(site.top / "build", Tools())
+    presets({"TILE": "1"})
+    run("cmake", "--preset", "dev")
+    presets({"TILE": "1"}, {"name": "other", "inherits": "dev"})
+    folder.build()
+    assert value(site, folder) == 1
+    presets({})
+    assert not site.guard().verify(folder.runtime).ok
+    run(*shlex.split(re.search("fix: (.*)", folder.build(status="fail").text)[1]))
+    folder.build()
+    assert value(site, folder) == 2
+
+
+def test_an_exact_line_drops_what_an_earlier_one_gave(site, every_cmake):
+    returns("TILE + FLAG")
+    site.cmake('set(TILE 2 CACHE STRING "")' + LIBRARY + DEFINE)
+    exact = ("-DPINGUARD_EXACT=ON", "-DCMAKE_CXX_FLAGS=-DFLAG=10")
+    folder = site.configure("-DTILE=1", *exact, tools=every_cmake)
+    assert "PINGUARD_EXACT" not in folder.configured.text
+    site.configure(tools=every_cmake)  # not an exact line, and nor is the build tool's
+    add_a_line()
+    folder.build()
+    assert value(site, folder) == 11
+    assert value(site, site.built(*exact, tools=every_cmake)) == 12
+
+
+# Files that the configure reads
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("name", "text", "reader"),
+    [
+        (
+            "src/version.h",
+            "#define TILE {}",
+            'file(STRINGS src/version.h line)\nstring(REGEX MATCH "[0-9]" TILE ${line})',
+        ),
+        (
+            "tools/tile.sh",
+            "printf {}",
+            "execute_process(COMMAND sh ${CMAKE_SOURCE_DIR}/tools/tile.sh OUTPUT_VARIABLE TILE)",
+        ),
+    ],
+    ids=["file", "execute_process"],
+)
+def test_a_listed_file_that_only_the_configure_opens_counts(site, both_generators, name, text, reader):
+    site.pin(head=SOURCES)
+    returns("TILE")
+    write(name, text.format(1))
+    site.cmake(reader + LIBRARY + DEFINE)
+    folder = site.built(tools=both_generators)
+    write(name, text.format(2))
+    assert f"{name} changed" in str(site.guard().verify(folder.runtime))
+    folder.build()
+    assert value(site, folder) == 2
+
+
+# Plain custom commands
+
+FROM_THE_PIN = "grep define ${PINGUARD_PTO_ISA_ROOT}/include/pto/common/value.hpp > "
+
+
+@pytest.mark.parametrize(
+    "maker",
+    [
+        rule("made.h", FROM_THE_PIN + "made.h"),
+        exhaustive(
+            "add_custom_command(OUTPUT first COMMAND "
+            + FROM_THE_PIN
+            + "first)"
+            + rule("made.h", "cp first made.h", "DEPENDS first")
+        ),
+        exhaustive(rule("done", FROM_THE_PIN + "made.h COMMAND touch done")),
+        exhaustive("configure_file(${PINGUARD_PTO_ISA_ROOT}/include/pto/common/value.hpp made.h COPYONLY)"),
+        exhaustive(
+            "file(COPY ${PINGUARD_PTO_ISA_ROOT}/include/pto/common/value.hpp DESTINATION .)\n"
+            "file(WRITE ${CMAKE_BINARY_DIR}/made.h [[#include <value.hpp>]])"
+        ),
+    ],
+    ids=["direct", "in two commands", "undeclared", "configure_file", "copy"],
+)
+def test_a_header_that_is_made_from_a_pin_follows_its_move(site, every_cmake, maker):
+    returns("PTO_VALUE", "made.h")
+    site.cmake(LIBRARY + maker)
+    folder = site.built(tools=every_cmake)
+    site.move_isa()
+    folder.build()
+    assert value(site, folder) == 48 and folder.rebuilt() == set()
+    assert not list(folder.path.glob(".*.pinguard-old")) and not list(folder.path.glob(".*.edited-*"))
+
+
+def test_a_command_runs_again_only_for_a_step_and_an_edited_output_is_kept(site, both_generators):
+    site.pin(head='sources = ["src", "tools", "CMakeLists.txt"]')
+    returns("LOCAL", "local.h")
+    write("tools/local.txt", "#define LOCAL 1\n")
+    local = rule(
+        "${CMAKE_SOURCE_DIR}/src/local.h", "cp ${CMAKE_SOURCE_DIR}/tools/local.txt ${CMAKE_SOURCE_DIR}/src/local.h"
+    )
+    site.cmake(LIBRARY + local.replace("__CMAKE_SOURCE_DIR__", "") + rule("cloned", "mkdir clone COMMAND touch cloned"))
+    folder = site.built(tools=both_generators)
+    write("src/local.h", "#define LOCAL 7\n")
+    add_a_line()
+    folder.build()
+    assert value(site, folder) == 7
+    write("tools/local.txt", "#define LOCAL 2\n")
+    text = folder.build().text
+    [copy] = Path("src").glob(".local.h.edited-*")
+    assert (value(site, folder), copy.read_text()) == (2, "#define LOCAL 7\n") and copy.name in text
+
+
+@pytest.mark.exhaustive
+def test_a_command_that_works_only_once_says_how_to_exempt_it(site, both_generators):
+    returns("ONCE", "clone/once.h")
+    write("once.h", "#define ONCE 1\n")
+    site.cmake(LIBRARY + rule("clone/once.h", "mkdir once COMMAND cp ${CMAKE_SOURCE_DIR}/once.h clone/once.h"))
+    (site.top / "build/clone").mkdir(parents=True)
+    folder = site.built(tools=both_generators)
+    site.move_isa()
+    for _ in range(2):
+        assert "add it to `third-party`" in folder.build(status="fail").text
+    site.pin(head='third-party = ["**/clone"]')
+    folder.build()
+    assert value(site, folder) == 1
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("name", "old", "new"), [("CMakeLists.txt", "TILE 1", "TILE 2"), ("tools/add.cmake", "+ 0", "+ 1")]
+)
+def test_an_edit_of_a_commands_script_or_of_a_value_in_it_is_followed(site, both_generators, name, old, new):
+    site.pin(head=SOURCES)
+    returns("MADE", "made.h")
+    write("tools/add.cmake", 'file(APPEND made.h " + 0")')
+    write("tools/make.cmake.in", 'file(WRITE made.h "#define MADE @TILE@")')
+    commands = "${CMAKE_COMMAND} -P make.cmake COMMAND ${CMAKE_COMMAND} -P ${CMAKE_SOURCE_DIR}/tools/add.cmake"
+    site.cmake("set(TILE 1)\nconfigure_file(tools/make.cmake.in make.cmake @ONLY)" + LIBRARY + rule("made.h", commands))
+    folder = site.built(tools=both_generators)
+    replace(name, old, new)
+    folder.build()
+    assert value(site, folder) == 2
+
+
+@pytest.mark.exhaustive
+def test_an_old_output_is_not_taken_by_a_step_that_reads_it_for_the_first_time(site, both_generators):
+    returns("0")
+    site.cmake(LIBRARY + rule("made.h", FROM_THE_PIN + "made.h"))
+    folder = site.built(tools=both_generators)
+    site.move_isa()
+    returns("PTO_VALUE", "made.h")
+    assert "made.h was not made again" in folder.build(status="fail").text
+    folder.build()
+    assert value(site, folder) == 48
