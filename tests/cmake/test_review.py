@@ -10,6 +10,7 @@ import pytest
 from pinguard.base import files
 from pinguard.base.disk import Disk, watch_on
 from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.origins import Layout, Origins
 from pinguard.cmake.review import review
 from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.check import Conditions
@@ -74,8 +75,8 @@ class Build:
         Path(OBJECT).with_name("flags.make").touch()
 
     def review(self):
-        survey = SurveyForProbe("setup", [], [], self.conditions, self.store_id, self.keys, None, [], (), (), None)
-        return review(self.folder, survey, Disk())
+        survey = SurveyForProbe("setup", [], [], self.conditions, self.store_id, self.keys, None, [], Layout(), None)
+        return review(self.folder, survey, Origins(), Disk())
 
     def outcome(self):
         assert self.review()

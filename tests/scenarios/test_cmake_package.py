@@ -177,6 +177,18 @@ def test_the_users_own_launcher_still_runs_and_compile_commands_stay_plain(site,
     assert "pinguard/run" not in json.loads((folder.path / "compile_commands.json").read_text())[0]["command"]
 
 
+def test_the_pins_are_searched_for_upward(site, every_cmake):
+    site.one_library()
+    (site.project / "inner").mkdir()
+    for path in [site.project / "CMakeLists.txt", *site.project.glob("*.cpp")]:
+        path.rename(site.project / "inner" / path.name)
+    folder = site.built("-S", site.project / "inner", tools=every_cmake)
+    site.guard().require(folder.runtime)
+    (site.project / "pins.toml").unlink()
+    text = site.configure("-S", site.project / "inner", tools=every_cmake, status="fail").configured.text
+    assert "or above; name one with PINS" in " ".join(text.split())
+
+
 def test_roots_outrank_the_environment(site):
     site.one_library(init=f"PLATFORM a2a3 ROOTS cann={site.top}/cann-9.1.0")
     assert pinguard.read_stamps(site.built().runtime)[0]["pins"]["cann"]["version"] == "9.1.0"

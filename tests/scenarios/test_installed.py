@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import standin
-from support import ROOT, cli, copy_checkout, exhaustive, python_headers, run, write
+from support import ROOT, Folder, cli, copy_checkout, exhaustive, python_headers, run, write
 
 
 def environment(path, *requirements):
@@ -35,6 +35,20 @@ def test_cmake_finds_the_interpreter_that_owns_the_hooks(wheel, site, tmp_path):
     shutil.rmtree(tmp_path / "env")
     assert "is gone; run cmake" in folder.build(status="fail").text
     assert site.configure().rebuilt() == set()
+
+
+@pytest.mark.parametrize("is_editable", [False, exhaustive(True)])
+def test_cmake_finds_pinguard_through_path(wheel, site, tmp_path, every_cmake, is_editable):
+    site.one_library()
+    tools = environment(tmp_path / "env", *(("-e", copy_checkout(tmp_path / "repo")) if is_editable else (wheel,)))
+    folder = Folder(site.top / "build", every_cmake)
+    env = {**os.environ, "PATH": f"{os.defpath}:{tools}"}
+    run(every_cmake.cmake, "-S", site.project, "-B", folder.path, env=env)
+    assert folder.cache("Pinguard_DIR") == run(tools / "pinguard", "cmake-dir").stdout.strip()
+    assert folder.cache("_PINGUARD_LAST_PYTHON").startswith(str(tools))
+    site.move_isa()
+    folder.build()
+    assert folder.value() == 48
 
 
 def test_a_build_folder_whose_pinguard_is_gone_says_so_in_one_line(wheel, site, tmp_path):
