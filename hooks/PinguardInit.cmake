@@ -45,7 +45,7 @@ function(_pinguard_export variable value)
   set_property(GLOBAL PROPERTY ${variable} "${value}")
 endfunction()
 
-# An empty value removes the variable. The end of the configure is told what it was.
+# Sets an environment variable, or removes it if the value is empty. The old value goes into the request for `finish`.
 function(_pinguard_set_variable name value)
   _pinguard_put(begin variable)
   _pinguard_put(name "${name}")

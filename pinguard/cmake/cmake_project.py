@@ -53,7 +53,7 @@ class CMakeProject(Project):
         return sources and sources._replace(build_folder=top, built_files=(*cache, *outputs))
 
     def sources_of_all(self, pins: Pins) -> Sources | None:
-        """For the whole folder. Its targets are not known yet when a configure begins."""
+        """The sources of every possible target, since a configure does not know its targets when it begins."""
         return self.sources_for(pins, pins.targets())
 
     def layout(self, pins: Pins) -> Layout:
@@ -77,7 +77,7 @@ class CMakeProject(Project):
             raise unconfigured(self._folder)
         if os.path.exists(self._folder.began):  # the build has skipped the probe
             known = known.after_a_configure(self._folder.build_dir, 0, ())
-            last = last.reading(configure_record.files_read(known.listed, sources, last.listed), disk)
+            last = last.with_inputs(configure_record.files_read(known.listed, sources, last.listed), disk)
         read = {path: describe(path, NAMED, SOURCE, disk) for path in sources.select(known.listed_by_sub_builds())}
         read.update((file.path, file) for file in last.record.inputs)
         return [read[path] for path in sources.select(read)]

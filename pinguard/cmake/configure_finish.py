@@ -132,21 +132,21 @@ def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey:
 
 
 def _cmake_files(groups: list[Group], source_dir: str) -> set[str]:
-    """Those in which the project may name a variable. Of CMake's own, the ones that find packages have theirs."""
+    """The files that are searched for names of variables: the project's, and CMake's modules that find packages."""
     paths = (path for group in groups if group.kind == "finish" for path in group.one("files").splitlines())
-    wanted = (path for path in paths if not configure_record.is_a_module(path) or "/Find" in path)
+    wanted = (path for path in paths if not configure_record.is_a_cmake_module(path) or "/Find" in path)
     return {f"{source_dir}/CMakeLists.txt", *wanted}
 
 
 def _restore_the_variables(groups: list[Group]) -> None:
-    """The pins are to be found as in the shell, and as pinguard_init found them."""
+    """Undoes what pinguard_init did to the variables, so that the pins are found where it found them."""
     for group in (group for group in groups if group.kind == "variable"):
         os.environ.pop(group.one("name"), None)
         os.environ.update((group.one("name"), value) for value in group.all("value"))
 
 
-def _complete(kept: Settings, folder: Folder) -> str:
-    """Ends the record. Returns the script that readies a second configure, if starting over takes one."""
+def _finish_the_record(kept: Settings, folder: Folder) -> str:
+    """Marks the record as done. If a second configure is needed, returns the script that drops the early entries."""
     last = configure_record.load(folder)
     if last and last.record.state == FAILED:
         return "".join(call("unset", name, "CACHE") for name in kept.early)
@@ -182,9 +182,9 @@ def answer(groups: list[Group], folder: Folder) -> str:
         script += call(
             "message", "STATUS", "pinguard: the toolchain moved meanwhile, so the build will configure again"
         )
-    kept = kept.with_names_from(_cmake_files(groups, declared.source_dir), invocation.current().environment)
+    kept = kept.with_variables_named_in(_cmake_files(groups, declared.source_dir), invocation.current().environment)
     kept = kept._replace(left=cmake_cache.digest_of(declared.cache), token="" if stood_still else kept.token)
-    script += kept.saving() + _complete(kept, folder)
+    script += kept.script() + _finish_the_record(kept, folder)
     script += _list_files([name for name in graph.libraries if name not in libraries], folder.archives)
     script += _list_files(list(filter(graph.has_a_file, libraries)), folder.guarded_files)
     return script + _attach(libraries, graph, declared, survey, folder.store.id())

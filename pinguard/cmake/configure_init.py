@@ -17,10 +17,10 @@ from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.cmake_project import CMakeProject
-from pinguard.cmake.configure_record import Look
+from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.protocol import Group, call
-from pinguard.cmake.start_over import Configure, Outcome
+from pinguard.cmake.start_over import Configure, InitAnswer
 from pinguard.cmake.survey import default_pins, key_files, root_variable
 from pinguard.cmake.unchanged import note_a_configure
 from pinguard.command import GENERATOR
@@ -31,16 +31,16 @@ from pinguard.pins.sync import ensure, git_pins
 from pinguard.pins.toolchain import Toolchain
 
 
-def _have_all_made_again(folder: Folder, before: Declared, outcome: Outcome) -> None:
-    """What the configure and the build make by themselves, beside the cache. `before` is what the last one declared."""
+def _expire_built_files(folder: Folder, before: Declared, decided: InitAnswer) -> None:
+    """Has copies, generated files and sub-builds made again. `before` is what the last configure declared."""
     known, outputs = origins.load(folder), CMakeOutputs(folder, key_files(before, folder))
     read = generated.read_by_steps(known, folder)
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
         if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):
             files.backdate(path)
-    if outcome.has_moved:
-        state.save(folder.origins, generated.out_of_date(known, outcome.reason, folder, outputs, read))
-    if outcome.is_for_a_file:
+    if decided.has_moved:
+        state.save(folder.origins, generated.expire(known, decided.reason, folder, outputs, read))
+    if decided.has_other_inputs:
         for record in folder.store.records():
             if record.why_no_skip and record.paths(INCLUDED):  # it may have the assembler read that file
                 outputs.ask_for(record.output.path)
@@ -53,14 +53,14 @@ def _begin(folder: Folder, configure: Configure, sources: Sources | None, before
     known = origins.load(folder)
     if os.path.exists(folder.began):  # no probe has seen what the last configure read
         known = known.after_a_configure(folder.build_dir, 0, key_files(before, folder) if before else ())
-    look, began = Look(folder, sources, known), invocation.began()
+    checked, began = ConfigureCheck(folder, sources, known), invocation.began()
     note_a_configure(folder, began)
-    outcome = configure.begin(look.reason_to_start_over)
-    if outcome.reason:
-        look.start_over(began, FAILED if outcome.takes_two else RUNNING)
+    decided = configure.begin(checked.reason_to_start_over)
+    if decided.reason:
+        checked.begin_a_new_record(began, FAILED if decided.needs_a_second_configure else RUNNING)
         if before:
-            _have_all_made_again(folder, before, outcome)
-    return outcome.script
+            _expire_built_files(folder, before, decided)
+    return decided.script
 
 
 def _sync(scope: Scope, declared: Declared) -> None:

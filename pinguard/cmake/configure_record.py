@@ -1,10 +1,12 @@
 """The record of the configure: the files on which the results in CMake's cache rest.
 
-A configure is a step like any other, but for two things. Its inputs are as they were when the build last started over,
-since a later configure repeats what that one has cached. And CMake lists them only once it has generated the build
-rules, so whoever asks next completes the record. When `check` answers `rerun`, the build starts over.
+A configure is a step, and the build starts over when `check` answers `rerun` for it. Its inputs are the files that
+CMake read and, as for a link, those that `sources` lists. It differs from other steps in two ways:
 
-Beside what CMake lists, the files that `sources` lists count, as they do for a link.
+- The record describes the inputs as they were when the build last started over, because each later configure reuses
+  the results that were cached then.
+- CMake lists what it read only when it writes the build rules, after its last call to us. So the next probe or
+  configure adds those files to the record.
 """
 
 from __future__ import annotations
@@ -32,14 +34,13 @@ _READ_BY_NAME = re.compile(r"""(?i)\bfile\s*\(\s*(?:READ|STRINGS|MD5|SHA\w+)\s+(
 
 class ConfigureRecord(NamedTuple):
     record: Record
-    began: int
+    began: int  # when the build last started over
     listed: Mapping[str, str] = {}  # the digest of each file that `sources` listed
     # A file that is written during two configures in a row is the configure's own product, and does not count.
     written_once: frozenset[str] = frozenset()
     products: frozenset[str] = frozenset()
 
-    def reading(self, paths: Iterable[str], disk: Disk) -> ConfigureRecord:
-        """With these among its inputs."""
+    def with_inputs(self, paths: Iterable[str], disk: Disk) -> ConfigureRecord:
         known = {file.path: file for file in self.record.inputs}
         for path in set(paths) - known.keys():
             file = describe(path, NAMED, SOURCE, disk)
@@ -55,13 +56,12 @@ def load(folder: Folder) -> ConfigureRecord | None:
     return state.load(folder.configure, ConfigureRecord)
 
 
-def is_a_module(path: str) -> bool:
-    """Whether it is part of CMake."""
+def is_a_cmake_module(path: str) -> bool:
     return bool(re.search(r"/share/cmake[^/]*/(Modules|Templates)/", path))
 
 
 def _opened_by_name(cmake_files: Iterable[str], names: Iterable[str]) -> set[str]:
-    """The `names` that a file(READ) may mean. If it is given a variable, that is any header which its file names."""
+    """The listed files that a file(READ) may open. A path in a variable stands for any header named nearby."""
     endings: set[str] = set()
     for text in (files.read_listing(path, missing_ok=True) for path in cmake_files):
         for argument in _READ_BY_NAME.findall(text):
@@ -73,22 +73,22 @@ def _opened_by_name(cmake_files: Iterable[str], names: Iterable[str]) -> set[str
 
 
 def files_read(listed_by_cmake: Iterable[str], sources: Sources, names: Iterable[str]) -> list[str]:
-    """Those that are neither CMake's nor the build's. `names` are the files that `sources` lists."""
+    """The configure's inputs, without CMake's modules and the build folder. `names` are the listed files."""
     built = sources.build_folder or os.devnull
-    others = (path for path in listed_by_cmake if not (is_a_module(path) or is_cmakes_own(path)))
+    others = (path for path in listed_by_cmake if not (is_a_cmake_module(path) or is_cmakes_own(path)))
     paths = [path for path in others if not files.is_under(files.with_real_folder(path), built)]
     return [*paths, *(os.path.join(sources.root, name) for name in _opened_by_name(paths if names else (), names))]
 
 
-class Look:
-    """The record beside today's files. Making one hashes those that `sources` lists, and saves that for the steps."""
+class ConfigureCheck:
+    """Compares the record with today's files. It also saves the snapshot of the listed files that the steps use."""
 
     def __init__(
         self, folder: Folder, sources: Sources | None, known: Origins, configured_since: int | None = None
     ) -> None:
-        """`configured_since` is for the first probe after a configure, and says when that began."""
+        """The first probe after a configure passes the time at which that configure began."""
         self._folder, self._sources, self._since, self.disk = folder, sources, configured_since, Disk()
-        self.contents: Mapping[str, str] = {}  # of the listed files
+        self.contents: Mapping[str, str] = {}  # the digest of each listed file
         self._counting: Mapping[str, str] = {}  # the same, with no digest where only the name counts
         self._saved = self.last = last = load(folder)
         if last and configured_since is not None:
@@ -96,13 +96,12 @@ class Look:
             again = (path for path in last.written_once | last.products if is_newer(path, self._since))
             self.last = last = last._replace(written_once=frozenset(), products=frozenset(again))
         if sources:
-            self._list(
-                sources._replace(built_files=(*sources.built_files, *known.rules, *(last.products if last else ())))
-            )
+            built = (*sources.built_files, *known.rules, *(last.products if last else ()))
+            self._take_snapshot(sources._replace(built_files=built))
         if sources and last:
-            self.last = last.reading(files_read(known.cmake_files(), sources, self.contents), self.disk)
+            self.last = last.with_inputs(files_read(known.cmake_files(), sources, self.contents), self.disk)
 
-    def _list(self, sources: Sources) -> None:
+    def _take_snapshot(self, sources: Sources) -> None:
         earlier = state.load(self._folder.snapshot, SavedSnapshot)
         snapshot = Snapshot.take(sources, (), dict(earlier.memory) if earlier else None)
         snapshot.hash_all()
@@ -115,20 +114,21 @@ class Look:
         return os.path.normpath(os.path.join(self._sources.root if self._sources else "", name))
 
     def names_read(self) -> set[str]:
-        """The listed files that the configure read."""
+        """The files that the configure read, relative to pins.toml."""
         paths = {files.with_real_folder(file.path) for file in self.last.record.inputs} if self.last else set()
         root = os.path.realpath(self.path("."))
         return {os.path.relpath(path, root) for path in paths}
 
     def _changes(self, then: Mapping[str, str]) -> dict[str, str]:
-        """Until something has been compiled, nobody knows of which code the configure has made copies."""
+        """How the listed files differ from the digests in `then`."""
+        # Before the first compile, it is unknown which code the configure has copied, so all code counts by content.
         counting = self._counting if self._folder.store.record_files() else self.contents
         found = {name: CHANGED for name, one in counting.items() if one and then.get(name, one) != one}
         found.update((name, GONE) for name in then.keys() - counting.keys() if not os.path.exists(self.path(name)))
         return found | dict.fromkeys(counting.keys() - then.keys(), APPEARED)
 
     def reason_to_start_over(self, command: str | None = None) -> Reason | None:
-        """Only a configure knows its `command`."""
+        """`command` is the digest of the user's settings. The probe does not know it."""
         decision = check(self.last and self.last.record, Conditions({}, self._globs, command), self.disk)
         if self.last is None:
             return decision.reason
@@ -147,29 +147,23 @@ class Look:
     def _globs(self) -> str:
         return "\n".join(("", *self._sources.globs)) if self._sources else ""
 
-    def start_over(self, began: int, step_state: str) -> None:
-        """Begins a new record. CMake has been reading files since `began`."""
+    def begin_a_new_record(self, began: int, step_state: str) -> None:
+        """CMake has been reading files since `began`, so the content of any newer file counts as unknown."""
         listed = {name: _UNKNOWN if is_newer(self.path(name), began) else one for name, one in self.contents.items()}
         record = Record.unfinished(self._folder.run, step_state)._replace(
             settings=self._globs, why_no_restamp=because(Why.COMMAND)
         )
-        new = (
-            self.last._replace(record=record, began=began, listed=listed)
-            if self.last
-            else ConfigureRecord(record, began, listed)
-        )
-        state.save(self._folder.configure, new)
+        last = self.last or ConfigureRecord(record, began)
+        state.save(self._folder.configure, last._replace(record=record, began=began, listed=listed))
 
-    def has_an_old_copy(self, known: Origins) -> bool:
-        """Whether a step has read the configure's copy of a file that has changed since. If so, the record says it."""
+    def expire_if_a_copy_is_old(self, known: Origins) -> bool:
+        """Makes the build start over, and returns True, if a step read the configure's copy of a file since edited."""
+        if self.last is None:
+            return False
         copied = {digest for path, digest in known.read if not known.is_generated(path)}
         edited = (self.path(name) for name, had in known.once_had if had in copied and self.contents.get(name) != had)
-        if self.last and (
-            late := [path for path in edited if os.path.exists(path) and is_newer(path, self.last.began)]
-        ):
-            inputs = (File(path, NAMED, SOURCE, UNSETTLED, _UNKNOWN) for path in late)
-            state.save(
-                self._folder.configure, self.last._replace(record=self.last.record._replace(inputs=tuple(inputs)))
-            )
-            return True
-        return False
+        originals = [path for path in edited if os.path.exists(path) and is_newer(path, self.last.began)]
+        if originals:
+            inputs = tuple(File(path, NAMED, SOURCE, UNSETTLED, _UNKNOWN) for path in originals)
+            state.save(self._folder.configure, self.last._replace(record=self.last.record._replace(inputs=inputs)))
+        return bool(originals)

@@ -63,7 +63,7 @@ def rules(build_dir: str, guarded: Container[str]) -> Rules:
     return {path: tuple(one for one in others if one in found) for path, others in found.items()}
 
 
-def behind(path: str, known: Rules, is_exempt: Callable[[str], bool]) -> set[str]:
+def outputs_behind(path: str, known: Rules, is_exempt: Callable[[str], bool]) -> set[str]:
     """The outputs from which a generated file comes. Any command may have written one that none declares."""
     pending, found = [path] if path in known else list(known), set[str]()
     while pending:
@@ -94,8 +94,11 @@ def move_aside(path: str) -> None:
     os.rename(path, _waiting(path))
 
 
-def still_missing(aside: Iterable[str], is_wanted: Container[str], why: str) -> frozenset[str]:
-    """Of the outputs that were moved aside, puts back each that is no longer wanted anew, and tells of the others."""
+def settle(aside: Iterable[str], is_wanted: Container[str], why: str) -> frozenset[str]:
+    """Goes through the outputs that were moved aside, and returns those that are still to be made again.
+
+    The old file is removed once the new one exists. It is put back if its command no longer has to run.
+    """
     missing = set()
     for path in sorted(aside):
         if os.path.lexists(path) or not os.path.lexists(_waiting(path)):

@@ -1,4 +1,4 @@
-"""Having generated files made again.
+"""Decides when a plain custom command runs again.
 
 A plain custom command does not say what it reads. So whatever it wrote is out of date once a pin moves, a listed file
 changes, or the configure writes a file differently. That matters only if a step reads it. The output is then moved
@@ -19,7 +19,7 @@ from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.origins import Origins
 
-_CMAKES = (
+_WRITTEN_BY_CMAKE_ITSELF = (
     "CMakeLists.txt",
     "CMakeCache.txt",
     "Makefile",
@@ -39,8 +39,8 @@ def read_by_steps(known: Origins, folder: Folder) -> dict[str, list[str]]:
     return readers
 
 
-def out_of_date(known: Origins, why: str, folder: Folder, outputs: CMakeOutputs, paths: Iterable[str]) -> Origins:
-    """Notes that all which has been generated until now is so. `paths` are the files that steps have read."""
+def expire(known: Origins, why: str, folder: Folder, outputs: CMakeOutputs, paths: Iterable[str]) -> Origins:
+    """Marks every generated file as out of date, and has the build ask for the steps that read one of `paths`."""
     generated = set(filter(known.is_generated, paths))
     if generated:
         from pinguard.cmake import declared, sub_builds  # late, because these import the judge
@@ -65,15 +65,22 @@ def written_by_configures(known: Origins) -> dict[str, str]:
         return known.is_in_the_build(f"{top}/{name}/") and f"{top}/{name}" not in known.layout.own_sub_builds
 
     inside = (f"{top}/{name}" for name in disk.files_below(top, enters)) if top else ()
-    paths = (path for path in (*inside, *known.listed) if not path.endswith(_CMAKES) and "/CMakeFiles/" not in path)
+    paths = (
+        path
+        for path in (*inside, *known.listed)
+        if not path.endswith(_WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path
+    )
     visible = (path for path in paths if not os.path.basename(path).startswith(".") and path not in known.rules)
     return {path: disk.digest(path) or "" for path in visible if known.was_written_by_a_configure(path)}
 
 
-def first_change(
+def reason_to_renew(
     known: Origins, contents: Mapping[str, str], written: Mapping[str, str], read_by_cmake: Collection[str]
 ) -> str:
-    """Why the generated files are out of date now, if they are. The build tool notices a changed command by itself."""
+    """Why the generated files are out of date, if they are.
+
+    A file that the configure read is no reason, since the build tool notices a changed command by itself.
+    """
     if known.contents is None:
         return ""
     names = {name for name, _ in known.contents.items() ^ contents.items()}.difference(read_by_cmake)
@@ -82,7 +89,7 @@ def first_change(
 
 
 def with_edits(known: Origins, last_step: int) -> Origins:
-    """A command writes a file before a step reads it. So what is there now and has not been read is an edit."""
+    """Notes which outputs someone has edited: those that have changed since the steps read them, or since they ran."""
     read, seen, disk = {path for path, _ in known.read}, {}, Disk()
     for path in {*known.rules, *filter(known.is_generated, read)}:
         found = lstat(path)
@@ -96,16 +103,16 @@ def with_edits(known: Origins, last_step: int) -> Origins:
 
 
 def make_again(known: Origins) -> Origins:
-    """Moves aside each output that is out of date, and from which something comes that a step reads."""
+    """Moves aside each outdated output that a step reads, or from which a file is made that a step reads."""
     if not known.since:
         return known
     paths = {path for path, _ in known.read}
     wanted = set()
     for build_dir in known.layout.own_sub_builds:
         if inside := {path for path in paths if files.is_under(path, build_dir)}:
-            wanted |= known.behind(inside, custom_commands.rules(build_dir, ()))
+            wanted |= known.outputs_behind(inside, custom_commands.rules(build_dir, ()))
             paths -= inside
-    wanted |= known.behind(paths, known.rules)
+    wanted |= known.outputs_behind(paths, known.rules)
     due = sorted(filter(known.is_out_of_date, wanted))
     edited = [path for path, (_, is_an_edit) in known.seen.items() if is_an_edit and not os.path.isdir(path)]
     for path in edited if due else ():
@@ -116,4 +123,4 @@ def make_again(known: Origins) -> Origins:
         if is_a_folder_of_the_users or any(files.is_under(one, path) for one in edited):
             custom_commands.keep_a_copy(path)
         custom_commands.move_aside(path)
-    return known._replace(aside=custom_commands.still_missing({*known.aside, *due}, wanted, known.why))
+    return known._replace(aside=custom_commands.settle({*known.aside, *due}, wanted, known.why))

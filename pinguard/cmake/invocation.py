@@ -35,7 +35,7 @@ class Invocation(NamedTuple):
     words: list[str]  # the program comes first. Empty if the system does not tell
     environment: Mapping[str, str]  # before the project has changed it, where the system tells
 
-    def is_the_builds(self, build_dir: str) -> bool:
+    def is_started_by_the_build(self, build_dir: str) -> bool:
         if {"--regenerate-during-build", "--check-build-system"}.intersection(self.words):
             return True
         is_ninjas_of_3_16 = [word[:3] for word in self.words[1:]] == ["-S/", "-B/"]
@@ -43,7 +43,7 @@ class Invocation(NamedTuple):
         return bool(folder) and os.path.realpath(folder or "") == os.path.realpath(build_dir)
 
     def values(self, option: str) -> list[str]:
-        """Each that the option has, in the same word or in the next."""
+        """Each value of the option, whether it stands in the same word or in the next."""
         pairs = zip(self.words[1:], (*self.words[2:], ""))
         return [
             word.removeprefix(option).removeprefix("=") or following
@@ -52,11 +52,13 @@ class Invocation(NamedTuple):
         ]
 
     def key(self, named: Collection[str], build_dir: str) -> str:
-        """Differs between two that could give different settings."""
+        """A digest that differs between two invocations if they could give different settings."""
         from pinguard.base.digest import digest  # late, because every build imports this module
 
         return digest(
-            ascii((self.words, self.is_the_builds(build_dir), sorted(precious(self.environment, named).items())))
+            ascii(
+                (self.words, self.is_started_by_the_build(build_dir), sorted(precious(self.environment, named).items()))
+            )
         )
 
 
@@ -88,7 +90,7 @@ def began() -> int:
 
 
 def precious(environment: Mapping[str, str], named: Collection[str]) -> dict[str, str]:
-    """`named` are the variables that the project's CMake files name."""
+    """The variables worth remembering, without any secret. `named` are those that the project's CMake files name."""
     return {
         name: value
         for name, value in environment.items()

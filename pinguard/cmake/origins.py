@@ -1,7 +1,8 @@
-"""Where the files that are no sources came from: the configure, or some command during a build.
+"""Tells the files that a configure wrote from those that a plain command wrote during a build.
 
-What the configure wrote is accounted for by the files that it read. CMake does not list all that it writes, so that is
-told by the time at which a file was written. Any other is *generated*, and generated.py has it made again.
+A file that the configure wrote follows from the configure's inputs. CMake does not list all such files, so they are
+known by the time at which they were written. Any other file in the build folder, and any output of a plain custom
+command, is *generated*. Its inputs are unknown, and generated.py decides when it is made again.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ class Layout(NamedTuple):
     build_folder: str = ""  # empty if the build lies among the sources
     downloaded: tuple[str, ...] = ()  # the folders of third parties' sub-builds, which the CMake files account for
     own_sub_builds: tuple[str, ...] = ()
-    presets: tuple[str, ...] = ()  # their files, if the folder was configured with one
+    presets: tuple[str, ...] = ()  # the files of the presets, if the folder was configured with one
     pins_folder: str = ""
     third_party: tuple[str, ...] = ()
 
@@ -40,22 +41,22 @@ class Layout(NamedTuple):
 
 
 class Origins(NamedTuple):
-    """The probe keeps this up to date for the steps."""
+    """What is known of the files that the build writes. The probe saves it, and the steps read it."""
 
     layout: Layout = Layout()
     configures: tuple[tuple[int, int], ...] = ()  # when each began and ended
-    listed: frozenset[str] = frozenset()  # by CMake, as the inputs and outputs of configure_file are
+    listed: frozenset[str] = frozenset()  # the files after whose change CMake configures again
     rules: Rules = {}
     once_had: frozenset[tuple[str, str]] = frozenset()  # each source with the digests that a copy of it may have
     read: frozenset[tuple[str, str]] = frozenset()  # the files that steps have read and `may_be_made`, with digests
 
     # About the outputs of plain custom commands
-    since: int = 0  # one that is older is out of date
-    why: str = ""
+    since: int = 0  # an output that is older than this time is out of date
+    why: str = ""  # what changed at that time
     contents: Mapping[str, str] | None = None  # the digest of each listed file at the last probe
-    written: Mapping[str, str] = {}  # and of each that a configure wrote
-    seen: Mapping[str, tuple[Stat | None, bool]] = {}  # each at the last probe, and whether an edit made it so
-    aside: frozenset[str] = frozenset()
+    written: Mapping[str, str] = {}  # the digest of each file that a configure wrote
+    seen: Mapping[str, tuple[Stat | None, bool]] = {}  # each output's stat, and whether someone edited it
+    aside: frozenset[str] = frozenset()  # the outputs that were moved aside and have not been made again yet
 
     def after_a_configure(self, build_dir: str, began: int, guarded: Container[str]) -> Origins:
         """Call once CMake has generated the build rules. `guarded` has the outputs of the pinguard_commands."""
@@ -66,7 +67,7 @@ class Origins(NamedTuple):
         )
 
     def listed_by_sub_builds(self) -> list[str]:
-        """A sub-build is configured during the build, so this cannot be kept."""
+        """These are read each time, because a sub-build is configured during the build."""
         return [path for build_dir in self.layout.own_sub_builds for path in listed_by_cmake(build_dir)]
 
     def cmake_files(self) -> list[str]:
@@ -79,7 +80,7 @@ class Origins(NamedTuple):
         return any(began <= one <= ended for began, ended in self.configures for one in times)
 
     def is_in_the_build(self, real: str) -> bool:
-        """And is neither CMake's own nor downloaded."""
+        """Whether the file lies in the build folder, and is neither CMake's own nor downloaded."""
         top = self.layout.build_folder
         if not (top and files.is_under(real, top)) or is_cmakes_own(real.removeprefix(top)):
             return False
@@ -94,7 +95,7 @@ class Origins(NamedTuple):
         return not any(files.is_under(real, one) and real in listed_by_cmake(one) for one in self.layout.own_sub_builds)
 
     def may_be_made(self, inputs: Iterable[File]) -> dict[File, str]:
-        """Those that the configure or a plain command may have written, each with its real path."""
+        """The inputs that the configure or a plain command may have written, each with its real path."""
         from pinguard.freshness.record import SEARCHED, SOURCE, STEP  # late: a build with nothing to do reads no record
 
         digests, real_folders, found = {digest for _, digest in self.once_had}, {}, {}
@@ -112,12 +113,12 @@ class Origins(NamedTuple):
                     found[file] = real
         return found
 
-    def behind(self, paths: Iterable[str], rules: Rules) -> set[str]:
+    def outputs_behind(self, paths: Iterable[str], rules: Rules) -> set[str]:
         """The outputs of plain commands from which these files come, as far as `third-party` does not exempt them."""
         found: set[str] = set()
         for path in paths:
             if not self.layout.is_exempt(path) and self.is_generated(path):
-                found |= custom_commands.behind(path, rules, self.layout.is_exempt)
+                found |= custom_commands.outputs_behind(path, rules, self.layout.is_exempt)
         return found
 
     def is_out_of_date(self, output: str) -> bool:
@@ -129,7 +130,7 @@ def load(folder: Folder) -> Origins:
 
 
 def unaccounted(folder: Folder, inputs: Iterable[File]) -> dict[File, str]:
-    """Those that are generated or may be copies, each with its path from the build folder."""
+    """The inputs that are generated or may be copies, each with its path from the build folder."""
     known = load(folder)
     digests = {digest for _, digest in known.once_had}
     made = known.may_be_made(inputs).items()
@@ -141,10 +142,12 @@ def unaccounted(folder: Folder, inputs: Iterable[File]) -> dict[File, str]:
 
 
 def refuse_old_inputs(folder: Folder, output: str, inputs: Iterable[File]) -> None:
-    """For a step that is the first to read a generated file. Its record tells the next probe of that."""
+    """Refuses a step that is the first to read an outdated generated file. The next build makes that file again."""
     known = load(folder)
     if known.since and known.rules:
-        for path in filter(known.is_out_of_date, sorted(known.behind(known.may_be_made(inputs).values(), known.rules))):
+        for path in filter(
+            known.is_out_of_date, sorted(known.outputs_behind(known.may_be_made(inputs).values(), known.rules))
+        ):
             files.remove_with_sidecar(output)
             reason = f"{files.shown(path)} was not made again when {known.why}, as no step had read it until now"
             raise refusal("stale", "sources", reason, "build again", files.shown(output))

@@ -21,7 +21,7 @@ from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.cmake import generated, origins
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
-from pinguard.cmake.configure_record import Look
+from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.invocation import BY_THE_PROBE
 from pinguard.cmake.origins import Origins
 from pinguard.cmake.review import Entry, review
@@ -88,46 +88,46 @@ def _current_survey(folder: Folder) -> Answer | None:
     return None if new and any(map(has_moved, changed)) else new
 
 
-def _own_files(folder: Folder, survey: SurveyForProbe, look: Look) -> list[str]:
-    """Those of pinguard's that a probe goes by, beside what the survey rests on."""
+def _own_files(folder: Folder, survey: SurveyForProbe, checked: ConfigureCheck) -> list[str]:
+    """The files in pinguard's folder on which the probe's result depends."""
     store = folder.store
     paths = [folder.survey, folder.configure, folder.snapshot, *survey.preloads]
-    if look.last and look.last.products:  # each configure must show whether it still writes these
+    if checked.last and checked.last.products:  # each configure must show whether it still writes these
         paths.append(folder.began)
     return [*paths, store.folder, store.list_file, *store.record_files()]
 
 
-def _take_in_the_configure(folder: Folder, survey: SurveyForProbe, known: Origins, began: int) -> Origins:
-    """CMake has generated the build rules by now, which it had not when the configure last asked us."""
+def _read_the_build_rules(folder: Folder, survey: SurveyForProbe, known: Origins, began: int) -> Origins:
+    """Reads the build rules, which CMake wrote only after the configure's last call to us."""
     now = known._replace(layout=survey.layout).after_a_configure(folder.build_dir, began, survey.key_files)
     if now.rules.keys() != known.rules.keys():
-        files.remove(folder.index)  # which says what steps have read of them
+        files.remove(folder.index)  # it lists the generated files that each step read
     state.save(folder.origins, now)
     files.remove(folder.began)
     return now
 
 
-def _with_what_steps_read(known: Origins, entries: Iterable[Entry], look: Look) -> Origins:
-    """A step that has failed names no inputs, so a file stays for as long as it exists."""
+def _with_what_steps_read(known: Origins, entries: Iterable[Entry], checked: ConfigureCheck) -> Origins:
+    """Updates `read` and `once_had`. A failed step names no inputs, so a file stays in `read` while it exists."""
     read = {pair for entry in entries for pair in entry.read}
     paths = {path for path, _ in read}
-    read.update(
-        pair for pair in known.read if pair[0] not in paths and (pair[0] in known.aside or os.path.exists(pair[0]))
-    )
+    for path, digest in known.read:
+        if path not in paths and (path in known.aside or os.path.exists(path)):
+            read.add((path, digest))
     digests = {digest for _, digest in read}
-    at_the_start = look.last.listed if look.last else {}
-    had = {*(pair for pair in known.once_had if pair[1] in digests), *at_the_start.items(), *look.contents.items()}
+    at_the_start = checked.last.listed if checked.last else {}
+    had = {*(pair for pair in known.once_had if pair[1] in digests), *at_the_start.items(), *checked.contents.items()}
     return known._replace(read=frozenset(read), once_had=frozenset(had))
 
 
-def _see_to_generated_files(
-    folder: Folder, survey: SurveyForProbe, known: Origins, look: Look, is_configured: bool
+def _renew_generated_files(
+    folder: Folder, survey: SurveyForProbe, known: Origins, checked: ConfigureCheck, is_configured: bool
 ) -> Origins:
     written = generated.written_by_configures(known) if is_configured else known.written
-    if why := generated.first_change(known, look.contents, written, look.names_read()):
+    if why := generated.reason_to_renew(known, checked.contents, written, checked.names_read()):
         read = (path for path, _ in known.read)
-        known = generated.out_of_date(known, why, folder, CMakeOutputs(folder, survey.key_files), read)
-    return generated.make_again(known._replace(contents=look.contents, written=written))
+        known = generated.expire(known, why, folder, CMakeOutputs(folder, survey.key_files), read)
+    return generated.make_again(known._replace(contents=checked.contents, written=written))
 
 
 def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
@@ -137,19 +137,18 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
     survey: SurveyForProbe = current.value
     known, began = origins.load(folder), state.load(folder.began, int)
     if began is not None:
-        known = _take_in_the_configure(folder, survey, known, began)
-    look, last_step = Look(folder, survey.sources, known, began), lstat(folder.store.folder)
-    if look.reason_to_start_over() or not known.configures or not all(map(os.path.exists, survey.preloads)):
+        known = _read_the_build_rules(folder, survey, known, began)
+    checked, last_step = ConfigureCheck(folder, survey.sources, known, began), lstat(folder.store.folder)
+    if checked.reason_to_start_over() or not known.configures or not all(map(os.path.exists, survey.preloads)):
         return False
-    entries = review(folder, survey, known, look.disk)
+    entries = review(folder, survey, known, checked.disk)
     if entries is None:
         files.remove(folder.store.list_file)  # the configure then begins a new list, and has every step asked for
         return False
-    now = generated.with_edits(
-        _with_what_steps_read(known, entries.values(), look), last_step.mtime if last_step else 0
-    )
-    has_an_old_copy = look.has_an_old_copy(now)
-    now = _see_to_generated_files(folder, survey, now, look, is_configured=began is not None)
+    now = _with_what_steps_read(known, entries.values(), checked)
+    now = generated.with_edits(now, last_step.mtime if last_step else 0)
+    has_an_old_copy = checked.expire_if_a_copy_is_old(now)
+    now = _renew_generated_files(folder, survey, now, checked, is_configured=began is not None)
     if now != known:
         state.save(folder.origins, now)
     if now.since != known.since:
@@ -157,7 +156,7 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
     if has_an_old_copy:
         return False
     if not now.aside:
-        watch = joined(current.watch, look.disk.watch(), watch_on(_own_files(folder, survey, look)))
+        watch = joined(current.watch, checked.disk.watch(), watch_on(_own_files(folder, survey, checked)))
         answers.keep(folder.quiet, Quiet(_scripts(survey.scripts), survey.chores, frozenset(survey.key_files)), watch)
     survey.chores.do()
     return True

@@ -1,7 +1,7 @@
 """What the user has asked of a build folder: cache entries, variables and a preset.
 
-With these, a configure can give what it would give in a new folder. So nothing has to be known of any other entry of
-the cache. They are kept in the cache itself, and so are saved exactly when the entries that they describe are.
+With these settings, a configure can drop every other cache entry and give what it would give in a new folder. They are
+stored in one entry of the cache, so CMake saves them together with the entries that they describe.
 
 An entry is the user's if the command line names it, or if it has changed since the last configure ended.
 """
@@ -41,33 +41,36 @@ class Settings(NamedTuple):
     named: list[str] = []  # the variables that the project's CMake files name, whether or not they are set
     preset: str = ""
     preset_digest: str = ""
-    of_the_preset: list[str] = []  # the entries that it gave
+    of_the_preset: list[str] = []  # the entries that the preset gave
     early: list[str] = []  # the entries that the project makes before it calls pinguard_init
     early_digest: str = ""  # of the lines that come before that call
     toolchain_file: str = ""  # a digest
     toolchain: dict[str, Place] = {}  # the pins, as they were when the cache's results were found
-    start: str = ""  # is new each time that the build starts over
-    token: str = ""  # of a configure that has not ended well, or has not seen one toolchain throughout
-    left: str = ""  # the digest of `Declared.cache`, if the configure that saved this cache wrote that
+    start: str = ""  # a random text that is renewed when the build starts over. It ties this cache to the record
+    token: str = ""  # is set while a configure runs, and stays if that fails or the toolchain moves meanwhile
+    left: str = ""  # the digest of `Declared.cache`. Empty if the last configure failed
 
-    def saving(self) -> str:
+    def script(self) -> str:
+        """The CMake code that stores these settings."""
         text = json.dumps(self._asdict(), sort_keys=True)
         return call("set", ENTRY, text, "CACHE", "INTERNAL", "What pinguard needs to start over")
 
-    def of_the_pins(self) -> set[str]:
-        """The variables that locate a pin."""
+    def variables_of_the_pins(self) -> set[str]:
         return {variable for name in self.toolchain for variable in kinds.of(name).variables(name)}
 
     def command(self) -> str:
-        """For the record of the configure. pip has another PATH each time, and a pin's move is noticed as such."""
-        left_out = {"PATH", EXACT, *self.of_the_pins()}
+        """A digest that stands for the command in the record of the configure.
+
+        It leaves out PATH, which pip changes for each build, and the pins' variables, since a move is noticed anyway.
+        """
+        left_out = {"PATH", EXACT, *self.variables_of_the_pins()}
         pairs = [
             sorted(pair for pair in one.items() if pair[0] not in left_out) for one in (self.given, self.variables)
         ]
         return digest(ascii((pairs, self.start)))
 
-    def with_names_from(self, cmake_files: Iterable[str], environment: Mapping[str, str]) -> Settings:
-        """At the end of a configure, which has read these files."""
+    def with_variables_named_in(self, cmake_files: Iterable[str], environment: Mapping[str, str]) -> Settings:
+        """Remembers the variables that these files name. Which files a configure reads is known only at its end."""
         texts = (files.read_listing(path, missing_ok=True) for path in cmake_files)
         new = {name for text in texts for name in invocation.named_in(text, environment)}.difference(self.named)
         values = {name: value for name, value in invocation.precious(environment, new).items() if name in new and value}
@@ -80,7 +83,7 @@ def _outside_the_pins(entry: CacheEntry, toolchain: Mapping[str, Place]) -> bool
 
 
 def _of_an_earlier_release(data: dict[str, Any], toolchain: dict[str, Place], cached: list[CacheEntry]) -> Settings:
-    """It kept no PATH, so its compilers and what it has found outside the pins cannot be looked up again."""
+    """Earlier releases saved no PATH, so the compilers and the paths found outside the pins count as the user's."""
     users = {*data["users"], *data.get("from_variables", ())}
     found = (one for one in cached if one.type.endswith("PATH") and _outside_the_pins(one, toolchain))
     kept = (*found, *(one for one in cached if one.name in users or cmake_cache.is_a_compiler(one)))
@@ -105,7 +108,7 @@ def kept_in(cached: list[CacheEntry]) -> Settings | None:
 
 
 def adopted(saved: list[CacheEntry], toolchain: Mapping[str, Place], old: OldToolkit) -> Settings:
-    """For a cache that is older than pinguard. Any entry may be the user's, but for a path into a toolkit."""
+    """For a cache that was made without pinguard. Each entry counts as the user's, except a path into a toolkit."""
     given, early = {}, []
     for entry in filter(cmake_cache.is_for_users, saved):
         is_found = entry.type.endswith("PATH") and entry.help != _COMMAND_LINE
@@ -154,11 +157,11 @@ def read_preset(name: str, source_dir: str) -> tuple[str, list[str]]:
     return digest(json.dumps(values, sort_keys=True)), sorted(names)
 
 
-# What has come since the last configure
+# What the user has set since the last configure
 
 
-def _failing_again(settings: Settings, saved: list[CacheEntry], declared: Declared) -> dict[str, str]:
-    """A configure that fails does not tell us what it has cached. So it is done once more, in a folder of its own."""
+def _cached_by_the_failed_configure(settings: Settings, saved: list[CacheEntry], declared: Declared) -> dict[str, str]:
+    """Repeats the failed configure in a temporary folder, since CMake never called us to say what that one cached."""
     cache = {entry.name: entry.value for entry in saved}
     given = {**{name: value for name, value in cache.items() if name.startswith(cmake_cache.OURS)}, **settings.given}
     with tempfile.TemporaryDirectory(dir=os.path.join(declared.build_dir, "CMakeFiles")) as scratch:
@@ -184,14 +187,14 @@ def edited(settings: Settings, saved: list[CacheEntry], declared: Declared, by_c
     )
     if not (differing and (by_ccmake or (cache and mark and cache.mtime > mark.mtime))):  # CMake writes the mark last
         return set()
-    again = _failing_again(settings, saved, declared)
+    again = _cached_by_the_failed_configure(settings, saved, declared)
     return {entry.name for entry in differing if again.get(entry.name) != entry.value}
 
 
-def with_this_line(
+def with_the_command_line(
     settings: Settings, cached: list[CacheEntry], run: Invocation, source_dir: str
 ) -> tuple[Settings, set[str]]:
-    """Also returns the entries that an earlier line or preset gave, and that this one takes back."""
+    """Adds the entries of -D and --preset. Also returns those that an exact line or a preset no longer gives."""
     defined, taken_back = {re.split("[:=]", word)[0] for word in run.values("-D")}, set()
     of_the_preset: list[str] = []
     for name in run.values("--preset"):
@@ -212,14 +215,15 @@ def with_this_line(
 
 
 def _is_given(entry: CacheEntry, run: Invocation, is_late: bool) -> bool:
-    """For an entry that is new when pinguard_init is called, and that no -D names."""
+    """Whether the user set an entry that is new when pinguard_init is called, and not the project's first lines."""
     if entry.help == _COMMAND_LINE or entry.name == "CMAKE_TOOLCHAIN_FILE":
         return True
     if not run.words or any(map(run.values, _OTHER_WAYS_TO_GIVE)):
         is_a_result = entry.type == "INTERNAL" and not entry.name.startswith(("CMAKE_", *cmake_cache.OURS))
         is_a_lookup = is_late and entry.type in ("INTERNAL", "PATH", "FILEPATH")
         return (cmake_cache.is_for_users(entry) or is_a_result) and not is_a_lookup
-    # The lines before the call cannot be given a variable back. A path may be the toolchain's.
+    # The lines before pinguard_init do not get the remembered variables, so an entry that they took from one is kept.
+    # A path is not, since it may lead into the toolchain.
     is_a_variables = bool(entry.value) and "/" not in entry.value and entry.value in run.environment.values()
     return is_a_variables and cmake_cache.is_for_users(entry) and not entry.name.startswith("CMAKE_")
 
@@ -227,7 +231,7 @@ def _is_given(entry: CacheEntry, run: Invocation, is_late: bool) -> bool:
 def with_new_entries(
     settings: Settings, cached: list[CacheEntry], saved: list[CacheEntry], run: Invocation, is_late: bool
 ) -> Settings:
-    """Those that have come with this configure: from a script of -C, say, or from the project's first lines."""
+    """Sorts the entries that are new in this configure into the user's, as from -C, and the project's early ones."""
     before = {entry.name: entry.value for entry in saved}
     new = [entry for entry in cached if before.get(entry.name) != entry.value.partition("\n")[0]]
     given = {**settings.given, **{entry.name: entry.value for entry in new if _is_given(entry, run, is_late)}}

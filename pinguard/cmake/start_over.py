@@ -4,7 +4,7 @@ To *start over* is to drop every entry but the user's (settings.py). That is due
 record of the configure says so (configure_record.py).
 
 If the toolchain did not stand still during a configure, the cache may hold results from either side of the move. The
-configure is then done again without them: it saves no survey, which makes the next probe ask for that.
+configure then saves no survey, so the next probe asks for another, which starts over.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class _FirstLook(NamedTuple):
 
 
 def stood_still(folder: Folder, token: str, places: dict[str, Observation]) -> bool:
-    """At the end of a configure, when the toolchain is `places`. If it did not, the first look is removed."""
+    """Whether the toolchain, which is now `places`, stayed the same during the configure. If not, removes its file."""
     first = state.load(folder.toolchain_at_init, _FirstLook)
     if first and first.token == token:
         then = {one.seen.name: (one.seen.root, one.seen.identity) for one in first.baselines}
@@ -71,12 +71,12 @@ def _status(text: str) -> str:
     return call("message", "STATUS", f"pinguard: {text}")
 
 
-class Outcome(NamedTuple):
+class InitAnswer(NamedTuple):
     script: str
     reason: str = ""  # why the build starts over, if it does
-    has_moved: bool = False
-    is_for_a_file: bool = False  # and not just because a pin has moved
-    takes_two: bool = False  # lines before pinguard_init have seen an entry that is to go, so another configure follows
+    has_moved: bool = False  # a pin has
+    has_other_inputs: bool = False  # a file or a setting has changed
+    needs_a_second_configure: bool = False  # the lines before pinguard_init have used an entry that is dropped
 
 
 class Configure:
@@ -96,7 +96,7 @@ class Configure:
         self._kept = kept or user_settings.adopted(self._saved, self._now, self._old)
 
     def _entries(self) -> tuple[Settings, set[str]]:
-        """The settings with the entries that the user has given since, and those that are taken back."""
+        """Adds the entries that the user has set since the last configure. Also returns those that are to be unset."""
         settings, run = self._kept, self._run
         if not self._is_adopted:
             by_ccmake = bool(run.words) and os.path.basename(run.words[0]) in ("ccmake", "cmake-gui")
@@ -106,21 +106,21 @@ class Configure:
                 given={**settings.given, **edits}, defined=sorted(set(settings.defined) - names)
             )
         settings = user_settings.with_new_entries(settings, self._cached, self._saved, run, self._is_late)
-        return user_settings.with_this_line(settings, self._cached, run, self._declared.source_dir)
+        return user_settings.with_the_command_line(settings, self._cached, run, self._declared.source_dir)
 
     def _variables(self, settings: Settings) -> dict[str, str]:
-        """A user's configure renews those that it has, and any configure those that locate a pin. An empty one goes."""
+        """The variables to remember. A configure that the build starts renews only those that locate a pin."""
         own = invocation.precious(self._run.environment, settings.named)
         last = settings.variables.get("PATH", "")
-        if not self._run.is_the_builds(self._declared.build_dir):
+        if not self._run.is_started_by_the_build(self._declared.build_dir):
             own["PATH"] = _path(own.get("PATH", ""), *filter(os.path.isdir, last.split(":")))  # so no tool is lost
         elif last:
-            own = {name: own[name] for name in own.keys() & settings.of_the_pins()}
-        else:  # the first since an earlier release, which kept only flags
+            own = {name: own[name] for name in own.keys() & settings.variables_of_the_pins()}
+        else:  # an earlier release configured the folder, and remembered only the flags
             own = {name: value for name, value in own.items() if name not in settings.variables and "FLAGS" not in name}
         return {name: value for name, value in {**settings.variables, **own}.items() if value}
 
-    def _followed(self, settings: Settings) -> tuple[Settings, dict[str, CacheEntry]]:
+    def _follow_the_move(self, settings: Settings) -> tuple[Settings, dict[str, CacheEntry]]:
         """Hands each language its toolkit's new compiler, and leaves out what else points into the old toolkit.
 
         Also returns the entries of those compilers. PATH serves whoever names a compiler without a folder.
@@ -142,8 +142,8 @@ class Configure:
         given = {name: followed[name].value if name in followed else value for name, value in settings.given.items()}
         return settings._replace(given=given, variables={name: one for name, one in variables.items() if one}), followed
 
-    def _setting_variables(self, settings: Settings) -> str:
-        """Also tells the end of the configure what they were, so that it finds the pins where we did."""
+    def _script_that_sets_variables(self, settings: Settings) -> str:
+        """Gives CMake the remembered variables in place of the shell's."""
         wanted, shell, script = dict(settings.variables), self._run.environment, ""
         if "PATH" in wanted:
             wanted["PATH"] = _path(wanted["PATH"], os.environ.get("PATH", ""))
@@ -177,8 +177,8 @@ class Configure:
                 return "\n  ".join((problem, *self._moves.values(), f"fix: {fix}"))
         return ""
 
-    def _dropping(self, settings: Settings, followed: Mapping[str, CacheEntry], is_whole: bool) -> str:
-        """`is_whole`: CMake finds its compilers and flags anew too."""
+    def _script_that_drops_entries(self, settings: Settings, followed: Mapping[str, CacheEntry], is_whole: bool) -> str:
+        """It also undoes what the project forced into the user's entries. `is_whole`: the compilers' entries go too."""
         if is_whole:
             cmake_cache.drop_compiler_checks(self._declared.build_dir)
         stale = cmake_cache.stale(self._cached, settings.given, settings.early, self._old, is_whole)
@@ -193,7 +193,8 @@ class Configure:
                 script += call("set_property", "CACHE", entry.name, "PROPERTY", "VALUE", value)
         return script
 
-    def _with_digests(self, settings: Settings) -> Settings:
+    def _with_todays_digests(self, settings: Settings) -> Settings:
+        """Of the toolchain file, and of the lines before pinguard_init."""
         source, build = self._declared.project
         first_lines = files.read_listing(f"{source}/CMakeLists.txt", missing_ok=True).rsplit("pinguard_init", 1)[0]
         name = settings.given.get("CMAKE_TOOLCHAIN_FILE", "")
@@ -202,11 +203,11 @@ class Configure:
             early_digest=digest(first_lines), toolchain_file=toolchain_file and (of_file(toolchain_file) or "")
         )
 
-    def begin(self, ask_the_record: Callable[[str], Reason | None]) -> Outcome:
+    def begin(self, ask_the_record: Callable[[str], Reason | None]) -> InitAnswer:
         """`ask_the_record` is given the digest of today's settings."""
         folder, kept = Folder(self._declared.build_dir), self._kept
         settings, taken_back = self._entries()
-        settings = self._with_digests(settings._replace(variables=self._variables(settings)))
+        settings = self._with_todays_digests(settings._replace(variables=self._variables(settings)))
         is_second_try = bool(kept.token) and not os.path.exists(folder.toolchain_at_init)
         record_says = ask_the_record(settings.command())
         reasons = [*self._moves.values(), *(["its last configure did not end well"] if kept.token else [])]
@@ -214,21 +215,23 @@ class Configure:
 
         followed: dict[str, CacheEntry] = {}
         if self._moves or self._is_adopted:
-            settings, followed = self._followed(settings)
+            settings, followed = self._follow_the_move(settings)
         script = "".join(call("unset", name, "CACHE") for name in sorted(taken_back))
         if problem := self._refusal(settings, followed):
             as_they_were = {name: getattr(kept, name) for name in ("variables", "early_digest", "toolchain_file")}
-            saving = "" if self._is_adopted else settings._replace(left="", start="", **as_they_were).saving()
-            return Outcome(script + saving + message("FATAL_ERROR", problem))
+            saving = "" if self._is_adopted else settings._replace(left="", start="", **as_they_were).script()
+            return InitAnswer(script + saving + message("FATAL_ERROR", problem))
 
-        script += self._setting_variables(settings)
+        script += self._script_that_sets_variables(settings)
         if reason and self._saved:
             is_whole = bool(record_says or kept.token) or cmake_cache.moves_the_compilers(self._moves)
             script += _status(f"the build starts over, since {reason}")
-            script += self._dropping(settings, followed, is_whole and not self._is_late)
+            script += self._script_that_drops_entries(settings, followed, is_whole and not self._is_late)
         token = os.urandom(8).hex()
         state.save(folder.toolchain_at_init, _FirstLook(token, self._baselines, is_second_try))
         toolchain, start = {**kept.toolchain, **self._now}, token if reason else kept.start
-        script += settings._replace(toolchain=toolchain, start=start, token=token, left="").saving()
+        script += settings._replace(toolchain=toolchain, start=start, token=token, left="").script()
         has_other_first_lines = bool(settings.early) and kept.early_digest not in ("", settings.early_digest)
-        return Outcome(script, reason, bool(self._moves), bool(record_says), bool(taken_back) or has_other_first_lines)
+        return InitAnswer(
+            script, reason, bool(self._moves), bool(record_says), bool(taken_back) or has_other_first_lines
+        )

@@ -61,9 +61,9 @@ def note_a_configure(folder: Folder, began: int) -> None:
 
 
 def _pass_over_repeated_configures(folder: Folder, quiet: Quiet) -> bool:
-    """False if one since the last build has read other files or declared other outputs, which takes a probe.
+    """False if a configure since the last build has read other files or declared other outputs, which takes a probe.
 
-    Otherwise all that is known of the configure before them holds for them too, and only their time is noted.
+    Otherwise what is known of the last probed configure still holds, and only the time of the later ones is noted.
     """
     began = state.load(folder.began, int)
     if began is None:

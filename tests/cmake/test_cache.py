@@ -89,7 +89,7 @@ class Cache:
             self.set(entry)
         self.last = {name: one.value for name, one in self.entries.items()}
         kept = settings.kept_in(list(self.entries.values()))
-        [(_, words)] = calls(kept._replace(left=cmake_cache.digest_of(self.last), token="").saving())
+        [(_, words)] = calls(kept._replace(left=cmake_cache.digest_of(self.last), token="").script())
         self.entries[settings.ENTRY] = self.entries[settings.ENTRY]._replace(value=words[1])
         self.save()
 

@@ -10,7 +10,7 @@ from pinguard.base import state
 from pinguard.base.disk import Disk, watch_on
 from pinguard.cmake import configure_record
 from pinguard.cmake.build_folder import Folder, listed_by_cmake
-from pinguard.cmake.configure_record import Look
+from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.origins import Origins
 from pinguard.freshness.record import DONE, STEP, WRITTEN, describe
 from pinguard.freshness.sources import Sources
@@ -52,7 +52,7 @@ def generate(rules="build.ninja", cmake="file(STRINGS ${here}/version.h lines)")
 
 def look(configured_since=None):
     known = Origins(listed=frozenset(listed_by_cmake(os.path.abspath("build"))))
-    return Look(Folder("build"), Sources(os.getcwd(), ("src",), "", os.path.abspath("build")), known, configured_since)
+    return ConfigureCheck(Folder("build"), Sources(os.getcwd(), ("src",), "", os.path.abspath("build")), known, configured_since)
 
 
 def configure(writes=()):
@@ -60,7 +60,7 @@ def configure(writes=()):
     folder = Folder("build")
     watch_on([*READ, *LISTED])
     began = time.time_ns()
-    look().start_over(began, DONE)
+    look().begin_a_new_record(began, DONE)
     last = configure_record.load(folder)
     output = describe(folder.run, WRITTEN, STEP, Disk())
     state.save(folder.configure, last._replace(record=last.record._replace(output=output)))
