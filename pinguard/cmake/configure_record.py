@@ -133,7 +133,8 @@ class ConfigureCheck:
         if self.last is None:
             return decision.reason
         changes = self._changes(self.last.listed)
-        now = self.last._replace(record=decision.record or self.last.record)
+        inputs = (decision.record or self.last.record).inputs  # with today's stats
+        now = self.last._replace(record=self.last.record._replace(inputs=inputs))
         if self._since is not None:
             read = (file.path for file in now.record.inputs if file.digest != self.disk.digest(file.path))
             written = (path for path in (*read, *map(self.path, changes)) if os.path.exists(path))

@@ -52,7 +52,9 @@ def generate(rules="build.ninja", cmake="file(STRINGS ${here}/version.h lines)")
 
 def look(configured_since=None):
     known = Origins(listed=frozenset(listed_by_cmake(os.path.abspath("build"))))
-    return ConfigureCheck(Folder("build"), Sources(os.getcwd(), ("src",), "", os.path.abspath("build")), known, configured_since)
+    return ConfigureCheck(
+        Folder("build"), Sources(os.getcwd(), ("src",), "", os.path.abspath("build")), known, configured_since
+    )
 
 
 def configure(writes=()):
