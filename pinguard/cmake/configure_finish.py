@@ -151,7 +151,7 @@ def _finish_the_record(kept: Settings, folder: Folder) -> str:
     if last and last.record.state == FAILED:
         return "".join(call("unset", name, "CACHE") for name in kept.early)
     if last and (last.record.state, last.record.command) != (DONE, kept.command()):
-        output = describe(folder.run, WRITTEN, STEP, Disk())
+        output = describe(folder.declared, WRITTEN, STEP, Disk())
         done = last.record._replace(output=output, state=DONE, command=kept.command())
         state.save(folder.configure, last._replace(record=done))
     return ""

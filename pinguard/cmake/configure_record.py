@@ -151,7 +151,7 @@ class ConfigureCheck:
     def begin_a_new_record(self, began: int, step_state: str) -> None:
         """CMake has been reading files since `began`, so the content of any newer file counts as unknown."""
         listed = {name: _UNKNOWN if is_newer(self.path(name), began) else one for name, one in self.contents.items()}
-        record = Record.unfinished(self._folder.run, step_state)._replace(
+        record = Record.unfinished(self._folder.declared, step_state)._replace(
             settings=self._globs, why_no_restamp=because(Why.COMMAND)
         )
         last = self.last or ConfigureRecord(record, began)

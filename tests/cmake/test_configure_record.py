@@ -45,7 +45,7 @@ def edit(name, text="edited"):
 
 def generate(rules="build.ninja", cmake="file(STRINGS ${here}/version.h lines)"):
     write(f"build/{rules}", LISTS[rules].format(top=os.getcwd()))
-    for name in (*READ, *LISTED, "build/CMakeFiles/pinguard/run", "build/CMakeFiles/pinguard/records/one"):
+    for name in (*READ, *LISTED, "build/CMakeFiles/pinguard/config.json", "build/CMakeFiles/pinguard/records/one"):
         edit(name, "before")
     edit("CMakeLists.txt", cmake)
 
@@ -64,7 +64,7 @@ def configure(writes=()):
     began = time.time_ns()
     look().begin_a_new_record(began, DONE)
     last = configure_record.load(folder)
-    output = describe(folder.run, WRITTEN, STEP, Disk())
+    output = describe(folder.declared, WRITTEN, STEP, Disk())
     state.save(folder.configure, last._replace(record=last.record._replace(output=output)))
     watch_on([folder.configure])
     for name in writes:
