@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from pinguard import build
+
 import standin
 from support import KERNEL, VALUES, codes, exhaustive, need, run, without_programs, write
 
@@ -89,7 +91,7 @@ def test_an_extension_whose_record_is_gone_follows_a_move_however_old_its_source
 
 def test_a_kernel_among_the_objects_does_not_make_each_build_link_again(site):
     os.makedirs("objects")
-    site.kernel("objects/dev.o")
+    build.wrap(site.guard(), site.ccec(source="dev.cpp", output="objects/dev.o"), artifact="kernel", check=True)
     write("k.cpp", "int host() { return 1; }")
     write("setup.cfg", "[build_ext]\nbuild_temp = objects\n")
     write("setup.py", GUARDED.replace("folders)]", 'folders, extra_objects=["objects/dev.o"])]'))
