@@ -1,9 +1,9 @@
 """What a shim knows of the files that `sources` lists.
 
 A link looks at all of them. If each compile did too, a project of ten times the size would take a hundred times as
-long. So the compiles share a *summary*, which `pinguard shim` and each link renew. A compile tests only the few files
-and folders that it also names to the build tool. If any other has changed, the link finds that its objects are
-outdated, and has the next build ask for them.
+long. So the compiles share a *summary*, which `pinguard shim` and each link renew. A compile renews it if a build file
+has changed, or one of the few folders that it names to the build tool. If a build file has appeared in another folder,
+the link finds that its objects are outdated, and has the next build ask for them.
 """
 
 from __future__ import annotations
@@ -38,13 +38,20 @@ class _Summary(NamedTuple):
 
 
 def _summarize(snapshot: Snapshot, disk: Disk) -> tuple[_Summary, bool]:
+    """Also returns whether the summary may be kept for other compiles."""
     names = sorted(snapshot.build_files(), key=lambda name: not MAKEFILE.match(name))
     folders = sorted({os.path.dirname(name) for name in snapshot.names if name.endswith(CODE)})
-    few = [[os.path.normpath(snapshot.coverage.path(name)) for name in some[:_FEW]] for some in (names, folders)]
-    disk.note(*few[0])
-    digests = list(map(snapshot.digest, snapshot.names))
-    summary = _Summary(snapshot.taken, snapshot.names, digests, snapshot.build_files_digest(), *few)
-    return summary, not any(is_newer(path, snapshot.taken) for path in few[0])
+    build_files = [os.path.normpath(snapshot.coverage.path(name)) for name in names]
+    disk.note(*build_files)
+    summary = _Summary(
+        snapshot.taken,
+        snapshot.names,
+        list(map(snapshot.digest, snapshot.names)),
+        snapshot.build_files_digest(),
+        build_files[:_FEW],
+        [os.path.normpath(snapshot.coverage.path(name)) for name in folders[:_FEW]],
+    )
+    return summary, not any(is_newer(path, snapshot.taken) for path in build_files)
 
 
 class _Summarized(Snapshot):
@@ -117,6 +124,6 @@ class ShimProject(Project):
 
 
 def share(snapshot: Snapshot) -> None:
-    """With the compiles that follow."""
+    """Saves the snapshot's summary for the compiles that follow."""
     if snapshot.coverage.tops:
         answers.cached(snapshot.sources, Disk(), lambda disk: _summarize(snapshot, disk), ask_again=True)

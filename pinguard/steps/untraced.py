@@ -175,9 +175,19 @@ class Untraced:
                 facts.add((UNACCOUNTED, one.name, one.digest))
         return facts
 
+    def _perhaps_added_by_the_build(self, snapshot: Snapshot) -> set[str]:
+        """The build files that a rule may have written between two compiles."""
+        names, earlier = set(snapshot.build_files()), grouped(self._earlier_facts)
+        contents = {name: had for name, had in earlier.get(CONTENT, {}).items() if name in names}
+        if NAMES in earlier and all(snapshot.digest(name) in had for name, had in contents.items()):
+            # The rules are those of the last link, so a file that this link did not accept is not one of theirs.
+            names = set(contents).difference(*earlier.get(OUTDATED, {}).values())
+        names = {name for name in names if not MAKEFILE.match(name)}
+        return names - self._handwritten(names)
+
     def _acceptable_digests(self, snapshot: Snapshot) -> set[str]:
-        """Of the build files. The build may have added some since it compiled an object, but hardly a Makefile."""
-        others = [name for name in snapshot.build_files() if not MAKEFILE.match(name)]
+        """The digest of today's build files, and the digests that they had before the build added its own."""
+        others = self._perhaps_added_by_the_build(snapshot)
         ctimes = {name: found.ctime for name in others if (found := snapshot.disk.stat(snapshot.coverage.path(name)))}
         newest = sorted(ctimes, key=ctimes.__getitem__, reverse=True)[:_MAX_LATE_FILES]
         return {snapshot.build_files_digest(newest[:count]) for count in range(len(newest) + 1)}
@@ -193,7 +203,8 @@ class Untraced:
             return set()
         made = min((os.stat(path).st_ctime_ns for path in outdated if os.path.exists(path)), default=0)
         newer = {name for name in snapshot.names if name not in known and is_newer(snapshot.coverage.path(name), made)}
-        changed = [name for name in snapshot.build_files() if name in newer] or ["a file of `sources`"]
+        blamed = {name for kind, _, name in self._earlier_facts if kind == OUTDATED}  # `ask_for` has moved the ctimes
+        changed = sorted((newer | blamed).intersection(snapshot.build_files())) or ["a listed file under ./"]
         snapshot.names = [name for name in snapshot.names if not (name in newer and name.endswith(COMPILED))]
         objects = first_few(list(map(files.shown, outdated)))
         warn(f"{files.shown(self._output)} is stale: {first_few(changed)} changed since {objects} was compiled")

@@ -134,6 +134,71 @@ def test_a_file_that_the_build_adds_between_two_compiles_leaves_the_first_good(p
     assert not complaints(project)
 
 
+def test_a_link_alone_does_not_bless_an_object_from_before_a_new_file_of_flags(project):
+    project.pin(head='sources = ["src", "flags"]')
+    write("gen/tile.h", "")
+    rules = f"{RULES}FLAGS = -DTILE=1\n-include flags/local\n"
+    write("Makefile", f"CXX = {build.shim(project.guard(), 'g++')}{rules}")
+    run("make")
+    write("flags/local", "FLAGS = -DTILE=2")
+    for _ in range(3):
+        run("make", "--assume-old=k.o", "--assume-old=other.o", "--always-make", "k.so")
+        assert value() == 1 and "flags/local changed" in complaints(project)
+    run("make")
+    assert value() == 2 and not complaints(project)
+
+
+def test_an_object_holds_the_build_files_of_its_compile_however_many_they_are(project):
+    project.pin(head='sources = ["src", "flags"]')
+    write("gen/tile.h", "")
+    for number in range(30):
+        write(f"flags/{number:02}", "FLAGS = -DTILE=1")
+    write("Makefile", f"CXX = {build.shim(project.guard(), 'g++')}{RULES}include flags/29")
+    write("flags/29", "FLAGS = -DTILE=2")
+    run("make", "k.o")
+    write("flags/29", "FLAGS = -DTILE=1")
+    run("make")
+    assert value() == 2 and "flags/29 changed" in complaints(project)
+    assert compiled() == ["k.o"] and value() == 1 and not complaints(project)
+
+
+def test_a_new_operator_counts_and_a_new_folder_that_git_ignores_does_not(project):
+    project.pin(head='sources = ["."]')
+    write(".gitignore", "gen/\nresults/\n")  # so gen/tile.h is generated, and all that is listed counts
+    write("src/k.cpp", '#include <tile.h>\nint operators = TILE;\nextern "C" int value() { return operators; }\n')
+    operators = "k.so: $(patsubst %.cpp,%.o,$(wildcard src/ops/*/*.cpp))\nCXXFLAGS = -fPIC\n"
+    write("Makefile", SHIM + RULES + operators)
+    run("git", "init", "-q")
+    run("make")
+    write("results/run1/out.json", "{}")
+    assert not complaints(project)
+    write("src/ops/add/add.cpp", "extern int operators;\nint added = ++operators;\n")
+    assert value() == 1 and "src/ops/add/add.cpp appeared" in complaints(project)
+    assert compiled() == ["add.o"] and value() == 2 and not complaints(project)
+
+
+SETUP = """
+import json, pinguard, setuptools
+tile = str(json.load(open("cfg/tile.json")))
+extension = setuptools.Extension("k", ["src/k.cpp"], ["gen"], define_macros=[("TILE", tile)])
+command = pinguard.build.build_ext(pinguard.Guard(platform="a2a3"))
+setuptools.setup(name="k", py_modules=[], ext_modules=[extension], cmdclass={"build_ext": command})
+"""
+
+
+def test_a_listed_file_that_setup_py_opens_counts(project):
+    project.pin(head='sources = ["src", "cfg"]')
+    write("gen/tile.h", "")
+    write("setup.py", SETUP)
+    write("cfg/tile.json", "1")
+    run(sys.executable, "setup.py", "build_ext", "--inplace")
+    [extension] = Path().glob("k.*.so")
+    standin.write(Path("cfg/tile.json").absolute(), "2")
+    assert value(extension) == 1 and "cfg/tile.json changed" in complaints(project, extension)
+    run(sys.executable, "setup.py", "build_ext", "--inplace")
+    assert value(extension) == 2 and not complaints(project, extension)
+
+
 def test_an_object_does_not_grow_with_the_list_and_its_link_still_notices_any_build_file(project):
     project.pin(head='sources = ["src"]')
     for number in range(300):
