@@ -21,7 +21,7 @@ from typing import NamedTuple
 from pinguard.base import files, state
 from pinguard.base.disk import Disk, Stat, lstat
 from pinguard.base.folders import SUSPECT
-from pinguard.binaries.facts import OF_A_LISTING, READ
+from pinguard.binaries.facts import NAMES, NAMES_IN, WITH_A_DIGEST
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.origins import Origins
@@ -61,7 +61,7 @@ class _Review:
         named = (record.output, *record.side_files, *record.inputs)
         from_steps = {file: self._store.path(file.path) for file in record.inputs if file.owner == STEP}
         paths = [sys.intern(file.path) for file in named]  # so that the saved index holds each path once
-        if not record.untraced.keys().isdisjoint((READ, *OF_A_LISTING)):
+        if not record.untraced.keys().isdisjoint((NAMES, NAMES_IN, *WITH_A_DIGEST)):
             paths += self._folder.snapshot, self._folder.configure  # one is rewritten whenever such a file has changed
         return Entry(
             own_stat,
