@@ -186,7 +186,9 @@ def warm(top: Path) -> Iterator[Row]:
         f"warm require, {os.path.getsize('huge.so') / 1e6:.0f} MB", f"the same, {size}", median(huge), median(ours), 1.2
     )
     ours, theirs = samples_of(20, partial(file_alone, library), partial(_with_pyelftools, library), repeat=50)
-    yield Row(f"warm require of the file alone, {size}", "the stamps with pyelftools", median(ours), median(theirs), 0.03)
+    yield Row(
+        f"warm require of the file alone, {size}", "the stamps with pyelftools", median(ours), median(theirs), 0.03
+    )
     os.remove("huge.so")
 
 
@@ -234,7 +236,9 @@ def _warm_require(library: Path) -> Row:
     paths = list({call.args[0] for call in lstat.call_args_list if os.path.lexists(call.args[0])})
     ours, stats = samples_of(60, require, lambda: list(map(os.stat, paths)), repeat=50)
     note = f"{len(paths)} files, links and folders"
-    return Row("warm `require` of that library", "a stat of each that it rests on", median(ours), median(stats), 2, note)
+    return Row(
+        "warm `require` of that library", "a stat of each that it rests on", median(ours), median(stats), 2, note
+    )
 
 
 def _reading_the_chip(top: Path) -> Row:
