@@ -18,6 +18,7 @@ GITLINK = "160000"
 
 class Tree:
     index: str | None = None  # git's index file, where it is not the usual one
+    has_untracked_files = True
 
     def __init__(self, disk: Disk | None = None) -> None:
         self.disk = disk or Disk()
@@ -45,12 +46,12 @@ class Tree:
             raise Unreadable("it has a merge conflict; resolve it and run `git add`")
         return sides[0].object_id
 
-    def list(self, folder: str, untracked: bool = True) -> list[str]:
+    def list(self, folder: str) -> list[str]:
         """The files below `folder` that git does not ignore, relative to it."""
         from pinguard.base.git import Git  # a load must not pay for subprocess
 
         if nearest(folder, ".git") is not None:
-            others = ("--others", "--exclude-standard") if untracked else ()
+            others = ("--others", "--exclude-standard") if self.has_untracked_files else ()
             return sorted(set(Git(folder, self.index).entries("ls-files", "-z", "--cached", *others)))
         return sorted(self.disk.files_below(folder))
 

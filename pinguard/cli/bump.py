@@ -10,6 +10,7 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -97,11 +98,9 @@ def _from_remotes(pin: Pin, ref: str) -> tuple[Git, str | None]:
         if not (is_commit(ref) and store.has(ref)):
             store.fetch(pin.remotes, ref if is_commit(ref) else None)
         for old in pin.accepts:
-            try:
+            with suppress(GitError):  # only the preview needs it
                 if not store.has(old):
                     store.fetch(pin.remotes, old)
-            except GitError:
-                pass  # only the preview needs it
         return store, store.resolve(ref)
 
 
@@ -174,7 +173,7 @@ def _in_history(rule: Rule, pin: Pin, repository: str | None) -> list[Finding]:
 def _objections(
     after: Pins, name: str, is_moved: Callable[[Target], bool], git: Git | None, toolchain: Toolchain
 ) -> list[Finding]:
-    """From the rules about the moved pin, and from those about another that its new value may bring into force."""
+    """The findings of the rules about the moved pin, and of those that its new value may bring into force."""
     findings = []
     for rule in after.rules:
         if name not in (rule.action.pin, *dict(rule.needs)):
@@ -218,7 +217,7 @@ def _move_copies(after: Pins, name: str, values: tuple[str, ...], edits: edit.Ed
 
 
 def _warn_of_checksums(name: str, edits: edit.Edits) -> None:
-    """They belong to the download of the old version, and we cannot know the new ones."""
+    """Checksums beside a pin belong to the download of the old version, and we cannot know the new ones."""
     pattern = rf"\b{variable_stem(name)}\w*(?:SHA\d*|MD5|CHECKSUM)\w*"
     for path in edits.pending:
         if keys := dict.fromkeys(re.findall(pattern, edits.text(path, check.MAX_SOURCE), re.IGNORECASE)):
@@ -264,7 +263,7 @@ def _going_stale(before: Pins, after: Pins, name: str) -> list[Finding]:
 
 
 def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move:
-    """Changes nothing in the repository: `Move.edits.apply` does."""
+    """What the move would change. No file changes until `Move.edits.apply` is called."""
     before, ref = scope.pins, ref.strip()
     if not ref or ref.startswith("-"):
         raise PinguardError(f"{ref!r} is not a version or a ref: it is empty, or begins with '-'")

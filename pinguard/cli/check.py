@@ -31,6 +31,8 @@ MAX_SOURCE = 64 << 20
 class _Staged(Tree):
     """Reads from the index. A file that matches the index is read from disk, which is much quicker."""
 
+    has_untracked_files = False
+
     def __init__(self, top: str, index: str | None) -> None:
         super().__init__()
         self.index = index
@@ -65,9 +67,6 @@ class _Staged(Tree):
         if self.index and name not in self._blobs and os.path.realpath(path) == path:
             raise Unreadable(f"it would not be in the commit; run `git add {name}`")
         return data
-
-    def list(self, folder: str, untracked: bool = False) -> list[str]:
-        return super().list(folder, untracked)
 
 
 def _staged_tree() -> Tree:
@@ -113,7 +112,7 @@ def paths_of(pins: Pins, patterns: Iterable[str], listing: Callable[[str], list[
 
 
 def _is_on_disk(folder: str, glob: str) -> bool:
-    """Git lists neither what it ignores nor what lies behind a link, and `sources` covers both."""
+    """Whether a file matches. Git lists neither what it ignores nor what is behind a link, but `sources` has both."""
     coverage, disk = Coverage(folder, (glob,)), Disk()
     [top] = coverage.tops
     if disk.is_file(coverage.path(top)):
@@ -168,7 +167,7 @@ def repository_of(pin: Pin, toolchain: Toolchain) -> str | None:
 
 
 def of_histories(pins: Pins, toolchain: Toolchain) -> Outcome:
-    """By the rules about what a pinned commit must contain."""
+    """Applies the rules about what a pinned commit must contain."""
     outcome = Outcome([], [])
     for rule in pins.rules:
         for pin in pins.values_for(rule) if rule.action.needs_history else ():
@@ -198,7 +197,7 @@ def _check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str]) 
 
 
 def _advice_on_chips(pins: Pins) -> Iterator[str]:
-    """Such a platform may well have no NPU, so this fails no check."""
+    """Warnings about platforms whose chips are unknown. Such a platform may have no NPU, so the check still passes."""
     for platform in onboard(pins.platforms):
         if not pins.chips_of(platform):
             yield f"the platform {platform} has no chips, so its device code is not checked; name them in [chips]"

@@ -38,5 +38,5 @@ def scope_for_stamps(args: Namespace) -> Scope:
 
 
 def guard(args: Namespace) -> Guard:
-    """For building, which observes the toolchain by itself."""
+    """A guard for the verbs that build. It does not look at the machine, since each build does that itself."""
     return Guard(args.pins, args.platform, args.feature, roots=roots(args), strict=args.strict, installed=False)

@@ -24,7 +24,7 @@ _TOML_VALUE = rf"=[ \t]*({_STRING}|false|\[(?:\s|,|#[^\n]*\n|{_STRING})*\])"
 
 @contextmanager
 def locked(pins_file: str) -> Iterator[None]:
-    """The lock is on the folder, so no file is left. Where it cannot be had, `Edits.apply` still notices a rival."""
+    """Locks the folder itself, so no lock file is left. Without the lock, `Edits.apply` still notices another edit."""
     with ExitStack() as stack:
         with suppress(OSError):
             descriptor = os.open(os.path.dirname(os.path.realpath(pins_file)), os.O_RDONLY)

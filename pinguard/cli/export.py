@@ -99,7 +99,7 @@ def _digest(pin: Pin, toolchain: Toolchain) -> str:
 
 
 def _settings(pin: Pin) -> dict[str, Any]:
-    """Those that hold for every target."""
+    """The settings of the pin that hold for every target."""
     table: dict[str, Any] = {pin.kind.key: pin.place[pin.kind.key]} if pin.kind.key else {}
     if not pin.stamp:
         table["stamp"] = False

@@ -92,7 +92,7 @@ def _suggested_sources(names: Iterable[str]) -> list[str]:
 
 
 class _Draft:
-    """The first source that is offered for a pin wins."""
+    """The pins.toml that is being put together. The first source that is offered for a pin wins."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -128,10 +128,7 @@ def _from_files(draft: _Draft, modules: Mapping[str, str]) -> None:
         if os.path.exists(os.path.join(folder, _PIN_FILE)):
             source = draft.relative(os.path.join(folder, _PIN_FILE))
             draft.offer(PTO_ISA, {"from": source, "remotes": [_UPSTREAM]}, source)
-    try:
-        keys = text.assignments(text.read(os.path.join(draft.folder, _VERSIONS_FILE)))
-    except Unreadable:
-        return
+    keys = text.assignments(text.read_or_empty(os.path.join(draft.folder, _VERSIONS_FILE)))
     for name, kind in _KINDS.items():
         if (key := variable_stem(f"{name}_{kind.value_keys[0]}")) in keys:
             remotes = {"remotes": [_UPSTREAM]} if kind.is_checkout else {}
@@ -183,7 +180,7 @@ def _origin(checkout: str) -> str:
 
 
 def _project_name(folder: str) -> str:
-    """One that is the same in every clone, if there is any."""
+    """A name for the project that is the same in every clone, if there is such a name."""
     try:
         return document.parse(text.read(os.path.join(folder, "pyproject.toml")), "")["project"].table()["name"].string()
     except (Unreadable, PinguardError):
@@ -228,29 +225,24 @@ def _rules(draft: _Draft, modules: Iterable[str]) -> dict[str, Any]:
 def _write(path: str | None, roots: Mapping[str, str]) -> tuple[str, list[str]]:
     """Writes the file. Returns its path, and a line for each thing that was or was not found."""
     draft = _Draft(os.path.abspath(path or NAME))
-    exists = PinguardError(f"{files.shown(draft.path)} exists already, and init never overwrites; edit it, or use bump")
     if os.path.lexists(draft.path):
-        raise exists
+        raise PinguardError(
+            f"{files.shown(draft.path)} exists already, and init never overwrites; edit it, or use bump"
+        )
     modules = submodules(draft.folder)
     _from_files(draft, modules)
     _from_submodules(draft, modules)
     _from_machine(draft, Toolchain(roots))
     settings = tomli_w.dumps({"schema": document.SCHEMA, **_own_code(draft), **_rules(draft, modules)})
     comments = ["".join(f"# {line}\n" for line in hint.splitlines()) for hint in draft.hints]
-    try:
-        files.write_new(draft.path, "\n".join((settings, *draft.tables.values(), *comments)).encode())
-    except FileExistsError:
-        raise exists from None
+    files.write_new(draft.path, "\n".join((settings, *draft.tables.values(), *comments)).encode())
     return draft.path, draft.notes
 
 
 def run(args: Namespace) -> int:
     path, notes = _write(args.pins, common.roots(args))
-    if args.json:
-        printing.print_success(file=path, notes=notes)
-    else:
-        printing.lines([f"wrote {files.shown(path)}", *(f"  {note}" for note in notes)])
-        here = devices.platform()
-        found = f"This machine has an NPU of the platform {here}." if here else "No NPU that pinguard knows is here."
-        print(_NEXT.format(found=found, platform=args.platform[0] if args.platform else here or "a2a3sim"))
-    return 0
+    here = devices.platform()
+    found = f"This machine has an NPU of the platform {here}." if here else "No NPU that pinguard knows is here."
+    advice = _NEXT.format(found=found, platform=args.platform[0] if args.platform else here or "a2a3sim")
+    lines = [f"wrote {files.shown(path)}", *(f"  {note}" for note in notes), *advice.split("\n")]
+    return printing.success(args.json, lines, file=path, notes=notes)

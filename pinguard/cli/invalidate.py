@@ -11,8 +11,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     lines = invalidate(args.build_dir, args.dry_run)
-    if args.json:
-        printing.print_success(changes=lines)
-    else:
-        printing.lines(lines or [f"nothing is stale in {args.build_dir}"])
-    return 0
+    return printing.success(args.json, lines or [f"nothing is stale in {args.build_dir}"], changes=lines)

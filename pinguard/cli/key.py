@@ -1,15 +1,9 @@
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from pinguard import build
 from pinguard.base.targets import KERNEL
 from pinguard.cli import common
-
-TAKES_COMMAND = True
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPTION...] [-- FLAG...]"
 
 
 def run(args: Namespace) -> int:

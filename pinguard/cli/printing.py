@@ -49,6 +49,15 @@ def print_success(**facts: Any) -> None:
     print_json({"ok": True, "findings": [], **facts})
 
 
+def success(as_json: bool, text: list[str], **facts: Any) -> int:
+    """Prints what a verb has done, as `facts` in JSON or as the lines `text`. Returns the exit status."""
+    if as_json:
+        print_success(**facts)
+    else:
+        lines(text)
+    return 0
+
+
 def _escaped(text: str, also: str = "") -> str:
     text = "\n".join(printable(f".{line}")[1:] for line in text.split("\n"))  # none of them will begin a line
     for char in "%\n" + also:

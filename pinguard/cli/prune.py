@@ -29,11 +29,6 @@ def run(args: Namespace) -> int:
     if freed.refused:
         warn(f"{freed.refused} of the kernels that were to go stay, since this account may not remove them")
     state = prune.clear_old_state(prune.STATE_AGE if age is None else age)
-    if args.json:
-        printing.print_success(freed=freed.size + state, kernels=freed.kernels)
-    else:
-        kernels = f"{freed.kernels} kernel{'' if freed.kernels == 1 else 's'}"
-        printing.lines(
-            [f"freed {_amount(freed.size + state)}: {kernels} from {cache.path}, and {_amount(state)} of old state"]
-        )
-    return 0
+    kernels = f"{freed.kernels} kernel{'' if freed.kernels == 1 else 's'}"
+    line = f"freed {_amount(freed.size + state)}: {kernels} from {cache.path}, and {_amount(state)} of old state"
+    return printing.success(args.json, [line], freed=freed.size + state, kernels=freed.kernels)

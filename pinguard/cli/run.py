@@ -11,12 +11,8 @@ from pinguard.binaries import reader
 from pinguard.cli import common, printing
 from pinguard.judge.checker import Batch, for_loading
 
-TAKES_COMMAND = True
-_COERCED = b"LC_CTYPE"  # Python sets it for itself when it starts in the C locale
-
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPTION...] -- PROGRAM [ARG...]"
     parser.add_argument("--no-installed", action="store_true", help="judge the program alone, against the pins alone")
 
 
@@ -33,21 +29,15 @@ def _findings(batch: Batch, path: str) -> list[Finding]:
 
 
 def _environment() -> dict[bytes, bytes]:
-    """The environment as this process was given it."""
-    environment = dict(os.environb)
-    if _COERCED in environment and os.path.exists("/proc/self/environ"):
-        del environment[_COERCED]
-        with open("/proc/self/environ", "rb") as stream:
-            for item in stream.read().split(b"\0"):
-                name, _, value = item.partition(b"=")
-                if name == _COERCED:
-                    environment[name] = value
-    return environment
+    """The environment as this process was given it. Python sets LC_CTYPE for itself when it starts in the C locale."""
+    if "LC_CTYPE" not in os.environ or not os.path.exists("/proc/self/environ"):
+        return dict(os.environb)
+    with open("/proc/self/environ", "rb") as stream:
+        items = [item.partition(b"=") for item in stream.read().split(b"\0")]
+    return {name: value for name, equals, value in items if name and equals}
 
 
 def run(args: Namespace) -> int:
-    if not args.rest:
-        raise PinguardError("give the program after --, as in `pinguard run --platform a5 -- ./test_comm`")
     name, scope = args.rest[0], common.scope_for_stamps(args)
     path = name if "/" in name else shutil.which(name)
     if not path or not os.path.lexists(path):

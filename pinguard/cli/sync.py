@@ -11,8 +11,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     folders = build.sync(common.guard(args), args.timeout, adopt=args.adopt)
-    if args.json:
-        printing.print_success(checkouts=folders)
-    else:
-        printing.lines([f"{name} {folder}" for name, folder in folders.items()] or ["there is no git pin"])
-    return 0
+    lines = [f"{name} {folder}" for name, folder in folders.items()]
+    return printing.success(args.json, lines or ["there is no git pin"], checkouts=folders)

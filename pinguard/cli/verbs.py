@@ -1,7 +1,7 @@
 """The verbs, and the parsing of their options.
 
-Each verb is a module with `run(args)`, and `add_arguments(parser)` if it has any. One that sets `TAKES_COMMAND` gets
-the words after `--` as `args.rest`. Only the module of the verb that runs is imported.
+Each verb is a module with `run(args)`, and `add_arguments(parser)` if it has any. Only the module of the verb that runs
+is imported.
 """
 
 from __future__ import annotations
@@ -42,6 +42,12 @@ VERBS = {  # what each does, and the arguments of an example
     "cmake-dir": ("print the folder for -DPinguard_DIR", ""),
     "completion": ("print the script that completes pinguard's words in a shell", "bash"),
 }
+_REST = {  # the verbs that get the words after `--` as `args.rest`, and their usage. Brackets make those optional
+    "run": "-- PROGRAM [ARG...]",
+    "wrap": "-- COMMAND...",
+    "cached": "-- COMMAND...",
+    "key": "[-- FLAG...]",
+}
 PATHS = ("FILE", "DIR", "BUILD_DIR", "PATH")  # the metavars of the arguments that name a file or a folder
 
 
@@ -62,6 +68,7 @@ class Parser(ArgumentParser):
         self.arguments: list[Action] = []
         super().__init__(
             f"pinguard {verb}",
+            usage=f"%(prog)s [OPTION...] {_REST[verb]}" if verb in _REST else None,
             description=summary,
             epilog=f"example:\n  pinguard {verb} {example}".rstrip(),
             allow_abbrev=False,
@@ -100,6 +107,9 @@ def parse(verb: str, words: list[str], rest: list[str]) -> Namespace:
     for name in (word.partition("=")[0] for word in words if word.startswith("--") and " " not in word):
         if name not in known:  # argparse would first complain of whatever follows from that
             parser.error(f"unknown option {name}; {suggestion(name, known)}")
-    if getattr(module_of(verb), "TAKES_COMMAND", False):
-        return parser.parse_args(words, Namespace(rest=rest))
-    return parser.parse_args([*words, "--", *rest]) if rest else parser.parse_intermixed_args(words)
+    if verb not in _REST:
+        return parser.parse_args([*words, "--", *rest]) if rest else parser.parse_intermixed_args(words)
+    args = parser.parse_args(words, Namespace(rest=rest))
+    if not (rest or _REST[verb].startswith("[")):
+        raise PinguardError(f"give the command after --, as in `pinguard {verb} {VERBS[verb][1]}`")
+    return args

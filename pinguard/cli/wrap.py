@@ -3,15 +3,11 @@ from argparse import ArgumentParser, Namespace
 
 from pinguard import build
 from pinguard.base import process
-from pinguard.base.errors import PinguardError
 from pinguard.base.targets import KERNEL
 from pinguard.cli import common, printing
 
-TAKES_COMMAND = True
-
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPTION...] -- COMMAND..."
     parser.add_argument("--output", metavar="PATH", help="the file or folder that it writes; default: its -o file")
     parser.add_argument("--input", metavar="PATH", action="append", default=[], help="an input that it does not name")
     parser.add_argument("--sidecar", action="store_true", help="leave the output's bytes alone")
@@ -21,8 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    if not args.rest:
-        raise PinguardError("give the command after --, as in `pinguard wrap --platform a5 -- ccec -c k.cpp -o k.o`")
     result = build.wrap(
         common.guard(args),
         args.rest,

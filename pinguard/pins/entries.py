@@ -274,26 +274,24 @@ def _in_toml(content: str, key: str, field: Field, name: str, pin: Pin) -> Field
 def _in_lines(content: str, key: str, field: Field, name: str, pin: Pin) -> Field | None:
     """The value of `key`, or the only line. None for a requirement."""
     if not key:
-        return Field(_value_in(content, key, field, name), name)
+        return Field(_only_line(content, field, name), name)
     mention = re.compile(rf"(?mi)^[^#;\n]*(?<![\w.-]){re.escape(key)}[ \t]*[=<>~!\[]")
     if sum(bool(mention.search(part)) for part in re.split(r"(?m)^\[+\w.*", content)) > 1:
         raise field.error(f"{name} has {key} in several [sections], and only a .toml file is read by its tables")
     # To a shell, the line torch==2.10.0 would give the variable torch a value that begins with "=".
-    assigned = text.assignments(content).get(key)
+    values = text.assignments(content)
+    assigned = values.get(key)
     if pin.kind.is_checkout and assigned and assigned.startswith("="):
         raise field.error(f'names a requirement; add package = "{key}"')
     if pin.kind.key and (assigned is None or assigned.startswith("=")) and not name.endswith((".env", ".sh")):
         return None
-    return Field(_value_in(content, key, field, name), name, (key,), key)
+    if not assigned:
+        problem = "is empty" if key in values else f"is not set; {suggestion(key, list(values))}"
+        raise field.error(f"{key} in {name} {problem}; write {key}=VALUE there")
+    return Field(assigned, name, (key,), key)
 
 
-def _value_in(content: str, key: str, field: Field, name: str) -> str:
-    if key:
-        values = text.assignments(content)
-        if not values.get(key):
-            problem = "is empty" if key in values else f"is not set; {suggestion(key, list(values))}"
-            raise field.error(f"{key} in {name} {problem}; write {key}=VALUE there")
-        return values[key]
+def _only_line(content: str, field: Field, name: str) -> str:
     lines = [line for line in (line.partition("#")[0].strip() for line in content.split("\n")) if line]
     if not lines:
         raise field.error(f"{name} is empty; write the pin's value in it")

@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from pinguard.base import files
@@ -94,17 +94,15 @@ class Mirror(Git):
             self._fetch(source, _EVERYTHING, share)
 
     def has(self, commit: str) -> bool:
-        """A killed fetch can leave a commit without its files, but it never leaves a ref to one."""
+        """Whether a ref leads to the commit. A killed fetch can leave a commit without its files, but not a ref."""
         return bool(self.run("for-each-ref", "--count=1", f"--contains={commit}").stdout)
 
     def borrow(self, checkout: str, commit: str) -> None:
         """Takes the commit from a checkout on this machine, if that has it with its whole history."""
-        try:
+        with suppress(GitError, TimeoutError):
             local = Git(checkout)
             if not self.has(commit) and local.resolve(commit) and not local.is_shallow():
                 self._fetch_commit(checkout, commit, 1)
-        except (GitError, TimeoutError):
-            pass
 
     def give(self, commit: str, checkout: str) -> None:
         self.transfer("-C", checkout, "fetch", "--quiet", "--update-shallow", "--", self.folder, commit)

@@ -53,7 +53,7 @@ class Pins(NamedTuple):
         return os.path.dirname(self.file)
 
     def sources_for(self, target: Target) -> tuple[str, ...] | None:
-        """Empty if only the files that a tool read count, and None if none does."""
+        """The target's `sources`. Empty if only the files that a tool read count, and None if none does."""
         return next((own for when, own in reversed(self.source_overrides) if when.matches(target)), self.sources)
 
     def is_a_third_partys(self, path: str) -> bool:
@@ -98,11 +98,11 @@ class Pins(NamedTuple):
         return next((entry.pin for entry in entries if entry.pin.accepts), entries[0].pin)
 
     def rules_for(self, target: Target) -> list[Rule]:
-        """Whatever their `when.pins` say."""
+        """The rules whose `when` matches the target, whatever their `when.pins` say."""
         return [rule for rule in self.rules if rule.when.matches(target)]
 
     def demands_of_rules(self, target: Target) -> list[object]:
-        """Changes when the rules could judge an unchanged binary differently."""
+        """A value that changes whenever the rules could judge an unchanged binary differently."""
         return [(one.id, one.key, repr(one.value), one.program, one.needs) for one in self.rules_for(target)]
 
     def rules_met(self, target: Target, *witnesses: Identities) -> list[Rule]:
@@ -112,11 +112,8 @@ class Pins(NamedTuple):
 
     def _if_met(self, rule: Rule, target: Target, witnesses: tuple[Identities, ...]) -> Rule | None:
         for name, specs in rule.needs:
-            known: list[Identity] = []
-            for witness in witnesses:
-                known = [one for pin, one in witness if pin == name and one.value]
-                if known:
-                    break
+            told = ([one for pin, one in witness if pin == name and one.value] for witness in witnesses)
+            known: list[Identity] = next(filter(None, told), [])
             answers = {self.kind(name).is_among(one, specs): one for one in known}
             if name not in self.resolve(target) or set(answers) <= {False}:
                 return None

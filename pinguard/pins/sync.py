@@ -9,7 +9,7 @@ import warnings
 
 from pinguard.base import files, text
 from pinguard.base.disk import Disk
-from pinguard.base.errors import Unreadable, refusal
+from pinguard.base.errors import refusal
 from pinguard.base.folders import synced_folder
 from pinguard.base.git import Git, GitError
 from pinguard.base.targets import Target
@@ -46,11 +46,6 @@ def _check_out(mirror: Mirror, folder: str, commit: str, *options: str) -> None:
     files.write_atomic(os.path.join(folder, _MARK), commit.encode())
 
 
-def _leftovers(folder: str) -> list[str]:
-    """The files outside .git that a cleaner has left."""
-    return Disk().files_below(folder, lambda name: name != ".git")
-
-
 def _is_copy(path: str, original: str) -> bool:
     if os.path.islink(path) or os.path.islink(original):
         return os.path.islink(path) and os.path.islink(original) and os.readlink(path) == os.readlink(original)
@@ -79,17 +74,15 @@ def _create(mirror: Mirror, folder: str, commit: str) -> None:
     shutil.rmtree(temporary, ignore_errors=True)
     mirror.transfer("clone", "--quiet", "--no-checkout", "--", mirror.folder, temporary)
     _check_out(mirror, temporary, commit, "--force")  # where case is ignored, some names overwrite each other
-    if all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in _leftovers(folder)):
+    leftovers = Disk().files_below(folder, lambda name: name != ".git")  # as after a cleaner of old files
+    if all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in leftovers):
         _replace(folder, temporary)
     shutil.rmtree(temporary, ignore_errors=True)
 
 
-def _left_at(folder: str) -> str | None:
-    """The commit, if we made this checkout."""
-    try:
-        return text.read(os.path.join(folder, _MARK)).strip()
-    except Unreadable:
-        return None
+def _left_at(folder: str) -> str:
+    """The commit at which we left this checkout. Empty if we did not make it."""
+    return text.read_or_empty(os.path.join(folder, _MARK)).strip()
 
 
 def _mend(mirror: Mirror, pin: Pin, folder: str, left_at: str) -> None:
@@ -153,7 +146,7 @@ def take_over(pin: Pin) -> None:
 
 
 def _refuse_anothers_folder(pin: Pin) -> None:
-    """Builds go by `path`, so a checkout anywhere else would help nobody."""
+    """For a `path` that something else has filled. Builds go by `path`, so a checkout elsewhere would not help."""
     name = files.shown(pin.path)
     reason = f"{name} is not at {pin.describe()}, and `sync` did not make it, so it will not move it"
     if _is_a_clone(pin.path):

@@ -82,7 +82,7 @@ class Toolchain:
         return self.baselines[key].seen
 
     def watch(self) -> Watch:
-        """On all that has been observed, and on what decided where each pin is."""
+        """A watch on all that has been observed, and on what decided where each pin is."""
         return joined(self._search.watch(), *(baseline.watch for baseline in self.baselines.values()))
 
     def repository(self, pin: Pin) -> str | None:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 
 from pinguard.base import files, text, versions
 from pinguard.base.disk import Disk
-from pinguard.base.errors import Unreadable
 from pinguard.base.identity import Identity, Observation
 from pinguard.base.targets import Target, is_simulator
 from pinguard.command import COMPILER
@@ -34,10 +33,8 @@ _NNAL_RELEASE, _NNAL_BUILD = "ascend-cann-atb", "ascend-cann-atb version"  # key
 
 def _read_info(path: str, disk: Disk) -> dict[str, str]:
     """The KEY=value lines of one of CANN's files. Empty if it cannot be read."""
-    try:
-        return text.assignments(text.decode(disk.read(path, _MAX_SIZE)))
-    except Unreadable:
-        return {}
+    disk.note(path)
+    return text.assignments(text.read_or_empty(path, _MAX_SIZE))
 
 
 def _version_in(value: str | None) -> str:
@@ -69,7 +66,7 @@ def _component_release(values: dict[str, str]) -> str:
 
 
 def components(home: str) -> dict[str, str]:
-    """The release of each, by its name. One can be older than the rest."""
+    """The release of each component, by its name. One can be older than the rest."""
     return {
         os.path.basename(os.path.dirname(path)): _component_release(values)
         for path, values in _components(home, Disk())
@@ -77,7 +74,7 @@ def components(home: str) -> dict[str, str]:
 
 
 def component_versions(home: str) -> list[str]:
-    """Up to 8.3 these are not the release, and an operator package names its compiler's."""
+    """The compiler's own versions, which an operator package names. Up to 8.3 they differ from the release."""
     return [
         values["Version"] for path, values in _components(home, Disk()) if "compiler" in path and "Version" in values
     ]
@@ -118,7 +115,7 @@ def _alias(folder: str, release: str) -> str:
 
 
 def _is_the_drivers(library: str) -> bool:
-    """It ships some of CANN's names, and its own are meant to be found. A container may mount only its libraries."""
+    """Whether the library is the driver's, which has some of CANN's names. A container may mount only its lib64."""
     real, home = os.path.realpath(library), os.environ.get(_DRIVER_VARIABLE)
     places = (os.path.abspath(library), real)
     return any("/driver/lib64/" in one for one in places) or bool(home and files.is_under(real, os.path.realpath(home)))
@@ -211,11 +208,9 @@ class Cann(_Ascend):
 
 
 def _read_nnal_info(path: str, disk: Disk) -> dict[str, str]:
-    """Its lines are indented, and have a colon where CANN's have an equals sign."""
-    try:
-        pairs = (line.partition(":") for line in text.decode(disk.read(path)).split("\n"))
-    except Unreadable:
-        return {}
+    """The fields of NNAL's version.info, whose lines are indented and have a colon in place of an equals sign."""
+    disk.note(path)
+    pairs = (line.partition(":") for line in text.read_or_empty(path).split("\n"))
     return {" ".join(key.lower().split()): value.strip() for key, _, value in pairs}
 
 

@@ -57,7 +57,7 @@ class Pin(NamedTuple):
 
     @property
     def is_stamped(self) -> bool:
-        """If not, no build needs it, and it is checked on the machine that loads."""
+        """Whether builds need it and stamps name it. If not, it is checked only on the machine that loads."""
         return self.kind.is_stamped and self.stamp and not self.is_absent
 
     @property

@@ -45,7 +45,7 @@ def digest(commit: str, hashes: Mapping[str, str]) -> str:
 
 
 def is_of_packaging(name: str) -> bool:
-    """Such a file makes a folder of headers a Python package."""
+    """Whether the file only serves to make a folder of headers a Python package."""
     return os.path.basename(name) in _OF_PACKAGING
 
 

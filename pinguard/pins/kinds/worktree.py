@@ -121,7 +121,7 @@ def _changed(git: Git, actual: dict[str, str], expected: dict[str, str]) -> list
 
 
 def _not_ignored(git: Git, untracked: list[str], linked: list[str]) -> list[str]:
-    """An ignored header is compiled like any other, and so is an ignored file that a link leads to."""
+    """The untracked files that count. An ignored one does if it is a header or if a link leads to it."""
     if not untracked:
         return []
     listing = git.run("check-ignore", "-z", "--stdin", stdin=os.fsencode("\0".join(untracked))).stdout
