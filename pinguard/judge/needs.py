@@ -1,4 +1,4 @@
-"""Checking the libraries that a binary needs: those with stamps, and those that stand in for a toolkit's own."""
+"""Checking the libraries that a binary needs: those with stamps, and those that hide these or a toolkit's own."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from pinguard.base.findings import Finding
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.binaries import loader
 from pinguard.binaries.library import Library, has_the_same_code, is_there
+from pinguard.binaries.library import read as library_at
 from pinguard.binaries.loader import Needed
 from pinguard.binaries.stamp import Binary
 from pinguard.judge import needed_library
 from pinguard.judge.own_sources import OwnSources
-from pinguard.judge.stamped import Judge, Verdict, unreadable
+from pinguard.judge.stamped import Judge, Verdict, unreadable, unstamped
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.toolchain import other_install_around
 
@@ -52,6 +53,26 @@ def _shadowed(one: Needed, place: str, in_use: Observation, problem: str) -> Fin
         fix = f"link it against {wanted}, or {fix}"
     reason = f"{files.shown(one.by)} gets {one.name} from {problem}"
     return Finding("shadowed", in_use.name, reason, fix, expected=in_use.root or None, found=place)
+
+
+def _stamped_namesake(one: Needed, library: Library, disk: Disk) -> Library | None:
+    """Where a build puts the libraries that a binary is linked against: in its RUNPATH, or beside it."""
+    needer, origin = library_at(one.by, disk), os.path.dirname(one.by) or "."
+    folders = (*(loader.expand(entry, origin) for entry in (needer and needer.links.runpath) or ()), origin)
+    others = filter(None, (library_at(os.path.join(folder, one.name), disk) for folder in folders))
+    return next((other for other in others if other.binary.stamps and other.stat != library.stat), None)
+
+
+def _in_place_of_stamped(found: _Found, disk: Disk) -> Iterator[Finding]:
+    """Most libraries have no stamp. It is a fault if one, such as an old install, hides a library that has."""
+    plain = {library.path for _, library in found if not library.binary.stamps}
+    for one, library in found:
+        if library.stat and not library.problem and library.path in plain and one.by not in plain:
+            other = _stamped_namesake(one, library, disk)
+            if other and other.abi == library.abi:
+                hidden = files.shown(os.path.normpath(other.path))
+                finding = unstamped(f"it hides {hidden} and has no stamp")
+                yield _told(finding._replace(fix="remove it"), one, library)
 
 
 def _homes(pin: Pin, seen: Observation) -> tuple[str, ...]:
@@ -131,6 +152,7 @@ class Needs:
         platforms = frozenset(target.platform for target in verdict.targets)
         found = [(one, one.library) for one in libraries if one.library]
         findings = [finding for one, library in found for finding in self._own(one, library, platforms, disk)]
+        findings += _in_place_of_stamped(found, disk)
         used = {pin.name: pin for target in verdict.targets for pin in self._judge.pins.resolve(target).values()}
         for pin in used.values():
             if pin.name in self._judge.seen:
