@@ -285,5 +285,5 @@ def read_stamps(binary: Path | Data) -> list[dict[str, Any]]:
         else:
             found = reader.read_file(name)
     except Unreadable as error:
-        raise Rejected(Report([unreadable(error, name)])) from None
+        raise Rejected(Scope(Pins("", {}), strict=True).report([unreadable(error, name)])) from None
     return [stamp.to_dict() for stamp in found.stamps]

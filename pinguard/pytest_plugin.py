@@ -83,7 +83,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         item.user_properties.append(_FAILED)
         pytest.fail("\n".join(in_words(findings)), pytrace=False)
     if findings:
-        pytest.skip("; ".join(dict.fromkeys(one.detail() for one in findings)))
+        reason = "; ".join(dict.fromkeys(one.detail() for one in findings))
+        raise pytest.skip.Exception(reason, _use_item_location=True)  # or the summary would name this file
 
 
 def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] | None:

@@ -143,6 +143,18 @@ def test_a_waiver_from_the_variable_shows_once_whatever_the_filters_say(site, ac
     assert run(*python, code.replace("DATA", "b''")).stderr.count("(waived)") == (action == "default")
     site.env.setenv("PINGUARD_WAIVE", "unstamped")
     assert run(*python, code.replace("DATA", "b'plain'")).stderr.count("unstamped (waived)") == 1
+    captured = "import logging; logging.captureWarnings(True); " + code.replace("DATA", "b'plain'")
+    assert run(*python, captured).stderr.count("unstamped (waived)") == 1
+
+
+def test_a_fix_names_cmake_only_in_a_project_that_has_it(site):
+    kernel = site.kernel()
+    site.move_isa()
+    (site.project / "CMakeLists.txt").unlink(missing_ok=True)
+    assert [one.fix for one in site.guard().verify(kernel).findings] == ["rebuild it"]
+    assert "cmake" not in str(rejection(pinguard.read_stamps, "gone.o"))
+    write("CMakeLists.txt", "")
+    assert [one.fix for one in site.guard().verify(kernel).findings] == ["rebuild it (cmake --build)"]
 
 
 def test_a_guard_notices_that_the_pins_a_file_that_they_read_or_the_toolchain_has_changed(site):

@@ -62,6 +62,7 @@ def test_a_test_is_skipped_with_the_reason_where_a_rule_forbids_its_target(proje
     project.env.chdir(project.top)  # the pins are those above the test
     outcomes, text = run_pytest(project, "--pinguard-platform", "a2a3", "project/tests")
     assert outcomes == expected(**dict.fromkeys(ON_A5, "SKIPPED")) and "lesson  cann 9.1.0: because" in text
+    assert re.search(r"SKIPPED \[1\] \S*test_it.py:\d+: lesson", text)
 
 
 @pytest.mark.parametrize("code", ["off-pin", "unverified"])

@@ -59,8 +59,9 @@ def print_warnings() -> None:
 
 
 def warn(message: str, insists: bool = False) -> None:
-    """With `insists`, it reaches stderr even if Python's filters drop it."""
+    """With `insists`, it reaches stderr even if Python's filters drop it, or `logging` captures it."""
     shown: dict[Any, Any] = {}  # a new registry each time, or the default filter would show a warning only once
     warnings.warn_explicit(message, UserWarning, "pinguard", 0, module="pinguard", registry=shown)
-    if insists and sys.stderr and (message, UserWarning, 0) not in shown:
+    is_captured = getattr(warnings.showwarning, "__module__", "") == "logging"
+    if insists and sys.stderr and (is_captured or (message, UserWarning, 0) not in shown):
         print(f"pinguard: warning: {message}", file=sys.stderr)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 _UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
-BUILD_COMMAND = "(cmake --build)"  # in a fix, where `rebuild` in pins.toml replaces it
+BUILD_COMMAND = "(cmake --build)"  # in a fix. `Scope.report` puts the project's own command in its place
 REBUILD = f"rebuild it {BUILD_COMMAND}"
 _SHOWN_OF_A_GROUP = 3
 
@@ -69,10 +69,18 @@ class Report:
         return "\n".join(in_words(self._findings)) or "ok"
 
 
+def _without_repeats(findings: list[Finding]) -> list[Finding]:
+    """A library that was checked by itself is reported again by each file that needs it, with a longer reason."""
+    reasons: dict[Finding, list[str]] = {}
+    for finding in findings:
+        reasons.setdefault(finding._replace(reason="", fix=""), []).append(f"{finding.reason} (")
+    return [one for one in findings if not one.reason.startswith(tuple(reasons[one._replace(reason="", fix="")]))]
+
+
 def once_each(findings: Iterable[Finding]) -> list[Finding]:
     """For printing: a missing checkout is one problem, and not one for each platform."""
     platforms: dict[Finding, dict[str | None, None]] = {}
-    for finding in findings:
+    for finding in _without_repeats(list(findings)):
         platforms.setdefault(finding._replace(platform=None), {})[finding.platform] = None
     return [one._replace(platform=", ".join(filter(None, names)) or None) for one, names in platforms.items()]
 

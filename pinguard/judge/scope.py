@@ -50,13 +50,19 @@ class Scope(NamedTuple):
         listed = () if self.strict else (*self.waive, os.environ.get(WAIVE, ""))
         return set(" ".join(listed).replace(",", " ").split())
 
+    def _rebuild_command(self) -> str:
+        """In brackets, or empty if it is unknown."""
+        if self.pins.rebuild:
+            return f"({self.pins.rebuild})"
+        return BUILD_COMMAND if os.path.exists(f"{self.pins.folder}/CMakeLists.txt") else ""
+
     def report(self, findings: Iterable[Finding]) -> Report:
         """The findings, with those that are waived marked as such, and the project's own way to rebuild."""
-        waived = self.waived()
+        waived, command = self.waived(), self._rebuild_command()
         return Report(
             finding._replace(
                 waived=finding.waived or finding.subject in waived or finding.code in waived,
-                fix=finding.fix.replace(BUILD_COMMAND, f"({self.pins.rebuild})") if self.pins.rebuild else finding.fix,
+                fix=finding.fix.replace(f" {BUILD_COMMAND}", f" {command}".rstrip()),
             )
             for finding in findings
         )

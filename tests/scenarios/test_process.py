@@ -108,6 +108,25 @@ def test_an_old_library_first_on_the_path_is_stale_at_any_depth(chain):
     cli("verify", "lib/libtop.so", "--no-installed")
 
 
+def test_a_stale_library_is_printed_once_where_others_need_it_too(chain):
+    shutil.copy("old/libkernels.so", "lib")
+    for verb in (["verify", "lib/libtop.so", "lib/libkernels.so"], ["status", "--exclude", "old"]):
+        assert cli(*verb, status=1).stdout.count("pins.toml requires") == 1
+
+
+@pytest.mark.parametrize("folder", ["lib", "lib/below"])
+def test_an_install_from_before_pinguard_may_not_hide_a_stamped_library(site, folder):
+    standin.shared_library(site.top / "installed/libkernels.so", "int pto_isa() { return 7; }")
+    shared(site, f"{folder}/libkernels.so", KERNEL)
+    source = 'extern "C" int pto_isa();\nextern "C" int top() { return pto_isa(); }'
+    runpath = ["-Wl,--enable-new-dtags,-rpath,$ORIGIN/below"] if folder != "lib" else []
+    shared(site, "lib/libtop.so", source, f"-L{folder}", "-lkernels", *runpath)
+    code = 'tell(guard().load, "lib/libtop.so"); print(ctypes.CDLL("lib/libtop.so").top())'
+    result = python(code, LD_LIBRARY_PATH=f"{site.top}/installed:{folder}")
+    assert result.lines == ["unstamped:unstamped", "7"] and f"it hides {folder}/libkernels.so" in result.stderr
+    assert python(code, LD_LIBRARY_PATH=f"{folder}:{site.top}/installed").lines == ["ok", "40"]
+
+
 def test_a_warm_check_notices_each_thing_that_its_pass_rested_on(chain):
     result = python(
         """
