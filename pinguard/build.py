@@ -121,7 +121,7 @@ def _cached(
     options: dict[str, Any],
     source: str | bytes | None = None,
 ) -> tuple[str, bool]:
-    """Also returns whether it was a hit."""
+    """The path that `cached` returns, and whether it was a hit."""
     from pinguard.kernels import cache_folder, cached, prune
 
     if not isinstance(source, (str, bytes, type(None))):

@@ -47,7 +47,7 @@ def keep(path: str, value: object, watch: Watch) -> None:
 
 
 def recall(path: str, disk: Disk | None = None) -> Answer | None:
-    """None unless the file is whole and its answer still holds."""
+    """The answer that is kept at `path`. None unless the file is whole and the answer still holds."""
     answer = state.load(path, Answer)
     return answer if answer and answer.holds(disk) else None
 

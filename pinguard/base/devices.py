@@ -34,7 +34,7 @@ def _chips_in(folder: str) -> tuple[Chip, ...]:
 
 
 def chips() -> tuple[Chip, ...]:
-    """One for each series. A process reads them once."""
+    """This machine's chips, one for each series. A process reads them once."""
     return _chips_in(f"{os.environ.get(SYSFS) or '/sys'}/bus/pci/devices")
 
 

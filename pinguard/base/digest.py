@@ -24,7 +24,7 @@ def of_chunks(hashed: _Hash, chunks: Iterable[bytes]) -> str:
 
 
 def sha256_of(chunks: Iterable[bytes]) -> str:
-    """For sidecars, manifests and pins.toml, where other tools can check it too."""
+    """The hash in sidecars, manifests and pins.toml, which other tools can check too."""
     return of_chunks(sha256(), chunks)
 
 
@@ -38,7 +38,7 @@ def of_content(chunks: Iterable[bytes]) -> str:
 
 
 def of_file(path: str) -> str | None:
-    """None if it is gone, or cannot be read."""
+    """The digest of a file's content. None if the file is gone, or cannot be read."""
     try:
         return of_content(files.chunks(path))
     except Unreadable:

@@ -42,7 +42,7 @@ class Stat(NamedTuple):
         return cls._make(_FIELDS(status))
 
     def time_to_settle(self) -> int:
-        """0 if it is settled. A file system whose times are whole seconds may count them in twos."""
+        """Nanoseconds until the stat can be trusted, or 0. Times in whole seconds may be counted in twos."""
         tick = _TICK if self.ctime % _SECOND else 2 * _SECOND
         age = time.time_ns() - self.ctime
         return tick - age if -tick < age < tick else 0
@@ -52,7 +52,7 @@ UNSETTLED = Stat(0, 0, 0, 0, 0, 0)  # is kept in place of a stat that cannot be 
 
 
 def lstat(path: str) -> Stat | None:
-    """Of a link itself. None if nothing is there."""
+    """The stat of `path`, without following a link. None if nothing is there."""
     try:
         return tuple.__new__(Stat, _FIELDS(os.lstat(path)))
     except (OSError, ValueError):
@@ -80,7 +80,7 @@ class Watch(NamedTuple):
 
 
 def joined(*watches: Watch) -> Watch:
-    """Where two have seen one file differently, it has changed for at least one of them, and so for the whole."""
+    """One watch for several. A file that two of them have seen differently counts as changed."""
     stats: dict[str, Stat | None] = {}
     variables: dict[str, str | None] = {}
     for watch in watches:
@@ -92,7 +92,7 @@ def joined(*watches: Watch) -> Watch:
 
 
 def watch_on(paths: Iterable[str]) -> Watch:
-    """On these files as they are now. Waits until they are settled."""
+    """A watch on these files as they are now. Waits until they are settled."""
     disk = Disk(waits=True)
     disk.note(*paths)
     return disk.watch()
@@ -140,7 +140,7 @@ class Disk:
     # Stats
 
     def stat(self, path: str) -> Stat | None:
-        """Of the file that `path` leads to. Each link on the way is watched too, since any can be retargeted."""
+        """The stat of the file that `path` leads to. Each link on the way is watched too, since it can change."""
         if path in self._stats:
             found = self._stats[path]
         else:
@@ -161,7 +161,7 @@ class Disk:
             self._unsettled.add(found)
 
     def settled_stat(self, path: str) -> Stat | None:
-        """The one to keep: UNSETTLED if a further write might not show in it."""
+        """The stat to keep for later. It is UNSETTLED if a further write might not show in it."""
         found = self.stat(path)
         return UNSETTLED if self._unsettled and found in self._unsettled else found
 
@@ -196,7 +196,7 @@ class Disk:
         return b"".join(self._chunks(path))
 
     def digest(self, path: str) -> str | None:
-        """Of its content. None if it is gone, or cannot be read."""
+        """The digest of a file's content. None if the file is gone, or cannot be read."""
         return self.about(path, Disk._digest)
 
     def _digest(self, path: str) -> str | None:
@@ -208,7 +208,7 @@ class Disk:
             return None
 
     def entries(self, folder: str) -> Mapping[str, int]:
-        """Its names in order, each with S_IFDIR, S_IFREG, S_IFLNK or else 0. Empty if it cannot be listed."""
+        """A folder's names in order, each with S_IFDIR, S_IFREG, S_IFLNK or 0. Empty if it cannot be listed."""
         try:
             return self.about(folder, Disk._entries)
         except OSError as error:

@@ -74,7 +74,7 @@ class Field:
         return tuple(map(self._string, self.value if isinstance(self.value, list) else [self.value]))
 
     def optional_strings(self, key: str) -> tuple[str, ...]:
-        """Those under `key`, which may be missing or an empty list."""
+        """The strings under `key`, which may be missing or an empty list."""
         return self[key].strings() if self.value.get(key, []) != [] else ()
 
     def choices(self, known: Collection[str], what: str) -> tuple[str, ...]:

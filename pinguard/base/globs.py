@@ -35,7 +35,7 @@ def select(names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
 
 
 def select_from(root: str, names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
-    """For names and globs that are relative to `root`. A glob that leaves it, such as `..`, may lead back into it."""
+    """`select` for names and globs that are relative to `root`. A glob such as `..` may lead back into `root`."""
     leaving = [glob.split("/") for glob in globs if glob.startswith("..")]
     if not leaving:
         return select(names, globs)
@@ -58,7 +58,7 @@ def combined(lists: Iterable[tuple[str, ...] | None]) -> tuple[str, ...] | None:
 
 
 def match_from(root: str, path: str, globs: tuple[str, ...]) -> bool:
-    """For an absolute `path`, and globs that are absolute or relative to `root`.
+    """Whether a glob matches the absolute `path`. Each glob is absolute, or relative to `root`.
 
     One that begins with `**/` also matches outside `root`, though never by the names of the folders above `root`.
     """
@@ -73,6 +73,6 @@ def match_from(root: str, path: str, globs: tuple[str, ...]) -> bool:
 
 
 def match_a_part(path: str, globs: Iterable[str]) -> bool:
-    """The looser kind, for a path whose beginning is unknown: a glob matches any run of whole folder and file names."""
+    """Whether a glob matches any run of whole folder and file names in `path`, wherever that begins."""
     parts = (glob.strip("/").removeprefix("./").removeprefix("**/") for glob in globs)
     return any(fnmatchcase(f"/{path}/", f"*/{part}/*") for part in parts)

@@ -62,7 +62,7 @@ def _last_beat(path: str) -> Stat | None:
 
 
 def _create_when_free(path: str) -> bool:
-    """The machines' clocks may differ, so a holder is dead when its file's date has stood still for a while."""
+    """Whether the file could be made. Clocks may differ, so a holder is dead once its file's date stands still."""
     beat, since = None, time.monotonic()
     while True:
         try:
@@ -85,7 +85,7 @@ def _create_when_free(path: str) -> bool:
 
 @contextmanager
 def _held_by_a_heartbeat(path: str) -> Iterator[None]:
-    """For a file system with no flock, such as NFS without its lock service."""
+    """The lock for a file system with no flock, such as NFS without its lock service."""
     if not _create_when_free(path):
         yield
         return

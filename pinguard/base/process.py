@@ -80,7 +80,7 @@ class Origin(NamedTuple):
 
 
 def origin(pid: int) -> Origin:
-    """Raises OSError without /proc."""
+    """A process's parent and start time. Raises OSError without /proc."""
     with open(f"/proc/{pid}/stat", "rb") as stream:
         fields = stream.read().rpartition(b")")[2].split()
     return Origin(parent=int(fields[1]), started=int(fields[19]))
@@ -91,7 +91,7 @@ def error_message(error: Exception) -> str:
 
 
 def as_a_shell_gives(status: int) -> int:
-    """Python gives the status of a process that a signal has ended as a negative number."""
+    """An exit status as a shell reports it. Python gives a negative one for a process that a signal has ended."""
     return status if status >= 0 else 128 - status
 
 

@@ -7,7 +7,6 @@ If anything cannot be followed, the answer is not kept, and the program is asked
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import time
@@ -15,7 +14,7 @@ from functools import partial
 from typing import NamedTuple
 
 from pinguard.base import answers, files, process, text
-from pinguard.base.digest import digest, of_chunks
+from pinguard.base.digest import digest, of_content
 from pinguard.base.disk import Disk, is_newer
 from pinguard.base.errors import Unreadable
 from pinguard.base.folders import SYSTEM_FOLDERS
@@ -39,11 +38,11 @@ def _content_digest(path: str) -> str:
     with open(path, "rb") as stream:
         if files.is_script(path):
             stream.readline()  # an installer writes this machine's interpreter there
-        return of_chunks(hashlib.blake2b(digest_size=16), iter(partial(stream.read, 1 << 20), b""))
+        return of_content(iter(partial(stream.read, 1 << 20), b""))
 
 
 def code_digest(path: str) -> str:
-    """Of a program or a library. A large one is read once, and not by each process. Raises `OSError`."""
+    """The digest of a program or a library. That of a large one is kept for other processes. Raises `OSError`."""
 
     def look(disk: Disk) -> tuple[str, bool]:
         disk.note(path)
@@ -72,7 +71,7 @@ class _Closure:
         return self._name in os.path.basename(path).lower()
 
     def tree(self, top: str) -> bool:
-        """False, and nothing is watched, if the tree is too large to be worth it."""
+        """Watches all below `top`. Watches nothing, and returns False, if there are too many files."""
         trial, paths = Disk(), []
 
         def is_a_build_folder(folder: str) -> bool:

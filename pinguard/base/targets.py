@@ -48,7 +48,7 @@ def is_simulator(platform: str) -> bool:
 
 
 def onboard(platforms: Iterable[str]) -> list[str]:
-    """Those that run on a real chip."""
+    """The platforms that run on a real chip."""
     return [platform for platform in platforms if not is_simulator(platform)]
 
 
@@ -83,7 +83,7 @@ FAMILIES = {name: series.family for series in _SERIES for name in series.short_n
 
 
 def soc_matches(soc: str, globs: Iterable[str]) -> bool:
-    """Build scripts spell a SoC in lower case, and npu-smi without its first word.
+    """Whether a glob matches the SoC. Build scripts spell a SoC in lower case, and npu-smi without its first word.
 
     Under one edition of the driver, npu-smi says A2G3 for a 910B3, and I2 for a 310P.
     """
@@ -97,7 +97,7 @@ def series_of(soc: str) -> Series | None:
 
 
 def series_matching(globs: Iterable[str]) -> list[Series]:
-    """Those that have a SoC which one of the globs can match. Empty for chips that pinguard does not know."""
+    """The series with a SoC that one of the globs can match. Empty for chips that pinguard does not know."""
     globs = list(globs)
     named = {series_of(glob.partition("*")[0].partition("[")[0]) for glob in globs}
     named = {series for series in named if series and series.family != "910"}  # whose names begin others

@@ -45,7 +45,7 @@ def chips_in_sections(host: elf.Elf) -> tuple[str, ...]:
 
 
 def _build_named_in(before: bytes) -> bytes:
-    """From the text before " clang version". BiSheng's compiler for hosts gives a version there, and no month."""
+    """The date or month in the text before " clang version". Empty for BiSheng's host compiler, which has none."""
     word = before.replace(b"\n", b"\0").replace(b" ", b"\0").rpartition(b"\0")[2]
     if word[:4].isdigit() and word[4:5] == b"-":
         return word

@@ -53,7 +53,7 @@ def flat(facts: Grouped) -> Facts:
 
 
 class Changes(NamedTuple):
-    """Each has the names of files, and whether they `CHANGED`, are `GONE` or `APPEARED`."""
+    """The files that are not as a stamp says, by name, each with `CHANGED`, `GONE` or `APPEARED`."""
 
     read: Mapping[str, str]  # a tool listed them
     untraced: Mapping[str, str]

@@ -125,7 +125,7 @@ def _marks(parsed: elf.Elf) -> tuple[tuple[int, bytes], ...]:
 
 
 def code_digest(parsed: elf.Elf) -> str:
-    """Of what is mapped and never written: code, constants and the build id. Not the header, which strip changes."""
+    """A digest of the code, the constants and the build id. It leaves out the header, which strip changes."""
     from pinguard.base.digest import of_content  # late: it loads OpenSSL, and few libraries are replaced once loaded
 
     spans = ((max(at, _HEADER_SIZE_64), at + size) for at, size in parsed.read_only_segments())
@@ -165,7 +165,7 @@ def _parse(opened: reader.Opened) -> Library:
 
 
 def of(opened: reader.Opened) -> Library:
-    """Raises `Unreadable`. A stat says nothing of a sidecar or a thin archive's members, so those are read anew."""
+    """The library in an open file. Raises `Unreadable`. One with a sidecar, or a thin archive, is read each time."""
     if reader.sidecar_of(opened.path):
         return _parse(opened)
     if known := _kept.get(opened.stat):
@@ -186,7 +186,7 @@ def is_there(path: str, disk: Disk) -> bool:
 
 
 def read(path: str, disk: Optional[Disk] = None) -> Optional[Library]:
-    """None if there is no such file, or it cannot be opened. What the answer rests on joins `disk`."""
+    """The library at `path`, or None if it cannot be opened. `disk` watches what the answer rests on."""
     disk = disk or Disk()
     if not is_there(path, disk):
         return None

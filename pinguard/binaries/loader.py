@@ -110,7 +110,7 @@ def program_rpath(program: Library | None) -> tuple[str, ...]:
 
 
 def new_process(origin: str = "") -> Host:
-    """One that is started with this environment, from a program in the folder `origin`. An empty entry is the cwd."""
+    """The `Host` of a process that is started now, from a program in the folder `origin`."""
     value, preload = os.environ.get(VARIABLE), os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
     entries = value.replace(";", ":").split(":") if value else ()
     return Host(tuple(expand(entry, origin) for entry in entries), preload=tuple(preload))
@@ -166,7 +166,7 @@ class _Asker:
 
 
 def _find(name: str, asker: _Asker, host: Host, abi: bytes, disk: Disk, sonames: set[str]) -> list[Needed]:
-    """Empty if a library that this load has brought in already goes by that name."""
+    """What the loader takes for `name`. Empty if this load has already brought in a library of that soname."""
     if mapped := host.mapped(name):
         successor = None if mapped.stat else asker.find(name, host, abi, disk)[-1].library
         return [Needed(name, asker.path, mapped, MAPPED, successor)]

@@ -170,7 +170,7 @@ def read_file(path: str) -> Binary:
 
 
 def role_of(path: str) -> str | None:
-    """None if the file cannot be read."""
+    """What kind of binary the file is. None if it cannot be read."""
     try:
         with Opened(path) as opened:
             head = opened.view.head()

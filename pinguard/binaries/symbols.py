@@ -44,5 +44,5 @@ def _lookup(path: str, symbol: str, disk: Disk) -> tuple[bool, list[str]]:
 
 
 def lookup(path: str, symbol: str) -> tuple[bool, list[str]]:
-    """Also returns, if it would not, the needed libraries that are missing."""
+    """Whether dlsym would find the symbol through the library; and, if not, the needed libraries that are missing."""
     return _lookups.answer((path, symbol), lambda disk: _lookup(path, symbol, disk))

@@ -174,7 +174,7 @@ def write(
 
 
 def write_to_object(path: str, stamps: list[Stamp], is_restamp: bool) -> None:
-    """For an ELF object that a guarded link will take."""
+    """Stamps an ELF object that a guarded link will take."""
     texts = [stamp.encode() for stamp in stamps]
     with reader.Opened(path) as opened:
         files.write_atomic(path, _with_note(opened.view, texts, elf.OBJECT_SECTION, is_restamp), opened.stat.mode)

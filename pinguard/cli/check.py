@@ -180,7 +180,7 @@ def of_histories(pins: Pins, toolchain: Toolchain) -> Outcome:
 
 
 def _check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str]) -> Outcome:
-    """With `only`, file rules look at those files and folders alone."""
+    """Applies the rules. With `only`, those about files look at these files and folders alone."""
     outcome = of_histories(pins, toolchain)
     listing = cache(tree.list)
     lists = (pins.sources, *(own for _, own in pins.source_overrides))

@@ -45,7 +45,7 @@ class Edits(Tree):
         return self.pending.get(os.path.realpath(path)) or super().read(path, limit)
 
     def text(self, path: str, limit: int = files.MAX_TEXT) -> str:
-        """With its line ends and any stray bytes, so that `put` changes only what was edited."""
+        """A file's text with its line ends and any stray bytes, so that `put` changes only what was edited."""
         try:
             return verbatim(self.read(path, limit), "surrogateescape")
         except UnicodeDecodeError as error:
@@ -98,7 +98,7 @@ def _styled(old: str, new: str) -> str:
 
 
 def styled_copy(old: str, new: str) -> str:
-    """Also keeps the case of the letters: an image's tag has 8.3.rc1 where a URL has 8.3.RC1."""
+    """`new` with the leading v and the case of `old`: an image's tag has 8.3.rc1 where a URL has 8.3.RC1."""
     bare = versions.normalize(old)
     if bare.islower():
         new = new.lower()

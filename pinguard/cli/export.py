@@ -84,7 +84,7 @@ def _committed_headers(seen: Observation, pin: Pin) -> dict[str, str]:
 
 
 def _digest(pin: Pin, toolchain: Toolchain) -> str:
-    """Of the headers in a clean checkout at the pin's commit. Empty, with a warning, if there is none."""
+    """The digest of the headers in a clean checkout at the pin's commit. Warns if there is no such checkout."""
     synced = Toolchain({pin.name: synced_folder(pin.name, pin.accepts[0])})
     for one in (toolchain, synced):
         seen = one.observe(pin)

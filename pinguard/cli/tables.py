@@ -19,7 +19,7 @@ _COLOURS = {  # any other status is a finding's code
 
 
 def _width(text: str) -> int:
-    """In a terminal's columns."""
+    """How many of a terminal's columns the text takes."""
     return sum(
         2 if unicodedata.east_asian_width(char) in ("W", "F") else not unicodedata.combining(char) for char in text
     )
@@ -30,7 +30,7 @@ def _colour(title: str, cell: str) -> str:
 
 
 def print_table(heading: Row, rows: Iterable[Row]) -> None:
-    """With an empty line after it. One that has no rows is left out."""
+    """Prints the table and an empty line, or nothing if it has no rows."""
     rows = [heading, *(tuple(map(printable, row)) for row in rows)]
     if len(rows) == 1:
         return

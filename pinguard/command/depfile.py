@@ -82,7 +82,7 @@ def parse(text: str) -> list[str]:
 
 
 def read(path: str) -> list[str] | None:
-    """None if the compiler wrote no list."""
+    """The prerequisites in a dependency file. None if the compiler wrote no list."""
     return parse(files.read_listing(path, missing_ok=True)) or None
 
 
@@ -91,7 +91,7 @@ def request_report(path: str) -> dict[str, str]:
 
 
 def read_report(path: str) -> list[str] | None:
-    """None if the compiler wrote none. One that reads no header leaves an empty file."""
+    """The headers in a report. None if the compiler wrote none; one that reads no header leaves an empty file."""
     if not os.path.exists(path):
         return None
     names = re.sub(r'\\([\\"])', r"\1", files.read_listing(path)).split("\n")
@@ -111,7 +111,7 @@ def render(target: str, prerequisites: list[str]) -> bytes:
 
 
 def write_in_place_of_the_compiler(line: CommandLine, prerequisites: list[str]) -> None:
-    """For a compile that did not run. Ninja deletes the list once it has read it, and wants one each time."""
+    """Writes the list of a compile that did not run. Ninja deletes the list after reading, and wants one each time."""
     path = own(line)
     if path is None:
         return

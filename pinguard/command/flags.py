@@ -92,7 +92,7 @@ def takes_a_word(option: str) -> bool:
 
 
 def with_separate_output(option: Option) -> Option:
-    """For a compiler or a linker, to which -oprog names the output. Other programs have options such as -opt."""
+    """Splits a compiler's or a linker's -oprog in two. Other programs have options such as -opt."""
     is_joined = option.word.startswith("-o") and option.word != "-o" and not option.word.startswith(_NO_OUTPUT)
     return Option("-o", option.value("-o")) if is_joined else option
 

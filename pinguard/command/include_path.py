@@ -33,7 +33,7 @@ def _from_variable(line: CommandLine, environment: Mapping[str, str], name: str)
 
 
 def _variables_of_its_languages(line: CommandLine) -> list[str]:
-    """More than one if the sources differ in language, or if the program's name does not tell C from C++."""
+    """The variables that give system folders. There are several if the sources' language is mixed or unknown."""
     found, language, sources = [], "none", line.sources
     for option in line.options:
         if option.word.startswith("-x"):
@@ -58,7 +58,7 @@ class Order(NamedTuple):
 
 
 def _system_folders(line: CommandLine, environment: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """In order; and those among them that may not apply, since they belong to one of several languages."""
+    """The system folders in order; and those that may not apply, since they belong to one of several languages."""
     variables = _variables_of_its_languages(line)
     inherited = [folder for name in variables for folder in _from_variable(line, environment, name)]
     return [*_given(line, "-isystem"), *inherited, *_given(line, "-idirafter")], inherited if variables[1:] else []

@@ -46,7 +46,7 @@ class _Setting(NamedTuple):
 
 
 def _assignment(word: str) -> tuple[str, str]:
-    """As LLVM reads its options: one dash or two, and a bare name is true."""
+    """An option's name and value, as LLVM reads them: one dash or two, and a bare name is true."""
     name, equals, value = word.partition("=")
     return name[1:] if name.startswith("--") else name, _BOOLEANS.get(value.lower(), value) if equals else _ON
 

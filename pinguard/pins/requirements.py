@@ -22,7 +22,7 @@ _CLAUSE = r"(?:===?|[<>!~]=|[<>])[ \t]*[\w.*+!-]+"
 
 
 def _lines(content: str) -> Iterator[str]:
-    """As pip reads them, less its options."""
+    """The lines of a requirements file as pip reads them, less its options."""
     for line in re.sub(r"\\\n", "", re.sub(r"(?m)(^|[ \t])#.*", "", content)).split("\n"):
         yield re.split(r"(?:^|\s)--?[A-Za-z]", line, maxsplit=1)[0].strip()
 
@@ -77,7 +77,7 @@ def _exact(specifier: SpecifierSet) -> list[str]:
 
 
 def _specifiers(content: str, name: str, file: str) -> list[SpecifierSet]:
-    """Of the lines for this machine, or of all if none is. An extra counts only if no other line has a version."""
+    """The ranges in the lines for this machine, or in all if none is. Extras count only if no other line has one."""
     try:
         lines = _all_lines(content, name, file)
         lines = [line for line in lines if line.holds] or lines

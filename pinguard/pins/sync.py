@@ -118,7 +118,7 @@ def _is_empty(folder: str) -> bool:
 
 
 def _is_a_clone(folder: str) -> bool:
-    """Not a submodule, nor a worktree of some other repository."""
+    """Whether it has a repository of its own, unlike a submodule or a worktree."""
     return os.path.isdir(os.path.join(folder, ".git"))
 
 

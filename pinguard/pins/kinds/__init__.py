@@ -21,7 +21,7 @@ ROLES_IN_RULES = {kind.programs[0]: kind.role for kind in OWNERS.values()}  # a 
 
 
 def of(name: str) -> Kind:
-    """For a pin that pins.toml need not have."""
+    """The kind of a pin by its name alone, for a pin that pins.toml need not have."""
     return KNOWN.get(name, KINDS["git"])
 
 

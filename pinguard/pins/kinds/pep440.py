@@ -25,7 +25,7 @@ def same(left: str, right: str) -> bool:
 
 
 def satisfies(text: str, spec: str) -> bool | None:
-    """None if PEP 440 cannot read one of them."""
+    """Whether the version `text` meets `spec`. None if PEP 440 cannot read one of them."""
     if not versions.is_range(spec):
         return same(text, spec)
     from packaging.specifiers import SpecifierSet

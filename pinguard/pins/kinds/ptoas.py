@@ -81,6 +81,6 @@ class Ptoas(Kind):
         return seen.source
 
     def owns_program(self, seen: Observation, path: str) -> bool:
-        """Not by its folder: another ptoas may lie below the observed one's root."""
+        """Whether `path` is this install's ptoas. The folder does not tell: another ptoas may lie below its root."""
         own = (os.path.join(folder, name) for folder in seen.folders for name in (*_LAYOUTS, *_BEHIND_THE_SCRIPT))
         return os.path.realpath(path) in map(os.path.realpath, (seen.source, *own))
