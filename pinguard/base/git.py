@@ -70,8 +70,8 @@ class Git:
             )
         return result
 
-    def output(self, *args: str) -> bytes:
-        result = self.run(*args)
+    def output(self, *args: str, stdin: bytes = b"") -> bytes:
+        result = self.run(*args, stdin=stdin)
         if result.returncode:
             raise GitError(f"git {args[0]} failed in {self.folder}: {complaint(result.stderr)}")
         return result.stdout
