@@ -107,12 +107,15 @@ class Untraced:
         if not self._snapshot.digests:
             self._snapshot.hash_all()
 
+    def _tracked(self, names: Collection[str]) -> set[str]:
+        paths = {self._snapshot.coverage.path(name): name for name in names}
+        return {paths[path] for path in tracked_by_git(paths)}
+
     def _handwritten(self, names: Collection[str]) -> set[str]:
         """Those that git tracks or, in a project with no repository, those that are code."""
         if not nearest(self._sources.root, ".git"):
             return {name for name in names if name.endswith(CODE)}
-        paths = {self._snapshot.coverage.path(name): name for name in names}
-        return {paths[path] for path in tracked_by_git(paths)}
+        return self._tracked(names)
 
     def _earlier_names(self, kind: str) -> set[str]:
         return {join(folder, name) for one, folder, name in self._earlier_facts if one == kind}
@@ -124,6 +127,7 @@ class Untraced:
         """
         snapshot = self._snapshot
         new, changed, rewritten = snapshot.written_since(self._started)
+        new -= self._tracked(new)  # as after a `git pull`. The stamp does not list it, so a check finds it new
         if self._project.orders_its_steps:  # under CMake, the last run is unknown
             snapshot.leave_out(new | changed)
             return set()
@@ -183,7 +187,7 @@ class Untraced:
             # The rules are those of the last link, so a file that this link did not accept is not one of theirs.
             names = set(contents).difference(*earlier.get(OUTDATED, {}).values())
         names = {name for name in names if not MAKEFILE.match(name)}
-        return names - self._handwritten(names)
+        return names - self._tracked(names)
 
     def _acceptable_digests(self, snapshot: Snapshot) -> set[str]:
         """The digest of today's build files, and the digests that they had before the build added its own."""

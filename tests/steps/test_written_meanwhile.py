@@ -10,6 +10,7 @@ from support import run, write
 
 SAME = "cp src/{0} ../copy; cat ../copy > src/{0}"
 OTHER = "date +%N >> src/{0}"
+PULLED = "[ -e src/{0} ] || echo 1 > src/{0}; git add src/{0}"
 
 
 @pytest.mark.parametrize(
@@ -24,6 +25,7 @@ OTHER = "date +%N >> src/{0}"
         (None, "k.cpp", OTHER, [False, False, False]),
         ("table.txt", "table.txt", SAME, [False, True, True]),
         ("table.txt", "table.txt", OTHER, [False, False, False]),
+        ("table.txt", "new.h", PULLED, [False, True, True]),
         ("table.txt", "k.cpp", SAME, [True, True, True]),
         ("table.txt", "k.cpp", OTHER, [False, True, True]),
     ],
