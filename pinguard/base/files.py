@@ -53,6 +53,8 @@ def chunks(path: str) -> Iterator[bytes]:
     try:
         while chunk := os.read(descriptor, min(status.st_size + 1, _CHUNK)):
             yield chunk
+            if len(chunk) == status.st_size < _CHUNK:  # one more byte was asked for, so that was all
+                break
     except OSError as error:
         raise Unreadable(cause(error)) from None
     finally:
