@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Container
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -58,8 +59,8 @@ class ShimStore(FolderStore):
         with suppress(OSError):
             super().save(record)
 
-    def forget_what_is_gone(self) -> None:
-        self.forget([output for output in self.outputs() if not os.path.exists(output)])
+    def forget_what_is_gone(self, kept: Container[str] = ()) -> None:
+        self.forget([output for output in self.outputs() if not (output in kept or os.path.exists(output))])
 
 
 class Shim(NamedTuple):
@@ -193,6 +194,20 @@ def _renew_after_an_edit(records: list[Record], context: Context, disk: Disk) ->
             Outputs(disk).ask_for(record.output.path)
 
 
+def _last_readers(records: list[Record]) -> set[str]:
+    """The outputs whose records must stay even if they are gone, since `make clean` may leave a generated file.
+
+    Each of those records names some code that no other names.
+    """
+    known: set[str] = set()
+    outputs = set()
+    for record in sorted(records, key=lambda record: not os.path.exists(record.output.path)):
+        if more := set(filter(os.path.exists, set(generated.code_in(record)) - known)):
+            known |= more
+            outputs.add(record.output.path)
+    return outputs
+
+
 def _review(shim: Shim, context: Context, planned: plan.Plan) -> bool:
     """Has the build tool ask for all that is outdated. Returns whether it must ask for steps with no record too."""
     sources, store = context.project.sources_for(context.scope.pins, context.targets), shim.store
@@ -211,6 +226,7 @@ def _review(shim: Shim, context: Context, planned: plan.Plan) -> bool:
     _make_old(store, records, planned.now._replace(build_files=snapshot.build_files_digest()), disk)
     if has_lost_records:
         store.renew()
+    store.forget_what_is_gone(kept=_last_readers(records))
     return has_lost_records or (seen is not None and Snapshot.of(seen).state(False) != snapshot.state(False))
 
 
@@ -254,7 +270,6 @@ def _save(shim: Shim, context: Context, planned: plan.Plan) -> None:
         os.utime(shim.path)
     elif before:
         os.utime(shim.path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    shim.store.forget_what_is_gone()
 
 
 def write(scope: Scope, artifact: str, command: list[str]) -> str:

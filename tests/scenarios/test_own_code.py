@@ -288,7 +288,7 @@ MAKERS = {
 
 
 @pytest.mark.parametrize(
-    ("maker", "lost"), [("generated", False), ("copied once", False), ("generated", True)], ids=str
+    ("maker", "lost"), [("generated", ""), ("copied once", ""), ("generated", "records"), ("copied once", "objects")]
 )
 def test_a_header_that_is_made_from_the_pin_follows_its_move(project, maker, lost):
     os.remove("gen/tile.h")
@@ -296,7 +296,10 @@ def test_a_header_that_is_made_from_the_pin_follows_its_move(project, maker, los
     write("Makefile", SHIM + makefile)
     run("make")
     before, dates = value(), [os.path.getmtime(path) for path in Path("src").iterdir()]
-    if lost:
+    if lost == "objects":
+        run("rm", "k.o", "other.o", "k.so")
+        run("make", "--dry-run")  # which runs `pinguard shim`
+    if lost == "records":
         shutil.rmtree(Path(build.shim(project.guard(), "g++", artifact="runtime")).parents[1] / "records")
     project.move_isa()
     os.utime(project.isa / "include/pto/common/value.hpp", (1e9, 1e9))
