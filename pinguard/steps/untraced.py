@@ -250,7 +250,6 @@ class Untraced:
         facts |= self._of_outdated_objects(snapshot, taken, known)
         facts |= of_the_listing(snapshot, bool(causes), known, self._output)
         facts.update((ALL, ".", cause) for cause in causes)
-        self._project.note_facts(self._output, facts)
         return facts
 
     def of_a_command(self, job: Job, read: Read, judged: Judged, taken: Mapping[str, Binary]) -> set[Fact]:
