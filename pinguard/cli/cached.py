@@ -4,15 +4,11 @@ from argparse import ArgumentParser, Namespace
 
 from pinguard import build
 from pinguard.base import process
-from pinguard.base.errors import PinguardError
 from pinguard.base.targets import KERNEL
 from pinguard.cli import common, printing
 
-TAKES_COMMAND = True
-
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPTION...] -- COMMAND..."
     parser.add_argument("--cache", metavar="DIR", help="default: $PINGUARD_KERNEL_CACHE, else in ~/.cache/pinguard")
     parser.add_argument("--input", metavar="FILE", action="append", default=[], help="an input that it does not name")
     parser.add_argument(
@@ -22,8 +18,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    if not args.rest:
-        raise PinguardError("give the command after --, as in `pinguard cached --platform a5 -- ccec -c k.cpp -o k.o`")
     options = {"stdout": sys.stderr, "close_fds": False}  # our own output is the path; and make has a job server
     source = sys.stdin.buffer.read() if args.source else None
     try:
