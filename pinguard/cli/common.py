@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
+from collections.abc import Iterable
 
-from pinguard.base.errors import warn
+from pinguard.base import files
+from pinguard.base.errors import PinsError, warn
 from pinguard.base.folders import nearest
 from pinguard.guard import Guard
 from pinguard.judge.scope import Scope, names, parse_roots
@@ -28,10 +30,14 @@ def scope(args: Namespace, pins: Pins | None = None) -> Scope:
     return Scope(pins, platforms, features, roots(args), (), args.strict, args.soc or "").checked()
 
 
-def scope_for_stamps(args: Namespace) -> Scope:
+def scope_for_stamps(args: Namespace, paths: Iterable[str]) -> Scope:
     """For `verify` and `run`, which serve someone who was given only a binary too."""
-    if has_pins(args) or args.no_installed:
+    if has_pins(args) or args.no_installed or args.strict:
         return scope(args)
+    for path in paths:
+        if home := nearest(os.path.abspath(os.path.expanduser(path)), load.NAME):
+            own = files.shown(os.path.join(home, load.NAME))
+            raise PinsError(f"no {load.NAME} in {os.getcwd()} or above, but {path} has one: add --pins {own}")
     warn(f"no {load.NAME} was found, so no pins or rules applied: stamps are only compared with this machine")
     pins, artifacts = Pins("", {}, features=names(args.feature)), names(args.artifact)
     return scope(args, pins._replace(platforms=names((*pins.platforms, *names(args.platform))), artifacts=artifacts))

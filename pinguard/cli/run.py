@@ -38,11 +38,12 @@ def _environment() -> dict[bytes, bytes]:
 
 
 def run(args: Namespace) -> int:
-    name, scope = args.rest[0], common.scope_for_stamps(args)
+    name = args.rest[0]
     path = name if "/" in name else shutil.which(name)
     if not path or not os.path.lexists(path):
         hint = f"; write ./{name} for the one in this folder" if os.path.isfile(name) else ""
         raise PinguardError(f"cannot run {name}: it {'does not exist' if path else 'is not on PATH'}{hint}")
+    scope = common.scope_for_stamps(args, [path])
     batch = Batch(for_loading(scope, not args.no_installed), args.artifact, runs_here=True)
     report = scope.report(_findings(batch, path))
     status = printing.report(report, args.json and not report.ok, stream=sys.stderr)

@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    scope = common.scope_for_stamps(args)
+    scope = common.scope_for_stamps(args, args.paths)
     batch = Batch(for_loading(scope, not args.no_installed), args.artifact)
     empty: list[Finding] = []
     seen: dict[str, Evidence] = {}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -112,6 +113,16 @@ def test_with_no_pins_file_the_stamps_are_compared_with_this_machine(site, progr
         assert "drift" in said and "use cann 9.0.0, or get a build for 9.1.0" in said and "900 9" not in said
     site.env.setenv("ASCEND_HOME_PATH", str(site.top / "nowhere"))
     assert "unverified" in cli("verify", program, status=3).stdout
+
+
+def test_the_pins_are_not_left_out_for_being_in_the_wrong_folder(site, program):
+    own = shutil.copy(program, site.project)
+    site.move_isa()
+    site.env.chdir(site.top)
+    for verb in (["verify"], ["run", "--"]):
+        assert "add --pins project/pins.toml" in cli(*verb, own, status=2).stderr
+    assert "stale" in cli("verify", "--pins", "project/pins.toml", own, status=1).stdout
+    assert "no pins.toml" in cli("verify", "--strict", program, status=2).stderr
 
 
 def test_with_no_pins_file_a_stamp_may_have_any_names_and_only_installed_packages_count(site):
