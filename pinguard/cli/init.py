@@ -205,7 +205,9 @@ def _with_their_names(draft: _Draft, entries: list[str]) -> dict[str, Any]:
     settings: dict[str, Any] = dict(top.value)
     for key in ("artifact", "feature"):
         named = (name for when in conditions for name in when.optional_strings(key))
-        settings[key + "s"] = list(dict.fromkeys((*Pins._field_defaults[key + "s"], *named)))
+        default = Pins._field_defaults[key + "s"]
+        if more := [name for name in dict.fromkeys(named) if name not in default]:
+            settings[key + "s"] = [*default, *more]
     return settings
 
 

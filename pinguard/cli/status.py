@@ -72,11 +72,11 @@ def _enters(path: str, disk: Disk) -> bool:
     if name == "site-packages" or is_cmakes_own(name + "/") or MANIFEST in disk.entries(above):
         return False
     names = disk.entries(path)
-    is_another_project = NAME in names and ".git" in names
+    if NAME in names and ".git" in names:
+        warn(f"{files.shown(path)} was not searched, since it has a {NAME} of its own: run `pinguard status` there")
+        return False
     leads_away = os.path.islink(path) and _CACHE not in names and "build" not in name  # as to a data set
-    return not (
-        is_another_project or leads_away or any(mark in names for mark in _MARKS) or holds_no_products(path, names)
-    )
+    return not (leads_away or any(mark in names for mark in _MARKS) or holds_no_products(path, names))
 
 
 def _may_have_stamps(path: str, has_a_sidecar: bool) -> bool:

@@ -72,6 +72,13 @@ def test_init_takes_the_rules_of_submodules_and_declares_their_names(tmp_path, m
     assert (pins.artifacts, pins.features) == (("runtime", "kernel", "image"), ("sdma", "udma", "fast"))
 
 
+def test_init_leaves_out_a_list_that_is_the_default(site):
+    site.pins.unlink()
+    site.env.delenv("PTO_ISA_ROOT")
+    cli("init")
+    assert "artifacts" not in site.pins.read_text() and load("pins.toml").features == ("sdma", "udma")
+
+
 def test_init_takes_a_pto_isa_submodule_and_passes_over_a_bad_file(site):
     site.pins.unlink()
     standin.commit(site.project)

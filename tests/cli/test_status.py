@@ -65,6 +65,7 @@ def test_where_it_looks(site):
     site.pin(head='third-party = ["vendor"]')
     expected = {"k.o", "k.txt", "build/k.o", "build-far/k.o", f"{site.top}/beside/k.o", f"{site.top}/further/k.o"}
     assert set(verdicts("../further", "--exclude", "old")) == expected
+    assert "worktree was not searched" in cli("status").stderr
     assert "no folder k.o" in cli("status", "k.o", status=2).stderr
     assert str(kernel) in verdicts(cwd="build")
 
