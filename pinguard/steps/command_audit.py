@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, takewhile
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from pinguard.command.line import CommandLine, is_host_compiler
 from pinguard.command.mentions import Mention, mentions
 from pinguard.judge import chips
 from pinguard.pins import kinds
-from pinguard.steps import device_code, inputs, linked, listing, reports, shadows, splices
+from pinguard.steps import device_code, inputs, linked, listing, reports, shadows, splices, traces
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.compiler_cache import CompilerCache
 from pinguard.steps.inputs import Inputs
@@ -170,11 +170,15 @@ class CommandAudit(Audit):
         self.note_output()
         self.take(self._named.further_inputs(has_new_output))
 
-    def judge_the_report(self, ran: Ran) -> list[str]:
-        """Returns the headers that the compilers in a script read, less those that it wrote itself."""
+    def judge_a_script(self, ran: Ran, outputs: Sequence[str]) -> list[str]:
+        """Returns the headers and sources that the compilers in a script read, less those that it wrote itself."""
         line = self._job.line
         folders = [one.cwd for one in mentions(line.words, line.cwd, self._job.environment)]
         read = reports.judge(self, ran.report, list(dict.fromkeys(folders))) if ran.report else []
+        if line.is_a_script and not (ran.headers or self.takes_code):  # or the names may be those of its inputs
+            sources = traces.sources_of(outputs, self.project.folders)
+            self.take(inputs.read(filter(reader.sidecar_of, sources)))
+            read += sources
         return [path for path in read if not is_newer(path, ran.began)]
 
     def _judge_a_generator(self, run: Mention, ran: Ran) -> None:
@@ -184,11 +188,10 @@ class CommandAudit(Audit):
         for name in unknown if ran.report is None else ():
             self.lacks_evidence(f"{run.name} compiled it, and which {name} it had is unknown", "set that for the step")
 
-    def _judge_a_compile_out_of_sight(self, ran: Ran) -> None:
+    def require_a_report(self, ran: Ran, outputs: Sequence[str]) -> None:
         """Through a shim, the compile was a step of its own, whose stamps the output has."""
-        self.has_unknowns = True
         uses_a_checkout = any(self.pins.kind(name).is_checkout for name in self.plan.used)
-        if ran.report is None and (uses_a_checkout or self.is_strict) and not _is_stamped_throughout(self.output):
+        if ran.report is None and (uses_a_checkout or self.is_strict) and not any(map(_is_stamped_throughout, outputs)):
             problem = "a script compiled it and no compiler reported its headers, so which it read is unknown"
             self.lacks_evidence(problem, "give the script the output of `pinguard shim` as its compiler")
 
@@ -208,18 +211,19 @@ class CommandAudit(Audit):
             for run in () if self.is_source else intent.runs:
                 self._judge_a_generator(run, ran)
         elif intent.script_compiles or ((intent.compiles or not self.takes_code) and inputs.is_code(self.output)):
-            self._judge_a_compile_out_of_sight(ran)
+            self.has_unknowns = True
+            self.require_a_report(ran, [self.output])
 
-    def _judge_the_sources(self, ran: Ran, reported: list[str]) -> None:
+    def judge_the_sources(self, ran: Ran, reported: list[str]) -> None:
         """A script may have run ptoas for a file that it names."""
         named = [path for path in inputs.plain(self.binaries) if path.endswith(CODE) and not is_newer(path, ran.began)]
         splices.judge(self, dict.fromkeys((*(ran.headers or ()), *reported, *named)))
 
     def judge_run(self, ran: Ran, cache: CompilerCache) -> Judged:
         line = self._job.line
-        reported = self.judge_the_report(ran)
+        reported = self.judge_a_script(ran, [self.output])
         self._judge_what_was_compiled(ran)
-        self._judge_the_sources(ran, reported)
+        self.judge_the_sources(ran, reported)
         if self._adds_to_archive:
             self.take(inputs.kept_members(self._job.output, self.binaries))
         vouched = linked.gather(self, line, ran.linked, self.named(), ran.began)

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from pinguard.base import files, versions
 from pinguard.base.digest import digest, of_file
-from pinguard.base.disk import Disk, is_newer, watch_on
+from pinguard.base.disk import is_newer, watch_on
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.folders import MANIFEST
@@ -27,9 +27,10 @@ from pinguard.freshness.snapshot import Snapshot, tracked_by_git
 from pinguard.freshness.sources import Sources
 from pinguard.judge import chips
 from pinguard.pins.kinds.cann import component_versions
-from pinguard.steps import inputs, wrap
+from pinguard.steps import inputs, linked, traces, wrap
 from pinguard.steps.aside import Aside, writable
 from pinguard.steps.audit import Audit, Context
+from pinguard.steps.command_audit import CommandAudit
 from pinguard.steps.device_code import device_compilers, judge_signatures, signs_with
 from pinguard.steps.folder_output import FileOrFolder
 from pinguard.steps.job import Job, Judged
@@ -104,12 +105,8 @@ def _judge_the_files(audit: Audit, top: str, written: list[str], kept: Iterable[
 
 def _judge_old_twins(audit: Audit, written: list[str], began: int) -> None:
     """With no earlier package to compare, compiled code that lay in the project before the run shows kept state."""
-    top, code = audit.pins.folder, {os.path.basename(path): path for path in filter(inputs.is_code, written)}
-
-    def enters(name: str) -> bool:
-        return not (name.endswith((".git", "-packages")) or manifest.is_stamped(f"{top}/{name}"))
-
-    namesakes = (f"{top}/{name}" for name in Disk().files_below(top, enters) if os.path.basename(name) in code)
+    code = {os.path.basename(path): path for path in written}
+    namesakes = (path for path in traces.files_in([audit.pins.folder]) if os.path.basename(path) in code)
     old = (path for path in namesakes if not (is_newer(path, began) or reader.has_stamps(path)))
     twins = {path for path in old if of_file(path) == of_file(code[os.path.basename(path)])}
     if kept := sorted(twins - tracked_by_git(twins)):
@@ -124,7 +121,9 @@ class StepWithFolders(Step):
         if scratch and is_stateless:
             raise PinguardError("a command with a scratch folder is not stateless; give only one of the two")
         self._is_stateless, self._waived = is_stateless, sorted(context.scope.waived())
-        self._package: Binary | None = None  # the earlier output
+        self._earlier_output: Binary | None = None
+        self._change = ""  # since the earlier output was built, if the script's state is unknown
+        self._keeps_its_scratch = False
         self._read_last_time: list[str] = []
         self._may_write_a_folder = bool(job.output)  # a compiler's -o names a file
         job = wrap.completed(job, context)
@@ -190,23 +189,29 @@ class StepWithFolders(Step):
             return FileOrFolder(self.job.output, self.job.protection, self._aside)
         return super()._output()
 
-    def _earlier_package(self) -> Binary | None:
-        """A damaged manifest is reported when its files are to be moved aside."""
+    def _read_the_earlier_output(self) -> Binary | None:
+        """Only a script's. A damaged manifest is reported when its files are to be moved aside."""
         with suppress(Unreadable):
-            return manifest.read_manifest(self.job.output).binary
+            if os.path.isdir(self.job.output):
+                return manifest.read_manifest(self.job.output).binary
+            if self.job.line.is_a_script and reader.has_stamps(self.job.output):
+                return reader.read_file(self.job.output)
         return None
 
     def _state_is_unknown(self) -> bool:
-        return not (self._scratch_folder or self._is_stateless) and manifest.is_an_operator_package(self.job.output)
+        return not (self._scratch_folder or self._is_stateless)
 
-    def _what_has_changed(self, audit: Audit, package: Binary) -> str:
-        """Since the earlier package was built."""
+    def _what_has_changed(self, audit: Audit, earlier: Binary) -> str:
+        """Since the earlier output was built."""
         own = audit.plan.stamp
-        if not any(stamp.pins == own.pins for stamp in package.stamps):
+        if not any(stamp.pins == own.pins for stamp in earlier.stamps):
             return "the toolchain has changed"
-        if changed := audit.changed_sources(package):
+        if changed := audit.changed_sources(earlier):
             return changed[0].reason
-        # Of what the script may read and no stamp names, only the dates can tell.
+        return self._written_since_the_package(audit) if manifest.is_an_operator_package(self.job.output) else ""
+
+    def _written_since_the_package(self, audit: Audit) -> str:
+        """Of what the script may read and no stamp names, only the dates can tell."""
         if self.job.input_folders:
             roots = [one for one in self._roots() if not (audit.sources and audit.is_in_the_source_tree(one.root))]
         else:
@@ -217,9 +222,11 @@ class StepWithFolders(Step):
 
     def _prepare(self, earlier: Record | None) -> Prepared:
         prepared = super()._prepare(earlier)
-        self._package = package = self._earlier_package()
-        if package and self._state_is_unknown() and (change := self._what_has_changed(prepared.audit.full(), package)):
-            problem = f"{change}, and whether the script has kept kernels of its last run is unknown"
+        self._earlier_output = last = self._read_the_earlier_output()
+        if last and self._state_is_unknown():
+            self._change = self._what_has_changed(prepared.audit.full(), last)
+        if self._change and manifest.is_an_operator_package(self.job.output):
+            problem = f"{self._change}, and whether the script has kept kernels of its last run is unknown"
             prepared.audit.full().lacks_evidence(problem, _NAME_ITS_STATE)
         if self._scratch_folder:
             named = (*prepared.audit.named(), *inputs.programs(self.job.line, self.job.environment))
@@ -231,11 +238,12 @@ class StepWithFolders(Step):
                 return not watch.changed() and self._what_it_may_read(named) == read
 
             # A compiler may have reported a header that nothing lists, and one that does not run reports nothing.
-            is_outdated = bool(package and prepared.audit.full().changed_sources(package))
-            is_kept = self._scratch_folder.begin(self._state(read, prepared.audit.now()), stood_still, is_outdated)
-            if is_kept and package:
+            is_outdated = bool(last and prepared.audit.full().changed_sources(last))
+            state = self._state(read, prepared.audit.now())
+            self._keeps_its_scratch = self._scratch_folder.begin(state, stood_still, is_outdated)
+            if self._keeps_its_scratch and last:
                 pins = prepared.audit.full().pins
-                stamped = by_project(package.stamps).get(pins.project, StampedSources())
+                stamped = by_project(last.stamps).get(pins.project, StampedSources())
                 self._read_last_time = [os.path.join(pins.folder, name) for name, _ in stamped.entries]
         return prepared
 
@@ -258,17 +266,41 @@ class StepWithFolders(Step):
             if self._scratch_folder:
                 self._scratch_folder.end(outcome is not None and outcome.status == 0, self._disturbed)
 
-    def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
-        if not (isinstance(output, FileOrFolder) and os.path.isdir(self.job.output)):
-            return super()._judge(prepared, ran, output)
-        audit = prepared.audit.full()
+    def _refuse_kept_code(self, audit: Audit, outputs: list[str], began: int) -> None:
+        """A script that builds only what it takes for outdated may have linked what its last run left."""
+        if not (self._change and outputs):
+            return
+        for path in traces.old_code_in(outputs, audit.project.folders, began):
+            is_known = reader.has_stamps(path) or inputs.is_toolchains_own(path, audit.plan.used)
+            if not is_known and linked.needs_a_stamp(path, audit, self.job.line):
+                problem = f"{self._change}, and it has code of {files.shown(path)}, which is older and has no stamp"
+                shim = "remove what the script has built, and give it the output of `pinguard shim` as its compiler"
+                audit.lacks_evidence(problem, f"{shim}; or {_NAME_ITS_STATE}; or add that file to `third-party`")
+
+    def _judge_a_folder(self, audit: CommandAudit, ran: Ran, output: FileOrFolder) -> Judged:
         audit.use_every_pin()
-        reported = [path for path in audit.judge_the_report(ran) if not self._is_own(os.path.realpath(path))]
-        written, kept = output.bring_other_code_back()
-        _judge_the_files(audit, self.job.output, written, kept)
-        if not self._package and self._state_is_unknown():
-            _judge_old_twins(audit, [f"{self.job.output}/{name}" for name in written], ran.began)
-        return audit.as_judged(ran, (*reported, *self._read_last_time))
+        top, (written, kept) = self.job.output, output.bring_other_code_back()
+        code = list(filter(inputs.is_code, (f"{top}/{name}" for name in written)))
+        read = [path for path in audit.judge_a_script(ran, code) if not self._is_own(os.path.realpath(path))]
+        audit.judge_the_sources(ran, read)
+        _judge_the_files(audit, top, written, kept)
+        if not manifest.is_an_operator_package(top):
+            if code and not (audit.takes_code or audit.chips):  # device code has at least its compiler's signature
+                audit.require_a_report(ran, code)
+            self._refuse_kept_code(audit, code, ran.began)
+        elif not self._earlier_output and self._state_is_unknown():
+            _judge_old_twins(audit, code, ran.began)
+        return audit.as_judged(ran, read)
+
+    def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
+        if self._keeps_its_scratch and ran.report is None:  # what lies there was judged when it was compiled
+            ran = ran._replace(report=[])
+        if isinstance(output, FileOrFolder) and os.path.isdir(self.job.output):
+            judged = self._judge_a_folder(prepared.audit.full(), ran, output)
+        else:
+            judged = super()._judge(prepared, ran, output)
+            self._refuse_kept_code(prepared.audit.full(), list(filter(inputs.is_code, [self.job.written])), ran.began)
+        return judged._replace(inputs=[*judged.inputs, *filter(os.path.isfile, self._read_last_time)])
 
     def _require_steady_sources(self, recorder: Recorder, read: Read) -> None:
         """A second run would find the first one's kernels. So a source that was written meanwhile leaves it stale."""

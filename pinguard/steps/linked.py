@@ -87,14 +87,20 @@ def _is_checked_in(path: str, audit: Audit) -> bool:
     return bool(audit.sources and Coverage(root, audit.sources.globs).select([os.path.relpath(path, root)]))
 
 
-def _of_an_unstamped_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> list[Finding]:
+def needs_a_stamp(path: str, audit: Audit, line: CommandLine) -> bool:
+    """Whether the project's own build has made this library."""
     real = os.path.realpath(path)
     if audit.pins.is_a_third_partys(path) or audit.project.is_downloaded(real):
+        return False
+    has_a_maker = audit.project.fix_for_unstamped(path, reader.role_of(path) == ARCHIVE)
+    is_the_builds = bool(has_a_maker) or _lies_with_the_build(real, audit, line.cwd)
+    return is_the_builds and not (_is_checked_in(real, audit) or _is_drivers_own(path, line))
+
+
+def _of_an_unstamped_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> list[Finding]:
+    if not needs_a_stamp(path, audit, line):
         return []
     fix = audit.project.fix_for_unstamped(path, found.role == ARCHIVE)
-    is_the_builds = fix or _lies_with_the_build(real, audit, line.cwd)
-    if not is_the_builds or _is_checked_in(real, audit) or _is_drivers_own(path, line):
-        return []
     finding = unstamped("this library lies with the project's build and has no stamp")
     name = os.path.basename(path)
     theirs = f'if it is a third party\'s, add "**/{name}" to `third-party` in pins.toml'

@@ -2,7 +2,7 @@
 
 A report names each header as its compiler spelled it, and does not say in which folder that compiler ran. So a relative
 name is tried from every folder in which the script may have worked. If that gives no file or several, and one reading
-of the name would be refused, nothing says what was read.
+of the name would be refused, nothing says what was read. If none would, every reading counts as read.
 """
 
 from __future__ import annotations
@@ -55,9 +55,9 @@ def judge(audit: Audit, report: Sequence[str], known: Sequence[str]) -> list[str
     paths = [files.folded(name) for name in report if name.startswith("/")]
     for name, readings in _readings(audit, [name for name in report if not name.startswith("/")], known).items():
         nowhere = _UPWARD.sub("/nonexistent/", name, count=1)
-        if len(readings) == 1:
+        if len(readings) == 1 or not audit.is_misplaced(readings or [nowhere]):
             paths += readings
-        elif audit.is_misplaced(readings or [nowhere]):
+        else:
             problem = f"a compiler in the script read {name}, and from which folder is unknown"
             audit.lacks_evidence(problem, "have the script name its include folders by their full paths")
     audit.check_headers(paths)

@@ -10,7 +10,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, cli, codes, exhaustive, need, rejection, run, write
+from support import KERNEL, cli, codes, exhaustive, need, rejection, run, variants, write
 
 UNVERIFIED, SHADOWED = {("unverified", "unverified")}, {("shadowed", "pto-isa")}
 HELPER = "static inline void ptoas_auto_sync_tail() {}\n"
@@ -92,6 +92,109 @@ def test_with_no_git_pin_only_strict_refuses_a_script_with_gcc(site):
     text = compiles("g++", site.cann / "include")
     script(site, text)
     assert codes(rejection(script, site, text, site.guard(strict=True))) == UNVERIFIED
+
+
+def make(site, compiler="$ASCEND_HOME_PATH/bin/ccec", goal="k.so", **options):
+    """The Makefile's rules do not name the headers."""
+    site.env.setenv("CXX", os.path.expandvars(compiler))
+    output = "out" if goal == "install" else "k.so"
+    build.wrap(site.guard(), ["make", goal], output=output, check=True, **options)
+    return standin.call("out/k.so" if goal == "install" else "./k.so", "pto_isa")
+
+
+@pytest.fixture
+def makefile(site):
+    write("k.cpp", KERNEL)
+    write("other.cpp", "int other() { return 1; }")
+    rules = (
+        "k.so: obj/other.o $(PART); $(CXX) -shared -Wl,--whole-archive $^ -Wl,--no-whole-archive $(STRIP) -o $@",
+        f"obj/%.o: %.cpp; mkdir -p obj && $(CXX) -c -fPIC -I{site.isa}/include $< -o $@",
+        "obj/libk.a: obj/k.o; ar rcs $@ $< && rm $<",
+        "obj/libk.so: obj/k.o; $(CXX) -shared $< -o $@ && rm $<",
+        "install: k.so; mkdir -p out && cp k.so out",
+    )
+    write("Makefile", "PART ?= obj/k.o\n.SECONDARY:\n" + "\n".join(rules) + "\n")
+
+
+@pytest.mark.filterwarnings("ignore:.*held files that may be yours")
+@variants(
+    ("part", "strip", "goal"),
+    quick=[("obj/k.o", "", "k.so"), ("obj/libk.a", "-s", "install")],
+    every=[("obj/k.o", "", "k.so"), ("obj/libk.a", "-s", "install"), ("obj/libk.so", "-Wl,--no-as-needed", "k.so")],
+)
+def test_a_script_that_keeps_its_objects_across_a_move(site, makefile, part, strip, goal):
+    site.env.setenv("PART", part)
+    compiler = "$ASCEND_HOME_PATH/bin/ccec"
+    site.env.setenv("STRIP", f"{strip} {part}" if part.endswith(".so") else strip)
+    assert make(site, compiler, goal) == [40]
+    site.move_isa()
+    write("other.cpp", "int other() { return 2; }")
+    report = rejection(make, site, compiler, goal)
+    assert codes(report) == UNVERIFIED and f"has code of {part}" in report.findings[0].reason
+    assert run("make", "-W", "other.cpp") and standin.call("./k.so", "pto_isa") == [40]
+    run("rm", "-r", "obj", "k.so")
+    assert make(site, compiler, goal, scratch="obj") == [48]
+
+
+def test_a_shim_mends_a_script_that_keeps_its_objects(site, makefile):
+    make(site)
+    site.move_isa()
+    write("other.cpp", "int other() { return 2; }")
+    assert "pinguard shim" in rejection(make, site).findings[0].fix
+    shutil.rmtree("obj")
+    assert make(site, build.shim(site.guard(), "c++")) == [48]
+
+
+@pytest.mark.parametrize(("head", "stateless"), [('third-party = ["obj"]', False), ("", True)])
+def test_an_old_object_that_the_user_answers_for(site, makefile, head, stateless):
+    make(site)
+    site.pin(head=head)
+    write("other.cpp", "int other() { return 2; }")
+    assert make(site, stateless=stateless) == [40]
+
+
+def test_a_kept_scratch_folder_needs_no_new_report(site, makefile):
+    site.pin(head='sources = ["*.cpp", "Makefile"]')
+    make(site, scratch="obj")
+    compiled = os.stat("obj/k.o").st_mtime_ns
+    assert make(site, scratch="obj") == [40] and os.stat("obj/k.o").st_mtime_ns == compiled
+
+
+def test_old_objects_that_a_script_does_not_take_are_no_alarm(site):
+    ccec = f"{site.cann}/bin/ccec -I{site.isa}/include"
+    run("sh", "-c", f"{ccec} -c {write('k.cpp', KERNEL)} -o a5.o && {ccec} -c {write('j.cpp', KERNEL)} -o j.o")
+    for _ in range(2):
+        script(site, f"{ccec} -c k.cpp -o a3.o && c++ -shared a3.o -o k.so")
+        site.move_isa()
+    assert standin.call("./k.so", "pto_isa") == [48]
+
+
+@pytest.mark.filterwarnings("ignore:.*held files that may be yours")
+def test_a_folder_of_host_code_needs_a_report_too(site, makefile):
+    assert codes(rejection(make, site, "g++", "install")) == UNVERIFIED
+    run("rm", "-r", "obj", "k.so")
+    assert make(site, build.shim(site.guard(), "g++"), "install") == [40]
+
+
+@pytest.mark.parametrize("edited", ["k.cpp", "a/inc/own.h"])
+def test_a_scripts_own_code_counts_with_no_sources_key(site, edited):
+    write("a/inc/own.h", "")
+    write("b/inc/own.h", "")
+    write("a/top.cpp", "#include <own.h>\n")
+    script(site, f"cd a; {site.cann}/bin/ccec -shared -Iinc -I{site.isa}/include top.cpp ../k.cpp -o ../k.so")
+    write(edited, "int more;")
+    assert codes(rejection(site.guard().require, "k.so")) == {("stale", "sources")}
+
+
+def test_a_splice_that_only_a_script_names(site):
+    standin.commit(site.project)
+    write("spliced.cpp", generate(site))
+    text = " ".join(map(str, kernel(site, "spliced.cpp")))
+    assert "spliced.cpp has code from ptoas" in rejection(script, site, text).findings[0].reason
+    build.derive(site.guard(), "spliced.cpp", generate(site), ["out.cpp"])
+    script(site, text)
+    site.move_ptoas("0.58")
+    assert codes(rejection(script, site, text)) == {("stale", "ptoas")}
 
 
 def test_ptoas_own_compiler_takes_canns_pto_headers(site):

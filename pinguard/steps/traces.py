@@ -1,0 +1,112 @@
+"""Which of the project's files went into a script's output, going by the output's own symbol table.
+
+A report names no source file and nothing that was linked. But the symbol table has the name of each source, and the
+symbols of each object. A name comes with no folder, so it is looked for in the whole project.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from pinguard.base.disk import Disk, is_newer
+from pinguard.base.errors import Unreadable
+from pinguard.binaries import archive, elf, manifest, reader
+from pinguard.binaries.library import read_linkage
+from pinguard.binaries.view import View
+from pinguard.command.flags import SOURCES
+
+_SHT_SYMTAB, _SHT_DYNSYM = 2, 11
+_STT_FILE, _STB_GLOBAL = 4, 1
+
+
+class _Names(NamedTuple):
+    sources: frozenset[str]
+    defined: frozenset[str]  # the linker makes a hidden symbol a local one, so a linked file's locals count too
+    exported: frozenset[str]  # less the weak ones, which any number of objects may define
+
+
+def _symbols(view: View) -> Iterator[tuple[str, int]]:
+    """The name and the `st_info` of each symbol that an ELF file defines."""
+    parsed = elf.Elf(view)
+    layout = struct.Struct(parsed.prefix + ("IBxH16x" if parsed.wide else "I8xBxH"))
+    for table in parsed.sections:
+        if table[elf.TYPE] in (_SHT_SYMTAB, _SHT_DYNSYM):
+            if table[elf.LINK] >= len(parsed.sections) or table[elf.SIZE] % layout.size:
+                raise Unreadable("its symbol table is damaged")
+            text = parsed.contents(parsed.sections[table[elf.LINK]])
+            for start, info, section in layout.iter_unpack(parsed.contents(table)):
+                if section:
+                    yield os.fsdecode(text[start : text.find(b"\0", start)]), info
+
+
+def _names_in(view: View) -> _Names:
+    symbols = list(_symbols(view))
+    return _Names(
+        frozenset(os.path.basename(name) for name, info in symbols if info & 15 == _STT_FILE),
+        frozenset(name for name, _ in symbols),
+        frozenset(name for name, info in symbols if info >> 4 == _STB_GLOBAL),
+    )
+
+
+def _parts(paths: Iterable[str]) -> list[_Names]:
+    """The names in each ELF file, and in each member of an archive. Any other file shows nothing."""
+    found: list[_Names] = []
+    for path in paths:
+        with suppress(Unreadable), reader.Opened(path) as opened:
+            is_archive = opened.view.head().startswith(archive.MAGICS)
+            views = [view for _, view in archive.members(opened.view) if view] if is_archive else [opened.view]
+            found.extend(map(_names_in, views))
+    return found
+
+
+def _needed_by(paths: Iterable[str]) -> set[str]:
+    needed: set[str] = set()
+    for path in paths:
+        with suppress(Unreadable), reader.Opened(path) as opened:
+            needed.update(map(os.path.basename, read_linkage(opened.view).needed))
+    return needed
+
+
+def files_in(folders: Iterable[str]) -> list[str]:
+    """Less git's own, the installed Python packages and the stamped folders."""
+
+    def below(top: str) -> Iterator[str]:
+        def enters(name: str) -> bool:
+            return not (name.endswith((".git", "-packages")) or manifest.is_stamped(f"{top}/{name}"))
+
+        return (f"{top}/{name}" for name in Disk().files_below(top, enters))
+
+    return list(dict.fromkeys(path for top in folders for path in below(top)))
+
+
+def sources_of(outputs: Sequence[str], folders: Iterable[str]) -> list[str]:
+    """The files in `folders` that the outputs name as their sources. A name that several files have says nothing."""
+    names = {name for part in _parts(outputs) for name in part.sources if name.endswith(SOURCES)}
+    namesakes = [path for path in files_in(folders if names else ()) if os.path.basename(path) in names]
+    counts = Counter(map(os.path.basename, namesakes))
+    return [path for path in namesakes if counts[os.path.basename(path)] == 1]
+
+
+def old_code_in(outputs: Sequence[str], folders: Iterable[str], began: int) -> Iterator[str]:
+    """The objects and libraries in `folders` that are from before the run, and that the outputs seem to have taken."""
+    paths, made, needed = files_in(folders), _parts(outputs), _needed_by(outputs)
+    new = _parts(path for path in paths if path.endswith(".o") and is_newer(path, began) and path not in outputs)
+    sources = {name for part in made for name in part.sources}
+    defined = {name for part in made for name in part.defined}
+
+    def is_taken(part: _Names) -> bool:
+        is_named = not sources or part.sources <= sources  # strip removes the names of the sources
+        was_compiled_again = any(one.sources == part.sources and one.exported & part.exported for one in new)
+        return is_named and bool(part.exported & defined) and not was_compiled_again
+
+    for path in paths:
+        if os.path.basename(path) in needed:
+            if not is_newer(path, began):
+                yield path
+        elif path.endswith((".o", ".a")) and not is_newer(path, began) and any(map(is_taken, _parts([path]))):
+            yield path
