@@ -16,6 +16,7 @@ from pinguard.base.globs import match_a_part
 from pinguard.base.resolver import Resolver
 
 _INCLUDE_FOLDERS = ("include", "pkg_inc")
+_TOPS = ("", "include/", "pkg_inc/")  # the folders of a checkout, of which a copy may hold the content alone
 _SEARCHED_ANYWAY = "/usr/local/include"
 
 # Why a header is misplaced
@@ -90,6 +91,7 @@ class HeaderCheck:
         self._real = {"": "", "/": ""}
         self._installs: dict[str, PinHeaders | None] = {"": None}
         self._copies: dict[tuple[str, str, str], bool] = {}
+        self._whole_copies: dict[tuple[str, str, str], bool] = {}
         self._included: dict[str, set[str]] = {}
 
     def real_folder(self, folder: str) -> str:
@@ -186,7 +188,7 @@ class HeaderCheck:
             if not in_system and _inside(path, one.folders):
                 return Misplaced(one.pin, path, UNUSED)
             prefix = self._copy_prefix(path, one, bool(toolkit))
-            if prefix is not None and (toolkit or not self._is_own(path, prefix, one.pin, one.root)):
+            if prefix is not None and (toolkit or not self._is_own(path, prefix, one)):
                 return Misplaced(one.pin, path, OUTSIDE if one.used else UNUSED)
             if self._is_unhashed(path, one):
                 return Misplaced(one.pin, path, UNHASHED)
@@ -239,16 +241,32 @@ class HeaderCheck:
             if rest in names and (_resembles(prefix, name) or os.access(prefix + "/.git", os.F_OK)):
                 return prefix
             # A bare name such as config.h proves nothing; one with a folder, pto/npu/TAdd.hpp, does.
-            if "/" in rest and any(top + rest in names for top in ("", "include/", "pkg_inc/")):
+            if "/" in rest and any(top + rest in names for top in _TOPS):
                 return prefix
             at = path.find("/", at + 1)
         return None
 
-    def _is_own(self, path: str, prefix: str, name: str, root: str) -> bool:
-        """The project's own headers may have any name. A clone, an export or a package in it is not its own."""
+    def _is_in_an_outdated_copy(self, path: str, prefix: str, checkout: PinHeaders) -> bool:
+        """Most of the pin's headers lie under `prefix`, and this one differs from the checkout's."""
+        rest = path[len(prefix) + 1 :]
+        top = next((top for top in _TOPS if top + rest in checkout.files), None)
+        if top is None or not checkout.used or of_file(path) == of_file(f"{checkout.root}/{top}{rest}"):
+            return False
+        key = checkout.pin, prefix, top
+        if key not in self._whole_copies:
+            names = [name.removeprefix(top) for name in checkout.files if name.startswith(top)]
+            present = sum(os.access(f"{prefix}/{name}", os.F_OK) for name in names)
+            self._whole_copies[key] = present > len(names) / 2
+        return self._whole_copies[key]
+
+    def _is_own(self, path: str, prefix: str, checkout: PinHeaders) -> bool:
+        """The project's own headers may have any name. A clone, an old copy or a package in it is not its own."""
+        name, root = checkout.pin, checkout.root
         homes = [home for home in self._project if _inside(path, (home,))]
         if not homes:
             return bool(root) and _inside(path, (root,)) is not None  # the checkout's tests and demos
+        if self._is_in_an_outdated_copy(path, prefix, checkout):
+            return False
         home = max(homes, key=len)
         while len(prefix) > len(home):
             if prefix == root:

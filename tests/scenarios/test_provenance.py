@@ -85,6 +85,17 @@ def test_another_copy_of_pto_isa_is_found_wherever_it_lies(site, where):
     assert shadow(site, f"-I{copy}/include") == ("pto-isa", f"{copy}/include/pto/pto-inst.hpp")
 
 
+@pytest.mark.parametrize("where", ["vendor", "vendor/include"])
+def test_a_copy_of_the_headers_in_the_project_serves_until_the_pin_moves(site, where):
+    copy = shutil.copytree(site.isa / "include", site.project / where)
+    site.library("k.so", f"-I{copy}")
+    site.move_isa()
+    run(*[word for word in site.ccec("-shared", f"-I{copy}", output="k.so") if word != "-c"])
+    assert standin.call("./k.so", "pto_isa") == [40]
+    assert shadow(site, f"-I{copy}") == ("pto-isa", f"{copy}/pto/common/value.hpp")
+    assert standin.call(site.library(), "pto_isa") == [48]
+
+
 def test_another_canns_header_is_found_through_links_and_response_files(site):
     write("k.cpp", "#include <acl.h>\n")
     standin.relink(site.project / "inc/acl.h", site.top / "cann-9.1.0/include/acl/acl.h")
