@@ -33,7 +33,7 @@ Where = Callable[[str], str]  # gives the path of a file, by its name in the fol
 
 @contextmanager
 def writable(folder: str) -> Iterator[None]:
-    """An installer may have left it read-only. Its mode is restored afterwards, if it is still there."""
+    """Makes a folder writable for a while, since an installer may have left it read-only."""
     mode = stat.S_IMODE(os.stat(folder).st_mode)
     if mode & stat.S_IRWXU == stat.S_IRWXU:
         yield
@@ -57,7 +57,7 @@ def _content(path: str) -> str | None:
 
 
 def _remove(top: str, names: Iterable[str]) -> None:
-    """A folder that still holds something stays."""
+    """Removes these entries of `top`, but for a folder that still holds something."""
     for name in sorted(names, reverse=True):  # the deepest first
         path = f"{top}/{name}"
         if os.path.lexists(path):
@@ -91,7 +91,7 @@ def _with_parents(names: Collection[str]) -> list[str]:
 
 
 def _move(names: Collection[str], source: Where, target: Where) -> None:
-    """A folder is not moved. One like it is made."""
+    """Moves files. For a folder, one with the same mode is made at the target."""
     for name in _with_parents(names):
         old, new = source(name), target(name)
         with writable(os.path.dirname(old)), writable(os.path.dirname(new)):
@@ -112,7 +112,7 @@ def _plainly_built(names: Collection[str], where: Where, replacements: Iterable[
 
 
 def _with_text(names: Iterable[str], where: Where) -> set[str]:
-    """In a build folder, compiled code and empty files are nobody's work."""
+    """The files that someone may have written by hand: those that are neither empty nor compiled code."""
     regular = (name for name in names if os.path.isfile(where(name)) and os.path.getsize(where(name)))
     return {name for name in regular if not is_code(where(name))}
 
@@ -132,7 +132,10 @@ def _worth_saving(in_doubt: set[str], names: Collection[str], where: Where, succ
 
 
 def _out_of_reach(path: str, project: str) -> str:
-    """A script may remove the folders above its own, but not the project's. Files only move within a file system."""
+    """A place for `path` at the top of the project, where a script that removes its own folders does not reach.
+
+    It is `path` itself if files could not be moved there.
+    """
     name = os.path.relpath(path, project)
     if not (files.is_under(os.path.dirname(path), project) and os.access(project, os.W_OK)):
         return path
@@ -182,7 +185,7 @@ class Aside:
         _write_names(self._stayed, entries(self._top))
 
     def give_back(self, names: Collection[str]) -> None:
-        """Only where the command has written nothing of the same name."""
+        """Brings these files back, unless the command has written one of the same name."""
         missing = [name for name in names if not os.path.lexists(self._in_top(name))]
         if missing and self.holds_files():
             _write_names(self._stayed, {*_read_names(self._stayed), *missing})

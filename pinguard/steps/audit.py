@@ -39,7 +39,7 @@ from pinguard.steps.inputs import Inputs
 from pinguard.steps.pin_headers import HeaderCheck
 from pinguard.steps.project import Project
 
-# What an output's stamps could not show by themselves, had a waiver let it through.
+# A waiver of one of these findings is written into the stamp, since a load could not find the fault again.
 _KEPT_IN_THE_STAMP = ("shadowed", "unstamped", "unreadable")
 
 
@@ -112,19 +112,19 @@ class Audit:
         return self._scope.strict
 
     def tracked(self, paths: Iterable[str]) -> set[str] | None:
-        """Those that are checked in. None if the project has no repository, or the machine no git."""
+        """The paths that are checked in. None if the project has no repository, or the machine no git."""
         has_git = nearest(self.pins.folder, ".git") and find_on_path("git", "", os.environ)
         return tracked_by_git(paths) if has_git else None
 
     def is_in_the_source_tree(self, path: str) -> bool:
-        """In the project, and in no build folder of CMake's there."""
+        """Whether the file lies in the project, and in none of CMake's build folders there."""
         real = os.path.realpath(path)
         build_folder = nearest(os.path.dirname(real), "CMakeCache.txt")
         is_built = build_folder and not os.path.exists(f"{build_folder}/CMakeLists.txt")
         return not is_built and any(files.is_under(real, top) for top in self.project.folders)
 
     def now(self) -> Conditions:
-        """With the pins that the output rests on."""
+        """Today's conditions, with the pins that the output rests on."""
         others = {} if self.is_source else self._whole.now.toolchain
         return self._whole.now._replace(toolchain={**others, **self.plan.now.toolchain})
 
@@ -139,7 +139,7 @@ class Audit:
         return [stamp for found in self.binaries.values() for stamp in found.stamps]
 
     def stamps(self, sources: StampedSources | None) -> list[Stamp]:
-        """The step's own, which says that of the project's files, and those of its inputs."""
+        """The step's own stamp, which names `sources`, and the stamps of its inputs."""
         stamps = self.input_stamps()
         waived = tuple(sorted((code, subject) for code, subject in self._waived if code in _KEPT_IN_THE_STAMP))
         if self._splices:
@@ -199,7 +199,10 @@ class Audit:
         return [one for one in self._judge("", earlier, checks_sources=True) if one.subject == "sources"]
 
     def _outdated_members(self, path: str, found: Binary) -> list[Finding]:
-        """CMake makes an archive anew each time. One that the step adds to may have its other members replaced next."""
+        """Findings about old members of an archive. None under CMake, which makes an archive anew each time.
+
+        The sources of an archive that this step adds to are not judged, as its other members may be replaced next.
+        """
         if found.role != ARCHIVE or self.project.orders_its_steps:
             return []
 
@@ -210,7 +213,7 @@ class Audit:
         return inputs.outdated_members(path, judge) if judge(found) else []
 
     def _lacks_sources(self, stamp: Stamp) -> bool:
-        """An override may turn them off for its target."""
+        """Whether the stamp names no sources although its target has them. An override may turn them off."""
         targets = (Target(platform, stamp.artifact, frozenset(stamp.features)) for platform in stamp.platforms)
         return stamp.sources is None and any(map(self.pins.sources_for, targets))
 

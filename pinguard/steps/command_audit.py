@@ -37,7 +37,7 @@ def started_by(line: CommandLine, environment: Mapping[str, str]) -> list[Mentio
 
 
 def _options_of(run: Mention) -> tuple[str, ...] | None:
-    """None if a shell would have filled in some of them."""
+    """The options that a stamp records of this run. None if a shell would have filled in some of them."""
     words = list(takewhile(lambda word: word[:1] not in "<>", run.arguments))
     words = [
         word
@@ -182,7 +182,7 @@ class CommandAudit(Audit):
         return [path for path in read if not is_newer(path, ran.began)]
 
     def _judge_a_generator(self, run: Mention, ran: Ran) -> None:
-        """It wrote an object, so it ran a compiler. If that reported nothing, only the variables show on what."""
+        """ptoas wrote an object, so it ran a compiler. With no report, only its variables show which headers it had."""
         findings, unknown = shadows.variable_findings(run, self.plan.used, self.name)
         self.enforce(findings)
         for name in unknown if ran.report is None else ():
@@ -215,7 +215,7 @@ class CommandAudit(Audit):
             self.require_a_report(ran, [self.output])
 
     def judge_the_sources(self, ran: Ran, reported: list[str]) -> None:
-        """A script may have run ptoas for a file that it names."""
+        """Looks for ptoas's text in the code that was read. A named file that the script itself wrote is left out."""
         named = [path for path in inputs.plain(self.binaries) if path.endswith(CODE) and not is_newer(path, ran.began)]
         splices.judge(self, dict.fromkeys((*(ran.headers or ()), *reported, *named)))
 
@@ -241,7 +241,7 @@ class CommandAudit(Audit):
         )
 
     def as_judged(self, ran: Ran, also_read: Iterable[str]) -> Judged:
-        """All but what concerns device code."""
+        """What the audit has learned from the run, apart from what concerns device code."""
         line, compiles = self._job.line, self.intent.compiles
         named = [*self.named(), *self.binaries, *inputs.programs(line, self._job.environment)]
         named += [*reader.thin_members_among((*named, *ran.linked)), *also_read]

@@ -126,7 +126,7 @@ def _files_around(audit: Audit, near: Iterable[str]) -> list[str]:
 
 
 def _with_own_stamps(audit: Audit, images: list[Image], known: dict[Image, str]) -> tuple[Inputs, list[Image]]:
-    """Also returns the images that have none, and that no guarded compile made."""
+    """The images that have stamps, as inputs; and those that have none and that no guarded compile made."""
     taken, bare = Inputs({}, []), []
     for image in images:
         name = known.get(image) or f"{audit.output}, the device image at {image.offset:#x}"
@@ -171,7 +171,7 @@ def _take_images(
 
 
 def _strings_in(text: str) -> list[str]:
-    """Those that could be the name of a file."""
+    """The quoted strings in `text` that could be the name of a file."""
     return list(dict.fromkeys(name for name in re.split(r'\\?"', text) if 0 < len(name) < 1024 and "\n" not in name))
 
 

@@ -38,7 +38,7 @@ def _code_among(top: str, names: Iterable[str]) -> set[str]:
 
 
 def _of_the_last_run(top: str) -> set[str]:
-    """Its manifest, and what appeared while it ran and nobody has changed since."""
+    """The last run's manifest, and the files that appeared during that run and are unchanged."""
     if not manifest.is_stamped(top):
         return set()
     try:

@@ -160,7 +160,7 @@ class StepWithFolders(Step):
         return {one.coverage.path(name): content for one in snapshots for name, content in one.hash_all().items()}
 
     def _all_of_the_input_folders(self) -> list[Sources]:
-        """Also where `sources` does not cover them."""
+        """Each input folder as a whole, whether or not `sources` covers it."""
         return [Sources(path, (".",), "") for path in self.job.input_folders]
 
     def _beyond_the_line(self) -> object:
@@ -171,7 +171,7 @@ class StepWithFolders(Step):
         return self._all_of_the_input_folders() or ([sources] if sources and sources.globs else [])
 
     def _what_it_may_read(self, named: Iterable[str]) -> dict[str, str | None]:
-        """Empty if nothing says what that is."""
+        """The digest of each file that the command may read. Empty if neither `sources` nor an input folder says."""
         roots = self._roots()
         outside = (path for path in named if not self._is_own(path))
         return {**self._contents(roots), **{path: of_file(path) for path in outside}} if roots else {}
@@ -190,7 +190,7 @@ class StepWithFolders(Step):
         return super()._output()
 
     def _read_the_earlier_output(self) -> Binary | None:
-        """Only a script's. A damaged manifest is reported when its files are to be moved aside."""
+        """What a script wrote last time. A damaged manifest is reported when its files are to be moved aside."""
         with suppress(Unreadable):
             if os.path.isdir(self.job.output):
                 return manifest.read_manifest(self.job.output).binary

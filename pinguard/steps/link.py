@@ -157,13 +157,13 @@ class Link:
                     )
 
     def _drop_lto_cache(self) -> None:
-        """Its key leaves out what `.incbin` reads."""
+        """Links again without the LTO cache, whose key leaves out what `.incbin` reads."""
         if (words := _without_the_lto_cache(self._line)) != self._line.words:
             self._line = self._line.with_args(words)
             raise RunAgain
 
     def _take_out_objects_stamps(self) -> set[Stamp]:
-        """Those that no input had are of objects that the linker found by itself, and did not list."""
+        """Returns the stamps taken out. One that no input had is of an object that the linker did not list."""
         taken_out = set(map(decode, writer.take_out_of(self._output, elf.OBJECT_SECTION)))
         if unknown := tuple(sorted(taken_out.difference(self._audit.input_stamps()), key=Stamp.encode)):
             name = f"{self._output}, an object in it"

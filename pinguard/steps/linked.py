@@ -60,18 +60,16 @@ def _is_needed(library: str, output: str) -> bool:
         return True
 
 
-def _build_folder(beside: str, cwd: str, project: str) -> str | None:
-    """CMake's, or else the folder in which the command runs, unless that holds much else, as /tmp or a home does."""
-    is_general = os.path.dirname(cwd) == "/" or any(
-        files.is_under(one, cwd) for one in (project, os.path.expanduser("~"))
-    )
-    return nearest(beside, "CMakeCache.txt") or (cwd if files.is_under(beside, cwd) and not is_general else None)
+def _build_folder(beside: str, cwd: str, project: Project) -> str | None:
+    """CMake's build folder around the output, or else the folder in which the command runs."""
+    builds_here = files.is_under(beside, cwd) and not project.holds_much_else(cwd)
+    return nearest(beside, "CMakeCache.txt") or (cwd if builds_here else None)
 
 
 def _lies_with_the_build(path: str, audit: Audit, cwd: str) -> bool:
-    """In the project, the build folder or beside the output, and in no environment of Python's or conda's there."""
+    """Whether it lies in the project, the build folder or beside the output, and in no venv or conda environment."""
     folder, beside = os.path.dirname(path), os.path.realpath(os.path.dirname(audit.final))
-    homes = [*audit.project.folders, _build_folder(beside, os.path.realpath(cwd), audit.project.folders[0])]
+    homes = [*audit.project.folders, _build_folder(beside, os.path.realpath(cwd), audit.project)]
     environments = [*filter(None, (nearest(folder, mark) for mark in ("pyvenv.cfg", "conda-meta")))]
     around = [home for home in homes if home and files.is_under(folder, home)]
     if not around:
@@ -108,7 +106,7 @@ def _of_an_unstamped_library(path: str, found: Binary, audit: Audit, line: Comma
 
 
 def _of_a_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> list[Finding]:
-    """Of one that hands no stamps on: a shared library, or an archive that has none."""
+    """The findings about a library that hands no stamps on: a shared library, or an archive that has none."""
     if found.role in LOADABLE and not _is_needed(path, audit.output):
         return []
     if shadows := audit.other_installs([path]):

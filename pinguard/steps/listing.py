@@ -28,7 +28,7 @@ def why_unlisted(line: CommandLine) -> Reason | None:
 
 
 def own_code(paths: Iterable[str], toolchain: Mapping[str, Install]) -> list[str]:
-    """Less the system's and the toolkits' headers, which change only with them."""
+    """The paths without the headers of the system and of the toolkits, which change only with their installs."""
 
     def tops(is_checkout: bool) -> tuple[str, ...]:
         installs = (one for one in toolchain.values() if one.is_checkout == is_checkout)
@@ -65,7 +65,7 @@ def include_folders(line: CommandLine, base: Mapping[str, str]) -> tuple[str, ..
 
 
 def response_files(line: CommandLine) -> list[str]:
-    """Not CMake's own, which Ninja deletes after the step. The words of all are in the command's digest."""
+    """The response files that count as inputs. CMake's own do not, since Ninja deletes them after the step."""
     return [path for path in line.response_files if not is_cmakes_own(path)]
 
 

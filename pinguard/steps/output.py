@@ -103,7 +103,7 @@ def _put_in_place(new: str, path: str) -> None:
 
 
 def _was_edited(path: str) -> bool:
-    """Its sidecar has the hash of what the step wrote."""
+    """Whether a generated text differs from what its step wrote, by the hash in its sidecar."""
     if not (os.path.isfile(path + SIDECAR) and os.path.isfile(path) and os.path.getsize(path)):
         return False
     try:

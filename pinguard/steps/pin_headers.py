@@ -78,7 +78,7 @@ def _has_any(prefix: str, namespace: str, names: frozenset[str]) -> bool:
 
 
 def _is_the_top_of(toolkit: PinHeaders, folder: str) -> bool:
-    """Of the observed install, or of any other."""
+    """Whether `folder` is the top of an install of the toolkit: the observed one, or any other."""
     return folder in toolkit.folders or any(os.access(f"{folder}/{name}", os.F_OK) for name in toolkit.markers)
 
 
@@ -122,7 +122,10 @@ class HeaderCheck:
         return toolkit.pin if toolkit and toolkit.used and not _inside(real, toolkit.folders) else None
 
     def _is_a_third_partys(self, real: str, checkout: PinHeaders | None) -> bool:
-        """It is not the system's, a toolkit's, a git pin's or the project's own. A package's has no list of files."""
+        """Whether a header is not the system's, a toolkit's, a git pin's or the project's own.
+
+        A pinned Python package, which has no list of files, is a third party.
+        """
         if checkout or real.startswith(SYSTEM_FOLDERS):
             return "-packages/" in real if checkout is None else not checkout.files
         home = _inside(real, self._project)
@@ -197,7 +200,7 @@ class HeaderCheck:
         return None
 
     def _is_unhashed(self, path: str, checkout: PinHeaders) -> bool:
-        """Not a file of a project that is the checkout itself, or lies in it."""
+        """Whether it lies in the checkout, outside its `headers`, and is no file of a project that lies there too."""
         if not (checkout.used and checkout.files and _inside(path, (checkout.root,))):
             return False
         is_own = any(_inside(path, (home,)) and len(home) >= len(checkout.root) for home in self._project)

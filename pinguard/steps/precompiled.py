@@ -66,7 +66,7 @@ def _candidates(line: CommandLine, base: Mapping[str, str], disk: Disk) -> list[
 
 
 def _taken_by_gcc(line: CommandLine, base: Mapping[str, str]) -> list[str] | None:
-    """Its preprocessor says which it takes. None if the compiler is another, or does not answer."""
+    """The precompiled headers that gcc's preprocessor says it takes. None for another compiler, or no answer."""
     text = None if "clang" in line.name else runner.preprocess(line, base, "-E", "-fpch-preprocess")
     if text is None or b'"<command-line>"' not in text:  # clang writes "<command line>"
         return None
@@ -74,7 +74,7 @@ def _taken_by_gcc(line: CommandLine, base: Mapping[str, str]) -> list[str] | Non
 
 
 def _record_of(path: str, store: Store | None) -> Record | None:
-    """One that speaks of the bytes that are there now."""
+    """The record of a precompiled header, if there is one for the bytes that it has now."""
     real, beside, disk = os.path.realpath(path), Store(), Disk()
     found = [store and store.load(real), beside.load(real)]
     if os.path.exists(os.path.join(os.path.dirname(real), KERNEL_MARK)):  # `cached` has renamed its folder

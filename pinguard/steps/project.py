@@ -89,7 +89,7 @@ class Project:
         return Snapshot.take(sources)
 
     def earlier_facts(self, output: str, earlier: Record | None) -> Iterable[Fact]:
-        """Those of the output's last run. Call before the command runs."""
+        """The facts of the output's last run. Call before the command runs."""
         if earlier:
             return [*facts.flat(earlier.untraced), *self._old_copies()]
         try:
@@ -111,16 +111,18 @@ class Project:
             os.makedirs(os.path.dirname(self._old_copies_file), exist_ok=True)
             state.save(self._old_copies_file, [*seen, *self._old_copies()][:_MAX_OLD_COPIES])
 
+    def holds_much_else(self, folder: str) -> bool:
+        """Whether it is a folder such as /tmp, the user's home or one around the project, and so no build folder."""
+        around = (self.folders[0], os.path.expanduser("~"))
+        return os.path.dirname(folder) == "/" or any(files.is_under(one, folder) for one in around)
+
     def is_the_builds(self, path: str, near: Iterable[str]) -> bool:
         """Whether the file lies in the project, or in one tree with a folder `near` which the step works."""
         folder = os.path.dirname(os.path.realpath(path))
         if any(files.is_under(folder, top) for top in self.folders):
             return True
         for other in map(os.path.realpath, near):
-            shared = os.path.commonpath((folder, other))
-            # /tmp, the user's home and any folder above the project also hold much that has nothing to do with it.
-            is_general = os.path.dirname(shared) == "/" or shared == os.path.expanduser("~")
-            if folder == other or not (is_general or files.is_under(self.folders[0], shared)):
+            if folder == other or not self.holds_much_else(os.path.commonpath((folder, other))):
                 return True
         return False
 

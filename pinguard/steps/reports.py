@@ -21,7 +21,7 @@ _FIRST_STEP = re.compile(r"(?:\.\./)*[^/]*/")
 
 
 def _working_folders(audit: Audit, known: Sequence[str]) -> list[str]:
-    """Not those of a pin: `-Iinclude` reads the same in any other checkout."""
+    """Where the script may have worked. A pin's folders are left out: `-Iinclude` fits any other checkout too."""
     of_pins = {seen.root for seen in audit.plan.used.values()}
 
     def below(top: str) -> Iterable[str]:

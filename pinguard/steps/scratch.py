@@ -60,7 +60,7 @@ class Scratch:
         return {name for name in entries(self.path) if not (name + "/").startswith(starts)}
 
     def _restore(self, by_hand: set[str] | None = None) -> None:
-        """The mark is to be written afterwards, since moving a file makes it new."""
+        """Brings the earlier files back. Write the mark afterwards, since moving a file changes its ctime."""
         spared = entries(self.path) - self._content(self._tracked()) if self._aside.holds_files() else set()
         self._aside.restore(spared, by_hand)
 

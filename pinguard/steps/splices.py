@@ -25,7 +25,7 @@ _FIX = "run ptoas through `pinguard wrap`, and splice its output with `build.der
 
 
 def with_the_helper(paths: Iterable[str], toolchain: Mapping[str, Install]) -> list[str]:
-    """The system's and the pins' files are not read."""
+    """The files that hold ptoas's helper. The system's and the pins' files are not searched."""
     others = (*SYSTEM_FOLDERS, *(top + "/" for one in toolchain.values() for top in one.folders if top))
     return [path for path in paths if not path.startswith(others) and device.first_containing(of_bytes(HELPER), [path])]
 

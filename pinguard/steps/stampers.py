@@ -66,7 +66,7 @@ class Stamper(Protocol):
 
 
 def _header(audit: LazyAudit, scratch: str) -> str:
-    """It is named after the stamps in it."""
+    """Writes the header that holds the step's stamps, and returns its path. Other stamps give another path."""
     return write_stamps_as_source(scratch, [stamp.encode() for stamp in audit.stamps(None)])
 
 

@@ -34,7 +34,7 @@ def _what_native_means(path: str, build: str, options: tuple[str, ...]) -> str:
 
 
 def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
-    """What it is and says that it is. Any other program counts as one of the files that were read."""
+    """The compiler's path, build and version. Any other program counts as one of the files that were read."""
     path = Mention(line.words, len(line.launchers), line.cwd, environment).program()
     if not (path and line.takes_compiler_options):
         return []
@@ -61,7 +61,7 @@ def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterato
 
 
 def deciding_variables(line: CommandLine, base: Mapping[str, str]) -> list[str]:
-    """A script may read any."""
+    """For a script, its whole environment, since it may read any variable."""
     named = line.environment(base).items() if line.is_a_script else ()
     return sorted(f"{name}={value}" for name, value in named if name not in _PASSING_VARIABLES)
 

@@ -42,7 +42,7 @@ def _protection(job: Job) -> str:
 
 
 def completed(job: Job, context: Context) -> Job:
-    """With absolute paths, and with what follows from the command. Raises if it is no step."""
+    """The job with absolute paths, and with what follows from its command. Raises if that is no step."""
     line = job.line
     if not (job.output or line.output):
         raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
