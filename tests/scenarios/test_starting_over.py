@@ -215,10 +215,50 @@ def test_an_exact_line_drops_what_an_earlier_one_gave(site, every_cmake):
     assert value(site, site.built(*exact, tools=every_cmake)) == 12
 
 
-# Files that the configure reads
+# The project's own files
+
+
+def test_with_no_sources_key_an_edited_header_is_stale_and_compiled_again(site, both_generators):
+    returns("TILE", "tile.h")
+    write("src/tile.h", "#define TILE 1\n")
+    site.cmake(LIBRARY)
+    plain, folder = (site.built(name=name, guarded=name == "build", tools=both_generators) for name in ("b", "build"))
+    standin.write(Path("src/tile.h").absolute(), "#define TILE 2\n")
+    assert "src/tile.h changed" in str(site.guard().verify(folder.runtime))
+    plain.build()
+    assert "starts over" not in folder.build().text
+    assert (standin.call(plain.runtime, "value")[0], value(site, folder)) == (1, 2)
 
 
 @pytest.mark.exhaustive
+def test_a_new_operator_in_a_folder_of_its_own_is_taken_in(site, both_generators):
+    site.pin(head='sources = ["src", "ops"]')
+    write("src/k.cpp", 'int operators;\nextern "C" int value() { return operators; }\n')
+    operator = "extern int operators;\nstatic int number = ++operators;\n"
+    write("ops/add/host/op.cpp", operator)
+    site.cmake(LIBRARY + "file(GLOB_RECURSE ops ops/*.cpp)\ntarget_sources(host_runtime PRIVATE ${ops})")
+    folder = site.built(tools=both_generators)
+    write("ops/mul/host/op.cpp", operator)
+    assert "ops/mul/host/op.cpp appeared" in str(site.guard().verify(folder.runtime))
+    folder.build()
+    assert value(site, folder) == 2
+
+
+@pytest.mark.exhaustive
+def test_a_run_or_an_install_into_an_ignored_folder_changes_nothing(site, both_generators):
+    site.pin(head='sources = ["."]')
+    write(".gitignore", "/outputs/\n/install/\n")
+    returns("MADE", "made.h")
+    installs = "install(TARGETS host_runtime)\ninstall(FILES ${CMAKE_BINARY_DIR}/made.h DESTINATION include)"
+    site.cmake(LIBRARY + rule("made.h", 'echo "#define MADE 1" > made.h') + installs)
+    standin.commit(site.project)
+    folder = site.built(tools=both_generators)
+    run("cmake", "--install", folder.path, "--prefix", site.project / "install")
+    write("outputs/run1/kernel.cpp", "int dumped;\n")
+    assert value(site, folder) == 1
+    assert "starts over" not in folder.build().text and folder.rebuilt() == set()
+
+
 @pytest.mark.parametrize(
     ("name", "text", "reader"),
     [
@@ -227,7 +267,7 @@ def test_an_exact_line_drops_what_an_earlier_one_gave(site, every_cmake):
             "#define TILE {}",
             'file(STRINGS src/version.h line)\nstring(REGEX MATCH "[0-9]" TILE ${line})',
         ),
-        (
+        exhaustive(
             "tools/tile.sh",
             "printf {}",
             "execute_process(COMMAND sh ${CMAKE_SOURCE_DIR}/tools/tile.sh OUTPUT_VARIABLE TILE)",
@@ -281,6 +321,33 @@ def test_a_header_that_is_made_from_a_pin_follows_its_move(site, every_cmake, ma
     assert not list(folder.path.glob(".*.pinguard-old")) and not list(folder.path.glob(".*.edited-*"))
 
 
+@pytest.mark.exhaustive
+def test_a_pinguard_command_takes_a_header_that_is_made_from_the_moved_pin(site, both_generators):
+    returns("PTO_VALUE", "made.h")
+    site.cmake(f"""
+        add_custom_command(OUTPUT made.h COMMAND {FROM_THE_PIN} made.h)
+        pinguard_command(OUTPUT libhost_runtime.so ARTIFACT runtime DEPENDS ${{CMAKE_BINARY_DIR}}/made.h
+          COMMAND c++ -shared -fPIC -I. ${{CMAKE_SOURCE_DIR}}/src/k.cpp -o libhost_runtime.so)
+        add_custom_target(all_of_it ALL DEPENDS libhost_runtime.so)
+    """)
+    folder = site.built(tools=both_generators)
+    site.move_isa()
+    folder.build()
+    assert value(site, folder) == 48 and folder.rebuilt() == set()
+
+
+@pytest.mark.exhaustive
+def test_a_clone_whose_header_is_read_is_not_repeated_for_an_unrelated_line(site, both_generators):
+    site.pin(head='sources = ["src", "CMakeLists.txt"]')
+    write(site.top / "upstream/once.h", "#define ONCE 1\n")
+    standin.commit(site.top / "upstream")
+    returns("ONCE", "clone/once.h")
+    site.cmake(LIBRARY + rule("cloned", f"git clone -q {site.top}/upstream clone COMMAND touch cloned"))
+    folder = site.built(tools=both_generators)
+    add_a_line()
+    assert "starts over" in folder.build().text and value(site, folder) == 1
+
+
 def test_a_command_runs_again_only_for_a_step_and_an_edited_output_is_kept(site, both_generators):
     site.pin(head='sources = ["src", "tools", "CMakeLists.txt"]')
     returns("LOCAL", "local.h")
@@ -288,7 +355,7 @@ def test_a_command_runs_again_only_for_a_step_and_an_edited_output_is_kept(site,
     local = rule(
         "${CMAKE_SOURCE_DIR}/src/local.h", "cp ${CMAKE_SOURCE_DIR}/tools/local.txt ${CMAKE_SOURCE_DIR}/src/local.h"
     )
-    site.cmake(LIBRARY + local.replace("__CMAKE_SOURCE_DIR__", "") + rule("cloned", "mkdir clone COMMAND touch cloned"))
+    site.cmake(LIBRARY + local + rule("cloned", "mkdir clone COMMAND touch cloned"))
     folder = site.built(tools=both_generators)
     write("src/local.h", "#define LOCAL 7\n")
     add_a_line()
