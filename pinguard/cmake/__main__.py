@@ -13,8 +13,8 @@ from pinguard.cmake import (
     configure_init,
     configure_record,
     protocol,
-    settings,
     unchanged,
+    user_settings,
 )
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.saved_survey import SurveyForProbe
@@ -23,7 +23,7 @@ from pinguard.freshness.snapshot import SavedSnapshot
 
 def _allow_a_repeat(folder: Folder, groups: list[protocol.Group]) -> None:
     last, record = state.load(folder.survey, Answer), configure_record.load(folder)
-    kept = settings.kept_in(cmake_cache.in_request(groups))
+    kept = user_settings.kept_in(cmake_cache.in_request(groups))
     if last and record and kept:
         survey: SurveyForProbe = last.value
         snapshot = state.load(folder.snapshot, SavedSnapshot) if survey.sources else None

@@ -12,7 +12,7 @@ from pinguard.base import files, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Rejected
-from pinguard.cmake import cmake_cache, configure_record, invocation, settings, start_over, sub_builds
+from pinguard.cmake import cmake_cache, configure_record, invocation, start_over, sub_builds, user_settings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.build_folder import RELATIVE, Folder
@@ -21,9 +21,9 @@ from pinguard.cmake.declared import Declared, TargetSet
 from pinguard.cmake.graph import Graph, declared_command, target_sets_of_libraries
 from pinguard.cmake.invalidate import rejected_by_new_rules
 from pinguard.cmake.protocol import Group, call, message
-from pinguard.cmake.settings import Settings
 from pinguard.cmake.sub_builds import SubBuild
 from pinguard.cmake.survey import Survey
+from pinguard.cmake.user_settings import Settings
 from pinguard.freshness.record import DONE, FAILED, STEP, WRITTEN, describe
 from pinguard.pins.toolchain import to_remember
 from pinguard.steps.output import keep_hand_edits
@@ -160,7 +160,7 @@ def _finish_the_record(kept: Settings, folder: Folder) -> str:
 def answer(groups: list[Group], folder: Folder) -> str:
     _restore_the_variables(groups)
     declared, graph, libraries = _declared(groups, folder)
-    survey, kept = surveys.take(declared), settings.kept_in(cmake_cache.in_request(groups)) or Settings()
+    survey, kept = surveys.take(declared), user_settings.kept_in(cmake_cache.in_request(groups)) or Settings()
     stood_still = start_over.stood_still(folder, kept.token, survey.places)
     if not survey.report.ok:
         raise Rejected(survey.report)
@@ -169,7 +169,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
     _drop_what_new_rules_reject(declared, survey, folder)
     declared = declared._replace(
         remembered=to_remember(survey.places),
-        presets=list(settings.all_preset_files(declared.source_dir)) if kept.preset else [],
+        presets=list(user_settings.all_preset_files(declared.source_dir)) if kept.preset else [],
         setup_digest=survey.setup_digest if stood_still else "",
         policy_digest=survey.policy_digest,
     )

@@ -12,7 +12,7 @@ from pinguard.base.findings import printable
 from pinguard.base.folders import cache_folder
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.base.targets import KERNEL, RUNTIME, Target
-from pinguard.cmake import cmake_cache, generated, invocation, origins, settings, sub_builds
+from pinguard.cmake import cmake_cache, invocation, origins, regenerate, sub_builds, user_settings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
@@ -34,12 +34,12 @@ from pinguard.pins.toolchain import Toolchain
 def _expire_built_files(folder: Folder, before: Declared, decided: InitAnswer) -> None:
     """Has copies, generated files and sub-builds made again. `before` is what the last configure declared."""
     known, outputs = origins.load(folder), CMakeOutputs(folder, key_files(before, folder))
-    read = generated.read_by_steps(known, folder)
+    read = regenerate.read_by_steps(known, folder)
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
         if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):
             files.backdate(path)
     if decided.has_moved:
-        state.save(folder.origins, generated.expire(known, decided.reason, folder, outputs, read))
+        state.save(folder.origins, regenerate.expire(known, decided.reason, folder, outputs, read))
     if decided.has_other_inputs:
         for record in folder.store.records():
             if record.why_no_skip and record.paths(INCLUDED):  # it may have the assembler read that file
@@ -111,7 +111,7 @@ def _variables(scope: Scope, places: dict[str, Observation]) -> str:
 
 def answer(groups: list[Group], folder: Folder) -> str:
     request, cached = groups[0], cmake_cache.in_request(groups)
-    last = declarations.load_if_any(folder) if settings.kept_in(cached) else None
+    last = declarations.load_if_any(folder) if user_settings.kept_in(cached) else None
     declared = Declared(
         build_dir=request.one("build"),
         source_dir=request.one("source"),

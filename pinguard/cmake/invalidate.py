@@ -14,7 +14,7 @@ from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.binaries import reader
-from pinguard.cmake import cmake_cache, settings
+from pinguard.cmake import cmake_cache, user_settings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.build_folder import Folder
@@ -103,7 +103,7 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     except Unreadable as error:
         raise PinguardError(f"cannot read {files.shown(path)}: {error}; run cmake on the folder first") from None
     cached = cmake_cache.parse(cache_text)
-    kept = settings.kept_in(cached)
+    kept = user_settings.kept_in(cached)
     if kept is None:
         raise PinguardError(f"{build_dir} was not configured by pinguard; run cmake on it first")
 
@@ -112,7 +112,7 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     moves = cmake_cache.moves(kept.toolchain, now)
     outputs = CMakeOutputs(folder, surveys.key_files(declared, folder))
     to_remove, has_stale = _to_remove(folder, outputs, survey)
-    users = {*kept.given, *settings.edited(kept, cached, declared)}
+    users = {*kept.given, *user_settings.edited(kept, cached, declared)}
     old = cmake_cache.OldToolkit(kept.toolchain, now, declared.project)
     dropped = cmake_cache.stale(cached, users, kept.early, old, is_whole=False) if moves or has_stale else []
     checks = cmake_cache.compiler_checks(folder.build_dir) if cmake_cache.moves_the_compilers(moves) else []

@@ -2,7 +2,7 @@
 
 A file that the configure wrote follows from the configure's inputs. CMake does not list all such files, so they are
 known by the time at which they were written. Any other file in the build folder, and any output of a plain custom
-command, is *generated*. Its inputs are unknown, and generated.py decides when it is made again.
+command, is *generated*. Its inputs are unknown, and regenerate.py decides when it is made again.
 """
 
 from __future__ import annotations

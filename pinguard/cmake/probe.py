@@ -18,7 +18,7 @@ from pinguard.base import answers, files, process, state
 from pinguard.base.answers import Answer
 from pinguard.base.disk import joined, lstat, watch_on
 from pinguard.base.errors import PinguardError, Unreadable
-from pinguard.cmake import generated, origins
+from pinguard.cmake import origins, regenerate
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.configure_record import ConfigureCheck
@@ -123,11 +123,11 @@ def _with_what_steps_read(known: Origins, entries: Iterable[Entry], checked: Con
 def _renew_generated_files(
     folder: Folder, survey: SurveyForProbe, known: Origins, checked: ConfigureCheck, is_configured: bool
 ) -> Origins:
-    written = generated.written_by_configures(known) if is_configured else known.written
-    if why := generated.reason_to_renew(known, checked.contents, written, checked.names_read()):
+    written = regenerate.written_by_configures(known) if is_configured else known.written
+    if why := regenerate.reason_to_renew(known, checked.contents, written, checked.names_read()):
         read = (path for path, _ in known.read)
-        known = generated.expire(known, why, folder, CMakeOutputs(folder, survey.key_files), read)
-    return generated.make_again(known._replace(contents=checked.contents, written=written))
+        known = regenerate.expire(known, why, folder, CMakeOutputs(folder, survey.key_files), read)
+    return regenerate.make_again(known._replace(contents=checked.contents, written=written))
 
 
 def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
@@ -146,7 +146,7 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
         files.remove(folder.store.list_file)  # the configure then begins a new list, and has every step asked for
         return False
     now = _with_what_steps_read(known, entries.values(), checked)
-    now = generated.with_edits(now, last_step.mtime if last_step else 0)
+    now = regenerate.with_edits(now, last_step.mtime if last_step else 0)
     has_an_old_copy = checked.expire_if_a_copy_is_old(now)
     now = _renew_generated_files(folder, survey, now, checked, is_configured=began is not None)
     if now != known:

@@ -1,6 +1,6 @@
 """What `pinguard_init` does to CMake's cache and variables, so that a configure gives what it would in a new folder.
 
-To *start over* is to drop every entry but the user's (settings.py). That is due when a pin has moved, or when the
+To *start over* is to drop every entry but the user's (user_settings.py). That is due when a pin has moved, or when the
 record of the configure says so (configure_record.py).
 
 If the toolchain did not stand still during a configure, the cache may hold results from either side of the move. The
@@ -18,14 +18,13 @@ from typing import NamedTuple
 from pinguard.base import files, state
 from pinguard.base.digest import digest, of_file
 from pinguard.base.identity import Observation
-from pinguard.cmake import cmake_cache, invocation
-from pinguard.cmake import settings as user_settings
+from pinguard.cmake import cmake_cache, invocation, user_settings
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_cache import CacheEntry, OldToolkit
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.invocation import Invocation
 from pinguard.cmake.protocol import call, message
-from pinguard.cmake.settings import Settings
+from pinguard.cmake.user_settings import Settings
 from pinguard.freshness.reasons import Reason
 from pinguard.pins.baseline import Baseline, has_moved
 

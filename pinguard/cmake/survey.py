@@ -101,6 +101,7 @@ def take(declared: Declared, ask_again: bool = False) -> Survey:
     setup = (
         pinguard.__version__,
         policy,
+        scope.pins.third_party,
         [(name, seen.location, seen.root, seen.identity) for name, seen in places.items()],
         [planned.digest for planned in plans.values()],
         conditions,

@@ -7,7 +7,7 @@ import pytest
 
 from pinguard.base.disk import Watch
 from pinguard.base.identity import Identity, Observation
-from pinguard.cmake import cmake_cache, invocation, settings
+from pinguard.cmake import cmake_cache, invocation, user_settings
 from pinguard.cmake.cmake_cache import CacheEntry
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.invocation import Invocation
@@ -88,9 +88,9 @@ class Cache:
         for entry in lines:
             self.set(entry)
         self.last = {name: one.value for name, one in self.entries.items()}
-        kept = settings.kept_in(list(self.entries.values()))
+        kept = user_settings.kept_in(list(self.entries.values()))
         [(_, words)] = calls(kept._replace(left=cmake_cache.digest_of(self.last), token="").script())
-        self.entries[settings.ENTRY] = self.entries[settings.ENTRY]._replace(value=words[1])
+        self.entries[user_settings.ENTRY] = self.entries[user_settings.ENTRY]._replace(value=words[1])
         self.save()
 
     def move(self, **options):

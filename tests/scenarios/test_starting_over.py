@@ -43,7 +43,7 @@ def replace(path, old, new):
 
 def rule(output, command, more=""):
     """A plain custom command, which the library waits for."""
-    name = re.sub(r"\W", "_", output)
+    name = "make_" + re.sub(r"\W", "_", output)
     return f"""
         add_custom_command(OUTPUT {output} COMMAND {command} {more} VERBATIM)
         add_custom_target({name} DEPENDS {output})
