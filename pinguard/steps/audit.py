@@ -18,7 +18,7 @@ from pinguard.base.folders import nearest
 from pinguard.base.targets import Target, chip_of
 from pinguard.binaries import elf, reader, writer
 from pinguard.binaries.device import first_containing
-from pinguard.binaries.stamp import ARCHIVE, DATA, Binary, Stamp, StampedSources, decode
+from pinguard.binaries.stamp import ARCHIVE, DATA, Binary, Stamp, StampedSources, by_project, decode
 from pinguard.binaries.view import View, of_bytes
 from pinguard.binaries.writer import merged, with_sources
 from pinguard.command.flags import CODE
@@ -138,6 +138,12 @@ class Audit:
     def input_stamps(self) -> list[Stamp]:
         return [stamp for found in self.binaries.values() for stamp in found.stamps]
 
+    def _adds_sources(self, sources: StampedSources) -> bool:
+        """Whether the inputs' stamps lack any of them. An archive's do not count, as a link may not take them all."""
+        stamps = [stamp for found in self.binaries.values() if found.role != ARCHIVE for stamp in found.stamps]
+        said = by_project(stamps).get(self.pins.project, StampedSources())
+        return not (sources.entries <= said.entries and sources.facts <= said.facts)
+
     def stamps(self, sources: StampedSources | None) -> list[Stamp]:
         """The step's own stamp, which names `sources`, and the stamps of its inputs."""
         stamps = self.input_stamps()
@@ -149,7 +155,7 @@ class Audit:
             own = self.plan.stamp._replace(flags=self._flags, program=self._program, waived=waived, chips=self.chips)
             said = (stamp.without_sources()._replace(flags=None, program="", chips=()) for stamp in stamps)
             is_said_already = own in said and not own.generator
-        if (sources and any(sources)) or not is_said_already:
+        if (sources and self._adds_sources(sources)) or not is_said_already:
             stamps = [*([own] if sources is None else with_sources(own, self.pins.project, sources)), *stamps]
         if own.generator and not self.is_source:
             stamps.insert(0, self._whole.stamp)

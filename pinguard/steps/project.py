@@ -155,9 +155,6 @@ class Project:
     def ask_for(self, objects: Iterable[str]) -> None:
         """Has the next build ask for their steps, if a build tool makes them."""
 
-    def note_facts(self, output: str, found: Iterable[Fact]) -> None:
-        """For a build that must know, before any step runs, which files count."""
-
     def is_downloaded(self, path: str) -> bool:
         """Whether the build has fetched this file, or has made it of a third party's code that it fetched."""
         return False

@@ -150,6 +150,9 @@ def test_a_compile_whose_inputs_are_not_all_known_is_never_reused(site):
 
 def test_a_header_edited_during_the_compile_is_not_taken_for_compiled(site):
     script = write("edit.sh", '#!/bin/sh\n"$@" && sed -i s/100/200/ own/own.h\n', executable=True)
+    assert site.compiles([script, *site.command]) == 2 and standin.call("cache/k.so", "value") == [240]
+    site.pin(head="sources = false")
+    write("own/own.h", "#define OWN 100\n")
     for value in (140, 240):
         assert site.compiles([script, *site.command]) == 1
         assert standin.call("cache/k.so", "value") == [value]

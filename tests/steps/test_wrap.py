@@ -1,6 +1,7 @@
 import os
 import subprocess
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -18,7 +19,8 @@ def test_a_kernels_stamp(site):
     cann = {"version": "9.0.0", "innerversion": "V100R001C11B900", "timestamp": "20260730_231653901"}
     pins = {"pto-isa": {"commit": site.old}, "ptoas": {"version": "0.57"}, "cann": cann}
     stamp = {"format": 1, "platforms": ["a5"], "artifact": "kernel", "features": ["sdma"], "flags": ["-c", "-O3"]}
-    assert cli_json("show", "k.o")["files"] == [{"file": "k.o", "stamps": [{**stamp, "pins": pins, "program": "ccec"}]}]
+    stamp.update(pins=pins, program="ccec", sources={"k.cpp": ANY})
+    assert cli_json("show", "k.o")["files"] == [{"file": "k.o", "stamps": [stamp]}]
 
 
 def test_the_chain_from_pto_to_raw_text_keeps_every_stamp_and_every_byte(site):
