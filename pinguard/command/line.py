@@ -83,6 +83,13 @@ def script_index(words: list[str], index: int) -> int:
     return 0
 
 
+def _is_work_for_a_compiler(words: list[str]) -> bool:
+    """Whether these words give a compiler code or a question. In `build.sh g++ Release` they are the script's."""
+    options = ("-x", "-v", "-V", "-Wl,", "-shared", *_STOPS_BEFORE_LINKING, *_QUESTIONS)
+    code = (*flags.SOURCES, *HEADERS, ".o", ".a", ".s", ".i", ".ii")
+    return any(word.startswith(options) or word.endswith(code) for word in words)
+
+
 def _known_program(words: list[str], cwd: str, roles: dict[str, str]) -> int | None:
     """The first word that starts a tool that we know, whatever precedes it: timeout, taskset, a script."""
     for index, word in enumerate(words):
@@ -90,6 +97,8 @@ def _known_program(words: list[str], cwd: str, roles: dict[str, str]) -> int | N
         if index and words[index - 1] == "-o" and "time" not in map(os.path.basename, words[:index]):
             break  # the command's own options have begun
         is_tool = name in roles or _is_tool(name)
+        if (is_host_compiler(name) or roles.get(name) == COMPILER) and _unknown_program(words) < index:
+            is_tool = _is_work_for_a_compiler(words[index + 1 :])
         if (is_tool or script_index(words, index)) and word[:1] != "-" and not is_assignment(word):
             is_operand = not files.is_program(path) if "/" in word else os.path.isfile(path)
             if not index or not (is_operand or flags.takes_a_word(words[index - 1]) or index == len(words) - 1):

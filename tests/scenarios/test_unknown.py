@@ -78,6 +78,14 @@ def test_a_script_with_gcc_is_refused_until_its_compiler_is_a_shim(site, old_che
     assert standin.call("./k.so", "pto_isa") == [48] and site.guard().require("k.so").ok
 
 
+@pytest.mark.parametrize(("compiler", "found"), [("g++", UNVERIFIED), ("../cann/bin/ccec", SHADOWED)])
+def test_a_script_that_is_told_its_compiler_is_still_a_script(site, old_checkout, compiler, found):
+    write("k.cpp", KERNEL)
+    command = ["sh", write("build.sh", compiles("$1", "$2/include")), compiler, old_checkout]
+    assert run(*command) and standin.call("./k.so", "pto_isa") == [40]
+    assert codes(rejection(build.wrap, site.guard(), command, output="k.so")) == found
+
+
 def test_a_waiver_is_needed_at_the_build_only_and_each_time(site):
     text = compiles("g++", site.isa / "include")
     with pytest.warns(UserWarning, match="no compiler reported"):
