@@ -158,7 +158,7 @@ class Guard:
     def _look(self, disk: Disk) -> Checker:
         """The last checker stays, with all that it has learned, if a change has made no difference to it."""
         scope = self._looks.answer("pins", self._read_pins, disk)
-        toolchain = Toolchain(scope.roots, watched=False)
+        toolchain = Toolchain(scope.roots, waits=False)
         checker = for_loading(scope, self._installed, toolchain)
         disk.adopt(toolchain.watch())
         if not (self._last and self._last.scope is scope and self._last.seen == checker.seen):

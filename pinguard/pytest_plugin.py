@@ -42,9 +42,7 @@ def _of_the_machine(folder: str, platforms: tuple[str, ...], features: tuple[str
 
     home = nearest(folder, load.NAME)
     scope = Scope(load.load(f"{home}/{load.NAME}" if home else load.find()), platforms, frozenset(features)).checked()
-    return scope.report(
-        machine.with_nothing_to_build(scope.pins, Toolchain({}, watched=False), scope.targets(artifact))
-    )
+    return scope.report(machine.with_nothing_to_build(scope.pins, Toolchain({}, waits=False), scope.targets(artifact)))
 
 
 def _report(item: pytest.Item, marks: Iterable[pytest.Mark]) -> Report:

@@ -78,7 +78,7 @@ def _without_repeats(findings: list[Finding]) -> list[Finding]:
 
 
 def once_each(findings: Iterable[Finding]) -> list[Finding]:
-    """For printing: a missing checkout is one problem, and not one for each platform."""
+    """Joins the findings that differ only in their platform, so that each is printed once."""
     platforms: dict[Finding, dict[str | None, None]] = {}
     for finding in _without_repeats(list(findings)):
         platforms.setdefault(finding._replace(platform=None), {})[finding.platform] = None
@@ -103,7 +103,7 @@ def in_words(findings: Iterable[Finding], most: int = _SHOWN_OF_A_GROUP) -> list
 
 
 def heading_of_a_group(headings: list[str], files: list[str], most: int = _SHOWN_OF_A_GROUP) -> list[str]:
-    """For files that are alike: the headings of a few, and how many they are."""
+    """The lines above a group of files that are alike: the headings of a few, and how many there are."""
     if len(headings) == 1:
         return headings
     if len(headings) <= most:
@@ -122,7 +122,7 @@ def exit_status(report: Report) -> int:
 
 
 def printable(text: str) -> str:
-    """Text from files and stamps must not move a terminal's cursor, start a line, or be a command to a CI runner."""
+    """Escapes text, so that it cannot move a terminal's cursor, start a line, or be a command to a CI runner."""
     text = text.replace("##[", "\\x23#[")
     if text.lstrip().startswith("::"):
         text = text.replace("::", "\\x3a:", 1)
@@ -132,5 +132,5 @@ def printable(text: str) -> str:
 
 
 def first_few(names: list[str], count: int = 3) -> str:
-    """As in "a, b and 3 more"."""
+    """A list that is cut short, as in "a, b and 3 more"."""
     return ", ".join(names[:count]) + (f" and {len(names) - count} more" if len(names) > count else "")

@@ -46,14 +46,14 @@ _PATH_SCRIPTS = {
 
 
 def platform_of(chip: Chip, pins: Pins) -> str | None:
-    """The first that has this chip."""
+    """The first platform that has this chip."""
     return next(
         (name for name in onboard((*pins.platforms, *DEFAULT_SOCS)) if chip.is_among(pins.chips_of(name))), None
     )
 
 
 def can_be(platform: str, chips: Sequence[Chip], pins: Pins) -> bool:
-    """Whether a machine with these chips can. It may, where nothing says which chips it or the platform has."""
+    """Whether a machine with these chips can be that platform. True where the chips of either are unknown."""
     globs = () if is_simulator(platform) else pins.chips_of(platform)
     return not (globs and chips) or any(chip.is_among(globs) for chip in chips)
 
@@ -163,7 +163,7 @@ def _other_installs(pin: Pin, in_use: Observation) -> list[_OnPath]:
 def _installs_on_the_path(
     pins: Pins, pin: Pin, in_use: Observation, targets: tuple[Target, ...]
 ) -> tuple[list[dict[str, Any]], list[Finding]]:
-    """One that wins is judged as it would be under a binary that is built now."""
+    """The rows and findings about other installs on the loader's path, as a binary built now would meet them."""
     built = Verdict((), targets, tuple(Use(one.platform, pin, in_use.identity) for one in targets if in_use.identity))
     rows, findings = [], []
     for folder, other, wins in _other_installs(pin, in_use):
@@ -196,7 +196,7 @@ def _status(report: Report, subject: str) -> str:
 
 
 def _damaged_packages(scope: Scope, toolchain: Toolchain, targets: Iterable[Target]) -> list[Finding]:
-    used = machine.used_by(scope.pins, targets)
+    used = scope.pins.used_by(targets)
     pins = {pin.name: pin for pin in used if isinstance(pin.kind, Package) and not pin.is_absent}
     return list(filter(None, (damage(pin, toolchain.observe(pin), used) for pin in pins.values())))
 
@@ -204,7 +204,7 @@ def _damaged_packages(scope: Scope, toolchain: Toolchain, targets: Iterable[Targ
 def _platform(
     scope: Scope, toolchain: Toolchain, targets: list[Target], damaged: list[Finding]
 ) -> tuple[dict[str, Any], Report]:
-    used = machine.used_by(scope.pins, targets)
+    used = scope.pins.used_by(targets)
     damaged = [one for one in damaged if any(pin.name == one.subject for pin in used)]
     report = scope.report([*machine.for_targets(scope.pins, toolchain, targets), *damaged])
     pins = [

@@ -121,7 +121,7 @@ class _Judging:
 
 
 def _for_a_user(finding: Finding) -> Finding:
-    """One who cannot rebuild can still go back to what the binary was built with."""
+    """Adds a fix for someone who cannot rebuild: to go back to what the binary was built with."""
     if finding.code != "drift" or not finding.found or not finding.fix.startswith("rebuild"):
         return finding
     return finding._replace(fix=f"use {finding.subject} {finding.found}, or {finding.fix}")
@@ -139,7 +139,7 @@ def vendor_folders(places: list[str]) -> list[str]:
 
 def _not_found(paths: list[str], scope: Scope) -> tuple[list[dict[str, Any]], list[Finding]]:
     """The libraries that the loader would not find for these files. Only one of Ascend's own is sure to be a fault."""
-    ours, host, toolchain = library.read(sys.executable), this_interpreter(), Toolchain(scope.roots, watched=False)
+    ours, host, toolchain = library.read(sys.executable), this_interpreter(), Toolchain(scope.roots, waits=False)
     askers: dict[str, dict[str, None]] = {}
     for root in map(library.read, paths):
         for one in loader.needed(root, host) if root and ours and root.abi == ours.abi else ():

@@ -58,7 +58,7 @@ class Checked(NamedTuple):
 
 
 def _builds_beside(project: str) -> Iterator[str]:
-    """Those of `cmake -B ../build`."""
+    """The project's build folders that lie beside it, as after `cmake -B ../build`."""
     above = os.path.dirname(project)
     for folder in (os.path.join(above, name) for name in files.list_folder(above)):
         cache = files.read_listing(os.path.join(folder, _CACHE), missing_ok=True)
@@ -99,7 +99,7 @@ def _products_below(top: str, disk: Disk) -> Iterator[Product]:
 
 
 def products(pins: Pins, folders: Iterable[str] = (), exclude: Sequence[str] = ()) -> list[Product]:
-    """Those in the project, in its build folders and in `folders`. A file with links to it counts once."""
+    """The products in the project, its build folders and `folders`. A file with links to it counts once."""
     project, disk = os.path.realpath(pins.folder), Disk()
     found: dict[str, Product] = {}
     for top in dict.fromkeys((project, *_builds_beside(project), *map(os.path.realpath, folders))):
@@ -130,7 +130,7 @@ def _checked(checker: Checker, product: Product, neighbours: Batch) -> Checked |
 
 
 def check(checker: Checker, found: Iterable[Product]) -> list[Checked]:
-    """Those that have stamps, each for its own target."""
+    """Judges each product that has stamps, for its own target."""
     batches = defaultdict[str, Batch](lambda: Batch(checker))
     return list(filter(None, (_checked(checker, product, batches[product.home]) for product in found)))
 
@@ -141,7 +141,7 @@ def _is_asked_for(target: Target, args: Namespace) -> bool:
 
 
 def _targets(scope: Scope, args: Namespace, checked: list[Checked]) -> dict[Target, bool]:
-    """Those to judge the machine for, and whether each has to be built."""
+    """The targets to judge the machine for, and whether each has to be built."""
     stale = {target for one in checked if not one.report.ok for target in one.targets}
     built = {target: target in stale for one in checked for target in one.targets if _is_asked_for(target, args)}
     not_built = [name for name in scope.platforms if all(target.platform != name for target in built)]
@@ -161,7 +161,7 @@ def _of_the_machine(scope: Scope, toolchain: Toolchain, targets: dict[Target, bo
 
 def _pin_rows(scope: Scope, toolchain: Toolchain, targets: Iterable[Target], report: Report) -> Iterator[Row]:
     """A value that is not met, but that nothing needs now, has no status."""
-    for pin in machine.used_by(scope.pins, targets):
+    for pin in scope.pins.used_by(targets):
         seen = toolchain.observe(pin)
         faults = (
             one for one in report.findings if (one.subject, one.expected, one.file) == (pin.name, pin.required, None)
@@ -185,7 +185,7 @@ def run(args: Namespace) -> int:
     if missing := [folder for folder in args.folders if not os.path.isdir(folder)]:
         raise PinguardError(f"there is no folder {missing[0]}; for one file, use `pinguard verify`")
     scope = common.scope(args)
-    pins, toolchain = scope.pins, Toolchain(scope.roots, watched=False)
+    pins, toolchain = scope.pins, Toolchain(scope.roots, waits=False)
     checker = for_loading(scope._replace(platforms=(), features=frozenset()), toolchain=toolchain)
     checked = check(checker, products(pins, args.folders, args.exclude))
     checked = [one for one in checked if not one.targets or any(_is_asked_for(it, args) for it in one.targets)]

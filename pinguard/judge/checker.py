@@ -86,7 +86,7 @@ class Checker:
         ]
 
     def linkage(self, name: str, verdict: Verdict, view: View) -> list[Finding]:
-        """By the rules about a dynamic section."""
+        """The findings of the rules about a dynamic section."""
         try:
             return [
                 finding._replace(platform=target.platform, file=name)
@@ -129,8 +129,8 @@ class Checker:
 
 
 def for_loading(scope: Scope, installed: bool = True, toolchain: Toolchain | None = None) -> Checker:
-    """With `installed` false, neither the machine, nor needed libraries, nor the project's sources are looked at."""
-    pins, toolchain = scope.pins, toolchain or Toolchain(scope.roots, watched=False)
+    """A checker for using binaries. Without `installed`, it skips the machine, needed libraries and sources."""
+    pins, toolchain = scope.pins, toolchain or Toolchain(scope.roots, waits=False)
     targets = [Target(name, kind, scope.features) for name in scope.platforms or [""] for kind in (RUNTIME, KERNEL)]
     seen = {
         name: toolchain.observe(pins.declared(name))
@@ -174,7 +174,9 @@ class Batch:
         if self.deep and view is not None and binary.role in LOADABLE:
             own += self.checker.linkage(name, verdict, view)
         if own or machine:
-            own = self.keep([*(self._for(verdict.artifact, one._replace(file=name)) for one in own), *machine])
+            own = self.keep(
+                [*(self._with_rebuild_command(verdict.artifact, one._replace(file=name)) for one in own), *machine]
+            )
         return verdict, own
 
     def add_file(self, path: str) -> tuple[Binary, Verdict]:
@@ -203,11 +205,11 @@ class Batch:
         return verdict, findings
 
     def add_about_to_run(self, name: str, binary: Binary) -> list[Finding]:
-        """For a binary that this machine is to load or start."""
+        """Checks the processor of a binary that this machine is to load or start."""
         return self.keep([one._replace(file=name) for one in chips.against_the_processor(binary, _PROCESSOR)])
 
-    def _for(self, artifact: str, finding: Finding) -> Finding:
-        """With the command that rebuilds this artifact, where pins.toml has one for each."""
+    def _with_rebuild_command(self, artifact: str, finding: Finding) -> Finding:
+        """The finding with the command that rebuilds this artifact, where pins.toml has one for each."""
         command = self.checker.scope.pins.rebuilds.get(artifact)
         return finding._replace(fix=finding.fix.replace(BUILD_COMMAND, f"({command})")) if command else finding
 
@@ -226,7 +228,7 @@ class Batch:
         return findings
 
     def add_unreadable(self, name: str, problem: object) -> list[Finding]:
-        return self.keep([self._for(self._artifact or "", unreadable(problem, name))])
+        return self.keep([self._with_rebuild_command(self._artifact or "", unreadable(problem, name))])
 
     def add_machine(self) -> None:
         """For a call with no binary: the machine alone."""

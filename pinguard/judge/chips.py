@@ -18,7 +18,7 @@ def wrong_target(reason: str, expected: Iterable[str], found: Iterable[str]) -> 
 
 
 def _series(pins: Pins, platforms: Iterable[str]) -> dict[str, list[Series]]:
-    """For each platform whose chips are known."""
+    """The series of each platform whose chips are known."""
     found = ((platform, series_matching(pins.chips_of(platform))) for platform in platforms)
     return {platform: series for platform, series in found if series}
 
@@ -26,7 +26,7 @@ def _series(pins: Pins, platforms: Iterable[str]) -> dict[str, list[Series]]:
 def of_code(
     pins: Pins, families: Collection[str], platforms: Iterable[str], witness: str = "an ELF header (e_flags)"
 ) -> list[Finding]:
-    """Some of the code must be for one of the platforms. That for an unknown chip may be."""
+    """A finding unless some of the code is for one of the platforms, or for an unknown chip."""
     known = _series(pins, platforms) if families and UNKNOWN_CHIP not in families else {}
     if not known or any(one.family in families for series in known.values() for one in series):
         return []
@@ -43,7 +43,7 @@ def of_step(pins: Pins, stamp: Stamp) -> list[Finding]:
 
 
 def _unless_unknown(families: Iterable[str]) -> set[str]:
-    """Empty if not one of them is known."""
+    """The families, or none if not one of them is known."""
     found = set(families)
     return set() if found == {UNKNOWN_CHIP} else found
 
@@ -55,7 +55,7 @@ def _families(stamp: Stamp) -> set[str]:
 
 
 def _platforms_taken_on_trust(stamps: Iterable[Stamp]) -> set[str]:
-    """Those of the embedded kernels of which nothing tells the chip."""
+    """The platforms of the embedded kernels whose stamps do not tell their chip."""
     kernels = [stamp for stamp in stamps if stamp.artifact == KERNEL and not stamp.generator]
     told = {name for stamp in kernels if _unless_unknown(_families(stamp)) for name in stamp.platforms}
     return {name for stamp in kernels for name in stamp.platforms} - told
@@ -158,7 +158,7 @@ def against_a_chip(pins: Pins, binary: Binary, platforms: Iterable[str], chip: C
 
 
 def against_the_processor(binary: Binary, processor: str) -> list[Finding]:
-    """For what is about to run here. The loader would say of such a library that it does not exist."""
+    """A finding if the binary is for another processor. The loader would say that such a library does not exist."""
     if not (binary.processor and processor) or binary.processor == processor:
         return []
     reason = f"it is code for {binary.processor}, and this machine is {processor}"

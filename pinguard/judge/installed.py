@@ -19,7 +19,7 @@ def on(platform: str | None, findings: Iterable[Finding]) -> list[Finding]:
 
 
 def full(identity: Identity) -> str:
-    """For a finding's `found` and `expected`, which are not shortened."""
+    """An identity as a finding's `found` and `expected` give it, which is not shortened."""
     return identity.value + (f"+edited.{identity.edited}" if identity.edited else "")
 
 
@@ -40,7 +40,7 @@ def undecidable(pin: Pin, identity: Identity) -> Finding:
 
 
 def _present(pin: Pin, seen: Observation, pins: Collection[Pin]) -> list[Finding]:
-    """For a package that must be absent. A root that was given for it may well lack it."""
+    """A finding if a package that must be absent is installed. A root that was given for it may well lack it."""
     if not (seen.identity or seen.origin == INTERPRETER):
         return []
     what = f"{pin.package} {seen.identity.describe()}" if seen.identity else pin.package

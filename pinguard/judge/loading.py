@@ -82,7 +82,7 @@ class Loading:
 
 
 def since_replaced(checked: Library) -> list[Finding]:
-    """For a load that failed. There is no finding if the file is still the one that was checked."""
+    """After a failed load, a finding if the file is no longer the one that was checked."""
     now = library.read(checked.path)
     reason = "it was removed or replaced between the check and the load"
     fix = "wait for the build or the prune that changed it, build it again if it is gone, and load it again"

@@ -10,10 +10,6 @@ from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
 
 
-def used_by(pins: Pins, targets: Iterable[Target]) -> list[Pin]:
-    return list(dict.fromkeys(pin for target in targets for pin in pins.resolve(target).values()))
-
-
 def for_targets(
     pins: Pins, toolchain: Toolchain, targets: Iterable[Target], counts: Callable[[Pin], bool] = lambda _: True
 ) -> list[Finding]:

@@ -36,7 +36,7 @@ def _how(one: Needed) -> str:
     return f"{files.shown(one.by)} needs it, and gets it through {one.route}"
 
 
-def _told(finding: Finding, one: Needed, library: Library) -> Finding:
+def _about_a_needed_library(finding: Finding, one: Needed, library: Library) -> Finding:
     fix = f"{finding.fix}, or see to it that the loader finds a current {os.path.basename(one.name)} first"
     if one.route == loader.MAPPED:
         fix = f"{fix}; then restart the process" if library.stat else RESTART
@@ -72,7 +72,7 @@ def _in_place_of_stamped(found: _Found, disk: Disk) -> Iterator[Finding]:
             if other and other.abi == library.abi:
                 hidden = files.shown(os.path.normpath(other.path))
                 finding = unstamped(f"it hides {hidden} and has no stamp")
-                yield _told(finding._replace(fix="remove it"), one, library)
+                yield _about_a_needed_library(finding._replace(fix="remove it"), one, library)
 
 
 def _homes(pin: Pin, seen: Observation) -> tuple[str, ...]:
@@ -111,9 +111,9 @@ class Needs:
         if self._is_outlived(library, one.successor):
             yield not_the_file(files.shown(library.path))
         elif library.problem:
-            yield _told(unreadable(library.problem, ""), one, library)
+            yield _about_a_needed_library(unreadable(library.problem, ""), one, library)
         elif found := library.binary.stamps and self.of_stamps(library.binary, platforms, disk):
-            yield from (_told(finding, one, library) for finding in found)
+            yield from (_about_a_needed_library(finding, one, library) for finding in found)
         elif library.code and one.successor and not has_the_same_code(library, one.successor):
             yield not_the_file(files.shown(library.path))
 

@@ -57,7 +57,7 @@ class OwnSources:
         return stamped_sources.stale(Changes(*present))
 
     def of_a_binary(self, binary: Binary, verdict: Verdict) -> list[Finding]:
-        """Never kept from one call to the next: unlike the toolchain, sources are edited while a process runs."""
+        """The findings about a binary's sources. They are not kept, since sources are edited while a process runs."""
         lists = self._lists(binary, verdict.artifact) if binary.stamps else ()
         stamped, has_a_key = verdict.sources.get(self._pins.project), bool(lists and lists[0])
         if stamped is None:

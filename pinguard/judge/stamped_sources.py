@@ -32,10 +32,9 @@ def mixed_between(entries: Entries, earlier: Mapping[str, tuple[str, str]]) -> l
     """`earlier` has the digest of each file, and the first binary that read it."""
     clashes: dict[str, list[str]] = {}
     for name, content in entries:
-        if name in earlier:
-            earlier_content, binary = earlier[name]
-            if earlier_content != content:
-                clashes.setdefault(binary, []).append(name)
+        earlier_content, binary = earlier.get(name, (content, ""))
+        if earlier_content != content:
+            clashes.setdefault(binary, []).append(name)
     return [
         _mixed(f"it read other contents of {first_few(sorted(names))} than {other} did")
         for other, names in clashes.items()

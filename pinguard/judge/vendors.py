@@ -26,14 +26,11 @@ class Vendor(NamedTuple):
 
 
 def _assignments(path: str) -> dict[str, str]:
-    try:
-        return text.assignments(text.read(path))
-    except Unreadable:
-        return {}
+    return text.assignments(text.read_or_empty(path))
 
 
 def searched() -> list[Vendor]:
-    """In the order of the search. The first folder that has an operator wins, and CANN's own operators come last."""
+    """The vendor folders, in order. The first that has an operator wins, and CANN's own operators come last."""
     found = [Vendor(folder, _VARIABLE) for folder in os.environ.get(_VARIABLE, "").split(":") if folder]
     if home := os.environ.get(_HOME_VARIABLE):
         config = os.path.join(home, "vendors", "config.ini")
@@ -49,7 +46,7 @@ def built_with(folder: str) -> list[str]:
 
 
 def _operators(folder: str) -> dict[str, str]:
-    """Those that it has kernels or a function for. aclnnAddCustom and add_custom are one, under the key addcustom."""
+    """The operators that it has kernels or a function for. aclnnAddCustom and add_custom share the key addcustom."""
     kernels = os.path.join(folder, KERNELS)
     socs = (soc for soc in files.list_folder(kernels) if soc != "config")
     names = [

@@ -88,6 +88,10 @@ class Pins(NamedTuple):
         pins = (self.pin_for(name, target) for name in self.entries if self.can_use(name, target))
         return {pin.name: pin for pin in pins if pin and pin.accepts}
 
+    def used_by(self, targets: Iterable[Target]) -> list[Pin]:
+        """Each value of a pin that one of the targets uses."""
+        return list(dict.fromkeys(pin for target in targets for pin in self.resolve(target).values()))
+
     def base(self, name: str) -> Pin | None:
         """The value before any override."""
         return next((entry.pin for entry in reversed(self.entries[name]) if not entry.conditions), None)

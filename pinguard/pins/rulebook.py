@@ -78,7 +78,7 @@ def _pins_named(table: Field) -> Iterator[str]:
             yield from table[key]["pins"].table().value
 
 
-class _Lenders:
+class _RulesFrom:
     """Follows `rules-from`, from the file at `root`."""
 
     def __init__(self, root: str, tree: Tree, unread: dict[str, str] | None) -> None:
@@ -132,11 +132,11 @@ class _Lenders:
 
 def taken(top: Field, file: str, tree: Tree, unread: dict[str, str] | None = None) -> Taken:
     """The rules that `top`, the content of `file`, takes from elsewhere, as they are written there."""
-    lenders = _Lenders(file, tree, unread)
-    tables = lenders.taken_by(top, (file,))
+    follower = _RulesFrom(file, tree, unread)
+    tables = follower.taken_by(top, (file,))
     for name in top.optional_strings("skip-rules"):
-        if name not in lenders.ids and lenders.is_whole:
-            raise top["skip-rules"].error(f"`rules-from` has no rule {name!r}; {suggestion(name, lenders.ids)}")
+        if name not in follower.ids and follower.is_whole:
+            raise top["skip-rules"].error(f"`rules-from` has no rule {name!r}; {suggestion(name, follower.ids)}")
     return tables
 
 
@@ -145,7 +145,7 @@ def _stays_inside(glob: str) -> bool:
 
 
 def _fitted(table: Field, pins: Pins) -> Field | None:
-    """None if the rule does not apply to this project."""
+    """The rule, cut down to this project's names and paths. None if nothing of it applies here."""
     named = list(_pins_named(table))
     if "in-sync" in table or any(pin not in pins.entries for pin in named):
         return None

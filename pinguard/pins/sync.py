@@ -26,9 +26,7 @@ _DAMAGED = ".git/pinguard-damaged"
 def git_pins(pins: Pins, platforms: tuple[str, ...], features: frozenset[str]) -> list[Pin]:
     """Each value that a git pin has for these platforms (none: all) and features."""
     targets = [Target(name, kind, features) for name in platforms or pins.platforms for kind in pins.artifacts]
-    return list(
-        dict.fromkeys(pin for target in targets for pin in pins.resolve(target).values() if pin.kind.is_checkout)
-    )
+    return [pin for pin in pins.used_by(targets) if pin.kind.is_checkout]
 
 
 def _obtain(mirror: Mirror, pin: Pin, commit: str, nearby: str) -> None:

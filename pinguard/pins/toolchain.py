@@ -27,15 +27,18 @@ class Toolchain:
         remembered: _Remembered | None = None,
         known: Iterable[Baseline] = (),
         *,
-        watched: bool = True,
+        waits: bool = True,
         ask_again: bool = False,
     ) -> None:
-        """What is `known` is not looked at again. `ask_again` asks programs even if their answer is cached."""
+        """What is `known` is not looked at again. `ask_again` asks programs even if their answer is cached.
+
+        With `waits`, it waits for a file that has just been written to settle, so that its watch can be trusted.
+        """
         self._roots = roots
         self._remembered = remembered or {}
-        self._waits = watched
+        self._waits = waits
         self._ask_again = ask_again
-        self._search = Disk(waits=watched)  # what decided the locations
+        self._search = Disk(waits=waits)  # what decided the locations
         self.baselines = {(one.seen.name, one.seen.location): one for one in known}
 
     def _locate(self, pin: Pin) -> Observation:

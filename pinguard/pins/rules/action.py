@@ -78,7 +78,7 @@ def _is_from(program: str, stamp: Stamp) -> bool:
 
 
 def _options_of(program: str, stamps: Iterable[Stamp]) -> tuple[list[tuple[str, ...]], str]:
-    """Those of each run of `program`, or of any compiler if it is empty; and why they may not be all, if so.
+    """The options of each run of `program`, or of any compiler if it is empty; and why some may be missing.
 
     A link or an extraction has none to judge. Every run of a generator has, and so has whatever made device code.
     """
