@@ -188,6 +188,8 @@ def test_with_no_signature_to_compare_it_is_unverified(site, silent):
     assert "unverified" in cli(*wrap, "--", *image(site), status=3).stderr and not os.path.exists("image.o")
     assert "is unknown" in cli(*wrap, "--", *image(site), env={**os.environ, "PINGUARD_WAIVE": "unverified"}).stderr
     assert site.guard().verify("image.o").ok
+    standin.make_cann(site.top / "cann-9.0.0", "9.0.0", 900)
+    cli(*wrap, "--strict", "--", *image(site))
 
 
 @pytest.mark.parametrize(

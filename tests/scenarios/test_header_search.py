@@ -106,7 +106,9 @@ def test_a_compile_that_does_not_report_its_device_pass_has_unknown_inputs(proje
     write("src/k.cpp", FOR_THE_DEVICE)
     write("src/b/t.h", "#define TILE 1\n")
     command = ["env", "-u", "CC_PRINT_HEADERS", *mixed_compile(project)]
-    assert "device pass" in str(rejection(build.wrap, project.guard(strict=True), command).findings)
+    assert "device pass" in str(rejection(build.wrap, project.guard(), command).findings)
+    build.wrap(project.guard(), mixed_compile(project), check=True)
+    project.env.setenv("PINGUARD_WAIVE", "unverified")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         assert reuse(project, command) and reuse(project, command)

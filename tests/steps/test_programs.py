@@ -72,6 +72,7 @@ def test_by_the_path_that_the_command_itself_sets(site, command):
 
 
 def test_a_word_that_only_looks_like_a_program_is_none(site):
+    site.pin(head="sources = false")  # or the copy gets one more stamp, for its listing of them
     env = {**os.environ, "PATH": first_on_path(site, "cann-9.1.0", "other")}
     build.wrap(
         site.guard(strict=True),
