@@ -51,6 +51,7 @@ def test_an_object_from_ptoas_needs_the_whole_toolchain_on_its_pins(site):
     write(site.ptoas / "ptoas/bin/ptoas", COMPILING, executable=True)
     command = ptoas(site, output="named-like-source.cpp")
     build.wrap(site.guard(strict=True), command, check=True)
+    write(site.ptoas / "ptoas/bin/ptoas", COMPILING.replace("$PTO_ISA_ROOT", str(site.isa)), executable=True)
     unset = ["env", "-u", "CC_PRINT_HEADERS", "-u", "PTO_ISA_ROOT"]
     assert "which PTO_ISA_ROOT it had" in rejection(build.wrap, site.guard(), [*unset, *command]).findings[0].reason
     build.wrap(site.guard(), [*unset, f"PTO_ISA_ROOT={site.isa}", *command], check=True)
