@@ -246,7 +246,8 @@ class Untraced:
         copied = {digest for digests in said.get(COPY, {}).values() for digest in digests}
         generated = [name for name, digests in said.get(UNACCOUNTED, {}).items() if not copied.issuperset(digests)]
         causes = generated or (["a script"] if is_script and self._lists_files else [])
-        known = {*read.source_names.values(), *(name for name, _ in parts.entries), *said.get(READ, ())}
+        hashed = (name for path, name in read.source_names.items() if read.inputs[path].digest)
+        known = {*hashed, *(name for name, _ in parts.entries), *said.get(READ, ())}
         facts |= self._of_outdated_objects(snapshot, taken, known)
         facts |= of_the_listing(snapshot, bool(causes), known, self._output)
         facts.update((ALL, ".", cause) for cause in causes)
