@@ -34,8 +34,6 @@ class Why(Enum):
     FOREIGN = "something else wrote it"
     DAMAGED = "its kernel is damaged"
     # About starting over
-    OTHER_SOURCES = "it was configured with other `sources`"
-    UNFINISHED_CONFIGURE = "its last configure did not finish"
     # About the request
     ASKED_BY_THE_TOOL = "the build tool asked for it"
     ASKED = "it was asked for"
