@@ -79,7 +79,8 @@ def test_an_archives_unused_member_leaves_no_source_in_the_library(site, linker)
     body = "add_library(parts STATIC used.c unused.c)\nadd_library(k SHARED main.c)\ntarget_link_libraries(k parts)\n"
     site.cmake(body + f"target_link_options(k PRIVATE -fuse-ld={linker} -Wl,--gc-sections)\npinguard_target(k)", "C")
     library = site.built("-DCMAKE_POSITION_INDEPENDENT_CODE=ON").path / "libk.so"
-    assert {name for stamp in pinguard.read_stamps(library) for name in stamp["sources"]} == {"main.c", "used.c"}
+    stamped = {name for stamp in pinguard.read_stamps(library) for name in stamp["sources"]}
+    assert stamped == {"CMakeLists.txt", "main.c", "used.c"}
     assert standin.call(library, "f") == [1] and run("readelf", "-aW", library).stderr == ""
 
 
