@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard.base import files, state
@@ -27,7 +27,7 @@ from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.origins import Origins
 from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.check import FOREIGN, FRESH
-from pinguard.freshness.record import DONE, EMBEDDED, RUNNING, STEP, Record
+from pinguard.freshness.record import DONE, EMBEDDED, OTHER, RUNNING, SEARCHED, STEP, File, Record, again, describe
 from pinguard.freshness.store import FolderStore
 
 
@@ -40,6 +40,7 @@ class Entry(NamedTuple):
     embeds: frozenset[str]  # those of the device images in its output
     scratch_files: tuple[str, ...]
     read: tuple[tuple[str, str], ...] = ()  # as in `Origins`
+    searched: tuple[str, ...] = ()  # the folders in which its compiler looked for headers
 
 
 class Index(NamedTuple):
@@ -48,6 +49,8 @@ class Index(NamedTuple):
     list_stat: Stat | None = None
     entries: Mapping[str, Entry] = {}
     stats: Mapping[str, Stat | None] = {}
+    # These go by the names in them, since each configure_file changes the date of the folder that it writes to.
+    searched: Mapping[str, File] = {}
 
 
 class _Review:
@@ -58,7 +61,7 @@ class _Review:
         self._foreign: list[Record] = []
 
     def _entry(self, record: Record, own_stat: Stat | None) -> Entry:
-        named = (record.output, *record.side_files, *record.inputs)
+        named = (record.output, *record.side_files, *(file for file in record.inputs if file.role != SEARCHED))
         from_steps = {file: self._store.path(file.path) for file in record.inputs if file.owner == STEP}
         paths = [sys.intern(file.path) for file in named]  # so that the saved index holds each path once
         if not record.untraced.keys().isdisjoint((NAMES, NAMES_IN, *WITH_A_DIGEST)):
@@ -70,6 +73,7 @@ class _Review:
             frozenset(name for file, name in from_steps.items() if file.role == EMBEDDED),
             record.scratch_files,
             tuple((path, file.digest) for file, path in self._known.may_be_made(record.inputs).items()),
+            tuple(sys.intern(file.path) for file in record.inputs if file.role == SEARCHED),
         )
 
     def act_on(self, record: Record, own_stat: Stat | None) -> Entry:
@@ -127,11 +131,17 @@ class _Review:
 def _unchanged(index: Index, stats: dict[str, Stat | None], disk: Disk) -> dict[str, Entry]:
     """The entries of the records that are as they were, as are all the files that they name."""
     changed = {path for path, stat in index.stats.items() if disk.stat(path) != stat}
+    changed.update(path for path, folder in index.searched.items() if again(folder, disk).digest != folder.digest)
     return {
         name: entry
         for name, entry in index.entries.items()
-        if entry.stat == stats.get(name) and (not changed or changed.isdisjoint(entry.paths))
+        if entry.stat == stats.get(name) and (not changed or changed.isdisjoint((*entry.paths, *entry.searched)))
     }
+
+
+def _searched_folders(entries: Iterable[Entry], known: Mapping[str, File], disk: Disk) -> dict[str, File]:
+    paths = {path for entry in entries for path in entry.searched}
+    return {one: again(known[one], disk) if one in known else describe(one, SEARCHED, OTHER, disk) for one in paths}
 
 
 def _read(store: FolderStore, store_id: str, names: Collection[str], known: Container[str]) -> list[Record] | None:
@@ -167,5 +177,7 @@ def review(folder: Folder, survey: SurveyForProbe, known: Origins, disk: Disk) -
     work.follow_what_will_change(entries)
     paths = {path for entry in entries.values() for path in entry.paths}
     seen = {path: disk.settled_stat(path) for path in paths}
-    state.save(folder.index, Index(survey.setup_digest, lstat(folder.survey), lstat(store.list_file), entries, seen))
+    searched = _searched_folders(entries.values(), index.searched, disk)
+    new = Index(survey.setup_digest, lstat(folder.survey), lstat(store.list_file), entries, seen, searched)
+    state.save(folder.index, new)
     return entries

@@ -50,6 +50,19 @@ def test_the_probe_reads_no_record_after_a_configure_that_changed_nothing(site, 
     assert probes.build() == (0, False)
 
 
+def test_a_configure_file_in_a_searched_folder_makes_the_probe_read_no_record_unless_it_is_new(site):
+    site.one_library("""
+        configure_file(CMakeLists.txt generated/unread.h @ONLY)
+        target_include_directories(host_runtime BEFORE PRIVATE ${CMAKE_BINARY_DIR}/generated)
+    """)
+    folder = site.built()
+    folder.build()
+    site.configure()
+    assert ProbeLog(site, folder).build()[0] == 0
+    write(folder.path / "generated/new.h", "")
+    assert ProbeLog(site, folder).build()[0] == 1
+
+
 def test_a_file_that_a_repeated_configure_writes_is_the_configures(site):
     """No step had read it, so that build's probe had nothing else to do."""
     site.pin(head=SOURCES)
