@@ -218,7 +218,7 @@ def copy_checkout(destination):
     destination.mkdir(parents=True)
     for name in ("pinguard", "hooks"):
         shutil.copytree(ROOT / name, destination / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", ".pre-commit-hooks.yaml"):
+    for name in ("pyproject.toml", "setup.py", "README.md", ".pre-commit-hooks.yaml"):
         shutil.copy(ROOT / name, destination)
     return destination
 
