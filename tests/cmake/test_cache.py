@@ -127,7 +127,7 @@ def name_of(line):
         ("Pinguard_DIR:PATH=/hooks", "/hooks", "/hooks"),
         ("PINGUARD_PYTHON:FILEPATH=/python", "/python", "/python"),
         ("CMAKE_HOME_DIRECTORY:INTERNAL=/project", "/project", "/project"),
-        ("CMAKE_MAKE_PROGRAM:FILEPATH=/bin/ninja", "/bin/ninja", "/bin/ninja"),
+        ("CMAKE_MAKE_PROGRAM:FILEPATH=/tools/ninja", "/tools/ninja", "/tools/ninja"),
         ("CMAKE_AR:FILEPATH=/usr/bin/ar", "/usr/bin/ar", GONE),
         ("CMAKE_AR:FILEPATH={old}/bin/ar", GONE, GONE),
         ("CMAKE_AR:FILEPATH={old}-tools/ar", "{old}-tools/ar", GONE),
@@ -353,7 +353,7 @@ def test_a_start_after_project_leaves_cmakes_settings(cache):
         ({"CXXFLAGS": "-O2 -isystem {old}/include -g"}, {}, {"CXXFLAGS": "-O2 -g"}),
         ({"CMAKE_PREFIX_PATH": "/sdk:{old}"}, {}, {"CMAKE_PREFIX_PATH": "/sdk"}),
         ({"CMAKE_PREFIX_PATH": "{old}"}, {"CMAKE_PREFIX_PATH": "{new}"}, {}),
-        ({"PATH": "/conda:{old}/bin"}, {"PATH": "/bin"}, {"PATH": "/conda:/bin"}),
+        ({"PATH": "/conda:{old}/bin"}, {"PATH": "/tools"}, {"PATH": "/conda:/tools"}),
     ],
     ids=str,
 )
