@@ -1,4 +1,10 @@
-"""What lies in a cache folder. docs/kernel-cache.md lists it.
+"""What lies in a cache folder.
+
+    DIGEST/                 one text that was given as `source`, or one kernel with its sidecar, and
+                            pinguard-kernel.json, which lists them. The folder's date is the time of its last use
+    KEY.pinguard-manifest   the entries for one command and source text, one for each set of headers and pins
+    DIGEST.pinguard-list    a part of an entry, such as some dozens of headers. Entries share the parts that are equal
+    added.pinguard-sizes    a running total of sizes, which spares a miss from measuring the folder
 
 Everything lies directly in the folder and appears by rename, so whoever may write there can add to it, whatever other
 accounts have left. What is damaged or missing reads as nothing.

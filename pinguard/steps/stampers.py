@@ -2,7 +2,11 @@
 
 The compiler normally knows nothing of a stamp, which is appended to its output afterwards. So the same code can get
 another stamp later, and a compiler cache can keep it across a bump. Only an object that cannot take a note gets its
-stamp through a force-included header, and is compiled again at each move.
+stamp through a force-included header, and is compiled again at each move. That is an object for LTO or in Mach-O,
+where the linker would not see an appended note.
+
+Each object has a stamp of its own, so an old object keeps its old stamp, and a link of old and new objects is noticed.
+An appended note is not allocated, since in device code that could shift the code that the device gets.
 """
 
 from __future__ import annotations
