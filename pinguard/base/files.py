@@ -16,6 +16,7 @@ from pinguard.base.folders import SIDECAR
 MAX_TEXT = 1 << 20
 _CHUNK = 1 << 18
 _LONG_AGO = 946684800  # the year 2000
+_DAY = 86400
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY  # opening a FIFO must not wait for a writer
 
 
@@ -123,13 +124,16 @@ def write_if_changed(path: str, data: bytes, mode: int | None = None) -> None:
     write_atomic(path, data, mode)
 
 
-def backdate(path: str) -> None:
-    """Makes the file older than anything that is built. Ninja repeats a step that read a file newer than its start."""
-    os.utime(path, (_LONG_AGO, _LONG_AGO))
+def backdate(path: str, place: int = 0) -> None:
+    """Makes the file older than anything that is built. Ninja repeats a step that read a file newer than its start.
+
+    Of two backdated files, the one with the higher `place` is the newer.
+    """
+    os.utime(path, (_LONG_AGO + place, _LONG_AGO + place))
 
 
 def is_backdated(path: str) -> bool:
-    return os.path.getmtime(path) == _LONG_AGO
+    return 0 <= os.path.getmtime(path) - _LONG_AGO < _DAY
 
 
 def is_special(path: str) -> bool:

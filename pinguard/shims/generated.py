@@ -1,19 +1,21 @@
 """Having a build tool make its generated files again, without losing one that somebody has edited.
 
-A shim sees no rules, only the files that compiles read. Make runs a rule again if its output is older than what the
+A shim sees only the files that compiles read. Make runs a rule again if its output is older than what the
 rule depends on, and the headers of another commit can have any date. So `ask_for` gives an old date to each file that a
 rule may have made, and first puts a copy beside it. The next compile that reads the file calls `settle`. If no rule has
 written the file, it gets its date back. The copy stays only if a content has been replaced that may have been the
 user's.
 
-A rule that depends on nothing runs only if its output is gone. So a mere copy of an old header is taken away.
+A rule that depends on nothing runs only if its output is gone. So a file is taken away if make says that it has such a
+rule, or if it is a mere copy of an old header.
 """
 
 from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from pinguard.base import files
@@ -21,13 +23,17 @@ from pinguard.base.digest import of_file
 from pinguard.base.errors import warn
 from pinguard.base.folders import ENVIRONMENTS, is_cmakes_own, is_installed, nearest
 from pinguard.base.git import Git, GitError
+from pinguard.binaries import reader
 from pinguard.binaries.facts import UNACCOUNTED
 from pinguard.freshness.record import INCLUDED, OTHER, SOURCE, File, Install, Record
 from pinguard.freshness.snapshot import tracked_by_git
 from pinguard.pins.model import Pins
+from pinguard.shims import makefile
+from pinguard.shims.makefile import Rule
 from pinguard.steps.audit import Context
 
 _COPY = ".pinguard-before"
+_NO_PREREQUISITE = "may be out of date and its rule has no prerequisite"
 
 
 def code_in(record: Record) -> list[str]:
@@ -50,18 +56,49 @@ def _may_be_generated(readers: Mapping[str, str], context: Context) -> list[str]
     return [path for path in found - tracked_by_git(found) if os.path.isfile(path) and not _is_a_tools(path)]
 
 
-def ask_for(paths: Iterable[str], pins: Pins) -> list[str]:
-    """Returns those that now look old."""
-    asked = []
+def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], pins: Pins) -> dict[str, str]:
+    """Adds the files that make writes on the way to those that were read. One with stamps has a record of its own."""
+    found, waiting = dict(readers), list(readers)
+    while waiting:
+        path = waiting.pop()
+        rule = rules.get(files.with_real_folder(path))
+        for needed in rule.prerequisites if rule and not pins.is_a_third_partys(path) else ():
+            if needed not in found and needed in rules and rules[needed].has_a_recipe and not reader.has_stamps(needed):
+                found[needed] = found[path]
+                waiting.append(needed)
+    return found
+
+
+def _ask_for(paths: Iterable[str], edited: Collection[str], pins: Pins, made: str) -> list[str]:
+    """Returns those that now look old.
+
+    One of them may be made from another. So the newest gets the oldest date, and those that were `edited` the latest.
+    """
+    dates = {}
     for path in paths:
         with suppress(OSError):  # it may be gone, or another account's
             if not (pins.is_a_third_partys(path) or os.path.islink(path) or files.is_backdated(path)):
                 copy = files.hidden_beside(path, _COPY)
-                if not os.path.exists(copy):  # or it is from before a rule ran, and no compile has come since
-                    shutil.copy2(path, copy)
-                files.backdate(path)
-                asked.append(path)
-    return asked
+                if os.path.exists(copy):  # a rule has run since, and no compile has read the file
+                    _settle(path, made)
+                shutil.copy2(path, copy)
+                dates[path] = os.path.getmtime(path)
+    for place, path in enumerate(sorted(dates, key=lambda path: (path in edited, -dates[path]))):
+        with suppress(OSError):
+            files.backdate(path, place)
+    return list(dates)
+
+
+def _made_only_once(paths: Iterable[str], rules: Mapping[str, Rule]) -> list[str]:
+    return [path for path in paths if rules.get(files.with_real_folder(path)) == Rule([], has_a_recipe=True)]
+
+
+def _take_away(path: str, reason: str) -> None:
+    copy = files.hidden_beside(path, _COPY)
+    if (content := of_file(path)) and content == of_file(copy):
+        os.remove(path)
+        advice = "if it is not to be made again, put it back and add it to `third-party`"
+        warn(f"{files.shown(path)} {reason}, so it is now {files.shown(copy)}; {advice}")
 
 
 def _blobs(install: Install) -> set[str]:
@@ -80,26 +117,45 @@ def _old_copies(paths: list[str], then: Install, now: Install) -> list[str]:
 
 
 def after_a_move(
-    readers: Mapping[str, str], moves: Iterable[tuple[Install, Install]], context: Context, made: str
+    readers: Mapping[str, str],
+    edited: Collection[str],
+    moves: Iterable[tuple[Install, Install]],
+    context: Context,
+    made: str,
 ) -> None:
     """`readers` has each file that a compile read before the move, and that compile's output."""
-    asked = ask_for(_may_be_generated(readers, context), context.scope.pins)
+    pins, readers = context.scope.pins, {path: readers[path] for path in _may_be_generated(readers, context)}
+    rules = makefile.rules() if readers else {}
+    asked = _ask_for(_may_be_generated(_with_intermediates(readers, rules, pins), context), edited, pins, made)
     for path in {path for then, now in moves if asked for path in _old_copies(asked, then, now)}:
-        copy = files.hidden_beside(path, _COPY)
-        if (content := of_file(path)) and content == of_file(copy):
-            files.write_if_changed(os.path.join(made, content), b"")
-            os.remove(path)
-            warn(f"{files.shown(path)} is a copy of a header that the pin no longer has; it is now {files.shown(copy)}")
+        _note_as_made(path, made)
+        _take_away(path, "is a copy of a header that the pin no longer has")
+    for path in _made_only_once(asked, rules):
+        _take_away(path, _NO_PREREQUISITE)
+
+
+def after_an_edit(paths: Iterable[str], pins: Pins, made: str) -> None:
+    """Edits are frequent. So a file that a rule made once, and that the user may have edited since, stays in place."""
+    untouched = [path for path in _ask_for(paths, (), pins, made) if _is_made(of_file(path), made)]
+    for path in _made_only_once(untouched, makefile.rules() if untouched else {}):
+        _take_away(path, _NO_PREREQUISITE)
+
+
+def _note_as_made(path: str, made: str) -> None:
+    if content := of_file(path):
+        files.write_if_changed(os.path.join(made, content), b"")
+
+
+def _is_made(content: str | None, made: str) -> bool:
+    return os.path.isfile(os.path.join(made, content or ""))
 
 
 def _settle(path: str, made: str) -> None:
     copy = files.hidden_beside(path, _COPY)
-    before, then, now = os.stat(copy), of_file(copy) or "", of_file(path)
+    before, then = os.stat(copy), of_file(copy) or ""
     if files.is_backdated(path):  # which raises if it is gone
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    elif now:
-        files.write_if_changed(os.path.join(made, now), b"")
-    if then == now or os.path.exists(os.path.join(made, then)):
+    if then == of_file(path) or _is_made(then, made):
         os.remove(copy)
     else:
         kept = files.hidden_beside(path, ".edited-" + then[:8])
@@ -107,8 +163,18 @@ def _settle(path: str, made: str) -> None:
         warn(f"{files.shown(path)} was made again; in case you had edited it, {files.shown(kept)} has a copy")
 
 
+def _was_written_by_a_rule(path: str, began: float | None) -> bool:
+    """While make ran or, under another build tool, since it was asked for."""
+    if began:
+        return began < os.path.getmtime(path) < time.time()
+    return os.path.exists(files.hidden_beside(path, _COPY)) and not files.is_backdated(path)
+
+
 def settle(record: Record, made: str) -> None:
     """For a step's inputs. The folder `made` has a file named after each content that a rule is known to give."""
+    began = makefile.began()
     for path in {*code_in(record), *(file.path for file in named_in_the_stamp(record))}:
         with suppress(OSError):  # as a rule there is no copy, and another compile may be settling the same one
+            if _was_written_by_a_rule(path, began):
+                _note_as_made(path, made)
             _settle(path, made)

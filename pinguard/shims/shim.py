@@ -29,7 +29,7 @@ from pinguard.judge.scope import Scope
 from pinguard.pins import kinds
 from pinguard.pins.load import load
 from pinguard.pins.toolchain import Toolchain, to_remember
-from pinguard.shims import generated
+from pinguard.shims import generated, makefile
 from pinguard.shims.shim_project import ShimProject, share
 from pinguard.steps import plan, spoiled
 from pinguard.steps.audit import Context, context_of
@@ -168,7 +168,7 @@ def _objects_with_no_record(context: Context, planned: plan.Plan) -> dict[str, s
     return readers
 
 
-def _renew_after_a_move(shim: Shim, records: list[Record], context: Context, now: Conditions) -> None:
+def _renew_after_a_move(shim: Shim, records: list[Record], context: Context, now: Conditions, disk: Disk) -> None:
     readers: dict[str, str] = {}
     moves: set[tuple[Install, Install]] = set()
     for record in records:
@@ -180,15 +180,18 @@ def _renew_after_a_move(shim: Shim, records: list[Record], context: Context, now
         # An output that looks old was asked for after an earlier move, and its generated files may be of that one.
         if moved or (os.path.exists(record.output.path) and files.is_backdated(record.output.path)):
             readers.update(dict.fromkeys(generated.code_in(record), record.output.path))
-    generated.after_a_move(readers, moves, context, shim.made)
+    inputs = {file for record in records for file in record.inputs if file.path in readers}
+    edited = {file.path for file in inputs if again(file, disk).digest != file.digest}
+    generated.after_a_move(readers, edited, moves, context, shim.made)
 
 
-def _renew_after_an_edit(records: list[Record], context: Context, disk: Disk) -> None:
+def _renew_after_an_edit(shim: Shim, records: list[Record], context: Context, disk: Disk) -> None:
     """Of a listed file, which any generator may have read."""
     readers = [record for record in records if generated.named_in_the_stamp(record)]
     inputs = {file for record in readers for file in generated.named_in_the_stamp(record)}
     # One that has changed since it was read has been made again already, or is being edited.
-    generated.ask_for((file.path for file in inputs if again(file, disk).digest == file.digest), context.scope.pins)
+    unchanged = {file.path for file in inputs if again(file, disk).digest == file.digest}
+    generated.after_an_edit(unchanged, context.scope.pins, shim.made)
     for record in readers:  # the build tool need not know that they read those
         with suppress(OSError):
             Outputs(disk).ask_for(record.output.path)
@@ -217,11 +220,11 @@ def _review(shim: Shim, context: Context, planned: plan.Plan) -> bool:
     share(snapshot)
     has_lost_records = not store.id() or len(records) < len(store.record_files())
     if has_lost_records:
-        generated.after_a_move(_objects_with_no_record(context, planned), (), context, shim.made)
+        generated.after_a_move(_objects_with_no_record(context, planned), (), (), context, shim.made)
     if state.load(shim.latest, str) != shim.path:
-        _renew_after_a_move(shim, records, context, planned.now)
+        _renew_after_a_move(shim, records, context, planned.now, disk)
     if seen is None or seen.digests != snapshot.digests:
-        _renew_after_an_edit(records, context, disk)
+        _renew_after_an_edit(shim, records, context, disk)
         state.save(shim.sources_seen, snapshot.to_save())
     _make_old(store, records, planned.now._replace(build_files=snapshot.build_files_digest()), disk)
     if has_lost_records:
@@ -293,6 +296,8 @@ def write(scope: Scope, artifact: str, command: list[str]) -> str:
         remembered=to_remember(planned.used),
         plan_digest=planned.digest,
     )
+    if makefile.ONLY_READING in os.environ:
+        return shim.path
     try:
         _save(shim, context, planned)
     except OSError as error:

@@ -284,11 +284,14 @@ ORIGINAL = "$(PTO_ISA_ROOT)/include/pto/common/value.hpp"
 MAKERS = {
     "generated": f"gen/tile.h: {ORIGINAL} ; (cat $<; echo) > $@\n",
     "copied once": f"gen/tile.h: ; cp {ORIGINAL} $@\n",
+    "generated once": f"gen/tile.h: | gen ; (cat {ORIGINAL}; echo) > $@\n",
+    "in two steps": f"gen/tile.h: gen/text ; (cat $<; echo) > $@\ngen/text: {ORIGINAL} ; cp $< $@\n",
+    "by a marker": f"gen/tile.h: gen/done ;\ngen/done: ; (cat {ORIGINAL}; echo) > gen/tile.h && touch $@\n",
 }
 
 
 @pytest.mark.parametrize(
-    ("maker", "lost"), [("generated", ""), ("copied once", ""), ("generated", "records"), ("copied once", "objects")]
+    ("maker", "lost"), [*((maker, "") for maker in MAKERS), ("generated", "records"), ("copied once", "objects")]
 )
 def test_a_header_that_is_made_from_the_pin_follows_its_move(project, maker, lost):
     os.remove("gen/tile.h")
@@ -323,3 +326,31 @@ def test_starting_over_keeps_an_edit_of_a_generated_file_and_leaves_a_third_part
         said = run("make").stderr
     [kept] = Path("gen").glob(".*")
     assert "// mine" in kept.read_text() and str(kept) in said and value() == 1
+
+
+def test_a_rule_with_no_prerequisite_runs_again_after_an_edit_unless_the_user_has_edited_its_output(project):
+    project.pin(head='sources = ["src", "rules.mk"]')
+    os.remove("gen/tile.h")
+    rules = f"{SHIM}{RULES}k.o: $(HEADER)\n$(HEADER): ; echo '#define TILE $(TILE)' > $@\n"
+
+    def built(tile):
+        write("rules.mk", f"{rules}TILE = {tile}")
+        run("make", "-f", "rules.mk", "HEADER=gen/tile.h")
+        assert not complaints(project) and os.listdir("gen") == ["tile.h"]
+        return value()
+
+    assert (built(1), built(2)) == (1, 2)
+    write("gen/tile.h", "#define TILE 7\n")
+    assert (built(2), built(3)) == (7, 7)
+
+
+def test_with_no_git_a_move_hides_no_edit_from_the_rule_that_reads_it(project):
+    os.remove("gen/tile.h")
+    write("src/other.cpp", '#include "tile.h"\n')
+    write("src/tile.h", "#define TILE 1\n")
+    write("Makefile", SHIM + RULES + "k.o: gen/tile.h\ngen/%.h: src/%.h ; cp $< $@\n")
+    run("make")
+    write("src/tile.h", "#define TILE 2\n")
+    project.move_isa()
+    run("make")
+    assert value() == 2 and not complaints(project) and os.listdir("gen") == ["tile.h"]
