@@ -19,9 +19,9 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from pinguard.base import files
-from pinguard.base.digest import of_file
+from pinguard.base.digest import digest, of_file
 from pinguard.base.errors import warn
-from pinguard.base.folders import ENVIRONMENTS, is_cmakes_own, is_installed, nearest
+from pinguard.base.folders import is_cmakes_own
 from pinguard.base.git import Git, GitError
 from pinguard.binaries import reader
 from pinguard.binaries.facts import UNACCOUNTED
@@ -46,14 +46,9 @@ def named_in_the_stamp(record: Record) -> list[File]:
     return [file for file in record.inputs if file.digest in digests]
 
 
-def _is_a_tools(path: str) -> bool:
-    environments = (nearest(os.path.dirname(path), mark) for mark in ENVIRONMENTS)
-    return is_installed(path) or is_cmakes_own(path) or any(environments)
-
-
 def _may_be_generated(readers: Mapping[str, str], context: Context) -> list[str]:
     found = {path for path, output in readers.items() if context.project.is_the_builds(path, [os.path.dirname(output)])}
-    return [path for path in found - tracked_by_git(found) if os.path.isfile(path) and not _is_a_tools(path)]
+    return [path for path in found - tracked_by_git(found) if os.path.isfile(path) and not is_cmakes_own(path)]
 
 
 def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], pins: Pins) -> dict[str, str]:
@@ -136,18 +131,22 @@ def after_a_move(
 
 def after_an_edit(paths: Iterable[str], pins: Pins, made: str) -> None:
     """Edits are frequent. So a file that a rule made once, and that the user may have edited since, stays in place."""
-    untouched = [path for path in _ask_for(paths, (), pins, made) if _is_made(of_file(path), made)]
+    untouched = [path for path in _ask_for(paths, (), pins, made) if _is_made(path, of_file(path), made)]
     for path in _made_only_once(untouched, makefile.rules() if untouched else {}):
         _take_away(path, _NO_PREREQUISITE)
 
 
+def _note(path: str, content: str | None, made: str) -> str:
+    """The file in the folder `made` that exists if a rule is known to have written this content at this path."""
+    return os.path.join(made, digest(ascii((files.with_real_folder(path), content))))
+
+
 def _note_as_made(path: str, made: str) -> None:
-    if content := of_file(path):
-        files.write_if_changed(os.path.join(made, content), b"")
+    files.write_if_changed(_note(path, of_file(path), made), b"")
 
 
-def _is_made(content: str | None, made: str) -> bool:
-    return os.path.isfile(os.path.join(made, content or ""))
+def _is_made(path: str, content: str | None, made: str) -> bool:
+    return os.path.exists(_note(path, content, made))
 
 
 def _settle(path: str, made: str) -> None:
@@ -155,7 +154,7 @@ def _settle(path: str, made: str) -> None:
     before, then = os.stat(copy), of_file(copy) or ""
     if files.is_backdated(path):  # which raises if it is gone
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    if then == of_file(path) or _is_made(then, made):
+    if then == of_file(path) or _is_made(path, then, made):
         os.remove(copy)
     else:
         kept = files.hidden_beside(path, ".edited-" + then[:8])
@@ -163,18 +162,22 @@ def _settle(path: str, made: str) -> None:
         warn(f"{files.shown(path)} was made again; in case you had edited it, {files.shown(kept)} has a copy")
 
 
-def _was_written_by_a_rule(path: str, began: float | None) -> bool:
+def _was_just_written_by_a_rule(path: str) -> bool:
     """While make ran or, under another build tool, since it was asked for."""
-    if began:
+    if began := makefile.began():
         return began < os.path.getmtime(path) < time.time()
     return os.path.exists(files.hidden_beside(path, _COPY)) and not files.is_backdated(path)
 
 
+def is_a_rules_output(file: File, made: str) -> bool:
+    is_new = os.path.exists(file.path) and _was_just_written_by_a_rule(file.path)
+    return is_new or _is_made(file.path, file.digest, made)
+
+
 def settle(record: Record, made: str) -> None:
-    """For a step's inputs. The folder `made` has a file named after each content that a rule is known to give."""
-    began = makefile.began()
+    """For a step's inputs. The folder `made` has a note of each content that a rule is known to have written."""
     for path in {*code_in(record), *(file.path for file in named_in_the_stamp(record))}:
         with suppress(OSError):  # as a rule there is no copy, and another compile may be settling the same one
-            if _was_written_by_a_rule(path, began):
+            if _was_just_written_by_a_rule(path):
                 _note_as_made(path, made)
             _settle(path, made)

@@ -10,6 +10,7 @@ import re
 import subprocess
 import time
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from pinguard.base import files
@@ -47,6 +48,7 @@ def _make() -> str | None:
     return None
 
 
+@cache
 def began() -> float | None:
     """In seconds, and rounded up to be sure that a later file was written while make ran."""
     if not (process := _make()):

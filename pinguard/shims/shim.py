@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -84,7 +84,8 @@ class Shim(NamedTuple):
         )
         context = context_of(scope.checked(), self.artifact, Toolchain(self.roots, self.remembered))
         of_an_object = line if line.sources and not line.links else None
-        return context._replace(project=ShimProject(context.project.folders, store, self.sources_seen, of_an_object))
+        project = ShimProject(context.project.folders, store, self.sources_seen, self.made, of_an_object)
+        return context._replace(project=project)
 
     @property
     def _family(self) -> str:
@@ -197,6 +198,15 @@ def _renew_after_an_edit(shim: Shim, records: list[Record], context: Context, di
             Outputs(disk).ask_for(record.output.path)
 
 
+def _is_edited(before: Mapping[str, str | None], snapshot: Snapshot, records: list[Record]) -> bool:
+    """Whether a listed file has changed, other than a generated one. That may differ each time that it is made."""
+    inputs = {file for record in records for file in generated.named_in_the_stamp(record)}
+    names = snapshot.sources.select(file.path for file in inputs)
+    as_read = {(names.get(file.path), file.digest) for file in inputs}
+    differing = {name for name, _ in before.items() ^ snapshot.digests.items()}
+    return any((name, snapshot.digests.get(name)) not in as_read for name in differing)
+
+
 def _last_readers(records: list[Record]) -> set[str]:
     """The outputs whose records must stay even if they are gone, since `make clean` may leave a generated file.
 
@@ -224,7 +234,8 @@ def _review(shim: Shim, context: Context, planned: plan.Plan) -> bool:
     if state.load(shim.latest, str) != shim.path:
         _renew_after_a_move(shim, records, context, planned.now, disk)
     if seen is None or seen.digests != snapshot.digests:
-        _renew_after_an_edit(shim, records, context, disk)
+        if seen is None or _is_edited(seen.digests, snapshot, records):
+            _renew_after_an_edit(shim, records, context, disk)
         state.save(shim.sources_seen, snapshot.to_save())
     _make_old(store, records, planned.now._replace(build_files=snapshot.build_files_digest()), disk)
     if has_lost_records:

@@ -18,10 +18,12 @@ from pinguard.base import answers, state
 from pinguard.base.disk import Disk, is_newer
 from pinguard.command.line import CommandLine
 from pinguard.freshness.outputs import Outputs
+from pinguard.freshness.record import File
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot, ignored_by_git
 from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import Store
 from pinguard.freshness.walk import CODE
+from pinguard.shims import generated
 from pinguard.steps.project import Project
 from pinguard.steps.untraced import MAKEFILE
 
@@ -77,10 +79,12 @@ class _Summarized(Snapshot):
 
 
 class ShimProject(Project):
-    def __init__(self, folders: Iterable[str], store: Store, sources_seen: str, line: CommandLine | None) -> None:
-        """`line` is the shim's command, if that makes an object."""
+    def __init__(
+        self, folders: Iterable[str], store: Store, sources_seen: str, made: str, line: CommandLine | None
+    ) -> None:
+        """`made` is as `generated.settle` takes it. `line` is the shim's command, if that makes an object."""
         super().__init__(*folders, store=store)
-        self._sources_seen, self._line = sources_seen, line
+        self._sources_seen, self._made, self._line = sources_seen, made, line
         self._summary = cache(self._find_summary)  # one for the whole call of the shim
 
     def _take(self, sources: Sources) -> Snapshot:
@@ -116,6 +120,9 @@ class ShimProject(Project):
         summary = self._summary(sources, self._line)
         code = [os.path.join(sources.root, name) for name in summary.names[:_FEW]] if with_code else []
         return list(dict.fromkeys((*summary.build_files, *self._folders_to_watch(summary, self._line), *code)))
+
+    def is_a_rules_output(self, file: File) -> bool:
+        return generated.is_a_rules_output(file, self._made)
 
     def ask_for(self, objects: Iterable[str]) -> None:
         for path in objects:

@@ -60,22 +60,11 @@ def _is_needed(library: str, output: str) -> bool:
         return True
 
 
-def _build_folder(beside: str, cwd: str, project: Project) -> str | None:
+def _build_folder(beside: str, cwd: str, project: Project) -> list[str]:
     """CMake's build folder around the output, or else the folder in which the command runs."""
-    builds_here = files.is_under(beside, cwd) and not project.holds_much_else(cwd)
-    return nearest(beside, "CMakeCache.txt") or (cwd if builds_here else None)
-
-
-def _lies_with_the_build(path: str, audit: Audit, cwd: str) -> bool:
-    """Whether it lies in the project, the build folder or beside the output, and in no venv or conda environment."""
-    folder, beside = os.path.dirname(path), os.path.realpath(os.path.dirname(audit.final))
-    homes = [*audit.project.folders, _build_folder(beside, os.path.realpath(cwd), audit.project)]
-    environments = [*filter(None, (nearest(folder, mark) for mark in ("pyvenv.cfg", "conda-meta")))]
-    around = [home for home in homes if home and files.is_under(folder, home)]
-    if not around:
-        return folder == beside
-    home = max(around, key=len)
-    return not (is_installed(path.removeprefix(home)) or any(len(one) > len(home) for one in environments))
+    if around := nearest(beside, "CMakeCache.txt"):
+        return [around]
+    return [cwd] if files.is_under(beside, cwd) and not project.holds_much_else(cwd) else []
 
 
 def _is_checked_in(path: str, audit: Audit) -> bool:
@@ -91,7 +80,10 @@ def needs_a_stamp(path: str, audit: Audit, line: CommandLine) -> bool:
     if audit.pins.is_a_third_partys(path) or audit.project.is_downloaded(real):
         return False
     has_a_maker = audit.project.fix_for_unstamped(path, reader.role_of(path) == ARCHIVE)
-    is_the_builds = bool(has_a_maker) or _lies_with_the_build(real, audit, line.cwd)
+    beside = os.path.realpath(os.path.dirname(audit.final))
+    is_beside = os.path.dirname(real) == beside and not is_installed(real)
+    within = _build_folder(beside, os.path.realpath(line.cwd), audit.project)
+    is_the_builds = bool(has_a_maker) or is_beside or audit.project.is_the_builds(real, within=within)
     return is_the_builds and not (_is_checked_in(real, audit) or _is_drivers_own(path, line))
 
 

@@ -12,7 +12,7 @@ from pinguard.base import files, globs, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import is_newer
 from pinguard.base.errors import Unreadable
-from pinguard.base.folders import cache_folder, is_cmakes_own, is_installed
+from pinguard.base.folders import ENVIRONMENTS, cache_folder, is_cmakes_own, is_installed, nearest
 from pinguard.base.targets import Target
 from pinguard.binaries import facts, reader
 from pinguard.binaries.facts import Fact
@@ -116,14 +116,23 @@ class Project:
         around = (self.folders[0], os.path.expanduser("~"))
         return os.path.dirname(folder) == "/" or any(files.is_under(one, folder) for one in around)
 
-    def is_the_builds(self, path: str, near: Iterable[str]) -> bool:
-        """Whether the file lies in the project, or in one tree with a folder `near` which the step works."""
+    def is_the_builds(self, path: str, near: Iterable[str] = (), within: Iterable[str] = ()) -> bool:
+        """Whether the file lies where the build writes, and not in an environment or a package that is installed there.
+
+        That is in the project, `within` a further folder, or in one tree with a folder `near` which the step works.
+        """
         folder = os.path.dirname(os.path.realpath(path))
-        if any(files.is_under(folder, top) for top in self.folders):
-            return True
-        for other in map(os.path.realpath, near):
-            if folder == other or not self.holds_much_else(os.path.commonpath((folder, other))):
-                return True
+        trees = {other: os.path.commonpath((folder, other)) for other in map(os.path.realpath, near)}
+        shared = (tree for other, tree in trees.items() if other == folder or not self.holds_much_else(tree))
+        home = max(
+            (one for one in (*self.folders, *within, *shared) if files.is_under(folder, one)), key=len, default=""
+        )
+        environments = (nearest(folder, mark) or "" for mark in ENVIRONMENTS)
+        is_installed_there = is_installed(f"{folder}/".removeprefix(home)) or max(map(len, environments)) > len(home)
+        return bool(home) and not is_installed_there
+
+    def is_a_rules_output(self, file: File) -> bool:
+        """Whether the build tool is known to have written it."""
         return False
 
     def unaccounted(self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str]) -> list[Unaccounted]:
@@ -136,7 +145,8 @@ class Project:
         others = [
             file
             for file in inputs
-            if names[file] in unlisted and not file.path.startswith(built)
+            if names[file] in unlisted or (names[file] in listed and self.is_a_rules_output(file))
+            if not file.path.startswith(built)
             if not (is_installed(file.path.removeprefix(root)) or is_cmakes_own(file.path.removeprefix(root)))
         ]
         nearby = {file.path for file in others if self.is_the_builds(file.path, near)}

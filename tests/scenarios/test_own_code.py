@@ -286,7 +286,7 @@ MAKERS = {
     "copied once": f"gen/tile.h: ; cp {ORIGINAL} $@\n",
     "generated once": f"gen/tile.h: | gen ; (cat {ORIGINAL}; echo) > $@\n",
     "in two steps": f"gen/tile.h: gen/text ; (cat $<; echo) > $@\ngen/text: {ORIGINAL} ; cp $< $@\n",
-    "by a marker": f"gen/tile.h: gen/done ;\ngen/done: ; (cat {ORIGINAL}; echo) > gen/tile.h && touch $@\n",
+    "by a marker": f"gen/tile.h: gen/done ;\ngen/done: ; touch $@; (cat {ORIGINAL}; echo) > gen/tile.h\n",
 }
 
 
@@ -354,3 +354,25 @@ def test_with_no_git_a_move_hides_no_edit_from_the_rule_that_reads_it(project):
     project.move_isa()
     run("make")
     assert value() == 2 and not complaints(project) and os.listdir("gen") == ["tile.h"]
+
+
+def test_a_listed_file_that_make_wrote_is_generated_and_does_not_start_the_build_over_itself(project):
+    project.pin(head='sources = ["src", "gen"]')
+    os.remove("gen/tile.h")
+    write("src/original.h", "#define TILE 1\n")
+    write("Makefile", SHIM + RULES + "k.o: gen/tile.h\ngen/tile.h: ; (cat src/original.h; echo // $$$$) > $@\n")
+    run("make")
+    assert compiled() == [] and run("make", "--question") and not complaints(project)
+    write("src/original.h", "#define TILE 2\n")
+    assert value() == 1 and "src/original.h changed" in complaints(project)
+    assert compiled() == ["k.o"] and value() == 2 and not complaints(project)
+    assert compiled() == [] and run("make", "--question")
+
+
+def test_a_header_of_an_environment_in_the_project_is_not_generated(project):
+    project.pin(head='sources = ["src", "gen"]')
+    write("env/conda-meta/history", "")
+    write("env/include/theirs.h", "int theirs;\n")
+    wrapped(project, "-include", "env/include/theirs.h")
+    write("src/other.cpp", "int unread;\n")
+    assert not complaints(project)
