@@ -56,6 +56,7 @@ class Stamp(NamedTuple):
     untraced: facts.Facts = frozenset()  # what else must hold of those files, though no tool listed them
     chips: tuple[str, ...] = ()  # the families of the device images that it wrote, by their headers
     program: str = ""  # "ccec" if the device compiler ran this compile, under either name
+    needs: tuple[str, ...] = ()  # the sonames of the shared libraries that had stamps when this link took them
 
     @property
     def generator(self) -> str:
@@ -69,6 +70,7 @@ class Stamp(NamedTuple):
         optional = {
             "chips": list(self.chips),
             "program": self.program,
+            "needs": list(self.needs),
             "waived": [{"code": code, "subject": subject} for code, subject in self.waived],
             "project": self.project,
             "untraced": facts.grouped(sorted(self.untraced)),
@@ -174,6 +176,7 @@ def from_dict(value: Any) -> Stamp:
             _facts(data["untraced"]) if "untraced" in data else frozenset(),
             _strings(data.get("chips", [])),
             _typed(data.get("program", ""), str),
+            _strings(data.get("needs", [])),
         )
     except (KeyError, TypeError):
         raise Unreadable("its stamp is damaged: a field is missing or has the wrong type") from None

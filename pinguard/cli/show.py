@@ -9,13 +9,14 @@ from typing import Any
 from pinguard.base import files
 from pinguard.base.digest import of_file
 from pinguard.base.errors import Unreadable
-from pinguard.base.findings import Finding, Report, heading_of_a_group
+from pinguard.base.findings import Finding, heading_of_a_group
 from pinguard.base.identity import Identity
 from pinguard.base.targets import Target
 from pinguard.binaries.facts import ALL, ALL_BELOW, UNACCOUNTED, WITH_A_DIGEST, grouped
 from pinguard.binaries.scan import Evidence, Item, gather_evidence
 from pinguard.binaries.stamp import Stamp, by_project
 from pinguard.cli import common, export, given_files, printing
+from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
@@ -46,6 +47,7 @@ def _describe(stamp: Stamp) -> list[str]:
         rows.append(("program", stamp.program))
     if stamp.flags is not None:
         rows.append(("flags", shlex.join(stamp.flags)))
+    rows += [("needs", name) for name in stamp.needs]
     rows += [("waived", f"{code} ({subject})") for code, subject in stamp.waived]
     return [f"  {_label(stamp)}", *(f"    {key:<8} {value}" for key, value in rows)]
 
@@ -113,9 +115,8 @@ def _stamps(args: Namespace) -> int:
             alike.setdefault(tuple(_lines(stamps, rows, args.sources)), []).append(item.name)
     for lines, names in alike.items():
         printing.lines([*heading_of_a_group(names, names), *lines])
-    status = printing.report(
-        Report(given_files.with_evidence(findings, seen)), args.json, files=listed, summary=summary
-    )
+    report = Scope(Pins("", {}), strict=True).report(given_files.with_evidence(findings, seen))
+    status = printing.report(report, args.json, files=listed, summary=summary)
     if not args.json and sum(summary.values()) > 1:
         printing.lines([f"{label}: {count} stamped" for label, count in sorted(summary.items())])
     return status

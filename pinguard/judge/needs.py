@@ -1,4 +1,4 @@
-"""Checking the libraries that a binary needs: those with stamps, and those that hide these or a toolkit's own."""
+"""Checking the libraries that a binary needs: those that have or had stamps, and those that hide another."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from pinguard.judge import needed_library
 from pinguard.judge.own_sources import OwnSources
 from pinguard.judge.stamped import Judge, Verdict, unreadable, unstamped
 from pinguard.pins.kinds.kind import Pin
+from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import other_install_around
 
 RESTART = "restart the process: the dynamic loader keeps the copy that it mapped first"
@@ -75,6 +76,18 @@ def _in_place_of_stamped(found: _Found, disk: Disk) -> Iterator[Finding]:
                 yield _about_a_needed_library(finding._replace(fix="remove it"), one, library)
 
 
+def _no_longer_stamped(name: str, found: _Found, pins: Pins, disk: Disk) -> Iterator[Finding]:
+    """The libraries with no stamp that had one when `name`, or a library that it needs, was linked."""
+    needers = filter(None, (library_at(name, disk), *(library for _, library in found)))
+    were_stamped = {need for needer in needers for stamp in needer.binary.stamps for need in stamp.needs}
+    for one, library in found:
+        soname, is_plain = os.path.basename(one.name), library.stat and not (library.problem or library.binary.stamps)
+        if is_plain and soname in were_stamped and not pins.is_a_third_partys(os.path.abspath(library.path)):
+            finding = unstamped(f"the {soname} of the link had a stamp and this one has none")
+            fix = f'{finding.fix}, or add "**/{soname}" to `third-party` in pins.toml if it is a third party\'s'
+            yield _about_a_needed_library(finding._replace(fix=fix), one, library)
+
+
 def _homes(pin: Pin, seen: Observation) -> tuple[str, ...]:
     """The folders that hold an install's libraries. A package's root is all of site-packages."""
     return (f"{seen.root}/{variable_stem(pin.package).lower()}",) if pin.package else seen.folders
@@ -117,9 +130,10 @@ class Needs:
         elif library.code and one.successor and not has_the_same_code(library, one.successor):
             yield not_the_file(files.shown(library.path))
 
-    def _namesakes(self, pin: Pin, name: str, library: Library, disk: Disk) -> list[str]:
+    def _namesakes(self, pin: Pin, one: Needed, library: Library, disk: Disk) -> list[str]:
         """The pin's own libraries of that name, unless this is one of them."""
-        named = pin.kind.namesakes(self._judge.seen[pin.name], os.path.basename(name), library.path)
+        by_rpath = one.route in (loader.RPATH, loader.RUNPATH)
+        named = pin.kind.namesakes(self._judge.seen[pin.name], os.path.basename(one.name), library.path, by_rpath)
         own = [path for path in named if is_there(path, disk)]
         return [] if library.stat in map(disk.stat, own) else own
 
@@ -133,7 +147,7 @@ class Needs:
         in_use, others = self._judge.seen[pin.name], set()
         install_around, digest = cache(partial(self._other_install, pin, disk=disk)), Disk(self._digests).digest
         for one, library in found:
-            path, own = library.path, self._namesakes(pin, one.name, library, disk)
+            path, own = library.path, self._namesakes(pin, one, library, disk)
             folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path)
             other = install_around(folder, one.route) if own or pin.kind.markers else None
             if other is None and own and digest(path) not in map(digest, own):
@@ -152,7 +166,7 @@ class Needs:
         platforms = frozenset(target.platform for target in verdict.targets)
         found = [(one, one.library) for one in libraries if one.library]
         findings = [finding for one, library in found for finding in self._own(one, library, platforms, disk)]
-        findings += _in_place_of_stamped(found, disk)
+        findings += list(_in_place_of_stamped(found, disk)) or _no_longer_stamped(name, found, self._judge.pins, disk)
         used = {pin.name: pin for target in verdict.targets for pin in self._judge.pins.resolve(target).values()}
         for pin in used.values():
             if pin.name in self._judge.seen:

@@ -16,9 +16,9 @@ from pinguard.base.errors import Rejected, Unreadable, refusal
 from pinguard.base.findings import Finding, Report
 from pinguard.base.folders import nearest
 from pinguard.base.targets import Target, chip_of
-from pinguard.binaries import elf, reader, writer
+from pinguard.binaries import elf, library, reader, writer
 from pinguard.binaries.device import first_containing
-from pinguard.binaries.stamp import ARCHIVE, DATA, Binary, Stamp, StampedSources, by_project, decode
+from pinguard.binaries.stamp import ARCHIVE, DATA, SHARED, Binary, Stamp, StampedSources, by_project, decode
 from pinguard.binaries.view import View, of_bytes
 from pinguard.binaries.writer import merged, with_sources
 from pinguard.command.flags import CODE
@@ -38,6 +38,7 @@ from pinguard.steps import inputs, plan, shadows
 from pinguard.steps.inputs import Inputs
 from pinguard.steps.pin_headers import HeaderCheck
 from pinguard.steps.project import Project
+from pinguard.steps.runner import Ran
 
 # A waiver of one of these findings is written into the stamp, since a load could not find the fault again.
 _KEPT_IN_THE_STAMP = ("shadowed", "unstamped", "unreadable")
@@ -79,6 +80,7 @@ class Audit:
         self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
         self._context, self._problems, self._flags, self._program = context, taken.findings, flags, program
         self._waived: set[tuple[str, str]] = set()
+        self._needs: set[str] = set()
         self.has_unknowns = False
         generators = [stamp.generator for stamp in self.input_stamps()]
         # Splicing generated source into another source file bakes in nothing new.
@@ -153,7 +155,8 @@ class Audit:
             is_said_already = own in map(Stamp.without_sources, stamps)
         else:
             own = self.plan.stamp._replace(flags=self._flags, program=self._program, waived=waived, chips=self.chips)
-            said = (stamp.without_sources()._replace(flags=None, program="", chips=()) for stamp in stamps)
+            own = own._replace(needs=tuple(sorted(self._needs)))
+            said = (stamp.without_sources()._replace(flags=None, program="", chips=(), needs=()) for stamp in stamps)
             is_said_already = own in said and not own.generator
         if (sources and self._adds_sources(sources)) or not is_said_already:
             stamps = [*([own] if sources is None else with_sources(own, self.pins.project, sources)), *stamps]
@@ -196,7 +199,18 @@ class Audit:
         batch = Batch(Checker(scope, self.plan.used, building=True, checks_sources=checks_sources), deep=True)
         return batch.add(name, found, view)[1]
 
+    def note_a_need(self, path: str) -> None:
+        """If this is a shared library with stamps, the step's stamp names it, and a load then demands stamps of it."""
+        if (found := library.read(path)) and found.abi and found.binary.role == SHARED and found.binary.stamps:
+            self._needs.add(os.path.basename(found.links.soname or path))
+
+    def require_the_linkers_list(self, ran: Ran) -> None:
+        if ran.lacks_linked:
+            problem = "the linker takes neither --dependency-file nor --trace, so which files it read is unknown"
+            self.lacks_evidence(problem, "link with GNU ld, gold, lld or mold, and let those options reach it")
+
     def of_a_needed_library(self, path: str, found: Binary) -> list[Finding]:
+        self.note_a_need(path)
         checker = Checker(self._scope, self.plan.used, building=True, checks_sources=True)
         return [one._replace(file=files.shown(path)) for one in checker.of_a_needed_library(found)]
 
@@ -297,7 +311,7 @@ class Audit:
             if not set(stamps) <= set(reader.read_file(self.output).stamps):
                 raise Unreadable("its stamps did not read back as written")
         except Unreadable as error:
-            raise Rejected(Report([unreadable(error, self.name)])) from None
+            raise Rejected(self._scope._replace(strict=True).report([unreadable(error, self.name)])) from None
 
     def read_back(self, expected: Sequence[Stamp], and_more: bool) -> None:
         """For an output that the compiler and linker stamped: nothing was lost, and nothing is wrong.
@@ -316,4 +330,4 @@ class Audit:
                     raise refusal("unstamped", "unstamped", reason, "use another linker, or no -flto", self.name)
                 self.enforce(self._judge(self.name, found, opened.view))
         except Unreadable as error:
-            raise Rejected(Report([unreadable(error, self.name)])) from None
+            raise Rejected(self._scope._replace(strict=True).report([unreadable(error, self.name)])) from None

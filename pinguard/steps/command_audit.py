@@ -226,6 +226,7 @@ class CommandAudit(Audit):
         self.judge_the_sources(ran, reported)
         if self._adds_to_archive:
             self.take(inputs.kept_members(self._job.output, self.binaries))
+        self.require_the_linkers_list(ran)
         vouched = linked.gather(self, line, ran.linked, self.named(), ran.began)
         read = [*self.named(), *(ran.headers or ())]
         candidates = chain(read, device_code.named_in(line.words, read, line.cwd))

@@ -73,6 +73,9 @@ class Link:
         self._has_lto = any(found.role == LTO and not found.mapped for found in taken.binaries.values())
         taken = linked.without_own_lto(taken, self._project)
         self._audit = Audit(context, self._output, taken)
+        for path in self._named:  # before the link, which would otherwise have to run twice
+            if path not in taken.binaries:
+                self._audit.note_a_need(path)
         self._now = self._audit.now()._replace(command=command_digest(line, os.environ, {}, None))
         takes_host_objects = any(found.in_objects for found in taken.binaries.values())
         self._has_a_carrier = line.is_host_compiler or (takes_host_objects and line.links and not line.is_linker)
@@ -172,6 +175,7 @@ class Link:
 
     def _take_out_stamps_and_judge(self, ran: Ran) -> tuple[set[Stamp], list[str]]:
         """Returns the stamps of the objects that the linker took, and the files that the link itself embedded."""
+        self._audit.require_the_linkers_list(ran)
         vouched = linked.gather(self._audit, self._line, ran.linked, [*self._named, self._carrier], ran.began)
         of_the_objects = self._take_out_objects_stamps() if self._has_a_carrier else set()
         try:

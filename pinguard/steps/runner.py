@@ -90,6 +90,7 @@ class Ran(NamedTuple):
     headers: list[str] | None = None  # their absolute paths, the source first. None: it did not say
     spellings: Mapping[str, str] = {}  # how the compiler named those that a build tool knows by a relative name
     linked: Sequence[str] = ()
+    lacks_linked: bool = False  # the linker has refused each option that asks for its list
     lacks_device_headers: bool = False  # it has a device pass, and did not say what that read
     report: list[str] | None = None  # the headers that the compilers in a script read, as they spelled them
     stamp_header: str = ""  # through which the stamps were compiled in
@@ -230,6 +231,7 @@ class _Requests:
         own = _own_link_listing(line) if line.links else None
         if own and not files.is_special(own):
             self.linker_list = own
+        self.linker_refused_all = False
         self._linker_options = _ways_to_ask_the_linker(line) if line.links and self.linker_list != own else []
 
     @property
@@ -262,6 +264,7 @@ class _Requests:
         named = [option.encode() for option in self._linker_options[:1] if option != "-t"]  # "-t" is in any text
         if self._linker_options and held.complained(*named, *_REFUSALS):
             del self._linker_options[0]
+            self.linker_refused_all = not self._linker_options
             return True
         return False
 
@@ -318,6 +321,7 @@ def run(
             headers=list(dict.fromkeys(paths)) or None,
             spellings={path: name for path, name in zip(paths, headers) if not name.startswith("/")},
             linked=linked,
+            lacks_linked=requests.linker_refused_all,
             lacks_device_headers=bool(requests.device_report) and reported is None,
             report=None if headers else reported,
         )

@@ -164,15 +164,20 @@ def test_start_up_files_outside_the_systems_folders_are_the_compilers_own(site):
 
 
 @pytest.mark.parametrize("refused", ["--dependency-file=*", "--dependency-file=*|--trace"], ids=["trace", "neither"])
-def test_an_older_linker_is_asked_to_trace_or_is_judged_by_its_command(site, refused):
+def test_an_older_linker_is_asked_to_trace_or_is_refused(site, refused):
     script = f'#!/bin/sh\nfor w; do case $w in {refused}) echo "ld: unrecognized option $w" >&2; exit 1;; esac; done\n'
     write(site.top / "old/ld", script + 'echo said; exec ld.bfd "$@"\n', executable=True)
     archive(site.top / "cann-9.1.0/lib64", 910)
     wrap = ("wrap", "--platform", "a2a3", "--strict", "--", *link(f"-B{site.top}/old", "-lx"))
     env = {**os.environ, "LIBRARY_PATH": f"{site.top}/cann-9.1.0/lib64"}
-    result = cli(*wrap, env=env, status=0 if "trace" in refused else 1)
+    result = cli(*wrap, env=env, status=3 if "trace" in refused else 1)
+    assert ("which files it read is unknown" if "trace" in refused else "another CANN") in result.stderr
     assert result.stdout == "said\n" and "unrecognized" not in result.stderr
     assert "another CANN" in cli(*wrap, f"-L{site.top}/cann-9.1.0/lib64", status=1).stderr
+    assert run(*link(f"-B{site.top}/old", "-lx"), env=env) and standin.call("./k.so", "pto_isa") == [910]
+    site.env.setenv("LIBRARY_PATH", str(archive(site.cann / "lib64", 900)))
+    build.wrap(site.guard(strict=True), link("-lx"), check=True)
+    assert standin.call("./k.so", "pto_isa") == [900]
 
 
 def test_a_library_behind_a_false_condition_is_not_guarded(site):

@@ -8,7 +8,7 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import KERNEL, codes, exhaustive, rejection, run, write
+from support import KERNEL, cli, codes, exhaustive, rejection, run, write
 
 UNSTAMPED = {("unstamped", "unstamped")}
 
@@ -89,6 +89,27 @@ def test_a_plainly_built_library_under_a_shim_and_both_fixes(site, name):
     assert standin.call("./k.so", "pto_isa") == [48]
     site.pin(head=f'third-party = ["**/{name}"]')
     run(build.shim(site.guard(), "c++", artifact="runtime"), *link(core(site, library)))
+
+
+@pytest.mark.parametrize("linker", ["shim", "cmake"])
+def test_a_needed_library_that_is_made_again_with_no_stamp(site, linker):
+    shim, top = build.shim(site.guard(), "c++", artifact="runtime"), site.project / "k.so"
+    library = core(site, "lib/libcore.so", shim)
+    if linker == "shim":
+        run(shim, *link(library))
+    else:
+        site.cmake(f"add_library(k SHARED main.cpp)\npinguard_target(k)\ntarget_link_libraries(k PRIVATE {library})")
+        top = site.built().path / "libk.so"
+    assert {need for stamp in pinguard.read_stamps(top) for need in stamp.get("needs", ())} == {"libcore.so"}
+    run("c++", "-shared", "-fPIC", f"-I{site.cann}/include", "core.cpp", "-o", library)
+    assert standin.call(top, "pto_isa") == [7]
+    assert codes(rejection(site.guard().require, top)) == UNSTAMPED
+    assert '"**/libcore.so"' in cli("verify", top, status=3).stdout
+    site.pin(head='third-party = ["**/libcore.so"]')
+    assert site.guard().require(top).ok
+    site.pin(head="")
+    core(site, library, shim)
+    assert site.guard().require(top).ok and standin.call(top, "pto_isa") == [40]
 
 
 def test_the_folder_in_which_a_makefile_builds_is_a_build_folder(site):

@@ -277,9 +277,14 @@ def test_a_library_that_hides_one_of_canns_is_shadowed_unless_it_is_a_copy_or_th
         ("copied", ours, True),
         ("Ascend/driver/lib64/common", other, True),
         ("npu/lib64", other, True),
+        ("mounted/common", other, True),
+        ("flat", other, True),
+        ("cann/aarch64-linux/devlib/device", other, False),
     ]
+    for folder in ("mounted/driver", "flat", "cann/aarch64-linux/devlib"):
+        write(site.top / folder / "libascend_hal.so", "")
     for folder, library, passes in places:
-        (site.top / folder).mkdir(parents=True)
+        (site.top / folder).mkdir(parents=True, exist_ok=True)
         shutil.copy(library, site.top / folder / ours.name)
         site.env.setenv("LD_LIBRARY_PATH", f"{site.top / folder}:{ours.parent}")
         found = cli_json("verify", "libtop.so", status=None)["findings"]
@@ -288,6 +293,20 @@ def test_a_library_that_hides_one_of_canns_is_shadowed_unless_it_is_a_copy_or_th
     result = python(code, LD_LIBRARY_PATH=f"{vendor}:{ours.parent}")
     assert result.lines == ["shadowed:cann", "2"] and f"take {vendor} out of LD_LIBRARY_PATH" in result.stderr
     assert python(code, LD_LIBRARY_PATH=f"{ours.parent}:{vendor}").lines == ["ok", "1"]
+
+
+def test_a_library_for_the_aicpu_may_need_canns_builds_for_that_processor(site):
+    standin.shared_library(site.cann / "lib64/libc_sec.so", "int which() { return 1; }")
+    device = standin.shared_library(site.cann / "aarch64-linux/devlib/device/libc_sec.so", "int which() { return 2; }")
+    source = 'extern "C" int which();\nextern "C" int top() { return which(); }'
+    shared(site, "libtop.so", source, f"-L{device.parent}", "-lc_sec", f"-Wl,-rpath,{device.parent}")
+    assert standin.call("./libtop.so", "top") == [2] and site.guard().verify("libtop.so").ok
+
+
+def test_a_fix_names_cmake_only_in_a_project_that_has_it(site):
+    os.remove("CMakeLists.txt")
+    said = cli("show", "gone.so", status=None).text
+    assert "or build it" in said and "cmake" not in said
 
 
 def test_nnals_libraries_must_be_of_an_acceptable_release_and_of_the_builds_abi(site):

@@ -115,8 +115,16 @@ def _alias(folder: str, release: str) -> str:
 
 
 def _is_the_drivers(library: str) -> bool:
-    """Whether the library is the driver's, which has some of CANN's names. A container may mount only its lib64."""
+    """Whether the library is the driver's, which has some of CANN's names.
+
+    A container may mount the driver's lib64 anywhere, or copy its files. They are then known by the HAL that lies with
+    them, of which CANN has only stubs.
+    """
     real, home = os.path.realpath(library), os.environ.get(_DRIVER_VARIABLE)
+    folder = os.path.dirname(real)
+    hals = (f"{one}/libascend_hal.so" for one in (folder, folder.removesuffix("/common") + "/driver"))
+    if any(map(os.path.exists, hals)) and {"devlib", "stub"}.isdisjoint(folder.split("/")):
+        return True
     places = (os.path.abspath(library), real)
     return any("/driver/lib64/" in one for one in places) or bool(home and files.is_under(real, os.path.realpath(home)))
 
@@ -141,7 +149,9 @@ class _Ascend(Kind):
     def library_folders(self, seen: Observation) -> list[str]:
         return []
 
-    def namesakes(self, seen: Observation, name: str, found: str) -> list[str]:
+    def namesakes(self, seen: Observation, name: str, found: str, by_rpath: bool) -> list[str]:
+        if by_rpath and "/devlib/device/" in found and files.is_under(os.path.realpath(found), seen.root):
+            return []  # this install's build for the AICPU, which a library for that processor needs
         paths = [f"{folder}/{name}" for folder in self.library_folders(seen)] if seen.root else []
         return [] if any(os.access(path, os.F_OK) for path in paths) and _is_the_drivers(found) else paths
 

@@ -216,8 +216,11 @@ class Kind:
         """All that belongs to this install."""
         return [seen.root, *seen.folders]
 
-    def namesakes(self, seen: Observation, name: str, found: str) -> list[str]:
-        """This install's libraries called `name`, of which the file `found` must be one or a copy."""
+    def namesakes(self, seen: Observation, name: str, found: str, by_rpath: bool) -> list[str]:
+        """This install's libraries called `name`, of which the file `found` must be one or a copy.
+
+        `by_rpath`: the search path of the binary itself has led to that file.
+        """
         return []
 
     def program(self, seen: Observation, name: str) -> str:
