@@ -174,11 +174,11 @@ class CommandAudit(Audit):
         """Returns the headers and sources that the compilers in a script read, less those that it wrote itself."""
         line = self._job.line
         folders = [one.cwd for one in mentions(line.words, line.cwd, self._job.environment)]
-        read = reports.judge(self, ran.report, list(dict.fromkeys(folders))) if ran.report else []
-        if line.is_a_script and not (ran.headers or self.takes_code):  # or the names may be those of its inputs
-            sources = traces.sources_of(outputs, self.project.folders)
-            self.take(inputs.read(filter(reader.sidecar_of, sources)))
-            read += sources
+        names_its_sources = line.is_a_script and not (ran.headers or self.takes_code)  # and not those of its inputs
+        sources = traces.sources_of(outputs, self.project.folders) if names_its_sources else []
+        read = reports.judge(self, ran.report, list(dict.fromkeys(folders)), sources) if ran.report else []
+        self.take(inputs.read(filter(reader.sidecar_of, sources)))
+        read += sources
         return [path for path in read if not is_newer(path, ran.began)]
 
     def _judge_a_generator(self, run: Mention, ran: Ran) -> None:

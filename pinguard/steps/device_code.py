@@ -191,7 +191,7 @@ def named_in(words: Sequence[str], sources: Iterable[str], cwd: str) -> Iterator
             text = os.fsdecode(files.read_bytes(path))
         except Unreadable:
             continue
-        if "incbin" in text.lower() or path.endswith(SOURCES):
+        if "incbin" in text.lower() or ".include" in text or path.endswith(SOURCES):
             yield from paths(text, os.path.join(cwd, os.path.dirname(path)))
 
 

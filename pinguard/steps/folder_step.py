@@ -27,7 +27,7 @@ from pinguard.freshness.snapshot import Snapshot, tracked_by_git
 from pinguard.freshness.sources import Sources
 from pinguard.judge import chips
 from pinguard.pins.kinds.cann import component_versions
-from pinguard.steps import inputs, linked, traces, wrap
+from pinguard.steps import inputs, traces, wrap
 from pinguard.steps.aside import Aside, writable
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.command_audit import CommandAudit
@@ -116,6 +116,8 @@ def _judge_old_twins(audit: Audit, written: list[str], began: int) -> None:
 
 class StepWithFolders(Step):
     """Whether the output is a folder may show only once the command has run."""
+
+    _fix_for_leftovers = _NAME_ITS_STATE
 
     def __init__(self, job: Job, context: Context, scratch: str, is_stateless: bool) -> None:
         if scratch and is_stateless:
@@ -241,10 +243,10 @@ class StepWithFolders(Step):
             is_outdated = bool(last and prepared.audit.full().changed_sources(last))
             state = self._state(read, prepared.audit.now())
             self._keeps_its_scratch = self._scratch_folder.begin(state, stood_still, is_outdated)
-            if self._keeps_its_scratch and last:
-                pins = prepared.audit.full().pins
-                stamped = by_project(last.stamps).get(pins.project, StampedSources())
-                self._read_last_time = [os.path.join(pins.folder, name) for name, _ in stamped.entries]
+        if last and (self._keeps_its_scratch or (self._state_is_unknown() and not self._change)):
+            pins = prepared.audit.full().pins
+            stamped = by_project(last.stamps).get(pins.project, StampedSources())
+            self._read_last_time = [os.path.join(pins.folder, name) for name, _ in stamped.entries]
         return prepared
 
     def _run(self, prepared: Prepared) -> Ran:
@@ -266,16 +268,11 @@ class StepWithFolders(Step):
             if self._scratch_folder:
                 self._scratch_folder.end(outcome is not None and outcome.status == 0, self._disturbed)
 
-    def _refuse_kept_code(self, audit: Audit, outputs: list[str], began: int) -> None:
-        """A script that builds only what it takes for outdated may have linked what its last run left."""
-        if not (self._change and outputs):
-            return
-        for path in traces.old_code_in(outputs, audit.project.folders, began):
-            is_known = reader.has_stamps(path) or inputs.is_toolchains_own(path, audit.plan.used)
-            if not is_known and linked.needs_a_stamp(path, audit, self.job.line):
-                problem = f"{self._change}, and it has code of {files.shown(path)}, which is older and has no stamp"
-                shim = "remove what the script has built, and give it the output of `pinguard shim` as its compiler"
-                audit.lacks_evidence(problem, f"{shim}; or {_NAME_ITS_STATE}; or add that file to `third-party`")
+    def _may_keep(self, path: str) -> bool:
+        """With no scratch folder, what the last run has left is good while nothing has changed."""
+        if self._scratch_folder:
+            return self._is_own(path)
+        return self._is_stateless or bool(self._earlier_output and not self._change)
 
     def _judge_a_folder(self, audit: CommandAudit, ran: Ran, output: FileOrFolder) -> Judged:
         audit.use_every_pin()
@@ -287,10 +284,9 @@ class StepWithFolders(Step):
         if not manifest.is_an_operator_package(top):
             if code and not (audit.takes_code or audit.chips):  # device code has at least its compiler's signature
                 audit.require_a_report(ran, code)
-            self._refuse_kept_code(audit, code, ran.began)
         elif not self._earlier_output and self._state_is_unknown():
             _judge_old_twins(audit, code, ran.began)
-        return audit.as_judged(ran, read)
+        return self._with_leftovers(audit.as_judged(ran, read), code)
 
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
         if self._keeps_its_scratch and ran.report is None:  # what lies there was judged when it was compiled
@@ -299,7 +295,6 @@ class StepWithFolders(Step):
             judged = self._judge_a_folder(prepared.audit.full(), ran, output)
         else:
             judged = super()._judge(prepared, ran, output)
-            self._refuse_kept_code(prepared.audit.full(), list(filter(inputs.is_code, [self.job.written])), ran.began)
         return judged._replace(inputs=[*judged.inputs, *filter(os.path.isfile, self._read_last_time)])
 
     def _require_steady_sources(self, recorder: Recorder, read: Read) -> None:

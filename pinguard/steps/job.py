@@ -89,6 +89,6 @@ class Judged(NamedTuple):
     inputs: Sequence[str] = ()  # those that no tool listed
     is_unlisted: bool = False  # it may have read files that nothing names, as a script does
     has_unknowns: bool = False  # some evidence is lacking
-    embedded: Sequence[str] = ()  # the files from which device images were taken
+    embedded: Sequence[str] = ()  # the files that device images were taken from, or that the assembler read
     has_own_device_code: bool = False  # an image that came from none of those
     spellings: Mapping[str, str] = {}  # how the build tool has been told of the embedded files

@@ -100,5 +100,5 @@ def add_to_depfile(line: CommandLine, embedded: list[str]) -> dict[str, str]:
     spellings = {path: os.path.relpath(path) for path in embedded if files.is_under(path, os.getcwd())}
     path = depfile.own(line)
     if embedded and path and os.path.isfile(path):
-        depfile.extend(path, [spellings.get(one, one) for one in embedded])
+        depfile.extend(path, [spellings.get(one, one) for one in embedded], may_vanish=line.has("-MP"))
     return spellings

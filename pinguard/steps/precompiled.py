@@ -105,7 +105,7 @@ def _unstamped(path: str) -> Finding:
     return Finding("unverified", "unverified", reason, fix, files.shown(path))
 
 
-def _read(paths: list[str], store: Store | None, toolchain: Mapping[str, Install]) -> Precompiled:
+def read(paths: list[str], store: Store | None, toolchain: Mapping[str, Install]) -> Precompiled:
     inputs, unstamped, why_unknown = [], [], None
     for path in paths:
         if record := _record_of(path, store):
@@ -130,8 +130,8 @@ def require_fresh(
     is_hidden = any(directives_of(line.path(source), disk).includes_by_macro for source in line.sources)
     if len(candidates) <= 1 and not is_hidden:  # the usual case, which needs no further run of the compiler
         with suppress(Rejected):
-            found = _read(candidates, store, toolchain)
+            found = read(candidates, store, toolchain)
             if not found.unstamped:
                 return found
     taken = _taken_by_gcc(line, base)
-    return _read(candidates if taken is None else taken, store, toolchain)
+    return read(candidates if taken is None else taken, store, toolchain)

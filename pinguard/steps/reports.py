@@ -9,11 +9,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
 from pinguard.base import files
 from pinguard.base.disk import Disk
+from pinguard.base.folders import SYSTEM_FOLDERS
+from pinguard.freshness.directives import directives_of
 from pinguard.steps.audit import Audit
 
 _UPWARD = re.compile(r"(\.\./)*")
@@ -50,7 +53,21 @@ def _readings(audit: Audit, names: Sequence[str], known: Sequence[str]) -> dict[
     return found
 
 
-def judge(audit: Audit, report: Sequence[str], known: Sequence[str]) -> list[str]:
+def _include_folders(headers: Sequence[str], sources: Sequence[str]) -> list[str]:
+    """Those that the report shows: an #include of acl/acl.h has led to the one header whose path ends so."""
+    disk, by_name = Disk(), defaultdict(list)
+    for path in headers:
+        by_name[os.path.basename(path)].append(path)
+    code = (path for path in (*sources, *headers) if not path.startswith(SYSTEM_FOLDERS))
+    folders = set()
+    for name in {one.name for path in code for one in directives_of(path, disk).included if "/" in one.name}:
+        hits = [path for path in by_name[os.path.basename(name)] if path.endswith("/" + name)]
+        if len(hits) == 1:
+            folders.add(hits[0].removesuffix("/" + name))
+    return sorted(folders)
+
+
+def judge(audit: Audit, report: Sequence[str], known: Sequence[str], sources: Sequence[str]) -> list[str]:
     """Returns the paths of the headers. `known` are the folders in which the command is known to work."""
     paths = [files.folded(name) for name in report if name.startswith("/")]
     for name, readings in _readings(audit, [name for name in report if not name.startswith("/")], known).items():
@@ -60,5 +77,5 @@ def judge(audit: Audit, report: Sequence[str], known: Sequence[str]) -> list[str
         else:
             problem = f"a compiler in the script read {name}, and from which folder is unknown"
             audit.lacks_evidence(problem, "have the script name its include folders by their full paths")
-    audit.check_headers(paths)
+    audit.check_headers(paths, _include_folders(list(dict.fromkeys(paths)), sources))
     return paths

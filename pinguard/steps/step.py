@@ -30,6 +30,7 @@ from pinguard.base.findings import printable
 from pinguard.binaries.facts import BUILD_FILES, UNACCOUNTED, Fact
 from pinguard.binaries.stamp import StampedSources
 from pinguard.freshness.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
+from pinguard.freshness.directives import directives_of
 from pinguard.freshness.reasons import Reason, Why, because
 from pinguard.freshness.record import INCLUDED, Record
 from pinguard.freshness.store import Store
@@ -46,6 +47,7 @@ from pinguard.steps.sequence import Outcome, RunAgain, alone, explain, keeping_a
 from pinguard.steps.stampers import Stamper
 
 if TYPE_CHECKING:
+    from pinguard.steps.leftovers import Leftovers
     from pinguard.steps.untraced import Untraced
 
 
@@ -61,6 +63,8 @@ class Prepared(NamedTuple):
 
 
 class Step:
+    _fix_for_leftovers = "have the script remove it first"
+
     def __init__(self, job: Job, build: Build, stamper: Stamper) -> None:
         self.job, self._build, self._stamper = job, build, stamper
         self._store = Store() if job.reuse else build.store
@@ -69,6 +73,7 @@ class Step:
         self._leaves_its_record = (
             job.line.precompiles and job.line.output_path in ("", job.output) and not build.cmake_target
         )
+        self._leftovers: Leftovers | None = None  # of a script's last run
         self._rest_of_the_command = self._beyond_the_line() if self._store and not job.key else None
 
     # Whether the command has to run
@@ -210,7 +215,12 @@ class Step:
         job, line = self.job, self.job.line
         args = redirected(line, staged(line.output or "")) if job.protection == STAGED else line.args
         options, stamp_header = self._stamper.options(prepared.audit, prepared.scratch)
-        ran = runner.run(line.with_args([*args, *options]), prepared.scratch, job.options, prepared.cache)
+        if line.is_a_script and not (self._is_a_known_tool or line.takes_compiler_options):
+            from pinguard.steps.leftovers import Leftovers
+
+            self._leftovers = Leftovers(prepared.audit.full(), job, self._may_keep)
+        with self._leftovers.watching() if self._leftovers else nullcontext():
+            ran = runner.run(line.with_args([*args, *options]), prepared.scratch, job.options, prepared.cache)
         ran.result.args = line.args
         headers = ran.headers and [path for path in prepared.precompiled.added_to(ran.headers) if path != stamp_header]
         return ran._replace(headers=headers, stamp_header=stamp_header)
@@ -240,14 +250,35 @@ class Step:
             # Before the audit, because a list that a cache has replayed must not be held against the compile.
             code = listing.own_code(ran.headers, audit.now().toolchain)
             listing.distrust_a_hit(prepared.cache, code, searched.has_rivals, recorder.disk)
-        judged = self._judge(prepared, ran, output)
+        judged = self._with_embedded_files(prepared, ran, self._judge(prepared, ran, output))
         read = self._read(prepared, ran, judged, searched) if is_recorded else None
         self._stamp(prepared, ran, output, read and read.for_the_stamp())
         output.keep()
         return Outcome(ran.result, read and self._record(prepared, ran, judged, read), named)
 
+    def _may_keep(self, path: str) -> bool:
+        """Whether a script may take this file from an earlier run."""
+        return False
+
+    def _with_leftovers(self, judged: Judged, outputs: list[str]) -> Judged:
+        if self._leftovers is None:
+            return judged
+        return self._leftovers.judge(judged, outputs, self._fix_for_leftovers)
+
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
-        return prepared.audit.judge_run(ran, prepared.cache)
+        return self._with_leftovers(prepared.audit.judge_run(ran, prepared.cache), [self.job.written])
+
+    def _with_embedded_files(self, prepared: Prepared, ran: Ran, judged: Judged) -> Judged:
+        line = self.job.line
+        assembly = [line.path(name) for name in line.operands if name.endswith(".s") and self._is_a_known_tool]
+        code = listing.own_code([*(ran.headers or ()), *assembly], prepared.audit.now().toolchain)
+        if not any(directives_of(path, prepared.recorder.disk).has_assembler_read for path in code):
+            return judged
+        from pinguard.steps.embedded import read_by_the_assembler
+
+        new = [path for path in read_by_the_assembler(line, code, self.job.written) if path not in judged.embedded]
+        spellings = {} if line.links else listing.add_to_depfile(line, new)
+        return judged._replace(embedded=[*judged.embedded, *new], spellings={**judged.spellings, **spellings})
 
     def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: StampedSources | None) -> None:
         self._stamper.stamp(prepared.audit, ran, sources)

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from pinguard.base.disk import Disk, is_newer
+from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.binaries import archive, elf, manifest, reader
 from pinguard.binaries.library import read_linkage
@@ -92,21 +92,16 @@ def sources_of(outputs: Sequence[str], folders: Iterable[str]) -> list[str]:
     return [path for path in namesakes if counts[os.path.basename(path)] == 1]
 
 
-def old_code_in(outputs: Sequence[str], folders: Iterable[str], began: int) -> Iterator[str]:
-    """The objects and libraries in `folders` that are from before the run, and that the outputs seem to have taken."""
-    paths, made, needed = files_in(folders), _parts(outputs), _needed_by(outputs)
-    new = _parts(path for path in paths if path.endswith(".o") and is_newer(path, began) and path not in outputs)
+def linked_into(outputs: Sequence[str], paths: Sequence[str]) -> Iterator[str]:
+    """The libraries among `paths` that the outputs need, and the objects and archives whose symbols they have."""
+    made, needed = _parts(outputs if paths else ()), _needed_by(outputs)
     sources = {name for part in made for name in part.sources}
     defined = {name for part in made for name in part.defined}
 
     def is_taken(part: _Names) -> bool:
         is_named = not sources or part.sources <= sources  # strip removes the names of the sources
-        was_compiled_again = any(one.sources == part.sources and one.exported & part.exported for one in new)
-        return is_named and bool(part.exported & defined) and not was_compiled_again
+        return is_named and bool(part.exported & defined)
 
     for path in paths:
-        if os.path.basename(path) in needed:
-            if not is_newer(path, began):
-                yield path
-        elif path.endswith((".o", ".a")) and not is_newer(path, began) and any(map(is_taken, _parts([path]))):
+        if os.path.basename(path) in needed or (path.endswith((".o", ".a")) and any(map(is_taken, _parts([path])))):
             yield path

@@ -144,6 +144,113 @@ def test_a_script_that_keeps_its_objects_across_a_move(site, makefile, part, str
     assert make(site, compiler, goal, scratch="obj") == [48]
 
 
+def test_a_scripts_first_run_finds_objects_from_before_pinguard(site, makefile):
+    site.env.setenv("CXX", f"{site.cann}/bin/ccec")
+    run("make")
+    site.move_isa()
+    write("other.cpp", "int other() { return 2; }")
+    assert run("make") and standin.call("./k.so", "pto_isa") == [40]
+    write("other.cpp", "int other() { return 3; }")
+    assert "has code of obj/k.o" in rejection(make, site).findings[0].reason
+    shutil.rmtree("obj")
+    assert make(site, build.shim(site.guard(), "c++")) == [48]
+
+
+def test_a_script_in_a_pinguard_command_that_keeps_its_objects(site, makefile):
+    site.env.setenv("CXX", f"{site.cann}/bin/ccec")
+    steps = f'make -C {site.project} -W other.cpp && cp {site.project}/k.so "$1"'
+    write("build.sh", steps)
+    site.cmake(f"""
+        pinguard_command(OUTPUT k.elf COMMAND sh {site.project}/build.sh ${{CMAKE_BINARY_DIR}}/k.elf)
+        add_custom_target(k ALL DEPENDS k.elf)
+    """)
+    folder = site.built()
+    site.move_isa()
+    assert "obj/k.o, which is from before this run" in folder.build(status="fail").text
+    assert standin.call("./k.so", "pto_isa") == [40]
+    write("build.sh", f"rm -rf {site.project}/obj; {steps}")
+    assert folder.build() and standin.call(folder.path / "k.elf", "pto_isa") == [48]
+
+
+def test_an_equal_object_that_a_script_does_not_open_is_no_alarm(site):
+    ccec = f"{site.cann}/bin/ccec"
+    run(ccec, f"-I{site.isa}/include", "-c", write("k.cpp", KERNEL), "-o", "k.o")
+    for _ in range(2):
+        script(site, compiles(ccec, site.isa / "include"))
+        site.move_isa()
+    assert standin.call("./k.so", "pto_isa") == [48]
+
+
+def test_a_scripts_precompiled_header(site):
+    site.pin(pto_isa=None)
+    write("own.h", "#define OWN 1\n")
+    write("own.cpp", '#include "own.h"\nextern "C" int own() { return OWN; }')
+    precompile, text = ["g++", "-fPIC", "own.h", "-o", "own.h.gch"], "g++ -shared -fPIC own.cpp -o k.so"
+    run(*precompile)
+    write("own.h", "#define OWN 2\n")
+    assert run("sh", "-c", text) and standin.call("./k.so", "own") == [1]
+    assert "remove it" in rejection(script, site, text).findings[0].fix
+    build.wrap(site.guard(), precompile, check=True)
+    script(site, text)
+    assert standin.call("./k.so", "own") == [2]
+    write("own.h", "#define OWN 3\n")
+    assert codes(rejection(site.guard().require, "k.so")) == {("stale", "sources")}
+    assert codes(rejection(script, site, text)) == {("stale", "sources")}
+
+
+def test_a_script_that_finds_another_ptoas_on_path(site):
+    other = standin.make_ptoas(site.top / "other", "0.50") / "ptoas/bin"
+    site.env.setenv("PATH", f"{other}:{os.environ['PATH']}")
+    write("in.pto", GENERATED)
+    text = f"ptoas in.pto -o out.cpp && {site.cann}/bin/ccec -shared out.cpp -o k.so"
+    assert run("sh", "-c", text) and standin.call("./k.so", "ptoas") == [50]
+    report = rejection(script, site, text)
+    assert codes(report) == {("shadowed", "ptoas")}
+    script(site, text.replace("ptoas", report.findings[0].fix.removeprefix("run "), 1))
+    assert standin.call("./k.so", "ptoas") == [57]
+
+
+def test_a_script_that_reads_torch_npus_copy_of_canns_header(site):
+    package = site.top / "site-packages/torch_npu/include"
+    copies = write(package / "third_party/acl/inc/acl/acl.h", "#define ACL_VALUE 700\n").parent.parent
+    write(package / "torch_npu/npu.h", '#include "third_party/acl/inc/acl/acl.h"\n#undef ACL_VALUE\n')
+    write("v.cpp", '#include <torch_npu/npu.h>\n#include <acl/acl.h>\nextern "C" int cann() { return ACL_VALUE; }')
+    text = f"{site.cann}/bin/ccec -shared -I{package} -I{{}} -I{{}} v.cpp -o k.so"
+    wrong = text.format(copies, site.cann / "include")
+    assert run("sh", "-c", wrong) and standin.call("./k.so", "cann") == [700]
+    assert codes(rejection(script, site, wrong)) == {("shadowed", "cann")}
+    script(site, text.format(site.cann / "include", copies))
+    assert standin.call("./k.so", "cann") == [900]
+
+
+@pytest.mark.parametrize("builder", ["wrap", "cmake"])
+def test_the_file_of_an_incbin_counts_with_no_sources_key(site, builder):
+    directive = '".incbin \\"table.bin\\""' if builder == "wrap" else '".incbin \\"" NAME "\\""'
+    source = f"""
+        asm(".pushsection .rodata\\ntable: " {directive} "\\n.popsection");
+        extern "C" __attribute__((visibility("hidden"))) const char table[];
+        extern "C" int first() {{ return table[0] - '0'; }}
+        // "notes.txt" is not embedded
+    """
+    write("t.cpp", source)
+    write("table.bin", "1 and more")
+    write("notes.txt", "some notes")
+    definition = f'target_compile_definitions(t PRIVATE NAME="{site.project}/table.bin")'
+    site.cmake(f"add_library(t SHARED t.cpp)\npinguard_target(t)\n{definition}")
+    folder = site.configure() if builder == "cmake" else None
+    library = folder.path / "libt.so" if folder else site.project / "libt.so"
+    command = ["c++", "-shared", "-fPIC", "t.cpp", "-o", library]
+    rebuild = folder.build if folder else lambda: build.wrap(site.guard(), command, check=True)
+    rebuild()
+    write("notes.txt", "other notes")
+    assert site.guard().require(library).ok
+    write("table.bin", "2 and more")
+    assert standin.call(library, "first") == [1]
+    assert codes(rejection(site.guard().require, library)) == {("stale", "sources")}
+    rebuild()
+    assert standin.call(library, "first") == [2] and site.guard().require(library).ok
+
+
 def test_a_shim_mends_a_script_that_keeps_its_objects(site, makefile):
     make(site)
     site.move_isa()
