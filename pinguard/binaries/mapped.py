@@ -233,6 +233,10 @@ class Mappings:
         region = self._around(address) if address else None
         return self._of(region) if region else None
 
+    def replaced(self) -> list[str]:
+        """The paths of the mapped code whose files are gone."""
+        return [one.path for one in self._regions if b"x" in one.permissions and one.name.endswith(_REPLACED)]
+
     def host(self) -> loader.Host:
         return search_paths()._replace(mapped=self.named)
 

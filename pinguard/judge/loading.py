@@ -68,6 +68,8 @@ class Loading:
         findings = [finding for copy in copies for finding in self._compared(copy, file)]
         for root in (copies or [file]) if self.batch.is_whole else ():
             findings += checker.needs.findings(self.name, verdict, loader.needed(root, memory.host(), disk), disk)
+        if self.batch.is_whole and not findings:
+            findings += checker.needs.of_upgraded_packages(self.name, verdict, memory.replaced())
         return findings
 
     def _compared(self, copy: Library, file: Library) -> list[Finding]:

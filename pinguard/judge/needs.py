@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 
 from pinguard.base import files
@@ -160,6 +160,17 @@ class Needs:
                     finding = _shadowed(one, other.root or other.location, in_use, problem)
                     code = flaw.code if flaw.code == "unverified" else finding.code
                     yield finding._replace(code=code, found=other.location, platform=flaw.platform)
+
+    def of_upgraded_packages(self, name: str, verdict: Verdict, replaced: Sequence[str]) -> Iterator[Finding]:
+        """A binary can use a package without needing its libraries, as with numpy. `replaced` is mapped and gone."""
+        used = {pin.name: pin for target in verdict.targets for pin in self._judge.pins.resolve(target).values()}
+        for pin in used.values():
+            if pin.package and pin.is_stamped and pin.name in self._judge.seen:
+                root, folder = os.path.split(_homes(pin, self._judge.seen[pin.name])[0])
+                homes = f"{root}/{folder}/", f"{root}/~{folder[1:]}/"  # pip renames a folder so before it removes it
+                if any(path.startswith(homes) for path in replaced):
+                    reason = f"{pin.package} has been installed anew since this process imported it"
+                    yield Finding("stale", pin.name, reason, RESTART, name)
 
     def findings(self, name: str, verdict: Verdict, libraries: Iterable[Needed], disk: Disk) -> list[Finding]:
         """`verdict` is that of the binary `name`, which needs the `libraries`."""

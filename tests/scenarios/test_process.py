@@ -361,6 +361,28 @@ def test_a_pinned_package_that_was_upgraded_under_the_process_is_stale(site):
     assert python(code, PYTHONPATH=f"{site.project}/packages").lines == ["stale:stale", "1"]
 
 
+@pytest.mark.parametrize("last_name", ["tensors", "~ensors"])
+def test_an_upgraded_package_whose_libraries_the_binary_does_not_need(site, last_name):
+    write("packages/tensors.dist-info/METADATA", "Name: tensors\nVersion: 2.0\n")
+    for folder, version in (("before", 1), ("packages/tensors", 2)):
+        standin.shared_library(site.project / folder / "core.so", f"int t() {{ return {version}; }}")
+    site.pin('[pins.tensors]\npackage = "tensors"\nversion = ">=1"\n')
+    site.env.syspath_prepend(site.project / "packages")
+    shared(site, "libtop.so", "")
+    upgrade = f"""
+        os.rename("packages/tensors", "after"), os.rename("before", "packages/tensors")
+        old = ctypes.CDLL("packages/tensors/core.so")
+        os.rename("packages/tensors", "packages/{last_name}"), shutil.rmtree("packages/{last_name}")
+        os.rename("after", "packages/tensors")
+        tell(guard().load, "libtop.so")
+        print(old.t())
+    """
+    result = python(upgrade, PYTHONPATH=f"{site.project}/packages")
+    assert result.lines == ["stale:tensors", "1"] and "restart" in result.stderr
+    restarted = 'ctypes.CDLL("packages/tensors/core.so"); tell(guard().load, "libtop.so")'
+    assert python(restarted, PYTHONPATH=f"{site.project}/packages").lines == ["ok"]
+
+
 def test_with_match_any_another_allowed_cann_passes_unless_it_is_denied(site):
     site.pin('[pins.cann]\nversion = ">=9"\nmatch = "any"\n', cann=None)
     shared(site, "libr.so", "", f"-L{site.cann}/lib64", "-lascendcl")
