@@ -25,7 +25,10 @@ _LEFTOVERS = (".log", "~", "#", ".swp", ".swo", ".bak", ".orig", ".rej", ".tmp",
 _PRODUCTS = (".o", ".obj", ".so", ".dylib", ".d", ".dwo", ".gcno", ".gcda", ".su", ".gch", ".pch", ".map", SIDECAR)
 _KERNEL_CACHES = (".pinguard-manifest", ".pinguard-list", ".pinguard-sizes", ".pinguard-lock", ".pinguard-lock-held")
 _ENDINGS = (*_DOCUMENTS, *_IMAGES, *_LEFTOVERS, *_PRODUCTS, *_KERNEL_CACHES)
-_NAMES = re.compile(r"pins\.toml|nohup\.out|tags|TAGS|(README|LICEN[CS]E|COPYING|NOTICE|CHANGELOG)|.*\.(so|log)[.\d]+")
+_NAMES = re.compile(
+    r"pins\.toml|nohup\.out|tags|TAGS|compile_commands\.json|README|LICEN[CS]E|COPYING|NOTICE|CHANGELOG"
+    r"|.*\.(so|log)[.\d]+"
+)
 # The files of editors, linters, file systems, git, Ninja and pinguard itself
 _OF_TOOLS = re.compile(
     r"\.(#|_|git|clang|editorconfig|pre-commit|coverage|nfs|fuse_hidden|ninja_|DS_Store|.*\.sw.$)|.*\.(pinguard|edited)-"
@@ -36,7 +39,7 @@ _CMAKE_MARK = "cmake_install.cmake"
 _CMAKE_FILES = frozenset(
     (
         *(_CMAKE_MARK, "CMakeCache.txt", "Makefile", "build.ninja", "CTestTestfile.cmake", "install_manifest.txt"),
-        *("compile_commands.json", "CPackConfig.cmake", "CPackSourceConfig.cmake"),
+        *("CPackConfig.cmake", "CPackSourceConfig.cmake"),
     )
 )
 _FOLDERS = ("__pycache__", "CMakeFiles")

@@ -18,7 +18,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
-from pinguard.base import files
+from pinguard.base import files, state
 from pinguard.base.digest import digest, of_file
 from pinguard.base.errors import warn
 from pinguard.base.folders import is_cmakes_own
@@ -29,10 +29,11 @@ from pinguard.freshness.record import INCLUDED, OTHER, SOURCE, File, Install, Re
 from pinguard.freshness.snapshot import tracked_by_git
 from pinguard.pins.model import Pins
 from pinguard.shims import makefile
-from pinguard.shims.makefile import Rule
+from pinguard.shims.makefile import Make, Rule
 from pinguard.steps.audit import Context
 
 _COPY = ".pinguard-before"
+_NO_RULE = Rule([], [], has_a_recipe=False)
 _NO_PREREQUISITE = "may be out of date and its rule has no prerequisite"
 
 
@@ -51,14 +52,27 @@ def _may_be_generated(readers: Mapping[str, str], context: Context) -> list[str]
     return [path for path in found - tracked_by_git(found) if os.path.isfile(path) and not is_cmakes_own(path)]
 
 
-def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], pins: Pins) -> dict[str, str]:
+def _rules_for(paths: Collection[str], made: str) -> dict[str, Rule]:
+    """Those of the makes that wrote these files, and of the one that calls `pinguard shim`."""
+    noted = (state.load(_note(path, of_file(path), made), Make) for path in paths)
+    makes = {(make.cwd, make.makefiles): make for make in (*noted, makefile.caller()) if make and paths}
+    rules = (item for make in makes.values() for item in makefile.rules_of(make).items())
+    return dict(sorted(rules, key=lambda item: item[1].has_a_recipe))  # another make may only depend on the file
+
+
+def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], pins: Pins, made: str) -> dict[str, str]:
     """Adds the files that make writes on the way to those that were read. One with stamps has a record of its own."""
     found, waiting = dict(readers), list(readers)
     while waiting:
         path = waiting.pop()
-        rule = rules.get(files.with_real_folder(path))
-        for needed in rule.prerequisites if rule and not pins.is_a_third_partys(path) else ():
-            if needed not in found and needed in rules and rules[needed].has_a_recipe and not reader.has_stamps(needed):
+        rule = rules.get(files.with_real_folder(path), _NO_RULE)
+        before = rule.prerequisites
+        if not (before or rule.has_a_recipe) and _is_made(path, of_file(path), made):
+            # It is a side product, so its reader may depend on a marker file in its place.
+            of_the_reader = rules.get(files.with_real_folder(found[path]), _NO_RULE)
+            before = of_the_reader.prerequisites + of_the_reader.order_only
+        for needed in () if pins.is_a_third_partys(path) else before:
+            if needed not in found and rules.get(needed, _NO_RULE).has_a_recipe and not reader.has_stamps(needed):
                 found[needed] = found[path]
                 waiting.append(needed)
     return found
@@ -85,7 +99,8 @@ def _ask_for(paths: Iterable[str], edited: Collection[str], pins: Pins, made: st
 
 
 def _made_only_once(paths: Iterable[str], rules: Mapping[str, Rule]) -> list[str]:
-    return [path for path in paths if rules.get(files.with_real_folder(path)) == Rule([], has_a_recipe=True)]
+    own = {path: rules.get(files.with_real_folder(path), _NO_RULE) for path in paths}
+    return [path for path, rule in own.items() if rule.has_a_recipe and not rule.prerequisites]
 
 
 def _take_away(path: str, reason: str) -> None:
@@ -120,8 +135,8 @@ def after_a_move(
 ) -> None:
     """`readers` has each file that a compile read before the move, and that compile's output."""
     pins, readers = context.scope.pins, {path: readers[path] for path in _may_be_generated(readers, context)}
-    rules = makefile.rules() if readers else {}
-    asked = _ask_for(_may_be_generated(_with_intermediates(readers, rules, pins), context), edited, pins, made)
+    rules = _rules_for(readers, made)
+    asked = _ask_for(_may_be_generated(_with_intermediates(readers, rules, pins, made), context), edited, pins, made)
     for path in {path for then, now in moves if asked for path in _old_copies(asked, then, now)}:
         _note_as_made(path, made)
         _take_away(path, "is a copy of a header that the pin no longer has")
@@ -132,7 +147,7 @@ def after_a_move(
 def after_an_edit(paths: Iterable[str], pins: Pins, made: str) -> None:
     """Edits are frequent. So a file that a rule made once, and that the user may have edited since, stays in place."""
     untouched = [path for path in _ask_for(paths, (), pins, made) if _is_made(path, of_file(path), made)]
-    for path in _made_only_once(untouched, makefile.rules() if untouched else {}):
+    for path in _made_only_once(untouched, _rules_for(untouched, made)):
         _take_away(path, _NO_PREREQUISITE)
 
 
@@ -142,7 +157,9 @@ def _note(path: str, content: str | None, made: str) -> str:
 
 
 def _note_as_made(path: str, made: str) -> None:
-    files.write_if_changed(_note(path, of_file(path), made), b"")
+    """The note names the make that ran the rule, without its variables, which may hold secrets."""
+    make = makefile.caller()
+    files.write_if_changed(_note(path, of_file(path), made), state.encode(make and make._replace(variables=())))
 
 
 def _is_made(path: str, content: str | None, made: str) -> bool:

@@ -1,6 +1,6 @@
-"""Asking the GNU make that has started this process when it began, and what its rules are.
+"""Finding the GNU make that has started this process, and asking a make for its rules.
 
-Under another build tool, or with no /proc, the answers are empty.
+Under another build tool, or with no /proc, no make is found.
 """
 
 from __future__ import annotations
@@ -19,12 +19,22 @@ ONLY_READING = "PINGUARD_MAKE_ONLY_READS"  # set while make reads its files for 
 
 _DEFAULT_NAMES = ("GNUmakefile", "makefile", "Makefile")
 _NAMES_A_MAKEFILE = re.compile(r"\0(?:-[a-zA-Z]*f\0|-f|--(?:make)?file[=\0])([^\0]+)")
-_RULE = re.compile(r"^([^#\s:]+)::?([^=|\n]*)(?:\|.*)?\n(?:#.*\n)+(\t[ \t]*\S)?", re.MULTILINE)
+_RULE = re.compile(r"^([^#\s:]+)::?([^=|\n]*)(?:\|(.*))?\n(?:#.*\n)+(\t[ \t]*\S)?", re.MULTILINE)
 _STOP = b"$(error stop)"  # as the last makefile. make then prints its rules and runs none, not even an included file's
 
 
+class Make(NamedTuple):
+    """One call of make, less its goals and other options."""
+
+    program: str
+    cwd: str
+    makefiles: tuple[str, ...]
+    variables: tuple[str, ...]
+
+
 class Rule(NamedTuple):
-    prerequisites: list[str]  # without those that are order-only
+    prerequisites: list[str]
+    order_only: list[str]
     has_a_recipe: bool
 
 
@@ -57,21 +67,26 @@ def began() -> float | None:
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
 
 
-def rules() -> dict[str, Rule]:
-    """The rules that are no patterns, with absolute paths."""
+def caller() -> Make | None:
     if not (process := _make()):
-        return {}
+        return None
     cwd, line = os.readlink(f"{process}/cwd"), _read(f"{process}/cmdline")
     names = _NAMES_A_MAKEFILE.findall(line) or [name for name in _DEFAULT_NAMES if os.path.exists(f"{cwd}/{name}")][:1]
-    variables = [word for word in line.split("\0") if re.match(r"\w+[:+?]?=", word)]
-    command = [os.readlink(f"{process}/exe"), "-pq", *(f"-f{name}" for name in (*names, "-")), *variables]
+    variables = (word for word in line.split("\0") if re.match(r"\w+[:+?]?=", word))
+    return Make(os.readlink(f"{process}/exe"), cwd, tuple(names), tuple(variables))
+
+
+def rules_of(make: Make) -> dict[str, Rule]:
+    """The rules that are no patterns, with absolute paths."""
+    command = [make.program, "-pq", *(f"-f{name}" for name in (*make.makefiles, "-")), *make.variables]
     environment = {**os.environ, ONLY_READING: "1"}
-    printed = subprocess.run(command, input=_STOP, capture_output=True, cwd=cwd, env=environment).stdout
+    try:
+        printed = subprocess.run(command, input=_STOP, capture_output=True, cwd=make.cwd, env=environment).stdout
+    except OSError:  # its folder is gone
+        return {}
 
-    def path(name: str) -> str:
-        return files.with_real_folder(os.path.join(cwd, name))
-
+    path = cache(lambda name: files.with_real_folder(os.path.join(make.cwd, name)))
     return {
-        path(target): Rule(list(map(path, needed.split())), bool(recipe))
-        for target, needed, recipe in _RULE.findall(os.fsdecode(printed))
+        path(target): Rule(list(map(path, needed.split())), list(map(path, order_only.split())), bool(recipe))
+        for target, needed, order_only, recipe in _RULE.findall(os.fsdecode(printed))
     }

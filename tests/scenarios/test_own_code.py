@@ -171,6 +171,7 @@ def test_a_new_operator_counts_and_a_new_folder_that_git_ignores_does_not(projec
     run("git", "init", "-q")
     run("make")
     write("results/run1/out.json", "{}")
+    write("compile_commands.json", "[]")
     assert not complaints(project)
     write("src/ops/add/add.cpp", "extern int operators;\nint added = ++operators;\n")
     assert value() == 1 and "src/ops/add/add.cpp appeared" in complaints(project)
@@ -310,6 +311,23 @@ def test_a_header_that_is_made_from_the_pin_follows_its_move(project, maker, los
     run("make")
     assert (before, value()) == (40, 48) and not complaints(project) and run("make", "--question")
     assert [os.path.getmtime(path) for path in Path("src").iterdir()] == dates
+
+
+@pytest.mark.parametrize(
+    "rule", ["k.o: gen/tile.h\ngen/tile.h:", "k.o: | gen/done\ngen/done:"], ids=["own rule", "marker"]
+)
+def test_a_move_reaches_the_rules_of_a_make_that_is_handed_the_shim(project, rule):
+    os.remove("gen/tile.h")
+    write("sub.mk", f"FLAGS = -DTILE=PTO_VALUE\n{RULES}{rule} ; touch $@; (cat {ORIGINAL}; echo) > gen/tile.h\n")
+
+    def built():
+        run("make", "-f", "sub.mk", f"CXX={build.shim(project.guard(), 'g++')}")
+        return value()
+
+    assert built() == 40
+    project.move_isa()
+    with pytest.warns(UserWarning, match="its rule has no prerequisite"):
+        assert built() == 48 and not complaints(project)
 
 
 def test_starting_over_keeps_an_edit_of_a_generated_file_and_leaves_a_third_partys_alone(project):
