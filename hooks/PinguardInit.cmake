@@ -45,11 +45,12 @@ function(_pinguard_export variable value)
   set_property(GLOBAL PROPERTY ${variable} "${value}")
 endfunction()
 
-# Sets an environment variable, or removes it if the value is empty. The old value goes into the request for `finish`.
+# Sets an environment variable, or removes it if the value is empty. The old value goes into the request for `finish`,
+# which looks for the pins with it. A URL does not, since it may hold a password.
 function(_pinguard_set_variable name value)
   _pinguard_put(begin variable)
   _pinguard_put(name "${name}")
-  if(DEFINED ENV{${name}})
+  if(DEFINED ENV{${name}} AND NOT "$ENV{${name}}" MATCHES "://")
     _pinguard_put(value "$ENV{${name}}")
   endif()
   unset(ENV{${name}})

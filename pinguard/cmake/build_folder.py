@@ -40,10 +40,12 @@ class Folder:
         self.index = self.path + "/index"  # the files that the records name, as the probe last saw them
         self.quiet = self.path + "/quiet"  # is there while the next probe may find that nothing has changed
         self.snapshot = self.path + "/snapshot"  # the sources as the probe last saw them
-        self.origins = self.path + "/origins"  # what tells the configure's files from generated ones
         self.scratch = self.path + "/scratch"
         self.trigger = self.path + "/trigger.cmake"  # rewritten to make the build configure again
         self.asked = self.path + "/asked"  # names the run of Ninja that has asked the scripts already
+
+        # What is known of generated files must last as long as they do, and `cmake --fresh` removes CMakeFiles.
+        self.origins = self.build_dir + "/.pinguard/origins"
 
     @cached_property
     def store(self) -> FolderStore:

@@ -109,7 +109,14 @@ def _list_files(targets: list[str], place: str) -> str:
     return call("file", "GENERATE", "OUTPUT", output, "CONTENT", content) if targets else ""
 
 
-def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey: Survey, store_id: str) -> str:
+def _attach(
+    libraries: dict[str, str],
+    graph: Graph,
+    declared: Declared,
+    survey: Survey,
+    store_id: str,
+    variables: dict[str, str],
+) -> str:
     """The script that gives each library the launcher, and a -D that changes whenever all its steps are to be asked."""
     script = ""
     places = digest(ascii([(seen.location, seen.root) for seen in survey.places.values()]))
@@ -120,9 +127,9 @@ def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey:
             if graph.has(name):
                 script += call("_pinguard_attach", name, target_set, value, declared.build_dir)
         elif graph.is_part(name, sub_builds.SIGNATURE_PASSES):
-            sub_builds.guard(sub_build, declared.build_dir, "", survey.plans[target_set].digest, places)
+            sub_builds.guard(sub_build, declared.build_dir, "", survey.plans[target_set].digest, places, variables)
         else:
-            sub_builds.guard(sub_build, declared.build_dir, target_set, value, places)
+            sub_builds.guard(sub_build, declared.build_dir, target_set, value, places, variables)
             if graph.is_part(name, sub_builds.HOST):
                 sub_builds.uninstall(sub_build)
     for sub_build in declared.sub_builds.values():
@@ -131,11 +138,12 @@ def _attach(libraries: dict[str, str], graph: Graph, declared: Declared, survey:
     return script
 
 
-def _cmake_files(groups: list[Group], source_dir: str) -> set[str]:
+def _cmake_files(groups: list[Group], declared: Declared) -> set[str]:
     """The files that are searched for names of variables: the project's, and CMake's modules that find packages."""
     paths = (path for group in groups if group.kind == "finish" for path in group.one("files").splitlines())
     wanted = (path for path in paths if not configure_record.is_a_cmake_module(path) or "/Find" in path)
-    return {f"{source_dir}/CMakeLists.txt", *wanted}
+    tops = (declared.source_dir, *(one.source for one in declared.sub_builds.values() if one.is_guarded))
+    return {*(f"{top}/CMakeLists.txt" for top in tops), *wanted}
 
 
 def _restore_the_variables(groups: list[Group]) -> None:
@@ -161,7 +169,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
     _restore_the_variables(groups)
     declared, graph, libraries = _declared(groups, folder)
     survey, kept = surveys.take(declared), user_settings.kept_in(cmake_cache.in_request(groups)) or Settings()
-    stood_still = start_over.stood_still(folder, kept.token, survey.places)
+    stood_still = start_over.toolchain_stood_still(folder, kept.token, survey.places)
     if not survey.report.ok:
         raise Rejected(survey.report)
     if not folder.store.id():
@@ -169,7 +177,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
     _drop_what_new_rules_reject(declared, survey, folder)
     declared = declared._replace(
         remembered=to_remember(survey.places),
-        presets=list(user_settings.all_preset_files(declared.source_dir)) if kept.preset else [],
+        presets=kept.files_with_entries(declared.source_dir),
         setup_digest=survey.setup_digest if stood_still else "",
         policy_digest=survey.policy_digest,
     )
@@ -182,9 +190,9 @@ def answer(groups: list[Group], folder: Folder) -> str:
         script += call(
             "message", "STATUS", "pinguard: the toolchain moved meanwhile, so the build will configure again"
         )
-    kept = kept.with_variables_named_in(_cmake_files(groups, declared.source_dir), invocation.current().environment)
-    kept = kept._replace(left=cmake_cache.digest_of(declared.cache), token="" if stood_still else kept.token)
+    kept = kept.with_variables_named_in(_cmake_files(groups, declared), invocation.current().environment)
+    kept = kept._replace(cache_digest=cmake_cache.digest_of(declared.cache), token="" if stood_still else kept.token)
     script += kept.script() + _finish_the_record(kept, folder)
     script += _list_files([name for name in graph.libraries if name not in libraries], folder.archives)
     script += _list_files(list(filter(graph.has_a_file, libraries)), folder.guarded_files)
-    return script + _attach(libraries, graph, declared, survey, folder.store.id())
+    return script + _attach(libraries, graph, declared, survey, folder.store.id(), kept.variables)

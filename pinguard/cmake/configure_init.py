@@ -27,20 +27,27 @@ from pinguard.command import GENERATOR
 from pinguard.freshness.record import FAILED, INCLUDED, RUNNING
 from pinguard.freshness.sources import Sources
 from pinguard.judge.scope import Scope, parse_roots
+from pinguard.pins.baseline import Baseline
 from pinguard.pins.sync import ensure, git_pins
 from pinguard.pins.toolchain import Toolchain
 
 
-def _expire_built_files(folder: Folder, before: Declared, decided: InitAnswer) -> None:
+def _expire_built_files(
+    folder: Folder, before: Declared | None, decided: InitAnswer, baselines: list[Baseline]
+) -> None:
     """Has copies, generated files and sub-builds made again. `before` is what the last configure declared."""
-    known, outputs = origins.load(folder), CMakeOutputs(folder, key_files(before, folder))
+    known, outputs = origins.load(folder), CMakeOutputs(folder, key_files(before, folder) if before else {})
     read = regenerate.read_by_steps(known, folder)
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
         if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):
             files.backdate(path)
-    if decided.has_moved:
-        state.save(folder.origins, regenerate.expire(known, decided.reason, folder, outputs, read))
-    if decided.has_other_inputs:
+    pins = {name: digest(ascii(place)) for name, place in cmake_cache.places(baselines).items()}
+    moved = [name for name, now in pins.items() if known.pins.get(name, now) != now]  # known even without a cache
+    if decided.has_moved or moved:
+        why = decided.reason if decided.has_moved else f"{moved[0]} moved"
+        known = regenerate.expire(known, why, folder, outputs, read)
+    state.save(folder.origins, known._replace(pins={**known.pins, **pins}))
+    if before and decided.has_other_inputs:
         for record in folder.store.records():
             if record.why_no_skip and record.paths(INCLUDED):  # it may have the assembler read that file
                 outputs.ask_for(record.output.path)
@@ -49,7 +56,7 @@ def _expire_built_files(folder: Folder, before: Declared, decided: InitAnswer) -
                 sub_builds.start_over(one)
 
 
-def _begin(folder: Folder, configure: Configure, sources: Sources | None, before: Declared | None) -> str:
+def _begin(folder: Folder, configure: Configure, sources: Sources | None, before: Declared | None) -> InitAnswer:
     known = origins.load(folder)
     if os.path.exists(folder.began):  # no probe has seen what the last configure read
         known = known.after_a_configure(folder.build_dir, 0, key_files(before, folder) if before else ())
@@ -58,9 +65,7 @@ def _begin(folder: Folder, configure: Configure, sources: Sources | None, before
     decided = configure.begin(checked.reason_to_start_over)
     if decided.reason:
         checked.begin_a_new_record(began, FAILED if decided.needs_a_second_configure else RUNNING)
-        if before:
-            _expire_built_files(folder, before, decided)
-    return decided.script
+    return decided
 
 
 def _sync(scope: Scope, declared: Declared) -> None:
@@ -125,6 +130,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
         _sync(scope, declared)
     toolchain = Toolchain(declared.roots, declared.remembered)
     places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
+    os.makedirs(os.path.dirname(folder.origins), exist_ok=True)
     if not os.path.exists(folder.trigger):
         folder.write_trigger()
 
@@ -134,4 +140,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
     declared = declared._replace(commands=last.commands, cache=last.cache) if last else declared
     baselines, is_late = list(toolchain.baselines.values()), bool(request.one("after-project"))
     configure = Configure(cached, declared, baselines, invocation.current(), is_late)
-    return script + _begin(folder, configure, CMakeProject(declared, folder).sources_of_all(scope.pins), last)
+    decided = _begin(folder, configure, CMakeProject(declared, folder).sources_of_all(scope.pins), last)
+    if decided.reason:
+        _expire_built_files(folder, last, decided, baselines)
+    return script + decided.script

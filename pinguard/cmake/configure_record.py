@@ -60,24 +60,34 @@ def is_a_cmake_module(path: str) -> bool:
     return bool(re.search(r"/share/cmake[^/]*/(Modules|Templates)/", path))
 
 
-def _opened_by_name(cmake_files: Iterable[str], names: Iterable[str]) -> set[str]:
-    """The listed files that a file(READ) may open. A path in a variable stands for any header named nearby."""
-    endings: set[str] = set()
-    for text in (files.read_listing(path, missing_ok=True) for path in cmake_files):
+def _opened_by_name(cmake_files: Iterable[str], root: str, names: Iterable[str]) -> set[str]:
+    """The files that a file(READ) may open. `names` are the listed files.
+
+    Of a path, only the part after the last variable is known. It is looked for beside the CMake file, in `root`, and
+    among the listed files. A path that is all in a variable stands for any listed header that the CMake file names.
+    """
+    endings, found = set[str](), set[str]()
+    for path in cmake_files:
+        text = re.sub(r"(?m)^\s*#.*", "", files.read_listing(path, missing_ok=True))
         for argument in _READ_BY_NAME.findall(text):
-            spelled = re.sub(r"^.*(\}|\.\./|^\./)", "", argument.strip('"'))
+            spelled = re.sub(r"^.*(\}|\.\./|^\./)", "", argument.strip('"')).lstrip("/")
             headers = (word for word in re.findall(r"[\w.+-]+", text) if word.endswith(HEADERS))
             endings.update([spelled] if spelled else headers)
-    wanted = tuple("/" + ending.lstrip("/") for ending in endings)
-    return {name for name in names if f"/{name}".endswith(wanted)}
+            if not spelled.startswith(".git/"):  # a commit is no change
+                found.update(filter(os.path.isfile, (f"{top}/{spelled}" for top in (os.path.dirname(path), root))))
+    wanted = tuple("/" + ending for ending in endings)
+    return found | {os.path.join(root, name) for name in names if f"/{name}".endswith(wanted)}
 
 
 def files_read(listed_by_cmake: Iterable[str], sources: Sources, names: Iterable[str]) -> list[str]:
     """The configure's inputs, without CMake's modules and the build folder. `names` are the listed files."""
-    built = sources.build_folder or os.devnull
-    others = (path for path in listed_by_cmake if not (is_a_cmake_module(path) or is_cmakes_own(path)))
-    paths = [path for path in others if not files.is_under(files.with_real_folder(path), built)]
-    return [*paths, *(os.path.join(sources.root, name) for name in _opened_by_name(paths if names else (), names))]
+
+    def is_an_input(path: str) -> bool:
+        is_cmakes = is_a_cmake_module(path) or is_cmakes_own(path) or path.endswith("/CMakeCache.txt")
+        return not (is_cmakes or files.is_under(files.with_real_folder(path), sources.build_folder or os.devnull))
+
+    paths = list(filter(is_an_input, listed_by_cmake))
+    return [*paths, *filter(is_an_input, _opened_by_name(paths, sources.root, names))]
 
 
 class ConfigureCheck:

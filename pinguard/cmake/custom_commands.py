@@ -78,10 +78,14 @@ def _waiting(path: str) -> str:
     return files.hidden_beside(path, WAITING)
 
 
+def _copy_of(path: str) -> str:
+    return files.hidden_beside(path, ".edited-" + (Disk().digest(path) or os.urandom(4).hex())[:8])
+
+
 def keep_a_copy(path: str) -> None:
     import shutil  # late, because every build imports this module
 
-    copy = files.hidden_beside(path, ".edited-" + (Disk().digest(path) or os.urandom(4).hex())[:8])
+    copy = _copy_of(path)
     if os.path.isdir(path):
         shutil.copytree(path, copy, symlinks=True)
     else:
@@ -103,6 +107,7 @@ def settle(aside: Iterable[str], is_wanted: Container[str], why: str) -> frozens
     for path in sorted(aside):
         if os.path.lexists(path) or not os.path.lexists(_waiting(path)):
             files.remove_tree(_waiting(path))
+            files.remove(_copy_of(path))  # a copy with the new content has kept nothing
         elif path in is_wanted:
             missing.add(path)
             advice = "if its command works only once, add it to `third-party` in pins.toml"

@@ -45,7 +45,7 @@ class Declared(NamedTuple):
     commands: dict[str, Command] = {}
     sub_builds: dict[str, SubBuild] = {}
     cache: dict[str, str] = {}  # the CMake cache as the configure left it
-    presets: list[str] = []  # their files, if the folder was configured with one
+    presets: list[str] = []  # the files of the presets and the scripts of -C, where the user gave any
     setup_digest: str = ""  # these two are the survey's
     policy_digest: str = ""
 

@@ -26,14 +26,16 @@ _OF_ONE_RUN = re.compile(
     r"M(AKE)?FLAGS|MAKELEVEL|CMAKE_BUILD_PARALLEL_LEVEL|PWD|TE?MP(DIR)?|DESTDIR|(?i:_?pinguard_\w*)"
 )
 _SECRET = re.compile(
-    r"(?i)TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|(API|ACCESS)KEY|(^|_)(KEY|PASS|PAT|PWD|AUTH|AK|SK)(_|$)"
+    r"(?i)TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTHORIZATION|BEARER|(API|ACCESS|PRIVATE|SSH)(KEY|PASS)"
+    r"|(^|_)(KEY|PASS|PAT|PWD|O?AUTH|CREDS|JWT|AK|SK)(_|$)"
 )
-_PASSWORD_IN_A_URL = re.compile(r"://[^/\s]*@")
+_SECRET_IN_A_URL = re.compile(r"://([^/\s]*@|\S*\?\S*=)")  # a password, or a query, which may be a token
 
 
 class Invocation(NamedTuple):
     words: list[str]  # the program comes first. Empty if the system does not tell
     environment: Mapping[str, str]  # before the project has changed it, where the system tells
+    folder: str = "/"  # where it was started
 
     def is_started_by_the_build(self, build_dir: str) -> bool:
         if {"--regenerate-during-build", "--check-build-system"}.intersection(self.words):
@@ -51,15 +53,20 @@ class Invocation(NamedTuple):
             if word.startswith(option)
         ]
 
+    def precious(self, named: Collection[str]) -> dict[str, str]:
+        """The variables to remember. CMake's search paths are made absolute, since a build runs in another folder."""
+        found = precious(self.environment, named)
+        for name, value in found.items():
+            if name.endswith("PATH") and _DOCUMENTED.fullmatch(name):
+                found[name] = ":".join(part and os.path.join(self.folder, part) for part in value.split(":"))
+        return found
+
     def key(self, named: Collection[str], build_dir: str) -> str:
         """A digest that differs between two invocations if they could give different settings."""
         from pinguard.base.digest import digest  # late, because every build imports this module
 
-        return digest(
-            ascii(
-                (self.words, self.is_started_by_the_build(build_dir), sorted(precious(self.environment, named).items()))
-            )
-        )
+        variables = sorted(self.precious(named).items())
+        return digest(ascii((self.words, self.is_started_by_the_build(build_dir), variables)))
 
 
 def _of_the_parent(name: str) -> list[str]:
@@ -70,14 +77,15 @@ def _of_the_parent(name: str) -> list[str]:
 def current() -> Invocation:
     try:
         words, variables = _of_the_parent("cmdline"), dict(one.partition("=")[::2] for one in _of_the_parent("environ"))
+        folder = os.readlink(f"/proc/{os.getppid()}/cwd")
     except OSError:
         try:
             words = os.fsdecode(process.ask(["ps", "-ww", "-o", "args=", "-p", str(os.getppid())])[1]).split()
         except Unreadable:
             words = []
-        return Invocation(words, dict(os.environ))
+        return Invocation(words, dict(os.environ), os.environ.get("PWD", "/"))
     # A preset's variables are set only once CMake runs.
-    return Invocation(words, dict(os.environ) if Invocation(words, {}).values("--preset") else variables)
+    return Invocation(words, dict(os.environ) if Invocation(words, {}).values("--preset") else variables, folder)
 
 
 def began() -> int:
@@ -95,7 +103,7 @@ def precious(environment: Mapping[str, str], named: Collection[str]) -> dict[str
         name: value
         for name, value in environment.items()
         if name in named or _DOCUMENTED.fullmatch(name)
-        if not (_OF_ONE_RUN.fullmatch(name) or _SECRET.search(name) or _PASSWORD_IN_A_URL.search(value))
+        if not (_OF_ONE_RUN.fullmatch(name) or _SECRET.search(name) or _SECRET_IN_A_URL.search(value))
     }
 
 

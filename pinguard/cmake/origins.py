@@ -32,7 +32,7 @@ class Layout(NamedTuple):
     build_folder: str = ""  # empty if the build lies among the sources
     downloaded: tuple[str, ...] = ()  # the folders of third parties' sub-builds, which the CMake files account for
     own_sub_builds: tuple[str, ...] = ()
-    presets: tuple[str, ...] = ()  # the files of the presets, if the folder was configured with one
+    presets: tuple[str, ...] = ()  # as in `Declared`
     pins_folder: str = ""
     third_party: tuple[str, ...] = ()
 
@@ -53,6 +53,7 @@ class Origins(NamedTuple):
     # About the outputs of plain custom commands
     since: int = 0  # an output that is older than this time is out of date
     why: str = ""  # what changed at that time
+    pins: Mapping[str, str] = {}  # a digest of each pin at the last configure
     contents: Mapping[str, str] | None = None  # the digest of each listed file at the last probe
     written: Mapping[str, str] = {}  # the digest of each file that a configure wrote
     seen: Mapping[str, tuple[Stat | None, bool]] = {}  # each output's stat, and whether someone edited it

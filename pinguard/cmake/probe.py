@@ -123,11 +123,15 @@ def _with_what_steps_read(known: Origins, entries: Iterable[Entry], checked: Con
 def _renew_generated_files(
     folder: Folder, survey: SurveyForProbe, known: Origins, checked: ConfigureCheck, is_configured: bool
 ) -> Origins:
+    if known.contents is None:
+        known = regenerate.with_leftovers_aside(known)
     written = regenerate.written_by_configures(known) if is_configured else known.written
     if why := regenerate.reason_to_renew(known, checked.contents, written, checked.names_read()):
         read = (path for path, _ in known.read)
         known = regenerate.expire(known, why, folder, CMakeOutputs(folder, survey.key_files), read)
-    return regenerate.make_again(known._replace(contents=checked.contents, written=written))
+    if known.since and not folder.store.record_files():
+        known = regenerate.with_code_taken_as_read(known)
+    return regenerate.move_outdated_aside(known._replace(contents=checked.contents, written=written))
 
 
 def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:

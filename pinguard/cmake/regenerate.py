@@ -18,6 +18,8 @@ from pinguard.cmake import custom_commands
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.origins import Origins
+from pinguard.freshness.snapshot import tracked_by_git
+from pinguard.freshness.walk import CODE
 
 _WRITTEN_BY_CMAKE_ITSELF = (
     "CMakeLists.txt",
@@ -55,21 +57,23 @@ def expire(known: Origins, why: str, folder: Folder, outputs: CMakeOutputs, path
     return known._replace(since=time.time_ns(), why=why)
 
 
-def written_by_configures(known: Origins) -> dict[str, str]:
-    """The digest of each file that a configure wrote, if there is a command that could read it."""
-    disk, top = Disk(), known.layout.build_folder
-    if not any(known.rules.values()):
-        return {}
+def _files_in_the_build(known: Origins) -> list[str]:
+    """Those that a configure or a plain command may have written."""
+    top = known.layout.build_folder
 
     def enters(name: str) -> bool:
-        return known.is_in_the_build(f"{top}/{name}/") and f"{top}/{name}" not in known.layout.own_sub_builds
+        is_another = name.startswith(".") or f"{top}/{name}" in known.layout.own_sub_builds
+        return known.is_in_the_build(f"{top}/{name}/") and not is_another
 
-    inside = (f"{top}/{name}" for name in disk.files_below(top, enters)) if top else ()
-    paths = (
-        path
-        for path in (*inside, *known.listed)
-        if not path.endswith(_WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path
-    )
+    return [f"{top}/{name}" for name in Disk().files_below(top, enters)] if top else []
+
+
+def written_by_configures(known: Origins) -> dict[str, str]:
+    """The digest of each file that a configure wrote, if there is a command that could read it."""
+    if not any(known.rules.values()):
+        return {}
+    disk, found = Disk(), (*_files_in_the_build(known), *known.listed)
+    paths = (path for path in found if not path.endswith(_WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path)
     visible = (path for path in paths if not os.path.basename(path).startswith(".") and path not in known.rules)
     return {path: disk.digest(path) or "" for path in visible if known.was_written_by_a_configure(path)}
 
@@ -102,18 +106,47 @@ def with_edits(known: Origins, last_step: int) -> Origins:
     return known._replace(seen=seen)
 
 
-def make_again(known: Origins) -> Origins:
-    """Moves aside each outdated output that a step reads, or from which a file is made that a step reads."""
-    if not known.since:
+def with_code_taken_as_read(known: Origins) -> Origins:
+    """For a folder with no records, as after `cmake --fresh`. A step may read any generated code in it."""
+    paths = (*known.rules, *_files_in_the_build(known)) if known.rules else ()
+    code = (path for path in paths if path.endswith(CODE) and os.path.isfile(path) and known.is_generated(path))
+    return known._replace(read=known.read | {(path, "") for path in code})
+
+
+def with_leftovers_aside(known: Origins) -> Origins:
+    """Moves aside the generated code that is there before the first build, since it may come from other pins.
+
+    Among the sources, a file is known to be a leftover only if git tracks the CMake files and not that one.
+    """
+    present = {path for path in known.rules if os.path.isfile(path) and not known.was_written_by_a_configure(path)}
+    if not any(path.endswith(CODE) for path in present):
         return known
-    paths = {path for path, _ in known.read}
-    wanted = set()
+    tracked = tracked_by_git([*present, *(path for path in known.listed if not known.is_in_the_build(path))])
+    leftovers = present - tracked if tracked else set(filter(known.is_in_the_build, present))
+    due = leftovers & known.outputs_behind((path for path in leftovers if path.endswith(CODE)), known.rules)
+    for path in sorted(due):
+        custom_commands.keep_a_copy(path)
+        custom_commands.move_aside(path)
+    read = known.read | {(path, "") for path in due if path.endswith(CODE)}
+    return known._replace(read=read, aside=known.aside | due, why="it is older than this folder's first build")
+
+
+def _needed_outputs(known: Origins) -> set[str]:
+    """Each output that a step reads, or from which a file is made that a step reads."""
+    paths, needed = {path for path, _ in known.read}, set[str]()
     for build_dir in known.layout.own_sub_builds:
         if inside := {path for path in paths if files.is_under(path, build_dir)}:
-            wanted |= known.outputs_behind(inside, custom_commands.rules(build_dir, ()))
+            needed |= known.outputs_behind(inside, custom_commands.rules(build_dir, ()))
             paths -= inside
-    wanted |= known.outputs_behind(paths, known.rules)
-    due = sorted(filter(known.is_out_of_date, wanted))
+    return needed | known.outputs_behind(paths, known.rules)
+
+
+def move_outdated_aside(known: Origins) -> Origins:
+    """Moves aside each needed output that is out of date, so that the build makes it again."""
+    if not (known.since or known.aside):
+        return known
+    needed = _needed_outputs(known)
+    due = sorted(filter(known.is_out_of_date, needed))
     edited = [path for path, (_, is_an_edit) in known.seen.items() if is_an_edit and not os.path.isdir(path)]
     for path in edited if due else ():
         if path not in known.rules and not any(files.is_under(path, one) for one in due):
@@ -123,4 +156,4 @@ def make_again(known: Origins) -> Origins:
         if is_a_folder_of_the_users or any(files.is_under(one, path) for one in edited):
             custom_commands.keep_a_copy(path)
         custom_commands.move_aside(path)
-    return known._replace(aside=custom_commands.settle({*known.aside, *due}, wanted, known.why))
+    return known._replace(aside=custom_commands.settle({*known.aside, *due}, needed, known.why))

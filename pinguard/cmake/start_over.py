@@ -37,7 +37,7 @@ class _FirstLook(NamedTuple):
     is_second_try: bool
 
 
-def stood_still(folder: Folder, token: str, places: dict[str, Observation]) -> bool:
+def toolchain_stood_still(folder: Folder, token: str, places: dict[str, Observation]) -> bool:
     """Whether the toolchain, which is now `places`, stayed the same during the configure. If not, removes its file."""
     first = state.load(folder.toolchain_at_init, _FirstLook)
     if first and first.token == token:
@@ -91,6 +91,8 @@ class Configure:
         self._now = cmake_cache.places(baselines)
         self._old = OldToolkit(kept.toolchain if kept else {}, self._now, declared.project)
         self._moves = cmake_cache.moves(kept.toolchain, self._now) if kept else {}
+        top_file = files.read_listing(f"{declared.source_dir}/CMakeLists.txt", missing_ok=True)
+        self._first_lines = top_file.rsplit("pinguard_init", 1)[0]
         self._is_adopted = kept is None and bool(self._saved)
         self._kept = kept or user_settings.adopted(self._saved, self._now, self._old)
 
@@ -104,12 +106,15 @@ class Configure:
             settings = settings._replace(
                 given={**settings.given, **edits}, defined=sorted(set(settings.defined) - names)
             )
-        settings = user_settings.with_new_entries(settings, self._cached, self._saved, run, self._is_late)
+        settings = user_settings.with_new_entries(
+            settings, self._cached, self._saved, run, self._is_late, self._first_lines
+        )
+        settings = user_settings.with_initial_caches(settings, run)
         return user_settings.with_the_command_line(settings, self._cached, run, self._declared.source_dir)
 
     def _variables(self, settings: Settings) -> dict[str, str]:
         """The variables to remember. A configure that the build starts renews only those that locate a pin."""
-        own = invocation.precious(self._run.environment, settings.named)
+        own = self._run.precious(settings.named)
         last = settings.variables.get("PATH", "")
         if not self._run.is_started_by_the_build(self._declared.build_dir):
             own["PATH"] = _path(own.get("PATH", ""), *filter(os.path.isdir, last.split(":")))  # so no tool is lost
@@ -148,20 +153,16 @@ class Configure:
             wanted["PATH"] = _path(wanted["PATH"], os.environ.get("PATH", ""))
         for name in sorted({*wanted, *invocation.precious(os.environ, settings.named)}):
             now, value = os.environ.get(name), wanted.get(name)
-            is_left = now != shell.get(name) or (not now and not value and name not in self._kept.variables)
-            if now != value and not is_left:  # what the project's first lines have set stays
+            is_kept = now != shell.get(name) or (not now and not value and name not in self._kept.variables)
+            if now != value and not is_kept:  # what the project's first lines have set stays
                 script += call("_pinguard_set_variable", name, value or "")
         return script
 
     def _refusal(self, settings: Settings, followed: Mapping[str, CacheEntry]) -> str:
         """Why the configure cannot give what it would in a new folder, if that is so."""
-        source, build = map(shlex.quote, self._declared.project)
-        if (
-            settings.preset
-            and user_settings.read_preset(settings.preset, self._declared.source_dir)[0] != settings.preset_digest
-        ):
-            command = f"cmake -S {source} -B {build} --preset {shlex.quote(settings.preset)}"
-            return f"the preset {settings.preset} has changed, and only CMake can apply it\n  fix: {command}"
+        if problem := user_settings.outdated_by_an_edit(settings, *self._declared.project):
+            return problem
+        build = shlex.quote(self._declared.build_dir)
         if self._is_late and self._kept.toolchain_file not in ("", settings.toolchain_file):
             fix = f"call pinguard_init before project(), or remove {build}/{cmake_cache.FILE_NAME} and configure again"
             return f"the toolchain file has changed, and project() has used what the old one cached\n  fix: {fix}"
@@ -195,11 +196,10 @@ class Configure:
     def _with_todays_digests(self, settings: Settings) -> Settings:
         """Of the toolchain file, and of the lines before pinguard_init."""
         source, build = self._declared.project
-        first_lines = files.read_listing(f"{source}/CMakeLists.txt", missing_ok=True).rsplit("pinguard_init", 1)[0]
         name = settings.given.get("CMAKE_TOOLCHAIN_FILE", "")
         toolchain_file = next(filter(os.path.isfile, (os.path.join(build, name), os.path.join(source, name))), "")
         return settings._replace(
-            early_digest=digest(first_lines), toolchain_file=toolchain_file and (of_file(toolchain_file) or "")
+            early_digest=digest(self._first_lines), toolchain_file=toolchain_file and (of_file(toolchain_file) or "")
         )
 
     def begin(self, ask_the_record: Callable[[str], Reason | None]) -> InitAnswer:
@@ -218,7 +218,9 @@ class Configure:
         script = "".join(call("unset", name, "CACHE") for name in sorted(taken_back))
         if problem := self._refusal(settings, followed):
             as_they_were = {name: getattr(kept, name) for name in ("variables", "early_digest", "toolchain_file")}
-            saving = "" if self._is_adopted else settings._replace(left="", start="", **as_they_were).script()
+            saving = (
+                "" if self._is_adopted else settings._replace(cache_digest="", start_id="", **as_they_were).script()
+            )
             return InitAnswer(script + saving + message("FATAL_ERROR", problem))
 
         script += self._script_that_sets_variables(settings)
@@ -228,8 +230,8 @@ class Configure:
             script += self._script_that_drops_entries(settings, followed, is_whole and not self._is_late)
         token = os.urandom(8).hex()
         state.save(folder.toolchain_at_init, _FirstLook(token, self._baselines, is_second_try))
-        toolchain, start = {**kept.toolchain, **self._now}, token if reason else kept.start
-        script += settings._replace(toolchain=toolchain, start=start, token=token, left="").script()
+        toolchain, start_id = {**kept.toolchain, **self._now}, token if reason else kept.start_id
+        script += settings._replace(toolchain=toolchain, start_id=start_id, token=token, cache_digest="").script()
         has_other_first_lines = bool(settings.early) and kept.early_digest not in ("", settings.early_digest)
         return InitAnswer(
             script, reason, bool(self._moves), bool(record_says), bool(taken_back) or has_other_first_lines

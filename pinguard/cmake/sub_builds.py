@@ -9,7 +9,7 @@ from __future__ import annotations
 import filecmp
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard.base import files
@@ -39,6 +39,7 @@ class SubBuild(NamedTuple):
     can_be_guarded: bool
     is_third_party: bool
     is_guarded: bool = False
+    own_variables: list[str] = []  # those that its configure command sets, as with `cmake -E env`
 
     @property
     def preload(self) -> str:
@@ -89,6 +90,7 @@ def read(groups: Iterable[Group], build_dir: str, configurations: str) -> dict[s
             installed=_installed(group, build_dir),
             can_be_guarded=False,
             is_third_party=bool(group.one("third-party")),
+            own_variables=[word.removeprefix("--unset=").partition("=")[0] for word in words if "=" in word],
         )
         is_free = (_text(one.preload) or _FIRST_LINE).startswith(_FIRST_LINE)
         found[name] = one._replace(can_be_guarded=runs_cmake and is_own_folder and is_free)
@@ -159,18 +161,31 @@ def uninstall(one: SubBuild) -> None:
         files.remove(path)
 
 
-def guard(one: SubBuild, build_dir: str, target_set: str, state: str, places: str) -> None:
-    """It is configured from nothing whenever the arguments change. `places` is a digest of where the toolchain is."""
+def _script_that_sets(variables: Mapping[str, str], one: SubBuild) -> str:
+    """A sub-build is configured during a build, which may run in another shell than the user's configure did."""
+    script = ""
+    for name in sorted(variables.keys() - set(one.own_variables)):
+        rest = ":$ENV{PATH}" if name == "PATH" else ""
+        script += call("set", "_pinguard_value", variables[name]) + f'set(ENV{{{name}}} "${{_pinguard_value}}{rest}")\n'
+    return script
+
+
+def guard(
+    one: SubBuild, build_dir: str, target_set: str, state: str, places: str, variables: Mapping[str, str]
+) -> None:
+    """`places` is a digest of where the toolchain is, and `variables` are those of the user's configure.
+
+    The sub-build is configured from nothing whenever any other argument than `variables` changes.
+    """
     values = {"BUILD": build_dir, "TARGET_SET": target_set, "STATE": state, "PLACES": f"{places} {one.source}"}
     script = _FIRST_LINE + "".join(
         call("set", f"_PINGUARD_OUTER_{key}", value, "CACHE", "INTERNAL", "") for key, value in values.items()
     )
     script += call("set", "_PINGUARD_PRELOADING", "TRUE")
     script += call("include", os.path.join(hooks_folder(), "PinguardSubBuild.cmake"))
-    if _text(one.preload) != script:
+    if not _text(one.preload).startswith(script):
         _start_afresh(one)
-        os.makedirs(one.binary, exist_ok=True)
-        files.write_atomic(one.preload, os.fsencode(script))
+    files.write_if_changed(one.preload, os.fsencode(script + _script_that_sets(variables, one)))
 
 
 def release(one: SubBuild) -> None:

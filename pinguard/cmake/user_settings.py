@@ -11,13 +11,14 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from pinguard.base import files
-from pinguard.base.digest import digest
+from pinguard.base.digest import digest, of_file
 from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.base.identity import Identity
@@ -42,18 +43,23 @@ class Settings(NamedTuple):
     preset: str = ""
     preset_digest: str = ""
     of_the_preset: list[str] = []  # the entries that the preset gave
+    initial_caches: dict[str, list[str]] = {}  # for each script of a -C, its digest and then the entries that it gave
     early: list[str] = []  # the entries that the project makes before it calls pinguard_init
     early_digest: str = ""  # of the lines that come before that call
     toolchain_file: str = ""  # a digest
     toolchain: dict[str, Place] = {}  # the pins, as they were when the cache's results were found
-    start: str = ""  # a random text that is renewed when the build starts over. It ties this cache to the record
+    start_id: str = ""  # a random text that is renewed when the build starts over. It ties this cache to the record
     token: str = ""  # is set while a configure runs, and stays if that fails or the toolchain moves meanwhile
-    left: str = ""  # the digest of `Declared.cache`. Empty if the last configure failed
+    cache_digest: str = ""  # of `Declared.cache`. Empty if the last configure failed
 
     def script(self) -> str:
         """The CMake code that stores these settings."""
         text = json.dumps(self._asdict(), sort_keys=True)
         return call("set", ENTRY, text, "CACHE", "INTERNAL", "What pinguard needs to start over")
+
+    def files_with_entries(self, source_dir: str) -> list[str]:
+        """The presets and scripts that gave entries. CMake does not watch them."""
+        return [*(all_preset_files(source_dir) if self.preset else ()), *self.initial_caches]
 
     def variables_of_the_pins(self) -> set[str]:
         return {variable for name in self.toolchain for variable in kinds.of(name).variables(name)}
@@ -67,7 +73,7 @@ class Settings(NamedTuple):
         pairs = [
             sorted(pair for pair in one.items() if pair[0] not in left_out) for one in (self.given, self.variables)
         ]
-        return digest(ascii((pairs, self.start)))
+        return digest(ascii((pairs, self.start_id)))
 
     def with_variables_named_in(self, cmake_files: Iterable[str], environment: Mapping[str, str]) -> Settings:
         """Remembers the variables that these files name. Which files a configure reads is known only at its end."""
@@ -92,7 +98,7 @@ def _of_an_earlier_release(data: dict[str, Any], toolchain: dict[str, Place], ca
         defined=data["users"],
         variables=invocation.precious(data.get("variables") or {}, data.get("variables") or ()),
         toolchain=toolchain,
-        left=data.get("settled", ""),
+        cache_digest=data.get("settled", ""),
     )
 
 
@@ -119,7 +125,7 @@ def adopted(saved: list[CacheEntry], toolchain: Mapping[str, Place], old: OldToo
     return Settings(given, early=early)
 
 
-# Presets
+# Presets, and the scripts of -C
 
 
 def preset_files(path: str, seen: dict[str, list[Any]]) -> dict[str, list[Any]]:
@@ -157,6 +163,42 @@ def read_preset(name: str, source_dir: str) -> tuple[str, list[str]]:
     return digest(json.dumps(values, sort_keys=True)), sorted(names)
 
 
+def _words_in(text: str) -> set[str]:
+    return set(re.findall(r"[\w.+-]+", text))
+
+
+def _initial_caches(run: Invocation) -> dict[str, str]:
+    """The path and the text of each script of a -C."""
+    paths = (os.path.join(run.folder, name) for name in run.values("-C"))
+    return {path: files.read_listing(path) for path in paths if os.path.isfile(path)}
+
+
+def with_initial_caches(settings: Settings, run: Invocation) -> Settings:
+    """Notes each script of a -C. A second run of one changes no entry, unless it has FORCE or comes with -U."""
+    scripts = dict(settings.initial_caches)
+    for path, text in _initial_caches(run).items():
+        own = set(scripts.get(path, [""])[1:]).difference(settings.defined)
+        if not own or "FORCE" in text or run.values("-U"):
+            scripts[path] = [of_file(path) or "", *sorted(settings.given.keys() & _words_in(text))]
+    return settings._replace(initial_caches=scripts)
+
+
+def outdated_by_an_edit(settings: Settings, source_dir: str, build_dir: str) -> str:
+    """The refusal, if a preset or the script of a -C has changed since it gave its entries."""
+    cmake = ["cmake", "-S", source_dir, "-B", build_dir]
+    if settings.preset and read_preset(settings.preset, source_dir)[0] != settings.preset_digest:
+        return (
+            f"the preset {settings.preset} has changed, and only CMake can apply it\n"
+            f"  fix: {shlex.join([*cmake, '--preset', settings.preset])}\n"
+            f"  if it is gone, name another, or remove {build_dir}/{cmake_cache.FILE_NAME} and configure again"
+        )
+    for path, (then, *names) in settings.initial_caches.items():
+        if os.path.isfile(path) and of_file(path) != then:
+            unset = (f"-U{name}" for name in names if name not in settings.defined)
+            return f"{path} has changed, and only CMake can apply it\n  fix: {shlex.join([*cmake, *unset, '-C', path])}"
+    return ""
+
+
 # What the user has set since the last configure
 
 
@@ -179,7 +221,7 @@ def edited(settings: Settings, saved: list[CacheEntry], declared: Declared, by_c
         for one in filter(cmake_cache.is_for_users, saved)
         if one.value != last.get(one.name, "\0").partition("\n")[0]
     ]
-    if settings.left == cmake_cache.digest_of(last):
+    if settings.cache_digest == cmake_cache.digest_of(last):
         return {entry.name for entry in differing}
     disk = Disk()
     cache, mark = (
@@ -214,27 +256,34 @@ def with_the_command_line(
     return settings._replace(given=given, defined=sorted(defined), early=sorted(early)), taken_back
 
 
-def _is_given(entry: CacheEntry, run: Invocation, is_late: bool) -> bool:
+def _is_given(entry: CacheEntry, run: Invocation, is_late: bool, first_lines: str) -> bool:
     """Whether the user set an entry that is new when pinguard_init is called, and not the project's first lines."""
     if entry.help == _COMMAND_LINE or entry.name == "CMAKE_TOOLCHAIN_FILE":
         return True
-    if not run.words or any(map(run.values, _OTHER_WAYS_TO_GIVE)):
+    is_the_projects = entry.name in _words_in(first_lines) - _words_in(" ".join(_initial_caches(run).values()))
+    if not run.words or (any(map(run.values, _OTHER_WAYS_TO_GIVE)) and not is_the_projects):
         is_a_result = entry.type == "INTERNAL" and not entry.name.startswith(("CMAKE_", *cmake_cache.OURS))
         is_a_lookup = is_late and entry.type in ("INTERNAL", "PATH", "FILEPATH")
         return (cmake_cache.is_for_users(entry) or is_a_result) and not is_a_lookup
     # The lines before pinguard_init do not get the remembered variables, so an entry that they took from one is kept.
     # A path is not, since it may lead into the toolchain.
-    is_a_variables = bool(entry.value) and "/" not in entry.value and entry.value in run.environment.values()
-    return is_a_variables and cmake_cache.is_for_users(entry) and not entry.name.startswith("CMAKE_")
+    values = map(run.environment.get, invocation.named_in(first_lines, run.environment))
+    is_from_a_variable = bool(entry.value) and "/" not in entry.value and entry.value in values
+    return is_from_a_variable and cmake_cache.is_for_users(entry) and not entry.name.startswith("CMAKE_")
 
 
 def with_new_entries(
-    settings: Settings, cached: list[CacheEntry], saved: list[CacheEntry], run: Invocation, is_late: bool
+    settings: Settings,
+    cached: list[CacheEntry],
+    saved: list[CacheEntry],
+    run: Invocation,
+    is_late: bool,
+    first_lines: str,
 ) -> Settings:
     """Sorts the entries that are new in this configure into the user's, as from -C, and the project's early ones."""
     before = {entry.name: entry.value for entry in saved}
     new = [entry for entry in cached if before.get(entry.name) != entry.value.partition("\n")[0]]
-    given = {**settings.given, **{entry.name: entry.value for entry in new if _is_given(entry, run, is_late)}}
+    given = {**settings.given, **{one.name: one.value for one in new if _is_given(one, run, is_late, first_lines)}}
     others = (*cmake_cache.OURS, *(("CMAKE_",) if is_late else ()))
     early = (entry.name for entry in new if cmake_cache.is_for_users(entry) and not entry.name.startswith(others))
     return settings._replace(given=given, early=sorted({*settings.early, *early} - given.keys()))

@@ -89,7 +89,7 @@ class Cache:
             self.set(entry)
         self.last = {name: one.value for name, one in self.entries.items()}
         kept = user_settings.kept_in(list(self.entries.values()))
-        [(_, words)] = calls(kept._replace(left=cmake_cache.digest_of(self.last), token="").script())
+        [(_, words)] = calls(kept._replace(cache_digest=cmake_cache.digest_of(self.last), token="").script())
         self.entries[user_settings.ENTRY] = self.entries[user_settings.ENTRY]._replace(value=words[1])
         self.save()
 
@@ -349,6 +349,7 @@ def test_a_start_after_project_leaves_cmakes_settings(cache):
         ({"CMAKE_BUILD_TYPE": "Debug"}, {}, {"CMAKE_BUILD_TYPE": "Debug"}),
         ({"MAKEFLAGS": "-j2"}, {}, {}),
         ({"CMAKE_TOKEN": "x", "CMAKE_URL": "https://me:x@host"}, {"CMAKE_API_KEY": "y"}, {}),
+        ({"CMAKE_SSHPASS": "x", "CMAKE_AUTHORIZATION": "x", "CMAKE_URL": "https://host/?sig=x"}, {}, {}),
         ({"CXXFLAGS": "-I{old}/include"}, {}, {}),
         ({"CXXFLAGS": "-O2 -isystem {old}/include -g"}, {}, {"CXXFLAGS": "-O2 -g"}),
         ({"CMAKE_PREFIX_PATH": "/sdk:{old}"}, {}, {"CMAKE_PREFIX_PATH": "/sdk"}),

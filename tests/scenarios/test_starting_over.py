@@ -116,6 +116,50 @@ def test_a_variable_loses_what_points_into_a_cann_that_has_moved(site):
     assert value(site, folder) == 911
 
 
+@pytest.mark.exhaustive
+def test_a_relative_search_path_is_kept_and_a_password_of_the_building_shell_is_not_saved(site):
+    write(site.top / "sdk/include/sdk.h", "#define SDK 1\n")
+    returns("SDK", "sdk.h")
+    site.cmake("find_path(SDK sdk.h)\ninclude_directories(${SDK})\nset(URL $ENV{MIRROR})" + LIBRARY)
+    site.env.setenv("CMAKE_PREFIX_PATH", "../sdk")
+    folder = site.configure(name="far/away/build")
+    site.env.setenv("MIRROR", "file://me:a-secret@mirror")
+    add_a_line()
+    folder.build()
+    assert value(site, folder) == 1
+    assert not any(b"a-secret" in path.read_bytes() for path in folder.path.rglob("*") if path.is_file())
+
+
+@pytest.mark.exhaustive
+def test_a_sub_build_has_the_users_variables_unless_its_command_sets_them(site, both_generators):
+    write("sub/part.cpp", 'extern "C" int part() { return SUM; }\n')
+    write(
+        "sub/CMakeLists.txt",
+        """
+        cmake_minimum_required(VERSION 3.16)
+        project(sub CXX)
+        add_library(part STATIC part.cpp)
+        target_compile_options(part PRIVATE -fPIC -DSUM=$ENV{TENS}+$ENV{ONES})
+        """,
+    )
+    write("src/k.cpp", 'extern "C" int part();\nextern "C" int value() { return part(); }\n')
+    sub_build = """
+        include(ExternalProject)
+        ExternalProject_Add(sub SOURCE_DIR ${CMAKE_SOURCE_DIR}/sub BINARY_DIR sub BUILD_BYPRODUCTS sub/libpart.a
+          CONFIGURE_COMMAND env ONES=1 ${CMAKE_COMMAND} <SOURCE_DIR> BUILD_COMMAND ${CMAKE_COMMAND} --build .
+          INSTALL_COMMAND "")
+        add_dependencies(host_runtime sub)
+        target_link_libraries(host_runtime ${CMAKE_BINARY_DIR}/sub/libpart.a)
+    """
+    site.cmake(LIBRARY + sub_build)
+    site.env.setenv("TENS", "10")
+    site.env.setenv("ONES", "5")
+    folder = site.built(tools=both_generators)
+    site.env.setenv("TENS", "20")
+    add_a_line()
+    assert "starts over" in folder.build().text and value(site, folder) == 11
+
+
 # Entries
 
 
@@ -202,6 +246,34 @@ def test_an_edited_preset_is_refused_with_the_command_that_applies_it(site):
     assert value(site, folder) == 2
 
 
+@pytest.mark.exhaustive
+def test_an_edited_initial_cache_is_refused_with_the_command_that_applies_it(site, both_generators):
+    returns("TILE")
+    site.cmake(LIBRARY + DEFINE)
+    write("first.cmake", 'set(TILE 1 CACHE STRING "")')
+    folder = site.built("-C", "first.cmake", tools=both_generators)
+    replace("first.cmake", "1", "2")
+    assert not site.guard().verify(folder.runtime).ok
+    site.configure("-C", "first.cmake", tools=both_generators, status="fail")  # CMake has kept the 1
+    run(*shlex.split(re.search("fix: (.*)", folder.build(status="fail").text)[1]))
+    folder.build()
+    assert value(site, folder) == 2
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("options", [(), ("-C", "first.cmake")], ids=["a variable has its value", "-C"])
+def test_a_default_before_pinguard_init_is_not_taken_for_the_users(site, options):
+    returns("TILE + MINE")
+    site.cmake(LIBRARY + DEFINE + "add_definitions(-DMINE=${MINE})")
+    replace("CMakeLists.txt", "find_package", 'set(TILE 1 CACHE STRING "")\nset(MINE 10 CACHE STRING "")\nfind_package')
+    write("first.cmake", 'set(MINE 20 CACHE STRING "")')
+    site.env.setenv("SHLVL", "1")
+    folder = site.built(*options)
+    replace("CMakeLists.txt", "TILE 1", "TILE 2")
+    folder.build()
+    assert value(site, folder) == (22 if options else 12)
+
+
 def test_an_exact_line_drops_what_an_earlier_one_gave(site, every_cmake):
     returns("TILE + FLAG")
     site.cmake('set(TILE 2 CACHE STRING "")' + LIBRARY + DEFINE)
@@ -228,6 +300,21 @@ def test_with_no_sources_key_an_edited_header_is_stale_and_compiled_again(site, 
     plain.build()
     assert "starts over" not in folder.build().text
     assert (standin.call(plain.runtime, "value")[0], value(site, folder)) == (1, 2)
+
+
+@pytest.mark.exhaustive
+def test_with_no_sources_key_a_file_that_cmake_reads_by_name_counts(site, both_generators):
+    returns("TILE")
+    write("TILE", "1")
+    write("NOTES", "1")
+    site.cmake("# file(READ NOTES text)\nfile(READ ${CMAKE_SOURCE_DIR}/TILE TILE)" + LIBRARY + DEFINE)
+    folder = site.built(tools=both_generators)
+    write("NOTES", "2")
+    assert value(site, folder) == 1
+    write("TILE", "2")
+    assert "TILE changed" in str(site.guard().verify(folder.runtime))
+    folder.build()
+    assert value(site, folder) == 2
 
 
 @pytest.mark.exhaustive
@@ -319,6 +406,34 @@ def test_a_header_that_is_made_from_a_pin_follows_its_move(site, every_cmake, ma
     folder.build()
     assert value(site, folder) == 48 and folder.rebuilt() == set()
     assert not list(folder.path.glob(".*.pinguard-old")) and not list(folder.path.glob(".*.edited-*"))
+
+
+@pytest.mark.parametrize(
+    ("maker", "removed"),
+    [
+        (rule("done", FROM_THE_PIN + "made.h COMMAND touch done"), "CMakeCache.txt CMakeFiles"),
+        exhaustive(rule("made.h", FROM_THE_PIN + "made.h"), "CMakeCache.txt"),
+        exhaustive(rule("${CMAKE_SOURCE_DIR}/src/made.h", FROM_THE_PIN + "${CMAKE_SOURCE_DIR}/src/made.h"), "../build"),
+    ],
+    ids=["as --fresh does", "the cache", "the whole folder"],
+)
+def test_a_header_follows_the_move_though_the_user_has_removed(site, both_generators, maker, removed):
+    returns("PTO_VALUE", "made.h")
+    site.cmake(LIBRARY + maker)
+    standin.commit(site.project)
+    folder = site.built(tools=both_generators)
+    site.move_isa()
+    run("rm", "-rf", *((folder.path / name).resolve() for name in removed.split()))
+    assert value(site, site.built(tools=both_generators)) == 48
+
+
+@pytest.mark.exhaustive
+def test_a_new_folder_leaves_a_generated_header_that_is_checked_in(site):
+    returns("MADE", "made.h")
+    write("src/made.h", "#define MADE 1\n")
+    site.cmake(LIBRARY + rule("${CMAKE_SOURCE_DIR}/src/made.h", "false"))
+    standin.commit(site.project)
+    assert value(site, site.built(tools=Tools(generator="make"))) == 1
 
 
 @pytest.mark.exhaustive
