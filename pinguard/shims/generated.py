@@ -33,6 +33,7 @@ from pinguard.shims.makefile import Make, Rule
 from pinguard.steps.audit import Context
 
 _COPY = ".pinguard-before"
+_DOUBT = 0.05  # seconds. A first rule can end before the time that is known as the start of its make
 _NO_RULE = Rule([], [], has_a_recipe=False)
 _NO_PREREQUISITE = "may be out of date and its rule has no prerequisite"
 
@@ -54,7 +55,7 @@ def _may_be_generated(readers: Mapping[str, str], context: Context) -> list[str]
 
 def _rules_for(paths: Collection[str], made: str) -> dict[str, Rule]:
     """Those of the makes that wrote these files, and of the one that calls `pinguard shim`."""
-    noted = (state.load(_note(path, of_file(path), made), Make) for path in paths)
+    noted = (_make_of(path, made) for path in paths)
     makes = {(make.cwd, make.makefiles): make for make in (*noted, makefile.caller()) if make and paths}
     rules = (item for make in makes.values() for item in makefile.rules_of(make).items())
     return dict(sorted(rules, key=lambda item: item[1].has_a_recipe))  # another make may only depend on the file
@@ -67,7 +68,7 @@ def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], p
         path = waiting.pop()
         rule = rules.get(files.with_real_folder(path), _NO_RULE)
         before = rule.prerequisites
-        if not (before or rule.has_a_recipe) and _is_made(path, of_file(path), made):
+        if not (before or rule.has_a_recipe) and _make_of(path, made):
             # It is a side product, so its reader may depend on a marker file in its place.
             of_the_reader = rules.get(files.with_real_folder(found[path]), _NO_RULE)
             before = of_the_reader.prerequisites + of_the_reader.order_only
@@ -152,18 +153,27 @@ def after_an_edit(paths: Iterable[str], pins: Pins, made: str) -> None:
 
 
 def _note(path: str, content: str | None, made: str) -> str:
-    """The file in the folder `made` that exists if a rule is known to have written this content at this path."""
+    """A file in `made` that exists if a rule has written this content there. With no content, it names a make."""
     return os.path.join(made, digest(ascii((files.with_real_folder(path), content))))
 
 
 def _note_as_made(path: str, made: str) -> None:
-    """The note names the make that ran the rule, without its variables, which may hold secrets."""
-    make = makefile.caller()
-    files.write_if_changed(_note(path, of_file(path), made), state.encode(make and make._replace(variables=())))
+    files.write_if_changed(_note(path, of_file(path), made), b"")
+
+
+def _note_its_make(path: str, made: str) -> None:
+    """If the make that runs may have written the file. Its variables are left out, since they may hold secrets."""
+    began = makefile.began()
+    if began and os.path.getmtime(path) > began - _DOUBT and (make := makefile.caller()):
+        files.write_if_changed(_note(path, None, made), state.encode(make._replace(variables=())))
+
+
+def _make_of(path: str, made: str) -> Make | None:
+    return state.load(_note(path, None, made), Make)
 
 
 def _is_made(path: str, content: str | None, made: str) -> bool:
-    return os.path.exists(_note(path, content, made))
+    return bool(content) and os.path.exists(_note(path, content, made))
 
 
 def _settle(path: str, made: str) -> None:
@@ -195,6 +205,7 @@ def settle(record: Record, made: str) -> None:
     """For a step's inputs. The folder `made` has a note of each content that a rule is known to have written."""
     for path in {*code_in(record), *(file.path for file in named_in_the_stamp(record))}:
         with suppress(OSError):  # as a rule there is no copy, and another compile may be settling the same one
+            _note_its_make(path, made)
             if _was_just_written_by_a_rule(path):
                 _note_as_made(path, made)
             _settle(path, made)
