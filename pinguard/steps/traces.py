@@ -93,7 +93,7 @@ def sources_of(outputs: Sequence[str], folders: Iterable[str]) -> list[str]:
 
 
 def linked_into(outputs: Sequence[str], paths: Sequence[str]) -> Iterator[str]:
-    """The libraries among `paths` that the outputs need, and the objects and archives whose symbols they have."""
+    """The libraries among `paths` that the outputs need or are copies of, and the objects whose symbols they have."""
     made, needed = _parts(outputs if paths else ()), _needed_by(outputs)
     sources = {name for part in made for name in part.sources}
     defined = {name for part in made for name in part.defined}
@@ -102,6 +102,10 @@ def linked_into(outputs: Sequence[str], paths: Sequence[str]) -> Iterator[str]:
         is_named = not sources or part.sources <= sources  # strip removes the names of the sources
         return is_named and bool(part.exported & defined)
 
+    def is_copied(part: _Names) -> bool:
+        return bool(part.exported) and any(part.exported == one.exported for one in made)
+
     for path in paths:
-        if os.path.basename(path) in needed or (path.endswith((".o", ".a")) and any(map(is_taken, _parts([path])))):
+        shows = is_taken if path.endswith((".o", ".a")) else is_copied
+        if os.path.basename(path) in needed or any(map(shows, _parts([path]))):
             yield path

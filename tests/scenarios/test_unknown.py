@@ -172,6 +172,18 @@ def test_a_script_in_a_pinguard_command_that_keeps_its_objects(site, makefile):
     assert folder.build() and standin.call(folder.path / "k.elf", "pto_isa") == [48]
 
 
+def test_a_script_that_only_copies_an_old_library(site):
+    site.pin(pto_isa=None)
+    write("v.cpp", '#include <acl/acl.h>\nextern "C" int cann() { return ACL_VALUE; }')
+    text = f"[ -e libv.so ] || g++ -shared -I{site.cann}/include v.cpp -o libv.so; strip libv.so -o k.so"
+    run("sh", "-c", text)
+    site.link_cann("9.1.0")
+    assert run("sh", "-c", text) and standin.call("./k.so", "cann") == [900]
+    assert "has code of libv.so" in rejection(script, site, text).findings[0].reason
+    script(site, f"rm libv.so; {text}")
+    assert standin.call("./k.so", "cann") == [910]
+
+
 def test_an_equal_object_that_a_script_does_not_open_is_no_alarm(site):
     ccec = f"{site.cann}/bin/ccec"
     run(ccec, f"-I{site.isa}/include", "-c", write("k.cpp", KERNEL), "-o", "k.o")
