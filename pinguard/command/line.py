@@ -7,6 +7,7 @@ that starts a tool which we know, or else the first that is no launcher.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 
 from pinguard.base import files
@@ -189,6 +190,12 @@ class CommandLine:
     @property
     def output_path(self) -> str:
         return self.path(self.output) if self.output else ""
+
+    @property
+    def linker_reports(self) -> list[str]:
+        """The map and the dependency file that it has the linker write. They are no inputs, though it names them."""
+        words = ",".join(word for word in flags.words_of(self.options) if word != "-Xlinker")
+        return list(map(self.path, re.findall(r"-(?:Map|dependency-file)[=,]([^,]+)", words)))
 
     def has(self, *names: str) -> bool:
         return any(option.word in names for option in self.options)

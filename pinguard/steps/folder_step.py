@@ -281,12 +281,13 @@ class StepWithFolders(Step):
         read = [path for path in audit.judge_a_script(ran, code) if not self._is_own(os.path.realpath(path))]
         audit.judge_the_sources(ran, read)
         _judge_the_files(audit, top, written, kept)
-        if not manifest.is_an_operator_package(top):
+        is_a_package = manifest.is_an_operator_package(top)  # whose kept kernels have rules of their own
+        if not is_a_package:
             if code and not (audit.takes_code or audit.chips):  # device code has at least its compiler's signature
                 audit.require_a_report(ran, code)
         elif not self._earlier_output and self._state_is_unknown():
             _judge_old_twins(audit, code, ran.began)
-        return self._with_leftovers(audit.as_judged(ran, read), code)
+        return self._with_leftovers(audit.as_judged(ran, read), [] if is_a_package else code)
 
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
         if self._keeps_its_scratch and ran.report is None:  # what lies there was judged when it was compiled

@@ -79,7 +79,8 @@ def named_on(line: CommandLine) -> list[str]:
         elif option.word == "-Xlinker" or (option.word.startswith("--") and "=" in option.word):
             words.append(option.value().rpartition("=")[2])
     words += (*libraries(line), *_modules(line))
-    return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path)]
+    reports = line.linker_reports
+    return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path) and path not in reports]
 
 
 def read(paths: Iterable[str], must_exist: Iterable[str] = ()) -> Inputs:

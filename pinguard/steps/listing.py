@@ -75,7 +75,8 @@ def named_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     values = (word.rpartition(",@" if ",@" in word else "=")[2] for word in flags.words_of(options))
     words = (*line.launchers, line.find_program(line.program, base), *values)
     named = [line.path(word) for word in words if word and word[0] != "-"]
-    return [*filter(os.path.isfile, named), *response_files(line)]
+    reports = line.linker_reports
+    return [*(path for path in named if os.path.isfile(path) and path not in reports), *response_files(line)]
 
 
 def distrust_a_hit(cache: CompilerCache, code: Iterable[str], has_rivals: bool, disk: Disk) -> None:

@@ -146,13 +146,23 @@ def test_a_stale_archive_that_only_the_linker_finds(site):
 
 
 def test_stamps_that_only_the_linker_found_survive_strip(site):
-    run("ar", "rcs", "libx.a", site.kernel("x.o"))
+    build.wrap(site.guard(), site.ccec(source="x.cpp", output="x.o"), check=True)
+    run("ar", "rcs", "libx.a", "x.o")
     site.one_library("target_link_libraries(host_runtime PRIVATE -lx)")
     write("k.cpp", 'extern "C" int pto_isa(); int use() { return pto_isa(); }')
     site.env.setenv("LIBRARY_PATH", str(site.project))
     folder = site.built()
     run("strip", "-R", ".comment", folder.runtime)
     assert {stamp["artifact"] for stamp in pinguard.read_stamps(folder.runtime)} == {"runtime", "kernel"}
+
+
+@pytest.mark.parametrize("option", ["-Wl,-Map=k.map", "-Wl,-Map,k.map", "-Xlinker -Map -Xlinker k.map"])
+def test_a_linkers_map_is_no_source(site, option):
+    write("k.cpp", "int k;")
+    for _ in range(2):
+        build.wrap(site.guard(), link(*option.split()), check=True)
+    os.remove("k.map")
+    assert site.guard().require("k.so").ok
 
 
 def test_start_up_files_outside_the_systems_folders_are_the_compilers_own(site):
