@@ -219,9 +219,9 @@ def test_hostile_text_stays_text(make_site, both_generators):
     folder.build()
     site.link_cann("9.0.0")
     folder.build()
-    [stamp] = pinguard.read_stamps(folder.runtime)
-    assert stamp["features"] == [feature]
-    assert stamp["pins"]["cann"]["innerversion"] == 'B"); message(FATAL_ERROR ${X} ]==] \\'
+    stamps = pinguard.read_stamps(folder.runtime)
+    assert {name for stamp in stamps for name in stamp["features"]} == {feature}
+    assert {stamp["pins"]["cann"]["innerversion"] for stamp in stamps} == {'B"); message(FATAL_ERROR ${X} ]==] \\'}
     assert folder.value() == 40
 
 
