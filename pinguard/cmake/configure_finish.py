@@ -30,7 +30,7 @@ from pinguard.steps.output import keep_hand_edits
 from pinguard.system.launch_script import launch_script
 
 
-def _chosen(one: SubBuild, is_guarded: bool) -> SubBuild:
+def _marked_as_guarded(one: SubBuild, is_guarded: bool) -> SubBuild:
     if is_guarded and not one.can_be_guarded:
         raise PinguardError(
             f"the ExternalProject {one.name} is not one that CMake configures in a folder of its own in the build"
@@ -53,7 +53,7 @@ def _declared(groups: list[Group], folder: Folder) -> tuple[Declared, Graph, dic
         target_sets=sets,
         reconfigure=request.all("reconfigure"),
         cache=cache,
-        sub_builds={name: _chosen(one, name in libraries) for name, one in found.items()},
+        sub_builds={name: _marked_as_guarded(one, name in libraries) for name, one in found.items()},
     )
     return declared, graph, libraries
 
@@ -100,7 +100,7 @@ def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder)
     declarations.save(declared, folder)
 
 
-def _list_files(targets: list[str], place: str) -> str:
+def _script_that_lists_files(targets: list[str], place: str) -> str:
     """The script that lists the targets' files in the folder `place`. Only CMake's generate step knows them."""
     for name in files.list_folder(place):
         files.remove(os.path.join(place, name))
@@ -109,7 +109,7 @@ def _list_files(targets: list[str], place: str) -> str:
     return call("file", "GENERATE", "OUTPUT", output, "CONTENT", content) if targets else ""
 
 
-def _attach(
+def _script_that_attaches_launchers(
     libraries: dict[str, str],
     graph: Graph,
     declared: Declared,
@@ -193,6 +193,8 @@ def answer(groups: list[Group], folder: Folder) -> str:
     kept = kept.with_variables_named_in(_cmake_files(groups, declared), invocation.current().environment)
     kept = kept._replace(cache_digest=cmake_cache.digest_of(declared.cache), token="" if stood_still else kept.token)
     script += kept.script() + _finish_the_record(kept, folder)
-    script += _list_files([name for name in graph.libraries if name not in libraries], folder.archives)
-    script += _list_files(list(filter(graph.has_a_file, libraries)), folder.guarded_files)
-    return script + _attach(libraries, graph, declared, survey, folder.store.id(), kept.variables)
+    script += _script_that_lists_files([name for name in graph.libraries if name not in libraries], folder.archives)
+    script += _script_that_lists_files(list(filter(graph.has_a_file, libraries)), folder.guarded_files)
+    return script + _script_that_attaches_launchers(
+        libraries, graph, declared, survey, folder.store.id(), kept.variables
+    )

@@ -94,7 +94,7 @@ def _trigger(build_dir: str) -> str:
     return os.path.join(link, "trigger.cmake")
 
 
-def _variables(scope: Scope, places: dict[str, Observation]) -> str:
+def _script_that_exports_roots(scope: Scope, places: dict[str, Observation]) -> str:
     """The script that sets each PINGUARD_<NAME>_ROOT."""
     pins, script = scope.pins, ""
     needed = {name for platform in scope.platforms for name in pins.resolve(Target(platform, RUNTIME))}
@@ -136,7 +136,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
 
     script = call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_DECLARED", json.dumps(declared._asdict()))
     script += call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_TRIGGER", _trigger(declared.build_dir))
-    script += _variables(scope, places)
+    script += _script_that_exports_roots(scope, places)
     declared = declared._replace(commands=last.commands, cache=last.cache) if last else declared
     baselines, is_late = list(toolchain.baselines.values()), bool(request.one("after-project"))
     configure = Configure(cached, declared, baselines, invocation.current(), is_late)

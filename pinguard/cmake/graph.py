@@ -29,7 +29,7 @@ _WITH_A_FILE = ("STATIC_LIBRARY", "SHARED_LIBRARY")
 _LIBRARIES = (*_WITH_A_FILE, "OBJECT_LIBRARY")
 
 
-def _without_false(value: str) -> str:
+def _without_false_conditions(value: str) -> str:
     """Drops $<$<BOOL:OFF>:...>, which is what an option that is off leaves."""
     while match := re.search(_FALSE, value, re.IGNORECASE):
         depth, end = 1, match.end()
@@ -44,7 +44,7 @@ class Graph:
     def __init__(self, groups: list[Group], folders: tuple[str, ...], found: dict[str, sub_builds.SubBuild]) -> None:
         """An archive is taken for a target's by its file name, unless its path leads out of `folders`."""
         self._folders, self._sub_builds = folders, found
-        self._ours = {name for name, one in found.items() if one.can_be_guarded and not one.is_third_party}
+        self._guardable = {name for name, one in found.items() if one.can_be_guarded and not one.is_third_party}
         self._targets: dict[str, list[Group]] = {}  # each directory can import its own target of one name
         self._aliases: dict[str, list[str]] = {}
         for group in groups:
@@ -61,7 +61,7 @@ class Graph:
         }
         self._known: dict[tuple[str, str], list[str]] = {}
 
-    def _named(self, key: str, value: str) -> Iterator[str]:
+    def _names_in(self, key: str, value: str) -> Iterator[str]:
         if "LIBRARIES" in key:
             yield from re.findall(_NAME, ";".join(item for item in value.split(";") if not item.startswith("/")))
         yield from re.findall(rf"TARGET_(?:OBJECTS|(?:LINKER_)?FILE(?:_NAME)?):({_NAME})", value)
@@ -72,7 +72,7 @@ class Graph:
             if not folder or any(files.is_under(folder, home) for home in self._folders):
                 yield self._by_file.get(stem or library, "")
 
-    def _next(self, name: str, part: str) -> list[str]:
+    def _leads_to(self, name: str, part: str) -> list[str]:
         """The targets that `name` leads to by one part of `_PROPERTIES`."""
         if (name, part) not in self._known:
             fields = (item for group in self._targets.get(name, ()) for item in group.fields.items())
@@ -80,22 +80,22 @@ class Graph:
                 word
                 for key, values in fields
                 if key.startswith(_PROPERTIES[part])
-                for word in self._named(key, _without_false(values[0]))
+                for word in self._names_in(key, _without_false_conditions(values[0]))
             }
             names = (real for word in words for real in self._aliases.get(word, [word]))
-            self._known[name, part] = [real for real in names if real in self._targets or real in self._ours]
+            self._known[name, part] = [real for real in names if real in self._targets or real in self._guardable]
         return self._known[name, part]
 
     def reach(self, target: str) -> set[str]:
         """Also those whose precompiled header it takes: a stale one would put old code under a new stamp."""
-        seen, pending = {target}, [*self._next(target, "LINK"), *self._next(target, "CONTENT")]
+        seen, pending = {target}, [*self._leads_to(target, "LINK"), *self._leads_to(target, "CONTENT")]
         while pending:
             name = pending.pop()
             if name not in seen:
                 seen.add(name)
-                pending += self._next(name, "INTERFACE")
+                pending += self._leads_to(name, "INTERFACE")
                 if name in self._compiled:
-                    pending += self._next(name, "CONTENT")
+                    pending += self._leads_to(name, "CONTENT")
         compiled = seen & self._compiled | {target}
         donors = {one.one("PRECOMPILE_HEADERS_REUSE_FROM") for name in compiled for one in self._targets.get(name, ())}
         of_ascendc = (name for name in compiled if f"{name}_interface" in self._targets)
@@ -114,7 +114,9 @@ class Graph:
         return name in self._sub_builds and any(f"{stem}_interface" in self._targets for stem in stems)
 
 
-def _add(sets: dict[str, TargetSet], declarations: list[Group], generator: str = "", is_device: bool = False) -> str:
+def _add_target_set(
+    sets: dict[str, TargetSet], declarations: list[Group], generator: str = "", is_device: bool = False
+) -> str:
     """The device code of a runtime is a kernel."""
     found: set[tuple[str, str, tuple[str, ...]]] = set()
     for group in declarations:
@@ -136,14 +138,14 @@ def target_sets_of_libraries(groups: list[Group], graph: Graph, sets: dict[str, 
             linked.setdefault(name, []).extend(declaration)
     device_parts = (*sub_builds.DEVICE, *sub_builds.SIGNATURE_PASSES)
     return {
-        name: _add(sets, declarations, is_device=graph.is_part(name, device_parts))
+        name: _add_target_set(sets, declarations, is_device=graph.is_part(name, device_parts))
         for name, declarations in {**linked, **declared}.items()
     }
 
 
 def declared_command(group: Group, sets: dict[str, TargetSet]) -> Command:
     started = (kinds.OWNERS.get(one.name) for one in mentions(group.all("word"), group.one("here"), {}))
-    name = _add(sets, [group], next((kind.name for kind in started if kind and kind.role == GENERATOR), ""))
+    name = _add_target_set(sets, [group], next((kind.name for kind in started if kind and kind.role == GENERATOR), ""))
     return Command(
         name, group.one("output"), group.all("depends"), bool(group.one("sidecar")), group.one("depfile-target")
     )

@@ -35,7 +35,7 @@ from pinguard.steps.sequence import Outcome, explain
 _NEXT = "--pinguard-next"  # stands between two commands
 
 
-class _Several:
+class _SeveralCommands:
     """Several commands for one output. A known tool's own -o is stamped too; any other command may write the output."""
 
     def __init__(self, context: Context, whole: Job) -> None:
@@ -114,7 +114,7 @@ def _run_several(context: Context, job: Job, commands: list[list[str]], folder: 
     earlier = folder.store.load(job.output)
     explain(job.output, "running", check(earlier, now, Disk()).reason or because(Why.ASKED_BY_THE_TOOL))
     folder.store.begin(job.output, job.target_set)
-    several = _Several(context, job)
+    several = _SeveralCommands(context, job)
     status = several.run(commands)
     if status == 0:
         folder.store.save(several.record(folder.build_dir)._replace(target_set=job.target_set))

@@ -29,7 +29,7 @@ from pinguard.freshness.reasons import Reason
 from pinguard.pins.baseline import Baseline, has_moved
 
 
-class _FirstLook(NamedTuple):
+class _ToolchainAtInit(NamedTuple):
     """The toolchain as a configure found it when it began."""
 
     token: str  # also in CMake's cache until the configure ends well, to tell which configure saved that cache
@@ -39,7 +39,7 @@ class _FirstLook(NamedTuple):
 
 def toolchain_stood_still(folder: Folder, token: str, places: dict[str, Observation]) -> bool:
     """Whether the toolchain, which is now `places`, stayed the same during the configure. If not, removes its file."""
-    first = state.load(folder.toolchain_at_init, _FirstLook)
+    first = state.load(folder.toolchain_at_init, _ToolchainAtInit)
     if first and first.token == token:
         then = {one.seen.name: (one.seen.root, one.seen.identity) for one in first.baselines}
         is_same = then == {name: (seen.root, seen.identity) for name, seen in places.items()}
@@ -50,7 +50,7 @@ def toolchain_stood_still(folder: Folder, token: str, places: dict[str, Observat
     return False
 
 
-def _without(value: str, old: OldToolkit) -> str:
+def _without_the_old_toolkit(value: str, old: OldToolkit) -> str:
     """A list of folders or of options, less those that point into the old toolkit."""
     if not old.holds(value):
         return value
@@ -62,12 +62,8 @@ def _without(value: str, old: OldToolkit) -> str:
     return separator.join(part for part in value.split(separator) if not old.holds(part))
 
 
-def _path(*parts: str) -> str:
+def _joined_path(*parts: str) -> str:
     return ":".join(dict.fromkeys(filter(None, ":".join(parts).split(":"))))
-
-
-def _status(text: str) -> str:
-    return call("message", "STATUS", f"pinguard: {text}")
 
 
 class InitAnswer(NamedTuple):
@@ -96,7 +92,7 @@ class Configure:
         self._is_adopted = kept is None and bool(self._saved)
         self._kept = kept or user_settings.adopted(self._saved, self._now, self._old)
 
-    def _entries(self) -> tuple[Settings, set[str]]:
+    def _users_entries(self) -> tuple[Settings, set[str]]:
         """Adds the entries that the user has set since the last configure. Also returns those that are to be unset."""
         settings, run = self._kept, self._run
         if not self._is_adopted:
@@ -117,7 +113,9 @@ class Configure:
         own = self._run.precious(settings.named)
         last = settings.variables.get("PATH", "")
         if not self._run.is_started_by_the_build(self._declared.build_dir):
-            own["PATH"] = _path(own.get("PATH", ""), *filter(os.path.isdir, last.split(":")))  # so no tool is lost
+            own["PATH"] = _joined_path(
+                own.get("PATH", ""), *filter(os.path.isdir, last.split(":"))
+            )  # so no tool is lost
         elif last:
             own = {name: own[name] for name in own.keys() & settings.variables_of_the_pins()}
         else:  # an earlier release configured the folder, and remembered only the flags
@@ -139,8 +137,10 @@ class Configure:
             return re.sub(r"[^\s;]+", lambda word: successors.get(word[0], word[0]), value)
 
         for name, value in settings.variables.items():
-            variables[name] = _without(follow(value), self._old) or _without(os.environ.get(name, ""), self._old)
-        variables["PATH"] = _path(*map(os.path.dirname, successors.values()), variables.get("PATH", ""))
+            variables[name] = _without_the_old_toolkit(follow(value), self._old) or _without_the_old_toolkit(
+                os.environ.get(name, ""), self._old
+            )
+        variables["PATH"] = _joined_path(*map(os.path.dirname, successors.values()), variables.get("PATH", ""))
         compilers = (one._replace(value=follow(one.value)) for one in self._cached if cmake_cache.is_a_compiler(one))
         followed = {one.name: one for one in compilers if one not in self._cached}
         given = {name: followed[name].value if name in followed else value for name, value in settings.given.items()}
@@ -150,7 +150,7 @@ class Configure:
         """Gives CMake the remembered variables in place of the shell's."""
         wanted, shell, script = dict(settings.variables), self._run.environment, ""
         if "PATH" in wanted:
-            wanted["PATH"] = _path(wanted["PATH"], os.environ.get("PATH", ""))
+            wanted["PATH"] = _joined_path(wanted["PATH"], os.environ.get("PATH", ""))
         for name in sorted({*wanted, *invocation.precious(os.environ, settings.named)}):
             now, value = os.environ.get(name), wanted.get(name)
             is_kept = now != shell.get(name) or (not now and not value and name not in self._kept.variables)
@@ -205,7 +205,7 @@ class Configure:
     def begin(self, ask_the_record: Callable[[str], Reason | None]) -> InitAnswer:
         """`ask_the_record` is given the digest of today's settings."""
         folder, kept = Folder(self._declared.build_dir), self._kept
-        settings, taken_back = self._entries()
+        settings, taken_back = self._users_entries()
         settings = self._with_todays_digests(settings._replace(variables=self._variables(settings)))
         is_second_try = bool(kept.token) and not os.path.exists(folder.toolchain_at_init)
         record_says = ask_the_record(settings.command())
@@ -226,10 +226,10 @@ class Configure:
         script += self._script_that_sets_variables(settings)
         if reason and self._saved:
             is_whole = bool(record_says or kept.token) or cmake_cache.moves_the_compilers(self._moves)
-            script += _status(f"the build starts over, since {reason}")
+            script += call("message", "STATUS", f"pinguard: the build starts over, since {reason}")
             script += self._script_that_drops_entries(settings, followed, is_whole and not self._is_late)
         token = os.urandom(8).hex()
-        state.save(folder.toolchain_at_init, _FirstLook(token, self._baselines, is_second_try))
+        state.save(folder.toolchain_at_init, _ToolchainAtInit(token, self._baselines, is_second_try))
         toolchain, start_id = {**kept.toolchain, **self._now}, token if reason else kept.start_id
         script += settings._replace(toolchain=toolchain, start_id=start_id, token=token, cache_digest="").script()
         has_other_first_lines = bool(settings.early) and kept.early_digest not in ("", settings.early_digest)
