@@ -48,6 +48,9 @@ In CMakeLists.txt:
   pinguard_init(PLATFORM {platform})  # before project()
   pinguard_target(host_runtime)  # after add_library
 
+In a Makefile or a script, compile with the program whose path this prints:
+  pinguard shim --platform {platform} --artifact runtime g++
+
 In Python, in place of ctypes.CDLL:
   guard = pinguard.Guard("pins.toml", platform="{platform}")
   runtime = guard.load(runtime_path)
@@ -128,6 +131,9 @@ def _from_files(draft: _Draft, modules: Mapping[str, str]) -> None:
         if os.path.exists(os.path.join(folder, _PIN_FILE)):
             source = draft.relative(os.path.join(folder, _PIN_FILE))
             draft.offer(PTO_ISA, {"from": source, "remotes": [_UPSTREAM]}, source)
+    for path in (os.path.join(folder, NAME) for folder in modules):
+        if PTO_ISA in text.read_or_empty(path):
+            draft.offer(PTO_ISA, {"from": draft.relative(path)}, draft.relative(path))
     keys = text.assignments(text.read_or_empty(os.path.join(draft.folder, _VERSIONS_FILE)))
     for name, kind in _KINDS.items():
         if (key := variable_stem(f"{name}_{kind.value_keys[0]}")) in keys:

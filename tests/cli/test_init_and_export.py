@@ -121,3 +121,15 @@ def test_exported_toml_stands_alone_and_resolves_the_same(tmp_path):
                 pin[:3] for pin in theirs.resolve(target).values()
             ]
         assert [r[:4] for r in ours.rules if r.key != "forbid-source"] == [r[:4] for r in theirs.rules]
+
+
+def test_init_takes_pto_isa_from_a_submodules_pins_file(tmp_path):
+    write("runtime/pins.toml", f'schema = 1\n[pins]\npto-isa = "{A}"')
+    write("repo/README.md", "")
+    for name in ("runtime", "repo"):
+        standin.commit(tmp_path / name)
+    os.chdir("repo")
+    standin.git(Path(), "submodule", "add", "../runtime", "runtime")
+    cli("init")
+    assert 'from = "runtime/pins.toml"' in Path("pins.toml").read_text()
+    assert cli_json("export")["pins"] == {"pto-isa": {"commit": A}}

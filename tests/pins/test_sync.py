@@ -196,3 +196,8 @@ def test_they_are_also_kept_where_the_warning_ends_the_sync(site):
         build.sync(site.guard())
     cli("sync")
     assert (path / ".git/pinguard-damaged/refs/heads/mine").read_text().strip() == site.old
+
+
+def test_a_name_selects_one_folder(site):
+    assert cli("sync", "pto-isa").stdout == f"{site.isa}\n"
+    assert "did you mean 'pto-isa'" in cli("sync", "pto_isa", status=2).stderr

@@ -32,6 +32,8 @@ def built(site, title):
         return Path(run(sys.executable, "-c", code + "print(ops._name)").stdout.strip())
     if language == "make":
         run("make", "-f", standin.write(Path("Makefile").absolute(), code))
+    elif language == "sh":
+        run("sh", write("build.sh", code))
     else:
         run(sys.executable, standin.write(Path("setup.py").absolute(), code), "build_ext", "--inplace")
     return next(Path().absolute().glob("*ops*.so"))
