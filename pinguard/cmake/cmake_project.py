@@ -113,6 +113,12 @@ class CMakeProject(Project):
         named = {(name, digest) for stamp in taken for kind, name, digest in stamp.untraced if kind == UNACCOUNTED}
         return [one for one in starmap(self._unaccounted, sorted(named)) if os.path.isfile(one.path)]
 
+    def inputs_of_generators(self, paths: Iterable[str]) -> dict[str, str]:
+        known = self._origins
+        outputs = known.outputs_behind(paths, known.rules) if known.input_digests else ()
+        named = (path for output in outputs for path in known.inputs.get(output, ()))
+        return {path: known.input_digests[path] for path in named if path in known.input_digests}
+
     @property
     def _fetched(self) -> list[str]:
         """The folders into which FetchContent and CPM download."""

@@ -43,9 +43,8 @@ def _expire_built_files(
             files.backdate(path)
     pins = {name: digest(ascii(place)) for name, place in cmake_cache.places(baselines).items()}
     moved = [name for name, now in pins.items() if known.pins.get(name, now) != now]  # known even without a cache
-    if decided.has_moved or moved:
-        why = decided.reason if decided.has_moved else f"{moved[0]} moved"
-        known = regenerate.expire(known, why, folder, outputs, read)
+    if decided.moves or moved:
+        known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
     state.save(folder.origins, known._replace(pins={**known.pins, **pins}))
     if before and decided.has_other_inputs:
         for record in folder.store.records():

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from pinguard.base import files
 from pinguard.base.disk import Disk
@@ -20,47 +21,82 @@ Rules = Mapping[str, tuple[str, ...]]
 _NOT_PLAIN = re.compile(
     r"(^|/)CMakeFiles/|-(mkdir|download|configure|build|install|done|test|(skip-)?update|(update|patch)(_\w+)?)$"
 )
+_SCRIPTS = (".py", ".sh", ".pl", ".cmake")
 
 
 def _text(*parts: str) -> str:
     return files.read_listing(os.path.join(*parts), missing_ok=True)
 
 
-def _in_ninja(build_dir: str) -> Iterator[tuple[list[str], list[str]]]:
-    """The outputs and the inputs of each command."""
+class _Command(NamedTuple):
+    outputs: list[str]
+    depends: list[str]
+    lines: list[str]  # for the shell
+
+
+def _in_ninja(build_dir: str) -> Iterator[_Command]:
     for folder in (build_dir, os.path.join(build_dir, "CMakeFiles")):
         for text in (_text(folder, name) for name in files.list_folder(folder) if name.endswith(".ninja")):
-            for written, read in re.findall(r"(?m)^build (.*?): CUSTOM_COMMAND(.*)", text):
-                yield paths_in_ninja_rule(written), paths_in_ninja_rule(read.partition("||")[0])
+            for written, read, line in re.findall(r"(?m)^build (.*?): CUSTOM_COMMAND(.*)(?:\n  COMMAND = (.*))?", text):
+                yield _Command(paths_in_ninja_rule(written), paths_in_ninja_rule(read.partition("||")[0]), [line])
 
 
-def _in_make(build_dir: str) -> Iterator[tuple[list[str], list[str]]]:
+def _in_make(build_dir: str) -> Iterator[_Command]:
     """CMake keeps a hash for each command's first output. Any other has a rule that only touches it."""
     hashes = _text(build_dir, "CMakeFiles/CMakeRuleHashes.txt").splitlines()
     names = [line[33:] for line in hashes if not (line.startswith("#") or _NOT_PLAIN.search(line))]
-    commands: dict[str, tuple[list[str], list[str]]] = {name: ([name], []) for name in names}
+    commands = {name: _Command([name], [], []) for name in names}
     for folder in _text(build_dir, "CMakeFiles/TargetDirectories.txt").splitlines() if commands else ():
         text = _text(folder, "build.make").replace("\\ ", " ")
-        for output, read, touches in re.findall(r"(?m)^(\S.*?): (.*)(\n\t.* touch_nocreate )?", text):
-            if touches and read in commands:
-                commands[read][0].append(output)
+        for output, read, recipe in re.findall(r"(?m)^(\S.*?): ?(.*)((?:\n\t.*)*)", text):
+            if " touch_nocreate " in recipe and read in commands:
+                commands[read].outputs.append(output)
             elif output in commands:
-                commands[output][1].append(read)
+                commands[output].depends.extend([read] if read else [])
+                commands[output].lines.extend(line for line in recipe.splitlines() if "cmake_echo_color" not in line)
     return iter(commands.values())
 
 
-def rules(build_dir: str, guarded: Container[str]) -> Rules:
-    """`guarded` has the outputs of the pinguard_commands."""
+def _mentioned(line: str, folder: str) -> Iterator[str]:
+    """The files that a line of the shell names. It begins in `folder`."""
+    words = [quoted or word for quoted, word in re.findall(r'"([^"]*)"|(\S+)', line)]
+    for before, word in zip(("", *words), words):
+        if before == "cd":
+            folder = os.path.join(folder, word)
+        elif not before.endswith(">"):
+            paths = (os.path.join(folder, part) for part in {word, *re.split(r"[\s=;,]", word)})
+            yield from map(files.with_real_folder, filter(os.path.isfile, paths))
+
+
+def _sources_among(mentioned: set[str]) -> set[str]:
+    """A command also names the files that it writes. It is taken to read a script, and what is checked in."""
+    if not mentioned:
+        return set()
+    from pinguard.freshness.snapshot import tracked_by_git  # late, because every build imports this module
+
+    return tracked_by_git(mentioned) | {path for path in mentioned if path.endswith(_SCRIPTS)}
+
+
+def rules_and_inputs(build_dir: str, guarded: Container[str]) -> tuple[Rules, Mapping[str, tuple[str, ...]]]:
+    """Also returns, for each output, the other files that its rule names.
+
+    `guarded` has the outputs of the pinguard_commands.
+    """
 
     def paths(names: Iterable[str]) -> list[str]:
         found = (files.with_real_folder(os.path.join(build_dir, name)) for name in names if not _NOT_PLAIN.search(name))
         return [path for path in found if path not in guarded]
 
-    found = {}
-    for written, read in (*_in_ninja(build_dir), *_in_make(build_dir)):
+    found, mentioned = {}, {}
+    for written, read, lines in (*_in_ninja(build_dir), *_in_make(build_dir)):
         is_plain = not any(map(_NOT_PLAIN.search, written))
         found.update(dict.fromkeys(paths(written), tuple(paths((*written, *read))) if is_plain else ()))
-    return {path: tuple(one for one in others if one in found) for path, others in found.items()}
+        if is_plain:
+            in_the_lines = {path for line in lines for path in _mentioned(line, build_dir)}
+            mentioned.update(dict.fromkeys(paths(written), in_the_lines))
+    sources = _sources_among(set().union(*mentioned.values()))
+    inputs = {path: tuple(sorted({*found[path], *(more & sources)} - found.keys())) for path, more in mentioned.items()}
+    return {path: tuple(one for one in others if one in found) for path, others in found.items()}, inputs
 
 
 def outputs_behind(path: str, known: Rules, is_exempt: Callable[[str], bool]) -> set[str]:
@@ -98,7 +134,7 @@ def move_aside(path: str) -> None:
     os.rename(path, _waiting(path))
 
 
-def settle(aside: Iterable[str], is_wanted: Container[str], why: str) -> frozenset[str]:
+def settle(aside: Iterable[str], needed: Container[str]) -> frozenset[str]:
     """Goes through the outputs that were moved aside, and returns those that are still to be made again.
 
     The old file is removed once the new one exists. It is put back if its command no longer has to run.
@@ -108,10 +144,8 @@ def settle(aside: Iterable[str], is_wanted: Container[str], why: str) -> frozens
         if os.path.lexists(path) or not os.path.lexists(_waiting(path)):
             files.remove_tree(_waiting(path))
             files.remove(_copy_of(path))  # a copy with the new content has kept nothing
-        elif path in is_wanted:
+        elif path in needed:
             missing.add(path)
-            advice = "if its command works only once, add it to `third-party` in pins.toml"
-            print(f"pinguard: {path} is to be made again, since {why}; {advice}", file=sys.stderr)
         else:
             os.rename(_waiting(path), path)
     return frozenset(missing)

@@ -47,12 +47,16 @@ class Origins(NamedTuple):
     configures: tuple[tuple[int, int], ...] = ()  # when each began and ended
     listed: frozenset[str] = frozenset()  # the files after whose change CMake configures again
     rules: Rules = {}
+    inputs: Mapping[str, tuple[str, ...]] = {}  # for each output of a plain command, the files that its rule names
     once_had: frozenset[tuple[str, str]] = frozenset()  # each source with the digests that a copy of it may have
     read: frozenset[tuple[str, str]] = frozenset()  # the files that steps have read and `may_be_made`, with digests
 
     # About the outputs of plain custom commands
     since: int = 0  # an output that is older than this time is out of date
     why: str = ""  # what changed at that time
+    input_digests: Mapping[str, str] = {}  # of the project's own among `inputs`, at the last probe
+    edited_at: Mapping[str, int] = {}  # when a probe last found each of those changed
+    repeatable: frozenset[str] = frozenset()  # the outputs whose commands are known to work a second time
     pins: Mapping[str, str] = {}  # a digest of each pin at the last configure
     contents: Mapping[str, str] | None = None  # the digest of each listed file at the last probe
     written: Mapping[str, str] = {}  # the digest of each file that a configure wrote
@@ -61,10 +65,12 @@ class Origins(NamedTuple):
 
     def after_a_configure(self, build_dir: str, began: int, guarded: Container[str]) -> Origins:
         """Call once CMake has generated the build rules. `guarded` has the outputs of the pinguard_commands."""
+        rules, inputs = custom_commands.rules_and_inputs(build_dir, guarded)
         return self._replace(
             configures=(*self.configures, (began, time.time_ns() - _TICK)),
             listed=frozenset(listed_by_cmake(build_dir)),
-            rules=custom_commands.rules(build_dir, guarded),
+            rules=rules,
+            inputs=inputs,
         )
 
     def listed_by_sub_builds(self) -> list[str]:
@@ -123,7 +129,12 @@ class Origins(NamedTuple):
         return found
 
     def is_out_of_date(self, output: str) -> bool:
-        return not is_newer(output, self.since)
+        edits = (self.edited_at.get(path, 0) for path in self.inputs.get(output, ()))
+        return not is_newer(output, max((self.since, *edits)))
+
+    @property
+    def may_have_outdated_files(self) -> bool:
+        return bool(self.since or self.edited_at)
 
 
 def load(folder: Folder) -> Origins:
@@ -145,7 +156,7 @@ def unaccounted(folder: Folder, inputs: Iterable[File]) -> dict[File, str]:
 def refuse_old_inputs(folder: Folder, output: str, inputs: Iterable[File]) -> None:
     """Refuses a step that is the first to read an outdated generated file. The next build makes that file again."""
     known = load(folder)
-    if known.since and known.rules:
+    if known.may_have_outdated_files and known.rules:
         for path in filter(
             known.is_out_of_date, sorted(known.outputs_behind(known.may_be_made(inputs).values(), known.rules))
         ):

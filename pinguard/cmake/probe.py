@@ -123,15 +123,20 @@ def _with_what_steps_read(known: Origins, entries: Iterable[Entry], checked: Con
 def _renew_generated_files(
     folder: Folder, survey: SurveyForProbe, known: Origins, checked: ConfigureCheck, is_configured: bool
 ) -> Origins:
+    outputs, was_aside = CMakeOutputs(folder, survey.key_files), known.aside
+    if survey.sources and known.inputs:
+        known = regenerate.follow_named_inputs(known, survey.sources, checked.disk, folder, outputs)
     if known.contents is None:
         known = regenerate.with_leftovers_aside(known)
     written = regenerate.written_by_configures(known) if is_configured else known.written
     if why := regenerate.reason_to_renew(known, checked.contents, written, checked.names_read()):
         read = (path for path, _ in known.read)
-        known = regenerate.expire(known, why, folder, CMakeOutputs(folder, survey.key_files), read)
-    if known.since and not folder.store.record_files():
+        known = regenerate.expire(known, why, folder, outputs, read)
+    if known.may_have_outdated_files and not folder.store.record_files():
         known = regenerate.with_code_taken_as_read(known)
-    return regenerate.move_outdated_aside(known._replace(contents=checked.contents, written=written))
+    known = regenerate.move_outdated_aside(known._replace(contents=checked.contents, written=written))
+    regenerate.announce(known, was_aside)
+    return known
 
 
 def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
@@ -155,7 +160,7 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
     now = _renew_generated_files(folder, survey, now, checked, is_configured=began is not None)
     if now != known:
         state.save(folder.origins, now)
-    if now.since != known.since:
+    if (now.since, now.edited_at) != (known.since, known.edited_at):
         watch_on([folder.origins])  # waits until what is generated next gets a later date
     if has_an_old_copy:
         return False

@@ -9,6 +9,7 @@ one is there, and a copy is kept if someone has edited it.
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Collection, Iterable, Mapping
 
@@ -19,6 +20,7 @@ from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.origins import Origins
 from pinguard.freshness.snapshot import tracked_by_git
+from pinguard.freshness.sources import Sources
 from pinguard.freshness.walk import CODE
 
 _WRITTEN_BY_CMAKE_ITSELF = (
@@ -55,6 +57,24 @@ def expire(known: Origins, why: str, folder: Folder, outputs: CMakeOutputs, path
         for one in (one for path in generated for one in sub_builds.makers(own, path) if not one.is_guarded):
             sub_builds.build_again(one)
     return known._replace(since=time.time_ns(), why=why)
+
+
+def follow_named_inputs(known: Origins, sources: Sources, disk: Disk, folder: Folder, outputs: CMakeOutputs) -> Origins:
+    """Notes which files that the rules name have changed, and has the build ask for the steps that this may concern."""
+    from pinguard.binaries import reader, stamp  # late, because most projects have no such rules
+
+    named = {path for paths in known.inputs.values() for path in paths if "/.git/" not in path}
+    compiled = (stamp.OBJECT, stamp.ARCHIVE, *stamp.LOADABLE)  # this build may be about to make such a file again
+    own = (path for path in sources.select(named) if reader.role_of(path) not in compiled)
+    digests = {path: digest for path in own if (digest := disk.digest(path))}
+    changed = {path for path, digest in digests.items() if known.input_digests.get(path, digest) != digest}
+    for path, readers in read_by_steps(known, folder).items() if changed else ():
+        if any(changed.intersection(known.inputs.get(one, ())) for one in known.outputs_behind([path], known.rules)):
+            for output in readers:
+                outputs.ask_for(output)
+    edited_at = {**known.edited_at, **dict.fromkeys(changed, time.time_ns())}
+    why = f"{min(changed)} changed" if changed else known.why
+    return known._replace(input_digests=digests, edited_at=edited_at, why=why)
 
 
 def _files_in_the_build(known: Origins) -> list[str]:
@@ -136,15 +156,16 @@ def _needed_outputs(known: Origins) -> set[str]:
     paths, needed = {path for path, _ in known.read}, set[str]()
     for build_dir in known.layout.own_sub_builds:
         if inside := {path for path in paths if files.is_under(path, build_dir)}:
-            needed |= known.outputs_behind(inside, custom_commands.rules(build_dir, ()))
+            needed |= known.outputs_behind(inside, custom_commands.rules_and_inputs(build_dir, ())[0])
             paths -= inside
     return needed | known.outputs_behind(paths, known.rules)
 
 
 def move_outdated_aside(known: Origins) -> Origins:
     """Moves aside each needed output that is out of date, so that the build makes it again."""
-    if not (known.since or known.aside):
+    if not (known.may_have_outdated_files or known.aside):
         return known
+    repeatable = known.repeatable | set(filter(os.path.lexists, known.aside))
     needed = _needed_outputs(known)
     due = sorted(filter(known.is_out_of_date, needed))
     edited = [path for path, (_, is_an_edit) in known.seen.items() if is_an_edit and not os.path.isdir(path)]
@@ -156,4 +177,12 @@ def move_outdated_aside(known: Origins) -> Origins:
         if is_a_folder_of_the_users or any(files.is_under(one, path) for one in edited):
             custom_commands.keep_a_copy(path)
         custom_commands.move_aside(path)
-    return known._replace(aside=custom_commands.settle({*known.aside, *due}, needed, known.why))
+    return known._replace(aside=custom_commands.settle({*known.aside, *due}, needed), repeatable=repeatable)
+
+
+def announce(known: Origins, was_aside: Collection[str]) -> None:
+    """Says which commands pinguard repeats for the first time. It cannot speak later, when one of them fails."""
+    for path in sorted(known.aside - known.repeatable):
+        if path in was_aside or known.edited_at.keys().isdisjoint(known.inputs.get(path, ())):
+            advice = "if that fails because its command works only once, add it to `third-party` in pins.toml"
+            print(f"pinguard: making {path} again, since {known.why}\n  {advice}", file=sys.stderr)

@@ -69,7 +69,7 @@ def _joined_path(*parts: str) -> str:
 class InitAnswer(NamedTuple):
     script: str
     reason: str = ""  # why the build starts over, if it does
-    has_moved: bool = False  # a pin has
+    moves: str = ""  # which pins have moved
     has_other_inputs: bool = False  # a file or a setting has changed
     needs_a_second_configure: bool = False  # the lines before pinguard_init have used an entry that is dropped
 
@@ -209,8 +209,8 @@ class Configure:
         settings = self._with_todays_digests(settings._replace(variables=self._variables(settings)))
         is_second_try = bool(kept.token) and not os.path.exists(folder.toolchain_at_init)
         record_says = ask_the_record(settings.command())
-        reasons = [*self._moves.values(), *(["its last configure did not end well"] if kept.token else [])]
-        reason = "; ".join(reasons) or str(record_says or "")
+        moves = " and ".join(self._moves.values())
+        reason = moves or ("the last configure failed or was cut short" if kept.token else str(record_says or ""))
 
         followed: dict[str, CacheEntry] = {}
         if self._moves or self._is_adopted:
@@ -233,6 +233,4 @@ class Configure:
         toolchain, start_id = {**kept.toolchain, **self._now}, token if reason else kept.start_id
         script += settings._replace(toolchain=toolchain, start_id=start_id, token=token, cache_digest="").script()
         has_other_first_lines = bool(settings.early) and kept.early_digest not in ("", settings.early_digest)
-        return InitAnswer(
-            script, reason, bool(self._moves), bool(record_says), bool(taken_back) or has_other_first_lines
-        )
+        return InitAnswer(script, reason, moves, bool(record_says), bool(taken_back) or has_other_first_lines)

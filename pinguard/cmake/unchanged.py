@@ -72,7 +72,7 @@ def _pass_over_repeated_configures(folder: Folder, quiet: Quiet) -> bool:
 
     known = origins.load(folder)
     now = known.after_a_configure(folder.build_dir, began, quiet.command_outputs)
-    if (now.listed, now.rules) != (known.listed, known.rules):
+    if (now.listed, now.rules, now.inputs) != (known.listed, known.rules, known.inputs):
         return False
     state.save(folder.origins, now)
     files.remove(folder.began)

@@ -162,6 +162,10 @@ class Project:
         """The unaccounted inputs of earlier steps that have only named them in these stamps."""
         return []
 
+    def inputs_of_generators(self, paths: Iterable[str]) -> dict[str, str]:
+        """The project's files, with digests, from which the build's rules say that any of `paths` is generated."""
+        return {}
+
     def ask_for(self, objects: Iterable[str]) -> None:
         """Has the next build ask for their steps, if a build tool makes them."""
 

@@ -233,6 +233,12 @@ class Untraced:
         names = sources.select(file.path for file in configured)
         return {(READ, names[file.path], file.digest) for file in configured if file.path in names}
 
+    def _of_generators(self, read: Read, left_to_us: Sequence[Unaccounted]) -> set[Fact]:
+        """What a rule names counts as read, if the rule made an input of this step or of one of its objects."""
+        paths = (*(file.path for file in read.plain_inputs()), *(one.path for one in left_to_us))
+        digests = self._project.inputs_of_generators(paths)
+        return {(READ, name, digests[path]) for path, name in self._sources.select(digests).items()}
+
     def facts(self, read: Read, taken: Mapping[str, Binary], cwd: str, is_script: bool = False) -> set[Fact]:
         """For a final output. `taken` are the step's inputs. `is_script`: the command does not say what it reads."""
         snapshot, stamps = (
@@ -240,8 +246,9 @@ class Untraced:
             [one for part in taken.values() for one in part.stamps],
         )
         parts = by_project(stamps).get(self._sources.project, StampedSources())
-        left_to_us = self._project.left_to_the_link(stamps) if self._lists_files else []
+        left_to_us = self._project.left_to_the_link(stamps)
         facts = self._of_unaccounted(read, cwd, left_to_us) | self._configured(read)
+        facts |= self._of_generators(read, left_to_us)
         said = grouped(facts if self._project.orders_its_steps else facts | parts.facts)
         copied = {digest for digests in said.get(COPY, {}).values() for digest in digests}
         generated = [name for name, digests in said.get(UNACCOUNTED, {}).items() if not copied.issuperset(digests)]

@@ -514,6 +514,37 @@ def test_an_edit_of_a_commands_script_or_of_a_value_in_it_is_followed(site, both
     assert value(site, folder) == 2
 
 
+@pytest.mark.parametrize("head", ["", exhaustive('sources = ["src"]')], ids=["no key", "not listed"])
+def test_the_files_that_a_rule_names_count_for_what_reads_its_output(site, both_generators, head):
+    site.pin(head=head)
+    returns("MADE", "made.h")
+    write("made.in", "1")
+    write("tools/make.sh", 'echo "#define MADE 10 + $(cat $1)" > made.h')
+    write("once.in", "1")
+    write("src/other.cpp", "int other;")
+    command = "sh ${CMAKE_SOURCE_DIR}/tools/make.sh ${CMAKE_SOURCE_DIR}/made.in"
+    site.cmake(
+        LIBRARY
+        + rule("made.h", command, "DEPENDS ${CMAKE_SOURCE_DIR}/made.in")
+        + rule("unread", "mkdir once COMMAND cp ${CMAKE_SOURCE_DIR}/once.in unread")
+        + "add_library(other SHARED src/other.cpp)\npinguard_target(other)"
+    )
+    standin.commit(site.project)
+    folder = site.built(tools=both_generators)
+    write("once.in", "2")
+    assert value(site, folder) == 11
+    for name, old, new, result in (
+        ("made.in", "1", "2", 12),
+        ("tools/make.sh", "10", "20", 22),
+        ("made.in", "2", "2\n", 22),
+    ):
+        standin.write(Path(name).absolute(), Path(name).read_text().replace(old, new))  # under an old date
+        assert f"{name} changed" in str(site.guard().verify(folder.runtime))
+        site.guard().require(folder.path / "libother.so")
+        assert "third-party" not in folder.build().text and value(site, folder) == result
+    assert folder.rebuilt() == set()
+
+
 @pytest.mark.exhaustive
 def test_an_old_output_is_not_taken_by_a_step_that_reads_it_for_the_first_time(site, both_generators):
     returns("0")
