@@ -17,7 +17,7 @@ pytest imports pytest_plugin.py from here, and would warn if this package had be
 
 from typing import TYPE_CHECKING
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = ["Finding", "Guard", "PinguardError", "PinsError", "Rejected", "Report", "read_stamps"]
 

@@ -166,7 +166,8 @@ def unstamped_among(
         if is_code and not found.stamps and not is_toolchains_own(path, used):
             what = f"its member {found.bare[0]} has no stamp" if found.bare else "this input has no stamp"
             finding = unstamped(what)
-            findings.append(finding._replace(file=files.shown(path), fix=advice(path) or finding.fix))
+            fix = f"{finding.fix}; if the build kept it from an earlier run, remove it"
+            findings.append(finding._replace(file=files.shown(path), fix=advice(path) or fix))
     return findings
 
 

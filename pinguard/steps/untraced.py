@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from pinguard.base import files
-from pinguard.base.disk import is_newer
+from pinguard.base.disk import Disk, is_newer
 from pinguard.base.errors import refusal, warn
 from pinguard.base.findings import first_few
 from pinguard.base.folders import nearest
@@ -36,7 +36,7 @@ from pinguard.binaries.facts import (
     grouped,
 )
 from pinguard.binaries.reader import sidecar_of
-from pinguard.binaries.stamp import Binary, StampedSources, by_project
+from pinguard.binaries.stamp import OBJECT, Binary, StampedSources, by_project
 from pinguard.freshness.record import Record
 from pinguard.freshness.snapshot import MAX_SIZE, UNKNOWN, Snapshot, tracked_by_git
 from pinguard.freshness.sources import Namer, Sources, digest_of, join, split
@@ -210,10 +210,26 @@ class Untraced:
         blamed = {name for kind, _, name in self._earlier_facts if kind == OUTDATED}  # `ask_for` has moved the ctimes
         changed = sorted((newer | blamed).intersection(snapshot.build_files())) or ["a listed file under ./"]
         snapshot.names = [name for name in snapshot.names if not (name in newer and name.endswith(COMPILED))]
-        objects = first_few(list(map(files.shown, outdated)))
-        warn(f"{files.shown(self._output)} is stale: {first_few(changed)} changed since {objects} was compiled")
-        self._project.ask_for(outdated)
+        self._warn_of(outdated, changed)
         return {(OUTDATED, os.path.basename(outdated[0]), name) for name in changed}
+
+    def _warn_of_edited_sources(self, taken: Mapping[str, Binary]) -> None:
+        """The output is as stale as its objects, and a build that has skipped one of them would skip it again."""
+        outdated, changed, disk, path_of = [], set(), Disk(), self._snapshot.coverage.path
+        for path, found in taken.items():
+            own = by_project(found.stamps).get(self._sources.project) if found.role == OBJECT else None
+            entries = own.entries if own else ()
+            if edited := {name for name, digest in entries if disk.digest(path_of(name)) not in (digest, None)}:
+                outdated.append(path)
+                changed |= edited
+        if outdated:
+            self._warn_of(outdated, sorted(changed))
+
+    def _warn_of(self, outdated: list[str], changed: list[str]) -> None:
+        objects = first_few(list(map(files.shown, outdated)))
+        reason = f"{first_few(changed)} changed since {objects} was compiled"
+        warn(f"{files.shown(self._output)} is stale: {reason}; if the next build does not compile it, remove it")
+        self._project.ask_for(outdated)
 
     def unrecorded(self, job: Job, read: Read, facts: set[Fact]) -> str:
         """A source or an input folder outside the project, if `sources` is set and yet the stamp would say nothing."""
@@ -263,6 +279,8 @@ class Untraced:
     def of_a_command(self, job: Job, read: Read, judged: Judged, taken: Mapping[str, Binary]) -> set[Fact]:
         line, may_write_anywhere = job.line, self._lists_files and (judged.is_unlisted or job.input_folders)
         facts = (self._sort_out_what_was_written() if may_write_anywhere else set()) | self._of_folders()
+        if line.links and not self._project.orders_its_steps:
+            self._warn_of_edited_sources(taken)
         # A reused command is stated anew at each call, and a script that is given folders reads those.
         if (job.reuse and not judged.is_unlisted) or (job.input_folders and judged.is_unlisted):
             return facts | self._of_unaccounted(read, line.cwd, is_reused=job.reuse)

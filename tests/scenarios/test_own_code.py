@@ -394,3 +394,15 @@ def test_a_header_of_an_environment_in_the_project_is_not_generated(project):
     wrapped(project, "-include", "env/include/theirs.h")
     write("src/other.cpp", "int unread;\n")
     assert not complaints(project)
+
+
+def test_a_link_names_the_object_that_a_script_did_not_compile_again(project):
+    shim = build.shim(project.guard(), "g++", artifact="runtime")
+    write("build.sh", f"[ -f k.o ] || {shim} -fPIC -Igen -c src/k.cpp -o k.o\n{shim} -shared k.o -o k.so")
+    assert run("sh", "build.sh").stderr.count("stale") == 0
+    write("gen/tile.h", "#define TILE 2\n")
+    assert "gen/tile.h changed since k.o was compiled" in run("sh", "build.sh").stderr
+    assert value() == 1 and "gen/tile.h changed" in complaints(project)
+    os.remove("k.o")
+    run("sh", "build.sh")
+    assert value() == 2 and not complaints(project)

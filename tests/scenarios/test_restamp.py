@@ -358,9 +358,9 @@ def test_a_touch_and_a_configure_do_not_compile_a_unit_with_a_configured_header(
 
 
 def test_a_compile_that_writes_nothing_does_not_give_the_old_object_its_stamp(site):
-    site.one_library()
+    site.one_library("target_compile_options(host_runtime PRIVATE ${MORE})")
     folder = site.built()
-    run("cmake", "-DCMAKE_CXX_FLAGS=-fsyntax-only", folder.path)
+    run("cmake", "-DMORE=-fsyntax-only", folder.path)
     assert folder.build(status=None).returncode and not list(folder.path.rglob("k.cpp.o"))
 
 
