@@ -28,6 +28,7 @@ from support import ROOT, cli, codes, need, rejection, run, write
 FROZEN = ROOT / "tests/fixtures/format-1"
 ADDITIONS = ROOT / "tests/fixtures/release-0.2"
 FOLDERS_AND_FACTS = ROOT / "tests/fixtures/release-0.3"
+RULES_AND_LISTINGS = ROOT / "tests/fixtures/release-0.4"
 EXPECTED = json.loads((FROZEN / "stamps.json").read_text())
 
 text = st.text(max_size=12) | st.sampled_from(['],"format":', "??/", "*/", "\\", "@C@"])
@@ -132,6 +133,35 @@ def test_what_release_0_3_added_reads_whole_and_its_facts_hold(name, edited, adv
     cli("verify", "--strict", name, cwd=folder, env=env)
     write(folder / edited, "edited")
     assert advice in cli("verify", name, cwd=folder, env=env, status=1).text
+
+
+@pytest.mark.parametrize(
+    ("name", "edited", "finding"),
+    [
+        ("runtime.so", "include/tile.h", ("stale", "sources")),
+        ("runtime.so", "src/tile.h", ("stale", "sources")),
+        ("runtime.so", "src/Makefile", ("stale", "sources")),
+        ("kernel.o", "ops/new.cpp", ("stale", "sources")),
+        ("kernel.o", "lessons.toml", ("rule", "optimised")),
+        ("vendor", "ops/new.json", ("stale", "sources")),
+    ],
+)
+def test_what_release_0_4_added_reads_whole_and_its_facts_hold(name, edited, finding, tmp_path):
+    folder = shutil.copytree(RULES_AND_LISTINGS, tmp_path / "copy")
+    assert pinguard.read_stamps(folder / name) == json.loads((folder / "stamps.json").read_text())[name]
+    origin = {"url": "file:///vllm", "vcs_info": {"vcs": "git", "commit_id": "0123456789abcdef" * 2 + "01234567"}}
+    write("vllm-0.23.0.dist-info/METADATA", "Name: vllm\nVersion: 0.23.0\n")
+    write("vllm-0.23.0.dist-info/direct_url.json", json.dumps(origin))
+    roots = {"cann": standin.make_cann(tmp_path / "cann", "9.1.0", 910), "vllm": tmp_path}
+    guard = pinguard.Guard(folder / "pins.toml", roots=roots, strict=True)
+    guard.require(folder / name)
+    write(folder / edited, (folder / "lessons.toml").read_text().replace("-O3", "-O2"))
+    assert codes(guard.verify(folder / name)) == {finding}
+
+
+def test_the_pins_of_release_0_4_read_whole():
+    exported = cli("export", "--format", "toml", "--pins", RULES_AND_LISTINGS / "pins.toml").stdout
+    assert exported == (RULES_AND_LISTINGS / "exported.toml").read_text()
 
 
 @given(
