@@ -141,7 +141,7 @@ def test_what_release_0_3_added_reads_whole_and_its_facts_hold(name, edited, adv
         ("runtime.so", "include/tile.h", ("stale", "sources")),
         ("runtime.so", "src/tile.h", ("stale", "sources")),
         ("runtime.so", "src/Makefile", ("stale", "sources")),
-        ("kernel.o", "ops/new.cpp", ("stale", "sources")),
+        ("kernel.o", "ops/add.cpp", ("stale", "sources")),
         ("kernel.o", "lessons.toml", ("rule", "optimised")),
         ("vendor", "ops/new.json", ("stale", "sources")),
     ],
