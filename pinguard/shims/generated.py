@@ -7,7 +7,7 @@ written the file, it gets its date back. The copy stays only if a content has be
 user's.
 
 A rule that depends on nothing runs only if its output is gone. So a file is taken away if make says that it has such a
-rule, or if it is a mere copy of an old header.
+rule, or if it is a mere copy of an old header. The same goes for a folder that such a rule fills.
 """
 
 from __future__ import annotations
@@ -17,11 +17,13 @@ import shutil
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from pinguard.base import files, state
 from pinguard.base.digest import digest, of_file
+from pinguard.base.disk import Disk
 from pinguard.base.errors import warn
-from pinguard.base.folders import is_cmakes_own
+from pinguard.base.folders import SAVED, is_cmakes_own
 from pinguard.base.git import Git, GitError
 from pinguard.binaries import reader
 from pinguard.binaries.facts import UNACCOUNTED
@@ -112,6 +114,23 @@ def _take_away(path: str, reason: str) -> None:
         warn(f"{files.shown(path)} {reason}, so it is now {files.shown(copy)}; {advice}")
 
 
+def _filled_by_rules(paths: Iterable[str], rules: Mapping[str, Rule], pins: Pins) -> list[str]:
+    """The folders that are targets, around those files that have no rule of their own."""
+    real = (files.with_real_folder(path) for path in paths if not pins.is_a_third_partys(path))
+    around = {str(one) for path in real if not rules.get(path, _NO_RULE).has_a_recipe for one in Path(path).parents}
+    return sorted(folder for folder in around if rules.get(folder, _NO_RULE).writes_files)
+
+
+def _take_away_a_folder(folder: str, pins: Pins) -> None:
+    """Nothing tells which of its files the rule wrote, so all are kept. One that a new checkout would have stays."""
+    inside = [os.path.join(folder, name) for name in Disk().files_below(folder)]
+    if inside and not (tracked_by_git(inside) or files.is_under(os.path.realpath(pins.folder), folder)):
+        kept = files.hidden_beside(folder, f".{os.urandom(4).hex()}{SAVED}")
+        os.rename(folder, kept)
+        advice = "if it is not to be made again, put it back and add it to `third-party`; otherwise you may remove that"
+        warn(f"{files.shown(folder)} {_NO_PREREQUISITE}, so it is now {files.shown(kept)}; {advice}")
+
+
 def _blobs(install: Install) -> set[str]:
     rows = Git(install.root).entries("ls-tree", "-rz", install.label.split()[0])
     return {row.split()[2] for row in rows}
@@ -137,12 +156,19 @@ def after_a_move(
     """`readers` has each file that a compile read before the move, and that compile's output."""
     pins, readers = context.scope.pins, {path: readers[path] for path in _may_be_generated(readers, context)}
     rules = _rules_for(readers, made)
-    asked = _ask_for(_may_be_generated(_with_intermediates(readers, rules, pins, made), context), edited, pins, made)
+    paths = _may_be_generated(_with_intermediates(readers, rules, pins, made), context)
+    folders = _filled_by_rules(paths, rules, pins)
+    for folder in _made_only_once(folders, rules):
+        _take_away_a_folder(folder, pins)
+    asked = _ask_for(paths, edited, pins, made)
     for path in {path for then, now in moves if asked for path in _old_copies(asked, then, now)}:
         _note_as_made(path, made)
         _take_away(path, "is a copy of a header that the pin no longer has")
     for path in _made_only_once(asked, rules):
         _take_away(path, _NO_PREREQUISITE)
+    for folder in folders:  # last, since a new file in it would give it a new date
+        with suppress(OSError):
+            files.backdate(folder)
 
 
 def after_an_edit(paths: Iterable[str], pins: Pins, made: str) -> None:
@@ -181,6 +207,8 @@ def _settle(path: str, made: str) -> None:
     before, then = os.stat(copy), of_file(copy) or ""
     if files.is_backdated(path):  # which raises if it is gone
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    for folder in filter(files.is_backdated, map(str, Path(files.with_real_folder(path)).parents)):
+        os.utime(folder)
     if then == of_file(path) or _is_made(path, then, made):
         os.remove(copy)
     else:

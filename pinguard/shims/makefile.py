@@ -19,7 +19,8 @@ ONLY_READING = "PINGUARD_MAKE_ONLY_READS"  # set while make reads its files for 
 
 _DEFAULT_NAMES = ("GNUmakefile", "makefile", "Makefile")
 _NAMES_A_MAKEFILE = re.compile(r"\0(?:-[a-zA-Z]*f\0|-f|--(?:make)?file[=\0])([^\0]+)")
-_RULE = re.compile(r"^([^#\s:]+)::?([^=|\n]*)(?:\|(.*))?\n(?:#.*\n)+(\t[ \t]*\S)?", re.MULTILINE)
+_RULE = re.compile(r"^([^#\s:]+)::?([^=|\n]*)(?:\|(.*))?\n(?:#.*\n)+((?:\t.*\n)*)", re.MULTILINE)
+_FILLS_NO_FOLDER = re.compile(r"(?i)[\s@-]*(|(\$\(\w+\)\s*)?(\$[({])?(mkdir|echo|test|install\W* -d|\[)[^>]*)")
 _STOP = b"$(error stop)"  # as the last makefile. make then prints its rules and runs none, not even an included file's
 
 
@@ -36,6 +37,7 @@ class Rule(NamedTuple):
     prerequisites: list[str]
     order_only: list[str]
     has_a_recipe: bool
+    writes_files: bool = False  # False for a recipe that only makes a folder
 
 
 def _read(path: str) -> str:
@@ -76,8 +78,12 @@ def caller() -> Make | None:
     return Make(os.readlink(f"{process}/exe"), cwd, tuple(names), tuple(variables))
 
 
+def _writes(recipe: str) -> bool:
+    return not all(map(_FILLS_NO_FOLDER.fullmatch, re.split(r"[\n;&|]", recipe)))
+
+
 def rules_of(make: Make) -> dict[str, Rule]:
-    """The rules that are no patterns, with absolute paths."""
+    """The rules that are no patterns, with absolute paths. A phony target is left out if a folder has its name."""
     command = [make.program, "-pq", *(f"-f{name}" for name in (*make.makefiles, "-")), *make.variables]
     environment = {**os.environ, ONLY_READING: "1"}
     try:
@@ -85,8 +91,12 @@ def rules_of(make: Make) -> dict[str, Rule]:
     except OSError:  # its folder is gone
         return {}
 
-    path = cache(lambda name: files.with_real_folder(os.path.join(make.cwd, name)))
-    return {
-        path(target): Rule(list(map(path, needed.split())), list(map(path, order_only.split())), bool(recipe))
+    path = cache(lambda name: files.with_real_folder(os.path.join(make.cwd, name.rstrip("/"))))
+    rules = {
+        path(target): Rule(
+            list(map(path, needed.split())), list(map(path, order_only.split())), bool(recipe.strip()), _writes(recipe)
+        )
         for target, needed, order_only, recipe in _RULE.findall(os.fsdecode(printed))
     }
+    phony = rules[path(".PHONY")].prerequisites if path(".PHONY") in rules else []
+    return {target: rule for target, rule in rules.items() if not (target in phony and os.path.isdir(target))}

@@ -330,6 +330,34 @@ def test_a_move_reaches_the_rules_of_a_make_that_is_handed_the_shim(project, rul
         assert built() == 48 and not complaints(project)
 
 
+@pytest.mark.parametrize("needs", ["", exhaustive("src/k.cpp")])
+def test_a_rule_whose_target_is_a_folder_runs_again_after_a_move(project, needs):
+    shutil.rmtree("gen")
+    fills = f"k.o: | gen\ngen: {needs} ; mkdir -p gen/in && (cat {ORIGINAL}; echo) > gen/in/tile.h\n"
+    write("Makefile", f"{SHIM}FLAGS = -DTILE=PTO_VALUE -Igen/in\n{RULES}{fills}")
+    run("make")
+    write("gen/notes", "mine")
+    assert value() == 40
+    project.move_isa()
+    assert compiled() == ["k.o"] and value() == 48 and not complaints(project) and run("make", "--question")
+    assert [path.read_text() for path in Path().glob("*gen*/notes")] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "gen: ; @mkdir -p $@",
+        exhaustive("gen:\n\t@echo making $@\n\t$(Q)test -d $@ || $(MKDIR) $@"),
+        exhaustive(".PHONY: gen\ngen: ; touch gen/log"),
+    ],
+)
+def test_a_move_leaves_a_folder_whose_rule_only_makes_it_or_runs_each_time(project, rule):
+    write("Makefile", f"{SHIM}{RULES}k.o: | gen\n{rule}\n")
+    run("make")
+    project.move_isa()
+    assert compiled() == [] and value() == 1 and not complaints(project) and not list(Path().glob(".gen*"))
+
+
 def test_starting_over_keeps_an_edit_of_a_generated_file_and_leaves_a_third_partys_alone(project):
     project.pin(head='sources = ["src", "Makefile"]\nthird-party = ["dep"]')
     os.remove("gen/tile.h")
