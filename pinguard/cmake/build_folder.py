@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pinguard.base import files
-from pinguard.base.folders import is_cmakes_own
+from pinguard.base.folders import SAVED, WAITING, is_cmakes_own
 
 if TYPE_CHECKING:
     from pinguard.freshness.store import FolderStore
@@ -46,6 +46,8 @@ class Folder:
 
         # What is known of generated files must last as long as they do, and `cmake --fresh` removes CMakeFiles.
         self.origins = self.build_dir + "/.pinguard/origins"
+        self.hidden = f"{self.build_dir}/.pinguard/files{WAITING}"  # those that the configure is to write again
+        self.replaced = f"{self.build_dir}/.pinguard/files{SAVED}"  # those of them that it wrote differently
 
     @cached_property
     def store(self) -> FolderStore:

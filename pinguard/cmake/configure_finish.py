@@ -12,7 +12,7 @@ from pinguard.base import files, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Rejected
-from pinguard.cmake import cmake_cache, configure_record, invocation, start_over, sub_builds, user_settings
+from pinguard.cmake import cmake_cache, configure_record, if_missing, invocation, start_over, sub_builds, user_settings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.build_folder import RELATIVE, Folder
@@ -169,7 +169,8 @@ def answer(groups: list[Group], folder: Folder) -> str:
     _restore_the_variables(groups)
     declared, graph, libraries = _declared(groups, folder)
     survey, kept = surveys.take(declared), user_settings.kept_in(cmake_cache.in_request(groups)) or Settings()
-    stood_still = start_over.toolchain_stood_still(folder, kept.token, survey.places)
+    missed_a_file = if_missing.put_back(folder)
+    is_final = start_over.toolchain_stood_still(folder, kept.token, survey.places) and not missed_a_file
     if not survey.report.ok:
         raise Rejected(survey.report)
     if not folder.store.id():
@@ -178,20 +179,19 @@ def answer(groups: list[Group], folder: Folder) -> str:
     declared = declared._replace(
         remembered=to_remember(survey.places),
         presets=kept.files_with_entries(declared.source_dir),
-        setup_digest=survey.setup_digest if stood_still else "",
+        setup_digest=survey.setup_digest if is_final else "",
         policy_digest=survey.policy_digest,
     )
     _prepare_the_folder(groups, declared, folder)
 
     script = message("WARNING", survey.warnings) if survey.warnings else ""
-    if stood_still:
+    if is_final:
         surveys.save(survey, declared, folder)
     else:
-        script += call(
-            "message", "STATUS", "pinguard: the toolchain moved meanwhile, so the build will configure again"
-        )
+        reason = "a hidden file was not written again" if missed_a_file else "the toolchain moved meanwhile"
+        script += call("message", "STATUS", f"pinguard: {reason}, so the build will configure again")
     kept = kept.with_variables_named_in(_cmake_files(groups, declared), invocation.current().environment)
-    kept = kept._replace(cache_digest=cmake_cache.digest_of(declared.cache), token="" if stood_still else kept.token)
+    kept = kept._replace(cache_digest=cmake_cache.digest_of(declared.cache), token="" if is_final else kept.token)
     script += kept.script() + _finish_the_record(kept, folder)
     script += _script_that_lists_files([name for name in graph.libraries if name not in libraries], folder.archives)
     script += _script_that_lists_files(list(filter(graph.has_a_file, libraries)), folder.guarded_files)

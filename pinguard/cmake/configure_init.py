@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterable
 
 from pinguard.base import files, state
 from pinguard.base.digest import digest
@@ -12,13 +13,14 @@ from pinguard.base.findings import printable
 from pinguard.base.folders import cache_folder
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.base.targets import KERNEL, RUNTIME, Target
-from pinguard.cmake import cmake_cache, invocation, origins, regenerate, sub_builds, user_settings
+from pinguard.cmake import cmake_cache, if_missing, invocation, origins, regenerate, sub_builds, user_settings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.cmake_project import CMakeProject
 from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.declared import Declared
+from pinguard.cmake.origins import Origins
 from pinguard.cmake.protocol import Group, call
 from pinguard.cmake.start_over import Configure, InitAnswer
 from pinguard.cmake.survey import default_pins, key_files, root_variable
@@ -26,26 +28,41 @@ from pinguard.cmake.unchanged import note_a_configure
 from pinguard.command import GENERATOR
 from pinguard.freshness.record import FAILED, INCLUDED, RUNNING
 from pinguard.freshness.sources import Sources
+from pinguard.freshness.walk import CODE
 from pinguard.judge.scope import Scope, parse_roots
 from pinguard.pins.baseline import Baseline
+from pinguard.pins.model import Pins
 from pinguard.pins.sync import ensure, git_pins
 from pinguard.pins.toolchain import Toolchain
 
 
+def _hide_what_is_written_if_missing(
+    folder: Folder, before: Declared | None, known: Origins, read: Iterable[str], pins: Pins
+) -> None:
+    if before:  # no build may have followed its configure
+        known = known._replace(layout=CMakeProject(before, folder).layout(pins))
+        began = state.load(folder.began, int) or invocation.began()
+        known = known.after_a_configure(folder.build_dir, began, key_files(before, folder))
+    code = (path for path in regenerate.files_in_the_build(known) if path.endswith(CODE))  # a step may come to read it
+    if_missing.hide((path for path in sorted({*read, *code}) if not pins.is_a_third_partys(path)), known, folder)
+
+
 def _expire_built_files(
-    folder: Folder, before: Declared | None, decided: InitAnswer, baselines: list[Baseline]
+    folder: Folder, before: Declared | None, decided: InitAnswer, baselines: list[Baseline], pins: Pins
 ) -> None:
     """Has copies, generated files and sub-builds made again. `before` is what the last configure declared."""
     known, outputs = origins.load(folder), CMakeOutputs(folder, key_files(before, folder) if before else {})
     read = regenerate.read_by_steps(known, folder)
+    places = {name: digest(ascii(place)) for name, place in cmake_cache.places(baselines).items()}
+    moved = [name for name, now in places.items() if known.pins.get(name, now) != now]  # known even without a cache
+    if decided.moves or moved:
+        known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
+        _hide_what_is_written_if_missing(folder, before, known, read, pins)
+    if_missing.put_back(folder, pins.is_a_third_partys)  # after a configure that failed without it
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
         if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):
             files.backdate(path)
-    pins = {name: digest(ascii(place)) for name, place in cmake_cache.places(baselines).items()}
-    moved = [name for name, now in pins.items() if known.pins.get(name, now) != now]  # known even without a cache
-    if decided.moves or moved:
-        known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
-    state.save(folder.origins, known._replace(pins={**known.pins, **pins}))
+    state.save(folder.origins, known._replace(pins={**known.pins, **places}))
     if before and decided.has_other_inputs:
         for record in folder.store.records():
             if record.why_no_skip and record.paths(INCLUDED):  # it may have the assembler read that file
@@ -141,5 +158,5 @@ def answer(groups: list[Group], folder: Folder) -> str:
     configure = Configure(cached, declared, baselines, invocation.current(), is_late)
     decided = _begin(folder, configure, CMakeProject(declared, folder).sources_of_all(scope.pins), last)
     if decided.reason:
-        _expire_built_files(folder, last, decided, baselines)
+        _expire_built_files(folder, last, decided, baselines, scope.pins)
     return script + decided.script

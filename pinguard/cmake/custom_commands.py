@@ -14,7 +14,7 @@ from pinguard.base.folders import WAITING
 from pinguard.cmake.build_folder import paths_in_ninja_rule
 
 # For each output, those that must be made again with it: itself, the others of its command, and those that it is made
-# from. There are none for the output of a custom target, which runs in every build.
+# from. A custom target runs in every build, so its output has only those that it is made from.
 Rules = Mapping[str, tuple[str, ...]]
 
 # Custom targets, and the steps of an ExternalProject, which sub_builds.py sees to.
@@ -90,7 +90,9 @@ def rules_and_inputs(build_dir: str, guarded: Container[str]) -> tuple[Rules, Ma
     found, mentioned = {}, {}
     for written, read, lines in (*_in_ninja(build_dir), *_in_make(build_dir)):
         is_plain = not any(map(_NOT_PLAIN.search, written))
-        found.update(dict.fromkeys(paths(written), tuple(paths((*written, *read))) if is_plain else ()))
+        is_a_target = any("CMakeFiles/" in name for name in written)
+        together = (*written, *read) if is_plain else read if is_a_target else ()
+        found.update(dict.fromkeys(paths(written), tuple(paths(together))))
         if is_plain:
             in_the_lines = {path for line in lines for path in _mentioned(line, build_dir)}
             mentioned.update(dict.fromkeys(paths(written), in_the_lines))

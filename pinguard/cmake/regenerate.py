@@ -77,7 +77,7 @@ def follow_named_inputs(known: Origins, sources: Sources, disk: Disk, folder: Fo
     return known._replace(input_digests=digests, edited_at=edited_at, why=why)
 
 
-def _files_in_the_build(known: Origins) -> list[str]:
+def files_in_the_build(known: Origins) -> list[str]:
     """Those that a configure or a plain command may have written."""
     top = known.layout.build_folder
 
@@ -92,7 +92,7 @@ def written_by_configures(known: Origins) -> dict[str, str]:
     """The digest of each file that a configure wrote, if there is a command that could read it."""
     if not any(known.rules.values()):
         return {}
-    disk, found = Disk(), (*_files_in_the_build(known), *known.listed)
+    disk, found = Disk(), (*files_in_the_build(known), *known.listed)
     paths = (path for path in found if not path.endswith(_WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path)
     visible = (path for path in paths if not os.path.basename(path).startswith(".") and path not in known.rules)
     return {path: disk.digest(path) or "" for path in visible if known.was_written_by_a_configure(path)}
@@ -128,7 +128,7 @@ def with_edits(known: Origins, last_step: int) -> Origins:
 
 def with_code_taken_as_read(known: Origins) -> Origins:
     """For a folder with no records, as after `cmake --fresh`. A step may read any generated code in it."""
-    paths = (*known.rules, *_files_in_the_build(known)) if known.rules else ()
+    paths = (*known.rules, *files_in_the_build(known)) if known.rules else ()
     code = (path for path in paths if path.endswith(CODE) and os.path.isfile(path) and known.is_generated(path))
     return known._replace(read=known.read | {(path, "") for path in code})
 

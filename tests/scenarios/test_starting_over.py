@@ -374,6 +374,79 @@ def test_a_listed_file_that_only_the_configure_opens_counts(site, both_generator
     assert value(site, folder) == 2
 
 
+# Files that the configure writes only if they are missing
+
+IF_MISSING = """
+    set(made ${CMAKE_BINARY_DIR}/made.h)
+    if(NOT EXISTS ${made})
+      file(READ ${PINGUARD_PTO_ISA_ROOT}/include/pto/common/value.hpp text)
+      file(WRITE ${made} "${text}")
+    endif()
+"""
+
+
+@pytest.mark.parametrize("before", ["a build", exhaustive("no build"), exhaustive("--fresh"), exhaustive("a failure")])
+def test_a_header_that_the_configure_writes_if_it_is_missing_follows_a_move(site, both_generators, before):
+    returns("PTO_VALUE", "made.h")
+    site.cmake(LIBRARY + "if(EXISTS ${CMAKE_SOURCE_DIR}/broken)\nmessage(FATAL_ERROR no)\nendif()" + IF_MISSING)
+    folder = (site.configure if before == "no build" else site.built)(tools=both_generators)
+    old = (folder.path / "made.h").read_text()
+    site.move_isa()
+    if before == "--fresh":
+        run("rm", "-r", folder.path / "CMakeCache.txt", folder.path / "CMakeFiles")
+        site.configure(tools=both_generators)
+    if before == "a failure":
+        write("broken", "")
+        folder.build(status="fail")
+        Path("broken").unlink()
+    folder.build()
+    assert value(site, folder) == 48 and folder.rebuilt() == set()
+    assert [path.read_text() for path in folder.path.glob(".pinguard/*/made.h*")] == [old]
+
+
+@pytest.mark.exhaustive
+def test_a_hidden_header_that_is_the_same_or_is_not_written_again_costs_no_compile(site, both_generators):
+    returns("SAME + ONCE + FOUND", "same.h", "once.h")
+    writes = """
+        if(NOT EXISTS ${CMAKE_BINARY_DIR}/same.h)
+          file(WRITE ${CMAKE_BINARY_DIR}/same.h "#define SAME 1")
+        endif()
+        if(NOT EXISTS ${CMAKE_BINARY_DIR}/done)
+          file(WRITE ${CMAKE_BINARY_DIR}/once.h "#define ONCE 10")
+          file(TOUCH ${CMAKE_BINARY_DIR}/done)
+        endif()
+        if(EXISTS ${CMAKE_BINARY_DIR}/once.h)
+          add_definitions(-DFOUND=100)
+        endif()
+    """
+    site.cmake(LIBRARY + writes)
+    folder = site.built(tools=both_generators)
+    site.move_isa()
+    site.env.setenv("PINGUARD_EXPLAIN", "1")
+    text = folder.build().text
+    assert "restamping" in text and "compiling" not in text and value(site, folder) == 111
+
+
+@pytest.mark.exhaustive
+def test_a_configure_that_fails_without_a_hidden_header_says_how_to_exempt_it(site):
+    returns("ONCE", "dep/once.h")
+    once = """
+        if(NOT EXISTS ${CMAKE_BINARY_DIR}/dep/once.h)
+          if(IS_DIRECTORY ${CMAKE_BINARY_DIR}/dep)
+            message(FATAL_ERROR "cannot clone into dep")
+          endif()
+          file(WRITE ${CMAKE_BINARY_DIR}/dep/once.h "#define ONCE 1")
+        endif()
+    """
+    site.cmake(LIBRARY + once)
+    folder = site.built()
+    site.move_isa()
+    assert "add it to `third-party`" in folder.build(status="fail").text
+    site.pin(head='third-party = ["**/dep"]')
+    folder.build()
+    assert value(site, folder) == 1
+
+
 # Plain custom commands
 
 FROM_THE_PIN = "grep define ${PINGUARD_PTO_ISA_ROOT}/include/pto/common/value.hpp > "
@@ -406,6 +479,21 @@ def test_a_header_that_is_made_from_a_pin_follows_its_move(site, every_cmake, ma
     folder.build()
     assert value(site, folder) == 48 and folder.rebuilt() == set()
     assert not list(folder.path.glob(".*.pinguard-old")) and not list(folder.path.glob(".*.edited-*"))
+
+
+@pytest.mark.exhaustive
+def test_a_move_reaches_the_command_whose_output_a_custom_target_reads(site, both_generators):
+    returns("PTO_VALUE", "made.h")
+    makers = f"""
+        add_custom_command(OUTPUT first COMMAND {FROM_THE_PIN} first)
+        add_custom_target(copy COMMAND cp first made.h DEPENDS first BYPRODUCTS made.h)
+        add_dependencies(host_runtime copy)
+    """
+    site.cmake(LIBRARY + makers)
+    folder = site.built(tools=both_generators)
+    site.move_isa()
+    folder.build()
+    assert value(site, folder) == 48
 
 
 @pytest.mark.parametrize(
