@@ -88,6 +88,13 @@ def _no_longer_stamped(name: str, found: _Found, pins: Pins, disk: Disk) -> Iter
             yield _about_a_needed_library(finding._replace(fix=fix), one, library)
 
 
+def _is_its_old_install(one: Needed, other: Observation, verdict: Verdict) -> bool:
+    """A stale binary's RUNPATH leads to the install that it was built with. The rebuild mends that too."""
+    built_with = {old.found for old in verdict.findings if (old.code, old.subject) == ("stale", other.name)}
+    is_built_in = one.route in (loader.RPATH, loader.RUNPATH)
+    return is_built_in and other.identity is not None and other.identity.value in built_with
+
+
 def _homes(pin: Pin, seen: Observation) -> tuple[str, ...]:
     """The folders that hold an install's libraries. A package's root is all of site-packages."""
     return (f"{seen.root}/{variable_stem(pin.package).lower()}",) if pin.package else seen.folders
@@ -153,7 +160,7 @@ class Needs:
             if other is None and own and digest(path) not in map(digest, own):
                 place = os.path.dirname(path) or "."
                 yield _shadowed(one, place, in_use, f"{place}, and it is no copy of {own[0]}")
-            elif other and other.location not in others:
+            elif other and other.location not in others and not _is_its_old_install(one, other, verdict):
                 others.add(other.location)
                 for flaw in needed_library.other_install(self._judge.pins, verdict, other):
                     problem = f"another install: {flaw.detail().partition('  ')[2]}"

@@ -24,7 +24,7 @@ def test_each_move_is_rejected_then_cured_by_one_build(site, every_cmake, platfo
     assert folder.values() == (40, 900, 900, 40, 900, 57)
 
     def expect(finding, rebuilt, values):
-        assert codes(site.guard(platform).verify(folder.runtime, folder.kernel, deep=False)) == {finding}
+        assert codes(site.guard(platform).verify(folder.runtime, folder.kernel)) == {finding}
         assert folder.rebuilt() == rebuilt
         assert folder.values() == values
         site.guard(platform).require(folder.runtime, folder.kernel.read_bytes(), deep=True)
