@@ -12,14 +12,14 @@ import pinguard
 from pinguard import build
 
 import standin
-from support import codes, named_by, rejection
+from support import codes, named_by, rejection, write
 
 SIGNATURE = "2026-03-04T11:53:02+08:00 clang version 15.0.5 (clang-5c68a1cb1231 flang-5c68a1cb1231)"
-pytestmark = pytest.mark.filterwarnings("ignore:.*which headers it read is unknown")
 
 
 @pytest.fixture
 def kernels(site):
+    site.pin(pto_isa=None)  # since the stand-in for the compiler reports no headers
     standin.make_cann(site.top / "cann-9.0.0", "9.0.0", 900, signature=SIGNATURE)
     with zipfile.ZipFile(named_by("PINGUARD_TEST_KERNELS", "the fbgemm-ascend wheel")) as wheel:
         names = [name for name in wheel.namelist() if name.endswith(".o")]
@@ -34,8 +34,7 @@ def stamp(guard, data):
 
 def test_stamping_changes_no_byte_but_e_shoff_and_e_shnum(site, kernels):
     guards = {platform: site.guard(platform) for platform in ("a2a3", "a5")}
-    site.pin(pto_isa=site.new)
-    moved = site.guard(None)
+    moved = pinguard.Guard(write("moved.toml", site.pins.read_text().replace("0.57", "0.58")))
     for platform, before, _ in kernels:
         stamp(guards[platform], before)
         after = Path("k.o").read_bytes()
@@ -43,7 +42,7 @@ def test_stamping_changes_no_byte_but_e_shoff_and_e_shnum(site, kernels):
         [note] = ELFFile(io.BytesIO(after)).get_section_by_name(".note.pinguard").iter_notes()
         assert [json.loads(note["n_descdata"])] == pinguard.read_stamps(after)
         guards[platform].require(after, deep=True)
-        assert codes(moved.verify(after)) == {("stale", "pto-isa")}
+        assert codes(moved.verify(after)) == {("stale", "ptoas")}
 
 
 def test_a_kernel_whose_hash_is_recorded_beside_it_gets_a_sidecar(site, kernels):

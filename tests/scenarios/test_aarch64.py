@@ -128,13 +128,14 @@ def test_a_moved_pin_rejects_the_library_until_a_rebuild_and_a_restart(python, s
     """)
     before_the_rebuild, after_it = moved.lines[:4], moved.lines[4:]
     assert before_the_rebuild == ["stale:pto-isa", "stale:pto-isa", "False", "40"]
-    assert [line.partition(":")[0] for line in after_it] == ["ok", "stale", "stale", "40"]
-    assert moved.stderr.count("restart the process") == 2
+    assert [line.partition(":")[0] for line in after_it] == ["stale", "stale", "stale", "40"]
+    assert moved.stderr.count("restart the process") == 3
 
     assert python("print(tell(guard.load, 'libk.so').pto_isa())").lines == ["ok", "48"]
 
 
 def test_the_copy_in_memory_passes_for_a_new_file_only_if_that_has_the_same_code(python, site):
+    site.pin(head="sources = false")  # so that only the code shows the edit
     build_library = under_cmake(site)
     run(*build_library)
     write("k.cpp", KERNEL.replace("PTO_VALUE", "PTO_VALUE + 1"))

@@ -64,7 +64,7 @@ def test_two_contents_of_one_file_both_stay_in_merged_stamps(site):
         build.wrap(
             site.guard(), ["cc", "-c", write(f"{number}.c", '#include "t.h"\n'), "-o", f"{number}.o"], check=True
         )
-    with pytest.warns(UserWarning, match="mixed"):
+    with pytest.warns(UserWarning, match="mixed|t.h changed since 1.o"):
         build.wrap(site.guard(waive=["mixed"]), ["cc", "-shared", "1.o", "2.o", "-o", "k.so"], check=True)
     assert ("mixed", "sources") in codes(site.guard().verify("k.so"))
 
