@@ -32,8 +32,9 @@ lint: $(VENV)/.lint
 bench: $(VENV)/.base
 	$(RUN) python benchmarks/bench.py $(ROWS)
 
-# The model-based test with two seeds, for STEPS steps each.
+# Every exhaustive variant, the model-based test with two seeds for STEPS steps each, and more random projects.
 soak: $(VENV)/.test
+	$(RUN) python -m pytest -q -n auto --dist worksteal -m exhaustive
 	$(RUN) PINGUARD_TEST_STEPS=$(or $(STEPS),1000) PINGUARD_TEST_SEEDS="$(or $(SEEDS),11 12)" \
 		python -m pytest -q -n 2 -rP -m exhaustive tests/scenarios/test_model.py
 	$(RUN) PINGUARD_TEST_PROJECTS=$(or $(PROJECTS),30) python -m pytest -q -n 2 -m "" tests/scenarios/test_random_projects.py

@@ -147,14 +147,14 @@ class Configure:
         return settings._replace(given=given, variables={name: one for name, one in variables.items() if one}), followed
 
     def _script_that_sets_variables(self, settings: Settings) -> str:
-        """Gives CMake the remembered variables in place of the shell's."""
+        """Gives CMake the remembered variables in place of the shell's. An empty one is unset."""
         wanted, shell, script = dict(settings.variables), self._run.environment, ""
         if "PATH" in wanted:
             wanted["PATH"] = _joined_path(wanted["PATH"], os.environ.get("PATH", ""))
         for name in sorted({*wanted, *invocation.precious(os.environ, settings.named)}):
             now, value = os.environ.get(name), wanted.get(name)
-            is_kept = now != shell.get(name) or (not now and not value and name not in self._kept.variables)
-            if now != value and not is_kept:  # what the project's first lines have set stays
+            is_set_by_the_project = now != shell.get(name)  # in its first lines
+            if now != value and not is_set_by_the_project:
                 script += call("_pinguard_set_variable", name, value or "")
         return script
 

@@ -132,7 +132,11 @@ def test_cmake_compiles_again_for_a_header_of_the_device_pass(project, both_gene
         pinguard_target(host_runtime)
         """
     )
-    folder = project.built(f"-DCMAKE_CXX_COMPILER={project.cann}/bin/bisheng", tools=both_generators)
+    folder = project.configure(f"-DCMAKE_CXX_COMPILER={project.cann}/bin/bisheng", tools=both_generators)
+    if launcher:
+        assert "did not report the headers of its device pass" in folder.build(status="fail").text
+        project.env.setenv("PINGUARD_WAIVE", "unverified")
+    folder.build()
     assert not folder.rebuilt()
     write("src/b/t.h", "#define TILE 2\n")
     assert codes(project.guard().verify(folder.runtime)) == {("stale", "sources")}

@@ -4,7 +4,8 @@ from itertools import product
 
 import pytest
 
-import pinguard
+from pinguard.binaries import reader
+from pinguard.binaries.stamp import by_project
 from pinguard.command import depfile
 
 import standin
@@ -139,6 +140,12 @@ def test_paths_with_spaces_and_other_letters(make_site, every_cmake):
     assert folder.rebuilt() == set()
 
 
+def what_is_said(path):
+    """By all its stamps together. A stamp in a section that strip removes may repeat a part of that."""
+    stamps = reader.read_file(str(path)).stamps
+    return {stamp.without_sources() for stamp in stamps}, by_project(stamps)
+
+
 @pytest.mark.parametrize(
     "commands",
     [
@@ -159,7 +166,7 @@ def test_the_stamp_survives_what_packagers_do(site, commands):
     library = site.top / "out/lib/libhost_runtime.so"
     for command in commands:
         run(*command, library)
-    assert set(map(str, pinguard.read_stamps(library))) == set(map(str, pinguard.read_stamps(folder.runtime)))
+    assert what_is_said(library) == what_is_said(folder.runtime)
     assert site.guard().load(library, deep=True).pto_isa() == 40
     assert "RWE" not in run("readelf", "-lW", library).stdout
 

@@ -131,10 +131,12 @@ def play(project, steps):
         project.make_noise()
         assert project.findings() == [], f"step {step}: a false alarm, or the last build did not heal it"
         edited = choose.sample(project.parts, min(choose.choice([1, 1, 2]), len(project.parts)))
+        before = list(Path().rglob("*"))
         for part in edited:
             part.edit()
+        may_pass = not project.has_a_list and not all(map(os.path.lexists, before))  # a file that is gone is no change
         expected, what = project.fresh_value(), f"step {step}, {[type(part).__name__ for part in edited]}"
-        if not project.findings() and standin.call(project.library, "value") != expected:
+        if not (may_pass or project.findings()) and standin.call(project.library, "value") != expected:
             raise StaleCodePassed(f"{what}: before the build")
         project.build()
         assert project.findings() == [], f"{what}: one build did not heal it"
@@ -162,9 +164,9 @@ def test_what_passes_is_what_a_fresh_build_gives(site, tool, seed):
     ],
 )
 def test_it_fails_when_a_rule_is_switched_off(make_site, tmp_path, module, function, part):
-    play(Project("shim", Files(make_site("with"), 1), [part]), steps=3)
+    play(Project("shim", Files(make_site("with"), 1), [part], part.needs_a_list), steps=3)
     checkout = copy_checkout(tmp_path / "without a rule")
     with open(checkout / "pinguard" / module, "a") as stream:
         stream.write(f"\n{function} = lambda *arguments: set()\n")
     with pytest.raises(StaleCodePassed):
-        play(Project("shim", Files(make_site("without"), 1), [part], checkout=checkout), steps=3)
+        play(Project("shim", Files(make_site("without"), 1), [part], part.needs_a_list, checkout), steps=3)

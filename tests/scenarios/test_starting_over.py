@@ -100,6 +100,8 @@ def test_a_build_in_another_shell_keeps_the_sdk_the_switch_the_tool_and_the_flag
 
     site.env.setenv("USE_FAST", "")  # the user's own configure renews what it has, and forgets an empty one
     assert value(site, site.built(tools=every_cmake)) == 2012
+    add_a_line()
+    assert "starts over" in folder.build().text and value(site, folder) == 2012
 
 
 @pytest.mark.exhaustive
