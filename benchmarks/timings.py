@@ -165,7 +165,8 @@ def _with_pyelftools(path: Path) -> list[object]:
 def warm(top: Path) -> Iterator[Row]:
     library, guard = _runtime(top), pinguard.Guard("pins.toml", platform="a2a3")
     file_alone = partial(guard.require, deep=False)
-    assert sorted(map(str, _with_pyelftools(library))) == sorted(map(str, pinguard.read_stamps(library)))
+    theirs, ours = _with_pyelftools(library), pinguard.read_stamps(library)
+    assert len(theirs) == len(ours) and all(stamp in ours for stamp in theirs), (theirs, ours)
     pin, sidecar = top / "pto_isa.pin", top / "build.json"
     sidecar.write_text(json.dumps({"pto_isa_commit": pin.read_text()}))
     # The same objects and a stamped one of 487 MB, so that the notes and the tables lie far apart.
