@@ -24,12 +24,22 @@ _SERIES = {  # by id: its name, and one of its models
 }
 
 
+def _read_id(path: str) -> str:
+    """A server has hundreds of devices, and a file object for each would take longer than the reading."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.fsdecode(os.read(descriptor, 16)).strip()
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return ""
+
+
 @cache
 def _chips_in(folder: str) -> tuple[Chip, ...]:
-    def read_id(device: str, name: str) -> str:
-        return files.read_listing(f"{folder}/{device}/{name}", missing_ok=True).strip()
-
-    ids = {read_id(device, "device") for device in files.list_folder(folder) if read_id(device, "vendor") == _HUAWEI}
+    id_of = {device: _read_id(f"{folder}/{device}/device") for device in files.list_folder(folder)}
+    ids = {one for device, one in id_of.items() if one in _SERIES and _read_id(f"{folder}/{device}/vendor") == _HUAWEI}
     return tuple(Chip(name, series_of(model), False) for one, (name, model) in _SERIES.items() if one in ids)
 
 
