@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -125,6 +126,13 @@ def _many_objects(top: Path) -> Iterator[Row]:
     yield Row("a warm require of that library", "27 objects", *map(median, times), 2)
 
 
+# Run from a small parent, because a child inherits its parent's peak of memory.
+_USAGE = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status != 0)
+"""
 _GENERATED = """OBJECTS := $(patsubst src/%.cpp,build/%.o,$(wildcard src/*.cpp))
 build/libhost_runtime.so: $(OBJECTS)
 \t$(CXX) -shared $^ -o $@
@@ -147,11 +155,11 @@ def _under_a_shim(top: Path, scale: int) -> tuple[float, float, float]:
         standin.write(project / f"src/part{number // 50}/header{number}.h", f"// {number}\n")
     cache = project.with_name(f"{project.name}-cache")
     script = f'cd "$0" && make -s -j2 CXX="$("{PINGUARD}" shim --platform a2a3 g++)"'
-    process = subprocess.Popen(["sh", "-c", script, project], env={**os.environ, "XDG_CACHE_HOME": str(cache)})
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
+    command = [sys.executable, "-c", _USAGE, "/bin/sh", "-c", script, project]
+    printed = subprocess.check_output(command, env={**os.environ, "XDG_CACHE_HOME": str(cache)})
+    seconds, peak = map(float, printed.split()[-2:])
     written = (path for folder in (project / "build", cache) for path in folder.rglob("*") if path.is_file())
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss, sum(path.stat().st_size for path in written)
+    return seconds, peak, sum(path.stat().st_size for path in written)
 
 
 def _generated_header(top: Path) -> Iterator[Row]:

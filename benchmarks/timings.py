@@ -24,6 +24,7 @@ import pinguard
 from pinguard import build
 
 import fixture
+import standin
 
 GENERATORS = {"Ninja": "Ninja", "make": "Unix Makefiles"}
 BARE = (sys.executable, "-c", "pass")
@@ -340,6 +341,21 @@ def _loads_with_sources(top: Path) -> Iterator[Row]:
     with_them, without, hashing = samples_of(100, *firsts, read_and_hash)
     cost = added(with_them, without)
     yield Row("first require with `sources`, added", "reading and hashing them", cost, median(hashing), 1.5, note)
+
+    def read_and_hash_the_code() -> None:
+        for path in paths:
+            if not path.endswith(".json"):
+                with open(path, "rb") as stream:
+                    hashlib.blake2b(stream.read()).hexdigest()
+
+    plain_pins = (top / "pins.toml").read_text()
+    no_key = standin.write(project / "no-key.toml", plain_pins)
+    turned_off = standin.write(project / "off.toml", plain_pins.replace("\n", "\nsources = false\n", 1))
+    firsts = (partial(first, no_key, library), partial(first, turned_off, library))
+    by_default, without, hashing = samples_of(100, *firsts, read_and_hash_the_code)
+    work = "first require with no `sources` key, added"
+    yield Row(work, "reading and hashing what the tools read", added(by_default, without), median(hashing), 1.5)
+
     guard, counted = pinguard.Guard(project / "pins.toml", platform="a2a3"), [*paths, *folders]
     warm, stats = samples_of(60, partial(guard.require, library), lambda: list(map(os.stat, counted)), repeat=30)
     yield Row("warm require with `sources`", "a stat of each file and folder", median(warm), median(stats), 2)
