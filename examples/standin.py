@@ -89,6 +89,7 @@ def commit(folder: Path, message: str = "change") -> str:
         git(folder, "init", "--quiet")
         git(folder, "symbolic-ref", "HEAD", "refs/heads/main")
     git(folder, "add", "--all")
+    git(folder, "add", "--all", "--renormalize")  # reads every file: git would miss an edit that keeps size and date
     git(folder, "commit", "--quiet", "--allow-empty", "--no-verify", "-m", message)
     return git(folder, "rev-parse", "HEAD")
 
@@ -100,7 +101,6 @@ def make_pto_isa(folder: Path, values: tuple[int, ...] = (40, 48)) -> list[str]:
     commits = []
     for value in values:
         write(folder / "include/pto/common/value.hpp", f"#pragma once\n#define PTO_VALUE {value}\n")
-        (folder / ".git/index").unlink(missing_ok=True)  # git would miss an edit that keeps size and date
         commits.append(commit(folder, f"PTO_VALUE is {value}"))
     check_out(folder, commits[0])
     return commits

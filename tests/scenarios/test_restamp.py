@@ -47,7 +47,6 @@ def site(site):
                 (site.isa / name).unlink()
             else:
                 standin.write(site.isa / name, text)
-        (site.isa / ".git/index").unlink()  # git would miss an edit that keeps size and date
         commit = standin.commit(site.isa)
         if site.is_synced:
             site.pin(f'[pins.pto-isa]\ncommit = "{commit}"\nremotes = ["{site.isa}"]\n', pto_isa=None)
