@@ -104,7 +104,7 @@ def products(pins: Pins, folders: Iterable[str] = (), exclude: Sequence[str] = (
     found: dict[str, Product] = {}
     for top in dict.fromkeys((project, *_builds_beside(project), *map(os.path.realpath, folders))):
         for product in sorted(_products_below(top, disk), key=lambda one: os.path.islink(one.path)):
-            if not (match_a_part(product.path.removeprefix(top), exclude) or pins.is_a_third_partys(product.path)):
+            if not (match_a_part(product.path.removeprefix(top), exclude) or pins.is_third_party(product.path)):
                 found.setdefault(os.path.realpath(product.path), product)
     for folder, error in disk.unreadable.items():
         warn(f"{files.shown(folder)} was not searched: {files.cause(error)}")

@@ -44,7 +44,7 @@ def _hide_what_is_written_if_missing(
         began = state.load(folder.began, int) or invocation.began()
         known = known.after_a_configure(folder.build_dir, began, key_files(before, folder))
     code = (path for path in regenerate.files_in_the_build(known) if path.endswith(CODE))  # a step may come to read it
-    if_missing.hide((path for path in sorted({*read, *code}) if not pins.is_a_third_partys(path)), known, folder)
+    if_missing.hide((path for path in sorted({*read, *code}) if not pins.is_third_party(path)), known, folder)
 
 
 def _expire_built_files(
@@ -58,7 +58,7 @@ def _expire_built_files(
     if decided.moves or moved:
         known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
         _hide_what_is_written_if_missing(folder, before, known, read, pins)
-    if_missing.put_back(folder, pins.is_a_third_partys)  # after a configure that failed without it
+    if_missing.put_back(folder, pins.is_third_party)  # after a configure that failed without it
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
         if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):
             files.backdate(path)

@@ -82,7 +82,7 @@ def _no_longer_stamped(name: str, found: _Found, pins: Pins, disk: Disk) -> Iter
     were_stamped = {need for needer in needers for stamp in needer.binary.stamps for need in stamp.needs}
     for one, library in found:
         soname, is_plain = os.path.basename(one.name), library.stat and not (library.problem or library.binary.stamps)
-        if is_plain and soname in were_stamped and not pins.is_a_third_partys(os.path.abspath(library.path)):
+        if is_plain and soname in were_stamped and not pins.is_third_party(os.path.abspath(library.path)):
             finding = unstamped(f"the {soname} of the link had a stamp and this one has none")
             fix = f'{finding.fix}, or add "**/{soname}" to `third-party` in pins.toml if it is a third party\'s'
             yield _about_a_needed_library(finding._replace(fix=fix), one, library)

@@ -56,7 +56,7 @@ class Pins(NamedTuple):
         """The target's `sources`. Empty if only the files that a tool read count, and None if none does."""
         return next((own for when, own in reversed(self.source_overrides) if when.matches(target)), self.sources)
 
-    def is_a_third_partys(self, path: str) -> bool:
+    def is_third_party(self, path: str) -> bool:
         """Whether `third-party` matches the absolute `path`, as it is spelled or as its links resolve."""
         return bool(self.third_party) and any(
             globs.match_from(folder, one, self.third_party)

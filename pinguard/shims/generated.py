@@ -74,7 +74,7 @@ def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], p
             # It is a side product, so its reader may depend on a marker file in its place.
             of_the_reader = rules.get(files.with_real_folder(found[path]), _NO_RULE)
             before = of_the_reader.prerequisites + of_the_reader.order_only
-        for needed in () if pins.is_a_third_partys(path) else before:
+        for needed in () if pins.is_third_party(path) else before:
             if needed not in found and rules.get(needed, _NO_RULE).has_a_recipe and not reader.has_stamps(needed):
                 found[needed] = found[path]
                 waiting.append(needed)
@@ -89,7 +89,7 @@ def _ask_for(paths: Iterable[str], edited: Collection[str], pins: Pins, made: st
     dates = {}
     for path in paths:
         with suppress(OSError):  # it may be gone, or another account's
-            if not (pins.is_a_third_partys(path) or os.path.islink(path) or files.is_backdated(path)):
+            if not (pins.is_third_party(path) or os.path.islink(path) or files.is_backdated(path)):
                 copy = files.hidden_beside(path, _COPY)
                 if os.path.exists(copy):  # a rule has run since, and no compile has read the file
                     _settle(path, made)
@@ -116,7 +116,7 @@ def _take_away(path: str, reason: str) -> None:
 
 def _filled_by_rules(paths: Iterable[str], rules: Mapping[str, Rule], pins: Pins) -> list[str]:
     """The folders that are targets, around those files that have no rule of their own."""
-    real = (files.with_real_folder(path) for path in paths if not pins.is_a_third_partys(path))
+    real = (files.with_real_folder(path) for path in paths if not pins.is_third_party(path))
     around = {str(one) for path in real if not rules.get(path, _NO_RULE).has_a_recipe for one in Path(path).parents}
     return sorted(folder for folder in around if rules.get(folder, _NO_RULE).writes_files)
 

@@ -77,7 +77,7 @@ def _is_checked_in(path: str, audit: Audit) -> bool:
 def needs_a_stamp(path: str, audit: Audit, line: CommandLine) -> bool:
     """Whether the project's own build has made this library."""
     real = os.path.realpath(path)
-    if audit.pins.is_a_third_partys(path) or audit.project.is_downloaded(real):
+    if audit.pins.is_third_party(path) or audit.project.is_downloaded(real):
         return False
     has_a_maker = audit.project.fix_for_unstamped(path, reader.role_of(path) == ARCHIVE)
     beside = os.path.realpath(os.path.dirname(audit.final))

@@ -35,7 +35,7 @@ def _pins_a_generator(audit: Audit) -> bool:
 
 
 def _without_those_checked_in(audit: Audit, paths: list[str]) -> list[str]:
-    paths = [path for path in paths if not (is_installed(path) or audit.pins.is_a_third_partys(path))]
+    paths = [path for path in paths if not (is_installed(path) or audit.pins.is_third_party(path))]
     if (tracked := audit.tracked(paths)) is not None:
         return sorted(set(paths) - tracked)
     return [path for path in paths if not audit.is_in_the_source_tree(path)]

@@ -227,4 +227,4 @@ def test_what_third_party_matches(tmp_path, monkeypatch, glob, name, expected):
     monkeypatch.setenv("HOME", str(tmp_path))
     pins = load(str(write("project/pins.toml", f'schema = 1\nthird-party = ["{glob}"]')))
     (tmp_path / "project/link").symlink_to("vendor")
-    assert pins.is_a_third_partys(str(tmp_path / name)) is expected
+    assert pins.is_third_party(str(tmp_path / name)) is expected
