@@ -111,29 +111,6 @@ def wrap(
     return result
 
 
-def _cached(
-    guard: Guard,
-    command: Sequence[Path],
-    cache: Path | None,
-    artifact: str,
-    inputs: Iterable[Path],
-    max_size: int | str | None,
-    options: dict[str, Any],
-    source: str | bytes | None = None,
-) -> tuple[str, bool]:
-    """The path that `cached` returns, and whether it was a hit."""
-    from pinguard.kernels import cache_folder, cached, prune
-
-    if not isinstance(source, (str, bytes, type(None))):
-        raise PinguardError("source must be the text itself, as str or bytes")
-    options = _run_options(options)
-    options.pop("check", None)
-    limit = prune.MAX_SIZE if max_size is None else prune.parse_size(max_size)
-    words, named = _words(command, "command"), _paths(inputs, "inputs")
-    place = os.fsdecode(cache or cache_folder.default())
-    return cached.cached(cached.Request(guard._scope, artifact, words, named, place, limit, options, source))
-
-
 def cached(
     guard: Guard,
     command: Sequence[Path],
@@ -150,9 +127,17 @@ def cached(
     Its -o gives the file's name, and nothing is written there. With `source`, that text is compiled, and the command's
     one source file gives only its name. `options` are those of `subprocess.run`.
     """
-    import pathlib  # late, because `pinguard wrap` imports this module for each compile
+    # Late, because `pinguard wrap` imports this module for each compile.
+    import pathlib
 
-    return pathlib.Path(_cached(guard, command, cache, artifact, inputs, max_size, options, source)[0])
+    from pinguard.kernels.cached import cached as look_up_or_make
+
+    if not isinstance(source, (str, bytes, type(None))):
+        raise PinguardError("source must be the text itself, as str or bytes")
+    options = _run_options(options)
+    options.pop("check", None)
+    job = Job(line_of(_words(command, "command"), options), options, inputs=_paths(inputs, "inputs"))
+    return pathlib.Path(look_up_or_make(guard._scope, artifact, job, os.fsdecode(cache or ""), max_size, source).path)
 
 
 def shim(guard: Guard, compiler: Path | Sequence[Path], *, artifact: str = KERNEL) -> str:

@@ -1,11 +1,14 @@
+import os
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 
-from pinguard import build
 from pinguard.base import process
 from pinguard.base.targets import KERNEL
 from pinguard.cli import common, printing
+from pinguard.kernels.cached import cached
+from pinguard.steps.job import Job
+from pinguard.steps.wrap import line_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,16 +24,9 @@ def run(args: Namespace) -> int:
     options = {"stdout": sys.stderr, "close_fds": False}  # our own output is the path; and make has a job server
     source = sys.stdin.buffer.read() if args.source else None
     try:
-        path, is_a_hit = build._cached(
-            common.guard(args),
-            args.rest,
-            args.cache,
-            args.artifact or KERNEL,
-            args.input,
-            args.max_size,
-            options,
-            source,
-        )
+        job = Job(line_of(args.rest, options), options, inputs=list(map(os.path.expanduser, args.input)))
+        scope = common.guard(args)._scope
+        path, is_a_hit = cached(scope, args.artifact or KERNEL, job, args.cache, args.max_size, source)
     except subprocess.CalledProcessError as error:
         status = process.as_a_shell_gives(error.returncode)
         if args.json:

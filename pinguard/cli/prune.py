@@ -24,7 +24,7 @@ def run(args: Namespace) -> int:
     if args.older_than is not None and not args.older_than >= 0:
         raise PinguardError("--older-than takes a number of days that is not negative")
     age = None if args.older_than is None else args.older_than * 24 * prune.HOUR
-    cache = cache_folder.CacheFolder(args.cache or cache_folder.default())
+    cache = cache_folder.CacheFolder(args.cache)
     freed = prune.prune(cache, prune.parse_size(args.max_size), math.inf if age is None else age)
     if freed.refused:
         warn(f"{freed.refused} of the kernels that were to go stay, since this account may not remove them")

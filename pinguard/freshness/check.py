@@ -26,7 +26,6 @@ from pinguard.freshness.record import (
     File,
     Install,
     Record,
-    Search,
     again,
     describe,
     name_in_messages,
@@ -119,10 +118,7 @@ def _relocated(record: Record, now: Conditions) -> Record:
         old = next((old for old in new_folders if path == old or path.startswith(old + "/")), None)
         return path if old is None else new_folders[old] + path.removeprefix(old)
 
-    return record._replace(
-        inputs=tuple(file._replace(path=relocate(file.path)) for file in record.inputs),
-        search=Search(*(tuple(map(relocate, paths)) for paths in record.search)),
-    )
+    return record.with_inputs_at(relocate)
 
 
 def _is_left_to_the_build_tool(file: File) -> bool:

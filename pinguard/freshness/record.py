@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from stat import S_ISDIR
 from typing import NamedTuple
 
@@ -104,6 +104,13 @@ class Record(NamedTuple):
 
     def paths(self, role: str) -> list[str]:
         return [file.path for file in self.inputs if file.role == role]
+
+    def with_inputs_at(self, new_path: Callable[[str], str]) -> Record:
+        """With another path for each input, and for each place of its search for headers."""
+        return self._replace(
+            inputs=tuple(File(new_path(file.path), *file[1:]) for file in self.inputs),
+            search=Search(*(tuple(map(new_path, paths)) for paths in self.search)),
+        )
 
 
 def name_in_messages(file: File, toolchain: Mapping[str, Install | None]) -> str:

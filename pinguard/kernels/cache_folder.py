@@ -3,11 +3,14 @@
     DIGEST/                 one text that was given as `source`, or one kernel with its sidecar, and
                             pinguard-kernel.json, which lists them. The folder's date is the time of its last use
     KEY.pinguard-manifest   the entries for one command and source text, one for each set of headers and pins
-    DIGEST.pinguard-list    a part of an entry, such as some dozens of headers. Entries share the parts that are equal
+    DIGEST.pinguard-list    a part of an entry, such as the toolchain's headers. Entries share the parts that are equal
     added.pinguard-sizes    a running total of sizes, which spares a miss from measuring the folder
 
 Everything lies directly in the folder and appears by rename, so whoever may write there can add to it, whatever other
 accounts have left. What is damaged or missing reads as nothing.
+
+An autotuner puts thousands of entries under one key, which differ in the content of a header. So an entry is small, and
+has one digest of the project's headers. That picks the few entries whose records are worth reading and checking.
 """
 
 from __future__ import annotations
@@ -17,23 +20,41 @@ import os
 import stat
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pinguard.base import files, state
 from pinguard.base.digest import digest, of_content, of_file
-from pinguard.base.disk import lstat
+from pinguard.base.disk import UNSETTLED, Disk, lstat
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.folders import KERNEL_MARK, cache_folder
+from pinguard.binaries.facts import ABOUT_HEADERS
+from pinguard.freshness.record import INCLUDED, OTHER, SOURCE, STEP, File, Record
+from pinguard.kernels.key import Key
+from pinguard.kernels.places import Places
+
+T = TypeVar("T")
 
 MANIFEST, LIST, LOCK = ".pinguard-manifest", ".pinguard-list", ".pinguard-lock"
 _SIZES = "added.pinguard-sizes"
 _MAX_NAMESAKES = 100
+_MAX_ENTRIES = 5000  # in one manifest
 
 
-def default() -> str:
-    return os.environ.get("PINGUARD_KERNEL_CACHE") or os.path.join(cache_folder(), "kernels")
+class Entry(NamedTuple):
+    kernel: str  # the name of its folder
+    record: str  # the list that holds its record, less the `shared` inputs
+    shared: str  # the list that holds the inputs that are a pin's or the system's, which many kernels read alike
+    headers: str  # the list that holds the paths of the other headers
+    content: str  # one digest of those headers
+    held: list[str]  # the folders that a caller must share, since the kernel depends on where they are
+
+
+class Manifest(NamedTuple):
+    name: str
+    words: list[str]  # these two are the key's
+    entries: list[Entry]  # the newest is the first
 
 
 class Size(NamedTuple):
@@ -44,13 +65,50 @@ class Size(NamedTuple):
     added_since: int
 
 
+def _manifests_of(key: Key) -> tuple[str, str]:
+    """The second is this account's own, for a sticky folder in which the first is another's and cannot be replaced."""
+    return key.digest + MANIFEST, digest(f"{key.digest} {os.getuid()}") + MANIFEST
+
+
+def _content(digests: Iterable[str | None]) -> str:
+    return digest(ascii(list(digests)))
+
+
+def _without_stats(inputs: Iterable[File]) -> list[list[str]]:
+    """A stat means nothing in another checkout."""
+    return [[file.path, file.role, file.owner, file.digest] for file in inputs]
+
+
+def _spelled(record: Record, spell: Callable[[str], str]) -> Record:
+    """With the paths of its inputs, its project and its toolchain spelled in another way."""
+    toolchain = {
+        name: one and one._replace(location=spell(one.location), root=spell(one.root), folders=())
+        for name, one in record.toolchain.items()
+    }
+    sources = record.sources and record.sources._replace(root=spell(record.sources.root))
+    return record.with_inputs_at(spell)._replace(toolchain=toolchain, sources=sources)
+
+
+def _with_output_in(folder: str, record: Record) -> Record:
+    output, *side_files = (
+        file._replace(path=os.path.join(folder, os.path.basename(file.path)), stat=UNSETTLED)
+        for file in (record.output, *record.side_files)
+    )
+    return record._replace(output=output, side_files=tuple(side_files))
+
+
 class CacheFolder:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str | None) -> None:
+        path = path or os.environ.get("PINGUARD_KERNEL_CACHE") or os.path.join(cache_folder(), "kernels")
         if os.path.expanduser(path).startswith("~"):
             raise PinguardError(f"the kernel cache {path} is in the home of an unknown user; correct the path")
         self.path = os.path.abspath(os.path.expanduser(path))
+        if os.path.lexists(self.path) and not os.path.isdir(self.path):
+            raise PinguardError(f"the cache {files.shown(self.path)} is not a folder")
         self._sizes_file = os.path.join(self.path, _SIZES)
         self._bytes_added = 0
+
+    # Files that other accounts can use
 
     def _shared_mode(self) -> int:
         """All that is written is as open to other accounts as the folder itself is, whatever the umask says."""
@@ -66,9 +124,9 @@ class CacheFolder:
         files.write_atomic(path, data, self._shared_mode() & 0o666)
         self._give_to_the_group(path)
 
-    def read(self, name: str) -> Any:
+    def read(self, name: str, kind: type[T]) -> T | None:
         try:
-            return state.decode(zlib.decompress(files.read_bytes(os.path.join(self.path, name), 1 << 30)), object)
+            return state.decode(zlib.decompress(files.read_bytes(os.path.join(self.path, name), 1 << 30)), kind)
         except (Unreadable, zlib.error):
             return None
 
@@ -79,16 +137,68 @@ class CacheFolder:
         self._write_shared(path, data)
         self._bytes_added += len(data) - (replaced.size if replaced else 0)
 
-    def add_list(self, rows: Sequence[object]) -> str:
-        """Returns its name, which is the same for every entry that has these rows."""
-        name = digest(ascii(rows)) + LIST
-        if self.read(name) is None:
-            self.write(name, rows)
+    # Entries
+
+    def _add_list(self, value: object) -> str:
+        """Returns its name, which is the same for every entry that has this value."""
+        name = digest(ascii(value)) + LIST
+        if self.read(name, object) is None:
+            self.write(name, value)
         return name
 
-    def new_staging(self) -> str:
-        """The path of a folder that is still to be made."""
-        return files.temporary_in(self.path)
+    def entries(self, key: Key) -> list[Entry]:
+        manifests = (self.read(name, Manifest) for name in _manifests_of(key))
+        return [entry for manifest in manifests if manifest for entry in manifest.entries]
+
+    def _add_to_a_manifest(self, key: Key, new: Entry) -> None:
+        for name in _manifests_of(key):
+            manifest = self.read(name, Manifest) or Manifest(key.name, key.words, [])
+            others = [one for one in manifest.entries if one._replace(kernel=new.kernel) != new]
+            if len(others) >= _MAX_ENTRIES:
+                others.remove(min(others, key=self._last_use))
+            with suppress(PermissionError):
+                self.write(name, manifest._replace(entries=[new, *others]))
+                return
+
+    def add_entry(self, key: Key, record: Record, kernel: str, held: list[str], places: Places) -> None:
+        """The kernel is there whether or not this works. If it does not, the next call compiles again."""
+        record = _with_output_in("", _spelled(record, places.portable))
+        # The source is the first input, and has to stay so.
+        own = [file for file in record.inputs if file.owner in (SOURCE, OTHER, STEP) or file is record.inputs[0]]
+        shared = sorted(set(record.inputs).difference(own))
+        headers = [file for file in own[1:] if file.role == INCLUDED]
+        facts = {kind: said for kind, said in record.untraced.items() if kind not in ABOUT_HEADERS}
+        short = record._replace(inputs=(), untraced=facts, spellings={}, scratch_files=())
+        with suppress(OSError):
+            new = Entry(
+                kernel,
+                record=self._add_list((short, _without_stats(own))),
+                shared=self._add_list(_without_stats(shared)),
+                headers=self._add_list([file.path for file in headers]),
+                content=_content(file.digest for file in headers),
+                held=held,
+            )
+            self._add_to_a_manifest(key, new)
+
+    def worth_a_check(self, key: Key, places: Places, disk: Disk) -> list[Entry]:
+        """The entries whose headers have the same content today. Failing that the first, to say what differs."""
+        entries = self.entries(key)
+        today = {
+            name: _content(disk.digest(places.local(path)) for path in self.read(name, list) or ())
+            for name in {entry.headers for entry in entries}
+        }
+        return [entry for entry in entries if entry.content == today[entry.headers]] or entries[:1]
+
+    def record_of(self, entry: Entry, places: Places) -> Record | None:
+        """With the paths of this checkout. None if one of the entry's lists is gone."""
+        saved, shared = self.read(entry.record, tuple), self.read(entry.shared, list)
+        if saved is None or shared is None:
+            return None
+        record, own = saved
+        inputs = [File(path, role, owner, UNSETTLED, content) for path, role, owner, content in own + shared]
+        return _with_output_in(f"{self.path}/{entry.kernel}", _spelled(record._replace(inputs=inputs), places.local))
+
+    # Kernels
 
     def _seal(self, staging: str) -> dict[str, str | None]:
         """Returns the digest of each file. The mark names them, and proves later that the folder is ours."""
@@ -103,22 +213,20 @@ class CacheFolder:
         return contents
 
     def publish(self, staging: str) -> str:
-        """Gives the folder a name after its content, and returns that. A path never gets other content."""
+        """Gives the folder a name after its content, and returns that.
+
+        A path never gets other content. So a damaged folder keeps its name, since someone may have its file mapped.
+        """
         contents = self._seal(staging)
-        size, stem = sum(os.path.getsize(f"{staging}/{name}") for name in contents), digest(json.dumps(contents))
+        self._bytes_added += sum(os.path.getsize(f"{staging}/{name}") for name in contents)
+        stem = digest(json.dumps(contents))
         for name in (stem, *(f"{stem}-{number}" for number in range(1, _MAX_NAMESAKES))):
             path = os.path.join(self.path, name)
-            try:
+            with suppress(OSError):  # the name is taken
                 os.rename(staging, path)
-            except OSError:
-                if not os.path.lexists(path):
-                    continue  # a prune has just removed it
-                if any(of_file(f"{path}/{one}") != content for one, content in contents.items()):
-                    continue  # it is damaged, and someone may have it mapped all the same
-            else:
-                self._bytes_added += size
-            self.mark_as_used(name)
-            return name
+            if not os.path.exists(staging) or {one: of_file(f"{path}/{one}") for one in contents} == contents:
+                self.mark_as_used(name)
+                return name
         os.rename(staging, os.path.join(self.path, stem))  # raises, with the cause
         return stem
 
@@ -127,7 +235,7 @@ class CacheFolder:
         content = of_content([text])
         folder = digest(json.dumps({name: content}))
         if of_file(os.path.join(self.path, folder, name)) != content:
-            staging = self.new_staging()
+            staging = files.temporary_in(self.path)
             try:
                 os.makedirs(staging)
                 files.write_new(os.path.join(staging, name), text)
@@ -145,9 +253,11 @@ class CacheFolder:
         with suppress(OSError):
             os.utime(os.path.join(self.path, kernel))
 
-    def last_use(self, kernel: str) -> int:
-        found = lstat(os.path.join(self.path, kernel))
+    def _last_use(self, entry: Entry) -> int:
+        found = lstat(os.path.join(self.path, entry.kernel))
         return found.mtime if found else 0
+
+    # The size
 
     def count_what_was_added(self) -> Size | None:
         """Looks at none of the cache's other files. None if the size is unknown.

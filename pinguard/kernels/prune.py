@@ -13,14 +13,14 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 from pinguard.base import files
 from pinguard.base.disk import Disk, lstat
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.folders import KERNEL_MARK, cache_folder
-from pinguard.kernels.cache_folder import LIST, LOCK, MANIFEST, CacheFolder, Size
-from pinguard.kernels.kernel_records import read_manifest
+from pinguard.kernels.cache_folder import LIST, LOCK, MANIFEST, CacheFolder, Manifest, Size
 
 MAX_SIZE = 5 << 30
 HOUR = 3600
@@ -101,11 +101,11 @@ def _drop_entries_with_no_kernel(folder: CacheFolder, grace: float) -> None:
     paths = {os.path.basename(path): path for path in _named(folder.path, _OWN_FILE)}
     needed: set[str] = set()
     for name, path in paths.items():
-        manifest = read_manifest(folder, name) if name.endswith(MANIFEST) else None
+        manifest = folder.read(name, Manifest) if name.endswith(MANIFEST) else None
         if manifest is None:  # a list; or it is damaged or another version's, and goes as a list does that nobody needs
             continue
         kept = [one for one in manifest.entries if os.path.exists(f"{folder.path}/{one.kernel}/{manifest.name}")]
-        needed.update([name], *(entry.lists for entry in kept))
+        needed.update([name], *((entry.record, entry.shared, entry.headers) for entry in kept))
         if not kept:
             _remove(path)
         elif kept != manifest.entries:
@@ -121,10 +121,8 @@ def _total(folder: CacheFolder, kernels: list[_Kernel]) -> int:
 def _count_to_remove(kernels: list[_Kernel], total: int, max_size: int) -> int:
     """Each kernel is taken to have an equal share of the manifests and lists."""
     share = (total - sum(kernel.size for kernel in kernels)) / max(len(kernels), 1)
-    remaining, count = float(total), 0
-    while remaining > max_size and count < len(kernels):
-        remaining, count = remaining - kernels[count].size - share, count + 1
-    return count
+    freed_before_each = accumulate((kernel.size + share for kernel in kernels[:-1]), initial=0.0)
+    return sum(total - freed > max_size for freed in freed_before_each) if kernels else 0
 
 
 def prune(folder: CacheFolder, max_size: int, older_than: float = math.inf, grace: float = 0) -> Freed:

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from fake_disk import FakeDisk
 
+from pinguard.base import files
 from pinguard.base.disk import Disk
 from pinguard.freshness.record import INCLUDED, OTHER, STEP, WRITTEN, Record, describe
-from pinguard.kernels import kernel_records, prune
+from pinguard.kernels import cache_folder, prune
 from pinguard.kernels.cache_folder import CacheFolder, Size
 from pinguard.kernels.key import Key
 from pinguard.kernels.places import Places
@@ -28,21 +29,19 @@ class Cache:
     def add(self, tile, header="tile.h"):
         """Returns the kernel's name."""
         self.project.write(f"{self.top}/project/{header}", str(tile))
-        staging, disk = self.folder.new_staging(), self.project.look()
+        staging, disk = files.temporary_in(self.folder.path), self.project.look()
         output = describe(str(write(f"{staging}/k.o", f"{header} {tile}")), WRITTEN, STEP, Disk())
         inputs = tuple(describe(f"{self.top}/project/{name}", INCLUDED, OTHER, disk) for name in ("k.cpp", header))
         kernel = self.folder.publish(staging)
-        kernel_records.add(self.folder, KEY, Record(output, inputs=inputs), kernel, [], self.places)
+        self.folder.add_entry(KEY, Record(output, inputs=inputs), kernel, [], self.places)
         return kernel
 
     def kernels(self):
-        return {entry.kernel for entry in kernel_records.under(self.folder, KEY)}
+        return {entry.kernel for entry in self.folder.entries(KEY)}
 
     def to_check(self, tile):
         self.project.write(f"{self.top}/project/tile.h", str(tile))
-        found = kernel_records.Reader().worth_a_check(
-            self.folder, kernel_records.under(self.folder, KEY), self.places, self.project.look()
-        )
+        found = self.folder.worth_a_check(KEY, self.places, self.project.look())
         return [entry.kernel for entry in found]
 
     def last_used(self, kernel, hours_ago):
@@ -66,7 +65,7 @@ def test_an_entry_that_read_other_headers_is_checked_if_those_are_unchanged(cach
 
 
 def test_a_full_manifest_drops_the_entry_that_was_used_longest_ago(cache, monkeypatch):
-    monkeypatch.setattr(kernel_records, "_MAX_ENTRIES", 3)
+    monkeypatch.setattr(cache_folder, "_MAX_ENTRIES", 3)
     kernels = [cache.add(tile) for tile in range(3)]
     for kernel, hours_ago in zip(kernels, (1, 3, 2)):
         cache.last_used(kernel, hours_ago)
@@ -77,8 +76,8 @@ def test_a_full_manifest_drops_the_entry_that_was_used_longest_ago(cache, monkey
 @pytest.mark.parametrize(("ending", "is_lost"), [("manifest", True), ("list", True), ("sizes", False)])
 def test_a_damaged_file_reads_as_none_and_is_written_again(cache, ending, is_lost):
     def has_a_record():
-        found = kernel_records.under(cache.folder, KEY)
-        return any(kernel_records.Reader().record(cache.folder, entry, cache.places, "/") for entry in found)
+        found = cache.folder.entries(KEY)
+        return any(cache.folder.record_of(entry, cache.places) for entry in found)
 
     cache.add(1)
     prune.after_a_miss(cache.folder, prune.MAX_SIZE)
