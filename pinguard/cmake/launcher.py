@@ -18,11 +18,9 @@ from pinguard.cmake.build_folder import Folder, flags_files
 from pinguard.cmake.plans import SurveyForSteps, load_plans, unconfigured
 from pinguard.command import response
 from pinguard.command.line import CommandLine, is_assignment
-from pinguard.steps.job import UNDER_A_BUILD_TOOL, Build, InCMakeTarget, Job
-from pinguard.steps.output import DISPOSABLE
+from pinguard.steps.job import UNDER_A_BUILD_TOOL, Build, Job
 from pinguard.steps.sequence import Outcome
-from pinguard.steps.stampers import ForTheLink
-from pinguard.steps.step import Step
+from pinguard.steps.target_compile import TargetCompile
 
 if TYPE_CHECKING:
     from pinguard.steps.audit import Context
@@ -58,9 +56,9 @@ def _perform(folder: Folder, plans: SurveyForSteps, verb: str, target_set: str, 
         from pinguard.steps import wrap
 
         return wrap.step(job, context()).perform()
-    plan, job = plans.by_target_set[target_set], job._replace(protection=DISPOSABLE)
-    target = InCMakeTarget(plan, partial(origins.unaccounted, folder))
-    return Step(job, Build(folder.store, plan.sources, folder.scratch, context, target), ForTheLink(job)).perform()
+    plan = plans.by_target_set[target_set]
+    build = Build(folder.store, plan.sources, folder.scratch, context)
+    return TargetCompile(job, build, plan, partial(origins.unaccounted, folder)).perform()
 
 
 def launch(folder: Folder, verb: str, target_set: str, args: list[str]) -> int:

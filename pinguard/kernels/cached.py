@@ -34,7 +34,6 @@ from pinguard.steps import listing, wrap
 from pinguard.steps.audit import Context, context_of
 from pinguard.steps.job import Job
 from pinguard.steps.sequence import unwinding
-from pinguard.steps.stampers import Appended
 from pinguard.steps.step import Step
 
 _NO_ENTRY = Decision(RERUN, because(Why.NO_RECORD))
@@ -95,7 +94,7 @@ class _Call:
         # With no key, the stamp gets no sources: a cache holds the kernels of many versions of a header at once.
         sources = build.sources if build.sources and build.sources.globs else None
         sources = sources and sources._replace(built_files=(os.path.realpath(folder.path),))
-        self._step = Step(job, build._replace(sources=sources), Appended(job))
+        self._step = Step(job, build._replace(sources=sources))
 
     def _check(self, entry: Entry, disk: Disk) -> _Nearest:
         if not self.places.has_all(entry.held, self._line.cwd):

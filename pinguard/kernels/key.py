@@ -18,7 +18,7 @@ from pinguard.command import flags, include_path
 from pinguard.command.flags import FORCED_FILES, PREFIX_MAPS, SEARCH_FOLDERS, Option
 from pinguard.command.line import CommandLine, is_assignment
 from pinguard.kernels.places import Places
-from pinguard.steps import command_digest, inputs, runner
+from pinguard.steps import inputs, job, runner
 from pinguard.steps.surroundings import deciding_variables, surroundings
 
 _NAMING_A_PATH = (*SEARCH_FOLDERS, *FORCED_FILES)
@@ -71,7 +71,7 @@ def _option_words(option: Option, line: CommandLine, places: Places) -> list[str
 
 def _variable_words(line: CommandLine, base: Mapping[str, str], places: Places) -> Iterator[str]:
     environment = line.environment(base)
-    yield from (f"{name}={environment[name]}" for name in command_digest.VARIABLES if name in environment)
+    yield from (f"{name}={environment[name]}" for name in job.VARIABLES if name in environment)
     for name in filter(environment.get, include_path.VARIABLES):
         yield f"{name}={':'.join(places.portable(line.path(folder)) for folder in environment[name].split(':'))}"
     if line.is_a_script:  # by a digest, since a variable may be a secret

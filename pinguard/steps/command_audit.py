@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, takewhile
-from typing import NamedTuple
 
 from pinguard.base import files
 from pinguard.base.disk import Stat, is_newer, lstat
@@ -78,78 +77,49 @@ def _chip_of_the_module(run: Mention) -> str:
     return named[1] if named else "a3" if module else ""
 
 
-class Intent:
-    """What a command means to do, as far as its words say. The evidence after the run may say more."""
-
-    def __init__(self, line: CommandLine, environment: Mapping[str, str], output: str) -> None:
-        self.started = started_by(line, environment)
-        has_sources = any(line.path(name) != output for name in line.sources)
-        self.compiles = (
-            has_sources and line.role != GENERATOR and (line.takes_compiler_options or not output.endswith(CODE))
-        )
-        self.script_compiles = _compiles_in_a_script(line, environment)
-        self.runs = list(filter(_generates, self.started)) if line.script or line.role == GENERATOR else []
-        self.generator = kinds.OWNERS[self.runs[0].name].name if self.runs else ""
-        self.flags = line.flags if self.compiles else None
-        if len(options := set(map(_options_of, self.runs))) == 1:  # a stamp holds one list
-            self.flags = options.pop()
-        self.program = kinds.OWNERS[line.name].programs[0] if self.flags is not None and line.role == COMPILER else ""
+def _compiles(line: CommandLine, output: str) -> bool:
+    has_sources = any(line.path(name) != output for name in line.sources)
+    return has_sources and line.role != GENERATOR and (line.takes_compiler_options or not output.endswith(CODE))
 
 
-class _SetAside(NamedTuple):
-    found: Binary
-    before_the_run: Stat | None
+def _set_aside(job: Job, binaries: dict[str, Binary]) -> dict[str, tuple[Binary, Stat | None]]:
+    """Takes the files out of `binaries` that may be no inputs, and returns each with its stat.
 
-
-class _NamedFiles:
-    """The files that a command names, and which of them are its inputs.
-
-    One of several commands for an output may name an old file only to replace or remove it, as `mv` and `rm` do. Unless
-    the program is one that we know, such a file is set aside. After the run it is an input if it is still as it was.
+    One of several commands for an output may name an old file only to replace or remove it, as `mv` and `rm` do.
     """
-
-    def __init__(self, job: Job, left_out: str, compiles: bool) -> None:
-        """`left_out` is the output, unless the command reads that too."""
-        line = job.line
-        named = (*inputs.named_on(line), *filter(os.path.isfile, job.depends))
-        self.paths = [path for path in named if path != left_out]
-        self.given = list(job.inputs)  # by the caller, as with --input
-        self.sure_inputs = inputs.without_references(inputs.read(self.paths, self.given), compiles, self.given)
-        self._set_aside: dict[str, _SetAside] = {}
-        if job.is_part and line.is_a_script:
-            binaries = self.sure_inputs.binaries
-            sure = {*self.given, *inputs.plain(binaries)}
-            unsure = [path for path in binaries if path not in sure]
-            self._set_aside = {path: _SetAside(binaries.pop(path), lstat(path)) for path in unsure}
-
-    def further_inputs(self, has_new_output: bool) -> Inputs:
-        """Call after a run. A file that is gone counts too, if the command may have moved it to the output."""
-        read = {}
-        for path, one in self._set_aside.items():
-            now = lstat(path)
-            if now == one.before_the_run or (has_new_output and now is None):
-                read[path] = one.found
-        self.paths = [path for path in self.paths if path in read or path not in self._set_aside]
-        self._set_aside = {}
-        return Inputs(read, [])
+    sure = {*job.inputs, *inputs.plain(binaries)}
+    unsure = [path for path in binaries if path not in sure] if job.is_part and job.line.is_a_script else []
+    return {path: (binaries.pop(path), lstat(path)) for path in unsure}
 
 
 class CommandAudit(Audit):
+    """Before the run it goes by what the command's words say that it does. The evidence afterwards may say more."""
+
     def __init__(self, context: Context, job: Job) -> None:
-        """Judges the toolchain, the command and the inputs that it names."""
-        self._job, self.intent = job, Intent(job.line, job.environment, job.output)
-        self._adds_to_archive = inputs.adds_to_archive(job.line, job.output)
+        self._job, line = job, job.line
+        self._started = started_by(line, job.environment)
+        self._runs = list(filter(_generates, self._started)) if line.script or line.role == GENERATOR else []
+        self.compiles, self._script_compiles = _compiles(line, job.output), _compiles_in_a_script(line, job.environment)
+        self._adds_to_archive = inputs.adds_to_archive(line, job.output)
         reads_its_output = job.protection == EDITED and not self._adds_to_archive
-        compiles = self.intent.compiles or self.intent.script_compiles
-        self._named = _NamedFiles(job, "" if reads_its_output else job.output, compiles)
-        flags, generator = self.intent.flags, self.intent.generator
-        super().__init__(
-            context, job.written, self._named.sure_inputs, flags, generator, job.output, self.intent.program
-        )
-        if self.intent.script_compiles:
+        named = (*inputs.named_on(line), *filter(os.path.isfile, job.depends))
+        self._named = [path for path in named if reads_its_output or path != job.output]
+        taken = inputs.read((*self._named, *job.inputs))
+        taken = inputs.without_references(taken, self.compiles or self._script_compiles, job.inputs)
+        self._set_aside = _set_aside(job, taken.binaries)
+
+        options = set(map(_options_of, self._runs))  # a stamp holds one list
+        flags = options.pop() if len(options) == 1 else line.flags if self.compiles else None
+        generator = kinds.OWNERS[self._runs[0].name].name if self._runs else ""
+        program = kinds.OWNERS[line.name].programs[0] if flags is not None and line.role == COMPILER else ""
+        super().__init__(context, job.written, taken, flags, generator, job.output, program)
+
+    def judge_the_command(self) -> None:
+        """Judges the toolchain, the command and the inputs that it names."""
+        if self._script_compiles:
             self.use_every_pin()
-        self.check(self.check_command(self.intent.started, self._named.paths))
-        for run in self.intent.runs:
+        self.check(self.check_command(self._started, self._named))
+        for run in self._runs:
             self._check_a_generator(run)
 
     def _check_a_generator(self, run: Mention) -> None:
@@ -163,12 +133,20 @@ class CommandAudit(Audit):
                 self.enforce(one._replace(file=self.name, fix=f"give {run.name} --pto-arch") for one in found)
 
     def named(self) -> list[str]:
-        return [*self._named.paths, *self._named.given]
+        return [*self._named, *self._job.inputs]
 
     def note_run(self, has_new_output: bool) -> None:
-        """Call after a run that succeeded, whether or not it wrote the output."""
+        """Call after a run that succeeded, whether or not it wrote the output.
+
+        A file that was set aside is an input if it is as it was, or if the command may have moved it to the output.
+        """
         self.note_output()
-        self.take(self._named.further_inputs(has_new_output))
+        for path, (found, before) in self._set_aside.items():
+            if lstat(path) == before or (has_new_output and lstat(path) is None):
+                self.take(Inputs({path: found}, []))
+            else:
+                self._named = [other for other in self._named if other != path]
+        self._set_aside = {}
 
     def judge_a_script(self, ran: Ran, outputs: Sequence[str]) -> list[str]:
         """Returns the headers and sources that the compilers in a script read, less those that it wrote itself."""
@@ -196,7 +174,7 @@ class CommandAudit(Audit):
             self.lacks_evidence(problem, "give the script the output of `pinguard shim` as its compiler")
 
     def _judge_what_was_compiled(self, ran: Ran) -> None:
-        line, intent = self._job.line, self.intent
+        line = self._job.line
         is_preprocessed = any(path.endswith(_PREPROCESSED) for path in inputs.plain(self.binaries))
         if ran.headers:
             self.check_headers(ran.headers, listing.include_folders(line, self._job.environment))
@@ -204,13 +182,13 @@ class CommandAudit(Audit):
                 problem = "the compiler did not report the headers of its device pass, so which it read is unknown"
                 self.lacks_evidence(problem, "use a compiler that is based on clang, and let CC_PRINT_HEADERS reach it")
         elif line.is_known_tool:
-            if line.takes_compiler_options and not line.takes_ir and (intent.compiles or is_preprocessed):
+            if line.takes_compiler_options and not line.takes_ir and (self.compiles or is_preprocessed):
                 problem = "the compiler wrote no dependency output, so which headers it read is unknown"
                 self.lacks_evidence(problem, "give the source itself to a compiler that takes -MD")
-        elif intent.runs and not intent.script_compiles:
-            for run in () if self.is_source else intent.runs:
+        elif self._runs and not self._script_compiles:
+            for run in () if self.is_source else self._runs:
                 self._judge_a_generator(run, ran)
-        elif intent.script_compiles or ((intent.compiles or not self.takes_code) and inputs.is_code(self.output)):
+        elif self._script_compiles or ((self.compiles or not self.takes_code) and inputs.is_code(self.output)):
             self.has_unknowns = True
             self.require_a_report(ran, [self.output])
 
@@ -229,21 +207,19 @@ class CommandAudit(Audit):
         self.require_the_linkers_list(ran)
         vouched = linked.gather(self, line, ran.linked, self.named(), ran.began)
         read = [*self.named(), *(ran.headers or ())]
-        candidates = chain(read, device_code.named_in(line.words, read, line.cwd))
+        candidates = chain(read, listing.named_in(line, read))
         go_past = None if line.links and not line.sources else cache.go_past
         found = device_code.examine(self, vouched, candidates, bool(ran.linked) or not line.links, go_past)
-        tells_a_build_tool = self.project.orders_its_steps and not line.links
         judged = self.as_judged(ran, reported)
         return judged._replace(
             has_unknowns=judged.has_unknowns or (judged.compiles and found.has_unknown_images),
             embedded=found.origins if judged.compiles else (),
             has_own_device_code=found.has_other_images,
-            spellings=listing.add_to_depfile(line, found.origins) if tells_a_build_tool else {},
         )
 
     def as_judged(self, ran: Ran, also_read: Iterable[str]) -> Judged:
         """What the audit has learned from the run, apart from what concerns device code."""
-        line, compiles = self._job.line, self.intent.compiles
+        line, compiles = self._job.line, self.compiles
         named = [*self.named(), *self.binaries, *inputs.programs(line, self._job.environment)]
         named += [*reader.thin_members_among((*named, *ran.linked)), *also_read]
         lacks_headers = ran.lacks_device_headers or (compiles and not (ran.headers or line.takes_ir))

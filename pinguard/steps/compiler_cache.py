@@ -30,6 +30,7 @@ from pinguard.base.disk import is_newer
 from pinguard.base.folders import SUSPECT, cache_folder, hooks_folder
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine, is_cache, is_interpreter
+from pinguard.freshness.directives import Directives
 from pinguard.freshness.record import Install
 from pinguard.pins.baseline import Baseline, has_moved
 from pinguard.steps import spoiled
@@ -238,10 +239,13 @@ class CompilerCache:
         """So that the preprocessor runs even for a hit: a rival of the last compile may have gone without a trace."""
         self._variables["CCACHE_NODIRECT"] = "1"
 
-    def leave_direct_mode(self) -> None:
-        """For a header that may now be found first. After a direct hit, the compile runs again."""
-        if self.may_have_answered and self._ccache.is_named and "CCACHE_NODIRECT" not in self._variables:
-            self.avoid_direct_mode()
+    def distrust(self, code: list[Directives], has_rivals: bool) -> None:
+        """After a possible hit. Raises `RunAgain` if the cache cannot know the result for this code to be right."""
+        if any(one.has_assembler_read for one in code):
+            self.go_past()
+        may_find_others = has_rivals or any(one.tested or one.tests_by_macro for one in code)
+        if may_find_others and self._ccache.is_named and "CCACHE_NODIRECT" not in self._variables:
+            self.avoid_direct_mode()  # an earlier compile of the same files can have found other headers
             raise RunAgain
 
     def go_past(self) -> None:

@@ -34,7 +34,7 @@ def _add_bytes(taken: inputs.Inputs, name: str, data: bytes) -> None:
 
 
 def _audit(context: Context, output: str, taken: Sequence[str | bytes]) -> Audit:
-    read = inputs.read((), [one for one in taken if isinstance(one, str)])
+    read = inputs.read(one for one in taken if isinstance(one, str))
     for number, one in enumerate(taken, 1):
         if isinstance(one, bytes):
             _add_bytes(read, f"<input {number}>", one)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -12,15 +11,12 @@ from pinguard.base import files, program_version
 from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
-from pinguard.base.folders import SYSTEM_FOLDERS
 from pinguard.base.identity import Observation
-from pinguard.base.resolver import Resolver
 from pinguard.binaries import archive, device, elf, macho, reader
 from pinguard.binaries.device import COMPILERS_SECTIONS, first_containing, signatures
 from pinguard.binaries.stamp import ARCHIVE, LOADABLE, UNKNOWN_CHIP
 from pinguard.binaries.view import View, of_bytes
 from pinguard.command import COMPILER
-from pinguard.command.flags import SOURCES
 from pinguard.judge import chips
 from pinguard.judge.stamped import unreadable
 from pinguard.pins.kinds.kind import Kind
@@ -168,31 +164,6 @@ def _take_images(
         origins = _origins(bare, around)
         taken.findings.extend(_unstamped(audit, image, origins.get(image)) for image in bare)
     audit.take(taken)
-
-
-def _strings_in(text: str) -> list[str]:
-    """The quoted strings in `text` that could be the name of a file."""
-    return list(dict.fromkeys(name for name in re.split(r'\\?"', text) if 0 < len(name) < 1024 and "\n" not in name))
-
-
-def named_in(words: Sequence[str], sources: Iterable[str], cwd: str) -> Iterator[str]:
-    """Files that a compile may have embedded: the paths in its arguments, and the strings in its sources."""
-    folders = [cwd, *(os.path.join(cwd, word.removeprefix("-I")) for word in words if word.startswith("-I"))]
-    resolver = Resolver()
-
-    def paths(text: str, *own_folder: str) -> Iterator[str]:
-        return map(files.folded, resolver.paths(_strings_in(text), (*folders, *own_folder)))
-
-    yield from paths('"'.join(words).replace("=", '"'))
-    for path in sources:
-        if path.startswith(SYSTEM_FOLDERS):
-            continue
-        try:
-            text = os.fsdecode(files.read_bytes(path))
-        except Unreadable:
-            continue
-        if "incbin" in text.lower() or ".include" in text or path.endswith(SOURCES):
-            yield from paths(text, os.path.join(cwd, os.path.dirname(path)))
 
 
 def _signatures_of(view: View) -> set[bytes]:

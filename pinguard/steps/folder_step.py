@@ -39,7 +39,6 @@ from pinguard.steps.recorder import Read, Recorder
 from pinguard.steps.runner import Ran
 from pinguard.steps.scratch import Scratch
 from pinguard.steps.sequence import Outcome
-from pinguard.steps.stampers import Appended
 from pinguard.steps.step import Prepared, Step
 
 # The whole environment differs between any two runs of pip, and would have all kernels compiled again each time.
@@ -148,7 +147,7 @@ class StepWithFolders(Step):
         self._aside = Aside(job.output, real_scratch + "-output" if is_in_scratch else real_output, project)
         build = wrap.build_of(context)
         sources = build.sources and build.sources._replace(built_files=self._own)
-        super().__init__(job, build._replace(sources=sources), Appended(job))
+        super().__init__(job, build._replace(sources=sources))
 
     def _is_own(self, path: str) -> bool:
         return any(files.is_under(path, own) for own in self._own)
@@ -226,12 +225,12 @@ class StepWithFolders(Step):
         prepared = super()._prepare(earlier)
         self._earlier_output = last = self._read_the_earlier_output()
         if last and self._state_is_unknown():
-            self._change = self._what_has_changed(prepared.audit.full(), last)
+            self._change = self._what_has_changed(self.audit, last)
         if self._change and manifest.is_an_operator_package(self.job.output):
             problem = f"{self._change}, and whether the script has kept kernels of its last run is unknown"
-            prepared.audit.full().lacks_evidence(problem, _NAME_ITS_STATE)
+            self.audit.lacks_evidence(problem, _NAME_ITS_STATE)
         if self._scratch_folder:
-            named = (*prepared.audit.named(), *inputs.programs(self.job.line, self.job.environment))
+            named = (*self.audit.named(), *inputs.programs(self.job.line, self.job.environment))
             read = self._what_it_may_read(named)
             watch = watch_on(read)
 
@@ -240,11 +239,11 @@ class StepWithFolders(Step):
                 return not watch.changed() and self._what_it_may_read(named) == read
 
             # A compiler may have reported a header that nothing lists, and one that does not run reports nothing.
-            is_outdated = bool(last and prepared.audit.full().changed_sources(last))
-            state = self._state(read, prepared.audit.now())
+            is_outdated = bool(last and self.audit.changed_sources(last))
+            state = self._state(read, self.audit.now())
             self._keeps_its_scratch = self._scratch_folder.begin(state, stood_still, is_outdated)
         if last and (self._keeps_its_scratch or (self._state_is_unknown() and not self._change)):
-            pins = prepared.audit.full().pins
+            pins = self.audit.pins
             stamped = by_project(last.stamps).get(pins.project, StampedSources())
             self._read_last_time = [os.path.join(pins.folder, name) for name, _ in stamped.entries]
         return prepared
@@ -293,7 +292,7 @@ class StepWithFolders(Step):
         if self._keeps_its_scratch and ran.report is None:  # what lies there was judged when it was compiled
             ran = ran._replace(report=[])
         if isinstance(output, FileOrFolder) and os.path.isdir(self.job.output):
-            judged = self._judge_a_folder(prepared.audit.full(), ran, output)
+            judged = self._judge_a_folder(self.audit, ran, output)
         else:
             judged = super()._judge(prepared, ran, output)
         return judged._replace(inputs=[*judged.inputs, *filter(os.path.isfile, self._read_last_time)])
@@ -308,7 +307,7 @@ class StepWithFolders(Step):
         if not (isinstance(output, FileOrFolder) and os.path.isdir(top)):
             super()._stamp(prepared, ran, output, sources)
             return
-        audit = prepared.audit.full()
+        audit = self.audit
         made = output.manifest(merged(audit.stamps(sources)))
         audit.judge_the_whole(made.binary)
         text = made.render()

@@ -83,10 +83,9 @@ def named_on(line: CommandLine) -> list[str]:
     return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path) and path not in reports]
 
 
-def read(paths: Iterable[str], must_exist: Iterable[str] = ()) -> Inputs:
+def read(paths: Iterable[str]) -> Inputs:
     inputs = Inputs({}, [])
-    required = list(must_exist)
-    for path in dict.fromkeys((*paths, *required)):
+    for path in dict.fromkeys(paths):
         try:
             if os.path.isfile(path) and not os.path.getsize(path) and not path.endswith((".o", ".a")):
                 continue

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pinguard.base.digest import digest
 from pinguard.binaries.stamp import Stamp
+from pinguard.command import include_path
+from pinguard.command.flags import FORCED_FILES, PREFIX_MAPS, SEARCH_FOLDERS
 from pinguard.command.line import CommandLine
 from pinguard.freshness.check import Conditions
-from pinguard.freshness.record import File
+from pinguard.freshness.record import File, Install
 from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import Store
 from pinguard.pins.baseline import Baseline
@@ -20,6 +23,14 @@ if TYPE_CHECKING:  # it imports the judge
     from pinguard.steps.audit import Context
 
 UNDER_A_BUILD_TOOL = {"close_fds": False}  # the keywords of subprocess.run that let make's job server through
+# These change what a compiler or a linker reads or writes.
+VARIABLES = (
+    *("LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LD_RUN_PATH", "SDKROOT", "MACOSX_DEPLOYMENT_TARGET"),
+    *("SOURCE_DATE_EPOCH", "CCC_OVERRIDE_OPTIONS", "CCACHE_COMPILER", "CCACHE_CC", "CCACHE_PATH"),
+    *(f"{mpi}_{name}" for mpi in ("OMPI", "MPICH", "I_MPI") for name in ("CC", "CXX")),
+    *(f"OMPI_{name}" for name in ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", "LIBS")),
+)
+_PLACES = (*SEARCH_FOLDERS, *FORCED_FILES, *PREFIX_MAPS)
 
 
 class Job(NamedTuple):
@@ -54,6 +65,30 @@ class Job(NamedTuple):
         return staged(self.output) if self.protection == STAGED else self.output
 
 
+def command_digest(line: CommandLine, base: Mapping[str, str], toolchain: Mapping[str, Install], more: object) -> str:
+    """The digest by which a record knows its command. `more` is whatever else is to count.
+
+    It stays the same when a checkout of `toolchain` moves to another folder.
+    """
+    checkouts = {name: one for name, one in toolchain.items() if one.is_checkout and one.location}
+    tops = {top: name for name, one in checkouts.items() for top in (one.location, one.root) if top}
+
+    def relative(word: str) -> str:
+        for top in sorted(tops, key=len, reverse=True):
+            for ending in "/:=":
+                word = (word + ending).replace(top + ending, f"<{tops[top]}>{ending}")[:-1]
+        return word
+
+    options = []
+    for option in line.options:
+        only_says_where = option.is_operand or option.word.startswith(_PLACES)
+        options.append(tuple(map(relative, option.words)) if only_says_where else option.words)
+    environment = line.environment(base)
+    variables = [environment.get(name) for name in VARIABLES]
+    variables += [relative(environment.get(name, "")) for name in include_path.VARIABLES]
+    return digest(ascii((line.launchers, line.program, options, line.cwd, variables, more)))
+
+
 class CompilePlan(NamedTuple):
     """What the configure has judged once for all the compiles of some targets."""
 
@@ -66,20 +101,11 @@ class CompilePlan(NamedTuple):
     flag_rules: str  # a digest of them; empty if there is none
 
 
-class InCMakeTarget(NamedTuple):
-    """What a compile in a guarded CMake target has, beyond any other step."""
-
-    plan: CompilePlan
-    # Picks the inputs that may be copies or generated, and gives each a name for the stamp. The link does the rest.
-    unaccounted: Callable[[Iterable[File]], Mapping[File, str]]
-
-
 class Build(NamedTuple):
     store: Store | None
     sources: Sources | None
     scratch: str  # empty for the one in the user's cache folder
     context: Callable[[], Context]  # calling it imports the judge, which most compiles in CMake can do without
-    cmake_target: InCMakeTarget | None = None
 
 
 class Judged(NamedTuple):
@@ -91,4 +117,3 @@ class Judged(NamedTuple):
     has_unknowns: bool = False  # some evidence is lacking
     embedded: Sequence[str] = ()  # the files that device images were taken from, or that the assembler read
     has_own_device_code: bool = False  # an image that came from none of those
-    spellings: Mapping[str, str] = {}  # how the build tool has been told of the embedded files

@@ -25,22 +25,20 @@ from pinguard.command.line import CommandLine
 from pinguard.freshness.check import check
 from pinguard.freshness.reasons import Why, because
 from pinguard.freshness.store import Store
-from pinguard.steps import device_code, inputs, linked, listing, runner
+from pinguard.steps import device_code, inputs, linked, listing, runner, stamp_header
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.command_audit import started_by
-from pinguard.steps.command_digest import command_digest
-from pinguard.steps.job import UNDER_A_BUILD_TOOL
+from pinguard.steps.job import UNDER_A_BUILD_TOOL, command_digest
 from pinguard.steps.output import DISPOSABLE, Output
 from pinguard.steps.recorder import Read, Recorder, Searched
 from pinguard.steps.runner import Ran
 from pinguard.steps.sequence import Outcome, RunAgain, explain, keeping_a_record, require_no_move
-from pinguard.steps.stampers import stamps_as_source
 from pinguard.steps.untraced import Untraced
 
 
 def _assemble(line: CommandLine, stamps: list[Stamp], path: str) -> None:
     source = path + ".S"
-    files.write_atomic(source, stamps_as_source([stamp.encode() for stamp in stamps]))
+    files.write_atomic(source, stamp_header.text_of(stamps))
     options = [*linked.target_options(line), "-w", "-Wno-unused-command-line-argument", "-DPINGUARD_CARRIER"]
     if process.run([line.program, *options, "-c", source, "-o", path]):
         raise PinguardError(f"{line.program} cannot assemble {source}, which holds stamps for the link")

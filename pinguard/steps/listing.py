@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pinguard.base import files
 from pinguard.base.disk import Disk
+from pinguard.base.errors import Unreadable
 from pinguard.base.folders import SYSTEM_FOLDERS, is_cmakes_own
+from pinguard.base.resolver import Resolver
+from pinguard.binaries import device, reader
+from pinguard.binaries.view import of_bytes
 from pinguard.command import depfile, flags, include_path
 from pinguard.command.line import CommandLine
 from pinguard.freshness.directives import directives_of
 from pinguard.freshness.reasons import Reason, Why, because
 from pinguard.freshness.record import EMBEDDED, INCLUDED, Install, Record, Search
-from pinguard.steps.compiler_cache import CompilerCache
 
 # With these, a compiler reads files that it does not list.
 _READS_MORE = ("-fplugin", "-fpass-plugin", "-fprofile-use", "-fauto-profile", "-fbranch-probabilities", "-fmodule")
+HELPER = b"ptoas_auto_sync_tail"  # ptoas puts it into all its output
 
 
 def why_unlisted(line: CommandLine) -> Reason | None:
@@ -79,13 +84,56 @@ def named_files(line: CommandLine, base: Mapping[str, str]) -> list[str]:
     return [*(path for path in named if os.path.isfile(path) and path not in reports), *response_files(line)]
 
 
-def distrust_a_hit(cache: CompilerCache, code: Iterable[str], has_rivals: bool, disk: Disk) -> None:
-    """Raises `RunAgain` if the result may have come from a cache that cannot know it to be right."""
-    found = [directives_of(path, disk) for path in code]
-    if any(one.has_assembler_read for one in found):
-        cache.go_past()
-    elif has_rivals or any(one.tested or one.tests_by_macro for one in found):
-        cache.leave_direct_mode()  # an earlier compile of the same files can have found other headers
+def _strings_in(text: str) -> list[str]:
+    """The quoted strings in `text` that could be the name of a file."""
+    return list(dict.fromkeys(name for name in re.split(r'\\?"', text) if 0 < len(name) < 1024 and "\n" not in name))
+
+
+def named_in(line: CommandLine, sources: Iterable[str]) -> Iterator[str]:
+    """Files that a compile may have embedded: the paths in its arguments, and the strings in its sources."""
+    words, cwd = line.words, line.cwd
+    folders = [cwd, *(os.path.join(cwd, word.removeprefix("-I")) for word in words if word.startswith("-I"))]
+    resolver = Resolver()
+
+    def paths(text: str, *own_folder: str) -> Iterator[str]:
+        return map(files.folded, resolver.paths(_strings_in(text), (*folders, *own_folder)))
+
+    yield from paths('"'.join(words).replace("=", '"'))
+    for path in sources:
+        if path.startswith(SYSTEM_FOLDERS):
+            continue
+        try:
+            text = os.fsdecode(files.read_bytes(path))
+        except Unreadable:
+            continue
+        if "incbin" in text.lower() or ".include" in text or path.endswith(flags.SOURCES):
+            yield from paths(text, os.path.join(cwd, os.path.dirname(path)))
+
+
+def _is_in(output: str, path: str) -> bool:
+    try:
+        with reader.Opened(path) as opened:
+            return bool(opened.view.size and device.first_containing(opened.view, [output]))
+    except Unreadable:
+        return False
+
+
+def read_by_the_assembler(line: CommandLine, code: Sequence[str], output: str) -> list[str]:
+    """The files of an `.incbin` or an `.include` in the `code` that was compiled.
+
+    A file counts if a directive names it. So it does if the output holds its bytes, since a macro may give its name.
+    """
+    texts = (files.read_listing(path, missing_ok=True) for path in code)
+    spelled = {name for text in texts for name in re.findall(r'\.inc(?:bin|lude)[ \t]*\\?"([^"\\\n]+)', text)}
+    endings = tuple(os.path.join("/", re.sub(r"^(\.\.?/)*", "", name)) for name in spelled)
+    named = (path for path in dict.fromkeys(named_in(line, code)) if path not in (output, *code))
+    return [path for path in named if path.endswith(endings) or _is_in(output, path)]
+
+
+def with_generated_text(paths: Iterable[str], toolchain: Mapping[str, Install]) -> list[str]:
+    """The files that hold text which ptoas wrote. The system's and the pins' files are not searched."""
+    others = (*SYSTEM_FOLDERS, *(top + "/" for one in toolchain.values() for top in one.folders if top))
+    return [path for path in paths if not path.startswith(others) and device.first_containing(of_bytes(HELPER), [path])]
 
 
 def write_depfile(line: CommandLine, record: Record) -> None:
@@ -93,7 +141,7 @@ def write_depfile(line: CommandLine, record: Record) -> None:
     depfile.write_in_place_of_the_compiler(line, [record.spellings.get(path, path) for path in listed])
 
 
-def add_to_depfile(line: CommandLine, embedded: list[str]) -> dict[str, str]:
+def add_to_depfile(line: CommandLine, embedded: Sequence[str]) -> dict[str, str]:
     """Tells the build tool of the files that `.incbin` read, and returns how they are spelled where not in full.
 
     Ninja knows one in its own folder by its relative name.

@@ -166,10 +166,6 @@ class HeaderCheck:
                 of_third_parties.append(path)
         return [*misplaced, *self._lookalikes(of_third_parties, search)], generated
 
-    def passes(self, paths: list[str] | None, search: Sequence[str]) -> bool:
-        """Whether there is a list, and nothing in it for the judge to look at."""
-        return bool(paths) and self.examine(paths or [], search) == ([], [])
-
     def _checkout_around(self, path: str) -> PinHeaders | None:
         around = (one for one in self._checkouts if one.used and _inside(path, one.folders))
         return max(around, key=lambda one: len(one.root), default=None)

@@ -226,8 +226,12 @@ class Recorder:
         embedded: Iterable[str] = (),
         named: Iterable[str] = (),
         known: Iterable[File] = (),
+        is_for_a_record: bool = True,
     ) -> Read:
-        """Describes the inputs. Those that are `known` were read earlier, as a precompiled header's inputs were."""
+        """Describes the inputs. Those that are `known` were read earlier, as a precompiled header's inputs were.
+
+        Only a record needs the files of the pins and of the system. A stamp names none of them.
+        """
         roles = _roles(ran, searched, embedded, named)
         roles.pop(self._output, None)
         # A restamp's code was made from its record's contents, whatever has happened since.
@@ -241,7 +245,7 @@ class Recorder:
             owner = SOURCE if path in names else self._owner(path, role, toolchain, tops)
             if path in described:
                 inputs[path] = described[path]._replace(role=role, owner=owner)
-            else:
+            elif is_for_a_record or owner in (SOURCE, STEP, OTHER):
                 inputs[path] = self._describe(path, role, owner, bool(searched.late))
         sidecars = [reader.sidecar_of(path) for path, file in inputs.items() if file.owner == STEP]
         inputs.update((path, self._describe(path, STAMPS, STEP)) for path in sidecars if path)

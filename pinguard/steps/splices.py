@@ -7,27 +7,16 @@ One that is checked in is the project's own, whatever once wrote it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 from pinguard.base import files
-from pinguard.base.folders import SYSTEM_FOLDERS, is_installed
-from pinguard.binaries import device, reader
-from pinguard.binaries.view import of_bytes
+from pinguard.base.folders import is_installed
+from pinguard.binaries import reader
 from pinguard.command import GENERATOR
-from pinguard.freshness.record import Install
+from pinguard.steps.audit import Audit
+from pinguard.steps.listing import HELPER, with_generated_text
 
-if TYPE_CHECKING:  # a plain compile in a CMake target asks `with_the_helper`, and must not import the judge
-    from pinguard.steps.audit import Audit
-
-HELPER = b"ptoas_auto_sync_tail"
 _FIX = "run ptoas through `pinguard wrap`, and splice its output with `build.derive`"
-
-
-def with_the_helper(paths: Iterable[str], toolchain: Mapping[str, Install]) -> list[str]:
-    """The files that hold ptoas's helper. The system's and the pins' files are not searched."""
-    others = (*SYSTEM_FOLDERS, *(top + "/" for one in toolchain.values() for top in one.folders if top))
-    return [path for path in paths if not path.startswith(others) and device.first_containing(of_bytes(HELPER), [path])]
 
 
 def _pins_a_generator(audit: Audit) -> bool:
@@ -45,7 +34,7 @@ def judge(audit: Audit, code: Iterable[str]) -> None:
     """`code` are the sources and headers that the step took."""
     if not _pins_a_generator(audit):
         return
-    unstamped = [path for path in with_the_helper(code, audit.now().toolchain) if not reader.sidecar_of(path)]
+    unstamped = [path for path in with_generated_text(code, audit.now().toolchain) if not reader.sidecar_of(path)]
     for path in _without_those_checked_in(audit, unstamped) if unstamped else ():
         problem = f"{files.shown(path)} has code from ptoas and no stamp, so which ptoas wrote it is unknown"
         audit.lacks_evidence(problem, f"{_FIX}; or check the file in, if no build writes it")
@@ -53,6 +42,6 @@ def judge(audit: Audit, code: Iterable[str]) -> None:
 
 def judge_derived(audit: Audit, data: bytes) -> None:
     """Text from ptoas must come from an input, or the stamp that it gets here would be a guess."""
-    is_explained = HELPER not in data or audit.input_stamps() or with_the_helper(audit.binaries, {})
+    is_explained = HELPER not in data or audit.input_stamps() or with_generated_text(audit.binaries, {})
     if _pins_a_generator(audit) and not is_explained:
         audit.lacks_evidence("it has code from ptoas, and none of its inputs has", f"{_FIX}, with that as an input")

@@ -1,14 +1,14 @@
 """One command of a build, run so that its output gets a true stamp.
 
-Every compile comes here: from a CMake target, `pinguard_command`, `wrap`, a shim or the kernel cache. So does any other
-command, except the link (link.py) and the archive (cmake/static_library.py) of a CMake target. The order of events:
+Every compile comes here: from a CMake target (target_compile.py), `pinguard_command`, `wrap`, a shim or the kernel
+cache. So does any other command, except the link (link.py) and the archive (cmake/static_library.py) of a CMake target.
+The order of events:
 
 1. `check` compares the output's record with today's state. If the output is fresh, the step ends here.
-2. The audit judges the toolchain, the command and the inputs that it names. For a plain compile in a CMake target, the
-   configure has done that.
+2. The audit judges the toolchain, the command and the inputs that it names.
 3. The command runs. For a restamp it does not, and the record says what it would have read.
 4. The toolchain must have stood still meanwhile.
-5. The audit judges what was read and written, the recorder hashes what was read, and the stamper puts the stamps in.
+5. The audit judges what was read and written, the recorder hashes what was read, and the stamps are put in.
    Each of them may raise `RunAgain`, which leads back to 3.
 6. The output takes its place, and its record is saved.
 
@@ -19,34 +19,34 @@ from __future__ import annotations
 
 import os
 import subprocess
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.base import files
-from pinguard.base.disk import Disk, Memory
+from pinguard.base.disk import Disk
 from pinguard.base.errors import refusal, warn
 from pinguard.base.findings import printable
-from pinguard.binaries.facts import BUILD_FILES, UNACCOUNTED, Fact
+from pinguard.binaries.facts import BUILD_FILES, Fact
 from pinguard.binaries.stamp import StampedSources
 from pinguard.freshness.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
 from pinguard.freshness.directives import directives_of
 from pinguard.freshness.reasons import Reason, Why, because
 from pinguard.freshness.record import INCLUDED, Record
 from pinguard.freshness.store import Store
-from pinguard.steps import listing, precompiled, runner
-from pinguard.steps.command_digest import command_digest
+from pinguard.pins.baseline import Baseline
+from pinguard.steps import listing, precompiled, runner, stamp_header
 from pinguard.steps.compiler_cache import CompilerCache
-from pinguard.steps.job import Build, Job, Judged
-from pinguard.steps.lazy_audit import LazyAudit
+from pinguard.steps.job import Build, Job, Judged, command_digest
 from pinguard.steps.output import DISPOSABLE, EDITED, HELD, STAGED, Output, redirected, staged
 from pinguard.steps.precompiled import Precompiled
 from pinguard.steps.recorder import Read, Recorder, Searched
 from pinguard.steps.runner import Ran
 from pinguard.steps.sequence import Outcome, RunAgain, alone, explain, keeping_a_record, require_no_move, unwinding
-from pinguard.steps.stampers import Stamper
 
 if TYPE_CHECKING:
+    from pinguard.steps.command_audit import CommandAudit
     from pinguard.steps.leftovers import Leftovers
     from pinguard.steps.untraced import Untraced
 
@@ -54,7 +54,6 @@ if TYPE_CHECKING:
 class Prepared(NamedTuple):
     """What a step has before its command runs."""
 
-    audit: LazyAudit
     recorder: Recorder
     cache: CompilerCache
     precompiled: Precompiled
@@ -64,23 +63,34 @@ class Prepared(NamedTuple):
 
 class Step:
     _fix_for_leftovers = "have the script remove it first"
+    _is_in_a_target = False  # a compile of a guarded CMake target
+    _is_audited = True
 
-    def __init__(self, job: Job, build: Build, stamper: Stamper) -> None:
-        self.job, self._build, self._stamper = job, build, stamper
+    def __init__(self, job: Job, build: Build) -> None:
+        self.job, self._build, line = job, build, job.line
         self._store = Store() if job.reuse else build.store
         # CMake vouches that the program is a compiler, whatever its name.
-        self._is_a_known_tool = job.line.is_known_tool or build.cmake_target is not None
-        self._leaves_its_record = (
-            job.line.precompiles and job.line.output_path in ("", job.output) and not build.cmake_target
-        )
+        self._is_a_known_tool = line.is_known_tool or self._is_in_a_target
+        self._leaves_its_record = line.precompiles and line.output_path in ("", job.output) and not self._is_in_a_target
+        self._needs_a_record = bool(self._store or job.is_part or self._leaves_its_record)
         self._leftovers: Leftovers | None = None  # of a script's last run
+        self._memory = self._store.recall_headers() if self._store else {}
         self._rest_of_the_command = self._beyond_the_line() if self._store and not job.key else None
 
-    # Whether the command has to run
-
     @cached_property
-    def _memory(self) -> Memory:
-        return self._store.recall_headers() if self._store else {}
+    def audit(self) -> CommandAudit:
+        """Its first use observes the toolchain, and reads the stamps of the inputs."""
+        from pinguard.steps.command_audit import CommandAudit
+
+        return CommandAudit(self._build.context(), self.job)
+
+    def _now(self) -> Conditions:
+        return self.audit.now()
+
+    def _baselines(self) -> list[Baseline]:
+        return self.audit.baselines()
+
+    # Whether the command has to run
 
     def _beyond_the_line(self) -> object:
         """What else goes into the digest of the command."""
@@ -101,40 +111,39 @@ class Step:
         command = job.key or command_digest(job.line, job.environment, movable, self._rest_of_the_command)
         return now._replace(command=command, dated_by=None if job.reuse else job.dated_by)
 
+    def _today(self, record: Record) -> tuple[Conditions, Callable[[], bool]]:
+        """What to compare the record with, and a test of whether its output still passes the rules."""
+        from pinguard.steps import plan
+
+        context, sources = self._build.context(), self._build.sources
+        planned = plan.for_record(context.scope, context.targets, context.toolchain, record)
+        listed = context.project.snapshot(sources) if sources and BUILD_FILES in record.untraced else None
+        now = planned.now._replace(build_files=listed.build_files_digest()) if listed else planned.now
+        return now, partial(planned.still_passes, context.scope, record.output.path)
+
     def decide(self, record: Record | None, disk: Disk) -> Decision:
         if record is None:
             return Decision(RERUN, because(Why.NO_RECORD))
-        owners = {file.owner for file in record.inputs}
-        if self._build.cmake_target:  # whose probe has dropped what a new rule rejects
-            return check(record, self._with_command(self._build.cmake_target.plan.now, owners), disk)
-        from pinguard.steps import plan
+        now, still_passes = self._today(record)
+        decision = check(record, self._with_command(now, {file.owner for file in record.inputs}), disk)
+        return Decision(RERUN, because(Why.REJECTED)) if decision.action == FRESH and not still_passes() else decision
 
-        context = self._build.context()
-        planned = plan.for_record(context.scope, context.targets, context.toolchain, record)
-        now = self._with_command(planned.now, owners)
-        if BUILD_FILES in record.untraced and self._build.sources:
-            now = now._replace(build_files=context.project.snapshot(self._build.sources).build_files_digest())
-        decision = check(record, now, disk)
-        if decision.action == FRESH and not planned.still_passes(context.scope, record.output.path):
-            return Decision(RERUN, because(Why.REJECTED))
-        return decision
-
-    def _skip(self, store: Store, earlier: Record | None, record: Record) -> Outcome:
-        listing.write_depfile(self.job.line, record)
-        if not self.job.reuse:
-            os.utime(self.job.output)  # a new date is all that the build tool wants
-        if record != earlier:  # so that touched files are not read each time
-            store.save(record)
-        return Outcome(runner.skipped(self.job.line.args, self.job.options), record)
-
-    def _skip_or_make(self, store: Store) -> Outcome:
+    def _look(self, store: Store) -> tuple[Decision, Record | None]:
+        """What is to be done, and the output's last record."""
         earlier = store.load(self.job.output)
-        decision = self.decide(earlier, Disk(self._memory))
-        if decision.action == FRESH and decision.record:
-            return self._skip(store, earlier, decision.record)
+        return self.decide(earlier, Disk(self._memory)), earlier
+
+    def _skip_or_make(self, store: Store, decision: Decision, earlier: Record | None) -> Outcome:
+        job, record = self.job, decision.record
+        if decision.action == FRESH and record:
+            listing.write_depfile(job.line, record)
+            if not job.reuse:
+                os.utime(job.output)  # a new date is all that the build tool wants
+            if record != earlier:  # so that touched files are not read each time
+                store.save(record)
+            return Outcome(runner.skipped(job.line.args, job.options), record)
         # A step that is asked for writes over a foreign output, as its command would without us.
-        make = partial(self.make, decision, earlier)
-        outcome = keeping_a_record(store, self.job.output, self.job.target_set, earlier, make)
+        outcome = keeping_a_record(store, job.output, job.target_set, earlier, partial(self.make, decision, earlier))
         if outcome.record:
             store.keep_headers(self._memory, set(outcome.record.paths(INCLUDED)))
         return outcome
@@ -142,18 +151,22 @@ class Step:
     def perform(self) -> Outcome:
         job, store = self.job, None if self.job.is_part else self._store
         if job.is_shared and store:  # many ranks get a fresh output without waiting for the lock
-            earlier = store.load(job.output)
-            decision = self.decide(earlier, Disk(self._memory))
-            if decision.action == FRESH and decision.record:
-                return self._skip(store, earlier, decision.record)
+            decision, earlier = self._look(store)
+            if decision.action == FRESH:
+                return self._skip_or_make(store, decision, earlier)
         # With `unwinding`, a signal brings the earlier output back.
         with unwinding(), alone(job.output) if job.is_shared else nullcontext():
-            return self._skip_or_make(store) if store else self.make(Decision(RERUN, because(Why.NOT_RECORDED)), None)
+            if store:
+                return self._skip_or_make(store, *self._look(store))
+            return self.make(Decision(RERUN, because(Why.NOT_RECORDED)), None)
 
     # Making the output
 
     def _output(self) -> Output:
         return Output(self.job.output, self.job.protection)
+
+    def _judge_the_command(self) -> None:
+        self.audit.judge_the_command()
 
     def _prepare(self, earlier: Record | None) -> Prepared:
         job, build, line = self.job, self._build, self.job.line
@@ -164,24 +177,24 @@ class Step:
             sources = without_the_ignored(sources)
         recorder = Recorder(job.output, sources, self._store, self._memory, job.contents)
         untraced = None
-        if build.sources and not build.cmake_target:
+        if build.sources and not self._is_in_a_target:
             from pinguard.steps.untraced import Untraced
 
             untraced = Untraced(build.context().project, build.sources, job.output, earlier, job.input_folders)
             if line.is_a_script:
                 untraced.hash_before_a_script()
         scratch = build.scratch or runner.scratch_folder()
-        audit = LazyAudit(job, build)
-        toolchain = audit.now().toolchain
+        self._judge_the_command()
+        toolchain = self._now().toolchain
         taken = precompiled.require_fresh(line, job.environment, build.store, toolchain)
         if taken.unstamped:
-            audit.full().enforce(taken.unstamped)
+            self.audit.enforce(taken.unstamped)
         lists_all = self._is_a_known_tool and listing.lists_all(line) and not taken.why_unknown
         environment = {**job.environment, HELD: job.output}
-        cache = CompilerCache(line, environment, scratch, toolchain, audit.baselines(), lists_all)
+        cache = CompilerCache(line, environment, scratch, toolchain, self._baselines(), lists_all)
         if earlier and earlier.search.rivals:
             cache.avoid_direct_mode()
-        return Prepared(audit, recorder, cache, taken, untraced, scratch)
+        return Prepared(recorder, cache, taken, untraced, scratch)
 
     def _verb(self, decision: Decision) -> str:
         line = self.job.line
@@ -211,50 +224,65 @@ class Step:
             Store().save(outcome.record)
         return outcome
 
+    def _more_options(self, scratch: str) -> tuple[list[str], str]:
+        """What to add to the command, and the header of stamps that this names, if any. Mach-O takes no note later."""
+        line = self.job.line
+        if not (line.is_for_macos and line.takes_compiler_options and self.audit.compiles):
+            return [], ""
+        header = stamp_header.write(scratch, self.audit.stamps(None))
+        return ["-include", header], header
+
     def _run(self, prepared: Prepared) -> Ran:
         job, line = self.job, self.job.line
         args = redirected(line, staged(line.output or "")) if job.protection == STAGED else line.args
-        options, stamp_header = self._stamper.options(prepared.audit, prepared.scratch)
+        options, header = self._more_options(prepared.scratch)
         if line.is_a_script and not (self._is_a_known_tool or line.takes_compiler_options):
             from pinguard.steps.leftovers import Leftovers
 
-            self._leftovers = Leftovers(prepared.audit.full(), job, self._may_keep)
+            self._leftovers = Leftovers(self.audit, job, self._may_keep)
         with self._leftovers.watching() if self._leftovers else nullcontext():
             ran = runner.run(line.with_args([*args, *options]), prepared.scratch, job.options, prepared.cache)
         ran.result.args = line.args
-        headers = ran.headers and [path for path in prepared.precompiled.added_to(ran.headers) if path != stamp_header]
-        return ran._replace(headers=headers, stamp_header=stamp_header)
+        headers = ran.headers and [path for path in prepared.precompiled.added_to(ran.headers) if path != header]
+        return ran._replace(headers=headers, stamp_header=header)
 
     def _attempt(self, prepared: Prepared, output: Output, restamp: Record | None) -> Outcome:
-        job, audit, recorder = self.job, prepared.audit, prepared.recorder
+        job, recorder, cache = self.job, prepared.recorder, prepared.cache
         recorder.start()
         if restamp:
             ran = Ran.instead_of_running(restamp, runner.skipped(job.line.args, job.options))
             listing.write_depfile(job.line, restamp)
         else:
             ran = self._run(prepared)
-        if ran.result.returncode == 0 and not restamp:
-            audit.note_run(output.is_written())
-        require_no_move(audit.baselines(), job.output)  # after a failure too, since a move may be its cause
-        prepared.cache.replace_a_lost_output()
-        named = [*audit.named(), *(ran.headers or ())]
+            if self._is_audited and ran.result.returncode == 0:
+                self.audit.note_run(output.is_written())
+        require_no_move(self._baselines(), job.output)  # after a failure too, since a move may be its cause
+        cache.replace_a_lost_output()
+        named = [*self.audit.named(), *(ran.headers or ())] if job.is_part else []
         if ran.result.returncode or (job.is_part and not output.is_written()):
             return Outcome(ran.result, None, named)
         output.require_written()
 
-        is_recorded = bool(self._store or self._build.sources or job.is_part or self._leaves_its_record)
-        searched = Searched()
-        if ran.headers and (is_recorded or prepared.cache.may_have_answered):
-            searched = recorder.search(ran, listing.where_it_searches(job.line, job.environment))
-        if ran.headers and prepared.cache.may_have_answered:
-            # Before the audit, because a list that a cache has replayed must not be held against the compile.
-            code = listing.own_code(ran.headers, audit.now().toolchain)
-            listing.distrust_a_hit(prepared.cache, code, searched.has_rivals, recorder.disk)
+        needs_its_inputs = self._needs_a_record or self._build.sources
+        searched = self._search(prepared, ran) if needs_its_inputs or cache.may_have_answered else Searched()
         judged = self._with_embedded_files(prepared, ran, self._judge(prepared, ran, output))
-        read = self._read(prepared, ran, judged, searched) if is_recorded else None
+        if not job.line.links:
+            ran = ran._replace(spellings={**ran.spellings, **listing.add_to_depfile(job.line, judged.embedded)})
+        read = self._read(prepared, ran, judged, searched) if needs_its_inputs else None
         self._stamp(prepared, ran, output, read and read.for_the_stamp())
         output.keep()
-        return Outcome(ran.result, read and self._record(prepared, ran, judged, read), named)
+        record = self._record(prepared, ran, judged, read) if read and self._needs_a_record else None
+        return Outcome(ran.result, record, named)
+
+    def _search(self, prepared: Prepared, ran: Ran) -> Searched:
+        """Call before the audit, because a list that a cache has replayed must not be held against the compile."""
+        if not ran.headers:
+            return Searched()
+        searched = prepared.recorder.search(ran, listing.where_it_searches(self.job.line, self.job.environment))
+        if prepared.cache.may_have_answered:
+            code = listing.own_code(ran.headers, self._now().toolchain)
+            prepared.cache.distrust([directives_of(path, prepared.recorder.disk) for path in code], searched.has_rivals)
+        return searched
 
     def _may_keep(self, path: str) -> bool:
         """Whether a script may take this file from an earlier run."""
@@ -266,34 +294,32 @@ class Step:
         return self._leftovers.judge(judged, outputs, self._fix_for_leftovers)
 
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
-        return self._with_leftovers(prepared.audit.judge_run(ran, prepared.cache), [self.job.written])
+        return self._with_leftovers(self.audit.judge_run(ran, prepared.cache), [self.job.written])
 
     def _with_embedded_files(self, prepared: Prepared, ran: Ran, judged: Judged) -> Judged:
         line = self.job.line
         assembly = [line.path(name) for name in line.operands if name.endswith(".s") and self._is_a_known_tool]
-        code = listing.own_code([*(ran.headers or ()), *assembly], prepared.audit.now().toolchain)
+        code = listing.own_code([*(ran.headers or ()), *assembly], self._now().toolchain)
         if not any(directives_of(path, prepared.recorder.disk).has_assembler_read for path in code):
             return judged
-        from pinguard.steps.embedded import read_by_the_assembler
-
-        new = [path for path in read_by_the_assembler(line, code, self.job.written) if path not in judged.embedded]
-        spellings = {} if line.links else listing.add_to_depfile(line, new)
-        return judged._replace(embedded=[*judged.embedded, *new], spellings={**judged.spellings, **spellings})
+        read = listing.read_by_the_assembler(line, code, self.job.written)
+        return judged._replace(embedded=list(dict.fromkeys((*judged.embedded, *read))))
 
     def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: StampedSources | None) -> None:
-        self._stamper.stamp(prepared.audit, ran, sources)
+        self.audit.stamp_output(sources, self.job.sidecar, self.job.line.links, ran.restamped is not None)
 
     # Its record
 
     def _read(self, prepared: Prepared, ran: Ran, judged: Judged, searched: Searched) -> Read:
         job, known = self.job, (*prepared.precompiled.inputs, *self.job.decided_by)
         read = prepared.recorder.take(
-            prepared.audit.now().toolchain,
+            self._now().toolchain,
             ran,
             searched,
             embedded=judged.embedded,
             named=(*judged.inputs, *listing.named_files(job.line, job.environment), *(file.path for file in known)),
             known=known,
+            is_for_a_record=self._needs_a_record,
         )
         self._require_steady_sources(prepared.recorder, read)
         return read.with_facts(self._facts(prepared, judged, read))
@@ -303,19 +329,16 @@ class Step:
 
     def _facts(self, prepared: Prepared, judged: Judged, read: Read) -> set[Fact]:
         """About the files that no tool listed."""
-        if prepared.untraced:
-            facts = prepared.untraced.of_a_command(self.job, read, judged, prepared.audit.full().binaries)
-            if path := prepared.untraced.unrecorded(self.job, read, facts):
-                problem = f"{files.shown(path)} lies outside the project, so a load will not notice an edit of it"
-                if self._build.context().scope.strict:
-                    fix = "add it to `sources`, or build it with its own project's pins.toml"
-                    raise refusal("unverified", "sources", problem, fix, files.shown(self.job.output))
-                warn(printable(problem))
-            return facts
-        if not (self._build.cmake_target and self._build.sources):
+        if not prepared.untraced:
             return set()
-        unaccounted = self._build.cmake_target.unaccounted(read.plain_inputs())
-        return {(UNACCOUNTED, name, file.digest) for file, name in unaccounted.items()}
+        facts = prepared.untraced.of_a_command(self.job, read, judged, self.audit.binaries)
+        if path := prepared.untraced.unrecorded(self.job, read, facts):
+            problem = f"{files.shown(path)} lies outside the project, so a load will not notice an edit of it"
+            if self.audit.is_strict:
+                fix = "add it to `sources`, or build it with its own project's pins.toml"
+                raise refusal("unverified", "sources", problem, fix, self.audit.name)
+            warn(printable(problem))
+        return facts
 
     def _why_unlisted(self, judged: Judged) -> Why | None:
         """Why the command may read more than its record names, going by what sort of command it is."""
@@ -343,7 +366,7 @@ class Step:
             return reason
         if ran.restamped:
             return None  # the texts are the same as before, when there was no reason in them
-        code = listing.own_code(read.code(), prepared.audit.now().toolchain)
+        code = listing.own_code(read.code(), self._now().toolchain)
         return listing.why_in_the_text(code, prepared.recorder.disk, with_clock=not self.job.reuse)
 
     def _why_no_restamp(self, ran: Ran, judged: Judged) -> Why | None:
@@ -354,15 +377,16 @@ class Step:
             return Why.DEVICE_PASS
         if line.links and not ran.linked:
             return Why.NO_LINKER_LIST
-        if line.precompiles and not self._build.cmake_target:
+        if line.precompiles and not self._is_in_a_target:
             return Why.HOLDS_PATHS
         return Why.COMPILED_IN if ran.stamp_header else None
 
     def _record(self, prepared: Prepared, ran: Ran, judged: Judged, read: Read) -> Record:
-        now = self._with_command(prepared.audit.now(), {file.owner for file in read.inputs.values()})
+        now = self._with_command(self._now(), {file.owner for file in read.inputs.values()})
         no_restamp = self._why_no_restamp(ran, judged)
-        return read.record(self.job.output, now, prepared.audit.pins_of_the_targets())._replace(
-            spellings={**ran.spellings, **judged.spellings},
+        pins = self.audit.pins_of_the_targets if self._is_audited else ()
+        return read.record(self.job.output, now, pins)._replace(
+            spellings=ran.spellings,
             scratch_files=(ran.stamp_header,) if ran.stamp_header else (),
             why_no_skip=self._why_no_skip(prepared, ran, judged, read),
             why_no_restamp=no_restamp and because(no_restamp),

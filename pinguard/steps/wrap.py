@@ -17,7 +17,6 @@ from pinguard.steps import inputs
 from pinguard.steps.audit import Context
 from pinguard.steps.job import Build, Job
 from pinguard.steps.output import ASIDE, EDITED, STAGED, can_be_redirected
-from pinguard.steps.stampers import Appended
 from pinguard.steps.step import Step
 
 
@@ -63,4 +62,4 @@ def build_of(context: Context) -> Build:
 
 def step(job: Job, context: Context) -> Step:
     job = completed(job, context)
-    return Step(job, build_of(context), Appended(job))
+    return Step(job, build_of(context))

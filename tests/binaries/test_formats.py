@@ -20,7 +20,7 @@ from pinguard.binaries.reader import parse_sidecar, render_sidecar
 from pinguard.binaries.stamp import MAX_STAMP, Stamp, decode, pack_notes, unpack_notes
 from pinguard.binaries.view import of_bytes
 from pinguard.binaries.writer import append_note
-from pinguard.steps.stampers import write_stamps_as_source
+from pinguard.steps import stamp_header
 
 import standin
 from support import ROOT, cli, codes, need, rejection, run, write
@@ -66,7 +66,7 @@ def test_stamps_survive_an_appended_note_and_a_sidecar(found, data):
 @given(stamps)
 def test_a_stamp_survives_the_compiler(tmp_path_factory, stamp):
     folder = tmp_path_factory.mktemp("header")
-    include = write_stamps_as_source(str(folder), [stamp.encode()])
+    include = stamp_header.write(str(folder), [stamp])
     strict = ("-std=c99", "-Wall", "-Wpedantic", "-Werror")
     run("cc", *strict, "-include", include, "-c", write(folder / "a.c", "int a;\n"), "-o", folder / "a.o")
     assert read((folder / "a.o").read_bytes()) == [stamp]
