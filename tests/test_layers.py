@@ -109,7 +109,7 @@ def test_no_private_module_of_the_standard_library_is_imported():
 def test_the_judge_cannot_reach_the_machine():
     values = [f"base.{name}" for name in ("errors", "findings", "identity", "targets", "versions")]
     values += ["binaries.stamp", "binaries.facts", "command"]
-    values += ["pins.model", "pins.kinds.kind", "pins.rules.action", *(f"judge.{name}" for name in PURE)]
+    values += ["pins.model", "pins.kinds.kind", "pins.rule", *(f"judge.{name}" for name in PURE)]
     allowed = ("__future__.", "collections.abc.", "typing.", *(f"pinguard.{name}." for name in values))
     judge = {path: source for path, source in MODULES.items() if path.parts[1] == "judge" and path.stem in PURE}
     assert len(judge) == len(PURE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -16,6 +17,11 @@ def suggestion(word: str, known: Collection[str]) -> str:
     if close:
         return f"did you mean {close[0]!r}?"
     return f"known: {', '.join(known)}" if known else "none is declared"
+
+
+def stays_inside(path: str) -> bool:
+    """Whether the path is relative, and does not lead out of its folder."""
+    return os.path.normpath(path).split("/")[0] not in ("", "..")
 
 
 class Field:
@@ -34,8 +40,14 @@ class Field:
     def __getitem__(self, key: str) -> Field:
         if key not in self.value:
             raise self.error(f"{key!r} is missing")
+        return self.get(key, None)
+
+    def get(self, key: str, default: object) -> Field:
         label = f"{self.label}.{key}" if self.label else key
-        return Field(self.value[key], self.file, (*self.key, key), label)
+        return Field(self.value.get(key, default), self.file, (*self.key, key), label)
+
+    def items(self) -> list[tuple[str, Field]]:
+        return [(key, self[key]) for key in self.table().value]
 
     def table(self, allowed: Collection[str] | None = None) -> Field:
         if not isinstance(self.value, dict):
@@ -54,24 +66,22 @@ class Field:
         ]
 
     def string(self) -> str:
-        return self._string(self.value)
-
-    def _string(self, value: object) -> str:
-        if isinstance(value, (int, float)) and not isinstance(value, bool):
+        if type(self.value) in (int, float):
             raise self.error("must be a string in quotes, not a number: TOML reads 0.50 as 0.5")
-        if not isinstance(value, str):
+        if not isinstance(self.value, str):
             raise self.error("must be a string")
-        if not value.strip():
+        if not self.value.strip():
             raise self.error("is empty")
-        if "\0" in value:
+        if "\0" in self.value:
             raise self.error("holds a NUL character")
-        return value
+        return self.value
 
     def strings(self) -> tuple[str, ...]:
         """One string, or a list of at least one."""
         if self.value == []:
             raise self.error("is an empty list")
-        return tuple(map(self._string, self.value if isinstance(self.value, list) else [self.value]))
+        values = self.value if isinstance(self.value, list) else [self.value]
+        return tuple(Field(value, self.file, self.key, self.label).string() for value in values)
 
     def optional_strings(self, key: str) -> tuple[str, ...]:
         """The strings under `key`, which may be missing or an empty list."""
@@ -85,8 +95,8 @@ class Field:
         return names
 
     def choice(self, known: Collection[str], what: str) -> str:
-        self.string()
-        return self.choices(known, what)[0]
+        self.choices(known, what)
+        return self.string()
 
     def commit(self) -> str:
         text = self.string().strip().lower()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shlex
 import subprocess
-from typing import NamedTuple
 
 from pinguard.base import files, text
 from pinguard.base.errors import Rejected, refusal
@@ -25,12 +24,6 @@ class GitError(Exception):
 
     def refusal(self, subject: str, doing: str = "") -> Rejected:
         return refusal("unverified", subject, f"{doing}{self}", self.fix or "repair the repository")
-
-
-class IndexEntry(NamedTuple):
-    name: str
-    mode: str
-    object_id: str
 
 
 def complaint(stderr: bytes) -> str:
@@ -83,14 +76,11 @@ class Git:
         """The output of a command that was given -z."""
         return os.fsdecode(self.output(*args)).split("\0")[:-1]
 
-    def staged(self, *paths: str) -> list[IndexEntry]:
-        """All of the index, or what it has in and below `paths`."""
-        found = []
-        for entry in self.entries("--literal-pathspecs", "ls-files", "-z", "--stage", "--", *paths):
-            details, _, name = entry.partition("\t")
-            mode, object_id, _stage = details.split()
-            found.append(IndexEntry(name, mode, object_id))
-        return found
+    def staged(self, *paths: str) -> list[tuple[str, str, str]]:
+        """The name, mode and object id of all in the index, or of what it has in and below `paths`."""
+        entries = self.entries("--literal-pathspecs", "ls-files", "-z", "--stage", "--", *paths)
+        parts = (entry.partition("\t") for entry in entries)
+        return [(name, details.split()[0], details.split()[1]) for details, _, name in parts]
 
     def resolve(self, ref: str) -> str | None:
         """The commit that `ref` names, or None."""

@@ -37,16 +37,13 @@ class Identity(NamedTuple):
         return any(fnmatchcase(name.lower(), glob.lower()) for name in names for glob in globs)
 
     def describe(self, match: str = "release") -> str:
-        text = short(self.value)
-        if self.alias:
-            text += f" ({self.alias})"
-        if self.abi:
-            text += f" ({self.abi})"
-        if self.edited:
-            text += f" (edited, {self.edited[:8]})"
-        if match == "build" and self.build:
-            text += f" ({self.build})"
-        return text
+        edited = self.edited and f"edited, {self.edited[:8]}"
+        notes = (self.alias, self.abi, edited, self.build if match == "build" else "")
+        return short(self.value) + "".join(f" ({note})" for note in notes if note)
+
+    def has_another_abi_than(self, other: Identity) -> bool:
+        """Two such builds never go together, whatever a pin's `match`."""
+        return bool(self.abi and other.abi) and self.abi != other.abi
 
 
 Identities = Sequence[tuple[str, Identity]]  # each with the name of its pin

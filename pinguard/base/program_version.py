@@ -11,6 +11,7 @@ import os
 import re
 import time
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from pinguard.base import answers, files, process, text
@@ -21,8 +22,8 @@ from pinguard.base.folders import SYSTEM_FOLDERS
 
 LARGE = 1 << 20
 _MAX_WATCHED = 10_000
-_MAX_DEPTH = 4
 _SCRATCH = ("__pycache__", ".pyc", ".log", ".git")
+_NO_FILE = r"/proc/|/dev/(?!shm/)"  # /dev/shm holds ordinary files, and people build there
 _CODE = r"\.(py|so[.\d]*|dylib)$"
 # What Python prints under PYTHONVERBOSE: the file of each module that it loads, among other remarks.
 _LOADED = rb"(?m)^# (?:code object from|extension module \S+ loaded from|.* matches) '?(/.*?)'?$"
@@ -53,9 +54,17 @@ def code_digest(path: str) -> str:
     return answers.cached(("content", path), Disk(), look)
 
 
-def _is_device_or_process(path: str) -> bool:
-    """/dev/shm is neither: it holds ordinary files, and people build there."""
-    return path.startswith(("/dev/", "/proc/")) and not path.startswith("/dev/shm/")
+def _all_in(top: str) -> list[str] | None:
+    """The folder and all below it, less build folders and what a run leaves behind. None if that is too much."""
+    disk = Disk()
+
+    def enters(name: str) -> bool:
+        return not name.endswith(_SCRATCH) and "CMakeFiles" not in disk.entries(f"{top}/{name}")
+
+    walk = disk.walk(top, enters) if enters("") else ()
+    below = (f"{top}/{prefix}{name}".rstrip("/") for prefix, names in walk for name in ("", *names))
+    paths = list(islice((path for path in below if not path.endswith(_SCRATCH)), _MAX_WATCHED))
+    return paths if len(paths) < _MAX_WATCHED else None
 
 
 class _Closure:
@@ -70,69 +79,47 @@ class _Closure:
     def _is_named(self, path: str) -> bool:
         return self._name in os.path.basename(path).lower()
 
-    def tree(self, top: str) -> bool:
+    def _folder(self, top: str) -> bool:
         """Watches all below `top`. Watches nothing, and returns False, if there are too many files."""
-        trial, paths = Disk(), []
-
-        def is_a_build_folder(folder: str) -> bool:
-            return "CMakeFiles" in trial.entries(folder)
-
-        def enters(name: str) -> bool:
-            return not (name.endswith(_SCRATCH) or is_a_build_folder(f"{top}/{name}"))
-
-        for prefix, names in () if is_a_build_folder(top) else trial.walk(top, enters):
-            paths.append(f"{top}/{prefix}"[:-1])
-            paths += (f"{top}/{prefix}{name}" for name in names if not name.endswith(_SCRATCH))
-            if len(paths) > _MAX_WATCHED:
-                return False
+        paths = _all_in(top)
+        if paths is None:
+            return False
         self._disk.note(top, *paths)
         if self._is_named(top):  # any other folder may be shared with unrelated programs
             self.own.update(path for path in paths if files.is_program(path) or re.search(_CODE, path))
         return True
 
-    def _packages_beside(self, folder: str) -> None:
-        """An archive has the package beside the launcher, or beside its `bin`."""
-        for parent in {folder, folder.removesuffix("/bin")}:
-            path = os.path.join(parent, self._name)
-            self._disk.note(path)
-            if os.path.isdir(path) and not self.tree(os.path.realpath(path)):
-                self.is_whole = False
-
-    def program(self, path: str, root: str | None = None, depth: int = 0, is_own: bool = True) -> None:
+    def program(self, path: str, root: str | None = None, is_own: bool = True) -> None:
         self._disk.note(path)
         real = os.path.realpath(path)
         if real in self._followed:
             return
-        self._followed.add(real)
         is_shared = real.startswith(SYSTEM_FOLDERS) or "python" in os.path.basename(real)
-        is_own = not depth or self._is_named(real) or (is_own and not is_shared)
-        if is_own:
+        if not self._followed or self._is_named(real) or (is_own and not is_shared):
             self.own.add(real)
+        self._followed.add(real)
         if files.is_script(real):
-            self._script(real, root if root and files.is_under(real, root) else os.path.dirname(real), depth, is_own)
+            self._script(real, root if root and files.is_under(real, root) else os.path.dirname(real))
         elif root:
-            self.tree(root)
+            self._folder(root)
 
-    def _script(self, path: str, top: str, depth: int, is_own: bool) -> None:
+    def _script(self, path: str, top: str) -> None:
         """The real program can be swapped behind an unchanged script, so this follows what the script names."""
         folder = os.path.dirname(path)
         script = re.sub(r">+\s*\S+", "", text.read(path, 1 << 30).partition("\n")[2])
-        is_bounded = not path.startswith(SYSTEM_FOLDERS) and self.tree(top) and ("/.." not in script or top != folder)
-        if not is_bounded or depth > _MAX_DEPTH:
+        if path.startswith(SYSTEM_FOLDERS) or not self._folder(top) or ("/.." in script and top == folder):
             self.is_whole = False
-        self._packages_beside(folder)
         for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", script):
-            value = self._disk.getenv(name)
-            if value is not None and not name.endswith("PATH") and name not in self._variables:
+            if self._disk.getenv(name) is not None and not name.endswith("PATH") and name not in self._variables:
                 self.is_whole = False  # an unknown variable may choose what the script runs
-        if depth > _MAX_DEPTH:
-            return
+        for parent in {folder, folder.removesuffix("/bin")}:  # an archive has its package in one of these
+            if self._disk.is_folder(package := os.path.join(parent, self._name)):
+                self.is_whole &= self._folder(os.path.realpath(package))
         for named, is_part in self._named_in(script, folder).items():
-            self._disk.note(named)
-            if files.is_program(named):
-                self.program(named, None, depth + 1, is_own and is_part)
-            elif os.path.isdir(named) and not files.is_under(os.path.realpath(named), top):
-                self.is_whole = self.is_whole and self.tree(os.path.realpath(named))
+            if self._disk.is_folder(named) and not files.is_under(os.path.realpath(named), top):
+                self.is_whole = self.is_whole and self._folder(os.path.realpath(named))
+            elif files.is_program(named):
+                self.program(named, None, path in self.own and is_part)
 
     def _named_in(self, script: str, folder: str) -> dict[str, bool]:
         """Each path, and whether it is part of the program: one under a variable may be another install's."""
@@ -140,7 +127,7 @@ class _Closure:
         tails = re.findall(r"""(?:\$\{?(\w+)\}?|[)}])"?(/[^\s"'$;)]+)""", script)
         beside = filter(files.is_program, (folder + tail for _, tail in tails))
         elsewhere = filter(files.is_program, (os.environ[name] + tail for name, tail in tails if name in os.environ))
-        own = [path for path in (*absolute, *beside, *self._on_path(script)) if not _is_device_or_process(path)]
+        own = [path for path in (*absolute, *beside, *self._on_path(script)) if not re.match(_NO_FILE, path)]
         return {**dict.fromkeys(elsewhere, False), **dict.fromkeys(own, True)}
 
     def _on_path(self, script: str) -> list[str]:
@@ -154,19 +141,14 @@ class _Closure:
         """`paths` are the modules that Python really loaded, wherever its search path led."""
         for name in ("PATH", "PYTHONPATH", "PYTHONHOME"):
             self._disk.getenv(name)
-        packages = set()
-        for path in paths:
-            self._disk.note(path)
-            if self._is_named(path):
-                self.own.add(path)
-            folder = os.path.dirname(path)
+        self._disk.note(*paths)
+        self.own.update(filter(self._is_named, paths))
+        for folder in set(map(os.path.dirname, paths)):
             while not self._is_named(folder) and os.path.exists(os.path.join(folder, "__init__.py")):
                 folder = os.path.dirname(folder)
-            if self._is_named(folder):
-                packages.add(folder)
-        for folder in packages:  # --version need not load all of a package
-            if not self.tree(folder):
-                self.is_whole = False
+            if self._is_named(folder) and folder not in self._followed:  # --version need not load all of a package
+                self._followed.add(folder)
+                self.is_whole &= self._folder(folder)
 
 
 def _ask(path: str, root: str | None, closure: _Closure, disk: Disk) -> tuple[Reply, bool]:
@@ -174,16 +156,14 @@ def _ask(path: str, root: str | None, closure: _Closure, disk: Disk) -> tuple[Re
     started, before = time.time_ns(), disk.watch()
     status, output = process.ask([path, "--version"], {**os.environ, "PYTHONVERBOSE": "1"})
     # What changed meanwhile is its own log or cache, unless it is code.
-    for changed in before.changed():
-        if changed in before.files and changed not in closure.own:
-            disk.forget(changed)
-            if os.path.isdir(changed):
-                disk.note(changed)
+    for changed in (before.files.keys() & before.changed()) - closure.own:
+        disk.forget(changed)
+        if os.path.isdir(changed):
+            disk.note(changed)
     if loaded := [os.fsdecode(name) for name in re.findall(_LOADED, output)]:
         closure.modules([name for name in loaded if "/__pycache__/" not in name])
         # These were found only by running the program, so no watch would show an edit made during the run.
-        if any(is_newer(name, started) for name in closure.own.difference(before.files)):
-            closure.is_whole = False
+        closure.is_whole &= not any(is_newer(name, started) for name in closure.own.difference(before.files))
     elif files.is_script(path) and "python" in text.read(path, 1 << 30).partition("\n")[0]:
         closure.is_whole = False  # it runs with -E or -I, and so did not say what it loaded
     output = re.sub(_REMARKS, b"", output)
@@ -198,8 +178,5 @@ def _ask(path: str, root: str | None, closure: _Closure, disk: Disk) -> tuple[Re
 
 def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], disk: Disk, ask_again: bool) -> Reply:
     """`name` is what its own folders are called, `root` is where it is installed, and `variables` name that place."""
-
-    def look(seen: Disk) -> tuple[Reply, bool]:
-        return _ask(path, root, _Closure(name, variables, seen), seen)
-
-    return answers.cached(("version", path, root), disk, look, ask_again)
+    key = ("version", path, root)
+    return answers.cached(key, disk, lambda own: _ask(path, root, _Closure(name, variables, own), own), ask_again)

@@ -37,14 +37,14 @@ class Tree:
         try:
             self.disk.note(os.path.join(top, git.text("rev-parse", "--git-path", "index")))
             relative = os.path.relpath(path, top)
-            sides = [entry for entry in git.staged(relative) if entry.name == relative]  # several in a merge conflict
+            commits = [commit for name, mode, commit in git.staged(relative) if (name, mode) == (relative, GITLINK)]
         except GitError as error:
             raise Unreadable("; ".join(filter(None, (str(error), error.fix)))) from None
-        if not sides or sides[0].mode != GITLINK:
+        if not commits:
             raise Unreadable("it is not a submodule; add it with `git submodule add`")
-        if len(sides) > 1:
+        if len(commits) > 1:
             raise Unreadable("it has a merge conflict; resolve it and run `git add`")
-        return sides[0].object_id
+        return commits[0]
 
     def list(self, folder: str) -> list[str]:
         """The files below `folder` that git does not ignore, relative to it."""
@@ -88,25 +88,31 @@ def _is_staged_as_it_is(tree: Tree, top: str, submodule: str) -> bool:
         return False
 
 
-def has_an_old_submodule(tree: Tree, submodule: str, path: str) -> bool:
-    """Whether the file `path` in it may not be as the staged commit has it. Work on top of that commit is fine.
+def why_outdated(tree: Tree, path: str, named_in: str) -> str:
+    """A problem and its fix, if `path` lies in a submodule and may not be as the commit that is staged for it has it.
 
-    Raises `Unreadable` if that takes git, and git does not answer.
+    Work on top of that commit is fine. So is any file of the submodule that holds the file `named_in` too.
     """
+    submodule = submodule_around(path, os.path.dirname(named_in))
+    if not submodule or files.is_under(named_in, submodule) or not os.path.lexists(os.path.join(submodule, ".git")):
+        return ""
     top = nearest(os.path.dirname(submodule), ".git")
-    if not (top and os.path.lexists(os.path.join(submodule, ".git"))) or _is_staged_as_it_is(tree, top, submodule):
-        return False
+    if not top or _is_staged_as_it_is(tree, top, submodule):
+        return ""
     from pinguard.base.git import Git, GitError  # a load must not pay for subprocess
 
-    git, name = Git(submodule), os.path.relpath(os.path.realpath(path), os.path.realpath(submodule))
+    git, folder = Git(submodule), files.shown(submodule)
+    name = os.path.relpath(os.path.realpath(path), os.path.realpath(submodule))
     try:
-        entries = Git(top, tree.index).staged(os.path.relpath(submodule, top))
-        return any(
-            git.run("merge-base", "--is-ancestor", entry.object_id, "HEAD").returncode
-            and git.run("diff", "--quiet", entry.object_id, "HEAD", "--", name).returncode
-            for entry in entries
-            if entry.mode == GITLINK
-        )
+        for _, mode, commit in Git(top, tree.index).staged(os.path.relpath(submodule, top)):
+            is_behind = mode == GITLINK and git.run("merge-base", "--is-ancestor", commit, "HEAD").returncode
+            if is_behind and git.run("diff", "--quiet", commit, "HEAD", "--", name).returncode:
+                return (
+                    f"{files.shown(path)} is from an old checkout: the submodule {folder} is behind the commit that"
+                    f" this repository has for it; run `git submodule update {folder}`, or keep it with"
+                    f" `git add {folder}`"
+                )
     except GitError as error:
-        problem = f"whether the submodule {files.shown(submodule)} is up to date is unknown, since {error}"
-        raise Unreadable(f"{problem}; {error.fix or 'repair the repository'}") from None
+        fix = error.fix or "repair the repository"
+        return f"whether the submodule {folder} is up to date is unknown, since {error}; {fix}"
+    return ""

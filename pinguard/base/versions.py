@@ -14,13 +14,21 @@ from typing import Any, NamedTuple
 _STAGES = {"dev": 0, "alpha": 1, "a": 1, "beta": 2, "b": 2, "rc": 3}
 _FINAL = 4
 _SPELLING = r"[0-9a-z]+([-._+][0-9a-z]+)*"
+# What follows major.minor is a T-build's number; or an RC or more numbers, then a pre-release, then a build.
+# A b after a dot begins a build (25.6.rc1.b108), and any other is a beta.
+_PARTS = (
+    r"\d+(?:\.\d+)?(?:\.?(?P<t_build>t\.?\d.*)"
+    r"|(?:\.?rc(?![a-z])(?P<rc>[\d.]*)|(?P<patch>[\d.]*))"
+    r"(?:[-_]?(?P<stage>dev|alpha|a|beta|rc|(?<!\.)b)(?![a-z])(?P<number>[\d.]*))?"
+    r"(?P<build>(?:b|post|spc)(?![a-z]).*|[_+].*|))"
+)
 _OPERATORS = (">=", "<=", "==", "!=", ">", "<")
 # Places within one major.minor series: 0.57.dev1 < the series' start < 8.0.RC3 < 8.0.0.
 _EARLY, _START, _RC, _NUMBERED = range(4)
 
 
 class Version(NamedTuple):
-    series: tuple[int, int]
+    series: tuple[int, ...]
     rank: tuple[Any, ...]
     t_build: bool = False  # has no place within its series
 
@@ -31,53 +39,28 @@ def normalize(text: str) -> str:
     return text[1:] if text[:1] in ("v", "V") and text[1:2].isdigit() else text
 
 
-def _take_numbers(tokens: list[Any]) -> list[int]:
-    numbers = []
-    while tokens and isinstance(tokens[0], int):
-        numbers.append(tokens.pop(0))
-    return numbers
-
-
-def _trimmed(numbers: list[int]) -> tuple[int, ...]:
-    while numbers and not numbers[-1]:
-        numbers = numbers[:-1]
-    return tuple(numbers)
-
-
-def _take_stage(tokens: list[Any], text: str) -> tuple[int, ...]:
-    if tokens[:1] in (["-"], ["_"]) and len(tokens) > 1 and tokens[1] in _STAGES:
-        del tokens[0]
-    # A dotted b is a build number (25.6.rc1.b108), not a beta.
-    if tokens and tokens[0] in _STAGES and not (tokens[0] == "b" and ".b" in text):
-        return (_STAGES[tokens.pop(0)], *_take_numbers(tokens))
-    return (_FINAL,)
+def _words(text: str) -> tuple[str, ...]:
+    """The numbers, words and signs in `text`, padded so that numbers sort by their value."""
+    return tuple(f"{int(word) if word.isdigit() else word:>64}" for word in re.findall(r"[0-9]+|[a-z]+|[-_+]", text))
 
 
 @lru_cache(maxsize=256)
 def parse(text: str) -> Version | None:
     """The version that `text` spells, or None."""
     text = normalize(text).lower()
-    words = re.findall(r"[0-9]+|[a-z]+|[-_+]", text) if len(text) <= 64 and re.fullmatch(_SPELLING, text) else []
-    tokens: list[Any] = [int(word) if word.isdigit() else word for word in words]
-    numbers = _take_numbers(tokens)
-    if not numbers:
+    parts = re.fullmatch(_PARTS, text) if len(text) <= 64 and re.fullmatch(_SPELLING, text) else None
+    if parts is None:
         return None
-    series = (numbers[0], numbers[1] if len(numbers) > 1 else 0)
-    short = len(numbers) <= 2
-    if short and tokens[:1] == ["t"] and len(tokens) > 1 and isinstance(tokens[1], int):
-        return Version(series, tuple(map(str, tokens)), t_build=True)
-
-    tier, place = _NUMBERED, numbers[2:]
-    if short and tokens[:1] == ["rc"]:
-        del tokens[0]
-        tier, place = _RC, _take_numbers(tokens)
-    stage = _take_stage(tokens, text)
-    if short and tier == _NUMBERED and stage != (_FINAL,):
+    if parts["t_build"]:
+        return Version(series(text), _words(parts["t_build"]), t_build=True)
+    place = _words(parts["rc"] or parts["patch"] or "")
+    tier = _NUMBERED if parts["rc"] is None else _RC
+    if tier == _NUMBERED and parts["stage"] and not place:
         tier = _EARLY
-    if tokens and tokens[0] not in ("b", "_", "+", "post", "spc"):
-        return None
-    build = tuple(f"{token:>20}" for token in tokens)
-    return Version(series, (tier, _trimmed(place), stage, build))
+    while place and not int(place[-1]):
+        place = place[:-1]
+    stage = _STAGES.get(parts["stage"], _FINAL), _words(parts["number"] or "")
+    return Version(series(text), (tier, place, stage, _words(parts["build"])))
 
 
 def same(left: str, right: str) -> bool:

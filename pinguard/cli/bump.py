@@ -26,10 +26,10 @@ from pinguard.cli import check, common, edit, printing, status
 from pinguard.judge.checker import for_loading
 from pinguard.judge.scope import Scope
 from pinguard.pins import document, load, mirror
+from pinguard.pins.actions import InSync, agrees
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
-from pinguard.pins.rules.action import Rule
-from pinguard.pins.rules.repository import InSync, agrees
+from pinguard.pins.rule import Rule
 from pinguard.pins.toolchain import Toolchain
 
 _SHOWN = 10  # of the commits, and of the headers

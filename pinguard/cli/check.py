@@ -22,7 +22,7 @@ from pinguard.freshness.sources import Coverage, join
 from pinguard.pins import load
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
-from pinguard.pins.rules.action import Rule
+from pinguard.pins.rule import Rule
 from pinguard.pins.toolchain import Toolchain
 
 MAX_SOURCE = 64 << 20

@@ -11,7 +11,7 @@ from pinguard.base.targets import Target
 from pinguard.pins.kinds.kind import INTERPRETER, Pin
 
 if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
-    from pinguard.pins.rules.action import Rule
+    from pinguard.pins.rule import Rule
 
 
 def on(platform: str | None, findings: Iterable[Finding]) -> list[Finding]:

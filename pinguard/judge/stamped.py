@@ -24,7 +24,7 @@ from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
 
 if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
-    from pinguard.pins.rules.action import Rule
+    from pinguard.pins.rule import Rule
 
 
 class Use(NamedTuple):

@@ -1,17 +1,16 @@
-"""Reading one pins.toml as TOML: the parts of it that need no other file, and the way to those that it names."""
+"""One pins file as TOML: the settings in it that need no other file, and the way to the files that it names."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from pinguard.base import files, text
 from pinguard.base.errors import PinsError, Unreadable
 from pinguard.base.fields import Field, suggestion
 from pinguard.base.targets import When
-from pinguard.base.tree import Tree, has_an_old_submodule, submodule_around
+from pinguard.base.tree import Tree, submodule_around, why_outdated
 from pinguard.pins.model import Pins
 
 if sys.version_info >= (3, 11):
@@ -20,7 +19,6 @@ else:
     import tomli as tomllib
 
 SCHEMA = 1
-RULE_KEYS = ("rule", "rules-from", "skip-rules")
 SETTINGS = ("sources", "project", "rebuild", "third-party", "rules-from", "skip-rules")  # above the first table
 _LISTS = ("platforms", "artifacts", "features")
 _MAX_DEPTH = 20
@@ -30,36 +28,35 @@ class NotCheckedOut(PinsError):
     """A file that pins.toml names lies in a submodule that is not initialised."""
 
 
-def _place(source: str, error: str) -> str:
-    """The line that `error` names. What is wrong with it may be invisible, or look like something else."""
-    number = error.rpartition("(at line ")[2].partition(",")[0]
-    line = source.split("\n")[int(number) - 1][:200] if number.isdigit() else ""
-    return f": {line.strip(' ').encode('ascii', 'backslashreplace').decode()}" if line else ""
-
-
 def parse(source: str, name: str) -> Field:
     try:
         return Field(tomllib.loads(source), name)
     except (ValueError, RecursionError) as error:
-        raise PinsError(f"{name}: not valid TOML: {error}{_place(source, str(error))}") from None
+        # The line is shown with escapes, since what is wrong with it may be invisible, or look like something else.
+        number = str(error).rpartition("(at line ")[2].partition(",")[0]
+        line = source.split("\n")[int(number) - 1][:200].strip(" ") if number.isdigit() else ""
+        problem = f"{error}: {line.encode('ascii', 'backslashreplace').decode()}" if line else error
+        raise PinsError(f"{name}: not valid TOML: {problem}") from None
 
 
-def _with_rebuild(field: Field, pins: Pins) -> Pins:
-    if not isinstance(field.value, dict):
-        return pins._replace(rebuild=field.string().strip())
-    commands = {artifact: field[artifact].string().strip() for artifact in field.table(pins.artifacts).value}
-    # Of a file that is missing, nobody knows which artifact it is.
-    return pins._replace(rebuild=" or ".join(dict.fromkeys(commands.values())), rebuilds=commands)
+def top_table(source: str, path: str) -> Field:
+    """The content of the pins file at `path`, which must be of our schema."""
+    top = parse(source, files.shown(path))
+    schema = top.value.get("schema")
+    if type(schema) is int and schema > SCHEMA:
+        raise top["schema"].error(f"{schema} is newer than this pinguard reads ({SCHEMA}); upgrade pinguard")
+    top.table(("schema", "pins", "override", "rule", "chips", *SETTINGS, *_LISTS))
+    if type(schema) is not int or schema != SCHEMA:
+        raise top.error(f"the file must begin with `schema = {SCHEMA}`")
+    return top
 
 
-def _chips(table: Field, pins: Pins) -> dict[str, tuple[str, ...]]:
-    for platform in table.table().value:
-        if platform not in pins.platforms:
-            raise table[platform].error(f"unknown platform; {suggestion(platform, pins.platforms)}")
-        for glob in table[platform].strings():
-            if glob[:1].isdigit():
-                raise table[platform].error('a SoC is spelled as CANN does, as in "Ascend910B[1-4]*"')
-    return {platform: table[platform].strings() for platform in table.value}
+def _chips(platform: str, field: Field, pins: Pins) -> tuple[str, ...]:
+    if platform not in pins.platforms:
+        raise field.error(f"unknown platform; {suggestion(platform, pins.platforms)}")
+    if any(glob[0].isdigit() for glob in field.strings()):
+        raise field.error('a SoC is spelled as CANN does, as in "Ascend910B[1-4]*"')
+    return field.strings()
 
 
 def _source_globs(field: Field) -> tuple[str, ...] | None:
@@ -76,51 +73,46 @@ def _source_globs(field: Field) -> tuple[str, ...] | None:
     return tuple(sign + os.path.normpath(glob) for sign, glob in split)
 
 
-def overrides(top: Field, pins: Pins) -> Iterator[tuple[When, Field]]:
-    for override in top["override"].tables() if "override" in top else ():
-        override.table(("when", "pins", "sources"))
-        when = condition(override["when"], pins)
-        if "pins" not in override and "sources" not in override:
+def condition(field: Field, pins: Pins, in_rule: bool = False) -> When:
+    if "pins" in field.table() and not in_rule:
+        raise field["pins"].error("only a rule can depend on another pin's value")
+    field.table((*When._fields, "pins") if in_rule else When._fields)
+    return When(**{key: field[key].choices(getattr(pins, key + "s"), key) for key in When._fields if key in field})
+
+
+def overrides(top: Field, pins: Pins, key: str) -> list[tuple[When, Field]]:
+    """The condition of each override that has `key`, and its value."""
+    found = []
+    for override in top.get("override", []).tables():
+        when = condition(override.table(("when", "pins", "sources"))["when"], pins)
+        if key in override:
+            found.append((when, override[key]))
+        elif list(override.value) == ["when"]:
             raise override.error("needs `pins` or `sources`")
-        yield when, override
+    return found
 
 
-def _source_overrides(top: Field, pins: Pins) -> tuple[tuple[When, tuple[str, ...] | None], ...]:
-    return tuple((when, _source_globs(one["sources"])) for when, one in overrides(top, pins) if "sources" in one)
-
-
-def read(path: str, tree: Tree) -> tuple[Field, Pins]:
-    """The file's top table, and its closed lists as a `Pins` that has no entries yet."""
-    try:
-        top = parse(text.decode(tree.read(path)), files.shown(path))
-    except Unreadable as error:
-        raise PinsError(f"cannot read {files.shown(path)}: {error}") from None
-    schema = top.value.get("schema")
-    if type(schema) is int and schema > SCHEMA:
-        raise top["schema"].error(f"{schema} is newer than this pinguard reads ({SCHEMA}); upgrade pinguard")
-    top.table(("schema", "pins", "override", "rule", "chips", *SETTINGS, *_LISTS))
-    if type(schema) is not int or schema != SCHEMA:
-        raise top.error(f"the file must begin with `schema = {SCHEMA}`")
+def settings(top: Field, path: str) -> Pins:
+    """All of the file but its pins and its rules."""
     lists: dict[str, Any] = {
         key: tuple(dict.fromkeys(top.optional_strings(key) if key == "features" else top[key].strings()))
         for key in _LISTS
         if key in top
     }
-    project = top["project"].string().strip() if "project" in top else ""
-    sources = _source_globs(top["sources"]) if "sources" in top else ()
-    third_party = tuple(os.path.normpath(os.path.expanduser(glob)) for glob in top.optional_strings("third-party"))
-    pins = Pins(path, {}, sources=sources, third_party=third_party, project=project, **lists)
-    pins = pins._replace(source_overrides=_source_overrides(top, pins))
-    pins = _with_rebuild(top["rebuild"], pins) if "rebuild" in top else pins
-    return top, pins._replace(chips=_chips(top["chips"], pins) if "chips" in top else {})
-
-
-def condition(field: Field, pins: Pins, in_rule: bool = False) -> When:
-    if "pins" in field.table() and not in_rule:
-        raise field["pins"].error("only a rule can depend on another pin's value")
-    field.table((*When._fields, "pins") if in_rule else When._fields)
-    keys = [key for key in field.value if key != "pins"]
-    return When(**{key: field[key].choices(getattr(pins, key + "s"), key) for key in keys})
+    pins = Pins(path, {}, **lists)
+    if isinstance(top.value.get("rebuild"), dict):
+        commands = {artifact: one.string().strip() for artifact, one in top["rebuild"].table(pins.artifacts).items()}
+        # Of a file that is missing, nobody knows which artifact it is.
+        pins = pins._replace(rebuild=" or ".join(dict.fromkeys(commands.values())), rebuilds=commands)
+    elif "rebuild" in top:
+        pins = pins._replace(rebuild=top["rebuild"].string().strip())
+    return pins._replace(
+        project=top["project"].string().strip() if "project" in top else "",
+        sources=_source_globs(top["sources"]) if "sources" in top else (),
+        source_overrides=tuple((when, _source_globs(field)) for when, field in overrides(top, pins, "sources")),
+        third_party=tuple(os.path.normpath(os.path.expanduser(glob)) for glob in top.optional_strings("third-party")),
+        chips={platform: _chips(platform, field, pins) for platform, field in top.get("chips", {}).items()},
+    )
 
 
 def beside(file: str, name: str) -> str:
@@ -156,24 +148,14 @@ def named_file(field: Field, path: str, file: str, tree: Tree) -> str:
         content = text.decode(tree.read(path))
     except Unreadable as error:
         raise _why_unreadable(field, path, file, error) from None
-    submodule = submodule_around(path, os.path.dirname(file))
-    if not submodule or files.is_under(file, submodule):
-        return content
-    try:
-        is_old = has_an_old_submodule(tree, submodule, path)
-    except Unreadable as error:
-        raise field.error(str(error)) from None
-    if is_old:
-        folder = files.shown(submodule)
-        raise field.error(
-            f"{files.shown(path)} is from an old checkout: the submodule {folder} is behind the commit that this"
-            f" repository has for it; run `git submodule update {folder}`, or keep it with `git add {folder}`"
-        )
+    if problem := why_outdated(tree, path, file):
+        raise field.error(problem)
     return content
 
 
-def refuse_a_circle(field: Field, path: str, chain: tuple[str, ...], fix: str) -> None:
-    """`chain` holds the pins files that have led to `path`."""
+def named_pins_file(field: Field, path: str, chain: tuple[str, ...], tree: Tree, fix: str) -> Field:
+    """`chain` holds the pins files that have led to `path`, and `fix` says how to break a circle of them."""
     if os.path.realpath(path) in map(os.path.realpath, chain) or len(chain) > _MAX_DEPTH:
         circle = " -> ".join(map(files.shown, (*chain, path)))
         raise field.error(f"a cycle of `{field.label.rpartition('.')[2]}`: {circle}; {fix}")
+    return top_table(named_file(field, path, chain[-1], tree), path)

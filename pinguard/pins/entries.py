@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Optional
 
 from pinguard.base import files, text
 from pinguard.base.errors import PinsError, Unreadable
-from pinguard.base.fields import Field, suggestion
+from pinguard.base.fields import Field, stays_inside, suggestion
 from pinguard.base.identity import is_commit, variable_stem
 from pinguard.base.targets import When
 from pinguard.base.tree import Tree
@@ -17,217 +19,198 @@ from pinguard.pins.kinds import RESERVED, VERSIONED
 from pinguard.pins.kinds.kind import ABSENT, Kind, Pin
 from pinguard.pins.model import Entry, Pins
 
+_Places = list[tuple[Optional[When], Field]]  # where a pin is given a value: under [pins] (None), then in overrides
 
-def mentions(top: Field, pins: Pins) -> dict[str, list[tuple[When | None, Field]]]:
-    """Where each pin is given a value, in order: under [pins] (None), then in overrides."""
-    tables: list[tuple[When | None, Field]] = [(None, top["pins"])] if "pins" in top else []
-    tables += [(when, one["pins"]) for when, one in document.overrides(top, pins) if "pins" in one]
-    found: dict[str, list[tuple[When | None, Field]]] = {}
-    for when, table in tables:
-        for name in table.table().value:
-            found.setdefault(name, []).append((when, table[name]))
-    for name, places in found.items():
-        _, first = places[0]
-        if name in document.SETTINGS and not _looks_like_a_pin(first.value):
-            raise first.error("this is no pin: move it to the top of the file, above the first [table]")
-        _check_name(name, [field for _, field in places], list(found))
+
+def read(top: Field, pins: Pins, tree: Tree, unread: dict[str, str] | None) -> dict[str, tuple[Entry, ...]]:
+    """The entries of each pin. `unread` is that of `load`."""
+    reader = _Reader((pins.file,), tree, unread)
+    found = {name: reader.entries(name, places) for name, places in _places(top, pins).items()}
+    for pin in (entry.pin for entries in found.values() for entry in entries):
+        if pin.provider and pin.provider not in found:
+            raise top.error(f'{pin.name} = "{pin.provider}" needs a pin of {pin.provider}; add one')
     return found
 
 
-def _looks_like_a_pin(value: object) -> bool:
-    return isinstance(value, dict) or (isinstance(value, str) and is_commit(value))
+def _places(top: Field, pins: Pins) -> dict[str, _Places]:
+    found: dict[str, _Places] = {}
+    for when, table in ((None, top.get("pins", {})), *document.overrides(top, pins, "pins")):
+        for name, field in table.items():
+            found.setdefault(name, []).append((when, field))
+    for name, places in found.items():
+        _check_name(name, places, [other for other in (*RESERVED, *found) if other != name])
+    return found
 
 
-def _check_name(name: str, fields: list[Field], names: list[str]) -> None:
+def _check_name(name: str, places: _Places, others: list[str]) -> None:
+    _, first = places[0]
+    if name in document.SETTINGS and not (isinstance(first.value, dict) or is_commit(str(first.value))):
+        raise first.error("this is no pin: move it to the top of the file, above the first [table]")
     if not (name.isascii() and name[:1].isalpha() and variable_stem(name).isidentifier()):
-        raise fields[0].error("a pin's name is a letter followed by letters, digits, '-', '_' or '.'")
-    for other in (*RESERVED, *names):
-        if other != name and variable_stem(other) == variable_stem(name):
-            raise fields[0].error(f"too close to the pin {other!r}; did you mean that?")
-    others = [other for other in (*RESERVED, *names) if other != name]
-    if name not in RESERVED and all(field.value is False for field in fields):
-        raise fields[0].error(f"unknown pin; {suggestion(name, others)}")
+        raise first.error("a pin's name is a letter followed by letters, digits, '-', '_' or '.'")
+    for other in others:
+        if variable_stem(other) == variable_stem(name):
+            raise first.error(f"too close to the pin {other!r}; did you mean that?")
+    if name not in RESERVED and all(field.value is False for _, field in places):
+        raise first.error(f"unknown pin; {suggestion(name, others)}")
 
 
 def _check_not_versioned(field: Field, name: str) -> None:
-    value = field.value
-    is_a_version = isinstance(value, (list, float)) or (isinstance(value, str) and "." in value)
-    if isinstance(value, dict) and ABSENT in value:
+    keys = field.value if isinstance(field.value, dict) else ()
+    if ABSENT in keys:
         raise field[ABSENT].error(f'belongs to a Python package; add package = "{name}"')
-    if is_a_version or (isinstance(value, dict) and "version" in value):
+    if "version" in keys or isinstance(field.value, list) or (not keys and "." in str(field.value)):
         raise field.error(
             f"only {', '.join(VERSIONED)} and a pin with `package` take a version, and any other pin is one full commit"
             f" id; {suggestion(name, VERSIONED)}"
         )
 
 
-def _digest(field: Field, pin: Pin) -> str:
-    digest = field.string().strip().lower()
-    if not (pin.accepts and re.fullmatch(r"sha256:[0-9a-f]{64}", digest)):
-        raise field.error("must stand beside a commit, as `pinguard export --format toml` writes it")
-    return digest
+def _boolean(field: Field) -> bool:
+    if not isinstance(field.value, bool):
+        raise field.error("must be true or false, with no quotes")
+    return field.value
 
 
-def _with_settings(field: Field, pin: Pin) -> Pin:
-    if "match" in field:
-        pin = pin._replace(match=field["match"].choice(pin.kind.matches, "match"))
-    if "build" in field:
-        pin = pin._replace(builds=field["build"].strings())
-    if "digest" in field:
-        pin = pin._replace(digest=_digest(field["digest"], pin))
-    if "stamp" in field:
-        if not isinstance(field["stamp"].value, bool):
-            raise field["stamp"].error("must be true or false, with no quotes")
-        pin = pin._replace(stamp=field["stamp"].value)
-    if "reason" in field:
-        if not pin.is_absent:
-            raise field["reason"].error("belongs beside `absent = true`")
-        pin = pin._replace(reason=field["reason"].string().strip())
-    if "allow-headers" in field:
-        pin = pin._replace(allow_headers=field["allow-headers"].strings())
-    return pin
+def _package(field: Field) -> str:
+    if not variable_stem("_" + field.string()).isidentifier():
+        raise field.error('must be the name alone, as in "torch-npu"; the range goes in `version`')
+    return field.string()
 
 
-class PinReader:
-    """Builds the entries of one pin in one file. `chain` holds the files that derive from this one.
+def _headers(field: Field) -> tuple[str, ...]:
+    headers = tuple(map(os.path.normpath, field.strings()))
+    if not all(map(stays_inside, headers)):
+        raise field.error("must be paths inside the checkout")
+    return () if "." in headers else headers
 
-    `unread` is that of `load`.
-    """
 
-    def __init__(
-        self, name: str, file: str, tree: Tree, chain: tuple[str, ...] = (), unread: dict[str, str] | None = None
-    ) -> None:
-        self.unread = unread
-        self.name = name
-        self.file = file
-        self.tree = tree
-        self.chain = (*chain, file)
+class _Reader:
+    """Reads the pins of the last file in `chain`. Each file before it takes a value from the next."""
 
-    def entries(self, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
-        _, first = places[0]
-        keys = set(first.value) if isinstance(first.value, dict) else set()
-        candidates = kinds.candidates(self.name, keys)
-        keys.update(key for _, field in places if isinstance(field.value, dict) for key in field.value)
+    def __init__(self, chain: tuple[str, ...], tree: Tree, unread: dict[str, str] | None = None) -> None:
+        self._chain, self._tree, self._unread = chain, tree, unread
+        self._file = chain[-1]
+
+    def entries(self, name: str, places: _Places) -> tuple[Entry, ...]:
+        keys = [set(field.value) if isinstance(field.value, dict) else set() for _, field in places]
+        candidates = kinds.candidates(name, keys[0])
         for kind, following in zip(candidates, candidates[1:]):
             try:
-                return self._entries_of(kind, places)
+                return self._entries_of(name, kind, places)
             except PinsError:
-                if keys & (kind.keys - following.keys):  # it was meant for this kind
+                if set.union(*keys) & (kind.keys - following.keys):  # it was meant for this kind
                     raise
-        return self._entries_of(candidates[-1], places)
+        return self._entries_of(name, candidates[-1], places)
 
-    def _entries_of(self, kind: Kind, places: list[tuple[When | None, Field]]) -> tuple[Entry, ...]:
+    def _entries_of(self, name: str, kind: Kind, places: _Places) -> tuple[Entry, ...]:
         first_when, first = places[0]
         if kind.key and first_when is not None:
-            raise first[kind.key].error(f"is the same for every target: write it under [pins.{self.name}]")
+            raise first[kind.key].error(f"is the same for every target: write it under [pins.{name}]")
         if kind.is_checkout:
-            _check_not_versioned(first, self.name)
-        settings = kind.default_pin(self.name)
-        if kind.key:  # reading a value from another file needs the package's name
-            settings = settings._replace(package=first[kind.key].string())
+            _check_not_versioned(first, name)
+        # Reading a value from another file needs the package's name.
+        inherited = kind.default_pin(name)._replace(package=first[kind.key].string() if kind.key else "")
         entries: list[Entry] = []
         for when, field in places:
             try:
-                found = self._values(field, settings, is_override=when is not None)
+                found = self._values(field, inherited, is_override=when is not None)
             except document.NotCheckedOut as error:
-                if self.unread is None or not settings.accepts:
+                if self._unread is None:
                     raise
-                self.unread[self.name], found = str(error), [Entry(settings._replace(accepts=()))]
-            if when is None:  # overrides inherit the settings under [pins]
-                settings = found[0].pin._replace(provider="", digest="", reason="", is_a_requirement=False)
-                entries += found
-            else:
-                entries += [entry._replace(conditions=(when, *entry.conditions)) for entry in found]
-        if isinstance(first.value, dict) and not any(entry.pin.accepts or entry.pin.provider for entry in entries):
+                self._unread[name], found = str(error), [Entry(inherited._replace(accepts=()))]
+                if not inherited.accepts:  # with no value under [pins], not even the kind is sure
+                    return (Entry(kinds.default_pin(name)),)
+            if when is None:  # overrides inherit its settings, but for those that belong to its value
+                inherited = found[0].pin._replace(
+                    builds=(), provider="", digest="", reason="", submodule=False, is_a_requirement=False
+                )
+            entries += [Entry(pin, (when, *conditions) if when else conditions) for pin, conditions in found]
+        if isinstance(first.value, dict) and not any(pin.accepts or pin.provider for pin, _ in entries):
             raise first.error(f"needs one of {', '.join(kind.value_keys)}")
-        digests = tuple(dict.fromkeys((one.pin.accepts[0], one.pin.digest) for one in entries if one.pin.digest))
-        return tuple(entry._replace(pin=entry.pin._replace(digests=digests)) for entry in entries)
+        digests = tuple(dict.fromkeys((pin.accepts[0], pin.digest) for pin, _ in entries if pin.digest))
+        return tuple(Entry(pin._replace(digests=digests), conditions) for pin, conditions in entries)
 
-    def _path(self, name: str) -> str:
-        return document.beside(self.file, name)
-
-    def _literal(self, field: Field, settings: Pin) -> Entry:
-        provider = field.value if field.value == settings.kind.provider(self.name) else ""
-        accepts = () if field.value is False or provider else settings.kind.read(field)
-        pin = settings._replace(accepts=accepts, builds=(), file=self.file, key=field.key, submodule=False)
-        return Entry(pin._replace(provider=provider))
-
-    def _values(self, field: Field, settings: Pin, is_override: bool) -> list[Entry]:
+    def _values(self, field: Field, pin: Pin, is_override: bool) -> list[Entry]:
         if not isinstance(field.value, dict):
-            return [self._literal(field, settings)]
-        kind = settings.kind
-        place_keys = () if is_override else (*kind.place_keys, *kind.other_keys)
-        field.table((*kind.value_keys, *kind.value_settings, *place_keys))
+            return [Entry(self._literal(field, pin))]
+        kind = pin.kind
+        field.table((*kind.value_keys, *kind.value_settings, *(() if is_override else kind.settings)))
         given = [key for key in kind.value_keys if key in field]
         if len(given) > 1 or (not given and (is_override or "build" in field)):
             raise field.error(f"takes exactly one of {', '.join(kind.value_keys)}")
-        if not given:
-            entries = [Entry(settings)]
-        elif given == ["from"]:
-            entries = self._derived(field["from"], settings, is_override)
-        elif given == [ABSENT]:
+        if "submodule" in field:
+            pin = self._submodule(field["submodule"], pin)
+        elif ABSENT in field:
             if field[ABSENT].value is not True:
                 raise field[ABSENT].error("must be true; to allow the package, give a `version` in its place")
-            entries = [Entry(settings._replace(accepts=(ABSENT,), file=self.file, key=field[ABSENT].key))]
-        elif given == ["submodule"]:
-            entries = [self._submodule(field["submodule"], settings)]
-        else:
-            entries = [self._literal(field[given[0]], settings)]
-        return [entry._replace(pin=self._with_place(field, _with_settings(field, entry.pin))) for entry in entries]
+            pin = pin._replace(accepts=(ABSENT,), file=self._file, key=field[ABSENT].key)
+        elif kind.value_keys[0] in field:
+            pin = self._literal(field[kind.value_keys[0]], pin)
+        entries = self._derived(field["from"], pin, is_override) if "from" in field else [Entry(pin)]
+        return [Entry(self._with_settings(field, one), conditions) for one, conditions in entries]
 
-    def _with_place(self, field: Field, pin: Pin) -> Pin:
-        if "package" in field:
-            if not variable_stem("_" + field["package"].string()).isidentifier():
-                raise field["package"].error('must be the name alone, as in "torch-npu"; the range goes in `version`')
-            pin = pin._replace(package=field["package"].value)
-        if "path" in field:
-            pin = pin._replace(path=self._path(field["path"].string()))
-        if "headers" in field:
-            headers = tuple(map(os.path.normpath, field["headers"].strings()))
-            if any(os.path.isabs(path) or path.split("/")[0] == ".." for path in headers):
-                raise field["headers"].error("must be paths inside the checkout")
-            pin = pin._replace(headers=() if "." in headers else headers)
-        if "remotes" in field:
-            remotes = field["remotes"].strings()
-            if any(remote.startswith("-") for remote in remotes):
-                raise field["remotes"].error("a remote cannot begin with '-'; write ./-name for a local folder")
-            pin = pin._replace(remotes=tuple(url if ":" in url.split("/")[0] else self._path(url) for url in remotes))
+    def _with_settings(self, table: Field, pin: Pin) -> Pin:
+        readers: dict[str, tuple[str, Callable[[Field], Any]]] = {  # by key: its field of `Pin`, and how it is read
+            "match": ("match", partial(Field.choice, known=pin.kind.matches, what="match")),
+            "build": ("builds", Field.strings),
+            "digest": ("digest", lambda field: field.string().strip().lower()),
+            "stamp": ("stamp", _boolean),
+            "reason": ("reason", lambda field: field.string().strip()),
+            "allow-headers": ("allow_headers", Field.strings),
+            "package": ("package", _package),
+            "path": ("path", lambda field: document.beside(self._file, field.string())),
+            "headers": ("headers", _headers),
+            "remotes": ("remotes", self._remotes),
+        }
+        pin = pin._replace(**{name: read(table[key]) for key, (name, read) in readers.items() if key in table})
+        if "digest" in table and not (pin.accepts and re.fullmatch(r"sha256:[0-9a-f]{64}", pin.digest)):
+            raise table["digest"].error("must stand beside a commit, as `pinguard export --format toml` writes it")
+        if "reason" in table and not pin.is_absent:
+            raise table["reason"].error("belongs beside `absent = true`")
         return pin
 
-    def _submodule(self, field: Field, settings: Pin) -> Entry:
-        path = self._path(field.string())
+    def _remotes(self, field: Field) -> tuple[str, ...]:
+        if any(url.startswith("-") for url in field.strings()):
+            raise field.error("a remote cannot begin with '-'; write ./-name for a local folder")
+        return tuple(url if ":" in url.split("/")[0] else document.beside(self._file, url) for url in field.strings())
+
+    def _literal(self, field: Field, pin: Pin) -> Pin:
+        provider = field.value if field.value == pin.kind.provider(pin.name) else ""
+        accepts = () if field.value is False or provider else pin.kind.read(field)
+        return pin._replace(accepts=accepts, provider=provider, file=self._file, key=field.key)
+
+    def _submodule(self, field: Field, pin: Pin) -> Pin:
+        path = document.beside(self._file, field.string())
         try:
-            commit = self.tree.gitlink(path)
+            return pin._replace(accepts=(self._tree.gitlink(path),), path=path, file=path, key=(), submodule=True)
         except Unreadable as error:
             raise field.error(f"{files.shown(path)}: {error}") from None
-        return Entry(settings._replace(accepts=(commit,), path=path, file=path, key=(), submodule=True))
 
-    def _derived(self, field: Field, settings: Pin, is_override: bool) -> list[Entry]:
+    def _derived(self, field: Field, pin: Pin, is_override: bool) -> list[Entry]:
         name, colon, key = field.string().rpartition(":")
         name, key = (name, key) if colon and re.fullmatch(r"[^\W\d][\w.-]*", key) else (field.string(), "")
-        path = self._path(name)
-        content = document.named_file(field, path, self.file, self.tree)
+        path = document.beside(self._file, name)
         if path.endswith(".toml") and not key:
-            entries = self._from_pins(field, path)
-            if settings.kind is not entries[0].pin.kind and (is_override or settings.kind.key):
-                raise field.error(f"{self.name} is another kind of pin in {files.shown(path)}")
-            if is_override:  # where a pin is installed is the same for every target
-                entries = [entry._replace(pin=entry.pin._replace(**settings.place)) for entry in entries]
-            return entries
-        read = _in_toml if path.endswith(".toml") else _in_lines
-        value = read(content, key, field, files.shown(path), settings)
-        is_a_requirement = value is None
-        if value is None:
-            value = _requirement_in(content, key, field, files.shown(path))
-        pin = settings._replace(accepts=settings.kind.read(value), builds=(), file=path, key=value.key)
-        return [Entry(pin._replace(submodule=False, is_a_requirement=is_a_requirement))]
+            return self._from_pins(field, path, pin, is_override)
+        content, shown = document.named_file(field, path, self._file, self._tree), files.shown(path)
+        stated = (_in_toml if path.endswith(".toml") else _in_lines)(content, key, field, shown, pin)
+        value = stated or _requirement_in(content, key, field, shown)
+        return [
+            Entry(pin._replace(accepts=pin.kind.read(value), file=path, key=value.key, is_a_requirement=not stated))
+        ]
 
-    def _from_pins(self, field: Field, path: str) -> list[Entry]:
-        document.refuse_a_circle(field, path, self.chain, "give the pin a value in one of these files")
-        places = mentions(*document.read(path, self.tree)).get(self.name)
+    def _from_pins(self, field: Field, path: str, pin: Pin, is_override: bool) -> list[Entry]:
+        fix = "give the pin a value in one of these files"
+        top = document.named_pins_file(field, path, self._chain, self._tree, fix)
+        places = _places(top, document.settings(top, path)).get(pin.name)
         if not places:
-            raise field.error(f"{files.shown(path)} has no pin {self.name}; add it there, or give a value here")
-        return list(PinReader(self.name, path, self.tree, self.chain).entries(places))
+            raise field.error(f"{top.file} has no pin {pin.name}; add it there, or give a value here")
+        entries = _Reader((*self._chain, path), self._tree).entries(pin.name, places)
+        if pin.kind is not entries[0].pin.kind and (is_override or pin.kind.key):
+            raise field.error(f"{pin.name} is another kind of pin in {top.file}")
+        place = pin.place if is_override else {}  # where a pin is installed is the same for every target
+        return [Entry(theirs._replace(**place), conditions) for theirs, conditions in entries]
 
 
 def _requirement_in(content: str, key: str, field: Field, name: str) -> Field:
@@ -240,35 +223,34 @@ def _requirement_in(content: str, key: str, field: Field, name: str) -> Field:
 
 
 def _leaves(table: Field) -> Iterator[Field]:
-    for key, value in table.value.items():
-        yield from _leaves(table[key]) if isinstance(value, dict) else [table[key]]
+    for _, field in table.items():
+        yield from _leaves(field) if isinstance(field.value, dict) else [field]
 
 
 def _in_toml(content: str, key: str, field: Field, name: str, pin: Pin) -> Field | None:
     """The value whose dotted path is `key`, or the only one whose path ends so. None for a requirement."""
-    top = document.parse(content, name)
-    found = [one for one in _leaves(top) if f".{one.label}".endswith(f".{key}")]
-    found = [one for one in found if one.label == key] or found
+    leaves = {one.label: one for one in _leaves(document.parse(content, name))}
+    found = [key] if key in leaves else [label for label in leaves if label.endswith(f".{key}")]
     if pin.kind.key:
         from pinguard.pins import requirements  # late: it imports packaging
 
-        poetrys = (f"tool.poetry.dependencies.{key}", f"tool.poetry.dependencies.{key}.version")
-        poetry = next((one for one in _leaves(top) if one.label in poetrys), None)
-        if poetry is not None and not requirements.is_required(content, key, name, with_extras=False):
+        always, extras = requirements.lines_for(content, key, name)
+        poetry = leaves.get(f"tool.poetry.dependencies.{key}") or leaves.get(f"tool.poetry.dependencies.{key}.version")
+        if poetry and not always:
             return poetry
         # An extra or a group may well be named after the package.
-        found = [one for one in found if not one.label.startswith(("project.optional-", "dependency-groups."))]
-        if requirements.is_required(content, key, name) or not found:
+        found = [label for label in found if not label.startswith(("project.optional-", "dependency-groups."))]
+        if always or extras or not found:
             return None
         # What some tool's table says of the package is not what the project requires.
         if os.path.basename(name) == "pyproject.toml" and variable_stem(key) == variable_stem(pin.package):
-            path = field.value.removesuffix(key) + found[0].label
+            path = field.value.removesuffix(key) + found[0]
             raise field.error(f'{name} does not require {key}; to read another table, name it, as in "{path}"')
     if not found:
         raise field.error(f'{name} has no key {key}; if that names a requirement, add package = "{key}"')
     if len(found) > 1:
-        raise field.error(f"{name} has {' and '.join(one.label for one in found)}; write one of these after the colon")
-    return found[0]
+        raise field.error(f"{name} has {' and '.join(found)}; write one of these after the colon")
+    return leaves[found[0]]
 
 
 def _in_lines(content: str, key: str, field: Field, name: str, pin: Pin) -> Field | None:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-from itertools import chain
 
-from pinguard.base import files
-from pinguard.base.errors import PinsError
+from pinguard.base import files, text
+from pinguard.base.errors import PinsError, Unreadable
 from pinguard.base.folders import nearest
 from pinguard.base.tree import Tree
-from pinguard.pins import document, entries, kinds
-from pinguard.pins.model import Entry, Pins
+from pinguard.pins import document, entries
+from pinguard.pins.model import Pins
 
 NAME = "pins.toml"
 
@@ -30,21 +29,13 @@ def load(path: str, tree: Tree | None = None, unread: dict[str, str] | None = No
     """
     tree = tree or Tree()
     path = os.path.abspath(path)
-    top, pins = document.read(path, tree)
-    found = {}
-    for name, places in entries.mentions(top, pins).items():
-        try:
-            found[name] = entries.PinReader(name, path, tree, unread=unread).entries(places)
-        except document.NotCheckedOut as error:
-            if unread is None:
-                raise
-            unread[name], found[name] = str(error), (Entry(kinds.default_pin(name)),)
-    pins = pins._replace(entries=found)
-    for pin, _ in chain.from_iterable(found.values()):
-        if pin.provider and pin.provider not in found:
-            problem = f'{pin.name} = "{pin.provider}" needs a pin of {pin.provider}'
-            raise PinsError(f"{files.shown(path)}: {problem}; add one")
-    if not any(key in top for key in document.RULE_KEYS):
+    try:
+        top = document.top_table(text.decode(tree.read(path)), path)
+    except Unreadable as error:
+        raise PinsError(f"cannot read {files.shown(path)}: {error}") from None
+    pins = document.settings(top, path)
+    pins = pins._replace(entries=entries.read(top, pins, tree, unread))
+    if top.value.keys().isdisjoint(("rule", "rules-from", "skip-rules")):
         return pins
     from pinguard.pins import rulebook  # late: a load imports the rules only if pins.toml has any
 

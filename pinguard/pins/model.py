@@ -20,7 +20,7 @@ from pinguard.pins import kinds
 from pinguard.pins.kinds.kind import Kind, Pin
 
 if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
-    from pinguard.pins.rules.action import Rule
+    from pinguard.pins.rule import Rule
 
 
 class Entry(NamedTuple):

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
@@ -21,12 +20,6 @@ from pinguard.pins import document
 _CLAUSE = r"(?:===?|[<>!~]=|[<>])[ \t]*[\w.*+!-]+"
 
 
-def _lines(content: str) -> Iterator[str]:
-    """The lines of a requirements file as pip reads them, less its options."""
-    for line in re.sub(r"\\\n", "", re.sub(r"(?m)(^|[ \t])#.*", "", content)).split("\n"):
-        yield re.split(r"(?:^|\s)--?[A-Za-z]", line, maxsplit=1)[0].strip()
-
-
 def _strings_at(value: Any, *keys: str) -> list[str]:
     """Every string under those keys, at any depth."""
     for key in keys:
@@ -36,79 +29,66 @@ def _strings_at(value: Any, *keys: str) -> list[str]:
     return [value.strip()] if isinstance(value, str) else []
 
 
-def _groups(content: str, file: str) -> list[list[str]]:
+def _groups(content: str, file: str) -> tuple[list[str], list[str]]:
     """What is always required; and then what is required only with an extra."""
-    if not file.endswith(".toml"):
-        return [list(_lines(content)), []]
+    content = with_plain_newlines(content)
+    if not file.endswith(".toml"):  # pip's comments, continued lines and options
+        lines = re.sub(r"\\\n", "", re.sub(r"(?m)(^|[ \t])#.*", "", content)).split("\n")
+        return [re.split(r"(?:^|\s)--?[A-Za-z]", line, maxsplit=1)[0].strip() for line in lines], []
     data = document.parse(content, file).value
     always = _strings_at(data, "project", "dependencies") + _strings_at(data, "build-system", "requires")
-    return [always, _strings_at(data, "project", "optional-dependencies") + _strings_at(data, "dependency-groups")]
+    return always, _strings_at(data, "project", "optional-dependencies") + _strings_at(data, "dependency-groups")
 
 
 def _name_in(line: str) -> str:
     return canonicalize_name(re.split(r"[^\w.-]", line, maxsplit=1)[0])
 
 
-def _lines_for(content: str, name: str, file: str) -> list[list[str]]:
+def lines_for(content: str, name: str, file: str) -> list[list[str]]:
+    """The lines of the two `_groups` that name the package."""
     return [[line for line in group if _name_in(line) == canonicalize_name(name)] for group in _groups(content, file)]
 
 
-def is_required(content: str, name: str, file: str, with_extras: bool = True) -> bool:
-    always, extras = _lines_for(content, name, file)
-    return bool(always or (with_extras and extras))
-
-
-class _Line(NamedTuple):
-    requirement: Requirement
-    is_always_required: bool
-
-    @property
-    def holds(self) -> bool:
-        return not self.requirement.marker or self.requirement.marker.evaluate({"extra": ""})
-
-
-def _all_lines(content: str, name: str, file: str) -> list[_Line]:
-    always, extras = _lines_for(content, name, file)
-    return [_Line(Requirement(line), line in always) for line in always + extras]
+def _holds(line: Requirement) -> bool:
+    return not line.marker or line.marker.evaluate({"extra": ""})
 
 
 def _exact(specifier: SpecifierSet) -> list[str]:
     return [one.version for one in specifier if one.operator.startswith("==") and "*" not in one.version]
 
 
-def _specifiers(content: str, name: str, file: str) -> list[SpecifierSet]:
-    """The ranges in the lines for this machine, or in all if none is. Extras count only if no other line has one."""
+def _read(content: str, name: str, file: str) -> tuple[list[Requirement], list[SpecifierSet]]:
+    """All lines for the package; and the ranges in those for this machine, or in all if none is.
+
+    The ranges of extras count only if no other line has one.
+    """
     try:
-        lines = _all_lines(content, name, file)
-        lines = [line for line in lines if line.holds] or lines
-    except (InvalidRequirement, ValueError) as error:
+        always, extras = (list(map(Requirement, group)) for group in lines_for(content, name, file))
+        counted = list(filter(_holds, always + extras)) or always + extras
+    except ValueError as error:
         raise Unreadable(f"{file} has no valid requirement of {name}: {str(error).splitlines()[0]}") from None
-    if not lines:
-        known = list(
-            dict.fromkeys(filter(None, (_name_in(line) for group in _groups(content, file) for line in group)))
-        )
+    if not counted:
+        known = dict.fromkeys(filter(None, (_name_in(line) for group in _groups(content, file) for line in group)))
         hint = "-r is not followed, so name the other file" if re.search(r"(?m)^\s*-r", content) else ""
         raise Unreadable(f"{file} does not require {name}; {hint or suggestion(name, known)}")
-    lines = [line for line in lines if line.requirement.specifier]
-    always = [line.requirement.specifier for line in lines if line.is_always_required]
-    extras = list(dict.fromkeys(line.requirement.specifier for line in lines))
-    if not always and len(extras) > 1 and not any(map(_exact, extras)):  # nobody need install them together
-        problem = f"{file} gives {name} the ranges {' and '.join(map(str, extras))} in its extras and groups"
+    required = [line.specifier for line in counted if line.specifier and line in always]
+    optional = list(dict.fromkeys(line.specifier for line in counted if line.specifier))
+    if not required and len(optional) > 1 and not any(map(_exact, optional)):  # nobody need install them together
+        problem = f"{file} gives {name} the ranges {' and '.join(map(str, optional))} in its extras and groups"
         raise Unreadable(f"{problem}; make one of them exact, or give a `version` in place of `from`")
-    return always or extras
+    return always + extras, required or optional
 
 
 def for_other_machines(text: str, name: str, file: str) -> list[str]:
     """The lines for the package that `with_value` leaves alone."""
-    content = with_plain_newlines(text)
-    read, lines = _specifiers(content, name, file), _all_lines(content, name, file)
-    return [str(line.requirement) for line in lines if not line.holds and line.requirement.specifier not in read]
+    lines, specifiers = _read(text, name, file)
+    return [str(line) for line in lines if not _holds(line) and line.specifier not in specifiers]
 
 
 def value(content: str, name: str, file: str) -> str:
     """The commit or the exact version if a line has one, and else a range. Raises `Unreadable` with the message."""
-    specifiers = _specifiers(content, name, file)
-    urls = (line.requirement.url or "" for line in _all_lines(content, name, file) if line.holds)
+    lines, specifiers = _read(content, name, file)
+    urls = (line.url or "" for line in lines if _holds(line))
     if commits := {found[1] for url in urls if (found := re.search(r"^git\+.*@([^/#]+)(#|$)", url))}:
         if len(commits) > 1:
             raise Unreadable(f"{file} requires {' and '.join(sorted(commits))} of {name}; make those lines agree")
@@ -131,8 +111,8 @@ def with_value(text: str, name: str, file: str, new: str) -> str | None:
     The pattern only proposes places. One counts if, once the file is parsed again, a requirement has changed.
     """
     if is_commit(new):
-        return re.sub("@" + value(with_plain_newlines(text), name, file), "@" + new, text, flags=re.IGNORECASE)
-    specifiers = _specifiers(with_plain_newlines(text), name, file)
+        return re.sub("@" + value(text, name, file), "@" + new, text, flags=re.IGNORECASE)
+    _, specifiers = _read(text, name, file)
     stated = list(filter(_exact, specifiers)) or specifiers
     for bound in specifiers:
         if bound not in stated and (versions.is_range(new) or not bound.contains(new, prereleases=True)):
@@ -143,9 +123,8 @@ def with_value(text: str, name: str, file: str, new: str) -> str | None:
     pattern = rf"{spelled}[ \t]*(?:\[[^]]*\])?[ \t(]*({_CLAUSE}(?:[ \t]*,[ \t]*{_CLAUSE})*)"
     for found in reversed(list(re.finditer(pattern, text, re.IGNORECASE))):
         edited = text[: found.start(1)] + wanted + text[found.end(1) :]
-        before, after = (_lines_for(with_plain_newlines(one), name, file) for one in (text, edited))
         with suppress(InvalidSpecifier):
-            if before != after and SpecifierSet(found[1]) in stated:
+            if lines_for(text, name, file) != lines_for(edited, name, file) and SpecifierSet(found[1]) in stated:
                 text = edited
-    left = set(_specifiers(with_plain_newlines(text), name, file)) - {SpecifierSet(wanted)}
+    left = set(_read(text, name, file)[1]) - {SpecifierSet(wanted)}
     return text if left.isdisjoint(stated) else None

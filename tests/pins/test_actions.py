@@ -4,7 +4,7 @@ import pinguard
 from pinguard import build
 from pinguard.base.globs import select
 from pinguard.command.settings import in_effect
-from pinguard.pins.rules.repository import code_only
+from pinguard.pins.actions import code_only
 
 import standin
 from support import A, cli, cli_json, codes, in_child_process, rejection, write

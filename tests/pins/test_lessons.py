@@ -6,7 +6,7 @@ import pytest
 
 from pinguard import build
 from pinguard.pins.load import load
-from pinguard.pins.rules import SETS
+from pinguard.pins.rulebook import SETS
 
 import standin
 from support import ROOT, cli, cli_json, rejection, run, write

@@ -12,8 +12,8 @@ _TABLE: tuple[Kind, ...] = (
 KINDS = {kind.name: kind for kind in _TABLE}
 
 # The pins that have a meaning even where pins.toml lacks them.
-KNOWN = {name: kind for kind in KINDS.values() for name in kind.pins}
-VERSIONED = tuple(name for name in KNOWN if name in KINDS)
+VERSIONED = ("cann", "ptoas", "driver", "nnal")
+KNOWN = {checkout.PTO_ISA: KINDS["git"], **{name: KINDS[name] for name in VERSIONED}}
 RESERVED = tuple(name for name in VERSIONED if KINDS[name].is_reserved)
 OWNERS = {program: kind for kind in KINDS.values() for program in kind.programs}
 ROLES = {program: kind.role for program, kind in OWNERS.items()}

@@ -89,13 +89,12 @@ def _release(home: str, arches: list[str], disk: Disk) -> tuple[str, Identity] |
     running = _read_info(path, disk).get("toolkit_running_version", "")
     if release := _version_in(running.strip("[]").partition(":")[2]):
         return path, Identity(release)
-    newest, found = None, None
+    newest = None
     for path, values in _components(home, disk):  # a component can lag, so the newest speaks for the toolkit
         release = _component_release(values)
-        version = versions.parse(release)
-        if version and (newest is None or versions.compare(version, newest) == 1):
-            newest, found = version, (path, Identity(release))
-    return found
+        if release and (newest is None or versions.precedence(release, newest[1].value) == 1):
+            newest = path, Identity(release)
+    return newest
 
 
 def _timestamp(home: str, identity: Identity, disk: Disk) -> str:
@@ -133,7 +132,6 @@ class _Ascend(Kind):
     """What Huawei's installers put on a machine that has an NPU."""
 
     is_observed_at_load = True
-    other_keys: tuple[str, ...] = ("stamp",)
     homes: tuple[str, ...] = ()  # under each of ASCEND_FOLDERS
     lesser_homes: tuple[str, ...] = ()  # for where none of those is
 
@@ -162,11 +160,10 @@ class _Ascend(Kind):
 
 class Cann(_Ascend):
     name, title = "cann", "CANN"
-    pins = (name,)
     homes, lesser_homes = ("cann", "ascend-toolkit/latest"), ("nnae/latest", "nnrt/latest")
     matches = ("build", "release", "at-least", "series", "any")
     value_settings = ("match", "build")
-    other_keys = ("allow-headers",)
+    settings = ("allow-headers",)
     has_headers = True
     programs, role = ("ccec", "bisheng"), COMPILER
     markers = (
@@ -226,15 +223,12 @@ def _read_nnal_info(path: str, disk: Disk) -> dict[str, str]:
 
 class Nnal(_Ascend):
     name, title = "nnal", "NNAL"
-    pins = (name,)
+    settings = ("stamp",)
     is_reserved = False
     homes = ("nnal/atb/latest",)
 
     def variables(self, name: str) -> tuple[str, ...]:
         return ("ATB_HOME_PATH",)
-
-    def can_mix(self, one: Identity, other: Identity) -> bool:
-        return one.abi == other.abi or not (one.abi and other.abi)
 
     def library_folders(self, seen: Observation) -> list[str]:
         is_chosen = os.path.basename(seen.root) in _ABIS
@@ -256,8 +250,7 @@ class Nnal(_Ascend):
 
 class Driver(_Ascend):
     name, title = "driver", "the driver"
-    pins = homes = (name,)
-    other_keys = ()
+    homes = (name,)
     is_stamped = False
 
     def variables(self, name: str) -> tuple[str, ...]:

@@ -21,10 +21,9 @@ def _header_folders(root: str, pin: Pin) -> tuple[str, ...]:
 
 class Checkout(Kind):
     name = title = "git"
-    pins = (PTO_ISA,)
     value_keys = ("commit", "from", "submodule")
     matches, value_settings = (), ("digest",)
-    place_keys = ("path", "headers", "remotes")
+    settings = ("path", "headers", "remotes")
     is_checkout = has_headers = True
 
     def default_pin(self, name: str) -> Pin:

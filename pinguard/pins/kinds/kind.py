@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from pinguard.base import versions
 from pinguard.base.disk import Disk
@@ -17,14 +18,6 @@ EXPLICIT, PATH_KEY, SYNCED, DEFAULT, ON_PATH = ("the given root", "pins.toml", "
 INTERPRETER = "this interpreter's sys.path"
 ABSENT = "absent"  # in place of a version: the package must not be installed
 REMEMBERED = " (remembered by the build folder)"
-
-
-class Order(Protocol):
-    """How values are compared. None stands for what cannot be decided."""
-
-    def same(self, left: str, right: str) -> bool: ...
-    def precedence(self, left: str, right: str) -> int | None: ...
-    def satisfies(self, text: str, spec: str) -> bool | None: ...
 
 
 class Pin(NamedTuple):
@@ -66,13 +59,12 @@ class Pin(NamedTuple):
 
     @property
     def place(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in (*self.kind.place_keys, "digests")}
+        """The fields that say what to observe."""
+        return {key: getattr(self, key) for key in ("package", "path", "headers", "remotes", "digests")}
 
     def describe(self) -> str:
-        text = " or ".join(map(short, self.accepts))
-        if self.builds:
-            text += f" (build {' or '.join(self.builds)})"
-        return text
+        builds = f" (build {' or '.join(self.builds)})" if self.builds else ""
+        return " or ".join(map(short, self.accepts)) + builds
 
     def tell(self, identity: Identity) -> str:
         """`identity` in the detail that this pin asks about."""
@@ -86,7 +78,7 @@ class Pin(NamedTuple):
 
     def agree(self, one: Identity, other: Identity) -> bool:
         """Whether binaries that were built with these two go together, at this pin's `match`."""
-        if not self.kind.can_mix(one, other):
+        if one.has_another_abi_than(other):
             return False
         if self.match in ("any", "at-least"):
             return True
@@ -99,16 +91,15 @@ class Pin(NamedTuple):
         )
 
     def runs_on(self, built: Identity, installed: Identity) -> bool:
-        if self.match != "at-least" or not self.kind.can_mix(built, installed):
+        if self.match != "at-least" or built.has_another_abi_than(installed):
             return self.agree(built, installed)
         old, new = ((one.alias or one.value).partition("+")[0] for one in (built, installed))
-        return self.kind.order.same(old, new) or self.kind.order.precedence(old, new) == -1
+        return bool(self.kind.order.same(old, new) or self.kind.order.precedence(old, new) == -1)
 
 
 class Kind:
     name = ""
     title = ""  # as a sentence names it
-    pins: tuple[str, ...] = ()  # the names that are of this kind by themselves
     is_reserved = True  # False: a pins.toml that is older than this kind may have another pin of its name
 
     # In pins.toml
@@ -116,11 +107,10 @@ class Kind:
     value_keys: tuple[str, ...] = ("version", "from")  # the first holds a literal value
     matches: tuple[str, ...] = ("release", "at-least", "series", "any")
     value_settings: tuple[str, ...] = ("match",)  # the keys that may stand beside a value, in an override too
-    place_keys: tuple[str, ...] = ()  # those that say what and where it is, for every target. Each is a field of `Pin`
-    other_keys: tuple[str, ...] = ()  # any more that hold for every target
+    settings: tuple[str, ...] = ()  # the keys that hold for every target
     not_a_spec = 'neither a version ("9.1.0") nor a range (">=9.0,<9.2")'
     is_checkout = False
-    order: Order = versions
+    order: ModuleType = versions  # or pep440. Each has `same`, `precedence` and `satisfies`
 
     # In builds and loads
     is_stamped = True  # False: no build needs it
@@ -133,7 +123,7 @@ class Kind:
 
     @property
     def keys(self) -> set[str]:
-        return {*self.value_keys, *self.place_keys}
+        return {*self.value_keys, *self.settings}
 
     def default_pin(self, name: str) -> Pin:
         return Pin(name, self)
@@ -173,10 +163,6 @@ class Kind:
             if all(answers) or (value in points and False not in answers):
                 return True
         return False
-
-    def can_mix(self, one: Identity, other: Identity) -> bool:
-        """False for two builds that never go together, whatever a pin's `match`."""
-        return True
 
     # Locating and observing
 

@@ -17,7 +17,7 @@ from pinguard.base.findings import Finding, first_few
 from pinguard.base.folders import is_installed, nearest
 from pinguard.base.identity import Identity, Observation, is_commit, variable_stem
 from pinguard.pins.kinds import pep440
-from pinguard.pins.kinds.kind import ABSENT, INTERPRETER, Kind, Order, Pin
+from pinguard.pins.kinds.kind import ABSENT, INTERPRETER, Kind, Pin
 
 
 def installed_in(package: str, folder: str) -> list[Any]:
@@ -94,9 +94,9 @@ class Package(Kind):
     name = title = key = "package"
     value_keys: tuple[str, ...] = ("version", "from", ABSENT)
     value_settings: tuple[str, ...] = ("match", "reason")
-    place_keys, other_keys = (key,), ("stamp",)
+    settings = (key, "stamp")
     not_a_spec = 'neither a version ("2.5.1") nor a range (">=2.5,<2.8") of PEP 440, nor a full commit id'
-    order: Order = pep440
+    order = pep440
     is_observed_at_load = has_headers = True
 
     def is_spec(self, text: str) -> bool:

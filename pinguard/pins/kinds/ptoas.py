@@ -32,7 +32,6 @@ def version_in(output: bytes) -> tuple[str, bytes]:
 
 class Ptoas(Kind):
     name = title = "ptoas"
-    pins = (name,)
     order = pep440
     # To write an object it runs a compiler, on headers. It finds them by the first of these that is set.
     consults = {"cann": ("ASCEND_HOME_PATH",), "pto-isa": ("PTO_ISA_PATH", "PTO_ISA_ROOT")}

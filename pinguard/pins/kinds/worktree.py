@@ -108,31 +108,19 @@ def _without_case_twins(root: str, actual: dict[str, str], expected: dict[str, s
                 actual.update({twin: expected[twin] for twin in group})
 
 
-def _changed(git: Git, actual: dict[str, str], expected: dict[str, str]) -> list[str]:
-    changed = [name for name in actual if name in expected and actual[name] != expected[name]]
-    regular = (name for name in changed if actual[name] != _SPECIAL)
+def _edits(git: Git, actual: dict[str, str], expected: dict[str, str], linked: list[str]) -> list[str]:
+    """The files that are changed, missing or new. An ignored one counts if it is a header or if a link leads to it."""
+    changed = {name for name in expected if actual.get(name) != expected[name]}
+    regular = (name for name in changed if actual.get(name, _SPECIAL) != _SPECIAL)
     plain = [name for name in regular if not os.path.islink(os.path.join(git.folder, name))]
     for start in range(0, len(plain), 500):  # git's line-end conversion may account for the difference
         batch = plain[start : start + 500]
-        for name, blob in zip(batch, git.text("hash-object", "--", *batch).split()):
-            if blob == expected[name]:
-                changed.remove(name)
-    return changed
-
-
-def _not_ignored(git: Git, untracked: list[str], linked: list[str]) -> list[str]:
-    """The untracked files that count. An ignored one does if it is a header or if a link leads to it."""
-    if not untracked:
-        return []
-    listing = git.run("check-ignore", "-z", "--stdin", stdin=os.fsencode("\0".join(untracked))).stdout
-    ignored = set(os.fsdecode(listing).split("\0"))
-    return [name for name in untracked if name not in ignored or name.endswith(HEADERS) or name in linked]
-
-
-def _edits(git: Git, actual: dict[str, str], expected: dict[str, str], linked: list[str]) -> list[str]:
-    new = _not_ignored(git, [name for name in actual if name not in expected], linked)
-    missing = [name for name in expected if name not in actual]
-    return sorted((*_changed(git, actual, expected), *new, *missing))
+        blobs = git.text("hash-object", "--", *batch).split()
+        changed -= {name for name, blob in zip(batch, blobs) if blob == expected[name]}
+    new = actual.keys() - expected.keys()
+    listing = git.run("check-ignore", "-z", "--stdin", stdin=os.fsencode("\0".join(new))).stdout if new else b""
+    ignored = {name for name in os.fsdecode(listing).split("\0") if not (name.endswith(HEADERS) or name in linked)}
+    return sorted(changed | (new - ignored))
 
 
 def _parents(name: str) -> Iterator[str]:
@@ -167,10 +155,9 @@ class _Listing:
                     self.expected[name] = object_id
             if self.skipped:
                 self.skipped -= {folder for name in self.expected for folder in _parents(name)}
-            known = len(self.present)
-            for top in pending:
-                self.present += _present(git.folder, top, disk, self.nested, self.skipped)
-            targets = _link_targets(git.folder, self.present[known:], bool(headers), self.escapes)
+            found = [name for top in pending for name in _present(git.folder, top, disk, self.nested, self.skipped)]
+            self.present += found
+            targets = _link_targets(git.folder, found, bool(headers), self.escapes)
             pending = [name for name in targets if not any(not top or files.is_under(name, top) for top in self.tops)]
 
     def vouched(self, root: str, edits: Container[str]) -> list[str]:
