@@ -106,19 +106,17 @@ def _compare_settings(record: Record, now: Conditions) -> Reason | None:
 def _relocated(record: Record, now: Conditions) -> Record:
     """With the paths that its files have today, since `sync` gives each commit a folder of its own."""
     new_folders = {}
-    for name, then in record.toolchain.items():
-        install = now.toolchain.get(name)
-        if then and install and install.is_found and install.is_checkout:
-            new_folders.update({then.location: install.location, then.root: install.root})
-    new_folders = {old: new for old, new in new_folders.items() if old != new}
-    if not new_folders:
-        return record
+    for name, install in now.toolchain.items():
+        then = record.toolchain.get(name)
+        if then and install.is_found and install.is_checkout:
+            pairs = (then.location, install.location), (then.root, install.root)
+            new_folders.update({old: new for old, new in dict(pairs).items() if old != new})
 
     def relocate(path: str) -> str:
         old = next((old for old in new_folders if path == old or path.startswith(old + "/")), None)
         return path if old is None else new_folders[old] + path.removeprefix(old)
 
-    return record.with_inputs_at(relocate)
+    return record.with_inputs_at(relocate) if new_folders else record
 
 
 def _is_left_to_the_build_tool(file: File) -> bool:
@@ -145,7 +143,7 @@ def _compare_inputs(record: Record, now: Conditions, disk: Disk) -> tuple[Record
         if file.role == SEARCHED or (file.role == STAMPS and current.digest != GONE_DIGEST):
             differing.append(file)
         else:
-            name = name_in_messages(file, now.toolchain)
+            name = name_in_messages(file.path, now.toolchain)
             if current.digest == GONE_DIGEST:
                 raise _Changed(because(Why.GONE, name))
             raise _Changed(because(Why.CHANGED if file.digest else Why.RACED, name))
@@ -156,9 +154,9 @@ def _search_again(record: Record, now: Conditions, disk: Disk) -> Record:
     found = rivals.find(record.search, record.paths(INCLUDED), disk)
     if differing := set(found.rivals) ^ set(record.search.rivals):
         path = min(differing)
-        owner = next((name for name, one in now.toolchain.items() if path.startswith(one.root + "/")), OTHER)
-        name = name_in_messages(File(path, INCLUDED, owner, None, ""), now.toolchain)
-        raise _Changed(because(Why.APPEARED if path in found.rivals else Why.GONE, name))
+        raise _Changed(
+            because(Why.APPEARED if path in found.rivals else Why.GONE, name_in_messages(path, now.toolchain))
+        )
     known = {file.path: file for file in record.inputs if file.role == SEARCHED}
     new = (describe(folder, SEARCHED, OTHER, disk) for folder in found.searched if folder not in known)
     return record._replace(inputs=(*record.inputs, *new))
@@ -204,7 +202,7 @@ def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:
         record = _search_again(record, now, disk)
     sidecars = [file for file in differing if file.role == STAMPS]
     if sidecars and not new_stamp:
-        new_stamp = because(Why.CHANGED, name_in_messages(sidecars[0], now.toolchain))
+        new_stamp = because(Why.CHANGED, name_in_messages(sidecars[0].path, now.toolchain))
     untraced_change = _compare_untraced(record, now, disk)
     new_stamp = new_stamp or untraced_change
     record, is_intact = _compare_outputs(record, disk)

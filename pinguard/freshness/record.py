@@ -113,14 +113,11 @@ class Record(NamedTuple):
         )
 
 
-def name_in_messages(file: File, toolchain: Mapping[str, Install | None]) -> str:
+def name_in_messages(path: str, toolchain: Mapping[str, Install]) -> str:
     """As "pto-isa's include/pto/isa.hpp" for a pin's file, else its path."""
-    install = toolchain.get(file.owner)
-    tops = (install.root, install.location) if install else ()
-    for top in tops:
-        if file.path.startswith(top + "/"):
-            return f"{file.owner}'s {os.path.relpath(file.path, top)}"
-    return files.shown(file.path)
+    tops = {top: name for name, one in toolchain.items() for top in (one.root, one.location) if top}
+    top = max((top for top in tops if path.startswith(top + "/")), key=len, default="")
+    return f"{tops[top]}'s {os.path.relpath(path, top)}" if top else files.shown(path)
 
 
 def _visible_names(disk: Disk, folder: str) -> frozenset[str]:

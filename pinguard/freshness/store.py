@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
 from pinguard.base import files, state
 from pinguard.base.digest import digest
@@ -23,18 +23,16 @@ class Store:
         return files.hidden_beside(output, ".pinguard-reuse")
 
     def load(self, output: str) -> Record | None:
-        """A record that was copied along with its output speaks of the original, and is no record here."""
-        record = self.read(self.path(output))
-        return record if record and self.path(record.output.path) == self.path(output) else None
+        return self.read(self.path(output))
 
     def read(self, path: str) -> Record | None:
-        return state.load(path, Record)
+        """A record that was copied along with its output speaks of the original, and is no record here."""
+        record = state.load(path, Record)
+        return record if record and self.path(record.output.path) == path else None
 
     def save(self, record: Record) -> None:
-        try:
+        with suppress(OSError):  # then the command runs again next time
             state.save(self.path(record.output.path), record)
-        except OSError:
-            pass  # then the command runs again next time
 
     def begin(self, output: str, target_set: str) -> None:
         """The step starts. Nothing is noted here: whoever asks next compares the output with its earlier record."""
@@ -72,10 +70,6 @@ class FolderStore(Store):
         paths = (os.path.join(self.folder, name) for name in files.list_folder(self.folder) if name[0] != ".")
         return [path for path in paths if path != self.list_file]
 
-    def read(self, path: str) -> Record | None:
-        record = super().read(path)
-        return record if record and self.path(record.output.path) == path else None
-
     def records(self) -> list[Record]:
         return list(filter(None, map(self.read, self.record_files())))
 
@@ -103,53 +97,43 @@ class FolderStore(Store):
             with suppress(OSError):
                 state.save(self._headers_file, {**others, **own})
 
-    def _list(self) -> _List:
-        entries = files.read_listing(self.list_file, missing_ok=True).split("\0")[:-1]
-        outputs = [entry for entry in dict.fromkeys(entries) if entry.startswith("/")]
-        if entries and entries[0].startswith("id "):
-            store_id, _, build_dir = entries[0].removeprefix("id ").partition(" ")
-            return _List(store_id, build_dir, outputs)
-        return _List("", "", outputs)
+    def _list(self) -> list[str]:
+        return list(dict.fromkeys(files.read_listing(self.list_file, missing_ok=True).split("\0")[:-1]))
 
-    def _write_list(self, store_id: str, outputs: Iterable[str]) -> None:
-        entries = (f"id {store_id} {self._build_dir}", *outputs)
+    def _write_list(self, entries: Iterable[str]) -> None:
         os.makedirs(self.folder, exist_ok=True)
         files.write_atomic(self.list_file, b"".join(os.fsencode(entry) + b"\0" for entry in entries))
 
+    def _heading(self) -> tuple[str, str]:
+        """The list's id and its build folder. Both are empty if the list is lost."""
+        found = re.match(r"id (\w+) ([^\0]+)\0", files.read_listing(self.list_file, missing_ok=True))
+        return (found[1], found[2]) if found else ("", "")
+
     def id(self) -> str:
         """Empty if the list is lost, or came with a copy of another build folder."""
-        listed = self._list()
-        return listed.id if listed.build_dir == self._build_dir else ""
+        store_id, build_dir = self._heading()
+        return store_id if build_dir == self._build_dir else ""
 
     def outputs(self) -> list[str]:
-        return self._list().outputs
+        return [entry for entry in self._list() if entry.startswith("/")]
 
     def renew(self) -> None:
-        """Begins a new list, with a new id, of the records that are whole."""
-        original = self._list().build_dir
+        """Begins a new list, with a new id, of the records that are whole.
+
+        The record of a copied output still proves whose the file is, but its command was run elsewhere.
+        """
+        _, original = self._heading()
         for path in self.record_files():
             if self.read(path) is None:
-                copied = Store().read(path)
+                copied = state.load(path, Record)
                 files.remove(path)
                 if copied and original and files.is_under(copied.output.path, original):
-                    self.save(_relocated(copied, original, self._build_dir))
-        self._write_list(os.urandom(8).hex(), (record.output.path for record in self.records()))
+                    output = copied.output._replace(path=self._build_dir + copied.output.path.removeprefix(original))
+                    self.save(copied._replace(output=output, command="", side_files=(), scratch_files=()))
+        self._write_list([f"id {os.urandom(8).hex()} {self._build_dir}", *(one.output.path for one in self.records())])
 
     def forget(self, outputs: Collection[str]) -> None:
-        if outputs:
-            gone, listed = set(map(self.path, outputs)), self._list()
-            self._write_list(listed.id, (output for output in listed.outputs if self.path(output) not in gone))
+        if gone := set(map(self.path, outputs)):
+            self._write_list(entry for entry in self._list() if self.path(entry) not in gone)
             for path in gone:
                 files.remove(path)
-
-
-class _List(NamedTuple):
-    id: str
-    build_dir: str
-    outputs: list[str]
-
-
-def _relocated(record: Record, original: str, copy: str) -> Record:
-    """The record of a copied output. It still proves whose the file is, but its command was run elsewhere."""
-    output = record.output._replace(path=copy + record.output.path.removeprefix(original))
-    return record._replace(output=output, command="", side_files=(), scratch_files=())

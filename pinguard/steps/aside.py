@@ -78,14 +78,6 @@ def _move_file(old: str, new: str) -> None:
     shutil.move(old, new, copy_whole)
 
 
-def _write_names(path: str, names: Iterable[str]) -> None:
-    files.write_atomic(path, os.fsencode("\0".join(names)))
-
-
-def _read_names(path: str) -> set[str]:
-    return set(files.read_listing(path).split("\0"))
-
-
 def _with_parents(names: Collection[str]) -> list[str]:
     return sorted({*names, *(parent for name in names for parent in parents(name))} - {"."})
 
@@ -104,28 +96,31 @@ def _move(names: Collection[str], source: Where, target: Where) -> None:
 
 def _plainly_built(names: Collection[str], where: Where, replacements: Iterable[str]) -> set[str]:
     """A package's kernels with their descriptions, CMake's files, and what has a replacement with another hash."""
-    in_a_kernel_folder = (name for name in names if soc_of("/" + name) and os.path.isfile(where(name)))
-    kernels = {name for name in in_a_kernel_folder if is_code(where(name))}
+    kernels = {name for name in names if soc_of("/" + name) and is_code(where(name))}
     hashed = {_HASH.sub("*", name) for name in replacements if _HASH.search(name)}
     others = (name for name in names if _HASH.sub("*", name) in hashed or is_cmakes_own(name))
     return {*kernels, *(os.path.splitext(name)[0] + ".json" for name in kernels), *others}
 
 
-def _with_text(names: Iterable[str], where: Where) -> set[str]:
-    """The files that someone may have written by hand: those that are neither empty nor compiled code."""
-    regular = (name for name in names if os.path.isfile(where(name)) and os.path.getsize(where(name)))
-    return {name for name in regular if not is_code(where(name))}
+def _has_text(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) > 0 and not is_code(path)
 
 
-def _worth_saving(in_doubt: set[str], names: Collection[str], where: Where, successor: Where) -> set[str]:
-    """Those `in_doubt` that no equal file replaces. `names` are all that have to go."""
-    plain = {
-        name for name in names if not (files.is_real_folder(where(name)) or name == MANIFEST or name.endswith(".pyc"))
-    }
-    contents = {name: _content(where(name)) for name in plain & in_doubt}
+def _in_doubt(going: set[str], where: Where, replacements: set[str], by_hand: set[str] | None) -> set[str]:
+    """The files that may be the user's. A scratch folder has many others, so there it takes more to be in doubt."""
+    unexplained = going - _plainly_built(going, where, replacements)
+    if by_hand is None:
+        return unexplained
+    return by_hand | {name for name in unexplained - replacements if _has_text(where(name))}
+
+
+def _worth_saving(in_doubt: set[str], going: set[str], where: Where, successor: Where) -> set[str]:
+    """Those `in_doubt` that no equal file replaces, among all that are `going`."""
+    plain = (name for name in in_doubt & going if name != MANIFEST and not name.endswith(".pyc"))
+    contents = {name: _content(where(name)) for name in plain if not files.is_real_folder(where(name))}
     found = {name for name, content in contents.items() if content is None or content != _content(successor(name))}
-    for checkout in (os.path.dirname(name) for name in names if name.endswith("/.git")):
-        inside = {name for name in names if files.is_under(name, checkout)}
+    for checkout in (os.path.dirname(name) for name in going if name.endswith("/.git")):
+        inside = {name for name in going if files.is_under(name, checkout)}
         if not found.isdisjoint(inside):  # a part of a checkout is of no use
             found |= inside
     return found
@@ -151,45 +146,40 @@ class Aside:
         """It lies in the folder `project` if it can, and else beside `place`. Both are real paths."""
         place = _out_of_reach(place, project)
         self._top, self._home, self._saved = top, aside(place + ".files"), files.hidden_beside(place, SAVED)
-        self._earlier = self._home + "/earlier"
-        self._taken = self._home + "/taken"  # lists the names of what is in `earlier`
-        self._stayed = self._home + "/stayed"  # lists the rest of `top`. It is there only while the command may write
-        self.has_taken = False
+        self._list = self._home + "/before"  # names all that was in `top`. Files wait only as long as it is there
+        self._has_taken = False
 
     def _in_top(self, name: str) -> str:
         return f"{self._top}/{name}"
 
     def _in_waiting(self, name: str) -> str:
-        return f"{self._earlier}/{digest(name)}"
+        return f"{self._home}/{digest(name)}"
 
     def holds_files(self) -> bool:
-        return os.path.isdir(self._earlier)
+        return os.path.isfile(self._list)
 
-    def _waiting(self) -> set[str]:
-        names = _read_names(self._taken) if self.holds_files() else ()
+    def _before(self) -> set[str]:
+        return set(files.read_listing(self._list).split("\0")) if self.holds_files() else set()
+
+    def _waiting(self, names: Iterable[str]) -> set[str]:
         return {name for name in names if os.path.lexists(self._in_waiting(name))}
 
     def take(self, names: Collection[str]) -> None:
-        names = _with_parents(names)
         try:
             with writable(os.path.dirname(self._home)):
                 os.makedirs(self._home)
         except OSError as error:
             problem = f"the files of {files.shown(self._top)} cannot be moved aside: {files.told(error)}"
             raise PinguardError(f"{problem}; make the folder above it writable, or name one inside it") from None
-        _write_names(self._taken, names)
-        os.mkdir(self._earlier)
-        self.has_taken = True
+        files.write_atomic(self._list, os.fsencode("\0".join(entries(self._top))))
+        self._has_taken = True
         _move(names, self._in_top, self._in_waiting)
-        _remove(self._top, names)
-        _write_names(self._stayed, entries(self._top))
+        _remove(self._top, _with_parents(names))
 
     def give_back(self, names: Collection[str]) -> None:
         """Brings these files back, unless the command has written one of the same name."""
-        missing = [name for name in names if not os.path.lexists(self._in_top(name))]
-        if missing and self.holds_files():
-            _write_names(self._stayed, {*_read_names(self._stayed), *missing})
-            _move(missing, self._in_waiting, self._in_top)
+        missing = [name for name in self._waiting(names) if not os.path.lexists(self._in_top(name))]
+        _move(missing, self._in_waiting, self._in_top)
 
     def _save(self, names: Collection[str], where: Where) -> str:
         """Returns the warning. The same files always go to the same place, so that a repeated failure adds none."""
@@ -211,50 +201,40 @@ class Aside:
         return f"{files.shown(self._top)} held files that may be yours: {named}; they are in {files.shown(folder)}"
 
     def _finish(self, warning: str) -> None:
-        if self.holds_files():
-            os.rename(self._earlier, self._home + "/spent")  # at once, so that a part of it never comes back
         if os.path.isdir(self._home):
-            _remove(self._home, entries(self._home))
+            files.remove(self._list)  # first, so that a part of the files never comes back
             with writable(os.path.dirname(self._home)):
-                os.rmdir(self._home)
+                files.remove_tree(self._home)
         if warning:
             warn(warning)
 
     def discard(self, by_hand: set[str] | None = None) -> None:
         """The step has succeeded. `by_hand` names the files of a scratch folder that are known to be the user's."""
-        waiting, present = self._waiting(), entries(self._top)
-        in_doubt = waiting - present - _plainly_built(waiting, self._in_waiting, present)
-        if by_hand is not None:
-            in_doubt = by_hand | _with_text(in_doubt, self._in_waiting)
+        waiting, present = self._waiting(self._before()), entries(self._top)
+        in_doubt = _in_doubt(waiting - present, self._in_waiting, present, by_hand)
         self._finish(self._save(_worth_saving(in_doubt, waiting, self._in_waiting, self._in_top), self._in_waiting))
+
+    def _clear_out(self, written: set[str], waiting: set[str], by_hand: set[str] | None = None) -> str:
+        in_doubt = _in_doubt(written, self._in_top, waiting, by_hand)
+        warning = self._save(_worth_saving(in_doubt, written, self._in_top, self._in_waiting), self._in_top)
+        _remove(self._top, written)
+        return warning
 
     def restore(self, spared: Collection[str] = (), by_hand: set[str] | None = None) -> None:
         """The step has failed, or an earlier one was killed. What it wrote goes, unless that is `spared`."""
         warning = ""
         if self.holds_files():
-            present, waiting = entries(self._top), self._waiting()
-            if os.path.exists(self._stayed):
-                written = present - _read_names(self._stayed)
-            else:  # the files were on their way
-                written = {name for name in present & waiting if not files.is_real_folder(self._in_top(name))}
-            warning = self._clear_out(written - set(spared), by_hand)
-            files.remove(self._stayed)
+            before = self._before()
+            waiting = self._waiting(before)
+            written = entries(self._top).difference(before - waiting, spared)
+            warning = self._clear_out(written, waiting, by_hand)
             os.makedirs(self._top, exist_ok=True)
             _move(waiting, self._in_waiting, self._in_top)
-        elif self.has_taken:
+        elif self._has_taken:
             warning = f"the earlier files of {files.shown(self._top)} cannot be put back"
             warning += f": {files.shown(self._home)}, where they waited, was removed while the command ran"
         self._finish(warning)
 
-    def _clear_out(self, written: set[str], by_hand: set[str] | None = None) -> str:
-        waiting = self._waiting()
-        in_doubt = written - _plainly_built(written, self._in_top, waiting)
-        if by_hand is not None:
-            in_doubt = by_hand | _with_text(in_doubt - waiting, self._in_top)
-        warning = self._save(_worth_saving(in_doubt, written, self._in_top, self._in_waiting), self._in_top)
-        _remove(self._top, written)
-        return warning
-
     def undo_a_first_run(self) -> None:
         """The step has failed, and there was no folder before it."""
-        self._finish(self._clear_out(entries(self._top)))
+        self._finish(self._clear_out(entries(self._top), waiting=set()))

@@ -12,7 +12,6 @@ from pinguard.base.folders import MANIFEST
 from pinguard.base.progress import Progress
 from pinguard.binaries import manifest
 from pinguard.binaries.manifest import Manifest
-from pinguard.binaries.stamp import Stamp
 from pinguard.steps.aside import Aside, entries
 from pinguard.steps.inputs import is_code
 from pinguard.steps.output import Output
@@ -30,11 +29,6 @@ def _hashes(top: str, names: Iterable[str]) -> dict[str, str]:
             progress.show(len(found), len(names))
             found[name] = manifest.sha256(f"{top}/{name}")
     return found
-
-
-def _code_among(top: str, names: Iterable[str]) -> set[str]:
-    paths = {name: f"{top}/{name}" for name in names}
-    return {name for name, path in paths.items() if os.path.isfile(path) and not os.path.islink(path) and is_code(path)}
 
 
 def _of_the_last_run(top: str) -> set[str]:
@@ -63,45 +57,34 @@ class FileOrFolder(Output):
         self._other_code: set[str] = set()
         self._before_the_run: dict[str, Stat] = {}
         self._links_before: dict[str, str] = {}
-        self._brought_back: set[str] = set()
-        self._has_run = False
 
     def protect(self, keeps_content: bool) -> None:
         if not self._was_a_folder:
             super().protect(keeps_content)
-        else:
-            own = _of_the_last_run(self._top)
-            # Compiled code of unknown origin goes too, so that an installer's chmod cannot pass for writing it.
-            self._other_code = _code_among(self._top, entries(self._top) - own)
-            self._earlier_files.take(own | self._other_code)
-            self._before_the_run, self._links_before = manifest.list_all(self._top, Disk()), _links(self._top)
-        self._has_run = True
+            return
+        own = _of_the_last_run(self._top)
+        # Compiled code of unknown origin goes too, so that an installer's chmod cannot pass for writing it.
+        others = entries(self._top).difference(own, _links(self._top))
+        self._other_code = {name for name in others if is_code(f"{self._top}/{name}")}
+        self._earlier_files.take(own | self._other_code)
+        self._before_the_run, self._links_before = manifest.list_all(self._top, Disk()), _links(self._top)
 
-    def _written_and_kept(self) -> tuple[list[str], list[str]]:
-        """The folder's files: those that the command wrote, and those that were there before it."""
+    def _written(self) -> list[str]:
         present = manifest.list_all(self._top, Disk())
-        kept = {name for name, now in present.items() if self._before_the_run.get(name) == now}
-        kept |= self._brought_back
-        return sorted(present.keys() - kept), sorted(kept)
-
-    def bring_other_code_back(self) -> tuple[list[str], list[str]]:
-        """Returns the files that the command wrote, and those that were there before it."""
-        before = manifest.list_all(self._top, Disk())
-        self._earlier_files.give_back(self._other_code)
-        self._brought_back = manifest.list_all(self._top, Disk()).keys() - before.keys()
-        return self._written_and_kept()
-
-    def manifest(self, stamps: Iterable[Stamp]) -> Manifest:
-        written, kept = self._written_and_kept()
-        links = {name: target for name, target in _links(self._top).items() if self._links_before.get(name) != target}
-        # A file that was there may be the user's, though the command has touched it.
-        touched = (name for name in written if name in self._before_the_run)
-        return Manifest(tuple(stamps), _hashes(self._top, (*written, *kept)), [*kept, *touched], links)
+        return sorted(name for name, now in present.items() if self._before_the_run.get(name) != now)
 
     def is_written(self) -> bool:
-        if os.path.isdir(self._top):
-            return self._has_run and bool(self._written_and_kept()[0])
-        return super().is_written()
+        return bool(self._written()) if os.path.isdir(self._top) else super().is_written()
+
+    def complete(self) -> tuple[list[str], Manifest]:
+        """Brings the other code back. Returns the files that the command wrote, and a manifest with no stamps yet."""
+        written = self._written()
+        self._earlier_files.give_back(self._other_code)
+        present = manifest.list_all(self._top, Disk())
+        links = {name: target for name, target in _links(self._top).items() if self._links_before.get(name) != target}
+        # A file that was there may be the user's, though the command has touched it.
+        new = set(written).difference(self._before_the_run)
+        return written, Manifest((), _hashes(self._top, present), present.keys() - new, links)
 
     def __exit__(self, *arguments: object) -> None:
         if not (self._was_a_folder or os.path.isdir(self._top)):
@@ -110,5 +93,5 @@ class FileOrFolder(Output):
             self._earlier_files.discard()
         elif self._was_a_folder:
             self._earlier_files.restore()
-        elif self._has_run:
+        elif self._started:
             self._earlier_files.undo_a_first_run()

@@ -275,11 +275,11 @@ class StepWithFolders(Step):
 
     def _judge_a_folder(self, audit: CommandAudit, ran: Ran, output: FileOrFolder) -> Judged:
         audit.use_every_pin()
-        top, (written, kept) = self.job.output, output.bring_other_code_back()
+        top, (written, self._manifest) = self.job.output, output.complete()
         code = list(filter(inputs.is_code, (f"{top}/{name}" for name in written)))
         read = [path for path in audit.judge_a_script(ran, code) if not self._is_own(os.path.realpath(path))]
         audit.judge_the_sources(ran, read)
-        _judge_the_files(audit, top, written, kept)
+        _judge_the_files(audit, top, written, sorted(self._manifest.files.keys() - written))
         is_a_package = manifest.is_an_operator_package(top)  # whose kept kernels have rules of their own
         if not is_a_package:
             if code and not (audit.takes_code or audit.chips):  # device code has at least its compiler's signature
@@ -308,7 +308,7 @@ class StepWithFolders(Step):
             super()._stamp(prepared, ran, output, sources)
             return
         audit = self.audit
-        made = output.manifest(merged(audit.stamps(sources)))
+        made = self._manifest._replace(stamps=tuple(merged(audit.stamps(sources))))
         audit.judge_the_whole(made.binary)
         text = made.render()
         if len(text) > MAX_JSON_FILE:

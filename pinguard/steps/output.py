@@ -31,30 +31,23 @@ EDITED = "edited"  # it is an input too, and is never removed
 DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails at any stage
 
 
-def _place(line: CommandLine) -> int | None:
-    """Where the output is among the arguments themselves, and not in a response file."""
-    found = [
-        at
-        for at, word in enumerate(line.args)
-        if at > len(line.launchers) and word == line.output and line.args[at - 1] == "-o"
-    ]
-    outputs = [option for option in line.options if option.output]
-    return found[0] if len(found) == 1 and len(outputs) == 1 else None
-
-
 def can_be_redirected(line: CommandLine) -> bool:
     """Whether the command would write the same into another folder."""
-    if line.is_for_macos or line.name.startswith("ld64"):
+    if line.is_for_macos or line.name.startswith("ld64") or line.precompiles:
         return False
     is_known = line.is_known_tool or line.role == GENERATOR
     words = flags.words_of(line.options)
     tells = any(word.startswith(_TELLTALES) or "--dependency-file" in word or "-Map" in word for word in words)
-    return is_known and not tells and not line.precompiles and _place(line) is not None
+    has_one_output = sum(bool(option.output) for option in line.options) == 1
+    return is_known and not tells and has_one_output and redirected(line, "") != line.args
 
 
 def redirected(line: CommandLine, output: str) -> list[str]:
-    place = _place(line)
-    return [output if at == place else word for at, word in enumerate(line.args)]
+    """With another word after the program's -o. A response file stays as it is."""
+    return [
+        output if at > len(line.launchers) and word == line.output and line.args[at - 1] == "-o" else word
+        for at, word in enumerate(line.args)
+    ]
 
 
 def _for_this_account(path: str) -> str:
@@ -74,32 +67,28 @@ def aside(path: str) -> str:
     return files.hidden_beside(path, ".inner" + WAITING if HELD in os.environ else WAITING)
 
 
-def _is_the_same_file(new: str, path: str) -> bool:
+def _replace(old: str, new: str, output: str) -> None:
+    """Moves a file to or from the path `output`."""
     try:
-        return os.lstat(path).st_mode == os.lstat(new).st_mode and of_file(path) == of_file(new)
-    except OSError:
-        return False
-
-
-def _failure_to_replace(path: str, error: OSError) -> PinguardError:
-    problem = f"cannot replace {files.shown(path)}: {files.cause(error)}"
-    if os.stat(os.path.dirname(path)).st_mode & stat.S_ISVTX:
-        problem += "; in a sticky folder only its owner can, so have them remove it, or build in another folder"
-    return PinguardError(problem)
+        os.replace(old, new)
+    except PermissionError as error:
+        problem = f"cannot replace {files.shown(output)}: {files.cause(error)}"
+        if os.stat(os.path.dirname(output)).st_mode & stat.S_ISVTX:
+            problem += "; in a sticky folder only its owner can, so have them remove it, or build in another folder"
+        raise PinguardError(problem) from None
 
 
 def _put_in_place(new: str, path: str) -> None:
     """An equal file stays and is dated anew, since another process may have loaded it and must go on passing."""
-    is_the_same = _is_the_same_file(new, path)
-    if is_the_same:
-        with suppress(OSError):  # it may be another account's
-            os.utime(path)
-            return
+    earlier = lstat(path)
+    if not (earlier and earlier.mode == os.lstat(new).st_mode and of_file(path) == of_file(new)):
+        _replace(new, path, path)
+        return
     try:
-        os.replace(new, path)
-    except PermissionError as error:
-        if not is_the_same:
-            raise _failure_to_replace(path, error) from None
+        os.utime(path)
+    except OSError:  # it is another account's
+        with suppress(PermissionError):
+            os.replace(new, path)
 
 
 def _was_edited(path: str) -> bool:
@@ -156,10 +145,7 @@ class Output:
         elif self._protection == DISPOSABLE and not keeps_content:
             files.remove_with_sidecar(self._path)  # a compile may write nothing, as with -fsyntax-only
         elif self._protection == ASIDE and os.path.lexists(self._path):
-            try:
-                os.replace(self._path, self._aside)
-            except PermissionError as error:
-                raise _failure_to_replace(self._path, error) from None
+            _replace(self._path, self._aside, self._path)
         self._before, self._started = lstat(os.path.realpath(self._new)), True
         if keeps_content and self._protection != DISPOSABLE:
             earlier = self._aside if self._protection == ASIDE else self._path

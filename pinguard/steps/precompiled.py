@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from pinguard.base import files
+from pinguard.base import files, state
 from pinguard.base.disk import Disk
 from pinguard.base.errors import Rejected, refusal
 from pinguard.base.findings import Finding
@@ -78,7 +78,7 @@ def _record_of(path: str, store: Store | None) -> Record | None:
     real, beside, disk = os.path.realpath(path), Store(), Disk()
     found = [store and store.load(real), beside.load(real)]
     if os.path.exists(os.path.join(os.path.dirname(real), KERNEL_MARK)):  # `cached` has renamed its folder
-        found.append(beside.read(beside.path(real)))
+        found.append(state.load(beside.path(real), Record))
     for record in found:
         if record and record.state == DONE:
             output = again(record.output._replace(path=path), disk)

@@ -49,7 +49,8 @@ class Scratch:
     def _tracked(self) -> set[str]:
         with suppress(GitError):  # then they are moved like any other file, which loses none
             if os.path.isdir(self.path) and nearest(self.path, ".git"):
-                return set(Git(self.path).entries("ls-files", "-z"))
+                names = Git(self.path).entries("ls-files", "-z")
+                return {name for name in names if os.path.lexists(f"{self.path}/{name}")}
         return set()
 
     def _content(self, tracked: Iterable[str]) -> set[str]:
@@ -71,18 +72,14 @@ class Scratch:
         written = (name for name in newer if not name.endswith("/.git/index"))
         return {name for name in written if not files.is_real_folder(f"{self.path}/{name}")}
 
-    def _is_code(self, name: str) -> bool:
-        return os.path.isfile(f"{self.path}/{name}") and is_code(f"{self.path}/{name}")
-
     def _require_to_be_ours(self, content: set[str], tracked: set[str]) -> None:
         name = files.shown(self.path)
         if os.path.lexists(self.path) and not os.path.isdir(self.path):
             raise PinguardError(f"the scratch folder {name} is not a folder; name another")
-        present = tracked & entries(self.path) if tracked else set()
-        if (content or present) and not os.path.isfile(self._mark):
+        if (content or tracked) and not os.path.isfile(self._mark):
             problem = f"{name} was not made by pinguard, which empties only its own scratch folders"
             raise PinguardError(f"{problem}; remove it, or name another")
-        if built := sorted(one for one in present if one.endswith(".done") or self._is_code(one)):
+        if built := sorted(one for one in tracked if one.endswith(".done") or is_code(f"{self.path}/{one}")):
             problem = f"git tracks {first_few(built)} in the scratch folder {name}, so old kernels could survive there"
             raise PinguardError(f"{problem}; move that out of the folder, or use `git rm --cached`")
 
@@ -104,7 +101,7 @@ class Scratch:
         self._by_hand = newer | (listed & content) | tracked
         self._busy = set(filter(os.path.isabs, listed))
         # New code shows that someone has run the script by hand, perhaps on other sources.
-        self._earlier_state = "" if any(map(self._is_code, newer)) else marked_state
+        self._earlier_state = "" if any(is_code(f"{self.path}/{name}") for name in newer) else marked_state
         self._state_at_the_end = lambda: state if stood_still() else ""
         self._note("", self._by_hand)
         self._is_kept = bool(content and state and state == self._earlier_state and not is_outdated)
@@ -122,17 +119,14 @@ class Scratch:
         state = self._state_at_the_end() if has_succeeded and disturbed <= self._busy else ""
         if has_succeeded and not self._is_kept:
             self._busy = disturbed
-        if not self._aside.has_taken:
-            self._note(state, self._by_hand)
-        elif has_succeeded:
-            try:
+        was_emptied = self._aside.holds_files()
+        try:
+            if has_succeeded:
                 self._aside.discard(self._by_hand)
-            finally:  # a warning may be raised as an error
-                self._note(state, self._by_hand if self._aside.holds_files() else self._tracked())
-        else:
-            state = self._earlier_state if self._aside.holds_files() else ""
-            try:
+            else:
+                state = self._earlier_state if was_emptied else ""
                 self._restore(self._by_hand)
-            finally:
-                self._note("" if self._aside.holds_files() else state, self._by_hand)
+        finally:  # a warning may be raised as an error
+            has_lost_its_files = has_succeeded and was_emptied and not self._aside.holds_files()
+            self._note(state, self._tracked() if has_lost_its_files else self._by_hand)
         watch_on([self._mark])  # waits until any file that is written would be newer
