@@ -86,6 +86,11 @@ def hidden_beside(path: str, ending: str) -> str:
     return os.path.join(folder, f".{name}{ending}")
 
 
+def edited_copy(path: str, digest: str) -> str:
+    """Where a generated file with this digest is kept if someone may have edited it. No glob finds a hidden file."""
+    return hidden_beside(path, ".edited-" + digest[:8])
+
+
 def write_new(path: str, data: bytes | Iterable[bytes], mode: int | None = None) -> None:
     """Leaves the whole file, or none."""
     stream = open(path, "xb")  # noqa: SIM115

@@ -46,10 +46,13 @@ def grouped(facts: Iterable[Fact]) -> dict[str, dict[str, list[str]]]:
     return result
 
 
+def pairs(facts: Grouped, *kinds: str) -> list[tuple[str, str]]:
+    """Where each fact of those kinds applies, and what it says."""
+    return [(where, what) for kind in kinds for where, said in facts.get(kind, {}).items() for what in said]
+
+
 def flat(facts: Grouped) -> Facts:
-    return frozenset(
-        (kind, where, what) for kind, places in facts.items() for where, said in places.items() for what in said
-    )
+    return frozenset((kind, *pair) for kind in facts for pair in pairs(facts, kind))
 
 
 class Changes(NamedTuple):

@@ -20,8 +20,8 @@ from pinguard.base.identity import variable_stem
 from pinguard.base.tree import Tree, submodules
 from pinguard.cli import common, printing
 from pinguard.cli.edit import Edits
+from pinguard.freshness.snapshot import CODE
 from pinguard.freshness.sources import parents
-from pinguard.freshness.walk import CODE
 from pinguard.pins import document, rulebook
 from pinguard.pins.kinds import KNOWN
 from pinguard.pins.kinds.checkout import PTO_ISA

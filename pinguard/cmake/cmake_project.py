@@ -6,13 +6,13 @@ import filecmp
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import starmap
 
 from pinguard.base import files, state
 from pinguard.base.disk import Disk
 from pinguard.base.errors import print_warnings
 from pinguard.base.folders import is_cmakes_own, nearest
-from pinguard.binaries.facts import COPY, UNACCOUNTED, Fact
+from pinguard.base.targets import Target
+from pinguard.binaries.facts import UNACCOUNTED
 from pinguard.binaries.stamp import Stamp
 from pinguard.cmake import configure_record, origins, sub_builds
 from pinguard.cmake import declared as declarations
@@ -20,7 +20,7 @@ from pinguard.cmake.build_folder import Folder, cmake_target_files
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.origins import Layout, Origins
 from pinguard.cmake.plans import unconfigured
-from pinguard.freshness.record import INCLUDED, NAMED, SOURCE, File, Record, describe
+from pinguard.freshness.record import INCLUDED, NAMED, SOURCE, File, describe
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import Sources
 from pinguard.pins.baseline import Baseline
@@ -44,8 +44,8 @@ class CMakeProject(Project):
         build_dir = self._folder.build_dir
         return "" if files.is_under(os.path.realpath(self._declared.source_dir), build_dir) else build_dir
 
-    def sources(self, pins: Pins) -> Sources | None:
-        sources, top = super().sources(pins), self._build_folder
+    def sources_for(self, pins: Pins, targets: Iterable[Target]) -> Sources | None:
+        sources, top = super().sources_for(pins, targets), self._build_folder
         outputs = (
             path for path in map(os.path.realpath, self.command_outputs()) if not (top and files.is_under(path, top))
         )
@@ -87,37 +87,31 @@ class CMakeProject(Project):
         return origins.load(self._folder)
 
     @cached_property
-    def _saved_snapshot(self) -> Snapshot | None:
-        saved = state.load(self._folder.snapshot, SavedSnapshot)
-        return saved and Snapshot.of(saved)
+    def _saved_snapshot(self) -> Snapshot:
+        if saved := state.load(self._folder.snapshot, SavedSnapshot):
+            return Snapshot.of(saved)
+        raise unconfigured(self._folder)
 
     def snapshot(self, sources: Sources) -> Snapshot:
         """The probe's, since the build has gone by the files as they were when it began."""
-        if self._saved_snapshot is None:
-            raise unconfigured(self._folder)
         return self._saved_snapshot
 
-    def earlier_facts(self, output: str, earlier: Record | None) -> Iterable[Fact]:
+    def copied_before(self) -> list[tuple[str, str]]:
         """Any source may have been copied as it was when the build last started over."""
-        return [*((COPY, *pair) for pair in self._origins.once_had), *super().earlier_facts(output, earlier)]
+        return [*super().copied_before(), *self._origins.once_had]
 
-    def unaccounted(self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str]) -> list[Unaccounted]:
-        found = origins.unaccounted(self._folder, inputs)
-        return [self._unaccounted(name, file.digest) for file, name in found.items()]
-
-    def _unaccounted(self, name: str, digest: str) -> Unaccounted:
-        path = os.path.normpath(os.path.join(self._folder.build_dir, name))
-        return Unaccounted(path, name, digest, self._origins.is_generated(path))
-
-    def left_to_the_link(self, taken: Iterable[Stamp]) -> list[Unaccounted]:
+    def unaccounted(
+        self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str], taken: Iterable[Stamp] = ()
+    ) -> list[Unaccounted]:
+        """A compile of a CMake target only names such inputs in its stamp, and leaves the rest to the link."""
+        known, found = self._origins, []
         named = {(name, digest) for stamp in taken for kind, name, digest in stamp.untraced if kind == UNACCOUNTED}
-        return [one for one in starmap(self._unaccounted, sorted(named)) if os.path.isfile(one.path)]
-
-    def inputs_of_generators(self, paths: Iterable[str]) -> dict[str, str]:
-        known = self._origins
-        outputs = known.outputs_behind(paths, known.rules) if known.input_digests else ()
-        named = (path for output in outputs for path in known.inputs.get(output, ()))
-        return {path: known.input_digests[path] for path in named if path in known.input_digests}
+        own = {(name, file.digest) for file, name in origins.unaccounted(self._folder, inputs).items()}
+        for name, digest in sorted(named | own):
+            path = os.path.normpath(os.path.join(self._folder.build_dir, name))
+            if (name, digest) in own or os.path.isfile(path):
+                found.append(Unaccounted(path, name, digest, known.is_generated(path), known.made_from(path)))
+        return found
 
     @property
     def _fetched(self) -> list[str]:

@@ -12,7 +12,7 @@ from pinguard.base import files, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Rejected
-from pinguard.cmake import cmake_cache, configure_record, if_missing, invocation, start_over, sub_builds, user_settings
+from pinguard.cmake import cmake_cache, configure_record, invocation, regenerate, start_over, sub_builds, user_settings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.build_folder import RELATIVE, Folder
@@ -169,7 +169,7 @@ def answer(groups: list[Group], folder: Folder) -> str:
     _restore_the_variables(groups)
     declared, graph, libraries = _declared(groups, folder)
     survey, kept = surveys.take(declared), user_settings.kept_in(cmake_cache.in_request(groups)) or Settings()
-    missed_a_file = if_missing.put_back(folder)
+    missed_a_file = regenerate.put_back(folder)
     is_final = start_over.toolchain_stood_still(folder, kept.token, survey.places) and not missed_a_file
     if not survey.report.ok:
         raise Rejected(survey.report)

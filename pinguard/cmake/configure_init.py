@@ -13,7 +13,7 @@ from pinguard.base.findings import printable
 from pinguard.base.folders import cache_folder
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.base.targets import KERNEL, RUNTIME, Target
-from pinguard.cmake import cmake_cache, if_missing, invocation, origins, regenerate, sub_builds, user_settings
+from pinguard.cmake import cmake_cache, invocation, origins, regenerate, sub_builds, user_settings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
@@ -27,8 +27,8 @@ from pinguard.cmake.survey import default_pins, key_files, root_variable
 from pinguard.cmake.unchanged import note_a_configure
 from pinguard.command import GENERATOR
 from pinguard.freshness.record import FAILED, INCLUDED, RUNNING
+from pinguard.freshness.snapshot import CODE
 from pinguard.freshness.sources import Sources
-from pinguard.freshness.walk import CODE
 from pinguard.judge.scope import Scope, parse_roots
 from pinguard.pins.baseline import Baseline
 from pinguard.pins.model import Pins
@@ -44,7 +44,7 @@ def _hide_what_is_written_if_missing(
         began = state.load(folder.began, int) or invocation.began()
         known = known.after_a_configure(folder.build_dir, began, key_files(before, folder))
     code = (path for path in regenerate.files_in_the_build(known) if path.endswith(CODE))  # a step may come to read it
-    if_missing.hide((path for path in sorted({*read, *code}) if not pins.is_third_party(path)), known, folder)
+    regenerate.hide((path for path in sorted({*read, *code}) if not pins.is_third_party(path)), known, folder)
 
 
 def _expire_built_files(
@@ -58,7 +58,7 @@ def _expire_built_files(
     if decided.moves or moved:
         known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
         _hide_what_is_written_if_missing(folder, before, known, read, pins)
-    if_missing.put_back(folder, pins.is_third_party)  # after a configure that failed without it
+    regenerate.put_back(folder, pins.is_third_party)  # after a configure that failed without it
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
         if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):
             files.backdate(path)

@@ -113,7 +113,7 @@ class ConfigureCheck:
 
     def _take_snapshot(self, sources: Sources) -> None:
         earlier = state.load(self._folder.snapshot, SavedSnapshot)
-        snapshot = Snapshot.take(sources, (), dict(earlier.memory) if earlier else None)
+        snapshot = Snapshot.take(sources, dict(earlier.memory) if earlier else None)
         snapshot.hash_all()
         self.contents, self._counting = snapshot.state(whole=True), snapshot.state(whole=False)
         self.disk.adopt(snapshot.disk.watch())

@@ -1,16 +1,13 @@
-"""A build's plain custom commands: what they write, and moving that aside so that the build tool runs them again."""
+"""Reads from the rules of make or Ninja what a build's plain custom commands write, and which files they name."""
 
 from __future__ import annotations
 
 import os
 import re
-import sys
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from pinguard.base import files
-from pinguard.base.disk import Disk
-from pinguard.base.folders import WAITING
 from pinguard.cmake.build_folder import paths_in_ninja_rule
 
 # For each output, those that must be made again with it: itself, the others of its command, and those that it is made
@@ -99,55 +96,3 @@ def rules_and_inputs(build_dir: str, guarded: Container[str]) -> tuple[Rules, Ma
     sources = _sources_among(set().union(*mentioned.values()))
     inputs = {path: tuple(sorted({*found[path], *(more & sources)} - found.keys())) for path, more in mentioned.items()}
     return {path: tuple(one for one in others if one in found) for path, others in found.items()}, inputs
-
-
-def outputs_behind(path: str, known: Rules, is_exempt: Callable[[str], bool]) -> set[str]:
-    """The outputs from which a generated file comes. Any command may have written one that none declares."""
-    pending, found = [path] if path in known else list(known), set[str]()
-    while pending:
-        together = known[pending.pop()]
-        if not (found.issuperset(together) or any(map(is_exempt, together))):
-            pending += set(together) - found
-            found.update(together)
-    return {one for one in found if files.is_under(path, one) or not os.path.isdir(one)}
-
-
-def _waiting(path: str) -> str:
-    return files.hidden_beside(path, WAITING)
-
-
-def _copy_of(path: str) -> str:
-    return files.hidden_beside(path, ".edited-" + (Disk().digest(path) or os.urandom(4).hex())[:8])
-
-
-def keep_a_copy(path: str) -> None:
-    import shutil  # late, because every build imports this module
-
-    copy = _copy_of(path)
-    if os.path.isdir(path):
-        shutil.copytree(path, copy, symlinks=True)
-    else:
-        shutil.copy2(path, copy)
-    print(f"pinguard: {path} may have been edited, and is about to be made again; {copy} has a copy", file=sys.stderr)
-
-
-def move_aside(path: str) -> None:
-    files.remove_tree(_waiting(path))
-    os.rename(path, _waiting(path))
-
-
-def settle(aside: Iterable[str], needed: Container[str]) -> frozenset[str]:
-    """Goes through the outputs that were moved aside, and returns those that are still to be made again.
-
-    The old file is removed once the new one exists. It is put back if its command no longer has to run.
-    """
-    missing = set()
-    for path in sorted(aside):
-        if os.path.lexists(path) or not os.path.lexists(_waiting(path)):
-            files.remove_tree(_waiting(path))
-            files.remove(_copy_of(path))  # a copy with the new content has kept nothing
-        elif path in needed:
-            missing.add(path)
-        else:
-            os.rename(_waiting(path), path)
-    return frozenset(missing)

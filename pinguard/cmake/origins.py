@@ -125,8 +125,25 @@ class Origins(NamedTuple):
         found: set[str] = set()
         for path in paths:
             if not self.layout.is_exempt(path) and self.is_generated(path):
-                found |= custom_commands.outputs_behind(path, rules, self.layout.is_exempt)
+                behind = self._behind(path, rules)
+                found.update(one for one in behind if files.is_under(path, one) or not os.path.isdir(one))
         return found
+
+    def _behind(self, path: str, rules: Rules) -> set[str]:
+        """Any command may have written a file that none declares."""
+        pending, found = [path] if path in rules else list(rules), set[str]()
+        while pending:
+            together = rules[pending.pop()]
+            if not (found.issuperset(together) or any(map(self.layout.is_exempt, together))):
+                pending += set(together) - found
+                found.update(together)
+        return found
+
+    def made_from(self, path: str) -> dict[str, str]:
+        """The project's files, with digests, from which the build's rules say that this file is generated."""
+        outputs = self.outputs_behind([path], self.rules) if self.input_digests else ()
+        named = (one for output in outputs for one in self.inputs.get(output, ()))
+        return {one: self.input_digests[one] for one in named if one in self.input_digests}
 
     def is_out_of_date(self, output: str) -> bool:
         edits = (self.edited_at.get(path, 0) for path in self.inputs.get(output, ()))

@@ -1,27 +1,33 @@
-"""Decides when a plain custom command runs again.
+"""Has a CMake build make its generated files again.
 
 A plain custom command does not say what it reads. So whatever it wrote is out of date once a pin moves, a listed file
 changes, or the configure writes a file differently. That matters only if a step reads it. The output is then moved
 aside, since any build tool makes again what is missing, even by a rule that names no inputs. It is removed once the new
 one is there, and a copy is kept if someone has edited it.
+
+After a move, the same goes for a file that the configure writes only `if(NOT EXISTS ...)`. It is hidden while the
+configure runs. The configure's other files stay, since it may count on what it once unpacked.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import sys
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
 
 from pinguard.base import files
 from pinguard.base.disk import Disk, is_newer, lstat
-from pinguard.cmake import custom_commands
+from pinguard.base.folders import WAITING
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
+from pinguard.cmake.configure_record import is_a_cmake_module
+from pinguard.cmake.custom_commands import rules_and_inputs
 from pinguard.cmake.origins import Origins
-from pinguard.freshness.snapshot import tracked_by_git
+from pinguard.freshness.snapshot import CODE, tracked_by_git
 from pinguard.freshness.sources import Sources
-from pinguard.freshness.walk import CODE
 
 _WRITTEN_BY_CMAKE_ITSELF = (
     "CMakeLists.txt",
@@ -133,6 +139,45 @@ def with_code_taken_as_read(known: Origins) -> Origins:
     return known._replace(read=known.read | {(path, "") for path in code})
 
 
+def _waiting(path: str) -> str:
+    return files.hidden_beside(path, WAITING)
+
+
+def _keep_a_copy(path: str) -> None:
+    import shutil  # late, because every build imports this module
+
+    copy = files.edited_copy(path, Disk().digest(path) or os.urandom(4).hex())
+    if os.path.isdir(path):
+        shutil.copytree(path, copy, symlinks=True)
+    else:
+        shutil.copy2(path, copy)
+    print(f"pinguard: {path} may have been edited, and is about to be made again; {copy} has a copy", file=sys.stderr)
+
+
+def _move_aside(path: str) -> None:
+    files.remove_tree(_waiting(path))
+    os.rename(path, _waiting(path))
+
+
+def _settle(aside: Iterable[str], needed: Collection[str]) -> frozenset[str]:
+    """Goes through the outputs that were moved aside, and returns those that are still to be made again.
+
+    The old file is removed once the new one exists. It is put back if its command no longer has to run.
+    """
+    missing = set()
+    for path in sorted(aside):
+        if os.path.lexists(path) or not os.path.lexists(_waiting(path)):
+            files.remove_tree(_waiting(path))
+            files.remove(
+                files.edited_copy(path, Disk().digest(path) or "")
+            )  # it has the new content, so it kept nothing
+        elif path in needed:
+            missing.add(path)
+        else:
+            os.rename(_waiting(path), path)
+    return frozenset(missing)
+
+
 def with_leftovers_aside(known: Origins) -> Origins:
     """Moves aside the generated code that is there before the first build, since it may come from other pins.
 
@@ -145,8 +190,8 @@ def with_leftovers_aside(known: Origins) -> Origins:
     leftovers = present - tracked if tracked else set(filter(known.is_in_the_build, present))
     due = leftovers & known.outputs_behind((path for path in leftovers if path.endswith(CODE)), known.rules)
     for path in sorted(due):
-        custom_commands.keep_a_copy(path)
-        custom_commands.move_aside(path)
+        _keep_a_copy(path)
+        _move_aside(path)
     read = known.read | {(path, "") for path in due if path.endswith(CODE)}
     return known._replace(read=read, aside=known.aside | due, why="it is older than this folder's first build")
 
@@ -156,7 +201,7 @@ def _needed_outputs(known: Origins) -> set[str]:
     paths, needed = {path for path, _ in known.read}, set[str]()
     for build_dir in known.layout.own_sub_builds:
         if inside := {path for path in paths if files.is_under(path, build_dir)}:
-            needed |= known.outputs_behind(inside, custom_commands.rules_and_inputs(build_dir, ())[0])
+            needed |= known.outputs_behind(inside, rules_and_inputs(build_dir, ())[0])
             paths -= inside
     return needed | known.outputs_behind(paths, known.rules)
 
@@ -171,13 +216,13 @@ def move_outdated_aside(known: Origins) -> Origins:
     edited = [path for path, (_, is_an_edit) in known.seen.items() if is_an_edit and not os.path.isdir(path)]
     for path in edited if due else ():
         if path not in known.rules and not any(files.is_under(path, one) for one in due):
-            custom_commands.keep_a_copy(path)  # any of the commands may write it
+            _keep_a_copy(path)  # any of the commands may write it
     for path in filter(os.path.lexists, due):
         is_a_folder_of_the_users = os.path.isdir(path) and not known.is_in_the_build(path)
         if is_a_folder_of_the_users or any(files.is_under(one, path) for one in edited):
-            custom_commands.keep_a_copy(path)
-        custom_commands.move_aside(path)
-    return known._replace(aside=custom_commands.settle({*known.aside, *due}, needed), repeatable=repeatable)
+            _keep_a_copy(path)
+        _move_aside(path)
+    return known._replace(aside=_settle({*known.aside, *due}, needed), repeatable=repeatable)
 
 
 def announce(known: Origins, was_aside: Collection[str]) -> None:
@@ -186,3 +231,41 @@ def announce(known: Origins, was_aside: Collection[str]) -> None:
         if path in was_aside or known.edited_at.keys().isdisjoint(known.inputs.get(path, ())):
             advice = "if that fails because its command works only once, add it to `third-party` in pins.toml"
             print(f"pinguard: making {path} again, since {known.why}\n  {advice}", file=sys.stderr)
+
+
+# Files that the configure writes only if they are missing
+
+
+def _names_tested_for(cmake_file: str) -> set[str]:
+    """As patterns. A name that is all in a variable stands for any word of the CMake file."""
+    text = re.sub(r"(?m)^\s*#.*", "", files.read_listing(cmake_file, missing_ok=True))
+    arguments = re.findall(r'\bEXISTS\s+("[^"]*"|[^\s)]+)', text)
+    names = {re.sub(r"\$\w*\{.*\}", "*", os.path.basename(one.strip('"'))) for one in arguments}
+    return (names - {"*"}).union(re.findall(r"[\w.+-]+", text) if "*" in names else ())
+
+
+def hide(paths: Iterable[str], known: Origins, folder: Folder) -> None:
+    """Hides those of `paths` that a configure wrote in the build folder, and that the project tests for."""
+    put_back(folder, os.path.exists)  # a configure that failed may have written them, from a pin that has moved again
+    own = (path for path in known.listed if not (is_a_cmake_module(path) or files.is_under(path, folder.build_dir)))
+    patterns = {name for path in own for name in _names_tested_for(path)}
+    for path in filter(known.is_in_the_build, paths):
+        is_tested_for = any(fnmatchcase(os.path.basename(path), pattern) for pattern in patterns)
+        if is_tested_for and os.path.isfile(path) and not (os.path.islink(path) or known.is_generated(path)):
+            hidden = os.path.join(folder.hidden, os.path.relpath(path, folder.build_dir))
+            os.makedirs(os.path.dirname(hidden), exist_ok=True)
+            os.rename(path, hidden)
+            advice = "if the configure then fails, add it to `third-party` in pins.toml"
+            print(f"pinguard: having {path} written again, since {known.why}\n  {advice}", file=sys.stderr)
+
+
+def put_back(folder: Folder, is_due: Callable[[str], bool] = lambda path: True) -> bool:
+    """Puts back each hidden file, unless it has a successor with another content. True if one had no successor."""
+    was_missing = False
+    for name in Disk().files_below(folder.hidden):
+        hidden, path = os.path.join(folder.hidden, name), os.path.join(folder.build_dir, name)
+        if is_due(path):
+            old, new = Disk().digest(hidden) or "", Disk().digest(path)
+            was_missing |= new is None
+            os.renames(hidden, path if new in (old, None) else f"{folder.replaced}/{name}.{old[:8]}")
+    return was_missing

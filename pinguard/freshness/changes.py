@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
 from pinguard.base import globs
 from pinguard.base.answers import Memo
@@ -32,17 +31,15 @@ from pinguard.binaries.facts import (
     Changes,
     Grouped,
     grouped,
+    pairs,
 )
 from pinguard.binaries.stamp import StampedSources
-from pinguard.freshness.sources import Coverage, join, split
+from pinguard.freshness.sources import Coverage, is_among, join, split
 
 
-def _pairs(facts: Grouped, *kinds: str) -> list[tuple[str, str]]:
-    return [(where, what) for kind in kinds for where, said in facts.get(kind, {}).items() for what in said]
-
-
-def _names(facts: Grouped, kind: str) -> set[str]:
-    return {join(folder, name) for folder, name in _pairs(facts, kind)}
+def names_of(facts: Grouped, kind: str) -> set[str]:
+    """For a kind of fact that has a folder and a name in it."""
+    return {join(folder, name) for folder, name in pairs(facts, kind)}
 
 
 def _of_contents(coverage: Coverage, disk: Disk, entries: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -51,71 +48,63 @@ def _of_contents(coverage: Coverage, disk: Disk, entries: Iterable[tuple[str, st
     return {name: CHANGED if disk.digest(coverage.path(name)) else GONE for name in differing}
 
 
-def _new_headers(coverage: Coverage, disk: Disk, absent: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    resolver = Resolver(lambda name: disk.entries(coverage.path(name)), lambda name: disk.is_file(coverage.path(name)))
-    for folders, headers in absent.items():
-        yield from map(os.path.normpath, resolver.paths(headers, tuple(folders.split("\n"))))
-
-
 def of_headers(coverage: Coverage, disk: Disk, facts: Grouped) -> dict[str, str]:
-    new = _new_headers(coverage, disk, facts.get(ABSENT, {}))
-    gone = (name for name in _names(facts, PRESENT) if not disk.stat(coverage.path(name)))
+    resolver = Resolver(lambda name: disk.entries(coverage.path(name)), lambda name: disk.is_file(coverage.path(name)))
+    new: list[str] = []
+    for folders, headers in facts.get(ABSENT, {}).items():
+        new += map(os.path.normpath, resolver.paths(headers, tuple(folders.split("\n"))))
+    gone = (name for name in names_of(facts, PRESENT) if not disk.stat(coverage.path(name)))
     return {**dict.fromkeys(coverage.kept(new), APPEARED), **dict.fromkeys(coverage.kept(gone), GONE)}
 
 
-class _Listing(NamedTuple):
-    """The names that a step found."""
+def _of_a_listing(
+    coverage: Coverage, then: Iterable[str], disk: Disk, ignored: set[str], counts: Callable[[str], bool] = bool
+) -> dict[str, str]:
+    """`then` are the names that a step found. `counts` says whether that step would have listed a new name."""
+    from pinguard.freshness import snapshot  # late: a project with no `sources` lists nothing
 
-    coverage: Coverage
-    names: Sequence[str]
-    old_kind: str = ""  # if an earlier release made it, which listed less
-
-
-def _listings(lists: Sequence[Coverage], facts: Grouped) -> Iterator[_Listing]:
-    """A listing by globs that pins.toml no longer has is compared with what the first of today's `lists` covers."""
-    own, by_id = lists[0], {one.id: one for one in lists}
-    for place, names in facts.get(NAMES, {}).items():
-        yield _Listing(by_id.get(place.partition(" ")[2], own), names)
-    for place, names in facts.get(NAMES_IN, {}).items():
-        yield _Listing(own.of_a_folder(place.partition(" ")[2]), names)
-    for kind in (FOLDER, ALL_BELOW, ALL_IN):
-        for folder in facts.get(kind, ()):
-            known = _names(facts, LISTED) if kind == FOLDER else facts.get(CONTENT, ())
-            coverage = own if kind == ALL_BELOW else own.of_a_folder(folder)
-            yield _Listing(coverage, coverage.select(known), kind)
-
-
-def _of_a_listing(listing: _Listing, own: Coverage, disk: Disk, ignored: set[str]) -> dict[str, str]:
-    from pinguard.freshness import walk  # late: a project with no `sources` lists nothing
-
-    coverage, then = listing.coverage, set(listing.names)
-    now = set(walk.names(coverage, disk, lambda name: name in ignored))
+    then, now = set(then), set(snapshot.listed_names(coverage, disk, ignored.__contains__))
     # A file that is still there, but has since been left out of `sources` or is ignored, makes no difference.
     gone = [name for name in coverage.select(then - now) if not disk.stat(coverage.path(name))]
-    new = [name for name in now - then if not walk.is_built(coverage.path(name), disk)]
-    if listing.old_kind:
-        endings = walk.COMPILED if listing.old_kind == FOLDER else ""
-        new = [name for name in own.select(new) if split(name)[1][0] != "." and name.endswith(endings)]
+    new = [name for name in now - then if counts(name) and not snapshot.is_built(coverage.path(name), disk)]
     if new:
-        from pinguard.freshness.snapshot import ignored_by_git, is_among  # late: it starts a process
-
-        by_git = ignored_by_git(coverage) - coverage.spelled_out
+        by_git = snapshot.ignored_by_git(coverage) - coverage.spelled_out
         new = [name for name in new if name in coverage.spelled_out or not is_among(name, by_git)]
     return {**dict.fromkeys(new, APPEARED), **dict.fromkeys(gone, GONE)}
 
 
+def _of_old_listings(own: Coverage, disk: Disk, facts: Grouped, ignored: set[str], kind: str) -> dict[str, str]:
+    """pinguard 0.3 listed no hidden file, and for a `FOLDER` only what can be compiled."""
+    from pinguard.freshness.snapshot import COMPILED  # late, as above
+
+    def counts(name: str) -> bool:
+        return split(name)[1][0] != "." and (kind != FOLDER or name.endswith(COMPILED)) and bool(own.select([name]))
+
+    found, known = {}, names_of(facts, LISTED) if kind == FOLDER else facts.get(CONTENT, ())
+    for folder, digests in facts[kind].items():
+        coverage = own if kind == ALL_BELOW else own.of_a_folder(folder)
+        found.update(_of_a_listing(coverage, coverage.select(known), disk, ignored, counts))
+        if len(digests) > 1 and own.tops:  # the binary's parts have seen different names
+            found[f"the list of files in {folder}/"] = CHANGED
+    return found
+
+
 def of_untraced(coverage: Coverage, disk: Disk, facts: Grouped, lists: Sequence[Coverage] = ()) -> dict[str, str]:
-    """All but the headers. `lists` are those of a binary's parts, if they differ, and `coverage` has them all."""
-    found, ignored = {}, _names(facts, IGNORED)
-    for listing in _listings(lists or [coverage], facts):
-        if listing.coverage.tops:
-            found.update(_of_a_listing(listing, coverage, disk, ignored))
-    for kind in (FOLDER, ALL_BELOW, ALL_IN):  # the parts of an earlier release's binary may have seen other names
-        differing = (folder for folder, digests in facts.get(kind, {}).items() if len(digests) > 1 and coverage.tops)
-        found.update((f"the list of files in {folder}/", CHANGED) for folder in differing)
-    listed = set(coverage.select(name for name, _ in _pairs(facts, CONTENT, COPY)))
-    contents = [*_pairs(facts, READ), *(pair for pair in _pairs(facts, CONTENT, COPY) if pair[0] in listed)]
-    found.update(dict.fromkeys(coverage.kept(name for _, name in _pairs(facts, OUTDATED) if coverage.tops), CHANGED))
+    """All but the headers. `lists` are those of a binary's parts, if they differ, and `coverage` has them all.
+
+    A listing by globs that pins.toml no longer has is compared with what the first of the `lists` covers.
+    """
+    found, ignored = {}, names_of(facts, IGNORED)
+    own, by_id = lists[0] if lists else coverage, {one.id: one for one in lists}
+    for place, names in facts.get(NAMES, {}).items():
+        found.update(_of_a_listing(by_id.get(place.partition(" ")[2], own), names, disk, ignored))
+    for place, names in facts.get(NAMES_IN, {}).items():
+        found.update(_of_a_listing(own.of_a_folder(place.partition(" ")[2]), names, disk, ignored))
+    for kind in facts.keys() & {FOLDER, ALL_BELOW, ALL_IN}:
+        found.update(_of_old_listings(own, disk, facts, ignored, kind))
+    listed = set(coverage.select(name for name, _ in pairs(facts, CONTENT, COPY)))
+    contents = [*pairs(facts, READ), *(pair for pair in pairs(facts, CONTENT, COPY) if pair[0] in listed)]
+    found.update(dict.fromkeys(coverage.kept(name for _, name in pairs(facts, OUTDATED) if coverage.tops), CHANGED))
     return {**found, **_of_contents(coverage, disk, contents)}
 
 
@@ -134,18 +123,10 @@ class Comparer:
 
     def changes(self, stamped: StampedSources, lists: tuple[tuple[str, ...], ...], look: Disk | None = None) -> Changes:
         """`lists` has `sources` for the binary's own target, and then for its parts. What is looked at joins `look`."""
-        found: Changes
-        if answer := self._answers.recall((stamped, lists)):
-            found, watch = answer
-        else:
-            disk = Disk(self._memory)
-            found, watch = self._compare(stamped, lists, disk), disk.watch()
-            self._answers.keep((stamped, lists), found, watch)
-        if look:
-            look.adopt(watch)
-        return found
+        return self._answers.answer((stamped, lists), lambda disk: self._compare(stamped, lists, disk), look)
 
     def _compare(self, stamped: StampedSources, lists: tuple[tuple[str, ...], ...], disk: Disk) -> Changes:
+        disk.memory = self._memory  # so that after an edit of one file the others are not read again
         coverage, facts = Coverage(self._root, globs.combined(lists) or ()), grouped(stamped.facts)
         read = _of_contents(coverage, disk, stamped.entries)
         each = [Coverage(self._root, one) for one in lists]

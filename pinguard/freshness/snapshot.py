@@ -1,30 +1,123 @@
-"""The files that `sources` lists, as a step finds them when it begins.
+"""Listing the files of `sources`. A build and a load both ask here, so they cannot disagree.
 
-Git is asked which of them it ignores or tracks. With no repository or no git, the answers are empty. Then more files
-count, and never fewer.
+A `Snapshot` holds those files as a step finds them when it begins. Git is asked which of them it ignores or tracks.
+With no repository or no git, the answers are empty. Then more files count, and never fewer.
 """
 
 from __future__ import annotations
 
 import os
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
+from stat import S_IFREG
 from typing import NamedTuple
 
 from pinguard.base.disk import Disk, Memory, Watch, is_newer
-from pinguard.base.folders import nearest
-from pinguard.base.git import Git, GitError
-from pinguard.freshness import walk
-from pinguard.freshness.sources import Coverage, Sources, digest_of, parents
-from pinguard.freshness.walk import CODE
+from pinguard.base.folders import HEADERS, SIDECAR, nearest
+from pinguard.binaries import reader
+from pinguard.command.flags import SOURCES
+from pinguard.freshness.sources import Coverage, Sources, digest_of, is_a_tools_folder, is_among, join, parents
 
 UNKNOWN = ""  # in place of the digest of a file that was written after the snapshot was taken. No file has it
 MAX_SIZE = 64 << 20  # of a listed file. Each process that checks a binary would have to read it
 _FEW = 100  # paths, on one command line
 
+# What a compiler or a generator is given to translate. A glob in a build file would pick up a new one.
+COMPILED = (*SOURCES, ".s", ".asm", ".cu", ".hip", ".pto")
+# C, C++ and assembly. A compiler lists those that it reads, so one that it did not list does not matter.
+CODE = (*(ending for ending in COMPILED if ending != ".pto"), *HEADERS, ".H", ".tpp", ".txx")
+
+_DOCUMENTS = (".md", ".markdown", ".rst", ".adoc", ".pdf", ".html", ".tex", ".docx", ".pptx", ".ipynb")
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".bmp", ".ico", ".drawio")
+_LEFTOVERS = (".log", "~", "#", ".swp", ".swo", ".bak", ".orig", ".rej", ".tmp", ".pyc")
+_PRODUCTS = (".o", ".obj", ".so", ".dylib", ".d", ".dwo", ".gcno", ".gcda", ".su", ".gch", ".pch", ".map", SIDECAR)
+_KERNEL_CACHES = (".pinguard-manifest", ".pinguard-list", ".pinguard-sizes", ".pinguard-lock", ".pinguard-lock-held")
+_ENDINGS = (*_DOCUMENTS, *_IMAGES, *_LEFTOVERS, *_PRODUCTS, *_KERNEL_CACHES)
+_NAMES = re.compile(
+    r"pins\.toml|nohup\.out|tags|TAGS|compile_commands\.json|README|LICEN[CS]E|COPYING|NOTICE|CHANGELOG"
+    r"|.*\.(so|log)[.\d]+"
+)
+# The files of editors, linters, file systems, git, Ninja and pinguard itself
+_OF_TOOLS = re.compile(
+    r"\.(#|_|git|clang|editorconfig|pre-commit|coverage|nfs|fuse_hidden|ninja_|DS_Store|.*\.sw.$)|.*\.(pinguard|edited)-"
+)
+
+# CMake writes these into each folder of a build. They lie among the sources if the build does.
+_CMAKE_MARK = "cmake_install.cmake"
+_CMAKE_FILES = frozenset(
+    (
+        *(_CMAKE_MARK, "CMakeCache.txt", "Makefile", "build.ninja", "CTestTestfile.cmake", "install_manifest.txt"),
+        *("CPackConfig.cmake", "CPackSourceConfig.cmake"),
+    )
+)
+_FOLDERS = ("__pycache__", "CMakeFiles")
+
+
+def _files_that_may_count(names: Collection[str]) -> list[str]:
+    """`names` are all the files of one folder. One that has a sidecar is a step's output."""
+    return [
+        name
+        for name in names
+        if (name.endswith(CODE) or not (name.lower().endswith(_ENDINGS) or _NAMES.fullmatch(name)))
+        and not (name[0] == "." and _OF_TOOLS.match(name))
+        and name + SIDECAR not in names
+        and not (name in _CMAKE_FILES and _CMAKE_MARK in names)
+    ]
+
+
+def _folder_may_count(name: str) -> bool:
+    return name[0] != "." and name not in _FOLDERS and not name.endswith((".egg-info", ".dist-info"))
+
+
+def _in_folder(top: str, coverage: Coverage, disk: Disk, is_ignored: Callable[[str], bool]) -> Iterator[str]:
+    real_root = os.path.realpath(coverage.root)
+
+    def name_of(below: str) -> str:
+        """The way from outside may lead back to the root, whose files keep their names."""
+        name = join(top, below) if below else top
+        return os.path.relpath(os.path.join(real_root, name), real_root) if top.endswith("..") else name
+
+    def enters(below: str) -> bool:
+        name = name_of(below)
+        if not (_folder_may_count(below.rpartition("/")[2]) and coverage.may_reach(name)):
+            return False
+        return not (is_ignored(name) or is_a_tools_folder(disk.entries(f"{coverage.path(top)}/{below}").__contains__))
+
+    if is_a_tools_folder(disk.entries(coverage.path(top)).__contains__):
+        return
+    for prefix, found in disk.walk(coverage.path(top), enters, follows_links=True):
+        folder, path = name_of(prefix[:-1]), f"{coverage.path(top)}/{prefix}"
+        types = disk.entries(path[:-1])
+        regular = {name for name in found if types[name] == S_IFREG or disk.is_file(path + name)}
+        yield from (join(folder, name) for name in _files_that_may_count(regular))
+
+
+def listed_names(coverage: Coverage, disk: Disk, is_ignored: Callable[[str], bool]) -> list[str]:
+    """Sorted. No file is read. `is_ignored` is asked about each file and folder that would otherwise be listed."""
+    found = set()
+    # `sources` spells each top out, so that counts whatever it is called, and whether or not git ignores it.
+    for top in coverage.tops:
+        if disk.is_file(coverage.path(top)):
+            found.add(top)
+        elif disk.is_folder(coverage.path(top)):
+            found.update(name for name in _in_folder(top, coverage, disk, is_ignored) if not is_ignored(name))
+    return sorted(coverage.select(found))
+
+
+def _has_stamps(disk: Disk, path: str) -> bool:
+    return reader.has_stamps(path)
+
+
+def is_built(path: str, disk: Disk) -> bool:
+    """Whether a step wrote the file, though its name does not say so."""
+    return not path.endswith(CODE) and disk.about(path, _has_stamps)
+
 
 def _list_files(folder: str, *options: str) -> list[str]:
+    from pinguard.base.git import Git, GitError  # late: a load needs git only if it finds a new file
+
     try:
         return Git(folder).entries("ls-files", "-z", *options) if nearest(folder, ".git") else []
     except GitError:
@@ -59,11 +152,6 @@ def tracked_by_git(paths: Iterable[str]) -> set[str]:
     return {path for path in real if real[path] in in_git}
 
 
-def is_among(name: str, names: set[str]) -> bool:
-    """Whether the file is one of `names`, or lies in one."""
-    return not names.isdisjoint((name, *parents(name)))
-
-
 class SavedSnapshot(NamedTuple):
     """One whose files have all been hashed, as plain data."""
 
@@ -74,16 +162,8 @@ class SavedSnapshot(NamedTuple):
     memory: Memory  # spares the next snapshot the reading of what has not changed
 
 
-class Written(NamedTuple):
-    """The files that were written after a snapshot was taken."""
-
-    new: set[str]
-    changed: set[str]
-    rewritten: set[str]  # each has its old content, though it may have had another meanwhile
-
-
 class Snapshot:
-    """The names are listed at once. A file is hashed when it turns out to count, or by `hash_all`."""
+    """The names are listed at once, less the steps' outputs. A file is hashed when it counts, or by `hash_all`."""
 
     def __init__(self, sources: Sources, ignored: set[str], names: list[str], disk: Disk, taken: int) -> None:
         self.sources, self.ignored, self.names, self.disk, self.taken = sources, ignored, names, disk, taken
@@ -91,18 +171,18 @@ class Snapshot:
         self.digests: dict[str, str | None] = {}
 
     @classmethod
-    def take(cls, sources: Sources, built: Iterable[str] = (), memory: Memory | None = None) -> Snapshot:
-        """`built` names more files that the build writes."""
+    def take(cls, sources: Sources, memory: Memory | None = None) -> Snapshot:
         coverage, disk, taken = Coverage(sources.root, sources.globs), Disk(memory), time.time_ns()
         by_git = ignored_by_git(coverage) - coverage.spelled_out if coverage.tops else set()
-        left_out, met = {*by_git, *sources.built_names(), *built}, set()
+        left_out, met = {*by_git, *sources.built_names()}, set()
 
         def is_left_out(name: str) -> bool:
             if name in left_out:
                 met.add(name)  # only these go into stamps
             return name in left_out
 
-        return cls(sources, met, walk.names(coverage, disk, is_left_out), disk, taken)
+        names = [name for name in listed_names(coverage, disk, is_left_out) if not is_built(coverage.path(name), disk)]
+        return cls(sources, met, names, disk, taken)
 
     @classmethod
     def of(cls, saved: SavedSnapshot) -> Snapshot:
@@ -129,8 +209,6 @@ class Snapshot:
 
     def _hash(self, name: str) -> str | None:
         path = self.coverage.path(name)
-        if walk.is_built(path, self.disk):
-            return None
         return digest_of([str(self.disk.stat(path))]) if self.is_too_large(name) else self.disk.digest(path)
 
     def is_too_large(self, name: str) -> bool:
@@ -139,7 +217,7 @@ class Snapshot:
         return found is not None and found.size > MAX_SIZE
 
     def digest(self, name: str) -> str | None:
-        """None for a file that is a step's output, or that cannot be read."""
+        """None for a file that cannot be read."""
         if name not in self.digests:
             digest = self._hash(name)
             self.digests[name] = UNKNOWN if digest and is_newer(self.coverage.path(name), self.taken) else digest
@@ -150,39 +228,20 @@ class Snapshot:
         self.digests = {name: self._hash(name) for name in self.names}
         return {name: digest for name, digest in self.digests.items() if digest}
 
-    def unbuilt(self) -> list[str]:
-        """The names, less those of the steps' outputs."""
-        path = self.coverage.path
-        return [name for name in self.names if name.endswith(CODE) or not walk.is_built(path(name), self.disk)]
-
     def build_files(self) -> list[str]:
         """Those that count by their content though no tool read them, such as a Makefile. Code counts by its name."""
-        return [name for name in self.unbuilt() if not name.endswith(CODE) or name in self.coverage.spelled_out]
+        return [name for name in self.names if not name.endswith(CODE) or name in self.coverage.spelled_out]
 
     def state(self, whole: bool) -> dict[str, str]:
         """Each name with its digest, or with "" if only the name counts. With `whole`, every content counts."""
-        names = self.unbuilt()
-        contents = {name: self.digest(name) or "" for name in (names if whole else self.build_files())}
-        return {**dict.fromkeys(names, ""), **contents}
+        contents = {name: self.digest(name) or "" for name in (self.names if whole else self.build_files())}
+        return {**dict.fromkeys(self.names, ""), **contents}
 
     def build_files_digest(self, without: Iterable[str] = ()) -> str:
         return digest_of(f"{name} {self.digest(name)}" for name in set(self.build_files()).difference(without))
 
     def is_ignored(self, name: str) -> bool:
         return name not in self.coverage.spelled_out and is_among(name, self.ignored)
-
-    def written_since(self, moment: int) -> Written:
-        path, now = self.coverage.path, Disk(self.disk.memory)
-        names = Snapshot.take(self.sources, self.ignored, self.disk.memory).names
-        newer = {name for name in names if is_newer(path(name), moment)}
-        known = newer.intersection(self.names)
-        same = {name for name in known if now.digest(path(name)) == self.digests.get(name)}
-
-        def mtime(disk: Disk, name: str) -> int | None:  # a chmod or a new hard link moves the ctime alone
-            found = disk.stat(path(name))
-            return found.mtime if found else None
-
-        return Written(newer - known, known - same, {one for one in same if mtime(now, one) != mtime(self.disk, one)})
 
     def leave_out(self, names: set[str]) -> None:
         self.ignored |= names

@@ -61,6 +61,11 @@ def parents(name: str) -> list[str]:
     return found
 
 
+def is_among(name: str, names: set[str]) -> bool:
+    """Whether the file is one of `names`, or lies in one."""
+    return not names.isdisjoint((name, *parents(name)))
+
+
 def digest_of(names: Iterable[str]) -> str:
     return of_content([os.fsencode("\0".join(sorted(names)))])
 
@@ -163,7 +168,7 @@ class Sources(NamedTuple):
         every = {name for own in names.values() for name in own}
         counted = {*namer.coverage.select(every), *namer.coverage.kept(filter(namer.is_the_projects_file, every))}
         if built := self._replace(build_folder="").built_names():
-            counted = {name for name in counted if built.isdisjoint((name, *parents(name)))}
+            counted = {name for name in counted if not is_among(name, built)}
         first = {path: next((name for name in own if name in counted), "") for path, own in names.items()}
         return {path: name for path, name in first.items() if name}
 

@@ -23,7 +23,7 @@ from pinguard.command.line import CommandLine
 from pinguard.freshness.check import FOREIGN, FRESH, RERUN, RESTAMP, Decision
 from pinguard.freshness.reasons import Why, because
 from pinguard.freshness.record import INCLUDED, Record
-from pinguard.freshness.walk import COMPILED
+from pinguard.freshness.snapshot import COMPILED
 from pinguard.judge.scope import Scope
 from pinguard.kernels import key, prune
 from pinguard.kernels.cache_folder import LOCK, MANIFEST, CacheFolder, Entry, Manifest

@@ -11,19 +11,18 @@ from pinguard.base.errors import print_warnings, refusal
 from pinguard.base.folders import nearest
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
-from pinguard.freshness.record import INCLUDED, Record
+from pinguard.freshness.record import INCLUDED
 from pinguard.freshness.sources import Coverage, Sources
 from pinguard.pins import kinds
 from pinguard.shims import generated, preprocess
-from pinguard.shims.shim import BUILD_EXT, Shim, ShimStore, Told
-from pinguard.shims.shim_project import ShimProject
+from pinguard.shims.shim import BUILD_EXT, Shim, Told
+from pinguard.shims.shim_project import Family, ShimProject
 from pinguard.steps import plan, wrap
 from pinguard.steps.audit import Context
 from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
 
 
-def _current(shim: Shim, store: ShimStore, line: CommandLine) -> Context:
-    context = shim.context(store, line)
+def _require_its_toolchain(shim: Shim, context: Context) -> None:
     planned = plan.for_targets(context.scope, context.targets, context.toolchain)
     # No waiver lifts this: the build tool and a cache in front take the shim for its toolchain.
     if planned.digest != shim.plan_digest:
@@ -31,8 +30,6 @@ def _current(shim: Shim, store: ShimStore, line: CommandLine) -> Context:
         reason = "the toolchain or the pins' `sources` have changed since this shim was made"
         fix = "run `pinguard shim` again and use the new path, or remove the build folder that has kept this one"
         raise refusal("drift", "shim", reason, fix, shim.path)
-    shim.become_latest()
-    return context
 
 
 def _with_outputs(line: CommandLine) -> list[list[str]]:
@@ -67,43 +64,38 @@ def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) ->
                 raise refusal("drift", "shim", reason, f"run `pinguard shim` in {home} and use that path", shim.path)
 
 
-def _watched(context: Context, record: Record | None) -> list[str]:
-    project = context.project
-    sources = project.sources_for(context.scope.pins, context.targets)
-    if not (sources and sources.globs and isinstance(project, ShimProject)):
-        return []
-    return project.watched(sources, with_code=bool(record and generated.named_in_the_stamp(record)))
-
-
-def _perform(context: Context, job: Job, shim: Shim) -> int:
-    line, store = job.line, context.project.store
-    earlier = store.load(line.output_path) if store else None
-    if earlier:
-        generated.settle(earlier, shim.made)
-    outcome = wrap.step(job._replace(dated_by=(shim.path, *_watched(context, earlier))), context).perform()
+def _perform(job: Job, context: Context, project: ShimProject) -> int:
+    line, family, sources = job.line, project.family, project.sources_for(context.scope.pins, context.targets)
+    if earlier := family.store.load(line.output_path):
+        generated.settle(earlier, family.made)
+    outcome = wrap.step(job._replace(dated_by=(family.shim, *project.watched(sources, earlier))), context).perform()
     if outcome.record:
-        generated.settle(outcome.record, shim.made)
-        path, watched = depfile.own(line), _watched(context, outcome.record)
+        generated.settle(outcome.record, family.made)
+        path, watched = depfile.own(line), project.watched(sources, outcome.record)
         if path and watched and os.path.isfile(path):
             depfile.extend(path, watched, may_vanish=True)
         if preprocess.is_for_a_cache():
-            preprocess.check_the_key(line, outcome.record.paths(INCLUDED), context, shim)
+            preprocess.check_the_key(line, outcome.record.paths(INCLUDED), context, family)
     return outcome.status
 
 
 def _run(shim: Shim, words: list[str]) -> int:
     line = CommandLine([*shim.command, *words], os.getcwd(), kinds.ROLES)
-    if line.has("-E") and preprocess.is_for_a_cache():
-        return preprocess.run(line, _current(shim, shim.store, line), shim)
-    if line.is_question:
+    is_for_a_key = line.has("-E") and preprocess.is_for_a_cache()
+    if line.is_question and not is_for_a_key:
         return process.run(line.args)
     print_warnings()
-    told = state.decode(os.environ.get(BUILD_EXT, "").encode(), Told)
-    context = _current(shim, ShimStore(told.records) if told else shim.store, line)
-    decided_by = told.decided_by.get(line.output_path, []) if told else []
-    job = Job(line, UNDER_A_BUILD_TOOL, decided_by=decided_by)
+    told = state.decode(os.environ.get(BUILD_EXT, "").encode(), Told) or Told("", {})
+    context, family = shim.context(), Family(shim.path, told.records)
+    project = ShimProject(context.project.folders, family, line)
+    context = context._replace(project=project)
+    _require_its_toolchain(shim, context)
+    family.become_latest()
+    if is_for_a_key:
+        return preprocess.run(line, context, shim)
     _refuse_another_checkout(line, context, shim)
-    statuses = [_perform(context, job._replace(line=line.with_args(args)), shim) for args in _with_outputs(line)]
+    job = Job(line, UNDER_A_BUILD_TOOL, decided_by=told.decided_by.get(line.output_path, []))
+    statuses = [_perform(job._replace(line=line.with_args(args)), context, project) for args in _with_outputs(line)]
     return next(filter(None, statuses), 0)
 
 

@@ -17,22 +17,22 @@ from typing import Any
 
 from pinguard.base import files, state
 from pinguard.base.disk import Disk
-from pinguard.base.errors import PinguardError, ProgramMissing, Unreadable, warn
+from pinguard.base.errors import PinguardError, ProgramMissing, warn
 from pinguard.base.folders import is_installed
 from pinguard.base.targets import RUNTIME
 from pinguard.binaries import reader
 from pinguard.command.line import CommandLine
 from pinguard.freshness.check import FOREIGN, FRESH
 from pinguard.freshness.outputs import Outputs
-from pinguard.freshness.record import DONE, NAMED, SOURCE, File, describe
+from pinguard.freshness.record import FAILED, NAMED, SOURCE, File, Record, describe
 from pinguard.freshness.snapshot import Snapshot
 from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import Store
-from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.scope import Scope
 from pinguard.pins import kinds
 from pinguard.pins.toolchain import Toolchain
 from pinguard.shims import shim
+from pinguard.shims.shim_project import ShimStore
 from pinguard.steps import plan
 from pinguard.steps.audit import context_of
 
@@ -56,60 +56,36 @@ class _SetuptoolsOutputs(Outputs):
         return _is_built_by_a_shim(path)
 
 
-class _Leftovers:
-    """The objects and extensions that earlier builds have left."""
+def _renew(scope: Scope, folder: str, extensions: Iterable[str], store: Store) -> bool:
+    """Has setuptools ask for every step that is not fresh. Returns whether it will ask for a link.
 
-    def __init__(self, scope: Scope, folder: str, store: Store) -> None:
-        """`folder` has the objects. Raises `Rejected` where a build would."""
-        self._scope, self._store, self._outputs = scope, store, _SetuptoolsOutputs(Disk())
-        self._plan = plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots))
-        scope.enforce(one for one in scope.report(self._plan.findings).findings if not one.waived)
-        self._checker = Checker(scope, self._plan.used, building=True, checks_sources=True)
-        sources = _sources(scope)
-        self._now = self._plan.now._replace(build_files=Snapshot.take(sources).build_files_digest() if sources else "")
-        top = os.path.abspath(folder)
-        self._objects = [f"{top}/{name}" for name in Disk().files_below(top) if name.endswith(".o")]
+    `folder` has the objects of earlier builds. Raises `Rejected` where a build would.
+    """
+    planned, sources = plan.for_targets(scope, scope.targets(RUNTIME), Toolchain(scope.roots)), _sources(scope)
+    scope.enforce(one for one in scope.report(planned.findings).findings if not one.waived)
+    now = planned.now._replace(build_files=Snapshot.take(sources).build_files_digest() if sources else "")
+    outputs, will_link = _SetuptoolsOutputs(Disk()), False
 
-    def _passes(self, path: str) -> bool:
-        """A rule or a waiver may have changed, which no record shows."""
-        batch = Batch(self._checker, deep=True)
-        try:
-            batch.add_file(path)
-        except Unreadable:
-            return False
-        return self._scope.report(batch.findings).ok
+    def record_of(path: str) -> Record:
+        return store.load(path) or Record.unfinished(path, FAILED)
 
-    def _renew(self, path: str, has_a_stale_input: bool = False) -> bool:
-        """Has setuptools ask for the file's step, unless the file is current. Returns whether it will."""
-        record = self._store.load(path)
-        if record is None or record.state != DONE:
-            if self._outputs.is_the_build_tools(path):  # its stamps alone show that it is ours
-                self._outputs.remove(path)
-            else:
-                self._outputs.ask_for(path)
-            return True
-        action = self._outputs.drop_or_backdate(record, self._now).action
-        if action == FOREIGN or (action == FRESH and (has_a_stale_input or not self._passes(path))):
-            self._outputs.drop(record)
-            return True
-        return action != FRESH
+    def is_fresh(record: Record) -> bool:
+        """If it is not, setuptools will ask for its step."""
+        action = outputs.drop_or_backdate(record, now).action
+        if action == FOREIGN:
+            outputs.drop(record)
+        return action == FRESH
 
-    def _inputs_of(self, extension: str) -> set[str]:
-        record = self._store.load(extension)
-        return {file.path for file in record.inputs} if record else set()
-
-    def renew(self, extensions: Iterable[str]) -> bool:
-        """Sees to it that setuptools asks for every step that is not fresh. Returns whether it will ask for a link."""
-        objects = set(filter(_is_built_by_a_shim, self._objects))
-        stale = set(filter(self._renew, objects))
-        will_link = False
-        for extension in extensions:
-            inputs = self._inputs_of(extension) & objects
-            if self._renew(extension, has_a_stale_input=bool(inputs & stale)):
-                will_link = True
-                for path in inputs:  # setuptools compiles all of an extension or nothing
-                    self._outputs.ask_for(path)  # the shim then knows why it is asked, and keeps the code
-        return will_link
+    paths = (os.path.abspath(f"{folder}/{name}") for name in Disk().files_below(folder) if name.endswith(".o"))
+    objects = {path: is_fresh(record_of(path)) for path in paths if _is_built_by_a_shim(path)}
+    for record in map(record_of, extensions):
+        own = [file.path for file in record.inputs if file.path in objects]
+        if not (is_fresh(record) and all(map(objects.get, own)) and planned.still_passes(scope, record.output.path)):
+            will_link = True
+            outputs.drop(record)
+            for path in own:  # setuptools compiles all of an extension or nothing
+                outputs.ask_for(path)  # the shim then knows why it is asked, and keeps the code
+    return will_link
 
 
 def _shimmed(scope: Scope, command: list[str]) -> list[str]:
@@ -130,7 +106,7 @@ def _as_cxx(command: list[str]) -> dict[str, str]:
 
 
 @contextmanager
-def _shims(scope: Scope, compiler: Any, store: shim.ShimStore, decided_by: dict[str, list[File]]) -> Iterator[None]:
+def _shims(scope: Scope, compiler: Any, store: ShimStore, decided_by: dict[str, list[File]]) -> Iterator[None]:
     """setuptools runs the commands of `compiler`. Under Ninja, torch runs $CXX."""
     names = [name for name in compiler.executables if name.startswith(("compiler", "linker"))]
     commands = {name: getattr(compiler, name) for name in names}
@@ -169,7 +145,7 @@ def _warn_if_hidden(path: str) -> None:
         warn(f"Python imports {first} in place of the new {os.path.basename(path)}; remove it")
 
 
-def _rebuild_libraries(scope: Scope, command: Any, store: shim.ShimStore, is_due: bool) -> None:
+def _rebuild_libraries(scope: Scope, command: Any, store: ShimStore, is_due: bool) -> None:
     """`build` has made those of `libraries=` already, by dates and with its own compiler.
 
     `is_due`: some extension is out of date, and what has changed may have given these other macros too.
@@ -208,11 +184,11 @@ def guarded(scope: Scope, base: Any) -> type:
         def build_extensions(self) -> None:
             outputs = [os.path.abspath(self.get_ext_fullpath(one.name)) for one in self.extensions]
             try:
-                store = shim.ShimStore(os.path.abspath(os.path.join(self.build_temp, "pinguard")))
+                store = ShimStore(os.path.abspath(os.path.join(self.build_temp, "pinguard")))
                 store.forget_what_is_gone()
                 if self.distribution.has_c_libraries():
                     self.run_command("build_clib")  # unless `build` has: an old archive would be linked all the same
-                will_link = _Leftovers(scope, self.build_temp, store).renew(outputs)
+                will_link = _renew(scope, self.build_temp, outputs, store)
                 if any(os.path.isfile(path) and not reader.has_stamps(path) for path in outputs):
                     self.force = self.compiler.force = True
                 _rebuild_libraries(scope, self, store, is_due=will_link)

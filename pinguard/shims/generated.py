@@ -26,7 +26,7 @@ from pinguard.base.errors import warn
 from pinguard.base.folders import SAVED, is_cmakes_own
 from pinguard.base.git import Git, GitError
 from pinguard.binaries import reader
-from pinguard.binaries.facts import UNACCOUNTED
+from pinguard.binaries.facts import UNACCOUNTED, pairs
 from pinguard.freshness.record import INCLUDED, OTHER, SOURCE, File, Install, Record
 from pinguard.freshness.snapshot import tracked_by_git
 from pinguard.pins.model import Pins
@@ -46,7 +46,7 @@ def code_in(record: Record) -> list[str]:
 
 def named_in_the_stamp(record: Record) -> list[File]:
     """The inputs that are copies of listed files, or may have been made from them."""
-    digests = {one for had in record.untraced.get(UNACCOUNTED, {}).values() for one in had}
+    digests = {one for _, one in pairs(record.untraced, UNACCOUNTED)}
     return [file for file in record.inputs if file.digest in digests]
 
 
@@ -212,7 +212,7 @@ def _settle(path: str, made: str) -> None:
     if then == of_file(path) or _is_made(path, then, made):
         os.remove(copy)
     else:
-        kept = files.hidden_beside(path, ".edited-" + then[:8])
+        kept = files.edited_copy(path, then)
         os.replace(copy, kept)
         warn(f"{files.shown(path)} was made again; in case you had edited it, {files.shown(kept)} has a copy")
 

@@ -25,6 +25,7 @@ from pinguard.command import flags
 from pinguard.command.line import CommandLine
 from pinguard.freshness.record import INCLUDED, OTHER, File
 from pinguard.shims.shim import Shim
+from pinguard.shims.shim_project import Family
 from pinguard.steps import spoiled
 from pinguard.steps.audit import Context
 
@@ -73,14 +74,13 @@ def _markers(text: bytes, line: CommandLine, context: Context, shim: Shim, began
         return b""
     read = list(filter(os.path.isfile, (line.path(os.fsdecode(name)) for name in names)))
     of_the_sources = _state_of_the_sources(read, line, context)
-    note = shim.key_note(spoiled.name_of(line))
+    family = Family(shim.path)
     with suppress(OSError):
-        os.makedirs(os.path.dirname(note), exist_ok=True)
-        state.save(note, (began, read, of_the_sources))
+        files.write_if_changed(f"{family.keys}/{spoiled.name_of(line)}", state.encode((began, read, of_the_sources)))
     unnamed = names if line.has("-P") else []  # sccache may replay a dependency file, which must list the same ones
     options = flags.recorded(line.words[len(shim.command) :])
     key = digest(ascii((shim.plan_digest, options, of_the_sources, unnamed, spoiled.times(line))))
-    watched = list(filter(os.path.exists, (shim.latest, shim.sources_seen, spoiled.list_file())))
+    watched = list(filter(os.path.exists, (family.latest, family.sources_seen, spoiled.list_file())))
     if "sccache" in _caller():
         watched = ["/nonexistent"]
     return os.fsencode("".join(f'# 1 "{name}"\n' for name in (f"<pinguard {key}>", *watched)))
@@ -99,9 +99,9 @@ def run(line: CommandLine, context: Context, shim: Shim) -> int:
     return result.returncode
 
 
-def check_the_key(line: CommandLine, included: list[str], context: Context, shim: Shim) -> None:
+def check_the_key(line: CommandLine, included: list[str], context: Context, family: Family) -> None:
     """After a compile that has `included` these files, and that a cache in front is about to store."""
-    note = state.load(shim.key_note(spoiled.name_of(line)), tuple)
+    note = state.load(f"{family.keys}/{spoiled.name_of(line)}", tuple)
     if note is None:
         return
     began, read, of_the_sources = note

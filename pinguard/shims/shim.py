@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -19,9 +19,9 @@ from pinguard.base.errors import PinguardError, ProgramMissing
 from pinguard.base.folders import ENVIRONMENTS, cache_folder
 from pinguard.binaries import reader
 from pinguard.command.line import CommandLine
-from pinguard.freshness.check import Conditions
+from pinguard.freshness.check import RERUN, RESTAMP, Conditions, check
 from pinguard.freshness.outputs import Outputs
-from pinguard.freshness.record import DONE, File, Install, Record, again
+from pinguard.freshness.record import File, Install, Record, again
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import FolderStore
@@ -30,7 +30,7 @@ from pinguard.pins import kinds
 from pinguard.pins.load import load
 from pinguard.pins.toolchain import Toolchain, to_remember
 from pinguard.shims import generated, makefile
-from pinguard.shims.shim_project import ShimProject, share
+from pinguard.shims.shim_project import Family, share
 from pinguard.steps import plan, spoiled
 from pinguard.steps.audit import Context, context_of
 from pinguard.system.launch_script import launch_script
@@ -43,24 +43,6 @@ class Told(NamedTuple):
 
     records: str  # the folder for them
     decided_by: dict[str, list[File]]  # for each extension, the files that decided how it is built
-
-
-class ShimStore(FolderStore):
-    """A record only saves a shim work, so one that cannot be written is no error."""
-
-    def __init__(self, folder: str) -> None:
-        super().__init__(folder, "")
-
-    def begin(self, output: str, target_set: str) -> None:
-        with suppress(OSError):
-            super().begin(output, target_set)
-
-    def save(self, record: Record) -> None:
-        with suppress(OSError):
-            super().save(record)
-
-    def forget_what_is_gone(self, kept: Container[str] = ()) -> None:
-        self.forget([output for output in self.outputs() if not (output in kept or os.path.exists(output))])
 
 
 class Shim(NamedTuple):
@@ -78,78 +60,23 @@ class Shim(NamedTuple):
     remembered: dict[str, Any]
     plan_digest: str
 
-    def context(self, store: ShimStore, line: CommandLine) -> Context:
+    def context(self) -> Context:
         scope = Scope(
             load(self.pins), tuple(self.platforms), frozenset(self.features), self.roots, tuple(self.waive), self.strict
         )
-        context = context_of(scope.checked(), self.artifact, Toolchain(self.roots, self.remembered))
-        of_an_object = line if line.sources and not line.links else None
-        project = ShimProject(context.project.folders, store, self.sources_seen, self.made, of_an_object)
-        return context._replace(project=project)
-
-    @property
-    def _family(self) -> str:
-        """The folder of the shims that differ only in their toolchain."""
-        return os.path.dirname(os.path.dirname(self.path))
-
-    @property
-    def pins_note(self) -> str:
-        """A file that names the family's pins.toml, by which the `prune` of any release knows that it is gone."""
-        return os.path.join(self._family, "pins")
-
-    @property
-    def latest(self) -> str:
-        """A file that names the shim of the family that was used last."""
-        return os.path.join(self._family, "latest")
-
-    @property
-    def sources_seen(self) -> str:
-        """The listed files as `pinguard shim` last saw them. This file changes only when one of them has."""
-        return os.path.join(self._family, "sources")
-
-    @property
-    def made(self) -> str:
-        """The folder that `generated.settle` takes."""
-        return os.path.join(self._family, "made")
-
-    def key_note(self, name: str) -> str:
-        """A file that says what a cache in front was last told of the source `name`, for the compile that follows."""
-        return os.path.join(self._family, "keys", name)
-
-    @property
-    def store(self) -> ShimStore:
-        return ShimStore(os.path.join(self._family, "records"))
-
-    def become_latest(self) -> bool:
-        """Whether another one was."""
-        if state.load(self.latest, str) == self.path:
-            return False
-        state.save(self.latest, self.path)
-        return True
-
-
-class _KeptOutputs(Outputs):
-    """A shim's records are of any build that has used it, so nothing may be about to make an output again."""
-
-    def remove(self, path: str) -> None:
-        self.ask_for(path)
+        return context_of(scope.checked(), self.artifact, Toolchain(self.roots, self.remembered))
 
 
 def _make_old(store: FolderStore, records: list[Record], now: Conditions, disk: Disk) -> None:
-    """Backdates each output that is not fresh."""
-    outputs, recorded = _KeptOutputs(disk), {store.path(record.output.path) for record in records}
-    for path in store.outputs():
-        # One whose record is lost may have read anything.
-        if store.path(path) not in recorded and reader.has_stamps(path):
-            with suppress(OSError):
-                outputs.ask_for(path)
-    for record in records:
-        path = record.output.path
+    """Backdates each output that is not fresh. None is removed, since no build may be about to make it again."""
+    outputs, recorded = Outputs(disk), {store.path(record.output.path): record for record in records}
+    for path in {*store.outputs(), *(record.output.path for record in records)}:
+        record = recorded.get(store.path(path))
         # A build's own `strip` leaves the stamps. Any other file in the output's place is none of our business.
-        if record.state == DONE and (outputs.is_ours(record) or reader.has_stamps(path)):
+        if (record and outputs.is_ours(record)) or reader.has_stamps(path):
             with suppress(OSError):  # it may be another account's
-                if not files.is_backdated(path):
-                    outputs.drop_or_backdate(record, now)
+                if not files.is_backdated(path) and check(record, now, disk).action in (RERUN, RESTAMP):
+                    outputs.ask_for(path)
 
 
 def _objects_with_no_record(context: Context, planned: plan.Plan) -> dict[str, str]:
@@ -169,7 +96,7 @@ def _objects_with_no_record(context: Context, planned: plan.Plan) -> dict[str, s
     return readers
 
 
-def _renew_after_a_move(shim: Shim, records: list[Record], context: Context, now: Conditions, disk: Disk) -> None:
+def _renew_after_a_move(made: str, records: list[Record], context: Context, now: Conditions, disk: Disk) -> None:
     readers: dict[str, str] = {}
     moves: set[tuple[Install, Install]] = set()
     for record in records:
@@ -183,16 +110,16 @@ def _renew_after_a_move(shim: Shim, records: list[Record], context: Context, now
             readers.update(dict.fromkeys(generated.code_in(record), record.output.path))
     inputs = {file for record in records for file in record.inputs if file.path in readers}
     edited = {file.path for file in inputs if again(file, disk).digest != file.digest}
-    generated.after_a_move(readers, edited, moves, context, shim.made)
+    generated.after_a_move(readers, edited, moves, context, made)
 
 
-def _renew_after_an_edit(shim: Shim, records: list[Record], context: Context, disk: Disk) -> None:
+def _renew_after_an_edit(made: str, records: list[Record], context: Context, disk: Disk) -> None:
     """Of a listed file, which any generator may have read."""
     readers = [record for record in records if generated.named_in_the_stamp(record)]
     inputs = {file for record in readers for file in generated.named_in_the_stamp(record)}
     # One that has changed since it was read has been made again already, or is being edited.
     unchanged = {file.path for file in inputs if again(file, disk).digest == file.digest}
-    generated.after_an_edit(unchanged, context.scope.pins, shim.made)
+    generated.after_an_edit(unchanged, context.scope.pins, made)
     for record in readers:  # the build tool need not know that they read those
         with suppress(OSError):
             Outputs(disk).ask_for(record.output.path)
@@ -221,22 +148,22 @@ def _last_readers(records: list[Record]) -> set[str]:
     return outputs
 
 
-def _review(shim: Shim, context: Context, planned: plan.Plan) -> bool:
+def _review(family: Family, context: Context, planned: plan.Plan) -> bool:
     """Has the build tool ask for all that is outdated. Returns whether it must ask for steps with no record too."""
-    sources, store = context.project.sources_for(context.scope.pins, context.targets), shim.store
-    seen, records, disk = state.load(shim.sources_seen, SavedSnapshot), store.records(), Disk()
+    sources, store = context.project.sources_for(context.scope.pins, context.targets), family.store
+    seen, records, disk = state.load(family.sources_seen, SavedSnapshot), store.records(), Disk()
     snapshot = Snapshot.take(sources or Sources(context.scope.pins.folder, (), ""), memory=seen and dict(seen.memory))
     snapshot.hash_all()
     share(snapshot)
     has_lost_records = not store.id() or len(records) < len(store.record_files())
     if has_lost_records:
-        generated.after_a_move(_objects_with_no_record(context, planned), (), (), context, shim.made)
-    if state.load(shim.latest, str) != shim.path:
-        _renew_after_a_move(shim, records, context, planned.now, disk)
+        generated.after_a_move(_objects_with_no_record(context, planned), (), (), context, family.made)
+    if state.load(family.latest, str) != family.shim:
+        _renew_after_a_move(family.made, records, context, planned.now, disk)
     if seen is None or seen.digests != snapshot.digests:
         if seen is None or _is_edited(seen.digests, snapshot, records):
-            _renew_after_an_edit(shim, records, context, disk)
-        state.save(shim.sources_seen, snapshot.to_save())
+            _renew_after_an_edit(family.made, records, context, disk)
+        state.save(family.sources_seen, snapshot.to_save())
     _make_old(store, records, planned.now._replace(build_files=snapshot.build_files_digest()), disk)
     if has_lost_records:
         store.renew()
@@ -273,14 +200,14 @@ def _place(context: Context, planned: plan.Plan, command: list[str], found: list
 
 def _save(shim: Shim, context: Context, planned: plan.Plan) -> None:
     """Its date is new only after a move. Make must not build again for a new Python environment."""
-    os.makedirs(os.path.dirname(shim.path), exist_ok=True)
-    files.write_if_changed(shim.pins_note, os.fsencode(shim.pins))
+    family = Family(shim.path)
+    files.write_if_changed(family.pins_note, os.fsencode(shim.pins))
     open(spoiled.list_file(), "a").close()  # ccache's direct mode can watch only a file that exists
     before = os.stat(shim.path) if os.path.exists(shim.path) else None
     script = launch_script("pinguard.shims.entry", json.dumps(shim), "run `pinguard shim` again")
     files.write_if_changed(shim.path, script, 0o755)
-    asks_for_all = _review(shim, context, planned)
-    if shim.become_latest() or asks_for_all:  # also after a move back to an earlier toolchain
+    asks_for_all = _review(family, context, planned)
+    if family.become_latest() or asks_for_all:  # also after a move back to an earlier toolchain
         os.utime(shim.path)
     elif before:
         os.utime(shim.path, ns=(before.st_atime_ns, before.st_mtime_ns))

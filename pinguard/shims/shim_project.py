@@ -1,6 +1,6 @@
-"""What a shim knows of the files that `sources` lists.
+"""What a shim knows of the build around it: the records of its family, and the files that `sources` lists.
 
-A link looks at all of them. If each compile did too, a project of ten times the size would take a hundred times as
+A link looks at all those files. If each compile did too, a project of ten times the size would take a hundred times as
 long. So the compiles share a *summary*, which `pinguard shim` and each link renew. A compile renews it if a build file
 has changed, or one of the few folders that it names to the build tool. If a build file has appeared in another folder,
 the link finds that its objects are outdated, and has the next build ask for them.
@@ -10,24 +10,62 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from pinguard.base import answers, state
 from pinguard.base.disk import Disk, is_newer
 from pinguard.command.line import CommandLine
-from pinguard.freshness.outputs import Outputs
-from pinguard.freshness.record import File
-from pinguard.freshness.snapshot import SavedSnapshot, Snapshot, ignored_by_git
+from pinguard.freshness.record import File, Record
+from pinguard.freshness.snapshot import CODE, SavedSnapshot, Snapshot, ignored_by_git
 from pinguard.freshness.sources import Sources
-from pinguard.freshness.store import Store
-from pinguard.freshness.walk import CODE
+from pinguard.freshness.store import FolderStore
 from pinguard.shims import generated
 from pinguard.steps.project import Project
 from pinguard.steps.untraced import MAKEFILE
 
 _FEW = 20
+
+
+class ShimStore(FolderStore):
+    """A record only saves a shim work, so one that cannot be written is no error."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder, "")
+
+    def begin(self, output: str, target_set: str) -> None:
+        with suppress(OSError):
+            super().begin(output, target_set)
+
+    def save(self, record: Record) -> None:
+        with suppress(OSError):
+            super().save(record)
+
+    def forget_what_is_gone(self, kept: Container[str] = ()) -> None:
+        self.forget([output for output in self.outputs() if not (output in kept or os.path.exists(output))])
+
+
+class Family:
+    """What the shims keep that differ only in their toolchain. Each lies in FAMILY/TOOLCHAIN."""
+
+    def __init__(self, shim: str, records: str = "") -> None:
+        """`shim` is the path of one of them. `build_ext` has a folder of its own for the `records`."""
+        self.shim, folder = shim, os.path.dirname(os.path.dirname(shim))
+        self.store = ShimStore(records or f"{folder}/records")
+        self.pins_note = f"{folder}/pins"  # names pins.toml, by which the `prune` of any release knows that it is gone
+        self.latest = f"{folder}/latest"  # names the shim that was used last
+        self.sources_seen = f"{folder}/sources"  # the listed files at the last `pinguard shim` that found a change
+        self.made = f"{folder}/made"  # the notes of `generated.settle`
+        self.keys = f"{folder}/keys"  # for each source, what a cache in front was last told of it
+
+    def become_latest(self) -> bool:
+        """Whether another shim was."""
+        if state.load(self.latest, str) == self.shim:
+            return False
+        state.save(self.latest, self.shim)
+        return True
 
 
 class _Summary(NamedTuple):
@@ -79,55 +117,49 @@ class _Summarized(Snapshot):
 
 
 class ShimProject(Project):
-    def __init__(
-        self, folders: Iterable[str], store: Store, sources_seen: str, made: str, line: CommandLine | None
-    ) -> None:
-        """`made` is as `generated.settle` takes it. `line` is the shim's command, if that makes an object."""
-        super().__init__(*folders, store=store)
-        self._sources_seen, self._made, self._line = sources_seen, made, line
+    def __init__(self, folders: Iterable[str], family: Family, line: CommandLine) -> None:
+        """`line` is the shim's command."""
+        super().__init__(*folders, store=family.store)
+        self.family, self._line, self._makes_an_object = family, line, bool(line.sources and not line.links)
         self._summary = cache(self._find_summary)  # one for the whole call of the shim
 
     def _take(self, sources: Sources) -> Snapshot:
-        seen = state.load(self._sources_seen, SavedSnapshot)
+        seen = state.load(self.family.sources_seen, SavedSnapshot)
         return Snapshot.take(sources, memory=seen.memory if seen else None)
 
-    def _folders_to_watch(self, summary: _Summary, line: CommandLine) -> list[str]:
+    def _folders_to_watch(self, summary: _Summary) -> list[str]:
         """A folder that the build writes into is always newer than what was built in it first."""
+        line = self._line
         written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(line.output_path))}
         if any(os.path.dirname(os.path.realpath(line.path(name))) in written_to for name in line.sources):
             return []  # objects lie beside their sources
         return [folder for folder in summary.folders if os.path.realpath(folder) not in written_to]
 
-    def _find_summary(self, sources: Sources, line: CommandLine) -> _Summary:
+    def _find_summary(self, sources: Sources) -> _Summary:
         def recalled(ask_again: bool) -> _Summary:
             return answers.cached(sources, Disk(), lambda disk: _summarize(self._take(sources), disk), ask_again)
 
         summary = recalled(ask_again=False)
-        is_old = any(is_newer(folder, summary.taken) for folder in self._folders_to_watch(summary, line))
+        is_old = any(is_newer(folder, summary.taken) for folder in self._folders_to_watch(summary))
         return recalled(ask_again=True) if is_old else summary
 
     def snapshot(self, sources: Sources) -> Snapshot:
-        if self._line:
-            return _Summarized(sources, self._summary(sources, self._line))
+        if self._makes_an_object:
+            return _Summarized(sources, self._summary(sources))
         snapshot = self._take(sources)
         share(snapshot)
         return snapshot
 
-    def watched(self, sources: Sources, with_code: bool) -> list[str]:
+    def watched(self, sources: Sources | None, record: Record | None) -> list[str]:
         """Paths for an object's dependency file, so that a small project's build finds out with no `pinguard shim`."""
-        if not self._line:
+        if not (sources and sources.globs and self._makes_an_object):
             return []
-        summary = self._summary(sources, self._line)
+        summary, with_code = self._summary(sources), record and generated.named_in_the_stamp(record)
         code = [os.path.join(sources.root, name) for name in summary.names[:_FEW]] if with_code else []
-        return list(dict.fromkeys((*summary.build_files, *self._folders_to_watch(summary, self._line), *code)))
+        return list(dict.fromkeys((*summary.build_files, *self._folders_to_watch(summary), *code)))
 
     def is_a_rules_output(self, file: File) -> bool:
-        return generated.is_a_rules_output(file, self._made)
-
-    def ask_for(self, objects: Iterable[str]) -> None:
-        for path in objects:
-            if self.store and self.store.load(path):
-                Outputs(Disk()).ask_for(path)
+        return generated.is_a_rules_output(file, self.family.made)
 
 
 def share(snapshot: Snapshot) -> None:

@@ -20,8 +20,8 @@ from pinguard.base.errors import PinguardError, warn
 from pinguard.base.findings import first_few
 from pinguard.base.folders import MANIFEST, SAVED, is_cmakes_own
 from pinguard.binaries.manifest import soc_of
+from pinguard.freshness.snapshot import CODE
 from pinguard.freshness.sources import parents
-from pinguard.freshness.walk import CODE
 from pinguard.steps.inputs import is_code
 from pinguard.steps.output import aside
 

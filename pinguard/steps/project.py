@@ -11,14 +11,10 @@ from typing import NamedTuple
 from pinguard.base import files, globs, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import is_newer
-from pinguard.base.errors import Unreadable
 from pinguard.base.folders import ENVIRONMENTS, cache_folder, is_cmakes_own, is_installed, nearest
 from pinguard.base.targets import Target
-from pinguard.binaries import facts, reader
-from pinguard.binaries.facts import Fact
-from pinguard.binaries.manifest import read_manifest
 from pinguard.binaries.stamp import Stamp
-from pinguard.freshness.record import File, Record
+from pinguard.freshness.record import File
 from pinguard.freshness.snapshot import Snapshot, tracked_by_git
 from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import Store
@@ -32,6 +28,11 @@ class Unaccounted(NamedTuple):
     name: str  # for the stamp, which holds no path of the machine
     digest: str
     is_generated: bool  # if not, it matters only if it turns out to be a copy
+    made_from: Mapping[str, str] = {}  # the project's files that its rule names, with their digests
+
+
+def _short(name: str) -> str:
+    return os.path.basename(name) if name.startswith("../") else name
 
 
 def _likeness(name: str, path: str) -> int:
@@ -73,13 +74,10 @@ class Project:
         self.folders = tuple(dict.fromkeys(os.path.realpath(one) for one in folders if one))
         self.store = store
 
-    def sources(self, pins: Pins) -> Sources | None:
-        """None if pins.toml turns them off."""
-        return None if pins.sources is None else Sources(pins.folder, pins.sources, pins.project, homes=self.folders)
-
     def sources_for(self, pins: Pins, targets: Iterable[Target]) -> Sources | None:
-        """With the lists that overrides give those targets."""
-        return self.sources(pins._replace(sources=globs.combined(map(pins.sources_for, targets))))
+        """With the lists that overrides give those targets. None if pins.toml turns them off."""
+        listed = globs.combined(map(pins.sources_for, targets))
+        return None if listed is None else Sources(pins.folder, listed, pins.project, homes=self.folders)
 
     def files_that_configured(self, sources: Sources) -> list[File]:
         """The sources that the build read to decide on its commands, as it saw them."""
@@ -88,28 +86,20 @@ class Project:
     def snapshot(self, sources: Sources) -> Snapshot:
         return Snapshot.take(sources)
 
-    def earlier_facts(self, output: str, earlier: Record | None) -> Iterable[Fact]:
-        """The facts of the output's last run. Call before the command runs."""
-        if earlier:
-            return [*facts.flat(earlier.untraced), *self._old_copies()]
-        try:
-            stamps = (read_manifest(output) if os.path.isdir(output) else reader.read_file(output)).stamps
-        except Unreadable:
-            stamps = ()
-        return [*(fact for stamp in stamps for fact in stamp.untraced), *self._old_copies()]
+    def copied_before(self) -> list[tuple[str, str]]:
+        """Sources, each with a digest that a copy of it may have, though no stamp says so."""
+        return state.load(self._old_copies_file, list) or []
 
     @property
     def _old_copies_file(self) -> str:
         return os.path.join(cache_folder(), "old-copies", digest(self.folders[0]))
 
-    def _old_copies(self) -> list[Fact]:
-        return state.load(self._old_copies_file, list) or []
-
-    def note_an_old_copy(self, output: str, seen: Iterable[Fact]) -> None:
+    def note_an_old_copy(self, original: str, had: str) -> None:
         """The refused step loses its output and with it the evidence, and the next attempt must be refused too."""
         with suppress(OSError):
-            os.makedirs(os.path.dirname(self._old_copies_file), exist_ok=True)
-            state.save(self._old_copies_file, [*seen, *self._old_copies()][:_MAX_OLD_COPIES])
+            files.write_if_changed(
+                self._old_copies_file, state.encode([(original, had), *self.copied_before()][:_MAX_OLD_COPIES])
+            )
 
     def holds_much_else(self, folder: str) -> bool:
         """Whether it is a folder such as /tmp, the user's home or one around the project, and so no build folder."""
@@ -135,8 +125,15 @@ class Project:
         """Whether the build tool is known to have written it."""
         return False
 
-    def unaccounted(self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str]) -> list[Unaccounted]:
-        """`inputs` have their names, if they are sources. What lies with the build and is not in git is generated."""
+    def unaccounted(
+        self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str], taken: Iterable[Stamp] = ()
+    ) -> list[Unaccounted]:
+        """The inputs that may be copies or are generated: what lies with the build and is not in git is generated.
+
+        `inputs` have their names, if they are sources. `taken` are the stamps of the earlier steps' outputs.
+        """
+        if not snapshot.coverage.tops:
+            return []
         root, coverage = snapshot.sources.root, snapshot.coverage
         names = {file: name or os.path.relpath(file.path, root) for file, name in inputs.items()}
         listed = {name for name in coverage.select(filter(None, inputs.values())) if not snapshot.is_ignored(name)}
@@ -151,23 +148,11 @@ class Project:
         ]
         nearby = {file.path for file in others if self.is_the_builds(file.path, near)}
         tracked = tracked_by_git(nearby)  # no copy that the build made either, even if it equals a source
-        short = {file: os.path.basename(file.path) if names[file].startswith("../") else names[file] for file in others}
         return [
-            Unaccounted(file.path, inputs[file] or short[file], file.digest, file.path in nearby)
+            Unaccounted(file.path, inputs[file] or _short(names[file]), file.digest, file.path in nearby)
             for file in others
             if file.path not in tracked
         ]
-
-    def left_to_the_link(self, taken: Iterable[Stamp]) -> list[Unaccounted]:
-        """The unaccounted inputs of earlier steps that have only named them in these stamps."""
-        return []
-
-    def inputs_of_generators(self, paths: Iterable[str]) -> dict[str, str]:
-        """The project's files, with digests, from which the build's rules say that any of `paths` is generated."""
-        return {}
-
-    def ask_for(self, objects: Iterable[str]) -> None:
-        """Has the next build ask for their steps, if a build tool makes them."""
 
     def is_downloaded(self, path: str) -> bool:
         """Whether the build has fetched this file, or has made it of a third party's code that it fetched."""

@@ -17,7 +17,7 @@ from functools import cached_property
 
 from pinguard.base import files
 from pinguard.base.disk import Disk, is_newer
-from pinguard.base.errors import refusal, warn
+from pinguard.base.errors import Unreadable, refusal, warn
 from pinguard.base.findings import first_few
 from pinguard.base.folders import nearest
 from pinguard.binaries.facts import (
@@ -33,14 +33,18 @@ from pinguard.binaries.facts import (
     REWRITTEN,
     UNACCOUNTED,
     Fact,
+    Grouped,
     grouped,
+    pairs,
 )
-from pinguard.binaries.reader import sidecar_of
-from pinguard.binaries.stamp import OBJECT, Binary, StampedSources, by_project
+from pinguard.binaries.manifest import read_manifest
+from pinguard.binaries.reader import read_file, sidecar_of
+from pinguard.binaries.stamp import OBJECT, Binary, Stamp, StampedSources, by_project
+from pinguard.freshness.changes import names_of
+from pinguard.freshness.outputs import Outputs
 from pinguard.freshness.record import Record
-from pinguard.freshness.snapshot import MAX_SIZE, UNKNOWN, Snapshot, tracked_by_git
-from pinguard.freshness.sources import Namer, Sources, digest_of, join, split
-from pinguard.freshness.walk import CODE, COMPILED, below
+from pinguard.freshness.snapshot import CODE, COMPILED, MAX_SIZE, UNKNOWN, Snapshot, tracked_by_git
+from pinguard.freshness.sources import Namer, Sources, digest_of, split
 from pinguard.steps.job import Job, Judged
 from pinguard.steps.project import Project, Unaccounted, outdated_original
 from pinguard.steps.recorder import Read
@@ -67,14 +71,28 @@ def _contents(kind: str, names: Iterable[str], snapshot: Snapshot, output: str) 
 
 def of_the_listing(snapshot: Snapshot, whole: bool, known: Collection[str], output: str) -> set[Fact]:
     """The names, and the contents of the build files or the `whole` list. The stamp has those of `known` already."""
-    counted = (name for name in (snapshot.unbuilt() if whole else snapshot.build_files()) if name not in known)
-    names = _names(NAMES, snapshot.coverage.id, snapshot.unbuilt(), snapshot)
+    counted = (name for name in (snapshot.names if whole else snapshot.build_files()) if name not in known)
+    names = _names(NAMES, snapshot.coverage.id, snapshot.names, snapshot)
     return names | _contents(CONTENT, counted, snapshot, output)
+
+
+def _lies_in(name: str, folder: str) -> bool:
+    return not name.startswith("../") if folder == "." else name.startswith(folder + "/")
 
 
 def _build_files_digests(binary: Binary, of: str) -> set[str]:
     facts = (fact for stamp in binary.stamps for fact in stamp.untraced)
     return {digest for kind, where, digest in facts if (kind, where) == (BUILD_FILES, of)}
+
+
+def _of_the_last_run(output: str, earlier: Record | None) -> Grouped:
+    if earlier:
+        return earlier.untraced
+    try:
+        stamps = (read_manifest(output) if os.path.isdir(output) else read_file(output)).stamps
+    except Unreadable:
+        return {}
+    return grouped(fact for stamp in stamps for fact in stamp.untraced)
 
 
 class Untraced:
@@ -89,17 +107,17 @@ class Untraced:
         else:
             self._snapshot = project.snapshot(sources).narrowed(sources)
         self._lists_files = bool(self._snapshot.coverage.tops)
-        self._earlier_facts = project.earlier_facts(output, earlier) if self._lists_files else ()
+        self._earlier = _of_the_last_run(output, earlier) if self._lists_files else {}
         own = sources.select([output]).values() if self._lists_files else ()  # it has no stamp yet to show what it is
         self._snapshot.names = [name for name in self._snapshot.names if name not in own]
         self._started = time.time_ns()
 
     @cached_property
     def _once_had(self) -> dict[str, list[str]]:
+        """For each digest, the sources of which a copy may have it."""
         found: dict[str, list[str]] = {}
-        for kind, name, digest in self._earlier_facts:
-            if kind == COPY:
-                found.setdefault(digest, []).append(name)
+        for name, digest in (*pairs(self._earlier, COPY), *self._project.copied_before()):
+            found.setdefault(digest, []).append(name)
         return found
 
     def hash_before_a_script(self) -> None:
@@ -117,8 +135,19 @@ class Untraced:
             return {name for name in names if name.endswith(CODE)}
         return self._tracked(names)
 
-    def _earlier_names(self, kind: str) -> set[str]:
-        return {join(folder, name) for one, folder, name in self._earlier_facts if one == kind}
+    def _written(self) -> tuple[set[str], set[str], set[str]]:
+        """The listed files that have since been written: the new, the changed, and those with their old content."""
+        before, path = self._snapshot, self._snapshot.coverage.path
+        now = Snapshot.take(before.sources, before.disk.memory)
+        newer = {name for name in now.names if not before.is_ignored(name) and is_newer(path(name), self._started)}
+        known = newer.intersection(before.names)
+        same = {name for name in known if now.disk.digest(path(name)) == before.digests.get(name)}
+
+        def mtime(disk: Disk, name: str) -> int | None:  # a chmod or a new hard link moves the ctime alone
+            found = disk.stat(path(name))
+            return found.mtime if found else None
+
+        return newer - known, known - same, {one for one in same if mtime(now.disk, one) != mtime(before.disk, one)}
 
     def _sort_out_what_was_written(self) -> set[Fact]:
         """A script does not say what it writes, so a file that was written while it ran is its product or an edit.
@@ -126,14 +155,14 @@ class Untraced:
         A product is left out. Of an edit, it is unknown which content the script read, so the output is stale.
         """
         snapshot = self._snapshot
-        new, changed, rewritten = snapshot.written_since(self._started)
+        new, changed, rewritten = self._written()
         new -= self._tracked(new)  # as after a `git pull`. The stamp does not list it, so a check finds it new
         if self._project.orders_its_steps:  # under CMake, the last run is unknown
             snapshot.leave_out(new | changed)
             return set()
-        products = self._earlier_names(IGNORED)
-        edited = {name for kind, name, digest in self._earlier_facts if kind in (CONTENT, READ) and digest == UNKNOWN}
-        written_last_time = products | edited | self._earlier_names(REWRITTEN)
+        products = names_of(self._earlier, IGNORED)
+        edited = {name for name, digest in pairs(self._earlier, CONTENT, READ) if digest == UNKNOWN}
+        written_last_time = products | edited | names_of(self._earlier, REWRITTEN)
         handwritten = self._handwritten(changed | rewritten) - products
 
         snapshot.leave_out(new | ((changed & written_last_time) - handwritten))
@@ -148,30 +177,27 @@ class Untraced:
         """A folder that the command was given as an input counts whole, whether or not `sources` lists it."""
         facts: set[Fact] = set()
         for folder in self._folders:
-            names = below(folder, self._snapshot.unbuilt())
+            names = [name for name in self._snapshot.names if _lies_in(name, folder)]
             facts |= _names(NAMES_IN, folder, names, self._snapshot)
             facts |= _contents(READ, names, self._snapshot, self._output)
         return facts
 
     def _refuse_if_old(self, copy: Unaccounted) -> None:
         if original := outdated_original(self._snapshot, copy, self._once_had.get(copy.digest, ())):
-            seen = ((COPY, original, copy.digest), (UNACCOUNTED, copy.name, copy.digest))
-            self._project.note_an_old_copy(self._output, seen)
+            self._project.note_an_old_copy(original, copy.digest)
             reason = f"{files.shown(copy.path)} is a copy of {original} from before that file changed"
             fix = (
                 "make the copy again or remove it, and have its rule depend on the original; if it is no copy, touch it"
             )
             raise refusal("stale", "sources", reason, fix, files.shown(self._output))
 
-    def _of_unaccounted(
-        self, read: Read, cwd: str, more: Sequence[Unaccounted] = (), is_reused: bool = False
-    ) -> set[Fact]:
-        """Names the inputs that are copies or were generated, and the originals of the copies."""
-        if not self._lists_files:
-            return set()
-        facts: set[Fact] = set()
+    def _of_unaccounted(self, read: Read, cwd: str, taken: Iterable[Stamp] = (), is_reused: bool = False) -> set[Fact]:
+        """Names the inputs that are copies or were generated, and the files that those were made from."""
         near = (cwd, os.path.dirname(self._output))
-        for one in (*self._project.unaccounted(self._snapshot, read.plain_inputs(), near), *more):
+        found = self._project.unaccounted(self._snapshot, read.plain_inputs(), near, taken)
+        digests = {path: digest for one in found for path, digest in one.made_from.items()}
+        facts = {(READ, name, digests[path]) for path, name in self._sources.select(digests).items()}
+        for one in found if self._lists_files else ():
             self._refuse_if_old(one)
             originals = set(self._snapshot.with_content(one.path, one.digest)) - {one.name}
             facts.update((COPY, name, one.digest) for name in originals)
@@ -181,7 +207,7 @@ class Untraced:
 
     def _perhaps_added_by_the_build(self, snapshot: Snapshot) -> set[str]:
         """The build files that a rule may have written between two compiles."""
-        names, earlier = set(snapshot.build_files()), grouped(self._earlier_facts)
+        names, earlier = set(snapshot.build_files()), self._earlier
         contents = {name: had for name, had in earlier.get(CONTENT, {}).items() if name in names}
         if NAMES in earlier and all(snapshot.digest(name) in had for name, had in contents.items()):
             # The rules are those of the last link, so a file that this link did not accept is not one of theirs.
@@ -207,7 +233,7 @@ class Untraced:
             return set()
         made = min((os.stat(path).st_ctime_ns for path in outdated if os.path.exists(path)), default=0)
         newer = {name for name in snapshot.names if name not in known and is_newer(snapshot.coverage.path(name), made)}
-        blamed = {name for kind, _, name in self._earlier_facts if kind == OUTDATED}  # `ask_for` has moved the ctimes
+        blamed = {name for _, name in pairs(self._earlier, OUTDATED)}  # `ask_for` has moved the ctimes
         changed = sorted((newer | blamed).intersection(snapshot.build_files())) or ["a listed file under ./"]
         snapshot.names = [name for name in snapshot.names if not (name in newer and name.endswith(COMPILED))]
         self._warn_of(outdated, changed)
@@ -229,7 +255,9 @@ class Untraced:
         objects = first_few(list(map(files.shown, outdated)))
         reason = f"{first_few(changed)} changed since {objects} was compiled"
         warn(f"{files.shown(self._output)} is stale: {reason}; if the next build does not compile it, remove it")
-        self._project.ask_for(outdated)
+        for path in outdated:
+            if self._project.store and self._project.store.load(path):  # then a build tool makes it
+                Outputs(Disk()).ask_for(path)
 
     def unrecorded(self, job: Job, read: Read, facts: set[Fact]) -> str:
         """A source or an input folder outside the project, if `sources` is set and yet the stamp would say nothing."""
@@ -249,22 +277,12 @@ class Untraced:
         names = sources.select(file.path for file in configured)
         return {(READ, names[file.path], file.digest) for file in configured if file.path in names}
 
-    def _of_generators(self, read: Read, left_to_us: Sequence[Unaccounted]) -> set[Fact]:
-        """What a rule names counts as read, if the rule made an input of this step or of one of its objects."""
-        paths = (*(file.path for file in read.plain_inputs()), *(one.path for one in left_to_us))
-        digests = self._project.inputs_of_generators(paths)
-        return {(READ, name, digests[path]) for path, name in self._sources.select(digests).items()}
-
     def facts(self, read: Read, taken: Mapping[str, Binary], cwd: str, is_script: bool = False) -> set[Fact]:
         """For a final output. `taken` are the step's inputs. `is_script`: the command does not say what it reads."""
-        snapshot, stamps = (
-            self._snapshot.narrowed(self._sources),
-            [one for part in taken.values() for one in part.stamps],
-        )
+        snapshot = self._snapshot.narrowed(self._sources)
+        stamps = [one for part in taken.values() for one in part.stamps]
         parts = by_project(stamps).get(self._sources.project, StampedSources())
-        left_to_us = self._project.left_to_the_link(stamps)
-        facts = self._of_unaccounted(read, cwd, left_to_us) | self._configured(read)
-        facts |= self._of_generators(read, left_to_us)
+        facts = self._of_unaccounted(read, cwd, stamps) | self._configured(read)
         said = grouped(facts if self._project.orders_its_steps else facts | parts.facts)
         copied = {digest for digests in said.get(COPY, {}).values() for digest in digests}
         generated = [name for name, digests in said.get(UNACCOUNTED, {}).items() if not copied.issuperset(digests)]

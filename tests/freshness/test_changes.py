@@ -4,8 +4,8 @@ import pytest
 from fake_disk import FakeDisk
 
 from pinguard.binaries.facts import ABSENT, APPEARED, CHANGED, GONE, PRESENT, grouped
-from pinguard.freshness import changes, walk
-from pinguard.freshness.snapshot import Snapshot
+from pinguard.freshness import changes
+from pinguard.freshness.snapshot import Snapshot, listed_names
 from pinguard.freshness.sources import Coverage, Sources, digest_of
 from pinguard.steps import untraced
 
@@ -18,7 +18,7 @@ ABOUT_HEADERS = [(ABSENT, "src/a\nsrc/first", "t.h"), (PRESENT, "src/inc", "has.
 
 def facts_of_three_steps(disk):
     ignored = {"src/local"}
-    snapshot = Snapshot(SOURCES, ignored, walk.names(COVERAGE, disk, lambda name: name in ignored), disk, taken=0)
+    snapshot = Snapshot(SOURCES, ignored, listed_names(COVERAGE, disk, lambda name: name in ignored), disk, taken=0)
     contents = snapshot.hash_all()
     new = [untraced.of_the_listing(snapshot, whole, READ, "k.so") for whole in (False, True)]
     of_an_earlier_release = [
