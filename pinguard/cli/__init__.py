@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from pinguard import __version__
 from pinguard.base import files
@@ -14,21 +15,27 @@ from pinguard.cli import printing, verbs
 from pinguard.cli.verbs import VERBS
 
 _USAGE_ERROR, _INTERNAL_ERROR = 2, 70
+_OVERVIEW = """usage: pinguard VERB [OPTION...]
+
+{}
+
+`pinguard help VERB` gives a verb's options, and an example."""
 
 
 def _run(words: list[str], rest: list[str]) -> int:
     if words[:1] == ["help"]:
         words = [*(word for word in words[1:2] if not word.startswith("-")), "--help"]
     if words[:1] in ([], ["-h"], ["--help"], ["help"], ["--version"]):
-        text = f"pinguard {__version__}" if "--version" in words else verbs.overview()
+        listing = "\n".join(f"  {name:<12}{verb.summary}" for name, verb in VERBS.items())
+        text = f"pinguard {__version__}" if "--version" in words else _OVERVIEW.format(listing)
         print(text, file=sys.stdout if words else sys.stderr)
         return 0 if words else _USAGE_ERROR
     verb, *words = words
     if verb not in VERBS:
         hint = "options follow the verb" if verb.startswith("-") else suggestion(verb, list(VERBS))
         raise PinguardError(f"unknown verb {verb!r}; {hint}")
-    status: int = verbs.module_of(verb).run(verbs.parse(verb, words, rest))
-    return status
+    args, (module, function) = verbs.parse(verb, words, rest), VERBS[verb].function.split(":")
+    return int(getattr(import_module(f"pinguard.cli.{module}"), function)(args))
 
 
 def _keep_traceback() -> str:
@@ -48,7 +55,7 @@ def _keep_traceback() -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     if "_ARGCOMPLETE" in os.environ:  # the shell asks how a word goes on
-        verbs.module_of("completion").answer_the_shell()
+        import_module("pinguard.cli.completion").answer_the_shell()
     words = list(sys.argv[1:] if argv is None else argv)
     printing.never_fail_to_print()
     split = words.index("--") if "--" in words[1:] else len(words)

@@ -6,20 +6,21 @@ those. It can then tell what the rules say of the move and what goes stale. The 
 
 from __future__ import annotations
 
+import os
 import re
-import sys
-from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from argparse import Namespace
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pinguard.base import files, versions
 from pinguard.base.errors import PinguardError, PinsError, Unreadable, warn
 from pinguard.base.fields import Field, suggestion
-from pinguard.base.findings import Finding, exit_status, in_words
+from pinguard.base.findings import Finding, in_words
 from pinguard.base.git import Git, GitError
 from pinguard.base.identity import Identity, is_commit, short, variable_stem
+from pinguard.base.lock import locked
 from pinguard.base.targets import KERNEL, Target, chip_of
 from pinguard.base.tree import submodule_around
 from pinguard.cli import check, common, edit, printing, status
@@ -36,18 +37,19 @@ _SHOWN = 10  # of the commits, and of the headers
 
 
 class Move(NamedTuple):
-    pin: Pin
-    values: tuple[str, ...]
-    backwards: bool | None
-    stale: list[str]  # the targets
-    stale_files: list[str]
-    preview: list[str]
+    facts: dict[str, Any]  # as the JSON has them
     findings: list[Finding]
     edits: edit.Edits
 
 
-def _sole_value(pins: Pins, name: str) -> Pin:
+def _chosen(scope: Scope, name: str, artifact: str | None) -> Pin:
+    """The one value of the pin that the options select."""
+    pins = scope.pins
+    if name not in pins.entries:
+        raise PinguardError(f"{files.shown(pins.file)} has no pin {name!r}; {suggestion(name, list(pins.entries))}")
     base = pins.base(name)
+    if scope.platforms or scope.features or artifact:
+        return _override(scope, name, artifact or KERNEL)
     if base and (base.accepts or base.provider):
         return base
     values = [entry.pin for entry in pins.entries[name] if entry.pin.accepts]
@@ -56,21 +58,13 @@ def _sole_value(pins: Pins, name: str) -> Pin:
     return values[0]
 
 
-def _chosen(scope: Scope, name: str, artifact: str | None) -> Pin:
-    pins = scope.pins
-    if name not in pins.entries:
-        raise PinguardError(f"{files.shown(pins.file)} has no pin {name!r}; {suggestion(name, list(pins.entries))}")
-    base = pins.base(name)
-    if not (scope.platforms or scope.features or artifact):
-        return _sole_value(pins, name)
-    platforms = scope.platforms or pins.platforms
-    picked = {pins.pin_for(name, Target(platform, artifact or KERNEL, scope.features)) for platform in platforms}
-    pin = picked.pop()
-    if picked or pin is None or not pin.file:
+def _override(scope: Scope, name: str, artifact: str) -> Pin:
+    pins, platforms = scope.pins, scope.platforms or scope.pins.platforms
+    pin, *others = {pins.pin_for(name, Target(platform, artifact, scope.features)) for platform in platforms}
+    if others or pin is None or not pin.file:
         raise PinguardError(f"{name} has no single value for {', '.join(platforms)}; bump one platform at a time")
-    chips = set(map(chip_of, platforms))
-    for_other_chips = (target for target in pins.targets() if chip_of(target.platform) not in chips)
-    if pin == base and any(pins.resolve(target).get(name) == pin for target in for_other_chips):
+    for_other_chips = (target for target in pins.targets() if chip_of(target.platform) not in map(chip_of, platforms))
+    if pin == pins.base(name) and pin in pins.used_by(for_other_chips):
         raise PinguardError(
             f"no override gives {', '.join(platforms)} its own {name}; add an [[override]] with"
             f' when = {{ platform = "{platforms[0]}" }}, or drop --platform to move it for all'
@@ -78,7 +72,9 @@ def _chosen(scope: Scope, name: str, artifact: str | None) -> Pin:
     return pin
 
 
-def _refuse_submodules(pin: Pin, pins: Pins, value: str) -> None:
+def _refuse_if_immovable(pin: Pin, pins: Pins, value: str) -> None:
+    if pin.is_absent:
+        raise PinguardError(f"{pin.name} must be absent, and has no version to move; edit {files.shown(pin.file)}")
     if pin.submodule:
         folder = files.shown(pin.file)
         raise PinguardError(
@@ -93,15 +89,13 @@ def _refuse_submodules(pin: Pin, pins: Pins, value: str) -> None:
         )
 
 
-def _from_remotes(pin: Pin, ref: str) -> tuple[Git, str | None]:
-    with mirror.opened(pin.name, "".join(pin.accepts) or ref) as store:
-        if not (is_commit(ref) and store.has(ref)):
-            store.fetch(pin.remotes, ref if is_commit(ref) else None)
+def _from_remotes(pin: Pin, ref: str) -> Git:
+    with mirror.opened(pin, "".join(pin.accepts) or ref) as store:
+        store.obtain(ref if is_commit(ref) else None)
         for old in pin.accepts:
             with suppress(GitError):  # only the preview needs it
-                if not store.has(old):
-                    store.fetch(pin.remotes, old)
-        return store, store.resolve(ref)
+                store.obtain(old)
+        return store
 
 
 def _commit_of(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | None]:
@@ -110,14 +104,11 @@ def _commit_of(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | Non
     ref = ref.lower() if is_commit(ref.lower()) else ref
     checkout = toolchain.repository(pin)
     local = Git(checkout) if checkout else None
-    try:
-        here = local and (local.resolve(ref) or local.resolve(f"origin/{ref}"))
-        if pin.remotes and not (local and here and is_id and not local.is_shallow()):
-            repository, commit = _from_remotes(pin, ref)
-            if commit:
-                return commit, repository
-    except GitError as error:
-        raise error.refusal(pin.name, f"cannot resolve {ref}: ") from None
+    here = local and (local.resolve(ref) or local.resolve(f"origin/{ref}"))
+    if pin.remotes and not (local and here and is_id and not local.is_shallow()):
+        store = _from_remotes(pin, ref)
+        if commit := store.resolve(ref):
+            return commit, store
     if here:
         return here, local
     if local or pin.remotes:
@@ -131,11 +122,9 @@ def _commit_of(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | Non
     )
 
 
-def _some(items: list[str]) -> list[str]:
-    lines = [f"  {item}" for item in items[:_SHOWN]]
-    if len(items) > _SHOWN:
-        lines.append(f"  and {len(items) - _SHOWN} more")
-    return lines
+def _listed(title: str, items: list[str]) -> list[str]:
+    rest = [f"  and {len(items) - _SHOWN} more"] if len(items) > _SHOWN else []
+    return [f"{title}: {len(items)}", *(f"  {item}" for item in items[:_SHOWN]), *rest]
 
 
 def _between(git: Git | None, pin: Pin, new: str) -> tuple[list[str], bool | None]:
@@ -149,10 +138,10 @@ def _between(git: Git | None, pin: Pin, new: str) -> tuple[list[str], bool | Non
     )
     lines = ["the clone is shallow, so these counts may be wrong"] if git.is_shallow() else []
     if gained:
-        lines += [f"commits gained: {len(gained)}", *_some(gained)]
+        lines += _listed("commits gained", gained)
     if lost:
-        lines += [f"the move goes {'sideways' if gained else 'backwards'}; commits dropped: {len(lost)}", *_some(lost)]
-    return [*lines, f"headers changed: {len(headers)}", *_some(headers)], bool(lost) and not gained
+        lines += _listed(f"the move goes {'sideways' if gained else 'backwards'}; commits dropped", lost)
+    return [*lines, *_listed("headers changed", headers)], bool(lost) and not gained
 
 
 def _denials(rule: Rule, value: str) -> list[Finding]:
@@ -162,34 +151,23 @@ def _denials(rule: Rule, value: str) -> list[Finding]:
     return rule.findings(breach for breach in breaches if breach.certain)
 
 
-def _in_history(rule: Rule, pin: Pin, repository: str | None) -> list[Finding]:
-    if repository:
-        return rule.look(repository, pin.accepts[0])
-    reason = f"there is no checkout to tell whether {pin.describe()} has the fix ({rule.reason})"
-    fix = "run `pinguard sync`" if pin.remotes else f"add `remotes` to {pin.name} in pins.toml"
-    return [Finding("unverified", rule.id, reason, fix)]
-
-
 def _objections(
     after: Pins, name: str, is_moved: Callable[[Target], bool], git: Git | None, toolchain: Toolchain
 ) -> list[Finding]:
     """The findings of the rules about the moved pin, and of those that its new value may bring into force."""
     findings = []
-    for rule in after.rules:
-        if name not in (rule.action.pin, *dict(rule.needs)):
-            continue
+    for rule in (rule for rule in after.rules if name in (rule.action.pin, *dict(rule.needs))):
         for pin in after.values_for(rule, is_moved):
             denials = [_denials(rule, value) for value in pin.accepts]
             if all(denials):  # otherwise some value of the pin is still usable
                 findings += [finding for found in denials for finding in found]
             if rule.action.needs_history:
-                repository = git.folder if git and pin.name == name else check.repository_of(pin, toolchain)
-                findings += _in_history(rule, pin, repository)
+                findings += check.of_history(rule, pin, toolchain, git.folder if git and pin.name == name else None)
     return findings
 
 
-def _move_copies(after: Pins, name: str, values: tuple[str, ...], edits: edit.Edits) -> list[Finding]:
-    findings = []
+def _move_copies(after: Pins, name: str, values: tuple[str, ...], edits: edit.Edits) -> Iterator[Finding]:
+    """Edits the copies that `in-sync` rules name. Yields a finding for each that no single version can replace."""
     listing = cache(edits.list)
     for rule in after.rules:
         action = rule.action
@@ -199,21 +177,17 @@ def _move_copies(after: Pins, name: str, values: tuple[str, ...], edits: edit.Ed
         if not any(set(values) <= set(pin.accepts) for pin in new):
             continue
         for path in check.paths_of(after, action.paths, listing):
-            try:
+            with suppress(Unreadable):
                 text = edits.text(path, check.MAX_SOURCE)
-            except Unreadable:
-                continue
-            for start, end in reversed(action.spans(text)):
-                if any(agrees(text[start:end], pin) for pin in new):
-                    continue
-                if len(values) > 1 or versions.is_range(values[0]):
-                    fix = f"write a version that meets {' or '.join(values)} there first"
-                    file, copy = files.shown(path), text[start:end]
-                    findings.append(Finding("rule", rule.id, rule.reason, fix, file, found=copy))
-                else:
-                    text = text[:start] + edit.styled_copy(text[start:end], values[0]) + text[end:]
-            edits.put(path, text)
-    return findings
+                for start, end in reversed(action.spans(text)):
+                    if any(agrees(text[start:end], pin) for pin in new):
+                        continue
+                    if len(values) > 1 or versions.is_range(values[0]):
+                        fix = f"write a version that meets {' or '.join(values)} there first"
+                        yield Finding("rule", rule.id, rule.reason, fix, files.shown(path), found=text[start:end])
+                    else:
+                        text = text[:start] + edit.styled_copy(text[start:end], values[0]) + text[end:]
+                edits.put(path, text)
 
 
 def _warn_of_checksums(name: str, edits: edit.Edits) -> None:
@@ -268,13 +242,11 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     if not ref or ref.startswith("-"):
         raise PinguardError(f"{ref!r} is not a version or a ref: it is empty, or begins with '-'")
     pin = _chosen(scope, name, artifact)
-    if pin.is_absent:
-        raise PinguardError(f"{name} must be absent, and has no version to move; edit {files.shown(pin.file)}")
-    _refuse_submodules(pin, before, ref)
-    git = None
+    _refuse_if_immovable(pin, before, ref)
+    git, toolchain = None, Toolchain(scope.roots)
     values: tuple[str, ...]
     if pin.kind.is_checkout:
-        commit, git = _commit_of(pin, ref, Toolchain(scope.roots))
+        commit, git = _commit_of(pin, ref, toolchain)
         values = (commit,)
         lines, backwards = _between(git, pin, commit)
         if pin.digest:
@@ -295,23 +267,19 @@ def plan(scope: Scope, name: str, ref: str, artifact: str | None = None) -> Move
     def is_moved(target: Target) -> bool:
         return after.resolve(target).get(name) != before.resolve(target).get(name)
 
-    moved = list(filter(is_moved, after.targets()))
-    findings = _objections(after, name, is_moved, git, Toolchain(scope.roots))
-    findings += _move_copies(after, name, values, edits)
+    findings = [*_objections(after, name, is_moved, git, toolchain), *_move_copies(after, name, values, edits)]
     _warn_of_checksums(name, edits)
-    names = _stale(pin, values, moved)
+    stale, going = _stale(pin, values, list(filter(is_moved, after.targets()))), _going_stale(before, after, name)
     heading = f"{name}: {pin.describe() or pin.provider or 'unused'} -> {' or '.join(map(short, values))}"
-    preview = [heading, *lines, f"goes stale: {', '.join(names) or 'nothing'}"]
-    going = _going_stale(before, after, name)
-    preview += in_words(going, status.NAMED)
-    stale_files = list(dict.fromkeys(one.file or "" for one in going))
-    return Move(pin, values, backwards, names, stale_files, preview, findings, edits)
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument("value", metavar="VALUE", help="a version, a range or a list; or a branch, tag or commit")
-    parser.add_argument("--dry-run", action="store_true", help="show what would follow, and change nothing")
+    facts = {
+        "old": pin.accepts,
+        "new": values if len(values) > 1 else values[0],
+        "backwards": backwards,
+        "stale": stale,
+        "stale_files": list(dict.fromkeys(one.file for one in going)),
+        "preview": [heading, *lines, f"goes stale: {', '.join(stale) or 'nothing'}", *in_words(going, status.NAMED)],
+    }
+    return Move(facts, findings, edits)
 
 
 def _scope(args: Namespace, file: str) -> Scope:
@@ -326,37 +294,17 @@ def _scope(args: Namespace, file: str) -> Scope:
     return scope
 
 
-def _bump(args: Namespace, scope: Scope) -> int:
-    try:
-        move = plan(scope, args.name, args.value, args.artifact)
-    except GitError as error:
-        raise error.refusal(args.name) from None
-    report = scope.report(move.findings)
-    changed = [files.shown(path) for path in move.edits.pending] if report.ok else []
-    if report.ok and not args.dry_run:
-        move.edits.apply()
-    if args.json:
-        new = move.values if len(move.values) > 1 else move.values[0]
-        return printing.report(
-            report,
-            True,
-            old=list(move.pin.accepts),
-            new=new,
-            backwards=move.backwards,
-            stale=move.stale,
-            stale_files=move.stale_files,
-            files=changed,
-            preview=move.preview,
-        )
-    printing.lines(move.preview)
-    sys.stdout.flush()
-    printing.report(report, False)
-    verb = "would change" if args.dry_run else "changed"
-    printing.lines([f"{verb} {path}" for path in changed] or ["nothing was changed"])
-    return exit_status(report)
-
-
 def run(args: Namespace) -> int:
     file = args.pins or load.find()
-    with edit.locked(file):
-        return _bump(args, _scope(args, file))
+    with locked(os.path.join(os.path.dirname(os.path.realpath(file)), ".pinguard-lock")):
+        scope = _scope(args, file)
+        try:
+            move = plan(scope, args.name, args.value, args.artifact)
+        except GitError as error:
+            raise error.refusal(args.name, f"cannot resolve {args.value}: ") from None
+        report = scope.report(move.findings)
+        changed = [files.shown(path) for path in move.edits.pending] if report.ok else []
+        if report.ok and not args.dry_run:
+            move.edits.apply()
+    lines = [f"{'would change' if args.dry_run else 'changed'} {path}" for path in changed] or ["nothing was changed"]
+    return printing.report(report, args.json, above=move.facts["preview"], below=lines, **move.facts, files=changed)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
-from typing import NamedTuple
 
 from pinguard.base import files, globs
 from pinguard.base.disk import Disk
@@ -38,13 +37,9 @@ class _Staged(Tree):
         self.index = index
         self._top = top
         self._git = Git(top, index)
-        self._blobs: dict[str, str] = {}
-        self._gitlinks: dict[str, str] = {}
-        for name, mode, object_id in self._git.staged():
-            if mode == GITLINK:
-                self._gitlinks[name] = object_id
-            else:
-                self._blobs[name] = object_id
+        staged = self._git.staged()
+        self._blobs = {name: object_id for name, mode, object_id in staged if mode != GITLINK}
+        self._gitlinks = {name: object_id for name, mode, object_id in staged if mode == GITLINK}
         # Run by hand, pre-commit sets no index, and leaves on disk what it wants judged.
         unstaged = ("diff-files", "-z", "--name-only", "--ignore-submodules")
         self._unstaged = set(self._git.entries(*unstaged)) if index else set()
@@ -83,21 +78,16 @@ def _staged_tree() -> Tree:
     return _Staged(top, index or None)
 
 
-class Outcome(NamedTuple):
-    findings: list[Finding]
-    skipped: list[Finding]  # rules and patterns that had nothing to run on
+class Skipped(Finding):
+    """A rule or a pattern had nothing to run on. That fails `check` only with --strict."""
 
 
 def values_of(pins: Pins, rule: Rule) -> list[Pin]:
     """The values that a copy of the rule's pin may have: the plain one, unless `when` picks others."""
-    name = rule.action.pin
-    if not name:
+    if not rule.action.pin:
         return []
-    if rule.when == When() and not rule.needs:
-        base = pins.base(name)
-        if base and base.accepts:
-            return [base]
-    return pins.values_for(rule)
+    base = pins.base(rule.action.pin)
+    return [base] if base and base.accepts and rule.when == When() and not rule.needs else pins.values_for(rule)
 
 
 def paths_of(pins: Pins, patterns: Iterable[str], listing: Callable[[str], list[str]]) -> list[str]:
@@ -121,79 +111,73 @@ def _is_on_disk(folder: str, glob: str) -> bool:
     return any(coverage.select([join(top, prefix + name) for name in names]) for prefix, names in walk)
 
 
-def _skip(rule: Rule, why: str, fix: str) -> Finding:
-    return Finding("unverified", rule.id, f"not run: {why}", fix)
-
-
 def unread_pins(unread: Mapping[str, str]) -> list[Finding]:
     fix = "initialise the submodule"
-    return [Finding("unverified", name, f"is left out, with its rules: {why}", fix) for name, why in unread.items()]
+    return [Skipped("unverified", name, f"is left out, with its rules: {why}", fix) for name, why in unread.items()]
 
 
 def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]) -> Iterator[tuple[str, str]]:
     for path in paths:
         try:
-            text = decode(tree.read(path, MAX_SOURCE))
+            if "\0" not in (text := decode(tree.read(path, MAX_SOURCE))):
+                yield path, text
         except Unreadable as error:
             if os.path.isfile(path):  # not a submodule, nor a tracked file that was deleted
                 reason = f"cannot read it: {error}"
                 findings.append(Finding("unverified", rule.id, reason, "leave it out of `paths`", files.shown(path)))
-            continue
-        if "\0" not in text:
-            yield path, text
 
 
-def _check_files(pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str], outcome: Outcome) -> None:
+def _of_files(pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str]) -> list[Finding]:
+    """Applies a rule about files. With `only`, it looks at these files and folders alone."""
+    findings: list[Finding] = []
     if rule.origin:  # it may well be about files that this project lacks, and must not follow a link out of it
-        top = os.path.realpath(pins.folder)
-        paths = [path for path in paths if files.is_under(os.path.realpath(path), top)]
+        paths = [path for path in paths if files.is_under(os.path.realpath(path), os.path.realpath(pins.folder))]
     elif not paths:
-        why = f"no file matches {', '.join(rule.action.paths)}"
-        outcome.skipped.append(_skip(rule, why, "correct `paths`, which are relative to pins.toml"))
+        why = f"not run: no file matches {', '.join(rule.action.paths)}"
+        return [Skipped("unverified", rule.id, why, "correct `paths`, which are relative to pins.toml")]
     elif not rule.action.applies_to(text for _, text in _texts(rule, tree, paths, [])):
-        outcome.skipped.append(_skip(rule, "its regex matches nothing in those files", "correct `regex`"))
+        why = "not run: its regex matches nothing in those files"
+        findings.append(Skipped("unverified", rule.id, why, "correct `regex`"))
     values = values_of(pins, rule)
     asked = (path for path in paths if not only or any(files.is_under(path, one) for one in only))
-    for path, text in _texts(rule, tree, asked, outcome.findings):
-        if breaches := list(rule.action.on_file(path, text, values)):
-            name = files.shown(path)
-            outcome.findings.extend(rule.findings(breach._replace(file=name) for breach in breaches))
+    for path, text in _texts(rule, tree, asked, findings):
+        breaches = rule.action.on_file(path, text, values)
+        findings += rule.findings(breach._replace(file=files.shown(path)) for breach in breaches)
+    return findings
 
 
-def repository_of(pin: Pin, toolchain: Toolchain) -> str | None:
-    mirror = synced_folder(pin.name, "mirror.git")
-    checkout = toolchain.repository(pin)
-    return checkout or (mirror if os.path.isdir(mirror) and Git(mirror).resolve(pin.accepts[0]) else None)
+def of_history(rule: Rule, pin: Pin, toolchain: Toolchain, repository: str | None = None) -> list[Finding]:
+    """Applies a rule about what a commit must contain: in `repository`, else in the pin's checkout or its mirror."""
+    commit, mirror = pin.accepts[0], synced_folder(pin.name, "mirror.git")
+    if repository := repository or toolchain.repository(pin):
+        return rule.look(repository, commit)
+    if os.path.isdir(mirror) and Git(mirror).resolve(commit):
+        return rule.look(mirror, commit)
+    fix = "pinguard sync" if pin.remotes else f"add `remotes` to {pin.name} in pins.toml, and run `pinguard sync`"
+    if pin.submodule:
+        fix = f"git submodule update --init {files.shown(pin.path)}"
+    why = f"not run: there is no checkout of {pin.name} to tell whether {pin.describe()} has the fix ({rule.reason})"
+    return [Skipped("unverified", rule.id, why, fix)]
 
 
-def of_histories(pins: Pins, toolchain: Toolchain) -> Outcome:
-    """Applies the rules about what a pinned commit must contain."""
-    outcome = Outcome([], [])
+def of_histories(pins: Pins, toolchain: Toolchain) -> Iterator[Finding]:
     for rule in pins.rules:
         for pin in pins.values_for(rule) if rule.action.needs_history else ():
-            if repository := repository_of(pin, toolchain):
-                outcome.findings.extend(rule.look(repository, pin.accepts[0]))
-            else:
-                fix = f"git submodule update --init {files.shown(pin.path)}" if pin.submodule else "pinguard sync"
-                outcome.skipped.append(_skip(rule, f"there is no checkout of {pin.name}", fix))
-    return outcome
+            yield from of_history(rule, pin, toolchain)
 
 
-def _check(pins: Pins, tree: Tree, toolchain: Toolchain, only: Collection[str]) -> Outcome:
-    """Applies the rules. With `only`, those about files look at these files and folders alone."""
-    outcome = of_histories(pins, toolchain)
+def _check(pins: Pins, tree: Tree, paths: Collection[str]) -> Iterator[Finding]:
+    """The globs of `sources`, and the rules about files. Those look at `paths` alone, unless one bears on all."""
     listing = cache(tree.list)
     lists = (pins.sources, *(own for _, own in pins.source_overrides))
     for glob in dict.fromkeys(glob for one in lists for glob in one or ()):
         if not glob.startswith("!") and not (paths_of(pins, [glob], listing) or _is_on_disk(pins.folder, glob)):
             fix = "correct it: `sources` are relative to pins.toml"
-            outcome.skipped.append(Finding("unverified", "sources", f"no file matches {glob}", fix))
-    for rule in pins.rules:
-        if rule.needs and not any(pins.may_meet(rule, target) for target in pins.targets(rule)):
-            continue
-        if rule.action.handles("on_file"):
-            _check_files(pins, rule, tree, paths_of(pins, rule.action.paths, listing), only, outcome)
-    return outcome
+            yield Skipped("unverified", "sources", f"no file matches {glob}", fix)
+    only = () if any(_bears_on_every_file(path, pins) for path in paths) else paths
+    for rule in (rule for rule in pins.rules if rule.action.handles("on_file")):
+        if not rule.needs or any(pins.may_meet(rule, target) for target in pins.targets(rule)):
+            yield from _of_files(pins, rule, tree, paths_of(pins, rule.action.paths, listing), only)
 
 
 def _advice_on_chips(pins: Pins) -> Iterator[str]:
@@ -213,36 +197,28 @@ def _bears_on_every_file(path: str, pins: Pins) -> bool:
     return path in (pins.file, *holders) or may_lend
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("files", metavar="FILE", nargs="*", help="limit the source rules to these; or a pins.toml")
+def _check_the_pins_file(args: Namespace, file: str, tree: Tree, paths: list[str]) -> Report:
+    unread: dict[str, str] = {}
+    scope = common.scope(args, load.load(file, tree, unread))
+    for advice in _advice_on_chips(scope.pins):
+        warn(printable(advice))
+    histories = of_histories(scope.pins, Toolchain(scope.roots))
+    return scope.report([*histories, *_check(scope.pins, tree, paths), *unread_pins(unread)])
 
 
 def run(args: Namespace) -> int:
+    if missing := [name for name in args.files if not os.path.lexists(name)]:
+        raise PinguardError(f"{missing[0]} does not exist")
     paths = [os.path.abspath(name) for name in args.files]
-    for name in args.files:
-        if not os.path.lexists(name):
-            raise PinguardError(f"{name} does not exist")
-    named = [path for path in paths if os.path.basename(path) == load.NAME]
-    findings: list[Finding] = []
-    skipped: list[Finding] = []
+    named = [args.pins] if args.pins else [path for path in paths if os.path.basename(path) == load.NAME]
     try:
         tree = _staged_tree()
-        pins_files = [args.pins] if args.pins else named or [load.find()]
-        for file in pins_files:
-            unread: dict[str, str] = {}
-            scope = common.scope(args, load.load(file, tree, unread))
-            only = () if any(_bears_on_every_file(path, scope.pins) for path in paths) else paths
-            outcome = _check(scope.pins, tree, Toolchain(scope.roots), only)
-            outcome.skipped.extend(unread_pins(unread))
-            for advice in _advice_on_chips(scope.pins):
-                warn(printable(advice))
-            findings += scope.report(outcome.findings).findings
-            if args.strict:
-                findings += scope.report(outcome.skipped).findings
-            else:
-                skipped += outcome.skipped
+        reports = [_check_the_pins_file(args, file, tree, paths) for file in named or [load.find()]]
     except GitError as error:
         raise error.refusal("unverified") from None
-    for finding in Report(skipped).findings:
+    everything = Report(finding for report in reports for finding in report.findings).findings
+    skipped = [one for one in everything if isinstance(one, Skipped) and not args.strict]
+    for finding in skipped:
         warn(printable(f"{finding.detail()}; fix: {finding.fix}"))
-    return printing.report(Report(findings), args.json, skipped=Report(skipped).to_dict()["findings"])
+    report = Report(finding for finding in everything if finding not in skipped)
+    return printing.report(report, args.json, skipped=[finding._asdict() for finding in skipped])

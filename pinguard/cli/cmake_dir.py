@@ -1,9 +1,8 @@
-import json
 from argparse import Namespace
 
 from pinguard.base.folders import hooks_folder
+from pinguard.cli import printing
 
 
 def run(args: Namespace) -> int:
-    print(json.dumps({"cmake_dir": hooks_folder()}) if args.json else hooks_folder())
-    return 0
+    return printing.value(args.json, "cmake_dir", hooks_folder())

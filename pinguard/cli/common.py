@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from pinguard.base import files
 from pinguard.base.errors import PinsError, warn
 from pinguard.base.folders import nearest
-from pinguard.guard import Guard
 from pinguard.judge.scope import Scope, names, parse_roots
 from pinguard.pins import load
 from pinguard.pins.model import Pins
@@ -41,8 +40,3 @@ def scope_for_stamps(args: Namespace, paths: Iterable[str]) -> Scope:
     warn(f"no {load.NAME} was found, so no pins or rules applied: stamps are only compared with this machine")
     pins, artifacts = Pins("", {}, features=names(args.feature)), names(args.artifact)
     return scope(args, pins._replace(platforms=names((*pins.platforms, *names(args.platform))), artifacts=artifacts))
-
-
-def guard(args: Namespace) -> Guard:
-    """A guard for the verbs that build. It does not look at the machine, since each build does that itself."""
-    return Guard(args.pins, args.platform, args.feature, roots=roots(args), strict=args.strict, installed=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Action, ArgumentParser, Namespace
 
 from argcomplete.completers import FilesCompleter
@@ -17,18 +16,8 @@ from pinguard.pins import load
 _DECLARED = {"platform": "platforms", "feature": "features", "artifact": "artifacts", "name": "entries"}  # in `Pins`
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("shell", choices=("bash", "zsh"))
-    parser.epilog = 'example, for ~/.bashrc:\n  eval "$(pinguard completion bash)"'
-
-
 def run(args: Namespace) -> int:
-    script = shellcode(["pinguard"], shell=args.shell)
-    if args.json:
-        printing.print_success(script=script)
-    else:
-        print(script)
-    return 0
+    return printing.value(args.json, "script", shellcode(["pinguard"], shell=args.shell))
 
 
 def _values(prefix: str, action: Action, parsed_args: Namespace, **_: object) -> list[str]:
@@ -42,11 +31,9 @@ def _values(prefix: str, action: Action, parsed_args: Namespace, **_: object) ->
 
 def answer_the_shell() -> None:
     """Ends the process."""
-    typed = os.environ.get("COMP_LINE", "").split()[1:2]
     top = ArgumentParser("pinguard")
     choice = top.add_subparsers()
-    for verb, (summary, _) in VERBS.items():
-        parents = [Parser(verb)] if [verb] == typed else []  # to import every verb would be slow
-        choice.add_parser(verb, help=summary, parents=parents, add_help=False, allow_abbrev=False)
+    for name, verb in VERBS.items():
+        choice.add_parser(name, help=verb.summary, parents=[Parser(name)], add_help=False, allow_abbrev=False)
     choice.add_parser("help", help="print a verb's options", add_help=False).add_argument("verb", choices=VERBS)
     CompletionFinder()(top, always_complete_options=False, default_completer=_values)  # type: ignore[arg-type]

@@ -1,7 +1,8 @@
-"""What `doctor` finds out about this machine, as the plain data that --json prints.
+"""What `doctor` finds out about this machine, whatever is to run on it. Each function examines one topic.
 
-Beside the pins, those are the chips, the libascend_hal.so that the dynamic loader would take, and other installs of a
-toolkit on the loader's path. npu-smi names a chip's model. It is missing on some boards, and then sysfs has the series.
+The topics are the installs, the chips, the libascend_hal.so that the dynamic loader would take, other installs of a
+toolkit on the loader's path, and the vendor folders. npu-smi names a chip's model. It is missing on some boards, and
+then sysfs has the series.
 """
 
 from __future__ import annotations
@@ -12,27 +13,27 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
 from pinguard.base import devices, files, process, text, versions
 from pinguard.base.errors import Unreadable
-from pinguard.base.findings import Finding, Report
+from pinguard.base.findings import Finding, first_few
 from pinguard.base.identity import Observation
 from pinguard.base.targets import DEFAULT_SOCS, SOME_A3, Chip, Target, is_simulator, onboard
 from pinguard.binaries import library, loader, manifest
 from pinguard.binaries.stamp import identity_to_dict
-from pinguard.judge import installed, machine, needed_library, vendors
+from pinguard.judge import needed_library, vendors
 from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import Use, Verdict
 from pinguard.pins import kinds
 from pinguard.pins.kinds.cann import Cann, Driver, Nnal, component_versions, components
 from pinguard.pins.kinds.kind import Pin
-from pinguard.pins.kinds.package import Package, damage
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain, other_install_around
 
-HAL = "libascend_hal.so"
+_HAL = "libascend_hal.so"
 # For each install: its script that sets LD_LIBRARY_PATH, as seen from its root, and the folders that it puts there.
 # The driver comes first, since CANN ships some of the same names.
 _PATH_SCRIPTS = {
@@ -43,6 +44,12 @@ _PATH_SCRIPTS = {
     ),
     Nnal.name: ("set_env.sh", ("lib", "atb/cxx_abi_*/lib")),
 }
+
+
+class Topic(NamedTuple):
+    facts: dict[str, Any]  # its keys in the JSON
+    rows: Sequence[tuple[str, ...]]  # for a table. The machine's has a name, what was found, a status and the source
+    findings: Sequence[Finding] = ()
 
 
 def platform_of(chip: Chip, pins: Pins) -> str | None:
@@ -58,20 +65,6 @@ def can_be(platform: str, chips: Sequence[Chip], pins: Pins) -> bool:
     return not (globs and chips) or any(chip.is_among(globs) for chip in chips)
 
 
-def _cards(listing: str) -> dict[str, str]:
-    """The id of the first card of each name in `npu-smi info`, whose layout differs between chips."""
-    table = re.split(r"Process id", listing)[0]
-    found: dict[str, str] = {}
-    for card, name in re.findall(r"^\|\s*(\d+)[\s|]+(\w*[A-Za-z][\w-]*|910)\s*\|", table, re.MULTILINE):
-        found.setdefault(name, card)
-    return found
-
-
-def _board_name(board: str) -> str | None:
-    fields = dict(re.findall(r"^\s*(Chip Name|NPU Name)\s*:\s*(\S+)", board, re.MULTILINE))
-    return "_".join(fields[key] for key in ("Chip Name", "NPU Name") if key in fields) or None
-
-
 def _ask_npu_smi(*args: str) -> str:
     status, output = process.ask(["npu-smi", "info", *args])
     if status:
@@ -79,49 +72,77 @@ def _ask_npu_smi(*args: str) -> str:
     return text.decode(output)
 
 
-def _full_name(name: str, card: str) -> str:
-    if name != SOME_A3:  # the board's page tells which
-        return name
-    for extra in (["-c", "0"], []):  # with the number of a chip on the card, and then without
-        try:
-            return _board_name(_ask_npu_smi("-t", "board", "-i", card, *extra)) or name
-        except Unreadable:
-            continue
-    return name
+def _model_of_an_a3(card: str) -> str:
+    """Only the board's page tells it."""
+    for chip in (["-c", "0"], []):  # with the number of a chip on the card, and then without
+        with suppress(Unreadable):
+            page = _ask_npu_smi("-t", "board", "-i", card, *chip)
+            fields = dict(re.findall(r"^\s*(Chip Name|NPU Name)\s*:\s*(\S+)", page, re.MULTILINE))
+            return "_".join(fields[key] for key in sorted(fields)) or SOME_A3
+    return SOME_A3
 
 
-class Chips(NamedTuple):
-    by_name: dict[str, Chip]  # as their source shows them
-    source: str
-    problem: str | None = None  # why npu-smi named none
+def _from_npu_smi() -> list[str]:
+    """The names in the table of `npu-smi info`, whose layout differs between chips."""
+    table = _ask_npu_smi().partition("Process id")[0]
+    first_cards: dict[str, str] = {}
+    for card, name in re.findall(r"^\|\s*(\d+)[\s|]+(\w*[A-Za-z][\w-]*|910)\s*\|", table, re.MULTILINE):
+        first_cards.setdefault(name, card)
+    return [_model_of_an_a3(card) if name == SOME_A3 else name for name, card in first_cards.items()]
 
 
-def observe_chips(soc: str) -> Chips:
-    if soc:
-        return Chips({soc: Chip.named(soc)}, "--soc")
+def _observe_chips(soc: str) -> tuple[dict[str, Chip], str, str | None]:
+    """The chips by the names that their source shows, that source, and why npu-smi named none."""
     try:
-        names, problem = [_full_name(name, card) for name, card in _cards(_ask_npu_smi()).items()], "lists no chip"
+        names, problem = [soc] if soc else _from_npu_smi(), "lists no chip"
     except Unreadable as error:
         names, problem = [], f"did not answer: {error}"
     if names:
-        return Chips({name: Chip.named(name) for name in names}, "npu-smi info")
-    return Chips({chip.name: chip for chip in devices.chips()}, "sysfs", f"npu-smi {problem}")
+        return {name: Chip.named(name) for name in names}, "--soc" if soc else "npu-smi info", None
+    return {chip.name: chip for chip in devices.chips()}, "sysfs", f"npu-smi {problem}"
 
 
-def this_interpreter() -> loader.Host:
-    return loader.new_process()._replace(rpath=loader.program_rpath(library.read(sys.executable)))
+def _chips(scope: Scope) -> tuple[Topic, list[Chip]]:
+    chips, source, problem = _observe_chips(scope.soc)
+    platforms = {name: platform_of(chip, scope.pins) for name, chip in chips.items()}
+    findings, names = [], ", ".join(chips)
+    for asked in scope.platforms:
+        if not can_be(asked, list(chips.values()), scope.pins):
+            instead = next((name for name in (*platforms.values(), f"{asked}sim") if name in scope.pins.platforms), "")
+            fix = f"use {instead} here" if instead else f"run it on a machine for {asked}"
+            reason = f"this machine has {names}, which is not {asked}"
+            findings.append(Finding("wrong-target", "wrong-target", reason, fix, None, asked, names))
+    listed = [{"name": name, "platform": platform} for name, platform in platforms.items()]
+    rows = [("chip", f"{name} ({one or 'neither a2a3 nor a5'})", "-", source) for name, one in platforms.items()]
+    facts = {"npu": {"chips": listed, "source": source, "problem": problem}}
+    return Topic(facts, rows or [("chip", "unknown", "-", str(problem))], findings), list(chips.values())
 
 
-def _observe_hal() -> dict[str, Any] | None:
-    ours, host = library.read(sys.executable), this_interpreter()
-    preloaded = ((path, "LD_PRELOAD") for path in host.preload if path.endswith(f"/{HAL}"))
-    for path, route in chain(preloaded, loader.candidates(HAL, host)):
+def this_interpreter() -> tuple[loader.Host, bytes | None]:
+    """Where it searches for libraries, and the ABI that they must have."""
+    ours = library.read(sys.executable)
+    return loader.new_process()._replace(rpath=loader.program_rpath(ours)), ours and ours.abi
+
+
+def _hal(scope: Scope) -> Topic:
+    host, abi = this_interpreter()
+    preloaded = ((path, "LD_PRELOAD") for path in host.preload if path.endswith(f"/{_HAL}"))
+    for candidate, route in chain(preloaded, loader.candidates(_HAL, host)):
         # The loader passes over another architecture's library, but stops at a file that is no library.
-        if (found := library.read(path)) and found.abi in (ours and ours.abi, b""):
-            is_stub = not {"devlib", "stub"}.isdisjoint(os.path.realpath(path).split("/")[-5:])
-            source = "the interpreter's RPATH" if route == loader.RPATH else route
-            return {"path": os.path.abspath(path), "source": source, "stub": is_stub}
-    return None
+        if (found := library.read(candidate)) and found.abi in (abi, b""):
+            path, source = os.path.abspath(candidate), "the interpreter's RPATH" if route == loader.RPATH else route
+            break
+    else:
+        return Topic({"hal": None}, [(_HAL, "none", "-", "the loader would find none")])
+    is_stub = not {"devlib", "stub"}.isdisjoint(os.path.realpath(path).split("/")[-5:])
+    facts, place = {"hal": {"path": path, "source": source, "stub": is_stub}}, f"{path} (from {source})"
+    if not is_stub:
+        return Topic(facts, [(_HAL, "not the stub", "ok", place)])
+    reason = f"the loader would take the stub {place}; aclInit fails with 500000"
+    fix = f"put the driver's lib64/driver before {os.path.dirname(path)}, or take that out"
+    only_simulates = scope.platforms and all(map(is_simulator, scope.platforms))
+    findings = [] if only_simulates else [Finding("shadowed", Driver.name, reason, fix, found=path)]
+    return Topic(facts, [(_HAL, "the stub", "shadowed", place)], findings)
 
 
 def off_the_path(name: str, toolchain: Toolchain) -> tuple[str, str] | None:
@@ -138,111 +159,84 @@ def off_the_path(name: str, toolchain: Toolchain) -> tuple[str, str] | None:
     return None
 
 
-class _OnPath(NamedTuple):
-    folder: str
-    install: Observation
-    wins: bool  # some library is found there before the install in use offers it, and before any RUNPATH
+def _other_installs(pin: Pin, in_use: Observation) -> list[tuple[bool, str, Observation]]:
+    """For each other install on the loader's path: whether it wins, one of its folders there, and the install.
 
-
-def _other_installs(pin: Pin, in_use: Observation) -> list[_OnPath]:
+    It wins if some library is found there before the install in use offers it, and before any RUNPATH.
+    """
     named = [(folder, loader.VARIABLE) for folder in loader.new_process().variable]
     cached = [(folder, loader.CACHE) for folder in dict.fromkeys(map(os.path.dirname, loader.in_ld_cache()))]
-    found: dict[str, _OnPath] = {}
+    found: dict[str, tuple[bool, str, Observation]] = {}
     offers = {folder: {name for name in files.list_folder(folder) if ".so" in name} for folder, _ in (*named, *cached)}
     own = [path for path in offers if any(files.is_under(os.path.realpath(path), one) for one in in_use.folders)]
     ours, taken = set[str]().union(*(offers[folder] for folder in own)), set[str]()
     for folder, route in (*named, *cached):
         other = other_install_around(os.path.realpath(folder), pin, in_use, route) if offers[folder] else None
         wins = route == loader.VARIABLE and (ours.isdisjoint(taken) or not ours.isdisjoint(offers[folder] - taken))
-        if other and (other.location not in found or (wins and not found[other.location].wins)):
-            found[other.location] = _OnPath(folder, other, wins)
+        if other and (other.location not in found or (wins and not found[other.location][0])):
+            found[other.location] = wins, folder, other
         taken |= offers[folder]
-    return [one for one in found.values() if one.install.identity != in_use.identity]
+    return [(wins, folder, other) for wins, folder, other in found.values() if other.identity != in_use.identity]
 
 
-def _installs_on_the_path(
-    pins: Pins, pin: Pin, in_use: Observation, targets: tuple[Target, ...]
-) -> tuple[list[dict[str, Any]], list[Finding]]:
-    """The rows and findings about other installs on the loader's path, as a binary built now would meet them."""
+def _other_canns(pins: Pins, pin: Pin, in_use: Observation, targets: tuple[Target, ...]) -> Topic:
+    """The other installs on the loader's path, as a binary that is built now would meet them."""
     built = Verdict((), targets, tuple(Use(one.platform, pin, in_use.identity) for one in targets if in_use.identity))
-    rows, findings = [], []
-    for folder, other, wins in _other_installs(pin, in_use):
+    listed, rows, findings = [], [], []
+    for wins, folder, other in _other_installs(pin, in_use):
         found = needed_library.other_install(pins, built, other) if wins else []
-        version = other.identity and other.identity.describe("build")
-        rows.append({"folder": folder, "source": other.origin, "version": version, "shadows": bool(found)})
+        version, place = other.identity and other.identity.describe("build"), f"{folder} (from {other.origin})"
+        listed.append({"folder": folder, "source": other.origin, "version": version, "shadows": bool(found)})
+        rows.append(("another CANN", version or "unknown", "shadowed" if found else "warning", place))
         reason = (
             f"{other.origin} has {folder}, of {pin.kind.title} {version or 'of an unknown version'}, so binaries would"
             f" run on that and not on {in_use.root or 'the pinned one'}"
         )
         fix = f"take it out of {other.origin}, as in a new shell that has sourced only the set_env.sh that you mean"
         findings += [Finding("shadowed", pin.name, reason, fix, found=folder, platform=one.platform) for one in found]
-    return rows, findings
+    return Topic({"other_canns": listed}, rows, findings)
 
 
-def _installed(pin: Pin, toolchain: Toolchain) -> dict[str, Any]:
-    seen = toolchain.observe(pin)
-    facts: dict[str, Any] = {pin.kind.value_keys[0]: None}
-    if seen.identity:
-        facts.update(identity_to_dict(seen.identity), described=seen.identity.describe())
+def installed(pin: Pin, seen: Observation) -> dict[str, Any]:
+    """An observation as the JSON gives it."""
+    identity = {**identity_to_dict(seen.identity), "described": seen.identity.describe()} if seen.identity else {}
     details = {key: getattr(seen, key) for key in ("root", "source", "origin", "edits", "problem")}
-    return {**facts, **{key: value for key, value in details.items() if value}}
+    return {pin.kind.value_keys[0]: None, **identity, **{key: value for key, value in details.items() if value}}
 
 
-def _status(report: Report, subject: str) -> str:
-    for finding in report.findings:
-        if finding.subject == subject:
-            return f"{finding.code} (waived)" if finding.waived else finding.code
-    return "ok"
+def with_its_build(seen: Observation) -> str:
+    return f"{seen.identity.describe()} {seen.identity.build}".rstrip() if seen.identity else "none"
 
 
-def _damaged_packages(scope: Scope, toolchain: Toolchain, targets: Iterable[Target]) -> list[Finding]:
-    used = scope.pins.used_by(targets)
-    pins = {pin.name: pin for pin in used if isinstance(pin.kind, Package) and not pin.is_absent}
-    return list(filter(None, (damage(pin, toolchain.observe(pin), used) for pin in pins.values())))
-
-
-def _platform(
-    scope: Scope, toolchain: Toolchain, targets: list[Target], damaged: list[Finding]
-) -> tuple[dict[str, Any], Report]:
-    used = scope.pins.used_by(targets)
-    damaged = [one for one in damaged if any(pin.name == one.subject for pin in used)]
-    report = scope.report([*machine.for_targets(scope.pins, toolchain, targets), *damaged])
-    pins = [
-        {
-            "name": pin.name,
-            "pinned": list(pin.accepts),
-            **({"builds": list(pin.builds)} if pin.builds else {}),
-            "pinned_in": files.shown(pin.file),
-            "only_for_builds": not pin.kind.is_observed_at_load,
-            "status": _status(scope.report([*installed.judge_pin(pin, toolchain.observe(pin)), *damaged]), pin.name),
-            "installed": _installed(pin, toolchain),
-        }
-        for pin in used
-    ]
-    features = {}
-    for feature in scope.pins.features:
-        extended = [target._replace(features=target.features | {feature}) for target in targets]
-        obstacles = scope.report(machine.for_targets(scope.pins, toolchain, extended, lambda pin: pin.is_stamped))
-        # A feature's own obstacles come before those of the whole platform.
-        blocking = [finding for finding in obstacles.findings if not finding.waived]
-        blocking.sort(key=lambda finding: finding in report.findings)
-        features[feature] = {"ok": obstacles.ok, "reasons": [finding.detail() for finding in blocking]}
-    return {"ok": report.ok, "pins": pins, "features": features}, report
-
-
-def _cann_variables() -> dict[str, Any]:
-    pin = kinds.default_pin(Cann.name)
-    seen = {
-        name: Toolchain({pin.name: os.path.abspath(os.path.expanduser(os.environ[name]))}).observe(pin)
-        for name in pin.kind.variables(pin.name)
-        if os.environ.get(name)
-    }
-    installs = {(one.identity, one.folders[-1:]) for one in seen.values()}
-    values = {
-        name: {"path": os.environ[name], "version": one.identity and one.identity.describe()}
+def _installs(pins: dict[str, Pin], toolchain: Toolchain) -> Topic:
+    seen = {name: toolchain.observe(pin) for name, pin in pins.items()}
+    rows = [
+        (name, with_its_build(one), "-", f"{one.source} (from {one.origin})" if one.identity else one.problem)
         for name, one in seen.items()
-    }
-    return {"disagree": len(installs) > 1, "values": values}
+    ]
+    return Topic({"toolchain": {name: installed(pins[name], one) for name, one in seen.items()}}, rows)
+
+
+def _cann_parts(cann: Observation) -> Topic:
+    parts = components(cann.root) if cann.root else {}
+    by_release: dict[str, list[str]] = {}
+    for name, release in parts.items():
+        by_release.setdefault(release or "unknown", []).append(name)
+    status = "warning" if len(by_release) > 1 else "-"
+    rows = [("CANN's parts", release, status, first_few(names, 5)) for release, names in by_release.items()]
+    return Topic({"cann_components": parts}, rows)
+
+
+def _cann_variables() -> Topic:
+    pin, installs, values, rows = kinds.default_pin(Cann.name), set(), {}, []
+    for name in filter(os.environ.get, pin.kind.variables(pin.name)):
+        seen = Toolchain({pin.name: os.path.abspath(os.path.expanduser(os.environ[name]))}).observe(pin)
+        version = seen.identity and seen.identity.describe()
+        installs.add((seen.identity, seen.folders[-1:]))
+        values[name] = {"path": os.environ[name], "version": version}
+        rows.append((name, version or "no CANN", "warning", f"{os.environ[name]} (the two variables disagree)"))
+    disagree = len(installs) > 1
+    return Topic({"cann_variables": {"disagree": disagree, "values": values}}, rows if disagree else [])
 
 
 def _is_newer(version: str, cann: Observation) -> bool:
@@ -255,70 +249,39 @@ def _is_newer(version: str, cann: Observation) -> bool:
     return all(versions.precedence(version, one) == 1 for one in ours)
 
 
-def _vendor(vendor: vendors.Vendor, cann: Observation) -> dict[str, Any]:
-    built_with = vendors.built_with(vendor.folder)
-    return {
-        **vendor._asdict(),
-        "exists": os.path.isdir(vendor.folder),
-        "stamped": manifest.is_stamped(vendor.folder),
-        "cann": ", ".join(built_with) or None,
-        "newer": any(_is_newer(version, cann) for version in built_with),
-    }
-
-
-def _hardware_findings(scope: Scope, chips: Chips, hal: dict[str, Any] | None) -> list[Finding]:
-    findings = []
-    names, here = ", ".join(chips.by_name), list(chips.by_name.values())
-    for platform in scope.platforms:
-        if not can_be(platform, here, scope.pins):
-            reason = f"this machine has {names}, which is not {platform}"
-            fitting = [*(platform_of(chip, scope.pins) for chip in here), f"{platform}sim"]
-            instead = next((name for name in fitting if name in scope.pins.platforms), None)
-            fix = f"use {instead} here" if instead else f"run it on a machine for {platform}"
-            findings.append(Finding("wrong-target", "wrong-target", reason, fix, None, platform, names))
-    if hal and hal["stub"] and not (scope.platforms and all(map(is_simulator, scope.platforms))):
-        reason = f"the loader would take the stub {hal['path']} (from {hal['source']}); aclInit fails with 500000"
-        fix = f"put the driver's lib64/driver before {os.path.dirname(hal['path'])}, or take that out"
-        findings.append(Finding("shadowed", Driver.name, reason, fix, found=hal["path"]))
-    return findings
+def _vendors(shipped: Iterable[str], cann: Observation) -> Topic:
+    everything = (*(vendors.Vendor(folder, "the package") for folder in shipped), *vendors.searched())
+    listed, rows = [], []
+    for number, (folder, source) in enumerate(dict(everything).items(), 1):
+        built_with, exists, stamped = vendors.built_with(folder), os.path.isdir(folder), manifest.is_stamped(folder)
+        named, newer = ", ".join(built_with) or None, any(_is_newer(version, cann) for version in built_with)
+        listed.append(
+            {"folder": folder, "source": source, "exists": exists, "stamped": stamped, "cann": named, "newer": newer}
+        )
+        found = f"CANN {named or 'unknown'}, {'stamped' if stamped else 'no stamp'}" if exists else "missing"
+        rows.append((f"vendor {number}", found, "for a newer CANN" if newer else "-", f"{folder} (from {source})"))
+    return Topic({"vendors": listed}, rows)
 
 
 def examine(
-    scope: Scope, artifact: str | None, chips: Chips, shipped: Iterable[str] = (), judges_pins: bool = True
-) -> tuple[dict[str, Any], Report]:
-    """Without `judges_pins`, the report has only what is wrong with the machine whatever runs on it.
+    scope: Scope, toolchain: Toolchain, targets: Sequence[Target], shipped: Iterable[str]
+) -> tuple[Topic, list[Chip]]:
+    """All topics as one, and the chips.
 
     A package puts the vendor folders that it has `shipped` first in the search when it is imported.
     """
-    pins, toolchain = scope.pins, Toolchain(scope.roots, ask_again=True)
-    platforms = {}
-    findings: list[Finding] = []
-    asked = (scope.platforms or pins.platforms) if pins.file else ()
-    artifacts = [artifact] if artifact else pins.artifacts
-    targets = {name: [Target(name, kind, scope.features) for kind in artifacts] for name in asked}
-    every_target = tuple(chain(*targets.values()))
-    damaged = _damaged_packages(scope, toolchain, every_target)
-    for name in asked:
-        platforms[name], report = _platform(scope, toolchain, targets[name], damaged)
-        findings += report.findings if judges_pins else ()
-    everything = {name: kinds.default_pin(name) for name in kinds.KNOWN}
-    everything.update({name: pins.declared(name) for name in pins.entries})
-    searched = {
-        one.folder: one for one in (*(vendors.Vendor(path, "the package") for path in shipped), *vendors.searched())
-    }
-    named = [{"name": name, "platform": platform_of(chip, pins)} for name, chip in chips.by_name.items()]
-    hal = _observe_hal()
-    cann = everything[Cann.name]
-    others, shadows = _installs_on_the_path(pins, cann, toolchain.observe(cann), every_target)
-    facts = {
-        "pins_file": pins.file or None,
-        "toolchain": {name: _installed(pin, toolchain) for name, pin in everything.items()},
-        "platforms": platforms,
-        "cann_components": components(home) if (home := toolchain.observe(cann).root) else {},
-        "cann_variables": _cann_variables(),
-        "other_canns": others,
-        "npu": {"chips": named, "source": chips.source, "problem": chips.problem},
-        "vendors": [_vendor(one, toolchain.observe(cann)) for one in searched.values()],
-        "hal": hal,
-    }
-    return facts, scope.report([*findings, *damaged, *shadows, *_hardware_findings(scope, chips, hal)])
+    pins = {name: kinds.default_pin(name) for name in kinds.KNOWN}
+    pins.update({name: scope.pins.declared(name) for name in scope.pins.entries})
+    cann, (npu, chips) = toolchain.observe(pins[Cann.name]), _chips(scope)
+    topics = (
+        _installs(pins, toolchain),
+        _cann_parts(cann),
+        _cann_variables(),
+        _other_canns(scope.pins, pins[Cann.name], cann, tuple(targets)),
+        _vendors(shipped, cann),
+        npu,
+        _hal(scope),
+    )
+    facts = {key: value for topic in topics for key, value in topic.facts.items()}
+    rows, findings = chain(*(topic.rows for topic in topics)), chain(*(topic.findings for topic in topics))
+    return Topic(facts, list(rows), list(findings)), chips

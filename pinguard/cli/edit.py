@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import re
 import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from pinguard.base import files, versions
@@ -22,15 +22,14 @@ _STRING = r"""(?:\"\"\".*?\"\"\"|'''.*?'''|"[^"\n]*"|'[^'\n]*')"""
 _TOML_VALUE = rf"=[ \t]*({_STRING}|false|\[(?:\s|,|#[^\n]*\n|{_STRING})*\])"
 
 
-@contextmanager
-def locked(pins_file: str) -> Iterator[None]:
-    """Locks the folder itself, so no lock file is left. Without the lock, `Edits.apply` still notices another edit."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            descriptor = os.open(os.path.dirname(os.path.realpath(pins_file)), os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+def _new_copy(path: str, data: bytes, cleanup: ExitStack) -> str:
+    """A temporary file beside `path`, with its mode and its owner, that holds `data`."""
+    copy, status = files.temporary_beside(path), os.stat(path)
+    cleanup.callback(files.remove, copy)
+    files.write_new(copy, data, status.st_mode)
+    with suppress(PermissionError):  # only root may give a file away, as under sudo
+        os.chown(copy, status.st_uid, status.st_gid)
+    return copy
 
 
 class Edits(Tree):
@@ -59,37 +58,21 @@ class Edits(Tree):
             self.pending[os.path.realpath(path)] = data
 
     def apply(self) -> None:
-        """Writes every new file and backup first, so that only renames are left when the first file changes."""
-        staged: dict[str, tuple[str, str]] = {}
-        done: list[str] = []
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
-        try:
+        """Changes every file or none. Each has a backup, so that only a rename is needed to undo its change."""
+        with ExitStack() as cleanup, ExitStack() as undo:
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+            cleanup.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
             for path, data in self.pending.items():
-                new, old = staged[path] = files.temporary_beside(path), files.temporary_beside(path)
-                files.write_new(new, data, os.stat(path).st_mode)
-                files.write_new(old, self._originals[path], os.stat(path).st_mode)
-                with suppress(PermissionError):  # under sudo, the file stays its owner's
-                    os.chown(new, os.stat(path).st_uid, os.stat(path).st_gid)
-            for path in staged:
-                if files.read_bytes(path, 1 << 30) != self._originals[path]:
-                    raise PinguardError(f"{files.shown(path)} was edited meanwhile; nothing was changed, so try again")
-            for path, (new, _) in staged.items():
-                os.replace(new, path)
-                done.append(path)
-        except BaseException as error:
-            for undone in done:
-                _, backup = staged[undone]
-                os.rename(backup, undone)
-            if isinstance(error, OSError):
-                raise PinguardError(
-                    f"cannot write {files.shown(path)}: {files.cause(error)}; nothing was changed"
-                ) from None
-            raise
-        finally:
-            for pair in staged.values():
-                for temporary in pair:
-                    files.remove(temporary)
-            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+                name, original = files.shown(path), self._originals[path]
+                try:
+                    new, backup = _new_copy(path, data, cleanup), _new_copy(path, original, cleanup)
+                    if files.read_bytes(path, 1 << 30) != original:
+                        raise PinguardError(f"{name} was edited meanwhile; nothing was changed, so try again")
+                    os.replace(new, path)
+                except OSError as error:
+                    raise PinguardError(f"cannot write {name}: {files.cause(error)}; nothing was changed") from None
+                undo.callback(os.rename, backup, path)
+            undo.pop_all()
 
 
 def _styled(old: str, new: str) -> str:
@@ -107,37 +90,29 @@ def styled_copy(old: str, new: str) -> str:
     return _styled(old, new)
 
 
+def _parsed(text: str) -> Any:
+    try:
+        return document.parse(with_plain_newlines(text), "").value
+    except PinsError:
+        return None
+
+
 def _in_toml(text: str, key: tuple[str | int, ...], values: tuple[str, ...]) -> str | None:
-    """Tries each value in the text, and keeps the one replacement that changes `key` and nothing else."""
-
-    def data(source: str) -> Any:
-        return document.parse(with_plain_newlines(source), "").value
-
-    wanted = data(text)
-    table = wanted
-    for step in key[:-1]:
-        table = table[step]
+    """Tries each value that stands after the key's name, and keeps the replacement that changes nothing else."""
+    wanted = _parsed(text)
+    table = reduce(getitem, key[:-1], wanted)
     old = table[key[-1]]
     new = [_styled(old, value) if isinstance(old, str) else value for value in values]
     value = table[key[-1]] = new if len(new) > 1 else new[0]
-
-    def is_unlikely(match: re.Match[str]) -> tuple[bool, bool]:
-        name = text[max(match.start() - 200, 0) : match.start()].rstrip(" \t\"'")
-        return not name.endswith(str(key[-1])), isinstance(old, str) and old not in match[1]
-
-    for match in sorted(re.finditer(f"(?={_TOML_VALUE})", text, re.DOTALL), key=is_unlikely):
+    matches = re.finditer(rf"""{re.escape(str(key[-1]))}["']?[ \t]*(?={_TOML_VALUE})""", text, re.DOTALL)
+    for match in sorted(matches, key=lambda match: isinstance(old, str) and old not in match[1]):  # likely ones first
         literal = f"'{value}'" if match[1].startswith("'") and len(new) == 1 else json.dumps(value)
         candidate = text[: match.start(1)] + literal + text[match.end(1) :]
-        try:
-            if data(candidate) != wanted:
-                continue
-        except PinsError:
-            continue
-        if "#" in match[1]:
-            raise PinguardError(
-                f"the list at {'.'.join(map(str, key))} has comments in it, which bump would lose; edit it by hand"
-            )
-        return candidate
+        if _parsed(candidate) == wanted:
+            if "#" in match[1]:
+                problem = f"the list at {'.'.join(map(str, key))} has comments in it, which bump would lose"
+                raise PinguardError(f"{problem}; edit it by hand")
+            return candidate
     return None
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from typing import Any
 
 import tomli_w
@@ -15,7 +16,7 @@ from pinguard.base.errors import PinguardError, warn
 from pinguard.base.folders import synced_folder
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.base.targets import Target, When
-from pinguard.cli import check, common, printing
+from pinguard.cli import check, common
 from pinguard.judge.scope import Scope
 from pinguard.pins.document import SCHEMA
 from pinguard.pins.kinds import vendored
@@ -161,11 +162,6 @@ def _as_toml(pins: Pins, toolchain: Toolchain) -> str:
     return tomli_w.dumps(data)
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--format", choices=("env", "json", "toml"), help="default: env")
-    parser.add_argument("--rebuild", metavar="TEXT", help="for toml: what those who install it are told to do")
-
-
 def run(args: Namespace) -> int:
     if args.json and args.format not in (None, "json"):
         raise PinguardError(f"--json contradicts --format {args.format}")
@@ -175,12 +171,13 @@ def run(args: Namespace) -> int:
     if args.format == "toml":
         pins = scope.pins._replace(rebuild=args.rebuild, rebuilds={}) if args.rebuild else scope.pins
         toolchain = Toolchain(scope.roots)
-        scope.enforce(check.of_histories(pins, toolchain).findings)  # whoever gets the file has no history to ask
+        # Whoever gets the file has no history to ask.
+        scope.enforce(one for one in check.of_histories(pins, toolchain) if not isinstance(one, check.Skipped))
         sys.stdout.buffer.write(_as_toml(pins, toolchain).encode(errors="replace"))
         return 0
     values = resolved(scope, args.artifact)
     if args.json or args.format == "json":
-        printing.print_json({"pins": {name: value_table(pin) for name, pin in values.items()}})
+        print(json.dumps({"pins": {name: value_table(pin) for name, pin in values.items()}}, indent=2))
     else:
         sys.stdout.write(_as_env(values))
     return 0

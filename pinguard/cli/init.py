@@ -16,7 +16,7 @@ from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.fields import Field
 from pinguard.base.findings import first_few, printable
 from pinguard.base.git import Git, GitError
-from pinguard.base.identity import variable_stem
+from pinguard.base.identity import Observation, variable_stem
 from pinguard.base.tree import Tree, submodules
 from pinguard.cli import common, printing
 from pinguard.cli.edit import Edits
@@ -25,6 +25,7 @@ from pinguard.freshness.sources import parents
 from pinguard.pins import document, rulebook
 from pinguard.pins.kinds import KNOWN
 from pinguard.pins.kinds.checkout import PTO_ISA
+from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.load import NAME, load
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
@@ -36,8 +37,7 @@ _NATIVE = (*CODE, ".pto")
 # No tool says that it read these, unless it is CMake and pinguard runs inside it.
 _BUILD_FILE = re.compile(r"(.*/)?(GNUmakefile|[Mm]akefile|.*\.mk|meson\.build)|CMakeLists\.txt|setup\.py|build\.sh")
 _UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"
-_KINDS = {name: kind for name, kind in KNOWN.items() if kind.is_stamped and kind.is_reserved}
-_PIN_FILE = "pto_isa.pin"
+_PINS = [kind.default_pin(name) for name, kind in KNOWN.items() if kind.is_stamped and kind.is_reserved]
 _VERSIONS_FILE = "toolchain/versions.env"
 
 _NEXT = """
@@ -94,83 +94,70 @@ def _suggested_sources(names: Iterable[str]) -> list[str]:
     return [*chosen, *build_files, *("!" + folder for folder in left_out if folder.startswith(inside))]
 
 
-class _Draft:
-    """The pins.toml that is being put together. The first source that is offered for a pin wins."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.folder = os.path.dirname(path)
-        self.tables: dict[str, str] = {}
-        self.hints: list[str] = []
-        self.notes: list[str] = []
-
-    def relative(self, path: str) -> str:
-        return os.path.relpath(path, self.folder)
-
-    def load(self, *parts: str) -> Pins:
-        """The pins, if the file held these parts."""
-        trial = Edits()
-        trial.pending[os.path.realpath(self.path)] = "\n".join(("schema = 1", *parts)).encode()
-        return load(self.path, trial)
-
-    def offer(self, name: str, table: dict[str, Any], origin: str) -> None:
-        if name in self.tables:
-            return
-        written = tomli_w.dumps({"pins": {name: table}})
-        try:
-            value = self.load(written).declared(name).describe()
-        except PinguardError as error:
-            self.notes.append(f"{name}: {origin} cannot be used: {error}")
-            return
-        self.tables[name] = written
-        self.notes.append(f"{name}: {value}, from {origin}")
-
-
-def _from_files(draft: _Draft, modules: Mapping[str, str]) -> None:
-    for folder in (draft.folder, *modules):
-        if os.path.exists(os.path.join(folder, _PIN_FILE)):
-            source = draft.relative(os.path.join(folder, _PIN_FILE))
-            draft.offer(PTO_ISA, {"from": source, "remotes": [_UPSTREAM]}, source)
-    for path in (os.path.join(folder, NAME) for folder in modules):
-        if PTO_ISA in text.read_or_empty(path):
-            draft.offer(PTO_ISA, {"from": draft.relative(path)}, draft.relative(path))
-    keys = text.assignments(text.read_or_empty(os.path.join(draft.folder, _VERSIONS_FILE)))
-    for name, kind in _KINDS.items():
-        if (key := variable_stem(f"{name}_{kind.value_keys[0]}")) in keys:
-            remotes = {"remotes": [_UPSTREAM]} if kind.is_checkout else {}
-            draft.offer(name, {"from": f"{_VERSIONS_FILE}:{key}", **remotes}, _VERSIONS_FILE)
+def _load(path: str, *parts: str) -> Pins:
+    """The pins, if the file held these parts."""
+    trial = Edits()
+    trial.pending[os.path.realpath(path)] = "\n".join(("schema = 1", *parts)).encode()
+    return load(path, trial)
 
 
 def _repository_name(url: str) -> str:
     return re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git").strip(".")
 
 
-def _from_submodules(draft: _Draft, modules: Mapping[str, str]) -> None:
-    for folder, url in modules.items():
-        name, path = _repository_name(url) or os.path.basename(folder), draft.relative(folder)  # rules use that name
-        if "PTO_ISA" in (variable_stem(name), variable_stem(os.path.basename(folder))):
-            draft.offer(PTO_ISA, {"submodule": path}, f"the submodule {path}")
-            continue
-        # Pinning it unasked would make every edit there off-pin, and every load ask git.
-        table = tomli_w.dumps({"pins": {name: {"submodule": path}}})
-        draft.hints.append("If your binaries compile this submodule in, pin it too:\n" + table)
-        draft.notes.append(f"{name}: the submodule {path} is in the file as a comment")
-        if not os.path.exists(os.path.join(folder, ".git")):
-            draft.notes[-1] += f"; it is not initialised, so was not searched (git submodule update --init {path})"
+def _is_pto_isa(path: str, url: str) -> bool:
+    return "PTO_ISA" in (variable_stem(_repository_name(url)), variable_stem(os.path.basename(path)))
 
 
-def _from_machine(draft: _Draft, toolchain: Toolchain) -> None:
-    for name, kind in _KINDS.items():
-        if name in draft.tables:
-            continue
-        seen = toolchain.observe(kind.default_pin(name))
-        if seen.identity is None:
-            draft.notes.append(f"{name}: not pinned; {seen.problem}")
-            draft.hints.append(f'Not found:\n[pins.{name}]\n{kind.value_keys[0]} = "..."')
-        elif kind.is_checkout:
-            draft.offer(name, {"commit": seen.identity.value, "remotes": [_origin(seen.root)]}, seen.location)
-        else:
-            draft.offer(name, {"version": seen.identity.alias or seen.identity.value}, seen.source)
+def _offers(
+    pin: Pin, folder: str, modules: Mapping[str, str], seen: Observation
+) -> Iterator[tuple[dict[str, Any], str]]:
+    """The tables that the pin could have, the best first, each with where it was found."""
+    remotes = {"remotes": [_UPSTREAM]} if pin.name == PTO_ISA else {}
+    if pin.name == PTO_ISA:
+        for file in (os.path.join(module, "pto_isa.pin") for module in ("", *modules)):
+            if os.path.exists(os.path.join(folder, file)):
+                yield {"from": file, **remotes}, file
+        for file in (os.path.join(module, NAME) for module in modules):
+            if PTO_ISA in text.read_or_empty(os.path.join(folder, file)):
+                yield {"from": file}, file
+    key = variable_stem(f"{pin.name}_{pin.kind.value_keys[0]}")
+    if key in text.assignments(text.read_or_empty(os.path.join(folder, _VERSIONS_FILE))):
+        yield {"from": f"{_VERSIONS_FILE}:{key}", **remotes}, _VERSIONS_FILE
+    for module, url in modules.items():
+        if pin.name == PTO_ISA and _is_pto_isa(module, url):
+            yield {"submodule": module}, f"the submodule {module}"
+    if seen.identity and pin.kind.is_checkout:
+        yield {"commit": seen.identity.value, "remotes": [_origin(seen.root)]}, seen.location
+    elif seen.identity:
+        yield {"version": seen.identity.alias or seen.identity.value}, seen.source
+
+
+def _table_of(pin: Pin, path: str, modules: Mapping[str, str], seen: Observation, notes: list[str]) -> str:
+    """The first offer that can be loaded, or else a comment."""
+    for table, origin in _offers(pin, os.path.dirname(path), modules, seen):
+        written = tomli_w.dumps({"pins": {pin.name: table}})
+        try:
+            notes.append(f"{pin.name}: {_load(path, written).declared(pin.name).describe()}, from {origin}")
+            return written
+        except PinguardError as error:
+            notes.append(f"{pin.name}: {origin} cannot be used: {error}")
+    notes.append(f"{pin.name}: not pinned; {seen.problem}".removesuffix("; "))
+    return _comment(f'Not found:\n[pins.{pin.name}]\n{pin.kind.value_keys[0]} = "..."')
+
+
+def _comment(lines: str) -> str:
+    return "".join(f"# {line}\n" for line in lines.splitlines())
+
+
+def _another_submodule(folder: str, module: str, url: str, notes: list[str]) -> str:
+    """A comment. To pin it unasked would make every edit there off-pin, and every load ask git."""
+    name = _repository_name(url) or os.path.basename(module)  # rules use that name
+    notes.append(f"{name}: the submodule {module} is in the file as a comment")
+    if not os.path.exists(os.path.join(folder, module, ".git")):
+        notes[-1] += f"; it is not initialised, so was not searched (git submodule update --init {module})"
+    table = tomli_w.dumps({"pins": {name: {"submodule": module}}})
+    return _comment(f"If your binaries compile this submodule in, pin it too:\n{table}")
 
 
 def _remote_of(checkout: str) -> str:
@@ -194,20 +181,20 @@ def _project_name(folder: str) -> str:
         return printable(_repository_name(url if ":" in url else folder)).strip() or "project"
 
 
-def _own_code(draft: _Draft) -> dict[str, Any]:
+def _own_code(folder: str, notes: list[str]) -> dict[str, Any]:
     try:
-        names = Tree().list(draft.folder)
+        names = Tree().list(folder)
     except GitError:
-        names = Disk().files_below(draft.folder)
+        names = Disk().files_below(folder)
     sources = _suggested_sources(name for name in names if name.isprintable())
-    draft.notes.append(f"sources: {first_few(sources, 6) or 'no native code was found; list it once there is some'}")
-    return {"project": _project_name(draft.folder), **({"sources": sources} if sources else {})}
+    notes.append(f"sources: {first_few(sources, 6) or 'no native code was found; list it once there is some'}")
+    return {"project": _project_name(folder), **({"sources": sources} if sources else {})}
 
 
-def _with_their_names(draft: _Draft, entries: list[str]) -> dict[str, Any]:
+def _with_their_names(path: str, entries: list[str]) -> dict[str, Any]:
     """`rules-from`, and the artifacts and features without which its rules would not apply."""
-    top = Field({"rules-from": entries}, files.shown(draft.path))
-    conditions = [table["when"].table() for _, table in rulebook.taken(top, draft.path, Tree()) if "when" in table]
+    top = Field({"rules-from": entries}, files.shown(path))
+    conditions = [table["when"].table() for _, table in rulebook.taken(top, path, Tree()) if "when" in table]
     settings: dict[str, Any] = dict(top.value)
     for key in ("artifact", "feature"):
         named = (name for when in conditions for name in when.optional_strings(key))
@@ -217,38 +204,35 @@ def _with_their_names(draft: _Draft, entries: list[str]) -> dict[str, Any]:
     return settings
 
 
-def _rules(draft: _Draft, modules: Iterable[str]) -> dict[str, Any]:
-    entries = ["pinguard:ascend", *(["pinguard:pto"] if PTO_ISA in draft.tables else [])]
-    for path in filter(os.path.isfile, (os.path.join(folder, NAME) for folder in modules)):
+def _rules(path: str, modules: Iterable[str], tables: list[str], notes: list[str]) -> dict[str, Any]:
+    entries = ["pinguard:ascend", *(["pinguard:pto"] if PTO_ISA in _load(path, *tables).entries else [])]
+    for file in (os.path.join(module, NAME) for module in modules):
         try:
-            settings = _with_their_names(draft, [*entries, draft.relative(path)])
-            draft.load(tomli_w.dumps(settings), *draft.tables.values())
-            entries = settings["rules-from"]
+            if os.path.isfile(document.beside(path, file)):
+                _load(path, tomli_w.dumps(_with_their_names(path, [*entries, file])), *tables)
+                entries.append(file)
         except PinguardError as error:
-            draft.notes.append(f"rules: {draft.relative(path)} cannot be used: {error}")
-    draft.notes.append(f"rules: from {', '.join(entries)}")
-    return _with_their_names(draft, entries)
+            notes.append(f"rules: {file} cannot be used: {error}")
+    notes.append(f"rules: from {', '.join(entries)}")
+    return _with_their_names(path, entries)
 
 
-def _write(path: str | None, roots: Mapping[str, str]) -> tuple[str, list[str]]:
-    """Writes the file. Returns its path, and a line for each thing that was or was not found."""
-    draft = _Draft(os.path.abspath(path or NAME))
-    if os.path.lexists(draft.path):
-        raise PinguardError(
-            f"{files.shown(draft.path)} exists already, and init never overwrites; edit it, or use bump"
-        )
-    modules = submodules(draft.folder)
-    _from_files(draft, modules)
-    _from_submodules(draft, modules)
-    _from_machine(draft, Toolchain(roots))
-    settings = tomli_w.dumps({"schema": document.SCHEMA, **_own_code(draft), **_rules(draft, modules)})
-    comments = ["".join(f"# {line}\n" for line in hint.splitlines()) for hint in draft.hints]
-    files.write_new(draft.path, "\n".join((settings, *draft.tables.values(), *comments)).encode())
-    return draft.path, draft.notes
+def _draft(path: str, toolchain: Toolchain, notes: list[str]) -> str:
+    """The text of the file. `notes` gains a line for each thing that was or was not found."""
+    folder = os.path.dirname(path)
+    modules = {os.path.relpath(module, folder): url for module, url in submodules(folder).items()}
+    tables = [_table_of(pin, path, modules, toolchain.observe(pin), notes) for pin in _PINS]
+    tables += [_another_submodule(folder, *one, notes) for one in modules.items() if not _is_pto_isa(*one)]
+    settings = {"schema": document.SCHEMA, **_own_code(folder, notes), **_rules(path, modules, tables, notes)}
+    return "\n".join((tomli_w.dumps(settings), *tables))
 
 
 def run(args: Namespace) -> int:
-    path, notes = _write(args.pins, common.roots(args))
+    path = os.path.abspath(args.pins or NAME)
+    if os.path.lexists(path):
+        raise PinguardError(f"{files.shown(path)} exists already, and init never overwrites; edit it, or use bump")
+    notes: list[str] = []
+    files.write_new(path, _draft(path, Toolchain(common.roots(args)), notes).encode())
     here = devices.platform()
     found = f"This machine has an NPU of the platform {here}." if here else "No NPU that pinguard knows is here."
     advice = _NEXT.format(found=found, platform=args.platform[0] if args.platform else here or "a2a3sim")

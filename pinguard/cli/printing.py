@@ -1,4 +1,4 @@
-"""Printing reports and errors: as text, as JSON, and as GitHub Actions annotations."""
+"""Printing results, reports and errors: as text and tables, as JSON, and as GitHub Actions annotations."""
 
 from __future__ import annotations
 
@@ -6,11 +6,21 @@ import io
 import json
 import os
 import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
 from pinguard.base.findings import Report, exit_status, in_words, once_each, printable
 
+Row = tuple[str, ...]
+Table = Sequence[Row]  # the first row is its heading
+
 BOLD, RED, GREEN, YELLOW = "1", "31", "32", "33"
+_STATUS_COLOURS = {  # any other status is a finding's code
+    **dict.fromkeys(("ok", "yes"), GREEN),
+    **dict.fromkeys(("warning", "not found", "for a newer CANN"), YELLOW),
+    **dict.fromkeys(("-", "only for builds", "for another machine"), ""),
+}
 
 
 class _Outlet(io.FileIO):
@@ -41,21 +51,21 @@ def never_fail_to_print() -> None:
     sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
 
 
-def print_json(data: dict[str, Any]) -> None:
-    print(json.dumps(data, indent=2))
+def print_json(**facts: Any) -> None:
+    print(json.dumps({"ok": True, "findings": [], **facts}, indent=2))
 
 
-def print_success(**facts: Any) -> None:
-    print_json({"ok": True, "findings": [], **facts})
-
-
-def success(as_json: bool, text: list[str], **facts: Any) -> int:
-    """Prints what a verb has done, as `facts` in JSON or as the lines `text`. Returns the exit status."""
+def value(as_json: bool, key: str, text: str, **facts: Any) -> int:
+    """Prints a verb's one answer as it is, since a script will read it. Returns the exit status."""
     if as_json:
-        print_success(**facts)
+        print_json(**{key: text}, **facts)
     else:
-        lines(text)
+        print(text)
     return 0
+
+
+def success(as_json: bool, lines: Iterable[str], **facts: Any) -> int:
+    return report(Report(), as_json, above=lines, **facts)
 
 
 def _escaped(text: str, also: str = "") -> str:
@@ -76,29 +86,72 @@ def _in_workspace(path: str | None) -> str | None:
     return os.path.relpath(path, workspace) if path and workspace else path
 
 
-def painted(text: str, colour: str, stream: TextIO) -> str:
+def _painted(text: str, colour: str, stream: TextIO) -> str:
     has_colour = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return f"\033[{colour}m{text}\033[0m" if colour and has_colour else text
+
+
+def _width(text: str) -> int:
+    """How many of a terminal's columns the text takes."""
+    return sum(
+        2 if unicodedata.east_asian_width(char) in ("W", "F") else not unicodedata.combining(char) for char in text
+    )
+
+
+def _colour(title: str, cell: str) -> str:
+    colour = _STATUS_COLOURS.get(cell, YELLOW if cell.endswith("(waived)") else RED)
+    return colour if title in ("STATUS", "BUILDS") else ""
+
+
+def _print_table(table: Table) -> None:
+    rows = [tuple(map(printable, row)) for row in table]
+    widths = [max(map(_width, column)) for column in zip(*rows)]
+    for row in rows:
+        cells = (
+            _painted(cell, BOLD if row is rows[0] else _colour(title, cell), sys.stdout) + " " * (width - _width(cell))
+            for title, cell, width in zip(rows[0], row, widths)
+        )
+        print("  ".join(cells).rstrip())
+    print()
 
 
 def _print_findings(text: list[str], colour: str, stream: TextIO, first: str = "") -> None:
     for line in text:
         if line.startswith("  fix: "):
-            line = painted(line, GREEN, stream)
+            line = _painted(line, GREEN, stream)
         elif not line.startswith("  "):
-            line = painted(first + line, f"{BOLD};{colour}", stream)
+            line = _painted(first + line, f"{BOLD};{colour}", stream)
         print(line, file=stream)
         first = ""
 
 
-def report(found: Report, as_json: bool, stream: TextIO | None = None, most: int = 3, **extra: Any) -> int:
-    """Prints the findings, and returns the exit status that they call for. A group names the `most` of its files."""
+def report(
+    found: Report,
+    as_json: bool,
+    *,
+    above: Iterable[str] = (),
+    tables: Iterable[Table] = (),
+    below: Iterable[str] = (),
+    stream: TextIO | None = None,
+    most: int = 3,
+    **facts: Any,
+) -> int:
+    """Prints the findings, and returns the exit status that they call for.
+
+    In JSON, the `facts` stand beside them. In text, they come after the lines `above` and those `tables` that have
+    rows, and before the lines `below`. A group of findings names the `most` of its files.
+    """
     stream = sys.stderr if as_json else stream or sys.stdout
-    _print_findings(in_words(one for one in found.findings if one.waived), YELLOW, sys.stderr, "warning: ")
     if as_json:
-        print_json({**found.to_dict(), **extra})
+        print_json(**found.to_dict(), **facts)
     else:
+        sys.stdout.writelines(f"{printable(line)}\n" for line in above)
+        for table in (table for table in tables if len(table) > 1):
+            _print_table(table)
         _print_findings(in_words((one for one in found.findings if not one.waived), most), RED, stream)
+        sys.stdout.writelines(f"{printable(line)}\n" for line in below)
+    sys.stdout.flush()
+    _print_findings(in_words(one for one in found.findings if one.waived), YELLOW, sys.stderr, "warning: ")
     for finding in once_each(found.findings):
         level, text = "warning" if finding.waived else "error", f"{finding.detail()}\nfix: {finding.fix}"
         file = _in_workspace(finding.file)
@@ -110,9 +163,4 @@ def error(message: str, as_json: bool) -> None:
     print(f"pinguard: {printable(message)}", file=sys.stderr)
     _annotate("error", message, sys.stderr, title="pinguard")
     if as_json:
-        print_json({"ok": False, "findings": [], "error": message})
-
-
-def lines(text: list[str]) -> None:
-    for line in text:
-        print(printable(line))
+        print_json(ok=False, error=message)

@@ -1,16 +1,10 @@
 import math
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from pinguard.base.errors import PinguardError, warn
 from pinguard.cli import printing
 from pinguard.kernels import cache_folder, prune
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--cache", metavar="DIR", help="default: $PINGUARD_KERNEL_CACHE, else in ~/.cache/pinguard")
-    parser.add_argument("--max-size", metavar="SIZE", default=prune.MAX_SIZE, help="default: 5G")
-    parser.add_argument("--older-than", metavar="DAYS", type=float, help="also remove what was not used since then")
 
 
 def _amount(size: int) -> str:
@@ -25,7 +19,8 @@ def run(args: Namespace) -> int:
         raise PinguardError("--older-than takes a number of days that is not negative")
     age = None if args.older_than is None else args.older_than * 24 * prune.HOUR
     cache = cache_folder.CacheFolder(args.cache)
-    freed = prune.prune(cache, prune.parse_size(args.max_size), math.inf if age is None else age)
+    limit = prune.MAX_SIZE if args.max_size is None else prune.parse_size(args.max_size)
+    freed = prune.prune(cache, limit, math.inf if age is None else age)
     if freed.refused:
         warn(f"{freed.refused} of the kernels that were to go stay, since this account may not remove them")
     state = prune.clear_old_state(prune.STATE_AGE if age is None else age)

@@ -2,7 +2,7 @@ import os
 import shutil
 import signal
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from pinguard.base import files
 from pinguard.base.errors import PinguardError, Unreadable
@@ -10,10 +10,6 @@ from pinguard.base.findings import Finding
 from pinguard.binaries import reader
 from pinguard.cli import common, printing
 from pinguard.judge.checker import Batch, for_loading
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--no-installed", action="store_true", help="judge the program alone, against the pins alone")
 
 
 def _findings(batch: Batch, path: str) -> list[Finding]:

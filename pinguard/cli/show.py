@@ -1,8 +1,10 @@
+"""`show` prints the stamps of binaries, or with no path the pins and the rules in force."""
+
 from __future__ import annotations
 
 import os
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import Counter
 from typing import Any
 
@@ -15,17 +17,11 @@ from pinguard.base.targets import Target
 from pinguard.binaries.facts import ALL, ALL_BELOW, UNACCOUNTED, WITH_A_DIGEST, grouped
 from pinguard.binaries.scan import Evidence, Item, gather_evidence
 from pinguard.binaries.stamp import Stamp, by_project
-from pinguard.cli import common, export, given_files, printing
+from pinguard.cli import common, export, printing, verify
 from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="*", help="a file, a folder or a wheel; none for the pins")
-    parser.add_argument("--sources", action="store_true", help="list the recorded files, each with its state")
-    given_files.add_exclude(parser)
 
 
 def _label(stamp: Stamp) -> str:
@@ -33,11 +29,7 @@ def _label(stamp: Stamp) -> str:
 
 
 def _built_with(identity: Identity) -> str:
-    words = [*identity.names, identity.build]
-    if identity.edited:
-        words.append(f"edited {identity.edited}")
-    if identity.ran:
-        words.append("ran")
+    words = (*identity.names, identity.build, identity.edited and f"edited {identity.edited}", identity.ran and "ran")
     return " ".join(word for word in words if word)
 
 
@@ -82,44 +74,39 @@ def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool)
     return lines
 
 
-def _read(item: Item, findings: list[Finding]) -> tuple[tuple[Stamp, ...], Evidence | None]:
-    """The stamps, or else what the file shows without them."""
+def _read(item: Item) -> tuple[tuple[Stamp, ...], Evidence | None, list[Finding]]:
+    """The stamps; or else what the file shows without them, and why it has none."""
     try:
         with item.open() as (binary, view):
             if binary.stamps:
-                return binary.stamps, None
-            findings.append(unstamped()._replace(file=item.name))
-            return (), gather_evidence(item.name, binary, view) if view else None
+                return binary.stamps, None, []
+            evidence = gather_evidence(item.name, binary, view) if view else Evidence()
+            return (), evidence, [verify.with_evidence(unstamped()._replace(file=item.name), evidence)]
     except Unreadable as error:
-        findings.append(unreadable(error, item.name))
-        return (), None
+        return (), None, [unreadable(error, item.name)]
 
 
 def _stamps(args: Namespace) -> int:
     findings: list[Finding] = []
     listed: list[dict[str, Any]] = []
-    seen: dict[str, Evidence] = {}
     alike: dict[tuple[str, ...], list[str]] = {}
-    pins = common.scope(args).pins if args.sources and common.has_pins(args) else None
     summary: Counter[str] = Counter()
-    for item in given_files.each(args, findings):
-        stamps, shown = _read(item, findings)
+    pins = common.scope(args).pins if args.sources and common.has_pins(args) else None
+    for item in verify.each_binary(args, findings):
+        stamps, evidence, problems = _read(item)
+        findings += problems
         summary.update(set(map(_label, stamps)))
         rows = _source_rows(stamps, pins)
         if args.json:
-            more = {**({"sources": rows} if args.sources else {}), **({"evidence": shown.to_dict()} if shown else {})}
-            listed.append({"file": item.name, "stamps": [stamp.to_dict() for stamp in stamps], **more})
-        elif shown:
-            seen[item.name] = shown
+            more = {"evidence": evidence.to_dict()} if evidence else {}
+            sources = {"sources": rows} if args.sources else {}
+            listed.append({"file": item.name, "stamps": [stamp.to_dict() for stamp in stamps], **sources, **more})
         elif stamps:
             alike.setdefault(tuple(_lines(stamps, rows, args.sources)), []).append(item.name)
-    for lines, names in alike.items():
-        printing.lines([*heading_of_a_group(names, names), *lines])
-    report = Scope(Pins("", {}), strict=True).report(given_files.with_evidence(findings, seen))
-    status = printing.report(report, args.json, files=listed, summary=summary)
-    if not args.json and sum(summary.values()) > 1:
-        printing.lines([f"{label}: {count} stamped" for label, count in sorted(summary.items())])
-    return status
+    groups = [line for lines, names in alike.items() for line in (*heading_of_a_group(names, names), *lines)]
+    counts = [f"{label}: {count} stamped" for label, count in sorted(summary.items()) if sum(summary.values()) > 1]
+    report = Scope(Pins("", {}), strict=True).report(findings)
+    return printing.report(report, args.json, above=groups, below=counts, files=listed, summary=summary)
 
 
 def _origin(pin: Pin) -> str:
@@ -150,11 +137,7 @@ def _pins(args: Namespace) -> int:
     if rules:
         ids, origins = (max(len(rule[key]) for rule in rules) for key in ("id", "from"))
         lines += ["rules", *(f"  {rule['id']:<{ids}}  {rule['from']:<{origins}}  {rule['reason']}" for rule in rules)]
-    if args.json:
-        printing.print_json({"file": scope.pins.file, "platforms": platforms, "rules": rules})
-    else:
-        printing.lines(lines)
-    return 0
+    return printing.success(args.json, lines, file=scope.pins.file, platforms=platforms, rules=rules)
 
 
 def run(args: Namespace) -> int:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -20,15 +20,16 @@ from pinguard.base.errors import PinguardError, Unreadable, warn
 from pinguard.base.findings import BUILD_COMMAND, Finding, Report
 from pinguard.base.folders import HEADERS, KERNEL_MARK, MANIFEST, SIDECAR, is_cmakes_own
 from pinguard.base.globs import match_a_part
+from pinguard.base.identity import Observation
 from pinguard.base.targets import KERNEL, RUNTIME, Target
 from pinguard.binaries.scan import holds_no_products, looks_binary, scan
-from pinguard.cli import common, given_files, printing
-from pinguard.cli.tables import Row, print_table
+from pinguard.cli import common, printing
 from pinguard.command.flags import SOURCES
 from pinguard.judge import machine
 from pinguard.judge.checker import Batch, Checker, for_loading
 from pinguard.judge.installed import judge_pin
 from pinguard.judge.scope import Scope
+from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.load import NAME
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
@@ -39,19 +40,9 @@ _NOT_OPENED = (*SOURCES, *HEADERS, ".py", ".pyc", ".md", ".txt", ".json", ".cmak
 _MARKS = ("pyvenv.cfg", "conda-meta", KERNEL_MARK)  # of the folders that are passed over
 
 
-class Product(NamedTuple):
-    """A file or a folder that may have stamps."""
-
-    path: str
-    build_folder: str  # CMake's, or empty
-
-    @property
-    def home(self) -> str:
-        return self.build_folder or os.path.dirname(self.path)
-
-
 class Checked(NamedTuple):
-    product: Product
+    file: str
+    home: str  # its CMake build folder, or else the folder that it lies in
     built_for: str
     targets: tuple[Target, ...]
     report: Report
@@ -85,54 +76,51 @@ def _may_have_stamps(path: str, has_a_sidecar: bool) -> bool:
     return not path.endswith(_NOT_OPENED) and os.path.isfile(path) and (path.endswith(".a") or looks_binary(path))
 
 
-def _products_below(top: str, disk: Disk) -> Iterator[Product]:
+def _products_below(top: str, disk: Disk) -> Iterator[tuple[str, str]]:
     build_folder = ""  # the outermost around the walk, which builds its sub-builds too
     for prefix, names in disk.walk(top, lambda name: _enters(f"{top}/{name}", disk), follows_links=True):
         folder, present = f"{top}/{prefix}", set(names)
         if not (build_folder and files.is_under(folder, build_folder)):
             build_folder = folder[:-1] if _CACHE in present else ""
-        if MANIFEST in present:
-            yield Product(folder[:-1], build_folder)
-        else:
-            wanted = (name for name in names if _may_have_stamps(folder + name, name + SIDECAR in present))
-            yield from (Product(folder + name, build_folder) for name in wanted)
+        wanted = (folder + name for name in names if _may_have_stamps(folder + name, name + SIDECAR in present))
+        yield from ((path, build_folder) for path in ([folder[:-1]] if MANIFEST in present else wanted))
 
 
-def products(pins: Pins, folders: Iterable[str] = (), exclude: Sequence[str] = ()) -> list[Product]:
-    """The products in the project, its build folders and `folders`. A file with links to it counts once."""
+def products(pins: Pins, folders: Iterable[str] = (), exclude: Sequence[str] = ()) -> dict[str, str]:
+    """The files and folders that may have stamps, each with the CMake build folder that it lies in, if any.
+
+    They are those of the project, its build folders and `folders`. A file with links to it counts once.
+    """
     project, disk = os.path.realpath(pins.folder), Disk()
-    found: dict[str, Product] = {}
+    found: dict[str, tuple[str, str]] = {}
     for top in dict.fromkeys((project, *_builds_beside(project), *map(os.path.realpath, folders))):
-        for product in sorted(_products_below(top, disk), key=lambda one: os.path.islink(one.path)):
-            if not (match_a_part(product.path.removeprefix(top), exclude) or pins.is_third_party(product.path)):
-                found.setdefault(os.path.realpath(product.path), product)
+        for path, build_folder in sorted(_products_below(top, disk), key=lambda one: os.path.islink(one[0])):
+            if not (match_a_part(path.removeprefix(top), exclude) or pins.is_third_party(path)):
+                found.setdefault(os.path.realpath(path), (path, build_folder))
     for folder, error in disk.unreadable.items():
         warn(f"{files.shown(folder)} was not searched: {files.cause(error)}")
-    return list(found.values())
+    return dict(found.values())
 
 
-def _checked(checker: Checker, product: Product, neighbours: Batch) -> Checked | None:
-    [item] = scan(files.shown(product.path))
-    try:
-        with item.open() as (binary, view):
-            if not binary.stamps:
-                return None
-            verdict, findings = Batch(checker).add_whole(item.name, binary, view)
+def check(checker: Checker, products: dict[str, str]) -> Iterator[Checked]:
+    """Judges each product that has stamps, for its own target, and compares it with the others of its home."""
+    homes = defaultdict[str, Batch](lambda: Batch(checker))
+    for path, build_folder in products.items():
+        [item], home = scan(files.shown(path)), files.shown(build_folder or os.path.dirname(path))
+        try:
+            with item.open() as (binary, view):
+                if not binary.stamps:
+                    continue
+                verdict, findings = Batch(checker).add_whole(item.name, binary, view)
             if not findings:  # beside a stale binary, each current one would be `mixed`
-                _, findings = neighbours.add(item.name, binary)
+                _, findings = homes[home].add(item.name, binary)
             label, targets = verdict.label, verdict.targets
-    except Unreadable as error:
-        label, targets, findings = "unreadable", (), Batch(checker).add_unreadable(item.name, error)
-    if product.build_folder and not checker.scope.pins.rebuild:
-        command = f"(cmake --build {shlex.quote(files.shown(product.build_folder))})"
-        findings = [one._replace(fix=one.fix.replace(BUILD_COMMAND, command)) for one in findings]
-    return Checked(product, label, targets, checker.scope.report(findings))
-
-
-def check(checker: Checker, found: Iterable[Product]) -> list[Checked]:
-    """Judges each product that has stamps, for its own target."""
-    batches = defaultdict[str, Batch](lambda: Batch(checker))
-    return list(filter(None, (_checked(checker, product, batches[product.home]) for product in found)))
+        except Unreadable as error:
+            label, targets, findings = "unreadable", (), Batch(checker).add_unreadable(item.name, error)
+        if build_folder and not checker.scope.pins.rebuild:
+            command = f"(cmake --build {shlex.quote(home)})"
+            findings = [one._replace(fix=one.fix.replace(BUILD_COMMAND, command)) for one in findings]
+        yield Checked(item.name, home, label, targets, checker.scope.report(findings))
 
 
 def _is_asked_for(target: Target, args: Namespace) -> bool:
@@ -159,26 +147,23 @@ def _of_the_machine(scope: Scope, toolchain: Toolchain, targets: dict[Target, bo
     return checker.machine_alone(RUNTIME, True) + checker.machine_alone(KERNEL, True)
 
 
-def _pin_rows(scope: Scope, toolchain: Toolchain, targets: Iterable[Target], report: Report) -> Iterator[Row]:
+def _pin_row(pin: Pin, seen: Observation, report: Report) -> printing.Row:
     """A value that is not met, but that nothing needs now, has no status."""
-    for pin in scope.pins.used_by(targets):
-        seen = toolchain.observe(pin)
-        faults = (
-            one for one in report.findings if (one.subject, one.expected, one.file) == (pin.name, pin.required, None)
-        )
-        status = next((one._replace(platform=None).heading() for one in faults), "-") if judge_pin(pin, seen) else "ok"
-        yield pin.name, pin.describe(), seen.identity.describe() if seen.identity else "none", status
+    faults = (one for one in report.findings if (one.subject, one.expected, one.file) == (pin.name, pin.required, None))
+    status = next((one._replace(platform=None).heading() for one in faults), "-") if judge_pin(pin, seen) else "ok"
+    return pin.name, pin.describe(), seen.identity.describe() if seen.identity else "none", status
 
 
-def _binary_rows(checked: list[Checked]) -> Iterator[Row]:
-    groups = Counter((one.product.home, one.built_for, one.report.ok) for one in checked)
-    for (home, built_for, is_ok), count in groups.items():
-        yield str(count), files.shown(home), built_for, "ok" if is_ok else "rejected"
+def _binary_rows(checked: list[Checked]) -> list[printing.Row]:
+    groups = Counter((one.home, one.built_for, "ok" if one.report.ok else "rejected") for one in checked)
+    return [(str(count), *group) for group, count in groups.items()]
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folders", metavar="DIR", nargs="*", help="a further build folder, outside the project")
-    given_files.add_exclude(parser)
+def _last_words(args: Namespace, pins: Pins, checked: list[Checked], report: Report) -> list[str]:
+    if checked:
+        return [] if report.findings else ["Nothing is stale."]
+    selected = " for that target" if args.platform or args.artifact or args.feature else ""
+    return [f"There is no stamped binary{selected} in {pins.folder}."]
 
 
 def run(args: Namespace) -> int:
@@ -187,24 +172,20 @@ def run(args: Namespace) -> int:
     scope = common.scope(args)
     pins, toolchain = scope.pins, Toolchain(scope.roots, waits=False)
     checker = for_loading(scope._replace(platforms=(), features=frozenset()), toolchain=toolchain)
-    checked = check(checker, products(pins, args.folders, args.exclude))
-    checked = [one for one in checked if not one.targets or any(_is_asked_for(it, args) for it in one.targets)]
+    everything = check(checker, products(pins, args.folders, args.exclude))
+    checked = [one for one in everything if not one.targets or any(_is_asked_for(it, args) for it in one.targets)]
     targets = _targets(scope, args, checked)
     of_the_binaries = (finding for one in checked for finding in one.report.findings)
     report = scope.report([*_of_the_machine(scope, toolchain, targets), *of_the_binaries])
-    if args.json:
-        listed = [
-            {"file": files.shown(one.product.path), "ok": one.report.ok, "built_for": one.built_for} for one in checked
-        ]
-        return printing.report(report, True, files=listed)
-    print_table(
-        ("PIN", "PINNED", "INSTALLED", "STATUS"), _pin_rows(scope, toolchain, targets or pins.targets(), report)
+    pin_rows = [_pin_row(pin, toolchain.observe(pin), report) for pin in pins.used_by(targets or pins.targets())]
+    return printing.report(
+        report,
+        args.json,
+        tables=[
+            [("PIN", "PINNED", "INSTALLED", "STATUS"), *pin_rows],
+            [("BINARIES", "IN", "BUILT FOR", "STATUS"), *_binary_rows(checked)],
+        ],
+        below=_last_words(args, pins, checked, report),
+        most=NAMED,
+        files=[{"file": one.file, "ok": one.report.ok, "built_for": one.built_for} for one in checked],
     )
-    print_table(("BINARIES", "IN", "BUILT FOR", "STATUS"), _binary_rows(checked))
-    status = printing.report(report, False, most=NAMED)
-    if not checked:
-        selected = " for that target" if args.platform or args.artifact or args.feature else ""
-        printing.lines([f"There is no stamped binary{selected} in {pins.folder}."])
-    elif not report.findings:
-        print("Nothing is stale.")
-    return status

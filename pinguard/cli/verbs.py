@@ -1,97 +1,208 @@
-"""The verbs, and the parsing of their options.
+"""The verbs and their arguments, as the parser, the help and the shell's completion know them.
 
-Each verb is a module with `run(args)`, and `add_arguments(parser)` if it has any. Only the module of the verb that runs
-is imported.
+Only the module of the verb that runs is imported.
 """
 
 from __future__ import annotations
 
 import os
-from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from functools import partial
-from importlib import import_module
-from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from pinguard.base.errors import PinguardError
 from pinguard.base.fields import suggestion
 
-VERBS = {  # what each does, and the arguments of an example
-    "status": ("say what is stale in this checkout, and how to mend it", "--platform a5"),
-    "verify": ("check binaries, folders and wheels against the pins", "--platform a5 build/ dist/"),
-    "run": ("check a program and the libraries that it needs, then become it", "--platform a5 -- ./test_comm"),
-    "show": ("print a binary's stamps, or the resolved pins", "--sources build/libruntime.so"),
-    "wrap": ("run one build step and stamp what it wrote", "--platform a5 -- ccec -c -O3 add.cpp -o add.o"),
-    "cached": (
-        "print the path of a command's output in the kernel cache, and compile it on a miss",
-        "--platform a5 -- ccec -c -O3 add.cpp -o add.o",
-    ),
-    "prune": ("shrink the kernel cache, and clear pinguard's old state", "--max-size 2G --older-than 14"),
-    "shim": (
-        "print the path of a program that is a compiler with each step guarded",
-        "--platform a5 --artifact runtime ccache g++",
-    ),
-    "key": ("print one digest of the target, its toolchain and some flags", "--platform a5 -- -O3 -DTILE=2"),
-    "invalidate": ("drop what moved pins made stale in a CMake build folder", "build --dry-run"),
-    "check": ("check the repository: schema, derived pins, source rules, ancestors", "--strict"),
-    "doctor": ("compare this machine with the pins", "--package vllm_ascend"),
-    "init": ("write a first pins.toml", "--root pto-isa=../pto-isa"),
-    "bump": ("move one pin", "pto-isa main --dry-run"),
-    "sync": ("make the pinned checkouts exist", "--timeout 120"),
-    "export": ("print the resolved pins as env, json or toml", "--format toml"),
-    "cmake-dir": ("print the folder for -DPinguard_DIR", ""),
-    "completion": ("print the script that completes pinguard's words in a shell", "bash"),
-}
-_REST = {  # the verbs that get the words after `--` as `args.rest`, and their usage. Brackets make those optional
-    "run": "-- PROGRAM [ARG...]",
-    "wrap": "-- COMMAND...",
-    "cached": "-- COMMAND...",
-    "key": "[-- FLAG...]",
-}
 PATHS = ("FILE", "DIR", "BUILD_DIR", "PATH")  # the metavars of the arguments that name a file or a folder
 
 
-def overview() -> str:
-    listing = "\n".join(f"  {verb:<12}{summary}" for verb, (summary, _) in VERBS.items())
-    return (
-        f"usage: pinguard VERB [OPTION...]\n\n{listing}\n\n`pinguard help VERB` gives a verb's options, and an example."
-    )
+class Verb(NamedTuple):
+    summary: str
+    example: str  # its arguments
+    function: str  # MODULE:NAME in this folder. It takes the parsed arguments, and returns the exit status
+    arguments: dict[str, dict[str, Any]] = {}  # beyond those of every verb, each with its settings for argparse
+    rest: str = ""  # the usage of the words after `--`, which it gets as `args.rest`. Brackets make them optional
 
 
-def module_of(verb: str) -> ModuleType:
-    return import_module("." + verb.replace("-", "_"), __package__)
+def _value(metavar: str, help: str | None = None, **settings: Any) -> dict[str, Any]:
+    convert = os.path.expanduser if metavar in PATHS else None  # a shell leaves the ~ of --cache=~/k as it is
+    return {"metavar": metavar, "help": help, "type": convert, **settings}
+
+
+def _values(metavar: str, help: str) -> dict[str, Any]:
+    return _value(metavar, f"{help}; repeats", action="append", default=[])
+
+
+def _switch(help: str) -> dict[str, Any]:
+    return {"action": "store_true", "help": help}
+
+
+_OF_EVERY_VERB = {
+    "--pins": _value("FILE", "default: the nearest pins.toml upward"),
+    "--artifact": _value("NAME", "runtime, kernel, or another that pins.toml declares"),
+    "--platform": _values("NAME", "such as a5 or a2a3sim"),
+    "--feature": _values("NAME", "one that pins.toml declares"),
+    "--root": _values("NAME=DIR", "where a pin is installed"),
+    "--soc": _value("NAME", "the chip that the binaries are to run on, such as Ascend910B3"),
+    "--strict": _switch("ignore waivers, and fail on what could not be checked"),
+    "--json": _switch("print one JSON object"),
+}
+_EXCLUDE = {"--exclude": _values("GLOB", "files to pass over")}
+_INPUT = {"--input": _values("PATH", "an input that it does not name")}
+_CACHE = {
+    "--cache": _value("DIR", "default: $PINGUARD_KERNEL_CACHE, else in ~/.cache/pinguard"),
+    "--max-size": _value("SIZE", "default: 5G"),
+}
+
+VERBS = {
+    "status": Verb(
+        "say what is stale in this checkout, and how to mend it",
+        "--platform a5",
+        "status:run",
+        {"folders": _value("DIR", "a further build folder, outside the project", nargs="*"), **_EXCLUDE},
+    ),
+    "verify": Verb(
+        "check binaries, folders and wheels against the pins",
+        "--platform a5 build/ dist/",
+        "verify:run",
+        {
+            "paths": _value("PATH", "a file, a folder or a wheel", nargs="+"),
+            "--no-installed": _switch("judge against the pins alone"),
+            **_EXCLUDE,
+        },
+    ),
+    "run": Verb(
+        "check a program and the libraries that it needs, then become it",
+        "--platform a5 -- ./test_comm",
+        "run:run",
+        {"--no-installed": _switch("judge the program alone, against the pins alone")},
+        "-- PROGRAM [ARG...]",
+    ),
+    "show": Verb(
+        "print a binary's stamps, or the resolved pins",
+        "--sources build/libruntime.so",
+        "show:run",
+        {
+            "paths": _value("PATH", "a file, a folder or a wheel; none for the pins", nargs="*"),
+            "--sources": _switch("list the recorded files, each with its state"),
+            **_EXCLUDE,
+        },
+    ),
+    "wrap": Verb(
+        "run one build step and stamp what it wrote",
+        "--platform a5 -- ccec -c -O3 add.cpp -o add.o",
+        "build_verbs:wrap",
+        {
+            "--output": _value("PATH", "the file or folder that it writes; default: its -o file"),
+            **_INPUT,
+            "--sidecar": _switch("leave the output's bytes alone"),
+            "--scratch": _value("DIR", "where it keeps state; emptied when that may be stale"),
+            "--stateless": _switch("it keeps no state from one run to the next"),
+            "--reuse": _switch("skip the command if its output is current"),
+        },
+        "-- COMMAND...",
+    ),
+    "cached": Verb(
+        "print the path of a command's output in the kernel cache, and compile it on a miss",
+        "--platform a5 -- ccec -c -O3 add.cpp -o add.o",
+        "build_verbs:cached",
+        {
+            **_CACHE,
+            **_INPUT,
+            "--source": {"choices": ["-"], "help": "compile standard input, under the name of the command's source"},
+        },
+        "-- COMMAND...",
+    ),
+    "prune": Verb(
+        "shrink the kernel cache, and clear pinguard's old state",
+        "--max-size 2G --older-than 14",
+        "prune:run",
+        {**_CACHE, "--older-than": _value("DAYS", "also remove what was not used since then", type=float)},
+    ),
+    "shim": Verb(
+        "print the path of a program that is a compiler with each step guarded",
+        "--platform a5 --artifact runtime ccache g++",
+        "build_verbs:shim",
+        {"compiler": _value("COMPILER", "as in g++, or ccache g++", nargs="+")},
+    ),
+    "key": Verb(
+        "print one digest of the target, its toolchain and some flags",
+        "--platform a5 -- -O3 -DTILE=2",
+        "build_verbs:key",
+        rest="[-- FLAG...]",
+    ),
+    "invalidate": Verb(
+        "drop what moved pins made stale in a CMake build folder",
+        "build --dry-run",
+        "build_verbs:invalidate",
+        {"build_dir": _value("BUILD_DIR"), "--dry-run": _switch("say what would be dropped")},
+    ),
+    "check": Verb(
+        "check the repository: schema, derived pins, source rules, ancestors",
+        "--strict",
+        "check:run",
+        {"files": _value("FILE", "limit the source rules to these; or a pins.toml", nargs="*")},
+    ),
+    "doctor": Verb(
+        "compare this machine with the pins",
+        "--package vllm_ascend",
+        "doctor:run",
+        {"--package": _value("NAME", "judge this installed package, by the pins that it ships"), **_EXCLUDE},
+    ),
+    "init": Verb("write a first pins.toml", "--root pto-isa=../pto-isa", "init:run"),
+    "bump": Verb(
+        "move one pin",
+        "pto-isa main --dry-run",
+        "bump:run",
+        {
+            "name": _value("NAME"),
+            "value": _value("VALUE", "a version, a range or a list; or a branch, tag or commit"),
+            "--dry-run": _switch("show what would follow, and change nothing"),
+        },
+    ),
+    "sync": Verb(
+        "make the pinned checkouts exist",
+        "--timeout 120",
+        "build_verbs:sync",
+        {
+            "name": _value("NAME", "print only the folder of this git pin", nargs="?"),
+            "--timeout": _value("SECONDS", "for each pin; default: 600", type=float),
+            "--adopt": _switch("take over a clean checkout at a pin's `path`"),
+        },
+    ),
+    "export": Verb(
+        "print the resolved pins as env, json or toml",
+        "--format toml",
+        "export:run",
+        {
+            "--format": {"choices": ("env", "json", "toml"), "help": "default: env"},
+            "--rebuild": _value("TEXT", "for toml: what those who install it are told to do"),
+        },
+    ),
+    "cmake-dir": Verb("print the folder for -DPinguard_DIR", "", "cmake_dir:run"),
+    "completion": Verb(
+        "print the script that completes pinguard's words in a shell",
+        "bash",
+        "completion:run",
+        {"shell": {"choices": ("bash", "zsh"), "help": 'in ~/.bashrc, write eval "$(pinguard completion bash)"'}},
+    ),
+}
 
 
 class Parser(ArgumentParser):
-    def __init__(self, verb: str) -> None:
-        summary, example = VERBS[verb]
-        self.arguments: list[Action] = []
+    def __init__(self, name: str) -> None:
+        verb = VERBS[name]
         super().__init__(
-            f"pinguard {verb}",
-            usage=f"%(prog)s [OPTION...] {_REST[verb]}" if verb in _REST else None,
-            description=summary,
-            epilog=f"example:\n  pinguard {verb} {example}".rstrip(),
+            f"pinguard {name}",
+            usage=f"%(prog)s [OPTION...] {verb.rest}" if verb.rest else None,
+            description=verb.summary,
+            epilog=f"example:\n  pinguard {name} {verb.example}".rstrip(),
             allow_abbrev=False,
             # To measure the terminal, every run would import shutil.
             formatter_class=partial(RawDescriptionHelpFormatter, width=100),
         )
-        add = self.add_argument
-        add("--pins", metavar="FILE", help="default: the nearest pins.toml upward")
-        add("--artifact", metavar="NAME", help="runtime, kernel, or another that pins.toml declares")
-        add("--platform", metavar="NAME", action="append", default=[], help="such as a5 or a2a3sim; repeats")
-        add("--feature", metavar="NAME", action="append", default=[], help="one that pins.toml declares; repeats")
-        add("--root", metavar="NAME=DIR", action="append", default=[], help="where a pin is installed; repeats")
-        add("--soc", metavar="NAME", help="the chip that the binaries are to run on, such as Ascend910B3")
-        add("--strict", action="store_true", help="ignore waivers, and fail on what could not be checked")
-        add("--json", action="store_true", help="print one JSON object")
-        if add_arguments := getattr(module_of(verb), "add_arguments", None):
-            add_arguments(self)
-
-    def add_argument(self, *names: str, **options: Any) -> Action:
-        if options.get("metavar") in PATHS:
-            options["type"] = os.path.expanduser  # a shell leaves the ~ of --cache=~/k as it is
-        self.arguments.append(super().add_argument(*names, **options))
-        return self.arguments[-1]
+        for argument, settings in (_OF_EVERY_VERB | verb.arguments).items():
+            self.add_argument(argument, **settings)
 
     def print_help(self, file: object = None) -> None:
         print(self.format_help(), end="")  # newer releases of argparse would hide an error in writing it
@@ -100,16 +211,16 @@ class Parser(ArgumentParser):
         raise PinguardError(f"{message}; see `{self.prog} --help`")
 
 
-def parse(verb: str, words: list[str], rest: list[str]) -> Namespace:
+def parse(name: str, words: list[str], rest: list[str]) -> Namespace:
     """`words` stood between the verb and `--`, and `rest` after that."""
-    parser = Parser(verb)
-    known = [name for argument in parser.arguments for name in argument.option_strings]
-    for name in (word.partition("=")[0] for word in words if word.startswith("--") and " " not in word):
-        if name not in known:  # argparse would first complain of whatever follows from that
-            parser.error(f"unknown option {name}; {suggestion(name, known)}")
-    if verb not in _REST:
+    verb, parser = VERBS[name], Parser(name)
+    known = [option for option in ("--help", *_OF_EVERY_VERB, *verb.arguments) if option.startswith("--")]
+    for option in (word.partition("=")[0] for word in words if word.startswith("--") and " " not in word):
+        if option not in known:  # argparse would first complain of whatever follows from that
+            parser.error(f"unknown option {option}; {suggestion(option, known)}")
+    if not verb.rest:
         return parser.parse_args([*words, "--", *rest]) if rest else parser.parse_intermixed_args(words)
     args = parser.parse_args(words, Namespace(rest=rest))
-    if not (rest or _REST[verb].startswith("[")):
-        raise PinguardError(f"give the command after --, as in `pinguard {verb} {VERBS[verb][1]}`")
+    if not (rest or verb.rest.startswith("[")):
+        raise PinguardError(f"give the command after --, as in `pinguard {name} {verb.example}`")
     return args

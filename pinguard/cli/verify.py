@@ -1,42 +1,69 @@
-from argparse import ArgumentParser, Namespace
+"""`verify`, and the way in which it and `show` go through the binaries that they are given."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
 
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
-from pinguard.binaries.scan import Evidence, gather_evidence
-from pinguard.cli import common, given_files, printing
+from pinguard.base.progress import Progress
+from pinguard.binaries.scan import Evidence, Item, gather_evidence, scan
+from pinguard.cli import common, printing
 from pinguard.judge.checker import Batch, for_loading
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", metavar="PATH", nargs="+", help="a file, a folder or a wheel")
-    parser.add_argument("--no-installed", action="store_true", help="judge against the pins alone")
-    given_files.add_exclude(parser)
+def each_binary(args: Namespace, empty: list[Finding]) -> Iterator[Item]:
+    """Every binary, with a progress bar on a terminal. A path that has none adds a finding to `empty`."""
+    total, done = 0, 0
+    with Progress() as progress:
+        for path in args.paths:
+            before = done
+            for item in scan(path, args.exclude, progress.show):
+                yield item
+                done += 1
+                if progress.is_due:
+                    total = max(done, total or sum(1 for one in args.paths for _ in scan(one, args.exclude)))
+                    progress.show(done, total)
+            if done == before and (os.path.isdir(path) or path.endswith(".whl")):
+                reason = "no binary was found there" + (", other than excluded ones" if args.exclude else "")
+                fix = "name a binary, or where the build puts them"
+                empty.append(Finding("unverified", "unverified", reason, fix, path))
+    if not done and not empty:
+        empty.append(Finding("unverified", "unverified", "every file was excluded", "narrow --exclude"))
+
+
+def with_evidence(finding: Finding, evidence: Evidence) -> Finding:
+    """Says of a file that has no stamp what can be read from it all the same."""
+    return finding._replace(reason=f"{finding.reason}; it is {evidence.describe()}") if any(evidence) else finding
+
+
+def _judge(batch: Batch, item: Item) -> tuple[str, list[Finding]]:
+    """What the binary was built as, and the findings."""
+    try:
+        with item.open() as (binary, view):
+            verdict, findings = batch.add_whole(item.name, binary, view)
+            evidence = gather_evidence(item.name, binary, view) if view and not binary.stamps else Evidence()
+    except Unreadable as error:
+        return "unreadable", batch.add_unreadable(item.name, error)
+    own = ("unstamped", item.name)
+    return verdict.label, [with_evidence(one, evidence) if (one.code, one.file) == own else one for one in findings]
 
 
 def run(args: Namespace) -> int:
     scope = common.scope_for_stamps(args, args.paths)
     batch = Batch(for_loading(scope, not args.no_installed), args.artifact)
     empty: list[Finding] = []
-    seen: dict[str, Evidence] = {}
+    judged = [_judge(batch, item) for item in each_binary(args, empty)]
+    judged += [("no binary", [one]) for one in empty if not scope.report([one]).ok]
     summary: dict[str, dict[str, int]] = {}
-    for item in given_files.each(args, empty):
-        try:
-            with item.open() as (binary, view):
-                verdict, findings = batch.add_whole(item.name, binary, view)
-                if view and not (binary.stamps or args.json):
-                    seen[item.name] = gather_evidence(item.name, binary, view)
-            label = verdict.label
-        except Unreadable as error:
-            label, findings = "unreadable", batch.add_unreadable(item.name, error)
+    for label, findings in judged:
         counts = summary.setdefault(label, {"files": 0, "rejected": 0})
         counts["files"] += 1
-        if findings and not scope.report(findings).ok:
-            counts["rejected"] += 1
-    if not scope.report(empty).ok:
-        summary["no binary"] = {"files": len(empty), "rejected": len(empty)}
-    report = scope.report(given_files.with_evidence([*batch.findings, *empty], seen))
-    status = printing.report(report, args.json, summary=summary)
-    if not args.json:
-        for label, counts in sorted(summary.items()):
-            printing.lines([f"{label}: {counts['files'] - counts['rejected']} ok, {counts['rejected']} rejected"])
-    return status
+        counts["rejected"] += bool(findings) and not scope.report(findings).ok
+    lines = [
+        f"{label}: {n['files'] - n['rejected']} ok, {n['rejected']} rejected" for label, n in sorted(summary.items())
+    ]
+    report = scope.report([*(finding for _, findings in judged for finding in findings), *empty])
+    return printing.report(report, args.json, below=lines, summary=summary)

@@ -17,7 +17,7 @@ NAME = "pins.toml"
 def find() -> str:
     folder = nearest(os.getcwd(), NAME)
     if folder is None:
-        raise PinsError(f"no {NAME} in {os.getcwd()} or above; name one with --pins, or run `pinguard init`")
+        raise PinsError(f"no {NAME} in {os.getcwd()} or above; give the path of one, or run `pinguard init`")
     return os.path.join(folder, NAME)
 
 

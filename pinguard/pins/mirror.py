@@ -14,7 +14,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -23,6 +23,7 @@ from pinguard.base.disk import Disk
 from pinguard.base.folders import synced_folder
 from pinguard.base.git import Git, GitError, complaint
 from pinguard.base.lock import locked
+from pinguard.pins.kinds.kind import Pin
 
 _TIME_LIMIT = 600.0
 _ATTEMPTS = 3
@@ -34,16 +35,12 @@ def _object_format(commit: str) -> str:
     return "sha256" if len(commit) == 64 else "sha1"
 
 
-def _redacted(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)  # a URL may hold a token
-
-
 class Mirror(Git):
-    def __init__(self, folder: str, commit: str, time_limit: float) -> None:
+    def __init__(self, folder: str, pin: Pin, commit: str, time_limit: float) -> None:
         """Repositories that it makes take ids of the length of `commit`, whatever the user's default is."""
         super().__init__(folder)
         self._env.update(GIT_DEFAULT_HASH=_object_format(commit), GIT_TERMINAL_PROMPT="0")
-        self._time_limit = time_limit
+        self._pin, self._time_limit = pin, time_limit
         self._deadline = time.monotonic() + time_limit
 
     def _start(self, args: tuple[str, ...]) -> Any:
@@ -53,13 +50,13 @@ class Mirror(Git):
             raise GitError(f"git cannot be run: {str(error).splitlines()[0]}", "install git") from None
         # GitPython can add to the environment, but not take from it.
         unset = [word for name in os.environ.keys() - self._env.keys() for word in ("-u", name)]
-        command: list[Any] = ["/usr/bin/env", *unset] if unset else []
-        command += [Runner.GIT_PYTHON_GIT_EXECUTABLE, *self._place, "-c", "gc.auto=0", "-c", "maintenance.auto=false"]
+        git = ["/usr/bin/env", *unset, Runner.GIT_PYTHON_GIT_EXECUTABLE]
+        command = [*git, *self._place, "-c", "gc.auto=0", "-c", "maintenance.auto=false", *args]
         runner: Any = Runner("/")
         streams = {"istream": subprocess.DEVNULL, "with_stdout": False}
-        return runner.execute([*command, *args], as_process=True, env=self._env, start_new_session=True, **streams)
+        return runner.execute(command, as_process=True, env=self._env, start_new_session=True, **streams)
 
-    def transfer(self, *args: str, share: int = 1, progress: bool = False) -> None:
+    def transfer(self, *args: str, share: int = 1) -> None:
         """Runs a command that may hang. After one `share`th of the time left, it is killed with all that it started."""
         seconds = max(self._deadline - time.monotonic(), 0) / share
         process = self._start(args)
@@ -69,7 +66,7 @@ class Mirror(Git):
         try:
             while chunk := process.stderr.read1():
                 said += chunk
-                if progress:
+                if "--progress" in args:
                     os.write(sys.stderr.fileno(), chunk)
         except BaseException:
             os.killpg(process.pid, signal.SIGKILL)
@@ -82,56 +79,54 @@ class Mirror(Git):
         if status:
             raise GitError(complaint(said))
 
-    def _fetch(self, source: str, refspecs: Sequence[str], share: int) -> None:
-        terminal = sys.stderr.isatty()
-        options = ("--progress" if terminal else "--quiet", "--no-tags", "--prune", "--update-shallow")
-        self.transfer("fetch", *options, "--", source, *refspecs, share=share, progress=terminal)
+    def _fetch(self, source: str, commit: str | None, share: int) -> None:
+        options = ("--progress" if sys.stderr.isatty() else "--quiet", "--no-tags", "--prune", "--update-shallow")
+        if commit:
+            with suppress(GitError):  # not every server hands out a commit by its id
+                return self.transfer("fetch", *options, "--", source, f"+{commit}:refs/pins/{commit}", share=share)
+        return self.transfer("fetch", *options, "--", source, *_EVERYTHING, share=share)
 
-    def _fetch_commit(self, source: str, commit: str, share: int) -> None:
-        try:
-            self._fetch(source, [f"+{commit}:refs/pins/{commit}"], share)
-        except GitError:  # not every server hands out a commit by its id
-            self._fetch(source, _EVERYTHING, share)
-
-    def has(self, commit: str) -> bool:
+    def _has(self, commit: str) -> bool:
         """Whether a ref leads to the commit. A killed fetch can leave a commit without its files, but not a ref."""
         return bool(self.run("for-each-ref", "--count=1", f"--contains={commit}").stdout)
 
-    def borrow(self, checkout: str, commit: str) -> None:
-        """Takes the commit from a checkout on this machine, if that has it with its whole history."""
-        with suppress(GitError, TimeoutError):
-            local = Git(checkout)
-            if not self.has(commit) and local.resolve(commit) and not local.is_shallow():
-                self._fetch_commit(checkout, commit, 1)
-
-    def give(self, commit: str, checkout: str) -> None:
-        self.transfer("-C", checkout, "fetch", "--quiet", "--update-shallow", "--", self.folder, commit)
-
-    def fetch(self, remotes: Sequence[str], commit: str | None = None) -> None:
-        """Gets `commit`, or else all branches and tags, from the first remote that can give it."""
+    def _from_remotes(self, commit: str | None) -> None:
         problems: dict[str, str] = {}
-        pending = list(remotes)
+        pending = list(self._pin.remotes)
         for attempt in range(_ATTEMPTS):
             time.sleep(0.5 * attempt if pending else 0)
             for remote in pending[:]:
-                share = len(pending) - pending.index(remote)  # a remote that hangs leaves time for the next
                 try:
-                    if commit is None:
-                        return self._fetch(remote, _EVERYTHING, share)
-                    self._fetch_commit(remote, commit, share)
-                    if self.has(commit):
-                        return None
+                    self._fetch(remote, commit, len(pending) - pending.index(remote))  # the next gets time too
+                    if commit is None or self._has(commit):
+                        return
                     problems[remote] = f"has no commit {commit[:12]}"
-                    pending.remove(remote)
                 except TimeoutError as error:
                     problems[remote] = str(error)
-                    pending.remove(remote)
-                except GitError as error:
+                except GitError as error:  # only this is worth another attempt
                     problems[remote] = f"{'unreachable' if re.search(_NO_ANSWER, str(error)) else 'failed'}: {error}"
+                    continue
+                pending.remove(remote)
+        said = "; ".join(f"{remote} {problem}" for remote, problem in problems.items())
         raise GitError(
-            _redacted("; ".join(f"{remote} {problem}" for remote, problem in problems.items())),
+            re.sub(r"(?<=://)[^/@\s]+@", "", said),  # a URL may hold a token
             "check the network and the pin, or add a remote that has it to `remotes` in pins.toml",
         )
+
+    def obtain(self, commit: str | None, nearby: str = "") -> None:
+        """Gets `commit`, or else all branches and tags, from the first remote that can give it.
+
+        A checkout `nearby` comes before them, if it has the commit with its whole history.
+        """
+        with suppress(GitError, TimeoutError):
+            local = Git(nearby)
+            if commit and nearby and not self._has(commit) and local.resolve(commit) and not local.is_shallow():
+                self._fetch(nearby, commit, 1)
+        if commit and self._has(commit):
+            return
+        if not self._pin.remotes:
+            raise GitError("it has no remotes", f'add remotes = ["URL"] under [pins.{self._pin.name}] in pins.toml')
+        self._from_remotes(commit)
 
 
 def _clear_leftovers(folder: str, repository: str) -> None:
@@ -144,19 +139,19 @@ def _clear_leftovers(folder: str, repository: str) -> None:
 
 
 @contextmanager
-def opened(name: str, commit: str, time_limit: float | None = None) -> Iterator[Mirror]:
-    """The mirror of the pin `name`, locked against other processes. It holds ids of the kind of `commit`."""
-    repository = synced_folder(name, "mirror.git")
+def opened(pin: Pin, commit: str, time_limit: float | None = None) -> Iterator[Mirror]:
+    """The mirror of the pin, locked against other processes. It holds ids of the kind of `commit`."""
+    repository = synced_folder(pin.name, "mirror.git")
     folder = os.path.dirname(repository)
     os.makedirs(folder, exist_ok=True)
     with locked(os.path.join(folder, "lock")):
         _clear_leftovers(folder, repository)
-        mirror = Mirror(repository, commit, _TIME_LIMIT if time_limit is None else time_limit)
+        mirror = Mirror(repository, pin, commit, _TIME_LIMIT if time_limit is None else time_limit)
         said = mirror.run("config", "--file", "config", "extensions.objectFormat").stdout.strip()
         if (said or b"sha1") != _object_format(commit).encode():
             shutil.rmtree(repository, ignore_errors=True)
         if not os.path.isdir(repository):
             temporary = files.temporary_beside(repository)
-            Mirror(folder, commit, _TIME_LIMIT).output("init", "--quiet", "--bare", temporary)
+            Mirror(folder, pin, commit, _TIME_LIMIT).output("init", "--quiet", "--bare", temporary)
             os.rename(temporary, repository)
         yield mirror

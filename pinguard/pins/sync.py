@@ -29,18 +29,10 @@ def git_pins(pins: Pins, platforms: tuple[str, ...], features: frozenset[str]) -
     return [pin for pin in pins.used_by(targets) if pin.kind.is_checkout]
 
 
-def _obtain(mirror: Mirror, pin: Pin, commit: str, nearby: str) -> None:
-    if nearby:
-        mirror.borrow(nearby, commit)
-    if not mirror.has(commit):
-        if not pin.remotes:
-            raise GitError("it has no remotes", f'add remotes = ["URL"] under [pins.{pin.name}] in pins.toml')
-        mirror.fetch(pin.remotes, commit)
-
-
-def _check_out(mirror: Mirror, folder: str, commit: str, *options: str) -> None:
-    mirror.give(commit, folder)
-    mirror.transfer("-C", folder, "checkout", "--quiet", *options, "--detach", commit)
+def _check_out(mirror: Mirror, folder: str, commit: str, option: str) -> None:
+    mirror.obtain(commit, folder)
+    mirror.transfer("-C", folder, "fetch", "--quiet", "--update-shallow", "--", mirror.folder, commit)
+    mirror.transfer("-C", folder, "checkout", "--quiet", option, "--detach", commit)
     files.write_atomic(os.path.join(folder, _MARK), commit.encode())
 
 
@@ -65,17 +57,20 @@ def _replace(folder: str, successor: str) -> None:
         warnings.warn(f"{folder} was damaged and has been fetched again; its old .git is now {kept}", stacklevel=1)
 
 
-def _create(mirror: Mirror, folder: str, commit: str) -> None:
-    """What is at `folder` gives way only if it holds nothing that the new checkout lacks."""
+def _create(mirror: Mirror, folder: str, commit: str, nearby: str = "") -> bool:
+    """Whether the checkout was made. What is at `folder` gives way only if it holds nothing that the new one lacks."""
+    mirror.obtain(commit, nearby)
     os.makedirs(os.path.dirname(folder), exist_ok=True)
     temporary = os.path.join(os.path.dirname(folder), f".pinguard-{os.path.basename(folder)}.tmp")
     shutil.rmtree(temporary, ignore_errors=True)
     mirror.transfer("clone", "--quiet", "--no-checkout", "--", mirror.folder, temporary)
     _check_out(mirror, temporary, commit, "--force")  # where case is ignored, some names overwrite each other
     leftovers = Disk().files_below(folder, lambda name: name != ".git")  # as after a cleaner of old files
-    if all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in leftovers):
+    gives_way = all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in leftovers)
+    if gives_way:
         _replace(folder, temporary)
     shutil.rmtree(temporary, ignore_errors=True)
+    return gives_way
 
 
 def _left_at(folder: str) -> str:
@@ -83,30 +78,22 @@ def _left_at(folder: str) -> str:
     return text.read_or_empty(os.path.join(folder, _MARK)).strip()
 
 
-def _mend(mirror: Mirror, pin: Pin, folder: str, left_at: str) -> None:
-    """Brings a checkout of ours to the pin, unless someone has worked in it. Missing files are no work."""
+def _restore(mirror: Mirror, folder: str, left_at: str) -> bool:
+    """Puts back what a checkout of ours has lost. False if someone has worked in it; missing files are no work."""
+    if not os.path.lexists(os.path.join(folder, ".git")):
+        return _create(mirror, folder, left_at)
     try:
-        if not os.path.lexists(os.path.join(folder, ".git")):
-            raise GitError("its .git is gone")
         tree = worktree.examine(folder, (), Disk())
     except GitError as error:
         if error.fix:  # git is missing or refuses, which says nothing of the folder
             raise
-        _obtain(mirror, pin, left_at, "")
-        _create(mirror, folder, left_at)
-        if _left_at(folder) != left_at or not os.path.exists(os.path.join(folder, ".git/HEAD")):
-            return
-        tree = worktree.examine(folder, (), Disk())
+        return _create(mirror, folder, left_at)
     is_staged = Git(folder).run("diff-index", "--cached", "--name-only", "--diff-filter=d", "HEAD").stdout
     if is_staged or tree.commit != left_at or any(os.path.lexists(os.path.join(folder, name)) for name in tree.edits):
-        return
+        return False
     if tree.edits:
-        _obtain(mirror, pin, left_at, folder)
-        mirror.give(left_at, folder)
-        mirror.transfer("-C", folder, "checkout", "--quiet", left_at, "--", ".")
-    if left_at != pin.accepts[0]:
-        _obtain(mirror, pin, pin.accepts[0], folder)
-        _check_out(mirror, folder, pin.accepts[0], "--no-overwrite-ignore")
+        _check_out(mirror, folder, left_at, "--force")
+    return True
 
 
 def _is_empty(folder: str) -> bool:
@@ -156,10 +143,15 @@ def _refuse_anothers_folder(pin: Pin) -> None:
     raise refusal("off-pin", pin.name, reason, way)
 
 
+def _is_ours(pin: Pin) -> bool:
+    """Whether we made the checkout at the pin's `path`, or may make it."""
+    return bool(_left_at(pin.path) or (pin.remotes and _is_empty(pin.path)))
+
+
 def ensure(pin: Pin, toolchain: Toolchain, time_limit: float | None = None) -> str:
     """A checkout at the pinned commit: the one in use if it is there already, else ours at `path` or in the cache."""
     seen, commit = toolchain.observe(pin), pin.accepts[0]
-    is_ours = seen.origin == PATH_KEY and ((bool(pin.remotes) and _is_empty(pin.path)) or bool(_left_at(pin.path)))
+    is_ours = seen.origin == PATH_KEY and _is_ours(pin)
     is_there = seen.identity is not None and seen.identity.value == commit
     if pin.submodule or (is_there and not (seen.edits and (is_ours or seen.origin == SYNCED))):
         return seen.location
@@ -167,12 +159,12 @@ def ensure(pin: Pin, toolchain: Toolchain, time_limit: float | None = None) -> s
         _refuse_anothers_folder(pin)
     folder = pin.path if is_ours else synced_folder(pin.name, commit)
     try:
-        with opened(pin.name, commit, time_limit) as mirror:
+        with opened(pin, commit, time_limit) as mirror:
+            real, left_at = os.path.realpath(folder), (is_ours and _left_at(folder)) or commit
             if _is_empty(folder):
-                _obtain(mirror, pin, commit, seen.root)
-                _create(mirror, folder, commit)
-            else:
-                _mend(mirror, pin, os.path.realpath(folder), (_left_at(folder) or commit) if is_ours else commit)
+                _create(mirror, folder, commit, seen.root)
+            elif _restore(mirror, real, left_at) and left_at != commit:
+                _check_out(mirror, real, commit, "--no-overwrite-ignore")
     except (GitError, OSError) as error:
         usual = f"check that {os.path.dirname(folder)} is writable and has room (XDG_CACHE_HOME moves the cache)"
         fix = getattr(error, "fix", "") or usual

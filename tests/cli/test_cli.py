@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from pinguard import build
+from pinguard import Guard, PinsError, build
 from pinguard.cli import VERBS, main, verbs
 
 from support import cli, cli_json, run, write
@@ -205,3 +205,8 @@ def test_the_summary_agrees_with_the_status(site):
 def test_output_to_a_full_disk_is_one_error(site, args):
     said = run("sh", "-c", f'"$0" -m pinguard {args} > /dev/full', sys.executable, status=2).stderr
     assert said.count("\n") == 1 and "No space left" in said
+
+
+def test_a_guard_with_no_pins_file_names_no_option_of_the_command_line():
+    with pytest.raises(PinsError, match="give the path of one, or run `pinguard init`"):
+        Guard()

@@ -168,3 +168,13 @@ def test_a_vendor_folder_for_a_newer_cann_is_marked(site, package):
     assert "Nothing is wrong" not in cli("doctor", "--package", "tiles").stdout
     site.env.setenv("ASCEND_CUSTOM_OPP_PATH", str(package / "vendors/9.1.0"))
     assert "for a newer CANN" in cli("doctor").stdout
+
+
+@pytest.mark.parametrize("name", ["tiles", "tiles.inner"])
+def test_the_version_is_that_of_the_distribution_that_owns_the_package(package, name):
+    write(package / "inner/__init__.py", "")
+    for distribution, version, top in (("a_tool", "0.1", "tiles_tool"), ("ascend_tiles", "1.2", "tiles")):
+        metadata = package.parent / f"{distribution}-{version}.dist-info"
+        write(metadata / "METADATA", f"Name: {distribution}\nVersion: {version}\n")
+        write(metadata / "RECORD", f"{top}/__init__.py,,\n{top}/inner/__init__.py,,\n")
+    assert cli_json("doctor", "--package", name)["package"]["version"] == "1.2"
