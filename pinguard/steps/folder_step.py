@@ -7,21 +7,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 
 from pinguard.base import files, versions
-from pinguard.base.digest import digest, of_file
-from pinguard.base.disk import is_newer, watch_on
+from pinguard.base.digest import of_file
+from pinguard.base.disk import is_newer
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.folders import MANIFEST
 from pinguard.base.progress import Progress
 from pinguard.binaries import manifest, reader
 from pinguard.binaries.device import images, signatures
+from pinguard.binaries.manifest import Manifest
 from pinguard.binaries.stamp import ARCHIVE, MAX_JSON_FILE, Binary, StampedSources, by_project
 from pinguard.binaries.writer import merged
-from pinguard.freshness.check import Conditions, Decision
+from pinguard.freshness.check import Decision
 from pinguard.freshness.record import Record
 from pinguard.freshness.snapshot import Snapshot, tracked_by_git
 from pinguard.freshness.sources import Sources
@@ -30,14 +31,13 @@ from pinguard.pins.kinds.cann import component_versions
 from pinguard.steps import inputs, traces, wrap
 from pinguard.steps.aside import Aside, writable
 from pinguard.steps.audit import Audit, Context
-from pinguard.steps.command_audit import CommandAudit
 from pinguard.steps.device_code import device_compilers, judge_signatures, signs_with
 from pinguard.steps.folder_output import FileOrFolder
 from pinguard.steps.job import Job, Judged
 from pinguard.steps.output import Output
 from pinguard.steps.recorder import Read, Recorder
 from pinguard.steps.runner import Ran
-from pinguard.steps.scratch import Scratch
+from pinguard.steps.scratch import Scratch, contents_of
 from pinguard.steps.sequence import Outcome
 from pinguard.steps.step import Prepared, Step
 
@@ -121,74 +121,50 @@ class StepWithFolders(Step):
     def __init__(self, job: Job, context: Context, scratch: str, is_stateless: bool) -> None:
         if scratch and is_stateless:
             raise PinguardError("a command with a scratch folder is not stateless; give only one of the two")
-        self._is_stateless, self._waived = is_stateless, sorted(context.scope.waived())
-        self._earlier_output: Binary | None = None
-        self._change = ""  # since the earlier output was built, if the script's state is unknown
-        self._keeps_its_scratch = False
-        self._read_last_time: list[str] = []
         self._may_write_a_folder = bool(job.output)  # a compiler's -o names a file
-        job = wrap.completed(job, context)
+        job, build = wrap.completed(job, context), wrap.build_of(context)
         folders = list(filter(os.path.isdir, job.inputs))
         job = job._replace(inputs=[path for path in job.inputs if path not in folders], input_folders=folders)
-        real_output = os.path.realpath(job.output)
-        real_scratch = os.path.realpath(job.line.path(scratch)) if scratch else ""
-        self._own = (real_output, real_scratch) if scratch else (real_output,)
+        project, output = os.path.realpath(context.scope.pins.folder), os.path.realpath(job.output)
+        scratch = scratch and os.path.realpath(job.line.path(scratch))
+        self._own = (output, scratch) if scratch else (output,)
         for path in (context.scope.pins.folder, *folders):
             if self._is_own(os.path.realpath(path)):
                 raise PinguardError(
                     f"{files.shown(path)} lies in the output or the scratch folder; name a narrower one"
                 )
-        if scratch and files.is_under(real_scratch, real_output):
+        if scratch and files.is_under(scratch, output):
             raise PinguardError("the scratch folder lies in the output, which would then change; name one beside it")
-        project = os.path.realpath(context.scope.pins.folder)
-        self._scratch_folder = Scratch(real_scratch, real_output, project) if scratch else None
-        self._disturbed: set[str] = set()
-        is_in_scratch = scratch and files.is_under(real_output, real_scratch)  # which the command may make anew
-        self._aside = Aside(job.output, real_scratch + "-output" if is_in_scratch else real_output, project)
-        build = wrap.build_of(context)
+
         sources = build.sources and build.sources._replace(built_files=self._own)
+        # What the command may read
+        self._roots = list(map(self._all_of, folders)) or ([sources] if sources and sources.globs else [])
+        self._scratch = Scratch(scratch, output, project, self._roots) if scratch else None
+        is_in_scratch = scratch and files.is_under(output, scratch)  # which the command may make anew
+        self._aside = Aside(job.output, scratch + "-output" if is_in_scratch else output, project)
+        self._state_is_unknown = not (scratch or is_stateless)
+        self._earlier_output: Binary | None = None
+        self._may_have_kept_work = False  # of its last run, which is still good
+        self._manifest: Manifest | None = None  # once the command has written a folder
         super().__init__(job, build._replace(sources=sources))
 
     def _is_own(self, path: str) -> bool:
         return any(files.is_under(path, own) for own in self._own)
 
-    def _snapshots(self, roots: Iterable[Sources]) -> list[Snapshot]:
-        return [Snapshot.take(sources._replace(built_files=self._own)) for sources in roots]
-
-    def _contents(self, roots: Iterable[Sources]) -> dict[str, str]:
-        """The digest of each file, by its path."""
-        snapshots = self._snapshots(roots)
-        return {one.coverage.path(name): content for one in snapshots for name, content in one.hash_all().items()}
-
-    def _all_of_the_input_folders(self) -> list[Sources]:
-        """Each input folder as a whole, whether or not `sources` covers it."""
-        return [Sources(path, (".",), "") for path in self.job.input_folders]
+    def _all_of(self, folder: str) -> Sources:
+        """The folder as a whole, whether or not `sources` covers it."""
+        return Sources(folder, (".",), "", built_files=self._own)
 
     def _beyond_the_line(self) -> object:
-        return super()._beyond_the_line(), self.job.input_folders, self._contents(self._all_of_the_input_folders())
-
-    def _roots(self) -> list[Sources]:
-        sources = self._build.sources
-        return self._all_of_the_input_folders() or ([sources] if sources and sources.globs else [])
-
-    def _what_it_may_read(self, named: Iterable[str]) -> dict[str, str | None]:
-        """The digest of each file that the command may read. Empty if neither `sources` nor an input folder says."""
-        roots = self._roots()
-        outside = (path for path in named if not self._is_own(path))
-        return {**self._contents(roots), **{path: of_file(path) for path in outside}} if roots else {}
-
-    def _state(self, read: Mapping[str, str | None], now: Conditions) -> str:
-        """What the scratch folder's content is good for, or empty if that is unknown."""
-        line = self.job.line
-        environment = line.environment(self.job.environment)
-        variables = sorted((name, value) for name, value in environment.items() if _DECIDES.fullmatch(name))
-        state = line.words, line.cwd, self.job.output, now.toolchain, now.settings, sorted(read.items()), variables
-        return digest(ascii((state, self._waived))) if read else ""
+        folders = self.job.input_folders
+        return super()._beyond_the_line(), folders, contents_of(map(self._all_of, folders))
 
     def _output(self) -> Output:
         if self._may_write_a_folder:
             return FileOrFolder(self.job.output, self.job.protection, self._aside)
         return super()._output()
+
+    # What the command has kept of its last run
 
     def _read_the_earlier_output(self) -> Binary | None:
         """What a script wrote last time. A damaged manifest is reported when its files are to be moved aside."""
@@ -199,64 +175,57 @@ class StepWithFolders(Step):
                 return reader.read_file(self.job.output)
         return None
 
-    def _state_is_unknown(self) -> bool:
-        return not (self._scratch_folder or self._is_stateless)
-
-    def _what_has_changed(self, audit: Audit, earlier: Binary) -> str:
-        """Since the earlier output was built."""
-        own = audit.plan.stamp
-        if not any(stamp.pins == own.pins for stamp in earlier.stamps):
+    def _what_has_changed(self, earlier: Binary) -> str:
+        """Since the earlier output was built. Of what a package's script may read and no stamp names, dates tell."""
+        audit = self.audit
+        if not any(stamp.pins == audit.plan.stamp.pins for stamp in earlier.stamps):
             return "the toolchain has changed"
         if changed := audit.changed_sources(earlier):
             return changed[0].reason
-        return self._written_since_the_package(audit) if manifest.is_an_operator_package(self.job.output) else ""
-
-    def _written_since_the_package(self, audit: Audit) -> str:
-        """Of what the script may read and no stamp names, only the dates can tell."""
+        if not manifest.is_an_operator_package(self.job.output):
+            return ""
         if self.job.input_folders:
-            roots = [one for one in self._roots() if not (audit.sources and audit.is_in_the_source_tree(one.root))]
+            roots = [one for one in self._roots if not (audit.sources and audit.is_in_the_source_tree(one.root))]
         else:
-            roots = [] if self._roots() else [Sources(audit.pins.folder, (".",), "")]
-        built, snapshots = os.stat(os.path.join(self.job.output, MANIFEST)).st_mtime_ns, self._snapshots(roots)
-        paths = (one.coverage.path(name) for one in snapshots for name in one.names)
+            roots = [] if self._roots else [self._all_of(audit.pins.folder)]
+        built = os.stat(os.path.join(self.job.output, MANIFEST)).st_mtime_ns
+        paths = (one.coverage.path(name) for one in map(Snapshot.take, roots) for name in one.names)
         return next((f"{files.shown(path)} was written" for path in paths if is_newer(path, built)), "")
+
+    def _begin(self, scratch: Scratch, earlier: Binary | None) -> None:
+        audit, line, now = self.audit, self.job.line, self.audit.now()
+        environment = line.environment(self.job.environment)
+        variables = sorted((name, value) for name, value in environment.items() if _DECIDES.fullmatch(name))
+        waived = sorted(self._build.context().scope.waived())
+        setting = line.words, line.cwd, self.job.output, now.toolchain, now.settings, variables, waived
+        named = [
+            path for path in (*audit.named(), *inputs.programs(line, self.job.environment)) if not self._is_own(path)
+        ]
+        # A compiler may have reported a header that nothing lists, and one that does not run reports nothing.
+        scratch.begin(setting, named, is_outdated=bool(earlier and audit.changed_sources(earlier)))
 
     def _prepare(self, earlier: Record | None) -> Prepared:
         prepared = super()._prepare(earlier)
-        self._earlier_output = last = self._read_the_earlier_output()
-        if last and self._state_is_unknown():
-            self._change = self._what_has_changed(self.audit, last)
-        if self._change and manifest.is_an_operator_package(self.job.output):
-            problem = f"{self._change}, and whether the script has kept kernels of its last run is unknown"
-            self.audit.lacks_evidence(problem, _NAME_ITS_STATE)
-        if self._scratch_folder:
-            named = (*self.audit.named(), *inputs.programs(self.job.line, self.job.environment))
-            read = self._what_it_may_read(named)
-            watch = watch_on(read)
-
-            def stood_still() -> bool:
-                """Nothing says which content of an edited file the command saw, even if that has been put back."""
-                return not watch.changed() and self._what_it_may_read(named) == read
-
-            # A compiler may have reported a header that nothing lists, and one that does not run reports nothing.
-            is_outdated = bool(last and self.audit.changed_sources(last))
-            state = self._state(read, self.audit.now())
-            self._keeps_its_scratch = self._scratch_folder.begin(state, stood_still, is_outdated)
-        if last and (self._keeps_its_scratch or (self._state_is_unknown() and not self._change)):
-            pins = self.audit.pins
-            stamped = by_project(last.stamps).get(pins.project, StampedSources())
-            self._read_last_time = [os.path.join(pins.folder, name) for name, _ in stamped.entries]
+        last = self._earlier_output = self._read_the_earlier_output()
+        if self._scratch:
+            self._begin(self._scratch, last)
+            self._may_have_kept_work = self._scratch.is_kept
+        elif last and self._state_is_unknown:
+            change = self._what_has_changed(last)
+            self._may_have_kept_work = not change
+            if change and manifest.is_an_operator_package(self.job.output):
+                problem = f"{change}, and whether the script has kept kernels of its last run is unknown"
+                self.audit.lacks_evidence(problem, _NAME_ITS_STATE)
         return prepared
 
+    def _may_keep(self, path: str) -> bool:
+        if self._scratch:
+            return self._is_own(path)
+        return self._may_have_kept_work or not self._state_is_unknown
+
     def _run(self, prepared: Prepared) -> Ran:
-        """Notes the source folders, and links to them, that were changed and yet hold the same names afterwards."""
-        snapshots = self._snapshots(self._roots() if self._scratch_folder else ())
-        folders = (path for one in snapshots for path in one.disk.watch().files if os.path.isdir(path))
-        names = {path: set(files.list_folder(path)) for path in folders if not self._is_own(os.path.realpath(path))}
-        watch = watch_on(names)
-        ran = super()._run(prepared)
-        self._disturbed.update(path for path in watch.changed() if set(files.list_folder(path)) == names.get(path))
-        return ran
+        with self._scratch.watching() if self._scratch else nullcontext():
+            return super()._run(prepared)
 
     def make(self, decision: Decision, earlier: Record | None) -> Outcome:
         outcome = None
@@ -264,50 +233,51 @@ class StepWithFolders(Step):
             outcome = super().make(decision, earlier)
             return outcome
         finally:
-            if self._scratch_folder:
-                self._scratch_folder.end(outcome is not None and outcome.status == 0, self._disturbed)
+            if self._scratch and self._scratch.has_begun:
+                self._scratch.end(outcome is not None and outcome.status == 0)
 
-    def _may_keep(self, path: str) -> bool:
-        """With no scratch folder, what the last run has left is good while nothing has changed."""
-        if self._scratch_folder:
-            return self._is_own(path)
-        return self._is_stateless or bool(self._earlier_output and not self._change)
+    # What it has written
 
-    def _judge_a_folder(self, audit: CommandAudit, ran: Ran, output: FileOrFolder) -> Judged:
+    def _judge_a_folder(self, ran: Ran, written: list[str], kept: Iterable[str]) -> Judged:
+        audit, top = self.audit, self.job.output
         audit.use_every_pin()
-        top, (written, self._manifest) = self.job.output, output.complete()
         code = list(filter(inputs.is_code, (f"{top}/{name}" for name in written)))
         read = [path for path in audit.judge_a_script(ran, code) if not self._is_own(os.path.realpath(path))]
         audit.judge_the_sources(ran, read)
-        _judge_the_files(audit, top, written, sorted(self._manifest.files.keys() - written))
+        _judge_the_files(audit, top, written, kept)
         is_a_package = manifest.is_an_operator_package(top)  # whose kept kernels have rules of their own
         if not is_a_package:
             if code and not (audit.takes_code or audit.chips):  # device code has at least its compiler's signature
                 audit.require_a_report(ran, code)
-        elif not self._earlier_output and self._state_is_unknown():
+        elif not self._earlier_output and self._state_is_unknown:
             _judge_old_twins(audit, code, ran.began)
         return self._with_leftovers(audit.as_judged(ran, read), [] if is_a_package else code)
 
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
-        if self._keeps_its_scratch and ran.report is None:  # what lies there was judged when it was compiled
+        if self._scratch and self._scratch.is_kept and ran.report is None:  # that was judged when it was compiled
             ran = ran._replace(report=[])
         if isinstance(output, FileOrFolder) and os.path.isdir(self.job.output):
-            judged = self._judge_a_folder(self.audit, ran, output)
+            written, self._manifest = output.complete()
+            judged = self._judge_a_folder(ran, written, sorted(self._manifest.files.keys() - written))
         else:
             judged = super()._judge(prepared, ran, output)
-        return judged._replace(inputs=[*judged.inputs, *filter(os.path.isfile, self._read_last_time)])
+        if not (self._earlier_output and self._may_have_kept_work):
+            return judged
+        pins = self.audit.pins
+        stamped = by_project(self._earlier_output.stamps).get(pins.project, StampedSources())
+        read_last_time = (os.path.join(pins.folder, name) for name, _ in stamped.entries)
+        return judged._replace(inputs=[*judged.inputs, *filter(os.path.isfile, read_last_time)])
 
     def _require_steady_sources(self, recorder: Recorder, read: Read) -> None:
         """A second run would find the first one's kernels. So a source that was written meanwhile leaves it stale."""
-        if not os.path.isdir(self.job.output):
+        if self._manifest is None:
             super()._require_steady_sources(recorder, read)
 
     def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: StampedSources | None) -> None:
-        top = self.job.output
-        if not (isinstance(output, FileOrFolder) and os.path.isdir(top)):
+        if self._manifest is None:
             super()._stamp(prepared, ran, output, sources)
             return
-        audit = self.audit
+        audit, top = self.audit, self.job.output
         made = self._manifest._replace(stamps=tuple(merged(audit.stamps(sources))))
         audit.judge_the_whole(made.binary)
         text = made.render()

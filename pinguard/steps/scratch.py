@@ -9,31 +9,41 @@ it is saved when it has to go, unless another run has made it as well.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from pinguard.base import files
+from pinguard.base.digest import digest, of_file
 from pinguard.base.disk import watch_on
 from pinguard.base.errors import PinguardError
 from pinguard.base.findings import first_few
 from pinguard.base.folders import SCRATCH_MARK, SIDECAR, nearest
 from pinguard.base.git import Git, GitError
+from pinguard.freshness.snapshot import Snapshot
+from pinguard.freshness.sources import Sources
 from pinguard.steps.aside import Aside, entries, writable
 from pinguard.steps.inputs import is_code
 
 _EXPLANATION = "pinguard made this folder, and empties it whenever its command has to start afresh.\n"
 
 
+def contents_of(roots: Iterable[Sources]) -> dict[str, str]:
+    """The digest of each listed file, by its path."""
+    snapshots = map(Snapshot.take, roots)
+    return {one.coverage.path(name): content for one in snapshots for name, content in one.hash_all().items()}
+
+
 class Scratch:
-    def __init__(self, path: str, output: str, project: str) -> None:
-        """All are real paths. An output that lies in the folder is not the folder's to move."""
-        self.path, self._mark, self._output = path, os.path.join(path, SCRATCH_MARK), output
+    def __init__(self, path: str, output: str, project: str, roots: Sequence[Sources]) -> None:
+        """The paths are real ones. An output that lies in the folder is not the folder's to move.
+
+        `roots` list what the command may read. With none, that is unknown, and the folder is never kept.
+        """
+        self.path, self._mark, self._output, self._roots = path, os.path.join(path, SCRATCH_MARK), output, roots
         self._aside = Aside(path, path, project)
-        self._earlier_state = ""  # what the files that were moved aside are good for
-        self._by_hand: set[str] = set()
         self._busy: set[str] = set()  # the source folders in which the last run from an empty folder left a trace
-        self._is_kept = False
-        self._state_at_the_end: Callable[[], str] | None = None  # until the run has begun
+        self._disturbed: set[str] = set()  # and those in which this run does
+        self.has_begun = self.is_kept = False
 
     def _note(self, state: str, by_hand: Iterable[str]) -> None:
         text = _EXPLANATION + "\0".join((state, *sorted(by_hand), *sorted(self._busy)))
@@ -83,12 +93,17 @@ class Scratch:
             problem = f"git tracks {first_few(built)} in the scratch folder {name}, so old kernels could survive there"
             raise PinguardError(f"{problem}; move that out of the folder, or use `git rm --cached`")
 
-    def begin(self, state: str, stood_still: Callable[[], bool], is_outdated: bool) -> bool:
-        """Returns whether the folder keeps its files, which it never does if the caller knows that it `is_outdated`.
+    def _what_it_may_read(self) -> dict[str, str | None]:
+        return {**contents_of(self._roots), **{path: of_file(path) for path in self._named}} if self._roots else {}
 
-        `state` is a digest of all that the run rests on, or empty if that is unknown. `stood_still` is asked after the
-        run whether all that has stayed the same.
+    def begin(self, setting: object, named: Sequence[str], is_outdated: bool) -> None:
+        """Empties the folder unless its files are good, which they never are if the caller knows that it `is_outdated`.
+
+        The run rests on the `setting`, on the listed files, and on those that the command has `named`.
         """
+        self._named = named
+        self._read = self._what_it_may_read()
+        self._state = digest(ascii((setting, sorted(self._read.items())))) if self._read else ""
         was_killed = self._aside.holds_files()
         self._restore()
         if was_killed:  # if the command has removed the mark, any file may be the user's
@@ -102,31 +117,40 @@ class Scratch:
         self._busy = set(filter(os.path.isabs, listed))
         # New code shows that someone has run the script by hand, perhaps on other sources.
         self._earlier_state = "" if any(is_code(f"{self.path}/{name}") for name in newer) else marked_state
-        self._state_at_the_end = lambda: state if stood_still() else ""
+        self.has_begun = True
         self._note("", self._by_hand)
-        self._is_kept = bool(content and state and state == self._earlier_state and not is_outdated)
-        if content and not self._is_kept:
+        self.is_kept = bool(content and self._state and self._state == self._earlier_state and not is_outdated)
+        if content and not self.is_kept:
             self._aside.take(content)
-        return self._is_kept
 
-    def end(self, has_succeeded: bool, disturbed: set[str]) -> None:
-        """`disturbed` are the source folders in which something came and went while the command ran.
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """For the time in which the command runs.
 
-        That may have been a header, unless the command did the same the last time.
+        Nothing says which content of an edited file the command saw, even if that has been put back. And what came and
+        went in a source folder may have been a header, unless the command did the same there the last time.
         """
-        if self._state_at_the_end is None:
-            return
-        state = self._state_at_the_end() if has_succeeded and disturbed <= self._busy else ""
-        if has_succeeded and not self._is_kept:
-            self._busy = disturbed
+        listed = (path for one in self._roots for path in Snapshot.take(one).disk.watch().files if os.path.isdir(path))
+        own = (self.path + "/", self._output + "/")
+        folders = (path for path in listed if not (os.path.realpath(path) + "/").startswith(own))
+        names = {path: files.list_folder(path) for path in folders}
+        watch = watch_on((*self._read, *names))
+        yield
+        changed = set(watch.changed())
+        self._disturbed.update(path for path in changed if files.list_folder(path) == names.get(path))
+        if changed - names.keys() or self._disturbed - self._busy or self._what_it_may_read() != self._read:
+            self._state = ""
+
+    def end(self, has_succeeded: bool) -> None:
         was_emptied = self._aside.holds_files()
         try:
             if has_succeeded:
+                self._busy = self._busy if self.is_kept else self._disturbed
                 self._aside.discard(self._by_hand)
             else:
-                state = self._earlier_state if was_emptied else ""
+                self._state = self._earlier_state if was_emptied else ""
                 self._restore(self._by_hand)
         finally:  # a warning may be raised as an error
             has_lost_its_files = has_succeeded and was_emptied and not self._aside.holds_files()
-            self._note(state, self._tracked() if has_lost_its_files else self._by_hand)
+            self._note(self._state, self._tracked() if has_lost_its_files else self._by_hand)
         watch_on([self._mark])  # waits until any file that is written would be newer
