@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, Union
 
@@ -36,7 +35,7 @@ T = TypeVar("T")
 Path = Union[str, os.PathLike[str]]
 Data = Union[bytes, bytearray, memoryview]
 BYTES = (bytes, bytearray, memoryview)
-_PASSED = Report()
+_folders = Memo()
 
 
 class Guard:
@@ -64,8 +63,7 @@ class Guard:
             soc or "",
         )
         self._installed = installed
-        self._looks, self._folders = Memo(), Memo()
-        self._last: Checker | None = None
+        self._looks = Memo()
         self._checker()
 
     @classmethod
@@ -79,13 +77,13 @@ class Guard:
 
     def verify(self, *binaries: Path | Data, artifact: str | None = None, deep: bool = True) -> Report:
         """Every finding about these files or bytes. A bad binary never raises, and only a named chip is judged."""
-        return _report(self._add_all(self._batch(artifact, deep, runs_here=False), binaries))
+        return _report(_add_all(self._batch(artifact, deep, runs_here=False), binaries))
 
     def require(
         self, *binaries: Path | Data, artifact: str | None = None, deep: bool = True, invalidate: Path | None = None
     ) -> Report:
         """Like `verify`, but raises `Rejected`, after invalidating the build folder `invalidate` if one is given."""
-        return _required(_report(self._add_all(self._batch(artifact, deep), binaries)), invalidate)
+        return _required(_report(_add_all(self._batch(artifact, deep), binaries)), invalidate)
 
     def load(
         self,
@@ -119,18 +117,18 @@ class Guard:
 
     def require_loaded(self, path: Path, *, artifact: str | None = None, deep: bool = True) -> Report:
         """For a library that other code has loaded: `require`, and that it is in memory."""
-        from pinguard.judge.loading import Loading  # late: it imports ctypes
+        from pinguard.judge.loading import add_loaded  # late: it imports ctypes
 
         batch = self._batch(artifact, deep)
-        Loading(batch, _path(path, "require_loaded"), by_this_path=False, is_loaded=True).add_loaded()
+        add_loaded(batch, _path(path, "require_loaded"), by_this_path=False)
         return _required(_report(batch))
 
     def require_vendor(self, path: Path, *, artifact: str | None = None) -> Report:
         """`require` for an operator package's folder, and then that CANN's search would take its operators from it."""
-        from pinguard.judge import vendors  # late: a kernel's check needs no loader
+        from pinguard.judge import vendors  # late: it loads OpenSSL
 
         name = _path(path, "require_vendor")
-        batch = self._add_all(self._batch(artifact, deep=True), [name])
+        batch = _add_all(self._batch(artifact, deep=True), [name])
         batch.keep(vendors.unsearched(name) if os.path.exists(name) else [])
         return _required(_report(batch))
 
@@ -156,45 +154,17 @@ class Guard:
         return self._looks.answer("pins and toolchain", self._look)
 
     def _look(self, disk: Disk) -> Checker:
-        """The last checker stays, with all that it has learned, if a change has made no difference to it."""
         scope = self._looks.answer("pins", self._read_pins, disk)
         toolchain = Toolchain(scope.roots, waits=False)
         checker = for_loading(scope, self._installed, toolchain)
         disk.adopt(toolchain.watch())
-        if not (self._last and self._last.scope is scope and self._last.seen == checker.seen):
-            self._last = checker
-        return self._last
+        return checker
 
     def _batch(self, artifact: str | None, deep: bool, runs_here: bool = True) -> Batch:
         checker = self._checker()
         if artifact is not None:
             checker.scope.pins.check_names("artifact", [artifact])
         return Batch(checker, artifact, deep, runs_here)
-
-    def _add_all(self, batch: Batch, binaries: Sequence[Path | Data]) -> Batch:
-        for number, binary in enumerate(binaries, 1):
-            try:
-                if isinstance(binary, BYTES):
-                    name, view = f"<bytes {number}>" if len(binaries) > 1 else "<bytes>", of_bytes(binary)
-                    batch.add(name, reader.describe(view), view)
-                else:
-                    name = os.path.expanduser(binary)
-                    self._add_path(batch, name)
-            except Unreadable as error:
-                batch.add_unreadable(name, error)
-        if not binaries:
-            batch.add_machine()
-        return batch
-
-    def _add_path(self, batch: Batch, name: str) -> None:
-        try:
-            _add_file(batch, name)
-        except Unreadable:
-            if not os.path.isdir(name):
-                raise
-            from pinguard.binaries import manifest  # late: it loads OpenSSL
-
-            batch.add_whole(name, self._folders.answer(name, partial(manifest.read_folder, name, None)), None)
 
     def _between_checks(
         self,
@@ -204,50 +174,71 @@ class Guard:
         build_dir: Path | None,
     ) -> T:
         """`loads` calls its argument with the file's path before it loads that. It returns its result and the path."""
-        from pinguard.judge.loading import Loading, since_replaced  # late: it imports ctypes
+        from pinguard.judge import loading  # late: it imports ctypes
 
         before, after = self._batch(artifact, deep), self._batch(artifact, deep)
         checked: list[Library] = []
 
         def check(name: str) -> None:
             try:
-                checked.append(_add_file(before, name, is_for_a_load=True))
+                checked.append(library.at(name))
             except Unreadable as error:  # no waiver applies: the loader would fail, or die of SIGBUS
                 strict = before.checker.scope._replace(strict=True)
                 _required(strict.report([unreadable(error, name)]), build_dir)
+            loading.add(before, checked[-1], by_this_path=True)
+            before.add_about_to_run(name, checked[-1].binary)
             _required(_report(before), build_dir)
 
         try:
             result, name = loads(check)
         except (OSError, ImportError):
-            after.keep([finding for file in checked for finding in since_replaced(file)])
+            after.keep([finding for file in checked for finding in loading.since_replaced(file)])
             _required(_report(after))
             raise
-        Loading(after, name, by_this_path=True, is_loaded=True).add_loaded()
+        loading.add_loaded(after, name, by_this_path=True)
         # A module that was imported before has had no first check, so the second invalidates too.
         _required(_report(after, told=before.findings), None if checked else build_dir)
         return result
 
 
-def _add_file(batch: Batch, name: str, is_for_a_load: bool = False) -> Library:
-    """Raises `Unreadable`."""
-    with reader.Opened(name) as opened:
-        file = library.of(opened)
-        if is_for_a_load or (file.binary.role == SHARED and batch.is_whole):
-            from pinguard.judge.loading import Loading  # late: it imports ctypes
+def _read(name: str, given: Path | Data) -> Library:
+    """The bytes, the file or the stamped folder. Raises `Unreadable`."""
+    if isinstance(given, BYTES):
+        return Library(name, reader.describe(of_bytes(given)))
+    try:
+        return library.at(name)
+    except Unreadable:
+        if not os.path.isdir(name):
+            raise
+    from pinguard.binaries import manifest  # late: it loads OpenSSL
 
-            Loading(batch, name, by_this_path=is_for_a_load, is_loaded=False).add(file, opened.view)
+    return Library(name, _folders.answer(name, lambda disk: manifest.read_folder(name, disk=disk)))
+
+
+def _add_all(batch: Batch, binaries: Sequence[Path | Data]) -> Batch:
+    for number, given in enumerate(binaries, 1):
+        name_of_bytes = f"<bytes {number}>" if len(binaries) > 1 else "<bytes>"
+        name = name_of_bytes if isinstance(given, BYTES) else os.path.expanduser(given)
+        try:
+            file = _read(name, given)
+        except Unreadable as error:
+            batch.add_unreadable(name, error)
+            continue
+        if file.stat and file.binary.role == SHARED and batch.is_whole:
+            from pinguard.judge import loading  # late: it imports ctypes
+
+            loading.add(batch, file, by_this_path=False)
         else:
-            batch.add_whole(name, file.binary, opened.view)
-    if is_for_a_load:
-        batch.add_about_to_run(name, file.binary)
-    return file
+            batch.add_whole(name, file.binary)
+    if not binaries:
+        batch.add_machine()
+    return batch
 
 
 def _report(batch: Batch, told: Iterable[Finding] = ()) -> Report:
     """Warns of the waived findings, but for those that are like one that was `told` already."""
     if not batch.findings:
-        return _PASSED
+        return Report()
     report, alike = batch.checker.scope.report(batch.findings), {(one.code, one.subject) for one in told}
     warn_of_waivers(Report(one for one in report.findings if (one.code, one.subject) not in alike))
     return report
@@ -276,14 +267,6 @@ def read_stamps(binary: Path | Data) -> list[dict[str, Any]]:
     """The distinct stamps of a file or of bytes, in their JSON form. Raises `Rejected` if it is unreadable."""
     name = "<bytes>" if isinstance(binary, BYTES) else os.path.expanduser(binary)
     try:
-        if isinstance(binary, BYTES):
-            found = reader.describe(of_bytes(binary))
-        elif os.path.isdir(name):
-            from pinguard.binaries import manifest  # late: it loads OpenSSL
-
-            found = manifest.read_folder(name)
-        else:
-            found = reader.read_file(name)
+        return [stamp.to_dict() for stamp in _read(name, binary).binary.stamps]
     except Unreadable as error:
         raise Rejected(Scope(Pins("", {}), strict=True).report([unreadable(error, name)])) from None
-    return [stamp.to_dict() for stamp in found.stamps]

@@ -8,12 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING
 
 import pytest
 
-if TYPE_CHECKING:
-    from pinguard.base.findings import Report
+import pinguard  # which loads its public names on first use
 
 _MARKER = (
     "pinguard(platform=None, features=(), artifact='runtime'): skip the test where a rule forbids this target,"
@@ -33,32 +31,35 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @cache
-def _of_the_machine(folder: str, platforms: tuple[str, ...], features: tuple[str, ...], artifact: str) -> Report:
+def _of_the_machine(
+    folder: str, platforms: tuple[str, ...], features: tuple[str, ...], artifact: str
+) -> pinguard.Report:
     from pinguard.base.folders import nearest
-    from pinguard.judge import machine
+    from pinguard.judge.checker import with_nothing_to_build
     from pinguard.judge.scope import Scope
     from pinguard.pins import load
     from pinguard.pins.toolchain import Toolchain
 
     home = nearest(folder, load.NAME)
     scope = Scope(load.load(f"{home}/{load.NAME}" if home else load.find()), platforms, frozenset(features)).checked()
-    return scope.report(machine.with_nothing_to_build(scope.pins, Toolchain({}, waits=False), scope.targets(artifact)))
+    return scope.report(with_nothing_to_build(scope.pins, Toolchain({}, waits=False), scope.targets(artifact)))
 
 
-def _report(item: pytest.Item, marks: Iterable[pytest.Mark]) -> Report:
+def _report(item: pytest.Item, marks: Iterable[pytest.Mark]) -> pinguard.Report:
     """Of several markers, the features add up, and otherwise the nearest wins."""
-    from pinguard.base.errors import PinguardError
     from pinguard.judge.scope import names
 
     asked = {"platform": item.config.getoption("--pinguard-platform"), "artifact": "runtime"}
     features: list[str] = []
     for mark in marks:
         if mark.args or not set(mark.kwargs) <= {"platform", "features", "artifact"}:
-            raise PinguardError("the marker takes only the keywords platform, features and artifact")
+            raise pinguard.PinguardError("the marker takes only the keywords platform, features and artifact")
         asked.update({key: value for key, value in mark.kwargs.items() if value})
         features += names(mark.kwargs.get("features"))
     if not asked["platform"]:
-        raise PinguardError("the marker names no platform; give it platform=, or run pytest with --pinguard-platform")
+        raise pinguard.PinguardError(
+            "the marker names no platform; give it platform=, or run pytest with --pinguard-platform"
+        )
     return _of_the_machine(str(item.path.parent), names(asked["platform"]), names(features), asked["artifact"])
 
 
@@ -67,19 +68,17 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     marks = list(item.iter_markers("pinguard"))
     if not marks:
         return
-    from pinguard.base.errors import PinguardError
-    from pinguard.base.findings import in_words
     from pinguard.judge.scope import warn_of_waivers
 
     try:
         report = _report(item, reversed(marks))
-    except PinguardError as error:
+    except pinguard.PinguardError as error:
         raise pytest.fail.Exception(f"pinguard: {error}", pytrace=False) from None
     warn_of_waivers(report)
     findings = [one for one in report.findings if not one.waived]
     if any(one.code != "rule" for one in findings):  # a skip would hide that the machine is broken
         item.user_properties.append(_FAILED)
-        pytest.fail("\n".join(in_words(findings)), pytrace=False)
+        pytest.fail(str(pinguard.Report(findings)), pytrace=False)
     if findings:
         reason = "; ".join(dict.fromkeys(one.detail() for one in findings))
         raise pytest.skip.Exception(reason, _use_item_location=True)  # or the summary would name this file

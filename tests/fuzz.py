@@ -15,8 +15,7 @@ with atheris.instrument_imports(include=["pinguard"]):
     from pinguard.base.disk import Disk
     from pinguard.base.errors import Unreadable
     from pinguard.base.identity import Observation
-    from pinguard.binaries import elf, macho, manifest, reader, stamp, writer
-    from pinguard.binaries.library import read_linkage
+    from pinguard.binaries import elf, manifest, reader, stamp, writer
     from pinguard.binaries.reader import parse_sidecar
     from pinguard.binaries.stamp import pack_notes, unpack_notes
     from pinguard.binaries.view import of_bytes
@@ -37,8 +36,6 @@ SCRATCH = tempfile.TemporaryDirectory()
 def binary(data):
     found = reader.describe(of_bytes(data))
     JUDGE.binary(found)
-    if macho.is_macho(data):
-        read_linkage(of_bytes(data))
     if data.startswith(elf.MAGIC) and elf.Elf(of_bytes(data)).names:
         writer.append_note(data, [stamp.Stamp(("a5",), "kernel", (), ()).encode()])
 

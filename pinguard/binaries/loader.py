@@ -12,11 +12,12 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from pinguard.base.answers import Memo
 from pinguard.base.disk import Disk, Memory
 from pinguard.base.errors import Unreadable
 from pinguard.binaries import library
 from pinguard.binaries.library import Library
-from pinguard.binaries.stamp import PROGRAM
+from pinguard.binaries.stamp import PROGRAM, Linkage
 
 _LD_CACHE = "/etc/ld.so.cache"
 _MAGIC = b"glibc-ld.so.cache1.1"
@@ -31,6 +32,7 @@ _MULTIARCH = f"lib/{os.uname().machine}-linux-gnu"
 DEFAULT_FOLDERS = tuple(f"{top}/{name}" for name in (_MULTIARCH, "lib64", "lib") for top in ("", "/usr"))
 
 _memory: Memory = {}
+_lookups = Memo()
 
 
 class Host(NamedTuple):
@@ -44,7 +46,7 @@ class Host(NamedTuple):
 
 class Needed(NamedTuple):
     name: str
-    by: str
+    by: Library
     library: Library | None = None  # None: not found
     route: str = ""  # what led the loader to it
     successor: Library | None = None  # for a copy in memory whose file is gone: what a new load would find
@@ -56,20 +58,17 @@ def _read_ld_cache(disk: Disk, path: str) -> tuple[bytes, bytes]:
         data = disk.read(path, 64 << 20)
         data = data[data.index(_MAGIC) :]  # before glibc 2.32, a table in an older format comes first
         (count,) = struct.unpack_from("=I", data, len(_MAGIC))
+        return data, struct.unpack_from(f"{count * _ENTRY.size}s", data, _HEADER_SIZE)[0]
     except (Unreadable, ValueError, struct.error):
         return b"", b""  # the loader does without it as well
-    body = data[_HEADER_SIZE:]
-    count = min(count, len(body) // _ENTRY.size)  # a damaged file may claim more than it has
-    return data, body[: count * _ENTRY.size]
 
 
 def in_ld_cache(name: str = "") -> Iterator[str]:
     """The files that it lists for `name`, or for any, in its order."""
     data, table = Disk(_memory).about(_LD_CACHE, _read_ld_cache)
     wanted = os.fsencode(name) + b"\0" if name else b""
-    if wanted not in data:  # much quicker than going through the table
-        return
-    for key, file, features in _ENTRY.iter_unpack(table):
+    entries = _ENTRY.iter_unpack(table) if wanted in data else ()  # much quicker than going through the table
+    for key, file, features in entries:
         if data.startswith(wanted, key) and not features:
             yield os.fsdecode(data[file : data.find(b"\0", file)])
 
@@ -94,7 +93,7 @@ def _subfolders_to_try(disk: Disk, folder: str) -> list[str]:
     return [*(inner for inner in _SUBFOLDERS if os.access(f"{folder}/{inner.partition('/')[0]}", os.F_OK)), ""]
 
 
-def expand(text: str, origin: str) -> str:
+def _expand(text: str, origin: str) -> str:
     """`origin` is the folder that a library was found in, links unresolved; for a program, the real one."""
     if "$" in text:
         folder = _MULTIARCH if os.path.isdir(f"/usr/{_MULTIARCH}") else "lib64"
@@ -103,98 +102,113 @@ def expand(text: str, origin: str) -> str:
     return text
 
 
-def program_rpath(program: Library | None) -> tuple[str, ...]:
-    if program is None or program.links.runpath is not None:
-        return ()
-    return tuple(expand(entry, os.path.dirname(os.path.realpath(program.path))) for entry in program.links.rpath)
+def links_of(one: Library, inherited: tuple[str, ...] = ()) -> Linkage:
+    """Its linkage as the loader uses it, with $ORIGIN filled in. `inherited` has the RPATHs of all who led to it."""
+    links, origin = one.binary.links, os.path.dirname(one.path) or "."
+
+    def expanded(entries: Iterable[str]) -> tuple[str, ...]:
+        return tuple(_expand(entry, origin) for entry in entries)
+
+    if links.runpath is None:
+        return links._replace(needed=expanded(links.needed), rpath=expanded(links.rpath) + inherited)
+    return links._replace(needed=expanded(links.needed), rpath=inherited, runpath=expanded(links.runpath))
+
+
+def links_of_program(path: str) -> Linkage:
+    program = library.read(os.path.realpath(path))
+    return links_of(program) if program else Linkage()
 
 
 def new_process(origin: str = "") -> Host:
     """The `Host` of a process that is started now, from a program in the folder `origin`."""
     value, preload = os.environ.get(VARIABLE), os.environ.get("LD_PRELOAD", "").replace(":", " ").split()
     entries = value.replace(";", ":").split(":") if value else ()
-    return Host(tuple(expand(entry, origin) for entry in entries), preload=tuple(preload))
+    return Host(tuple(_expand(entry, origin) for entry in entries), preload=tuple(preload))
 
 
-def candidates(
-    name: str,
-    host: Host,
-    rpath: Iterable[str] = (),
-    runpath: Iterable[str] | None = None,
-    uses_defaults: bool = True,
-) -> Iterator[tuple[str, str]]:
-    """Each file that the loader would try, and what sends it there. `rpath` is that of all who led to this name."""
+def candidates(name: str, host: Host, links: Linkage) -> Iterator[tuple[str, str]]:
+    """Each file that the loader would try, and what sends it there. `links` are those of the library that asks."""
     if "/" in name:
         yield name, "its path"
         return
-    inherited = (*rpath, *host.rpath) if runpath is None else ()
-    for route, folders in ((RPATH, inherited), (VARIABLE, host.variable), (RUNPATH, runpath or ())):
+    rpath = (*links.rpath, *host.rpath) if links.runpath is None else ()
+    for route, folders in ((RPATH, rpath), (VARIABLE, host.variable), (RUNPATH, links.runpath or ())):
         for folder in folders:
             for inner in Disk(_memory).about(folder or ".", _subfolders_to_try):
                 yield os.path.join(folder, inner, name), route
     for path in in_ld_cache(name):
-        if uses_defaults or os.path.dirname(path) not in DEFAULT_FOLDERS:
+        if links.uses_defaults or os.path.dirname(path) not in DEFAULT_FOLDERS:
             yield path, CACHE
-    yield from ((f"{folder}/{name}", "a default folder") for folder in DEFAULT_FOLDERS if uses_defaults)
+    yield from ((f"{folder}/{name}", "a default folder") for folder in DEFAULT_FOLDERS if links.uses_defaults)
 
 
-class _Asker:
-    """A library whose own needs are being looked for."""
+def _search(need: Needed, tried: Iterable[tuple[str, str]], abi: bytes, disk: Disk) -> list[Needed]:
+    """The variants for some processors, and last what any other gets.
 
-    def __init__(self, one: Library, inherited: tuple[str, ...] = (), first: tuple[str, ...] = ()) -> None:
-        links, origin = one.links, os.path.dirname(one.path) or "."
-        self.path, self.uses_defaults = one.path, links.uses_defaults
-        self.names = [expand(name, origin) for name in (*first, *links.needed)]
-        self.runpath = None if links.runpath is None else [expand(entry, origin) for entry in links.runpath]
-        self.rpath = (*(expand(entry, origin) for entry in links.rpath if links.runpath is None), *inherited)
-
-    def find(self, name: str, host: Host, abi: bytes, disk: Disk) -> list[Needed]:
-        """The variants for some processors, and last what any other gets.
-
-        The loader passes over another machine's library, and stops at a file that is none at all.
-        """
-        variants = []
-        for path, route in candidates(name, host, self.rpath, self.runpath, self.uses_defaults):
-            found = library.read(path, disk)
-            if found and not found.abi:
-                found = found._replace(problem=found.problem or "it is not an ELF file")
-            if found and found.abi in (abi, b""):
-                variants.append(Needed(name, self.path, found, route))
-                if not os.path.dirname(path).endswith(_VARIANTS):
-                    break
-        return variants or [Needed(name, self.path)]
-
-
-def _find(name: str, asker: _Asker, host: Host, abi: bytes, disk: Disk, sonames: set[str]) -> list[Needed]:
-    """What the loader takes for `name`. Empty if this load has already brought in a library of that soname."""
-    if mapped := host.mapped(name):
-        successor = None if mapped.stat else asker.find(name, host, abi, disk)[-1].library
-        return [Needed(name, asker.path, mapped, MAPPED, successor)]
-    return [] if name in sonames else asker.find(name, host, abi, disk)
+    The loader passes over another machine's library, and stops at a file that is none at all.
+    """
+    variants = []
+    for path, route in tried:
+        found = library.read(path, disk)
+        if found and not found.abi:
+            found = found._replace(problem=found.problem or "it is not an ELF file")
+        if found and found.abi in (abi, b""):
+            variants.append(need._replace(library=found, route=route))
+            if not os.path.dirname(path).endswith(_VARIANTS):
+                break
+    return variants or [need]
 
 
 def needed(root: Library, host: Host, disk: Disk | None = None) -> Iterator[Needed]:
     """All that loading `root` brings in, breadth first. The first library that asks for a name decides what it is."""
     disk = disk or Disk()
     disk.note(_LD_CACHE)
-    resolved, sonames, files = {root.path}, {root.links.soname}, {root.stat or root.path}
-    queue = [_Asker(root, first=host.preload)]
-    for asker in queue:  # which grows meanwhile
-        for name in asker.names:
-            for one in () if name in resolved else _find(name, asker, host, root.abi, disk, sonames):
+    resolved, sonames, files = {root.path}, {root.binary.links.soname}, {root.stat or root.path}
+
+    def find(need: Needed, links: Linkage) -> list[Needed]:
+        """What the loader takes. Empty if this load has already brought in a library of that soname."""
+        tried = candidates(need.name, host, links)
+        if mapped := host.mapped(need.name):
+            successor = None if mapped.stat else _search(need, tried, root.abi, disk)[-1].library
+            return [need._replace(library=mapped, route=MAPPED, successor=successor)]
+        return [] if need.name in sonames else _search(need, tried, root.abi, disk)
+
+    preload = [_expand(name, os.path.dirname(root.path) or ".") for name in host.preload]
+    queue = [(root, links_of(root))]
+    for asker, links in queue:  # which grows meanwhile
+        for name in (*preload, *links.needed) if asker is root else links.needed:
+            for one in () if name in resolved else find(Needed(name, asker), links):
                 if one.library is None:
                     yield one
                     continue
                 resolved.add(name)
-                file = one.library.stat or one.library.path
-                if file not in files:
+                if (file := one.library.stat or one.library.path) not in files:
                     files.add(file)
-                    sonames.add(one.library.links.soname)
-                    queue.append(_Asker(one.library, asker.rpath))
-                    yield one._replace(route="LD_PRELOAD") if name in host.preload else one
+                    sonames.add(one.library.binary.links.soname)
+                    queue.append((one.library, links_of(one.library, links.rpath)))
+                    yield one._replace(route="LD_PRELOAD") if name in preload else one
 
 
 def in_a_new_process(root: Library) -> Iterator[Needed]:
     if root.binary.role == PROGRAM:
         root = root._replace(path=os.path.realpath(root.path))
     return needed(root, new_process(os.path.dirname(root.path)))
+
+
+def _lookup(path: str, symbol: str, disk: Disk) -> tuple[bool, list[str]]:
+    root, missing = library.read(path, disk), []
+    if symbol in library.exported(path, symbol) or root is None:
+        return root is not None, []
+    disk.getenv(VARIABLE)
+    # The toolkit's set_env.sh puts the library's own folder on the path; a build need not have run it.
+    for one in needed(root, Host((os.path.dirname(path), *new_process().variable)), disk):
+        if one.library is None:
+            missing.append(one.name)
+        elif symbol in library.exported(one.library.path, symbol):
+            return True, []
+    return False, list(dict.fromkeys(missing))
+
+
+def lookup(path: str, symbol: str) -> tuple[bool, list[str]]:
+    """Whether dlsym would find the symbol through the library; and, if not, the needed libraries that are missing."""
+    return _lookups.answer((path, symbol), lambda disk: _lookup(path, symbol, disk))

@@ -1,16 +1,27 @@
 """Just enough Mach-O to find our section and the load commands."""
 
+import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from pinguard.base.errors import Unreadable
-from pinguard.binaries.stamp import OBJECT, PROGRAM, SHARED, Binary, check_total_size, decode, unpack_notes
+from pinguard.binaries.stamp import (
+    OBJECT,
+    PROGRAM,
+    SHARED,
+    Binary,
+    Linkage,
+    Stamp,
+    check_total_size,
+    decode,
+    unpack_notes,
+)
 from pinguard.binaries.view import View
 
 MAGIC = b"\xcf\xfa\xed\xfe"
 _FAT = {b"\xca\xfe\xba\xbe": ">8xII4x", b"\xca\xfe\xba\xbf": ">8xQQ8x"}
 _MAX_SLICES = 20  # a Java class has the same magic, then a version of 45 or more
-_LC_SEGMENT_64 = 0x19
+_LC_SEGMENT_64, _LC_RPATH, _LC_DYLIBS = 0x19, 0x8000001C, (0xC, 0x80000018, 0x8000001F, 0x80000023)
 _SEGMENT_SIZE, _SECTION_SIZE = 72, 80
 _SECTION_NAME = b"__pinguard".ljust(16, b"\0")
 _ROLES = {1: OBJECT, 2: PROGRAM}
@@ -21,7 +32,7 @@ def is_macho(head: bytes) -> bool:
     return head[:4] == MAGIC or (head[:4] in _FAT and 0 < int.from_bytes(head[4:8], "big") <= _MAX_SLICES)
 
 
-def slices(view: View) -> list[View]:
+def _slices(view: View) -> list[View]:
     layout = _FAT.get(view.read(0, 4))
     if layout is None:
         return [view]
@@ -29,7 +40,7 @@ def slices(view: View) -> list[View]:
     return [view.part(offset, size) for offset, size in struct.iter_unpack(layout, table)]
 
 
-def commands(view: View) -> Iterator[tuple[int, bytes]]:
+def _commands(view: View) -> Iterator[tuple[int, bytes]]:
     magic, count, size = struct.unpack("<4s12xII8x", view.read(0, 32))
     if magic != MAGIC:
         raise Unreadable("it holds a slice that is not 64-bit Mach-O")
@@ -44,25 +55,30 @@ def commands(view: View) -> Iterator[tuple[int, bytes]]:
 
 
 def _areas(view: View) -> Iterator[tuple[int, int]]:
-    for kind, command in commands(view):
-        if kind != _LC_SEGMENT_64:
-            continue
+    for command in (command for kind, command in _commands(view) if kind == _LC_SEGMENT_64):
         if len(command) < _SEGMENT_SIZE or (len(command) - _SEGMENT_SIZE) % _SECTION_SIZE:
             raise Unreadable(_DAMAGED)
         view.require(*struct.unpack_from("<QQ", command, 40))
-        for name, size, offset in struct.iter_unpack("<16s24xQI28x", command[_SEGMENT_SIZE:]):
-            if name == _SECTION_NAME:
-                yield offset, size
+        sections = struct.iter_unpack("<16s24xQI28x", command[_SEGMENT_SIZE:])
+        yield from ((offset, size) for name, size, offset in sections if name == _SECTION_NAME)
+
+
+def _stamps(view: View) -> list[Stamp]:
+    areas = list(_areas(view))
+    check_total_size(size for _, size in areas)
+    return [decode(text) for area in areas for text in unpack_notes(view.read(*area), "little")]
+
+
+def _paths(parts: list[View], kinds: Container[int]) -> tuple[str, ...]:
+    """The path that each load command of those kinds names."""
+    commands = (command for part in parts for kind, command in _commands(part) if kind in kinds)
+    return tuple(os.fsdecode(one[int.from_bytes(one[8:12], "little") :].partition(b"\0")[0]) for one in commands)
 
 
 def describe(view: View) -> Binary:
-    parts = slices(view)
-    per_slice = []
-    for part in parts:
-        areas = list(_areas(part))
-        check_total_size(size for _, size in areas)
-        per_slice.append([decode(text) for area in areas for text in unpack_notes(part.read(*area), "little")])
+    parts = _slices(view)
+    per_slice = list(map(_stamps, parts))
     # Any slice may be the one that runs, so one without a stamp leaves the file unstamped.
     stamps = tuple(dict.fromkeys(stamp for found in per_slice for stamp in found)) if all(per_slice) else ()
     role = _ROLES.get(int.from_bytes(parts[0].read(12, 4), "little"), SHARED)
-    return Binary(role, stamps, stamps)
+    return Binary(role, stamps, stamps, links=Linkage(_paths(parts, _LC_DYLIBS), _paths(parts, [_LC_RPATH])))

@@ -13,7 +13,8 @@ from pinguard.base.disk import Disk, Stat
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import first_few
 from pinguard.base.folders import MANIFEST
-from pinguard.binaries.stamp import DATA, MAX_JSON_FILE, Binary, Stamp, dump_json, from_dict, load_json
+from pinguard.binaries.reader import json_file
+from pinguard.binaries.stamp import DATA, Binary, Stamp, dump_json, from_dict, load_json
 
 KERNELS = "op_impl/ai_core/tbe/kernel/"  # in an operator package; then come a SoC's short name and an operator's
 _SOC_FOLDER = re.compile(rf"(?:^|/){KERNELS}(?!config/)([^/]+)/")
@@ -108,11 +109,7 @@ def is_an_operator_package(top: str) -> bool:
 
 
 def read_manifest(top: str) -> Manifest:
-    try:
-        text = files.read_bytes(os.path.join(top, MANIFEST), MAX_JSON_FILE)
-    except Unreadable as error:
-        raise Unreadable(f"its {MANIFEST} cannot be read: {error}") from None
-    return parse(text)
+    return parse(json_file(os.path.join(top, MANIFEST), MANIFEST))
 
 
 def read_folder(top: str, progress: Progress | None = None, disk: Disk | None = None) -> Binary:

@@ -9,14 +9,14 @@ from __future__ import annotations
 import ctypes
 import os
 from bisect import bisect
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.binaries import elf, library, loader
-from pinguard.binaries.library import Library, linkage_of_elf
-from pinguard.binaries.stamp import SHARED, Binary, decode
+from pinguard.binaries.library import Library
+from pinguard.binaries.stamp import SHARED, Binary, Linkage, decode
 from pinguard.binaries.view import View
 
 _RTLD_DI_LINKMAP, _RTLD_DI_SERINFO, _RTLD_DI_SERINFOSIZE = 2, 4, 5
@@ -25,7 +25,7 @@ _own = ctypes.CDLL(None)
 _own.dlopen.restype = ctypes.c_void_p
 
 _MAPS = "/proc/self/maps"
-_REPLACED = b" (deleted)"
+_REPLACED = " (deleted)"
 _UNKNOWN_SIZE = 1 << 62
 # Where there is no /proc: the file as it was when each path was first loaded. Python never unloads.
 _first: dict[str, Library | None] = {}
@@ -44,24 +44,18 @@ def _ask(handle: int, question: int, answer: ctypes.Array[ctypes.c_size_t]) -> b
     return hasattr(_own, "dlinfo") and not _own.dlinfo(ctypes.c_void_p(handle), question, answer)
 
 
-def _address_of(handle: int) -> int:
-    """An address inside the library, that of its dynamic section. 0 if the loader does not say."""
-    link_map = (ctypes.c_size_t * 1)()
-    if not _ask(handle, _RTLD_DI_LINKMAP, link_map):
-        return 0
-    # A struct link_map begins with three words: the base address, the name, and the dynamic section.
-    return ctypes.c_size_t.from_address(link_map[0] + 2 * _WORD).value
-
-
-def address_if_loaded(name: str) -> int:
+def _address_if_loaded(name: str) -> int:
     """An address inside the loaded library of that name, or 0. Only the loader knows all of a library's names."""
     handle = _own.dlopen(os.fsencode(name), os.RTLD_LAZY | os.RTLD_NOLOAD) if name else None
     if not handle:
         return 0
-    try:
-        return _address_of(handle)
-    finally:
-        _own.dlclose(ctypes.c_void_p(handle))
+    link_map = (ctypes.c_size_t * 1)()
+    # A struct link_map begins with three words: the base address, the name, and the dynamic section.
+    address = (
+        ctypes.c_size_t.from_address(link_map[0] + 2 * _WORD).value if _ask(handle, _RTLD_DI_LINKMAP, link_map) else 0
+    )
+    _own.dlclose(ctypes.c_void_p(handle))
+    return address
 
 
 # dl_iterate_phdr calls back with the loader's lock held, so the callback must never give up the GIL, as Python code
@@ -103,78 +97,44 @@ def _without_leading(folders: list[str], known: tuple[str, ...]) -> list[str]:
 @cache
 def search_paths() -> loader.Host:
     """What this process's loader searches. It read LD_LIBRARY_PATH at the start, and os.environ may differ by now."""
-    folders, program = _program_search(), library.read(os.path.realpath("/proc/self/exe"))
-    if folders is None or program is None:
+    folders, program = _program_search(), loader.links_of_program("/proc/self/exe")
+    if folders is None:
         return loader.Host(loader.new_process().variable)
     # It lists the program's RPATH, the variable, the program's RUNPATH and the default folders, with no mark between.
-    rpath = loader.program_rpath(program)
-    runpath = tuple(loader.expand(entry, os.path.dirname(program.path)) for entry in program.links.runpath or ())
-    backwards = _without_leading(_without_leading(folders, rpath)[::-1], loader.DEFAULT_FOLDERS)
-    return loader.Host(tuple(_without_leading(backwards, runpath)[::-1]), rpath)
+    backwards = _without_leading(_without_leading(folders, program.rpath)[::-1], loader.DEFAULT_FOLDERS)
+    return loader.Host(tuple(_without_leading(backwards, program.runpath or ())[::-1]), program.rpath)
 
 
 class _Region(NamedTuple):
-    """One line of /proc/self/maps. A process has thousands, so a field is parsed only when it is needed."""
+    """One line of /proc/self/maps."""
 
-    addresses: bytes
-    permissions: bytes
-    offset: bytes
-    device: bytes
-    inode: bytes
-    name: bytes
+    start: int
+    end: int
+    permissions: str
+    offset: int
+    inode: str
+    path: str
+    is_replaced: bool
 
-    @property
-    def start(self) -> int:
-        return int(self.addresses.partition(b"-")[0], 16)
 
-    @property
-    def end(self) -> int:
-        return int(self.addresses.partition(b"-")[2], 16)
-
-    @property
-    def path(self) -> str:
-        return os.fsdecode(self.name.removesuffix(_REPLACED).replace(b"\\012", b"\n"))
-
-    @property
-    def file(self) -> bytes:
-        """The same for all regions of one mapped file."""
-        return self.inode + self.name
+def _region(line: str) -> _Region:
+    addresses, permissions, offset, _, inode, name = line.split(None, 5)
+    start, end = (int(address, 16) for address in addresses.split("-"))
+    path = name.removesuffix(_REPLACED).replace("\\012", "\n")
+    return _Region(start, end, permissions, int(offset, 16), inode, path, name.endswith(_REPLACED))
 
 
 def _view(regions: list[_Region], size: int) -> View:
     """The file as it is mapped, with zeros for the rest."""
-    spans = [(one.start, one.end, int(one.offset, 16)) for one in regions if one.permissions.startswith(b"r")]
 
     def fetch(count: int, offset: int) -> bytes:
-        for start, end, first in spans:
-            if first <= offset < first + end - start:
+        for start, end, permissions, first, *_ in regions:
+            if "r" in permissions and first <= offset < first + end - start:
                 data = ctypes.string_at(start + offset - first, min(count, first + end - start - offset))
                 return data + (fetch(count - len(data), offset + len(data)) if len(data) < count else b"")
         return bytes(count)
 
     return View(size, fetch)
-
-
-def _copy(regions: list[_Region], disk: Disk) -> Library:
-    """The library that these regions of one file hold."""
-    first = regions[0]
-    path, base, is_replaced = first.path, first.start, first.name.endswith(_REPLACED)
-    file = library.read(path, disk)
-    if file and not is_replaced and not file.marks:
-        return file
-    # Past the end of a file that was cut short in place, a read would die of SIGBUS.
-    view = _view(regions, file.stat.size if file and file.stat and not is_replaced else _UNKNOWN_SIZE)
-    # The marks tell where the kernel cannot: on overlayfs, a write in place leaves the old file mapped under its name.
-    if file and not is_replaced and all(view.read(at, len(data)) == data for at, data in file.marks):
-        return file
-    try:
-        parsed = elf.Elf(view, has_sections=False)
-        stamps = tuple(dict.fromkeys(decode(text) for text, _ in parsed.stamps()))
-        is_hidden = not stamps and bool(file and file.binary.stamps)  # an appended note is never mapped
-        links, code = linkage_of_elf(parsed, base), library.code_digest(parsed) if stamps else ""
-        return Library(path, Binary(SHARED, stamps, stamps), links, is_hidden=is_hidden, code=code)
-    except Unreadable as error:
-        return Library(path, Binary(SHARED), problem=f"the copy in memory cannot be read: {error}")
 
 
 class Mappings:
@@ -187,26 +147,42 @@ class Mappings:
     def _look(self) -> None:
         try:
             with open(_MAPS, "rb") as stream:
-                lines = stream.read().split(b"\n")
+                self._lines = [line for line in os.fsdecode(stream.read()).split("\n") if " /" in line]
         except OSError:
-            lines = []
-        regions = [_Region._make(line.split(None, 5)) for line in lines if b" /" in line]
-        self.is_known = bool(regions)
-        self._regions = regions
-        self._starts = [region.start for region in regions]
-        self._files: dict[bytes, list[_Region]] = {}
-        for region in regions:
-            self._files.setdefault(region.file, []).append(region)
-        self._copies: dict[bytes, Library] = {}
+            self._lines = []
+        self.is_known = bool(self._lines)
+        self._starts = [int(line.partition("-")[0], 16) for line in self._lines]
+
+    def _regions(self, text: str) -> list[_Region]:
+        """The regions whose lines hold `text`. A process has thousands, so no others are parsed."""
+        return [_region(line) for line in self._lines if text in line]
+
+    def _code(self, text: str = "") -> list[_Region]:
+        return [one for one in self._regions(text) if "x" in one.permissions]
 
     def _around(self, address: int) -> _Region | None:
-        at = bisect(self._starts, address) - 1
-        return self._regions[at] if at >= 0 and address < self._regions[at].end else None
+        at = bisect(self._starts, address)
+        region = _region(self._lines[at - 1]) if at else None
+        return region if region and address < region.end else None
 
-    def _of(self, region: _Region) -> Library:
-        if region.file not in self._copies:
-            self._copies[region.file] = _copy(self._files[region.file], self._disk)
-        return self._copies[region.file]
+    def _library_in(self, region: _Region) -> Library:
+        """The file, if that is still what the region maps. Otherwise what memory itself shows."""
+        path, file = region.path, None if region.is_replaced else library.read(region.path, self._disk)
+        if file and not file.marks:
+            return file
+        regions = [one for one in self._regions(f" {region.inode} ") if (one.inode, one.path) == (region.inode, path)]
+        # Past the end of a file that was cut short in place, a read would die of SIGBUS.
+        view = _view(regions, file.stat.size if file and file.stat else _UNKNOWN_SIZE)
+        # The marks tell where the kernel cannot: on overlayfs, a write in place leaves the old file mapped by its name.
+        if file and all(view.read(at, len(data)) == data for at, data in file.marks):
+            return file
+        try:
+            parsed = elf.Elf(view, has_sections=False)
+            stamps = tuple(dict.fromkeys(decode(text) for text, _ in parsed.stamps()))
+            binary = Binary(SHARED, stamps, stamps, links=parsed.linkage(regions[0].start))
+            return Library(path, binary, code=library.code_digest(parsed) if stamps else "")
+        except Unreadable as error:
+            return Library(path, Binary(SHARED), problem=f"the copy in memory cannot be read: {error}")
 
     def _asking_would_bind(self, name: str) -> bool:
         """Whether a question for this bare name would change what a later load gets for it.
@@ -218,24 +194,27 @@ class Mappings:
         paths = (os.path.join(folder, name) for folder in (*host.rpath, *host.variable))
         first = next((path for path in paths if os.access(path, os.R_OK)), None)
         loaded = self.named(absolute(first)) if first else None
-        if loaded is None or loaded.links.soname == name:
+        if loaded is None or loaded.binary.links.soname == name:
             return False
-        libraries = (self._of(one) for one in self._regions if b"x" in one.permissions)
-        return not any(name == one.links.soname or name in one.links.needed for one in libraries)
+        return not any(name in (links.soname, *links.needed) for links in self._all_links)
+
+    @cached_property
+    def _all_links(self) -> list[Linkage]:
+        return [self._library_in(region).binary.links for region in self._code()]
 
     def named(self, name: str) -> Library | None:
         """What the loader would hand out for this name or path, if it has loaded that."""
         if not self.is_known or ("/" not in name and self._asking_would_bind(name)):
             return None
-        address = address_if_loaded(name)
+        address = _address_if_loaded(name)
         if address and not self._around(address):
             self._look()  # another thread has just loaded it
-        region = self._around(address) if address else None
-        return self._of(region) if region else None
+        region = self._around(address)
+        return self._library_in(region) if region else None
 
     def replaced(self) -> list[str]:
         """The paths of the mapped code whose files are gone."""
-        return [one.path for one in self._regions if b"x" in one.permissions and one.name.endswith(_REPLACED)]
+        return [one.path for one in self._code(_REPLACED)]
 
     def host(self) -> loader.Host:
         return search_paths()._replace(mapped=self.named)
@@ -250,7 +229,6 @@ class Mappings:
     def copies_of(self, path: str) -> list[Library]:
         """Each copy of the file in memory, by any spelling of its path. An old one may be mapped beside a new one."""
         real = os.path.realpath(path)
-        name = os.fsencode(os.path.basename(real))
-        code = [one for one in self._regions if b"x" in one.permissions and name in one.name and one.path == real]
-        found = (self.named(absolute(path)), self.named(path) if "/" in path else None, *map(self._of, code))
+        mapped = (self._library_in(one) for one in self._code(os.path.basename(real)) if one.path == real)
+        found = (self.named(absolute(path)), self.named(path) if "/" in path else None, *mapped)
         return [copy for copy in dict.fromkeys(found) if copy]

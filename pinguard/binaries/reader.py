@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
 from pinguard.base import files
 from pinguard.base.disk import Stat
@@ -17,12 +18,12 @@ from pinguard.binaries import archive, device, elf, macho
 from pinguard.binaries.stamp import (
     ARCHIVE,
     DATA,
+    LOADABLE,
     LTO,
     MAX_JSON_FILE,
     OBJECT,
-    PROGRAM,
-    SHARED,
     Binary,
+    Linkage,
     Stamp,
     decode,
     dump_json,
@@ -34,18 +35,8 @@ from pinguard.binaries.view import View, of_descriptor
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
-def _role(parsed: elf.Elf) -> str:
-    if parsed.is_aicore:
-        return OBJECT
-    if parsed.has_segment(elf.PT_INTERP):
-        return PROGRAM
-    if parsed.is_shared:
-        return SHARED
-    return LTO if b".gnu.lto_" in parsed.names else OBJECT
-
-
 def _describe_elf(parsed: elf.Elf) -> Binary:
-    role, found = _role(parsed), [(decode(text), is_mapped) for text, is_mapped in parsed.stamps()]
+    role, found = parsed.role, [(decode(text), is_mapped) for text, is_mapped in parsed.stamps()]
     added = tuple(decode(text) for text, _ in parsed.stamps(elf.OBJECT_SECTION))
     stamps = tuple(dict.fromkeys((*(stamp for stamp, _ in found), *added)))
     mapped = tuple(dict.fromkeys(stamp for stamp, is_mapped in found if is_mapped))
@@ -55,7 +46,8 @@ def _describe_elf(parsed: elf.Elf) -> Binary:
     chips: tuple[str, ...] = (parsed.chip,) if parsed.is_aicore else ()
     if stamps and not chips and not any(stamp.chips for stamp in stamps):  # pinguard 0.3 recorded none
         chips = device.chips_in_sections(parsed)
-    return Binary(role, stamps, mapped, chips, in_objects=added, processor=parsed.processor)
+    links = parsed.linkage() if role in LOADABLE else Linkage()
+    return Binary(role, stamps, mapped, chips, in_objects=added, processor=parsed.processor, links=links)
 
 
 def _describe_one(view: View) -> Binary:
@@ -74,11 +66,11 @@ def describe_members(view: View, folder: str | None) -> list[tuple[str, Binary]]
         try:
             if part is not None:
                 found.append((name, _describe_one(part)))
-                continue
-            if folder is None:
+            elif folder is None:
                 raise Unreadable("a thin archive does not hold its members")
-            with Opened(os.path.join(folder, name)) as member:
-                found.append((name, describe(member.view)))
+            else:
+                with Opened(os.path.join(folder, name)) as member:
+                    found.append((name, describe(member.view)))
         except Unreadable as error:
             raise Unreadable(f"member {name}: {error}") from None
     return found
@@ -128,6 +120,14 @@ def with_sidecar(found: Binary, view: View, text: bytes) -> Binary:
     return found._replace(stamps=tuple(dict.fromkeys(found.stamps + parse_sidecar(text, view))), bare=())
 
 
+def json_file(path: str, what: str) -> bytes:
+    """The content of a sidecar or a manifest."""
+    try:
+        return files.read_bytes(path, MAX_JSON_FILE)
+    except Unreadable as error:
+        raise Unreadable(f"its {what} cannot be read: {error}") from None
+
+
 def sidecar_of(path: str) -> str | None:
     """The sidecar beside `path`, or beside the file that it links to."""
     if os.access(path + SIDECAR, os.F_OK):
@@ -152,16 +152,10 @@ class Opened:
     def __exit__(self, *_: object) -> None:
         os.close(self._descriptor)
 
-    def read(self, parsed: elf.Elf | None = None) -> Binary:
+    def read(self) -> Binary:
         """The file's stamps, from inside it and from its sidecar."""
-        found = _describe_elf(parsed) if parsed else describe(self.view, os.path.dirname(self.path))
-        if (sidecar := sidecar_of(self.path)) is None:
-            return found
-        try:
-            text = files.read_bytes(sidecar, MAX_JSON_FILE)
-        except Unreadable as error:
-            raise Unreadable(f"its sidecar cannot be read: {error}") from None
-        return with_sidecar(found, self.view, text)
+        found, sidecar = describe(self.view, os.path.dirname(self.path)), sidecar_of(self.path)
+        return with_sidecar(found, self.view, json_file(sidecar, "sidecar")) if sidecar else found
 
 
 def read_file(path: str) -> Binary:
@@ -176,7 +170,7 @@ def role_of(path: str) -> str | None:
             head = opened.view.head()
             if head.startswith(archive.MAGICS):
                 return ARCHIVE
-            return _role(elf.Elf(opened.view)) if head.startswith(elf.MAGIC) else _describe_one(opened.view).role
+            return elf.Elf(opened.view).role if head.startswith(elf.MAGIC) else _describe_one(opened.view).role
     except Unreadable:
         return None
 
@@ -204,15 +198,11 @@ def has_stamps(path: str, if_unreadable: bool = False) -> bool:
         return if_unreadable
 
 
-def thin_members(path: str) -> list[str]:
-    """The files that a thin archive stands for. Empty for any other file."""
-    try:
-        with Opened(path) as opened:
-            members = archive.members(opened.view) if opened.view.head().startswith(archive.THIN) else ()
-            return [files.absolute(os.path.join(os.path.dirname(path), name)) for name, _ in members]
-    except Unreadable:
-        return []
-
-
 def thin_members_among(paths: Iterable[str]) -> list[str]:
-    return [member for path in paths if path.endswith(".a") for member in thin_members(path)]
+    """The files that the thin archives among `paths` stand for."""
+    found = []
+    for path in (path for path in paths if path.endswith(".a")):
+        with suppress(Unreadable), Opened(path) as opened:
+            members = archive.members(opened.view) if opened.view.head().startswith(archive.THIN) else ()
+            found += [files.absolute(os.path.join(os.path.dirname(path), name)) for name, _ in members]
+    return found

@@ -94,6 +94,16 @@ class Stamp(NamedTuple):
         return json.dumps(self.to_dict(), sort_keys=True, separators=(",", ":"))
 
 
+class Linkage(NamedTuple):
+    """What a library or a program asks of the dynamic loader."""
+
+    needed: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] | None = None  # even an empty one turns every RPATH off
+    soname: str = ""
+    uses_defaults: bool = True  # False: linked with -z nodefaultlib
+
+
 class Binary(NamedTuple):
     role: str
     stamps: tuple[Stamp, ...] = ()
@@ -103,6 +113,7 @@ class Binary(NamedTuple):
     in_objects: tuple[Stamp, ...] = ()  # those of the stamps that lie in the section `elf.OBJECT_SECTION`
     processor: str = ""  # of an ELF file, where it is one that users have
     socs: tuple[str, ...] = ()  # the short names under which an operator package has kernels
+    links: Linkage = Linkage()
 
 
 def identity_to_dict(identity: Identity) -> dict[str, Any]:

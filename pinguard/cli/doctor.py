@@ -14,7 +14,8 @@ from pinguard.base.identity import short
 from pinguard.base.targets import Target
 from pinguard.cli import common, doctor_machine, doctor_package, printing
 from pinguard.cli.doctor_machine import Topic
-from pinguard.judge import installed, machine
+from pinguard.judge import installed
+from pinguard.judge.checker import for_targets
 from pinguard.judge.scope import Scope
 from pinguard.pins import load, packages
 from pinguard.pins.kinds.package import Package, damage
@@ -33,7 +34,7 @@ def _features(scope: Scope, toolchain: Toolchain, targets: list[Target], plain: 
     features = {}
     for feature in scope.pins.features:
         extended = [target._replace(features=target.features | {feature}) for target in targets]
-        obstacles = scope.report(machine.for_targets(scope.pins, toolchain, extended, lambda pin: pin.is_stamped))
+        obstacles = scope.report(for_targets(scope.pins, toolchain, extended, lambda pin: pin.is_stamped))
         blocking = sorted((one for one in obstacles.findings if not one.waived), key=lambda one: one in plain.findings)
         features[feature] = {"ok": obstacles.ok, "reasons": [finding.detail() for finding in blocking]}
     return features
@@ -43,7 +44,7 @@ def _platform(scope: Scope, toolchain: Toolchain, targets: list[Target], damaged
     """The pins of one platform's targets against the machine."""
     used = scope.pins.used_by(targets)
     damaged = [one for one in damaged if any(pin.name == one.subject for pin in used)]
-    report = scope.report([*machine.for_targets(scope.pins, toolchain, targets), *damaged])
+    report = scope.report([*for_targets(scope.pins, toolchain, targets), *damaged])
     listed, rows = [], []
     for pin in used:
         seen, file = toolchain.observe(pin), files.shown(pin.file)

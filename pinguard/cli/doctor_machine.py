@@ -20,13 +20,13 @@ from typing import Any, NamedTuple
 from pinguard.base import devices, files, process, text, versions
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding, first_few
-from pinguard.base.identity import Observation
+from pinguard.base.identity import Observation, identities
 from pinguard.base.targets import DEFAULT_SOCS, SOME_A3, Chip, Target, is_simulator, onboard
 from pinguard.binaries import library, loader, manifest
-from pinguard.binaries.stamp import identity_to_dict
-from pinguard.judge import needed_library, vendors
+from pinguard.binaries.stamp import Linkage, identity_to_dict
+from pinguard.judge import vendors
+from pinguard.judge.installed import other_install
 from pinguard.judge.scope import Scope
-from pinguard.judge.stamped import Use, Verdict
 from pinguard.pins import kinds
 from pinguard.pins.kinds.cann import Cann, Driver, Nnal, component_versions, components
 from pinguard.pins.kinds.kind import Pin
@@ -121,13 +121,13 @@ def _chips(scope: Scope) -> tuple[Topic, list[Chip]]:
 def this_interpreter() -> tuple[loader.Host, bytes | None]:
     """Where it searches for libraries, and the ABI that they must have."""
     ours = library.read(sys.executable)
-    return loader.new_process()._replace(rpath=loader.program_rpath(ours)), ours and ours.abi
+    return loader.new_process()._replace(rpath=loader.links_of_program(sys.executable).rpath), ours and ours.abi
 
 
 def _hal(scope: Scope) -> Topic:
     host, abi = this_interpreter()
     preloaded = ((path, "LD_PRELOAD") for path in host.preload if path.endswith(f"/{_HAL}"))
-    for candidate, route in chain(preloaded, loader.candidates(_HAL, host)):
+    for candidate, route in chain(preloaded, loader.candidates(_HAL, host, Linkage())):
         # The loader passes over another architecture's library, but stops at a file that is no library.
         if (found := library.read(candidate)) and found.abi in (abi, b""):
             path, source = os.path.abspath(candidate), "the interpreter's RPATH" if route == loader.RPATH else route
@@ -181,10 +181,10 @@ def _other_installs(pin: Pin, in_use: Observation) -> list[tuple[bool, str, Obse
 
 def _other_canns(pins: Pins, pin: Pin, in_use: Observation, targets: tuple[Target, ...]) -> Topic:
     """The other installs on the loader's path, as a binary that is built now would meet them."""
-    built = Verdict((), targets, tuple(Use(one.platform, pin, in_use.identity) for one in targets if in_use.identity))
+    built = identities({pin.name: in_use})
     listed, rows, findings = [], [], []
     for wins, folder, other in _other_installs(pin, in_use):
-        found = needed_library.other_install(pins, built, other) if wins else []
+        found = [one for target in targets for one in other_install(pins, target, built, other)] if wins else []
         version, place = other.identity and other.identity.describe("build"), f"{folder} (from {other.origin})"
         listed.append({"folder": folder, "source": other.origin, "version": version, "shadows": bool(found)})
         rows.append(("another CANN", version or "unknown", "shadowed" if found else "warning", place))

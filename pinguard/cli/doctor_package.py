@@ -73,7 +73,7 @@ def _judge(item: Item, batch_for: _BatchFor) -> _Judged:
                 return _Judged(built_for, compilers or "unknown", [unstamped()._replace(file=item.name, fix=fix)])
             outline, findings = outline_of(binary.stamps, None), []
             for batch in filter(None, map(batch_for, outline.own)):
-                findings += batch.add_whole(item.name, binary, view)[1]
+                findings += batch.add_whole(item.name, binary)[1]
                 if ".cpython-" in item.name or ".abi3." in item.name:  # any other may be for the device's own processor
                     findings += batch.add_about_to_run(item.name, binary)
     except Unreadable as error:
@@ -142,7 +142,7 @@ def _not_found(paths: list[str], scope: Scope) -> tuple[list[dict[str, Any]], li
     for root in map(library.read, paths):
         for one in loader.needed(root, host) if root and root.abi == abi else ():
             if one.library is None:
-                askers.setdefault(one.name, {})[os.path.basename(one.by)] = None
+                askers.setdefault(one.name, {})[os.path.basename(one.by.path)] = None
     rows, findings = [], []
     for name, needed_by in sorted(askers.items()):
         install, fix = off_the_path(name, toolchain) or (None, "")

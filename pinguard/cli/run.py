@@ -14,9 +14,8 @@ from pinguard.judge.checker import Batch, for_loading
 
 def _findings(batch: Batch, path: str) -> list[Finding]:
     try:
-        with reader.Opened(path) as opened:
-            found = opened.read()
-            batch.add_whole(path, found, opened.view)
+        found = reader.read_file(path)
+        batch.add_whole(path, found)
         batch.add_about_to_run(path, found)
     except Unreadable as error:
         batch.add_unreadable(path, error)

@@ -25,8 +25,7 @@ from pinguard.base.targets import KERNEL, RUNTIME, Target
 from pinguard.binaries.scan import holds_no_products, looks_binary, scan
 from pinguard.cli import common, printing
 from pinguard.command.flags import SOURCES
-from pinguard.judge import machine
-from pinguard.judge.checker import Batch, Checker, for_loading
+from pinguard.judge.checker import Batch, Checker, for_loading, for_targets, with_nothing_to_build
 from pinguard.judge.installed import judge_pin
 from pinguard.judge.scope import Scope
 from pinguard.pins.kinds.kind import Pin
@@ -108,10 +107,10 @@ def check(checker: Checker, products: dict[str, str]) -> Iterator[Checked]:
     for path, build_folder in products.items():
         [item], home = scan(files.shown(path)), files.shown(build_folder or os.path.dirname(path))
         try:
-            with item.open() as (binary, view):
+            with item.open() as (binary, _):
                 if not binary.stamps:
                     continue
-                verdict, findings = Batch(checker).add_whole(item.name, binary, view)
+                verdict, findings = Batch(checker).add_whole(item.name, binary)
             if not findings:  # beside a stale binary, each current one would be `mixed`
                 _, findings = homes[home].add(item.name, binary)
             label, targets = verdict.label, verdict.targets
@@ -141,8 +140,8 @@ def _of_the_machine(scope: Scope, toolchain: Toolchain, targets: dict[Target, bo
     """With no target to go by, an install is at fault if it suits no platform."""
     pins = scope.pins
     if targets:
-        to_build = machine.for_targets(pins, toolchain, (target for target in targets if targets[target]))
-        return to_build + machine.with_nothing_to_build(pins, toolchain, targets)
+        to_build = for_targets(pins, toolchain, (target for target in targets if targets[target]))
+        return to_build + with_nothing_to_build(pins, toolchain, targets)
     checker = Checker(scope, {name: toolchain.observe(pins.declared(name)) for name in pins.entries})
     return checker.machine_alone(RUNTIME, True) + checker.machine_alone(KERNEL, True)
 

@@ -43,7 +43,7 @@ def _judge(batch: Batch, item: Item) -> tuple[str, list[Finding]]:
     """What the binary was built as, and the findings."""
     try:
         with item.open() as (binary, view):
-            verdict, findings = batch.add_whole(item.name, binary, view)
+            verdict, findings = batch.add_whole(item.name, binary)
             evidence = gather_evidence(item.name, binary, view) if view and not binary.stamps else Evidence()
     except Unreadable as error:
         return "unreadable", batch.add_unreadable(item.name, error)

@@ -31,12 +31,11 @@ def _findings(record: Record, survey: Survey, checks_sources: bool = False) -> l
     checker = Checker(
         scope._replace(platforms=()), survey.plans[record.target_set].used, building=True, checks_sources=checks_sources
     )
-    batch = Batch(checker, deep=True)
     try:
-        found, _ = batch.add_file(path)
+        found = reader.read_file(path)
     except Unreadable:
         return []
-    findings = scope.report(batch.findings).findings if found.stamps else ()
+    findings = scope.report(Batch(checker).add(path, found)[1]).findings if found.stamps else ()
     return [finding for finding in findings if not finding.waived]
 
 

@@ -7,24 +7,23 @@ collects the findings, and notices binaries that are each acceptable but were bu
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pinguard.base import devices
 from pinguard.base.answers import Memo, remember
 from pinguard.base.disk import Disk
-from pinguard.base.errors import Unreadable
 from pinguard.base.findings import BUILD_COMMAND, Finding
 from pinguard.base.identity import Identities, Observation, identities
 from pinguard.base.targets import KERNEL, RUNTIME, Chip, Target
-from pinguard.binaries import library, reader
-from pinguard.binaries.stamp import LOADABLE, Binary
-from pinguard.binaries.view import View
+from pinguard.binaries import library
+from pinguard.binaries.stamp import DATA, LOADABLE, Binary
 from pinguard.judge import chips, installed, stamped_sources
 from pinguard.judge.own_sources import OwnSources
 from pinguard.judge.scope import Scope
 from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
+from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
 
@@ -40,13 +39,31 @@ def check_toolchain(
 ) -> list[Finding]:
     """`deep` adds the rules that look into an install or its history. `built` speaks for pins not `seen`."""
     used, rules = pins.resolve(target), pins.rules_met(target, identities(seen), built)
-    looked: dict[str, list[Finding]] = {}
-    for rule in rules:
+    findings = installed.judge(used, rules, target, seen)
+    for rule in rules if deep else ():
         one = seen.get(rule.action.pin)
         # A copy has no history. The commit that its digest stands for was judged where the pins were exported.
-        if deep and one and one.identity and one.name in used and not one.is_a_copy:
-            looked.setdefault(rule.id, []).extend(rule.look(one.root, one.identity.value))
-    return installed.judge(used, rules, target, seen, looked)
+        if one and one.identity and one.name in used and not one.is_a_copy:
+            findings += installed.on(target.platform, rule.look(one.root, one.identity.value))
+    return findings
+
+
+def for_targets(
+    pins: Pins, toolchain: Toolchain, targets: Iterable[Target], counts: Callable[[Pin], bool] = lambda _: True
+) -> list[Finding]:
+    """The machine against the pins of some targets, with no binary at hand."""
+    findings = []
+    for target in targets:
+        seen = {name: toolchain.observe(pin) for name, pin in pins.resolve(target).items() if counts(pin)}
+        findings += check_toolchain(pins, target, seen)
+    return findings
+
+
+def with_nothing_to_build(pins: Pins, toolchain: Toolchain, targets: Iterable[Target]) -> list[Finding]:
+    """A pin that only builds need, such as a checkout, may then be missing. Where it is installed, it is judged."""
+    return for_targets(
+        pins, toolchain, targets, lambda pin: pin.kind.is_observed_at_load or bool(toolchain.observe(pin).location)
+    )
 
 
 class Checker:
@@ -76,38 +93,16 @@ class Checker:
 
         return Needs(self._judge, self.own_sources)
 
-    def _machine(self, verdict: Verdict, deep: bool) -> list[Finding]:
-        if self._judge.building:
-            return []  # a build judges its toolchain before it starts
-        return [
-            finding
-            for target in verdict.targets
-            for finding in check_toolchain(self.scope.pins, target, self.seen, deep, verdict.built_with(target))
-        ]
-
-    def linkage(self, name: str, verdict: Verdict, view: View) -> list[Finding]:
-        """The findings of the rules about a dynamic section."""
-        try:
-            return [
-                finding._replace(platform=target.platform, file=name)
-                for target in verdict.targets
-                for rule in self._judge.rules(target, verdict.built_with(target))
-                if rule.action.handles("on_linkage")
-                for finding in rule.findings(rule.action.on_linkage(library.read_linkage(view)))
-            ]
-        except Unreadable as error:
-            return [unreadable(error, name)]
-
     def of_a_needed_library(self, binary: Binary) -> list[Finding]:
         """What a load would find in the stamps of a library that a binary for the scope's platforms needs."""
         return self.needs.of_stamps(binary, frozenset(self.scope.platforms), Disk())
 
     def machine_alone(self, artifact: str, deep: bool) -> list[Finding]:
         """If the caller names no platform, these are the findings about each install that suits none of them."""
-        if own := tuple(Target(name, artifact, self.scope.features) for name in self.scope.platforms):
-            return self._machine(Verdict((), own), deep)
         pins, findings = self.scope.pins, []
-        targets = [Target(platform, artifact, self.scope.features) for platform in pins.platforms]
+        targets = [Target(name, artifact, self.scope.features) for name in self.scope.platforms or pins.platforms]
+        if self.scope.platforms:
+            return [finding for target in targets for finding in check_toolchain(pins, target, self.seen, deep)]
         for name, seen in self.seen.items():
             users = [target for target in targets if seen.identity and name in pins.resolve(target)]
             verdicts = [check_toolchain(pins, target, {name: seen}, deep, identities(self.seen)) for target in users]
@@ -124,7 +119,13 @@ class Checker:
         if runs_here and self.installed and not judge.devices:
             judge = judge._replace(devices=devices.chips())
         verdict = judge.binary(binary, artifact)
-        machine = self._machine(verdict, deep)
+        if deep and binary.role in LOADABLE:
+            verdict = verdict._replace(findings=(*verdict.findings, *judge.linkage(binary.links, verdict)))
+        machine = [
+            finding
+            for target in (() if judge.building else verdict.targets)  # a build judges its toolchain before it starts
+            for finding in check_toolchain(judge.pins, target, self.seen, deep, verdict.built_with(target))
+        ]
         return (verdict, machine) if machine else remember(self._verdicts, key, (verdict, machine), _MAX_VERDICTS)
 
 
@@ -151,55 +152,46 @@ class Batch:
         self.is_whole = deep and checker.installed  # what would run with a binary, or in its place, counts too
         self._uses: dict[Use, str] = {}
         self._read: dict[str, dict[str, tuple[str, str]]] = {}  # project, file: its digest, and a binary that read it
-        self._last: tuple[str, Verdict] | None = None
         self.findings: dict[Finding, None] = {}
 
     def keep(self, findings: list[Finding]) -> list[Finding]:
         self.findings.update(dict.fromkeys(findings))
         return findings
 
-    def add(self, name: str, binary: Binary, view: View | None = None) -> tuple[Verdict, list[Finding]]:
-        """Returns the binary's verdict, and its own findings with the machine's. Deep rules need its `view`."""
+    def add(self, name: str, binary: Binary) -> tuple[Verdict, list[Finding]]:
+        """Returns the binary's verdict, and its own findings with the machine's."""
         verdict, machine = self.checker.judge(binary, self._artifact, self.deep, self._runs_here)
-        own = [*verdict.findings, *self.checker.own_sources.of_a_binary(binary, verdict)]
-        if verdict.sources:
-            own += self._against_earlier(name, verdict)
-        if self._uses:
-            for use in verdict.uses:
-                other = next((old for old in self._uses if old not in verdict.uses and conflict(use, old)), None)
-                if other:
-                    own.append(mixed(use, other, self._uses[other]))
+        own = [*verdict.findings, *self.checker.own_sources.of_a_binary(binary, verdict), *self._mixed(name, verdict)]
+        named = (self._with_rebuild_command(verdict.artifact, one._replace(file=name)) for one in own)
+        return verdict, self.keep([*named, *machine])
+
+    def _mixed(self, name: str, verdict: Verdict) -> Iterator[Finding]:
+        """Compares a binary with those before it, and notes it for those to come."""
+        for project, stamped in verdict.sources.items():
+            earlier = self._read.setdefault(project, {})
+            yield from stamped_sources.mixed_between(stamped.entries, earlier) if earlier else ()
+            for file, content in stamped.entries:
+                earlier.setdefault(file, (content, name))
         for use in verdict.uses:
+            if other := next((old for old in self._uses if conflict(use, old) and old not in verdict.uses), None):
+                yield mixed(use, other, self._uses[other])
             self._uses.setdefault(use, name)
-        if self.deep and view is not None and binary.role in LOADABLE:
-            own += self.checker.linkage(name, verdict, view)
-        if own or machine:
-            own = self.keep(
-                [*(self._with_rebuild_command(verdict.artifact, one._replace(file=name)) for one in own), *machine]
-            )
-        return verdict, own
 
-    def add_file(self, path: str) -> tuple[Binary, Verdict]:
-        """Raises `Unreadable`."""
-        with reader.Opened(path) as opened:
-            found = opened.read()
-            return found, self.add(path, found, opened.view)[0]
-
-    def add_whole(self, name: str, binary: Binary, view: View | None) -> tuple[Verdict, list[Finding]]:
-        """`add`, and what a new process would get with it or in its place. Only a folder has no `view`."""
+    def add_whole(self, name: str, binary: Binary) -> tuple[Verdict, list[Finding]]:
+        """`add`, and what a new process would get with it or in its place."""
         scope = self.checker.scope
         if not scope.pins.file:
             from pinguard.pins.unpinned import standing_in  # late: few checks have no pins.toml
 
             if (pins := standing_in(scope.pins, binary.stamps)) != scope.pins:
                 self.checker = for_loading(scope._replace(pins=pins))
-        verdict, findings = self.add(name, binary, view)
-        if self.is_whole and view is None:
-            from pinguard.judge import vendors  # late: a kernel's check needs no loader
+        verdict, findings = self.add(name, binary)
+        if self.is_whole and binary.role == DATA and os.path.isdir(name):
+            from pinguard.judge import vendors  # late: it loads OpenSSL
 
             findings += self.keep(vendors.hiding(name) if self._runs_here or not vendors.unsearched(name) else [])
         elif self.is_whole and binary.role in LOADABLE and (root := library.read(name)):
-            from pinguard.binaries import loader  # late, as above
+            from pinguard.binaries import loader  # late: a kernel's check needs no loader
 
             findings += self.keep(self.checker.needs.findings(name, verdict, loader.in_a_new_process(root), Disk()))
         return verdict, findings
@@ -212,20 +204,6 @@ class Batch:
         """The finding with the command that rebuilds this artifact, where pins.toml has one for each."""
         command = self.checker.scope.pins.rebuilds.get(artifact)
         return finding._replace(fix=finding.fix.replace(BUILD_COMMAND, f"({command})")) if command else finding
-
-    def _against_earlier(self, name: str, verdict: Verdict) -> list[Finding]:
-        if self._last:  # entered only now, since most calls have one binary
-            last_name, last_verdict = self._last
-            for project, stamped in last_verdict.sources.items():
-                read = self._read.setdefault(project, {})
-                for file, content in stamped.entries:
-                    read.setdefault(file, (content, last_name))
-        self._last = name, verdict
-        findings = []
-        for project, stamped in verdict.sources.items():
-            if project in self._read:
-                findings += stamped_sources.mixed_between(stamped.entries, self._read[project])
-        return findings
 
     def add_unreadable(self, name: str, problem: object) -> list[Finding]:
         return self.keep([self._with_rebuild_command(self._artifact or "", unreadable(problem, name))])

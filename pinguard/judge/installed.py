@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from pinguard.base.findings import Finding, first_few
-from pinguard.base.identity import Identity, Observation
+from pinguard.base.identity import Identities, Identity, Observation, identities
 from pinguard.base.targets import Target
 from pinguard.pins.kinds.kind import INTERPRETER, Pin
+from pinguard.pins.model import Pins
 
 if TYPE_CHECKING:  # a load imports the rules only if pins.toml has any
     from pinguard.pins.rule import Rule
@@ -73,24 +74,29 @@ def judge_pin(pin: Pin, seen: Observation, pins: Collection[Pin] = ()) -> list[F
 
 
 def judge(
-    used: Mapping[str, Pin],
-    rules: Iterable[Rule],
-    target: Target,
-    seen: Mapping[str, Observation],
-    looked: Mapping[str, list[Finding]],
+    used: Mapping[str, Pin], rules: Iterable[Rule], target: Target, seen: Mapping[str, Observation]
 ) -> list[Finding]:
-    """Whether `target` may exist, and whether the observed dependencies are the ones that it requires.
-
-    `looked` has the findings of each rule that needs more than an observation.
-    """
+    """Whether `target` may exist, and whether the observed dependencies are the ones that it requires."""
     findings = [
         finding for name in used if name in seen for finding in judge_pin(used[name], seen[name], used.values())
     ]
     for rule in rules:
         action = rule.action
         findings += rule.findings(action.on_target(target))
-        one = seen.get(action.pin) if action.pin in used else None
-        if one is not None and one.identity is not None:
+        if action.pin in used and (one := seen.get(action.pin)) and one.identity:
             findings += rule.findings(action.on_identity(one.identity))
-        findings += looked.get(rule.id, ())
     return on(target.platform, findings)
+
+
+def other_install(pins: Pins, target: Target, built: Identities, other: Observation) -> list[Finding]:
+    """The first thing that would be found if `other` were the install in use, for a binary that has `built`."""
+    name, seen, now = other.name, {other.name: other}, other.identity
+    if not (pin := pins.resolve(target).get(name)):
+        return []
+    rules = [rule for rule in pins.rules_met(target, identities(seen), built) if rule.action.pin == name]
+    findings = judge({name: pin}, rules, target, seen)
+    for its_name, one in built:
+        if now and its_name == name and not pin.runs_on(one, now):
+            reason = f"{other.location} is {now.describe(pin.match)}, the build had {one.describe(pin.match)}"
+            findings.append(Finding("drift", name, reason, "", expected=full(one), found=full(now)))
+    return on(target.platform, findings[:1])

@@ -15,72 +15,60 @@ from types import ModuleType
 from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
-from pinguard.binaries import library, loader, mapped, reader
+from pinguard.binaries import library, loader, mapped
 from pinguard.binaries.library import Library
-from pinguard.binaries.mapped import Mappings
-from pinguard.binaries.view import View
-from pinguard.judge.checker import Batch
+from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.needs import RESTART, not_the_file
-from pinguard.judge.stamped import Verdict
 
 
-class Loading:
-    def __init__(self, batch: Batch, name: str, by_this_path: bool, is_loaded: bool) -> None:
-        """`by_this_path`: the caller itself loads `name`, so a copy that goes by another name does not count."""
-        self.batch, self.name, self.by_this_path, self.is_loaded = batch, name, by_this_path, is_loaded
+def add(batch: Batch, file: Library, by_this_path: bool, is_loaded: bool = False) -> None:
+    """`by_this_path`: the caller itself loads the file, so a copy that goes by another name does not count.
 
-    def add(self, file: Library, view: View) -> None:
-        """A pass is repeated while no file that it rested on has changed, and nothing was loaded or unloaded."""
-        checker, deep = self.batch.checker, self.batch.deep
-        verdict, _ = self.batch.add(self.name, file.binary)
-        asked = self.name, file.stat, verdict.targets, deep, self.by_this_path, self.is_loaded
-        if checker.passed.recall(key := (asked, mapped.loads_and_unloads())):
-            return
-        disk = Disk()
-        library.read(self.name, disk)
-        findings = checker.linkage(self.name, verdict, view) if deep else []
-        if not self.batch.keep(findings + self._in_memory(file, verdict, disk)):
-            checker.passed.keep(key, True, disk.watch())
+    A pass is repeated while no file that it rested on has changed, and nothing was loaded or unloaded.
+    """
+    name, checker, disk = file.path, batch.checker, Disk()
+    verdict, _ = batch.add(name, file.binary)
+    key = name, file.stat, verdict.targets, batch.deep, by_this_path, is_loaded, mapped.loads_and_unloads()
+    if checker.passed.recall(key):
+        return
+    library.read(name, disk)
+    memory = mapped.Mappings(disk)
+    copies = memory.loaded_from(name, is_loaded) if by_this_path else memory.copies_of(name)
+    if is_loaded and not copies:
+        batch.keep([_not_mapped(name, memory)])
+        return
+    findings = [finding for copy in copies for finding in _compared(copy, file, checker)]
+    for root in (copies or [file]) if batch.is_whole else ():
+        needed = loader.needed(root, memory.host(), disk)
+        findings += checker.needs.findings(name, verdict, needed, disk, memory.replaced())
+    if not batch.keep(findings):
+        checker.passed.keep(key, True, disk.watch())
 
-    def add_loaded(self) -> None:
-        """A library may be removed once it is loaded. Its copy then speaks for it, if that shows its stamps."""
-        try:
-            with reader.Opened(self.name) as opened:
-                self.add(library.of(opened), opened.view)
-        except Unreadable as error:
-            memory = Mappings(Disk())
-            copy = next(iter(self._copies(memory)), None)
-            if copy is None:
-                self.batch.keep([_not_mapped(self.name, memory)])
-            elif copy.binary.stamps:
-                self.batch.keep(self._in_memory(copy, self.batch.add(self.name, copy.binary)[0], Disk()))
-            else:
-                self.batch.add_unreadable(self.name, error)
 
-    def _copies(self, memory: Mappings) -> list[Library]:
-        return memory.loaded_from(self.name, self.is_loaded) if self.by_this_path else memory.copies_of(self.name)
+def add_loaded(batch: Batch, name: str, by_this_path: bool) -> None:
+    """A library may be removed once it is loaded. Its copy then speaks for it, if that shows its stamps."""
+    try:
+        add(batch, library.at(name), by_this_path, is_loaded=True)
+    except Unreadable as error:
+        memory = mapped.Mappings(Disk())
+        copies = memory.loaded_from(name, True) if by_this_path else memory.copies_of(name)
+        if not copies:
+            batch.keep([_not_mapped(name, memory)])
+        elif copies[0].binary.stamps:
+            add(batch, copies[0]._replace(path=name), by_this_path, is_loaded=True)
+        else:
+            batch.add_unreadable(name, error)
 
-    def _in_memory(self, file: Library, verdict: Verdict, disk: Disk) -> list[Finding]:
-        checker, memory = self.batch.checker, Mappings(disk)
-        copies = self._copies(memory)
-        if self.is_loaded and not copies:
-            return [_not_mapped(self.name, memory)]
-        findings = [finding for copy in copies for finding in self._compared(copy, file)]
-        for root in (copies or [file]) if self.batch.is_whole else ():
-            findings += checker.needs.findings(self.name, verdict, loader.needed(root, memory.host(), disk), disk)
-        if self.batch.is_whole and not findings:
-            findings += checker.needs.of_upgraded_packages(self.name, verdict, memory.replaced())
-        return findings
 
-    def _compared(self, copy: Library, file: Library) -> list[Finding]:
-        stamps = set(copy.binary.stamps)
-        has_equal_stamps = bool(stamps) and stamps == set(file.binary.stamps)
-        if copy.stat == file.stat or (has_equal_stamps and library.has_the_same_code(copy, file)):
-            return []
-        judged = Batch(self.batch.checker).add(self.name, copy.binary)[1] if stamps else []
-        problem = "the copy in memory is not the file that was checked"
-        found = [one._replace(reason=f"{problem}: {one.reason}", fix=RESTART) for one in judged if one.file]
-        return found or [not_the_file(self.name)]
+def _compared(copy: Library, file: Library, checker: Checker) -> list[Finding]:
+    stamps = set(copy.binary.stamps)
+    has_equal_stamps = bool(stamps) and stamps == set(file.binary.stamps)
+    if copy.stat == file.stat or (has_equal_stamps and library.has_the_same_code(copy, file)):
+        return []
+    judged = Batch(checker, deep=False).add(file.path, copy.binary)[1] if stamps else []
+    problem = "the copy in memory is not the file that was checked"
+    found = [one._replace(reason=f"{problem}: {one.reason}", fix=RESTART) for one in judged if one.file]
+    return found or [not_the_file(file.path)]
 
 
 def since_replaced(checked: Library) -> list[Finding]:
@@ -91,7 +79,7 @@ def since_replaced(checked: Library) -> list[Finding]:
     return [] if now and now.stat == checked.stat else [Finding("unreadable", "unreadable", reason, fix, checked.path)]
 
 
-def _not_mapped(name: str, memory: Mappings) -> Finding:
+def _not_mapped(name: str, memory: mapped.Mappings) -> Finding:
     if not memory.is_known:
         reason, fix = "without /proc, what this process has loaded is unknown", "load it with `load`, or use `require`"
     else:

@@ -7,14 +7,14 @@ rules of its target. The verdict lists what the binary was built with, so that c
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.base.errors import ChangedSinceStamped, Missing
 from pinguard.base.findings import BUILD_COMMAND, REBUILD, Finding
 from pinguard.base.identity import Identities, Identity, Observation, identities
 from pinguard.base.targets import KERNEL, RUNTIME, Chip, Target, chip_of
-from pinguard.binaries.stamp import DATA, Binary, Stamp, StampedSources, by_project
+from pinguard.binaries.stamp import DATA, Binary, Linkage, Stamp, StampedSources, by_project
 from pinguard.command import GENERATOR
 from pinguard.judge import chips
 from pinguard.judge.chips import wrong_target
@@ -148,7 +148,7 @@ def _is_source(group: list[Stamp], binary: Binary) -> bool:
     return all(stamp.generator for stamp in group) and not is_all_of_an_object
 
 
-def waived_at_build(stamps: Iterable[Stamp]) -> Iterator[Finding]:
+def _waived_at_build(stamps: Iterable[Stamp]) -> Iterator[Finding]:
     for stamp in stamps:
         for code, subject in stamp.waived:
             reason = f"its build had a finding of `{code}` that was waived"
@@ -179,18 +179,50 @@ class Judge(NamedTuple):
         uses: list[Use] = []
         for target, group in groups.items():
             is_source = _is_source(group, binary)
-            rules = self.rules(target, [pin for stamp in group for pin in stamp.pins])
+            rules = self._rules(target, [pin for stamp in group for pin in stamp.pins])
             found = [*self._pins(target, group, rules, is_source, uses), *self._provided(target, group)]
             found += (finding for rule in rules for finding in rule.on_steps(group, self.building))
             findings += on(target.platform, found)
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
-        findings += waived_at_build(binary.stamps)
+        findings += _waived_at_build(binary.stamps)
         sources = by_project(binary.stamps)
         findings += (finding for recorded in sources.values() for finding in mixed_within(recorded.entries))
         label = str(Target("+".join(outline.own), outline.artifact, outline.features))
         return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label, sources, outline.artifact)
 
-    def rules(self, target: Target, built: Identities) -> list[Rule]:
+    def linkage(self, links: Linkage, verdict: Verdict) -> Iterator[Finding]:
+        """The findings of the rules about a dynamic section."""
+        for target in verdict.targets:
+            for rule in self._rules(target, verdict.built_with(target)):
+                yield from on(target.platform, rule.findings(rule.action.on_linkage(links)))
+
+    def needed_library(self, stamps: Iterable[Stamp], platforms: Collection[str]) -> list[Finding]:
+        """For a library that a binary for `platforms` needs. It may be another project's, so only shared pins count.
+
+        Each stamp is judged for its own target, on those of its platforms that are wanted, if any is.
+        """
+        findings = []
+        for stamp in stamps:
+            is_ours = bool(stamp.project) and stamp.project == self.pins.project
+            wanted = [name for name in stamp.platforms if name in platforms]
+            if is_ours and stamp.artifact != KERNEL and platforms and not wanted:
+                reason = f"it was built for {', '.join(stamp.platforms)}, not {', '.join(sorted(platforms))}"
+                findings.append(wrong_target(reason, sorted(platforms), stamp.platforms))
+            findings += (one for one in _waived_at_build([stamp]) if is_ours or one.subject in self.pins.entries)
+            for platform in wanted or stamp.platforms:
+                findings += on(platform, self._needed_on(platform, stamp, is_ours))
+        return list(dict.fromkeys(findings))
+
+    def _needed_on(self, platform: str, stamp: Stamp, is_ours: bool) -> Iterator[Finding]:
+        target = Target(platform, stamp.artifact, frozenset(stamp.features))
+        used, rules = self.pins.resolve(target), self._rules(target, stamp.pins)
+        for name, identity in stamp.pins:
+            if name in used and used[name].is_stamped and identity.value:
+                yield from self._identity(used[name], identity._replace(ran=False), rules)
+        for rule in rules if is_ours else ():
+            yield from rule.findings(rule.action.on_target(target)) + rule.on_steps([stamp], building=True)
+
+    def _rules(self, target: Target, built: Identities) -> list[Rule]:
         """The rules in force for a binary. What no stamp holds, such as the driver, counts as it is installed."""
         return self.pins.rules_met(target, built, identities(self.seen)) if self.pins.rules else []
 
@@ -238,7 +270,7 @@ class Judge(NamedTuple):
             for identity in built:
                 if Use(target.platform, pin, identity) not in uses:
                     uses.append(Use(target.platform, pin, identity))
-                yield from self.identity(pin, identity, rules)
+                yield from self._identity(pin, identity, rules)
 
     def _provided(self, target: Target, group: list[Stamp]) -> Iterator[Finding]:
         for name, provider in self.pins.provided(target).items():
@@ -254,7 +286,7 @@ class Judge(NamedTuple):
             if not stamp.generator and pin.name not in dict(stamp.pins)
         )
 
-    def identity(self, pin: Pin, identity: Identity, rules: list[Rule]) -> Iterator[Finding]:
+    def _identity(self, pin: Pin, identity: Identity, rules: list[Rule]) -> Iterator[Finding]:
         seen = self.seen.get(pin.name)
         if self.building and seen and seen.identity == identity:
             return

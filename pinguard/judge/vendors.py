@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pinguard.base import files, text
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding, first_few
-from pinguard.binaries import symbols
+from pinguard.binaries.library import exported
 from pinguard.binaries.manifest import KERNELS
 
 _VARIABLE, _HOME_VARIABLE = "ASCEND_CUSTOM_OPP_PATH", "ASCEND_OPP_PATH"
@@ -53,7 +53,7 @@ def _operators(folder: str) -> dict[str, str]:
         name for soc in socs for name in files.list_folder(kernels + soc) if os.path.isdir(f"{kernels}{soc}/{name}")
     ]
     with suppress(Unreadable):  # then nothing could load it either
-        names += (name.removesuffix("GetWorkspaceSize") for name in symbols.exported(f"{folder}/{_LIBRARY}", "aclnn"))
+        names += (name.removesuffix("GetWorkspaceSize") for name in exported(f"{folder}/{_LIBRARY}", "aclnn"))
     return {re.sub(r"^aclnn|_", "", name).lower(): name for name in names}
 
 

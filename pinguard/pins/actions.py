@@ -11,7 +11,7 @@ from pinguard.base.errors import Unreadable
 from pinguard.base.fields import Field, stays_inside
 from pinguard.base.identity import Identity, short
 from pinguard.base.targets import Target
-from pinguard.binaries.library import Linkage
+from pinguard.binaries.stamp import Linkage
 from pinguard.command.flags import recorded
 from pinguard.command.settings import in_effect
 from pinguard.pins.kinds import KNOWN
@@ -170,7 +170,7 @@ class RequireSymbol(Action):
             raise field["library"].error(f"must be a path under the root of {self.pin}")
 
     def look(self, root: str, value: str) -> list[Breach]:
-        from pinguard.binaries.symbols import lookup  # late: it imports the loader, and few targets have this rule
+        from pinguard.binaries.loader import lookup  # late: few targets have this rule
 
         path = os.path.join(root, self.library)
         fix = f"use a {self.pin} that has {self.name}, or turn the feature off"

@@ -7,8 +7,7 @@ from pinguard.base.fields import Field
 from pinguard.base.findings import Finding
 from pinguard.base.identity import Identity
 from pinguard.base.targets import Target, When
-from pinguard.binaries.library import Linkage
-from pinguard.binaries.stamp import Stamp
+from pinguard.binaries.stamp import Linkage, Stamp
 from pinguard.command import COMPILER, GENERATOR
 from pinguard.pins.kinds import ROLES_IN_RULES
 from pinguard.pins.kinds.kind import Kind, Pin

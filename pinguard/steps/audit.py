@@ -19,7 +19,7 @@ from pinguard.base.targets import Target, chip_of
 from pinguard.binaries import elf, library, reader, writer
 from pinguard.binaries.device import first_containing
 from pinguard.binaries.stamp import ARCHIVE, DATA, SHARED, Binary, Stamp, StampedSources, by_project, decode
-from pinguard.binaries.view import View, of_bytes
+from pinguard.binaries.view import of_bytes
 from pinguard.binaries.writer import merged, with_sources
 from pinguard.command.flags import CODE
 from pinguard.command.line import find_on_path
@@ -189,20 +189,21 @@ class Audit:
         warn_of_waivers(Report(f for f in report.findings if (f.code, f.subject) not in self._waived))
         self._waived.update((finding.code, finding.subject) for finding in report.findings)
 
-    def _judge(self, name: str, found: Binary, view: View | None = None, checks_sources: bool = False) -> list[Finding]:
+    def _judge(self, name: str, found: Binary, is_output: bool = False, checks_sources: bool = False) -> list[Finding]:
+        """The rules about a dynamic section apply only to the output: a step may be there to mend its input's."""
         scope, own = self._scope, self.plan.stamp
         if all(stamp.artifact != own.artifact for stamp in found.stamps):
             # An embedded kernel need serve only one of the platforms of the library around it.
             chips = {chip_of(platform) for stamp in found.stamps for platform in stamp.platforms}
             served = tuple(platform for platform in scope.platforms if chip_of(platform) in chips)
             scope = scope._replace(platforms=served or scope.platforms)
-        batch = Batch(Checker(scope, self.plan.used, building=True, checks_sources=checks_sources), deep=True)
-        return batch.add(name, found, view)[1]
+        batch = Batch(Checker(scope, self.plan.used, building=True, checks_sources=checks_sources), deep=is_output)
+        return batch.add(name, found)[1]
 
     def note_a_need(self, path: str) -> None:
         """If this is a shared library with stamps, the step's stamp names it, and a load then demands stamps of it."""
         if (found := library.read(path)) and found.abi and found.binary.role == SHARED and found.binary.stamps:
-            self._needs.add(os.path.basename(found.links.soname or path))
+            self._needs.add(os.path.basename(found.binary.links.soname or path))
 
     def require_the_linkers_list(self, ran: Ran) -> None:
         if ran.lacks_linked:
@@ -306,7 +307,7 @@ class Audit:
                 found = reader.describe(opened.view, os.path.dirname(self.output))
                 stamps += found.mapped if is_restamp else found.stamps
                 stamps = merged(stamps) if merges else list(dict.fromkeys(stamps))
-                self.enforce(self._judge(self.name, found._replace(stamps=tuple(stamps), bare=()), opened.view))
+                self.enforce(self._judge(self.name, found._replace(stamps=tuple(stamps), bare=()), is_output=True))
             writer.write(self.output, stamps, sidecar, self.final, is_restamp)
             if not set(stamps) <= set(reader.read_file(self.output).stamps):
                 raise Unreadable("its stamps did not read back as written")
@@ -328,6 +329,6 @@ class Audit:
                 if and_more and set(found.stamps) <= {*expected, *self.input_stamps()}:
                     reason = "nothing of the LTO objects is in it: this linker cannot read them"
                     raise refusal("unstamped", "unstamped", reason, "use another linker, or no -flto", self.name)
-                self.enforce(self._judge(self.name, found, opened.view))
+                self.enforce(self._judge(self.name, found, is_output=True))
         except Unreadable as error:
             raise Rejected(self._scope._replace(strict=True).report([unreadable(error, self.name)])) from None

@@ -16,8 +16,7 @@ from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.folders import is_installed, nearest
 from pinguard.binaries import reader
-from pinguard.binaries.library import Linkage, read_linkage
-from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, LTO, Binary
+from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, LTO, Binary, Linkage
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
 from pinguard.freshness.sources import Coverage
@@ -49,7 +48,7 @@ def _is_drivers_own(path: str, line: CommandLine) -> bool:
 
 def _linkage(path: str) -> Linkage:
     with reader.Opened(path) as opened:
-        return read_linkage(opened.view)
+        return reader.describe(opened.view).links
 
 
 def _is_needed(library: str, output: str) -> bool:

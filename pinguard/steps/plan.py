@@ -42,11 +42,7 @@ class Plan(NamedTuple):
         """For a fresh output. A rule or a waiver may have changed, which no record shows."""
         batch = Batch(Checker(scope, {name: seen for name, seen in self.used.items() if seen.identity}), deep=True)
         try:
-            if os.path.isdir(path):
-                batch.add(files.shown(path), manifest.read_folder(path))
-            else:
-                with reader.Opened(path) as opened:
-                    batch.add(files.shown(path), opened.read(), opened.view)
+            batch.add(files.shown(path), manifest.read_folder(path) if os.path.isdir(path) else reader.read_file(path))
         except Unreadable:
             return False
         report = scope.report([*self.findings, *batch.findings])

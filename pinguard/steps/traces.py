@@ -7,7 +7,6 @@ symbols of each object. A name comes with no folder, so it is looked for in the 
 from __future__ import annotations
 
 import os
-import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -16,11 +15,9 @@ from typing import NamedTuple
 from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.binaries import archive, elf, manifest, reader
-from pinguard.binaries.library import read_linkage
 from pinguard.binaries.view import View
 from pinguard.command.flags import SOURCES
 
-_SHT_SYMTAB, _SHT_DYNSYM = 2, 11
 _STT_FILE, _STB_GLOBAL = 4, 1
 
 
@@ -30,22 +27,8 @@ class _Names(NamedTuple):
     exported: frozenset[str]  # less the weak ones, which any number of objects may define
 
 
-def _symbols(view: View) -> Iterator[tuple[str, int]]:
-    """The name and the `st_info` of each symbol that an ELF file defines."""
-    parsed = elf.Elf(view)
-    layout = struct.Struct(parsed.prefix + ("IBxH16x" if parsed.wide else "I8xBxH"))
-    for table in parsed.sections:
-        if table[elf.TYPE] in (_SHT_SYMTAB, _SHT_DYNSYM):
-            if table[elf.LINK] >= len(parsed.sections) or table[elf.SIZE] % layout.size:
-                raise Unreadable("its symbol table is damaged")
-            text = parsed.contents(parsed.sections[table[elf.LINK]])
-            for start, info, section in layout.iter_unpack(parsed.contents(table)):
-                if section:
-                    yield os.fsdecode(text[start : text.find(b"\0", start)]), info
-
-
 def _names_in(view: View) -> _Names:
-    symbols = list(_symbols(view))
+    symbols = list(elf.Elf(view).symbols())
     return _Names(
         frozenset(os.path.basename(name) for name, info in symbols if info & 15 == _STT_FILE),
         frozenset(name for name, _ in symbols),
@@ -68,7 +51,7 @@ def _needed_by(paths: Iterable[str]) -> set[str]:
     needed: set[str] = set()
     for path in paths:
         with suppress(Unreadable), reader.Opened(path) as opened:
-            needed.update(map(os.path.basename, read_linkage(opened.view).needed))
+            needed.update(map(os.path.basename, reader.describe(opened.view).links.needed))
     return needed
 
 
