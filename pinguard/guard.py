@@ -71,9 +71,7 @@ class Guard:
         cls, name: str, platform: str | Iterable[str] | None = None, features: Iterable[str] = (), **options: Any
     ) -> Guard:
         """With the pins.toml that is shipped in that package, or else the nearest above it. Imports none of it."""
-        from pinguard.pins import packages  # late: it imports importlib.util
-
-        return cls(packages.pins_of(name), platform, features, **options)
+        return cls(load.pins_of_package(name), platform, features, **options)
 
     def verify(self, *binaries: Path | Data, artifact: str | None = None, deep: bool = True) -> Report:
         """Every finding about these files or bytes. A bad binary never raises, and only a named chip is judged."""

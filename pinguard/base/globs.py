@@ -23,10 +23,8 @@ def select(names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
 
     def pattern(glob: str) -> str:
         pieces = re.findall(r"\*\*/|\*\*|\[[^]/]+\]|.", "**" if glob == "." else glob)
-        regex = "".join(map(_translated, pieces))
-        if glob.startswith(".."):
-            return regex
-        return r"(?!\.\./)" + regex  # a wildcard must not lead out of the root
+        guard = "" if glob.startswith("..") else r"(?!\.\./)"  # a wildcard must not lead out of the root
+        return guard + "".join(map(_translated, pieces))
 
     try:
         return list(filter(re.compile(f"(?:{'|'.join(map(pattern, globs))})(?:/|\\Z)").match, names))
@@ -36,12 +34,10 @@ def select(names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
 
 def select_from(root: str, names: Iterable[str], globs: tuple[str, ...]) -> list[str]:
     """`select` for names and globs that are relative to `root`. A glob such as `..` may lead back into `root`."""
-    leaving = [glob.split("/") for glob in globs if glob.startswith("..")]
-    if not leaving:
-        return select(names, globs)
-    names, real = list(names), os.path.realpath(root)
+    names = list(names)
     chosen = set(select(names, globs))
-    for parts in leaving:
+    for parts in (glob.split("/") for glob in globs if glob.startswith("..")):
+        real = os.path.realpath(root)
         up = parts.count("..")
         top = os.path.normpath(real + "/.." * up)
         from_top = {os.path.relpath(os.path.join(real, name), top): name for name in names}

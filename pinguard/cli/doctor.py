@@ -17,7 +17,7 @@ from pinguard.cli.doctor_machine import Topic
 from pinguard.judge import installed
 from pinguard.judge.checker import for_targets
 from pinguard.judge.scope import Scope
-from pinguard.pins import load, packages
+from pinguard.pins import load
 from pinguard.pins.kinds.package import Package, damage
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
@@ -115,7 +115,7 @@ def _doubts(facts: dict[str, Any]) -> Iterator[str]:
 
 
 def _pins(args: Namespace, places: list[str]) -> Pins:
-    file = args.pins or (packages.pins_in(places) if places else common.has_pins(args) and load.find())
+    file = args.pins or (load.pins_in(places) if places else common.has_pins(args) and load.find())
     pins = load.load(file) if file else Pins("", {})
     if places and not (pins.rebuild or pins.sources):  # exported pins have no `sources`, and their user cannot build
         return pins._replace(rebuild=f"reinstall {args.package}, in a build for this machine")
@@ -123,7 +123,7 @@ def _pins(args: Namespace, places: list[str]) -> Pins:
 
 
 def run(args: Namespace) -> int:
-    places = [] if args.package is None else packages.places(args.package)
+    places = [] if args.package is None else load.package_places(args.package)
     scope = common.scope(args, _pins(args, places))
     pins, toolchain = scope.pins, Toolchain(scope.roots, ask_again=True)
     asked = (scope.platforms or pins.platforms) if pins.file else ()

@@ -176,7 +176,7 @@ class _Reader:
         return tuple(url if ":" in url.split("/")[0] else document.beside(self._file, url) for url in field.strings())
 
     def _literal(self, field: Field, pin: Pin) -> Pin:
-        provider = field.value if field.value == pin.kind.provider(pin.name) else ""
+        provider = field.value if field.value == kinds.PROVIDERS.get(pin.name) else ""
         accepts = () if field.value is False or provider else pin.kind.read(field)
         return pin._replace(accepts=accepts, provider=provider, file=self._file, key=field.key)
 

@@ -29,9 +29,6 @@ class Entry(NamedTuple):
     pin: Pin
     conditions: tuple[When, ...] = ()
 
-    def matches(self, target: Target) -> bool:
-        return all(when.matches(target) for when in self.conditions)
-
 
 class Pins(NamedTuple):
     file: str
@@ -73,11 +70,12 @@ class Pins(NamedTuple):
 
     def pin_for(self, name: str, target: Target) -> Pin | None:
         """The value that wins for `target`, whether or not such a target can use the pin."""
-        return next((entry.pin for entry in reversed(self.entries[name]) if entry.matches(target)), None)
+        entries = reversed(self.entries[name])
+        return next((pin for pin, conditions in entries if all(when.matches(target) for when in conditions)), None)
 
     def provided(self, target: Target) -> dict[str, str]:
         """The pins of which `target` takes the copy that comes with another pin, and that one."""
-        pins = (self.pin_for(name, target) for name in self.entries if self.kind(name).provider(name))
+        pins = (self.pin_for(name, target) for name in self.entries if name in kinds.PROVIDERS)
         return {pin.name: pin.provider for pin in pins if pin and pin.provider}
 
     def can_use(self, name: str, target: Target) -> bool:
@@ -111,7 +109,7 @@ class Pins(NamedTuple):
 
     def rules_met(self, target: Target, *witnesses: Identities) -> list[Rule]:
         """The rules in force. Of the `witnesses`, the first that knows a pin says what it is."""
-        rules = (self._if_met(rule, target, witnesses) if rule.needs else rule for rule in self.rules_for(target))
+        rules = (self._if_met(rule, target, witnesses) for rule in self.rules_for(target))
         return [rule for rule in rules if rule]
 
     def _if_met(self, rule: Rule, target: Target, witnesses: tuple[Identities, ...]) -> Rule | None:

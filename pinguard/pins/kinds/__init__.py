@@ -14,6 +14,7 @@ KINDS = {kind.name: kind for kind in _TABLE}
 # The pins that have a meaning even where pins.toml lacks them.
 VERSIONED = ("cann", "ptoas", "driver", "nnal")
 KNOWN = {checkout.PTO_ISA: KINDS["git"], **{name: KINDS[name] for name in VERSIONED}}
+PROVIDERS = {checkout.PTO_ISA: "cann"}  # the pin that comes with a copy of this one. Its name may stand for the value
 RESERVED = tuple(name for name in VERSIONED if KINDS[name].is_reserved)
 OWNERS = {program: kind for kind in KINDS.values() for program in kind.programs}
 ROLES = {program: kind.role for program, kind in OWNERS.items()}

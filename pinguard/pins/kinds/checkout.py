@@ -29,9 +29,6 @@ class Checkout(Kind):
     def default_pin(self, name: str) -> Pin:
         return Pin(name, self, headers=_PTO_FOLDERS if name == PTO_ISA else ())
 
-    def provider(self, name: str) -> str:
-        return "cann" if name == PTO_ISA else ""
-
     def read(self, field: Field) -> tuple[str, ...]:
         return (field.commit(),)
 

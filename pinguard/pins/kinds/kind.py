@@ -128,10 +128,6 @@ class Kind:
     def default_pin(self, name: str) -> Pin:
         return Pin(name, self)
 
-    def provider(self, name: str) -> str:
-        """The pin that comes with a copy of this one. Its name may stand in place of a value."""
-        return ""
-
     def is_used_by(self, target: Target) -> bool:
         return True
 

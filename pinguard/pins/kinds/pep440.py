@@ -12,9 +12,7 @@ def precedence(left: str, right: str) -> int | None:
         one, other = Version(left), Version(right)
     except InvalidVersion:
         return None
-    if one == other:
-        return 0
-    return -1 if one < other else 1
+    return (one > other) - (one < other)
 
 
 def same(left: str, right: str) -> bool:

@@ -20,22 +20,18 @@ def _counts(name: str) -> bool:
     return not (last.startswith(".") or last == "__pycache__")
 
 
-def _names(root: str, top: str, disk: Disk) -> list[str]:
-    path = os.path.join(root, top) if top else root
-    if disk.is_file(path):
-        return [top]
-    below = filter(_counts, disk.files_below(path, _counts, follows_links=True))
-    return [os.path.join(top, name) for name in below if disk.is_file(f"{path}/{name}")]
-
-
-def _look(root: str, headers: tuple[str, ...], disk: Disk) -> dict[str, str]:
-    names = [name for top in headers or ("",) for name in _names(root, top, disk)]
-    return {name: sha256_of(files.chunks(os.path.join(root, name))) for name in names}
-
-
 def contents(root: str, headers: tuple[str, ...], disk: Disk) -> dict[str, str]:
     """The hash of each file under `headers`, by its name. Raises `Unreadable`."""
-    return answers.cached(("copy", root, headers), disk, lambda own: (_look(root, headers, own), True))
+
+    def look(own: Disk) -> tuple[dict[str, str], bool]:
+        names = list(headers)  # one may be a file itself
+        for top in headers or ("",):
+            below = own.files_below(os.path.join(root, top) if top else root, _counts, follows_links=True)
+            names += (os.path.join(top, name) for name in below if _counts(name))
+        paths = {name: os.path.join(root, name) for name in names}
+        return {name: sha256_of(files.chunks(path)) for name, path in paths.items() if own.is_file(path)}, True
+
+    return answers.cached(("copy", root, headers), disk, look)
 
 
 def digest(commit: str, hashes: Mapping[str, str]) -> str:
