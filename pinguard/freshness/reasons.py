@@ -33,7 +33,6 @@ class Why(Enum):
     MISSING = "{} is missing"
     FOREIGN = "something else wrote it"
     DAMAGED = "its kernel is damaged"
-    # About starting over
     # About the request
     ASKED_BY_THE_TOOL = "the build tool asked for it"
     ASKED = "it was asked for"

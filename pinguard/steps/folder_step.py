@@ -198,9 +198,8 @@ class StepWithFolders(Step):
         variables = sorted((name, value) for name, value in environment.items() if _DECIDES.fullmatch(name))
         waived = sorted(self._build.context().scope.waived())
         setting = line.words, line.cwd, self.job.output, now.toolchain, now.settings, variables, waived
-        named = [
-            path for path in (*audit.named(), *inputs.programs(line, self.job.environment)) if not self._is_own(path)
-        ]
+        programs = inputs.programs(line, self.job.environment)
+        named = [path for path in (*audit.named(), *programs) if not self._is_own(path)]
         # A compiler may have reported a header that nothing lists, and one that does not run reports nothing.
         scratch.begin(setting, named, is_outdated=bool(earlier and audit.changed_sources(earlier)))
 
@@ -273,9 +272,9 @@ class StepWithFolders(Step):
         if self._manifest is None:
             super()._require_steady_sources(recorder, read)
 
-    def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: StampedSources | None) -> None:
+    def _stamp(self, prepared: Prepared, ran: Ran, sources: StampedSources | None) -> None:
         if self._manifest is None:
-            super()._stamp(prepared, ran, output, sources)
+            super()._stamp(prepared, ran, sources)
             return
         audit, top = self.audit, self.job.output
         made = self._manifest._replace(stamps=tuple(merged(audit.stamps(sources))))

@@ -269,7 +269,7 @@ class Step:
         if not job.line.links:
             ran = ran._replace(spellings={**ran.spellings, **listing.add_to_depfile(job.line, judged.embedded)})
         read = self._read(prepared, ran, judged, searched) if needs_its_inputs else None
-        self._stamp(prepared, ran, output, read and read.for_the_stamp())
+        self._stamp(prepared, ran, read and read.for_the_stamp())
         output.keep()
         record = self._record(prepared, ran, judged, read) if read and self._needs_a_record else None
         return Outcome(ran.result, record, named)
@@ -305,7 +305,7 @@ class Step:
         read = listing.read_by_the_assembler(line, code, self.job.written)
         return judged._replace(embedded=list(dict.fromkeys((*judged.embedded, *read))))
 
-    def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: StampedSources | None) -> None:
+    def _stamp(self, prepared: Prepared, ran: Ran, sources: StampedSources | None) -> None:
         self.audit.stamp_output(sources, self.job.sidecar, self.job.line.links, ran.restamped is not None)
 
     # Its record

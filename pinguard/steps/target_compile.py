@@ -97,7 +97,7 @@ class TargetCompile(Step):
         # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
         return [*options, "-include", os.path.relpath(header)] if header else options, header
 
-    def _stamp(self, prepared: Prepared, ran: Ran, output: Output, sources: StampedSources | None) -> None:
+    def _stamp(self, prepared: Prepared, ran: Ran, sources: StampedSources | None) -> None:
         path, header = self.job.output, ran.stamp_header
         if header and header != stamp_header.write(prepared.scratch, self._stamps(None)):
             raise RunAgain  # the audit has since met a waived finding, or an input that has stamps
