@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, takewhile
 
 from pinguard.base import files
-from pinguard.base.disk import Stat, is_newer, lstat
+from pinguard.base.disk import Disk, Stat, is_newer, lstat
 from pinguard.base.errors import Unreadable
 from pinguard.binaries import reader
 from pinguard.binaries.stamp import Binary
@@ -18,7 +18,7 @@ from pinguard.command.line import CommandLine, is_host_compiler
 from pinguard.command.mentions import Mention, mentions
 from pinguard.judge import chips
 from pinguard.pins import kinds
-from pinguard.steps import device_code, inputs, linked, listing, reports, shadows, splices, traces
+from pinguard.steps import device_code, inputs, linked, listing, scripts, shadows, splices
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.compiler_cache import CompilerCache
 from pinguard.steps.inputs import Inputs
@@ -150,11 +150,11 @@ class CommandAudit(Audit):
 
     def judge_a_script(self, ran: Ran, outputs: Sequence[str]) -> list[str]:
         """Returns the headers and sources that the compilers in a script read, less those that it wrote itself."""
-        line = self._job.line
-        folders = [one.cwd for one in mentions(line.words, line.cwd, self._job.environment)]
+        line, disk = self._job.line, Disk()
+        folders = list(dict.fromkeys(one.cwd for one in mentions(line.words, line.cwd, self._job.environment)))
         names_its_sources = line.is_a_script and not (ran.headers or self.takes_code)  # and not those of its inputs
-        sources = traces.sources_of(outputs, self.project.folders) if names_its_sources else []
-        read = reports.judge(self, ran.report, list(dict.fromkeys(folders)), sources) if ran.report else []
+        sources = scripts.sources_of(outputs, self.project.folders, disk) if names_its_sources else []
+        read = scripts.judge_the_report(self, ran.report, folders, sources, disk) if ran.report else []
         self.take(inputs.read(filter(reader.sidecar_of, sources)))
         read += sources
         return [path for path in read if not is_newer(path, ran.began)]

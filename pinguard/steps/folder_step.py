@@ -12,7 +12,7 @@ from contextlib import nullcontext, suppress
 
 from pinguard.base import files, versions
 from pinguard.base.digest import of_file
-from pinguard.base.disk import is_newer
+from pinguard.base.disk import Disk, is_newer
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.folders import MANIFEST
@@ -28,7 +28,7 @@ from pinguard.freshness.snapshot import Snapshot, tracked_by_git
 from pinguard.freshness.sources import Sources
 from pinguard.judge import chips
 from pinguard.pins.kinds.cann import component_versions
-from pinguard.steps import inputs, traces, wrap
+from pinguard.steps import inputs, scripts, wrap
 from pinguard.steps.aside import Aside, writable
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.device_code import device_compilers, judge_signatures, signs_with
@@ -105,7 +105,7 @@ def _judge_the_files(audit: Audit, top: str, written: list[str], kept: Iterable[
 def _judge_old_twins(audit: Audit, written: list[str], began: int) -> None:
     """With no earlier package to compare, compiled code that lay in the project before the run shows kept state."""
     code = {os.path.basename(path): path for path in written}
-    namesakes = (path for path in traces.files_in([audit.pins.folder]) if os.path.basename(path) in code)
+    namesakes = (path for path in scripts.files_in([audit.pins.folder], Disk()) if os.path.basename(path) in code)
     old = (path for path in namesakes if not (is_newer(path, began) or reader.has_stamps(path)))
     twins = {path for path in old if of_file(path) == of_file(code[os.path.basename(path)])}
     if kept := sorted(twins - tracked_by_git(twins)):

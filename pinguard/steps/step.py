@@ -47,7 +47,7 @@ from pinguard.steps.sequence import Outcome, RunAgain, alone, explain, keeping_a
 
 if TYPE_CHECKING:
     from pinguard.steps.command_audit import CommandAudit
-    from pinguard.steps.leftovers import Leftovers
+    from pinguard.steps.scripts import Leftovers
     from pinguard.steps.untraced import Untraced
 
 
@@ -237,7 +237,7 @@ class Step:
         args = redirected(line, staged(line.output or "")) if job.protection == STAGED else line.args
         options, header = self._more_options(prepared.scratch)
         if line.is_a_script and not (self._is_a_known_tool or line.takes_compiler_options):
-            from pinguard.steps.leftovers import Leftovers
+            from pinguard.steps.scripts import Leftovers
 
             self._leftovers = Leftovers(self.audit, job, self._may_keep)
         with self._leftovers.watching() if self._leftovers else nullcontext():
