@@ -17,7 +17,7 @@ LAYERS = [
     *("base", "system", "command", "binaries", "freshness", "pins", "judge", "steps", "kernels", "cmake", "shims"),
     *("guard", "build", "cli", "pytest_plugin", "__main__", "__init__"),
 ]
-PURE = ("chips", "installed", "stamped", "stamped_sources")  # the modules of judge/ that decide
+PURE = ("chips", "installed", "stamped")  # the modules of judge/ that decide
 MODULES = {path.relative_to(ROOT): path.read_text() for path in (ROOT / "pinguard").rglob("*.py")}
 
 

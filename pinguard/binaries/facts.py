@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 # A fact is its kind, where it applies and what it says. The stamps of a binary's parts are joined as sets of these.
 Fact = tuple[str, str, str]
@@ -53,10 +52,3 @@ def pairs(facts: Grouped, *kinds: str) -> list[tuple[str, str]]:
 
 def flat(facts: Grouped) -> Facts:
     return frozenset((kind, *pair) for kind in facts for pair in pairs(facts, kind))
-
-
-class Changes(NamedTuple):
-    """The files that are not as a stamp says, by name, each with `CHANGED`, `GONE` or `APPEARED`."""
-
-    read: Mapping[str, str]  # a tool listed them
-    untraced: Mapping[str, str]

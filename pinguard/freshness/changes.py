@@ -6,8 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 
 from pinguard.base import globs
-from pinguard.base.answers import Memo
-from pinguard.base.disk import Disk, Memory
+from pinguard.base.disk import Disk
 from pinguard.base.resolver import Resolver
 from pinguard.binaries.facts import (
     ABSENT,
@@ -28,7 +27,6 @@ from pinguard.binaries.facts import (
     READ,
     UNACCOUNTED,
     WITH_A_DIGEST,
-    Changes,
     Grouped,
     grouped,
     pairs,
@@ -113,26 +111,19 @@ def paths(root: str, facts: Grouped) -> list[str]:
     return [os.path.normpath(os.path.join(root, name)) for kind in WITH_A_DIGEST for name in facts.get(kind, ())]
 
 
-class Comparer:
-    """Lives as long as a `Guard`. What it has once compared costs it a stat of each file and folder from then on."""
+def of_a_binary(
+    root: str, stamped: StampedSources, lists: tuple[tuple[str, ...], ...], disk: Disk
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The files that are not as its stamps say: those that a tool read, and the others.
 
-    def __init__(self, root: str) -> None:
-        self._root = root
-        self._memory: Memory = {}
-        self._answers = Memo()
-
-    def changes(self, stamped: StampedSources, lists: tuple[tuple[str, ...], ...], look: Disk | None = None) -> Changes:
-        """`lists` has `sources` for the binary's own target, and then for its parts. What is looked at joins `look`."""
-        return self._answers.answer((stamped, lists), lambda disk: self._compare(stamped, lists, disk), look)
-
-    def _compare(self, stamped: StampedSources, lists: tuple[tuple[str, ...], ...], disk: Disk) -> Changes:
-        disk.memory = self._memory  # so that after an edit of one file the others are not read again
-        coverage, facts = Coverage(self._root, globs.combined(lists) or ()), grouped(stamped.facts)
-        read = _of_contents(coverage, disk, stamped.entries)
-        each = [Coverage(self._root, one) for one in lists]
-        untraced = {**of_untraced(coverage, disk, facts, each), **of_headers(coverage, disk, facts)}
-        cleaned_up = {name for name in facts.get(UNACCOUNTED, ()) if read.get(name) == GONE}  # a build makes them again
-        return Changes(
-            {name: how for name, how in read.items() if name not in cleaned_up},
-            {name: how for name, how in untraced.items() if name not in read},
-        )
+    Each has `CHANGED`, `GONE` or `APPEARED`. `lists` has `sources` for the binary's own target, and then for its parts.
+    """
+    coverage, facts = Coverage(root, globs.combined(lists) or ()), grouped(stamped.facts)
+    read = _of_contents(coverage, disk, stamped.entries)
+    each = [Coverage(root, one) for one in lists]
+    untraced = {**of_untraced(coverage, disk, facts, each), **of_headers(coverage, disk, facts)}
+    cleaned_up = {name for name in facts.get(UNACCOUNTED, ()) if read.get(name) == GONE}  # a build makes them again
+    return (
+        {name: how for name, how in read.items() if name not in cleaned_up},
+        {name: how for name, how in untraced.items() if name not in read},
+    )

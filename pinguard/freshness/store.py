@@ -106,7 +106,7 @@ class FolderStore(Store):
 
     def _heading(self) -> tuple[str, str]:
         """The list's id and its build folder. Both are empty if the list is lost."""
-        found = re.match(r"id (\w+) ([^\0]+)\0", files.read_listing(self.list_file, missing_ok=True))
+        found = re.match(r"id (\w+) ([^\0]*)\0", files.read_listing(self.list_file, missing_ok=True))
         return (found[1], found[2]) if found else ("", "")
 
     def id(self) -> str:

@@ -19,10 +19,10 @@ from pinguard.base.identity import Identities, Observation, identities
 from pinguard.base.targets import KERNEL, RUNTIME, Chip, Target
 from pinguard.binaries import library
 from pinguard.binaries.stamp import DATA, LOADABLE, Binary
-from pinguard.judge import chips, installed, stamped_sources
+from pinguard.judge import chips, installed
 from pinguard.judge.own_sources import OwnSources
 from pinguard.judge.scope import Scope
-from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, unreadable
+from pinguard.judge.stamped import Judge, Use, Verdict, conflict, mixed, mixed_between, unreadable
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
@@ -169,7 +169,7 @@ class Batch:
         """Compares a binary with those before it, and notes it for those to come."""
         for project, stamped in verdict.sources.items():
             earlier = self._read.setdefault(project, {})
-            yield from stamped_sources.mixed_between(stamped.entries, earlier) if earlier else ()
+            yield from mixed_between(stamped.entries, earlier) if earlier else ()
             for file, content in stamped.entries:
                 earlier.setdefault(file, (content, name))
         for use in verdict.uses:

@@ -1,35 +1,47 @@
-"""Comparing what a binary's stamps say of the project's own files with those files as they are now."""
+"""Comparing what a binary's stamps say of the project's own files with those files as they are now.
+
+A binary is `stale` if a file that its steps read has changed since, or one that counts though no tool listed it.
+"""
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from functools import partial
 
 from pinguard.base import globs
-from pinguard.base.disk import Disk
-from pinguard.base.findings import Finding
+from pinguard.base.answers import Memo
+from pinguard.base.disk import Disk, Memory
+from pinguard.base.findings import REBUILD, Finding, first_few
 from pinguard.base.targets import Target
-from pinguard.binaries.facts import GONE, Changes
+from pinguard.binaries.facts import APPEARED, CHANGED, GONE
 from pinguard.binaries.stamp import Binary, Stamp, StampedSources, by_project
-from pinguard.judge import stamped_sources
 from pinguard.judge.stamped import Verdict, outline_of
 from pinguard.pins.model import Pins
-
-if TYPE_CHECKING:
-    from pinguard.freshness.changes import Comparer
 
 _Lists = tuple[tuple[str, ...], ...]
 
 
+def unknown() -> Finding:
+    return Finding("stale", "sources", "built with no record of the project's sources", REBUILD)
+
+
+def _stale(read: Mapping[str, str], untraced: Mapping[str, str]) -> list[Finding]:
+    if not (found := {**untraced, **read}):
+        return []
+    groups = {how: sorted(name for name in found if found[name] == how) for how in (CHANGED, GONE, APPEARED)}
+    reason = ", and ".join(f"{first_few(names)} {how}" for how, names in groups.items() if names)
+    first, fix = min(read or untraced), REBUILD
+    if not read and not first.endswith("/"):
+        fix += f'; if no build can depend on {first}, add "!{first}" to `sources`'
+    return [Finding("stale", "sources", f"{reason} since it was built", fix, found=first)]
+
+
 class OwnSources:
+    """Lives as long as a `Guard`. What it has once compared costs it a stat of each file and folder from then on."""
+
     def __init__(self, pins: Pins) -> None:
-        self._pins = pins
-
-    @cached_property
-    def _comparer(self) -> Comparer:
-        from pinguard.freshness.changes import Comparer  # late: only a binary that has sources pays for hashing
-
-        return Comparer(self._pins.folder)
+        self._pins, self._answers = pins, Memo()
+        self._memory: Memory = {}
 
     def _list_for(self, stamp: Stamp) -> tuple[str, ...] | None:
         targets = (Target(platform, stamp.artifact, frozenset(stamp.features)) for platform in stamp.platforms)
@@ -44,33 +56,39 @@ class OwnSources:
         others = {one for one in map(self._list_for, binary.stamps) if one is not None}
         return () if own is None else (own, *sorted(others))
 
-    def _without_what_is_gone(self, stamped: StampedSources, changes: Changes) -> list[Finding]:
-        """Where the tree need not be here, and the binary may be another project's.
+    def _compare(self, stamped: StampedSources, lists: _Lists, needs_the_tree: bool, disk: Disk) -> list[Finding]:
+        """Unless it `needs_the_tree`, a file that is gone does not count, and the binary may be another project's.
 
         Any two projects have a CMakeLists.txt. With no name to go by, the sources are taken for another's if some of
         them are missing and none is the same.
         """
-        none_is_the_same = len(changes.read) == len(stamped.entries)
-        if not self._pins.project and none_is_the_same and GONE in changes.read.values():
+        from pinguard.freshness import changes  # late: only a binary that has sources pays for hashing
+
+        disk.memory = self._memory  # so that after an edit of one file the others are not read again
+        read, untraced = changes.of_a_binary(self._pins.folder, stamped, lists, disk)
+        if needs_the_tree:
+            return _stale(read, untraced)
+        if not self._pins.project and len(read) == len(stamped.entries) and GONE in read.values():
             return []
-        present = ({name: how for name, how in found.items() if how != GONE} for found in changes)
-        return stamped_sources.stale(Changes(*present))
+        return _stale(*({name: how for name, how in found.items() if how != GONE} for found in (read, untraced)))
+
+    def _findings(
+        self, stamped: StampedSources, lists: _Lists, needs_the_tree: bool, disk: Disk | None
+    ) -> list[Finding]:
+        key = stamped, lists, needs_the_tree
+        return self._answers.answer(key, partial(self._compare, *key), disk)
 
     def of_a_binary(self, binary: Binary, verdict: Verdict) -> list[Finding]:
-        """The findings about a binary's sources. They are not kept, since sources are edited while a process runs."""
         lists = self._lists(binary, verdict.artifact) if binary.stamps else ()
         stamped, has_a_key = verdict.sources.get(self._pins.project), bool(lists and lists[0])
         if stamped is None:
             is_anothers = any(verdict.sources)  # its stamps name a project
-            return [stamped_sources.unknown()] if has_a_key and not is_anothers else []
-        if not (lists and any(stamped)):
-            return []
-        changes = self._comparer.changes(stamped, lists)
-        return stamped_sources.stale(changes) if has_a_key else self._without_what_is_gone(stamped, changes)
+            return [unknown()] if has_a_key and not is_anothers else []
+        return self._findings(stamped, lists, has_a_key, None) if lists and any(stamped) else []
 
     def of_a_needed_library(self, binary: Binary, disk: Disk | None = None) -> list[Finding]:
         """What the answer rests on joins `disk`."""
         stamped = by_project(binary.stamps).get(self._pins.project)
         if not (stamped and stamped.entries and (lists := self._lists(binary, None))):
             return []
-        return self._without_what_is_gone(stamped, self._comparer.changes(stamped, lists, disk))
+        return self._findings(stamped, lists, False, disk)

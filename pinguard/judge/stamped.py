@@ -11,15 +11,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from pinguard.base.errors import ChangedSinceStamped, Missing
-from pinguard.base.findings import BUILD_COMMAND, REBUILD, Finding
+from pinguard.base.findings import BUILD_COMMAND, REBUILD, Finding, first_few
 from pinguard.base.identity import Identities, Identity, Observation, identities
 from pinguard.base.targets import KERNEL, RUNTIME, Chip, Target, chip_of
-from pinguard.binaries.stamp import DATA, Binary, Linkage, Stamp, StampedSources, by_project
+from pinguard.binaries.stamp import DATA, Binary, Entries, Linkage, Stamp, StampedSources, by_project
 from pinguard.command import GENERATOR
 from pinguard.judge import chips
 from pinguard.judge.chips import wrong_target
 from pinguard.judge.installed import full, on, undecidable
-from pinguard.judge.stamped_sources import mixed_within
 from pinguard.pins.kinds.kind import Pin
 from pinguard.pins.model import Pins
 
@@ -45,6 +44,32 @@ class Verdict(NamedTuple):
 
     def built_with(self, target: Target) -> Identities:
         return [(use.pin.name, use.identity) for use in self.uses if use.platform == target.platform]
+
+
+def _mixed_sources(reason: str) -> Finding:
+    """Two parts of a binary, or two binaries, have read different contents of one of the project's files."""
+    return Finding("mixed", "sources", reason, f"rebuild the older part {BUILD_COMMAND}")
+
+
+def _mixed_within(entries: Entries) -> list[Finding]:
+    contents = dict(entries)
+    if len(contents) == len(entries):
+        return []
+    clashing = {name for name, content in entries if contents[name] != content}
+    return [_mixed_sources(f"its parts read different contents of {first_few(sorted(clashing))}")]
+
+
+def mixed_between(entries: Entries, earlier: Mapping[str, tuple[str, str]]) -> list[Finding]:
+    """`earlier` has the digest of each file, and the first binary that read it."""
+    clashes: dict[str, list[str]] = {}
+    for name, content in entries:
+        earlier_content, binary = earlier.get(name, (content, ""))
+        if earlier_content != content:
+            clashes.setdefault(binary, []).append(name)
+    return [
+        _mixed_sources(f"it read other contents of {first_few(sorted(names))} than {other} did")
+        for other, names in clashes.items()
+    ]
 
 
 def _serves(stamp: Stamp, platform: str) -> bool:
@@ -186,7 +211,7 @@ class Judge(NamedTuple):
         findings += [mixed(use, old) for at, use in enumerate(uses) for old in uses[:at] if conflict(use, old)]
         findings += _waived_at_build(binary.stamps)
         sources = by_project(binary.stamps)
-        findings += (finding for recorded in sources.values() for finding in mixed_within(recorded.entries))
+        findings += (finding for recorded in sources.values() for finding in _mixed_within(recorded.entries))
         label = str(Target("+".join(outline.own), outline.artifact, outline.features))
         return Verdict(tuple(dict.fromkeys(findings)), tuple(groups), tuple(uses), label, sources, outline.artifact)
 

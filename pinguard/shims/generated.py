@@ -50,9 +50,15 @@ def named_in_the_stamp(record: Record) -> list[File]:
     return [file for file in record.inputs if file.digest in digests]
 
 
-def _may_be_generated(readers: Mapping[str, str], context: Context) -> list[str]:
-    found = {path for path, output in readers.items() if context.project.is_the_builds(path, [os.path.dirname(output)])}
-    return [path for path in found - tracked_by_git(found) if os.path.isfile(path) and not is_cmakes_own(path)]
+def _may_be_generated(readers: Mapping[str, str], context: Context) -> dict[str, str]:
+    """Those of the files, each with its real folder. The output of a step that read it says where the build writes."""
+    found = {
+        files.with_real_folder(path): output
+        for path, output in readers.items()
+        if context.project.is_the_builds(path, [os.path.dirname(output)])
+        if os.path.isfile(path) and not (is_cmakes_own(path) or context.scope.pins.is_third_party(path))
+    }
+    return {path: found[path] for path in found.keys() - tracked_by_git(found)}
 
 
 def _rules_for(paths: Collection[str], made: str) -> dict[str, Rule]:
@@ -68,7 +74,7 @@ def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], p
     found, waiting = dict(readers), list(readers)
     while waiting:
         path = waiting.pop()
-        rule = rules.get(files.with_real_folder(path), _NO_RULE)
+        rule = rules.get(path, _NO_RULE)
         before = rule.prerequisites
         if not (before or rule.has_a_recipe) and _make_of(path, made):
             # It is a side product, so its reader may depend on a marker file in its place.
@@ -81,7 +87,7 @@ def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], p
     return found
 
 
-def _ask_for(paths: Iterable[str], edited: Collection[str], pins: Pins, made: str) -> list[str]:
+def _ask_for(paths: Iterable[str], edited: Collection[str], made: str) -> list[str]:
     """Returns those that now look old.
 
     One of them may be made from another. So the newest gets the oldest date, and those that were `edited` the latest.
@@ -89,7 +95,7 @@ def _ask_for(paths: Iterable[str], edited: Collection[str], pins: Pins, made: st
     dates = {}
     for path in paths:
         with suppress(OSError):  # it may be gone, or another account's
-            if not (pins.is_third_party(path) or os.path.islink(path) or files.is_backdated(path)):
+            if not (os.path.islink(path) or files.is_backdated(path)):
                 copy = files.hidden_beside(path, _COPY)
                 if os.path.exists(copy):  # a rule has run since, and no compile has read the file
                     _settle(path, made)
@@ -102,8 +108,7 @@ def _ask_for(paths: Iterable[str], edited: Collection[str], pins: Pins, made: st
 
 
 def _made_only_once(paths: Iterable[str], rules: Mapping[str, Rule]) -> list[str]:
-    own = {path: rules.get(files.with_real_folder(path), _NO_RULE) for path in paths}
-    return [path for path, rule in own.items() if rule.has_a_recipe and not rule.prerequisites]
+    return [path for path in paths if path in rules and rules[path].has_a_recipe and not rules[path].prerequisites]
 
 
 def _take_away(path: str, reason: str) -> None:
@@ -114,10 +119,9 @@ def _take_away(path: str, reason: str) -> None:
         warn(f"{files.shown(path)} {reason}, so it is now {files.shown(copy)}; {advice}")
 
 
-def _filled_by_rules(paths: Iterable[str], rules: Mapping[str, Rule], pins: Pins) -> list[str]:
+def _filled_by_rules(paths: Iterable[str], rules: Mapping[str, Rule]) -> list[str]:
     """The folders that are targets, around those files that have no rule of their own."""
-    real = (files.with_real_folder(path) for path in paths if not pins.is_third_party(path))
-    around = {str(one) for path in real if not rules.get(path, _NO_RULE).has_a_recipe for one in Path(path).parents}
+    around = {str(one) for path in paths if not rules.get(path, _NO_RULE).has_a_recipe for one in Path(path).parents}
     return sorted(folder for folder in around if rules.get(folder, _NO_RULE).writes_files)
 
 
@@ -154,13 +158,13 @@ def after_a_move(
     made: str,
 ) -> None:
     """`readers` has each file that a compile read before the move, and that compile's output."""
-    pins, readers = context.scope.pins, {path: readers[path] for path in _may_be_generated(readers, context)}
+    pins, readers = context.scope.pins, _may_be_generated(readers, context)
     rules = _rules_for(readers, made)
     paths = _may_be_generated(_with_intermediates(readers, rules, pins, made), context)
-    folders = _filled_by_rules(paths, rules, pins)
+    folders = _filled_by_rules(paths, rules)
     for folder in _made_only_once(folders, rules):
         _take_away_a_folder(folder, pins)
-    asked = _ask_for(paths, edited, pins, made)
+    asked = _ask_for(paths, set(map(files.with_real_folder, edited)), made)
     for path in {path for then, now in moves if asked for path in _old_copies(asked, then, now)}:
         _note_as_made(path, made)
         _take_away(path, "is a copy of a header that the pin no longer has")
@@ -173,7 +177,8 @@ def after_a_move(
 
 def after_an_edit(paths: Iterable[str], pins: Pins, made: str) -> None:
     """Edits are frequent. So a file that a rule made once, and that the user may have edited since, stays in place."""
-    untouched = [path for path in _ask_for(paths, (), pins, made) if _is_made(path, of_file(path), made)]
+    own = {files.with_real_folder(path) for path in paths if not pins.is_third_party(path)}
+    untouched = [path for path in _ask_for(own, (), made) if _is_made(path, of_file(path), made)]
     for path in _made_only_once(untouched, _rules_for(untouched, made)):
         _take_away(path, _NO_PREREQUISITE)
 

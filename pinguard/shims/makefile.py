@@ -11,9 +11,10 @@ import subprocess
 import time
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
-from pinguard.base import files
+from pinguard.base import files, process
 
 ONLY_READING = "PINGUARD_MAKE_ONLY_READS"  # set while make reads its files for us, and so calls `pinguard shim` again
 
@@ -40,42 +41,39 @@ class Rule(NamedTuple):
     writes_files: bool = False  # False for a recipe that only makes a folder
 
 
-def _read(path: str) -> str:
-    with open(path, "rb") as stream:
-        return os.fsdecode(stream.read())
+def program_of(pid: int) -> str:
+    """The path of the program that a process runs. Empty if that is unknown."""
+    try:
+        return os.readlink(f"/proc/{pid}/exe")
+    except OSError:
+        return ""
 
 
-def _status(process: str) -> list[str]:
-    """The fields after the name. The second is the parent, and the twentieth the start in clock ticks."""
-    return _read(f"{process}/stat").rpartition(")")[2].split()
-
-
-def _make() -> str | None:
-    """Its folder in /proc. A shell or a compiler cache may stand between it and this process."""
+def _make() -> int | None:
+    """Its process id. A shell or a compiler cache may stand between it and this process."""
     with suppress(OSError):
-        parent = f"/proc/{os.getppid()}"
-        for process in (parent, f"/proc/{_status(parent)[1]}"):
-            if os.path.basename(os.readlink(f"{process}/exe")) in ("make", "gmake"):
-                return process
+        for pid in (os.getppid(), process.origin(os.getppid()).parent):
+            if os.path.basename(program_of(pid)) in ("make", "gmake"):
+                return pid
     return None
 
 
 @cache
 def began() -> float | None:
     """In seconds, and rounded up to be sure that a later file was written while make ran."""
-    if not (process := _make()):
+    if not (pid := _make()):
         return None
-    since_boot = (int(_status(process)[19]) + 2) / os.sysconf("SC_CLK_TCK")
+    since_boot = (process.origin(pid).started + 2) / os.sysconf("SC_CLK_TCK")
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
 
 
 def caller() -> Make | None:
-    if not (process := _make()):
+    if not (pid := _make()):
         return None
-    cwd, line = os.readlink(f"{process}/cwd"), _read(f"{process}/cmdline")
+    cwd, line = os.readlink(f"/proc/{pid}/cwd"), os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes())
     names = _NAMES_A_MAKEFILE.findall(line) or [name for name in _DEFAULT_NAMES if os.path.exists(f"{cwd}/{name}")][:1]
     variables = (word for word in line.split("\0") if re.match(r"\w+[:+?]?=", word))
-    return Make(os.readlink(f"{process}/exe"), cwd, tuple(names), tuple(variables))
+    return Make(program_of(pid), cwd, tuple(names), tuple(variables))
 
 
 def _writes(recipe: str) -> bool:

@@ -24,6 +24,7 @@ from pinguard.base.disk import is_newer
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
 from pinguard.freshness.record import INCLUDED, OTHER, File
+from pinguard.shims.makefile import program_of
 from pinguard.shims.shim import Shim
 from pinguard.shims.shim_project import Family
 from pinguard.steps import spoiled
@@ -33,10 +34,7 @@ _MARKER = re.compile(rb'^# \d+ "(.*)"', re.MULTILINE)
 
 
 def _caller() -> str:
-    try:
-        return os.path.basename(os.readlink(f"/proc/{os.getppid()}/exe"))
-    except OSError:
-        return ""
+    return os.path.basename(program_of(os.getppid()))
 
 
 def is_for_a_cache() -> bool:
@@ -61,14 +59,10 @@ def _state_of_the_sources(read: list[str], line: CommandLine, context: Context) 
     return digest(ascii((contents, snapshot.build_files_digest(), originals)))
 
 
-def _with_line_markers(line: CommandLine) -> bytes:
-    """sccache may ask for text without them, by -P. They are what names the files that were read."""
-    command = line.with_options(option for option in line.options if option.word != "-P" and not option.output)
-    return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).stdout
-
-
 def _markers(text: bytes, line: CommandLine, context: Context, shim: Shim, began: int) -> bytes:
-    text = _with_line_markers(line) if line.has("-P") else text
+    if line.has("-P"):  # sccache may ask for text with no line markers, which are what names the files that were read
+        command = line.with_options(option for option in line.options if option.word != "-P" and not option.output)
+        text = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL).stdout
     names = sorted({re.sub(rb"\\(.)", rb"\1", name) for name in set(_MARKER.findall(text))})
     if not names:
         return b""
@@ -93,9 +87,8 @@ def run(line: CommandLine, context: Context, shim: Shim) -> int:
     if result.returncode == 0 and line.output in (None, "-"):
         sys.stdout.buffer.write(_markers(result.stdout, line, context, shim, began))
     elif result.returncode == 0 and os.path.isfile(line.output_path):
-        markers = _markers(files.read_bytes(line.output_path, 1 << 30), line, context, shim, began)
-        with open(line.output_path, "ab") as stream:
-            stream.write(markers)
+        with open(line.output_path, "r+b") as stream:
+            stream.write(_markers(stream.read(), line, context, shim, began))
     return result.returncode
 
 

@@ -176,11 +176,9 @@ def _resolved(command: list[str], planned: plan.Plan, home: str) -> tuple[list[s
     line = CommandLine([*command, "-c"], os.getcwd(), kinds.ROLES)
     at = min(len(line.launchers), len(command) - 1)
     word = command[at]
-    on_path = os.environ.get("PATH", os.defpath).split(os.pathsep)
-    folders = [folder for folder in on_path if not files.is_under(folder, home)]
+    folders = [folder for folder in os.get_exec_path() if not files.is_under(folder, home)]
     paths = [word] if "/" in word else [os.path.join(folder, word) for folder in folders]
-    kind = kinds.OWNERS.get(word)
-    if kind and kind.name in planned.used:
+    if (kind := kinds.OWNERS.get(word)) and kind.name in planned.used:
         paths.insert(0, kind.program(planned.used[kind.name], word))
     path = next(filter(files.is_program, paths), None)
     if path is None:

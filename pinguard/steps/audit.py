@@ -28,7 +28,7 @@ from pinguard.freshness.check import Conditions
 from pinguard.freshness.snapshot import tracked_by_git
 from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import Store
-from pinguard.judge import stamped_sources
+from pinguard.judge import own_sources
 from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.scope import Scope, warn_of_waivers
 from pinguard.judge.stamped import unreadable
@@ -251,7 +251,7 @@ class Audit:
             findings += [one._replace(file=files.shown(path), fix=fix or one.fix) for one in (*members, *others)]
         if self.sources and self.sources.globs:  # or this step's own stamp would hide that an input names no sources
             bare = (path for path, found in taken.stamped.items() if all(map(self._lacks_sources, found.stamps)))
-            findings += (stamped_sources.unknown()._replace(file=files.shown(path)) for path in bare)
+            findings += (own_sources.unknown()._replace(file=files.shown(path)) for path in bare)
         return findings + inputs.unstamped_among(taken.binaries, self.plan.used, self.project.fix_for_unstamped)
 
     def check(self, also: Iterable[Finding] = (), sources: StampedSources | None = None) -> None:

@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from pinguard.base import files
-from pinguard.base.disk import Disk, is_newer
+from pinguard.base.disk import UNSETTLED, Disk, is_newer
 from pinguard.base.errors import Unreadable, refusal, warn
 from pinguard.base.findings import first_few
 from pinguard.base.folders import nearest
@@ -63,9 +63,8 @@ def _contents(kind: str, names: Iterable[str], snapshot: Snapshot, output: str) 
     names = list(names)
     if large := next(filter(snapshot.is_too_large, names), None):
         reason = f"{large} is larger than {MAX_SIZE >> 20} MiB, and each check would have to read it"
-        if large in snapshot.coverage.spelled_out:
-            raise refusal("unverified", "sources", reason, "take it out of `sources`", files.shown(output))
-        raise refusal("unverified", "sources", reason, f'add "!{large}" to `sources`', files.shown(output))
+        fix = "take it out of `sources`" if large in snapshot.coverage.spelled_out else f'add "!{large}" to `sources`'
+        raise refusal("unverified", "sources", reason, fix, files.shown(output))
     return {(kind, name, digest) for name in names if (digest := snapshot.digest(name)) is not None}
 
 
@@ -142,12 +141,9 @@ class Untraced:
         newer = {name for name in now.names if not before.is_ignored(name) and is_newer(path(name), self._started)}
         known = newer.intersection(before.names)
         same = {name for name in known if now.disk.digest(path(name)) == before.digests.get(name)}
-
-        def mtime(disk: Disk, name: str) -> int | None:  # a chmod or a new hard link moves the ctime alone
-            found = disk.stat(path(name))
-            return found.mtime if found else None
-
-        return newer - known, known - same, {one for one in same if mtime(now.disk, one) != mtime(before.disk, one)}
+        # A chmod or a new hard link moves the ctime alone.
+        dates = {name: {(one.disk.stat(path(name)) or UNSETTLED).mtime for one in (before, now)} for name in same}
+        return newer - known, known - same, {name for name in same if len(dates[name]) > 1}
 
     def _sort_out_what_was_written(self) -> set[Fact]:
         """A script does not say what it writes, so a file that was written while it ran is its product or an edit.
@@ -284,7 +280,7 @@ class Untraced:
         parts = by_project(stamps).get(self._sources.project, StampedSources())
         facts = self._of_unaccounted(read, cwd, stamps) | self._configured(read)
         said = grouped(facts if self._project.orders_its_steps else facts | parts.facts)
-        copied = {digest for digests in said.get(COPY, {}).values() for digest in digests}
+        copied = {digest for _, digest in pairs(said, COPY)}
         generated = [name for name, digests in said.get(UNACCOUNTED, {}).items() if not copied.issuperset(digests)]
         causes = generated or (["a script"] if is_script and self._lists_files else [])
         hashed = (name for path, name in read.source_names.items() if read.inputs[path].digest)

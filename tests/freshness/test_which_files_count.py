@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pinguard
+from pinguard.base.disk import Disk
 from pinguard.binaries.stamp import MAX_STAMP, Stamp, StampedSources, by_project, decode
 from pinguard.binaries.writer import with_sources
-from pinguard.freshness.changes import Comparer
+from pinguard.freshness.changes import of_a_binary
 from pinguard.freshness.snapshot import Snapshot
 from pinguard.freshness.sources import Sources
 from pinguard.steps import untraced
@@ -69,11 +70,11 @@ def test_a_walk_follows_links_and_globs_out_of_the_root_and_ends(monkeypatch):
 def comparison(*globs):
     """A function that says what has changed since a link now."""
     facts = untraced.of_the_listing(Snapshot.take(Sources(os.getcwd(), globs, "")), False, (), "k.so")
-    comparer, recorded = Comparer(os.getcwd()), StampedSources(frozenset(), frozenset(facts))
-    return lambda: comparer.changes(recorded, (globs,)).untraced
+    memory, recorded = {}, StampedSources(frozenset(), frozenset(facts))
+    return lambda: of_a_binary(os.getcwd(), recorded, (globs,), Disk(memory))[1]
 
 
-def test_a_warm_comparer_sees_a_new_source_in_a_new_folder_unless_git_ignores_it():
+def test_a_second_check_sees_a_new_source_in_a_new_folder_unless_git_ignores_it():
     for name in ("src/a/k.cpp", "src/a/empty/notes.md"):
         write(name, "")
     write(".gitignore", "install/\n*.csv\n")
