@@ -18,7 +18,6 @@ from __future__ import annotations
 import json
 import os
 import stat
-import time
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -55,14 +54,6 @@ class Manifest(NamedTuple):
     name: str
     words: list[str]  # these two are the key's
     entries: list[Entry]  # the newest is the first
-
-
-class Size(NamedTuple):
-    """About how large a cache is, in bytes."""
-
-    measured: int
-    measured_at: int  # in seconds since 1970
-    added_since: int
 
 
 def _manifests_of(key: Key) -> tuple[str, str]:
@@ -105,8 +96,8 @@ class CacheFolder:
         self.path = os.path.abspath(os.path.expanduser(path))
         if os.path.lexists(self.path) and not os.path.isdir(self.path):
             raise PinguardError(f"the cache {files.shown(self.path)} is not a folder")
-        self._sizes_file = os.path.join(self.path, _SIZES)
-        self._bytes_added = 0
+        self.sizes_file = os.path.join(self.path, _SIZES)
+        self.bytes_added = 0
 
     # Files that other accounts can use
 
@@ -120,7 +111,7 @@ class CacheFolder:
             for path in paths:
                 os.chown(path, -1, os.stat(self.path).st_gid)
 
-    def _write_shared(self, path: str, data: bytes) -> None:
+    def write_shared(self, path: str, data: bytes) -> None:
         files.write_atomic(path, data, self._shared_mode() & 0o666)
         self._give_to_the_group(path)
 
@@ -134,8 +125,8 @@ class CacheFolder:
         data = zlib.compress(state.encode(value))
         path = os.path.join(self.path, name)
         replaced = lstat(path)
-        self._write_shared(path, data)
-        self._bytes_added += len(data) - (replaced.size if replaced else 0)
+        self.write_shared(path, data)
+        self.bytes_added += len(data) - (replaced.size if replaced else 0)
 
     # Entries
 
@@ -218,7 +209,7 @@ class CacheFolder:
         A path never gets other content. So a damaged folder keeps its name, since someone may have its file mapped.
         """
         contents = self._seal(staging)
-        self._bytes_added += sum(os.path.getsize(f"{staging}/{name}") for name in contents)
+        self.bytes_added += sum(os.path.getsize(f"{staging}/{name}") for name in contents)
         stem = digest(json.dumps(contents))
         for name in (stem, *(f"{stem}-{number}" for number in range(1, _MAX_NAMESAKES))):
             path = os.path.join(self.path, name)
@@ -256,23 +247,3 @@ class CacheFolder:
     def _last_use(self, entry: Entry) -> int:
         found = lstat(os.path.join(self.path, entry.kernel))
         return found.mtime if found else 0
-
-    # The size
-
-    def count_what_was_added(self) -> Size | None:
-        """Looks at none of the cache's other files. None if the size is unknown.
-
-        Each miss appends a line. Saved state would be replaced whole, and so lose what others add at the same time.
-        """
-        try:
-            with open(self._sizes_file, "rb") as stream:
-                measured, measured_at, *added = map(int, stream.read().split())
-            with open(self._sizes_file, "ab") as stream:
-                stream.write(b"%d\n" % self._bytes_added)
-        except (OSError, ValueError):
-            return None
-        return Size(measured, measured_at, sum(added) + self._bytes_added)
-
-    def start_counting_from(self, total: int) -> None:
-        with suppress(OSError):
-            self._write_shared(self._sizes_file, b"%d %d\n" % (total, time.time()))

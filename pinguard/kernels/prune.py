@@ -20,7 +20,7 @@ from pinguard.base import files
 from pinguard.base.disk import Disk, lstat
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.folders import KERNEL_MARK, cache_folder
-from pinguard.kernels.cache_folder import LIST, LOCK, MANIFEST, CacheFolder, Manifest, Size
+from pinguard.kernels.cache_folder import LIST, LOCK, MANIFEST, CacheFolder, Manifest
 
 MAX_SIZE = 5 << 30
 HOUR = 3600
@@ -146,19 +146,31 @@ def prune(folder: CacheFolder, max_size: int, older_than: float = math.inf, grac
         if not count or total <= max_size:
             break
     if before:
-        folder.start_counting_from(total)
+        with suppress(OSError):
+            folder.write_shared(folder.sizes_file, b"%d %d\n" % (total, time.time()))
     return Freed(of_leftovers + max(before - total, 0), tried - len(stuck), len(stuck))
 
 
-def _is_due(size: Size, max_size: int) -> bool:
-    """A busy cache stays over its size, since all of it is in use. It is measured again only when that may pay."""
-    is_news = size.added_since > size.measured / 20 or abs(time.time() - size.measured_at) > _PAUSE
-    return is_news and size.measured + size.added_since > max_size
+def _is_due(folder: CacheFolder, max_size: int) -> bool:
+    """Whether to measure the cache. A busy one stays over its size, so it is measured again only when that may pay.
+
+    The sizes file has the last measure and its time, and each miss appends what it has added. Saved state would be
+    replaced whole, and so lose what others add at the same time.
+    """
+    try:
+        with open(folder.sizes_file, "rb") as stream:
+            measured, measured_at, *earlier = map(int, stream.read().split())
+        with open(folder.sizes_file, "ab") as stream:
+            stream.write(b"%d\n" % folder.bytes_added)
+    except (OSError, ValueError):
+        return True
+    added = sum(earlier) + folder.bytes_added
+    is_news = added > measured / 20 or abs(time.time() - measured_at) > _PAUSE
+    return is_news and measured + added > max_size
 
 
 def after_a_miss(folder: CacheFolder, max_size: int) -> None:
-    size = folder.count_what_was_added()
-    if size is None or _is_due(size, max_size):
+    if _is_due(folder, max_size):
         prune(folder, max_size, grace=HOUR)
 
 

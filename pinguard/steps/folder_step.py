@@ -12,7 +12,7 @@ from contextlib import nullcontext, suppress
 
 from pinguard.base import files, versions
 from pinguard.base.digest import of_file
-from pinguard.base.disk import Disk, is_newer
+from pinguard.base.disk import Disk, Stat, is_newer
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.folders import MANIFEST
@@ -29,10 +29,9 @@ from pinguard.freshness.sources import Sources
 from pinguard.judge import chips
 from pinguard.pins.kinds.cann import component_versions
 from pinguard.steps import inputs, scripts, wrap
-from pinguard.steps.aside import Aside, writable
+from pinguard.steps.aside import Aside, entries, writable
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.device_code import device_compilers, judge_signatures, signs_with
-from pinguard.steps.folder_output import FileOrFolder
 from pinguard.steps.job import Job, Judged
 from pinguard.steps.output import Output
 from pinguard.steps.recorder import Read, Recorder
@@ -44,6 +43,92 @@ from pinguard.steps.step import Prepared, Step
 # The whole environment differs between any two runs of pip, and would have all kernels compiled again each time.
 _DECIDES = re.compile(r"CC|CXX|SOC_VERSION|CMAKE_BUILD_TYPE|(C|CXX|CPP|LD)FLAGS")
 _NAME_ITS_STATE = "name the script's build folder with --scratch, or give --stateless if it keeps none"
+
+
+# The output
+
+
+def _links(top: str) -> dict[str, str]:
+    return {name: os.readlink(f"{top}/{name}") for name in entries(top) if os.path.islink(f"{top}/{name}")}
+
+
+def _hashes(top: str, names: Iterable[str]) -> dict[str, str]:
+    names = sorted(names)
+    found: dict[str, str] = {}
+    with Progress() as progress:
+        for name in names:
+            progress.show(len(found), len(names))
+            found[name] = manifest.sha256(f"{top}/{name}")
+    return found
+
+
+def _of_the_last_run(top: str) -> set[str]:
+    """The last run's manifest, and the files that appeared during that run and are unchanged."""
+    if not manifest.is_stamped(top):
+        return set()
+    try:
+        listed = manifest.read_manifest(top)
+    except Unreadable as error:
+        raise PinguardError(f"{files.shown(top)}: {error}; remove the folder, and build again") from None
+    links = _links(top)
+    own = entries(top).intersection(listed.files).difference(listed.kept, links)
+    hashes = _hashes(top, (name for name in own if os.path.isfile(f"{top}/{name}")))
+    same = (name for name, content in hashes.items() if content == listed.files[name])
+    return {MANIFEST, *same, *(name for name, target in listed.links.items() if links.get(name) == target)}
+
+
+class FileOrFolder(Output):
+    """Unless `keep` is called, a folder is put back as it was."""
+
+    def __init__(self, path: str, protection: str, aside: Aside) -> None:
+        aside.restore()  # after a step that was killed
+        self._was_a_folder = os.path.isdir(path)
+        super().__init__(os.path.join(path, MANIFEST) if self._was_a_folder else path, protection)
+        self._top, self._earlier_files = path, aside
+        self._other_code: set[str] = set()
+        self._before_the_run: dict[str, Stat] = {}
+        self._links_before: dict[str, str] = {}
+
+    def protect(self, keeps_content: bool) -> None:
+        if not self._was_a_folder:
+            super().protect(keeps_content)
+            return
+        own = _of_the_last_run(self._top)
+        # Compiled code of unknown origin goes too, so that an installer's chmod cannot pass for writing it.
+        others = entries(self._top).difference(own, _links(self._top))
+        self._other_code = {name for name in others if inputs.is_code(f"{self._top}/{name}")}
+        self._earlier_files.take(own | self._other_code)
+        self._before_the_run, self._links_before = manifest.list_all(self._top, Disk()), _links(self._top)
+
+    def _written(self) -> list[str]:
+        present = manifest.list_all(self._top, Disk())
+        return sorted(name for name, now in present.items() if self._before_the_run.get(name) != now)
+
+    def is_written(self) -> bool:
+        return bool(self._written()) if os.path.isdir(self._top) else super().is_written()
+
+    def complete(self) -> tuple[list[str], Manifest]:
+        """Brings the other code back. Returns the files that the command wrote, and a manifest with no stamps yet."""
+        written = self._written()
+        self._earlier_files.give_back(self._other_code)
+        present = manifest.list_all(self._top, Disk())
+        links = {name: target for name, target in _links(self._top).items() if self._links_before.get(name) != target}
+        # A file that was there may be the user's, though the command has touched it.
+        new = set(written).difference(self._before_the_run)
+        return written, Manifest((), _hashes(self._top, present), present.keys() - new, links)
+
+    def __exit__(self, *arguments: object) -> None:
+        if not (self._was_a_folder or os.path.isdir(self._top)):
+            super().__exit__(*arguments)
+        elif self._kept:
+            self._earlier_files.discard()
+        elif self._was_a_folder:
+            self._earlier_files.restore()
+        elif self._started:
+            self._earlier_files.undo_a_first_run()
+
+
+# What its files show
 
 
 def _unsigned(path: str) -> Finding:
@@ -139,7 +224,8 @@ class StepWithFolders(Step):
         sources = build.sources and build.sources._replace(built_files=self._own)
         # What the command may read
         self._roots = list(map(self._all_of, folders)) or ([sources] if sources and sources.globs else [])
-        self._scratch = Scratch(scratch, output, project, self._roots) if scratch else None
+        self._scratch_path = scratch
+        self._scratch: Scratch | None = None  # once the command is to run
         is_in_scratch = scratch and files.is_under(output, scratch)  # which the command may make anew
         self._aside = Aside(job.output, scratch + "-output" if is_in_scratch else output, project)
         self._state_is_unknown = not (scratch or is_stateless)
@@ -192,7 +278,8 @@ class StepWithFolders(Step):
         paths = (one.coverage.path(name) for one in map(Snapshot.take, roots) for name in one.names)
         return next((f"{files.shown(path)} was written" for path in paths if is_newer(path, built)), "")
 
-    def _begin(self, scratch: Scratch, earlier: Binary | None) -> None:
+    def _begin_the_scratch_folder(self, earlier: Binary | None) -> bool:
+        """Returns whether it keeps its files."""
         audit, line, now = self.audit, self.job.line, self.audit.now()
         environment = line.environment(self.job.environment)
         variables = sorted((name, value) for name, value in environment.items() if _DECIDES.fullmatch(name))
@@ -200,15 +287,17 @@ class StepWithFolders(Step):
         setting = line.words, line.cwd, self.job.output, now.toolchain, now.settings, variables, waived
         programs = inputs.programs(line, self.job.environment)
         named = [path for path in (*audit.named(), *programs) if not self._is_own(path)]
+        project, output = os.path.realpath(audit.pins.folder), os.path.realpath(self.job.output)
         # A compiler may have reported a header that nothing lists, and one that does not run reports nothing.
-        scratch.begin(setting, named, is_outdated=bool(earlier and audit.changed_sources(earlier)))
+        is_outdated = bool(earlier and audit.changed_sources(earlier))
+        self._scratch = Scratch(self._scratch_path, output, project, self._roots, named)
+        return self._scratch.begin(setting, is_outdated)
 
     def _prepare(self, earlier: Record | None) -> Prepared:
         prepared = super()._prepare(earlier)
         last = self._earlier_output = self._read_the_earlier_output()
-        if self._scratch:
-            self._begin(self._scratch, last)
-            self._may_have_kept_work = self._scratch.is_kept
+        if self._scratch_path:
+            self._may_have_kept_work = self._begin_the_scratch_folder(last)
         elif last and self._state_is_unknown:
             change = self._what_has_changed(last)
             self._may_have_kept_work = not change
@@ -232,7 +321,7 @@ class StepWithFolders(Step):
             outcome = super().make(decision, earlier)
             return outcome
         finally:
-            if self._scratch and self._scratch.has_begun:
+            if self._scratch:
                 self._scratch.end(outcome is not None and outcome.status == 0)
 
     # What it has written
@@ -253,7 +342,7 @@ class StepWithFolders(Step):
         return self._with_leftovers(audit.as_judged(ran, read), [] if is_a_package else code)
 
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
-        if self._scratch and self._scratch.is_kept and ran.report is None:  # that was judged when it was compiled
+        if self._scratch and self._may_have_kept_work and ran.report is None:  # it was judged when it was compiled
             ran = ran._replace(report=[])
         if isinstance(output, FileOrFolder) and os.path.isdir(self.job.output):
             written, self._manifest = output.complete()

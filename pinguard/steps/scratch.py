@@ -34,19 +34,34 @@ def contents_of(roots: Iterable[Sources]) -> dict[str, str]:
 
 
 class Scratch:
-    def __init__(self, path: str, output: str, project: str, roots: Sequence[Sources]) -> None:
-        """The paths are real ones. An output that lies in the folder is not the folder's to move.
+    """One step's use of the folder: `begin`, then `watching` each run of the command, then `end`."""
 
-        `roots` list what the command may read. With none, that is unknown, and the folder is never kept.
+    def __init__(self, path: str, output: str, project: str, roots: Sequence[Sources], named: Sequence[str]) -> None:
+        """The first three are real paths. An output that lies in the folder is not the folder's to move.
+
+        The command may read what `roots` list, and the files that it has `named`. With no roots, that is unknown.
         """
-        self.path, self._mark, self._output, self._roots = path, os.path.join(path, SCRATCH_MARK), output, roots
-        self._aside = Aside(path, path, project)
-        self._busy: set[str] = set()  # the source folders in which the last run from an empty folder left a trace
-        self._disturbed: set[str] = set()  # and those in which this run does
-        self.has_begun = self.is_kept = False
+        self.path, self._mark, self._output = path, os.path.join(path, SCRATCH_MARK), output
+        self._aside, self._roots, self._named = Aside(path, path, project), roots, named
+        self._read = self._what_it_may_read()
+        self._state = ""  # a digest of all that this run rests on, or empty if its files will be good for nothing
+        self._disturbed: set[str] = set()  # the source folders in which something came and went during this run
+        was_killed = self._aside.holds_files()
+        self._restore()
+        if was_killed:  # if the command has removed the mark, any file may be the user's
+            self._write_mark("", self._read_mark()[1] if os.path.isfile(self._mark) else entries(self.path))
+        tracked = self._tracked()
+        self._files = self._content(tracked)
+        self._require_to_be_ours(tracked)
+        marked_state, listed = self._read_mark()
+        newer = self._newer_than_the_mark(self._files) if self._files else set()
+        self._by_hand = newer | (listed & self._files) | tracked
+        self._busy = set(filter(os.path.isabs, listed))  # those that the last run from an empty folder disturbed
+        # New code shows that someone has run the script by hand, perhaps on other sources.
+        self._earlier_state = "" if any(is_code(f"{self.path}/{name}") for name in newer) else marked_state
 
-    def _note(self, state: str, by_hand: Iterable[str]) -> None:
-        text = _EXPLANATION + "\0".join((state, *sorted(by_hand), *sorted(self._busy)))
+    def _write_mark(self, state: str, listed: Iterable[str]) -> None:
+        text = _EXPLANATION + "\0".join((state, *sorted(listed)))
         os.makedirs(self.path, exist_ok=True)
         with writable(self.path):
             files.write_atomic(self._mark, os.fsencode(text))
@@ -82,11 +97,11 @@ class Scratch:
         written = (name for name in newer if not name.endswith("/.git/index"))
         return {name for name in written if not files.is_real_folder(f"{self.path}/{name}")}
 
-    def _require_to_be_ours(self, content: set[str], tracked: set[str]) -> None:
+    def _require_to_be_ours(self, tracked: set[str]) -> None:
         name = files.shown(self.path)
         if os.path.lexists(self.path) and not os.path.isdir(self.path):
             raise PinguardError(f"the scratch folder {name} is not a folder; name another")
-        if (content or tracked) and not os.path.isfile(self._mark):
+        if (self._files or tracked) and not os.path.isfile(self._mark):
             problem = f"{name} was not made by pinguard, which empties only its own scratch folders"
             raise PinguardError(f"{problem}; remove it, or name another")
         if built := sorted(one for one in tracked if one.endswith(".done") or is_code(f"{self.path}/{one}")):
@@ -96,32 +111,17 @@ class Scratch:
     def _what_it_may_read(self) -> dict[str, str | None]:
         return {**contents_of(self._roots), **{path: of_file(path) for path in self._named}} if self._roots else {}
 
-    def begin(self, setting: object, named: Sequence[str], is_outdated: bool) -> None:
-        """Empties the folder unless its files are good, which they never are if the caller knows that it `is_outdated`.
+    def begin(self, setting: object, is_outdated: bool) -> bool:
+        """Returns whether the folder keeps its files, which it never does if the caller knows that it `is_outdated`.
 
-        The run rests on the `setting`, on the listed files, and on those that the command has `named`.
+        `setting` is all that the run rests on, beside files.
         """
-        self._named = named
-        self._read = self._what_it_may_read()
         self._state = digest(ascii((setting, sorted(self._read.items())))) if self._read else ""
-        was_killed = self._aside.holds_files()
-        self._restore()
-        if was_killed:  # if the command has removed the mark, any file may be the user's
-            self._note("", self._read_mark()[1] if os.path.isfile(self._mark) else entries(self.path))
-        tracked = self._tracked()
-        content = self._content(tracked)
-        self._require_to_be_ours(content, tracked)
-        marked_state, listed = self._read_mark()
-        newer = self._newer_than_the_mark(content) if content else set()
-        self._by_hand = newer | (listed & content) | tracked
-        self._busy = set(filter(os.path.isabs, listed))
-        # New code shows that someone has run the script by hand, perhaps on other sources.
-        self._earlier_state = "" if any(is_code(f"{self.path}/{name}") for name in newer) else marked_state
-        self.has_begun = True
-        self._note("", self._by_hand)
-        self.is_kept = bool(content and self._state and self._state == self._earlier_state and not is_outdated)
-        if content and not self.is_kept:
-            self._aside.take(content)
+        self._write_mark("", self._by_hand | self._busy)
+        is_kept = bool(self._files and self._state and self._state == self._earlier_state and not is_outdated)
+        if self._files and not is_kept:
+            self._aside.take(self._files)
+        return is_kept
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -143,14 +143,14 @@ class Scratch:
 
     def end(self, has_succeeded: bool) -> None:
         was_emptied = self._aside.holds_files()
+        busy = self._disturbed if has_succeeded and (was_emptied or not self._files) else self._busy
         try:
             if has_succeeded:
-                self._busy = self._busy if self.is_kept else self._disturbed
                 self._aside.discard(self._by_hand)
             else:
                 self._state = self._earlier_state if was_emptied else ""
                 self._restore(self._by_hand)
         finally:  # a warning may be raised as an error
             has_lost_its_files = has_succeeded and was_emptied and not self._aside.holds_files()
-            self._note(self._state, self._tracked() if has_lost_its_files else self._by_hand)
+            self._write_mark(self._state, busy | (self._tracked() if has_lost_its_files else self._by_hand))
         watch_on([self._mark])  # waits until any file that is written would be newer

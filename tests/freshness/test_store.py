@@ -82,6 +82,12 @@ def test_a_new_list_has_a_new_id_and_the_whole_records(tmp_path):
     assert "" != first != store.id() and store.outputs() == [record.output.path] and len(store.record_files()) == 1
 
 
+def test_a_store_with_no_build_folder_has_an_id_too(tmp_path):
+    store = FolderStore(f"{tmp_path}/records", "")
+    store.renew()
+    assert store.id()
+
+
 def test_a_copy_of_a_build_folder_keeps_the_records_of_its_own_files_alone(tmp_path):
     original = folder_store(tmp_path / "one")
     original.renew()

@@ -11,7 +11,7 @@ from pinguard.base import files
 from pinguard.base.disk import Disk
 from pinguard.freshness.record import INCLUDED, OTHER, STEP, WRITTEN, Record, describe
 from pinguard.kernels import cache_folder, prune
-from pinguard.kernels.cache_folder import CacheFolder, Size
+from pinguard.kernels.cache_folder import CacheFolder
 from pinguard.kernels.key import Key
 from pinguard.kernels.places import Places
 
@@ -86,7 +86,7 @@ def test_a_damaged_file_reads_as_none_and_is_written_again(cache, ending, is_los
     assert has_a_record() != is_lost
     cache.add(1)
     prune.after_a_miss(cache.folder, prune.MAX_SIZE)
-    assert has_a_record() and cache.folder.count_what_was_added()
+    assert has_a_record() and not prune._is_due(cache.folder, prune.MAX_SIZE)
 
 
 def test_a_prune_keeps_the_lists_of_the_entries_that_stay_and_no_others(cache):
@@ -108,8 +108,9 @@ def test_a_prune_keeps_the_lists_of_the_entries_that_stay_and_no_others(cache):
         (5000, -400, 1, True),
     ],
 )
-def test_when_a_cache_with_a_limit_of_1000_bytes_is_measured(measured, seconds_ago, added, is_due):
-    assert prune._is_due(Size(measured, time.time() - seconds_ago, added), 1000) == is_due
+def test_when_a_cache_with_a_limit_of_1000_bytes_is_measured(cache, measured, seconds_ago, added, is_due):
+    write(cache.folder.sizes_file, f"{measured} {int(time.time()) - seconds_ago}\n{added}\n")
+    assert prune._is_due(cache.folder, 1000) == is_due
 
 
 def test_a_miss_in_a_busy_cache_over_its_size_does_not_measure_it(cache, monkeypatch):
