@@ -43,9 +43,9 @@ _MAX_ENTRIES = 5000  # in one manifest
 
 class Entry(NamedTuple):
     kernel: str  # the name of its folder
-    record: str  # the list that holds its record, less the `shared` inputs
-    shared: str  # the list that holds the inputs that are a pin's or the system's, which many kernels read alike
-    headers: str  # the list that holds the paths of the other headers
+    record: str  # the list that holds its record, whose one input is the source
+    inputs: list[str]  # the lists that hold the other inputs: the project's, and the toolchain's
+    headers: str  # the list that holds the paths of the project's headers
     content: str  # one digest of those headers
     held: list[str]  # the folders that a caller must share, since the kernel depends on where they are
 
@@ -154,17 +154,17 @@ class CacheFolder:
     def add_entry(self, key: Key, record: Record, kernel: str, held: list[str], places: Places) -> None:
         """The kernel is there whether or not this works. If it does not, the next call compiles again."""
         record = _with_output_in("", _spelled(record, places.portable))
-        # The source is the first input, and has to stay so.
-        own = [file for file in record.inputs if file.owner in (SOURCE, OTHER, STEP) or file is record.inputs[0]]
-        shared = sorted(set(record.inputs).difference(own))
-        headers = [file for file in own[1:] if file.role == INCLUDED]
+        source, others = record.inputs[:1], sorted(record.inputs[1:])
+        own = [file for file in others if file.owner in (SOURCE, OTHER, STEP)]
+        of_the_toolchain = [file for file in others if file.owner not in (SOURCE, OTHER, STEP)]
+        headers = [file for file in own if file.role == INCLUDED]
         facts = {kind: said for kind, said in record.untraced.items() if kind not in ABOUT_HEADERS}
         short = record._replace(inputs=(), untraced=facts, spellings={}, scratch_files=())
         with suppress(OSError):
             new = Entry(
                 kernel,
-                record=self._add_list((short, _without_stats(own))),
-                shared=self._add_list(_without_stats(shared)),
+                record=self._add_list((short, _without_stats(source))),
+                inputs=[self._add_list(_without_stats(one)) for one in (own, of_the_toolchain)],
                 headers=self._add_list([file.path for file in headers]),
                 content=_content(file.digest for file in headers),
                 held=held,
@@ -182,11 +182,12 @@ class CacheFolder:
 
     def record_of(self, entry: Entry, places: Places) -> Record | None:
         """With the paths of this checkout. None if one of the entry's lists is gone."""
-        saved, shared = self.read(entry.record, tuple), self.read(entry.shared, list)
-        if saved is None or shared is None:
+        saved, lists = self.read(entry.record, tuple), [self.read(name, list) for name in entry.inputs]
+        if saved is None or None in lists:
             return None
-        record, own = saved
-        inputs = [File(path, role, owner, UNSETTLED, content) for path, role, owner, content in own + shared]
+        record, source = saved
+        rows = (row for one in (source, *lists) for row in one or ())
+        inputs = [File(path, role, owner, UNSETTLED, content) for path, role, owner, content in rows]
         return _with_output_in(f"{self.path}/{entry.kernel}", _spelled(record._replace(inputs=inputs), places.local))
 
     # Kernels

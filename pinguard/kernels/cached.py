@@ -22,7 +22,7 @@ from pinguard.command.flags import Option
 from pinguard.command.line import CommandLine
 from pinguard.freshness.check import FOREIGN, FRESH, RERUN, RESTAMP, Decision
 from pinguard.freshness.reasons import Why, because
-from pinguard.freshness.record import INCLUDED, Record
+from pinguard.freshness.record import INCLUDED
 from pinguard.freshness.snapshot import COMPILED
 from pinguard.judge.scope import Scope
 from pinguard.kernels import key, prune
@@ -53,13 +53,6 @@ class _Hit(NamedTuple):
     path: str
     places: Places
     key: Key
-
-
-class _Nearest(NamedTuple):
-    """The entry that comes nearest to what the call asks for."""
-
-    decision: Decision
-    record: Record | None = None
 
 
 def _some(words: list[str]) -> str:
@@ -96,25 +89,28 @@ class _Call:
         sources = sources and sources._replace(built_files=(os.path.realpath(folder.path),))
         self._step = Step(job, build._replace(sources=sources))
 
-    def _check(self, entry: Entry, disk: Disk) -> _Nearest:
+    def _check(self, entry: Entry, disk: Disk) -> Decision:
+        """The decision has the entry's record even for a rerun, since the step learns from its last run."""
         if not self.places.has_all(entry.held, self._line.cwd):
-            return _Nearest(Decision(RERUN, because(Why.OTHER_CHECKOUT, entry.held[0])))
+            return Decision(RERUN, because(Why.OTHER_CHECKOUT, entry.held[0]))
         record = self._folder.record_of(entry, self.places)
         decision = self._step.decide(record, disk)
-        return _Nearest(Decision(RERUN, because(Why.DAMAGED)) if decision.action == FOREIGN else decision, record)
+        if decision.action == FOREIGN:
+            return Decision(RERUN, because(Why.DAMAGED), record)
+        return decision._replace(record=decision.record or record)
 
-    def _nearest(self, disk: Disk) -> _Nearest:
-        """A fresh entry, else one that can be restamped, else the newest."""
+    def _nearest(self, disk: Disk) -> Decision:
+        """About a fresh entry, else one that can be restamped, else the newest."""
         disk.note(*self.places.links)  # what the entries' paths mean rests on these
         found = []
         for entry in self._folder.worth_a_check(self.key, self.places, disk):
             found.append(self._check(entry, disk))
-            if found[-1].decision.action == FRESH:
+            if found[-1].action == FRESH:
                 return found[-1]
-        return min(found, key=lambda one: one.decision.action != RESTAMP, default=_Nearest(_NO_ENTRY))
+        return min(found, key=lambda one: one.action != RESTAMP, default=_NO_ENTRY)
 
-    def _hit(self, nearest: _Nearest) -> Result | None:
-        if nearest.decision.action != FRESH or not nearest.record:
+    def _hit(self, nearest: Decision) -> Result | None:
+        if nearest.action != FRESH or not nearest.record:
             return None
         if self._line.value("-MF"):
             listing.write_depfile(self._line, nearest.record)
@@ -131,16 +127,17 @@ class _Call:
                 f"{self.key.name} is not in the cache {files.shown(self._folder.path)}, since {why};"
                 f" and it cannot be added: {files.cause(error)}"
             ) from None
+        kept = decision.record if decision.action == RESTAMP else None
         try:
-            for file in (decision.record.output, *decision.record.side_files) if decision.record else ():
+            for file in (kept.output, *kept.side_files) if kept else ():
                 shutil.copy(file.path, self._staging)
         except FileNotFoundError:  # a prune has just removed it
             return _NO_ENTRY
         return decision
 
-    def _make(self, nearest: _Nearest) -> Result:
+    def _make(self, nearest: Decision) -> Result:
         try:
-            result, record, _ = self._step.make(self._stage(nearest.decision), nearest.record)
+            result, record, _ = self._step.make(self._stage(nearest), nearest.record)
             result.args = self._line.args
             result.check_returncode()
             held = self.places.held_by(self._step.job.output, self._line.cwd)

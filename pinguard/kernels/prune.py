@@ -105,7 +105,7 @@ def _drop_entries_with_no_kernel(folder: CacheFolder, grace: float) -> None:
         if manifest is None:  # a list; or it is damaged or another version's, and goes as a list does that nobody needs
             continue
         kept = [one for one in manifest.entries if os.path.exists(f"{folder.path}/{one.kernel}/{manifest.name}")]
-        needed.update([name], *((entry.record, entry.shared, entry.headers) for entry in kept))
+        needed.update([name], *((entry.record, *entry.inputs, entry.headers) for entry in kept))
         if not kept:
             _remove(path)
         elif kept != manifest.entries:

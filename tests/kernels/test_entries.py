@@ -64,6 +64,15 @@ def test_an_entry_that_read_other_headers_is_checked_if_those_are_unchanged(cach
     assert cache.to_check(1) == [second, first]
 
 
+def test_entries_that_read_the_same_headers_share_their_lists(cache):
+    cache.add(1)
+    [first] = cache.folder.entries(KEY)
+    cache.project.write(f"{cache.top}/project/k.cpp", "another source")
+    cache.add(1)
+    second = cache.folder.entries(KEY)[0]
+    assert second.record != first.record and second.inputs == first.inputs
+
+
 def test_a_full_manifest_drops_the_entry_that_was_used_longest_ago(cache, monkeypatch):
     monkeypatch.setattr(cache_folder, "_MAX_ENTRIES", 3)
     kernels = [cache.add(tile) for tile in range(3)]
