@@ -47,11 +47,11 @@ def _context(folder: Folder, plans: SurveyForSteps, target_set: str) -> Context:
 
 def _perform(folder: Folder, plans: SurveyForSteps, verb: str, target_set: str, line: CommandLine) -> Outcome:
     context = partial(_context, folder, plans, target_set)
+    job = Job(line, UNDER_A_BUILD_TOOL, line.output_path, target_set=target_set, dated_by=flags_files(line.output_path))
     if verb == "link":
         from pinguard.steps.link import Link
 
-        return Link(context(), line, folder.store).perform(target_set)
-    job = Job(line, UNDER_A_BUILD_TOOL, line.output_path, target_set=target_set, dated_by=flags_files(line.output_path))
+        return Link(job, context()).perform()
     if not line.is_host_only_compile:  # it is audited and stamped as under `pinguard wrap`
         from pinguard.steps import wrap
 

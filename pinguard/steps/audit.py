@@ -38,7 +38,6 @@ from pinguard.steps import inputs, plan, shadows
 from pinguard.steps.inputs import Inputs
 from pinguard.steps.pin_headers import HeaderCheck
 from pinguard.steps.project import Project
-from pinguard.steps.runner import Ran
 
 # A waiver of one of these findings is written into the stamp, since a load could not find the fault again.
 _KEPT_IN_THE_STAMP = ("shadowed", "unstamped", "unreadable")
@@ -204,11 +203,6 @@ class Audit:
         """If this is a shared library with stamps, the step's stamp names it, and a load then demands stamps of it."""
         if (found := library.read(path)) and found.abi and found.binary.role == SHARED and found.binary.stamps:
             self._needs.add(os.path.basename(found.binary.links.soname or path))
-
-    def require_the_linkers_list(self, ran: Ran) -> None:
-        if ran.lacks_linked:
-            problem = "the linker takes neither --dependency-file nor --trace, so which files it read is unknown"
-            self.lacks_evidence(problem, "link with GNU ld, gold, lld or mold, and let those options reach it")
 
     def of_a_needed_library(self, path: str, found: Binary) -> list[Finding]:
         self.note_a_need(path)

@@ -30,7 +30,7 @@ _QUESTIONS = (["--version"], ["--help"], ["-h"])
 _PREPROCESSED = (".i", ".ii")
 
 
-def started_by(line: CommandLine, environment: Mapping[str, str]) -> list[Mention]:
+def _started_by(line: CommandLine, environment: Mapping[str, str]) -> list[Mention]:
     """The words of a command that name one of the pins' programs."""
     return [mention for mention in mentions(line.words, line.cwd, environment) if mention.name in kinds.OWNERS]
 
@@ -97,7 +97,7 @@ class CommandAudit(Audit):
 
     def __init__(self, context: Context, job: Job) -> None:
         self._job, line = job, job.line
-        self._started = started_by(line, job.environment)
+        self._started = _started_by(line, job.environment)
         self._runs = list(filter(_generates, self._started)) if line.script or line.role == GENERATOR else []
         self.compiles, self._script_compiles = _compiles(line, job.output), _compiles_in_a_script(line, job.environment)
         self._adds_to_archive = inputs.adds_to_archive(line, job.output)
@@ -204,8 +204,7 @@ class CommandAudit(Audit):
         self.judge_the_sources(ran, reported)
         if self._adds_to_archive:
             self.take(inputs.kept_members(self._job.output, self.binaries))
-        self.require_the_linkers_list(ran)
-        vouched = linked.gather(self, line, ran.linked, self.named(), ran.began)
+        vouched = linked.gather(self, line, ran, self.named())
         read = [*self.named(), *(ran.headers or ())]
         candidates = chain(read, listing.named_in(line, read))
         go_past = None if line.links and not line.sources else cache.go_past

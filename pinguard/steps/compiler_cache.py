@@ -21,18 +21,18 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property, partial
 
 from pinguard.base import files
 from pinguard.base.digest import digest
 from pinguard.base.disk import is_newer
-from pinguard.base.folders import SUSPECT, cache_folder, hooks_folder
+from pinguard.base.folders import SUSPECT, cache_folder
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine, is_cache, is_interpreter
 from pinguard.freshness.directives import Directives
 from pinguard.freshness.record import Install
-from pinguard.pins.baseline import Baseline, has_moved
+from pinguard.pins.baseline import Baseline
 from pinguard.steps import spoiled
 from pinguard.steps.ccache import Ccache, Veto
 from pinguard.steps.sequence import RunAgain
@@ -78,9 +78,8 @@ def _keeping_the_compilers_list(listing: str) -> Iterator[None]:
 def _is_plain_compiler(line: CommandLine, base: Mapping[str, str]) -> bool:
     """Nothing stands before the compiler, and it is no script or link behind which a cache could hide."""
     path = line.find_program(line.program, base)
-    if line.launchers or not (path and line.is_host_compiler) or is_cache(os.path.realpath(path)):
-        return False
-    return not files.is_script(path)
+    is_alone = bool(path) and line.is_host_compiler and not line.launchers
+    return is_alone and not (is_cache(os.path.realpath(path)) or files.is_script(path))
 
 
 def _key(toolchain: Mapping[str, Install], with_checkouts: bool) -> str:
@@ -104,136 +103,81 @@ class CompilerCache:
         self._line, self._base, self._scratch, self._baselines = line, dict(base), scratch, baselines
         self._whole_key = _key(toolchain, with_checkouts=True)
         self._ccache_key = _key(toolchain, with_checkouts=not lists_all)
-        self._variables: dict[str, str] = {}
-        self._is_open = self._was_suspect = False
-        self._veto: Veto | None = None
-        self._held_script: int | None = None
-        self._listing, self._report, self._began = "", "", 0  # of the last run
         self._suspect = os.path.join(scratch, digest(self._whole_key + line.output_path) + SUSPECT)
-        self._stats_log = files.temporary_in(scratch)
         self._refused = os.path.join(cache_folder(), "refused", digest(self._whole_key + spoiled.name_of(line)))
+        self._was_suspect = os.path.exists(self._suspect) or os.path.exists(self._refused)
+        self._variables = dict(_PAST_THE_CACHE) if self._was_suspect else {}  # for all further runs
+        self._has_run = False
+        self.may_have_answered = False  # the last run, if the command names a cache or a script has run one
 
     @cached_property
     def _ccache(self) -> Ccache:
         return Ccache(self._line, self._base)
 
-    def _set_key(self) -> None:
-        path = os.path.join(self._scratch, self._ccache_key)
-        files.write_if_changed(path, self._ccache_key.encode())
-        extra_files = filter(None, (self._ccache.settings["extra_files_to_hash"], path))
-        self._variables["CCACHE_EXTRAFILES"] = os.pathsep.join(extra_files)
-
-    def _make_ccache_compare_every_header(self) -> None:
-        if self._ccache.is_named:
-            self._variables.update(self._ccache.variables_to_compare_every_header())
-            return
-        self._variables["CCACHE_NODIRECT"] = "1"
-        if not self._ccache.settings["stats_log"]:  # ccache writes this file, which shows that a script has run it
-            self._variables["CCACHE_STATSLOG"] = self._stats_log
-
-    def _set_prefix(self) -> None:
-        script = os.path.join(hooks_folder(), "ccache-prefix.sh")
-        if len(script.split()) > 1:  # ccache splits the prefix at spaces
-            self._held_script = os.open(script, os.O_RDONLY)
-            script = f"/proc/{os.getpid()}/fd/{self._held_script}"
-        if os.path.exists(script):
-            theirs = self._ccache.settings["prefix_command"]
-            self._variables.update(CCACHE_PREFIX=f"/bin/sh {script}", PINGUARD_USERS_PREFIX=theirs)
-        else:
-            self._variables["CCACHE_READONLY"] = "1"
-
-    def _open(self) -> None:
-        self._is_open = True
-        self._was_suspect = os.path.exists(self._suspect) or os.path.exists(self._refused)
-        if self._was_suspect:
-            self._variables.update(_PAST_THE_CACHE)
-        files.write_if_changed(self._suspect, b"")
-        self._set_key()
-        self._make_ccache_compare_every_header()
-        if self._ccache.path:
-            self._set_prefix()
-
-    def _has_read_an_edited_file(self) -> bool:
+    def _has_read_an_edited_file(self, listing: str, report: str, began: int) -> bool:
         checkouts = [folder + "/" for one in self._baselines if one.seen.files for folder in one.seen.folders]
         watched = (*checkouts, os.path.relpath(self._scratch, self._line.cwd), self._scratch)
-        read = (*(depfile.read(self._listing) or ()), *(depfile.read_report(self._report) or ()))
-        names = (name for name in read if not name.startswith(watched))
-        return any(is_newer(os.path.join(self._line.cwd, name), self._began) for name in names)
+        read = (*(depfile.read(listing) or ()), *(depfile.read_report(report) or ()))
+        return any(is_newer(os.path.join(self._line.cwd, name), began) for name in read if not name.startswith(watched))
 
-    def _may_store(self) -> bool:
-        return not (any(map(has_moved, self._baselines)) or self._has_read_an_edited_file())
-
-    def _renew_veto(self) -> None:
-        if self._veto:
-            self._veto.close()
-            self._veto = None
-        if "CCACHE_PREFIX" in self._variables and "CCACHE_READONLY" not in self._variables:
-            try:
-                self._veto = Veto(self._may_store)
-                self._variables["PINGUARD_VETO"] = self._veto.path
-            except OSError:
-                self._store_nothing()
-
-    def _store_nothing(self) -> None:
-        self._variables.update(CCACHE_READONLY="1", CCACHE_PREFIX=self._ccache.settings["prefix_command"])
-
-    def _with_our_variables(self, args: list[str]) -> list[str]:
+    def _with_variables(self, args: list[str], variables: Mapping[str, str]) -> list[str]:
         """Puts them right before the cache, where neither an `env` in the command nor a script can undo them."""
         launchers = self._line.launchers
         if any(word.startswith(("-S", "--split")) for word in launchers):  # `env -S` splits a word of its own
             return args
-        outranking = self._ccache.words_that_outrank(self._variables)
-        before, command = [word for word in launchers if word not in outranking], args[len(launchers) :]
+        before = [word for word in launchers if word not in self._ccache.words_that_outrank(variables)]
         at = next((index for index, word in enumerate(before) if is_cache(word)), None)
         envs = [index for index, word in enumerate(before) if os.path.basename(word) == "env"]
         if at is None and envs:  # an interpreter would take ours for its script
             at = next((index for index in range(envs[-1], len(before)) if is_interpreter(before[index])), len(before))
         if at:
-            before[at:at] = ["/usr/bin/env", *(f"{name}={value}" for name, value in self._variables.items())]
-        return [*before, *command]
+            before[at:at] = ["/usr/bin/env", *(f"{name}={value}" for name, value in variables.items())]
+        return [*before, *args[len(launchers) :]]
 
-    def _command(self, args: list[str]) -> tuple[list[str], dict[str, str]]:
+    def _command(self, args: list[str], variables: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         writes_a_gch = not self._line.output or self._line.output_path.endswith(".gch")
         if self._line.precompiles and writes_a_gch and "clang" not in self._line.name:
             args = [*args, "-dD"]  # or a change of a macro alone would not show in the preprocessed text
-        environment = {**self._base, **self._variables}
-        if "CCACHE_NODIRECT" in self._variables:
+        environment = {**self._base, **variables}
+        if "CCACHE_NODIRECT" in variables:
             environment.pop("CCACHE_DIRECT", None)
-        return self._with_our_variables(args), environment
+        return self._with_variables(args, variables), environment
 
     @contextmanager
     def running(self, args: list[str], listing: str, report: str) -> Iterator[tuple[list[str], dict[str, str]]]:
         """Gives the arguments and the environment of one run. The compiler says what it read in those two files."""
-        if _is_plain_compiler(self._line, self._base):
+        line = self._line
+        if _is_plain_compiler(line, self._base) or (line.is_known_tool and line.links and not line.sources):
             yield args, self._base
             return
-        if not self._is_open:
-            self._open()
-        self._listing, self._report, self._began = listing, report, time.time_ns()
-        self._renew_veto()
-        has_sccache = any(os.path.basename(word).startswith("sccache") for word in self._line.launchers)
-        if self._ccache.is_named and not has_sccache:  # the compiler behind sccache may be a link to ccache
-            yield self._command(args)
-            return
-        self._variables.update(_sccache_variables(self._line, self._base, self._whole_key))  # a script may hide one
-        with _keeping_the_compilers_list(listing):
-            yield self._command(args)
-        if self._has_read_an_edited_file():
-            spoiled.add(self._line)
-
-    def replace_a_lost_output(self) -> None:
-        """ccache does not run a vetoed compile again if it would not have cached it anyway. Then the step must."""
-        if self._veto and self._veto.has_taken_the_output:
-            self._store_nothing()
+        ccache, self._has_run = self._ccache, True
+        key_file, stats_log = os.path.join(self._scratch, self._ccache_key), files.temporary_in(self._scratch)
+        files.write_if_changed(self._suspect, b"")
+        files.write_if_changed(key_file, self._ccache_key.encode())
+        variables = {**ccache.variables(key_file, stats_log), **self._variables}
+        was_edited = partial(self._has_read_an_edited_file, listing, report, time.time_ns())
+        # A script may hide an sccache, and the compiler behind an sccache may be a link to ccache.
+        has_sccache = not ccache.is_named or any(os.path.basename(one).startswith("sccache") for one in line.launchers)
+        with ExitStack() as stack:
+            stack.callback(files.remove, stats_log)
+            veto = None
+            if ccache.path and "CCACHE_READONLY" not in variables:
+                veto = Veto(self._baselines, was_edited, ccache.settings["prefix_command"])
+                variables.update(stack.enter_context(closing(veto)).variables)
+            if has_sccache:
+                variables.update(_sccache_variables(line, self._base, self._whole_key))
+                stack.enter_context(_keeping_the_compilers_list(listing))
+            yield self._command(args, variables)
+            is_named = ccache.is_named or any(map(is_cache, line.launchers))
+            has_compiled = "CCACHE_RECACHE" in variables or bool(veto and veto.was_asked)
+            was_used = is_named or bool(ccache.settings["stats_log"]) or os.path.exists(stats_log)
+            self.may_have_answered = was_used and not has_compiled
+            is_lost = veto and veto.has_taken_the_output()
+        if has_sccache and was_edited():
+            spoiled.add(line)
+        if is_lost:  # ccache does not run a vetoed compile again if it would not have cached it anyway
+            self._variables["CCACHE_READONLY"] = "1"
             raise RunAgain
-
-    @property
-    def may_have_answered(self) -> bool:
-        """Whether the last run can have been a hit, of a cache that the command names or that a script has run."""
-        if not self._is_open or "CCACHE_RECACHE" in self._variables or (self._veto and self._veto.was_asked):
-            return False
-        is_named = self._ccache.is_named or any(map(is_cache, self._line.launchers))
-        return is_named or bool(self._ccache.settings["stats_log"]) or os.path.exists(self._stats_log)
 
     def avoid_direct_mode(self) -> None:
         """So that the preprocessor runs even for a hit: a rival of the last compile may have gone without a trace."""
@@ -256,16 +200,9 @@ class CompilerCache:
 
     def close(self, status: int | None) -> None:
         """`status` is the command's, or None if the step was refused."""
-        if self._veto:
-            self._veto.close()
-        if self._held_script is not None:
-            os.close(self._held_script)
-        try:
-            files.remove(self._stats_log)
-            if self._is_open and status is None:
+        with suppress(OSError):  # the user's cache folder need not be writable
+            if self._has_run and status is None:
                 files.write_if_changed(self._refused, b"")  # unlike the other file, it outlives a build folder
-            elif self._is_open and (status == 0 or not self._was_suspect):
+            elif self._has_run and (status == 0 or not self._was_suspect):
                 files.remove(self._suspect)
                 files.remove(self._refused)
-        except OSError:
-            pass  # the user's cache folder need not be writable

@@ -24,6 +24,7 @@ from pinguard.judge.stamped import unstamped
 from pinguard.steps import inputs
 from pinguard.steps.audit import Audit
 from pinguard.steps.project import Project
+from pinguard.steps.runner import Ran
 
 _TARGET_OPTIONS = ("-m", "-target", "--target", "-arch", "--sysroot", "-isysroot", "-B", "--gcc-toolchain")
 
@@ -107,12 +108,11 @@ def _of_a_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> 
     )
 
 
-def without_own_lto(taken: inputs.Inputs, project: Project) -> inputs.Inputs:
+def drop_own_lto(binaries: dict[str, Binary], project: Project) -> None:
     """The note of an LTO object that the build has compiled shows only after the link."""
-    own = {
-        path for path, one in taken.binaries.items() if one.role == LTO and not one.stamps and project.compiles(path)
-    }
-    return taken._replace(binaries={path: one for path, one in taken.binaries.items() if path not in own})
+    for path in [path for path, one in binaries.items() if one.role == LTO and not one.stamps]:
+        if project.compiles(path):
+            del binaries[path]
 
 
 def _unnamed(listed: Sequence[str], named: Collection[str], started: int) -> list[str]:
@@ -121,15 +121,19 @@ def _unnamed(listed: Sequence[str], named: Collection[str], started: int) -> lis
     return [path for path in listed if os.path.realpath(path) not in known and os.stat(path).st_ctime_ns < started]
 
 
-def gather(audit: Audit, line: CommandLine, listed: Sequence[str], named: Collection[str], started: int) -> list[str]:
-    """Judges the libraries among the files `named`, and all else that the linker has `listed`.
+def gather(audit: Audit, line: CommandLine, ran: Ran, named: Collection[str]) -> list[str]:
+    """Judges the libraries among the files `named`, and all else that the linker has listed.
 
     Returns the binaries that may have put code in.
     """
+    if ran.lacks_linked:
+        problem = "the linker takes neither --dependency-file nor --trace, so which files it read is unknown"
+        audit.lacks_evidence(problem, "link with GNU ld, gold, lld or mold, and let those options reach it")
     libraries = [path for path in named if path not in audit.binaries and reader.role_of(path) in (ARCHIVE, *LOADABLE)]
-    new = [*libraries, *(_unnamed(listed, named, started) if listed else ())]
+    new = [*libraries, *_unnamed(ran.linked, named, ran.began)]
     exempt = [path for path in new if inputs.is_toolchains_own(path, audit.plan.used)]
-    found = without_own_lto(inputs.read(path for path in new if path not in exempt), audit.project)
+    found = inputs.read(path for path in new if path not in exempt)
+    drop_own_lto(found.binaries, audit.project)
     for path, one in list(found.binaries.items()):
         if one.role in LOADABLE or (one.role == ARCHIVE and not one.stamps):
             found.findings.extend(_of_a_library(path, one, audit, line))

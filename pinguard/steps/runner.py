@@ -10,12 +10,12 @@ import re
 import stat
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from typing import IO, Any, NamedTuple
 
 from pinguard.base import files
-from pinguard.base.errors import PinguardError, ProgramMissing, Unreadable
+from pinguard.base.errors import PinguardError, ProgramMissing
 from pinguard.base.folders import cache_folder
 from pinguard.command import depfile, flags, include_path, response
 from pinguard.command.line import CommandLine
@@ -29,38 +29,20 @@ _ROOM = 256 << 10  # for a compiler's list of headers
 _STREAMS = {"stdout": 1, "stderr": 2}
 
 
-def _ways_to_ask_the_linker(line: CommandLine) -> list[str]:
-    """The options to try, best first. binutils has had --dependency-file since 2.35."""
-    return ["-t"] if line.is_for_macos or line.name.startswith("ld64") else [_DEPENDENCY_FILE, "--trace"]
+def _own_link_listing(line: CommandLine) -> str:
+    """The dependency file that the command asks the linker for itself, if any. A second would suppress it."""
+    words = (word.replace(",", "\0") if word.startswith("-Wl,") else word for word in flags.words_of(line.options))
+    names = re.findall(f"{_DEPENDENCY_FILE}[=\0]([^\0]+)", "\0".join(word for word in words if word != "-Xlinker"))
+    return line.path(names[-1]) if names and not files.is_special(line.path(names[-1])) else ""
 
 
-def _passed_to_the_linker(line: CommandLine, option: str) -> list[str]:
-    """The words that get `option` to the linker."""
-    return [option] if line.is_linker else response.for_the_linker(option)
-
-
-def _own_link_listing(line: CommandLine) -> str | None:
-    """The dependency file that the command asks for itself. A second would suppress it."""
-    words = []
-    for word in flags.words_of(line.options):
-        words += word.split(",")[1:] if word.startswith("-Wl,") else [word]
-    words = [word for word in words if word != "-Xlinker"]
-    for word, following in reversed(list(zip(words, [*words[1:], ""]))):
-        name, _, value = word.partition("=")
-        if name == _DEPENDENCY_FILE:
-            return line.path(value or following)
-    return None
-
-
-def _in_link_listing(listing: bytes, cwd: str) -> list[str]:
+def _in_link_listing(listing: str, cwd: str) -> list[str]:
     """From the rule of its own that each file has: only lld escapes spaces, so the main rule cannot be split."""
-    names = [name[:-1] for name in os.fsdecode(listing).split("\n")[1:] if name.endswith(":")]
-    spellings = []
-    for name in names:
-        spellings.append(name)
-        if "\\" in name or "$" in name:  # an escape if lld wrote it, and else part of the name
-            spellings += depfile.parse(f"x: {name}")[:1]
-    return _existing(spellings or depfile.parse(os.fsdecode(listing)), cwd)
+    text, spellings = files.read_listing(listing, missing_ok=True), []
+    for name in (line[:-1] for line in text.split("\n")[1:] if line.endswith(":")):
+        # A backslash or a $ is an escape if lld wrote it, and else part of the name.
+        spellings += [name, *depfile.parse(f"x: {name}")[:1]] if "\\" in name or "$" in name else [name]
+    return _existing(spellings or depfile.parse(text), cwd)
 
 
 def _in_link_trace(output: bytes, cwd: str) -> tuple[list[str], bytes]:
@@ -93,7 +75,7 @@ class Ran(NamedTuple):
     lacks_linked: bool = False  # the linker has refused each option that asks for its list
     lacks_device_headers: bool = False  # it has a device pass, and did not say what that read
     report: list[str] | None = None  # the headers that the compilers in a script read, as they spelled them
-    stamp_header: str = ""  # through which the stamps were compiled in
+    stamp_file: str = ""  # the header or the object through which the command itself took the stamps in
     restamped: Record | None = None  # if it has not run, because this says what it would read
 
     @classmethod
@@ -104,14 +86,11 @@ class Ran(NamedTuple):
 
 def scratch_folder() -> str:
     folder = os.path.join(cache_folder(), "states")
-    try:
-        os.makedirs(folder, exist_ok=True)
+    with suppress(OSError):
         trial = files.temporary_in(folder)
-        files.write_new(trial, bytes(_ROOM))  # a disk that is full, or a quota, shows in no other way
+        files.write_if_changed(trial, bytes(_ROOM))  # a disk that is full, or a quota, shows in no other way
         os.unlink(trial)
         return folder
-    except OSError:
-        pass
     import atexit  # late, because every compile imports this module, and few come here
     import shutil
     import tempfile
@@ -121,45 +100,45 @@ def scratch_folder() -> str:
     return folder
 
 
+def plainly(command: list[str], options: Mapping[str, Any]) -> subprocess.CompletedProcess[Any]:
+    try:
+        return subprocess.run(command, **options)
+    except OSError as error:
+        failure = ProgramMissing if isinstance(error, FileNotFoundError) else PinguardError
+        raise failure(f"cannot run {command[0]}: {files.cause(error)}") from None
+
+
+def _spool(scratch: str) -> IO[bytes]:
+    """A file with no name. `text=` would decode what goes through a pipe."""
+    spool = open(files.temporary_in(scratch), "x+b")  # noqa: SIM115
+    os.unlink(spool.name)
+    return spool
+
+
 class _HeldRun:
     """A run whose `streams` are held back, because the user need not see a tool refuse an option of ours."""
 
-    def __init__(self, args: list[str], options: Mapping[str, Any], streams: set[str], scratch: str) -> None:
+    def __init__(self, args: list[str], options: Mapping[str, Any], streams: Iterable[str], scratch: str) -> None:
         options = {**options}
         if options.pop("capture_output", False):
             options.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         if streams and options.get("stderr") == subprocess.STDOUT:
-            streams = {"stdout"}
+            streams = ["stdout"]
         self._targets = {name: options.get(name) for name in streams if options.get(name) != subprocess.PIPE}
-        spools = {name: self._spool(scratch) for name in self._targets}  # not pipes, which `text=` would decode
-        try:
-            self.result = subprocess.run(args, **{**options, **spools})
+        with ExitStack() as stack:
+            spools = {name: stack.enter_context(_spool(scratch)) for name in self._targets}
+            self.result = plainly(args, {**options, **spools})
             self.said = {name: os.fsencode(getattr(self.result, name) or "") for name in _STREAMS}
             for name, spool in spools.items():
                 spool.seek(0)
                 self.said[name] = spool.read()
-        except OSError as error:
-            failure = ProgramMissing if isinstance(error, FileNotFoundError) else PinguardError
-            raise failure(f"cannot run {args[0]}: {files.cause(error)}") from None
-        finally:
-            for spool in spools.values():
-                spool.close()
-
-    @staticmethod
-    def _spool(scratch: str) -> IO[bytes]:
-        path = files.temporary_in(scratch)
-        spool = open(path, "x+b")  # noqa: SIM115
-        os.unlink(path)
-        return spool
 
     def complained(self, *words: bytes) -> bool:
-        said = self.said["stderr"] + self.said["stdout"]
-        return self.result.returncode > 0 and any(word in said for word in words)
+        return self.result.returncode > 0 and any(word in said for word in words for said in self.said.values())
 
     def take_trace(self, cwd: str) -> list[str]:
         """gold up to 2.34 prints it on stderr. After a failure, what is there may be the error."""
-        streams = ("stdout", "stderr") if self.result.returncode == 0 else ("stdout",)
-        for name in streams:
+        for name in ("stdout",) if self.result.returncode else ("stdout", "stderr"):
             listed, rest = _in_link_trace(self.said[name], cwd)
             if listed or name == "stdout":
                 self.said[name], captured = rest, getattr(self.result, name)
@@ -172,12 +151,10 @@ class _HeldRun:
     def release(self) -> None:
         """Passes on what was held back."""
         for name, target in self._targets.items():
-            if target == subprocess.DEVNULL or not self.said[name]:
-                continue
-            given = _STREAMS[name] if target is None else target
-            descriptor = given if isinstance(given, int) else given.fileno()
-            with open(descriptor, "wb", closefd=False) as stream:
-                stream.write(self.said[name])
+            if self.said[name] and target != subprocess.DEVNULL:
+                given = _STREAMS[name] if target is None else target
+                with open(given if isinstance(given, int) else given.fileno(), "wb", closefd=False) as stream:
+                    stream.write(self.said[name])
 
 
 def preprocess(line: CommandLine, environment: Mapping[str, str] | None, *options: str) -> bytes | None:
@@ -191,15 +168,6 @@ def preprocess(line: CommandLine, environment: Mapping[str, str] | None, *option
     return None if result.returncode else result.stdout
 
 
-def _listed_separately(line: CommandLine, environment: dict[str, str]) -> list[str] | None:
-    """With several sources each one's list overwrites the last, so the preprocessor is asked for all."""
-    return depfile.parse(os.fsdecode(preprocess(line, environment, "-M") or b"")) or None
-
-
-def plainly(command: list[str], options: Mapping[str, Any]) -> subprocess.CompletedProcess[Any]:
-    return _HeldRun(command, options, set(), "").result
-
-
 def skipped(command: list[str], options: Mapping[str, Any]) -> subprocess.CompletedProcess[Any]:
     """The result of a command that succeeded in silence."""
     is_text = any(map(options.get, ("text", "universal_newlines", "encoding", "errors")))
@@ -207,114 +175,90 @@ def skipped(command: list[str], options: Mapping[str, Any]) -> subprocess.Comple
     return subprocess.CompletedProcess(command, 0, **dict.fromkeys(captured, "" if is_text else b""))
 
 
-def _linked(listing: str, cwd: str) -> list[str]:
-    try:
-        return _in_link_listing(files.read_bytes(listing, 64 << 20), cwd)
-    except Unreadable:
-        return []
-
-
 class _Requests:
     """The options that make a command list what it read. One that it refuses is dropped."""
 
-    def __init__(self, line: CommandLine, scratch: str) -> None:
-        self._line = line
-        self.temporary = [files.temporary_in(scratch) for _ in range(3)]
-        self._args = line.args
-        self.header_list, self.linker_list, self.report = self.temporary
-        has_a_device_pass = bool(line.sources) and line.has_a_device_pass
-        self.variables = depfile.request_report(self.report) if has_a_device_pass or not line.is_known_tool else {}
-        self.device_report = self.report if has_a_device_pass else ""
+    def __init__(self, line: CommandLine, header_list: str, linker_list: str, report: str) -> None:
+        """The lists go into these files, unless the command names its own."""
+        self._line, self._args, self.header_list, self.report = line, line.args, header_list, report
+        self.device_report = report if line.sources and line.has_a_device_pass else ""
+        self.variables = depfile.request_report(report) if self.device_report or not line.is_known_tool else {}
         if len(line.sources) == 1 and line.takes_compiler_options and not line.takes_ir:
-            self._args, self.header_list = depfile.request(line, self.header_list)
-        self._surely_takes_them = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
-        own = _own_link_listing(line) if line.links else None
-        if own and not files.is_special(own):
-            self.linker_list = own
-        self.linker_refused_all = False
-        self._linker_options = _ways_to_ask_the_linker(line) if line.links and self.linker_list != own else []
+            self._args, self.header_list = depfile.request(line, header_list)
+        is_sure = line.is_host_compiler and all(word.endswith("ccache") for word in line.launchers)
+        self._compiler_may_refuse = self._args != line.args and not is_sure
+        self.linker_list = (_own_link_listing(line) if line.links else "") or linker_list
+        self._asks_the_linker = line.links and self.linker_list == linker_list
+        # The best comes first. binutils has had --dependency-file since 2.35.
+        ways = ["-t"] if line.is_for_macos or line.name.startswith("ld64") else [_DEPENDENCY_FILE, "--trace"]
+        self._ways = ways if self._asks_the_linker else []
 
     @property
     def linker_prints_its_list(self) -> bool:
-        return bool(self._linker_options) and self._linker_options[0] != _DEPENDENCY_FILE
+        return bool(self._ways) and self._ways[0] != _DEPENDENCY_FILE
 
     @property
-    def _compiler_may_refuse(self) -> bool:
-        return self._args != self._line.args and not self._surely_takes_them
+    def linker_refused_all(self) -> bool:
+        return self._asks_the_linker and not self._ways
 
     def command(self) -> list[str]:
-        if not self._linker_options:
+        if not self._ways:
             return self._args
-        option = self._linker_options[0]
-        option = option if self.linker_prints_its_list else f"{option}={self.linker_list}"
-        return [*self._args, *_passed_to_the_linker(self._line, option)]
+        option = self._ways[0] if self.linker_prints_its_list else f"{_DEPENDENCY_FILE}={self.linker_list}"
+        return [*self._args, *([option] if self._line.is_linker else response.for_the_linker(option))]
 
-    def streams_to_hold_back(self) -> set[str]:
+    def streams_to_hold_back(self) -> list[str]:
         if self.linker_prints_its_list:
-            return set(_STREAMS)
-        return {"stderr"} if self._linker_options or self._compiler_may_refuse else set()
+            return list(_STREAMS)
+        return ["stderr"] if self._ways or self._compiler_may_refuse else []
 
     def drop_refused(self, held: _HeldRun) -> bool:
         """True if the command failed over one of our options, and is to run again without it."""
         # In a link, a complaint that names no option is taken to be the linker's.
-        signs = (b"-MD", b"-MF") if self._linker_options else (b"-MD", b"-MF", *_REFUSALS)
-        if self._compiler_may_refuse and held.complained(*signs):
-            self._args = self._line.args
+        if self._compiler_may_refuse and held.complained(b"-MD", b"-MF", *(() if self._ways else _REFUSALS)):
+            self._args, self._compiler_may_refuse = self._line.args, False
             return True
-        named = [option.encode() for option in self._linker_options[:1] if option != "-t"]  # "-t" is in any text
-        if self._linker_options and held.complained(*named, *_REFUSALS):
-            del self._linker_options[0]
-            self.linker_refused_all = not self._linker_options
+        named = [option.encode() for option in self._ways[:1] if option != "-t"]  # "-t" is in any text
+        if self._ways and held.complained(*named, *_REFUSALS):
+            del self._ways[0]
             return True
         return False
 
 
-def _with_the_devices(
-    line: CommandLine, hosts: list[str] | None, reported: list[str] | None, header_list: str
-) -> list[str]:
+def _with_the_devices(line: CommandLine, hosts: list[str], requests: _Requests) -> list[str]:
     """The headers of all passes. The list that the build tool will read gets them too."""
-    if not (hosts and reported):
-        return hosts or []
     known = set(hosts)
-    devices = [name for name in reported if name not in known]
-    if devices and os.path.isfile(header_list):
-        depfile.extend(header_list, devices, may_vanish=line.has("-MP"))
+    devices = [name for name in depfile.read_report(requests.device_report) or () if hosts and name not in known]
+    if devices and os.path.isfile(requests.header_list):
+        depfile.extend(requests.header_list, devices, may_vanish=line.has("-MP"))
     return [*hosts, *devices]
 
 
-def run(
-    line: CommandLine,
-    scratch: str,
-    options: Mapping[str, Any],
-    cache: CompilerCache | None = None,
-) -> Ran:
+def run(line: CommandLine, scratch: str, options: Mapping[str, Any], cache: CompilerCache) -> Ran:
     """`options` are those of subprocess.run."""
-    requests, began = _Requests(line, scratch), time.time_ns()
-    if cache and requests.device_report:
+    temporary, began = [files.temporary_in(scratch) for _ in range(3)], time.time_ns()
+    requests = _Requests(line, *temporary)
+    if requests.device_report:
         cache.avoid_direct_mode()  # such a hit starts no compiler
     try:
         while True:
             for path in (requests.header_list, requests.linker_list, requests.report):
                 files.remove(path)
-            args, base = requests.command(), dict(environment_of(options))
-            lists = requests.header_list, requests.device_report
-            running = cache.running(args, *lists) if cache else nullcontext((args, base))
-            with running as (command, environment):
-                keywords = {**options, "env": {**environment, **requests.variables}}
-                held = _HeldRun(command, keywords, requests.streams_to_hold_back(), scratch)
+            with cache.running(requests.command(), requests.header_list, requests.device_report) as (args, variables):
+                keywords = {**options, "env": {**variables, **requests.variables}}
+                held = _HeldRun(args, keywords, requests.streams_to_hold_back(), scratch)
             if not requests.drop_refused(held):
                 break
-        if requests.linker_prints_its_list:
-            linked = held.take_trace(line.cwd)
-        else:
-            linked = _linked(requests.linker_list, line.cwd)
+        is_traced = requests.linker_prints_its_list
+        linked = held.take_trace(line.cwd) if is_traced else _in_link_listing(requests.linker_list, line.cwd)
         held.release()
-        reported = depfile.read_report(requests.report)
-        has_several = len(line.sources) > 1 and line.takes_compiler_options and not held.result.returncode
-        hosts = _listed_separately(line, environment) if has_several else depfile.read(requests.header_list)
-        headers = _with_the_devices(line, hosts, depfile.read_report(requests.device_report), requests.header_list)
+        hosts, reported = depfile.read(requests.header_list) or [], depfile.read_report(requests.report)
+        if len(line.sources) > 1 and line.takes_compiler_options and not held.result.returncode:
+            # Each source's list has overwritten the last, so the preprocessor is asked for all.
+            hosts = depfile.parse(os.fsdecode(preprocess(line, variables, "-M") or b""))
+        headers = _with_the_devices(line, hosts, requests)
         depfile.pass_on(line, requests.header_list)
-        paths = include_path.absolute(line, line.environment(base), headers)
+        paths = include_path.absolute(line, line.environment(environment_of(options)), headers)
         return Ran(
             held.result,
             began,
@@ -326,7 +270,7 @@ def run(
             report=None if headers else reported,
         )
     finally:
-        for path in requests.temporary:
+        for path in temporary:
             files.remove(path)
 
 

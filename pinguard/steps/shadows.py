@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pinguard.base import files
 from pinguard.base.findings import Finding
@@ -19,6 +19,7 @@ from pinguard.steps.pin_headers import (
     IGNORED,
     LOOKALIKE,
     OTHER_INSTALL,
+    OUTSIDE,
     UNHASHED,
     UNUSED,
     HeaderCheck,
@@ -68,48 +69,58 @@ def _not_as_committed(root: str, paths: list[str]) -> list[str]:
     return [f"{root}/{entry[3:]}" for entry in differing]
 
 
-def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> list[Finding]:
+def _unpinned_fix(checkout: str) -> str:
+    fix = f'pin it: add {PTO_ISA} = "<its commit>" to [pins] in pins.toml, and set PTO_ISA_ROOT to {checkout}'
+    clone = f"replace {checkout} with a git clone, since only that can show its commit; then "
+    return fix if os.path.lexists(f"{checkout}/.git") else clone + fix
+
+
+def _reason_and_fix(name: str, why: str, unpinned: str, root: str | None, plan: Plan) -> tuple[str, str]:
+    """The reason goes on from "the compiler read FILE"."""
+    if name in plan.provided:
+        return (
+            f", but this target is declared to use the {name} that comes with {kinds.of(plan.provided[name]).title}",
+            f"take that folder off the include path, or pin {name} to a commit",
+        )
+    if unpinned:
+        return f" in place of the copy in {root}, and {PTO_ISA} is not pinned", _unpinned_fix(unpinned)
+    return {
+        UNUSED: (
+            f", but this target is declared not to use {name}",
+            f"drop the include, or let the target use {name} in pins.toml",
+        ),
+        LOOKALIKE: (
+            f", and {root} has another header of that name",
+            f"put its include folder first; or, if that is meant, list the path in `allow-headers` of {name}",
+        ),
+        IGNORED: (
+            f", which git ignores, so no commit of {name} says what it holds",
+            f"generate it in your own build folder, or leave its folder out of `headers` of {name} in pins.toml",
+        ),
+        UNHASHED: (
+            f", which lies in the checkout of {name} and is not as its commit has it",
+            "undo the edit, or move the file into your project",
+        ),
+        OTHER_INSTALL: (f", of another {kinds.of(name).title} than {root}", f"take the include paths from {root}"),
+        OUTSIDE: (
+            f", which is outside the checked {root}",
+            f"put the include folders of {root} first, and include only headers that it has",
+        ),
+    }[why]
+
+
+def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> Iterator[Finding]:
     """One finding for each pin and cause: a kernel reads five hundred headers."""
     groups: dict[tuple[str, str, str], list[str]] = {}
     for name, path, why in misplaced:
         unpinned = _unpinned_checkout(path, plan) if why == LOOKALIKE else ""
         groups.setdefault((name, why, unpinned), []).append(path)
-    findings = []
     for (name, why, unpinned), found in groups.items():
-        paths = _not_as_committed(plan.used[name].root, found) if why == UNHASHED else found
-        if not paths:
-            continue
-        read = f"the compiler read {paths[0]}" + (f" (and {len(paths) - 1} more)" if len(paths) > 1 else "")
-        root = plan.used[name].root if name in plan.used else None
-        if name in plan.provided:
-            title = kinds.of(plan.provided[name]).title
-            reason = f"{read}, but this target is declared to use the {name} that comes with {title}"
-            fix = f"take that folder off the include path, or pin {name} to a commit"
-        elif why == UNUSED:
-            reason = f"{read}, but this target is declared not to use {name}"
-            fix = f"drop the include, or let the target use {name} in pins.toml"
-        elif unpinned:
-            reason = f"{read} in place of the copy in {root}, and {PTO_ISA} is not pinned"
-            fix = f'pin it: add {PTO_ISA} = "<its commit>" to [pins] in pins.toml, and set PTO_ISA_ROOT to {unpinned}'
-            if not os.path.lexists(f"{unpinned}/.git"):
-                fix = f"replace {unpinned} with a git clone, since only that can show its commit; then {fix}"
-        elif why == LOOKALIKE:
-            reason = f"{read}, and {root} has another header of that name"
-            fix = f"put its include folder first; or, if that is meant, list the path in `allow-headers` of {name}"
-        elif why == IGNORED:
-            reason = f"{read}, which git ignores, so no commit of {name} says what it holds"
-            fix = f"generate it in your own build folder, or leave its folder out of `headers` of {name} in pins.toml"
-        elif why == UNHASHED:
-            reason = f"{read}, which lies in the checkout of {name} and is not as its commit has it"
-            fix = "undo the edit, or move the file into your project"
-        elif why == OTHER_INSTALL:
-            reason = f"{read}, of another {kinds.of(name).title} than {root}"
-            fix = f"take the include paths from {root}"
-        else:
-            reason = f"{read}, which is outside the checked {root}"
-            fix = f"put the include folders of {root} first, and include only headers that it has"
-        findings.append(Finding("shadowed", name, reason, fix, file, root, paths[0]))
-    return findings
+        if paths := _not_as_committed(plan.used[name].root, found) if why == UNHASHED else found:
+            read = f"the compiler read {paths[0]}" + (f" (and {len(paths) - 1} more)" if len(paths) > 1 else "")
+            root = plan.used[name].root if name in plan.used else None
+            reason, fix = _reason_and_fix(name, why, unpinned, root, plan)
+            yield Finding("shadowed", name, read + reason, fix, file, root, paths[0])
 
 
 def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], file: str) -> list[Finding]:

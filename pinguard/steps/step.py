@@ -1,8 +1,7 @@
 """One command of a build, run so that its output gets a true stamp.
 
-Every compile comes here: from a CMake target (target_compile.py), `pinguard_command`, `wrap`, a shim or the kernel
-cache. So does any other command, except the link (link.py) and the archive (cmake/static_library.py) of a CMake target.
-The order of events:
+Every command comes here: from `pinguard_command`, `wrap`, a shim or the kernel cache, and the compiles and the link of
+a CMake target (target_compile.py, link.py). Only its archive does not (cmake/static_library.py). The order of events:
 
 1. `check` compares the output's record with today's state. If the output is fresh, the step ends here.
 2. The audit judges the toolchain, the command and the inputs that it names.
@@ -63,14 +62,15 @@ class Prepared(NamedTuple):
 
 class Step:
     _fix_for_leftovers = "have the script remove it first"
-    _is_in_a_target = False  # a compile of a guarded CMake target
+    _is_in_a_target = False  # a compile or the link of a guarded CMake target
     _is_audited = True
 
     def __init__(self, job: Job, build: Build) -> None:
         self.job, self._build, line = job, build, job.line
         self._store = Store() if job.reuse else build.store
-        # CMake vouches that the program is a compiler, whatever its name.
+        # CMake vouches that the program is a compiler or a linker, whatever its name.
         self._is_a_known_tool = line.is_known_tool or self._is_in_a_target
+        self._is_a_script = not (self._is_a_known_tool or line.role)
         self._leaves_its_record = line.precompiles and line.output_path in ("", job.output) and not self._is_in_a_target
         self._needs_a_record = bool(self._store or job.is_part or self._leaves_its_record)
         self._leftovers: Leftovers | None = None  # of a script's last run
@@ -165,6 +165,15 @@ class Step:
     def _output(self) -> Output:
         return Output(self.job.output, self.job.protection)
 
+    def _untraced(self, earlier: Record | None) -> Untraced | None:
+        from pinguard.steps.untraced import Untraced
+
+        job, sources = self.job, self._build.sources
+        untraced = sources and Untraced(self._build.context().project, sources, job.output, earlier, job.input_folders)
+        if untraced and self._is_a_script:
+            untraced.hash_before_a_script()
+        return untraced
+
     def _judge_the_command(self) -> None:
         self.audit.judge_the_command()
 
@@ -176,13 +185,7 @@ class Step:
 
             sources = without_the_ignored(sources)
         recorder = Recorder(job.output, sources, self._store, self._memory, job.contents)
-        untraced = None
-        if build.sources and not self._is_in_a_target:
-            from pinguard.steps.untraced import Untraced
-
-            untraced = Untraced(build.context().project, build.sources, job.output, earlier, job.input_folders)
-            if line.is_a_script:
-                untraced.hash_before_a_script()
+        untraced = self._untraced(earlier)
         scratch = build.scratch or runner.scratch_folder()
         self._judge_the_command()
         toolchain = self._now().toolchain
@@ -224,27 +227,28 @@ class Step:
             Store().save(outcome.record)
         return outcome
 
-    def _more_options(self, scratch: str) -> tuple[list[str], str]:
-        """What to add to the command, and the header of stamps that this names, if any. Mach-O takes no note later."""
+    def _command(self, scratch: str) -> tuple[list[str], str]:
+        """The command to run, and the file through which it takes in the stamps, if any."""
         line = self.job.line
+        args = redirected(line, staged(line.output or "")) if self.job.protection == STAGED else line.args
         if not (line.is_for_macos and line.takes_compiler_options and self.audit.compiles):
-            return [], ""
-        header = stamp_header.write(scratch, self.audit.stamps(None))
-        return ["-include", header], header
+            return args, ""
+        header = stamp_header.write(scratch, self.audit.stamps(None))  # Mach-O takes no note later
+        return [*args, "-include", header], header
 
     def _run(self, prepared: Prepared) -> Ran:
         job, line = self.job, self.job.line
-        args = redirected(line, staged(line.output or "")) if job.protection == STAGED else line.args
-        options, header = self._more_options(prepared.scratch)
-        if line.is_a_script and not (self._is_a_known_tool or line.takes_compiler_options):
+        args, stamp_file = self._command(prepared.scratch)
+        if self._is_a_script and not line.takes_compiler_options:
             from pinguard.steps.scripts import Leftovers
 
             self._leftovers = Leftovers(self.audit, job, self._may_keep)
         with self._leftovers.watching() if self._leftovers else nullcontext():
-            ran = runner.run(line.with_args([*args, *options]), prepared.scratch, job.options, prepared.cache)
+            ran = runner.run(line.with_args(args), prepared.scratch, job.options, prepared.cache)
         ran.result.args = line.args
-        headers = ran.headers and [path for path in prepared.precompiled.added_to(ran.headers) if path != header]
-        return ran._replace(headers=headers, stamp_header=header)
+        headers = ran.headers and [path for path in prepared.precompiled.added_to(ran.headers) if path != stamp_file]
+        linked = [path for path in ran.linked if path != stamp_file]
+        return ran._replace(headers=headers, linked=linked, stamp_file=stamp_file)
 
     def _attempt(self, prepared: Prepared, output: Output, restamp: Record | None) -> Outcome:
         job, recorder, cache = self.job, prepared.recorder, prepared.cache
@@ -257,7 +261,6 @@ class Step:
             if self._is_audited and ran.result.returncode == 0:
                 self.audit.note_run(output.is_written())
         require_no_move(self._baselines(), job.output)  # after a failure too, since a move may be its cause
-        cache.replace_a_lost_output()
         named = [*self.audit.named(), *(ran.headers or ())] if job.is_part else []
         if ran.result.returncode or (job.is_part and not output.is_written()):
             return Outcome(ran.result, None, named)
@@ -343,17 +346,16 @@ class Step:
     def _why_unlisted(self, judged: Judged) -> Why | None:
         """Why the command may read more than its record names, going by what sort of command it is."""
         job, line = self.job, self.job.line
-        is_a_script = not (self._is_a_known_tool or line.role)
         takes_input = job.options.get("stdin") not in (None, subprocess.DEVNULL) or "-" in line.sources
         if job.protection == EDITED:
             return Why.IN_PLACE
-        if takes_input or (is_a_script and job.reuse and runner.has_input(job.options)):
+        if takes_input or (self._is_a_script and job.reuse and runner.has_input(job.options)):
             return Why.STANDARD_INPUT
         if not all(map(os.path.isfile, job.depends)):
             return Why.DEPENDS_ON_NO_FILE
         if judged.has_unknowns:
             return Why.UNKNOWN_INPUTS
-        if is_a_script and not job.reuse:
+        if self._is_a_script and not job.reuse:
             return Why.SCRIPT
         if judged.is_unlisted and not ((self._build.sources and self._build.sources.globs) or job.input_folders):
             return Why.NO_SOURCES
@@ -379,7 +381,7 @@ class Step:
             return Why.NO_LINKER_LIST
         if line.precompiles and not self._is_in_a_target:
             return Why.HOLDS_PATHS
-        return Why.COMPILED_IN if ran.stamp_header else None
+        return Why.COMPILED_IN if ran.stamp_file else None
 
     def _record(self, prepared: Prepared, ran: Ran, judged: Judged, read: Read) -> Record:
         now = self._with_command(self._now(), {file.owner for file in read.inputs.values()})
@@ -387,7 +389,7 @@ class Step:
         pins = self.audit.pins_of_the_targets if self._is_audited else ()
         return read.record(self.job.output, now, pins)._replace(
             spellings=ran.spellings,
-            scratch_files=(ran.stamp_header,) if ran.stamp_header else (),
+            scratch_files=(ran.stamp_file,) if ran.stamp_file else (),
             why_no_skip=self._why_no_skip(prepared, ran, judged, read),
             why_no_restamp=no_restamp and because(no_restamp),
         )

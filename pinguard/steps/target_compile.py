@@ -55,6 +55,9 @@ class TargetCompile(Step):
     def _baselines(self) -> list[Baseline]:
         return self._plan.baselines
 
+    def _untraced(self, earlier: Record | None) -> None:
+        return None
+
     def _judge_the_command(self) -> None:
         """The first compile with these flags is audited, and leaves a file to say that they have passed the rules."""
         rules = self._plan.flag_rules
@@ -89,16 +92,16 @@ class TargetCompile(Step):
         own, listed = self._plan.stamp._replace(flags=self.job.line.flags), self._plan.sources
         return writer.with_sources(own, listed.project, sources) if sources and listed else [own]
 
-    def _more_options(self, scratch: str) -> tuple[list[str], str]:
+    def _command(self, scratch: str) -> tuple[list[str], str]:
         # Without this, clang refuses a precompiled header once a header in it has been touched.
         is_clangs = self.job.line.precompiles and self.job.output.endswith(".pch")
-        options = ["-Xclang", "-fno-pch-timestamp"] if is_clangs else []
+        args = [*self.job.line.args, *(["-Xclang", "-fno-pch-timestamp"] if is_clangs else [])]
         header = stamp_header.write(scratch, self._stamps(None)) if self._needs_a_header else ""
         # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
-        return [*options, "-include", os.path.relpath(header)] if header else options, header
+        return [*args, "-include", os.path.relpath(header)] if header else args, header
 
     def _stamp(self, prepared: Prepared, ran: Ran, sources: StampedSources | None) -> None:
-        path, header = self.job.output, ran.stamp_header
+        path, header = self.job.output, ran.stamp_file
         if header and header != stamp_header.write(prepared.scratch, self._stamps(None)):
             raise RunAgain  # the audit has since met a waived finding, or an input that has stamps
         if not os.path.isfile(path):
