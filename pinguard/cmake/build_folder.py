@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pinguard.base import files
+from pinguard.base.errors import PinguardError
 from pinguard.base.folders import SAVED, WAITING, is_cmakes_own
 
 if TYPE_CHECKING:
@@ -30,10 +31,10 @@ class Folder:
         self.archives = self.path + "/archives"  # for each configuration, the libraries that are not guarded
         self.guarded_files = self.path + "/products"  # for each configuration, the files of the guarded targets
         self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
-        self.toolchain_at_init = self.path + "/toolchain-at-init"  # to tell whether a pin moved during the configure
         self.configure = self.path + "/configure"  # its record
         self.began = self.path + "/began"  # when the first configure since the last build began
         self.may_repeat = self.path + "/answers"  # is there while the next configure may repeat this one's answers
+        self.exchange = [f"{self.path}/{verb}.{end}" for verb in ("init", "finish") for end in ("request", "cmake")]
 
         # What one build leaves for the next
         self.records = self.path + "/records"
@@ -42,7 +43,6 @@ class Folder:
         self.snapshot = self.path + "/snapshot"  # the sources as the probe last saw them
         self.scratch = self.path + "/scratch"
         self.trigger = self.path + "/trigger.cmake"  # rewritten to make the build configure again
-        self.asked = self.path + "/asked"  # names the run of Ninja that has asked the scripts already
 
         # What is known of generated files must last as long as they do, and `cmake --fresh` removes CMakeFiles.
         self.origins = self.build_dir + "/.pinguard/origins"
@@ -55,23 +55,16 @@ class Folder:
 
         return FolderStore(self.records, self.build_dir)
 
-    def request(self, verb: str) -> str:
-        return f"{self.path}/{verb}.request"
-
-    def answer(self, verb: str) -> str:
-        return f"{self.path}/{verb}.cmake"
-
-    def known_paths(self) -> set[str]:
-        """Anything else in the folder is an earlier release's."""
-        exchanges = (path for verb in ("init", "finish") for path in (self.request(verb), self.answer(verb)))
-        return {*exchanges, *(path for path in vars(self).values() if isinstance(path, str))}
-
-    def request_configure(self) -> None:
+    def request_configure(self, asker: str = "") -> None:
+        """`asker` names the run of Ninja that asks, if one does."""
         files.remove(self.may_repeat)
-        self.write_trigger()
+        text = f"# pinguard rewrites this file to make the build configure again.\n#{asker}"
+        files.write_atomic(self.trigger, text.encode())
 
-    def write_trigger(self) -> None:
-        files.write_atomic(self.trigger, b"# pinguard rewrites this file to make the build configure again.\n")
+    def unconfigured(self) -> PinguardError:
+        """The error for a step that lacks what a configure leaves. The next build then configures."""
+        self.request_configure()
+        return PinguardError("this build folder was not configured to the end; build again")
 
 
 def cmake_target_files(place: str) -> dict[str, str]:

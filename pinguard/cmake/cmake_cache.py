@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
-from collections.abc import Callable, Container, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 from pinguard.base import files
 from pinguard.base.digest import digest
@@ -26,6 +26,7 @@ FILE_NAME = "CMakeCache.txt"
 OURS = ("PINGUARD_", "_PINGUARD_", "Pinguard_")  # how the names of pinguard's own entries begin
 
 _ENTRY = re.compile(r'((?:^//.*\n)*)^(?![#/])("[^"\n]*"|[^:\n]+):(\w+)=(.*)\n', re.MULTILINE)
+_PROPERTIES = ("-ADVANCED", "-MODIFIED", "-STRINGS")  # these endings make an entry a property of another
 
 
 # Entries
@@ -37,31 +38,35 @@ class CacheEntry(NamedTuple):
     help: str
     value: str
 
+    @property
+    def is_for_users(self) -> bool:
+        return self.type not in ("INTERNAL", "STATIC")
 
-def parse(text: str) -> list[CacheEntry]:
-    """The entries of a CMakeCache.txt."""
+    @property
+    def compiler(self) -> str:
+        """The program, if this names a language's compiler. After a launcher, as in CXX="ccache bisheng", ARG1 does."""
+        if re.fullmatch(r"CMAKE_\w+_COMPILER_ARG1", self.name):
+            return "".join(self.value.split()[:1])
+        return self.value if re.fullmatch(r"CMAKE_\w+_COMPILER", self.name) else ""
+
+
+def saved(build_dir: str) -> list[CacheEntry]:
+    """The entries of the folder's CMakeCache.txt."""
     entries = []
-    for comment, name, kind, value in _ENTRY.findall(text):
+    for comment, name, kind, value in _ENTRY.findall(files.read_listing(f"{build_dir}/{FILE_NAME}", missing_ok=True)):
         value = value[1:-1] if len(value) > 1 and value[0] == value[-1] == "'" else value
         entries.append(CacheEntry(name.strip('"'), kind, "".join(line[2:] for line in comment.splitlines()), value))
-    return [entry for entry in entries if not re.search("-(ADVANCED|MODIFIED|STRINGS)$", entry.name)]
+    return [entry for entry in entries if not entry.name.endswith(_PROPERTIES)]
 
 
 def in_request(groups: Iterable[Group]) -> list[CacheEntry]:
     return [CacheEntry(*map(group.one, CacheEntry._fields)) for group in groups if group.kind == "cache"]
 
 
-def without(text: str, names: Iterable[str]) -> str:
-    dropped = {name + suffix for name in names for suffix in ("", "-ADVANCED", "-MODIFIED", "-STRINGS")}
-    return _ENTRY.sub(lambda match: "" if match[2].strip('"') in dropped else match[0], text)
-
-
-def saved(build_dir: str) -> list[CacheEntry]:
-    return parse(files.read_listing(os.path.join(build_dir, FILE_NAME), missing_ok=True))
-
-
-def is_for_users(entry: CacheEntry) -> bool:
-    return entry.type not in ("INTERNAL", "STATIC")
+def drop_entries(build_dir: str, names: Iterable[str]) -> None:
+    path, dropped = f"{build_dir}/{FILE_NAME}", {name + ending for name in names for ending in ("", *_PROPERTIES)}
+    text = _ENTRY.sub(lambda match: "" if match[2].strip('"') in dropped else match[0], files.read_listing(path))
+    files.write_atomic(path, os.fsencode(text), os.stat(path).st_mode)
 
 
 def digest_of(values: Mapping[str, str]) -> str:
@@ -71,67 +76,37 @@ def digest_of(values: Mapping[str, str]) -> str:
 # Compilers
 
 
-def _program(entry: CacheEntry) -> str:
-    """After a launcher, as in CXX="ccache bisheng", the compiler is the first word of ARG1."""
-    if re.fullmatch(r"CMAKE_\w+_COMPILER_ARG1", entry.name):
-        return "".join(entry.value.split()[:1])
-    return entry.value if re.fullmatch(r"CMAKE_\w+_COMPILER", entry.name) else ""
-
-
-def is_a_compiler(entry: CacheEntry) -> bool:
-    return bool(_program(entry))
-
-
-def _toolkit_of(entry: CacheEntry) -> str:
-    """The pin, if the entry makes one of its programs the compiler of a language."""
-    kind = kinds.OWNERS.get(os.path.basename(_program(entry)))
-    return kind.name if kind else ""
-
-
 def moves_the_compilers(names: Iterable[str]) -> bool:
     return any(kinds.of(name).role == COMPILER for name in names)
 
 
 def compiler_checks(build_dir: str) -> list[str]:
-    folder = os.path.join(build_dir, "CMakeFiles")
-    paths = (os.path.join(folder, name) for name in files.list_folder(folder))
-    return [path for path in paths if os.path.exists(os.path.join(path, "CMakeSystem.cmake"))]
+    """The folders in which CMake keeps what it has found out about the compilers."""
+    return [str(path.parent) for path in Path(build_dir).glob("CMakeFiles/*/CMakeSystem.cmake")]
 
 
 def drop_compiler_checks(build_dir: str) -> None:
     for path in compiler_checks(build_dir):
-        shutil.rmtree(path)
+        files.remove_tree(path)
 
 
-def compilers_in_use(build_dir: str) -> list[CacheEntry]:
+def compilers_in_use(build_dir: str) -> list[str]:
     """As the compiler checks have them, which covers those that a toolchain file chose."""
-    paths = (os.path.join(top, name) for top in compiler_checks(build_dir) for name in files.list_folder(top))
-    texts = (files.read_listing(path) for path in paths if path.endswith("Compiler.cmake"))
-    found = (pair for text in texts for pair in re.findall(r'^set\((CMAKE_\w+_COMPILER) "(.*)"\)', text, re.MULTILINE))
-    return [CacheEntry(name, "", "", value) for name, value in found]
+    texts = (files.read_listing(str(path)) for path in Path(build_dir).glob("CMakeFiles/*/CMake*Compiler.cmake"))
+    return [path for text in texts for path in re.findall(r'(?m)^set\(CMAKE_\w+_COMPILER "(.+)"\)', text)]
 
 
-def _at_the_same_place(path: str, toolkit: Observation) -> str:
-    """The toolkit's program with the longest ending in common with `path`, as for a cross compiler that it brings."""
-    parts = path.split("/")
-    candidates = (os.path.join(toolkit.root, *parts[at:]) for at in range(1, len(parts)))
+def successor(compiler: str, old: OldToolkit, moved: Mapping[str, Observation]) -> str:
+    """If the compiler was a moved toolkit's own, that of the new toolkit. Dropped, it would become c++."""
+    kind = kinds.OWNERS.get(os.path.basename(compiler))
+    if kind and kind.name in moved:
+        must_follow = old.holds(compiler) or not (os.path.isabs(compiler) and os.path.exists(compiler))
+        return kind.program(moved[kind.name], os.path.basename(compiler)) if must_follow else ""
+    # A cross compiler that a toolkit brings is followed by the program with the longest ending in common.
+    parts = compiler.split("/")
+    roots = (seen.root for name, seen in moved.items() if old.holds(compiler) and moves_the_compilers([name]))
+    candidates = (os.path.join(root, *parts[at:]) for root in roots for at in range(1, len(parts)))
     return next(filter(files.is_program, candidates), "")
-
-
-def _successor(entry: CacheEntry, is_old: Callable[[str], bool], moved: Mapping[str, Observation]) -> str:
-    path = _program(entry)
-    if seen := moved.get(_toolkit_of(entry)):
-        must_follow = is_old(path) or not (os.path.isabs(path) and os.path.exists(path))
-        return kinds.of(seen.name).program(seen, os.path.basename(path)) if must_follow else ""
-    toolkits = (one for one in moved.values() if path and is_old(path) and moves_the_compilers([one.name]))
-    return next(filter(None, (_at_the_same_place(path, one) for one in toolkits)), "")
-
-
-def successors(
-    entries: list[CacheEntry], is_old: Callable[[str], bool], moved: Mapping[str, Observation]
-) -> dict[str, str]:
-    """For each compiler that was a moved toolkit's own, that of the new one. Dropped, it would become c++."""
-    return {_program(entry): new for entry in entries if (new := _successor(entry, is_old, moved))}
 
 
 # Moves
@@ -140,13 +115,13 @@ def successors(
 class Place(NamedTuple):
     """A pin, as it was when the cache's results were found."""
 
-    identity: list[Any]  # the fields of an `Identity`
+    identity: Identity
     paths: list[str]  # all that belongs to it, its root first
 
 
 def places(baselines: Iterable[Baseline]) -> dict[str, Place]:
     return {
-        one.seen.name: Place(list(one.seen.identity), kinds.KINDS[one.kind].paths(one.seen))
+        one.seen.name: Place(one.seen.identity, kinds.KINDS[one.kind].paths(one.seen))
         for one in baselines
         if one.seen.identity
     }
@@ -155,16 +130,14 @@ def places(baselines: Iterable[Baseline]) -> dict[str, Place]:
 def moves(old: Mapping[str, Place], new: Mapping[str, Place]) -> dict[str, str]:
     """Why each dependency counts as moved. One that cannot be seen just now has not."""
     reasons = {}
-    for name, place in new.items():
-        now = Identity(*place.identity)
+    for name, (now, paths) in new.items():
         if name not in old:
             reasons[name] = f"{name} is now {now.describe()}"
-        elif old[name].identity != place.identity:
-            before = Identity(*old[name].identity)
+        elif (before := old[name].identity) != now:
             match = "build" if before.describe() == now.describe() else "release"
             reasons[name] = f"{name} moved from {before.describe(match)} to {now.describe(match)}"
-        elif old[name].paths != place.paths:
-            reasons[name] = f"{name} moved from {old[name].paths[0]} to {place.paths[0]}"
+        elif old[name].paths != paths:
+            reasons[name] = f"{name} moved from {old[name].paths[0]} to {paths[0]}"
     return reasons
 
 
@@ -204,8 +177,8 @@ def stale(
         if entry.name in users or entry.type == "STATIC" or entry.name.startswith(OURS):
             return False
         is_cmakes_own = entry.name.startswith(("CMAKE_", "_CMAKE_"))
-        if entry.name in early or (is_cmakes_own and not (is_whole and is_for_users(entry))):
-            return old.holds(entry.value) and not _toolkit_of(entry)
+        if entry.name in early or (is_cmakes_own and not (is_whole and entry.is_for_users)):
+            return old.holds(entry.value) and os.path.basename(entry.compiler) not in kinds.OWNERS
         return entry.name != "CMAKE_MAKE_PROGRAM"  # which may be running
 
     return [entry.name for entry in entries if is_stale(entry)]

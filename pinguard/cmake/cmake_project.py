@@ -19,7 +19,6 @@ from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import Folder, cmake_target_files
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.origins import Layout, Origins
-from pinguard.cmake.plans import unconfigured
 from pinguard.freshness.record import INCLUDED, NAMED, SOURCE, File, describe
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import Sources
@@ -74,7 +73,7 @@ class CMakeProject(Project):
     def files_that_configured(self, sources: Sources) -> list[File]:
         last, known, disk = configure_record.load(self._folder), self._origins, Disk()
         if last is None:
-            raise unconfigured(self._folder)
+            raise self._folder.unconfigured()
         if os.path.exists(self._folder.began):  # the build has skipped the probe
             known = known.after_a_configure(self._folder.build_dir, 0, ())
             last = last.with_inputs(configure_record.files_read(known.listed, sources, last.listed), disk)
@@ -90,7 +89,7 @@ class CMakeProject(Project):
     def _saved_snapshot(self) -> Snapshot:
         if saved := state.load(self._folder.snapshot, SavedSnapshot):
             return Snapshot.of(saved)
-        raise unconfigured(self._folder)
+        raise self._folder.unconfigured()
 
     def snapshot(self, sources: Sources) -> Snapshot:
         """The probe's, since the build has gone by the files as they were when it began."""

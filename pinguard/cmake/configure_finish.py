@@ -7,24 +7,23 @@ CMake which targets get the launcher.
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 
-from pinguard.base import files, state
+from pinguard.base import answers, files, state
 from pinguard.base.digest import digest
-from pinguard.base.disk import Disk
+from pinguard.base.disk import Watch, joined, watch_on
 from pinguard.base.errors import PinguardError, Rejected
-from pinguard.cmake import cmake_cache, configure_record, invocation, regenerate, start_over, sub_builds, user_settings
+from pinguard.cmake import cmake_cache, configure_record, invocation, regenerate, sub_builds, user_settings
 from pinguard.cmake import declared as declarations
 from pinguard.cmake import survey as surveys
 from pinguard.cmake.build_folder import RELATIVE, Folder
-from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.declared import Declared, TargetSet
 from pinguard.cmake.graph import Graph, declared_command, target_sets_of_libraries
-from pinguard.cmake.invalidate import rejected_by_new_rules
-from pinguard.cmake.protocol import Group, call, message
+from pinguard.cmake.protocol import Group, call, message, write_answer
 from pinguard.cmake.sub_builds import SubBuild
 from pinguard.cmake.survey import Survey
-from pinguard.cmake.user_settings import Settings
-from pinguard.freshness.record import DONE, FAILED, STEP, WRITTEN, describe
+from pinguard.freshness.record import FAILED, File
+from pinguard.freshness.snapshot import SavedSnapshot
 from pinguard.pins.toolchain import to_remember
 from pinguard.steps.output import keep_hand_edits
 from pinguard.system.launch_script import launch_script
@@ -51,20 +50,10 @@ def _declared(groups: list[Group], folder: Folder) -> tuple[Declared, Graph, dic
     declared = declared._replace(
         commands={one.one("name"): declared_command(one, sets) for one in groups if one.kind == "command"},
         target_sets=sets,
-        reconfigure=request.all("reconfigure"),
         cache=cache,
         sub_builds={name: _marked_as_guarded(one, name in libraries) for name, one in found.items()},
     )
     return declared, graph, libraries
-
-
-def _drop_what_new_rules_reject(declared: Declared, survey: Survey, folder: Folder) -> None:
-    """So that the build runs those steps again, and reports the rule."""
-    last = declarations.load_if_any(folder)
-    if last is None or last.policy_digest != survey.policy_digest:
-        outputs = CMakeOutputs(folder, surveys.key_files(declared, folder))
-        for record, _ in rejected_by_new_rules(folder.store.records(), survey):
-            outputs.drop(record)
 
 
 def _write_keys(groups: list[Group], declared: Declared, folder: Folder) -> None:
@@ -82,11 +71,9 @@ def _write_keys(groups: list[Group], declared: Declared, folder: Folder) -> None
 def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder) -> None:
     for path in (folder.survey, folder.plans):
         files.remove(path)
-    known = folder.known_paths()
     for name in files.list_folder(folder.path):
-        path = os.path.join(folder.path, name)
-        if path not in known:
-            files.remove_tree(path)
+        if f"{folder.path}/{name}" not in (*vars(folder).values(), *folder.exchange):  # then it is an earlier release's
+            files.remove_tree(f"{folder.path}/{name}")
     os.makedirs(folder.scratch, exist_ok=True)
     # The build rules name this script, so they stay the same when the Python environment is made anew.
     remedy = (
@@ -153,48 +140,51 @@ def _restore_the_variables(groups: list[Group]) -> None:
         os.environ.update((group.one("name"), value) for value in group.all("value"))
 
 
-def _finish_the_record(kept: Settings, folder: Folder) -> str:
-    """Marks the record as done. If a second configure is needed, returns the script that drops the early entries."""
-    last = configure_record.load(folder)
-    if last and last.record.state == FAILED:
-        return "".join(call("unset", name, "CACHE") for name in kept.early)
-    if last and (last.record.state, last.record.command) != (DONE, kept.command()):
-        output = describe(folder.declared, WRITTEN, STEP, Disk())
-        done = last.record._replace(output=output, state=DONE, command=kept.command())
-        state.save(folder.configure, last._replace(record=done))
-    return ""
+def _allow_a_repeat(folder: Folder, survey: answers.Answer, inputs: Iterable[File], named: list[str]) -> None:
+    """Saves one watch on all that the two answers rest on, and on all that came with them. See unchanged.py.
+
+    `named` are the variables that the project names.
+    """
+    saved = survey.value
+    snapshot = state.load(folder.snapshot, SavedSnapshot) if saved.sources else None
+    own = (*folder.exchange, folder.run, folder.trigger, folder.survey, folder.configure, folder.store.list_file)
+    written, read = watch_on((*own, *saved.key_files.values(), *saved.preloads)), {one.path: one.stat for one in inputs}
+    watch = joined(survey.watch, written, Watch(read), snapshot.watch if snapshot else Watch())
+    answers.keep(folder.may_repeat, (named, invocation.current().key(named, folder.build_dir)), watch)
 
 
-def answer(groups: list[Group], folder: Folder) -> str:
+def answer(groups: list[Group], folder: Folder) -> None:
     _restore_the_variables(groups)
     declared, graph, libraries = _declared(groups, folder)
-    survey, kept = surveys.take(declared), user_settings.kept_in(cmake_cache.in_request(groups)) or Settings()
-    missed_a_file = regenerate.put_back(folder)
-    is_final = start_over.toolchain_stood_still(folder, kept.token, survey.places) and not missed_a_file
+    survey, missed_a_file = surveys.take(declared), regenerate.put_back(folder)
     if not survey.report.ok:
         raise Rejected(survey.report)
+    kept, last = user_settings.kept_in(cmake_cache.in_request(groups)), configure_record.load(folder)
+    if kept is None or last is None:  # the project has removed it meanwhile
+        raise folder.unconfigured()
+    stood_still = last.toolchain_stood_still(survey.places)
+    is_final = stood_still and not missed_a_file
     if not folder.store.id():
         folder.store.renew()
-    _drop_what_new_rules_reject(declared, survey, folder)
     declared = declared._replace(
         remembered=to_remember(survey.places),
         presets=kept.files_with_entries(declared.source_dir),
         setup_digest=survey.setup_digest if is_final else "",
-        policy_digest=survey.policy_digest,
     )
     _prepare_the_folder(groups, declared, folder)
+    kept = kept.with_variables_named_in(_cmake_files(groups, declared), invocation.current().environment)
+    configure_record.save(folder, last.finished(kept.command(), stood_still))
 
     script = message("WARNING", survey.warnings) if survey.warnings else ""
-    if is_final:
-        surveys.save(survey, declared, folder)
-    else:
-        reason = "a hidden file was not written again" if missed_a_file else "the toolchain moved meanwhile"
-        script += call("message", "STATUS", f"pinguard: {reason}, so the build will configure again")
-    kept = kept.with_variables_named_in(_cmake_files(groups, declared), invocation.current().environment)
-    kept = kept._replace(cache_digest=cmake_cache.digest_of(declared.cache), token="" if is_final else kept.token)
-    script += kept.script() + _finish_the_record(kept, folder)
+    script += kept._replace(cache_digest=cmake_cache.digest_of(declared.cache) if is_final else "").script()
+    if last.record.state == FAILED:  # the second configure is to make these entries anew
+        script += "".join(call("unset", name, "CACHE") for name in kept.early)
     script += _script_that_lists_files([name for name in graph.libraries if name not in libraries], folder.archives)
     script += _script_that_lists_files(list(filter(graph.has_a_file, libraries)), folder.guarded_files)
-    return script + _script_that_attaches_launchers(
-        libraries, graph, declared, survey, folder.store.id(), kept.variables
-    )
+    script += _script_that_attaches_launchers(libraries, graph, declared, survey, folder.store.id(), kept.variables)
+    if not is_final:  # with no survey saved, the next probe asks for another configure
+        reason = "a hidden file was not written again" if missed_a_file else "the toolchain moved meanwhile"
+        script += call("message", "STATUS", f"pinguard: {reason}, so the build will configure again")
+    write_answer(folder, "finish", script)
+    if is_final:
+        _allow_a_repeat(folder, surveys.save(survey, declared, folder), last.record.inputs, kept.named)

@@ -13,7 +13,15 @@ from pinguard.base.findings import printable
 from pinguard.base.folders import cache_folder
 from pinguard.base.identity import Observation, variable_stem
 from pinguard.base.targets import KERNEL, RUNTIME, Target
-from pinguard.cmake import cmake_cache, invocation, origins, regenerate, sub_builds, user_settings
+from pinguard.cmake import (
+    cmake_cache,
+    configure_record,
+    invocation,
+    origins,
+    regenerate,
+    sub_builds,
+    user_settings,
+)
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
@@ -21,9 +29,9 @@ from pinguard.cmake.cmake_project import CMakeProject
 from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.origins import Origins
-from pinguard.cmake.protocol import Group, call
+from pinguard.cmake.protocol import Group, call, write_answer
 from pinguard.cmake.start_over import Configure, InitAnswer
-from pinguard.cmake.survey import default_pins, key_files, root_variable
+from pinguard.cmake.survey import key_files, root_variable, take
 from pinguard.cmake.unchanged import note_a_configure
 from pinguard.command import GENERATOR
 from pinguard.freshness.record import FAILED, INCLUDED, RUNNING
@@ -72,7 +80,9 @@ def _expire_built_files(
                 sub_builds.start_over(one)
 
 
-def _begin(folder: Folder, configure: Configure, sources: Sources | None, before: Declared | None) -> InitAnswer:
+def _begin(
+    folder: Folder, configure: Configure, baselines: list[Baseline], sources: Sources | None, before: Declared | None
+) -> InitAnswer:
     known = origins.load(folder)
     if os.path.exists(folder.began):  # no probe has seen what the last configure read
         known = known.after_a_configure(folder.build_dir, 0, key_files(before, folder) if before else ())
@@ -81,6 +91,8 @@ def _begin(folder: Folder, configure: Configure, sources: Sources | None, before
     decided = configure.begin(checked.reason_to_start_over)
     if decided.reason:
         checked.begin_a_new_record(began, FAILED if decided.needs_a_second_configure else RUNNING)
+    if checked.last:
+        configure_record.save(folder, checked.last._replace(toolchain=baselines))
     return decided
 
 
@@ -130,7 +142,7 @@ def _script_that_exports_roots(scope: Scope, places: dict[str, Observation]) -> 
     return script
 
 
-def answer(groups: list[Group], folder: Folder) -> str:
+def answer(groups: list[Group], folder: Folder) -> None:
     request, cached = groups[0], cmake_cache.in_request(groups)
     last = declarations.load_if_any(folder) if user_settings.kept_in(cached) else None
     declared = Declared(
@@ -141,22 +153,22 @@ def answer(groups: list[Group], folder: Folder) -> str:
         platforms=request.all("platform"),
         remembered=last.remembered if last else {},
     )
-    scope = declared.scope()
     if request.one("sync"):
-        _sync(scope, declared)
-    toolchain = Toolchain(declared.roots, declared.remembered)
-    places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
+        _sync(declared.scope(), declared)
+    survey = take(declared)
     os.makedirs(os.path.dirname(folder.origins), exist_ok=True)
     if not os.path.exists(folder.trigger):
-        folder.write_trigger()
+        folder.request_configure()
 
     script = call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_DECLARED", json.dumps(declared._asdict()))
     script += call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_TRIGGER", _trigger(declared.build_dir))
-    script += _script_that_exports_roots(scope, places)
+    script += _script_that_exports_roots(survey.scope, survey.places)
     declared = declared._replace(commands=last.commands, cache=last.cache) if last else declared
-    baselines, is_late = list(toolchain.baselines.values()), bool(request.one("after-project"))
+    baselines, is_late = list(survey.toolchain.baselines.values()), bool(request.one("after-project"))
     configure = Configure(cached, declared, baselines, invocation.current(), is_late)
-    decided = _begin(folder, configure, CMakeProject(declared, folder).sources_of_all(scope.pins), last)
+    decided = _begin(
+        folder, configure, baselines, CMakeProject(declared, folder).sources_of_all(survey.scope.pins), last
+    )
     if decided.reason:
-        _expire_built_files(folder, last, decided, baselines, scope.pins)
-    return script + decided.script
+        _expire_built_files(folder, last, decided, baselines, survey.scope.pins)
+    write_answer(folder, "init", script + decided.script)

@@ -7,6 +7,9 @@ CMake read and, as for a link, those that `sources` lists. It differs from other
   the results that were cached then.
 - CMake lists what it read only when it writes the build rules, after its last call to us. So the next probe or
   configure adds those files to the record.
+
+The record also keeps the toolchain as the last configure found it when it began. If a pin did not stand still until the
+end, the cache may hold results from either side of the move, and the build has to start over once more.
 """
 
 from __future__ import annotations
@@ -17,16 +20,18 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard.base import files, state
-from pinguard.base.disk import UNSETTLED, Disk, Watch, is_newer
+from pinguard.base.disk import UNSETTLED, Disk, is_newer
 from pinguard.base.folders import HEADERS, is_cmakes_own
+from pinguard.base.identity import Observation
 from pinguard.binaries.facts import APPEARED, CHANGED, GONE
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.origins import Origins
 from pinguard.freshness.check import RERUN, Conditions, check
 from pinguard.freshness.reasons import Reason, Why, because, of_the_first
-from pinguard.freshness.record import NAMED, SOURCE, File, Record, describe
+from pinguard.freshness.record import DONE, FAILED, NAMED, SOURCE, File, Record, describe
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import Sources
+from pinguard.pins.baseline import Baseline, has_moved
 
 _UNKNOWN = "unknown"  # in place of the digest of a file that was written after CMake may have read it
 _READ_BY_NAME = re.compile(r"""(?i)\bfile\s*\(\s*(?:READ|STRINGS|MD5|SHA\w+)\s+("[^"]*"|\S+)""")
@@ -39,6 +44,8 @@ class ConfigureRecord(NamedTuple):
     # A file that is written during two configures in a row is the configure's own product, and does not count.
     written_once: frozenset[str] = frozenset()
     products: frozenset[str] = frozenset()
+    toolchain: list[Baseline] = []
+    is_second_try: bool = False  # the toolchain did not stand still during the configure before
 
     def with_inputs(self, paths: Iterable[str], disk: Disk) -> ConfigureRecord:
         known = {file.path: file for file in self.record.inputs}
@@ -48,12 +55,27 @@ class ConfigureRecord(NamedTuple):
         inputs = tuple(known[path] for path in sorted(known) if path not in self.products)
         return self._replace(record=self.record._replace(inputs=inputs))
 
-    def watch(self) -> Watch:
-        return Watch({file.path: file.stat for file in self.record.inputs})
+    def toolchain_stood_still(self, places: Mapping[str, Observation]) -> bool:
+        """`places` is the toolchain at the end of the configure."""
+        then = {one.seen.name: (one.seen.root, one.seen.identity) for one in self.toolchain}
+        is_same = then == {name: (seen.root, seen.identity) for name, seen in places.items()}
+        # A project that rewrites the same headers in every configure must still come to an end.
+        return is_same and (self.is_second_try or not any(map(has_moved, self.toolchain)))
+
+    def finished(self, command: str, stood_still: bool) -> ConfigureRecord:
+        """A configure that has asked for a second one stays at FAILED."""
+        record = self.record if self.record.state == FAILED else self.record._replace(state=DONE, command=command)
+        return self._replace(record=record, is_second_try=not stood_still)
 
 
 def load(folder: Folder) -> ConfigureRecord | None:
     return state.load(folder.configure, ConfigureRecord)
+
+
+def save(folder: Folder, record: ConfigureRecord) -> None:
+    """Leaves the file alone if nothing differs, since the probe looks at each link again once it is rewritten."""
+    if record != load(folder):
+        state.save(folder.configure, record)
 
 
 def is_a_cmake_module(path: str) -> bool:
@@ -100,7 +122,7 @@ class ConfigureCheck:
         self._folder, self._sources, self._since, self.disk = folder, sources, configured_since, Disk()
         self.contents: Mapping[str, str] = {}  # the digest of each listed file
         self._counting: Mapping[str, str] = {}  # the same, with no digest where only the name counts
-        self._saved = self.last = last = load(folder)
+        self.last = last = load(folder)
         if last and configured_since is not None:
             self._since = max(configured_since, last.began)
             again = (path for path in last.written_once | last.products if is_newer(path, self._since))
@@ -149,8 +171,7 @@ class ConfigureCheck:
             read = (file.path for file in now.record.inputs if file.digest != self.disk.digest(file.path))
             written = (path for path in (*read, *map(self.path, changes)) if os.path.exists(path))
             now = now._replace(written_once=frozenset(path for path in written if is_newer(path, self._since)))
-        if now != self._saved:
-            state.save(self._folder.configure, now)
+        save(self._folder, now)
         self.last = now
         return decision.reason if decision.action == RERUN else of_the_first(changes)
 
@@ -159,13 +180,17 @@ class ConfigureCheck:
         return "\n".join(("", *self._sources.globs)) if self._sources else ""
 
     def begin_a_new_record(self, began: int, step_state: str) -> None:
-        """CMake has been reading files since `began`, so the content of any newer file counts as unknown."""
+        """CMake has been reading files since `began`, so the content of any newer file counts as unknown.
+
+        The record never describes its output, since each later configure writes that anew. So `check` answers `foreign`
+        where it would answer `fresh`.
+        """
         listed = {name: _UNKNOWN if is_newer(self.path(name), began) else one for name, one in self.contents.items()}
         record = Record.unfinished(self._folder.declared, step_state)._replace(
             settings=self._globs, why_no_restamp=because(Why.COMMAND)
         )
-        last = self.last or ConfigureRecord(record, began)
-        state.save(self._folder.configure, last._replace(record=record, began=began, listed=listed))
+        self.last = (self.last or ConfigureRecord(record, began))._replace(record=record, began=began, listed=listed)
+        save(self._folder, self.last)
 
     def expire_if_a_copy_is_old(self, known: Origins) -> bool:
         """Makes the build start over, and returns True, if a step read the configure's copy of a file since edited."""
@@ -176,5 +201,5 @@ class ConfigureCheck:
         originals = [path for path in edited if os.path.exists(path) and is_newer(path, self.last.began)]
         if originals:
             inputs = tuple(File(path, NAMED, SOURCE, UNSETTLED, _UNKNOWN) for path in originals)
-            state.save(self._folder.configure, self.last._replace(record=self.last.record._replace(inputs=inputs)))
+            save(self._folder, self.last._replace(record=self.last.record._replace(inputs=inputs)))
         return bool(originals)

@@ -40,14 +40,12 @@ class Declared(NamedTuple):
     roots: dict[str, str]
     platforms: list[str]  # pinguard_init's
     remembered: dict[str, Any]  # pin: location and origin
-    reconfigure: list[str] = []  # the command, where the probe must run it itself
     target_sets: dict[str, TargetSet] = {}
     commands: dict[str, Command] = {}
     sub_builds: dict[str, SubBuild] = {}
     cache: dict[str, str] = {}  # the CMake cache as the configure left it
     presets: list[str] = []  # the files of the presets and the scripts of -C, where the user gave any
-    setup_digest: str = ""  # these two are the survey's
-    policy_digest: str = ""
+    setup_digest: str = ""  # the survey's
 
     def scope(self, tree: Tree | None = None) -> Scope:
         return Scope(load_pins(self.pins, tree), tuple(self.platforms), roots=self.roots).checked()
@@ -61,45 +59,36 @@ def save(declared: Declared, folder: Folder) -> None:
     files.write_atomic(folder.declared, json.dumps(declared._asdict(), indent=1, default=sorted).encode())
 
 
-def _of_an_earlier_release(data: dict[str, Any]) -> Declared:
-    """Its steps are known again after the next configure, which the empty `setup_digest` brings about."""
-    kept = ("build_dir", "source_dir", "pins", "roots", "platforms", "reconfigure", "cache")
-    remembered = data["memory"] if "memory" in data else data["remembered"]
-    return Declared(remembered=remembered, **{key: data[key] for key in kept})
-
-
 def parse(written: str | bytes) -> Declared:
     data = json.loads(written)
-    if "units" in data:
-        return _of_an_earlier_release(data)
+    if "units" in data:  # before 0.3. Its steps are known again after the configure that the empty digest brings about
+        data.update(target_sets={}, commands={}, sub_builds={}, setup_digest="")
+        data.setdefault("remembered", data.get("memory"))
     target_sets = {
         name: TargetSet(
             [Target(platform, artifact, frozenset(more)) for platform, artifact, more in targets], generator
         )
         for name, (targets, generator) in data["target_sets"].items()
     }
-    return Declared(**data)._replace(
+    return Declared(**{key: data[key] for key in Declared._fields if key in data})._replace(
         target_sets=target_sets,
         commands={name: Command(*fields) for name, fields in data["commands"].items()},
         sub_builds={name: SubBuild(*fields) for name, fields in data["sub_builds"].items()},
     )
 
 
-def load(folder: Folder) -> Declared:
-    shown = files.shown(folder.build_dir)
+def load_if_any(folder: Folder) -> Declared | None:
+    """None for a copy of a build folder too."""
     try:
         declared = parse(files.read_bytes(folder.declared, 64 << 20))
     except (Unreadable, ValueError, TypeError, KeyError):
-        raise PinguardError(f"{shown} is not a build folder that pinguard configured; run cmake on it first") from None
-    if os.path.realpath(declared.build_dir) != folder.build_dir:
-        raise PinguardError(
-            f"{shown} is a copy of the build folder {declared.build_dir}, not one that pinguard configured"
-        )
-    return declared
-
-
-def load_if_any(folder: Folder) -> Declared | None:
-    try:
-        return load(folder)
-    except PinguardError:
         return None
+    return declared if os.path.realpath(declared.build_dir) == folder.build_dir else None
+
+
+def load(folder: Folder) -> Declared:
+    declared = load_if_any(folder)
+    if declared is None:
+        problem = "is not a build folder that pinguard configured, or is only a copy of one"
+        raise PinguardError(f"{files.shown(folder.build_dir)} {problem}; run cmake on it first")
+    return declared

@@ -18,7 +18,7 @@ def _dispatch(folder: Folder, verb: str, args: list[str]) -> int:
             return 0
         from pinguard.cmake.probe import probe
 
-        return probe(folder, configure_command=args)
+        return probe(folder)
     if verb == "unchanged":
         from pinguard.cmake.unchanged import begin_a_repeat
 

@@ -15,7 +15,7 @@ from pinguard.base import files, process
 from pinguard.base.folders import is_cmakes_own
 from pinguard.cmake import origins
 from pinguard.cmake.build_folder import Folder, flags_files
-from pinguard.cmake.plans import SurveyForSteps, load_plans, unconfigured
+from pinguard.cmake.saved_survey import SurveyForSteps, load_plans
 from pinguard.command import response
 from pinguard.command.line import CommandLine, is_assignment
 from pinguard.steps.job import UNDER_A_BUILD_TOOL, Build, Job
@@ -62,9 +62,7 @@ def _perform(folder: Folder, plans: SurveyForSteps, verb: str, target_set: str, 
 
 
 def launch(folder: Folder, verb: str, target_set: str, args: list[str]) -> int:
-    plans = load_plans(folder)
-    if target_set not in plans.by_target_set:
-        raise unconfigured(folder)
+    plans = load_plans(folder, target_set)
     if is_assignment(args[0]):  # the project's own launcher was written for a shell
         args = ["env", *args]
     line = CommandLine(_without_the_state_macro(args), os.getcwd(), plans.roles)

@@ -20,7 +20,7 @@ from pinguard.cmake import cmake_project, origins
 from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.declared import Command
-from pinguard.cmake.plans import load_plans, unconfigured
+from pinguard.cmake.saved_survey import load_plans
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
 from pinguard.freshness.check import Conditions, check
@@ -142,10 +142,11 @@ def _write_depfile(record: Record, command: Command, key: str, build_dir: str) -
 
 
 def run_command(folder: Folder, name: str, words: list[str]) -> int:
-    plans, declared = load_plans(folder), declarations.load(folder)
+    declared = declarations.load(folder)
     if name not in declared.commands:
-        raise unconfigured(folder)
+        raise folder.unconfigured()
     command, key = declared.commands[name], os.path.join(folder.commands, name)
+    plans = load_plans(folder, command.target_set)
     for variable, root in plans.roots.items():  # see hooks/PinguardCommand.cmake
         words = [word.replace(f"@{variable}@/", root + "/") for word in words]
     commands = [list(group) for is_between, group in groupby(words, lambda word: word == _NEXT) if not is_between]

@@ -17,7 +17,7 @@ from collections.abc import Iterable
 from pinguard.base import answers, files, process, state
 from pinguard.base.answers import Answer
 from pinguard.base.disk import joined, lstat, watch_on
-from pinguard.base.errors import PinguardError, Unreadable
+from pinguard.base.errors import PinguardError
 from pinguard.cmake import origins, regenerate
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
@@ -26,33 +26,26 @@ from pinguard.cmake.invocation import BY_THE_PROBE
 from pinguard.cmake.origins import Origins
 from pinguard.cmake.review import Entry, review
 from pinguard.cmake.saved_survey import SurveyForProbe
-from pinguard.cmake.unchanged import Quiet, Script
-from pinguard.pins.baseline import Baseline, has_moved
+from pinguard.pins.baseline import has_moved
 
 _CONFIGURES = 4  # one during which the toolchain or a CMake file changed does not count
 
 
-def _this_run_of_ninja() -> bytes:
+def _this_run_of_ninja() -> str:
     """Ninja is the parent of each command's process group. Empty where that is unknown."""
     try:
         parent = process.origin(os.getpgrp()).parent
-        return b"%d %d" % (parent, process.origin(parent).started)  # with its start, since process ids are reused
+        return f" process {parent} of {process.origin(parent).started}"  # with its start, since process ids are reused
     except OSError:
-        return b""
+        return ""
 
 
-def _take_the_asked_marker(folder: Folder) -> bool:
-    """Whether this run of Ninja has asked the scripts already. It probes again after a configure, and they are slow."""
-    try:
-        asker = files.read_bytes(folder.asked)
-    except Unreadable:
-        return False
-    files.remove(folder.asked)
-    return bool(asker) and asker == _this_run_of_ninja()
-
-
-def _scripts(baselines: Iterable[Baseline]) -> list[Script]:
-    return [Script(one.seen.source, one.seen.answer) for one in baselines]
+def _has_just_configured(folder: Folder) -> bool:
+    """Whether this run of Ninja has probed already, and probes again after the configure that it asked for."""
+    run = _this_run_of_ninja()
+    return (
+        bool(run) and os.path.exists(folder.began) and files.read_listing(folder.trigger, missing_ok=True).endswith(run)
+    )
 
 
 def _survey_again(folder: Folder, ask_again: bool) -> Answer | None:
@@ -67,8 +60,7 @@ def _survey_again(folder: Folder, ask_again: bool) -> Answer | None:
         return None  # the configure reports it; failing here would keep Ninja from seeing a mended CMakeLists.txt
     if survey.setup_digest != declared.setup_digest or not folder.store.id():
         return None
-    surveys.save(survey, declared, folder)
-    return state.load(folder.survey, Answer)
+    return surveys.save(survey, declared, folder)
 
 
 def _current_survey(folder: Folder) -> Answer | None:
@@ -79,8 +71,8 @@ def _current_survey(folder: Folder) -> Answer | None:
     saved: SurveyForProbe = last.value
     holds = last.holds()
     changed = [] if holds else [one for one in saved.baselines if one.watch.changed()]
-    scripts = [] if _take_the_asked_marker(folder) else [one for one in saved.scripts if one not in changed]
-    is_swapped = any(map(Script.answers_differently, _scripts(scripts)))  # a survey asks those whose files have changed
+    # Scripts are slow, so none is asked twice in a build. A survey asks those whose files have changed.
+    is_swapped = not _has_just_configured(folder) and saved.chores.finds_a_swap({one.seen.source for one in changed})
     if holds and not is_swapped:
         return last
     new = _survey_again(folder, ask_again=is_swapped)
@@ -166,25 +158,20 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
         return False
     if not now.aside:
         watch = joined(current.watch, checked.disk.watch(), watch_on(_own_files(folder, survey, checked)))
-        answers.keep(folder.quiet, Quiet(_scripts(survey.scripts), survey.chores, frozenset(survey.key_files)), watch)
+        answers.keep(folder.quiet, (survey.chores, frozenset(survey.key_files)), watch)
     survey.chores.do()
     return True
 
 
-def _configure_command_of_an_earlier_release(folder: Folder) -> list[str]:
-    """Its rules do not hand the probe that command."""
-    from pinguard.cmake import declared as declarations
+def _configure(folder: Folder) -> int:
+    from pinguard.cmake import cmake_cache
 
-    declared = declarations.load_if_any(folder)
-    return declared.reconfigure if declared else []
-
-
-def _configure(folder: Folder, command: list[str]) -> int:
-    if not command:  # Ninja configures by itself, and then probes again
-        folder.request_configure()
-        files.write_atomic(folder.asked, _this_run_of_ninja())
+    cache = {entry.name: entry.value for entry in cmake_cache.saved(folder.build_dir)}
+    if "Makefiles" not in cache.get("CMAKE_GENERATOR", ""):  # Ninja configures by itself, and then probes again
+        folder.request_configure(_this_run_of_ninja())
         return 0
     # Make has checked whether to configure before it ran the probe, so the trigger would act one build late.
+    command = [cache["CMAKE_COMMAND"], "-S", cache["CMAKE_HOME_DIRECTORY"], "-B", cache["CMAKE_CACHEFILE_DIR"]]
     environment = {
         name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
     }
@@ -197,9 +184,6 @@ def _configure(folder: Folder, command: list[str]) -> int:
     raise PinguardError(f"the toolchain or a CMake file changed during each of {_CONFIGURES} configures; build again")
 
 
-def probe(folder: Folder, configure_command: list[str]) -> int:
-    """`configure_command` is empty under Ninja."""
+def probe(folder: Folder) -> int:
     files.remove(folder.quiet)
-    if _prepare_the_build(folder, _current_survey(folder)):
-        return 0
-    return _configure(folder, configure_command or _configure_command_of_an_earlier_release(folder))
+    return 0 if _prepare_the_build(folder, _current_survey(folder)) else _configure(folder)

@@ -3,6 +3,10 @@
 import os
 from typing import NamedTuple
 
+from pinguard.base import files
+from pinguard.base.errors import PinguardError
+from pinguard.cmake.build_folder import Folder
+
 
 class Group(NamedTuple):
     kind: str
@@ -27,6 +31,18 @@ def parse(data: bytes) -> list[Group]:
         else:
             groups[-1].fields.setdefault(key, []).append(value)
     return groups
+
+
+def read_request(folder: Folder, verb: str) -> list[Group]:
+    path = f"{folder.path}/{verb}.request"
+    groups = parse(files.read_bytes(path, 256 << 20))
+    if not groups or groups[-1].kind != "end":
+        raise PinguardError(f"CMake could not write all of {path}; make room there, and try again")
+    return groups
+
+
+def write_answer(folder: Folder, verb: str, script: str) -> None:
+    files.write_atomic(f"{folder.path}/{verb}.cmake", os.fsencode(script))
 
 
 def _quoted(text: str) -> str:

@@ -21,10 +21,8 @@ from pinguard.base.tree import Tree
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_project import CMakeProject
 from pinguard.cmake.declared import Declared, TargetSet
-from pinguard.cmake.plans import SurveyForSteps
-from pinguard.cmake.saved_survey import SurveyForProbe
+from pinguard.cmake.saved_survey import SurveyForProbe, SurveyForSteps
 from pinguard.cmake.unchanged import Chores
-from pinguard.freshness.check import Conditions
 from pinguard.judge.scope import WAIVE, Scope
 from pinguard.pins import kinds
 from pinguard.pins.kinds.kind import Pin
@@ -39,7 +37,6 @@ class Survey(NamedTuple):
     watch: Watch  # the pins' files, the waivers and pinguard's own code
     places: dict[str, Observation]  # behind each PINGUARD_<NAME>_ROOT
     plans: dict[str, plan.Plan]  # by target set
-    conditions: dict[str, Conditions]  # likewise
     report: Report
     policy_digest: str  # changes when an unchanged binary could be judged differently
     setup_digest: str  # changes when the build folder must be configured again
@@ -70,13 +67,13 @@ def _demands(scope: Scope, target: Target) -> object:
     return pins, scope.pins.provided(target), scope.pins.demands_of_rules(target)
 
 
-def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> tuple[plan.Plan, Conditions]:
+def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> plan.Plan:
     """A generator needs only itself, unless it turns out to write an object. So its record may name any of the pins."""
     whole = plan.for_targets(scope, target_set.targets, toolchain)
     if not target_set.generator:
-        return whole, whole.now
+        return whole
     own = plan.for_generator(scope, target_set.targets, toolchain, target_set.generator)
-    return own, whole.now._replace(toolchain={**whole.now.toolchain, **own.now.toolchain})
+    return own._replace(now=whole.now._replace(toolchain={**whole.now.toolchain, **own.now.toolchain}))
 
 
 def _own_code() -> list[str]:
@@ -93,9 +90,7 @@ def take(declared: Declared, ask_again: bool = False) -> Survey:
     toolchain = Toolchain(declared.roots, declared.remembered, ask_again=ask_again)
     places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
     demands = [_demands(scope, target) for one in declared.target_sets.values() for target in one.targets]
-    plans, conditions = {}, {}
-    for name, target_set in declared.target_sets.items():
-        plans[name], conditions[name] = _plan(scope, target_set, toolchain)
+    plans = {name: _plan(scope, target_set, toolchain) for name, target_set in declared.target_sets.items()}
     report = scope.report(finding for planned in plans.values() for finding in planned.findings)
     policy = digest(ascii((demands, disk.getenv(WAIVE) or "")))
     setup = (
@@ -103,11 +98,10 @@ def take(declared: Declared, ask_again: bool = False) -> Survey:
         policy,
         scope.pins.third_party,
         [(name, seen.location, seen.root, seen.identity) for name, seen in places.items()],
-        [planned.digest for planned in plans.values()],
-        conditions,
+        [(name, planned.digest, planned.now) for name, planned in plans.items()],
         [(finding.code, finding.subject, finding.waived) for finding in report.findings],
     )
-    return Survey(scope, toolchain, disk.watch(), places, plans, conditions, report, policy, digest(ascii(setup)))
+    return Survey(scope, toolchain, disk.watch(), places, plans, report, policy, digest(ascii(setup)))
 
 
 def _saved_plan(survey: Survey, declared: Declared, project: CMakeProject, name: str) -> CompilePlan:
@@ -116,7 +110,7 @@ def _saved_plan(survey: Survey, declared: Declared, project: CMakeProject, name:
     has_flag_rules = any(rule.action.handles("on_flags") for rule in rules)
     return CompilePlan(
         stamp=planned.stamp,
-        now=survey.conditions[name],
+        now=planned.now,
         sources=project.sources_for(pins, declared.target_sets[name].targets),
         baselines=planned.baselines(survey.scope, survey.toolchain),
         pin_headers=shadows.pin_headers(pins, planned, survey.toolchain),
@@ -130,26 +124,28 @@ def key_files(declared: Declared, folder: Folder) -> dict[str, str]:
     return {files.with_real_folder(one.output): os.path.join(folder.commands, name) for name, one in commands}
 
 
-def save(survey: Survey, declared: Declared, folder: Folder) -> None:
+def save(survey: Survey, declared: Declared, folder: Folder) -> answers.Answer:
+    """Returns the `SurveyForProbe` with its watch."""
     project = CMakeProject(declared, folder)
     plans = {name: _saved_plan(survey, declared, project, name) for name in survey.plans}
     baselines = list(survey.toolchain.baselines.values())
     roots = {root_variable(name): seen.root for name, seen in survey.places.items()}
     state.save(folder.plans, SurveyForSteps(plans, baselines, roots, kinds.ROLES))
 
-    scripts = {(name, seen.location) for one in survey.plans.values() for name, seen in one.used.items() if seen.answer}
+    scripts = {seen.source: seen.answer for one in survey.plans.values() for seen in one.used.values() if seen.answer}
     guarded = [one for one in declared.sub_builds.values() if one.is_guarded]
     saved = SurveyForProbe(
         setup_digest=survey.setup_digest,
+        policy_digest=survey.policy_digest,
         baselines=baselines,
-        scripts=[survey.toolchain.baselines[key] for key in scripts],
-        conditions=survey.conditions,
+        conditions={name: planned.now for name, planned in survey.plans.items()},
         store_id=folder.store.id(),
         key_files=key_files(declared, folder),
         sources=project.sources_of_all(survey.scope.pins),
         preloads=[one.preload for one in guarded],
         layout=project.layout(survey.scope.pins),
-        chores=Chores(survey.warnings, [path for one in guarded for path in one.done("build")]),
+        chores=Chores(scripts, survey.warnings, [path for one in guarded for path in one.done("build")]),
     )
     watch = joined(survey.watch, survey.toolchain.watch(), watch_on([folder.plans, folder.declared]))
     answers.keep(folder.survey, saved, watch)
+    return answers.Answer(saved, watch)

@@ -14,34 +14,35 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Container
 from typing import NamedTuple
 
 from pinguard.base import answers, files, process, state
-from pinguard.base.disk import Watch, joined, watch_on
 from pinguard.base.errors import Unreadable
 from pinguard.cmake import invocation
 from pinguard.cmake.build_folder import Folder
 
 
-class Script(NamedTuple):
-    """A pin's program that is a script. What it runs can change with no file that we know of."""
-
-    path: str
-    answer: bytes  # a line that its --version printed
-
-    def answers_differently(self) -> bool:
-        try:
-            status, output = process.ask([self.path, "--version"])
-        except Unreadable:
-            return True
-        return bool(status) or self.answer not in map(bytes.strip, output.splitlines())
+def _answers_differently(script: str, line: bytes) -> bool:
+    try:
+        status, output = process.ask([script, "--version"])
+    except Unreadable:
+        return True
+    return bool(status) or line not in map(bytes.strip, output.splitlines())
 
 
 class Chores(NamedTuple):
     """What the probe does in every build."""
 
+    # The pins' programs that are scripts, each with a line that its --version printed. What a script runs can change
+    # with no file that we know of.
+    scripts: dict[str, bytes]
     warnings: str
     sub_build_files: list[str]  # each says that a sub-build is built, which only its own build tool can know
+
+    def finds_a_swap(self, without: Container[str] = ()) -> bool:
+        """Asks the scripts for their versions."""
+        return any(_answers_differently(path, line) for path, line in self.scripts.items() if path not in without)
 
     def do(self) -> None:
         sys.stderr.write(self.warnings)
@@ -49,18 +50,12 @@ class Chores(NamedTuple):
             files.remove(path)
 
 
-class Quiet(NamedTuple):
-    scripts: list[Script]
-    chores: Chores
-    command_outputs: frozenset[str]
-
-
 def note_a_configure(folder: Folder, began: int) -> None:
     if state.load(folder.began, int) is None:
         state.save(folder.began, began)
 
 
-def _pass_over_repeated_configures(folder: Folder, quiet: Quiet) -> bool:
+def _pass_over_repeated_configures(folder: Folder, command_outputs: Container[str]) -> bool:
     """False if a configure since the last build has read other files or declared other outputs, which takes a probe.
 
     Otherwise what is known of the last probed configure still holds, and only the time of the later ones is noted.
@@ -71,7 +66,7 @@ def _pass_over_repeated_configures(folder: Folder, quiet: Quiet) -> bool:
     from pinguard.cmake import origins  # late, because most builds follow no configure
 
     known = origins.load(folder)
-    now = known.after_a_configure(folder.build_dir, began, quiet.command_outputs)
+    now = known.after_a_configure(folder.build_dir, began, command_outputs)
     if (now.listed, now.rules, now.inputs) != (known.listed, known.rules, known.inputs):
         return False
     state.save(folder.origins, now)
@@ -84,25 +79,11 @@ def finish_if_quiet(folder: Folder) -> bool:
     answer = answers.recall(folder.quiet)
     if answer is None:
         return False
-    quiet: Quiet = answer.value
-    if any(script.answers_differently() for script in quiet.scripts):
+    chores, command_outputs = answer.value
+    if chores.finds_a_swap() or not _pass_over_repeated_configures(folder, command_outputs):
         return False
-    if not _pass_over_repeated_configures(folder, quiet):
-        return False
-    quiet.chores.do()
+    chores.do()
     return True
-
-
-def allow_a_repeat(folder: Folder, watch: Watch, written: list[str], named: list[str]) -> None:
-    """`watch` is the survey's, and `written` are the files that the configure wrote for its commands and sub-builds.
-
-    `named` are the variables that the project names.
-    """
-    exchanged = (path for verb in ("init", "finish") for path in (folder.request(verb), folder.answer(verb)))
-    shared = (folder.run, folder.trigger, folder.survey, folder.toolchain_at_init)
-    of_the_configure = watch_on((*exchanged, *shared, folder.store.list_file, *written))
-    key = invocation.current().key(named, folder.build_dir)
-    answers.keep(folder.may_repeat, (named, key), joined(watch, of_the_configure))
 
 
 def begin_a_repeat(folder: Folder, build_dir: str) -> bool:

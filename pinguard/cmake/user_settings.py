@@ -15,6 +15,7 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pinguard.base import files
@@ -49,8 +50,7 @@ class Settings(NamedTuple):
     toolchain_file: str = ""  # a digest
     toolchain: dict[str, Place] = {}  # the pins, as they were when the cache's results were found
     start_id: str = ""  # a random text that is renewed when the build starts over. It ties this cache to the record
-    token: str = ""  # is set while a configure runs, and stays if that fails or the toolchain moves meanwhile
-    cache_digest: str = ""  # of `Declared.cache`. Empty if the last configure failed
+    cache_digest: str = ""  # of `Declared.cache`. Empty while a configure runs, and after one that did not end well
 
     def script(self) -> str:
         """The CMake code that stores these settings."""
@@ -59,7 +59,7 @@ class Settings(NamedTuple):
 
     def files_with_entries(self, source_dir: str) -> list[str]:
         """The presets and scripts that gave entries. CMake does not watch them."""
-        return [*(all_preset_files(source_dir) if self.preset else ()), *self.initial_caches]
+        return [*(_preset_files(source_dir) if self.preset else ()), *self.initial_caches]
 
     def variables_of_the_pins(self) -> set[str]:
         return {variable for name in self.toolchain for variable in kinds.of(name).variables(name)}
@@ -92,7 +92,7 @@ def _of_an_earlier_release(data: dict[str, Any], toolchain: dict[str, Place], ca
     """Earlier releases saved no PATH, so the compilers and the paths found outside the pins count as the user's."""
     users = {*data["users"], *data.get("from_variables", ())}
     found = (one for one in cached if one.type.endswith("PATH") and _outside_the_pins(one, toolchain))
-    kept = (*found, *(one for one in cached if one.name in users or cmake_cache.is_a_compiler(one)))
+    kept = (*found, *(one for one in cached if one.name in users or one.compiler))
     return Settings(
         given={one.name: data.get("given", {}).get(one.name, one.value) for one in kept},
         defined=data["users"],
@@ -105,7 +105,7 @@ def _of_an_earlier_release(data: dict[str, Any], toolchain: dict[str, Place], ca
 def kept_in(cached: list[CacheEntry]) -> Settings | None:
     try:
         data = json.loads(next((entry.value for entry in cached if entry.name == ENTRY), ""))
-        toolchain = {name: Place(list(Identity(*one)), paths) for name, (one, paths) in data["toolchain"].items()}
+        toolchain = {name: Place(Identity(*one), paths) for name, (one, paths) in data["toolchain"].items()}
         if "users" in data:
             return _of_an_earlier_release(data, toolchain, cached)
         return Settings(**data)._replace(toolchain=toolchain)
@@ -116,7 +116,7 @@ def kept_in(cached: list[CacheEntry]) -> Settings | None:
 def adopted(saved: list[CacheEntry], toolchain: Mapping[str, Place], old: OldToolkit) -> Settings:
     """For a cache that was made without pinguard. Each entry counts as the user's, except a path into a toolkit."""
     given, early = {}, []
-    for entry in filter(cmake_cache.is_for_users, saved):
+    for entry in (entry for entry in saved if entry.is_for_users):
         is_found = entry.type.endswith("PATH") and entry.help != _COMMAND_LINE
         if not is_found or (_outside_the_pins(entry, toolchain) and not old.holds(entry.value)):
             given[entry.name] = entry.value
@@ -128,29 +128,26 @@ def adopted(saved: list[CacheEntry], toolchain: Mapping[str, Place], old: OldToo
 # Presets, and the scripts of -C
 
 
-def preset_files(path: str, seen: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    """Adds to `seen` the file, if it exists, and those that it includes, each with its configure presets."""
-    try:
-        data = json.loads(files.read_listing(path).removeprefix("\ufeff"))
-        seen[path] = list(data.get("configurePresets", ()))
-        for name in data.get("include", ()):
-            name = re.sub(r"\$penv\{(\w+)\}", lambda match: os.environ.get(match[1], ""), name)
-            other = os.path.normpath(os.path.join(os.path.dirname(path), re.sub(r"^\$\{\w+Dir\}/", "", name)))
-            if other not in seen:
-                preset_files(other, seen)
-    except (Unreadable, ValueError, TypeError, AttributeError):
-        pass  # then its presets count as edited, and CMake will say what is wrong with it
-    return seen
-
-
-def all_preset_files(source_dir: str) -> dict[str, list[Any]]:
-    return preset_files(f"{source_dir}/CMakeUserPresets.json", preset_files(f"{source_dir}/CMakePresets.json", {}))
+def _preset_files(source_dir: str) -> dict[str, list[Any]]:
+    """Those that exist, with those that they include, each with its configure presets."""
+    found, paths = {}, [f"{source_dir}/CMakePresets.json", f"{source_dir}/CMakeUserPresets.json"]
+    for path in paths:
+        # The presets of a damaged file count as edited, and CMake will say what is wrong with it.
+        with suppress(Unreadable, ValueError, TypeError, AttributeError):
+            data = json.loads(files.read_listing(path).removeprefix("\ufeff"))
+            found[path] = list(data.get("configurePresets", ()))
+            for name in data.get("include", ()):
+                name = re.sub(r"\$penv\{(\w+)\}", lambda match: os.environ.get(match[1], ""), name)
+                other = os.path.normpath(os.path.join(os.path.dirname(path), re.sub(r"^\$\{\w+Dir\}/", "", name)))
+                if other not in paths:
+                    paths.append(other)
+    return found
 
 
 def read_preset(name: str, source_dir: str) -> tuple[str, list[str]]:
     """A digest of what the preset and those that it inherits set, and the names of their cache entries."""
     presets = {
-        one.get("name"): one for some in all_preset_files(source_dir).values() for one in some if isinstance(one, dict)
+        one.get("name"): one for some in _preset_files(source_dir).values() for one in some if isinstance(one, dict)
     }
     chain = [name]
     for link in chain:
@@ -216,11 +213,7 @@ def _cached_by_the_failed_configure(settings: Settings, saved: list[CacheEntry],
 def edited(settings: Settings, saved: list[CacheEntry], declared: Declared, by_ccmake: bool = False) -> set[str]:
     """The entries that someone has changed in CMakeCache.txt since the last configure."""
     last = declared.cache
-    differing = [
-        one
-        for one in filter(cmake_cache.is_for_users, saved)
-        if one.value != last.get(one.name, "\0").partition("\n")[0]
-    ]
+    differing = [one for one in saved if one.is_for_users and one.value != last.get(one.name, "\0").partition("\n")[0]]
     if settings.cache_digest == cmake_cache.digest_of(last):
         return {entry.name for entry in differing}
     disk = Disk()
@@ -264,12 +257,12 @@ def _is_given(entry: CacheEntry, run: Invocation, is_late: bool, first_lines: st
     if not run.words or (any(map(run.values, _OTHER_WAYS_TO_GIVE)) and not is_the_projects):
         is_a_result = entry.type == "INTERNAL" and not entry.name.startswith(("CMAKE_", *cmake_cache.OURS))
         is_a_lookup = is_late and entry.type in ("INTERNAL", "PATH", "FILEPATH")
-        return (cmake_cache.is_for_users(entry) or is_a_result) and not is_a_lookup
+        return (entry.is_for_users or is_a_result) and not is_a_lookup
     # The lines before pinguard_init do not get the remembered variables, so an entry that they took from one is kept.
     # A path is not, since it may lead into the toolchain.
     values = map(run.environment.get, invocation.named_in(first_lines, run.environment))
     is_from_a_variable = bool(entry.value) and "/" not in entry.value and entry.value in values
-    return is_from_a_variable and cmake_cache.is_for_users(entry) and not entry.name.startswith("CMAKE_")
+    return is_from_a_variable and entry.is_for_users and not entry.name.startswith("CMAKE_")
 
 
 def with_new_entries(
@@ -285,5 +278,5 @@ def with_new_entries(
     new = [entry for entry in cached if before.get(entry.name) != entry.value.partition("\n")[0]]
     given = {**settings.given, **{one.name: one.value for one in new if _is_given(one, run, is_late, first_lines)}}
     others = (*cmake_cache.OURS, *(("CMAKE_",) if is_late else ()))
-    early = (entry.name for entry in new if cmake_cache.is_for_users(entry) and not entry.name.startswith(others))
+    early = (entry.name for entry in new if entry.is_for_users and not entry.name.startswith(others))
     return settings._replace(given=given, early=sorted({*settings.early, *early} - given.keys()))

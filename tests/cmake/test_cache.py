@@ -89,7 +89,7 @@ class Cache:
             self.set(entry)
         self.last = {name: one.value for name, one in self.entries.items()}
         kept = user_settings.kept_in(list(self.entries.values()))
-        [(_, words)] = calls(kept._replace(cache_digest=cmake_cache.digest_of(self.last), token="").script())
+        [(_, words)] = calls(kept._replace(cache_digest=cmake_cache.digest_of(self.last)).script())
         self.entries[user_settings.ENTRY] = self.entries[user_settings.ENTRY]._replace(value=words[1])
         self.save()
 
@@ -379,8 +379,12 @@ AB:PATH=
 """
 
 
-def test_the_file_is_read_and_loses_only_what_is_dropped():
-    first, *rest = entries = cmake_cache.parse(TEXT)
+def test_the_file_is_read_and_loses_only_what_is_dropped(tmp_path):
+    path = write(tmp_path / "CMakeCache.txt", TEXT)
+    first, *rest = entries = cmake_cache.saved(tmp_path)
     assert entries == [("A", "STRING", "Two lines of help", "x "), ("B:C", "BOOL", "", "a=b:c"), ("AB", "PATH", "", "")]
-    assert cmake_cache.without(TEXT, [first.name]) == '# This is the CMakeCache file.\n\n"B:C":BOOL=a=b:c\nAB:PATH=\n'
-    assert cmake_cache.parse(cmake_cache.without(TEXT, [one.name for one in rest])) == [first]
+    cmake_cache.drop_entries(tmp_path, [first.name])
+    assert path.read_text() == '# This is the CMakeCache file.\n\n"B:C":BOOL=a=b:c\nAB:PATH=\n'
+    write(path, TEXT)
+    cmake_cache.drop_entries(tmp_path, [one.name for one in rest])
+    assert cmake_cache.saved(tmp_path) == [first]

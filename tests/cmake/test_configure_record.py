@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from pinguard.base import state
-from pinguard.base.disk import Disk, watch_on
+from pinguard.base.disk import watch_on
 from pinguard.cmake import configure_record
 from pinguard.cmake.build_folder import Folder, listed_by_cmake
 from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.origins import Origins
-from pinguard.freshness.record import DONE, STEP, WRITTEN, describe
+from pinguard.freshness.record import DONE
 from pinguard.freshness.sources import Sources
 
 import standin
@@ -63,9 +62,6 @@ def configure(writes=()):
     watch_on([*READ, *LISTED])
     began = time.time_ns()
     look().begin_a_new_record(began, DONE)
-    last = configure_record.load(folder)
-    output = describe(folder.declared, WRITTEN, STEP, Disk())
-    state.save(folder.configure, last._replace(record=last.record._replace(output=output)))
     watch_on([folder.configure])
     for name in writes:
         edit(name, str(time.time_ns()))

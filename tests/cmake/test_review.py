@@ -75,7 +75,7 @@ class Build:
         Path(OBJECT).with_name("flags.make").touch()
 
     def review(self):
-        survey = SurveyForProbe("setup", [], [], self.conditions, self.store_id, self.keys, None, [], Layout(), None)
+        survey = SurveyForProbe("setup", "", [], self.conditions, self.store_id, self.keys, None, [], Layout(), None)
         return review(self.folder, survey, Origins(), Disk())
 
     def outcome(self):
