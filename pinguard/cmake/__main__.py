@@ -3,7 +3,7 @@
 import os
 import sys
 
-from pinguard.base import files, process
+from pinguard.base import process
 from pinguard.base.errors import PinguardError, print_warnings
 from pinguard.cmake import configure_finish, configure_init, protocol
 from pinguard.cmake.build_folder import Folder
@@ -12,7 +12,6 @@ from pinguard.cmake.build_folder import Folder
 def main(verb: str, build_dir: str) -> int:
     folder = Folder(build_dir)
     os.chdir("/")  # so that messages give full paths: where the user ran CMake is unknown
-    files.remove(folder.may_repeat)
     groups = protocol.read_request(folder, verb)
     try:
         {"init": configure_init, "finish": configure_finish}[verb].answer(groups, folder)

@@ -33,7 +33,7 @@ class Folder:
         self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
         self.configure = self.path + "/configure"  # its record
         self.began = self.path + "/began"  # when the first configure since the last build began
-        self.may_repeat = self.path + "/answers"  # is there while the next configure may repeat this one's answers
+        self.may_repeat = self.path + "/answers"  # tells whether the next configure may repeat this one's answers
         self.exchange = [f"{self.path}/{verb}.{end}" for verb in ("init", "finish") for end in ("request", "cmake")]
 
         # What one build leaves for the next
@@ -57,7 +57,6 @@ class Folder:
 
     def request_configure(self, asker: str = "") -> None:
         """`asker` names the run of Ninja that asks, if one does."""
-        files.remove(self.may_repeat)
         text = f"# pinguard rewrites this file to make the build configure again.\n#{asker}"
         files.write_atomic(self.trigger, text.encode())
 

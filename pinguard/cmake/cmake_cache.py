@@ -76,10 +76,6 @@ def digest_of(values: Mapping[str, str]) -> str:
 # Compilers
 
 
-def moves_the_compilers(names: Iterable[str]) -> bool:
-    return any(kinds.of(name).role == COMPILER for name in names)
-
-
 def compiler_checks(build_dir: str) -> list[str]:
     """The folders in which CMake keeps what it has found out about the compilers."""
     return [str(path.parent) for path in Path(build_dir).glob("CMakeFiles/*/CMakeSystem.cmake")]
@@ -94,19 +90,6 @@ def compilers_in_use(build_dir: str) -> list[str]:
     """As the compiler checks have them, which covers those that a toolchain file chose."""
     texts = (files.read_listing(str(path)) for path in Path(build_dir).glob("CMakeFiles/*/CMake*Compiler.cmake"))
     return [path for text in texts for path in re.findall(r'(?m)^set\(CMAKE_\w+_COMPILER "(.+)"\)', text)]
-
-
-def successor(compiler: str, old: OldToolkit, moved: Mapping[str, Observation]) -> str:
-    """If the compiler was a moved toolkit's own, that of the new toolkit. Dropped, it would become c++."""
-    kind = kinds.OWNERS.get(os.path.basename(compiler))
-    if kind and kind.name in moved:
-        must_follow = old.holds(compiler) or not (os.path.isabs(compiler) and os.path.exists(compiler))
-        return kind.program(moved[kind.name], os.path.basename(compiler)) if must_follow else ""
-    # A cross compiler that a toolkit brings is followed by the program with the longest ending in common.
-    parts = compiler.split("/")
-    roots = (seen.root for name, seen in moved.items() if old.holds(compiler) and moves_the_compilers([name]))
-    candidates = (os.path.join(root, *parts[at:]) for root in roots for at in range(1, len(parts)))
-    return next(filter(files.is_program, candidates), "")
 
 
 # Moves
@@ -127,58 +110,65 @@ def places(baselines: Iterable[Baseline]) -> dict[str, Place]:
     }
 
 
-def moves(old: Mapping[str, Place], new: Mapping[str, Place]) -> dict[str, str]:
-    """Why each dependency counts as moved. One that cannot be seen just now has not."""
-    reasons = {}
-    for name, (now, paths) in new.items():
-        if name not in old:
-            reasons[name] = f"{name} is now {now.describe()}"
-        elif (before := old[name].identity) != now:
-            match = "build" if before.describe() == now.describe() else "release"
-            reasons[name] = f"{name} moved from {before.describe(match)} to {now.describe(match)}"
-        elif old[name].paths != paths:
-            reasons[name] = f"{name} moved from {old[name].paths[0]} to {paths[0]}"
-    return reasons
+def _move(name: str, old: Place | None, new: Place) -> str:
+    if old is None:
+        return f"{name} is now {new.identity.describe()}"
+    if old.identity == new.identity:
+        return f"{name} moved from {old.paths[0]} to {new.paths[0]}"
+    match = "build" if old.identity.describe() == new.identity.describe() else "release"
+    return f"{name} moved from {old.identity.describe(match)} to {new.identity.describe(match)}"
 
 
-class OldToolkit:
-    """Tells whether a value points into a dependency that is no longer the one in use."""
+class Moves:
+    """How the pins differ from those that the cache was filled with. One that cannot be seen just now has not moved."""
 
-    def __init__(self, old: Mapping[str, Place], new: Mapping[str, Place], project: Iterable[str]) -> None:
+    def __init__(self, old: Mapping[str, Place], baselines: list[Baseline], project: Iterable[str]) -> None:
+        self.now = new = places(baselines)
+        seen = {one.seen.name: one.seen for one in baselines if one.seen.identity}
+        self._moved = {name: seen[name] for name in new if old.get(name) != new[name]}
+        self.reasons = [_move(name, old.get(name), new[name]) for name in self._moved]
+        self.of_compilers = [seen[name] for name in self._moved if kinds.of(name).role == COMPILER]
         self._current = [path for _, paths in new.values() for path in paths]
         homes = [*map(os.path.realpath, project), *self._current]
-        gone = [path for name, (_, paths) in old.items() if name in new for path in paths]
+        gone = [path for name in old.keys() & new.keys() for path in old[name].paths]
         self._gone = [path for path in gone if not any(files.is_under(home, path) for home in homes)]
-        toolkits = {
-            name: Observation(name, folders=tuple(paths)) for name, (_, paths) in new.items() if kinds.of(name).markers
-        }
-        self._headers = HeaderCheck([headers_of(kinds.of(name), seen) for name, seen in toolkits.items()])
+        self._headers = HeaderCheck(
+            [
+                headers_of(kinds.of(name), Observation(name, folders=tuple(place.paths)))
+                for name, place in new.items()
+                if kinds.of(name).markers
+            ]
+        )
 
-    def holds(self, value: str) -> bool:
+    def is_old(self, value: str) -> bool:
+        """Whether the value points into a dependency that is no longer the one in use."""
         items = [item for item in value.split(";") if item.startswith("/")]
-        for path in (*items, *re.findall(r"""(?<![^\s;,:="'ILB])/[^\s;,:"']+""", value)):
-            real = os.path.realpath(path)
-            if any(files.is_under(real, folder) for folder in self._current):
-                continue
+        paths = map(os.path.realpath, (*items, *re.findall(r"""(?<![^\s;,:="'ILB])/[^\s;,:"']+""", value)))
+        for real in (path for path in paths if not any(files.is_under(path, folder) for folder in self._current)):
             if any(files.is_under(real, folder) for folder in self._gone) or self._headers.other_install(real):
                 return True
         return any(folder + "/" in value for folder in self._gone)
 
+    def successor(self, compiler: str) -> str:
+        """If the compiler was a moved toolkit's own, that of the new toolkit. Dropped, it would become c++."""
+        kind = kinds.OWNERS.get(os.path.basename(compiler))
+        if kind and kind.name in self._moved:
+            must_follow = self.is_old(compiler) or not (os.path.isabs(compiler) and os.path.exists(compiler))
+            return kind.program(self._moved[kind.name], os.path.basename(compiler)) if must_follow else ""
+        # A cross compiler that a toolkit brings is followed by the program with the longest ending in common.
+        parts, toolkits = compiler.split("/"), self.of_compilers if self.is_old(compiler) else ()
+        candidates = (os.path.join(seen.root, *parts[at:]) for seen in toolkits for at in range(1, len(parts)))
+        return next(filter(files.is_program, candidates), "")
 
-def stale(
-    entries: list[CacheEntry], users: Container[str], early: Container[str], old: OldToolkit, is_whole: bool
-) -> list[str]:
-    """The results of find_*, try_compile and option(); and with `is_whole`, CMake's own entries.
+    def is_stale(self, entry: CacheEntry, early: Container[str], is_whole: bool) -> bool:
+        """Whether an entry that is not the user's has to go when the build starts over.
 
-    `early` are those that this configure would not make again. Any entry goes that points into the old toolkit.
-    """
-
-    def is_stale(entry: CacheEntry) -> bool:
-        if entry.name in users or entry.type == "STATIC" or entry.name.startswith(OURS):
+        The results of find_*, try_compile and option() do, and with `is_whole` CMake's own entries. `early` are those
+        that this configure would not make again. Any entry goes that points into the old toolkit.
+        """
+        if entry.type == "STATIC" or entry.name.startswith(OURS):
             return False
         is_cmakes_own = entry.name.startswith(("CMAKE_", "_CMAKE_"))
         if entry.name in early or (is_cmakes_own and not (is_whole and entry.is_for_users)):
-            return old.holds(entry.value) and os.path.basename(entry.compiler) not in kinds.OWNERS
+            return self.is_old(entry.value) and os.path.basename(entry.compiler) not in kinds.OWNERS
         return entry.name != "CMAKE_MAKE_PROGRAM"  # which may be running
-
-    return [entry.name for entry in entries if is_stale(entry)]

@@ -15,7 +15,6 @@ from pinguard.base.targets import Target
 from pinguard.binaries.facts import UNACCOUNTED
 from pinguard.binaries.stamp import Stamp
 from pinguard.cmake import configure_record, origins, sub_builds
-from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import Folder, cmake_target_files
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.origins import Layout, Origins
@@ -161,7 +160,7 @@ class CMakeProject(Project):
 def context(folder: Folder, baselines: list[Baseline], target_set: str, declared: Declared | None = None) -> Context:
     """For a step that needs the judge. `baselines` are the toolchain as this build's probe saw it."""
     print_warnings()
-    declared = declared or declarations.load(folder)
+    declared = declared or Declared.load(folder)
     toolchain = Toolchain(declared.roots, declared.remembered, baselines)
     targets = declared.target_sets[target_set].targets
     return Context(declared.scope(), targets, toolchain, CMakeProject(declared, folder), folder.scratch)

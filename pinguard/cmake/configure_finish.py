@@ -14,8 +14,6 @@ from pinguard.base.digest import digest
 from pinguard.base.disk import Watch, joined, watch_on
 from pinguard.base.errors import PinguardError, Rejected
 from pinguard.cmake import cmake_cache, configure_record, invocation, regenerate, sub_builds, user_settings
-from pinguard.cmake import declared as declarations
-from pinguard.cmake import survey as surveys
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.declared import Declared, TargetSet
 from pinguard.cmake.graph import Graph, declared_command, target_sets_of_libraries
@@ -41,7 +39,7 @@ def _marked_as_guarded(one: SubBuild, is_guarded: bool) -> SubBuild:
 def _declared(groups: list[Group], folder: Folder) -> tuple[Declared, Graph, dict[str, str]]:
     """Also returns the target set of each guarded library and sub-build."""
     request = next(group for group in groups if group.kind == "finish")
-    declared = declarations.parse(request.one("declared"))
+    declared = Declared.parse(request.one("declared"))
     cache = {entry.name: entry.value for entry in cmake_cache.in_request(groups) if entry.type != "INTERNAL"}
     found = sub_builds.read(groups, folder.build_dir, cache.get("CMAKE_CONFIGURATION_TYPES", ""))
     graph = Graph(groups, declared.project, found)
@@ -84,7 +82,7 @@ def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder)
     _write_keys(groups, declared, folder)
     for command in declared.commands.values():  # for make, CMake is about to remove each whose rule has changed
         keep_hand_edits(command.output)
-    declarations.save(declared, folder)
+    files.write_atomic(folder.declared, declared.text().encode())
 
 
 def _script_that_lists_files(targets: list[str], place: str) -> str:
@@ -156,7 +154,7 @@ def _allow_a_repeat(folder: Folder, survey: answers.Answer, inputs: Iterable[Fil
 def answer(groups: list[Group], folder: Folder) -> None:
     _restore_the_variables(groups)
     declared, graph, libraries = _declared(groups, folder)
-    survey, missed_a_file = surveys.take(declared), regenerate.put_back(folder)
+    survey, missed_a_file = Survey.take(declared), regenerate.put_back(folder)
     if not survey.report.ok:
         raise Rejected(survey.report)
     kept, last = user_settings.kept_in(cmake_cache.in_request(groups)), configure_record.load(folder)
@@ -187,4 +185,4 @@ def answer(groups: list[Group], folder: Folder) -> None:
         script += call("message", "STATUS", f"pinguard: {reason}, so the build will configure again")
     write_answer(folder, "finish", script)
     if is_final:
-        _allow_a_repeat(folder, surveys.save(survey, declared, folder), last.record.inputs, kept.named)
+        _allow_a_repeat(folder, survey.save(declared, folder), last.record.inputs, kept.named)

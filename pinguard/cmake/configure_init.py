@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable
 
@@ -22,7 +21,6 @@ from pinguard.cmake import (
     sub_builds,
     user_settings,
 )
-from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.cmake_project import CMakeProject
@@ -31,7 +29,7 @@ from pinguard.cmake.declared import Declared
 from pinguard.cmake.origins import Origins
 from pinguard.cmake.protocol import Group, call, write_answer
 from pinguard.cmake.start_over import Configure, InitAnswer
-from pinguard.cmake.survey import key_files, root_variable, take
+from pinguard.cmake.survey import Survey, root_variable
 from pinguard.cmake.unchanged import note_a_configure
 from pinguard.command import GENERATOR
 from pinguard.freshness.record import FAILED, INCLUDED, RUNNING
@@ -50,7 +48,7 @@ def _hide_what_is_written_if_missing(
     if before:  # no build may have followed its configure
         known = known._replace(layout=CMakeProject(before, folder).layout(pins))
         began = state.load(folder.began, int) or invocation.began()
-        known = known.after_a_configure(folder.build_dir, began, key_files(before, folder))
+        known = known.after_a_configure(folder.build_dir, began, before.key_files(folder))
     code = (path for path in regenerate.files_in_the_build(known) if path.endswith(CODE))  # a step may come to read it
     regenerate.hide((path for path in sorted({*read, *code}) if not pins.is_third_party(path)), known, folder)
 
@@ -59,7 +57,7 @@ def _expire_built_files(
     folder: Folder, before: Declared | None, decided: InitAnswer, baselines: list[Baseline], pins: Pins
 ) -> None:
     """Has copies, generated files and sub-builds made again. `before` is what the last configure declared."""
-    known, outputs = origins.load(folder), CMakeOutputs(folder, key_files(before, folder) if before else {})
+    known, outputs = origins.load(folder), CMakeOutputs(folder, before.key_files(folder) if before else {})
     read = regenerate.read_by_steps(known, folder)
     places = {name: digest(ascii(place)) for name, place in cmake_cache.places(baselines).items()}
     moved = [name for name, now in places.items() if known.pins.get(name, now) != now]  # known even without a cache
@@ -85,14 +83,13 @@ def _begin(
 ) -> InitAnswer:
     known = origins.load(folder)
     if os.path.exists(folder.began):  # no probe has seen what the last configure read
-        known = known.after_a_configure(folder.build_dir, 0, key_files(before, folder) if before else ())
+        known = known.after_a_configure(folder.build_dir, 0, before.key_files(folder) if before else ())
     checked, began = ConfigureCheck(folder, sources, known), invocation.began()
     note_a_configure(folder, began)
     decided = configure.begin(checked.reason_to_start_over)
     if decided.reason:
         checked.begin_a_new_record(began, FAILED if decided.needs_a_second_configure else RUNNING)
-    if checked.last:
-        configure_record.save(folder, checked.last._replace(toolchain=baselines))
+    configure_record.save(folder, checked.last._replace(toolchain=baselines))
     return decided
 
 
@@ -144,7 +141,7 @@ def _script_that_exports_roots(scope: Scope, places: dict[str, Observation]) -> 
 
 def answer(groups: list[Group], folder: Folder) -> None:
     request, cached = groups[0], cmake_cache.in_request(groups)
-    last = declarations.load_if_any(folder) if user_settings.kept_in(cached) else None
+    last = Declared.load_if_any(folder) if user_settings.kept_in(cached) else None
     declared = Declared(
         build_dir=request.one("build"),
         source_dir=request.one("source"),
@@ -155,12 +152,12 @@ def answer(groups: list[Group], folder: Folder) -> None:
     )
     if request.one("sync"):
         _sync(declared.scope(), declared)
-    survey = take(declared)
+    survey = Survey.take(declared)
     os.makedirs(os.path.dirname(folder.origins), exist_ok=True)
     if not os.path.exists(folder.trigger):
         folder.request_configure()
 
-    script = call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_DECLARED", json.dumps(declared._asdict()))
+    script = call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_DECLARED", declared.text())
     script += call("set_property", "GLOBAL", "PROPERTY", "_PINGUARD_TRIGGER", _trigger(declared.build_dir))
     script += _script_that_exports_roots(survey.scope, survey.places)
     declared = declared._replace(commands=last.commands, cache=last.cache) if last else declared

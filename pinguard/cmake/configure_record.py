@@ -38,8 +38,8 @@ _READ_BY_NAME = re.compile(r"""(?i)\bfile\s*\(\s*(?:READ|STRINGS|MD5|SHA\w+)\s+(
 
 
 class ConfigureRecord(NamedTuple):
-    record: Record
-    began: int  # when the build last started over
+    record: Record = Record.unfinished("", FAILED)
+    began: int = 0  # when the build last started over. 0 if there is no record yet
     listed: Mapping[str, str] = {}  # the digest of each file that `sources` listed
     # A file that is written during two configures in a row is the configure's own product, and does not count.
     written_once: frozenset[str] = frozenset()
@@ -122,16 +122,15 @@ class ConfigureCheck:
         self._folder, self._sources, self._since, self.disk = folder, sources, configured_since, Disk()
         self.contents: Mapping[str, str] = {}  # the digest of each listed file
         self._counting: Mapping[str, str] = {}  # the same, with no digest where only the name counts
-        self.last = last = load(folder)
-        if last and configured_since is not None:
+        self._globs = "\n".join(("", *sources.globs)) if sources else ""
+        self.last = last = load(folder) or ConfigureRecord()
+        if configured_since is not None:
             self._since = max(configured_since, last.began)
             again = (path for path in last.written_once | last.products if is_newer(path, self._since))
-            self.last = last = last._replace(written_once=frozenset(), products=frozenset(again))
+            self.last = last._replace(written_once=frozenset(), products=frozenset(again))
         if sources:
-            built = (*sources.built_files, *known.rules, *(last.products if last else ()))
-            self._take_snapshot(sources._replace(built_files=built))
-        if sources and last:
-            self.last = last.with_inputs(files_read(known.cmake_files(), sources, self.contents), self.disk)
+            self._take_snapshot(sources._replace(built_files=(*sources.built_files, *known.rules, *self.last.products)))
+            self.last = self.last.with_inputs(files_read(known.cmake_files(), sources, self.contents), self.disk)
 
     def _take_snapshot(self, sources: Sources) -> None:
         earlier = state.load(self._folder.snapshot, SavedSnapshot)
@@ -147,7 +146,7 @@ class ConfigureCheck:
 
     def names_read(self) -> set[str]:
         """The files that the configure read, relative to pins.toml."""
-        paths = {files.with_real_folder(file.path) for file in self.last.record.inputs} if self.last else set()
+        paths = {files.with_real_folder(file.path) for file in self.last.record.inputs}
         root = os.path.realpath(self.path("."))
         return {os.path.relpath(path, root) for path in paths}
 
@@ -161,9 +160,9 @@ class ConfigureCheck:
 
     def reason_to_start_over(self, command: str | None = None) -> Reason | None:
         """`command` is the digest of the user's settings. The probe does not know it."""
-        decision = check(self.last and self.last.record, Conditions({}, self._globs, command), self.disk)
-        if self.last is None:
-            return decision.reason
+        if not self.last.began:
+            return because(Why.NO_RECORD)
+        decision = check(self.last.record, Conditions({}, self._globs, command), self.disk)
         changes = self._changes(self.last.listed)
         inputs = (decision.record or self.last.record).inputs  # with today's stats
         now = self.last._replace(record=self.last.record._replace(inputs=inputs))
@@ -175,10 +174,6 @@ class ConfigureCheck:
         self.last = now
         return decision.reason if decision.action == RERUN else of_the_first(changes)
 
-    @property
-    def _globs(self) -> str:
-        return "\n".join(("", *self._sources.globs)) if self._sources else ""
-
     def begin_a_new_record(self, began: int, step_state: str) -> None:
         """CMake has been reading files since `began`, so the content of any newer file counts as unknown.
 
@@ -189,13 +184,11 @@ class ConfigureCheck:
         record = Record.unfinished(self._folder.declared, step_state)._replace(
             settings=self._globs, why_no_restamp=because(Why.COMMAND)
         )
-        self.last = (self.last or ConfigureRecord(record, began))._replace(record=record, began=began, listed=listed)
+        self.last = self.last._replace(record=record, began=began, listed=listed)
         save(self._folder, self.last)
 
     def expire_if_a_copy_is_old(self, known: Origins) -> bool:
         """Makes the build start over, and returns True, if a step read the configure's copy of a file since edited."""
-        if self.last is None:
-            return False
         copied = {digest for path, digest in known.read if not known.is_generated(path)}
         edited = (self.path(name) for name, had in known.once_had if had in copied and self.contents.get(name) != had)
         originals = [path for path in edited if os.path.exists(path) and is_newer(path, self.last.began)]

@@ -54,41 +54,43 @@ class Declared(NamedTuple):
     def project(self) -> tuple[str, str]:
         return self.source_dir, self.build_dir
 
+    def key_files(self, folder: Folder) -> dict[str, str]:
+        """The key file of each pinguard_command, by its output."""
+        return {files.with_real_folder(one.output): f"{folder.commands}/{name}" for name, one in self.commands.items()}
 
-def save(declared: Declared, folder: Folder) -> None:
-    files.write_atomic(folder.declared, json.dumps(declared._asdict(), indent=1, default=sorted).encode())
+    def text(self) -> str:
+        return json.dumps(self._asdict(), indent=1, default=sorted)
 
-
-def parse(written: str | bytes) -> Declared:
-    data = json.loads(written)
-    if "units" in data:  # before 0.3. Its steps are known again after the configure that the empty digest brings about
-        data.update(target_sets={}, commands={}, sub_builds={}, setup_digest="")
-        data.setdefault("remembered", data.get("memory"))
-    target_sets = {
-        name: TargetSet(
-            [Target(platform, artifact, frozenset(more)) for platform, artifact, more in targets], generator
+    @classmethod
+    def parse(cls, text: str) -> Declared:
+        data = json.loads(text)
+        if "units" in data:  # before 0.3. The empty digest brings about a configure, which declares the steps again
+            data.update(target_sets={}, commands={}, sub_builds={}, setup_digest="")
+            data.setdefault("remembered", data.get("memory"))
+        target_sets = {
+            name: TargetSet(
+                [Target(platform, artifact, frozenset(more)) for platform, artifact, more in targets], generator
+            )
+            for name, (targets, generator) in data["target_sets"].items()
+        }
+        return cls(**{key: data[key] for key in cls._fields if key in data})._replace(
+            target_sets=target_sets,
+            commands={name: Command(*fields) for name, fields in data["commands"].items()},
+            sub_builds={name: SubBuild(*fields) for name, fields in data["sub_builds"].items()},
         )
-        for name, (targets, generator) in data["target_sets"].items()
-    }
-    return Declared(**{key: data[key] for key in Declared._fields if key in data})._replace(
-        target_sets=target_sets,
-        commands={name: Command(*fields) for name, fields in data["commands"].items()},
-        sub_builds={name: SubBuild(*fields) for name, fields in data["sub_builds"].items()},
-    )
 
+    @classmethod
+    def load_if_any(cls, folder: Folder) -> Declared | None:
+        """None for a copy of a build folder too."""
+        try:
+            declared = cls.parse(files.read_listing(folder.declared))
+        except (Unreadable, ValueError, TypeError, KeyError):
+            return None
+        return declared if os.path.realpath(declared.build_dir) == folder.build_dir else None
 
-def load_if_any(folder: Folder) -> Declared | None:
-    """None for a copy of a build folder too."""
-    try:
-        declared = parse(files.read_bytes(folder.declared, 64 << 20))
-    except (Unreadable, ValueError, TypeError, KeyError):
-        return None
-    return declared if os.path.realpath(declared.build_dir) == folder.build_dir else None
-
-
-def load(folder: Folder) -> Declared:
-    declared = load_if_any(folder)
-    if declared is None:
+    @classmethod
+    def load(cls, folder: Folder) -> Declared:
+        if declared := cls.load_if_any(folder):
+            return declared
         problem = "is not a build folder that pinguard configured, or is only a copy of one"
         raise PinguardError(f"{files.shown(folder.build_dir)} {problem}; run cmake on it first")
-    return declared

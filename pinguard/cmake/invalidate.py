@@ -14,14 +14,14 @@ from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.findings import Finding
 from pinguard.binaries import reader
 from pinguard.cmake import cmake_cache, user_settings
-from pinguard.cmake import declared as declarations
-from pinguard.cmake import survey as surveys
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
+from pinguard.cmake.declared import Declared
 from pinguard.cmake.survey import Survey
 from pinguard.freshness.check import FOREIGN, FRESH, RERUN, check
 from pinguard.freshness.record import DONE, Record
 from pinguard.judge.checker import Batch, Checker
+from pinguard.judge.stamped import Judge
 
 
 def _findings(record: Record, survey: Survey, checks_sources: bool = False) -> list[Finding]:
@@ -43,7 +43,7 @@ def rejected(foreign: list[Record], others: list[Record], folder: Folder, output
     The outputs of `foreign` were written by another build folder, or by a command such as strip. An edit by hand is
     kept. Those of `others` may be rejected by a new rule, or because a waiver has ended.
     """
-    survey = surveys.take(declarations.load(folder))
+    survey = Survey.take(Declared.load(folder))
 
     def is_spoiled(record: Record) -> bool:
         path = record.output.path
@@ -53,25 +53,30 @@ def rejected(foreign: list[Record], others: list[Record], folder: Folder, output
     return [*filter(is_spoiled, foreign), *(record for record in others if _findings(record, survey))]
 
 
-def _reasons_to_remove(record: Record, survey: Survey, disk: Disk) -> list[str]:
-    """The stamps show a stale output even where the new toolchain is not installed yet."""
-    plan = survey.plans[record.target_set]
-    decision = check(record, plan.now, disk)
+def _against_the_pins(record: Record, survey: Survey) -> list[Finding]:
+    """What its stamps show even where the new toolchain is not installed yet. A restamp may mend a git pin's move."""
+    if not reader.has_stamps(record.output.path):
+        return []
     checkouts = [name for name, install in record.toolchain.items() if install and install.is_checkout]
-    mended_by_a_restamp = [] if record.obstacle_to_a_restamp else checkouts
-    findings = [
-        one for one in _findings(record, survey) if one.code != "stale" or one.subject not in mended_by_a_restamp
-    ]
-    reasons = [one.detail() for one in findings if one.code == "stale" or decision.action in (FRESH, FOREIGN)]
+    mended = [] if record.obstacle_to_a_restamp else checkouts
+    report = survey.scope.report(Judge(survey.scope.pins).binary(reader.read_file(record.output.path)).findings)
+    return [one for one in report.findings if one.code == "stale" and not one.waived and one.subject not in mended]
+
+
+def _reasons_to_remove(record: Record, survey: Survey, disk: Disk) -> list[str]:
+    plan, findings = survey.plans[record.target_set], _against_the_pins(record, survey)
+    decision = check(record, plan.now, disk)
+    if not findings and decision.action in (FRESH, FOREIGN):
+        findings = _findings(record, survey)
     # A toolchain that is off its pins says nothing of what a build would make.
-    if not reasons and decision.action == RERUN and survey.scope.report(plan.findings).ok:
+    elif not findings and decision.action == RERUN and survey.scope.report(plan.findings).ok:
         return [str(decision.reason)]
-    return reasons
+    return [finding.detail() for finding in findings]
 
 
-def _to_remove(folder: Folder, declared: declarations.Declared, survey: Survey) -> dict[str, list[str]]:
+def _to_remove(folder: Folder, declared: Declared, survey: Survey) -> dict[str, list[str]]:
     """Each output, with the reasons."""
-    disk, outputs = Disk(), CMakeOutputs(folder, surveys.key_files(declared, folder))
+    disk, outputs = Disk(), CMakeOutputs(folder, declared.key_files(folder))
     records = (one for one in folder.store.records() if one.state == DONE and one.target_set in survey.plans)
     found = {
         record.output.path: _reasons_to_remove(record, survey, disk) for record in filter(outputs.is_ours, records)
@@ -79,23 +84,28 @@ def _to_remove(folder: Folder, declared: declarations.Declared, survey: Survey) 
     return {path: reasons for path, reasons in found.items() if reasons}
 
 
+def _stale_entries(
+    cached: list[cmake_cache.CacheEntry], kept: user_settings.Settings, moves: cmake_cache.Moves, declared: Declared
+) -> list[str]:
+    users = {*kept.given, *user_settings.edited(kept, cached, declared)}
+    return [one.name for one in cached if one.name not in users and moves.is_stale(one, kept.early, is_whole=False)]
+
+
 def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     """One line for each cause and each removal; none if nothing is stale."""
     folder = Folder(build_dir)
-    declared, cached = declarations.load(folder), cmake_cache.saved(folder.build_dir)
+    declared, cached = Declared.load(folder), cmake_cache.saved(folder.build_dir)
     kept = user_settings.kept_in(cached)
     if kept is None:
         raise PinguardError(
             f"{build_dir} has no {cmake_cache.FILE_NAME} that pinguard configured; run cmake on it first"
         )
 
-    survey = surveys.take(declared)
-    now = cmake_cache.places(survey.toolchain.baselines.values())
-    moves, to_remove = cmake_cache.moves(kept.toolchain, now), _to_remove(folder, declared, survey)
-    users = {*kept.given, *user_settings.edited(kept, cached, declared)}
-    old = cmake_cache.OldToolkit(kept.toolchain, now, declared.project)
-    dropped = cmake_cache.stale(cached, users, kept.early, old, is_whole=False) if moves else []
-    checks = cmake_cache.compiler_checks(folder.build_dir) if cmake_cache.moves_the_compilers(moves) else []
+    survey = Survey.take(declared)
+    moves = cmake_cache.Moves(kept.toolchain, list(survey.toolchain.baselines.values()), declared.project)
+    to_remove = _to_remove(folder, declared, survey)
+    dropped = _stale_entries(cached, kept, moves, declared) if moves.reasons else []
+    checks = cmake_cache.compiler_checks(folder.build_dir) if moves.of_compilers else []
     if not dry_run and (to_remove or dropped or checks):
         folder.request_configure()
         for output in to_remove:
@@ -108,5 +118,5 @@ def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
     verb = "would remove" if dry_run else "removed"
     actions = [f"{verb} {files.shown(output)}" for output in (*sorted(to_remove), *checks)]
     actions += [f"{verb} the cache entry {name}" for name in dropped]
-    causes = dict.fromkeys((*moves.values(), *(reason for reasons in to_remove.values() for reason in reasons)))
+    causes = dict.fromkeys((*moves.reasons, *(reason for reasons in to_remove.values() for reason in reasons)))
     return [*causes, *actions] if actions else []

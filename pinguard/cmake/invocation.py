@@ -61,12 +61,9 @@ class Invocation(NamedTuple):
                 found[name] = ":".join(part and os.path.join(self.folder, part) for part in value.split(":"))
         return found
 
-    def key(self, named: Collection[str], build_dir: str) -> str:
-        """A digest that differs between two invocations if they could give different settings."""
-        from pinguard.base.digest import digest  # late, because every build imports this module
-
-        variables = sorted(self.precious(named).items())
-        return digest(ascii((self.words, self.is_started_by_the_build(build_dir), variables)))
+    def key(self, named: Collection[str], build_dir: str) -> object:
+        """Differs between two invocations if they could give different settings."""
+        return self.words, self.is_started_by_the_build(build_dir), self.precious(named)
 
 
 def _of_the_parent(name: str) -> list[str]:

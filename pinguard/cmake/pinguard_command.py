@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable, Collection, Mapping
 from itertools import groupby
 
 from pinguard.base import files
@@ -17,15 +18,14 @@ from pinguard.base.folders import SIDECAR
 from pinguard.binaries import facts, reader, writer
 from pinguard.binaries.stamp import Stamp
 from pinguard.cmake import cmake_project, origins
-from pinguard.cmake import declared as declarations
 from pinguard.cmake.build_folder import Folder
-from pinguard.cmake.declared import Command
+from pinguard.cmake.declared import Command, Declared
 from pinguard.cmake.saved_survey import load_plans
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
 from pinguard.freshness.check import Conditions, check
 from pinguard.freshness.reasons import Why, because
-from pinguard.freshness.record import INCLUDED, NAMED, OTHER, SEARCHED, STAMPS, SYSTEM, File, Record, describe
+from pinguard.freshness.record import INCLUDED, NAMED, OTHER, SEARCHED, STAMPS, SYSTEM, Record, describe
 from pinguard.steps import wrap
 from pinguard.steps.audit import Context
 from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
@@ -35,90 +35,79 @@ from pinguard.steps.sequence import Outcome, explain
 _NEXT = "--pinguard-next"  # stands between two commands
 
 
-class _SeveralCommands:
-    """Several commands for one output. A known tool's own -o is stamped too; any other command may write the output."""
-
-    def __init__(self, context: Context, whole: Job) -> None:
-        self._context, self._whole = context, whole
-        self._started = time.time_ns()
-        self._outcomes: list[Outcome] = []
-        self._made: dict[str, list[Stamp]] = {}
-
-    def _job(self, line: CommandLine) -> Job:
-        whole, options = self._whole, {**UNDER_A_BUILD_TOOL, "cwd": line.cwd}
-        output = line.output_path if line.output and (line.role or line.is_known_tool) else whole.output
-        if output != whole.output:
-            return Job(line, options, output, depends=whole.depends, is_part=True)
-        # All that came before may have reached the output, through files that carry no stamp.
-        earlier = [path for path in self._made if os.path.isfile(path)]
-        read = (path for outcome in self._outcomes if not outcome.record for path in outcome.named)
-        depends = [*whole.depends, *(path for path in read if path not in self._made and reader.may_be_source(path))]
-        return whole._replace(line=line, options=options, inputs=earlier, depends=depends, is_part=True)
-
-    def _follow_sidecars(self, job: Job, outcome: Outcome) -> None:
-        """A later command may edit or remove generated source, and knows nothing of its sidecar."""
-        for path, stamps in self._made.items():
-            if os.path.exists(path + SIDECAR) and not os.path.isfile(path):
-                files.remove(path + SIDECAR)
-            elif os.path.exists(path + SIDECAR) and path in outcome.named and path != job.output:
-                writer.write(path, stamps, force_sidecar=True)
-
-    def run(self, commands: list[list[str]]) -> int:
-        cwd, output = os.getcwd(), self._whole.output
-        for words in commands:
-            if words[0] == "cd":
-                cwd = os.path.join(cwd, words[-1])
-                continue
-            job = self._job(wrap.line_of(words, {"cwd": cwd}))
-            outcome = wrap.step(job, self._context).perform()
-            if outcome.status:
-                return outcome.status
-            self._follow_sidecars(job, outcome)
-            self._outcomes.append(outcome)
-            if outcome.record:
-                self._made[job.output] = list(reader.read_file(job.output).stamps)
-        if output not in self._made:
-            reason, fix = "the commands succeeded but none wrote it", "name the file that they write as OUTPUT"
-            raise refusal("unreadable", "unreadable", reason, fix, files.shown(output))
-        return 0
-
-    def _is_intermediate(self, file: File, build_dir: str) -> bool:
-        if file.role == SEARCHED:
-            return False
-        is_new = files.is_under(os.path.realpath(file.path), build_dir) and is_newer(file.path, self._started)
-        return is_new or file.path in self._made or not os.path.isfile(file.path)
-
-    def record(self, build_dir: str) -> Record:
-        """One for all the commands. A record follows one search for headers, which here is the last compile's."""
-        records = [outcome.record for outcome in self._outcomes if outcome.record]
-        main = next((one for one in reversed(records) if one.paths(INCLUDED)), records[-1])
-        disk = Disk()
-        inputs = {path: describe(path, NAMED, OTHER, disk) for outcome in self._outcomes for path in outcome.named}
-        for file in (file for record in records for file in record.inputs if file.role != SEARCHED):
-            inputs[file.path] = file._replace(role=NAMED) if file.role == INCLUDED else file
-        inputs.update((file.path, file) for file in main.inputs)
-        used = {name: install for record in records for name, install in record.toolchain.items() if install}
-        output, side_files = describe_output(self._whole.output)
-        return main._replace(
-            output=output,
-            side_files=side_files,
-            toolchain={**main.toolchain, **used},
-            inputs=tuple(file for file in inputs.values() if not self._is_intermediate(file, build_dir)),
-            untraced=facts.grouped(frozenset().union(*(facts.flat(record.untraced) for record in records))),
-            why_no_skip=because(Why.SEVERAL_COMMANDS),
-        )
+def _part(whole: Job, line: CommandLine, outcomes: list[Outcome], made: Collection[str]) -> Job:
+    """The job of one of several commands. A known tool's own -o is stamped too; any other may write the output."""
+    options = {**UNDER_A_BUILD_TOOL, "cwd": line.cwd}
+    output = line.output_path if line.output and (line.role or line.is_known_tool) else whole.output
+    if output != whole.output:
+        return Job(line, options, output, depends=whole.depends, is_part=True)
+    # All that came before may have reached the output, through files that carry no stamp.
+    earlier = [path for path in made if os.path.isfile(path)]
+    read = (path for outcome in outcomes if not outcome.record for path in outcome.named)
+    depends = [*whole.depends, *(path for path in read if path not in made and reader.may_be_source(path))]
+    return whole._replace(line=line, options=options, inputs=earlier, depends=depends, is_part=True)
 
 
-def _run_several(context: Context, job: Job, commands: list[list[str]], folder: Folder, now: Conditions) -> int:
+def _follow_sidecars(made: Mapping[str, list[Stamp]], job: Job, outcome: Outcome) -> None:
+    """A later command may edit or remove generated source, and knows nothing of its sidecar."""
+    for path, stamps in made.items():
+        if os.path.exists(path + SIDECAR) and not os.path.isfile(path):
+            files.remove(path + SIDECAR)
+        elif os.path.exists(path + SIDECAR) and path in outcome.named and path != job.output:
+            writer.write(path, stamps, force_sidecar=True)
+
+
+def _joined_record(whole: Job, outcomes: list[Outcome], is_intermediate: Callable[[str], bool]) -> Record:
+    """One for all the commands. A record follows one search for headers, which here is the last compile's."""
+    records, disk = [outcome.record for outcome in outcomes if outcome.record], Disk()
+    main = next((one for one in reversed(records) if one.paths(INCLUDED)), records[-1])
+    inputs = {path: describe(path, NAMED, OTHER, disk) for outcome in outcomes for path in outcome.named}
+    for file in (file for record in records for file in record.inputs if file.role != SEARCHED):
+        inputs[file.path] = file._replace(role=NAMED) if file.role == INCLUDED else file
+    inputs.update((file.path, file) for file in main.inputs)
+    used = {name: install for record in records for name, install in record.toolchain.items() if install}
+    output, side_files = describe_output(whole.output)
+    return main._replace(
+        output=output,
+        target_set=whole.target_set,
+        side_files=side_files,
+        toolchain={**main.toolchain, **used},
+        inputs=tuple(file for file in inputs.values() if file.role == SEARCHED or not is_intermediate(file.path)),
+        untraced=facts.grouped(frozenset().union(*(facts.flat(record.untraced) for record in records))),
+        why_no_skip=because(Why.SEVERAL_COMMANDS),
+    )
+
+
+def _run_several(context: Context, whole: Job, commands: list[list[str]], folder: Folder, now: Conditions) -> int:
     """If one fails, the record stays at "running": an earlier command may have written half the output."""
-    earlier = folder.store.load(job.output)
-    explain(job.output, "running", check(earlier, now, Disk()).reason or because(Why.ASKED_BY_THE_TOOL))
-    folder.store.begin(job.output, job.target_set)
-    several = _SeveralCommands(context, job)
-    status = several.run(commands)
-    if status == 0:
-        folder.store.save(several.record(folder.build_dir)._replace(target_set=job.target_set))
-    return status
+    reason = check(folder.store.load(whole.output), now, Disk()).reason
+    explain(whole.output, "running", reason or because(Why.ASKED_BY_THE_TOOL))
+    folder.store.begin(whole.output, whole.target_set)
+    cwd, started = os.getcwd(), time.time_ns()
+    outcomes: list[Outcome] = []
+    made: dict[str, list[Stamp]] = {}
+    for words in commands:
+        if words[0] == "cd":
+            cwd = os.path.join(cwd, words[-1])
+            continue
+        job = _part(whole, wrap.line_of(words, {"cwd": cwd}), outcomes, made)
+        outcome = wrap.step(job, context).perform()
+        if outcome.status:
+            return outcome.status
+        _follow_sidecars(made, job, outcome)
+        outcomes.append(outcome)
+        if outcome.record:
+            made[job.output] = list(reader.read_file(job.output).stamps)
+    if whole.output not in made:
+        problem, fix = "the commands succeeded but none wrote it", "name the file that they write as OUTPUT"
+        raise refusal("unreadable", "unreadable", problem, fix, files.shown(whole.output))
+
+    def is_intermediate(path: str) -> bool:
+        is_new = files.is_under(os.path.realpath(path), folder.build_dir) and is_newer(path, started)
+        return is_new or path in made or not os.path.isfile(path)
+
+    folder.store.save(_joined_record(whole, outcomes, is_intermediate))
+    return 0
 
 
 def _as_the_build_tool_spells(path: str, command: Command, build_dir: str) -> str:
@@ -142,7 +131,7 @@ def _write_depfile(record: Record, command: Command, key: str, build_dir: str) -
 
 
 def run_command(folder: Folder, name: str, words: list[str]) -> int:
-    declared = declarations.load(folder)
+    declared = Declared.load(folder)
     if name not in declared.commands:
         raise folder.unconfigured()
     command, key = declared.commands[name], os.path.join(folder.commands, name)

@@ -42,25 +42,23 @@ def _this_run_of_ninja() -> str:
 
 def _has_just_configured(folder: Folder) -> bool:
     """Whether this run of Ninja has probed already, and probes again after the configure that it asked for."""
-    run = _this_run_of_ninja()
-    return (
-        bool(run) and os.path.exists(folder.began) and files.read_listing(folder.trigger, missing_ok=True).endswith(run)
-    )
+    run, trigger = _this_run_of_ninja(), files.read_listing(folder.trigger, missing_ok=True)
+    return bool(run) and trigger.endswith(run) and os.path.exists(folder.began)
 
 
 def _survey_again(folder: Folder, ask_again: bool) -> Answer | None:
     """None unless the new survey calls for the same build rules as the last."""
-    from pinguard.cmake import declared as declarations
-    from pinguard.cmake import survey as surveys
+    from pinguard.cmake.declared import Declared
+    from pinguard.cmake.survey import Survey
 
     try:
-        declared = declarations.load(folder)
-        survey = surveys.take(declared, ask_again)
+        declared = Declared.load(folder)
+        survey = Survey.take(declared, ask_again)
     except PinguardError:
         return None  # the configure reports it; failing here would keep Ninja from seeing a mended CMakeLists.txt
     if survey.setup_digest != declared.setup_digest or not folder.store.id():
         return None
-    return surveys.save(survey, declared, folder)
+    return survey.save(declared, folder)
 
 
 def _current_survey(folder: Folder) -> Answer | None:
@@ -84,7 +82,7 @@ def _own_files(folder: Folder, survey: SurveyForProbe, checked: ConfigureCheck) 
     """The files in pinguard's folder on which the probe's result depends."""
     store = folder.store
     paths = [folder.survey, folder.configure, folder.snapshot, *survey.preloads]
-    if checked.last and checked.last.products:  # each configure must show whether it still writes these
+    if checked.last.products:  # each configure must show whether it still writes these
         paths.append(folder.began)
     return [*paths, store.folder, store.list_file, *store.record_files()]
 
@@ -107,8 +105,11 @@ def _with_what_steps_read(known: Origins, entries: Iterable[Entry], checked: Con
         if path not in paths and (path in known.aside or os.path.exists(path)):
             read.add((path, digest))
     digests = {digest for _, digest in read}
-    at_the_start = checked.last.listed if checked.last else {}
-    had = {*(pair for pair in known.once_had if pair[1] in digests), *at_the_start.items(), *checked.contents.items()}
+    had = {
+        *(pair for pair in known.once_had if pair[1] in digests),
+        *checked.last.listed.items(),
+        *checked.contents.items(),
+    }
     return known._replace(read=frozenset(read), once_had=frozenset(had))
 
 

@@ -58,7 +58,7 @@ def expire(known: Origins, why: str, folder: Folder, outputs: CMakeOutputs, path
         readers = read_by_steps(known, folder)
         for output in {output for path in generated for output in readers.get(path, ())}:
             outputs.ask_for(output)  # the build tool need not know that a custom target writes what it reads
-        last = declared.load_if_any(folder)
+        last = declared.Declared.load_if_any(folder)
         own = [one for one in last.sub_builds.values() if not one.is_downloaded(folder.build_dir)] if last else []
         for one in (one for path in generated for one in sub_builds.makers(own, path) if not one.is_guarded):
             sub_builds.build_again(one)

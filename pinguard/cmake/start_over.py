@@ -15,7 +15,7 @@ from typing import NamedTuple
 from pinguard.base import files
 from pinguard.base.digest import digest, of_file
 from pinguard.cmake import cmake_cache, invocation, user_settings
-from pinguard.cmake.cmake_cache import CacheEntry, OldToolkit
+from pinguard.cmake.cmake_cache import CacheEntry, Moves
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.invocation import Invocation
 from pinguard.cmake.protocol import call, message
@@ -24,16 +24,16 @@ from pinguard.freshness.reasons import Reason
 from pinguard.pins.baseline import Baseline
 
 
-def _without_the_old_toolkit(value: str, old: OldToolkit) -> str:
+def _without_the_old_toolkit(value: str, moves: Moves) -> str:
     """A list of folders or of options, less those that point into the old toolkit."""
-    if not old.holds(value):
+    if not moves.is_old(value):
         return value
     if value.startswith("-"):
         return " ".join(
-            word for word in re.findall(r"(?:-(?:[ILB]|i\w+|-sysroot)\s+)?\S+", value) if not old.holds(word)
+            word for word in re.findall(r"(?:-(?:[ILB]|i\w+|-sysroot)\s+)?\S+", value) if not moves.is_old(word)
         )
     separator = ";" if ";" in value else ":"
-    return separator.join(part for part in value.split(separator) if not old.holds(part))
+    return separator.join(part for part in value.split(separator) if not moves.is_old(part))
 
 
 def _followed(value: str, successors: Mapping[str, str]) -> str:
@@ -59,22 +59,19 @@ class Configure:
         self, cached: list[CacheEntry], declared: Declared, baselines: list[Baseline], run: Invocation, is_late: bool
     ) -> None:
         """`is_late`: project() has used CMake's own entries before pinguard_init, and would not make them again."""
-        self._cached, self._declared, self._run = cached, declared, run
-        self._baselines, self._is_late = baselines, is_late
+        self._cached, self._declared, self._run, self._is_late = cached, declared, run, is_late
         self._saved, kept = cmake_cache.saved(declared.build_dir), user_settings.kept_in(cached)
-        self._now = cmake_cache.places(baselines)
-        self._old = OldToolkit(kept.toolchain if kept else {}, self._now, declared.project)
-        self._moves = cmake_cache.moves(kept.toolchain, self._now) if kept else {}
+        self._moves = Moves(kept.toolchain if kept else {}, baselines, declared.project)
         top_file = files.read_listing(f"{declared.source_dir}/CMakeLists.txt", missing_ok=True)
         self._first_lines = top_file.rsplit("pinguard_init", 1)[0]
-        self._is_adopted = kept is None and bool(self._saved)
-        self._has_failed = bool(kept and kept.start_id and not kept.cache_digest)
-        self._kept = kept or user_settings.adopted(self._saved, self._now, self._old)
+        self._is_known = kept is not None  # and not new, or made without pinguard
+        self._may_hold_old_paths = bool((kept or self._saved) and self._moves.reasons)
+        self._kept = kept or user_settings.adopted(self._saved, self._moves)
 
     def _users_entries(self) -> tuple[Settings, set[str]]:
         """Adds the entries that the user has set since the last configure. Also returns those that are to be unset."""
         settings, run = self._kept, self._run
-        if not self._is_adopted:
+        if self._is_known:
             by_ccmake = bool(run.words) and os.path.basename(run.words[0]) in ("ccmake", "cmake-gui")
             names = user_settings.edited(settings, self._saved, self._declared, by_ccmake)
             edits = {one.name: one.value for one in self._cached if one.name in names}
@@ -103,16 +100,15 @@ class Configure:
 
     def _successors(self) -> dict[str, str]:
         """For each compiler that lay in a toolkit which has moved, the new toolkit's."""
-        found = (one.seen for one in self._baselines if one.seen.identity and not self._is_late)
-        moved = {one.name: one for one in found if one.name in self._moves or self._is_adopted}
         compilers = (*(one.compiler for one in self._cached), *cmake_cache.compilers_in_use(self._declared.build_dir))
-        return {one: new for one in compilers if one and (new := cmake_cache.successor(one, self._old, moved))}
+        may_follow = filter(None, compilers) if self._may_hold_old_paths and not self._is_late else ()
+        return {compiler: new for compiler in may_follow if (new := self._moves.successor(compiler))}
 
     def _variables_after_the_move(self, before: Mapping[str, str], successors: Mapping[str, str]) -> dict[str, str]:
         """Without what points into the old toolkit. PATH serves whoever names a compiler without a folder."""
         variables = {
-            name: _without_the_old_toolkit(_followed(value, successors), self._old)
-            or _without_the_old_toolkit(os.environ.get(name, ""), self._old)
+            name: _without_the_old_toolkit(_followed(value, successors), self._moves)
+            or _without_the_old_toolkit(os.environ.get(name, ""), self._moves)
             for name, value in before.items()
         }
         variables["PATH"] = _joined_path(*map(os.path.dirname, successors.values()), variables.get("PATH", ""))
@@ -138,22 +134,22 @@ class Configure:
             cache = shlex.quote(f"{self._declared.build_dir}/{cmake_cache.FILE_NAME}")
             fix = f"call pinguard_init before project(), or remove {cache} and configure again"
             return f"the toolchain file has changed, and project() has used what the old one cached\n  fix: {fix}"
-        for entry in self._cached if self._moves or self._is_adopted else ():
+        for entry in self._cached if self._may_hold_old_paths else ():
             # If a compiler were dropped, CMake would take the machine's own.
             value = entry.value if entry.compiler else settings.given.get(entry.name, "")
-            if entry.compiler not in successors and self._old.holds(value):
+            if entry.compiler not in successors and self._moves.is_old(value):
                 problem = f"{entry.name} still points into a toolkit that is no longer in use: {value}"
                 or_drop_it = "" if entry.compiler else f", or drop it with -U{entry.name}"
                 fix = f"fix: give it a new value with -D{entry.name}=...{or_drop_it}"
-                return "\n  ".join((problem, *self._moves.values(), fix))
+                return "\n  ".join((problem, *self._moves.reasons, fix))
         return ""
 
     def _script_that_drops_entries(self, settings: Settings, followed: Mapping[str, str], is_whole: bool) -> str:
         """It also undoes what the project forced into the user's entries. `is_whole`: the compilers' entries go too."""
         if is_whole:
             cmake_cache.drop_compiler_checks(self._declared.build_dir)
-        stale = cmake_cache.stale(self._cached, settings.given, settings.early, self._old, is_whole)
-        script = "".join(call("unset", name, "CACHE") for name in stale)
+        stale = (one for one in self._cached if self._moves.is_stale(one, settings.early, is_whole))
+        script = "".join(call("unset", one.name, "CACHE") for one in stale if one.name not in settings.given)
         for entry in self._cached:
             value = settings.given.get(entry.name, entry.value)
             # CMake has made these absolute, from a folder or a PATH that it may not have now.
@@ -175,26 +171,27 @@ class Configure:
         script = "".join(call("unset", name, "CACHE") for name in sorted(taken_back))
         toolchain_file = self._digest_of_the_toolchain_file(settings)
         if problem := self._refusal(settings, successors, toolchain_file):
-            saving = "" if self._is_adopted else settings._replace(cache_digest="").script()
+            saving = settings._replace(cache_digest="").script() if self._is_known else ""
             return InitAnswer(script + saving + message("FATAL_ERROR", problem))
 
         settings = settings._replace(variables=self._variables(settings))
-        record_says, moves = ask_the_record(settings.command()), " and ".join(self._moves.values())
-        reason = moves or ("the last configure failed or was cut short" if self._has_failed else str(record_says or ""))
+        record_says = ask_the_record(settings.command())
+        moves = " and ".join(self._moves.reasons) if self._is_known else ""
+        reason = moves or ("the last configure failed or was cut short" if kept.has_failed else str(record_says or ""))
         followed = {one.name: _followed(one.value, successors) for one in self._cached if one.compiler in successors}
-        if self._moves or self._is_adopted:
+        if self._may_hold_old_paths:
             given = {name: followed.get(name, value) for name, value in settings.given.items()}
             variables = self._variables_after_the_move(settings.variables, successors)
             settings = settings._replace(given=given, variables=variables)
         script += self._script_that_sets_variables(settings)
         if reason and self._saved:
-            is_whole = bool(record_says or self._has_failed) or cmake_cache.moves_the_compilers(self._moves)
+            is_whole = bool(record_says or kept.has_failed or self._moves.of_compilers)
             script += call("message", "STATUS", f"pinguard: the build starts over, since {reason}")
             script += self._script_that_drops_entries(settings, followed, is_whole and not self._is_late)
         settings = settings._replace(
             early_digest=digest(self._first_lines),
             toolchain_file=toolchain_file,
-            toolchain={**kept.toolchain, **self._now},
+            toolchain={**kept.toolchain, **self._moves.now},
             start_id=os.urandom(8).hex() if reason else kept.start_id,
             cache_digest="",
         )

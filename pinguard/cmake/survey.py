@@ -6,12 +6,11 @@ whenever a file or a variable that the last one rested on has changed.
 
 from __future__ import annotations
 
-import os
 import sys
 from typing import NamedTuple
 
 import pinguard
-from pinguard.base import answers, files, state
+from pinguard.base import answers, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import Disk, Watch, joined, watch_on
 from pinguard.base.findings import Report
@@ -31,26 +30,11 @@ from pinguard.steps import plan, shadows
 from pinguard.steps.job import CompilePlan
 
 
-class Survey(NamedTuple):
-    scope: Scope
-    toolchain: Toolchain
-    watch: Watch  # the pins' files, the waivers and pinguard's own code
-    places: dict[str, Observation]  # behind each PINGUARD_<NAME>_ROOT
-    plans: dict[str, plan.Plan]  # by target set
-    report: Report
-    policy_digest: str  # changes when an unchanged binary could be judged differently
-    setup_digest: str  # changes when the build folder must be configured again
-
-    @property
-    def warnings(self) -> str:
-        return f"{self.report}\n" if self.report.findings else ""
-
-
 def root_variable(pin: str) -> str:
     return f"PINGUARD_{variable_stem(pin)}_ROOT"
 
 
-def default_pins(scope: Scope) -> list[Pin]:
+def _default_pins(scope: Scope) -> list[Pin]:
     """Each pin, with the value that it has for pinguard_init's platform."""
     pins = scope.pins
     found = {name: pins.declared(name) for name in pins.entries}
@@ -76,42 +60,13 @@ def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> plan.Pla
     return own._replace(now=whole.now._replace(toolchain={**whole.now.toolchain, **own.now.toolchain}))
 
 
-def _own_code() -> list[str]:
-    """Saved state reads as none once one of its types has changed. The probe must find that out before a step does."""
-    modules = (module for name, module in list(sys.modules.items()) if name.partition(".")[0] == "pinguard")
-    return [module.__file__ for module in modules if module.__file__]
-
-
-def take(declared: Declared, ask_again: bool = False) -> Survey:
-    """`ask_again` asks programs for their versions, even where an earlier answer is kept."""
-    disk = Disk(waits=True)
-    disk.note(*_own_code())
-    scope = declared.scope(Tree(disk))
-    toolchain = Toolchain(declared.roots, declared.remembered, ask_again=ask_again)
-    places = {pin.name: toolchain.observe(pin) for pin in default_pins(scope)}
-    demands = [_demands(scope, target) for one in declared.target_sets.values() for target in one.targets]
-    plans = {name: _plan(scope, target_set, toolchain) for name, target_set in declared.target_sets.items()}
-    report = scope.report(finding for planned in plans.values() for finding in planned.findings)
-    policy = digest(ascii((demands, disk.getenv(WAIVE) or "")))
-    setup = (
-        pinguard.__version__,
-        policy,
-        scope.pins.third_party,
-        [(name, seen.location, seen.root, seen.identity) for name, seen in places.items()],
-        [(name, planned.digest, planned.now) for name, planned in plans.items()],
-        [(finding.code, finding.subject, finding.waived) for finding in report.findings],
-    )
-    return Survey(scope, toolchain, disk.watch(), places, plans, report, policy, digest(ascii(setup)))
-
-
-def _saved_plan(survey: Survey, declared: Declared, project: CMakeProject, name: str) -> CompilePlan:
+def _compile_plan(survey: Survey, name: str, targets: list[Target], project: CMakeProject) -> CompilePlan:
     planned, pins = survey.plans[name], survey.scope.pins
-    rules = [rule for target in declared.target_sets[name].targets for rule in pins.rules_for(target)]
-    has_flag_rules = any(rule.action.handles("on_flags") for rule in rules)
+    has_flag_rules = any(rule.action.handles("on_flags") for target in targets for rule in pins.rules_for(target))
     return CompilePlan(
         stamp=planned.stamp,
         now=planned.now,
-        sources=project.sources_for(pins, declared.target_sets[name].targets),
+        sources=project.sources_for(pins, targets),
         baselines=planned.baselines(survey.scope, survey.toolchain),
         pin_headers=shadows.pin_headers(pins, planned, survey.toolchain),
         project_folders=project.folders,
@@ -119,33 +74,65 @@ def _saved_plan(survey: Survey, declared: Declared, project: CMakeProject, name:
     )
 
 
-def key_files(declared: Declared, folder: Folder) -> dict[str, str]:
-    commands = declared.commands.items()
-    return {files.with_real_folder(one.output): os.path.join(folder.commands, name) for name, one in commands}
+class Survey(NamedTuple):
+    scope: Scope
+    toolchain: Toolchain
+    watch: Watch  # the pins' files, the waivers and pinguard's own code
+    places: dict[str, Observation]  # behind each PINGUARD_<NAME>_ROOT
+    plans: dict[str, plan.Plan]  # by target set
+    report: Report
+    policy_digest: str  # changes when an unchanged binary could be judged differently
+    setup_digest: str  # changes when the build folder must be configured again
 
+    @classmethod
+    def take(cls, declared: Declared, ask_again: bool = False) -> Survey:
+        """`ask_again` asks programs for their versions, even where an earlier answer is kept."""
+        disk = Disk(waits=True)
+        # Saved state reads as none once one of its types has changed. The probe must find that out before a step does.
+        own_code = (module for name, module in list(sys.modules.items()) if name.partition(".")[0] == "pinguard")
+        disk.note(*(module.__file__ for module in own_code if module.__file__))
+        scope = declared.scope(Tree(disk))
+        toolchain = Toolchain(declared.roots, declared.remembered, ask_again=ask_again)
+        places = {pin.name: toolchain.observe(pin) for pin in _default_pins(scope)}
+        demands = [_demands(scope, target) for one in declared.target_sets.values() for target in one.targets]
+        plans = {name: _plan(scope, target_set, toolchain) for name, target_set in declared.target_sets.items()}
+        report = scope.report(finding for planned in plans.values() for finding in planned.findings)
+        policy = digest(ascii((demands, disk.getenv(WAIVE) or "")))
+        setup = (
+            pinguard.__version__,
+            policy,
+            scope.pins.third_party,
+            [(name, seen.location, seen.root, seen.identity) for name, seen in places.items()],
+            [(name, planned.digest, planned.now) for name, planned in plans.items()],
+            [(finding.code, finding.subject, finding.waived) for finding in report.findings],
+        )
+        return cls(scope, toolchain, disk.watch(), places, plans, report, policy, digest(ascii(setup)))
 
-def save(survey: Survey, declared: Declared, folder: Folder) -> answers.Answer:
-    """Returns the `SurveyForProbe` with its watch."""
-    project = CMakeProject(declared, folder)
-    plans = {name: _saved_plan(survey, declared, project, name) for name in survey.plans}
-    baselines = list(survey.toolchain.baselines.values())
-    roots = {root_variable(name): seen.root for name, seen in survey.places.items()}
-    state.save(folder.plans, SurveyForSteps(plans, baselines, roots, kinds.ROLES))
+    @property
+    def warnings(self) -> str:
+        return f"{self.report}\n" if self.report.findings else ""
 
-    scripts = {seen.source: seen.answer for one in survey.plans.values() for seen in one.used.values() if seen.answer}
-    guarded = [one for one in declared.sub_builds.values() if one.is_guarded]
-    saved = SurveyForProbe(
-        setup_digest=survey.setup_digest,
-        policy_digest=survey.policy_digest,
-        baselines=baselines,
-        conditions={name: planned.now for name, planned in survey.plans.items()},
-        store_id=folder.store.id(),
-        key_files=key_files(declared, folder),
-        sources=project.sources_of_all(survey.scope.pins),
-        preloads=[one.preload for one in guarded],
-        layout=project.layout(survey.scope.pins),
-        chores=Chores(scripts, survey.warnings, [path for one in guarded for path in one.done("build")]),
-    )
-    watch = joined(survey.watch, survey.toolchain.watch(), watch_on([folder.plans, folder.declared]))
-    answers.keep(folder.survey, saved, watch)
-    return answers.Answer(saved, watch)
+    def save(self, declared: Declared, folder: Folder) -> answers.Answer:
+        """Returns the `SurveyForProbe` with its watch."""
+        project, baselines = CMakeProject(declared, folder), list(self.toolchain.baselines.values())
+        plans = {name: _compile_plan(self, name, one.targets, project) for name, one in declared.target_sets.items()}
+        roots = {root_variable(name): seen.root for name, seen in self.places.items()}
+        state.save(folder.plans, SurveyForSteps(plans, baselines, roots, kinds.ROLES))
+
+        scripts = {seen.source: seen.answer for one in self.plans.values() for seen in one.used.values() if seen.answer}
+        guarded = [one for one in declared.sub_builds.values() if one.is_guarded]
+        saved = SurveyForProbe(
+            setup_digest=self.setup_digest,
+            policy_digest=self.policy_digest,
+            baselines=baselines,
+            conditions={name: planned.now for name, planned in self.plans.items()},
+            store_id=folder.store.id(),
+            key_files=declared.key_files(folder),
+            sources=project.sources_of_all(self.scope.pins),
+            preloads=[one.preload for one in guarded],
+            layout=project.layout(self.scope.pins),
+            chores=Chores(scripts, self.warnings, [path for one in guarded for path in one.done("build")]),
+        )
+        watch = joined(self.watch, self.toolchain.watch(), watch_on([folder.plans, folder.declared]))
+        answers.keep(folder.survey, saved, watch)
+        return answers.Answer(saved, watch)

@@ -20,11 +20,11 @@ from typing import Any, NamedTuple
 
 from pinguard.base import files
 from pinguard.base.digest import digest, of_file
-from pinguard.base.disk import Disk
+from pinguard.base.disk import lstat
 from pinguard.base.errors import Unreadable
 from pinguard.base.identity import Identity
 from pinguard.cmake import cmake_cache, invocation
-from pinguard.cmake.cmake_cache import CacheEntry, OldToolkit, Place
+from pinguard.cmake.cmake_cache import CacheEntry, Moves, Place
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.invocation import Invocation
 from pinguard.cmake.protocol import call
@@ -51,6 +51,10 @@ class Settings(NamedTuple):
     toolchain: dict[str, Place] = {}  # the pins, as they were when the cache's results were found
     start_id: str = ""  # a random text that is renewed when the build starts over. It ties this cache to the record
     cache_digest: str = ""  # of `Declared.cache`. Empty while a configure runs, and after one that did not end well
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.start_id) and not self.cache_digest
 
     def script(self) -> str:
         """The CMake code that stores these settings."""
@@ -113,16 +117,13 @@ def kept_in(cached: list[CacheEntry]) -> Settings | None:
         return None
 
 
-def adopted(saved: list[CacheEntry], toolchain: Mapping[str, Place], old: OldToolkit) -> Settings:
+def adopted(saved: list[CacheEntry], moves: Moves) -> Settings:
     """For a cache that was made without pinguard. Each entry counts as the user's, except a path into a toolkit."""
-    given, early = {}, []
-    for entry in (entry for entry in saved if entry.is_for_users):
-        is_found = entry.type.endswith("PATH") and entry.help != _COMMAND_LINE
-        if not is_found or (_outside_the_pins(entry, toolchain) and not old.holds(entry.value)):
-            given[entry.name] = entry.value
-        elif os.path.isabs(entry.value):
-            early.append(entry.name)  # so it stays until its toolkit moves
-    return Settings(given, early=early)
+    entries = [entry for entry in saved if entry.is_for_users]
+    paths = (entry for entry in entries if entry.type.endswith("PATH") and entry.help != _COMMAND_LINE)
+    found = [entry for entry in paths if not _outside_the_pins(entry, moves.now) or moves.is_old(entry.value)]
+    early = [entry.name for entry in found if os.path.isabs(entry.value)]  # so each stays until its toolkit moves
+    return Settings({entry.name: entry.value for entry in entries if entry not in found}, early=early)
 
 
 # Presets, and the scripts of -C
@@ -216,9 +217,8 @@ def edited(settings: Settings, saved: list[CacheEntry], declared: Declared, by_c
     differing = [one for one in saved if one.is_for_users and one.value != last.get(one.name, "\0").partition("\n")[0]]
     if settings.cache_digest == cmake_cache.digest_of(last):
         return {entry.name for entry in differing}
-    disk = Disk()
     cache, mark = (
-        disk.stat(f"{declared.build_dir}/{name}") for name in (cmake_cache.FILE_NAME, "CMakeFiles/cmake.check_cache")
+        lstat(f"{declared.build_dir}/{name}") for name in (cmake_cache.FILE_NAME, "CMakeFiles/cmake.check_cache")
     )
     if not (differing and (by_ccmake or (cache and mark and cache.mtime > mark.mtime))):  # CMake writes the mark last
         return set()
