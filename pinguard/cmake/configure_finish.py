@@ -56,21 +56,18 @@ def _declared(groups: list[Group], folder: Folder) -> tuple[Declared, Graph, dic
 
 def _write_keys(groups: list[Group], declared: Declared, folder: Folder) -> None:
     store_id = folder.store.id()
-    for group in groups:
-        if group.kind == "command":
-            name = group.one("name")
-            key = digest(ascii((group.all("word"), declared.commands[name].target_set, store_id)))
-            files.write_if_changed(os.path.join(folder.commands, name), key.encode())
+    for name, words in ((group.one("name"), group.all("word")) for group in groups if group.kind == "command"):
+        key = digest(ascii((words, declared.commands[name].target_set, store_id)))
+        files.write_if_changed(os.path.join(folder.commands, name), key.encode())
     for name in files.list_folder(folder.commands):
         if name.removesuffix(".d") not in declared.commands:
             files.remove(os.path.join(folder.commands, name))
 
 
 def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder) -> None:
-    for path in (folder.survey, folder.plans):
-        files.remove(path)
+    kept = [path for path in (*vars(folder).values(), *folder.exchange) if path not in (folder.survey, folder.plans)]
     for name in files.list_folder(folder.path):
-        if f"{folder.path}/{name}" not in (*vars(folder).values(), *folder.exchange):  # then it is an earlier release's
+        if f"{folder.path}/{name}" not in kept:  # it is the last survey, or an earlier release's
             files.remove_tree(f"{folder.path}/{name}")
     os.makedirs(folder.scratch, exist_ok=True)
     # The build rules name this script, so they stay the same when the Python environment is made anew.
@@ -87,8 +84,7 @@ def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder)
 
 def _script_that_lists_files(targets: list[str], place: str) -> str:
     """The script that lists the targets' files in the folder `place`. Only CMake's generate step knows them."""
-    for name in files.list_folder(place):
-        files.remove(os.path.join(place, name))
+    files.remove_tree(place)
     content = "".join(f"{name} $<TARGET_FILE:{name}>\n" for name in targets)
     output = f"{RELATIVE}/{os.path.basename(place)}/of-$<CONFIG>"
     return call("file", "GENERATE", "OUTPUT", output, "CONTENT", content) if targets else ""

@@ -1,7 +1,7 @@
 """One command of a build, run so that its output gets a true stamp.
 
 Every command comes here: from `pinguard_command`, `wrap`, a shim or the kernel cache, and the compiles and the link of
-a CMake target (target_compile.py, link.py). Only its archive does not (cmake/static_library.py). The order of events:
+a CMake target (target_compile.py, link.py). Only its archive does not (cmake/launcher.py). The order of events:
 
 1. `check` compares the output's record with today's state. If the output is fresh, the step ends here.
 2. The audit judges the toolchain, the command and the inputs that it names.

@@ -82,6 +82,14 @@ def test_invalidate_says_why_and_drops_only_what_is_stale(site, both_generators)
     assert folder.values() == (40, 910, 910, 40, 910, 58)
 
 
+def test_a_new_rule_reaches_what_is_built_already(site, both_generators):
+    site.one_library("target_compile_options(host_runtime PRIVATE -DBAD)")
+    folder = site.built(tools=both_generators)
+    site.rule('forbid-flag = "-DBAD"')
+    assert "k.cpp.o" in cli("invalidate", "--dry-run", folder.path).stdout
+    assert "-DBAD" in folder.build(status="fail").text and not folder.runtime.exists()
+
+
 def test_require_can_invalidate_and_still_raises(site):
     site.one_library()
     folder = site.built()
