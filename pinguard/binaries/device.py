@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 
 from pinguard.base.errors import Unreadable
@@ -12,7 +13,9 @@ from pinguard.binaries.view import View, of_descriptor
 COMPILERS_SECTIONS = (b".aicore_binary", b"__aicore_rel_binary")  # where bisheng puts the device code that it made
 _PACKED_SECTIONS = b".ascend.kernel."  # how the names begin under which ascendc_library() packs it
 _ELF64, _AICORE = b"\x7fELF\x02\x01", b"\x29\x10"
-_CLANG, _BISHENG = b" clang version ", b"BiSheng Compiler "
+CLANG = b" clang version "
+# The date or the month that comes just before that. BiSheng's host compiler has neither.
+_BUILD = rb"((?<![^\0\n ])\d{4}-|BiSheng Compiler \d{6})[^\0\n ]*\Z"
 
 
 def _image_at(view: View, offset: int) -> elf.Elf | None:
@@ -44,14 +47,6 @@ def chips_in_sections(host: elf.Elf) -> tuple[str, ...]:
     return tuple(sorted({image.chip for part in parts for _, image in images(part)}))
 
 
-def _build_named_in(before: bytes) -> bytes:
-    """The date or month in the text before " clang version". Empty for BiSheng's host compiler, which has none."""
-    word = before.replace(b"\n", b"\0").replace(b" ", b"\0").rpartition(b"\0")[2]
-    if word[:4].isdigit() and word[4:5] == b"-":
-        return word
-    return _BISHENG + word if word[:6].isdigit() and before.endswith(_BISHENG + word) else b""
-
-
 def signatures(view: View) -> set[bytes]:
     """The lines that tell the builds of the compiler apart, by a date or a month:
 
@@ -59,15 +54,11 @@ def signatures(view: View) -> set[bytes]:
     BiSheng Compiler 202505 clang version 15.0.5 (...)
     """
     found = set()
-    for at in view.find(_CLANG):
-        if build := _build_named_in(view.read(max(at - 40, 0), min(at, 40))):
+    for at in view.find(CLANG):
+        if build := re.search(_BUILD, view.read(max(at - 40, 0), min(at, 40))):
             rest = view.read(at, min(200, view.size - at))
-            found.add(build + rest.replace(b"\n", b"\0").partition(b"\0")[0].rstrip())
+            found.add(build[0] + rest.replace(b"\n", b"\0").partition(b"\0")[0].rstrip())
     return found
-
-
-def build_of(signature: bytes) -> str:
-    return signature.partition(_CLANG)[0].decode("ascii", "replace")
 
 
 def _views(paths: Iterable[str]) -> Iterator[tuple[str, View]]:

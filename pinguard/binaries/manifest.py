@@ -13,7 +13,7 @@ from pinguard.base.disk import Disk, Stat
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import first_few
 from pinguard.base.folders import MANIFEST
-from pinguard.binaries.reader import json_file
+from pinguard.binaries.reader import json_file, read_file
 from pinguard.binaries.stamp import DATA, Binary, Stamp, dump_json, from_dict, load_json
 
 KERNELS = "op_impl/ai_core/tbe/kernel/"  # in an operator package; then come a SoC's short name and an operator's
@@ -65,11 +65,9 @@ def parse(text: bytes) -> Manifest:
     return Manifest(tuple(map(from_dict, data["stamps"])), data["files"], kept, links)
 
 
-def compare(
-    manifest: Manifest, present: Collection[str], hash_of: Callable[[str], str], progress: Progress | None
-) -> None:
-    """Raises unless the files that are `present` are those of the manifest."""
-    changed = []
+def compared(text: bytes, present: Collection[str], hash_of: Callable[[str], str], progress: Progress | None) -> Binary:
+    """What the manifest `text` says. Raises `Unreadable` unless the files that are `present` are the listed ones."""
+    manifest, changed = parse(text), []
     for done, name in enumerate(sorted(manifest.files)):
         if progress:
             progress(done, len(manifest.files))
@@ -82,6 +80,7 @@ def compare(
     }
     if parts := [f"{first_few(names)} {how}" for how, names in differences.items() if names]:
         raise Unreadable(f"{', and '.join(parts)} since the folder was stamped")
+    return manifest.binary
 
 
 def list_all(top: str, disk: Disk) -> dict[str, Stat]:
@@ -120,6 +119,10 @@ def read_folder(top: str, progress: Progress | None = None, disk: Disk | None = 
         if is_an_operator_package(top):
             return Binary(DATA)
         raise Unreadable(f"it is a folder, and has no {MANIFEST}; name the binaries in it")
-    found = read_manifest(top)
-    compare(found, list_all(top, disk), lambda name: sha256(f"{top}/{name}"), progress)
-    return found.binary
+    text = json_file(os.path.join(top, MANIFEST), MANIFEST)
+    return compared(text, list_all(top, disk), lambda name: sha256(f"{top}/{name}"), progress)
+
+
+def read_path(path: str) -> Binary:
+    """A file, or a stamped folder. Raises `Unreadable`."""
+    return read_folder(path) if os.path.isdir(path) else read_file(path)

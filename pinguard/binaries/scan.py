@@ -1,7 +1,7 @@
 """Finding the binaries in folders and wheels, without unpacking or loading them.
 
-`scan` yields each as an `Item`, which is read only when it is opened. For one that has no stamp, `gather_evidence`
-tells what its bytes show all the same.
+`scan` yields each as an `Item`, which is read only on request. For one that has no stamp, `Evidence` tells what its
+bytes show all the same.
 """
 
 from __future__ import annotations
@@ -10,9 +10,8 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from pinguard.base import files
 from pinguard.base.digest import sha256_of
@@ -21,7 +20,7 @@ from pinguard.base.errors import Unreadable
 from pinguard.base.folders import MANIFEST, SAVED, SCRATCH_MARK, SIDECAR, STAGING, WAITING
 from pinguard.base.globs import match_a_part
 from pinguard.binaries import elf, macho, manifest, reader
-from pinguard.binaries.device import build_of, images, signatures
+from pinguard.binaries.device import CLANG, images, signatures
 from pinguard.binaries.manifest import Progress
 from pinguard.binaries.stamp import AICORE, MAX_JSON_FILE, Binary
 from pinguard.binaries.view import View, of_bytes, of_stream
@@ -31,11 +30,42 @@ _LZMA_ERROR = getattr(getattr(zipfile, "lzma", None), "LZMAError", OSError)  # a
 _ZIP_ERRORS = (_LZMA_ERROR, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 
 
+class Evidence(NamedTuple):
+    """What a binary shows of its origin without a stamp."""
+
+    processor: str = ""
+    chips: tuple[str, ...] = ()  # families
+    compilers: tuple[str, ...] = ()  # the date of each, or its name and month
+    soc: str = ""  # the short name, where the file lies in an operator package
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            key: list(value) if isinstance(value, tuple) else value or None for key, value in self._asdict().items()
+        }
+
+    def describe(self) -> str:
+        chips = " and ".join(self.chips) + (f" ({self.soc})" if self.soc else "")
+        if self.processor == AICORE:
+            what = f"device code for {chips}"
+        else:
+            what = f"{self.processor or 'host'} code" + (f" with device code for {chips}" if self.chips else "")
+        return what + (f", from the compiler of {' and '.join(self.compilers)}" if self.compilers else "")
+
+
 class Item(NamedTuple):
-    """One binary. `open` raises Unreadable, and works only until the scan moves on."""
+    """One binary. `read` raises Unreadable, and works only until the scan moves on."""
 
     name: str
-    open: Callable[[], AbstractContextManager[tuple[Binary, View | None]]]  # a stamped folder has no view
+    read: Callable[[], tuple[Binary, Evidence]]
+
+
+def _with_evidence(name: str, found: Binary, view: View) -> tuple[Binary, Evidence]:
+    if found.stamps:
+        return found, Evidence()
+    chips = {elf.CHIPS.get(image.flags, f"an unknown chip ({image.flags:#x})") for _, image in images(view)}
+    builds = {signature.partition(CLANG)[0].decode("ascii", "replace") for signature in signatures(view)}
+    soc = manifest.soc_of(name) if chips else ""
+    return found, Evidence(found.processor, tuple(sorted(chips)), tuple(sorted(builds)), soc)
 
 
 def _is_binary(name: str, head: bytes) -> bool:
@@ -46,28 +76,31 @@ def _is_binary(name: str, head: bytes) -> bool:
     return head.startswith(elf.MAGIC) or macho.is_macho(head) or wiped
 
 
-def _failed(name: str, problem: str) -> Item:
-    def fail() -> AbstractContextManager[tuple[Binary, View]]:
-        raise Unreadable(problem)
-
-    return Item(name, fail)
+def _fail(problem: str) -> NoReturn:
+    raise Unreadable(problem)
 
 
-@contextmanager
-def _open_file(path: str) -> Iterator[tuple[Binary, View]]:
+def _read_file(path: str) -> tuple[Binary, Evidence]:
     with reader.Opened(path) as opened:
-        yield opened.read(), opened.view
+        return _with_evidence(path, opened.read(), opened.view)
+
+
+def _read_folder(path: str, progress: Progress | None) -> tuple[Binary, Evidence]:
+    return manifest.read_folder(path, progress), Evidence()
+
+
+def _start_of(wheel: zipfile.ZipFile, name: str, size: int) -> bytes:
+    with wheel.open(name) as stream:
+        return stream.read(size)
 
 
 def _json_member(wheel: zipfile.ZipFile, name: str, what: str) -> bytes:
     if wheel.getinfo(name).file_size > MAX_JSON_FILE:
         raise Unreadable(f"its {what} is larger than the limit of {MAX_JSON_FILE >> 20} MiB")
-    with wheel.open(name) as stream:
-        return stream.read(MAX_JSON_FILE)
+    return _start_of(wheel, name, MAX_JSON_FILE)
 
 
-@contextmanager
-def _open_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> Iterator[tuple[Binary, View]]:
+def _read_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> tuple[Binary, Evidence]:
     try:
         size = wheel.getinfo(name).file_size
         with wheel.open(name) as stream:
@@ -75,20 +108,14 @@ def _open_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> Iterat
             found = reader.describe(view)
             if has_sidecar:
                 found = reader.with_sidecar(found, view, _json_member(wheel, name + SIDECAR, "sidecar"))
-            yield found, view
+            return _with_evidence(name, found, view)
     except KeyError:
         raise Unreadable("it has a sidecar, but is not in the wheel") from None
     except _ZIP_ERRORS as error:
         raise Unreadable(f"the wheel is damaged: {error}") from None
 
 
-@contextmanager
-def _open_folder(path: str, progress: Progress | None) -> Iterator[tuple[Binary, None]]:
-    yield manifest.read_folder(path, progress), None
-
-
-@contextmanager
-def _open_folder_in(wheel: zipfile.ZipFile, top: str, progress: Progress | None) -> Iterator[tuple[Binary, None]]:
+def _read_folder_in(wheel: zipfile.ZipFile, top: str, progress: Progress | None) -> tuple[Binary, Evidence]:
     """`top` is empty or ends with a slash."""
     inside = (name.removeprefix(top) for name in wheel.namelist() if name.startswith(top) and not name.endswith("/"))
 
@@ -97,11 +124,10 @@ def _open_folder_in(wheel: zipfile.ZipFile, top: str, progress: Progress | None)
             return sha256_of(iter(partial(stream.read, 1 << 20), b""))
 
     try:
-        found = manifest.parse(_json_member(wheel, top + MANIFEST, MANIFEST))
-        manifest.compare(found, set(filter(manifest.counts, inside)), hash_of, progress)
+        text = _json_member(wheel, top + MANIFEST, MANIFEST)
+        return manifest.compared(text, set(filter(manifest.counts, inside)), hash_of, progress), Evidence()
     except _ZIP_ERRORS as error:
         raise Unreadable(f"the wheel is damaged: {error}") from None
-    yield found.binary, None
 
 
 def _stamped_folders(names: Iterable[str]) -> tuple[str, ...]:
@@ -117,18 +143,15 @@ def _in_wheel(path: str, exclude: Sequence[str], progress: Progress | None) -> I
             tops = _stamped_folders(names)
             for top in tops:
                 if not match_a_part(top.rstrip("/"), exclude):
-                    yield Item(f"{path}!{top.rstrip('/')}", partial(_open_folder_in, wheel, top, progress))
+                    yield Item(f"{path}!{top.rstrip('/')}", partial(_read_folder_in, wheel, top, progress))
             for name in sorted({name.removesuffix(SIDECAR) for name in names}):
                 if name.startswith(tops) or match_a_part(name, exclude):
                     continue
                 has_sidecar = name + SIDECAR in names
-                if not has_sidecar:
-                    with wheel.open(name) as member:
-                        if not _is_binary(name, member.read(8)):
-                            continue
-                yield Item(f"{path}!{name}", partial(_open_member, wheel, name, has_sidecar))
+                if has_sidecar or _is_binary(name, _start_of(wheel, name, 8)):
+                    yield Item(f"{path}!{name}", partial(_read_member, wheel, name, has_sidecar))
     except (Unreadable, *_ZIP_ERRORS) as error:
-        yield _failed(path, f"it is not a readable wheel: {error}")
+        yield Item(path, partial(_fail, f"it is not a readable wheel: {error}"))
 
 
 def looks_binary(path: str) -> bool:
@@ -165,7 +188,7 @@ def _in_folder(top: str, exclude: Sequence[str], progress: Progress | None) -> I
         if MANIFEST in names:
             path = os.path.join(top, prefix[:-1]) if prefix else top
             if not match_a_part(prefix[:-1] or ".", exclude):
-                yield Item(path, partial(_open_folder, path, progress))
+                yield Item(path, partial(_read_folder, path, progress))
             continue
         present = set(names)
         for name in sorted({name.removesuffix(SIDECAR) for name in names}):
@@ -175,10 +198,10 @@ def _in_folder(top: str, exclude: Sequence[str], progress: Progress | None) -> I
             if name.endswith(".whl"):
                 yield from _in_wheel(path, exclude, progress)
             elif name + SIDECAR in present or looks_binary(path):
-                yield Item(path, partial(_open_file, path))
+                yield Item(path, partial(_read_file, path))
     for path, error in disk.unreadable.items():
         if not match_a_part(os.path.relpath(path, top), exclude):
-            yield _failed(path, files.cause(error))
+            yield Item(path, partial(_fail, files.cause(error)))
 
 
 def scan(path: str, exclude: Sequence[str] = (), progress: Progress | None = None) -> Iterator[Item]:
@@ -191,32 +214,4 @@ def scan(path: str, exclude: Sequence[str] = (), progress: Progress | None = Non
     elif path.endswith(".whl"):
         yield from _in_wheel(path, exclude, progress)
     elif not match_a_part(path, exclude):
-        yield Item(path, partial(_open_file, path))
-
-
-class Evidence(NamedTuple):
-    """What a binary shows of its origin without a stamp."""
-
-    processor: str = ""
-    chips: tuple[str, ...] = ()  # families
-    compilers: tuple[str, ...] = ()  # the date of each, or its name and month
-    soc: str = ""  # the short name, where the file lies in an operator package
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            key: list(value) if isinstance(value, tuple) else value or None for key, value in self._asdict().items()
-        }
-
-    def describe(self) -> str:
-        chips = " and ".join(self.chips) + (f" ({self.soc})" if self.soc else "")
-        if self.processor == AICORE:
-            what = f"device code for {chips}"
-        else:
-            what = f"{self.processor or 'host'} code" + (f" with device code for {chips}" if self.chips else "")
-        return what + (f", from the compiler of {' and '.join(self.compilers)}" if self.compilers else "")
-
-
-def gather_evidence(name: str, found: Binary, view: View) -> Evidence:
-    chips = {elf.CHIPS.get(image.flags, f"an unknown chip ({image.flags:#x})") for _, image in images(view)}
-    builds = sorted(set(map(build_of, signatures(view))))
-    return Evidence(found.processor, tuple(sorted(chips)), tuple(builds), manifest.soc_of(name) if chips else "")
+        yield Item(path, partial(_read_file, path))

@@ -110,10 +110,8 @@ def _with_note(view: View, texts: list[str], name: bytes = elf.SECTION, is_resta
         section = [len(names), elf.SHT_NOTE, 0, 0, 0, 0, 0, 0, 4, 0]
         editor.sections.append(section)
         names += name
-    has_its_names = bool(earlier) and names_section[elf.OFFSET] < editor.kept
     editor.fill(section, pack_notes(texts, editor.parsed.order), 4)
-    if not has_its_names:
-        editor.fill(names_section, names, 1)
+    editor.fill(names_section, names, 1)
     return editor.with_new_table()
 
 

@@ -17,7 +17,7 @@ from pinguard.base.findings import Finding, first_few
 from pinguard.base.progress import Progress
 from pinguard.base.targets import Chip, onboard
 from pinguard.binaries import library, loader
-from pinguard.binaries.scan import Evidence, Item, gather_evidence, scan
+from pinguard.binaries.scan import Item, scan
 from pinguard.binaries.stamp import Stamp
 from pinguard.cli.doctor_machine import can_be, off_the_path, platform_of, this_interpreter
 from pinguard.judge import vendors
@@ -65,19 +65,18 @@ def _batch_for(scope: Scope, artifact: str | None, chips: Sequence[Chip], platfo
 def _judge(item: Item, batch_for: _BatchFor) -> _Judged:
     """Judges a binary for those of its platforms that this machine can be."""
     try:
-        with item.open() as (binary, view):
-            if not binary.stamps:
-                fix = "only its maintainers can add one; until then, compare its chip and compiler with this machine's"
-                shown = gather_evidence(item.name, binary, view) if view else Evidence()
-                built_for, compilers = shown._replace(compilers=()).describe(), " and ".join(shown.compilers)
-                return _Judged(built_for, compilers or "unknown", [unstamped()._replace(file=item.name, fix=fix)])
-            outline, findings = outline_of(binary.stamps, None), []
-            for batch in filter(None, map(batch_for, outline.own)):
-                findings += batch.add_whole(item.name, binary)[1]
-                if ".cpython-" in item.name or ".abi3." in item.name:  # any other may be for the device's own processor
-                    findings += batch.add_about_to_run(item.name, binary)
+        binary, shown = item.read()
     except Unreadable as error:
         return _Judged("unknown", "unknown", [unreadable(error, item.name)])
+    if not binary.stamps:
+        fix = "only its maintainers can add one; until then, compare its chip and compiler with this machine's"
+        built_for, compilers = shown._replace(compilers=()).describe(), " and ".join(shown.compilers)
+        return _Judged(built_for, compilers or "unknown", [unstamped()._replace(file=item.name, fix=fix)])
+    outline, findings = outline_of(binary.stamps, None), []
+    for batch in filter(None, map(batch_for, outline.own)):
+        findings += batch.add_whole(item.name, binary)[1]
+        if ".cpython-" in item.name or ".abi3." in item.name:  # any other may be for the device's own processor
+            findings += batch.add_about_to_run(item.name, binary)
     here, elsewhere = list(filter(batch_for, outline.own)), [name for name in outline.own if not batch_for(name)]
     return _Judged(*_built(binary.stamps), findings, outline.artifact, here, elsewhere)
 

@@ -15,7 +15,7 @@ from pinguard.base.findings import Finding, heading_of_a_group
 from pinguard.base.identity import Identity
 from pinguard.base.targets import Target
 from pinguard.binaries.facts import ALL, ALL_BELOW, UNACCOUNTED, WITH_A_DIGEST, grouped
-from pinguard.binaries.scan import Evidence, Item, gather_evidence
+from pinguard.binaries.scan import Evidence, Item
 from pinguard.binaries.stamp import Stamp, by_project
 from pinguard.cli import common, export, printing, verify
 from pinguard.judge.scope import Scope
@@ -77,13 +77,12 @@ def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool)
 def _read(item: Item) -> tuple[tuple[Stamp, ...], Evidence | None, list[Finding]]:
     """The stamps; or else what the file shows without them, and why it has none."""
     try:
-        with item.open() as (binary, view):
-            if binary.stamps:
-                return binary.stamps, None, []
-            evidence = gather_evidence(item.name, binary, view) if view else Evidence()
-            return (), evidence, [verify.with_evidence(unstamped()._replace(file=item.name), evidence)]
+        binary, evidence = item.read()
     except Unreadable as error:
         return (), None, [unreadable(error, item.name)]
+    if binary.stamps:
+        return binary.stamps, None, []
+    return (), evidence, [verify.with_evidence(unstamped()._replace(file=item.name), evidence)]
 
 
 def _stamps(args: Namespace) -> int:

@@ -22,7 +22,8 @@ from pinguard.base.folders import HEADERS, KERNEL_MARK, MANIFEST, SIDECAR, is_cm
 from pinguard.base.globs import match_a_part
 from pinguard.base.identity import Observation
 from pinguard.base.targets import KERNEL, RUNTIME, Target
-from pinguard.binaries.scan import holds_no_products, looks_binary, scan
+from pinguard.binaries.manifest import read_path
+from pinguard.binaries.scan import holds_no_products, looks_binary
 from pinguard.cli import common, printing
 from pinguard.command.flags import SOURCES
 from pinguard.judge.checker import Batch, Checker, for_loading, for_targets, with_nothing_to_build
@@ -105,21 +106,21 @@ def check(checker: Checker, products: dict[str, str]) -> Iterator[Checked]:
     """Judges each product that has stamps, for its own target, and compares it with the others of its home."""
     homes = defaultdict[str, Batch](lambda: Batch(checker))
     for path, build_folder in products.items():
-        [item], home = scan(files.shown(path)), files.shown(build_folder or os.path.dirname(path))
+        name, home = files.shown(path), files.shown(build_folder or os.path.dirname(path))
         try:
-            with item.open() as (binary, _):
-                if not binary.stamps:
-                    continue
-                verdict, findings = Batch(checker).add_whole(item.name, binary)
+            binary = read_path(name)
+            if not binary.stamps:
+                continue
+            verdict, findings = Batch(checker).add_whole(name, binary)
             if not findings:  # beside a stale binary, each current one would be `mixed`
-                _, findings = homes[home].add(item.name, binary)
+                _, findings = homes[home].add(name, binary)
             label, targets = verdict.label, verdict.targets
         except Unreadable as error:
-            label, targets, findings = "unreadable", (), Batch(checker).add_unreadable(item.name, error)
+            label, targets, findings = "unreadable", (), Batch(checker).add_unreadable(name, error)
         if build_folder and not checker.scope.pins.rebuild:
             command = f"(cmake --build {shlex.quote(home)})"
             findings = [one._replace(fix=one.fix.replace(BUILD_COMMAND, command)) for one in findings]
-        yield Checked(item.name, home, label, targets, checker.scope.report(findings))
+        yield Checked(name, home, label, targets, checker.scope.report(findings))
 
 
 def _is_asked_for(target: Target, args: Namespace) -> bool:

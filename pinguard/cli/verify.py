@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.progress import Progress
-from pinguard.binaries.scan import Evidence, Item, gather_evidence, scan
+from pinguard.binaries.scan import Evidence, Item, scan
 from pinguard.cli import common, printing
 from pinguard.judge.checker import Batch, for_loading
 
@@ -42,11 +42,10 @@ def with_evidence(finding: Finding, evidence: Evidence) -> Finding:
 def _judge(batch: Batch, item: Item) -> tuple[str, list[Finding]]:
     """What the binary was built as, and the findings."""
     try:
-        with item.open() as (binary, view):
-            verdict, findings = batch.add_whole(item.name, binary)
-            evidence = gather_evidence(item.name, binary, view) if view and not binary.stamps else Evidence()
+        binary, evidence = item.read()
     except Unreadable as error:
         return "unreadable", batch.add_unreadable(item.name, error)
+    verdict, findings = batch.add_whole(item.name, binary)
     own = ("unstamped", item.name)
     return verdict.label, [with_evidence(one, evidence) if (one.code, one.file) == own else one for one in findings]
 

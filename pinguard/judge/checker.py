@@ -7,6 +7,7 @@ collects the findings, and notices binaries that are each acceptable but were bu
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -151,7 +152,9 @@ class Batch:
         self.checker, self._artifact, self.deep, self._runs_here = checker, artifact, deep, runs_here
         self.is_whole = deep and checker.installed  # what would run with a binary, or in its place, counts too
         self._uses: dict[Use, str] = {}
-        self._read: dict[str, dict[str, tuple[str, str]]] = {}  # project, file: its digest, and a binary that read it
+        # By project and file: its digest, and a binary that read it.
+        self._read: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
+        self._last: tuple[str, Verdict] | None = None
         self.findings: dict[Finding, None] = {}
 
     def keep(self, findings: list[Finding]) -> list[Finding]:
@@ -161,21 +164,27 @@ class Batch:
     def add(self, name: str, binary: Binary) -> tuple[Verdict, list[Finding]]:
         """Returns the binary's verdict, and its own findings with the machine's."""
         verdict, machine = self.checker.judge(binary, self._artifact, self.deep, self._runs_here)
-        own = [*verdict.findings, *self.checker.own_sources.of_a_binary(binary, verdict), *self._mixed(name, verdict)]
-        named = (self._with_rebuild_command(verdict.artifact, one._replace(file=name)) for one in own)
-        return verdict, self.keep([*named, *machine])
+        own = [*verdict.findings, *self.checker.own_sources.of_a_binary(binary, verdict)]
+        if self._last:  # a binary is noted only now, since most calls have just one
+            self._note(*self._last)
+            own += self._against_earlier(verdict)
+        self._last = name, verdict
+        own = [self._with_rebuild_command(verdict.artifact, one._replace(file=name)) for one in own]
+        return verdict, self.keep(own + machine)
 
-    def _mixed(self, name: str, verdict: Verdict) -> Iterator[Finding]:
-        """Compares a binary with those before it, and notes it for those to come."""
+    def _note(self, name: str, verdict: Verdict) -> None:
         for project, stamped in verdict.sources.items():
-            earlier = self._read.setdefault(project, {})
-            yield from mixed_between(stamped.entries, earlier) if earlier else ()
             for file, content in stamped.entries:
-                earlier.setdefault(file, (content, name))
+                self._read[project].setdefault(file, (content, name))
         for use in verdict.uses:
-            if other := next((old for old in self._uses if conflict(use, old) and old not in verdict.uses), None):
-                yield mixed(use, other, self._uses[other])
             self._uses.setdefault(use, name)
+
+    def _against_earlier(self, verdict: Verdict) -> Iterator[Finding]:
+        for project, stamped in verdict.sources.items():
+            yield from mixed_between(stamped.entries, self._read[project])
+        for use in verdict.uses:
+            if other := next((old for old in self._uses if old not in verdict.uses and conflict(use, old)), None):
+                yield mixed(use, other, self._uses[other])
 
     def add_whole(self, name: str, binary: Binary) -> tuple[Verdict, list[Finding]]:
         """`add`, and what a new process would get with it or in its place."""

@@ -12,7 +12,7 @@ from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.identity import Identities, Identity, Observation
 from pinguard.base.targets import KERNEL, RUNTIME, Target
-from pinguard.binaries import manifest, reader
+from pinguard.binaries import manifest
 from pinguard.binaries.stamp import Stamp
 from pinguard.command import GENERATOR
 from pinguard.freshness.check import Conditions
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
         """For a fresh output. A rule or a waiver may have changed, which no record shows."""
         batch = Batch(Checker(scope, {name: seen for name, seen in self.used.items() if seen.identity}), deep=True)
         try:
-            batch.add(files.shown(path), manifest.read_folder(path) if os.path.isdir(path) else reader.read_file(path))
+            batch.add(files.shown(path), manifest.read_path(path))
         except Unreadable:
             return False
         report = scope.report([*self.findings, *batch.findings])
