@@ -1,10 +1,8 @@
 """Findings, and the report that holds them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 _UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
 BUILD_COMMAND = "(cmake --build)"  # in a fix. `Scope.report` puts the project's own command in its place
@@ -19,12 +17,12 @@ class Finding(NamedTuple):
     subject: str
     reason: str
     fix: str
-    file: str | None = None
-    expected: str | None = None
-    found: str | None = None
+    file: Optional[str] = None
+    expected: Optional[str] = None
+    found: Optional[str] = None
     waived: bool = False
-    line: int | None = None
-    platform: str | None = None
+    line: Optional[int] = None
+    platform: Optional[str] = None
 
     def heading(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"
@@ -79,7 +77,7 @@ def _without_repeats(findings: list[Finding]) -> list[Finding]:
 
 def once_each(findings: Iterable[Finding]) -> list[Finding]:
     """Joins the findings that differ only in their platform, so that each is printed once."""
-    platforms: dict[Finding, dict[str | None, None]] = {}
+    platforms: dict[Finding, dict[Optional[str], None]] = {}
     for finding in _without_repeats(list(findings)):
         platforms.setdefault(finding._replace(platform=None), {})[finding.platform] = None
     return [one._replace(platform=", ".join(filter(None, names)) or None) for one, names in platforms.items()]

@@ -1,9 +1,7 @@
 """What a dependency is, and what was seen of it on this machine."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 
 class Identity(NamedTuple):
@@ -25,7 +23,7 @@ class Identity(NamedTuple):
     def build(self) -> str:
         return " ".join(filter(None, (self.innerversion, self.timestamp)))
 
-    def is_build(self, globs: tuple[str, ...]) -> bool | None:
+    def is_build(self, globs: tuple[str, ...]) -> Optional[bool]:
         """Whether its timestamp or innerversion meets one of the globs, if there are any. None if it has neither."""
         if not globs:
             return True
@@ -41,7 +39,7 @@ class Identity(NamedTuple):
         notes = (self.alias, self.abi, edited, self.build if match == "build" else "")
         return short(self.value) + "".join(f" ({note})" for note in notes if note)
 
-    def has_another_abi_than(self, other: Identity) -> bool:
+    def has_another_abi_than(self, other: "Identity") -> bool:
         """Two such builds never go together, whatever a pin's `match`."""
         return bool(self.abi and other.abi) and self.abi != other.abi
 
@@ -55,7 +53,7 @@ class Observation(NamedTuple):
     name: str
     location: str = ""  # as given, links unresolved
     origin: str = ""  # the variable or setting that gave the location
-    identity: Identity | None = None
+    identity: Optional[Identity] = None
     root: str = ""
     source: str = ""  # the file that the value was read from, or the program that printed it
     problem: str = ""

@@ -5,11 +5,9 @@ operator package keeps kernels for it. A *family* is all that runs the same devi
 options tell no more than that, and so cannot tell an A2 from an A3.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 PLATFORMS = ("a2a3", "a2a3sim", "a5", "a5sim")
 RUNTIME = "runtime"
@@ -92,7 +90,7 @@ def soc_matches(soc: str, globs: Iterable[str]) -> bool:
     return any(fnmatchcase(name, glob.lower()) for glob in globs)
 
 
-def series_of(soc: str) -> Series | None:
+def series_of(soc: str) -> Optional[Series]:
     return next((series for series in _SERIES if soc_matches(soc, [series.socs])), None)
 
 
@@ -112,11 +110,11 @@ class Chip(NamedTuple):
     """What is known of the chip that a binary is to run on: its model, or only its series."""
 
     name: str
-    series: Series | None
+    series: Optional[Series]
     is_a_model: bool = True
 
     @classmethod
-    def named(cls, soc: str) -> Chip:
+    def named(cls, soc: str) -> "Chip":
         """npu-smi lists an A3 as Ascend910, and the first 910 without the prefix, as 910A or 910B."""
         name = "Ascend910_93" if soc == SOME_A3 else soc
         return cls(name, series_of(name))

@@ -6,7 +6,6 @@ pyelftools takes a hundred times as long, which a load cannot afford.
 import os
 import struct
 from collections.abc import Container, Iterator
-from itertools import takewhile
 
 from pinguard.base.errors import Unreadable
 from pinguard.binaries.stamp import (
@@ -164,12 +163,11 @@ class Elf:
     def _dynamic_tags(self) -> dict[int, list[int]]:
         layout = self._prefix + ("QQ" if self.wide else "II")
         tags: dict[int, list[int]] = {}
-        for offset, size in self._segments_of(PT_DYNAMIC)[:1]:
-            width = struct.calcsize(layout)
-            for tag, value in takewhile(
-                lambda entry: entry[0] != _DT_NULL, self._table(layout, offset, width, size // width)
-            ):
-                tags.setdefault(tag, []).append(value)
+        offset, size = next(iter(self._segments_of(PT_DYNAMIC)), (0, 0))
+        for tag, value in self._table(layout, offset, struct.calcsize(layout), size // struct.calcsize(layout)):
+            if tag == _DT_NULL:
+                break
+            tags.setdefault(tag, []).append(value)
         return tags
 
     def linkage(self, base: int = 0) -> Linkage:

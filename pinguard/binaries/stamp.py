@@ -4,11 +4,9 @@ A note is three 32-bit words (the size of the owner's name, the size of the stam
 then the stamp. The last two are padded to four bytes. A linker joins its inputs' notes, perhaps with zeros between.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Optional
 
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.identity import Identity, is_commit
@@ -48,11 +46,11 @@ class Stamp(NamedTuple):
     artifact: str
     features: tuple[str, ...]
     pins: tuple[tuple[str, Identity], ...]
-    flags: tuple[str, ...] | None = None  # None: not a compile
+    flags: Optional[tuple[str, ...]] = None  # None: not a compile
     waived: tuple[tuple[str, str], ...] = ()  # code and subject
     project: str = ""
     # Which of the project's own files the step read, and a digest of each. Many are spread over several stamps.
-    sources: frozenset[tuple[str, str]] | None = None
+    sources: Optional[frozenset[tuple[str, str]]] = None
     untraced: facts.Facts = frozenset()  # what else must hold of those files, though no tool listed them
     chips: tuple[str, ...] = ()  # the families of the device images that it wrote, by their headers
     program: str = ""  # "ccec" if the device compiler ran this compile, under either name
@@ -63,7 +61,7 @@ class Stamp(NamedTuple):
         """The generator that the step ran, if any. Such a stamp holds that pin alone."""
         return next((name for name, identity in self.pins if identity.ran), "")
 
-    def without_sources(self) -> Stamp:
+    def without_sources(self) -> "Stamp":
         return self._replace(project="", sources=None, untraced=frozenset())
 
     def to_dict(self) -> dict[str, Any]:
@@ -99,7 +97,7 @@ class Linkage(NamedTuple):
 
     needed: tuple[str, ...] = ()
     rpath: tuple[str, ...] = ()
-    runpath: tuple[str, ...] | None = None  # even an empty one turns every RPATH off
+    runpath: Optional[tuple[str, ...]] = None  # even an empty one turns every RPATH off
     soname: str = ""
     uses_defaults: bool = True  # False: linked with -z nodefaultlib
 

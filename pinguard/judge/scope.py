@@ -1,10 +1,8 @@
 """What a caller asked for: the pins, the target, and which findings are waived."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from pinguard.base.errors import PinguardError, Rejected, warn
 from pinguard.base.fields import suggestion
@@ -16,7 +14,7 @@ from pinguard.pins.model import Pins
 WAIVE = "PINGUARD_WAIVE"
 
 
-def names(value: str | Iterable[str] | None) -> tuple[str, ...]:
+def names(value: Union[str, Iterable[str], None]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(dict.fromkeys(value or ()))
 
 
@@ -29,7 +27,7 @@ class Scope(NamedTuple):
     strict: bool = False
     soc: str = ""
 
-    def checked(self) -> Scope:
+    def checked(self) -> "Scope":
         self.pins.check_names("platform", self.platforms)
         self.pins.check_names("feature", sorted(self.features))
         known = list(dict.fromkeys((*self.pins.entries, *KNOWN)))

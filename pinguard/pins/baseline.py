@@ -1,7 +1,5 @@
 """An observation together with its watch, to tell later and in another process whether the pin has moved."""
 
-from __future__ import annotations
-
 import os
 from typing import Any, NamedTuple
 

@@ -1,11 +1,9 @@
 """A pin, and what every kind of pin must be able to say. The defaults suit an installed tool that has a version."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional, Union
 
 from pinguard.base import versions
 from pinguard.base.disk import Disk
@@ -24,7 +22,7 @@ class Pin(NamedTuple):
     """What pins.toml requires of one dependency, for some targets."""
 
     name: str
-    kind: Kind
+    kind: "Kind"
     accepts: tuple[str, ...] = ()  # one commit, or versions and ranges
     match: str = "release"
     builds: tuple[str, ...] = ()  # globs, of which the install's build must meet one
@@ -40,7 +38,7 @@ class Pin(NamedTuple):
     allow_headers: tuple[str, ...] = ()
     # Where the value lives: a file, and its TOML key path, its KEY, or () for the whole file.
     file: str = ""
-    key: tuple[str | int, ...] = ()
+    key: tuple[Union[str, int], ...] = ()
     submodule: bool = False
     is_a_requirement: bool = False  # then `key` has the name of a package that `file` requires
 
@@ -70,7 +68,7 @@ class Pin(NamedTuple):
         """`identity` in the detail that this pin asks about."""
         return identity.describe("build" if self.builds else "release")
 
-    def allows(self, identity: Identity) -> bool | None:
+    def allows(self, identity: Identity) -> Optional[bool]:
         answers = (self.kind.is_among(identity, self.accepts), identity.is_build(self.builds))
         if identity.edited or False in answers:
             return False
@@ -144,7 +142,7 @@ class Kind:
                 raise field.error(f"{spec[:80]!r} is {self.not_a_spec}; several versions go in a list")
         return specs
 
-    def is_among(self, identity: Identity, specs: Iterable[str]) -> bool | None:
+    def is_among(self, identity: Identity, specs: Iterable[str]) -> Optional[bool]:
         answers = [self.order.satisfies(name, spec) for spec in specs for name in identity.names]
         if True in answers:
             return True
