@@ -200,7 +200,7 @@ class Namer:
         tops = {top: os.path.normpath(f"{self.root}/{top}") for top in self.coverage.tops}
         # Where `sources` names a link, the build may spell the folder that it leads to.
         self._linked = {top: real for top, path in tops.items() if (real := os.path.realpath(path)) != path}
-        self._prefixes: dict[str, list[str]] = {}  # by folder
+        self._prefixes = cache(self._find_prefixes)
         self._homes = (self.root, *sources.homes)
         self._others = {*sources.pin_folders, os.path.realpath(cache_folder())}
         self._is_set_apart = cache(self._find_whether_set_apart)
@@ -234,22 +234,21 @@ class Namer:
             yield os.path.relpath(way, home or self.root)
         yield from (top + way.removeprefix(real) for top, real in self._linked.items() if files.is_under(way, real))
 
-    def prefixes(self, folder: str) -> list[str]:
+    def _find_prefixes(self, folder: str) -> list[str]:
         """How the project can reach `folder`. A name that leads through more links comes first, as it shows more."""
-        if folder not in self._prefixes:
-            ways, build_folder = list(_ways_to(files.folded(folder))), self._sources.build_folder
-            is_built = (build_folder and files.is_under(ways[-1], build_folder)) or is_cmakes_own(ways[-1] + "/")
-            names = (name for way in ways if not is_built and "/../" not in way + "/" for name in self._names_of(way))
-            self._prefixes[folder] = ["" if name == "." else name + "/" for name in dict.fromkeys(names)]
-        return self._prefixes[folder]
+        ways, build_folder = list(_ways_to(files.folded(folder))), self._sources.build_folder
+        if (build_folder and files.is_under(ways[-1], build_folder)) or is_cmakes_own(ways[-1] + "/"):
+            return []
+        names = (name for way in ways if "/../" not in way + "/" for name in self._names_of(way))
+        return ["" if name == "." else name + "/" for name in dict.fromkeys(names)]
 
     def names(self, path: str) -> list[str]:
         """Of a file, which may be a link itself, as in a tree of forwarding headers."""
         ways = _ways_to(path) if os.path.islink(path) else [path]
-        return [prefix + name for folder, name in map(os.path.split, ways) for prefix in self.prefixes(folder)]
+        return [prefix + name for folder, name in map(os.path.split, ways) for prefix in self._prefixes(folder)]
 
     def folder(self, path: str) -> str | None:
         """The name of a folder in or below which a source can lie."""
-        names = [prefix.rstrip("/") or "." for prefix in self.prefixes(path)]
+        names = [prefix.rstrip("/") or "." for prefix in self._prefixes(path)]
         own = self.coverage.kept(filter(self._is_the_projects, names))
         return next((name for name in names if name in own or self.coverage.may_reach(name)), None)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -89,9 +88,7 @@ def _objects_with_no_record(context: Context, planned: plan.Plan) -> dict[str, s
 
     for path in (f"{root}/{name}" for name in disk.files_below(root, enters) if name.endswith((".o", ".so"))):
         for stamp in reader.read_file(path).stamps if reader.has_stamps(path) else ():
-            if (stamp.platforms, stamp.artifact) == (own.platforms, own.artifact) and not set(own.pins) <= set(
-                stamp.pins
-            ):
+            if (stamp.platforms, stamp.artifact) == (own.platforms, own.artifact) and set(own.pins) - set(stamp.pins):
                 readers.update((os.path.normpath(f"{root}/{name}"), path) for name, _ in stamp.sources or ())
     return readers
 
@@ -113,25 +110,23 @@ def _renew_after_a_move(made: str, records: list[Record], context: Context, now:
     generated.after_a_move(readers, edited, moves, context, made)
 
 
-def _renew_after_an_edit(made: str, records: list[Record], context: Context, disk: Disk) -> None:
-    """Of a listed file, which any generator may have read."""
-    readers = [record for record in records if generated.named_in_the_stamp(record)]
-    inputs = {file for record in readers for file in generated.named_in_the_stamp(record)}
-    # One that has changed since it was read has been made again already, or is being edited.
-    unchanged = {file.path for file in inputs if again(file, disk).digest == file.digest}
-    generated.after_an_edit(unchanged, context.scope.pins, made)
-    for record in readers:  # the build tool need not know that they read those
-        with suppress(OSError):
-            Outputs(disk).ask_for(record.output.path)
-
-
-def _is_edited(before: Mapping[str, str | None], snapshot: Snapshot, records: list[Record]) -> bool:
-    """Whether a listed file has changed, other than a generated one. That may differ each time that it is made."""
-    inputs = {file for record in records for file in generated.named_in_the_stamp(record)}
+def _renew_after_an_edit(
+    made: str, records: list[Record], context: Context, seen: SavedSnapshot | None, snapshot: Snapshot
+) -> None:
+    """Any generator may have read a listed file. `seen` has those files as they were last time."""
+    readers = {record.output.path: generated.named_in_the_stamp(record) for record in records}
+    inputs = {file for named in readers.values() for file in named}
     names = snapshot.sources.select(file.path for file in inputs)
     as_read = {(names.get(file.path), file.digest) for file in inputs}
-    differing = {name for name, _ in before.items() ^ snapshot.digests.items()}
-    return any((name, snapshot.digests.get(name)) not in as_read for name in differing)
+    differing = {name for name, _ in seen.digests.items() ^ snapshot.digests.items()} if seen else ()
+    if seen and all((name, snapshot.digests.get(name)) in as_read for name in differing):
+        return  # only generated files differ, as they may each time that they are made
+    # An input that has changed since it was read has been made again already, or is being edited.
+    unchanged = {file.path for file in inputs if again(file, Disk()).digest == file.digest}
+    generated.after_an_edit(unchanged, context.scope.pins, made)
+    for output in filter(readers.get, readers):  # the build tool need not know that their steps read those
+        with suppress(OSError):
+            files.backdate(output)
 
 
 def _last_readers(records: list[Record]) -> set[str]:
@@ -161,8 +156,7 @@ def _review(family: Family, context: Context, planned: plan.Plan) -> bool:
     if state.load(family.latest, str) != family.shim:
         _renew_after_a_move(family.made, records, context, planned.now, disk)
     if seen is None or seen.digests != snapshot.digests:
-        if seen is None or _is_edited(seen.digests, snapshot, records):
-            _renew_after_an_edit(family.made, records, context, disk)
+        _renew_after_an_edit(family.made, records, context, seen, snapshot)
         state.save(family.sources_seen, snapshot.to_save())
     _make_old(store, records, planned.now._replace(build_files=snapshot.build_files_digest()), disk)
     if has_lost_records:

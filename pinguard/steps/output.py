@@ -109,7 +109,7 @@ def keep_hand_edits(path: str) -> None:
     """
     if not _was_edited(path):
         return
-    copy = files.hidden_beside(path, ".edited-" + (of_file(path) or "")[:8])
+    copy = files.edited_copy(path, of_file(path) or "")
     if not os.path.exists(copy):
         files.write_atomic(copy, files.chunks(path))
         warn(f"{files.shown(path)} was edited after it was generated; its step writes over that, so {copy} has a copy")
