@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 
 from pinguard.base import files, state
 from pinguard.base.digest import digest
@@ -33,7 +32,6 @@ from pinguard.cmake.survey import Survey, root_variable
 from pinguard.cmake.unchanged import note_a_configure
 from pinguard.command import GENERATOR
 from pinguard.freshness.record import FAILED, INCLUDED, RUNNING
-from pinguard.freshness.snapshot import CODE
 from pinguard.freshness.sources import Sources
 from pinguard.judge.scope import Scope, parse_roots
 from pinguard.pins.baseline import Baseline
@@ -42,15 +40,10 @@ from pinguard.pins.sync import ensure, git_pins
 from pinguard.pins.toolchain import Toolchain
 
 
-def _hide_what_is_written_if_missing(
-    folder: Folder, before: Declared | None, known: Origins, read: Iterable[str], pins: Pins
-) -> None:
-    if before:  # no build may have followed its configure
-        known = known._replace(layout=CMakeProject(before, folder).layout(pins))
-        began = state.load(folder.began, int) or invocation.began()
-        known = known.after_a_configure(folder.build_dir, began, before.key_files(folder))
-    code = (path for path in regenerate.files_in_the_build(known) if path.endswith(CODE))  # a step may come to read it
-    regenerate.hide((path for path in sorted({*read, *code}) if not pins.is_third_party(path)), known, folder)
+def _with_the_last_configure(known: Origins, before: Declared, folder: Folder, pins: Pins) -> Origins:
+    """No build may have followed it, and so no probe."""
+    began, layout = state.load(folder.began, int) or invocation.began(), CMakeProject(before, folder).layout(pins)
+    return known._replace(layout=layout).after_a_configure(folder.build_dir, began, before.key_files(folder))
 
 
 def _expire_built_files(
@@ -63,7 +56,8 @@ def _expire_built_files(
     moved = [name for name, now in places.items() if known.pins.get(name, now) != now]  # known even without a cache
     if decided.moves or moved:
         known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
-        _hide_what_is_written_if_missing(folder, before, known, read, pins)
+        last = _with_the_last_configure(known, before, folder, pins) if before else known
+        regenerate.hide(read, last, folder, pins.is_third_party)
     regenerate.put_back(folder, pins.is_third_party)  # after a configure that failed without it
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
         if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):

@@ -12,7 +12,6 @@ and backdates the others, which the launcher restamps. A link is never restamped
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 
 from pinguard.base import answers, files, process, state
 from pinguard.base.answers import Answer
@@ -20,11 +19,10 @@ from pinguard.base.disk import joined, lstat, watch_on
 from pinguard.base.errors import PinguardError
 from pinguard.cmake import origins, regenerate
 from pinguard.cmake.build_folder import Folder
-from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.invocation import BY_THE_PROBE
 from pinguard.cmake.origins import Origins
-from pinguard.cmake.review import Entry, review
+from pinguard.cmake.review import review
 from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.pins.baseline import has_moved
 
@@ -97,41 +95,6 @@ def _read_the_build_rules(folder: Folder, survey: SurveyForProbe, known: Origins
     return now
 
 
-def _with_what_steps_read(known: Origins, entries: Iterable[Entry], checked: ConfigureCheck) -> Origins:
-    """Updates `read` and `once_had`. A failed step names no inputs, so a file stays in `read` while it exists."""
-    read = {pair for entry in entries for pair in entry.read}
-    paths = {path for path, _ in read}
-    for path, digest in known.read:
-        if path not in paths and (path in known.aside or os.path.exists(path)):
-            read.add((path, digest))
-    digests = {digest for _, digest in read}
-    had = {
-        *(pair for pair in known.once_had if pair[1] in digests),
-        *checked.last.listed.items(),
-        *checked.contents.items(),
-    }
-    return known._replace(read=frozenset(read), once_had=frozenset(had))
-
-
-def _renew_generated_files(
-    folder: Folder, survey: SurveyForProbe, known: Origins, checked: ConfigureCheck, is_configured: bool
-) -> Origins:
-    outputs, was_aside = CMakeOutputs(folder, survey.key_files), known.aside
-    if survey.sources and known.inputs:
-        known = regenerate.follow_named_inputs(known, survey.sources, checked.disk, folder, outputs)
-    if known.contents is None:
-        known = regenerate.with_leftovers_aside(known)
-    written = regenerate.written_by_configures(known) if is_configured else known.written
-    if why := regenerate.reason_to_renew(known, checked.contents, written, checked.names_read()):
-        read = (path for path, _ in known.read)
-        known = regenerate.expire(known, why, folder, outputs, read)
-    if known.may_have_outdated_files and not folder.store.record_files():
-        known = regenerate.with_code_taken_as_read(known)
-    known = regenerate.move_outdated_aside(known._replace(contents=checked.contents, written=written))
-    regenerate.announce(known, was_aside)
-    return known
-
-
 def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
     """Does all that a build needs before it starts. False if it takes a configure first."""
     if current is None:
@@ -147,15 +110,14 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
     if entries is None:
         files.remove(folder.store.list_file)  # the configure then begins a new list, and has every step asked for
         return False
-    now = _with_what_steps_read(known, entries.values(), checked)
-    now = regenerate.with_edits(now, last_step.mtime if last_step else 0)
-    has_an_old_copy = checked.expire_if_a_copy_is_old(now)
-    now = _renew_generated_files(folder, survey, now, checked, is_configured=began is not None)
+    read = {pair for entry in entries.values() for pair in entry.read}
+    now = regenerate.with_what_is_new(known, read, checked, last_step.mtime if last_step else 0)
+    now = regenerate.before_a_build(now, folder, survey, checked, is_configured=began is not None)
     if now != known:
         state.save(folder.origins, now)
     if (now.since, now.edited_at) != (known.since, known.edited_at):
         watch_on([folder.origins])  # waits until what is generated next gets a later date
-    if has_an_old_copy:
+    if checked.expire_if_a_copy_is_old(now):
         return False
     if not now.aside:
         watch = joined(current.watch, checked.disk.watch(), watch_on(_own_files(folder, survey, checked)))

@@ -19,13 +19,16 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from pinguard.base import files
-from pinguard.base.disk import Disk, is_newer, lstat
+from pinguard.base.disk import Disk, Stat, is_newer, lstat
 from pinguard.base.folders import WAITING
+from pinguard.binaries import reader
+from pinguard.binaries.stamp import ARCHIVE, LOADABLE, OBJECT
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
-from pinguard.cmake.configure_record import is_a_cmake_module
+from pinguard.cmake.configure_record import ConfigureCheck, is_a_cmake_module
 from pinguard.cmake.custom_commands import rules_and_inputs
 from pinguard.cmake.origins import Origins
+from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.snapshot import CODE, tracked_by_git
 from pinguard.freshness.sources import Sources
 
@@ -49,41 +52,45 @@ def read_by_steps(known: Origins, folder: Folder) -> dict[str, list[str]]:
     return readers
 
 
+def _ask_for_readers(known: Origins, generated: Collection[str], folder: Folder, outputs: CMakeOutputs) -> None:
+    """Has the build ask for the steps that read these files, and for the unguarded sub-builds that make them."""
+    if not generated:
+        return
+    from pinguard.cmake import declared, sub_builds  # late, because these import the judge
+
+    readers = read_by_steps(known, folder)
+    for output in {output for path in generated for output in readers.get(path, ())}:
+        outputs.ask_for(output)  # the build tool need not know that a custom target writes what it reads
+    last = declared.Declared.load_if_any(folder)
+    own = [one for one in last.sub_builds.values() if not one.is_downloaded(folder.build_dir)] if last else []
+    for one in (one for path in generated for one in sub_builds.makers(own, path) if not one.is_guarded):
+        sub_builds.build_again(one)
+
+
 def expire(known: Origins, why: str, folder: Folder, outputs: CMakeOutputs, paths: Iterable[str]) -> Origins:
     """Marks every generated file as out of date, and has the build ask for the steps that read one of `paths`."""
-    generated = set(filter(known.is_generated, paths))
-    if generated:
-        from pinguard.cmake import declared, sub_builds  # late, because these import the judge
-
-        readers = read_by_steps(known, folder)
-        for output in {output for path in generated for output in readers.get(path, ())}:
-            outputs.ask_for(output)  # the build tool need not know that a custom target writes what it reads
-        last = declared.Declared.load_if_any(folder)
-        own = [one for one in last.sub_builds.values() if not one.is_downloaded(folder.build_dir)] if last else []
-        for one in (one for path in generated for one in sub_builds.makers(own, path) if not one.is_guarded):
-            sub_builds.build_again(one)
+    _ask_for_readers(known, set(filter(known.is_generated, paths)), folder, outputs)
     return known._replace(since=time.time_ns(), why=why)
 
 
-def follow_named_inputs(known: Origins, sources: Sources, disk: Disk, folder: Folder, outputs: CMakeOutputs) -> Origins:
+def _follow_named_inputs(
+    known: Origins, sources: Sources, disk: Disk, folder: Folder, outputs: CMakeOutputs
+) -> Origins:
     """Notes which files that the rules name have changed, and has the build ask for the steps that this may concern."""
-    from pinguard.binaries import reader, stamp  # late, because most projects have no such rules
-
     named = {path for paths in known.inputs.values() for path in paths if "/.git/" not in path}
-    compiled = (stamp.OBJECT, stamp.ARCHIVE, *stamp.LOADABLE)  # this build may be about to make such a file again
+    compiled = (OBJECT, ARCHIVE, *LOADABLE)  # this build may be about to make such a file again
     own = (path for path in sources.select(named) if reader.role_of(path) not in compiled)
     digests = {path: digest for path in own if (digest := disk.digest(path))}
-    changed = {path for path, digest in digests.items() if known.input_digests.get(path, digest) != digest}
-    for path, readers in read_by_steps(known, folder).items() if changed else ():
-        if any(changed.intersection(known.inputs.get(one, ())) for one in known.outputs_behind([path], known.rules)):
-            for output in readers:
-                outputs.ask_for(output)
-    edited_at = {**known.edited_at, **dict.fromkeys(changed, time.time_ns())}
-    why = f"{min(changed)} changed" if changed else known.why
-    return known._replace(input_digests=digests, edited_at=edited_at, why=why)
+    if changed := {path for path, digest in digests.items() if known.input_digests.get(path, digest) != digest}:
+        _ask_for_readers(
+            known, {path for path, _ in known.read if changed & known.made_from(path).keys()}, folder, outputs
+        )
+        edited_at = {**known.edited_at, **dict.fromkeys(changed, time.time_ns())}
+        known = known._replace(edited_at=edited_at, why=f"{min(changed)} changed")
+    return known._replace(input_digests=digests)
 
 
-def files_in_the_build(known: Origins) -> list[str]:
+def _files_in_the_build(known: Origins) -> list[str]:
     """Those that a configure or a plain command may have written."""
     top = known.layout.build_folder
 
@@ -94,32 +101,18 @@ def files_in_the_build(known: Origins) -> list[str]:
     return [f"{top}/{name}" for name in Disk().files_below(top, enters)] if top else []
 
 
-def written_by_configures(known: Origins) -> dict[str, str]:
+def _written_by_configures(known: Origins) -> dict[str, str]:
     """The digest of each file that a configure wrote, if there is a command that could read it."""
     if not any(known.rules.values()):
         return {}
-    disk, found = Disk(), (*files_in_the_build(known), *known.listed)
+    disk, found = Disk(), (*_files_in_the_build(known), *known.listed)
     paths = (path for path in found if not path.endswith(_WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path)
     visible = (path for path in paths if not os.path.basename(path).startswith(".") and path not in known.rules)
     return {path: disk.digest(path) or "" for path in visible if known.was_written_by_a_configure(path)}
 
 
-def reason_to_renew(
-    known: Origins, contents: Mapping[str, str], written: Mapping[str, str], read_by_cmake: Collection[str]
-) -> str:
-    """Why the generated files are out of date, if they are.
-
-    A file that the configure read is no reason, since the build tool notices a changed command by itself.
-    """
-    if known.contents is None:
-        return ""
-    names = {name for name, _ in known.contents.items() ^ contents.items()}.difference(read_by_cmake)
-    names.update(path for path, digest in written.items() if known.written.get(path, digest) != digest)
-    return f"{min(names)} changed" if names else ""
-
-
-def with_edits(known: Origins, last_step: int) -> Origins:
-    """Notes which outputs someone has edited: those that have changed since the steps read them, or since they ran."""
+def _edits(known: Origins, last_step: int) -> dict[str, tuple[Stat | None, bool]]:
+    """An output counts as edited if it has changed since the steps read it, or since they ran."""
     read, seen, disk = {path for path, _ in known.read}, {}, Disk()
     for path in {*known.rules, *filter(known.is_generated, read)}:
         found = lstat(path)
@@ -129,14 +122,19 @@ def with_edits(known: Origins, last_step: int) -> Origins:
             seen[path] = found, (path, disk.digest(path)) not in known.read
         elif found:
             seen[path] = found, known.contents is None or is_newer(path, last_step)
-    return known._replace(seen=seen)
+    return seen
 
 
-def with_code_taken_as_read(known: Origins) -> Origins:
-    """For a folder with no records, as after `cmake --fresh`. A step may read any generated code in it."""
-    paths = (*known.rules, *files_in_the_build(known)) if known.rules else ()
-    code = (path for path in paths if path.endswith(CODE) and os.path.isfile(path) and known.is_generated(path))
-    return known._replace(read=known.read | {(path, "") for path in code})
+def with_what_is_new(known: Origins, read: set[tuple[str, str]], checked: ConfigureCheck, last_step: int) -> Origins:
+    """Updates `read`, `once_had` and `seen`. A failed step names no inputs, so a file stays read while it exists."""
+    paths = {path for path, _ in read}
+    earlier = ((path, digest) for path, digest in known.read if path not in paths)
+    read = read | {(path, digest) for path, digest in earlier if path in known.aside or os.path.exists(path)}
+    digests = {digest for _, digest in read}
+    copied = (pair for pair in known.once_had if pair[1] in digests)
+    once_had = frozenset((*copied, *checked.last.listed.items(), *checked.contents.items()))
+    known = known._replace(read=frozenset(read), once_had=once_had)
+    return known._replace(seen=_edits(known, last_step))
 
 
 def _waiting(path: str) -> str:
@@ -154,11 +152,6 @@ def _keep_a_copy(path: str) -> None:
     print(f"pinguard: {path} may have been edited, and is about to be made again; {copy} has a copy", file=sys.stderr)
 
 
-def _move_aside(path: str) -> None:
-    files.remove_tree(_waiting(path))
-    os.rename(path, _waiting(path))
-
-
 def _settle(aside: Iterable[str], needed: Collection[str]) -> frozenset[str]:
     """Goes through the outputs that were moved aside, and returns those that are still to be made again.
 
@@ -168,9 +161,7 @@ def _settle(aside: Iterable[str], needed: Collection[str]) -> frozenset[str]:
     for path in sorted(aside):
         if os.path.lexists(path) or not os.path.lexists(_waiting(path)):
             files.remove_tree(_waiting(path))
-            files.remove(
-                files.edited_copy(path, Disk().digest(path) or "")
-            )  # it has the new content, so it kept nothing
+            files.remove(files.edited_copy(path, Disk().digest(path) or ""))  # with the new content, it kept nothing
         elif path in needed:
             missing.add(path)
         else:
@@ -178,22 +169,17 @@ def _settle(aside: Iterable[str], needed: Collection[str]) -> frozenset[str]:
     return frozenset(missing)
 
 
-def with_leftovers_aside(known: Origins) -> Origins:
-    """Moves aside the generated code that is there before the first build, since it may come from other pins.
+def _leftovers(known: Origins) -> set[str]:
+    """The generated code that is there before the first build, and what it is made from. It may come from other pins.
 
     Among the sources, a file is known to be a leftover only if git tracks the CMake files and not that one.
     """
     present = {path for path in known.rules if os.path.isfile(path) and not known.was_written_by_a_configure(path)}
     if not any(path.endswith(CODE) for path in present):
-        return known
+        return set()
     tracked = tracked_by_git([*present, *(path for path in known.listed if not known.is_in_the_build(path))])
     leftovers = present - tracked if tracked else set(filter(known.is_in_the_build, present))
-    due = leftovers & known.outputs_behind((path for path in leftovers if path.endswith(CODE)), known.rules)
-    for path in sorted(due):
-        _keep_a_copy(path)
-        _move_aside(path)
-    read = known.read | {(path, "") for path in due if path.endswith(CODE)}
-    return known._replace(read=read, aside=known.aside | due, why="it is older than this folder's first build")
+    return leftovers & known.outputs_behind((path for path in leftovers if path.endswith(CODE)), known.rules)
 
 
 def _needed_outputs(known: Origins) -> set[str]:
@@ -206,13 +192,13 @@ def _needed_outputs(known: Origins) -> set[str]:
     return needed | known.outputs_behind(paths, known.rules)
 
 
-def move_outdated_aside(known: Origins) -> Origins:
+def _move_outdated_aside(known: Origins, leftovers: set[str]) -> Origins:
     """Moves aside each needed output that is out of date, so that the build makes it again."""
-    if not (known.may_have_outdated_files or known.aside):
+    if not (known.may_have_outdated_files or known.aside or leftovers):
         return known
     repeatable = known.repeatable | set(filter(os.path.lexists, known.aside))
     needed = _needed_outputs(known)
-    due = sorted(filter(known.is_out_of_date, needed))
+    due = sorted(leftovers.union(filter(known.is_out_of_date, needed)))
     edited = [path for path, (_, is_an_edit) in known.seen.items() if is_an_edit and not os.path.isdir(path)]
     for path in edited if due else ():
         if path not in known.rules and not any(files.is_under(path, one) for one in due):
@@ -221,16 +207,53 @@ def move_outdated_aside(known: Origins) -> Origins:
         is_a_folder_of_the_users = os.path.isdir(path) and not known.is_in_the_build(path)
         if is_a_folder_of_the_users or any(files.is_under(one, path) for one in edited):
             _keep_a_copy(path)
-        _move_aside(path)
+        files.remove_tree(_waiting(path))
+        os.rename(path, _waiting(path))
     return known._replace(aside=_settle({*known.aside, *due}, needed), repeatable=repeatable)
 
 
-def announce(known: Origins, was_aside: Collection[str]) -> None:
+def _announce(known: Origins, was_aside: Collection[str]) -> None:
     """Says which commands pinguard repeats for the first time. It cannot speak later, when one of them fails."""
     for path in sorted(known.aside - known.repeatable):
         if path in was_aside or known.edited_at.keys().isdisjoint(known.inputs.get(path, ())):
             advice = "if that fails because its command works only once, add it to `third-party` in pins.toml"
             print(f"pinguard: making {path} again, since {known.why}\n  {advice}", file=sys.stderr)
+
+
+def _changed_files(known: Origins, checked: ConfigureCheck, written: Mapping[str, str]) -> set[str]:
+    """A file that the configure read is left out, since the build tool notices a changed command by itself."""
+    listed = {name for name, _ in (known.contents or {}).items() ^ checked.contents.items()} - checked.names_read()
+    return listed | {path for path, digest in written.items() if known.written.get(path, digest) != digest}
+
+
+def _perhaps_read(known: Origins, folder: Folder, leftovers: set[str]) -> set[tuple[str, str]]:
+    """With no records, as after `cmake --fresh`, a step may be about to read any generated code that is there."""
+    paths = leftovers
+    if known.rules and known.may_have_outdated_files and not folder.store.record_files():
+        paths = {*known.rules, *_files_in_the_build(known)}
+    return {(path, "") for path in paths if path.endswith(CODE) and os.path.isfile(path) and known.is_generated(path)}
+
+
+def before_a_build(
+    known: Origins, folder: Folder, survey: SurveyForProbe, checked: ConfigureCheck, is_configured: bool
+) -> Origins:
+    """Moves aside the outputs that are out of date. `is_configured`: a configure has run since the last probe."""
+    outputs, leftovers = CMakeOutputs(folder, survey.key_files), set[str]()
+    written = _written_by_configures(known) if is_configured else known.written
+    if survey.sources and known.inputs:
+        known = _follow_named_inputs(known, survey.sources, checked.disk, folder, outputs)
+    if known.contents is None:
+        leftovers = _leftovers(known)
+    elif changed := _changed_files(known, checked, written):
+        known = expire(known, f"{min(changed)} changed", folder, outputs, (path for path, _ in known.read))
+    known = known._replace(
+        contents=checked.contents, written=written, read=known.read | _perhaps_read(known, folder, leftovers)
+    )
+    if leftovers:
+        known = known._replace(why="it is older than this folder's first build")
+    now = _move_outdated_aside(known, leftovers)
+    _announce(now, was_aside=known.aside)
+    return now
 
 
 # Files that the configure writes only if they are missing
@@ -244,12 +267,13 @@ def _names_tested_for(cmake_file: str) -> set[str]:
     return (names - {"*"}).union(re.findall(r"[\w.+-]+", text) if "*" in names else ())
 
 
-def hide(paths: Iterable[str], known: Origins, folder: Folder) -> None:
-    """Hides those of `paths` that a configure wrote in the build folder, and that the project tests for."""
+def hide(read: Iterable[str], known: Origins, folder: Folder, is_third_party: Callable[[str], bool]) -> None:
+    """Hides what a configure wrote in the build folder and the project tests for, if that is code or a step read it."""
     put_back(folder, os.path.exists)  # a configure that failed may have written them, from a pin that has moved again
     own = (path for path in known.listed if not (is_a_cmake_module(path) or files.is_under(path, folder.build_dir)))
     patterns = {name for path in own for name in _names_tested_for(path)}
-    for path in filter(known.is_in_the_build, paths):
+    paths = {*read, *(path for path in _files_in_the_build(known) if path.endswith(CODE))}
+    for path in sorted(path for path in paths if known.is_in_the_build(path) and not is_third_party(path)):
         is_tested_for = any(fnmatchcase(os.path.basename(path), pattern) for pattern in patterns)
         if is_tested_for and os.path.isfile(path) and not (os.path.islink(path) or known.is_generated(path)):
             hidden = os.path.join(folder.hidden, os.path.relpath(path, folder.build_dir))

@@ -59,6 +59,8 @@ def _of_a_listing(
     coverage: Coverage, then: Iterable[str], disk: Disk, ignored: set[str], counts: Callable[[str], bool] = bool
 ) -> dict[str, str]:
     """`then` are the names that a step found. `counts` says whether that step would have listed a new name."""
+    if not coverage.tops:
+        return {}
     from pinguard.freshness import snapshot  # late: a project with no `sources` lists nothing
 
     then, now = set(then), set(snapshot.listed_names(coverage, disk, ignored.__contains__))
