@@ -180,14 +180,14 @@ def _check(pins: Pins, tree: Tree, paths: Collection[str]) -> Iterator[Finding]:
             yield from _of_files(pins, rule, tree, paths_of(pins, rule.action.paths, listing), only)
 
 
-def _advice_on_chips(pins: Pins) -> Iterator[str]:
-    """Warnings about platforms whose chips are unknown. Such a platform may have no NPU, so the check still passes."""
+def _warn_of_unknown_chips(pins: Pins) -> None:
+    """A platform whose chips are unknown may have no NPU, so the check still passes."""
     for platform in onboard(pins.platforms):
         if not pins.chips_of(platform):
-            yield f"the platform {platform} has no chips, so its device code is not checked; name them in [chips]"
+            warn(f"the platform {platform} has no chips, so its device code is not checked; name them in [chips]")
         for glob in pins.chips.get(platform, ()):
             if not series_matching([glob]):
-                yield f"chips.{platform}: pinguard knows no SoC like {glob}, so it cannot tell that chip's device code"
+                warn(f"chips.{platform}: pinguard knows no SoC like {glob}, so it cannot tell that chip's device code")
 
 
 def _bears_on_every_file(path: str, pins: Pins) -> bool:
@@ -200,8 +200,7 @@ def _bears_on_every_file(path: str, pins: Pins) -> bool:
 def _check_the_pins_file(args: Namespace, file: str, tree: Tree, paths: list[str]) -> Report:
     unread: dict[str, str] = {}
     scope = common.scope(args, load.load(file, tree, unread))
-    for advice in _advice_on_chips(scope.pins):
-        warn(printable(advice))
+    _warn_of_unknown_chips(scope.pins)
     histories = of_histories(scope.pins, Toolchain(scope.roots))
     return scope.report([*histories, *_check(scope.pins, tree, paths), *unread_pins(unread)])
 

@@ -139,7 +139,7 @@ def run(args: Namespace) -> int:
     if not places:
         report = scope.report([*(one for topic in platforms.values() for one in topic.findings), *here.findings])
         return printing.report(report, args.json, above=[heading, ""], tables=_tables(here, platforms), **facts)
-    facts["package"], findings = doctor_package.examine(args, places, scope, chips)
+    facts["package"], findings = doctor_package.examine(args, places, scope, toolchain, chips)
     report = scope.report([*damaged, *here.findings, *findings])
     return printing.report(
         report,

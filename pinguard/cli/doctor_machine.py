@@ -12,7 +12,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from pinguard.base.findings import Finding, first_few
 from pinguard.base.identity import Observation, identities
 from pinguard.base.targets import DEFAULT_SOCS, SOME_A3, Chip, Target, is_simulator, onboard
 from pinguard.binaries import library, loader, manifest
-from pinguard.binaries.stamp import Linkage, identity_to_dict
+from pinguard.binaries.stamp import SHARED, Binary, Linkage, identity_to_dict
 from pinguard.judge import vendors
 from pinguard.judge.installed import other_install
 from pinguard.judge.scope import Scope
@@ -118,22 +118,23 @@ def _chips(scope: Scope) -> tuple[Topic, list[Chip]]:
     return Topic(facts, rows or [("chip", "unknown", "-", str(problem))], findings), list(chips.values())
 
 
-def this_interpreter() -> tuple[loader.Host, bytes | None]:
-    """Where it searches for libraries, and the ABI that they must have."""
+def needed_here(roots: Iterable[library.Library | None]) -> Iterator[loader.Needed]:
+    """What this interpreter would load for each of those libraries that suits its processor."""
     ours = library.read(sys.executable)
-    return loader.new_process()._replace(rpath=loader.links_of_program(sys.executable).rpath), ours and ours.abi
+    host = loader.new_process()._replace(rpath=loader.links_of_program(sys.executable).rpath)
+    for root in roots:
+        if root and ours and root.abi == ours.abi:
+            yield from loader.needed(root, host)
 
 
 def _hal(scope: Scope) -> Topic:
-    host, abi = this_interpreter()
-    preloaded = ((path, "LD_PRELOAD") for path in host.preload if path.endswith(f"/{_HAL}"))
-    for candidate, route in chain(preloaded, loader.candidates(_HAL, host, Linkage())):
-        # The loader passes over another architecture's library, but stops at a file that is no library.
-        if (found := library.read(candidate)) and found.abi in (abi, b""):
-            path, source = os.path.abspath(candidate), "the interpreter's RPATH" if route == loader.RPATH else route
-            break
-    else:
+    ours = library.read(sys.executable)
+    asker = ours and ours._replace(binary=Binary(SHARED, links=Linkage(needed=(_HAL,))))
+    hal = next((one for one in needed_here([asker]) if os.path.basename(one.name) == _HAL), None)
+    if not (hal and hal.library):
         return Topic({"hal": None}, [(_HAL, "none", "-", "the loader would find none")])
+    path = os.path.abspath(hal.library.path)
+    source = "the interpreter's RPATH" if hal.route == loader.RPATH else hal.route
     is_stub = not {"devlib", "stub"}.isdisjoint(os.path.realpath(path).split("/")[-5:])
     facts, place = {"hal": {"path": path, "source": source, "stub": is_stub}}, f"{path} (from {source})"
     if not is_stub:

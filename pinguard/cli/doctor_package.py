@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding, first_few
-from pinguard.base.progress import Progress
 from pinguard.base.targets import Chip, onboard
-from pinguard.binaries import library, loader
-from pinguard.binaries.scan import Item, scan
+from pinguard.binaries import library
+from pinguard.binaries.scan import Item
 from pinguard.binaries.stamp import Stamp
-from pinguard.cli.doctor_machine import can_be, off_the_path, platform_of, this_interpreter
+from pinguard.cli.doctor_machine import can_be, needed_here, off_the_path, platform_of
+from pinguard.cli.verify import each_binary
 from pinguard.judge import vendors
 from pinguard.judge.checker import Batch, for_loading
 from pinguard.judge.chips import wrong_target
@@ -34,6 +34,7 @@ _BatchFor = Callable[[str], "Batch | None"]
 class _Judged(NamedTuple):
     built_for: str
     built_with: str
+    status: str
     findings: list[Finding]
     artifact: str = ""
     here: Sequence[str] = ()  # those of its platforms that this machine can be
@@ -62,23 +63,25 @@ def _batch_for(scope: Scope, artifact: str | None, chips: Sequence[Chip], platfo
     return Batch(for_loading(scope._replace(platforms=(platform,), soc=soc)), artifact)
 
 
-def _judge(item: Item, batch_for: _BatchFor) -> _Judged:
+def _judge(item: Item, scope: Scope, batch_for: _BatchFor) -> _Judged:
     """Judges a binary for those of its platforms that this machine can be."""
     try:
         binary, shown = item.read()
     except Unreadable as error:
-        return _Judged("unknown", "unknown", [unreadable(error, item.name)])
+        return _Judged("unknown", "unknown", "unreadable", [unreadable(error, item.name)])
     if not binary.stamps:
         fix = "only its maintainers can add one; until then, compare its chip and compiler with this machine's"
         built_for, compilers = shown._replace(compilers=()).describe(), " and ".join(shown.compilers)
-        return _Judged(built_for, compilers or "unknown", [unstamped()._replace(file=item.name, fix=fix)])
+        return _Judged(built_for, compilers or "unknown", "unstamped", [unstamped()._replace(file=item.name, fix=fix)])
     outline, findings = outline_of(binary.stamps, None), []
     for batch in filter(None, map(batch_for, outline.own)):
         findings += batch.add_whole(item.name, binary)[1]
         if ".cpython-" in item.name or ".abi3." in item.name:  # any other may be for the device's own processor
             findings += batch.add_about_to_run(item.name, binary)
     here, elsewhere = list(filter(batch_for, outline.own)), [name for name in outline.own if not batch_for(name)]
-    return _Judged(*_built(binary.stamps), findings, outline.artifact, here, elsewhere)
+    failing = (finding.code for finding in scope.report(findings).findings if not finding.waived)
+    status = next(failing, "ok") if here else _NOT_JUDGED
+    return _Judged(*_built(binary.stamps), status, findings, outline.artifact, here, elsewhere)
 
 
 def _built(stamps: Sequence[Stamp]) -> tuple[str, str]:
@@ -87,13 +90,6 @@ def _built(stamps: Sequence[Stamp]) -> tuple[str, str]:
     artifacts = sorted({stamp.artifact for stamp in stamps})
     pins = sorted({f"{name} {identity.describe()}" for stamp in stamps for name, identity in stamp.pins})
     return f"{'+'.join(platforms)} {'+'.join(artifacts)}", ", ".join(pins) or "nothing pinned"
-
-
-def _status(one: _Judged, scope: Scope) -> str:
-    if one.artifact and not one.here:
-        return _NOT_JUDGED
-    failing = (finding.code for finding in scope.report(one.findings).findings if not (finding.waived and one.here))
-    return next(failing, "ok")
 
 
 def _builds_that_lack(judged: Collection[_Judged], scope: Scope, chips: Sequence[Chip]) -> Iterator[Finding]:
@@ -134,14 +130,12 @@ def vendor_folders(places: list[str]) -> list[str]:
     return [folder.rstrip("/") for folder in below if vendors.built_with(folder)]
 
 
-def _not_found(paths: list[str], scope: Scope) -> tuple[list[dict[str, Any]], list[Finding]]:
+def _not_found(paths: list[str], toolchain: Toolchain) -> tuple[list[dict[str, Any]], list[Finding]]:
     """The libraries that the loader would not find for these files. Only one of Ascend's own is sure to be a fault."""
-    (host, abi), toolchain = this_interpreter(), Toolchain(scope.roots, waits=False)
     askers: dict[str, dict[str, None]] = {}
-    for root in map(library.read, paths):
-        for one in loader.needed(root, host) if root and root.abi == abi else ():
-            if one.library is None:
-                askers.setdefault(one.name, {})[os.path.basename(one.by.path)] = None
+    for one in needed_here(map(library.read, paths)):
+        if one.library is None:
+            askers.setdefault(one.name, {})[os.path.basename(one.by.path)] = None
     rows, findings = [], []
     for name, needed_by in sorted(askers.items()):
         install, fix = off_the_path(name, toolchain) or (None, "")
@@ -153,14 +147,12 @@ def _not_found(paths: list[str], scope: Scope) -> tuple[list[dict[str, Any]], li
 
 
 def examine(
-    args: Namespace, places: list[str], scope: Scope, chips: Sequence[Chip]
+    args: Namespace, places: list[str], scope: Scope, toolchain: Toolchain, chips: Sequence[Chip]
 ) -> tuple[dict[str, Any], list[Finding]]:
     batch_for = cache(partial(_batch_for, scope, args.artifact, chips))
-    with Progress() as progress:
-        items = (item for top in places if not top.endswith(".py") for item in scan(top, args.exclude, progress.show))
-        judged = {item.name: _judge(item, batch_for) for item in items}
-    statuses = {name: _status(one, scope) for name, one in judged.items()}
-    not_found, findings = _not_found([name for name in judged if statuses[name] != _NOT_JUDGED], scope)
+    items = each_binary([place for place in places if not place.endswith(".py")], args.exclude, [])
+    judged = {item.name: _judge(item, scope, batch_for) for item in items}
+    not_found, findings = _not_found([name for name, one in judged.items() if one.status != _NOT_JUDGED], toolchain)
     findings += (_for_a_user(finding) for one in judged.values() for finding in one.findings)
     findings += _builds_that_lack(judged.values(), scope, chips)
     if not any(one.here for one in judged.values()):
@@ -169,7 +161,7 @@ def examine(
         reason = f"{args.package} ships no pins.toml, so what it requires is unknown"
         fix = "name the package in it that has one, or give the file with --pins"
         findings.append(Finding("unverified", "unverified", reason, fix))
-    groups = Counter((one.built_for, one.built_with, statuses[name]) for name, one in judged.items())
+    groups = Counter((one.built_for, one.built_with, one.status) for one in judged.values())
     binaries = [
         {"count": count, "built_for": built_for, "built_with": built_with, "status": status}
         for (built_for, built_with, status), count in groups.most_common()

@@ -28,8 +28,7 @@ from pinguard.pins.toolchain import Toolchain
 def resolved(scope: Scope, artifact: str | None) -> dict[str, Pin]:
     """The values for the asked target. With no platform, those that hold before any override of a platform."""
     pins, found = scope.pins, {}
-    artifacts = [artifact] if artifact else pins.artifacts
-    for kind in artifacts:
+    for kind in [artifact] if artifact else pins.artifacts:
         values = [pins.resolve(Target(platform, kind, scope.features)) for platform in scope.platforms or [""]]
         for name, pin in (item for value in values for item in value.items()):
             if any(value.get(name, pin).accepts != pin.accepts for value in values):
@@ -52,26 +51,23 @@ def _as_env(values: dict[str, Pin]) -> str:
     )
 
 
-def _when_table(when: When) -> dict[str, list[str]]:
-    return {key: list(names) for key, names in when._asdict().items() if names}
+def _table(entries: dict[str, Any]) -> dict[str, Any]:
+    """The entries that have something to say."""
+    return {key: value for key, value in entries.items() if value or value is False}
 
 
-def _merged(entry: Entry, pins: Pins) -> When | None:
-    """One condition for an entry that came through several files; None if no target meets it."""
+def _merged(entry: Entry, pins: Pins) -> dict[str, list[str]] | None:
+    """One `when` for an entry that came through several files; None if no target meets it."""
     merged = {}
     for key in When._fields:
-        declared = getattr(pins, key + "s")
-        conditions = [getattr(when, key) for when in entry.conditions if getattr(when, key)]
-        if not conditions:
-            continue
-        lists = [[name for name in names if name in declared] for names in conditions]
-        common = [name for name in lists[0] if all(name in names for names in lists)]
-        if key == "feature" and len(common) < min(map(len, lists)):
-            raise PinguardError(f"{entry.pin.name} needs two features at once, which one `when` cannot say")
-        if not common:
-            return None
-        merged[key] = tuple(common)
-    return When(**merged)
+        conditions = filter(None, (getattr(when, key) for when in entry.conditions))
+        if lists := [[name for name in names if name in getattr(pins, key + "s")] for names in conditions]:
+            merged[key] = [name for name in lists[0] if all(name in names for names in lists)]
+            if key == "feature" and len(merged[key]) < min(map(len, lists)):
+                raise PinguardError(f"{entry.pin.name} needs two features at once, which one `when` cannot say")
+            if not merged[key]:
+                return None
+    return merged
 
 
 def _committed_headers(seen: Observation, pin: Pin) -> dict[str, str]:
@@ -101,65 +97,59 @@ def _digest(pin: Pin, toolchain: Toolchain) -> str:
 
 def _settings(pin: Pin) -> dict[str, Any]:
     """The settings of the pin that hold for every target."""
-    table: dict[str, Any] = {pin.kind.key: pin.place[pin.kind.key]} if pin.kind.key else {}
-    if not pin.stamp:
-        table["stamp"] = False
-    if pin.allow_headers:
-        table["allow-headers"] = list(pin.allow_headers)
-    if pin.headers != pin.kind.default_pin(pin.name).headers:
-        table["headers"] = list(pin.headers or ".")
-    if urls := [url for url in pin.remotes if not url.startswith(("/", "file:"))]:
-        table["remotes"] = urls
-    return table
+    has_own_headers = pin.headers != pin.kind.default_pin(pin.name).headers
+    return {
+        pin.kind.key: pin.place.get(pin.kind.key),
+        "stamp": None if pin.stamp else False,
+        "allow-headers": pin.allow_headers,
+        "headers": (pin.headers or ["."]) if has_own_headers else None,
+        "remotes": [url for url in pin.remotes if not url.startswith(("/", "file:"))],
+    }
 
 
 def _pin_table(pin: Pin, is_base: bool, toolchain: Toolchain) -> Any:
+    settings = _settings(pin) if is_base else {}
     if pin.is_absent:
-        return {**(_settings(pin) if is_base else {}), "absent": True, **({"reason": pin.reason} if pin.reason else {})}
-    table = value_table(pin._replace(accepts=pin.accepts or (pin.provider,))) if pin.accepts or pin.provider else {}
-    if pin.accepts and pin.kind.matches and (pin.match != "release" or not is_base):
-        table["match"] = pin.match
-    if pin.accepts and pin.kind.is_checkout and (digest := _digest(pin, toolchain)):
-        table["digest"] = digest
-    return {**table, **(_settings(pin) if is_base else {})} or False
+        return _table({**settings, "absent": True, "reason": pin.reason})
+    if not pin.accepts:
+        return _table({pin.kind.value_keys[0]: pin.provider, **settings}) or False
+    match = pin.match if pin.kind.matches and (pin.match != "release" or not is_base) else None
+    digest = _digest(pin, toolchain) if pin.kind.is_checkout else None
+    return _table({**value_table(pin), "match": match, "digest": digest, **settings})
 
 
 def _rule_tables(pins: Pins) -> list[dict[str, Any]]:
     tables: dict[str, dict[str, Any]] = {}
-    for rule in pins.rules:
-        if rule.action.handles("on_file"):
-            continue
-        name = rule.id
+    for rule in (rule for rule in pins.rules if not rule.action.handles("on_file")):
+        name, when = rule.id, _table({**rule.when._asdict(), "pins": dict(rule.needs)})
         while name in tables:  # rules from two files may share an id, which those of one file may not
             name += "+"
-        needs = {"pins": {pin: list(specs) for pin, specs in rule.needs}} if rule.needs else {}
-        table: dict[str, Any] = {"id": name, "when": {**_when_table(rule.when), **needs}, "program": rule.program}
-        table.update({rule.key: rule.value, "reason": rule.reason})
-        tables[name] = {key: value for key, value in table.items() if value}
-    return list(tables.values())
+        tables[name] = {"id": name, "when": when, "program": rule.program, rule.key: rule.value, "reason": rule.reason}
+    return list(map(_table, tables.values()))
 
 
 def _as_toml(pins: Pins, toolchain: Toolchain) -> str:
     """A pins.toml that needs no other file and no git, without the rules that only `check` runs."""
-    data: dict[str, Any] = {"schema": SCHEMA, "sources": False}
-    data.update({key: getattr(pins, key) for key in ("project", "rebuild") if getattr(pins, key)})
-    if pins.rebuilds:
-        data["rebuild"] = dict(pins.rebuilds)
-    for key in ("platforms", "artifacts", "features"):
-        if getattr(pins, key) != Pins._field_defaults[key]:
-            data[key] = list(getattr(pins, key))
-    if pins.chips:
-        data["chips"] = {platform: list(globs) for platform, globs in pins.chips.items()}
+    plain, overrides = {}, []
     for name, entries in pins.entries.items():
         for entry in entries:
             if not entry.conditions:
-                data.setdefault("pins", {})[name] = _pin_table(entry.pin, True, toolchain)
+                plain[name] = _pin_table(entry.pin, True, toolchain)
             elif (when := _merged(entry, pins)) is not None:
-                override = {"when": _when_table(when), "pins": {name: _pin_table(entry.pin, False, toolchain)}}
-                data.setdefault("override", []).append(override)
-    if rules := _rule_tables(pins):
-        data["rule"] = rules
-    return tomli_w.dumps(data)
+                overrides.append({"when": when, "pins": {name: _pin_table(entry.pin, False, toolchain)}})
+    lists = {key: getattr(pins, key) for key in ("platforms", "artifacts", "features")}
+    data = {
+        "schema": SCHEMA,
+        "sources": False,
+        "project": pins.project,
+        "rebuild": dict(pins.rebuilds) or pins.rebuild,
+        **{key: names for key, names in lists.items() if names != Pins._field_defaults[key]},
+        "chips": dict(pins.chips),
+        "pins": plain,
+        "override": overrides,
+        "rule": _rule_tables(pins),
+    }
+    return tomli_w.dumps(_table(data))
 
 
 def run(args: Namespace) -> int:

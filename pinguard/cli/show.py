@@ -15,7 +15,6 @@ from pinguard.base.findings import Finding, heading_of_a_group
 from pinguard.base.identity import Identity
 from pinguard.base.targets import Target
 from pinguard.binaries.facts import ALL, ALL_BELOW, UNACCOUNTED, WITH_A_DIGEST, grouped
-from pinguard.binaries.scan import Evidence, Item
 from pinguard.binaries.stamp import Stamp, by_project
 from pinguard.cli import common, export, printing, verify
 from pinguard.judge.scope import Scope
@@ -74,30 +73,25 @@ def _lines(stamps: tuple[Stamp, ...], rows: list[dict[str, str]], in_full: bool)
     return lines
 
 
-def _read(item: Item) -> tuple[tuple[Stamp, ...], Evidence | None, list[Finding]]:
-    """The stamps; or else what the file shows without them, and why it has none."""
-    try:
-        binary, evidence = item.read()
-    except Unreadable as error:
-        return (), None, [unreadable(error, item.name)]
-    if binary.stamps:
-        return binary.stamps, None, []
-    return (), evidence, [verify.with_evidence(unstamped()._replace(file=item.name), evidence)]
-
-
 def _stamps(args: Namespace) -> int:
     findings: list[Finding] = []
     listed: list[dict[str, Any]] = []
     alike: dict[tuple[str, ...], list[str]] = {}
     summary: Counter[str] = Counter()
     pins = common.scope(args).pins if args.sources and common.has_pins(args) else None
-    for item in verify.each_binary(args, findings):
-        stamps, evidence, problems = _read(item)
-        findings += problems
+    for item in verify.each_binary(args.paths, args.exclude, findings):
+        try:
+            binary, evidence = item.read()
+            stamps, more = binary.stamps, {}
+            if not stamps:
+                findings.append(verify.with_evidence(unstamped()._replace(file=item.name), evidence))
+                more = {"evidence": evidence.to_dict()}
+        except Unreadable as error:
+            findings.append(unreadable(error, item.name))
+            stamps, more = (), {}
         summary.update(set(map(_label, stamps)))
         rows = _source_rows(stamps, pins)
         if args.json:
-            more = {"evidence": evidence.to_dict()} if evidence else {}
             sources = {"sources": rows} if args.sources else {}
             listed.append({"file": item.name, "stamps": [stamp.to_dict() for stamp in stamps], **sources, **more})
         elif stamps:
@@ -116,26 +110,21 @@ def _origin(pin: Pin) -> str:
     return f"{file}: {key.removeprefix('.')}" if key else file
 
 
+def _aligned(rows: list[tuple[str, str, str]]) -> list[str]:
+    first, second = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
+    return [f"  {name:<{first}}  {value:<{second}}  {note}" for name, value, note in rows]
+
+
 def _pins(args: Namespace) -> int:
-    scope = common.scope(args)
-    platforms: dict[str, Any] = {}
-    lines = []
+    scope, platforms, lines = common.scope(args), {}, []
     for platform in scope.platforms or scope.pins.platforms:
-        values = export.resolved(scope._replace(platforms=(platform,)), args.artifact)
-        platforms[platform] = {
-            name: {**export.value_table(pin), "source": _origin(pin)} for name, pin in values.items()
-        }
-        width = max((len(pin.required) for pin in values.values()), default=0)
-        names = max([8, *map(len, values)])
-        lines += [
-            platform,
-            *(f"  {name:<{names}} {pin.required:<{width}}  {_origin(pin)}" for name, pin in values.items()),
-        ]
+        values = export.resolved(scope._replace(platforms=(platform,)), args.artifact).values()
+        platforms[platform] = {pin.name: {**export.value_table(pin), "source": _origin(pin)} for pin in values}
+        lines += [platform, *_aligned([(pin.name, pin.required, _origin(pin)) for pin in values])]
     own = os.path.basename(scope.pins.file)
     rules = [{"id": rule.id, "from": rule.origin or own, "reason": rule.reason} for rule in scope.pins.rules]
     if rules:
-        ids, origins = (max(len(rule[key]) for rule in rules) for key in ("id", "from"))
-        lines += ["rules", *(f"  {rule['id']:<{ids}}  {rule['from']:<{origins}}  {rule['reason']}" for rule in rules)]
+        lines += ["rules", *_aligned([(rule["id"], rule["from"], rule["reason"]) for rule in rules])]
     return printing.success(args.json, lines, file=scope.pins.file, platforms=platforms, rules=rules)
 
 

@@ -1,4 +1,4 @@
-"""`verify`, and the way in which it and `show` go through the binaries that they are given."""
+"""`verify`, and the way in which it, `show` and `doctor` go through the binaries that they are given."""
 
 from __future__ import annotations
 
@@ -14,20 +14,20 @@ from pinguard.cli import common, printing
 from pinguard.judge.checker import Batch, for_loading
 
 
-def each_binary(args: Namespace, empty: list[Finding]) -> Iterator[Item]:
+def each_binary(paths: list[str], exclude: list[str], empty: list[Finding]) -> Iterator[Item]:
     """Every binary, with a progress bar on a terminal. A path that has none adds a finding to `empty`."""
     total, done = 0, 0
     with Progress() as progress:
-        for path in args.paths:
+        for path in paths:
             before = done
-            for item in scan(path, args.exclude, progress.show):
+            for item in scan(path, exclude, progress.show):
                 yield item
                 done += 1
                 if progress.is_due:
-                    total = max(done, total or sum(1 for one in args.paths for _ in scan(one, args.exclude)))
+                    total = max(done, total or sum(1 for one in paths for _ in scan(one, exclude)))
                     progress.show(done, total)
             if done == before and (os.path.isdir(path) or path.endswith(".whl")):
-                reason = "no binary was found there" + (", other than excluded ones" if args.exclude else "")
+                reason = "no binary was found there" + (", other than excluded ones" if exclude else "")
                 fix = "name a binary, or where the build puts them"
                 empty.append(Finding("unverified", "unverified", reason, fix, path))
     if not done and not empty:
@@ -54,7 +54,7 @@ def run(args: Namespace) -> int:
     scope = common.scope_for_stamps(args, args.paths)
     batch = Batch(for_loading(scope, not args.no_installed), args.artifact)
     empty: list[Finding] = []
-    judged = [_judge(batch, item) for item in each_binary(args, empty)]
+    judged = [_judge(batch, item) for item in each_binary(args.paths, args.exclude, empty)]
     judged += [("no binary", [one]) for one in empty if not scope.report([one]).ok]
     summary: dict[str, dict[str, int]] = {}
     for label, findings in judged:

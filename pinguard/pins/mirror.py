@@ -150,8 +150,6 @@ def opened(pin: Pin, commit: str, time_limit: float | None = None) -> Iterator[M
         said = mirror.run("config", "--file", "config", "extensions.objectFormat").stdout.strip()
         if (said or b"sha1") != _object_format(commit).encode():
             shutil.rmtree(repository, ignore_errors=True)
-        if not os.path.isdir(repository):
-            temporary = files.temporary_beside(repository)
-            Mirror(folder, pin, commit, _TIME_LIMIT).output("init", "--quiet", "--bare", temporary)
-            os.rename(temporary, repository)
+        # This also completes a repository that a killed process has left half made.
+        Mirror(folder, pin, commit, _TIME_LIMIT).output("init", "--quiet", "--bare", repository)
         yield mirror
