@@ -123,7 +123,7 @@ class ConfigureCheck:
         self.contents: Mapping[str, str] = {}  # the digest of each listed file
         self._counting: Mapping[str, str] = {}  # the same, with no digest where only the name counts
         self._globs = "\n".join(("", *sources.globs)) if sources else ""
-        self.last = last = load(folder) or ConfigureRecord()
+        self._saved = self.last = last = load(folder) or ConfigureRecord()
         if configured_since is not None:
             self._since = max(configured_since, last.began)
             again = (path for path in last.written_once | last.products if is_newer(path, self._since))
@@ -170,7 +170,8 @@ class ConfigureCheck:
             read = (file.path for file in now.record.inputs if file.digest != self.disk.digest(file.path))
             written = (path for path in (*read, *map(self.path, changes)) if os.path.exists(path))
             now = now._replace(written_once=frozenset(path for path in written if is_newer(path, self._since)))
-        save(self._folder, now)
+        if now != self._saved:
+            save(self._folder, now)
         self.last = now
         return decision.reason if decision.action == RERUN else of_the_first(changes)
 

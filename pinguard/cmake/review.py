@@ -6,6 +6,7 @@ asked for calls `check` again, with its command.
 
 At a move, the changed -DPINGUARD_STATE also makes the build tool ask for a target's compiles. That reaches objects that
 have no record, but not commands, links, or a change that needs no configure. This review reaches those.
+It also hands the judge each output that another program has written, and each fresh one once the rules have changed.
 
 Reading every record in every build would be slow. The index remembers the stat of each file that a record names, and
 only a record with a changed file is checked again. All are checked once the pins, the rules or the toolchain differ.

@@ -1,6 +1,6 @@
-"""The short ways through a build and a configure when nothing has changed, as is mostly so.
+"""The short cuts that a build and a configure take when nothing has changed.
 
-A probe that has seen to everything saves one watch on all the files and variables that it looked at. While that watch
+A probe that has left no work undone saves one watch on all the files and variables that it looked at. While that watch
 is unchanged, another probe would find nothing to do, and the build need not wait for one to be imported.
 
 Many projects configure before every build, and each full answer costs an interpreter that imports the judge. So a
