@@ -64,10 +64,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         try:
             return _run(words[:split], words[split + 1 :])
+        except Rejected as error:
+            return printing.report(error.report, as_json, stream=sys.stderr)
         finally:
             sys.stdout.flush()
-    except Rejected as error:
-        return printing.report(error.report, as_json, stream=sys.stderr)
     except (PinguardError, OSError) as error:
         printing.error(files.told(error), as_json)
         return _USAGE_ERROR

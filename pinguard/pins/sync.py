@@ -47,7 +47,8 @@ def _replace(folder: str, successor: str) -> None:
 
     On the way it has a name that no later sync removes.
     """
-    old, aside, kept = os.path.join(folder, ".git"), files.temporary_beside(folder), os.path.join(folder, _DAMAGED)
+    old, kept = os.path.join(folder, ".git"), os.path.join(folder, _DAMAGED)
+    aside = files.hidden_beside(folder, f".damaged-{os.urandom(6).hex()}")
     if os.path.lexists(old) and not _is_empty(old):
         os.rename(old, aside)
     shutil.rmtree(folder, ignore_errors=True)

@@ -201,7 +201,7 @@ def test_the_summary_agrees_with_the_status(site):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
-@pytest.mark.parametrize("args", ["-h", "export", "export -h"])
+@pytest.mark.parametrize("args", ["-h", "export", "export -h", "key --json --platform a5 --root cann=/gone"])
 def test_output_to_a_full_disk_is_one_error(site, args):
     said = run("sh", "-c", f'"$0" -m pinguard {args} > /dev/full', sys.executable, status=2).stderr
     assert said.count("\n") == 1 and "No space left" in said

@@ -198,6 +198,24 @@ def test_they_are_also_kept_where_the_warning_ends_the_sync(site):
     assert (path / ".git/pinguard-damaged/refs/heads/mine").read_text().strip() == site.old
 
 
+def test_they_also_outlast_a_sync_that_is_interrupted_while_it_replaces_the_checkout(site, remote):
+    folder = Path(build.sync(site.guard())["pto-isa"])
+    standin.git(folder, "branch", "mine")
+    (folder / ".git/HEAD").unlink()
+    rename = os.rename
+
+    def interrupted(source, target):
+        if target == str(folder):
+            raise KeyboardInterrupt
+        rename(source, target)
+
+    with site.env.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "rename", interrupted)
+        build.sync(site.guard())
+    cli("sync")
+    assert [path.read_text().strip() for path in folder.parent.glob("*/refs/heads/mine")] == [site.old]
+
+
 def test_a_name_selects_one_folder(site):
     assert cli("sync", "pto-isa").stdout == f"{site.isa}\n"
     assert "did you mean 'pto-isa'" in cli("sync", "pto_isa", status=2).stderr
