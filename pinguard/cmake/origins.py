@@ -174,9 +174,8 @@ def refuse_old_inputs(folder: Folder, output: str, inputs: Iterable[File]) -> No
     """Refuses a step that is the first to read an outdated generated file. The next build makes that file again."""
     known = load(folder)
     if known.may_have_outdated_files and known.rules:
-        for path in filter(
-            known.is_out_of_date, sorted(known.outputs_behind(known.may_be_made(inputs).values(), known.rules))
-        ):
+        outputs = known.outputs_behind(known.may_be_made(inputs).values(), known.rules)
+        if path := min(filter(known.is_out_of_date, outputs), default=""):
             files.remove_with_sidecar(output)
             reason = f"{files.shown(path)} was not made again when {known.why}, as no step had read it until now"
             raise refusal("stale", "sources", reason, "build again", files.shown(output))

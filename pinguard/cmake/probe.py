@@ -111,7 +111,7 @@ def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
         files.remove(folder.store.list_file)  # the configure then begins a new list, and has every step asked for
         return False
     read = {pair for entry in entries.values() for pair in entry.read}
-    now = regenerate.with_what_is_new(known, read, checked, last_step.mtime if last_step else 0)
+    now = regenerate.with_what_steps_read(known, read, checked, last_step.mtime if last_step else 0)
     now = regenerate.before_a_build(now, folder, survey, checked, is_configured=began is not None)
     if now != known:
         state.save(folder.origins, now)

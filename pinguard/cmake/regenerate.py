@@ -125,7 +125,9 @@ def _edits(known: Origins, last_step: int) -> dict[str, tuple[Stat | None, bool]
     return seen
 
 
-def with_what_is_new(known: Origins, read: set[tuple[str, str]], checked: ConfigureCheck, last_step: int) -> Origins:
+def with_what_steps_read(
+    known: Origins, read: set[tuple[str, str]], checked: ConfigureCheck, last_step: int
+) -> Origins:
     """Updates `read`, `once_had` and `seen`. A failed step names no inputs, so a file stays read while it exists."""
     paths = {path for path, _ in read}
     earlier = ((path, digest) for path, digest in known.read if path not in paths)

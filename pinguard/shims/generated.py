@@ -1,10 +1,9 @@
 """Having a build tool make its generated files again, without losing one that somebody has edited.
 
-A shim sees only the files that compiles read. Make runs a rule again if its output is older than what the
-rule depends on, and the headers of another commit can have any date. So `ask_for` gives an old date to each file that a
-rule may have made, and first puts a copy beside it. The next compile that reads the file calls `settle`. If no rule has
-written the file, it gets its date back. The copy stays only if a content has been replaced that may have been the
-user's.
+A shim sees only the files that compiles read. Make runs a rule again if its output is older than what the rule depends
+on, and the headers of another commit can have any date. So each file that a rule may have made gets an old date, after
+a copy is put beside it. The next compile that reads the file calls `settle`. If no rule has written the file, it gets
+its date back. The copy stays only if a content has been replaced that may have been the user's.
 
 A rule that depends on nothing runs only if its output is gone. So a file is taken away if make says that it has such a
 rule, or if it is a mere copy of an old header. The same goes for a folder that such a rule fills.
@@ -44,8 +43,8 @@ def code_in(record: Record) -> list[str]:
     return [file.path for file in record.inputs if file.role == INCLUDED and file.owner in (SOURCE, OTHER)]
 
 
-def named_in_the_stamp(record: Record) -> list[File]:
-    """The inputs that are copies of listed files, or may have been made from them."""
+def copies_and_generated(record: Record) -> list[File]:
+    """The step's inputs that are copies of listed files, or may have been made from them."""
     digests = {one for _, one in pairs(record.untraced, UNACCOUNTED)}
     return [file for file in record.inputs if file.digest in digests]
 
@@ -236,7 +235,7 @@ def is_a_rules_output(file: File, made: str) -> bool:
 
 def settle(record: Record, made: str) -> None:
     """For a step's inputs. The folder `made` has a note of each content that a rule is known to have written."""
-    for path in {*code_in(record), *(file.path for file in named_in_the_stamp(record))}:
+    for path in {*code_in(record), *(file.path for file in copies_and_generated(record))}:
         with suppress(OSError):  # as a rule there is no copy, and another compile may be settling the same one
             _note_its_make(path, made)
             if _was_just_written_by_a_rule(path):

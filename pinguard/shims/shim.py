@@ -114,7 +114,7 @@ def _renew_after_an_edit(
     made: str, records: list[Record], context: Context, seen: SavedSnapshot | None, snapshot: Snapshot
 ) -> None:
     """Any generator may have read a listed file. `seen` has those files as they were last time."""
-    readers = {record.output.path: generated.named_in_the_stamp(record) for record in records}
+    readers = {record.output.path: generated.copies_and_generated(record) for record in records}
     inputs = {file for named in readers.values() for file in named}
     names = snapshot.sources.select(file.path for file in inputs)
     as_read = {(names.get(file.path), file.digest) for file in inputs}

@@ -154,7 +154,7 @@ class ShimProject(Project):
         """Paths for an object's dependency file, so that a small project's build finds out with no `pinguard shim`."""
         if not (sources and sources.globs and self._makes_an_object):
             return []
-        summary, with_code = self._summary(sources), record and generated.named_in_the_stamp(record)
+        summary, with_code = self._summary(sources), record and generated.copies_and_generated(record)
         code = [os.path.join(sources.root, name) for name in summary.names[:_FEW]] if with_code else []
         return list(dict.fromkeys((*summary.build_files, *self._folders_to_watch(summary), *code)))
 

@@ -132,6 +132,13 @@ def test_a_glob_that_is_added_counts_after_one_build(site, own):
     assert standin.call(extension(), "value") == [2]
 
 
+@pytest.mark.exhaustive
+def test_a_new_rule_refuses_an_extension_that_is_built_already(site, own):
+    extension()
+    site.rule('forbid-flag = "-fPIC"')
+    assert "-fPIC" in extension(status=1)
+
+
 def test_setup_py_is_one_of_the_sources(site, own):
     write("own.h", "#ifndef OWN\n#define OWN 1\n#endif\n")
     built = extension()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from pinguard import build
+from pinguard.shims.shim_project import Family
 
 import standin
 from support import cli, codes, exhaustive, need, rejection, run, write
@@ -70,11 +71,15 @@ def test_an_edit_of_the_makefile_reaches_the_objects(project, compiler):
     run("make", "--question")
 
 
-def test_an_object_whose_record_is_damaged_is_compiled_again_after_an_edit_that_keeps_its_date(project):
+@pytest.mark.parametrize("loss", ["damaged", exhaustive("killed")])
+def test_an_object_whose_record_is_lost_is_compiled_again_after_an_edit_that_keeps_its_date(project, loss):
     makefile(1)
     run("make")
-    for record in Path(shim()).parents[1].glob("records/[0-9a-f]*"):
-        record.write_text("damaged")
+    store = Family(shim()).store
+    if loss == "killed":
+        store.begin(os.path.abspath("k.o"), "")
+    for record in store.record_files() if loss == "damaged" else ():
+        write(record, "damaged")
     standin.write(Path("src/k.cpp").absolute(), RETURNS_TILE.replace("TILE", "2"))
     run("make")
     assert value() == 2 and not complaints(project)
