@@ -34,7 +34,7 @@ from pinguard.freshness.sources import Sources
 from pinguard.pins.baseline import Baseline, has_moved
 
 _UNKNOWN = "unknown"  # in place of the digest of a file that was written after CMake may have read it
-_READ_BY_NAME = re.compile(r"""(?i)\bfile\s*\(\s*(?:READ|STRINGS|MD5|SHA\w+)\s+("[^"]*"|\S+)""")
+_READS_A_FILE = r"(?i)\bfile\s*\(\s*(?:READ|STRINGS|MD5|SHA\w+)"
 
 
 class ConfigureRecord(NamedTuple):
@@ -82,6 +82,13 @@ def is_a_cmake_module(path: str) -> bool:
     return bool(re.search(r"/share/cmake[^/]*/(Modules|Templates)/", path))
 
 
+def arguments_after(command: str, cmake_file: str) -> tuple[list[str], list[str]]:
+    """What follows each match of the pattern `command`, and all the file's words, which a variable may stand for."""
+    text = re.sub(r"(?m)^\s*#.*", "", files.read_listing(cmake_file, missing_ok=True))
+    arguments = [one.strip('"') for one in re.findall(command + r'\s+("[^"]*"|[^\s)]+)', text)]
+    return arguments, re.findall(r"[\w.+-]+", text) if arguments else []
+
+
 def _opened_by_name(cmake_files: Iterable[str], root: str, names: Iterable[str]) -> set[str]:
     """The files that a file(READ) may open. `names` are the listed files.
 
@@ -90,11 +97,10 @@ def _opened_by_name(cmake_files: Iterable[str], root: str, names: Iterable[str])
     """
     endings, found = set[str](), set[str]()
     for path in cmake_files:
-        text = re.sub(r"(?m)^\s*#.*", "", files.read_listing(path, missing_ok=True))
-        for argument in _READ_BY_NAME.findall(text):
-            spelled = re.sub(r"^.*(\}|\.\./|^\./)", "", argument.strip('"')).lstrip("/")
-            headers = (word for word in re.findall(r"[\w.+-]+", text) if word.endswith(HEADERS))
-            endings.update([spelled] if spelled else headers)
+        arguments, words = arguments_after(_READS_A_FILE, path)
+        for argument in arguments:
+            spelled = re.sub(r"^.*(\}|\.\./|^\./)", "", argument).lstrip("/")
+            endings.update([spelled] if spelled else (word for word in words if word.endswith(HEADERS)))
             if not spelled.startswith(".git/"):  # a commit is no change
                 found.update(filter(os.path.isfile, (f"{top}/{spelled}" for top in (os.path.dirname(path), root))))
     wanted = tuple("/" + ending for ending in endings)

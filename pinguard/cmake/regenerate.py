@@ -25,7 +25,7 @@ from pinguard.binaries import reader
 from pinguard.binaries.stamp import ARCHIVE, LOADABLE, OBJECT
 from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
-from pinguard.cmake.configure_record import ConfigureCheck, is_a_cmake_module
+from pinguard.cmake.configure_record import ConfigureCheck, arguments_after, is_a_cmake_module
 from pinguard.cmake.custom_commands import rules_and_inputs
 from pinguard.cmake.origins import Origins
 from pinguard.cmake.saved_survey import SurveyForProbe
@@ -263,10 +263,9 @@ def before_a_build(
 
 def _names_tested_for(cmake_file: str) -> set[str]:
     """As patterns. A name that is all in a variable stands for any word of the CMake file."""
-    text = re.sub(r"(?m)^\s*#.*", "", files.read_listing(cmake_file, missing_ok=True))
-    arguments = re.findall(r'\bEXISTS\s+("[^"]*"|[^\s)]+)', text)
-    names = {re.sub(r"\$\w*\{.*\}", "*", os.path.basename(one.strip('"'))) for one in arguments}
-    return (names - {"*"}).union(re.findall(r"[\w.+-]+", text) if "*" in names else ())
+    arguments, words = arguments_after(r"\bEXISTS", cmake_file)
+    names = {re.sub(r"\$\w*\{.*\}", "*", os.path.basename(one)) for one in arguments}
+    return (names - {"*"}).union(words if "*" in names else ())
 
 
 def hide(read: Iterable[str], known: Origins, folder: Folder, is_third_party: Callable[[str], bool]) -> None:
