@@ -1,4 +1,4 @@
-# ccache runs this around the real compiler on a miss, before it stores anything. See pinguard/steps/ccache.py.
+# ccache runs this around the real compiler on a miss, before it stores anything. See pinguard/steps/compiler_cache.py.
 set -f
 $PINGUARD_USERS_PREFIX "$@" || exit
 if [ -e "$PINGUARD_VETO.taken" ]; then

@@ -8,22 +8,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from pinguard.base import files
-from pinguard.base.errors import Rejected, Unreadable, refusal
+from pinguard.base.errors import Rejected, Unreadable
 from pinguard.base.findings import Finding, Report
-from pinguard.base.folders import nearest
+from pinguard.base.folders import is_installed, nearest
 from pinguard.base.targets import Target, chip_of
 from pinguard.binaries import elf, library, reader, writer
 from pinguard.binaries.device import first_containing
 from pinguard.binaries.stamp import ARCHIVE, DATA, SHARED, Binary, Stamp, StampedSources, by_project, decode
 from pinguard.binaries.view import of_bytes
 from pinguard.binaries.writer import merged, with_sources
+from pinguard.command import GENERATOR
 from pinguard.command.flags import CODE
 from pinguard.command.line import find_on_path
-from pinguard.command.mentions import Mention
 from pinguard.freshness.check import Conditions
 from pinguard.freshness.snapshot import tracked_by_git
 from pinguard.freshness.sources import Sources
@@ -31,16 +31,17 @@ from pinguard.freshness.store import Store
 from pinguard.judge import own_sources
 from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.scope import Scope, warn_of_waivers
-from pinguard.judge.stamped import unreadable
+from pinguard.judge.stamped import unreadable, unstamped
 from pinguard.pins.baseline import Baseline
 from pinguard.pins.toolchain import Toolchain
-from pinguard.steps import inputs, plan, shadows
+from pinguard.steps import inputs, listing, plan, shadows
 from pinguard.steps.inputs import Inputs
 from pinguard.steps.pin_headers import HeaderCheck
 from pinguard.steps.project import Project
 
 # A waiver of one of these findings is written into the stamp, since a load could not find the fault again.
 _KEPT_IN_THE_STAMP = ("shadowed", "unstamped", "unreadable")
+HOW_TO_SPLICE = "run ptoas through `pinguard wrap`, and splice its output with `build.derive`"
 
 
 class Context(NamedTuple):
@@ -57,6 +58,12 @@ def context_of(scope: Scope, artifact: str, toolchain: Toolchain, store: Store |
     """For a step outside CMake, whose project is the folder of pins.toml and the repository around it."""
     home = scope.pins.folder
     return Context(scope, scope.targets(artifact), toolchain, Project(home, nearest(home, ".git"), store=store))
+
+
+def _with_the_others(first: list[Finding], more: Iterable[Finding]) -> list[Finding]:
+    """`first`, and those of `more` that have another code or subject."""
+    known = {(one.code, one.subject) for one in first}
+    return [*first, *(one for one in more if (one.code, one.subject) not in known)]
 
 
 class Audit:
@@ -214,46 +221,69 @@ class Audit:
         return [one for one in self._judge("", earlier, checks_sources=True) if one.subject == "sources"]
 
     def _outdated_members(self, path: str, found: Binary) -> list[Finding]:
-        """Findings about old members of an archive. None under CMake, which makes an archive anew each time.
+        """Findings that name the members of an archive which fail, if others pass.
 
-        The sources of an archive that this step adds to are not judged, as its other members may be replaced next.
+        `ar` keeps a member that it is not given, such as the object of a renamed source, and no build makes that one
+        again. But CMake makes an archive anew each time. The sources of an archive that this step adds to are not
+        judged, as its other members may be replaced next.
         """
-        if found.role != ARCHIVE or self.project.orders_its_steps:
-            return []
 
         def judge(part: Binary) -> list[Finding]:
             is_ours = any(stamp.project == self.pins.project for stamp in part.stamps)
             return self._judge("", part, checks_sources=is_ours and path != self.final)
 
-        return inputs.outdated_members(path, judge) if judge(found) else []
+        if found.role != ARCHIVE or self.project.orders_its_steps or not judge(found):
+            return []
+        try:
+            with reader.Opened(path) as opened:
+                members = reader.describe_members(opened.view, os.path.dirname(path))
+        except Unreadable:  # it was given as bytes, and the findings about the whole must do
+            return []
+        verdicts = [(name, judge(member)) for name, member in members if member.stamps]
+        remove = f"remove {files.shown(path)} and build again, since `ar` keeps a member that is no longer built"
+        named = [
+            one._replace(reason=f"its member {name}: {one.reason}", fix=f"{remove}; if {name} still is, {one.fix}")
+            for name, findings in verdicts
+            for one in findings
+        ]
+        return [] if all(findings for _, findings in verdicts) else named
 
     def _lacks_sources(self, stamp: Stamp) -> bool:
         """Whether the stamp names no sources although its target has them. An override may turn them off."""
         targets = (Target(platform, stamp.artifact, frozenset(stamp.features)) for platform in stamp.platforms)
         return stamp.sources is None and any(map(self.pins.sources_for, targets))
 
+    def _of_an_unstamped_input(self, path: str, found: Binary) -> list[Finding]:
+        is_code = found.bare if found.role == ARCHIVE else found.role != DATA
+        if not is_code or inputs.is_toolchains_own(path, self.plan.used):
+            return []
+        finding = unstamped(f"its member {found.bare[0]} has no stamp" if found.bare else "this input has no stamp")
+        fix = f"{finding.fix}; if the build kept it from an earlier run, remove it"
+        return [finding._replace(fix=self.project.fix_for_unstamped(path) or fix)]
+
+    def _of_a_stamped_input(self, path: str, found: Binary, verdict: list[Finding]) -> list[Finding]:
+        fix = self.project.fix_for_stale(path) if verdict else ""
+        members = self._outdated_members(path, found)
+        findings = [one._replace(fix=fix or one.fix) for one in _with_the_others(members, verdict)]
+        # Or this step's own stamp would hide that the input names no sources.
+        lacks_sources = self.sources and self.sources.globs and all(map(self._lacks_sources, found.stamps))
+        return [*findings, own_sources.unknown()] if lacks_sources else findings
+
     def _input_findings(self, taken: Inputs) -> list[Finding]:
-        findings = list(taken.findings)
-        verdicts: dict[Binary, list[Finding]] = {}
-        for path, found in taken.stamped.items():
-            if found not in verdicts:
-                verdicts[found] = self._judge("", found)
-            fix = self.project.fix_for_stale(path) if verdicts[found] else ""
-            members = self._outdated_members(path, found)
-            named = {(one.code, one.subject) for one in members}
-            others = (one for one in verdicts[found] if (one.code, one.subject) not in named)
-            findings += [one._replace(file=files.shown(path), fix=fix or one.fix) for one in (*members, *others)]
-        if self.sources and self.sources.globs:  # or this step's own stamp would hide that an input names no sources
-            bare = (path for path, found in taken.stamped.items() if all(map(self._lacks_sources, found.stamps)))
-            findings += (own_sources.unknown()._replace(file=files.shown(path)) for path in bare)
-        return findings + inputs.unstamped_among(taken.binaries, self.plan.used, self.project.fix_for_unstamped)
+        findings, verdict_on = list(taken.findings), cache(partial(self._judge, ""))  # many objects have equal stamps
+        for path, found in taken.binaries.items():
+            own = (
+                self._of_a_stamped_input(path, found, verdict_on(found))
+                if found.stamps
+                else self._of_an_unstamped_input(path, found)
+            )
+            findings += (one._replace(file=files.shown(path)) for one in own)
+        return findings
 
     def check(self, also: Iterable[Finding] = (), sources: StampedSources | None = None) -> None:
         """The checks before anything runs."""
         findings = [*self.plan.findings, *also, *self._input_findings(Inputs(self.binaries, self._problems))]
-        known = {(finding.code, finding.subject) for finding in findings}
-        together = self._judge(self.name, Binary(DATA, tuple(self.stamps(sources))))
-        self.enforce([*findings, *(finding for finding in together if (finding.code, finding.subject) not in known)])
+        self.enforce(_with_the_others(findings, self._judge(self.name, Binary(DATA, tuple(self.stamps(sources))))))
 
     def take(self, more: Inputs) -> None:
         """Judges inputs that came to light after the command ran, and adds their stamps to the step's."""
@@ -261,11 +291,14 @@ class Audit:
         self.binaries.update(more.binaries)
 
     def other_installs(self, paths: Iterable[str]) -> list[Finding]:
-        return shadows.library_findings(paths, self._header_check, self._whole.used, self.name)
-
-    def check_command(self, started: Iterable[Mention], named: Iterable[str]) -> list[Finding]:
-        """Findings about the programs that a command starts and the libraries that it names."""
-        return shadows.tool_findings(started, self.plan.used, self.name) or self.other_installs(named)
+        """A finding about the first of the files that is part of another install of a toolkit."""
+        for path in paths:
+            if name := self._header_check.other_install(path):
+                root, title = self._whole.used[name].root, self.pins.kind(name).title
+                reason = f"the command uses {path}, of another {title} than {root}"
+                fix = f"take {title}'s libraries from {root}"
+                return [Finding("shadowed", name, reason, fix, self.name, root, path)]
+        return []
 
     def is_misplaced(self, headers: list[str]) -> bool:
         return bool(self._header_check.examine(headers)[0])
@@ -277,11 +310,33 @@ class Audit:
         known = set(map(os.path.realpath, self.binaries)) if generated else set()
         self.take(inputs.read(path for path in generated if path not in known))
 
+    @property
+    def pins_a_generator(self) -> bool:
+        return any(self.pins.kind(name).role == GENERATOR for name in self.pins_of_the_targets)
+
+    def check_for_splices(self, code: Iterable[str]) -> None:
+        """Refuses source code that came from ptoas, and has lost the stamp that said from which.
+
+        pypto splices ptoas's text into another file. Written plainly, that file outlives the ptoas that made it, and a
+        compile would stamp it with the one that is installed. A file that is checked in is the project's own.
+        """
+        found = listing.with_generated_text(code if self.pins_a_generator else (), self.now().toolchain)
+        paths = [
+            path
+            for path in found
+            if not (reader.sidecar_of(path) or is_installed(path) or self.pins.is_third_party(path))
+        ]
+        tracked = self.tracked(paths) if paths else None
+        for path in paths:
+            if not (self.is_in_the_source_tree(path) if tracked is None else path in tracked):
+                problem = f"{files.shown(path)} has code from ptoas and no stamp, so which ptoas wrote it is unknown"
+                self.lacks_evidence(problem, f"{HOW_TO_SPLICE}; or check the file in, if no build writes it")
+
     def baselines(self) -> list[Baseline]:
         return self.plan.baselines(self._scope, self._context.toolchain)
 
     def judge_the_whole(self, output: Binary) -> None:
-        self.enforce(self._judge(self.name, output))
+        self.enforce(self._judge(self.name, output, is_output=True))
 
     def _take_out_inputs_stamps(self) -> list[Stamp]:
         """A linker has concatenated them, and each may name the same hundreds of sources. A kernel's bytes stay."""
@@ -290,6 +345,9 @@ class Audit:
         texts = [text for name in (elf.SECTION, elf.OBJECT_SECTION) for text in writer.take_out_of(self.output, name)]
         return list(map(decode, texts))
 
+    def unreadable_output(self, error: Unreadable) -> Rejected:
+        return Rejected(self._scope._replace(strict=True).report([unreadable(error, self.name)]))
+
     def stamp_output(
         self, sources: StampedSources | None, sidecar: bool = False, is_link: bool = False, is_restamp: bool = False
     ) -> None:
@@ -297,32 +355,12 @@ class Audit:
         merges = is_link and self.sources is not None and not sidecar
         try:
             stamps = [*self.stamps(sources), *(self._take_out_inputs_stamps() if merges and not is_restamp else ())]
-            with reader.Opened(self.output) as opened:
-                found = reader.describe(opened.view, os.path.dirname(self.output))
-                stamps += found.mapped if is_restamp else found.stamps
-                stamps = merged(stamps) if merges else list(dict.fromkeys(stamps))
-                self.enforce(self._judge(self.name, found._replace(stamps=tuple(stamps), bare=()), is_output=True))
+            found = inputs.without_its_sidecar(self.output)
+            stamps += found.mapped if is_restamp else found.stamps
+            stamps = merged(stamps) if merges else list(dict.fromkeys(stamps))
+            self.judge_the_whole(found._replace(stamps=tuple(stamps), bare=()))
             writer.write(self.output, stamps, sidecar, self.final, is_restamp)
             if not set(stamps) <= set(reader.read_file(self.output).stamps):
                 raise Unreadable("its stamps did not read back as written")
         except Unreadable as error:
-            raise Rejected(self._scope._replace(strict=True).report([unreadable(error, self.name)])) from None
-
-    def read_back(self, expected: Sequence[Stamp], and_more: bool) -> None:
-        """For an output that the compiler and linker stamped: nothing was lost, and nothing is wrong.
-
-        `and_more`: some inputs were LTO objects, whose stamps could not be read before.
-        """
-        try:
-            with reader.Opened(self.output) as opened:
-                found = reader.describe(opened.view)
-                if not found.stamps or not set(expected) <= set(found.stamps):
-                    reason = "the link discarded the section .note.pinguard, which holds the stamps"
-                    fix = "keep it: no /DISCARD/ of notes in a linker script, or KEEP(*(.note.pinguard)) before it"
-                    raise refusal("unstamped", "unstamped", reason, fix, self.name)
-                if and_more and set(found.stamps) <= {*expected, *self.input_stamps()}:
-                    reason = "nothing of the LTO objects is in it: this linker cannot read them"
-                    raise refusal("unstamped", "unstamped", reason, "use another linker, or no -flto", self.name)
-                self.enforce(self._judge(self.name, found, is_output=True))
-        except Unreadable as error:
-            raise Rejected(self._scope._replace(strict=True).report([unreadable(error, self.name)])) from None
+            raise self.unreadable_output(error) from None

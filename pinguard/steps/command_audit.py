@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, takewhile
 
 from pinguard.base import files
 from pinguard.base.disk import Disk, Stat, is_newer, lstat
 from pinguard.base.errors import Unreadable
+from pinguard.base.findings import Finding
+from pinguard.base.identity import variable_stem
 from pinguard.binaries import reader
 from pinguard.binaries.stamp import Binary
 from pinguard.command import COMPILER, GENERATOR, flags, settings
@@ -18,7 +20,7 @@ from pinguard.command.line import CommandLine, is_host_compiler
 from pinguard.command.mentions import Mention, mentions
 from pinguard.judge import chips
 from pinguard.pins import kinds
-from pinguard.steps import device_code, inputs, linked, listing, scripts, shadows, splices
+from pinguard.steps import device_code, inputs, linked, listing, scripts, shadows
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.compiler_cache import CompilerCache
 from pinguard.steps.inputs import Inputs
@@ -28,11 +30,6 @@ from pinguard.steps.runner import Ran
 
 _QUESTIONS = (["--version"], ["--help"], ["-h"])
 _PREPROCESSED = (".i", ".ii")
-
-
-def _started_by(line: CommandLine, environment: Mapping[str, str]) -> list[Mention]:
-    """The words of a command that name one of the pins' programs."""
-    return [mention for mention in mentions(line.words, line.cwd, environment) if mention.name in kinds.OWNERS]
 
 
 def _options_of(run: Mention) -> tuple[str, ...] | None:
@@ -46,12 +43,9 @@ def _options_of(run: Mention) -> tuple[str, ...] | None:
     return None if any("$" in word or "`" in word for word in words) else flags.recorded(words)
 
 
-def _compiles_in_a_script(line: CommandLine, environment: Mapping[str, str]) -> bool:
-    return any(
-        (is_host_compiler(one.name) or kinds.ROLES.get(one.name) == COMPILER)
-        and any(word.endswith(SOURCES) for word in one.arguments)
-        for one in (mentions(line.words, line.cwd, environment) if line.script else ())
-    )
+def _compiles_a_source(one: Mention) -> bool:
+    is_a_compiler = is_host_compiler(one.name) or kinds.ROLES.get(one.name) == COMPILER
+    return is_a_compiler and any(word.endswith(SOURCES) for word in one.arguments)
 
 
 def _generates(one: Mention) -> bool:
@@ -97,9 +91,11 @@ class CommandAudit(Audit):
 
     def __init__(self, context: Context, job: Job) -> None:
         self._job, line = job, job.line
-        self._started = _started_by(line, job.environment)
+        self._mentions = list(mentions(line.words, line.cwd, job.environment))
+        self._started = [one for one in self._mentions if one.name in kinds.OWNERS]
         self._runs = list(filter(_generates, self._started)) if line.script or line.role == GENERATOR else []
-        self.compiles, self._script_compiles = _compiles(line, job.output), _compiles_in_a_script(line, job.environment)
+        self.compiles = _compiles(line, job.output)
+        self._script_compiles = bool(line.script) and any(map(_compiles_a_source, self._mentions))
         self._adds_to_archive = inputs.adds_to_archive(line, job.output)
         reads_its_output = job.protection == EDITED and not self._adds_to_archive
         named = (*inputs.named_on(line), *filter(os.path.isfile, job.depends))
@@ -118,7 +114,8 @@ class CommandAudit(Audit):
         """Judges the toolchain, the command and the inputs that it names."""
         if self._script_compiles:
             self.use_every_pin()
-        self.check(self.check_command(self._started, self._named))
+        other_tools = list(shadows.tool_findings(self._started, self.plan.used, self.name))
+        self.check(other_tools or self.other_installs(self._named))
         for run in self._runs:
             self._check_a_generator(run)
 
@@ -151,7 +148,7 @@ class CommandAudit(Audit):
     def judge_a_script(self, ran: Ran, outputs: Sequence[str]) -> list[str]:
         """Returns the headers and sources that the compilers in a script read, less those that it wrote itself."""
         line, disk = self._job.line, Disk()
-        folders = list(dict.fromkeys(one.cwd for one in mentions(line.words, line.cwd, self._job.environment)))
+        folders = list(dict.fromkeys(one.cwd for one in self._mentions))
         names_its_sources = line.is_a_script and not (ran.headers or self.takes_code)  # and not those of its inputs
         sources = scripts.sources_of(outputs, self.project.folders, disk) if names_its_sources else []
         read = scripts.judge_the_report(self, ran.report, folders, sources, disk) if ran.report else []
@@ -161,9 +158,22 @@ class CommandAudit(Audit):
 
     def _judge_a_generator(self, run: Mention, ran: Ran) -> None:
         """ptoas wrote an object, so it ran a compiler. With no report, only its variables show which headers it had."""
-        findings, unknown = shadows.variable_findings(run, self.plan.used, self.name)
+        by_stem = {variable_stem(name): seen for name, seen in self.plan.used.items() if seen.identity}
+        findings, unset = [], []
+        for pin, variables in kinds.OWNERS[run.name].consults.items():
+            seen = by_stem.get(variable_stem(pin))
+            name = next(filter(run.environment.get, variables), None) if run.is_sure else None
+            if seen and name:
+                path, root = os.path.realpath(os.path.join(run.cwd, run.environment[name])), seen.root
+                if not any(files.is_under(path, folder) for folder in (root, *seen.folders)):
+                    reason = f"{name} made {run.name} compile with {path}, which is not the observed {root}"
+                    findings.append(
+                        Finding("shadowed", seen.name, reason, f"set {name} to {root}", self.name, root, path)
+                    )
+            elif seen and ran.report is None:
+                unset.append(variables[-1])
         self.enforce(findings)
-        for name in unknown if ran.report is None else ():
+        for name in unset:
             self.lacks_evidence(f"{run.name} compiled it, and which {name} it had is unknown", "set that for the step")
 
     def require_a_report(self, ran: Ran, outputs: Sequence[str]) -> None:
@@ -195,7 +205,7 @@ class CommandAudit(Audit):
     def judge_the_sources(self, ran: Ran, reported: list[str]) -> None:
         """Looks for ptoas's text in the code that was read. A named file that the script itself wrote is left out."""
         named = [path for path in inputs.plain(self.binaries) if path.endswith(CODE) and not is_newer(path, ran.began)]
-        splices.judge(self, dict.fromkeys((*(ran.headers or ()), *reported, *named)))
+        self.check_for_splices(dict.fromkeys((*(ran.headers or ()), *reported, *named)))
 
     def judge_run(self, ran: Ran, cache: CompilerCache) -> Judged:
         line = self._job.line
@@ -211,9 +221,9 @@ class CommandAudit(Audit):
         found = device_code.examine(self, vouched, candidates, bool(ran.linked) or not line.links, go_past)
         judged = self.as_judged(ran, reported)
         return judged._replace(
-            has_unknowns=judged.has_unknowns or (judged.compiles and found.has_unknown_images),
-            embedded=found.origins if judged.compiles else (),
-            has_own_device_code=found.has_other_images,
+            has_unknowns=judged.has_unknowns or (judged.compiles and found.has_unknowns),
+            embedded=found.embedded if judged.compiles else (),
+            has_own_device_code=found.has_own_device_code,
         )
 
     def as_judged(self, ran: Ran, also_read: Iterable[str]) -> Judged:

@@ -2,7 +2,7 @@
 
 The key.  CANN and ptoas are known by their versions and not by their files, so those go into the key of both caches.
 A git pin stays out of ccache's, which is why ccache still hits after a bump. That rests on ccache comparing every
-header, so the settings that let it skip one are turned off (ccache.py). Where they cannot be, because ccache may be
+header, so the settings that let it skip one are turned off. Where they cannot be, because ccache may be
 hidden in a script, it is kept to its preprocessor mode. A compile that may read more than it lists has the git pins in
 its key.
 
@@ -11,7 +11,7 @@ be one, it asks again in preprocessor mode. sccache is always kept to its prepro
 is the one that its preprocessor wrote.
 
 Storing.  A compile during which the toolchain moved must not be stored under the key of the state before. ccache asks
-us before it stores anything (ccache.py). sccache has no such hook, so it has every pin in its key, and a file that we
+us before it stores anything. sccache has no such hook, so it has every pin in its key, and a file that we
 leave behind makes the next compile on this machine replace the entry. Nor must a compile be stored during which one of
 its files was edited. ccache asks about that too, and sccache is given another key (spoiled.py).
 """
@@ -19,27 +19,144 @@ its files was edited. ccache asks about that too, and sccache is given another k
 from __future__ import annotations
 
 import os
+import re
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property, partial
 
-from pinguard.base import files
+from pinguard.base import files, process
 from pinguard.base.digest import digest
 from pinguard.base.disk import is_newer
-from pinguard.base.folders import SUSPECT, cache_folder
+from pinguard.base.errors import Unreadable
+from pinguard.base.folders import SUSPECT, cache_folder, hooks_folder
 from pinguard.command import depfile
-from pinguard.command.line import CommandLine, is_cache, is_interpreter
+from pinguard.command.line import CommandLine, is_assignment, is_cache, is_ccache, is_interpreter
 from pinguard.freshness.directives import Directives
 from pinguard.freshness.record import Install
-from pinguard.pins.baseline import Baseline
+from pinguard.pins.baseline import Baseline, has_moved
 from pinguard.steps import spoiled
-from pinguard.steps.ccache import Ccache, Veto
 from pinguard.steps.sequence import RunAgain
 
 _SCCACHE_KEY = "SCCACHE_C_CUSTOM_CACHE_BUSTER"
 _ONLY_IN_THE_DIRECT_KEY = "OBJCPLUS_INCLUDE_PATH"
 _PAST_THE_CACHE = {"CCACHE_RECACHE": "1", "SCCACHE_RECACHE": "1"}
+
+# The variable of each setting of ccache that pinguard may overrule
+_VARIABLES = {
+    "extra_files_to_hash": "CCACHE_EXTRAFILES",
+    "sloppiness": "CCACHE_SLOPPINESS",
+    "ignore_headers_in_manifest": "CCACHE_IGNOREHEADERS",
+    "ignore_options": "CCACHE_IGNOREOPTIONS",
+    "prefix_command": "CCACHE_PREFIX",
+    "direct_mode": "CCACHE_NODIRECT",
+    "read_only": "CCACHE_READONLY",
+    "recache": "CCACHE_RECACHE",
+    "stats_log": "CCACHE_STATSLOG",
+}
+_UNSAFE_SLOPPINESS = ("system_headers", "file_stat_matches_ctime")
+_OPTIONS_THAT_COUNT = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-D", "-U")
+
+_FIFOS = (".questions", ".answers")
+_QUESTION, _END = b"\n", b"."
+
+
+def _ignores_what_counts(pattern: str) -> bool:
+    """For one item of ignore_options, which is an option, or the start of one and a star."""
+    is_a_start = pattern.endswith("*") and any(option.startswith(pattern[:-1]) for option in _OPTIONS_THAT_COUNT)
+    return is_a_start or pattern.startswith(_OPTIONS_THAT_COUNT)
+
+
+class Ccache:
+    """The ccache that a command may run, and the user's settings for it."""
+
+    def __init__(self, line: CommandLine, base: Mapping[str, str]) -> None:
+        environment = line.environment(base)
+        programs = (line.find_program(word, base) for word in (*line.launchers, line.program))
+        named = next((os.path.realpath(path) for path in programs if path and is_ccache(path)), "")
+        self.is_named = bool(named)  # by the command, or by a compiler that is a link to it
+        self.path = named or line.find_program("ccache", base)  # a script would take the one on PATH
+        # From ccache 4.8 on, `ccache KEY=VALUE compiler` outranks any variable.
+        pairs = (word.split("=", 1) for word in line.launchers if is_assignment(word))
+        self._on_the_command_line = {key: value for key, value in pairs if key in _VARIABLES}
+        # The user's settings, from wherever they come. A variable of ours would hide them.
+        self.settings = {key: environment.get(variable, "") for key, variable in _VARIABLES.items()}
+        with suppress(Unreadable):  # running the command itself will say so
+            _, said = process.ask([self.path, "-p"], environment) if self.path else (0, b"")
+            self.settings.update(
+                re.findall(r"(?m)^\(.*?\) (\w+) = *(.*)", os.fsdecode(said))
+            )  # "(origin) name = value"
+        self.settings.update(self._on_the_command_line)
+
+    def variables(self, key_file: str, stats_log: str) -> dict[str, str]:
+        """They add the file to its key, and have it compare every header. If a script hides it, it writes the log."""
+        settings = self.settings
+        key = {"CCACHE_EXTRAFILES": os.pathsep.join(filter(None, (settings["extra_files_to_hash"], key_file)))}
+        if not self.is_named:
+            return {**key, "CCACHE_NODIRECT": "1", "CCACHE_STATSLOG": settings["stats_log"] or stats_log}
+        sloppiness, ignored = settings["sloppiness"].replace(",", " ").split(), settings["ignore_options"].split()
+        return {
+            **key,
+            "CCACHE_SLOPPINESS": ",".join(word for word in sloppiness if word not in _UNSAFE_SLOPPINESS),
+            "CCACHE_IGNOREOPTIONS": " ".join(pattern for pattern in ignored if not _ignores_what_counts(pattern)),
+            "CCACHE_IGNOREHEADERS": "",
+        }
+
+    def words_that_outrank(self, variables: Container[str]) -> list[str]:
+        return [f"{key}={value}" for key, value in self._on_the_command_line.items() if _VARIABLES[key] in variables]
+
+
+class Veto:
+    """Our say in what ccache stores, for one run of the command. Where there are no FIFOs, it may store nothing.
+
+    After the compiler, hooks/ccache-prefix.sh asks whether ccache may store the result. It writes to one FIFO and reads
+    another. A line means yes, and the end of the file no; so a step that has died says no. The script then takes the
+    object away. ccache stores nothing and runs the compiler once more by itself, so that the command ends as it would
+    have without us, and the step gives the verdict.
+
+    ccache's depend mode would make this unnecessary. But it has no hits by preprocessed text, and only those survive a
+    bump that moves the checkout to another folder.
+    """
+
+    def __init__(self, baselines: list[Baseline], was_edited: Callable[[], bool], users_prefix: str) -> None:
+        # A build folder may have no FIFOs. And ccache splits its prefix at spaces, so it gets a link to the script.
+        folder = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
+        self._path = path = files.temporary_in("/tmp" if " " in folder else folder)
+        self.was_asked = False  # which shows that the compiler really ran
+        self.variables, self._questions = {"CCACHE_READONLY": "1"}, 0
+        with suppress(OSError):
+            os.symlink(os.path.join(hooks_folder(), "ccache-prefix.sh"), path + ".sh")
+            for ending in _FIFOS:
+                os.mkfifo(path + ending, 0o600)
+            self._questions, self._answers = (os.open(path + ending, os.O_RDWR) for ending in _FIFOS)
+            threading.Thread(target=self._serve, args=(baselines, was_edited), daemon=True).start()
+            prefix = f"/bin/sh {path}.sh"
+            self.variables = {"CCACHE_PREFIX": prefix, "PINGUARD_USERS_PREFIX": users_prefix, "PINGUARD_VETO": path}
+
+    def _serve(self, baselines: list[Baseline], was_edited: Callable[[], bool]) -> None:
+        try:
+            while (question := os.read(self._questions, 1)) == _QUESTION:
+                self.was_asked = True
+                if any(map(has_moved, baselines)) or was_edited():
+                    break
+                os.write(self._answers, b"\n")
+        finally:
+            os.close(self._answers)
+        while question == _QUESTION:
+            question = os.read(self._questions, 1)
+        os.close(self._questions)
+
+    def has_taken_the_output(self) -> bool:
+        """Whether an object was taken away and not made again."""
+        return os.path.exists(self._path + ".taken")
+
+    def close(self) -> None:
+        if self._questions:
+            os.write(self._questions, _END)
+        for ending in (*_FIFOS, ".sh", ".taken"):
+            with suppress(OSError):
+                os.unlink(self._path + ending)
 
 
 def _sccache_variables(line: CommandLine, base: Mapping[str, str], key: str) -> dict[str, str]:

@@ -13,50 +13,49 @@ from pinguard.binaries.view import of_bytes
 from pinguard.command.flags import CODE
 from pinguard.freshness.reasons import Why, because
 from pinguard.judge.stamped import unreadable, unstamped
-from pinguard.steps import device_code, inputs, splices
-from pinguard.steps.audit import Audit, Context
+from pinguard.steps import device_code, inputs, listing
+from pinguard.steps.audit import HOW_TO_SPLICE, Audit, Context
 from pinguard.steps.output import STAGED, Output, staged
 from pinguard.steps.sequence import alone, explain, require_no_move, unwinding
 
 
-def _add_bytes(taken: inputs.Inputs, name: str, data: bytes) -> None:
+def _read(taken: Sequence[str | bytes]) -> inputs.Inputs:
     """Bytes are given for their stamps. Those that have none may have left them behind in a sidecar."""
-    try:
-        found = reader.describe(of_bytes(data))
-    except Unreadable as error:
-        taken.findings.append(unreadable(error, name))
-        return
-    if found.stamps:
-        taken.binaries[name] = found
-    else:
-        fix = "give the stamped ELF file's bytes, or the path of a file that has a sidecar"
-        taken.findings.append(unstamped("this input has no stamp")._replace(file=name, fix=fix))
-
-
-def _audit(context: Context, output: str, taken: Sequence[str | bytes]) -> Audit:
     read = inputs.read(one for one in taken if isinstance(one, str))
-    for number, one in enumerate(taken, 1):
-        if isinstance(one, bytes):
-            _add_bytes(read, f"<input {number}>", one)
-    return Audit(context, staged(output), read, final=output)
+    given = {f"<input {number}>": one for number, one in enumerate(taken, 1) if isinstance(one, bytes)}
+    for name, data in given.items():
+        try:
+            if (found := reader.describe(of_bytes(data))).stamps:
+                read.binaries[name] = found
+            else:
+                fix = "give the stamped ELF file's bytes, or the path of a file that has a sidecar"
+                read.findings.append(unstamped("this input has no stamp")._replace(file=name, fix=fix))
+        except Unreadable as error:
+            read.findings.append(unreadable(error, name))
+    return read
 
 
-def _sources_among(audit: Audit, output: str) -> StampedSources | None:
-    sources = audit.sources and audit.sources.beside(audit.now().toolchain)
-    if sources is None:
+def _sources_among(audit: Audit) -> StampedSources | None:
+    if audit.sources is None:
         return None
-    chosen = sources.select(inputs.plain(audit.binaries))
-    return StampedSources(frozenset((name, of_file(path) or "") for path, name in chosen.items() if path != output))
+    chosen = audit.sources.beside(audit.now().toolchain).select(inputs.plain(audit.binaries))
+    return StampedSources(
+        frozenset((name, of_file(path) or "") for path, name in chosen.items() if path != audit.final)
+    )
 
 
 def derive(context: Context, path: str, data: bytes, taken: Sequence[str | bytes], sidecar: bool) -> None:
-    audit = _audit(context, path, taken)
-    sources = _sources_among(audit, path)
+    audit = Audit(context, staged(path), _read(taken), final=path)
+    sources = _sources_among(audit)
     explain(path, "writing", because(Why.NOT_RECORDED))
     with unwinding(), alone(path), Output(path, STAGED) as output:
         audit.check(sources=sources)
-        splices.judge(audit, (one for one in inputs.plain(audit.binaries) if one.endswith(CODE)))
-        splices.judge_derived(audit, data)
+        audit.check_for_splices(one for one in inputs.plain(audit.binaries) if one.endswith(CODE))
+        # Text from ptoas must come from an input, or the stamp that it gets here would be a guess.
+        is_unexplained = listing.HELPER in data and audit.pins_a_generator and not audit.input_stamps()
+        if is_unexplained and not listing.with_generated_text(audit.binaries, {}):
+            problem = "it has code from ptoas, and none of its inputs has"
+            audit.lacks_evidence(problem, f"{HOW_TO_SPLICE}, with that as an input")
         output.protect(keeps_content=False)
         try:
             files.write_atomic(audit.output, data)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from pinguard.base import files, program_version
@@ -22,6 +22,7 @@ from pinguard.judge.stamped import unreadable
 from pinguard.pins.kinds.kind import Kind
 from pinguard.steps.audit import Audit
 from pinguard.steps.inputs import Inputs
+from pinguard.steps.job import Judged
 
 _FIX = "build that kernel through pinguard_command or `pinguard wrap`, with SIDECAR if its bytes must stay as they are"
 
@@ -35,12 +36,9 @@ def signs_with(kind: Kind, seen: Observation, ask_again: bool = False) -> set[by
     """The signatures that its compilers print for --version, and leave in the .comment of what they make."""
     found: set[bytes] = set()
     for path in filter(files.is_program, (kind.program(seen, name) for name in kind.programs)):
-        try:
-            found |= signatures(
-                of_bytes(program_version.ask(path, os.path.basename(path), None, (), Disk(), ask_again).output)
-            )
-        except Unreadable:
-            continue
+        with suppress(Unreadable):
+            answer = program_version.ask(path, os.path.basename(path), None, (), Disk(), ask_again)
+            found |= signatures(of_bytes(answer.output))
     return found
 
 
@@ -77,35 +75,16 @@ class Image(NamedTuple):
     is_compilers: bool  # the compile that made the file around it made this too, and did not read it from a file
 
 
-class DeviceCode(NamedTuple):
-    origins: list[str]  # the files that images were taken from
-    has_unknown_images: bool = False  # some image was read from somewhere, and equals no file that is known
-    has_other_images: bool = False  # such an image, or one that the compile itself made
-
-
-def _images_in(view: View, compilers: list[tuple[int, int]]) -> list[Image]:
-    return [
-        Image(offset, image.view, image.chip, any(start <= offset < end for start, end in compilers))
-        for offset, image in device.images(view)
-    ]
-
-
 def _origins(images: Sequence[Image], candidates: Iterable[str]) -> dict[Image, str]:
     """The first file that begins with each image. A kernel is sometimes padded to a fixed size."""
-    if not images:
-        return {}
     by_head: dict[bytes, list[Image]] = {}
     for image in images:
         by_head.setdefault(image.view.head(), []).append(image)
     found: dict[Image, str] = {}
-    for path in candidates:
-        try:
-            with reader.Opened(path) as opened:
-                for image in by_head.get(opened.view.head(), ()):
-                    if opened.view.has_at(0, image.view):
-                        found.setdefault(image, path)
-        except Unreadable:
-            continue
+    for path in candidates if images else ():
+        with suppress(Unreadable), reader.Opened(path) as opened:
+            alike = (image for image in by_head.get(opened.view.head(), ()) if image not in found)
+            found.update({image: path for image in alike if opened.view.has_at(0, image.view)})
         if len(found) == len(images):
             break
     return found
@@ -172,28 +151,30 @@ def _signatures_of(view: View) -> set[bytes]:
     return {line for comment in comments for line in signatures(comment)}
 
 
-def _came_signed(image: Image, audit: Audit, signed: set[bytes]) -> bool:
+def _came_signed(image: View, audit: Audit, signed: set[bytes]) -> bool:
     """Whether the object that brought the image is a device compiler's. A section's name alone proves nothing."""
-    path = first_containing(image.view, audit.binaries)
+    path = first_containing(image, audit.binaries)
     if path is None:
         return bool(signed)
     with reader.Opened(path) as opened:
         is_archive = audit.binaries[path].role == ARCHIVE
         parts = [part for _, part in archive.members(opened.view) if part] if is_archive else [opened.view]
-        return all(_signatures_of(part) for part in parts if part.contains(image.view))
+        return all(_signatures_of(part) for part in parts if part.contains(image))
 
 
-def _signed_images(audit: Audit, view: View, vouched: Sequence[str], is_whole: bool) -> list[Image]:
-    """Judges the output's signatures, and returns the images inside it."""
+def _signed_images(audit: Audit, view: View, vouched: Sequence[str], is_whole: bool) -> tuple[list[Image], str]:
+    """Judges the output's signatures. Returns the images inside it, and its own chip if it is one itself."""
     if not view.head().startswith(elf.MAGIC):
-        return _images_in(view, []) if macho.is_macho(view.head()) else []
+        found = device.images(view) if macho.is_macho(view.head()) else ()
+        return [Image(offset, one.view, one.chip, False) for offset, one in found], ""
     parsed, signed = elf.Elf(view), _signatures_of(view)
     judge_signatures(audit, signed, parsed.is_aicore, vouched, is_whole)
-    spans = [(start, end) for name, start, end in parsed.stored() if name in COMPILERS_SECTIONS]
-    images = [] if parsed.is_aicore else _images_in(view, spans)
-    if spans and any(signs_with(*one) for one in device_compilers(audit)):
-        return [one._replace(is_compilers=one.is_compilers and _came_signed(one, audit, signed)) for one in images]
-    return images
+    spans = [range(start, end) for name, start, end in parsed.stored() if name in COMPILERS_SECTIONS]
+    can_sign, images = spans and any(signs_with(*one) for one in device_compilers(audit)), []
+    for offset, one in () if parsed.is_aicore else device.images(view):
+        is_compilers = any(offset in span for span in spans) and (not can_sign or _came_signed(one.view, audit, signed))
+        images.append(Image(offset, one.view, one.chip, is_compilers))
+    return images, parsed.chip
 
 
 def _take_chips(audit: Audit, families: set[str], is_linked: bool) -> None:
@@ -216,8 +197,8 @@ def examine(
     candidates: Iterable[str] = (),
     is_whole: bool = True,
     go_past_caches: Callable[[], None] | None = None,
-) -> DeviceCode:
-    """Judges the device code in the step's output.
+) -> Judged:
+    """Judges the device code in the step's output, and returns what that alone tells of the step.
 
     `vouched` are the binaries that went in: the step's judged inputs, and those of the toolchain and of third parties.
     `is_whole` is false if there may be more. `candidates` may be what the images were taken from. An image that equals
@@ -226,11 +207,10 @@ def examine(
     with ExitStack() as stack:  # the images are read from the output for as long as it is open
         try:
             view = stack.enter_context(reader.Opened(audit.output)).view
-            images = _signed_images(audit, view, vouched, is_whole)
+            images, own = _signed_images(audit, view, vouched, is_whole)
             is_linked = bool(images) and reader.describe(view).role in LOADABLE
-            own = elf.Elf(view).chip if view.head().startswith(elf.MAGIC) else ""
         except Unreadable:
-            return DeviceCode([])  # stamping it will say what is wrong
+            return Judged(compiles=False)  # stamping it will say what is wrong
         read = [image for image in images if not image.is_compilers]
         known = _origins(read, (path for group in (audit.project.command_outputs(), candidates) for path in group))
         if len(known) < len(read) and go_past_caches:
@@ -238,4 +218,9 @@ def examine(
         if images:
             _take_images(audit, images, known, vouched, is_linked)
     _take_chips(audit, {own} if own else {image.chip for image in images}, is_linked)
-    return DeviceCode(list(dict.fromkeys(known.values())), len(known) < len(read), len(known) < len(images))
+    return Judged(
+        compiles=False,
+        has_unknowns=len(known) < len(read),
+        embedded=list(dict.fromkeys(known.values())),
+        has_own_device_code=len(known) < len(images),
+    )

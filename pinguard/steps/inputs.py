@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard.base import files
@@ -17,7 +17,7 @@ from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, PROGRAM, Binary
 from pinguard.command.flags import Option
 from pinguard.command.line import CommandLine, is_interpreter
 from pinguard.command.mentions import mentions, script_words, simple_commands
-from pinguard.judge.stamped import unreadable, unstamped
+from pinguard.judge.stamped import unreadable
 from pinguard.pins import kinds
 
 _IMPORT = re.compile(r"^\s*(?:export\s+import|import|module)\s+([\w.]+)\s*;", re.MULTILINE)
@@ -26,10 +26,6 @@ _IMPORT = re.compile(r"^\s*(?:export\s+import|import|module)\s+([\w.]+)\s*;", re
 class Inputs(NamedTuple):
     binaries: dict[str, Binary]  # by path
     findings: list[Finding]
-
-    @property
-    def stamped(self) -> dict[str, Binary]:
-        return {path: found for path, found in self.binaries.items() if found.stamps}
 
 
 def _globbed(word: str, cwd: str) -> list[str]:
@@ -100,37 +96,21 @@ def adds_to_archive(line: CommandLine, archive: str) -> bool:
     return any(one.is_archiver and archive in named_on(one) for one in (line, *inner))
 
 
+def without_its_sidecar(path: str) -> Binary:
+    """For a file that a command has just written. A sidecar beside it speaks of the earlier one."""
+    with reader.Opened(path) as opened:
+        return reader.describe(opened.view, os.path.dirname(path))
+
+
 def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
-    """An archive as `ar` has left it. Its sidecar spoke of the earlier one; those of the `added` files still hold."""
+    """An archive as `ar` has left it. The sidecars of the `added` files still hold."""
     try:
-        with reader.Opened(archive) as opened:
-            found = reader.describe(opened.view, os.path.dirname(archive))
+        found = without_its_sidecar(archive)
     except Unreadable as error:
         return Inputs({}, [unreadable(error, files.shown(archive))])
     names = set(map(os.path.basename, added))
     bare = tuple(name for name in found.bare if os.path.basename(name) not in names)
     return Inputs({archive: found._replace(bare=bare)}, [])
-
-
-def outdated_members(archive: str, judge: Callable[[Binary], list[Finding]]) -> list[Finding]:
-    """Findings that name the members which fail, if others pass.
-
-    `ar` keeps a member that it is not given, such as the object of a renamed source. No build makes that one again.
-    """
-    try:
-        with reader.Opened(archive) as opened:
-            members = reader.describe_members(opened.view, os.path.dirname(archive))
-    except Unreadable:  # it was given as bytes, and the findings about the whole must do
-        return []
-    verdicts = [(name, judge(member)) for name, member in members if member.stamps]
-    if all(found for _, found in verdicts):
-        return []
-    remove = f"remove {files.shown(archive)} and build again, since `ar` keeps a member that is no longer built"
-    return [
-        one._replace(reason=f"its member {name}: {one.reason}", fix=f"{remove}; if {name} still is, {one.fix}")
-        for name, found in verdicts
-        for one in found
-    ]
 
 
 def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str] = ()) -> Inputs:
@@ -154,20 +134,6 @@ def is_toolchains_own(path: str, used: Mapping[str, Observation]) -> bool:
     return real.startswith(SYSTEM_FOLDERS) or any(
         files.is_under(real, folder) for seen in used.values() if not seen.files for folder in seen.folders
     )
-
-
-def unstamped_among(
-    binaries: Mapping[str, Binary], used: Mapping[str, Observation], advice: Callable[[str], str]
-) -> list[Finding]:
-    findings = []
-    for path, found in binaries.items():
-        is_code = found.bare if found.role == ARCHIVE else found.role != DATA
-        if is_code and not found.stamps and not is_toolchains_own(path, used):
-            what = f"its member {found.bare[0]} has no stamp" if found.bare else "this input has no stamp"
-            finding = unstamped(what)
-            fix = f"{finding.fix}; if the build kept it from an earlier run, remove it"
-            findings.append(finding._replace(file=files.shown(path), fix=advice(path) or fix))
-    return findings
 
 
 def plain(binaries: Mapping[str, Binary]) -> list[str]:

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 
 from pinguard.base import files, process
 from pinguard.base.digest import digest
-from pinguard.base.errors import PinguardError, Rejected
+from pinguard.base.errors import PinguardError, Rejected, Unreadable, refusal
 from pinguard.base.findings import Finding
 from pinguard.base.folders import is_cmakes_own
 from pinguard.binaries import elf, reader, writer
@@ -127,7 +127,7 @@ class Link(Step):
         except Rejected:
             self._project.drop_objects_with_images()
             raise
-        return Judged(False, embedded=found.origins if self._has_lto else ())  # with LTO, `.incbin` is assembled here
+        return Judged(False, embedded=found.embedded if self._has_lto else ())  # with LTO, `.incbin` is assembled here
 
     def _take(self, prepared: Prepared, ran: Ran, embedded: Sequence[str]) -> Read:
         line, sources, untraced = self.job.line, self._build.sources, prepared.untraced
@@ -170,12 +170,27 @@ class Link(Step):
         writer.shorten(self.job.output, shorter)
         return [shorter.get(stamp, stamp) for stamp in carried]
 
+    def _read_back(self, expected: list[Stamp]) -> None:
+        """The linker has stamped the output: nothing may be lost, and nothing wrong."""
+        audit = self.audit
+        try:
+            found = inputs.without_its_sidecar(audit.output)
+        except Unreadable as error:
+            raise audit.unreadable_output(error) from None
+        if not found.stamps or not set(expected) <= set(found.stamps):
+            reason = "the link discarded the section .note.pinguard, which holds the stamps"
+            fix = "keep it: no /DISCARD/ of notes in a linker script, or KEEP(*(.note.pinguard)) before it"
+            raise refusal("unstamped", "unstamped", reason, fix, audit.name)
+        if self._has_lto and set(found.stamps) <= {*expected, *audit.input_stamps()}:
+            reason = "nothing of the LTO objects is in it: this linker cannot read them"
+            raise refusal("unstamped", "unstamped", reason, "use another linker, or no -flto", audit.name)
+        audit.judge_the_whole(found)
+
     def _stamp(self, prepared: Prepared, ran: Ran, sources: StampedSources | None) -> None:
         if self._to_carry() != self._carried:
             raise RunAgain
         if self._has_a_carrier:
             loose = (found for found in self.audit.binaries.values() if found.role != ARCHIVE)
-            expected = [*(stamp for found in loose for stamp in found.mapped), *self._trim_unused_members()]
-            self.audit.read_back(expected, self._has_lto)
+            self._read_back([*(stamp for found in loose for stamp in found.mapped), *self._trim_unused_members()])
         else:
             self.audit.stamp_output(sources, is_link=True)

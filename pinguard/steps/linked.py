@@ -16,7 +16,7 @@ from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.folders import is_installed, nearest
 from pinguard.binaries import reader
-from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, LTO, Binary, Linkage
+from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, LTO, Binary
 from pinguard.command import flags
 from pinguard.command.line import CommandLine
 from pinguard.freshness.sources import Coverage
@@ -47,17 +47,13 @@ def _is_drivers_own(path: str, line: CommandLine) -> bool:
     return b"/" in answer and os.path.realpath(line.path(os.fsdecode(answer).strip())) == os.path.realpath(path)
 
 
-def _linkage(path: str) -> Linkage:
-    with reader.Opened(path) as opened:
-        return reader.describe(opened.view).links
-
-
-def _is_needed(library: str, output: str) -> bool:
+def _is_needed(library: str, found: Binary, output: str) -> bool:
     """bfd also lists the libraries that others need, and a command may name a program that it runs."""
     try:
-        return os.path.basename(_linkage(library).soname or library) in map(os.path.basename, _linkage(output).needed)
+        needed = inputs.without_its_sidecar(output).links.needed
     except Unreadable:
         return True
+    return os.path.basename(found.links.soname or library) in map(os.path.basename, needed)
 
 
 def _build_folder(beside: str, cwd: str, project: Project) -> list[str]:
@@ -87,25 +83,20 @@ def needs_a_stamp(path: str, audit: Audit, line: CommandLine) -> bool:
     return is_the_builds and not (_is_checked_in(real, audit) or _is_drivers_own(path, line))
 
 
-def _of_an_unstamped_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> list[Finding]:
-    if not needs_a_stamp(path, audit, line):
-        return []
-    fix = audit.project.fix_for_unstamped(path, found.role == ARCHIVE)
-    finding = unstamped("this library lies with the project's build and has no stamp")
-    name = os.path.basename(path)
-    theirs = f'if it is a third party\'s, add "**/{name}" to `third-party` in pins.toml'
-    return [finding._replace(file=files.shown(path), fix=f"{fix or finding.fix}; or, {theirs}")]
-
-
 def _of_a_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> list[Finding]:
     """The findings about a library that hands no stamps on: a shared library, or an archive that has none."""
-    if found.role in LOADABLE and not _is_needed(path, audit.output):
+    if found.role in LOADABLE and not _is_needed(path, found, audit.output):
         return []
     if shadows := audit.other_installs([path]):
         return shadows
-    return (
-        audit.of_a_needed_library(path, found) if found.stamps else _of_an_unstamped_library(path, found, audit, line)
-    )
+    if found.stamps:
+        return audit.of_a_needed_library(path, found)
+    if not needs_a_stamp(path, audit, line):
+        return []
+    finding = unstamped("this library lies with the project's build and has no stamp")
+    fix = audit.project.fix_for_unstamped(path, found.role == ARCHIVE) or finding.fix
+    theirs = f'if it is a third party\'s, add "**/{os.path.basename(path)}" to `third-party` in pins.toml'
+    return [finding._replace(file=files.shown(path), fix=f"{fix}; or, {theirs}")]
 
 
 def drop_own_lto(binaries: dict[str, Binary], project: Project) -> None:

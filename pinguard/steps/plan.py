@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from pinguard.base import files, globs
@@ -105,14 +105,15 @@ def _stamp(scope: Scope, targets: Sequence[Target], used: dict[str, Observation]
     )
 
 
-def _plan(
-    scope: Scope, targets: Sequence[Target], toolchain: Toolchain, needs: Callable[[Pin], bool], built: Identities = ()
+def for_targets(
+    scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Container[str] = (), built: Identities = ()
 ) -> Plan:
+    """`built` is what the step's inputs were built with. For rules, it stands in for the pins that are left out."""
     used: dict[str, Observation] = {}
     findings = []
     for target in targets:
         for name, pin in scope.pins.resolve(target).items():
-            if pin.is_stamped and needs(pin) and name not in used:
+            if pin.is_stamped and name not in without and name not in used:
                 used[name] = toolchain.observe(pin)
         findings += check_toolchain(scope.pins, target, used, built=built)
     pins = scope.pins
@@ -133,13 +134,6 @@ def _plan(
     )
 
 
-def for_targets(
-    scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Iterable[str] = (), built: Identities = ()
-) -> Plan:
-    """`built` is what the step's inputs were built with. For rules, it stands in for the pins that are left out."""
-    return _plan(scope, targets, toolchain, lambda pin: pin.name not in without, built)
-
-
 def for_record(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, record: Record) -> Plan:
     """The pins that the record rests on are observed, and no other. One that is absent is judged by its pin."""
     unused = [name for name, install in record.toolchain.items() if install is None]
@@ -152,8 +146,7 @@ def for_record(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, re
 
 def for_generator(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, name: str) -> Plan:
     """A step that runs the generator `name` needs and stamps that alone."""
-    plan = _plan(
-        scope, [target._replace(artifact=KERNEL) for target in targets], toolchain, lambda pin: pin.name == name
-    )
+    kernels = [target._replace(artifact=KERNEL) for target in targets]
+    plan = for_targets(scope, kernels, toolchain, without=scope.pins.entries.keys() - {name})
     identity = dict(plan.stamp.pins).get(name, Identity(""))
     return plan._replace(stamp=plan.stamp._replace(pins=((name, identity._replace(ran=True)),)))

@@ -38,11 +38,6 @@ class Precompiled(NamedTuple):
     unstamped: list[Finding]  # about those that have no record
     why_unknown: Reason | None = None  # why more may have gone into them
 
-    def added_to(self, listed: list[str]) -> list[str]:
-        """The compiler's list of headers, with those that it read through a precompiled header."""
-        within = (file.path for file in self.inputs if file.role == INCLUDED)
-        return list(dict.fromkeys((*listed, *within)))
-
 
 def _names(line: CommandLine, disk: Disk) -> Iterator[str]:
     """What the compiler looks for: for an -include, and with gcc for an #include of the source itself."""

@@ -19,7 +19,7 @@ from pinguard.base.errors import PinguardError, ProgramMissing
 from pinguard.base.folders import cache_folder
 from pinguard.command import depfile, flags, include_path, response
 from pinguard.command.line import CommandLine
-from pinguard.freshness.record import INCLUDED, LINKED, Record
+from pinguard.freshness.record import Record
 from pinguard.steps.compiler_cache import CompilerCache
 
 _DEPENDENCY_FILE = "--dependency-file"
@@ -77,11 +77,6 @@ class Ran(NamedTuple):
     report: list[str] | None = None  # the headers that the compilers in a script read, as they spelled them
     stamp_file: str = ""  # the header or the object through which the command itself took the stamps in
     restamped: Record | None = None  # if it has not run, because this says what it would read
-
-    @classmethod
-    def instead_of_running(cls, record: Record, result: subprocess.CompletedProcess[Any]) -> Ran:
-        headers, linked = record.paths(INCLUDED), record.paths(LINKED)
-        return cls(result, time.time_ns(), headers, record.spellings, linked, restamped=record)
 
 
 def scratch_folder() -> str:

@@ -1,4 +1,4 @@
-"""Findings about headers, libraries and tools that came from the wrong place."""
+"""Findings about headers and tools that came from the wrong place."""
 
 from __future__ import annotations
 
@@ -22,7 +22,6 @@ from pinguard.steps.pin_headers import (
     OUTSIDE,
     UNHASHED,
     UNUSED,
-    HeaderCheck,
     Misplaced,
     PinHeaders,
 )
@@ -123,9 +122,8 @@ def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> Iterat
             yield Finding("shadowed", name, read + reason, fix, file, root, paths[0])
 
 
-def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], file: str) -> list[Finding]:
+def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], file: str) -> Iterator[Finding]:
     """Each pin's program that a command starts must be the observed install's."""
-    findings = []
     for mention in started:
         kind, path = kinds.OWNERS[mention.name], mention.unmasked()
         seen = used.get(kind.name)
@@ -134,37 +132,4 @@ def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], f
             reason = f"the command runs {path}, which is not of the observed {seen.root}"
             lacks = f"point {kind.variables(seen.name)[0]} at an install that has {mention.name}: this one has none"
             fix = f"run {wanted}" if files.is_program(wanted) else lacks
-            findings.append(Finding("shadowed", seen.name, reason, fix, file, wanted, path))
-    return findings
-
-
-def variable_findings(
-    generator: Mention, used: Mapping[str, Observation], file: str
-) -> tuple[list[Finding], list[str]]:
-    """Where a generator that compiles was told to find the other pins. Also returns the unknown variables."""
-    findings, unset = [], []
-    by_stem = {variable_stem(name): seen for name, seen in used.items() if seen.identity}
-    for pin, variables in kinds.OWNERS[generator.name].consults.items():
-        seen = by_stem.get(variable_stem(pin))
-        name = next(filter(generator.environment.get, variables), None) if generator.is_sure else None
-        if seen and name:
-            path = os.path.realpath(os.path.join(generator.cwd, generator.environment[name]))
-            if not any(files.is_under(path, folder) for folder in (seen.root, *seen.folders)):
-                reason = f"{name} made {generator.name} compile with {path}, which is not the observed {seen.root}"
-                findings.append(
-                    Finding("shadowed", seen.name, reason, f"set {name} to {seen.root}", file, seen.root, path)
-                )
-        elif seen:
-            unset.append(variables[-1])
-    return findings, unset
-
-
-def library_findings(
-    paths: Iterable[str], check: HeaderCheck, used: Mapping[str, Observation], file: str
-) -> list[Finding]:
-    for path in paths:
-        if name := check.other_install(path):
-            root, title = used[name].root, kinds.of(name).title
-            reason = f"the command uses {path}, of another {title} than {root}"
-            return [Finding("shadowed", name, reason, f"take {title}'s libraries from {root}", file, root, path)]
-    return []
+            yield Finding("shadowed", seen.name, reason, fix, file, wanted, path)

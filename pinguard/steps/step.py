@@ -32,7 +32,7 @@ from pinguard.binaries.stamp import StampedSources
 from pinguard.freshness.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
 from pinguard.freshness.directives import directives_of
 from pinguard.freshness.reasons import Reason, Why, because
-from pinguard.freshness.record import INCLUDED, Record
+from pinguard.freshness.record import INCLUDED, LINKED, Record
 from pinguard.freshness.store import Store
 from pinguard.pins.baseline import Baseline
 from pinguard.steps import listing, precompiled, runner, stamp_header
@@ -246,7 +246,8 @@ class Step:
         with self._leftovers.watching() if self._leftovers else nullcontext():
             ran = runner.run(line.with_args(args), prepared.scratch, job.options, prepared.cache)
         ran.result.args = line.args
-        headers = ran.headers and [path for path in prepared.precompiled.added_to(ran.headers) if path != stamp_file]
+        within = (file.path for file in prepared.precompiled.inputs if file.role == INCLUDED)  # which gcc does not list
+        headers = ran.headers and [path for path in dict.fromkeys((*ran.headers, *within)) if path != stamp_file]
         linked = [path for path in ran.linked if path != stamp_file]
         return ran._replace(headers=headers, linked=linked, stamp_file=stamp_file)
 
@@ -254,7 +255,8 @@ class Step:
         job, recorder, cache = self.job, prepared.recorder, prepared.cache
         recorder.start()
         if restamp:
-            ran = Ran.instead_of_running(restamp, runner.skipped(job.line.args, job.options))
+            result, headers = runner.skipped(job.line.args, job.options), restamp.paths(INCLUDED)
+            ran = Ran(result, recorder.started, headers, restamp.spellings, restamp.paths(LINKED), restamped=restamp)
             listing.write_depfile(job.line, restamp)
         else:
             ran = self._run(prepared)
