@@ -25,11 +25,10 @@ from pinguard.cmake.build_folder import Folder, flags_files
 from pinguard.cmake.saved_survey import SurveyForSteps, load_plans
 from pinguard.command import response
 from pinguard.command.line import CommandLine, is_assignment
-from pinguard.freshness.reasons import Reason, Why, because
+from pinguard.freshness.reasons import Reason, Why, because, explain
 from pinguard.freshness.record import Record
-from pinguard.steps.job import UNDER_A_BUILD_TOOL, Build, CompilePlan, Job
+from pinguard.steps.job import UNDER_A_BUILD_TOOL, Build, CompilePlan, Job, Outcome
 from pinguard.steps.recorder import describe_output
-from pinguard.steps.sequence import Outcome, explain
 from pinguard.steps.target_compile import TargetCompile
 
 if TYPE_CHECKING:

@@ -24,13 +24,12 @@ from pinguard.cmake.saved_survey import load_plans
 from pinguard.command import depfile
 from pinguard.command.line import CommandLine
 from pinguard.freshness.check import Conditions, check
-from pinguard.freshness.reasons import Why, because
+from pinguard.freshness.reasons import Why, because, explain
 from pinguard.freshness.record import INCLUDED, NAMED, OTHER, SEARCHED, STAMPS, SYSTEM, Record, describe
 from pinguard.steps import wrap
 from pinguard.steps.audit import Context
-from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
+from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job, Outcome
 from pinguard.steps.recorder import describe_output
-from pinguard.steps.sequence import Outcome, explain
 
 _NEXT = "--pinguard-next"  # stands between two commands
 

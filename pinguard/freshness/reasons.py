@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
+from pinguard.base.findings import printable
 from pinguard.binaries.facts import APPEARED, CHANGED, GONE
+
+EXPLAIN = "PINGUARD_EXPLAIN"
 
 
 class Why(Enum):
@@ -80,3 +85,8 @@ def of_the_first(changes: Mapping[str, str]) -> Reason | None:
     """For the project's files, each with what happened to it."""
     whys = {CHANGED: Why.CHANGED, APPEARED: Why.APPEARED, GONE: Why.WENT_MISSING}
     return because(whys[changes[min(changes)]], min(changes)) if changes else None
+
+
+def explain(output: str, verb: str, reason: Reason | None) -> None:
+    if os.environ.get(EXPLAIN, "0") not in ("", "0"):
+        print(printable(f"pinguard: {os.path.basename(output)}: {verb}, since {reason}"), file=sys.stderr, flush=True)

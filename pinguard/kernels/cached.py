@@ -33,7 +33,7 @@ from pinguard.pins.toolchain import Toolchain
 from pinguard.steps import listing, wrap
 from pinguard.steps.audit import Context, context_of
 from pinguard.steps.job import Job
-from pinguard.steps.sequence import unwinding
+from pinguard.steps.output import unwinding
 from pinguard.steps.step import Step
 
 _NO_ENTRY = Decision(RERUN, because(Why.NO_RECORD))

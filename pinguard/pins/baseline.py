@@ -1,9 +1,12 @@
 """An observation together with its watch, to tell later and in another process whether the pin has moved."""
 
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from pinguard.base import files
 from pinguard.base.disk import Disk, Watch
+from pinguard.base.errors import refusal
 from pinguard.base.identity import Observation
 
 
@@ -31,3 +34,10 @@ def has_moved(baseline: Baseline) -> bool:
     is_relinked = seen.location in changed and os.path.islink(seen.location)
     is_another = (now.identity, now.build, now.root) != (seen.identity, seen.build, seen.root)
     return is_another or is_relinked or not read.isdisjoint(changed)
+
+
+def require_no_move(baselines: Iterable[Baseline], output: str) -> None:
+    for baseline in filter(has_moved, baselines):
+        # No waiver lifts this: nothing says which of the two states the output was built from.
+        reason = "it changed while the build was running"
+        raise refusal("drift", baseline.seen.name, reason, "build again", files.shown(output))

@@ -37,7 +37,7 @@ from pinguard.freshness.directives import Directives
 from pinguard.freshness.record import Install
 from pinguard.pins.baseline import Baseline, has_moved
 from pinguard.steps import spoiled
-from pinguard.steps.sequence import RunAgain
+from pinguard.steps.output import RunAgain
 
 _SCCACHE_KEY = "SCCACHE_C_CUSTOM_CACHE_BUSTER"
 _ONLY_IN_THE_DIRECT_KEY = "OBJCPLUS_INCLUDE_PATH"

@@ -11,12 +11,12 @@ from pinguard.binaries import reader
 from pinguard.binaries.stamp import StampedSources
 from pinguard.binaries.view import of_bytes
 from pinguard.command.flags import CODE
-from pinguard.freshness.reasons import Why, because
+from pinguard.freshness.reasons import Why, because, explain
 from pinguard.judge.stamped import unreadable, unstamped
+from pinguard.pins.baseline import require_no_move
 from pinguard.steps import device_code, inputs, listing
 from pinguard.steps.audit import HOW_TO_SPLICE, Audit, Context
-from pinguard.steps.output import STAGED, Output, staged
-from pinguard.steps.sequence import alone, explain, require_no_move, unwinding
+from pinguard.steps.output import STAGED, Output, alone, staged, unwinding
 
 
 def _read(taken: Sequence[str | bytes]) -> inputs.Inputs:

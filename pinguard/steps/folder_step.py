@@ -32,12 +32,11 @@ from pinguard.steps import inputs, scripts, wrap
 from pinguard.steps.aside import Aside, entries, writable
 from pinguard.steps.audit import Audit, Context
 from pinguard.steps.device_code import device_compilers, judge_signatures, signs_with
-from pinguard.steps.job import Job, Judged
+from pinguard.steps.job import Job, Judged, Outcome
 from pinguard.steps.output import Output
 from pinguard.steps.recorder import Read, Recorder
 from pinguard.steps.runner import Ran
 from pinguard.steps.scratch import Scratch, contents_of
-from pinguard.steps.sequence import Outcome
 from pinguard.steps.step import Prepared, Step
 
 # The whole environment differs between any two runs of pip, and would have all kernels compiled again each time.

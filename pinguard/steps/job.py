@@ -1,7 +1,8 @@
-"""What a step is given: a command with what its caller says about it, and the build that it is part of."""
+"""What a step is given, which is a command and the build that it is part of, and what it finds and returns."""
 
 from __future__ import annotations
 
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,7 @@ from pinguard.command import include_path
 from pinguard.command.flags import FORCED_FILES, PREFIX_MAPS, SEARCH_FOLDERS
 from pinguard.command.line import CommandLine
 from pinguard.freshness.check import Conditions
-from pinguard.freshness.record import File, Install
+from pinguard.freshness.record import File, Install, Record
 from pinguard.freshness.sources import Sources
 from pinguard.freshness.store import Store
 from pinguard.pins.baseline import Baseline
@@ -117,3 +118,13 @@ class Judged(NamedTuple):
     has_unknowns: bool = False  # some evidence is lacking
     embedded: Sequence[str] = ()  # the files that device images were taken from, or that the assembler read
     has_own_device_code: bool = False  # an image that came from none of those
+
+
+class Outcome(NamedTuple):
+    result: subprocess.CompletedProcess[Any]
+    record: Record | None = None  # None if the command failed or wrote nothing, or if nobody would keep one
+    named: Sequence[str] = ()  # the files that the command names, and the headers that it read
+
+    @property
+    def status(self) -> int:
+        return self.result.returncode

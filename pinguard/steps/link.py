@@ -28,10 +28,9 @@ from pinguard.freshness.record import Record
 from pinguard.steps import device_code, inputs, linked, listing, runner, stamp_header, wrap
 from pinguard.steps.audit import Context
 from pinguard.steps.job import Job, Judged
-from pinguard.steps.output import DISPOSABLE, Output
+from pinguard.steps.output import DISPOSABLE, Output, RunAgain
 from pinguard.steps.recorder import Read, Searched
 from pinguard.steps.runner import Ran
-from pinguard.steps.sequence import RunAgain
 from pinguard.steps.step import Prepared, Step
 
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+import signal
 import stat
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from pinguard.base import files
 from pinguard.base.digest import of_file
 from pinguard.base.disk import lstat, watch_on
 from pinguard.base.errors import ChangedSinceStamped, PinguardError, Unreadable, refusal, warn
 from pinguard.base.folders import SIDECAR, STAGING, WAITING
+from pinguard.base.lock import locked
 from pinguard.binaries import reader
 from pinguard.binaries.stamp import DATA
 from pinguard.command import GENERATOR, flags
@@ -29,6 +33,15 @@ ASIDE = "aside"  # moved away, so that touching it cannot pass for writing it; i
 STAGED = "staged"  # left for its readers, until the new one is stamped in a folder beside it and takes its place
 EDITED = "edited"  # it is an input too, and is never removed
 DISPOSABLE = "disposable"  # a build tool's own file: it goes if the step fails at any stage
+
+_ENDING = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+class RunAgain(Exception):
+    """What the command has just written cannot be stamped, and another run will mend that.
+
+    So it is when a source was edited during the compile, or when a compiler cache may have handed out old code.
+    """
 
 
 def can_be_redirected(line: CommandLine) -> bool:
@@ -180,3 +193,44 @@ class Output:
             os.replace(self._aside, self._path)
         if self._protection == STAGED and self._started:
             files.remove_tree(os.path.dirname(self._new))
+
+
+@contextmanager
+def alone(output: str) -> Iterator[None]:
+    """For an output that other processes may ask for at the same time."""
+    if os.environ.get(HELD) == output:
+        yield
+    else:
+        with locked(files.hidden_beside(output, ".pinguard-lock")):
+            yield
+
+
+class _Ended(BaseException):
+    pass
+
+
+def _unwind(number: int, _: object) -> None:
+    raise _Ended(number)
+
+
+@contextmanager
+def unwinding() -> Iterator[None]:
+    """Lets SIGTERM, SIGHUP and SIGQUIT unwind the stack, as SIGINT does, before they end the process.
+
+    A handler of the program's own stays, and only the main thread can have one.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [one for one in _ENDING if is_main and signal.getsignal(one) == signal.SIG_DFL]
+    received = 0
+    try:
+        for number in numbers:
+            signal.signal(number, _unwind)
+        yield
+    except _Ended as ended:
+        received = ended.args[0]
+        raise
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            os.kill(os.getpid(), received)

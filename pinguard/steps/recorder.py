@@ -43,8 +43,8 @@ from pinguard.freshness.record import (
 )
 from pinguard.freshness.sources import Namer, Sources, split
 from pinguard.freshness.store import Store
+from pinguard.steps.output import RunAgain
 from pinguard.steps.runner import Ran
-from pinguard.steps.sequence import RunAgain
 
 _MAX_SOURCES = 50_000
 _ATTEMPTS = 3

@@ -31,18 +31,28 @@ from pinguard.binaries.facts import BUILD_FILES, Fact
 from pinguard.binaries.stamp import StampedSources
 from pinguard.freshness.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
 from pinguard.freshness.directives import directives_of
-from pinguard.freshness.reasons import Reason, Why, because
+from pinguard.freshness.reasons import Reason, Why, because, explain
 from pinguard.freshness.record import INCLUDED, LINKED, Record
 from pinguard.freshness.store import Store
-from pinguard.pins.baseline import Baseline
+from pinguard.pins.baseline import Baseline, require_no_move
 from pinguard.steps import listing, precompiled, runner, stamp_header
 from pinguard.steps.compiler_cache import CompilerCache
-from pinguard.steps.job import Build, Job, Judged, command_digest
-from pinguard.steps.output import DISPOSABLE, EDITED, HELD, STAGED, Output, redirected, staged
+from pinguard.steps.job import Build, Job, Judged, Outcome, command_digest
+from pinguard.steps.output import (
+    DISPOSABLE,
+    EDITED,
+    HELD,
+    STAGED,
+    Output,
+    RunAgain,
+    alone,
+    redirected,
+    staged,
+    unwinding,
+)
 from pinguard.steps.precompiled import Precompiled
 from pinguard.steps.recorder import Read, Recorder, Searched
 from pinguard.steps.runner import Ran
-from pinguard.steps.sequence import Outcome, RunAgain, alone, explain, keeping_a_record, require_no_move, unwinding
 
 if TYPE_CHECKING:
     from pinguard.steps.command_audit import CommandAudit
@@ -58,6 +68,23 @@ class Prepared(NamedTuple):
     precompiled: Precompiled
     untraced: Untraced | None
     scratch: str
+
+
+def keeping_a_record(
+    store: Store, output: str, target_set: str, earlier: Record | None, make: Callable[[], Outcome]
+) -> Outcome:
+    """The store notes that the step is running, so that its output is not trusted if it is killed."""
+    store.begin(output, target_set)
+    try:
+        outcome = make()
+    except Exception:  # and not KeyboardInterrupt, which may leave the output as a kill would
+        store.undo(output, earlier)
+        raise
+    if outcome.record:
+        store.save(outcome.record._replace(target_set=target_set))
+    else:
+        store.undo(output, earlier)
+    return outcome
 
 
 class Step:

@@ -14,9 +14,9 @@ from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 from pinguard.command.line import CommandLine, is_cache
 from pinguard.command.mentions import Mention
+from pinguard.freshness.reasons import EXPLAIN
 from pinguard.steps import inputs, runner
 from pinguard.steps.output import HELD
-from pinguard.steps.sequence import EXPLAIN
 
 _PASSING_VARIABLES = ("_", "SHLVL", "OLDPWD", EXPLAIN, HELD)  # a shell or pinguard sets these, and no script reads them
 _NATIVE = ("-march=native", "-mcpu=native", "-mtune=native")

@@ -25,11 +25,10 @@ from pinguard.freshness.record import File, Record
 from pinguard.pins.baseline import Baseline
 from pinguard.steps import listing, stamp_header
 from pinguard.steps.job import Build, CompilePlan, Job, Judged
-from pinguard.steps.output import DISPOSABLE, Output
+from pinguard.steps.output import DISPOSABLE, Output, RunAgain
 from pinguard.steps.pin_headers import HeaderCheck
 from pinguard.steps.recorder import Read
 from pinguard.steps.runner import Ran
-from pinguard.steps.sequence import RunAgain
 from pinguard.steps.step import Prepared, Step
 
 

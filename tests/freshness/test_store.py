@@ -10,7 +10,8 @@ from pinguard.base.disk import Stat
 from pinguard.freshness.record import FAILED, INCLUDED, OTHER, RUNNING, STEP, WRITTEN, File, Install, Record, Search
 from pinguard.freshness.sources import SourceGlobs
 from pinguard.freshness.store import FolderStore, Store
-from pinguard.steps.sequence import Outcome, keeping_a_record
+from pinguard.steps.job import Outcome
+from pinguard.steps.step import keeping_a_record
 
 
 def record_of(output):
