@@ -150,20 +150,17 @@ def _hash_is_kept_beside(path: str) -> bool:
     return isinstance(data, dict) and "sha256" in data
 
 
-def _has_room(view: View) -> bool:
-    return view.head().startswith(elf.MAGIC) and bool(elf.Elf(view).names)
-
-
 def write(
     path: str, stamps: list[Stamp], force_sidecar: bool = False, final: str = "", is_restamp: bool = False
 ) -> None:
     """Makes `path` carry `stamps`. `final` is where it will be moved. A restamp drops the note that was appended."""
     with reader.Opened(path) as opened:
         view = opened.view
+        has_room = view.head().startswith(elf.MAGIC) and elf.Elf(view).names
         inside = set(reader.describe(view, os.path.dirname(path)).stamps)
         if not force_sidecar and (set(stamps) == inside if is_restamp else set(stamps) <= inside):
             files.remove(path + SIDECAR)
-        elif force_sidecar or not _has_room(view) or any(map(_hash_is_kept_beside, {path, final or path})):
+        elif force_sidecar or not has_room or any(map(_hash_is_kept_beside, {path, final or path})):
             files.write_atomic(path + SIDECAR, reader.render_sidecar(stamps, view))
         else:
             files.remove(path + SIDECAR)

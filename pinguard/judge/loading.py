@@ -26,20 +26,21 @@ def add(batch: Batch, file: Library, by_this_path: bool, is_loaded: bool = False
 
     A pass is repeated while no file that it rested on has changed, and nothing was loaded or unloaded.
     """
-    name, checker, disk = file.path, batch.checker, Disk()
+    name, checker = file.path, batch.checker
     verdict, _ = batch.add(name, file.binary)
     key = name, file.stat, verdict.targets, batch.deep, by_this_path, is_loaded, mapped.loads_and_unloads()
     if checker.passed.recall(key):
         return
-    library.read(name, disk)
+    disk = Disk()
+    library.read(name, disk)  # which watches the file and its sidecar
     memory = mapped.Mappings(disk)
     copies = memory.loaded_from(name, is_loaded) if by_this_path else memory.copies_of(name)
     if is_loaded and not copies:
         batch.keep([_not_mapped(name, memory)])
         return
     findings = [finding for copy in copies for finding in _compared(copy, file, checker)]
-    for root in (copies or [file]) if batch.is_whole else ():
-        needed = loader.needed(root, memory.host(), disk)
+    for copy in (copies or [file]) if batch.is_whole else ():
+        needed = loader.needed(file._replace(path=copy.path), memory.host(), disk)
         findings += checker.needs.findings(name, verdict, needed, disk, memory.replaced())
     if not batch.keep(findings):
         checker.passed.keep(key, True, disk.watch())

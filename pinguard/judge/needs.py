@@ -54,7 +54,14 @@ def _hides(one: Needed, library: Library, disk: Disk) -> str:
     folders = (*(links_of(one.by).runpath or ()), os.path.dirname(one.by.path))
     others = filter(None, (read(os.path.join(folder, one.name), disk) for folder in folders))
     stamped = (other for other in others if other.binary.stamps and other.stat != library.stat)
-    return next((other.path for other in stamped if other.abi == library.abi), "")
+    return next((os.path.normpath(other.path) for other in stamped if other.abi == library.abi), "")
+
+
+def _namesakes(pin: Pin, in_use: Observation, one: Needed, library: Library, disk: Disk) -> list[str]:
+    """The pin's own libraries of that name, unless this is one of them."""
+    named = pin.kind.namesakes(in_use, os.path.basename(one.name), library.path, one.route in (RPATH, RUNPATH))
+    own = [path for path in named if is_there(path, disk)]
+    return [] if library.stat in map(disk.stat, own) else own
 
 
 def _is_its_old_install(one: Needed, other: Observation, verdict: Verdict) -> bool:
@@ -100,9 +107,8 @@ class Needs:
         """Most libraries have no stamp. It is a fault if one hides a library that has, or had one at the link."""
         soname = os.path.basename(one.name)
         if one.by.binary.stamps and (hidden := _hides(one, library, disk)):
-            yield unstamped(f"it hides {files.shown(os.path.normpath(hidden))} and has no stamp")._replace(
-                fix="remove it"
-            )
+            finding = unstamped(f"it hides {files.shown(hidden)} and has no stamp")
+            yield finding._replace(fix="remove it")
         elif soname in were_stamped and not self._pins.is_third_party(os.path.abspath(library.path)):
             finding = unstamped(f"the {soname} of the link had a stamp and this one has none")
             fix = f'{finding.fix}, or add "**/{soname}" to `third-party` in pins.toml if it is a third party\'s'
@@ -125,14 +131,6 @@ class Needs:
                 findings = self._of_unstamped(one, library, were_stamped, disk)
             yield from (_about_a_needed_library(finding, one, library) for finding in findings)
 
-    def _namesakes(self, pin: Pin, one: Needed, library: Library, disk: Disk) -> list[str]:
-        """The pin's own libraries of that name, unless this is one of them."""
-        named = pin.kind.namesakes(
-            self._seen[pin.name], os.path.basename(one.name), library.path, one.route in (RPATH, RUNPATH)
-        )
-        own = [path for path in named if is_there(path, disk)]
-        return [] if library.stat in map(disk.stat, own) else own
-
     def _of_another_install(self, one: Needed, other: Observation, verdict: Verdict) -> Iterator[Finding]:
         for target in verdict.targets:
             for flaw in installed.other_install(self._pins, target, verdict.built_with(target), other):
@@ -150,7 +148,7 @@ class Needs:
             return other_install_around(os.path.realpath(folder), pin, in_use, route, disk)
 
         for one, library in found:
-            path, own = library.path, self._namesakes(pin, one, library, disk)
+            path, own = library.path, _namesakes(pin, in_use, one, library, disk)
             folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path)
             other = install_around(folder, one.route) if own or pin.kind.markers else None
             if other is None and own and digest(path) not in map(digest, own):
