@@ -127,6 +127,17 @@ def test_an_install_from_before_pinguard_may_not_hide_a_stamped_library(site, fo
     assert python(code, LD_LIBRARY_PATH=f"{folder}:{site.top}/installed").lines == ["ok", "40"]
 
 
+def test_a_loaded_library_whose_sidecar_lies_beside_a_link_to_it_still_demands_stamps_of_its_needs(site):
+    shared(site, "libkernels.so", KERNEL)
+    source = 'extern "C" int pto_isa();\nextern "C" int top() { return pto_isa(); }'
+    shared(site, "libtop.so", source, "-L.", "-lkernels", "-Wl,-rpath,$ORIGIN", sidecar=True)
+    os.rename("libtop.so", "real.so")
+    os.symlink("real.so", "libtop.so")
+    standin.shared_library(site.project / "libkernels.so", "int pto_isa() { return 7; }")
+    code = 'print(ctypes.CDLL("./libtop.so").top()); tell(guard().require_loaded, "libtop.so")'
+    assert python(code).lines == ["7", "unstamped:unstamped"]
+
+
 def test_a_warm_check_notices_each_thing_that_its_pass_rested_on(chain):
     result = python(
         """
