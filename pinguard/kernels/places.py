@@ -14,6 +14,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pinguard.base.disk import Disk
 from pinguard.base.folders import SYSTEM_FOLDERS
 from pinguard.base.resolver import Resolver
+from pinguard.binaries import reader
+from pinguard.binaries.view import View, of_bytes
 from pinguard.freshness.directives import directives_of
 from pinguard.freshness.record import Search
 from pinguard.steps.audit import Context
@@ -32,6 +34,13 @@ def _links_to_folders_in(path: str) -> Iterator[str]:
     parts = path.split("/")
     beginnings = ("/".join(parts[:count]) for count in range(2, len(parts) + 1))
     return (one for one in beginnings if os.path.islink(one) and os.path.isdir(one))
+
+
+def _stands_alone(folder: str, folders: Iterable[str], view: View) -> bool:
+    """Whether `folder` occurs other than as a part of a longer one."""
+    name = os.fsencode(folder)
+    longer = [other for other in map(os.fsencode, folders) if name in other and other != name]
+    return any(not any(view.has_at(at - one.index(name), of_bytes(one)) for one in longer) for at in view.find(name))
 
 
 class Places:
@@ -88,10 +97,9 @@ class Places:
 
     def held_by(self, output: str, cwd: str) -> list[str]:
         """The folders of this checkout that an output has in it, as debug information does. A pin's do not count."""
-        longest_first = sorted(map(os.fsencode, {*self._labels, cwd} - {"/"}), key=len, reverse=True)
-        with open(output, "rb") as stream:
-            found = set(re.findall(b"|".join(map(re.escape, longest_first)), stream.read()))
-        return sorted({*self._own, cwd}.intersection(map(os.fsdecode, found)))
+        folders = sorted({*self._labels, cwd} - {"/"}, key=len, reverse=True)
+        with reader.Opened(output) as opened:
+            return [one for one in folders if one in {*self._own, cwd} and _stands_alone(one, folders, opened.view)]
 
     def spelled_out_in(self, words: Sequence[str]) -> list[str]:
         """The labelled folders that a key has by their paths, as in -DHEADER=/project/k.h."""
