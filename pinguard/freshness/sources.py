@@ -223,10 +223,10 @@ class Namer:
         return self._is_at_home(path) and not self._is_set_apart(os.path.realpath(path))
 
     def is_the_projects_file(self, name: str) -> bool:
-        path = self.coverage.path(name)
-        if os.path.islink(path) and self._is_set_apart(os.path.dirname(os.path.realpath(path))):
+        if not self._is_the_projects(split(name)[0]):
             return False
-        return self._is_the_projects(split(name)[0])
+        path = self.coverage.path(name)
+        return not (os.path.islink(path) and self._is_set_apart(os.path.dirname(os.path.realpath(path))))
 
     def _names_of(self, way: str) -> Iterator[str]:
         home = next((home for home in (self._sources.root, self.root) if files.is_under(way, home)), None)

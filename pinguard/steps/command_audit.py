@@ -9,7 +9,6 @@ from itertools import chain, takewhile
 
 from pinguard.base import files
 from pinguard.base.disk import Disk, Stat, is_newer, lstat
-from pinguard.base.errors import Unreadable
 from pinguard.base.findings import Finding
 from pinguard.base.identity import variable_stem
 from pinguard.binaries import reader
@@ -54,11 +53,7 @@ def _generates(one: Mention) -> bool:
 
 
 def _is_stamped_throughout(path: str) -> bool:
-    try:
-        found = reader.read_file(path)
-    except Unreadable:
-        return False
-    return bool(found.stamps) and not found.bare
+    return any(found.stamps and not found.bare for found in inputs.read([path]).binaries.values())
 
 
 def _chip_of_the_module(run: Mention) -> str:

@@ -60,22 +60,22 @@ class Link(Step):
 
     def __init__(self, job: Job, context: Context) -> None:
         super().__init__(job._replace(protection=DISPOSABLE), wrap.build_of(context))
-        line, binaries = job.line, self.audit.binaries
-        self._args, self._project = line.args, context.project
+        self._args, self._project = job.line.args, context.project
         self._carrier = os.path.join(context.scratch, digest(os.path.relpath(job.output, context.scratch)) + ".carrier")
-        self._has_lto = any(found.role == LTO and not found.mapped for found in binaries.values())
-        takes_host_objects = any(found.in_objects for found in binaries.values())
-        self._has_a_carrier = line.is_host_compiler or (takes_host_objects and line.links and not line.is_linker)
-        linked.drop_own_lto(binaries, self._project)
+        self._has_lto = self._has_a_carrier = False  # until the inputs have been read
         self._sources: StampedSources | None = None  # by the best evidence so far
         self._carried: list[Stamp] = []  # in the last run
         self._of_the_objects: set[Stamp] = set()  # the stamps of those that the last run took
 
     def _judge_the_command(self) -> None:
         """On a refusal, it removes the objects that compiling again would mend."""
-        named = self.audit.named()
-        for path in set(named).difference(self.audit.binaries):  # now, or the link would have to run twice
+        line, named, binaries = self.job.line, self.audit.named(), self.audit.binaries
+        self._has_lto = any(found.role == LTO and not found.mapped for found in binaries.values())
+        takes_host_objects = any(found.in_objects for found in binaries.values())
+        self._has_a_carrier = line.is_host_compiler or (takes_host_objects and line.links and not line.is_linker)
+        for path in set(named).difference(binaries):  # now, or the link would have to run twice
             self.audit.note_a_need(path)
+        linked.drop_own_lto(binaries, self._project)
         try:
             self.audit.judge_the_command()
         except Rejected as error:

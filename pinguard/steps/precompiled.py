@@ -31,6 +31,12 @@ from pinguard.steps.listing import include_folders
 
 _FORCED = re.compile(r"(?:^|\0)--?include(-pch)?[=\0]?([^-\0][^\0]*)")  # in words that are joined by \0
 _TAKEN_BY_GCC = re.compile(rb'^#pragma GCC pch_preprocess "(.*)"$', re.MULTILINE)
+_NO_RECORD = Finding(
+    "unverified",
+    "unverified",
+    "pinguard has no record of this precompiled header, so what went into it is unknown",
+    "remove it, and make it in this place with `pinguard wrap`, a shim or target_precompile_headers",
+)
 
 
 class Precompiled(NamedTuple):
@@ -94,12 +100,6 @@ def _refuse_if_stale(record: Record, toolchain: Mapping[str, Install]) -> None:
         raise refusal("stale", next(moved, "sources"), reason, fix, files.shown(record.output.path))
 
 
-def _unstamped(path: str) -> Finding:
-    reason = "pinguard has no record of this precompiled header, so what went into it is unknown"
-    fix = "remove it, and make it in this place with `pinguard wrap`, a shim or target_precompile_headers"
-    return Finding("unverified", "unverified", reason, fix, files.shown(path))
-
-
 def read(paths: list[str], store: Store | None, toolchain: Mapping[str, Install]) -> Precompiled:
     inputs, unstamped, why_unknown = [], [], None
     for path in paths:
@@ -110,7 +110,7 @@ def read(paths: list[str], store: Store | None, toolchain: Mapping[str, Install]
         else:
             why_unknown = because(Why.UNKNOWN_PRECOMPILED, os.path.basename(path))
             if not path.startswith(SYSTEM_FOLDERS):
-                unstamped.append(_unstamped(path))
+                unstamped.append(_NO_RECORD._replace(file=files.shown(path)))
     return Precompiled(inputs, unstamped, why_unknown)
 
 

@@ -90,7 +90,7 @@ def keeping_a_record(
 class Step:
     _fix_for_leftovers = "have the script remove it first"
     _is_in_a_target = False  # a compile or the link of a guarded CMake target
-    _is_audited = True
+    _is_audited = True  # False while the plan of a CMake target is enough
 
     def __init__(self, job: Job, build: Build) -> None:
         self.job, self._build, line = job, build, job.line
