@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import IO
 
 from pinguard.base.errors import Unreadable
@@ -11,6 +12,7 @@ from pinguard.base.files import cause
 
 _MAX_READ = 64 << 20
 _CHUNK, _FIRST_CHUNK = 1 << 20, 1 << 12
+_KEPT_CHUNKS = 8
 
 Edit = tuple[int, int, bytes]  # where some bytes begin, how many they are, and what takes their place
 
@@ -87,8 +89,15 @@ def of_bytes(data: bytes | bytearray | memoryview) -> View:
 
 
 def of_stream(stream: IO[bytes], size: int) -> View:
+    """The last few chunks are kept, since a compressed stream starts over at each step back, however small."""
+
+    @lru_cache(_KEPT_CHUNKS)
+    def chunk(start: int) -> bytes:
+        stream.seek(start)
+        return stream.read(_CHUNK)
+
     def fetch(count: int, offset: int) -> bytes:
-        stream.seek(offset)
-        return stream.read(count)
+        starts = range(offset - offset % _CHUNK, offset + count, _CHUNK)
+        return b"".join(chunk(start)[max(offset - start, 0) : offset + count - start] for start in starts)
 
     return View(size, fetch)

@@ -1,5 +1,6 @@
 """An output is searched and stamped piece by piece, since it may not fit into memory."""
 
+import io
 import tracemalloc
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from pinguard import build
 from pinguard.binaries import device, elf, reader, writer
 from pinguard.binaries.stamp import Stamp
-from pinguard.binaries.view import of_bytes
+from pinguard.binaries.view import of_bytes, of_stream
 
 import standin
 from support import KERNEL, run, write
@@ -29,6 +30,19 @@ def takes_little_memory(function, *args, **options):
 @pytest.mark.parametrize("offset", [0, 4090, 4095, 4096, 12285, (2 << 20) - 4098])
 def test_a_search_finds_what_lies_across_two_chunks_once(offset):
     assert list(of_bytes(bytes(offset) + b"needle" + bytes(9)).find(b"needle")) == [offset]
+
+
+def test_a_file_in_a_wheel_is_unpacked_once_for_a_search_and_for_reads_near_each_other():
+    class OnlyForward(io.BytesIO):
+        def seek(self, offset):
+            assert offset >= self.tell()
+            return super().seek(offset)
+
+    start = SIZE - 3  # across two chunks
+    data = bytes(start) + b"needle" + bytes(5000)
+    view = of_stream(OnlyForward(data), len(data))
+    assert takes_little_memory(list, view.find(b"needle")) == [start]
+    assert [view.read(start + skipped, 3) for skipped in (3, 2, 0)] == [b"dle", b"edl", b"nee"]
 
 
 @pytest.mark.parametrize(
