@@ -15,12 +15,12 @@ _STAGES = {"dev": 0, "alpha": 1, "a": 1, "beta": 2, "b": 2, "rc": 3}
 _FINAL = 4
 _SPELLING = r"[0-9a-z]+([-._+][0-9a-z]+)*"
 # What follows major.minor is a T-build's number; or an RC or more numbers, then a pre-release, then a build.
-# A b after a dot begins a build (25.6.rc1.b108), and any other is a beta.
+# A b after a dot or a pre-release begins a build (25.6.rc1.b108), and any other is a beta.
 _PARTS = (
     r"\d+(?:\.\d+)?(?:\.?(?P<t_build>t\.?\d.*)"
     r"|(?:\.?rc(?![a-z])(?P<rc>[\d.]*)|(?P<patch>[\d.]*))"
     r"(?:[-_]?(?P<stage>dev|alpha|a|beta|rc|(?<!\.)b)(?![a-z])(?P<number>[\d.]*))?"
-    r"(?P<build>(?:b|post|spc)(?![a-z]).*|[_+].*|))"
+    r"(?P<build>(?:(?(stage)b|(?<=\.)b)|post|spc)(?![a-z]).*|[_+].*|))"
 )
 _OPERATORS = (">=", "<=", "==", "!=", ">", "<")
 # Places within one major.minor series: 0.57.dev1 < the series' start < 8.0.RC3 < 8.0.0.

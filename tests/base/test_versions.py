@@ -77,6 +77,11 @@ def test_what_is_no_version_or_range(text):
     assert not is_spec(text)
 
 
+@pytest.mark.parametrize("text", ["1b2x", "9.0.0b1-test", "9.0.0b1.dev3"])
+def test_a_beta_with_an_unknown_ending_is_not_taken_for_a_build_of_the_release(text):
+    assert parse(text) is None
+
+
 numbers = st.integers(0, 3)
 pep440 = st.builds("{}.{}.{}{}".format, numbers, numbers, numbers, st.sampled_from(["", "a1", "b1", "b2", "rc1", ".1"]))
 ascend = pep440 | st.builds(
