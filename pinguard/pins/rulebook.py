@@ -83,6 +83,7 @@ def _named_by(entry: Field, path: str, chain: tuple[str, ...], tree: Tree) -> Fi
 def taken(top: Field, file: str, tree: Tree, unread: dict[str, str] | None = None) -> Taken:
     """The rules that `top`, the content of `file`, takes from elsewhere, as they are written there."""
     offers: dict[str, Taken] = {}  # the rules that are in force in each set or file that was met
+    missed: list[str] = []  # the entries whose rules are unknown
 
     def offered(entry: Field, chain: tuple[str, ...]) -> Taken:
         path = SETS.get(entry.value) or document.beside(chain[-1], entry.value)
@@ -104,12 +105,13 @@ def taken(top: Field, file: str, tree: Tree, unread: dict[str, str] | None = Non
                 if unread is None:
                     raise
                 unread[name] = str(error)
+                missed.append(name)
         return found + [(own_origin, table) for table in own.values()]
 
     tables = [(origin, table) for origin, table in in_force(top, "", (file,)) if origin]
     ids = dict.fromkeys(table.value["id"] for offer in offers.values() for _, table in offer)
     for name in top.optional_strings("skip-rules"):
-        if name not in ids and not unread:
+        if name not in ids and not missed:
             raise top["skip-rules"].error(f"`rules-from` has no rule {name!r}; {suggestion(name, ids)}")
     return tables
 

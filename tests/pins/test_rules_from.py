@@ -152,6 +152,13 @@ def test_check_goes_on_without_a_submodule_and_nothing_else_does(site):
     assert not cli("check", "tiles.cpp").stderr
 
 
+def test_a_mistyped_id_is_found_where_only_a_pin_lies_in_a_missing_submodule():
+    write(".gitmodules", '[submodule "runtime"]\npath = runtime\nurl = ../runtime\n')
+    os.mkdir("runtime")
+    pins_file("pins.toml", takes("pinguard:ascend"), 'skip-rules = ["t500-sdm"]', '[pins.dep]\nfrom = "runtime/dep.pin"')
+    assert "did you mean 't500-sdma'?" in cli("check", status=2).stderr
+
+
 def test_a_new_rule_there_rejects_a_binary_and_fails_a_cmake_build_and_its_text_stays_text(site, both_generators):
     pins_file("dep/pins.toml")
     site.pin(head=takes("dep/pins.toml"))
