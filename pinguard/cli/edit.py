@@ -58,20 +58,24 @@ class Edits(Tree):
             self.pending[os.path.realpath(path)] = data
 
     def apply(self) -> None:
-        """Changes every file or none. Each has a backup, so that only a rename is needed to undo its change."""
+        """Changes every file or none. All new files and backups are written first, so that only renames are left."""
         with ExitStack() as cleanup, ExitStack() as undo:
             blocked = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
             cleanup.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
-            for path, data in self.pending.items():
-                name, original = files.shown(path), self._originals[path]
-                try:
-                    new, backup = _new_copy(path, data, cleanup), _new_copy(path, original, cleanup)
-                    if files.read_bytes(path, 1 << 30) != original:
-                        raise PinguardError(f"{name} was edited meanwhile; nothing was changed, so try again")
+            copies = {}
+            try:
+                for path, data in self.pending.items():
+                    copies[path] = _new_copy(path, data, cleanup), _new_copy(path, self._originals[path], cleanup)
+                for path in copies:
+                    if files.read_bytes(path, 1 << 30) != self._originals[path]:
+                        problem = f"{files.shown(path)} was edited meanwhile"
+                        raise PinguardError(f"{problem}; nothing was changed, so try again")
+                for path, (new, backup) in copies.items():
                     os.replace(new, path)
-                except OSError as error:
-                    raise PinguardError(f"cannot write {name}: {files.cause(error)}; nothing was changed") from None
-                undo.callback(os.rename, backup, path)
+                    undo.callback(os.rename, backup, path)
+            except OSError as error:
+                problem = f"cannot write {files.shown(path)}: {files.cause(error)}"
+                raise PinguardError(f"{problem}; nothing was changed") from None
             undo.pop_all()
 
 

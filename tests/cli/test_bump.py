@@ -179,6 +179,17 @@ def test_a_failure_between_two_files_undoes_the_first(site):
     assert everything() == before
 
 
+def test_no_file_is_touched_if_the_last_was_edited_meanwhile(site):
+    with_copies(site)
+    edits = plan(Scope(load("pins.toml")), "pto-isa", "main").edits
+    *others, last = edits.pending
+    dates = [os.stat(path).st_mtime_ns for path in others]
+    write(last, "edited")
+    with pytest.raises(pinguard.PinguardError, match="was edited meanwhile; nothing was changed"):
+        edits.apply()
+    assert others and [os.stat(path).st_mtime_ns for path in others] == dates
+
+
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
 def test_a_file_keeps_its_encoding(encoding):
     Path("pins.toml").write_bytes(TOML.encode(encoding))
