@@ -155,7 +155,8 @@ def test_check_goes_on_without_a_submodule_and_nothing_else_does(site):
 def test_a_mistyped_id_is_found_where_only_a_pin_lies_in_a_missing_submodule():
     write(".gitmodules", '[submodule "runtime"]\npath = runtime\nurl = ../runtime\n')
     os.mkdir("runtime")
-    pins_file("pins.toml", takes("pinguard:ascend"), 'skip-rules = ["t500-sdm"]', '[pins.dep]\nfrom = "runtime/dep.pin"')
+    pin = '[pins.dep]\nfrom = "runtime/dep.pin"'
+    pins_file("pins.toml", takes("pinguard:ascend"), 'skip-rules = ["t500-sdm"]', pin)
     assert "did you mean 't500-sdma'?" in cli("check", status=2).stderr
 
 
