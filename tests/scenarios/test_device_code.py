@@ -1,6 +1,7 @@
 """Kernels that are embedded in host libraries, and the signature of the compiler that made them."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -119,6 +120,12 @@ def test_wrap_joins_an_images_stamps_and_refuses_one_with_none(site, sidecar):
         build.wrap(guard, command, artifact="runtime", check=True)
     site.move_ptoas("0.58")
     assert codes(site.guard().verify("stripped.so")) == {("stale", "ptoas")}
+
+
+def test_wrap_adds_an_embedded_image_to_the_commands_own_dependency_file(site):
+    run(*image(site, name="image.o"))
+    build.wrap(site.guard(), [*holding(name="image.o"), "-MD", "-MF", "holder.d"], artifact="runtime", check=True)
+    assert Path("holder.d").read_text().split().count("image.o") == 1
 
 
 def test_an_image_that_a_guarded_bisheng_compile_made_needs_no_stamp_but_a_sections_name_proves_nothing(site):
