@@ -79,6 +79,12 @@ def _left_at(folder: str) -> str:
     return text.read_or_empty(os.path.join(folder, _MARK)).strip()
 
 
+def _is_taken(path: str) -> bool:
+    """Whether a checkout of the file `path` would overwrite something: there, or in place of one of its folders."""
+    parent = os.path.dirname(path)
+    return os.path.lexists(path) or (not files.is_real_folder(parent) and _is_taken(parent))
+
+
 def _restore(mirror: Mirror, folder: str, left_at: str) -> bool:
     """Puts back what a checkout of ours has lost. False if someone has worked in it; missing files are no work."""
     if not os.path.lexists(os.path.join(folder, ".git")):
@@ -90,7 +96,7 @@ def _restore(mirror: Mirror, folder: str, left_at: str) -> bool:
             raise
         return _create(mirror, folder, left_at)
     is_staged = Git(folder).run("diff-index", "--cached", "--name-only", "--diff-filter=d", "HEAD").stdout
-    if is_staged or tree.commit != left_at or any(os.path.lexists(os.path.join(folder, name)) for name in tree.edits):
+    if is_staged or tree.commit != left_at or any(_is_taken(os.path.join(folder, name)) for name in tree.edits):
         return False
     if tree.edits:
         _check_out(mirror, folder, left_at, "--force")

@@ -159,6 +159,16 @@ def test_one_whose_files_a_cleaner_took_is_fetched_again(site, remote, place, cl
     assert build.check(site.guard()).ok
 
 
+def test_an_ignored_file_in_place_of_a_removed_folder_is_kept(site):
+    path = at_path(site, site.old)
+    cli("sync")
+    standin.git(path, "rm", "-r", "include")
+    write(path / ".git/info/exclude", "include\n")
+    mine = write(path / "include", "mine")
+    cli("sync", status=1)
+    assert mine.read_text() == "mine"
+
+
 def test_a_damaged_one_that_holds_someones_file_is_kept(site, remote):
     folder = Path(build.sync(site.guard())["pto-isa"])
     shutil.rmtree(folder / ".git")
