@@ -54,7 +54,7 @@ class Install(NamedTuple):
     is_checkout: bool  # a git pin: headers, of which a compiler lists those that it reads
     location: str  # as it was given
     root: str  # the real path
-    folders: tuple[str, ...] = ()  # any other real paths that belong to it
+    folders: tuple[str, ...] = ()  # as `Kind.paths` gives them
 
     @property
     def is_found(self) -> bool:
@@ -62,7 +62,9 @@ class Install(NamedTuple):
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.location, self.root, *self.folders)))
+        """All that belongs to it. The root of a lone program does not, since that may be /usr or the user's home."""
+        root = "" if self.location in self.folders else self.root
+        return tuple(filter(None, (self.location, root, *self.folders)))
 
 
 class Search(NamedTuple):
@@ -115,7 +117,7 @@ class Record(NamedTuple):
 
 def name_in_messages(path: str, toolchain: Mapping[str, Install]) -> str:
     """As "pto-isa's include/pto/isa.hpp" for a pin's file, else its path."""
-    tops = {top: name for name, one in toolchain.items() for top in (one.root, one.location) if top}
+    tops = {top: name for name, one in toolchain.items() for top in one.paths}
     top = max((top for top in tops if path.startswith(top + "/")), key=len, default="")
     return f"{tops[top]}'s {os.path.relpath(path, top)}" if top else files.shown(path)
 

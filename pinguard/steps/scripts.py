@@ -132,7 +132,7 @@ def _linked_into(outputs: Sequence[str], paths: Sequence[str]) -> Iterator[str]:
 
 def _readings(audit: Audit, names: Sequence[str], known: Sequence[str], disk: Disk) -> dict[str, list[str]]:
     """The files that each relative name can mean. A pin's folders are not tried: `-Iinclude` fits any checkout."""
-    of_pins = {seen.root for seen in audit.plan.used.values()}
+    of_pins = {path for install in audit.now().toolchain.values() for path in install.paths}
     folders = [*known, *_folders_in(audit.project.folders if any("/" in name for name in names) else (), disk, of_pins)]
 
     @cache
