@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from functools import cached_property
 from stat import S_IFREG
 from typing import NamedTuple
@@ -163,10 +163,10 @@ class SavedSnapshot(NamedTuple):
 
 
 class Snapshot:
-    """The names are listed at once, less the steps' outputs. A file is hashed when it counts, or by `hash_all`."""
+    """The folders are listed at once. A file is opened only when it turns out to count, or by `hash_all`."""
 
-    def __init__(self, sources: Sources, ignored: set[str], names: list[str], disk: Disk, taken: int) -> None:
-        self.sources, self.ignored, self.names, self.disk, self.taken = sources, ignored, names, disk, taken
+    def __init__(self, sources: Sources, ignored: set[str], listed: list[str], disk: Disk, taken: int) -> None:
+        self.sources, self.ignored, self.listed, self.disk, self.taken = sources, ignored, listed, disk, taken
         self.coverage = Coverage(sources.root, sources.globs)
         self.digests: dict[str, str | None] = {}
 
@@ -181,21 +181,25 @@ class Snapshot:
                 met.add(name)  # only these go into stamps
             return name in left_out
 
-        names = [name for name in listed_names(coverage, disk, is_left_out) if not is_built(coverage.path(name), disk)]
-        return cls(sources, met, names, disk, taken)
+        return cls(sources, met, listed_names(coverage, disk, is_left_out), disk, taken)
 
     @classmethod
     def of(cls, saved: SavedSnapshot) -> Snapshot:
         snapshot = cls(saved.sources, saved.ignored, list(saved.digests), Disk(saved.memory), taken=0)
-        snapshot.digests = saved.digests
+        snapshot.names, snapshot.digests = snapshot.listed, saved.digests
         return snapshot
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The listed names, less those of the steps' outputs. It takes a look into each file that is not code."""
+        return [name for name in self.listed if not is_built(self.coverage.path(name), self.disk)]
 
     def narrowed(self, sources: Sources) -> Snapshot:
         """To the list of one target, where a build has several."""
         if sources.globs == self.sources.globs:
             return self
-        names = Coverage(sources.root, sources.globs).select(self.names)
-        snapshot = Snapshot(sources, self.ignored, names, self.disk, self.taken)
+        listed = Coverage(sources.root, sources.globs).select(self.listed)
+        snapshot = Snapshot(sources, self.ignored, listed, self.disk, self.taken)
         snapshot.digests = self.digests
         return snapshot
 
@@ -243,14 +247,19 @@ class Snapshot:
     def is_ignored(self, name: str) -> bool:
         return name not in self.coverage.spelled_out and is_among(name, self.ignored)
 
+    def forget(self, names: Container[str]) -> None:
+        self.listed = [name for name in self.listed if name not in names]
+        if "names" in vars(self):  # they have been worked out already
+            self.names = [name for name in self.names if name not in names]
+
     def leave_out(self, names: set[str]) -> None:
         self.ignored |= names
-        self.names = [name for name in self.names if name not in names]
+        self.forget(names)
 
     @cached_property
     def _by_size(self) -> dict[int, list[str]]:
         by_size: dict[int, list[str]] = {}
-        for name in self.names:
+        for name in self.listed:
             if found := self.disk.stat(self.coverage.path(name)):
                 by_size.setdefault(found.size, []).append(name)
         return by_size
@@ -259,4 +268,5 @@ class Snapshot:
         """The sources that equal the file at `path`, which has that digest. An empty file is nobody's copy."""
         found = Disk().stat(path)
         same_size = self._by_size.get(found.size, ()) if found and found.size else ()
-        return [name for name in same_size if self.digest(name) == digest]
+        equal = (name for name in same_size if self.digest(name) == digest)
+        return [name for name in equal if not is_built(self.coverage.path(name), self.disk)]

@@ -97,11 +97,11 @@ def _summarize(snapshot: Snapshot, disk: Disk) -> tuple[_Summary, bool]:
 class _Summarized(Snapshot):
     def __init__(self, sources: Sources, summary: _Summary) -> None:
         super().__init__(sources, set(), summary.names, Disk(), time.time_ns())
-        self._summary, self._listed = summary, frozenset(summary.names)
+        self._summary, self.names, self._known = summary, summary.names, frozenset(summary.names)
 
     def is_ignored(self, name: str) -> bool:
         """The build may have made the file since the summary."""
-        if name in self._listed:
+        if name in self._known:
             return False
         self.ignored = self.ignored or ignored_by_git(self.coverage)
         return super().is_ignored(name)

@@ -108,7 +108,7 @@ class Untraced:
         self._lists_files = bool(self._snapshot.coverage.tops)
         self._earlier = _of_the_last_run(output, earlier) if self._lists_files else {}
         own = sources.select([output]).values() if self._lists_files else ()  # it has no stamp yet to show what it is
-        self._snapshot.names = [name for name in self._snapshot.names if name not in own]
+        self._snapshot.forget(set(own))
         self._started = time.time_ns()
 
     @cached_property
@@ -231,7 +231,7 @@ class Untraced:
         newer = {name for name in snapshot.names if name not in known and is_newer(snapshot.coverage.path(name), made)}
         blamed = {name for _, name in pairs(self._earlier, OUTDATED)}  # `ask_for` has moved the ctimes
         changed = sorted((newer | blamed).intersection(snapshot.build_files())) or ["a listed file under ./"]
-        snapshot.names = [name for name in snapshot.names if not (name in newer and name.endswith(COMPILED))]
+        snapshot.forget({name for name in newer if name.endswith(COMPILED)})
         self._warn_of(outdated, changed)
         return {(OUTDATED, os.path.basename(outdated[0]), name) for name in changed}
 

@@ -258,3 +258,42 @@ def test_a_header_that_would_now_be_found_first_is_compiled(site):
     assert site.compiles() == 1
     write("first/own.h", "#define OWN 200")
     assert (site.compiles(), standin.call("cache/k.so", "value")) == (1, [240])
+
+
+def ptoas_in(folder, site):
+    """A lone program on PATH, as in ~/bin."""
+    program = write(folder / "ptoas", (site.top / "ptoas/ptoas/bin/ptoas").read_text(), executable=True)
+    site.env.delenv("PTOAS_ROOT")
+    site.env.setenv("PATH", f"{Path(program).parent}:{os.environ['PATH']}")
+
+
+def test_a_header_beside_a_lone_ptoas_is_still_the_projects(site):
+    ptoas_in(site.project / "own", site)
+    site.compiles()
+    write("own/own.h", "#define OWN 200\n")
+    assert codes(rejection(site.guard().require, "cache/k.so")) == {("stale", "sources")}
+
+
+def test_the_folder_above_a_lone_ptoas_is_not_part_of_it(site, capfd):
+    ptoas_in(site.top / "bin", site)
+    site.pin(head='sources = ["own", "k.cpp"]')
+    copy = write(site.top / "copies/own.h", "#define OWN 100\n")
+    command = [f"-I{Path(copy).parent}" if word == "-Iown" else word for word in site.command]
+    site.compiles(command)
+    write("own/own.h", "#define OWN 200\n")
+    assert codes(rejection(site.guard().require, "cache/k.so")) == {("stale", "sources")}
+    site.compiles()
+    write("own/own.h", "#define OWN 300\n")
+    site.env.setenv("PINGUARD_EXPLAIN", "1")
+    site.compiles()
+    assert "since own/own.h changed" in capfd.readouterr().err
+
+
+def test_a_miss_opens_no_listed_file_that_it_did_not_read(site, monkeypatch):
+    site.pin(head='sources = ["own", "k.cpp"]')
+    write("own/table.txt", "")
+    opened, real_open = [], os.open
+    monkeypatch.setattr(os, "open", lambda path, *args, **more: opened.append(path) or real_open(path, *args, **more))
+    assert site.compiles()
+    names = {os.path.basename(path) for path in opened}
+    assert "own.h" in names and "table.txt" not in names
