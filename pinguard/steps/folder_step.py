@@ -274,7 +274,7 @@ class StepWithFolders(Step):
         else:
             roots = [] if self._roots else [self._all_of(audit.pins.folder)]
         built = os.stat(os.path.join(self.job.output, MANIFEST)).st_mtime_ns
-        paths = (one.coverage.path(name) for one in map(Snapshot.take, roots) for name in one.names)
+        paths = (one.coverage.path(name) for one in map(Snapshot.take, roots) for name in one.listed)
         return next((f"{files.shown(path)} was written" for path in paths if is_newer(path, built)), "")
 
     def _begin_the_scratch_folder(self, earlier: Binary | None) -> bool:

@@ -596,3 +596,16 @@ def test_a_step_inside_a_step_does_not_bring_the_earlier_file_back_as_new(site):
     inner = f"{sys.executable} -m pinguard wrap --platform a2a3 --output k.o -- false; test ! -e k.o"
     assert "did not write it" in reasons(rejection(build.wrap, site.guard(), ["sh", "-c", inner], output="k.o"))
     assert Path("k.o").read_bytes() == before
+
+
+def test_a_new_stamped_archive_in_an_input_folder_counts_as_a_change(project):
+    archive = project.top / "libraries/libmore.a"
+    source = write(project.top / "more.cpp", "int more() { return 1; }\n")
+    build.wrap(guard(), [project.cann / "bin/ccec", "-c", source, "-o", "more.o"], check=True)
+    archive.parent.mkdir()
+    run("ar", "rc", archive, "more.o")
+    options = {"scratch": None, "inputs": [archive.parent, "csrc"], "check": True}
+    wrap(**options)
+    archive.unlink()
+    run("ar", "rc", archive, "more.o")
+    assert "libmore.a was written" in reasons(rejection(wrap, **options))
