@@ -204,7 +204,7 @@ def _in_folder(top: str, exclude: Sequence[str], progress: Progress | None) -> I
             yield Item(path, partial(_fail, files.cause(error)))
 
 
-def scan(path: str, exclude: Sequence[str] = (), progress: Progress | None = None) -> Iterator[Item]:
+def scan(path: str, exclude: Sequence[str], progress: Progress | None = None) -> Iterator[Item]:
     """The file `path`, or every ELF file, Mach-O file, file with a sidecar and stamped folder in that folder or wheel.
 
     `progress` is told how far the hashing of a stamped folder has come.

@@ -27,7 +27,6 @@ from pinguard.command.line import find_on_path
 from pinguard.freshness.check import Conditions
 from pinguard.freshness.snapshot import tracked_by_git
 from pinguard.freshness.sources import Sources
-from pinguard.freshness.store import Store
 from pinguard.judge import own_sources
 from pinguard.judge.checker import Batch, Checker
 from pinguard.judge.scope import Scope, warn_of_waivers
@@ -54,10 +53,10 @@ class Context(NamedTuple):
     scratch: str = ""
 
 
-def context_of(scope: Scope, artifact: str, toolchain: Toolchain, store: Store | None = None) -> Context:
+def context_of(scope: Scope, artifact: str, toolchain: Toolchain) -> Context:
     """For a step outside CMake, whose project is the folder of pins.toml and the repository around it."""
     home = scope.pins.folder
-    return Context(scope, scope.targets(artifact), toolchain, Project(home, nearest(home, ".git"), store=store))
+    return Context(scope, scope.targets(artifact), toolchain, Project(home, nearest(home, ".git")))
 
 
 def _with_the_others(first: list[Finding], more: Iterable[Finding]) -> list[Finding]:
@@ -303,7 +302,7 @@ class Audit:
     def is_misplaced(self, headers: list[str]) -> bool:
         return bool(self._header_check.examine(headers)[0])
 
-    def check_headers(self, read: list[str], search: Sequence[str] = ()) -> None:
+    def check_headers(self, read: list[str], search: Sequence[str]) -> None:
         """Judges the files that the compiler says it read. `search` is where it looked."""
         misplaced, generated = self._header_check.examine(read, search)
         self.enforce(shadows.header_findings(misplaced, self.plan, self.name))

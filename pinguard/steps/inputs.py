@@ -113,7 +113,7 @@ def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
     return Inputs({archive: found._replace(bare=bare)}, [])
 
 
-def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str] = ()) -> Inputs:
+def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str]) -> Inputs:
     """Drops the programs that a command runs, and the libraries that hand no stamps on. linked.py judges those.
 
     A program or a library that is all the command takes, as in `objcopy kernel.so`, is an input.

@@ -96,7 +96,7 @@ def _of_the_last_run(output: str, earlier: Record | None) -> Grouped:
 
 class Untraced:
     def __init__(
-        self, project: Project, sources: Sources, output: str, earlier: Record | None, folders: Sequence[str] = ()
+        self, project: Project, sources: Sources, output: str, earlier: Record | None, folders: Sequence[str]
     ) -> None:
         """Call before the command runs. `earlier` is the output's last record, and `folders` are among its inputs."""
         self._project, self._sources, self._output = project, sources, output
