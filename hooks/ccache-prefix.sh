@@ -1,13 +1,14 @@
 # ccache runs this around the real compiler on a miss, before it stores anything. See pinguard/steps/compiler_cache.py.
-set -f
-$PINGUARD_USERS_PREFIX "$@" || exit
-if [ -e "$PINGUARD_VETO.taken" ]; then
-    exec rm -f "$PINGUARD_VETO.taken"
+# It is started through a link of its own for each run, beside which that run's FIFOs lie.
+veto=${0%.sh}
+"$@" || exit
+if [ -e "$veto.taken" ]; then
+    exec rm -f "$veto.taken"
 fi
 # Opened both ways first, a FIFO does not wait for a step that has died.
-if [ -p "$PINGUARD_VETO.answers" ]; then
-    exec 8<>"$PINGUARD_VETO.answers" 9<"$PINGUARD_VETO.answers" 8>&-
-    echo 1<>"$PINGUARD_VETO.questions"
+if [ -p "$veto.answers" ]; then
+    exec 8<>"$veto.answers" 9<"$veto.answers" 8>&-
+    echo 1<>"$veto.questions"
     read -r _ <&9 && exit 0
 fi
 output= last=
@@ -15,4 +16,4 @@ for word; do
     [ "$last" = -o ] && output=$word
     last=$word
 done
-[ -f "$output" ] && : >"$PINGUARD_VETO.taken" && rm -f "$output"
+[ -f "$output" ] && : >"$veto.taken" && rm -f "$output"

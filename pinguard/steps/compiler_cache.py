@@ -55,6 +55,7 @@ _VARIABLES = {
     "recache": "CCACHE_RECACHE",
     "stats_log": "CCACHE_STATSLOG",
 }
+_SETTING = re.compile(r"(?m)^\(.*?\) (\w+) = *(.*)")  # a line of `ccache -p`: "(origin) name = value"
 _UNSAFE_SLOPPINESS = ("system_headers", "file_stat_matches_ctime")
 _OPTIONS_THAT_COUNT = ("-I", "-isystem", "-iquote", "-idirafter", "-include", "-D", "-U")
 
@@ -84,9 +85,7 @@ class Ccache:
         self.settings = {key: environment.get(variable, "") for key, variable in _VARIABLES.items()}
         with suppress(Unreadable):  # running the command itself will say so
             _, said = process.ask([self.path, "-p"], environment) if self.path else (0, b"")
-            self.settings.update(
-                re.findall(r"(?m)^\(.*?\) (\w+) = *(.*)", os.fsdecode(said))
-            )  # "(origin) name = value"
+            self.settings.update(_SETTING.findall(os.fsdecode(said)))
         self.settings.update(self._on_the_command_line)
 
     def variables(self, key_file: str, stats_log: str) -> dict[str, str]:
@@ -119,10 +118,11 @@ class Veto:
     bump that moves the checkout to another folder.
     """
 
-    def __init__(self, baselines: list[Baseline], was_edited: Callable[[], bool], users_prefix: str) -> None:
-        # A build folder may have no FIFOs. And ccache splits its prefix at spaces, so it gets a link to the script.
+    def __init__(self, baselines: list[Baseline], was_edited: Callable[[], bool], earlier_prefix: str) -> None:
+        """`earlier_prefix` still runs. It is the user's, or that of a step whose script has started this one."""
+        # A build folder may have no FIFOs. And ccache splits its prefix at spaces, and expands variables in it.
         folder = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
-        self._path = path = files.temporary_in("/tmp" if " " in folder else folder)
+        self._path = path = files.temporary_in("/tmp" if re.search(r"[\s$]", folder) else folder)
         self.was_asked = False  # which shows that the compiler really ran
         self.variables, self._questions = {"CCACHE_READONLY": "1"}, 0
         with suppress(OSError):
@@ -131,8 +131,7 @@ class Veto:
                 os.mkfifo(path + ending, 0o600)
             self._questions, self._answers = (os.open(path + ending, os.O_RDWR) for ending in _FIFOS)
             threading.Thread(target=self._serve, args=(baselines, was_edited), daemon=True).start()
-            prefix = f"/bin/sh {path}.sh"
-            self.variables = {"CCACHE_PREFIX": prefix, "PINGUARD_USERS_PREFIX": users_prefix, "PINGUARD_VETO": path}
+            self.variables = {"CCACHE_PREFIX": f"/bin/sh {path}.sh {earlier_prefix}".rstrip()}
 
     def _serve(self, baselines: list[Baseline], was_edited: Callable[[], bool]) -> None:
         try:

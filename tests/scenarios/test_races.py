@@ -1,6 +1,7 @@
 """A toolchain that moves inside a cached compile, or inside a configure."""
 
 import shutil
+import sys
 
 import pytest
 
@@ -90,6 +91,19 @@ def test_the_users_own_prefix_still_runs(site, tmp_path, where):
         site.env.setenv("CCACHE_PREFIX", str(prefix))
     folder.build()
     assert (site.top / "ran").exists()
+
+
+def test_a_cached_compile_in_a_script_that_is_a_step_itself(site):
+    need("ccache")
+    prefix = write(site.top / "distcc", f'#!/bin/sh\necho >>{site.top}/ran\nexec "$@"\n', executable=True)
+    site.env.setenv("CCACHE_PREFIX", str(prefix))
+    write("k.cpp", KERNEL)
+    command = f"ccache c++ -c -I{site.isa}/include k.cpp -o k.o"
+    script = f"#!/bin/sh\n{sys.executable} -m pinguard wrap --platform a2a3 -- {command}\n"
+    for expected in ((0, 1), (1, 0)):
+        build.wrap(site.guard(), [write("build.sh", script, executable=True)], output="k.o", check=True)
+        assert ccache_counts() == expected
+    assert (site.top / "ran").read_text() == "\n"
 
 
 def test_sccache_replaces_the_entry_at_the_next_compile_on_this_machine(site, sccache):
