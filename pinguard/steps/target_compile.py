@@ -77,7 +77,9 @@ class TargetCompile(Step):
         return HeaderCheck(plan.pin_headers, plan.project_folders).examine(headers, search) == ([], [])
 
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
-        self._is_audited = self._is_audited or not self._is_plain(ran)
+        if not (self._is_audited or self._is_plain(ran)):
+            self._is_audited = True
+            super()._judge_the_command()  # the audit of a run leaves out the files that the command names
         return super()._judge(prepared, ran, output) if self._is_audited else Judged(compiles=True)
 
     def _facts(self, prepared: Prepared, judged: Judged, read: Read) -> set[Fact]:

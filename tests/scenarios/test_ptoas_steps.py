@@ -164,6 +164,21 @@ def test_a_rule_about_its_options_judges_those_and_not_the_compilers(site):
     assert codes(pinguard.Guard(shipped).verify("k.o", "old.cpp")) == lesson
 
 
+@variants("way", ["link"], ["link", "option"])
+def test_a_host_compile_refuses_old_output_however_the_command_names_it(site, way):
+    write("add.pto", "int value;")
+    build.wrap(site.guard(), ptoas(site), check=True)
+    site.move_ptoas("0.58")
+    os.symlink("gen.cpp", "link.cpp")
+    lines = {
+        "link": "target_sources(host_runtime PRIVATE link.cpp)",
+        "option": "target_compile_options(host_runtime PRIVATE --include=${CMAKE_SOURCE_DIR}/gen.cpp)",
+    }
+    site.one_library(lines[way])
+    said = site.configure().build(status="fail").text
+    assert "0.57" in said and "Linking" not in said, said
+
+
 @pytest.mark.parametrize("options", [(), ("--reuse",)])
 def test_a_patch_of_its_output_is_kept_when_the_step_runs_again(site, options):
     write("k.pto", "int value;")
