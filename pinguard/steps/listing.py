@@ -137,17 +137,18 @@ def with_generated_text(paths: Iterable[str], toolchain: Mapping[str, Install]) 
 
 
 def write_depfile(line: CommandLine, record: Record) -> None:
-    listed = (*record.paths(INCLUDED), *record.paths(EMBEDDED))
-    depfile.write_in_place_of_the_compiler(line, [record.spellings.get(path, path) for path in listed])
+    depfile.write_in_place_of_the_compiler(line, [record.spellings.get(path, path) for path in record.paths(INCLUDED)])
+    add_to_depfile(line, record.paths(EMBEDDED))
 
 
 def add_to_depfile(line: CommandLine, embedded: Sequence[str]) -> dict[str, str]:
     """Tells the build tool of the files that `.incbin` read, and returns how they are spelled where not in full.
 
-    Ninja knows one in its own folder by its relative name.
+    Ninja knows one in its own folder by its relative name. No compiler lists these files, so a Makefile is not
+    prepared for one that is gone.
     """
     spellings = {path: os.path.relpath(path) for path in embedded if files.is_under(path, os.getcwd())}
     path = depfile.own(line)
     if embedded and path and os.path.isfile(path):
-        depfile.extend(path, [spellings.get(one, one) for one in embedded], may_vanish=line.has("-MP"))
+        depfile.extend(path, [spellings.get(one, one) for one in embedded], may_vanish=True)
     return spellings

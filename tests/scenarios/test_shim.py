@@ -205,3 +205,14 @@ def test_so_is_that_for_a_clone_in_the_project_and_for_an_unpacked_archive(site,
     command = [str(word).replace(str(site.isa), str(copy)) for word in site.ccec()]
     [finding] = rejection(build.wrap, site.guard(), command).findings
     assert finding.fix.startswith("pin it" if is_a_clone else f"replace {copy} with a git clone")
+
+
+def test_make_goes_on_when_a_file_that_was_embedded_is_gone(site):
+    shim = cli("shim", "--platform", "a2a3", "--", "c++").stdout.strip()
+    write("Makefile", f"h.o: h.cpp\n\t{shim} -MD -c h.cpp -o h.o\n-include h.d\n")
+    for name in ("first.bin", "second.bin"):
+        write("h.cpp", f'asm(".data\\n.incbin \\"{name}\\"\\n.text");')
+        data = write(name, f"the bytes of {name}")
+        run("make")
+        assert data.read_bytes() in (site.project / "h.o").read_bytes()
+        data.unlink()
