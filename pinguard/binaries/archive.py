@@ -41,6 +41,6 @@ def members(view: View) -> Iterator[tuple[str, View | None]]:
             length = min(_number(name[3:]), size)
             name, start, size = view.read(start, length).rstrip(b"\0"), start + length, size - length
         elif name.startswith(b"/"):
-            offset = _number(name[1:].rstrip(b" /").partition(b":")[0])  # then, its place in a nested archive
+            offset = _number(name[1:].rstrip(b" /").partition(b":")[0])  # after a colon: its place in a nested archive
             name = long_names[offset : offset + 4096].partition(b"\n")[0]
         yield os.fsdecode(name.rstrip(b"/")), None if thin else view.part(start, size)

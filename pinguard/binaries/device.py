@@ -1,4 +1,7 @@
-"""The traces of a device compiler in a file: AICore images, and its signature. Every compile comes here."""
+"""Finding the traces of a device compiler in a file: AICore images (ELF files of device code), and its signature.
+
+Every compile imports this module.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,10 @@ from pinguard.binaries import elf, macho
 from pinguard.binaries.view import View, of_descriptor
 
 COMPILERS_SECTIONS = (b".aicore_binary", b"__aicore_rel_binary")  # where bisheng puts the device code that it made
-_PACKED_SECTIONS = b".ascend.kernel."  # how the names begin under which ascendc_library() packs it
+_PACKED_SECTIONS = b".ascend.kernel."  # the prefix of the sections into which ascendc_library() packs device code
 _ELF64, _AICORE = b"\x7fELF\x02\x01", b"\x29\x10"
 CLANG = b" clang version "
-# The date or the month that comes just before that. BiSheng's host compiler has neither.
+# The date or the month that comes just before `CLANG` in a signature. BiSheng's host compiler has neither.
 _BUILD = rb"((?<![^\0\n ])\d{4}-|BiSheng Compiler \d{6})[^\0\n ]*\Z"
 
 
@@ -30,7 +33,10 @@ def _image_at(view: View, offset: int) -> elf.Elf | None:
 
 
 def images(view: View) -> Iterator[tuple[int, elf.Elf]]:
-    """The AICore files in `view`, which may be one itself, and the offset of each. The search jumps over each."""
+    """The offset and the content of each AICore file in `view`, which may be one itself.
+
+    The search does not look inside a file that it has found.
+    """
     offsets = view.find(_ELF64)
     while (offset := next(offsets, None)) is not None:
         if image := _image_at(view, offset):

@@ -24,8 +24,9 @@ from pinguard.binaries.view import View
 
 MAGIC = b"\x7fELF"
 SECTION = b".note.pinguard\0"
-# Where a compile under CMake puts its stamps. The name keeps them apart from the mapped ones, so that a guarded link
-# can replace those of hundreds of objects by one merged set. Any other link keeps them as they are.
+# The section in which a compile under CMake puts its stamps. Its name keeps them apart from the stamps that get mapped,
+# so that a guarded link can replace those of hundreds of objects by one merged set. Any other link keeps them as they
+# are.
 OBJECT_SECTION = b".note.pinguard.object\0"
 SHT_PROGBITS, SHT_SYMTAB, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 1, 2, 7, 8, 11
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE = 1, 2, 3, 4
@@ -94,7 +95,10 @@ class Elf:
         return [(offset, size) for kind, offset, _, size in self.segments if kind == wanted]
 
     def named(self, name: bytes) -> list[int]:
-        """Our sections are found by name: the other note sections of an AICore file are not valid notes."""
+        """The indices of the sections called `name`.
+
+        Our sections are found by name, not by type, because an AICore file's other note sections are not valid notes.
+        """
         return [index for index, section in enumerate(self.sections) if self.names.startswith(name, section[NAME])]
 
     def stored(self) -> list[tuple[bytes, int, int]]:
@@ -111,12 +115,12 @@ class Elf:
         return int(max((self._tables_end, *ends)))
 
     def read_only_segments(self) -> list[tuple[int, int]]:
-        """The offset and the size of each that is mapped and not writable."""
+        """The offset and the size of each segment that is mapped and not writable."""
         both = zip(self.segments, self._table(*self._segment_flags))
         return [(at, size) for (kind, at, _, size), (flags,) in both if kind == PT_LOAD and not flags & _PF_WRITE]
 
     def marks(self) -> tuple[tuple[int, bytes], ...]:
-        """The header and the mapped notes, by offset. A mapping of this file has the same bytes there."""
+        """The ELF header and the mapped notes, each with its offset. A copy in memory has the same bytes there."""
         loads, areas = self._segments_of(PT_LOAD), [(0, _HEADER_SIZE_32), *self._segments_of(PT_NOTE)]
         mapped = (
             (at, size) for at, size in areas if any(start <= at <= start + whole - size for start, whole in loads)
@@ -150,7 +154,7 @@ class Elf:
     def symbols(
         self, kinds: Container[int] = (SHT_SYMTAB, SHT_DYNSYM), prefix: bytes = b""
     ) -> Iterator[tuple[str, int]]:
-        """The name and the `st_info` of each symbol with that prefix that it defines, in the tables of those kinds."""
+        """The name and the `st_info` of each defined symbol that begins with `prefix`, in the tables of those kinds."""
         layout = self._prefix + ("IBxH16x" if self.wide else "I8xBxH")  # the name, st_info, and the section
         for index, table in enumerate(self.sections):
             if table[TYPE] in kinds and prefix in (names := self._contents(table[LINK])):
@@ -171,7 +175,10 @@ class Elf:
         return tags
 
     def linkage(self, base: int = 0) -> Linkage:
-        """`base` is where a library in memory begins. The loader may have added it to the addresses in there."""
+        """What the dynamic section asks of the loader.
+
+        `base` is where a library in memory begins. The loader may have added it to the addresses in that section.
+        """
         tags = self._dynamic_tags()
         tables = [
             offset + address - start

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
-# A fact is its kind, where it applies and what it says. The stamps of a binary's parts are joined as sets of these.
+# A fact is its kind, where it applies and what it says. A binary has the facts of all the stamps of its parts.
 Fact = tuple[str, str, str]
 Facts = frozenset[Fact]
 Grouped = Mapping[str, Mapping[str, Sequence[str]]]  # by kind, and then by where
 
-READ = "read"  # a file that the step has no list of, but is known to rest on, and its digest
-CONTENT = "content"  # the same, for a file that counts only because `sources` lists it
-COPY = "copy"  # the same, for a listed file of which the step read a copy
-NAMES = "names"  # one listing of `sources`, and a name in it
-NAMES_IN = "names-in"  # one listing of a folder that was given as an input, and a name in it
+READ = "read"  # a file that the step is known to depend on though no tool listed it, and its digest
+CONTENT = "content"  # a file that counts only because `sources` lists it, and its digest
+COPY = "copy"  # a listed file of which the step read a copy, and its digest
+NAMES = "names"  # digests that identify a listing of the files of `sources`, and a path in that listing
+NAMES_IN = "names-in"  # the same for a listing of a folder that was given as an input
 IGNORED = "ignored"  # a folder, and a file or folder in it that the listings leave out
-ALL = "everything"  # ".", and what made all listed files count by their content
-BUILD_FILES = "build-files"  # a list of globs, and one digest of the files that may have decided an object's command
-OUTDATED = "outdated"  # an object that was linked with another such digest, and a file that had changed since
+ALL = "everything"  # ".", and the input or script that made all listed files count by their content
+BUILD_FILES = "build-files"  # a digest of the `sources` globs, and a digest of the files that may decide commands
+OUTDATED = "outdated"  # a linked object, and a listed file that had changed since that object was compiled
 REWRITTEN = "rewritten"  # a folder, and a file in it that was written with its own content while a script ran
-ABSENT = "absent"  # folders, one in a line, and a header that the compiler looked for in each of them in vain
+ABSENT = "absent"  # folders, one on each line, and a header that the compiler found in none of them
 PRESENT = "present"  # a folder, and a header in it that was tested with __has_include
 UNACCOUNTED = "unaccounted"  # an input that is a copy or was generated, and its digest
 

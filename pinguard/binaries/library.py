@@ -1,4 +1,4 @@
-"""A binary as the dynamic loader meets it: at a path, and perhaps unreadable or no longer a file.
+"""A binary as the dynamic loader sees it. It has a path, but may be unreadable or exist only in memory.
 
 Many loads need the same libraries, so a process parses each file once.
 """
@@ -22,8 +22,8 @@ class Library(NamedTuple):
     path: str
     binary: Binary
     stat: Optional[Stat] = None  # None for a copy in memory that is no longer a file
-    abi: bytes = b""  # an ELF file's class, byte order and machine. The loader passes over libraries of another
-    marks: tuple[tuple[int, bytes], ...] = ()  # if it has stamps: see `Elf.marks`
+    abi: bytes = b""  # an ELF file's class, byte order and machine. The loader skips a library whose ABI differs
+    marks: tuple[tuple[int, bytes], ...] = ()  # `Elf.marks`, for a library or program that has stamps
     problem: str = ""  # why it cannot be read
     code: str = ""  # for a copy in memory that is no longer a file: its `code_digest`
 
@@ -37,7 +37,10 @@ def _abi(opened: reader.Opened) -> bytes:
 
 
 def at(path: str) -> Library:
-    """Raises `Unreadable`. An archive may be thin, so it is read each time, as is a file with a sidecar."""
+    """The binary at `path`. Raises `Unreadable`.
+
+    The result is kept, except for a file with a sidecar or an archive (which may be thin): those depend on other files.
+    """
     with reader.Opened(path) as opened:
         has_a_sidecar = reader.sidecar_of(path)
         if not has_a_sidecar and (known := _kept.get(opened.stat)):
@@ -82,7 +85,10 @@ def code_digest(parsed: elf.Elf) -> str:
 
 
 def has_the_same_code(copy: Library, file: Library) -> bool:
-    """Whether both map the same code. Builds with equal stamps can differ in a -D of a link or a cached option."""
+    """Whether both have the same `code_digest`.
+
+    Equal stamps do not prove that: two builds can differ in a -D of a link, or in a cached option.
+    """
 
     def code(path: str) -> str:
         with reader.Opened(path) as opened:
@@ -95,7 +101,7 @@ def has_the_same_code(copy: Library, file: Library) -> bool:
 
 
 def exported(path: str, prefix: str) -> list[str]:
-    """The dynamic symbols that begin with `prefix`, and that it defines rather than refers to. Raises `Unreadable`."""
+    """The dynamic symbols that the library defines and that begin with `prefix`. Raises `Unreadable`."""
     with reader.Opened(path) as opened:
         parsed = elf.Elf(opened.view)
         if all(section[elf.TYPE] != elf.SHT_DYNSYM for section in parsed.sections):

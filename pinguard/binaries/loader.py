@@ -1,8 +1,9 @@
 """Finding needed libraries in the order of glibc's loader, without loading anything.
 
-A library that is already mapped wins. For any other name the loader tries the RPATHs of all who led to it (unless the
-one that asks has a RUNPATH), then LD_LIBRARY_PATH, that RUNPATH, ld.so.cache and the default folders. Each answer keeps
-its route, so that a message can say which setting to change.
+A library that is already mapped wins. For any other name the loader tries the RPATHs of the library that asks and of
+those that brought it in (unless the one that asks has a RUNPATH), then LD_LIBRARY_PATH, that RUNPATH, ld.so.cache and
+the default folders. Each answer keeps its *route*, which is the one of these that led to the file, so that a message
+can say which setting to change.
 """
 
 from __future__ import annotations
@@ -36,10 +37,10 @@ _lookups = Memo()
 
 
 class Host(NamedTuple):
-    """What the process that loads brings to the search."""
+    """The settings and the state of the loading process that affect the search."""
 
     variable: tuple[str, ...] = ()  # the folders of LD_LIBRARY_PATH
-    rpath: tuple[str, ...] = ()  # its program's, which holds for every library
+    rpath: tuple[str, ...] = ()  # the program's RPATH, which applies to every library
     preload: tuple[str, ...] = ()
     mapped: Callable[[str], Library | None] = lambda name: None
 
@@ -53,7 +54,7 @@ class Needed(NamedTuple):
 
 
 def _read_ld_cache(disk: Disk, path: str) -> tuple[bytes, bytes]:
-    """All of it, and its table."""
+    """The content of ld.so.cache, and the part of it that is the table of entries."""
     try:
         data = disk.read(path, 64 << 20)
         data = data[data.index(_MAGIC) :]  # before glibc 2.32, a table in an older format comes first
@@ -64,10 +65,10 @@ def _read_ld_cache(disk: Disk, path: str) -> tuple[bytes, bytes]:
 
 
 def in_ld_cache(name: str = "") -> Iterator[str]:
-    """The files that it lists for `name`, or for any, in its order."""
+    """The files that ld.so.cache lists for `name`, in its order. With no name, all the files that it lists."""
     data, table = Disk(_memory).about(_LD_CACHE, _read_ld_cache)
     wanted = os.fsencode(name) + b"\0" if name else b""
-    entries = _ENTRY.iter_unpack(table) if wanted in data else ()  # much quicker than going through the table
+    entries = _ENTRY.iter_unpack(table) if wanted in data else ()  # searching the bytes is much quicker than the table
     for key, file, features in entries:
         if data.startswith(wanted, key) and not features:
             yield os.fsdecode(data[file : data.find(b"\0", file)])
@@ -81,7 +82,8 @@ def _is_an_old_glibc() -> bool:
     return (int(major), int(minor)) <= (2, 36)
 
 
-# glibc looks in these subfolders before each folder itself, and in the variants only on some processors.
+# glibc looks in `_SUBFOLDERS` of each folder before the folder itself. Those that are `_VARIANTS` it searches only on
+# some processors.
 _VARIANTS = tuple(f"glibc-hwcaps/x86-64-v{level}" for level in (4, 3, 2))
 _SUBFOLDERS = _VARIANTS
 if _is_an_old_glibc():
@@ -94,7 +96,10 @@ def _subfolders_to_try(disk: Disk, folder: str) -> list[str]:
 
 
 def _expand(text: str, origin: str) -> str:
-    """`origin` is the folder that a library was found in, links unresolved; for a program, the real one."""
+    """`text` with $ORIGIN, $LIB and $PLATFORM filled in.
+
+    `origin` is the folder that a library was found in, with links unresolved. For a program it is the real folder.
+    """
     if "$" in text:
         folder = _MULTIARCH if os.path.isdir(f"/usr/{_MULTIARCH}") else "lib64"
         for name, value in (("PLATFORM", os.uname().machine), ("LIB", folder), ("ORIGIN", origin)):
@@ -103,7 +108,10 @@ def _expand(text: str, origin: str) -> str:
 
 
 def links_of(one: Library, inherited: tuple[str, ...] = ()) -> Linkage:
-    """Its linkage as the loader uses it, with $ORIGIN filled in. `inherited` has the RPATHs of all who led to it."""
+    """The library's linkage as the loader uses it, with $ORIGIN filled in.
+
+    `inherited` has the RPATHs of the libraries that brought this one in.
+    """
     links, origin = one.binary.links, os.path.dirname(one.path) or "."
 
     def expanded(entries: Iterable[str]) -> tuple[str, ...]:
@@ -127,7 +135,7 @@ def new_process(origin: str = "") -> Host:
 
 
 def candidates(name: str, host: Host, links: Linkage) -> Iterator[tuple[str, str]]:
-    """Each file that the loader would try, and what sends it there. `links` are those of the library that asks."""
+    """Each file that the loader would try, and the route to it. `links` are those of the library that asks."""
     if "/" in name:
         yield name, "its path"
         return
@@ -143,9 +151,10 @@ def candidates(name: str, host: Host, links: Linkage) -> Iterator[tuple[str, str
 
 
 def _search(need: Needed, tried: Iterable[tuple[str, str]], abi: bytes, disk: Disk) -> list[Needed]:
-    """The variants for some processors, and last what any other gets.
+    """The libraries that the loader may take from `tried`, or `need` unchanged if there is none.
 
-    The loader passes over another machine's library, and stops at a file that is none at all.
+    The variants for particular processors come first, and the library that any other processor gets comes last. The
+    loader skips a library for another machine, but stops at a file that is no library at all.
     """
     variants = []
     for path, route in tried:
@@ -160,7 +169,10 @@ def _search(need: Needed, tried: Iterable[tuple[str, str]], abi: bytes, disk: Di
 
 
 def needed(root: Library, host: Host, disk: Disk | None = None) -> Iterator[Needed]:
-    """All that loading `root` brings in, breadth first. The first library that asks for a name decides what it is."""
+    """Every library that loading `root` brings in, breadth first.
+
+    The first library that asks for a name decides which file the name stands for.
+    """
     disk = disk or Disk()
     disk.note(_LD_CACHE)
     resolved, sonames, files = {root.path}, {root.binary.links.soname}, {root.stat or root.path}
@@ -175,7 +187,7 @@ def needed(root: Library, host: Host, disk: Disk | None = None) -> Iterator[Need
 
     preload = [_expand(name, os.path.dirname(root.path) or ".") for name in host.preload]
     queue = [(root, links_of(root))]
-    for asker, links in queue:  # which grows meanwhile
+    for asker, links in queue:  # the loop appends to the queue
         for name in (*preload, *links.needed) if asker is root else links.needed:
             for one in () if name in resolved else find(Needed(name, asker), links):
                 if one.library is None:

@@ -20,15 +20,15 @@ KERNELS = "op_impl/ai_core/tbe/kernel/"  # in an operator package; then come a S
 _SOC_FOLDER = re.compile(rf"(?:^|/){KERNELS}(?!config/)([^/]+)/")
 _PARTS_OF_A_PACKAGE = ("op_impl", "op_api", "op_proto", "version.info")
 
-Progress = Callable[[int, int], None]  # is told how many files are done, and how many there are
+Progress = Callable[[int, int], None]  # is called with the number of files that are done, and the total
 
 
 class Manifest(NamedTuple):
     stamps: tuple[Stamp, ...]
     files: Mapping[str, str]  # the SHA-256 of each, by its path in the folder
-    # These two are for the next run of the step, which moves aside only what appeared during this one.
-    kept: Collection[str] = ()  # the files that were there before it
-    links: Mapping[str, str] = {}  # where each link that it made leads
+    # `kept` and `links` are for the next run of the step, which moves aside only what appeared during this run.
+    kept: Collection[str] = ()  # the files that were there before the step ran
+    links: Mapping[str, str] = {}  # the target of each link that the step made
 
     def render(self) -> bytes:
         optional = {"kept": sorted(self.kept), "links": self.links}
@@ -46,7 +46,7 @@ def soc_of(path: str) -> str:
 
 
 def counts(name: str) -> bool:
-    """Whether a manifest covers the file. Not bytecode, which Python and installers write beside the sources."""
+    """Whether a manifest covers the file. It leaves out bytecode, which Python and installers write later."""
     return name != MANIFEST and not name.endswith(".pyc") and "__pycache__/" not in name
 
 
@@ -66,7 +66,7 @@ def parse(text: bytes) -> Manifest:
 
 
 def compared(text: bytes, present: Collection[str], hash_of: Callable[[str], str], progress: Progress | None) -> Binary:
-    """What the manifest `text` says. Raises `Unreadable` unless the files that are `present` are the listed ones."""
+    """The `Binary` that the manifest `text` describes. Raises `Unreadable` unless the `present` files match it."""
     manifest, changed = parse(text), []
     for done, name in enumerate(sorted(manifest.files)):
         if progress:
@@ -84,7 +84,10 @@ def compared(text: bytes, present: Collection[str], hash_of: Callable[[str], str
 
 
 def list_all(top: str, disk: Disk) -> dict[str, Stat]:
-    """The files that count, by their paths in the folder. Links are followed, since a wheel turns them into copies."""
+    """The files that a manifest covers, by their paths in the folder.
+
+    Links are followed, since a wheel turns them into copies.
+    """
     names = disk.files_below(top, lambda name: counts(name + "/"), follows_links=True)
     for error in disk.unreadable.values():
         raise Unreadable(files.told(error))
@@ -112,7 +115,7 @@ def read_manifest(top: str) -> Manifest:
 
 
 def read_folder(top: str, progress: Progress | None = None, disk: Disk | None = None) -> Binary:
-    """Raises `Unreadable` unless each file is as it was stamped."""
+    """The folder as a `Binary`. Raises `Unreadable` unless each file is as it was stamped."""
     disk = disk or Disk()
     disk.note(top, f"{top}/{MANIFEST}")
     if not is_stamped(top):

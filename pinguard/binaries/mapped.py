@@ -27,7 +27,7 @@ _own.dlopen.restype = ctypes.c_void_p
 _MAPS = "/proc/self/maps"
 _REPLACED = " (deleted)"
 _UNKNOWN_SIZE = 1 << 62
-# Where there is no /proc: the file as it was when each path was first loaded. Python never unloads.
+# For systems with no /proc: each library as it was when its path was first loaded. Python never unloads a library.
 _first: dict[str, Library | None] = {}
 
 
@@ -67,14 +67,17 @@ _with_the_gil.memcpy.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_
 
 
 def loads_and_unloads() -> tuple[int, int]:
-    """The loader's counts of loads and unloads. While those stay the same, so do the libraries in memory."""
+    """The loader's counts of loads and unloads. While they stay the same, so do the libraries in memory."""
     if hasattr(_with_the_gil, "dl_iterate_phdr"):
         _with_the_gil.dl_iterate_phdr(_keep_info, None)
     return _info[4], _info[5]  # dlpi_adds and dlpi_subs
 
 
 def _program_search() -> list[str] | None:
-    """The folders that the loader searches. It gives a Dl_serinfo: a size, a count, and two words for each folder."""
+    """The folders that the loader searches for this program. None if it cannot be asked.
+
+    dlinfo answers with a Dl_serinfo: a size, a count, and two words for each folder.
+    """
     sizes = (ctypes.c_size_t * 4)()
     if not _ask(_own._handle, _RTLD_DI_SERINFOSIZE, sizes):
         return None
@@ -96,11 +99,12 @@ def _without_leading(folders: list[str], known: tuple[str, ...]) -> list[str]:
 
 @cache
 def search_paths() -> loader.Host:
-    """What this process's loader searches. It read LD_LIBRARY_PATH at the start, and os.environ may differ by now."""
+    """The paths that this process's loader searches. It read LD_LIBRARY_PATH at start-up, so os.environ may differ."""
     folders, program = _program_search(), loader.links_of_program("/proc/self/exe")
     if folders is None:
         return loader.Host(loader.new_process().variable)
-    # It lists the program's RPATH, the variable, the program's RUNPATH and the default folders, with no mark between.
+    # `folders` has the program's RPATH, LD_LIBRARY_PATH, the program's RUNPATH and the default folders, with nothing to
+    # mark where each ends. Taking the known parts off both ends leaves LD_LIBRARY_PATH.
     backwards = _without_leading(_without_leading(folders, program.rpath)[::-1], loader.DEFAULT_FOLDERS)
     return loader.Host(tuple(_without_leading(backwards, program.runpath or ())[::-1]), program.rpath)
 
@@ -138,7 +142,7 @@ def _view(regions: list[_Region], size: int) -> View:
 
 
 class Mappings:
-    """What is in memory at one moment. The files that it reads join `disk`."""
+    """The libraries that are in memory at one moment. `disk` watches each file that is read for an answer."""
 
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
@@ -166,14 +170,15 @@ class Mappings:
         return region if region and address < region.end else None
 
     def _library_in(self, region: _Region) -> Library:
-        """The file, if that is still what the region maps. Otherwise what memory itself shows."""
+        """The library that the region maps: read from its file if that is still the mapped one, else from memory."""
         path, file = region.path, None if region.is_replaced else library.read(region.path, self._disk)
         if file and not file.marks:
             return file
         regions = [one for one in self._regions(f" {region.inode} ") if (one.inode, one.path) == (region.inode, path)]
         # Past the end of a file that was cut short in place, a read would die of SIGBUS.
         view = _view(regions, file.stat.size if file and file.stat else _UNKNOWN_SIZE)
-        # The marks tell where the kernel cannot: on overlayfs, a write in place leaves the old file mapped by its name.
+        # The marks catch a change that /proc does not show: on overlayfs, a write in place leaves the old file mapped
+        # under the same name.
         if file and all(view.read(at, len(data)) == data for at, data in file.marks):
             return file
         try:
@@ -185,7 +190,7 @@ class Mappings:
             return Library(path, Binary(SHARED), problem=f"the copy in memory cannot be read: {error}")
 
     def _asking_would_bind(self, name: str) -> bool:
-        """Whether a question for this bare name would change what a later load gets for it.
+        """Whether asking the loader about this bare name would change what a later load gets for it.
 
         The loader searches for a name that it does not know yet. If that leads to a file that it has loaded by its
         path, it adds the name to that library, which from then on wins over any RPATH.
@@ -203,7 +208,7 @@ class Mappings:
         return [self._library_in(region).binary.links for region in self._code()]
 
     def named(self, name: str) -> Library | None:
-        """What the loader would hand out for this name or path, if it has loaded that."""
+        """The library that the loader would hand out for this name or path, if that library is already loaded."""
         if not self.is_known or ("/" not in name and self._asking_would_bind(name)):
             return None
         address = _address_if_loaded(name)

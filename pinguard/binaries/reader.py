@@ -40,7 +40,7 @@ def _describe_elf(parsed: elf.Elf) -> Binary:
     added = tuple(decode(text) for text, _ in parsed.stamps(elf.OBJECT_SECTION))
     stamps = tuple(dict.fromkeys((*(stamp for stamp, _ in found), *added)))
     mapped = tuple(dict.fromkeys(stamp for stamp, is_mapped in found if is_mapped))
-    if role == LTO:  # the linker takes the compiler's own code from it, and nothing that was added afterwards
+    if role == LTO:  # the linker keeps only the stamps that were compiled in, and none that was appended afterwards
         compiled_in = tuple(stamp for stamp in mapped if stamp.sources is None)
         return Binary(role, stamps, compiled_in, processor=parsed.processor)
     chips: tuple[str, ...] = (parsed.chip,) if parsed.is_aicore else ()
@@ -91,7 +91,7 @@ def _describe_archive(view: View, folder: str | None) -> Binary:
 
 
 def describe(view: View, folder: str | None = None) -> Binary:
-    """What `view` is. `folder` is where the members of a thin archive are looked for."""
+    """The role, the stamps and the linkage of the bytes in `view`. A thin archive's members lie in `folder`."""
     if not view.size:
         raise Unreadable("it is empty")
     return _describe_archive(view, folder) if view.head().startswith(archive.MAGICS) else _describe_one(view)
@@ -143,7 +143,7 @@ class Opened:
     def __init__(self, path: str) -> None:
         self.path = path
         self._descriptor, status = files.open_regular(path)
-        self.stat = Stat.of(status)  # unlike one that is taken by the path, it has made NFS ask its server
+        self.stat = Stat.of(status)  # opening the file made NFS ask its server, so this stat is current
         self.view = of_descriptor(self._descriptor, self.stat.size)
 
     def __enter__(self) -> Opened:

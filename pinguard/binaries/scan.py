@@ -1,7 +1,7 @@
 """Finding the binaries in folders and wheels, without unpacking or loading them.
 
-`scan` yields each as an `Item`, which is read only on request. For one that has no stamp, `Evidence` tells what its
-bytes show all the same.
+`scan` yields each as an `Item`, which is read only on request. For a binary that has no stamp, `Evidence` holds what
+its bytes show of its origin.
 """
 
 from __future__ import annotations
@@ -34,9 +34,9 @@ class Evidence(NamedTuple):
     """What a binary shows of its origin without a stamp."""
 
     processor: str = ""
-    chips: tuple[str, ...] = ()  # families
-    compilers: tuple[str, ...] = ()  # the date of each, or its name and month
-    soc: str = ""  # the short name, where the file lies in an operator package
+    chips: tuple[str, ...] = ()  # the chip families of its device code
+    compilers: tuple[str, ...] = ()  # the date of each device compiler's build, or its name and month
+    soc: str = ""  # the SoC's short name, if the file lies among an operator package's kernels
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -131,7 +131,7 @@ def _read_folder_in(wheel: zipfile.ZipFile, top: str, progress: Progress | None)
 
 
 def _stamped_folders(names: Iterable[str]) -> tuple[str, ...]:
-    """The outermost ones, each with a slash at its end."""
+    """The outermost folders that have a manifest, each with a slash at its end."""
     tops = [name.removesuffix(MANIFEST) for name in names if os.path.basename(name) == MANIFEST]
     return tuple(top for top in sorted(tops) if not any(top != other and top.startswith(other) for other in tops))
 
@@ -165,7 +165,10 @@ def looks_binary(path: str) -> bool:
 
 
 def holds_no_products(real: str, names: Collection[str]) -> bool:
-    """Whether the folder is git's, CMake's for probing the compiler, pinguard's own, or a command's scratch."""
+    """Whether the folder holds no product of a build.
+
+    That is so for .git, the folder in which CMake tests the compiler, pinguard's own folders and a command's scratch.
+    """
     return (
         "CMakeSystem.cmake" in names
         or SCRATCH_MARK in names

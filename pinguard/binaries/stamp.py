@@ -51,14 +51,14 @@ class Stamp(NamedTuple):
     project: str = ""
     # Which of the project's own files the step read, and a digest of each. Many are spread over several stamps.
     sources: Optional[frozenset[tuple[str, str]]] = None
-    untraced: facts.Facts = frozenset()  # what else must hold of those files, though no tool listed them
-    chips: tuple[str, ...] = ()  # the families of the device images that it wrote, by their headers
+    untraced: facts.Facts = frozenset()  # facts about the project's files that no tool listed (facts.py)
+    chips: tuple[str, ...] = ()  # the chip families of the device code that the step wrote, by its ELF headers
     program: str = ""  # "ccec" if the device compiler ran this compile, under either name
     needs: tuple[str, ...] = ()  # the sonames of the shared libraries that had stamps when this link took them
 
     @property
     def generator(self) -> str:
-        """The generator that the step ran, if any. Such a stamp holds that pin alone."""
+        """The pin of the generator that the step ran, such as ptoas, or empty. Such a stamp holds that pin alone."""
         return next((name for name, identity in self.pins if identity.ran), "")
 
     def without_sources(self) -> "Stamp":
@@ -106,10 +106,10 @@ class Binary(NamedTuple):
     role: str
     stamps: tuple[Stamp, ...] = ()
     mapped: tuple[Stamp, ...] = ()  # those of the stamps that the loader maps into memory
-    chips: tuple[str, ...] = ()  # by the header of an AICore file, or of images whose chips no stamp names
+    chips: tuple[str, ...] = ()  # chip families: of an AICore file, or of embedded images if no stamp names any
     bare: tuple[str, ...] = ()  # an archive's object members that have no stamp
     in_objects: tuple[Stamp, ...] = ()  # those of the stamps that lie in the section `elf.OBJECT_SECTION`
-    processor: str = ""  # of an ELF file, where it is one that users have
+    processor: str = ""  # of an ELF file: "x86_64", "aarch64" or `AICORE`. Empty for any other
     socs: tuple[str, ...] = ()  # the short names under which an operator package has kernels
     links: Linkage = Linkage()
 

@@ -14,7 +14,7 @@ _MAX_READ = 64 << 20
 _CHUNK, _FIRST_CHUNK = 1 << 20, 1 << 12
 _KEPT_CHUNKS = 8
 
-Edit = tuple[int, int, bytes]  # where some bytes begin, how many they are, and what takes their place
+Edit = tuple[int, int, bytes]  # an offset, the number of bytes to replace there, and their replacement
 
 
 class View:
@@ -67,7 +67,7 @@ class View:
         return any(self.has_at(offset, other) for offset in self.find(other.head()))
 
     def edited(self, edits: Iterable[Edit]) -> Iterator[bytes]:
-        """Its chunks, with the edits made."""
+        """The chunks of the view, with the edits made."""
         done = 0
         for start, size, replacement in sorted(edits):
             if start < done:
@@ -89,7 +89,7 @@ def of_bytes(data: bytes | bytearray | memoryview) -> View:
 
 
 def of_stream(stream: IO[bytes], size: int) -> View:
-    """The last few chunks are kept, since a compressed stream starts over at each step back, however small."""
+    """A view of a stream. It keeps the last few chunks, since a compressed stream starts over at each seek back."""
 
     @lru_cache(_KEPT_CHUNKS)
     def chunk(start: int) -> bytes:

@@ -1,10 +1,10 @@
 """Putting stamps on a finished file: an appended ELF note where possible, else a sidecar.
 
 objcopy refuses AICore files or moves their sections. So the note, a copy of the section names and a new section table
-go after the end of the file, and of its own bytes only e_shoff and e_shnum change. A file can be larger than
-memory, so the result comes in chunks.
+go after the end of the file, and of its own bytes only e_shoff and e_shnum change. A file can be larger than memory, so
+the result comes in chunks.
 
-A stamp has a limit of size. So a long list of sources is spread over several copies of it, by `with_sources`.
+The size of a stamp is limited, so `with_sources` spreads a long list of sources over several copies of the stamp.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def with_sources(stamp: Stamp, project: str, stamped: StampedSources) -> list[St
 
 
 def merged(stamps: Iterable[Stamp]) -> list[Stamp]:
-    """Stamps that say the same, but name each source once. Hundreds of objects may have read the same headers."""
+    """Equivalent stamps that name each source only once. Hundreds of objects may have read the same headers."""
     stamps = list(stamps)
     stamped = by_project(stamps)
     steps = (one if one.sources is None else one._replace(sources=frozenset(), untraced=frozenset()) for one in stamps)
@@ -62,7 +62,7 @@ class _Editor:
         self.parsed = elf.Elf(view)
         self.sections = [list(section) for section in self.parsed.sections]
         self.kept = view.size  # the file's own bytes end here
-        self.edits: list[Edit] = []  # of those
+        self.edits: list[Edit] = []  # changes to the bytes that are kept
         self._added = bytearray()
 
     @property
@@ -74,7 +74,7 @@ class _Editor:
         return [section for section in found if not section[elf.FLAGS] & elf.SHF_ALLOC]
 
     def add(self, block: bytes, alignment: int) -> int:
-        """Returns where it begins."""
+        """Appends `block` to the file, and returns the offset at which it begins."""
         self._added += bytes(-self.size % alignment) + block
         return self.size - len(block)
 
@@ -95,8 +95,9 @@ class _Editor:
 def _with_note(view: View, texts: list[str], name: bytes = elf.SECTION, is_restamp: bool = False) -> Iterator[bytes]:
     """The ELF file `view` with the encoded stamps `texts` in the section `name`, which is not mapped.
 
-    A linker concatenates its inputs' notes. Such a section is replaced, so that one name finds every stamp.
-    `is_restamp`: this function made `view`. The note that it added is cut off, so the file does not grow each time.
+    The file may have such a section already, since a linker concatenates its inputs' notes. That section is replaced,
+    so that one name finds every stamp. `is_restamp` says that `view` is an earlier result of this function. The note
+    that was added then is cut off, so that the file does not grow each time.
     """
     editor = _Editor(view)
     names, names_section = editor.parsed.names, editor.sections[editor.parsed.names_index]
@@ -128,7 +129,7 @@ def _take_out(view: View, name: bytes) -> tuple[Iterator[bytes], list[bytes]]:
     mapped_end = max((offset + size for _, offset, _, size in parsed.segments), default=0)
     if parsed.table_offset + table_size == view.size:
         editor.kept = parsed.table_offset
-    # The last comes first, so that no cut moves a section that is still to be read.
+    # The last section goes first, so that no cut moves a section that is still to be read.
     for section in sorted(editor.unmapped(name), key=lambda section: -section[elf.OFFSET]):
         start, size = section[elf.OFFSET], section[elf.SIZE]
         texts += unpack_notes(b"".join(view.part(start, size).chunks()), parsed.order)
@@ -142,7 +143,7 @@ def _take_out(view: View, name: bytes) -> tuple[Iterator[bytes], list[bytes]]:
 
 
 def _hash_is_kept_beside(path: str) -> bool:
-    """Operator packages keep an object's hash in a .json of the same stem, and CANN checks it."""
+    """Whether a .json of the same stem holds the file's hash, as in an operator package. CANN checks that hash."""
     try:
         data = json.loads(files.read_bytes(os.path.splitext(path)[0] + ".json", 16 << 20))
     except (Unreadable, ValueError, RecursionError):
@@ -153,7 +154,10 @@ def _hash_is_kept_beside(path: str) -> bool:
 def write(
     path: str, stamps: list[Stamp], force_sidecar: bool = False, final: str = "", is_restamp: bool = False
 ) -> None:
-    """Makes `path` carry `stamps`. `final` is where it will be moved. A restamp drops the note that was appended."""
+    """Makes `path` carry `stamps`, in a note or in a sidecar.
+
+    `final` is where the file will be moved afterwards. A restamp drops the note that was appended earlier.
+    """
     with reader.Opened(path) as opened:
         view = opened.view
         has_room = view.head().startswith(elf.MAGIC) and elf.Elf(view).names
