@@ -1,7 +1,8 @@
 """Checking several binaries together: each by itself, against each other, and against the machine.
 
-A `Checker` holds one look at the pins and the machine, and remembers its verdicts. A `Batch` lives for one call. It
-collects the findings, and notices binaries that are each acceptable but were built from other toolchains or sources.
+A `Checker` holds the pins and one set of observations of the machine, and remembers its verdicts. A `Batch` lives for
+one call. It collects the findings, and notices binaries that are each acceptable but were built from different
+toolchains or sources.
 """
 
 from __future__ import annotations
@@ -38,12 +39,16 @@ _PROCESSOR = {"x86_64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}.get(
 def check_toolchain(
     pins: Pins, target: Target, seen: Mapping[str, Observation], deep: bool = True, built: Identities = ()
 ) -> list[Finding]:
-    """`deep` adds the rules that look into an install or its history. `built` speaks for pins not `seen`."""
+    """The findings about the observed toolchain `seen`, by the pins and the rules of `target`.
+
+    `deep` adds the rules that look into an install or its history. `built` is what a binary was built with. It decides
+    a rule's `when.pins` for the pins that are not in `seen`.
+    """
     used, rules = pins.resolve(target), pins.rules_met(target, identities(seen), built)
     findings = installed.judge(used, rules, target, seen)
     for rule in rules if deep else ():
         one = seen.get(rule.action.pin)
-        # A copy has no history. The commit that its digest stands for was judged where the pins were exported.
+        # A copy of a pin's headers has no history. Its commit was judged where the pins were exported.
         if one and one.identity and one.name in used and not one.is_a_copy:
             findings += installed.on(target.platform, rule.look(one.root, one.identity.value))
     return findings
@@ -52,7 +57,10 @@ def check_toolchain(
 def for_targets(
     pins: Pins, toolchain: Toolchain, targets: Iterable[Target], counts: Callable[[Pin], bool] = lambda _: True
 ) -> list[Finding]:
-    """The machine against the pins of some targets, with no binary at hand."""
+    """The findings about the machine for these targets, with no binary.
+
+    Only pins that `counts` accepts are observed.
+    """
     findings = []
     for target in targets:
         seen = {name: toolchain.observe(pin) for name, pin in pins.resolve(target).items() if counts(pin)}
@@ -61,14 +69,17 @@ def for_targets(
 
 
 def with_nothing_to_build(pins: Pins, toolchain: Toolchain, targets: Iterable[Target]) -> list[Finding]:
-    """A pin that only builds need, such as a checkout, may then be missing. Where it is installed, it is judged."""
+    """`for_targets`, for a machine that need not build.
+
+    A pin that only builds need, such as a checkout, may be missing there. If it is installed, it is judged.
+    """
     return for_targets(
         pins, toolchain, targets, lambda pin: pin.kind.is_observed_at_load or bool(toolchain.observe(pin).location)
     )
 
 
 class Checker:
-    """Judges against one look at the pins and the machine, so equal stamps are judged once."""
+    """Judges binaries against fixed pins and observations, so that binaries with equal stamps are judged once."""
 
     def __init__(
         self,
@@ -78,7 +89,7 @@ class Checker:
         checks_sources: bool = False,
         installed: bool = False,
     ) -> None:
-        """`installed`: the machine counts beyond what was `seen`: its chip, needed libraries and vendor folders."""
+        """With `installed`, the machine's chip, the needed libraries and the vendor folders are judged too."""
         self.scope, self.seen, self.installed = scope, seen, installed
         self.own_sources = OwnSources(
             scope.pins if checks_sources else scope.pins._replace(sources=None, source_overrides=())
@@ -86,7 +97,7 @@ class Checker:
         named = (Chip.named(scope.soc),) if scope.soc and not building else ()
         self._judge = Judge(scope.pins, scope.platforms, scope.features, seen, building, named)
         self._verdicts: dict[tuple[Binary, str | None, bool, bool], tuple[Verdict, list[Finding]]] = {}
-        self.passed = Memo()  # the libraries that this process may load
+        self.passed = Memo()  # the libraries that have passed `loading.add` in this process
 
     @cached_property
     def needs(self) -> Needs:
@@ -95,11 +106,14 @@ class Checker:
         return Needs(self._judge, self.own_sources)
 
     def of_a_needed_library(self, binary: Binary) -> list[Finding]:
-        """What a load would find in the stamps of a library that a binary for the scope's platforms needs."""
+        """The findings that a load on the scope's platforms would have about `binary`, as a needed library."""
         return self.needs.of_stamps(binary, frozenset(self.scope.platforms), Disk())
 
     def machine_alone(self, artifact: str, deep: bool) -> list[Finding]:
-        """If the caller names no platform, these are the findings about each install that suits none of them."""
+        """The findings about the machine, with no binary.
+
+        If the scope names no platform, an install is at fault only if it suits none of the platforms that use it.
+        """
         pins, findings = self.scope.pins, []
         targets = [Target(name, artifact, self.scope.features) for name in self.scope.platforms or pins.platforms]
         if self.scope.platforms:
@@ -112,7 +126,10 @@ class Checker:
         return findings
 
     def judge(self, binary: Binary, artifact: str | None, deep: bool, runs_here: bool) -> tuple[Verdict, list[Finding]]:
-        """The verdict on the binary, and the findings about the machine for its targets, which are never kept."""
+        """The verdict on the binary, and the findings about the machine for the binary's targets.
+
+        The result is remembered only if there is no finding about the machine.
+        """
         key = binary, artifact, deep, runs_here
         if known := self._verdicts.get(key):
             return known
@@ -143,14 +160,14 @@ def for_loading(scope: Scope, installed: bool = True, toolchain: Toolchain | Non
 
 
 class Batch:
-    """The binaries of one call. Keeps the findings and each distinct toolchain, not the binaries."""
+    """The binaries of one call. It keeps the findings and what the binaries were built with, but not the binaries."""
 
     def __init__(
         self, checker: Checker, artifact: str | None = None, deep: bool = True, runs_here: bool = False
     ) -> None:
-        """`runs_here`: the binaries are about to be used on this machine, which may otherwise build for others."""
+        """`runs_here` says that the binaries are about to be used on this machine, so its chip is judged too."""
         self.checker, self._artifact, self.deep, self._runs_here = checker, artifact, deep, runs_here
-        self.is_whole = deep and checker.installed  # what would run with a binary, or in its place, counts too
+        self.is_whole = deep and checker.installed  # then needed libraries and vendor folders are judged too
         self._uses: dict[Use, str] = {}
         # By project and file: its digest, and a binary that read it.
         self._read: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
@@ -165,7 +182,7 @@ class Batch:
         """Returns the binary's verdict, and its own findings with the machine's."""
         verdict, machine = self.checker.judge(binary, self._artifact, self.deep, self._runs_here)
         own = [*verdict.findings, *self.checker.own_sources.of_a_binary(binary, verdict)]
-        if self._last:  # a binary is noted only now, since most calls have just one
+        if self._last:  # a binary is noted only when the next one comes, since most calls have just one
             self._note(*self._last)
             own += self._against_earlier(verdict)
         self._last = name, verdict
@@ -187,7 +204,10 @@ class Batch:
                 yield mixed(use, other, self._uses[other])
 
     def add_whole(self, name: str, binary: Binary) -> tuple[Verdict, list[Finding]]:
-        """`add`, and what a new process would get with it or in its place."""
+        """`add`, and also checks the libraries that a new process would load with the binary.
+
+        For a stamped folder, it checks that no earlier vendor folder has the same operators.
+        """
         scope = self.checker.scope
         if not scope.pins.file:
             from pinguard.pins.unpinned import standing_in  # late: few checks have no pins.toml

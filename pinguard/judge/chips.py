@@ -26,7 +26,10 @@ def _series(pins: Pins, platforms: Iterable[str]) -> dict[str, list[Series]]:
 def of_code(
     pins: Pins, families: Collection[str], platforms: Iterable[str], witness: str = "an ELF header (e_flags)"
 ) -> list[Finding]:
-    """A finding unless some of the code is for one of the platforms, or for an unknown chip."""
+    """A finding unless one of the chip `families` is unknown or suits one of the platforms.
+
+    `witness` names where the families were read from, for the message.
+    """
     known = _series(pins, platforms) if families and UNKNOWN_CHIP not in families else {}
     if not known or any(one.family in families for series in known.values() for one in series):
         return []
@@ -36,20 +39,20 @@ def of_code(
 
 
 def of_step(pins: Pins, stamp: Stamp) -> list[Finding]:
-    """What one step asked for and what it wrote, against its own platforms."""
+    """The findings if a step's options, or the device code that it wrote, are for a chip of none of its platforms."""
     asked = settings.chips(stamp.flags or ())
     findings = [found for one in asked for found in of_code(pins, one.families, stamp.platforms, one.option)]
     return findings or of_code(pins, stamp.chips, stamp.platforms)
 
 
 def _unless_unknown(families: Iterable[str]) -> set[str]:
-    """The families, or none if not one of them is known."""
+    """The families as a set. It is empty if all of them are unknown."""
     found = set(families)
     return set() if found == {UNKNOWN_CHIP} else found
 
 
 def _families(stamp: Stamp) -> set[str]:
-    """The headers say what the code is for. Where they do not, the options may."""
+    """The chip families of a step's device code: by its ELF headers, or by its options where the headers do not say."""
     asked = {family for one in settings.chips(stamp.flags or ()) for family in one.families}
     return _unless_unknown(stamp.chips) or asked or set(stamp.chips)
 
@@ -64,9 +67,9 @@ def _platforms_taken_on_trust(stamps: Iterable[Stamp]) -> set[str]:
 def with_no_code(
     pins: Pins, families: Collection[str], platforms: Sequence[str], chip: Chip | None = None
 ) -> list[Finding]:
-    """Where there is device code, each platform needs some for its chip. A simulator runs on the host.
+    """A finding if the device code of these `families` leaves one of the platforms without code for its chip.
 
-    A platform that has `chip` needs code for that very chip.
+    A simulator needs none, since it runs on the host. A platform that has `chip` needs code for that very chip.
     """
     here = {
         name: (chip.series.socs,) for name in platforms if chip and chip.series and chip.is_among(pins.chips_of(name))
@@ -84,7 +87,7 @@ def with_no_code(
 
 
 def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str], chip: Chip | None) -> list[Finding]:
-    """`platforms` are those that it must serve."""
+    """The findings about the chips of a binary's device code. `platforms` are those that the binary must serve."""
     findings = [found for stamp in binary.stamps for found in of_step(pins, stamp)]
     if binary.processor == AICORE:
         findings = findings or of_code(pins, binary.chips, platforms)
@@ -101,14 +104,17 @@ def of_binary(pins: Pins, binary: Binary, artifact: str, platforms: Sequence[str
 
 
 def of_a_kernel_in(folder: str, family: str) -> list[Finding]:
-    """`folder` is the short name under which an operator package has the kernel."""
+    """A finding if a kernel for `family` lies in an operator package's `folder` for a SoC of another family."""
     if family == UNKNOWN_CHIP or FAMILIES.get(folder, family) == family:
         return []
     return [wrong_target(f"it is code for {family}, and lies among the kernels for {folder}", [folder], [family])]
 
 
 def of_kernel_folders(pins: Pins, folders: Sequence[str], platforms: Iterable[str]) -> list[Finding]:
-    """`folders` are the short names under which an operator package has kernels."""
+    """A finding if an operator package has kernels for a SoC of none of the platforms, or none for one of them.
+
+    `folders` are the short names of the SoCs under which it has kernels.
+    """
     known = _series(pins, platforms) if folders else {}
     names = {platform: {name for one in series for name in one.short_names} for platform, series in known.items()}
     foreign = [name for name in folders if name in FAMILIES and not any(name in one for one in names.values())]
@@ -124,9 +130,10 @@ def of_kernel_folders(pins: Pins, folders: Sequence[str], platforms: Iterable[st
 
 
 def the_one_to_judge(pins: Pins, chips: Sequence[Chip], served: Sequence[str], wanted: Iterable[str]) -> Chip | None:
-    """A model that the caller has named; else the machine's series that suits the `served` platforms best.
+    """The chip to judge a binary against, if any.
 
-    A series decides nothing for a binary that may run in a simulator, or on a platform whose series are not known.
+    That is the model that the caller has named, or else the machine's series that suits the `served` platforms best. A
+    series decides nothing for a binary that may run in a simulator, or on a platform whose series are not known.
     """
     if not chips or chips[0].is_a_model:
         return chips[0] if chips else None
@@ -136,7 +143,7 @@ def the_one_to_judge(pins: Pins, chips: Sequence[Chip], served: Sequence[str], w
 
 
 def against_a_chip(pins: Pins, binary: Binary, platforms: Iterable[str], chip: Chip) -> list[Finding]:
-    """`platforms` are those that the binary serves. A simulator's runs on any machine."""
+    """A finding unless the binary, which serves `platforms`, suits `chip`. A build for a simulator suits any chip."""
     served, soc = onboard(platforms), chip.name
     if not served:
         return []

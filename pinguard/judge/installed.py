@@ -41,7 +41,7 @@ def undecidable(pin: Pin, identity: Identity) -> Finding:
 
 
 def _present(pin: Pin, seen: Observation, pins: Collection[Pin]) -> list[Finding]:
-    """A finding if a package that must be absent is installed. A root that was given for it may well lack it."""
+    """A finding if a package that must be absent is installed. A root that is given for it does not prove that."""
     if not (seen.identity or seen.origin == INTERPRETER):
         return []
     what = f"{pin.package} {seen.identity.describe()}" if seen.identity else pin.package
@@ -76,7 +76,7 @@ def judge_pin(pin: Pin, seen: Observation, pins: Collection[Pin] = ()) -> list[F
 def judge(
     used: Mapping[str, Pin], rules: Iterable[Rule], target: Target, seen: Mapping[str, Observation]
 ) -> list[Finding]:
-    """Whether `target` may exist, and whether the observed dependencies are the ones that it requires."""
+    """The findings if a rule forbids `target`, or if the observed dependencies are not the ones that it requires."""
     findings = [
         finding for name in used if name in seen for finding in judge_pin(used[name], seen[name], used.values())
     ]
@@ -89,7 +89,7 @@ def judge(
 
 
 def other_install(pins: Pins, target: Target, built: Identities, other: Observation) -> list[Finding]:
-    """The first thing that would be found if `other` were the install in use, for a binary that has `built`."""
+    """The first finding that a binary built with `built` would get if `other` were the install in use."""
     name, seen, now = other.name, {other.name: other}, other.identity
     if not (pin := pins.resolve(target).get(name)):
         return []

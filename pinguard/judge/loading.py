@@ -22,9 +22,11 @@ from pinguard.judge.needs import RESTART, not_the_file
 
 
 def add(batch: Batch, file: Library, by_this_path: bool, is_loaded: bool = False) -> None:
-    """`by_this_path`: the caller itself loads the file, so a copy that goes by another name does not count.
+    """Adds to `batch` the findings about a library's file, its copies in memory and the libraries that it needs.
 
-    A pass is repeated while no file that it rested on has changed, and nothing was loaded or unloaded.
+    `by_this_path` says that the caller itself loads the file, so a copy that goes by another name does not count. Once
+    a library has passed, its copies and needed libraries are not checked again until a file that the result rested on
+    changes, or the process loads or unloads something.
     """
     name, checker = file.path, batch.checker
     verdict, _ = batch.add(name, file.binary)
@@ -32,7 +34,7 @@ def add(batch: Batch, file: Library, by_this_path: bool, is_loaded: bool = False
     if checker.passed.recall(key):
         return
     disk = Disk()
-    library.read(name, disk)  # which watches the file and its sidecar
+    library.read(name, disk)  # so that `disk` watches the file and its sidecar
     memory = mapped.Mappings(disk)
     copies = memory.loaded_from(name, is_loaded) if by_this_path else memory.copies_of(name)
     if is_loaded and not copies:
@@ -47,7 +49,10 @@ def add(batch: Batch, file: Library, by_this_path: bool, is_loaded: bool = False
 
 
 def add_loaded(batch: Batch, name: str, by_this_path: bool) -> None:
-    """A library may be removed once it is loaded. Its copy then speaks for it, if that shows its stamps."""
+    """`add`, for a library that is loaded.
+
+    Its file may have been removed since. The copy in memory is then judged in its place, if that copy has stamps.
+    """
     try:
         add(batch, library.at(name), by_this_path, is_loaded=True)
     except Unreadable as error:
@@ -97,7 +102,10 @@ def _file_of_module(name: str, spec: ModuleSpec | None) -> str:
 
 
 class _Finder:
-    """To ask for the file beforehand would run the parent package, which may import the extension by itself."""
+    """An import finder that passes the file of one module to `check`, before Python loads it.
+
+    Looking the file up before the import would run the parent package, which may import the extension by itself.
+    """
 
     def __init__(self, name: str, check: Callable[[str], object]) -> None:
         self._name, self._check = name, check
@@ -113,7 +121,10 @@ class _Finder:
 
 
 def checked_import(name: str, check: Callable[[str], object]) -> tuple[ModuleType, str]:
-    """The module and its file. `check` gets that before the import, unless the module has been imported already."""
+    """Imports the module, and returns it and its file.
+
+    `check` is called with the file before it is loaded, unless the module has been imported already.
+    """
     finder = _Finder(name, check)
     # A new list each time: another thread may be going through the old one.
     sys.meta_path = [finder, *sys.meta_path]

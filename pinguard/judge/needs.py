@@ -1,4 +1,7 @@
-"""Checking the libraries that a binary needs: those that have or had stamps, and those that hide another."""
+"""Checking the libraries that a binary needs.
+
+A library is judged if it has stamps, if it had stamps at the link, or if it hides a stamped library or one of a pin.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +41,7 @@ def _about_a_needed_library(finding: Finding, one: Needed, library: Library) -> 
 
 
 def _shadowed(one: Needed, place: str, in_use: Observation, problem: str) -> Finding:
-    """`place` is the install or the folder that the library came from."""
+    """The finding for a library that comes from `place`, an install or a folder, and not from the install in use."""
     wanted = f"the libraries of {in_use.root}" if in_use.root else f"those of the pinned {in_use.name}"
     fix = f"take {place} out of {one.route}, or put {wanted} before it"
     if one.route == MAPPED:
@@ -50,7 +53,10 @@ def _shadowed(one: Needed, place: str, in_use: Observation, problem: str) -> Fin
 
 
 def _hides(one: Needed, library: Library, disk: Disk) -> str:
-    """The path of a stamped namesake where a build puts what a binary needs: in its RUNPATH, or beside it."""
+    """The path of a stamped library of the same name that `library` hides, or empty.
+
+    It is looked for where a build puts what a binary needs: in the binary's RUNPATH, and beside the binary.
+    """
     folders = (*(links_of(one.by).runpath or ()), os.path.dirname(one.by.path))
     others = filter(None, (read(os.path.join(folder, one.name), disk) for folder in folders))
     stamped = (other for other in others if other.binary.stamps and other.stat != library.stat)
@@ -58,35 +64,41 @@ def _hides(one: Needed, library: Library, disk: Disk) -> str:
 
 
 def _namesakes(pin: Pin, in_use: Observation, one: Needed, library: Library, disk: Disk) -> list[str]:
-    """The pin's own libraries of that name, unless this is one of them."""
+    """The libraries of the same name in the pin's install. Empty if `library` is one of them."""
     named = pin.kind.namesakes(in_use, os.path.basename(one.name), library.path, one.route in (RPATH, RUNPATH))
     own = [path for path in named if is_there(path, disk)]
     return [] if library.stat in map(disk.stat, own) else own
 
 
 def _is_its_old_install(one: Needed, other: Observation, verdict: Verdict) -> bool:
-    """A stale binary's RUNPATH leads to the install that it was built with. The rebuild mends that too."""
+    """Whether a stale binary's own RPATH or RUNPATH has led to `other`, the install that it was built with.
+
+    That needs no finding of its own, since the rebuild fixes it too.
+    """
     built_with = {old.found for old in verdict.findings if (old.code, old.subject) == ("stale", other.name)}
     return one.route in (RPATH, RUNPATH) and other.identity is not None and other.identity.value in built_with
 
 
 def _homes(pin: Pin, seen: Observation) -> tuple[str, ...]:
-    """The folders that hold an install's libraries. A package's root is all of site-packages."""
+    """The folders that hold an install's libraries. For a package, `seen.root` would be all of site-packages."""
     return (f"{seen.root}/{variable_stem(pin.package).lower()}",) if pin.package else seen.folders
 
 
 def _if_upgraded(pin: Pin, seen: Observation, replaced: Sequence[str], name: str) -> Iterator[Finding]:
-    """The binary `name` can use a package without needing its libraries, as with numpy."""
+    """A finding if a pinned package was installed again after this process had loaded its code.
+
+    The binary `name` can use a package, such as numpy, without needing any of its libraries.
+    """
     if pin.package and pin.is_stamped:
         root, folder = os.path.split(_homes(pin, seen)[0])
-        homes = f"{root}/{folder}/", f"{root}/~{folder[1:]}/"  # pip renames a folder so before it removes it
+        homes = f"{root}/{folder}/", f"{root}/~{folder[1:]}/"  # pip renames a folder to the second form to remove it
         if any(path.startswith(homes) for path in replaced):
             reason = f"{pin.package} has been installed anew since this process imported it"
             yield Finding("stale", pin.name, reason, RESTART, name)
 
 
 class Needs:
-    """Safe to share between threads. What a method's answer rests on joins its `disk`."""
+    """Judges needed libraries. Threads may share it. Each method's `disk` watches the files that it depends on."""
 
     def __init__(self, judge: Judge, own_sources: OwnSources) -> None:
         self._pins, self._seen, self._own_sources = judge.pins, judge.seen, own_sources
@@ -97,14 +109,20 @@ class Needs:
         return self._judged(binary.stamps, platforms) + self._own_sources.of_a_needed_library(binary, disk)
 
     def _is_outlived(self, copy: Library, successor: Library | None, disk: Disk) -> bool:
-        """For a copy in memory with no stamp and no file: whether a stamped library or a pin's own belongs there."""
+        """Whether a copy in memory that has no stamp and no file counts as stale.
+
+        It does if it lay in a pin's install, or if the file that now takes its place has stamps or lies in one.
+        """
         others = [one for one in (copy, read(copy.path, disk), successor) if one]
         homes = [home for seen in self._seen.values() for home in _homes(self._pins.declared(seen.name), seen)]
         is_a_pins = any(files.is_under(os.path.realpath(one.path), home) for one in others for home in homes)
         return is_a_pins or any(one.binary.stamps for one in others)
 
     def _of_unstamped(self, one: Needed, library: Library, were_stamped: set[str], disk: Disk) -> Iterator[Finding]:
-        """Most libraries have no stamp. It is a fault if one hides a library that has, or had one at the link."""
+        """A finding if a library with no stamp hides one that has a stamp, or had a stamp itself at the link.
+
+        Most libraries have no stamp, so that alone is no fault.
+        """
         soname = os.path.basename(one.name)
         if one.by.binary.stamps and (hidden := _hides(one, library, disk)):
             finding = unstamped(f"it hides {files.shown(hidden)} and has no stamp")
@@ -140,7 +158,10 @@ class Needs:
                 yield finding._replace(code=code, found=other.location, platform=flaw.platform)
 
     def _in_place_of(self, pin: Pin, verdict: Verdict, found: _Found, disk: Disk) -> Iterator[Finding]:
-        """Another install of a toolkit is judged as a whole, and any other library by its name and content."""
+        """The findings about libraries that the loader takes in place of those of the pin's install in use.
+
+        Another install of a toolkit is judged as a whole, and any other library by its name and content.
+        """
         in_use, others, digest = self._seen[pin.name], set(), Disk(self._digests).digest
 
         @cache
@@ -161,7 +182,10 @@ class Needs:
     def findings(
         self, name: str, verdict: Verdict, libraries: Iterable[Needed], disk: Disk, replaced: Sequence[str] = ()
     ) -> list[Finding]:
-        """`verdict` is that of the binary `name`, which needs the `libraries`. `replaced` is mapped, and is gone."""
+        """The findings about the `libraries` that the binary `name` needs.
+
+        `verdict` is the verdict on that binary. `replaced` has the paths of the mapped code whose files are gone.
+        """
         found = [(one, one.library) for one in libraries if one.library]
         findings = list(self._of_each(found, frozenset(target.platform for target in verdict.targets), disk))
         used = [pin for pin in self._pins.used_by(verdict.targets) if pin.name in self._seen]

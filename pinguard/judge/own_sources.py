@@ -37,7 +37,10 @@ def _stale(read: Mapping[str, str], untraced: Mapping[str, str]) -> list[Finding
 
 
 class OwnSources:
-    """Lives as long as a `Guard`. What it has once compared costs it a stat of each file and folder from then on."""
+    """Compares stamps with the project's files, and lives as long as its `Checker`.
+
+    Repeating a comparison costs only a stat of each file and folder.
+    """
 
     def __init__(self, pins: Pins) -> None:
         self._pins, self._answers = pins, Memo()
@@ -48,7 +51,7 @@ class OwnSources:
         return globs.combined(map(self._pins.sources_for, targets))
 
     def _lists(self, binary: Binary, artifact: str | None) -> _Lists:
-        """`sources` for the binary's own target, and then for each of its parts. None at all if it is turned off."""
+        """The globs of `sources` for the binary's own target, and then for its parts. Empty if `sources` is false."""
         if not self._pins.source_overrides:
             return () if self._pins.sources is None else (self._pins.sources,)
         outline = outline_of(binary.stamps, artifact)
@@ -57,10 +60,11 @@ class OwnSources:
         return () if own is None else (own, *sorted(others))
 
     def _compare(self, stamped: StampedSources, lists: _Lists, needs_the_tree: bool, disk: Disk) -> list[Finding]:
-        """Unless it `needs_the_tree`, a file that is gone does not count, and the binary may be another project's.
+        """The findings about the files that have changed since `stamped` was recorded.
 
-        Any two projects have a CMakeLists.txt. With no name to go by, the sources are taken for another's if some of
-        them are missing and none is the same.
+        Without `needs_the_tree`, a file that is gone does not count, and the binary may be another project's. File
+        names do not tell projects apart, since any two have a CMakeLists.txt. So if pins.toml names no `project`, the
+        sources are taken for another project's if some of them are missing and none is the same.
         """
         from pinguard.freshness import changes  # late: only a binary that has sources pays for hashing
 
@@ -87,7 +91,7 @@ class OwnSources:
         return self._findings(stamped, lists, has_a_key, None) if lists and any(stamped) else []
 
     def of_a_needed_library(self, binary: Binary, disk: Disk | None = None) -> list[Finding]:
-        """What the answer rests on joins `disk`."""
+        """The findings about a needed library's sources. `disk` watches the files that the answer rests on."""
         stamped = by_project(binary.stamps).get(self._pins.project)
         if not (stamped and stamped.entries and (lists := self._lists(binary, None))):
             return []

@@ -44,12 +44,12 @@ class Scope(NamedTuple):
         return [Target(platform, artifact, self.features) for platform in self.platforms]
 
     def waived(self) -> set[str]:
-        """The codes and subjects."""
+        """The codes and the subjects of the findings that are waived."""
         listed = () if self.strict else (*self.waive, os.environ.get(WAIVE, ""))
         return set(" ".join(listed).replace(",", " ").split())
 
     def _rebuild_command(self) -> str:
-        """In brackets, or empty if it is unknown."""
+        """The project's command to rebuild, in brackets. Empty if it is unknown."""
         if self.pins.rebuild:
             return f"({self.pins.rebuild})"
         return BUILD_COMMAND if os.path.exists(f"{self.pins.folder}/CMakeLists.txt") else ""
@@ -66,7 +66,7 @@ class Scope(NamedTuple):
         )
 
     def enforce(self, findings: Iterable[Finding]) -> Report:
-        """Raises unless every finding is waived, and warns of those."""
+        """Raises `Rejected` unless every finding is waived, and warns of the waived ones."""
         report = self.report(findings)
         if not report.ok:
             raise Rejected(report)

@@ -60,7 +60,10 @@ def _mixed_within(entries: Entries) -> list[Finding]:
 
 
 def mixed_between(entries: Entries, earlier: Mapping[str, tuple[str, str]]) -> list[Finding]:
-    """`earlier` has the digest of each file, and the first binary that read it."""
+    """The findings about the files of which an earlier binary read another content.
+
+    `earlier` has the digest of each file, and the first binary that read it.
+    """
     clashes: dict[str, list[str]] = {}
     for name, content in entries:
         earlier_content, binary = earlier.get(name, (content, ""))
@@ -79,7 +82,11 @@ def _serves(stamp: Stamp, platform: str) -> bool:
 
 
 def _misplaced(stamps: Iterable[Stamp], main: str, named: list[str], wanted: tuple[str, ...]) -> list[Finding]:
-    """The binary's own stamps must serve every wanted platform; an embedded kernel's, one of the binary's."""
+    """The findings about stamps for the wrong platform.
+
+    A stamp of the `main` artifact must serve every `wanted` platform. Any other, such as an embedded kernel's, must
+    serve one of the platforms that the binary's own stamps have `named`.
+    """
     findings = []
     for stamp in stamps:
         if stamp.artifact == main:
@@ -102,7 +109,7 @@ def unreadable(problem: object, file: str) -> Finding:
     if isinstance(problem, Missing):
         fix = f"correct the path, or build it {BUILD_COMMAND}"
         return Finding("unreadable", "unreadable", f"it is missing: {problem}", fix, file)
-    # A build tool takes a file that was edited after its step for up to date.
+    # A build tool would take a file that was edited after its step as up to date, and not rebuild it.
     fix = f"move it away, and {REBUILD}" if isinstance(problem, ChangedSinceStamped) else REBUILD
     return Finding("unreadable", "unreadable", str(problem), fix, file)
 
@@ -142,18 +149,18 @@ def _judge_identity(pin: Pin, identity: Identity, seen: Observation | None) -> I
         built, now = identity.describe(pin.match), seen.identity.describe(pin.match)
         reason = f"built with {built}, but {seen.location} is {now}"
         fix = f"install {pin.name} {built} or newer, or {REBUILD}" if pin.match == "at-least" else REBUILD
-        if not pin.file:  # it stands for no pins.toml, so the user was only given the binary
+        if not pin.file:  # the pin is a stand-in (pins/unpinned.py), so the user has only the binary
             fix = f"use {pin.name} {built}, or get a build for {now}"
         yield Finding("drift", pin.name, reason, fix, expected=full(seen.identity), found=full(identity))
 
 
 class Outline(NamedTuple):
-    """What a binary is by its outermost stamps: a runtime may embed kernels."""
+    """What a binary is, by its outermost stamps. Those of the kernels that a runtime embeds are left out."""
 
     artifact: str
     stamps: list[Stamp]
-    named: list[str]  # every platform that one of them names
-    own: list[str]  # those that all of them serve: a static library may serve more than the binary around it
+    named: list[str]  # every platform that one of those stamps names
+    own: list[str]  # the platforms that all of them serve: a static library may serve more than the binary around it
     features: frozenset[str]
 
 
@@ -168,7 +175,10 @@ def outline_of(stamps: tuple[Stamp, ...], asked: str | None) -> Outline:
 
 
 def _is_source(group: list[Stamp], binary: Binary) -> bool:
-    """Whether `group` speaks of generated source alone. If those are all the stamps of an object, some are missing."""
+    """Whether the stamps of `group` describe only generated source.
+
+    False for compiled code that has no other stamps, since the stamp of its compile is then missing.
+    """
     is_all_of_an_object = binary.role != DATA and all(stamp.generator for stamp in binary.stamps)
     return all(stamp.generator for stamp in group) and not is_all_of_an_object
 
@@ -182,9 +192,9 @@ def _waived_at_build(stamps: Iterable[Stamp]) -> Iterator[Finding]:
 
 class Judge(NamedTuple):
     pins: Pins
-    platforms: tuple[str, ...] = ()  # that a binary must serve; none for each binary's own
+    platforms: tuple[str, ...] = ()  # the platforms that a binary must serve. If empty, each is judged for its own
     features: frozenset[str] = frozenset()
-    seen: Mapping[str, Observation] = {}  # what stamps may drift from
+    seen: Mapping[str, Observation] = {}  # the installed toolchain, with which stamps are compared for `drift`
     # A build has judged `seen` against the pins before it starts. A stamp that only repeats `seen` is not judged
     # again, or a toolchain that was waived as `off-pin` would be refused as `stale`.
     building: bool = False
@@ -222,9 +232,10 @@ class Judge(NamedTuple):
                 yield from on(target.platform, rule.findings(rule.action.on_linkage(links)))
 
     def needed_library(self, stamps: Iterable[Stamp], platforms: Collection[str]) -> list[Finding]:
-        """For a library that a binary for `platforms` needs. It may be another project's, so only shared pins count.
+        """The findings about a library that a binary for `platforms` needs.
 
-        Each stamp is judged for its own target, on those of its platforms that are wanted, if any is.
+        The library may be another project's, so only the pins that both have count. Each stamp is judged for its own
+        target: on those of its platforms that are among `platforms`, or on all of its platforms if none is.
         """
         findings = []
         for stamp in stamps:
@@ -304,7 +315,10 @@ class Judge(NamedTuple):
                 yield Finding("stale", name, reason, REBUILD, expected=provider, found=full(identity))
 
     def _omitted(self, pin: Pin, target: Target, group: list[Stamp]) -> bool:
-        """A generator is in the stamp of one step only. Any other pin must be in each stamp whose target uses it."""
+        """Whether a stamp of `group` lacks the pin though its target uses it.
+
+        A generator's pin is exempt, since only the step that ran the generator records it.
+        """
         return pin.kind.role != GENERATOR and any(
             pin.name in self.pins.resolve(target._replace(features=frozenset(stamp.features)))
             for stamp in group

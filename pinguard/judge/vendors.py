@@ -22,7 +22,7 @@ _SUBJECT = "vendor"
 
 class Vendor(NamedTuple):
     folder: str
-    source: str  # what names it
+    source: str  # the variable or the file that names the folder
 
 
 def _assignments(path: str) -> dict[str, str]:
@@ -40,13 +40,16 @@ def searched() -> list[Vendor]:
 
 
 def built_with(folder: str) -> list[str]:
-    """The versions of CANN that its version.info names."""
+    """The versions of CANN that the folder's version.info names."""
     values = _assignments(os.path.join(folder, "version.info"))
     return [one.strip() for key in _VERSION_KEYS for one in values.get(key, "").split(",") if one.strip()]
 
 
 def _operators(folder: str) -> dict[str, str]:
-    """The operators that it has kernels or a function for. aclnnAddCustom and add_custom share the key addcustom."""
+    """The names of the operators that the folder has kernels or a function for.
+
+    They are keyed so that the two spellings of an operator meet: aclnnAddCustom and add_custom both have addcustom.
+    """
     kernels = os.path.join(folder, KERNELS)
     socs = (soc for soc in files.list_folder(kernels) if soc != "config")
     names = [
@@ -72,7 +75,10 @@ def unsearched(folder: str) -> list[Finding]:
 
 
 def hiding(folder: str) -> list[Finding]:
-    """The folders that come before it and have its operators. All come before one that is not searched."""
+    """A finding for each vendor folder that CANN searches before `folder`, and that has some of its operators.
+
+    If CANN does not search `folder` at all, every vendor folder comes before it.
+    """
     real = os.path.realpath(folder)
     earlier = list(takewhile(lambda vendor: os.path.realpath(vendor.folder) != real, searched()))
     ours = _operators(folder) if earlier else {}
