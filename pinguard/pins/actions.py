@@ -80,7 +80,7 @@ class _FlagAction(Action):
 
 
 def _wording(program: str) -> tuple[str, str]:
-    """What happened, and the command that it happened with."""
+    """Two phrases for a message: one says that the program ran, and one names its command."""
     return (f"{program} ran", f"the {program} command") if program else ("compiled", "the compile")
 
 
@@ -194,7 +194,7 @@ class _Search(Action):
             raise field["paths"].error("must be relative to pins.toml")
         self.regex = field["regex"].string()
         try:
-            if not field.file.startswith("pinguard:"):  # ours are tested, and a load never needs them compiled
+            if not field.file.startswith("pinguard:"):  # our own regexes are tested, and a load need not compile them
                 re.compile(self.regex, re.MULTILINE)
         except (re.error, OverflowError, RecursionError) as error:
             raise field["regex"].error(f"invalid regex: {error}") from None
@@ -242,7 +242,7 @@ class InSync(_Search):
             raise field["regex"].error("must have exactly one (group), around the copy of the pin")
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        """Where the copies are. The regex sees plain line ends even if `text` has CRLF."""
+        """The start and the end of each copy of the pin in `text`. The regex sees LF even if `text` has CRLF."""
         plain = text.replace("\r\n", "\n")
         kept: Sequence[int] = range(len(text))
         if "\r\n" in text:

@@ -38,6 +38,6 @@ def has_moved(baseline: Baseline) -> bool:
 
 def require_no_move(baselines: Iterable[Baseline], output: str) -> None:
     for baseline in filter(has_moved, baselines):
-        # No waiver lifts this: nothing says which of the two states the output was built from.
+        # This finding cannot be waived: nothing says which of the two states the output was built from.
         reason = "it changed while the build was running"
         raise refusal("drift", baseline.seen.name, reason, "build again", files.shown(output))

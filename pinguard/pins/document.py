@@ -1,4 +1,4 @@
-"""One pins file as TOML: the settings in it that need no other file, and the way to the files that it names."""
+"""Reading one pins file as TOML: the settings that need no other file, and the text of the files that it names."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ else:
     import tomli as tomllib
 
 SCHEMA = 1
-SETTINGS = ("sources", "project", "rebuild", "third-party", "rules-from", "skip-rules")  # above the first table
+SETTINGS = ("sources", "project", "rebuild", "third-party", "rules-from", "skip-rules")  # keys above the first table
 _LISTS = ("platforms", "artifacts", "features")
 _MAX_DEPTH = 20
 
@@ -40,7 +40,7 @@ def parse(source: str, name: str) -> Field:
 
 
 def top_table(source: str, path: str) -> Field:
-    """The content of the pins file at `path`, which must be of our schema."""
+    """The top-level table of the pins file at `path`. Raises unless the file has our schema."""
     top = parse(source, files.shown(path))
     schema = top.value.get("schema")
     if type(schema) is int and schema > SCHEMA:
@@ -60,7 +60,7 @@ def _chips(platform: str, field: Field, pins: Pins) -> tuple[str, ...]:
 
 
 def _source_globs(field: Field) -> tuple[str, ...] | None:
-    """In `sources`, a glob that begins with ! leaves files out. None for `false`."""
+    """The globs of `sources`, or None for `false`. A glob that begins with ! leaves files out."""
     if field.value is False:
         return None
     if field.value is True:
@@ -93,7 +93,7 @@ def overrides(top: Field, pins: Pins, key: str) -> list[tuple[When, Field]]:
 
 
 def settings(top: Field, path: str) -> Pins:
-    """All of the file but its pins and its rules."""
+    """A `Pins` with everything in the file except its pins and its rules."""
     lists: dict[str, Any] = {
         key: tuple(dict.fromkeys(top.optional_strings(key) if key == "features" else top[key].strings()))
         for key in _LISTS
@@ -102,7 +102,7 @@ def settings(top: Field, path: str) -> Pins:
     pins = Pins(path, {}, **lists)
     if isinstance(top.value.get("rebuild"), dict):
         commands = {artifact: one.string().strip() for artifact, one in top["rebuild"].table(pins.artifacts).items()}
-        # Of a file that is missing, nobody knows which artifact it is.
+        # `rebuild` offers every command, for a file whose artifact is unknown, such as one that is missing.
         pins = pins._replace(rebuild=" or ".join(dict.fromkeys(commands.values())), rebuilds=commands)
     elif "rebuild" in top:
         pins = pins._replace(rebuild=top["rebuild"].string().strip())
@@ -154,7 +154,10 @@ def named_file(field: Field, path: str, file: str, tree: Tree) -> str:
 
 
 def named_pins_file(field: Field, path: str, chain: tuple[str, ...], tree: Tree, fix: str) -> Field:
-    """`chain` holds the pins files that have led to `path`, and `fix` says how to break a circle of them."""
+    """The top-level table of the pins file at `path`, which `field` names.
+
+    `chain` holds the pins files that have led to `path`, and `fix` says how to break a cycle among them.
+    """
     if os.path.realpath(path) in map(os.path.realpath, chain) or len(chain) > _MAX_DEPTH:
         circle = " -> ".join(map(files.shown, (*chain, path)))
         raise field.error(f"a cycle of `{field.label.rpartition('.')[2]}`: {circle}; {fix}")

@@ -23,7 +23,7 @@ _Places = list[tuple[Optional[When], Field]]  # where a pin is given a value: un
 
 
 def read(top: Field, pins: Pins, tree: Tree, unread: dict[str, str] | None) -> dict[str, tuple[Entry, ...]]:
-    """The entries of each pin. `unread` is that of `load`."""
+    """The entries of each pin. For `unread`, see `load.load`."""
     reader = _Reader((pins.file,), tree, unread)
     found = {name: reader.entries(name, places) for name, places in _places(top, pins).items()}
     for pin in (entry.pin for entries in found.values() for entry in entries):
@@ -99,7 +99,7 @@ class _Reader:
             try:
                 return self._entries_of(name, kind, places)
             except PinsError:
-                if set.union(*keys) & (kind.keys - following.keys):  # it was meant for this kind
+                if set.union(*keys) & (kind.keys - following.keys):  # the pin has a key that the next kind lacks
                     raise
         return self._entries_of(name, candidates[-1], places)
 
@@ -121,7 +121,7 @@ class _Reader:
                 self._unread[name], found = str(error), [Entry(inherited._replace(accepts=()))]
                 if not inherited.accepts:  # with no value under [pins], not even the kind is sure
                     return (Entry(kinds.default_pin(name)),)
-            if when is None:  # overrides inherit its settings, but for those that belong to its value
+            if when is None:  # overrides inherit the pin's settings, except those that belong to its value
                 inherited = found[0].pin._replace(
                     builds=(), provider="", digest="", reason="", submodule=False, is_a_requirement=False
                 )
@@ -228,7 +228,10 @@ def _leaves(table: Field) -> Iterator[Field]:
 
 
 def _in_toml(content: str, key: str, field: Field, name: str, pin: Pin) -> Field | None:
-    """The value whose dotted path is `key`, or the only one whose path ends so. None for a requirement."""
+    """The value whose dotted path is `key`, or the only one whose path ends in `key`.
+
+    None if `key` is to be read as a requirement.
+    """
     leaves = {one.label: one for one in _leaves(document.parse(content, name))}
     found = [key] if key in leaves else [label for label in leaves if label.endswith(f".{key}")]
     if pin.kind.key:
@@ -254,7 +257,10 @@ def _in_toml(content: str, key: str, field: Field, name: str, pin: Pin) -> Field
 
 
 def _in_lines(content: str, key: str, field: Field, name: str, pin: Pin) -> Field | None:
-    """The value of `key`, or the only line. None for a requirement."""
+    """The value of `key` in a file of KEY=value lines, or the only line if there is no key.
+
+    None if `key` is to be read as a requirement.
+    """
     if not key:
         return Field(_only_line(content, field, name), name)
     mention = re.compile(rf"(?mi)^[^#;\n]*(?<![\w.-]){re.escape(key)}[ \t]*[=<>~!\[]")

@@ -41,7 +41,10 @@ def package_places(name: str) -> list[str]:
 
 
 def _nearest_pins(path: str) -> str | None:
-    """The search ends at site-packages, since a project that happens to hold the environment is another one."""
+    """The nearest pins.toml at or above `path`.
+
+    The search ends at site-packages, since a project that happens to hold the environment is not the package's project.
+    """
     home = nearest(path if os.path.isdir(path) else os.path.dirname(path), NAME)
     return os.path.join(home, NAME) if home and is_installed(home) == is_installed(path) else None
 
@@ -62,10 +65,11 @@ def pins_of_package(name: str) -> str:
 
 
 def load(path: str, tree: Tree | None = None, unread: dict[str, str] | None = None) -> Pins:
-    """`unread` is for the verbs that judge no binary, and so can do without a submodule that is not initialised.
+    """Reads the pins file at `path`.
 
-    It gains each pin and each entry of `rules-from` that lies in one, and the reason. Such a pin has no value, and the
-    rules that name it are left out.
+    `unread` is for the verbs that judge no binary, and so can do without a submodule that is not initialised. Each pin
+    and each entry of `rules-from` that lies in such a submodule is added to `unread`, with the reason. Such a pin has
+    no value, and the rules that name it are left out.
     """
     tree = tree or Tree()
     path = os.path.abspath(path)

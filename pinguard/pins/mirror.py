@@ -37,7 +37,7 @@ def _object_format(commit: str) -> str:
 
 class Mirror(Git):
     def __init__(self, folder: str, pin: Pin, commit: str, time_limit: float) -> None:
-        """Repositories that it makes take ids of the length of `commit`, whatever the user's default is."""
+        """Repositories that this object creates use the hash (SHA-1 or SHA-256) of `commit`, not the user's default."""
         super().__init__(folder)
         self._env.update(GIT_DEFAULT_HASH=_object_format(commit), GIT_TERMINAL_PROMPT="0")
         self._pin, self._time_limit = pin, time_limit
@@ -57,7 +57,10 @@ class Mirror(Git):
         return runner.execute(command, as_process=True, env=self._env, start_new_session=True, **streams)
 
     def transfer(self, *args: str, share: int = 1) -> None:
-        """Runs a command that may hang. After one `share`th of the time left, it is killed with all that it started."""
+        """Runs a git command that may hang.
+
+        Once it has taken the time that is left divided by `share`, it is killed with all that it started.
+        """
         seconds = max(self._deadline - time.monotonic(), 0) / share
         process = self._start(args)
         timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), os.killpg, (process.pid, signal.SIGKILL))
@@ -97,7 +100,7 @@ class Mirror(Git):
             time.sleep(0.5 * attempt if pending else 0)
             for remote in pending[:]:
                 try:
-                    self._fetch(remote, commit, len(pending) - pending.index(remote))  # the next gets time too
+                    self._fetch(remote, commit, len(pending) - pending.index(remote))  # leaves time for the others
                     if commit is None or self._has(commit):
                         return
                     problems[remote] = f"has no commit {commit[:12]}"
@@ -114,9 +117,9 @@ class Mirror(Git):
         )
 
     def obtain(self, commit: str | None, nearby: str = "") -> None:
-        """Gets `commit`, or else all branches and tags, from the first remote that can give it.
+        """Fetches `commit`, or all branches and tags if it is None, from the first remote that can give it.
 
-        A checkout `nearby` comes before them, if it has the commit with its whole history.
+        The checkout `nearby` is tried before the remotes, if it has the commit with its whole history.
         """
         with suppress(GitError, TimeoutError):
             local = Git(nearby)
@@ -140,7 +143,7 @@ def _clear_leftovers(folder: str, repository: str) -> None:
 
 @contextmanager
 def opened(pin: Pin, commit: str, time_limit: float | None = None) -> Iterator[Mirror]:
-    """The mirror of the pin, locked against other processes. It holds ids of the kind of `commit`."""
+    """The mirror of the pin, locked against other processes. It uses the hash (SHA-1 or SHA-256) of `commit`."""
     repository = synced_folder(pin.name, "mirror.git")
     folder = os.path.dirname(repository)
     os.makedirs(folder, exist_ok=True)

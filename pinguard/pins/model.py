@@ -42,7 +42,7 @@ class Pins(NamedTuple):
     third_party: tuple[str, ...] = ()  # globs of the files that somebody else builds
     project: str = ""
     rebuild: str = ""  # the command that messages give as the fix
-    rebuilds: Mapping[str, str] = {}  # or one for each artifact
+    rebuilds: Mapping[str, str] = {}  # the command for each artifact, if `rebuild` is a table
     chips: Mapping[str, tuple[str, ...]] = {}  # globs of SoC names, by platform
 
     @property
@@ -61,7 +61,7 @@ class Pins(NamedTuple):
         )
 
     def chips_of(self, platform: str) -> tuple[str, ...]:
-        """A simulator has those of the platform that it simulates. Empty if nothing says which they are."""
+        """The globs of the platform's SoCs, or empty if unknown. A simulator has those of the platform it simulates."""
         onboard = chip_of(platform)
         return self.chips.get(platform) or self.chips.get(onboard) or DEFAULT_SOCS.get(onboard, ())
 
@@ -74,7 +74,7 @@ class Pins(NamedTuple):
         return next((pin for pin, conditions in entries if all(when.matches(target) for when in conditions)), None)
 
     def provided(self, target: Target) -> dict[str, str]:
-        """The pins of which `target` takes the copy that comes with another pin, and that one."""
+        """The pins for which `target` uses the copy that another pin ships, each with the name of that other pin."""
         pins = (self.pin_for(name, target) for name in self.entries if name in kinds.PROVIDERS)
         return {pin.name: pin.provider for pin in pins if pin and pin.provider}
 
@@ -108,7 +108,10 @@ class Pins(NamedTuple):
         return [(one.id, one.key, repr(one.value), one.program, one.needs) for one in self.rules_for(target)]
 
     def rules_met(self, target: Target, *witnesses: Identities) -> list[Rule]:
-        """The rules in force. Of the `witnesses`, the first that knows a pin says what it is."""
+        """The rules in force for `target`: those whose `when` matches, and whose `when.pins` may be met.
+
+        Each of the `witnesses` is a list of identities. A pin's identity is taken from the first list that has the pin.
+        """
         rules = (self._if_met(rule, target, witnesses) for rule in self.rules_for(target))
         return [rule for rule in rules if rule]
 

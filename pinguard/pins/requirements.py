@@ -30,7 +30,7 @@ def _strings_at(value: Any, *keys: str) -> list[str]:
 
 
 def _groups(content: str, file: str) -> tuple[list[str], list[str]]:
-    """What is always required; and then what is required only with an extra."""
+    """The file's requirements in two lists: those that always apply, and those of extras and dependency groups."""
     content = with_plain_newlines(content)
     if not file.endswith(".toml"):  # pip's comments, continued lines and options
         lines = re.sub(r"\\\n", "", re.sub(r"(?m)(^|[ \t])#.*", "", content)).split("\n")
@@ -58,9 +58,10 @@ def _exact(specifier: SpecifierSet) -> list[str]:
 
 
 def _read(content: str, name: str, file: str) -> tuple[list[Requirement], list[SpecifierSet]]:
-    """All lines for the package; and the ranges in those for this machine, or in all if none is.
+    """All requirements of the package, and the ranges that count.
 
-    The ranges of extras count only if no other line has one.
+    Those are the ranges of the requirements for this machine, or of all requirements if none is for this machine. The
+    ranges of extras count only if no other requirement has one.
     """
     try:
         always, extras = (list(map(Requirement, group)) for group in lines_for(content, name, file))
@@ -73,7 +74,7 @@ def _read(content: str, name: str, file: str) -> tuple[list[Requirement], list[S
         raise Unreadable(f"{file} does not require {name}; {hint or suggestion(name, known)}")
     required = [line.specifier for line in counted if line.specifier and line in always]
     optional = list(dict.fromkeys(line.specifier for line in counted if line.specifier))
-    if not required and len(optional) > 1 and not any(map(_exact, optional)):  # nobody need install them together
+    if not required and len(optional) > 1 and not any(map(_exact, optional)):  # extras need not be installed together
         problem = f"{file} gives {name} the ranges {' and '.join(map(str, optional))} in its extras and groups"
         raise Unreadable(f"{problem}; make one of them exact, or give a `version` in place of `from`")
     return always + extras, required or optional
@@ -86,7 +87,7 @@ def for_other_machines(text: str, name: str, file: str) -> list[str]:
 
 
 def value(content: str, name: str, file: str) -> str:
-    """The commit or the exact version if a line has one, and else a range. Raises `Unreadable` with the message."""
+    """The commit or the exact version if a requirement has one, and else a range. Raises `Unreadable`."""
     lines, specifiers = _read(content, name, file)
     urls = (line.url or "" for line in lines if _holds(line))
     if commits := {found[1] for url in urls if (found := re.search(r"^git\+.*@([^/#]+)(#|$)", url))}:
@@ -106,9 +107,10 @@ def value(content: str, name: str, file: str) -> str:
 
 
 def with_value(text: str, name: str, file: str, new: str) -> str | None:
-    """Replaces the versions that state the value, in the extras too, and keeps all else. None if it cannot.
+    """`text` with `new` in place of the versions that state the pin's value, in the extras too. None if that fails.
 
-    The pattern only proposes places. One counts if, once the file is parsed again, a requirement has changed.
+    The pattern only finds candidates. A candidate is replaced only if parsing the result shows that a requirement of
+    the package has changed.
     """
     if is_commit(new):
         return re.sub("@" + value(text, name, file), "@" + new, text, flags=re.IGNORECASE)

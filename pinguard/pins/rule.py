@@ -24,7 +24,10 @@ class Breach(NamedTuple):
 
 
 class Action:
-    """An action overrides the `on_` methods for the facts that it judges; that decides its stages."""
+    """What a rule demands. A subclass overrides the methods for the facts that it judges.
+
+    That decides when the rule runs, which the docstring of each method says first.
+    """
 
     pin = ""  # the pin that it is about
     needs_history = False  # `look` needs only a repository that has the commit, so `check` and `bump` run it too
@@ -38,26 +41,26 @@ class Action:
         return getattr(type(self), hook) is not getattr(Action, hook)
 
     def on_target(self, target: Target) -> Iterable[Breach]:
-        """Build and load."""
+        """In a build and a load: judges the target itself."""
         return ()
 
     def on_identity(self, identity: Identity) -> Iterable[Breach]:
-        """Build and load: `pin`, as installed or as stamped."""
+        """In a build and a load: judges the identity of `pin`, as installed or as stamped."""
         return ()
 
     def on_flags(self, flags: tuple[str, ...], program: str) -> Iterable[Breach]:
-        """Build and load: the flags of one compile, or of one run of the rule's `program`."""
+        """In a build and a load: judges the flags of one compile, or of one run of the rule's `program`."""
         return ()
 
     def look(self, root: str, value: str) -> Iterable[Breach]:
-        """Build and deep load: the install of `pin`, which has `value` and lies in `root`.
+        """In a build and a deep load: judges the install of `pin`, which has `value` and lies in `root`.
 
         This is the one method that may read files or run a program.
         """
         return ()
 
     def on_linkage(self, linkage: Linkage) -> Iterable[Breach]:
-        """Build and deep load: a binary's dynamic section."""
+        """In a build and a deep load: judges a binary's dynamic section."""
         return ()
 
     def applies_to(self, texts: Iterable[str]) -> bool:
@@ -65,12 +68,15 @@ class Action:
         return True
 
     def on_file(self, name: str, text: str, pins: list[Pin]) -> Iterable[Breach]:
-        """Check: one file under `paths`, and what `pin` resolves to for the rule's targets."""
+        """In `check`: judges one file under `paths`. `pins` are the values of `pin` for the rule's targets."""
         return ()
 
 
 def _is_from(program: str, stamp: Stamp) -> bool:
-    """A stamp of an earlier release, or of a compiler behind a script, names no program. Its options then tell."""
+    """Whether the device compiler `program` ran the stamp's step.
+
+    A stamp of an earlier release, or of a compiler behind a script, names no program. Its options then decide.
+    """
     words = stamp.flags or ()
     options = (first + second if first == "-x" else second for first, second in zip(("", *words), words))
     return stamp.program == program or any(option.startswith(_DEVICE_OPTIONS) for option in options)
@@ -79,7 +85,8 @@ def _is_from(program: str, stamp: Stamp) -> bool:
 def _options_of(program: str, stamps: Iterable[Stamp]) -> tuple[list[tuple[str, ...]], str]:
     """The options of each run of `program`, or of any compiler if it is empty; and why some may be missing.
 
-    A link or an extraction has none to judge. Every run of a generator has, and so has whatever made device code.
+    A link or an extraction has no options to judge. Every run of a generator should have recorded some, and so should
+    every step that made device code.
     """
     role = ROLES_IN_RULES.get(program)
     steps = [stamp for stamp in stamps if stamp.generator == (program if role == GENERATOR else "")]
@@ -105,8 +112,8 @@ class Rule(NamedTuple):
     value: object  # the action's value as written
     program: str = ""  # whose options a flag rule judges; empty for every compiler
     needs: tuple[tuple[str, tuple[str, ...]], ...] = ()  # `when.pins`: each pin, and its values that the rule is for
-    origin: str = ""  # the set, or the file from the folder of pins.toml, that it was taken from
-    doubt: str = ""  # why it is not known whether they are met
+    origin: str = ""  # the set or the file (relative to pins.toml) that it was taken from, if any
+    doubt: str = ""  # why it is not known whether `needs` are met
 
     def look(self, root: str, value: str) -> list[Finding]:
         return self.findings(self.action.look(root, value))

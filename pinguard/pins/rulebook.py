@@ -2,7 +2,7 @@
 
 A rule that is taken from elsewhere was written for another project, or for none in particular. It is therefore fitted
 to this one before it is read: it keeps the platforms, artifacts and features that this file has, and the paths that
-stay within this project. If that leaves it nothing to be about, it does not apply.
+stay within this project. If one of those lists becomes empty, the rule does not apply.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from pinguard.pins.model import Pins
 from pinguard.pins.rule import Rule
 
 SETS = {f"pinguard:{name}": f"{os.path.dirname(__file__)}/rules/{name}.toml" for name in ("ascend", "pto")}
-Taken = list[tuple[str, Field]]  # each rule's table, after the name of the set or the file that has it
+Taken = list[tuple[str, Field]]  # pairs of the name of a set or a file, and the table of a rule in it
 
 
 def _rule(table: Field, pins: Pins, origin: str = "") -> Rule:
@@ -61,14 +61,14 @@ def _tables(top: Field) -> dict[str, Field]:
 
 
 def _pins_named(table: Field) -> list[str]:
-    """Without reading the rule, which needs each pin's kind."""
+    """The pins that a rule's table names. This does not use `_rule`, which needs the kind of each of them."""
     parts = (table[key] for key, part in table.value.items() if isinstance(part, dict) and "pin" in part)
     return [*(part["pin"].string() for part in parts), *table.get("when", {}).table().get("pins", {}).table().value]
 
 
 def _named_by(entry: Field, path: str, chain: tuple[str, ...], tree: Tree) -> Field:
     """The content of the set or file at `path`, which an entry of `rules-from` in the last file of `chain` names."""
-    if entry.value in SETS:  # they are part of pinguard, so they are neither watched nor staged
+    if entry.value in SETS:  # the sets are part of pinguard, so they are not read through `tree`
         return document.parse(text.read(path), entry.value)
     if not entry.value.endswith(".toml"):
         problem = f"{entry.value!r} is neither a set of pinguard's nor a .toml file"
@@ -136,10 +136,13 @@ def _fitted(table: Field, pins: Pins) -> Field | None:
 
 
 def read(top: Field, pins: Pins, tree: Tree, unread: dict[str, str] | None = None) -> tuple[Rule, ...]:
-    """`unread` is that of `load`."""
+    """The rules in force: first those from `rules-from`, then the file's own. For `unread`, see `load.load`."""
 
     def lacks_its_pin(table: Field) -> bool:
-        """A pin of which only an override is unread still has its plain value, for the rules that have no `when`."""
+        """Whether the rule needs the value of a pin that is `unread`.
+
+        If only an override is unread, the pin still has its plain value, which serves the rules that have no `when`.
+        """
         lacking = (pin for pin in _pins_named(table) if pin in pins.entries and pin in unread) if unread else ()
         return any(table.value.get("when") or not pins.declared(pin).accepts for pin in lacking)
 

@@ -1,4 +1,7 @@
-"""Making the checkout of a pinned commit exist. A new folder appears whole; only one that we made is ever changed."""
+"""Making the checkout of a pinned commit exist.
+
+A new checkout is made under another name and then renamed. A checkout is changed only if we made or adopted it.
+"""
 
 from __future__ import annotations
 
@@ -43,9 +46,10 @@ def _is_copy(path: str, original: str) -> bool:
 
 
 def _replace(folder: str, successor: str) -> None:
-    """A damaged .git can still hold someone's branches and stashes, so it moves into the new one.
+    """Puts `successor` in the place of the damaged checkout `folder`.
 
-    On the way it has a name that no later sync removes.
+    The damaged .git can still hold someone's branches and stashes, so it moves into the new checkout. Meanwhile it has
+    a name that no later sync removes.
     """
     old, kept = os.path.join(folder, ".git"), os.path.join(folder, _DAMAGED)
     aside = files.hidden_beside(folder, f".damaged-{os.urandom(6).hex()}")
@@ -59,14 +63,17 @@ def _replace(folder: str, successor: str) -> None:
 
 
 def _create(mirror: Mirror, folder: str, commit: str, nearby: str = "") -> bool:
-    """Whether the checkout was made. What is at `folder` gives way only if it holds nothing that the new one lacks."""
+    """Makes a checkout of `commit` at `folder`, and returns whether it did.
+
+    An existing folder is replaced only if the new checkout has an equal copy of each of its files.
+    """
     mirror.obtain(commit, nearby)
     os.makedirs(os.path.dirname(folder), exist_ok=True)
     temporary = os.path.join(os.path.dirname(folder), f".pinguard-{os.path.basename(folder)}.tmp")
     shutil.rmtree(temporary, ignore_errors=True)
     mirror.transfer("clone", "--quiet", "--no-checkout", "--", mirror.folder, temporary)
     _check_out(mirror, temporary, commit, "--force")  # where case is ignored, some names overwrite each other
-    leftovers = Disk().files_below(folder, lambda name: name != ".git")  # as after a cleaner of old files
+    leftovers = Disk().files_below(folder, lambda name: name != ".git")  # as when a cleaner of old files took the rest
     gives_way = all(_is_copy(os.path.join(folder, name), os.path.join(temporary, name)) for name in leftovers)
     if gives_way:
         _replace(folder, temporary)
@@ -86,7 +93,10 @@ def _is_taken(path: str) -> bool:
 
 
 def _restore(mirror: Mirror, folder: str, left_at: str) -> bool:
-    """Puts back what a checkout of ours has lost. False if someone has worked in it; missing files are no work."""
+    """Puts back the files that a checkout of ours has lost.
+
+    Returns False, and leaves the checkout alone, if someone has worked in it. Missing files do not count as work.
+    """
     if not os.path.lexists(os.path.join(folder, ".git")):
         return _create(mirror, folder, left_at)
     try:
@@ -110,12 +120,15 @@ def _is_empty(folder: str) -> bool:
 
 
 def _is_a_clone(folder: str) -> bool:
-    """Whether it has a repository of its own, unlike a submodule or a worktree."""
+    """Whether the folder has a repository of its own, unlike a submodule or a worktree."""
     return os.path.isdir(os.path.join(folder, ".git"))
 
 
 def take_over(pin: Pin) -> None:
-    """Makes a clean checkout at `path` ours to move. Its commit stays under a ref, in case no branch has it."""
+    """Adopts a clean checkout at the pin's `path`, so that `sync` may move it.
+
+    Its commit is kept under a ref, in case no branch has it.
+    """
     if pin.submodule or not (pin.path and _is_a_clone(pin.path)):
         return
     folder = os.path.realpath(pin.path)
@@ -138,7 +151,10 @@ def take_over(pin: Pin) -> None:
 
 
 def _refuse_anothers_folder(pin: Pin) -> None:
-    """For a `path` that something else has filled. Builds go by `path`, so a checkout elsewhere would not help."""
+    """Raises the error for a `path` that something other than `sync` has filled.
+
+    Builds use `path`, so making a checkout elsewhere would not help.
+    """
     name = files.shown(pin.path)
     reason = f"{name} is not at {pin.describe()}, and `sync` did not make it, so it will not move it"
     if _is_a_clone(pin.path):
@@ -156,7 +172,10 @@ def _is_ours(pin: Pin) -> bool:
 
 
 def ensure(pin: Pin, toolchain: Toolchain, time_limit: float | None = None) -> str:
-    """A checkout at the pinned commit: the one in use if it is there already, else ours at `path` or in the cache."""
+    """Returns the folder of a checkout at the pinned commit, and makes one if need be.
+
+    That is the checkout in use if it is at the commit already, or else ours at `path` or in the cache.
+    """
     seen, commit = toolchain.observe(pin), pin.accepts[0]
     is_ours = seen.origin == PATH_KEY and _is_ours(pin)
     is_there = seen.identity is not None and seen.identity.value == commit

@@ -1,6 +1,7 @@
-"""One look at the machine, shared by everything that one check or build step asks: where each pin is, and what it is.
+"""Finding where each pin is installed on this machine, and what is installed there.
 
-A place that the user has set for a pin is final, even if it turns out to be wrong.
+One check or build step shares one `Toolchain` for all its questions. A place that the user has set for a pin is final,
+even if it turns out to be wrong.
 """
 
 from __future__ import annotations
@@ -30,15 +31,15 @@ class Toolchain:
         waits: bool = True,
         ask_again: bool = False,
     ) -> None:
-        """What is `known` is not looked at again. `ask_again` asks programs even if their answer is cached.
+        """The `known` baselines are not observed again. `ask_again` runs programs even if their answer is cached.
 
-        With `waits`, it waits for a file that has just been written to settle, so that its watch can be trusted.
+        With `waits`, a file that has just been written is given time to settle, so that its watch can be trusted.
         """
         self._roots = roots
         self._remembered = remembered or {}
         self._waits = waits
         self._ask_again = ask_again
-        self._search = Disk(waits=waits)  # what decided the locations
+        self._search = Disk(waits=waits)  # watches what decided the locations
         self.baselines = {(one.seen.name, one.seen.location): one for one in known}
 
     def _locate(self, pin: Pin) -> Observation:
@@ -79,7 +80,7 @@ class Toolchain:
             disk, place = Disk(waits=self._waits), seen
             seen = pin.kind.observe(place, pin, disk, self._ask_again) if place.location else place
             if seen.answer and seen.identity and pin.accepts and not (self._ask_again or pin.allows(seen.identity)):
-                disk = Disk(waits=self._waits)  # a script's kept answer is not reason enough to refuse a build
+                disk = Disk(waits=self._waits)  # a script's cached answer may be outdated, so ask again before refusing
                 seen = pin.kind.observe(place, pin, disk, True)
             self.baselines[key] = Baseline(pin.kind.name, pin.place, seen, disk.watch())
         return self.baselines[key].seen

@@ -21,7 +21,10 @@ _ANY = (">=0",)
 
 @cache
 def _stand_in(name: str) -> Pin | None:
-    """A stamp does not say which package a pin stood for, so only one that is installed under that name counts."""
+    """A pin that accepts any version of `name`, or None if a load cannot observe it.
+
+    A stamp does not say which package a pin stood for, so only a package that is installed under the pin's name counts.
+    """
     if name in kinds.KNOWN:
         return kinds.default_pin(name)._replace(accepts=_ANY) if kinds.of(name).is_observed_at_load else None
     pin = Pin(name, kinds.KINDS["package"], _ANY, package=name)
@@ -29,6 +32,6 @@ def _stand_in(name: str) -> Pin | None:
 
 
 def standing_in(pins: Pins, stamps: Iterable[Stamp]) -> Pins:
-    """A commit is left out: the machine that loads needs no checkout."""
+    """`pins` with a stand-in for each pin in the stamps. Commits are left out, since a load needs no checkout."""
     names = sorted({name for stamp in stamps for name, identity in stamp.pins if not is_commit(identity.value)})
     return pins._replace(entries={pin.name: (Entry(pin),) for pin in map(_stand_in, names) if pin})

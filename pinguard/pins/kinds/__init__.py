@@ -14,11 +14,11 @@ KINDS = {kind.name: kind for kind in _TABLE}
 # The pins that have a meaning even where pins.toml lacks them.
 VERSIONED = ("cann", "ptoas", "driver", "nnal")
 KNOWN = {checkout.PTO_ISA: KINDS["git"], **{name: KINDS[name] for name in VERSIONED}}
-PROVIDERS = {checkout.PTO_ISA: "cann"}  # the pin that comes with a copy of this one. Its name may stand for the value
+PROVIDERS = {checkout.PTO_ISA: "cann"}  # by pin: another pin that ships a copy of it, and may be named as its value
 RESERVED = tuple(name for name in VERSIONED if KINDS[name].is_reserved)
 OWNERS = {program: kind for kind in KINDS.values() for program in kind.programs}
 ROLES = {program: kind.role for program, kind in OWNERS.items()}
-ROLES_IN_RULES = {kind.programs[0]: kind.role for kind in OWNERS.values()}  # a program goes by its first name there
+ROLES_IN_RULES = {kind.programs[0]: kind.role for kind in OWNERS.values()}  # rules call a program by its first name
 
 
 def of(name: str) -> Kind:
@@ -27,7 +27,7 @@ def of(name: str) -> Kind:
 
 
 def candidates(name: str, keys: Container[str]) -> list[Kind]:
-    """The kinds that a pin in pins.toml can be of, given the `keys` of its table. It is of the first that reads it."""
+    """The kinds that a pin can be of, given the `keys` of its table. The first that can read the table is its kind."""
     by_its_keys = [kind for kind in KINDS.values() if kind.key and kind.key in keys] or [KINDS["git"]]
     if name not in KNOWN:
         return by_its_keys

@@ -47,7 +47,7 @@ def _infos(folders: Iterable[str], disk: Disk) -> Iterator[tuple[str, dict[str, 
 
 
 def _components(home: str, disk: Disk) -> Iterator[tuple[str, dict[str, str]]]:
-    """The main components; or, where there is none, any folder that has a version."""
+    """The path and the values of the version.info of each main component, or else of any folder with a version."""
     info = os.path.join(home, "share", "info")
     names = sorted(disk.entries(info), key=lambda name: name not in _COMPONENTS)
     main = _infos((*(os.path.join(info, name) for name in names), *(os.path.join(home, n) for n in _COMPONENTS)), disk)
@@ -60,13 +60,16 @@ def _components(home: str, disk: Disk) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 def _component_release(values: dict[str, str]) -> str:
-    """Up to 8.3 the release is version_dir, and Version numbers the component. Later it is the reverse."""
+    """The release of CANN that a component's version.info names.
+
+    Up to 8.3 the release is version_dir, and Version numbers the component. Later it is the reverse.
+    """
     release = _version_in(values.get("version_dir")) or _version_in(values.get("Version"))
     return release if release.count(".") < 4 else ""
 
 
 def components(home: str) -> dict[str, str]:
-    """The release of each component, by its name. One can be older than the rest."""
+    """The release of each component, by its name. One component can be older than the rest."""
     return {
         os.path.basename(os.path.dirname(path)): _component_release(values)
         for path, values in _components(home, Disk())
@@ -90,7 +93,7 @@ def _release(home: str, arches: list[str], disk: Disk) -> tuple[str, Identity] |
     if release := _version_in(running.strip("[]").partition(":")[2]):
         return path, Identity(release)
     newest = None
-    for path, values in _components(home, disk):  # a component can lag, so the newest speaks for the toolkit
+    for path, values in _components(home, disk):  # a component can be older, so the newest gives the release
         release = _component_release(values)
         if release and (newest is None or versions.precedence(release, newest[1].value) == 1):
             newest = path, Identity(release)
@@ -105,7 +108,10 @@ def _timestamp(home: str, identity: Identity, disk: Disk) -> str:
 
 
 def _alias(folder: str, release: str) -> str:
-    """The files of a 9.x T-build may give the plain release; then only the folder's name tells."""
+    """The version in the folder's name, if that is a T-build (such as 9.1.T500) of `release`. Otherwise empty.
+
+    The files of a 9.x T-build may give only the plain release.
+    """
     name = os.path.basename(folder).removeprefix("cann-")
     named, version = versions.parse(name), versions.parse(release)
     if named and version and named.t_build and not version.t_build and named.series == version.series:
@@ -114,10 +120,10 @@ def _alias(folder: str, release: str) -> str:
 
 
 def _is_the_drivers(library: str) -> bool:
-    """Whether the library is the driver's, which has some of CANN's names.
+    """Whether the library belongs to the driver, some of whose libraries have the same names as CANN's.
 
-    A container may mount the driver's lib64 anywhere, or copy its files. They are then known by the HAL that lies with
-    them, of which CANN has only stubs.
+    A container may mount the driver's lib64 anywhere, or copy its files. They are then recognised by the
+    libascend_hal.so that lies with them, of which CANN has only stubs.
     """
     real, home = os.path.realpath(library), os.environ.get(_DRIVER_VARIABLE)
     folder = os.path.dirname(real)
@@ -129,11 +135,11 @@ def _is_the_drivers(library: str) -> bool:
 
 
 class _Ascend(Kind):
-    """What Huawei's installers put on a machine that has an NPU."""
+    """The base of the kinds that Huawei's installers put on a machine that has an NPU."""
 
     is_observed_at_load = True
     homes: tuple[str, ...] = ()  # under each of ASCEND_FOLDERS
-    lesser_homes: tuple[str, ...] = ()  # for where none of those is
+    lesser_homes: tuple[str, ...] = ()  # tried only after all of `homes`
 
     def is_used_by(self, target: Target) -> bool:
         return not is_simulator(target.platform)

@@ -1,4 +1,4 @@
-"""A git checkout of headers, pinned to a commit. Any name that no other kind has is one."""
+"""The kind of pin that is a git checkout of headers at a commit. A pin that fits no other kind is of this one."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -111,7 +111,7 @@ class Checkout(Kind):
             return f"{checkout}, or move the pin with {join(['git', 'add', pin.file])}"
         variable = seen.origin.removesuffix(REMEMBERED)
         folder, name = os.path.split(seen.root)
-        if folder.endswith(f"/pinguard/checkouts/{pin.name}") and name == identity.value:  # others rely on that one
+        if folder.endswith(f"/pinguard/checkouts/{pin.name}") and name == identity.value:  # other projects may share it
             setting = variable if variable in self.variables(pin.name) else f"the root or `path` of {pin.name}"
             return f"run `pinguard sync`, then point {setting} at {os.path.join(folder, pin.accepts[0])}, or unset it"
         if seen.origin == PATH_KEY and pin.remotes:

@@ -26,7 +26,7 @@ class Sharer(NamedTuple):
     name: str
     version: str
     hashes: dict[str, str]  # of the shared files, as its own RECORD has them
-    is_an_overlay: bool  # it requires the other, so it is meant to be installed over it
+    is_an_overlay: bool  # this one requires the other, so it is meant to be installed over it
 
 
 def _metadata_of(one: Any) -> str:
@@ -34,7 +34,7 @@ def _metadata_of(one: Any) -> str:
 
 
 def _record(metadata: str) -> dict[str, str]:
-    """Each file and its hash, less bytecode and scripts, which are often removed or moved."""
+    """The hash of each file in a RECORD, without bytecode and scripts, which are often removed or moved."""
     try:
         rows = list(csv.reader(text.read(os.path.join(metadata, "RECORD"), 1 << 28).split("\n")))
     except (Unreadable, csv.Error):
@@ -76,7 +76,7 @@ def lost(metadata: str) -> list[str]:
 
 
 def overwritten(metadata: str, by: Sharer) -> list[str]:
-    """The files that have that distribution's content in place of their own."""
+    """The files of the distribution at `metadata` that have the content of `by` in place of their own."""
     folder, own = os.path.dirname(metadata), _record(metadata)
     differing = (name for name, content in by.hashes.items() if content and content != own.get(name))
     return sorted(name for name in differing if _hash(os.path.join(folder, name)) == by.hashes[name])

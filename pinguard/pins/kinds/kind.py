@@ -32,7 +32,8 @@ class Pin(NamedTuple):
     headers: tuple[str, ...] = ()  # empty: the whole tree
     remotes: tuple[str, ...] = ()
     digest: str = ""  # of the headers at its commit
-    digests: tuple[tuple[str, str], ...] = ()  # each commit of the pin that has one, for any target, and that digest
+    # Each commit of this pin, for any target, that has a `digest`; and that digest.
+    digests: tuple[tuple[str, str], ...] = ()
     stamp: bool = True
     reason: str = ""  # why it must be absent
     allow_headers: tuple[str, ...] = ()
@@ -65,7 +66,7 @@ class Pin(NamedTuple):
         return " or ".join(map(short, self.accepts)) + builds
 
     def tell(self, identity: Identity) -> str:
-        """`identity` in the detail that this pin asks about."""
+        """Describes `identity` for a message, with its build if this pin requires one."""
         return identity.describe("build" if self.builds else "release")
 
     def allows(self, identity: Identity) -> Optional[bool]:
@@ -98,7 +99,7 @@ class Pin(NamedTuple):
 class Kind:
     name = ""
     title = ""  # as a sentence names it
-    is_reserved = True  # False: a pins.toml that is older than this kind may have another pin of its name
+    is_reserved = True  # False: a pin of this name may be of another kind, as in a pins.toml older than this kind
 
     # In pins.toml
     key = ""  # a pin of any other name is of this kind if its table has this key
@@ -117,7 +118,7 @@ class Kind:
     programs: tuple[str, ...] = ()
     role = ""  # of those programs: `command.COMPILER` or `GENERATOR`
     consults: dict[str, tuple[str, ...]] = {}  # pin: the variables through which a generator finds it
-    markers: tuple[str, ...] = ()  # files that show a folder to be some install of this kind
+    markers: tuple[str, ...] = ()  # files whose presence shows that a folder is an install of this kind
 
     @property
     def keys(self) -> set[str]:
@@ -149,7 +150,10 @@ class Kind:
         return None if None in answers else False
 
     def overlap(self, accepts: Sequence[str], specs: Sequence[str]) -> bool:
-        """Whether some value may meet both. If two ranges do, they do at one of their bounds or just above it."""
+        """Whether some value may meet both `accepts` and `specs`.
+
+        If two ranges overlap, they do so at one of their bounds or just above it, so only those values are tried.
+        """
         points = [spec for spec in (*accepts, *specs) if not versions.is_range(spec)]
         for value in (*points, *versions.around_bounds((*accepts, *specs))):
             answers = [self.is_among(Identity(value), accepts), self.is_among(Identity(value), specs)]
@@ -164,15 +168,18 @@ class Kind:
         return (f"{variable_stem(name)}_ROOT",)
 
     def defaults(self, pin: Pin, disk: Disk) -> Iterator[tuple[str, str]]:
-        """Where it may be when nothing says, each place with its origin."""
+        """The places to try if no setting gives the pin's location, each with its origin."""
         raise NotImplementedError
 
     def not_found(self, pin: Pin, unset: str) -> tuple[str, str]:
-        """The problem and its fix. `unset` says that the variables are not set."""
+        """The problem and the fix for a pin that was not found. `unset` is a phrase that names the unset variables."""
         raise NotImplementedError
 
     def observe(self, place: Observation, pin: Pin, disk: Disk, ask_again: bool) -> Observation:
-        """Fills in `place`, and adds to `disk` all that the answer rests on. `ask_again`: trust no earlier answer."""
+        """Returns `place` with the identity of what is installed there, or with a problem.
+
+        `disk` watches all that the answer rests on. With `ask_again`, no cached answer is used.
+        """
         raise NotImplementedError
 
     def failed(self, place: Observation, problem: str, fix: str = "") -> Observation:
@@ -186,20 +193,21 @@ class Kind:
         """The fix for an install that is off its pin, or that should be absent. It must not break the other `pins`."""
         return f"install {pin.name} {pin.describe()} and point {self.variables(pin.name)[0]} at it"
 
-    # What is its own
+    # What belongs to an install
 
     def namespaces(self, seen: Observation) -> tuple[str, ...]:
         """The include folders whose names mark a header as this pin's."""
         return ()
 
     def paths(self, seen: Observation) -> list[str]:
-        """All that belongs to this install."""
+        """The files and folders that belong to this install."""
         return [seen.root, *seen.folders]
 
     def namesakes(self, seen: Observation, name: str, found: str, by_rpath: bool) -> list[str]:
-        """This install's libraries called `name`, of which the file `found` must be one or a copy.
+        """The paths at which this install may have a library called `name`.
 
-        `by_rpath`: the search path of the binary itself has led to that file.
+        If it has one, the file `found` must be that library or a copy of it. `by_rpath` says that the binary's own
+        RPATH or RUNPATH has led to `found`.
         """
         return []
 

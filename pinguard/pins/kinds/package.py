@@ -56,7 +56,7 @@ def _pins_of(package: str, pins: Iterable[Pin]) -> list[Pin]:
 
 
 def _release(package: str, version: str, pins: Iterable[Pin]) -> str:
-    """What to put back: the installed version, unless that would undo the fix for its own pin."""
+    """The requirement with which to reinstall a package: its installed `version`, unless its pin requires another."""
     own = _pins_of(package, pins)
     may_stay = not is_commit(version) and any(pin.allows(Identity(version)) for pin in own)
     return _wanted(own[0]) if own and not may_stay else f"{package}=={version}"
@@ -72,7 +72,7 @@ def _is_beyond_pip(folder: str) -> bool:
 
 
 def damage(pin: Pin, seen: Observation, pins: Collection[Pin]) -> Finding | None:
-    """Whether an install has lost files to another distribution, or in any other way. Too slow for a load."""
+    """A finding if a package has lost files, or another distribution has overwritten some. Too slow for a load."""
     from pinguard.pins.kinds import distributions  # late: it imports packaging
 
     if not seen.identity:
@@ -147,7 +147,7 @@ class Package(Kind):
         return place._replace(identity=Identity(version), root=root, source=source, folders=folders)
 
     def remedy(self, pin: Pin, seen: Observation, identity: Identity, pins: Collection[Pin]) -> str:
-        """pip removes the installed files, even those that another distribution owns too."""
+        """The fix also reinstalls the distributions that share files with this one, since pip removes those files."""
         from pinguard.pins.kinds import distributions  # late: it imports packaging
 
         if _is_beyond_pip(seen.location):
@@ -164,7 +164,8 @@ class Package(Kind):
         if not sharers:
             return _install(pin)
         again = _reinstall(*(_release(one.name, one.version, pins) for one in sharers))
-        steps = [again, _install(pin), again]  # first as well, so that nothing is removed unless pip can put it back
+        # `again` runs first too, so nothing is removed unless pip can put it back.
+        steps = [again, _install(pin), again]
         if not (pin.is_absent or overlays):
             steps.append(_reinstall(_wanted(pin)))  # the last to be installed has the shared files
         return " && ".join(steps)
@@ -188,7 +189,7 @@ class _Source(NamedTuple):
 def _source_of(seen: Observation) -> _Source:
     from urllib.parse import unquote, urlsplit  # late: every load imports this module
 
-    if seen.source.endswith(".egg-info") and not is_installed(seen.source):  # it lies among the sources
+    if seen.source.endswith(".egg-info") and not is_installed(seen.source):  # the metadata lies among the sources
         return _Source(editable=seen.root)
     try:
         record = json.loads(text.read(os.path.join(seen.source, "direct_url.json")))

@@ -33,7 +33,8 @@ def version_in(output: bytes) -> tuple[str, bytes]:
 class Ptoas(Kind):
     name = title = "ptoas"
     order = pep440
-    # To write an object it runs a compiler, on headers. It finds them by the first of these that is set.
+    # To write an object, ptoas runs a compiler on headers. It finds each of those pins by the first of these variables
+    # that is set.
     consults = {"cann": ("ASCEND_HOME_PATH",), "pto-isa": ("PTO_ISA_PATH", "PTO_ISA_ROOT")}
     programs, role = ("ptoas", "ptoas.sh"), GENERATOR
 

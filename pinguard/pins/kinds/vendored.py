@@ -1,4 +1,4 @@
-"""A digest of a git pin's headers, by which a copy of them that has no .git is known for the commit's."""
+"""A digest of a git pin's headers, by which a copy of them that has no .git can be matched with its commit."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from pinguard.base.disk import Disk
 
 PREFIX = "sha256:"
 _OF_PACKAGING = ("__init__.py", "__init__.pyc", "__init__.pyi", "py.typed")
-_MAX_SUSPECTS = 2000  # each costs a digest of all the others
+_MAX_SUSPECTS = 2000  # each file that is tried as an addition costs a digest of all the others
 
 
 def _counts(name: str) -> bool:
-    """Hidden files and bytecode are left out, since packing and installing changes those."""
+    """Whether the digest covers the file. Hidden files and bytecode are left out, since packaging changes them."""
     last = name.rpartition("/")[2]
     return not (last.startswith(".") or last == "__pycache__")
 
@@ -35,7 +35,10 @@ def contents(root: str, headers: tuple[str, ...], disk: Disk) -> dict[str, str]:
 
 
 def digest(commit: str, hashes: Mapping[str, str]) -> str:
-    """The commit goes in too, so that a digest which is left behind when the pin moves vouches for nothing."""
+    """The digest of the files' `hashes` and the commit.
+
+    The commit goes in so that a digest which is left behind when the pin moves matches no copy.
+    """
     lines = (commit, *(f"{hashes[name]} {name}" for name in sorted(hashes)))
     return PREFIX + sha256_of([os.fsencode("\0".join(lines))])
 
@@ -46,7 +49,10 @@ def is_of_packaging(name: str) -> bool:
 
 
 def _suspects(hashes: Mapping[str, str]) -> Iterator[set[str]]:
-    """The files that a copy may have gained, the likeliest first. The commit may have an __init__.py of its own."""
+    """The sets of files that may have been added to a copy, the likeliest first.
+
+    An __init__.py need not be an addition, since the commit may have one of its own.
+    """
     yield set()
     packaging = set(filter(is_of_packaging, hashes))
     yield packaging
@@ -56,7 +62,10 @@ def _suspects(hashes: Mapping[str, str]) -> Iterator[set[str]]:
 
 
 def identify(hashes: Mapping[str, str], digests: Sequence[tuple[str, str]]) -> tuple[str, set[str]]:
-    """The commit whose digest the copy has without some of its files, and those files. The commit is empty if none."""
+    """The commit that the copy is of, and the files that were added to the copy.
+
+    The commit is empty if none matches.
+    """
     for gained in _suspects(hashes):
         rest = {name: content for name, content in hashes.items() if name not in gained}
         for commit, wanted in digests:

@@ -25,7 +25,7 @@ class Worktree(NamedTuple):
     commit: str
     edited: str  # a digest of the edits
     edits: tuple[str, ...]
-    files: tuple[str, ...]  # those that git ignores are left out, unless they are edits
+    files: tuple[str, ...]  # the files that git ignores are left out, unless they are edits
 
 
 def _watch_head(git: Git, disk: Disk) -> None:
@@ -161,7 +161,7 @@ class _Listing:
             pending = [name for name in targets if not any(not top or files.is_under(name, top) for top in self.tops)]
 
     def vouched(self, root: str, edits: Container[str]) -> list[str]:
-        """The files whose content the commit and the edits say. Not so a link to one that was skipped."""
+        """The files whose content is fixed by the commit and the edits. A link to a skipped file is left out."""
         names = [
             name for name in dict.fromkeys((*self.expected, *self.present)) if name in self.expected or name in edits
         ]
@@ -171,7 +171,10 @@ class _Listing:
 
 
 def _outside(target: str, disk: Disk) -> str:
-    """No commit vouches for what a link finds outside the checkout, so it is an edit whatever it holds."""
+    """The hashes of the files at `target`, where a link that leaves the checkout leads.
+
+    No commit fixes their content, so such a link counts as an edit whatever they hold.
+    """
     folder, name = os.path.split(target)
     names = _present(folder, name, disk)
     return " ".join(_blob_id(os.path.join(folder, one), 40) for one in names)
@@ -203,6 +206,6 @@ def _look(root: str, headers: tuple[str, ...], disk: Disk, counts_new_files: boo
 
 
 def examine(root: str, headers: tuple[str, ...], disk: Disk, counts_new_files: bool = True) -> Worktree:
-    """`headers` are the folders to look at; none for the whole tree."""
+    """The commit and the edits of the checkout at `root`, under `headers`, or in the whole tree if that is empty."""
     key = ("git", root, headers, counts_new_files)
     return answers.cached(key, disk, lambda own: (_look(root, headers, own, counts_new_files), True))
