@@ -54,7 +54,7 @@ def _keep_traceback() -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if "_ARGCOMPLETE" in os.environ:  # the shell asks how a word goes on
+    if "_ARGCOMPLETE" in os.environ:  # the shell asks for completions
         import_module("pinguard.cli.completion").answer_the_shell()
     words = list(sys.argv[1:] if argv is None else argv)
     printing.never_fail_to_print()

@@ -17,7 +17,7 @@ from pinguard.steps.wrap import line_of
 
 
 def _guard(args: Namespace) -> Guard:
-    """It does not look at the machine, since each build does that itself."""
+    """A guard that does not look at the machine, since each build does that itself."""
     roots = common.roots(args)
     return Guard(args.pins, args.platform, args.feature, roots=roots, strict=args.strict, installed=False)
 
@@ -41,7 +41,7 @@ def wrap(args: Namespace) -> int:
         scratch=args.scratch,
         stateless=args.stateless,
         stdout=sys.stderr if args.json else None,
-        close_fds=False,  # make's job server
+        close_fds=False,  # the command needs the descriptors of make's job server
     )
     return _status_of_the_command(args, result.returncode)
 
@@ -49,7 +49,7 @@ def wrap(args: Namespace) -> int:
 def cached(args: Namespace) -> int:
     from pinguard.kernels.cached import cached as look_up_or_make  # late: `wrap` starts once for each compile
 
-    options = {"stdout": sys.stderr, "close_fds": False}  # our own output is the path; and make has a job server
+    options = {"stdout": sys.stderr, "close_fds": False}  # our stdout is for the path; make's job server needs its fds
     source = sys.stdin.buffer.read() if args.source else None
     scope, inputs = _guard(args)._scope, list(map(os.path.expanduser, args.input))
     job = Job(line_of(args.rest, options), options, inputs=inputs)

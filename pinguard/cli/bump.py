@@ -33,7 +33,7 @@ from pinguard.pins.model import Pins
 from pinguard.pins.rule import Rule
 from pinguard.pins.toolchain import Toolchain
 
-_SHOWN = 10  # of the commits, and of the headers
+_SHOWN = 10  # how many commits, and how many headers, the preview lists
 
 
 class Move(NamedTuple):
@@ -99,7 +99,10 @@ def _from_remotes(pin: Pin, ref: str) -> Git:
 
 
 def _commit_of(pin: Pin, ref: str, toolchain: Toolchain) -> tuple[str, Git | None]:
-    """The full commit, and a repository that has it. A branch or tag is asked of the remotes first."""
+    """The full commit that `ref` names, and a repository that has it.
+
+    A branch or tag is sought in the remotes first.
+    """
     is_id = len(ref) >= 7 and not ref.lower().strip("0123456789abcdef")
     ref = ref.lower() if is_commit(ref.lower()) else ref
     checkout = toolchain.repository(pin)
@@ -145,7 +148,7 @@ def _between(git: Git | None, pin: Pin, new: str) -> tuple[list[str], bool | Non
 
 
 def _denials(rule: Rule, value: str) -> list[Finding]:
-    # A pin need name no build, so a denial of one build cannot be certain, and is left to the build.
+    # A pin need not name a build. The denial of one build is then uncertain, so it is judged only when building.
     value = value if "," in value or "*" in value else value.lstrip("= ")
     breaches = () if versions.is_range(value) else rule.action.on_identity(Identity(value))
     return rule.findings(breach for breach in breaches if breach.certain)
@@ -191,7 +194,7 @@ def _move_copies(after: Pins, name: str, values: tuple[str, ...], edits: edit.Ed
 
 
 def _warn_of_checksums(name: str, edits: edit.Edits) -> None:
-    """Checksums beside a pin belong to the download of the old version, and we cannot know the new ones."""
+    """Warns of checksums beside the pin. They belong to the old version's download, and we cannot know the new ones."""
     pattern = rf"\b{variable_stem(name)}\w*(?:SHA\d*|MD5|CHECKSUM)\w*"
     for path in edits.pending:
         if keys := dict.fromkeys(re.findall(pattern, edits.text(path, check.MAX_SOURCE), re.IGNORECASE)):
@@ -199,7 +202,7 @@ def _warn_of_checksums(name: str, edits: edit.Edits) -> None:
 
 
 def _versions(pin: Pin, ref: str) -> tuple[str, ...]:
-    """One version or range, or a list as pins.toml would have it."""
+    """The values that `ref` gives: one version or range, or a list that is written as in pins.toml."""
     try:
         value = document.parse(f"list = {ref}", "").value["list"] if ref.startswith("[") else ref
     except PinsError:
@@ -217,14 +220,14 @@ def _stale(pin: Pin, values: tuple[str, ...], moved: list[Target]) -> list[str]:
         old in values or (not versions.is_range(old) and any(pin.kind.order.satisfies(old, new) for new in values))
         for old in pin.accepts
     )
-    # A target stands for those that only add features to it.
+    # A target is not listed if it only adds a feature to another that has moved.
     known = set(moved)
     stale = [t for t in moved if not any(t._replace(features=t.features - {one}) in known for one in t.features)]
     return [] if (still_good and pin.accepts) or not pin.is_stamped else list(map(str, stale))
 
 
 def _going_stale(before: Pins, after: Pins, name: str) -> list[Finding]:
-    """What `status` will say of this pin, about the files of which it does not say so yet."""
+    """The `stale` findings about this pin that `status` will have after the move, for files that have none yet."""
     products = status.products(before)
 
     def stale_under(pins: Pins) -> list[Finding]:

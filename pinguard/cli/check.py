@@ -40,7 +40,7 @@ class _Staged(Tree):
         staged = self._git.staged()
         self._blobs = {name: object_id for name, mode, object_id in staged if mode != GITLINK}
         self._gitlinks = {name: object_id for name, mode, object_id in staged if mode == GITLINK}
-        # Run by hand, pre-commit sets no index, and leaves on disk what it wants judged.
+        # When pre-commit is run by hand, it names no index, and the files on disk are the ones to judge.
         unstaged = ("diff-files", "-z", "--name-only", "--ignore-submodules")
         self._unstaged = set(self._git.entries(*unstaged)) if index else set()
 
@@ -65,12 +65,12 @@ class _Staged(Tree):
 
 
 def _staged_tree() -> Tree:
-    """What is staged, inside a commit hook; else what is on disk."""
+    """The tree to check: what is staged inside a commit hook, and otherwise what is on disk."""
     index = os.environ.get("GIT_INDEX_FILE")
     top = nearest(os.getcwd(), ".git")
     if top is None or not (index or os.environ.get("PRE_COMMIT")):
         return Tree()
-    index = index and os.path.join(top, index)  # git starts a hook at the top, which may then change its folder
+    index = index and os.path.join(top, index)  # git starts a hook at the top, but the hook may change its folder
     if index and nearest(os.path.dirname(top), ".git"):  # the commit may be that of the repository around this one
         own = os.path.realpath(Git(top).text("rev-parse", "--absolute-git-dir"))
         if "/.git/" in index and not files.is_under(os.path.realpath(index), own):
@@ -102,7 +102,10 @@ def paths_of(pins: Pins, patterns: Iterable[str], listing: Callable[[str], list[
 
 
 def _is_on_disk(folder: str, glob: str) -> bool:
-    """Whether a file matches. Git lists neither what it ignores nor what is behind a link, but `sources` has both."""
+    """Whether a file on disk matches the glob.
+
+    Git lists neither ignored files nor files behind a link, but `sources` covers both.
+    """
     coverage, disk = Coverage(folder, (glob,)), Disk()
     [top] = coverage.tops
     if disk.is_file(coverage.path(top)):
@@ -130,7 +133,7 @@ def _texts(rule: Rule, tree: Tree, paths: Iterable[str], findings: list[Finding]
 def _of_files(pins: Pins, rule: Rule, tree: Tree, paths: list[str], only: Collection[str]) -> list[Finding]:
     """Applies a rule about files. With `only`, it looks at these files and folders alone."""
     findings: list[Finding] = []
-    if rule.origin:  # it may well be about files that this project lacks, and must not follow a link out of it
+    if rule.origin:  # a rule from elsewhere may match no file here, and must not follow a link out of the project
         paths = [path for path in paths if files.is_under(os.path.realpath(path), os.path.realpath(pins.folder))]
     elif not paths:
         why = f"not run: no file matches {', '.join(rule.action.paths)}"
@@ -167,7 +170,10 @@ def of_histories(pins: Pins, toolchain: Toolchain) -> Iterator[Finding]:
 
 
 def _check(pins: Pins, tree: Tree, paths: Collection[str]) -> Iterator[Finding]:
-    """The globs of `sources`, and the rules about files. Those look at `paths` alone, unless one bears on all."""
+    """Checks that each glob of `sources` matches a file, and applies the rules about files.
+
+    The rules look only at `paths`, unless that is empty or a pin or a rule may come from one of them.
+    """
     listing = cache(tree.list)
     lists = (pins.sources, *(own for _, own in pins.source_overrides))
     for glob in dict.fromkeys(glob for one in lists for glob in one or ()):
@@ -181,7 +187,7 @@ def _check(pins: Pins, tree: Tree, paths: Collection[str]) -> Iterator[Finding]:
 
 
 def _warn_of_unknown_chips(pins: Pins) -> None:
-    """A platform whose chips are unknown may have no NPU, so the check still passes."""
+    """Warns of platforms whose chips are unknown. That does not fail the check, since a platform may have no NPU."""
     for platform in onboard(pins.platforms):
         if not pins.chips_of(platform):
             warn(f"the platform {platform} has no chips, so its device code is not checked; name them in [chips]")
@@ -191,7 +197,7 @@ def _warn_of_unknown_chips(pins: Pins) -> None:
 
 
 def _bears_on_every_file(path: str, pins: Pins) -> bool:
-    """Whether a pin or a rule may come from it. Any .toml file may be on the way of `rules-from`."""
+    """Whether a pin or a rule may come from the file. `rules-from` may lead through any .toml file."""
     holders = [entry.pin.file for entries in pins.entries.values() for entry in entries]
     may_lend = path.endswith(".toml") and any(rule.origin for rule in pins.rules)
     return path in (pins.file, *holders) or may_lend

@@ -30,7 +30,7 @@ def scope(args: Namespace, pins: Pins | None = None) -> Scope:
 
 
 def scope_for_stamps(args: Namespace, paths: Iterable[str]) -> Scope:
-    """For `verify` and `run`, which serve someone who was given only a binary too."""
+    """The scope for `verify` and `run`, which also work with no pins.toml, for someone who has only a binary."""
     if has_pins(args) or args.no_installed or args.strict:
         return scope(args)
     for path in paths:

@@ -30,7 +30,7 @@ def _values(prefix: str, action: Action, parsed_args: Namespace, **_: object) ->
 
 
 def answer_the_shell() -> None:
-    """Ends the process."""
+    """Prints the completions that the shell has asked for, and ends the process."""
     top = ArgumentParser("pinguard")
     choice = top.add_subparsers()
     for name, verb in VERBS.items():

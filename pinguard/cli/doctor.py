@@ -30,7 +30,10 @@ def _damaged_packages(scope: Scope, toolchain: Toolchain, targets: list[Target])
 
 
 def _features(scope: Scope, toolchain: Toolchain, targets: list[Target], plain: Report) -> dict[str, Any]:
-    """Whether each feature can be built. Its own obstacles come before those in the report on the `plain` targets."""
+    """Whether each feature can be built, and why not.
+
+    A feature's own obstacles come before those that are in `plain`, the report on the targets without it.
+    """
     features = {}
     for feature in scope.pins.features:
         extended = [target._replace(features=target.features | {feature}) for target in targets]
@@ -82,7 +85,7 @@ def _tables(here: Topic, platforms: dict[str, Topic]) -> list[printing.Table]:
 
 
 def _tables_for_a_package(here: Topic, facts: dict[str, Any], report: Report) -> list[printing.Table]:
-    """One row for each pin, and not one for each platform."""
+    """The tables for `doctor --package`, which have one row for each pin, and not one for each platform."""
     failing = {finding.subject: finding.code for finding in report.findings if not finding.waived}
     pinned: dict[str, dict[str, None]] = {}
     statuses = {}
@@ -106,7 +109,7 @@ def _tables_for_a_package(here: Topic, facts: dict[str, Any], report: Report) ->
 
 
 def _doubts(facts: dict[str, Any]) -> Iterator[str]:
-    """What may break the package, though it need not."""
+    """Lines about problems that may break the package, but are not certain enough to be findings."""
     if names := [one["name"] for one in facts["package"]["not_found"]]:
         yield f"The import fails unless something else, such as `import torch`, has loaded {first_few(names)} by then."
     for one in facts["vendors"]:

@@ -47,8 +47,8 @@ _PATH_SCRIPTS = {
 
 
 class Topic(NamedTuple):
-    facts: dict[str, Any]  # its keys in the JSON
-    rows: Sequence[tuple[str, ...]]  # for a table. The machine's has a name, what was found, a status and the source
+    facts: dict[str, Any]  # what it adds to the JSON output
+    rows: Sequence[tuple[str, ...]]  # table rows. The machine's have a name, what was found, a status and the source
     findings: Sequence[Finding] = ()
 
 
@@ -73,7 +73,7 @@ def _ask_npu_smi(*args: str) -> str:
 
 
 def _model_of_an_a3(card: str) -> str:
-    """Only the board's page tells it."""
+    """The model of the A3 on this card, which only `npu-smi info -t board` shows."""
     for chip in (["-c", "0"], []):  # with the number of a chip on the card, and then without
         with suppress(Unreadable):
             page = _ask_npu_smi("-t", "board", "-i", card, *chip)
@@ -147,7 +147,7 @@ def _hal(scope: Scope) -> Topic:
 
 
 def off_the_path(name: str, toolchain: Toolchain) -> tuple[str, str] | None:
-    """For a library that the loader would not find: the install that has it, and the fix."""
+    """For a library that the loader would not find: the pin whose install has it, and the fix. None if none has it."""
     for pin, (script, folders) in _PATH_SCRIPTS.items():
         root = toolchain.observe(kinds.default_pin(pin)).root
         patterns = (f"{glob.escape(root)}/{folder}/{glob.escape(name)}" for folder in folders)
@@ -163,7 +163,8 @@ def off_the_path(name: str, toolchain: Toolchain) -> tuple[str, str] | None:
 def _other_installs(pin: Pin, in_use: Observation) -> list[tuple[bool, str, Observation]]:
     """For each other install on the loader's path: whether it wins, one of its folders there, and the install.
 
-    It wins if some library is found there before the install in use offers it, and before any RUNPATH.
+    An install wins if the loader would take some library from it in place of the install in use. Only LD_LIBRARY_PATH
+    can cause that for every binary, since it comes before any RUNPATH.
     """
     named = [(folder, loader.VARIABLE) for folder in loader.new_process().variable]
     cached = [(folder, loader.CACHE) for folder in dict.fromkeys(map(os.path.dirname, loader.in_ld_cache()))]
@@ -241,7 +242,10 @@ def _cann_variables() -> Topic:
 
 
 def _is_newer(version: str, cann: Observation) -> bool:
-    """Up to 8.3, a vendor folder names the compiler's own number, which cannot be ordered against a release."""
+    """Whether a vendor folder that names `version` was built for a newer CANN than the installed one.
+
+    Up to 8.3, a vendor folder names the compiler's own number, which cannot be ordered against a release.
+    """
     if cann.identity is None:
         return False
     ours = component_versions(cann.root) if version.count(".") >= 4 else [cann.identity.value]
@@ -269,7 +273,8 @@ def examine(
 ) -> tuple[Topic, list[Chip]]:
     """All topics as one, and the chips.
 
-    A package puts the vendor folders that it has `shipped` first in the search when it is imported.
+    `shipped` are the vendor folders in a package. They are listed first, since the package puts them first in CANN's
+    search when it is imported.
     """
     pins = {name: kinds.default_pin(name) for name in kinds.KNOWN}
     pins.update({name: scope.pins.declared(name) for name in scope.pins.entries})

@@ -37,7 +37,7 @@ class _Judged(NamedTuple):
     status: str
     findings: list[Finding]
     artifact: str = ""
-    here: Sequence[str] = ()  # those of its platforms that this machine can be
+    here: Sequence[str] = ()  # the binary's platforms that this machine can be
     elsewhere: Sequence[str] = ()
 
 
@@ -55,7 +55,10 @@ def _version(name: str, place: str) -> str | None:
 
 
 def _batch_for(scope: Scope, artifact: str | None, chips: Sequence[Chip], platform: str) -> Batch | None:
-    """None for a platform that was not asked for, or with no --platform, for one that this machine cannot be."""
+    """A batch for judging binaries on `platform`.
+
+    None if --platform names only others, or if there is no --platform and this machine cannot be that platform.
+    """
     if not (platform in scope.platforms if scope.platforms else can_be(platform, chips, scope.pins)):
         return None
     models = [chip.name for chip in chips if chip.is_a_model]
@@ -76,7 +79,7 @@ def _judge(item: Item, scope: Scope, batch_for: _BatchFor) -> _Judged:
     outline, findings = outline_of(binary.stamps, None), []
     for batch in filter(None, map(batch_for, outline.own)):
         findings += batch.add_whole(item.name, binary)[1]
-        if ".cpython-" in item.name or ".abi3." in item.name:  # any other may be for the device's own processor
+        if ".cpython-" in item.name or ".abi3." in item.name:  # a file that is no extension may be for the device's CPU
             findings += batch.add_about_to_run(item.name, binary)
     here, elsewhere = list(filter(batch_for, outline.own)), [name for name in outline.own if not batch_for(name)]
     failing = (finding.code for finding in scope.report(findings).findings if not finding.waived)
@@ -131,7 +134,10 @@ def vendor_folders(places: list[str]) -> list[str]:
 
 
 def _not_found(paths: list[str], toolchain: Toolchain) -> tuple[list[dict[str, Any]], list[Finding]]:
-    """The libraries that the loader would not find for these files. Only one of Ascend's own is sure to be a fault."""
+    """The rows and the findings for the libraries that these files need and that the loader would not find.
+
+    Only a library that an Ascend install has is sure to be a fault, and gets a finding.
+    """
     askers: dict[str, dict[str, None]] = {}
     for one in needed_here(map(library.read, paths)):
         if one.library is None:

@@ -80,7 +80,7 @@ class Edits(Tree):
 
 
 def _styled(old: str, new: str) -> str:
-    """Keeps the leading v of a tag, which a download URL may need."""
+    """`new` with the leading v of `old`, if that has one. A download URL may need the v of a tag."""
     return old[0] + new if versions.normalize(old) != old.strip() and not versions.is_range(new) else new
 
 
@@ -102,7 +102,10 @@ def _parsed(text: str) -> Any:
 
 
 def _in_toml(text: str, key: tuple[str | int, ...], values: tuple[str, ...]) -> str | None:
-    """Tries each value that stands after the key's name, and keeps the replacement that changes nothing else."""
+    """The TOML `text` with `values` at `key`, or None if the place is not found.
+
+    Each value that stands after the key's name is tried, until a replacement changes nothing else in the parsed file.
+    """
     wanted = _parsed(text)
     table = reduce(getitem, key[:-1], wanted)
     old = table[key[-1]]
@@ -153,7 +156,7 @@ def set_pin(edits: Edits, pin: Pin, values: tuple[str, ...]) -> None:
     except Unreadable as error:
         raise PinguardError(f"cannot edit {files.shown(pin.file)}: {error}") from None
     is_toml = not pin.is_a_requirement and (len(pin.key) > 1 or pin.file.endswith(".toml"))
-    is_an_installers = bool(pin.package) and pin.key[:1] == ("tool",)  # as poetry's and pixi's tables are
+    is_an_installers = bool(pin.package) and pin.key[:1] == ("tool",)  # such as a table of poetry or pixi
     if len(values) > 1 and (is_an_installers or not is_toml):
         raise PinguardError(
             f"{pin.name} comes from {files.shown(pin.file)}, which cannot hold a list there;"

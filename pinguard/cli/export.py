@@ -44,7 +44,7 @@ def value_table(pin: Pin) -> dict[str, Any]:
 
 
 def _as_env(values: dict[str, Pin]) -> str:
-    """Only a range needs quotes, so that $GITHUB_OUTPUT and a shell read everything else alike."""
+    """The pins as KEY=value lines. Only a range gets quotes, so $GITHUB_OUTPUT and a shell read all else alike."""
     return "".join(
         f"{variable_stem(name)}_{pin.kind.value_keys[0].upper()}={shlex.quote(','.join(pin.accepts))}\n"
         for name, pin in values.items()
@@ -52,7 +52,7 @@ def _as_env(values: dict[str, Pin]) -> str:
 
 
 def _table(entries: dict[str, Any]) -> dict[str, Any]:
-    """The entries that have something to say."""
+    """The entries that are not empty. False counts as a value."""
     return {key: value for key, value in entries.items() if value or value is False}
 
 
@@ -161,7 +161,7 @@ def run(args: Namespace) -> int:
     if args.format == "toml":
         pins = scope.pins._replace(rebuild=args.rebuild, rebuilds={}) if args.rebuild else scope.pins
         toolchain = Toolchain(scope.roots)
-        # Whoever gets the file has no history to ask.
+        # The rules about history are judged now, since whoever gets the file has no repository to ask.
         scope.enforce(one for one in check.of_histories(pins, toolchain) if not isinstance(one, check.Skipped))
         sys.stdout.buffer.write(_as_toml(pins, toolchain).encode(errors="replace"))
         return 0

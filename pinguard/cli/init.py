@@ -34,7 +34,7 @@ _NOT_THE_PRODUCT = re.compile(
     r"(.*[_-])?(tests?|examples?)|benchmark(s|ing)?|docs?|build|third[_-]?party|3rdparty|CMakeFiles|site-packages"
 )
 _NATIVE = (*CODE, ".pto")
-# No tool says that it read these, unless it is CMake and pinguard runs inside it.
+# The build files. No tool reports that it read them, except for CMake when pinguard runs inside it.
 _BUILD_FILE = re.compile(r"(.*/)?(GNUmakefile|[Mm]akefile|.*\.mk|meson\.build)|CMakeLists\.txt|setup\.py|build\.sh")
 _UPSTREAM = "https://github.com/hw-native-sys/pto-isa.git"
 _PINS = [kind.default_pin(name) for name, kind in KNOWN.items() if kind.is_stamped and kind.is_reserved]
@@ -65,7 +65,10 @@ def _folder_to_leave_out(name: str) -> str:
 
 
 def _covering(code: list[str], packages: set[str]) -> Iterator[str]:
-    """Globs for the files `code`. A folder stands for them, unless it is the top or holds a Python package."""
+    """Globs that cover the files `code`.
+
+    They name whole folders, except the top and those that hold a Python package.
+    """
     folder = os.path.commonpath([os.path.dirname(name) for name in code])
     if folder and folder not in packages:
         yield folder
@@ -95,7 +98,7 @@ def _suggested_sources(names: Iterable[str]) -> list[str]:
 
 
 def _load(path: str, *parts: str) -> Pins:
-    """The pins, if the file held these parts."""
+    """The pins that the file at `path` would give if it held these parts. Nothing is written."""
     trial = Edits()
     trial.pending[os.path.realpath(path)] = "\n".join(("schema = 1", *parts)).encode()
     return load(path, trial)
@@ -134,7 +137,7 @@ def _offers(
 
 
 def _table_of(pin: Pin, path: str, modules: Mapping[str, str], seen: Observation, notes: list[str]) -> str:
-    """The first offer that can be loaded, or else a comment."""
+    """The TOML of the first of the pin's `_offers` that can be loaded, or else a comment."""
     for table, origin in _offers(pin, os.path.dirname(path), modules, seen):
         written = tomli_w.dumps({"pins": {pin.name: table}})
         try:
@@ -151,7 +154,10 @@ def _comment(lines: str) -> str:
 
 
 def _another_submodule(folder: str, module: str, url: str, notes: list[str]) -> str:
-    """A comment. To pin it unasked would make every edit there off-pin, and every load ask git."""
+    """A pin for the submodule, as a comment.
+
+    To pin it unasked would make every edit there off-pin, and every load ask git.
+    """
     name = _repository_name(url) or os.path.basename(module)  # rules use that name
     notes.append(f"{name}: the submodule {module} is in the file as a comment")
     if not os.path.exists(os.path.join(folder, module, ".git")):

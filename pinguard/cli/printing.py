@@ -24,7 +24,7 @@ _STATUS_COLOURS = {  # any other status is a finding's code
 
 
 class _Outlet(io.FileIO):
-    _has_failed = False  # then the error has been raised, and the flush at exit must not raise it again
+    _has_failed = False  # after one error has been raised, the flush at exit must not raise another
 
     def write(self, data: Any) -> int:
         try:
@@ -47,7 +47,7 @@ def _tolerant(stream: TextIO | None) -> TextIO:
 
 
 def never_fail_to_print() -> None:
-    """Neither text that cannot be encoded, nor a reader that goes away as `head` does, may stop a verb halfway."""
+    """Keeps a verb from stopping halfway over text that cannot be encoded, or a pipe that `head` has closed."""
     sys.stdout, sys.stderr = _tolerant(sys.stdout), _tolerant(sys.stderr)
 
 
@@ -69,7 +69,8 @@ def success(as_json: bool, lines: Iterable[str], **facts: Any) -> int:
 
 
 def _escaped(text: str, also: str = "") -> str:
-    text = "\n".join(printable(f".{line}")[1:] for line in text.split("\n"))  # none of them will begin a line
+    # The dot keeps `printable` from escaping a leading "::". That is harmless here, since the lines are joined.
+    text = "\n".join(printable(f".{line}")[1:] for line in text.split("\n"))
     for char in "%\n" + also:
         text = text.replace(char, f"%{ord(char):02X}")
     return text
@@ -138,8 +139,8 @@ def report(
 ) -> int:
     """Prints the findings, and returns the exit status that they call for.
 
-    In JSON, the `facts` stand beside them. In text, they come after the lines `above` and those `tables` that have
-    rows, and before the lines `below`. A group of findings names the `most` of its files.
+    In JSON, the `facts` stand beside the findings. In text, the findings come after the lines `above` and those
+    `tables` that have rows, and before the lines `below`. `most` limits how many files a group of findings names.
     """
     stream = sys.stderr if as_json else stream or sys.stdout
     if as_json:

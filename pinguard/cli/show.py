@@ -44,7 +44,10 @@ def _describe(stamp: Stamp) -> list[str]:
 
 
 def _source_rows(stamps: tuple[Stamp, ...], pins: Pins | None) -> list[dict[str, str]]:
-    """The state of a file is "unknown" if it is another project's, or if there is no pins.toml to find it from."""
+    """A row for each recorded file, with its state.
+
+    The state is "unknown" if the file is another project's, or if there is no pins.toml to find it from.
+    """
     rows = []
     for project, recorded in by_project(stamps).items():
         untraced = {(name, content) for kind, name, content in recorded.facts if kind in WITH_A_DIGEST}

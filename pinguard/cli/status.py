@@ -34,10 +34,10 @@ from pinguard.pins.load import NAME
 from pinguard.pins.model import Pins
 from pinguard.pins.toolchain import Toolchain
 
-NAMED = 12  # of the files of one group
+NAMED = 12  # how many files a group of findings names
 _CACHE = "CMakeCache.txt"
 _NOT_OPENED = (*SOURCES, *HEADERS, ".py", ".pyc", ".md", ".txt", ".json", ".cmake", ".d", ".whl")
-_MARKS = ("pyvenv.cfg", "conda-meta", KERNEL_MARK)  # of the folders that are passed over
+_MARKS = ("pyvenv.cfg", "conda-meta", KERNEL_MARK)  # a folder that holds one of these is not searched
 
 
 class Checked(NamedTuple):
@@ -77,7 +77,7 @@ def _may_have_stamps(path: str, has_a_sidecar: bool) -> bool:
 
 
 def _products_below(top: str, disk: Disk) -> Iterator[tuple[str, str]]:
-    build_folder = ""  # the outermost around the walk, which builds its sub-builds too
+    build_folder = ""  # the outermost build folder around the current one; building it builds its sub-builds too
     for prefix, names in disk.walk(top, lambda name: _enters(f"{top}/{name}", disk), follows_links=True):
         folder, present = f"{top}/{prefix}", set(names)
         if not (build_folder and files.is_under(folder, build_folder)):
@@ -103,7 +103,7 @@ def products(pins: Pins, folders: Iterable[str] = (), exclude: Sequence[str] = (
 
 
 def check(checker: Checker, products: dict[str, str]) -> Iterator[Checked]:
-    """Judges each product that has stamps, for its own target, and compares it with the others of its home."""
+    """Judges each product that has stamps, for its own target, and compares it with the others of its `home`."""
     homes = defaultdict[str, Batch](lambda: Batch(checker))
     for path, build_folder in products.items():
         name, home = files.shown(path), files.shown(build_folder or os.path.dirname(path))
@@ -138,7 +138,10 @@ def _targets(scope: Scope, args: Namespace, checked: list[Checked]) -> dict[Targ
 
 
 def _of_the_machine(scope: Scope, toolchain: Toolchain, targets: dict[Target, bool]) -> list[Finding]:
-    """With no target to go by, an install is at fault if it suits no platform."""
+    """The findings about the machine for the targets.
+
+    With no target, an install is at fault if it suits no platform.
+    """
     pins = scope.pins
     if targets:
         to_build = for_targets(pins, toolchain, (target for target in targets if targets[target]))
@@ -148,7 +151,7 @@ def _of_the_machine(scope: Scope, toolchain: Toolchain, targets: dict[Target, bo
 
 
 def _pin_row(pin: Pin, seen: Observation, report: Report) -> printing.Row:
-    """A value that is not met, but that nothing needs now, has no status."""
+    """The pin's row in the table. Its status is "-" if the pin is not met but nothing needs it now."""
     faults = (one for one in report.findings if (one.subject, one.expected, one.file) == (pin.name, pin.required, None))
     status = next((one._replace(platform=None).heading() for one in faults), "-") if judge_pin(pin, seen) else "ok"
     return pin.name, pin.describe(), seen.identity.describe() if seen.identity else "none", status

@@ -18,7 +18,7 @@ PATHS = ("FILE", "DIR", "BUILD_DIR", "PATH")  # the metavars of the arguments th
 
 class Verb(NamedTuple):
     summary: str
-    example: str  # its arguments
+    example: str  # the arguments of the example in its help
     function: str  # MODULE:NAME in this folder. It takes the parsed arguments, and returns the exit status
     arguments: dict[str, dict[str, Any]] = {}  # beyond those of every verb, each with its settings for argparse
     rest: str = ""  # the usage of the words after `--`, which it gets as `args.rest`. Brackets make them optional
@@ -198,7 +198,7 @@ class Parser(ArgumentParser):
             description=verb.summary,
             epilog=f"example:\n  pinguard {name} {verb.example}".rstrip(),
             allow_abbrev=False,
-            # To measure the terminal, every run would import shutil.
+            # The width is fixed, since argparse would import shutil in every run to measure the terminal.
             formatter_class=partial(RawDescriptionHelpFormatter, width=100),
         )
         for argument, settings in (_OF_EVERY_VERB | verb.arguments).items():
@@ -212,11 +212,11 @@ class Parser(ArgumentParser):
 
 
 def parse(name: str, words: list[str], rest: list[str]) -> Namespace:
-    """`words` stood between the verb and `--`, and `rest` after that."""
+    """Parses a verb's arguments. `words` stood between the verb and `--`, and `rest` after the `--`."""
     verb, parser = VERBS[name], Parser(name)
     known = [option for option in ("--help", *_OF_EVERY_VERB, *verb.arguments) if option.startswith("--")]
     for option in (word.partition("=")[0] for word in words if word.startswith("--") and " " not in word):
-        if option not in known:  # argparse would first complain of whatever follows from that
+        if option not in known:  # argparse would complain of a consequence first, and not of the option
             parser.error(f"unknown option {option}; {suggestion(option, known)}")
     if not verb.rest:
         return parser.parse_args([*words, "--", *rest]) if rest else parser.parse_intermixed_args(words)

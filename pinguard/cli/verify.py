@@ -35,7 +35,7 @@ def each_binary(paths: list[str], exclude: list[str], empty: list[Finding]) -> I
 
 
 def with_evidence(finding: Finding, evidence: Evidence) -> Finding:
-    """Says of a file that has no stamp what can be read from it all the same."""
+    """The finding about a file that has no stamp, with what the file's bytes show of its origin."""
     return finding._replace(reason=f"{finding.reason}; it is {evidence.describe()}") if any(evidence) else finding
 
 
