@@ -5,7 +5,11 @@ import sys
 
 
 def program() -> int:
-    """A process that wraps one step is mostly imports, which leave no garbage to collect, then or at its exit."""
+    """Runs the command line with little garbage collection.
+
+    A process that wraps one step spends most of its time on imports, which leave no garbage, so collecting during them
+    or at exit would only cost time.
+    """
     gc.set_threshold(100_000)
     from pinguard.cli import main
 

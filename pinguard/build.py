@@ -39,7 +39,7 @@ def _words(value: Iterable[Path], what: str) -> list[str]:
 
 
 def _paths(value: Iterable[Path], what: str) -> list[str]:
-    """A ~ means the home folder in a path that is given to pinguard. The words of a command stay as they are."""
+    """The paths with ~ expanded. This is for paths that are given to pinguard: a command's words stay as they are."""
     return [os.path.expanduser(word) for word in _words(value, what)]
 
 
@@ -141,7 +141,10 @@ def cached(
 
 
 def shim(guard: Guard, compiler: Path | Sequence[Path], *, artifact: str = KERNEL) -> str:
-    """The path of a program that behaves as `compiler`, with each compile and link guarded. It fits one toolchain."""
+    """The path of a program that behaves as `compiler`, with each compile and link guarded.
+
+    The program is valid only for the current toolchain.
+    """
     from pinguard.shims.shim import write
 
     words = [compiler] if isinstance(compiler, (str, os.PathLike)) else compiler

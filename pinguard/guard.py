@@ -70,11 +70,17 @@ class Guard:
     def of_package(
         cls, name: str, platform: str | Iterable[str] | None = None, features: Iterable[str] = (), **options: Any
     ) -> Guard:
-        """With the pins.toml that is shipped in that package, or else the nearest above it. Imports none of it."""
+        """A guard with the pins.toml that is shipped in that package, or else the nearest above it.
+
+        The package is not imported.
+        """
         return cls(load.pins_of_package(name), platform, features, **options)
 
     def verify(self, *binaries: Path | Data, artifact: str | None = None, deep: bool = True) -> Report:
-        """Every finding about these files or bytes. A bad binary never raises, and only a named chip is judged."""
+        """A report of every finding about these files or bytes. A bad binary never raises.
+
+        The binaries are judged against a chip only if `soc` names one, and not against this machine's.
+        """
         return _report(_add_all(self._batch(artifact, deep, runs_here=False), binaries))
 
     def require(
@@ -114,7 +120,7 @@ class Guard:
         return self._between_checks(lambda check: checked_import(name, check), artifact, deep, invalidate)
 
     def require_loaded(self, path: Path, *, artifact: str | None = None, deep: bool = True) -> Report:
-        """For a library that other code has loaded: `require`, and that it is in memory."""
+        """Like `require`, for a library that other code has loaded. Also checks that the library is in memory."""
         from pinguard.judge.loading import add_loaded  # late: it imports ctypes
 
         batch = self._batch(artifact, deep)
@@ -122,7 +128,7 @@ class Guard:
         return _required(_report(batch))
 
     def require_vendor(self, path: Path, *, artifact: str | None = None) -> Report:
-        """`require` for an operator package's folder, and then that CANN's search would take its operators from it."""
+        """Like `require`, for an operator package's folder. Also checks that CANN would take the operators from it."""
         from pinguard.judge import vendors  # late: it loads OpenSSL
 
         name = _path(path, "require_vendor")
@@ -171,7 +177,11 @@ class Guard:
         deep: bool,
         build_dir: Path | None,
     ) -> T:
-        """`loads` calls its argument with the file's path before it loads that. It returns its result and the path."""
+        """Runs `loads`, with one check of the library before it is loaded and one after.
+
+        `loads` must call its argument with the file's path before it loads the file, and return its result and that
+        path.
+        """
         from pinguard.judge import loading  # late: it imports ctypes
 
         before, after = self._batch(artifact, deep), self._batch(artifact, deep)
@@ -200,7 +210,7 @@ class Guard:
 
 
 def _read(name: str, given: Path | Data) -> Library:
-    """The bytes, the file or the stamped folder. Raises `Unreadable`."""
+    """Reads the bytes, the file or the stamped folder that is `given`. Raises `Unreadable`."""
     if isinstance(given, BYTES):
         return Library(name, reader.describe(of_bytes(given)))
     try:
@@ -234,7 +244,7 @@ def _add_all(batch: Batch, binaries: Sequence[Path | Data]) -> Batch:
 
 
 def _report(batch: Batch, told: Iterable[Finding] = ()) -> Report:
-    """Warns of the waived findings, but for those that are like one that was `told` already."""
+    """The batch's report. Warns of each waived finding, unless one with its code and subject was `told` already."""
     if not batch.findings:
         return Report()
     report, alike = batch.checker.scope.report(batch.findings), {(one.code, one.subject) for one in told}

@@ -11,13 +11,13 @@ from functools import cache
 
 import pytest
 
-import pinguard  # which loads its public names on first use
+import pinguard  # this is cheap: the public names load on first use
 
 _MARKER = (
     "pinguard(platform=None, features=(), artifact='runtime'): skip the test where a rule forbids this target,"
     " and fail it where the machine is off its pins"
 )
-_FAILED = ("pinguard", "failed")  # among a test's properties
+_FAILED = ("pinguard", "failed")  # marks a test that this plugin has failed, in its `user_properties`
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -46,7 +46,7 @@ def _of_the_machine(
 
 
 def _report(item: pytest.Item, marks: Iterable[pytest.Mark]) -> pinguard.Report:
-    """Of several markers, the features add up, and otherwise the nearest wins."""
+    """The report on the machine for a test's markers. Their features add up, and otherwise the nearest marker wins."""
     from pinguard.judge.scope import names
 
     asked = {"platform": item.config.getoption("--pinguard-platform"), "artifact": "runtime"}
@@ -85,6 +85,6 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] | None:
-    """pytest would call a failure before the fixtures an error, as if the test itself were broken."""
+    """Reports a test that this plugin stopped as failed. pytest would call it an error, as if the test were broken."""
     is_ours = report.when == "setup" and report.failed and _FAILED in report.user_properties
     return ("failed", "F", "FAILED") if is_ours else None
