@@ -34,7 +34,7 @@ class Answer(NamedTuple):
     watch: Watch
 
     def holds(self, disk: Disk | None = None) -> bool:
-        """Whether nothing that it rested on has changed. If so, `disk` watches all of that too."""
+        """Whether nothing that the answer rested on has changed. If so, its watch is added to `disk`."""
         if (disk or Disk()).changed(self.watch):
             return False
         if disk:
@@ -66,7 +66,10 @@ class Memo:
         return answer if answer and answer.holds(disk) else None
 
     def answer(self, key: object, look: Callable[[Disk], T], disk: Disk | None = None) -> T:
-        """The value of `look`, which is asked only if its last answer no longer holds. Its watch joins `disk`."""
+        """Returns the value of `look`, which is called only if its last answer no longer holds.
+
+        The answer's watch is added to `disk`.
+        """
         answer = self.recall(key, disk)
         if answer is None:
             own = Disk()
@@ -92,9 +95,9 @@ def _look_and_keep(path: str, disk: Disk, look: Callable[[Disk], tuple[T, bool]]
 
 
 def cached(key: object, disk: Disk, look: Callable[[Disk], tuple[T, bool]], ask_again: bool = False) -> T:
-    """The value of `look`, kept for all processes in the user's cache folder. What it rested on joins `disk`.
+    """Returns the value of `look`, which is kept for all processes in the user's cache folder.
 
-    `look` returns plain data, and whether that may be kept.
+    `look` returns plain data, and whether that data may be kept. The answer's watch is added to `disk`.
     """
     # Late, because every build imports this module, and these load OpenSSL and threads.
     from pinguard.base.digest import digest
@@ -103,9 +106,9 @@ def cached(key: object, disk: Disk, look: Callable[[Disk], tuple[T, bool]], ask_
     path = os.path.join(cache_folder(), "observed", digest(repr(key)))
     answer = None if ask_again else recall(path, disk)
     if answer is None:
-        with suppress(OSError):  # then there is no lock either
+        with suppress(OSError):  # without the folder, this goes on with no lock and no cache
             os.makedirs(os.path.dirname(path), exist_ok=True)
-        with locked(path + ".lock"):  # parallel steps look once, not once each
+        with locked(path + ".lock"):  # so that only one of several parallel steps calls `look`
             answer = None if ask_again else recall(path, disk)
             if answer is None:
                 return _look_and_keep(path, disk, look)

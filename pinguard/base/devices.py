@@ -1,7 +1,7 @@
 """Which chips this machine has, by the ids of its PCI devices. That takes no driver and no program.
 
-An id tells only a chip's series. The ids are those that the driver's own source code tests for. It has others, and a
-chip need not be on PCI, so finding none decides nothing.
+An id tells only a chip's series. The ids are those that the driver's own source code tests for. The driver knows
+further ids, and a chip need not be on PCI. So a machine on which no chip is found may still have one.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ from pinguard.base import files
 from pinguard.base.targets import DEFAULT_SOCS, Chip, series_of
 
 SYSFS = "PINGUARD_SYSFS"
-_HUAWEI = "0x19e5"  # which also makes network cards
-_SERIES = {  # by id: its name, and one of its models
+_HUAWEI = "0x19e5"  # the vendor's id. It does not prove a chip, since Huawei also makes network cards
+_SERIES = {  # for each device id: the name of the series, and one of its models
     "0xd802": ("Ascend910B", "Ascend910B1"),
     "0xd803": ("Ascend910_93", "Ascend910_9391"),
     "0xd806": ("Ascend950", "Ascend950PR_9599"),
@@ -25,7 +25,10 @@ _SERIES = {  # by id: its name, and one of its models
 
 
 def _read_id(path: str) -> str:
-    """A server has hundreds of devices, and a file object for each would take longer than the reading."""
+    """The id in a file of sysfs, or "" if it cannot be read.
+
+    A server has hundreds of devices, and making a file object for each would take longer than the reading.
+    """
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -49,5 +52,5 @@ def chips() -> tuple[Chip, ...]:
 
 
 def platform() -> str:
-    """The built-in platform that this machine is, if it is one."""
+    """The built-in platform that this machine's chips belong to, or "" if there is none."""
     return next((name for name, socs in DEFAULT_SOCS.items() for chip in chips() if chip.is_among(socs)), "")

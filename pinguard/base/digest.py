@@ -9,7 +9,7 @@ from typing import Protocol
 from pinguard.base import files
 from pinguard.base.errors import Unreadable
 
-_FILE_DIGEST_SIZE = 10  # stamps hold these, so it is part of their format
+_FILE_DIGEST_SIZE = 10  # stamps hold digests of this size, so it is part of their format
 
 
 class _Hash(Protocol):

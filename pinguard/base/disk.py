@@ -28,7 +28,7 @@ _FIELDS = attrgetter("st_mode", "st_dev", "st_ino", "st_size", "st_mtime_ns", "s
 
 
 class Stat(NamedTuple):
-    """One file with one content. The times are in nanoseconds."""
+    """The fields of a file's status that identify the file and its content. The times are in nanoseconds."""
 
     mode: int
     device: int
@@ -42,13 +42,16 @@ class Stat(NamedTuple):
         return cls._make(_FIELDS(status))
 
     def time_to_settle(self) -> int:
-        """Nanoseconds until the stat can be trusted, or 0. Times in whole seconds may be counted in twos."""
+        """Nanoseconds until the stat can be trusted, or 0.
+
+        A file system that gives whole seconds may count in steps of two seconds.
+        """
         tick = _TICK if self.ctime % _SECOND else 2 * _SECOND
         age = time.time_ns() - self.ctime
         return tick - age if -tick < age < tick else 0
 
 
-UNSETTLED = Stat(0, 0, 0, 0, 0, 0)  # is kept in place of a stat that cannot be trusted. No file has it
+UNSETTLED = Stat(0, 0, 0, 0, 0, 0)  # is saved in place of a stat that cannot be trusted. It equals no file's stat
 
 
 def lstat(path: str) -> Stat | None:
@@ -99,7 +102,7 @@ def watch_on(paths: Iterable[str]) -> Watch:
 
 
 class Known(NamedTuple):
-    """What some function of a file's content gave, and the stat that the file had."""
+    """The result of some function of a file's content, and the stat that the file had then."""
 
     stat: Stat
     value: Any
@@ -114,18 +117,19 @@ class Disk:
     def __init__(self, memory: Memory | None = None, waits: bool = False) -> None:
         """`memory` may be shared with other looks, also in other threads, so that an unchanged file is read once.
 
-        With `waits`, the look waits for each file to settle. Without, a watch that has such a file counts as changed.
+        With `waits`, the look waits for each file to settle. Without it, a watch that holds an unsettled file counts as
+        changed.
         """
         self.memory: Memory = {} if memory is None else memory
         self._waits = waits
         self._stats: dict[str, Stat | None] = {}
-        self._targets: dict[str, Stat | None] = {}  # of the links
+        self._targets: dict[str, Stat | None] = {}  # for each link, the stat of the file that it leads to
         self._unsettled: set[Stat] = set()
-        self._of_unsettled: Memory = {}  # holds for this look alone
+        self._of_unsettled: Memory = {}  # results for unsettled files, which are not shared with other looks
         self._variables: dict[str, str | None] = {}
         self.unreadable: dict[str, OSError] = {}  # the folders that could not be listed
 
-    # The seam to the system. A test's fake disk overrides these three.
+    # These three methods reach the real file system. A test's fake disk overrides them.
 
     def _lstat(self, path: str) -> Stat | None:
         return lstat(path)
@@ -150,7 +154,7 @@ class Disk:
         if found is None or not S_ISLNK(found.mode):
             return found
         if path not in self._targets:
-            self._targets[path] = None  # which stays if the links lead in a circle
+            self._targets[path] = None  # this value stays if the links lead in a circle
             self._targets[path] = self.stat(_next_hop(path))
         return self._targets[path]
 
@@ -176,7 +180,10 @@ class Disk:
     # Contents
 
     def about(self, path: str, question: Callable[[Disk, str], T]) -> T:
-        """`question(self, path)`, which may depend on nothing but that file. It is asked once for each stat."""
+        """Returns `question(self, path)`, and remembers the result for as long as the file's stat stays the same.
+
+        The result must depend on nothing but that file.
+        """
         found = self.stat(path)
         if found is None:
             return question(self, path)
@@ -189,7 +196,7 @@ class Disk:
         return value
 
     def read(self, path: str, limit: int = files.MAX_TEXT) -> bytes:
-        """Raises `Unreadable`."""
+        """The content of a file of at most `limit` bytes. Raises `Unreadable`."""
         found = self.stat(path)
         if found and found.size > limit:
             raise files.too_large(limit)
@@ -223,10 +230,10 @@ class Disk:
     def walk(
         self, top: str, enters: Callable[[str], bool] | None = None, follows_links: bool = False
     ) -> Iterator[tuple[str, list[str]]]:
-        """Each folder in and below `top`, as "" or "a/b/", with the names in it that are no folders.
+        """Yields each folder in and below `top`, as "" or "a/b/", with the names in it that are not folders.
 
-        `enters` is asked about each folder, as "a/b". With `follows_links`, a link to a folder counts as that folder,
-        unless it leads back to one above it.
+        `enters` is given each folder, as "a/b", and says whether to walk into it. With `follows_links`, a link to a
+        folder counts as that folder, unless it leads back to one above it.
         """
         pending: list[tuple[str, str, tuple[Stat | None, ...]]] = [(top, "", (self.stat(top),))]
         while pending:
@@ -246,7 +253,7 @@ class Disk:
     def files_below(
         self, top: str, enters: Callable[[str], bool] | None = None, follows_links: bool = False
     ) -> list[str]:
-        """The path from `top` of all that `walk` finds."""
+        """The path of each file that `walk` finds, relative to `top`."""
         return [prefix + name for prefix, names in self.walk(top, enters, follows_links) for name in names]
 
     # The watch
@@ -256,7 +263,7 @@ class Disk:
         return value
 
     def note(self, *paths: str) -> None:
-        """Watches files that are read in some other way. Call before they are."""
+        """Watches files that are read in some other way. Call this before reading them."""
         for path in paths:
             self.stat(path)
 

@@ -18,7 +18,10 @@ class PinsError(PinguardError):
 
 
 class ProgramMissing(PinguardError, FileNotFoundError):
-    """Also what subprocess.run raises, so that code written around that keeps working."""
+    """A program cannot be found.
+
+    This is also a FileNotFoundError, as from subprocess.run, so that code which catches that error keeps working.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
@@ -47,7 +50,7 @@ class Missing(Unreadable):
 
 
 class ChangedSinceStamped(Unreadable):
-    """The file's sidecar is whole, and speaks of other bytes."""
+    """The file's sidecar is intact, but was written for another content than the file has now."""
 
 
 def print_warnings() -> None:
@@ -59,7 +62,10 @@ def print_warnings() -> None:
 
 
 def warn(message: str, insists: bool = False) -> None:
-    """With `insists`, it reaches stderr even if Python's filters drop it, or `logging` captures it."""
+    """Issues a Python warning.
+
+    With `insists`, the message reaches stderr even if Python's filters drop the warning, or `logging` captures it.
+    """
     shown: dict[Any, Any] = {}  # a new registry each time, or the default filter would show a warning only once
     warnings.warn_explicit(message, UserWarning, "pinguard", 0, module="pinguard", registry=shown)
     is_captured = getattr(warnings.showwarning, "__module__", "") == "logging"

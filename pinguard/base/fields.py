@@ -77,7 +77,7 @@ class Field:
         return self.value
 
     def strings(self) -> tuple[str, ...]:
-        """One string, or a list of at least one."""
+        """The value as a tuple. It must be one string, or a list of at least one."""
         if self.value == []:
             raise self.error("is an empty list")
         values = self.value if isinstance(self.value, list) else [self.value]

@@ -63,7 +63,10 @@ def chunks(path: str) -> Iterator[bytes]:
 
 
 def read_listing(path: str, missing_ok: bool = False) -> str:
-    """A file of paths that a build tool or pinguard wrote. It may be large, and its names keep their bytes."""
+    """The text of a file of paths that a build tool or pinguard wrote.
+
+    The file may be large. It is decoded as file names are, so that each path keeps its bytes.
+    """
     try:
         return os.fsdecode(read_bytes(path, 1 << 30))
     except Unreadable:
@@ -87,12 +90,15 @@ def hidden_beside(path: str, ending: str) -> str:
 
 
 def edited_copy(path: str, digest: str) -> str:
-    """Where a generated file with this digest is kept if someone may have edited it. No glob finds a hidden file."""
+    """The path for a copy of a generated file that has this digest, and that someone may have edited.
+
+    The copy is a hidden file, so that no glob of the build finds it.
+    """
     return hidden_beside(path, ".edited-" + digest[:8])
 
 
 def write_new(path: str, data: bytes | Iterable[bytes], mode: int | None = None) -> None:
-    """Leaves the whole file, or none."""
+    """Writes a file that must not exist yet. If the write fails, no part of the file is left."""
     stream = open(path, "xb")  # noqa: SIM115
     try:
         with stream:
@@ -107,7 +113,10 @@ def write_new(path: str, data: bytes | Iterable[bytes], mode: int | None = None)
 
 
 def write_atomic(path: str, data: bytes | Iterable[bytes], mode: int | None = None) -> None:
-    """Rewriting in place would crash processes that map the file and corrupt ccache's hard links."""
+    """Writes a temporary file, and renames it to `path`.
+
+    Rewriting in place would crash processes that map the file, and corrupt ccache's hard links.
+    """
     temporary = temporary_beside(path)
     try:
         write_new(temporary, data, mode)
@@ -130,9 +139,10 @@ def write_if_changed(path: str, data: bytes, mode: int | None = None) -> None:
 
 
 def backdate(path: str, place: int = 0) -> None:
-    """Makes the file older than anything that is built. Ninja repeats a step that read a file newer than its start.
+    """Makes the file older than anything that is built.
 
-    Of two backdated files, the one with the higher `place` is the newer.
+    Of two backdated files, the one with the higher `place` is the newer. A step also backdates an input that it
+    writes itself, since Ninja repeats a step that read a file newer than its start.
     """
     os.utime(path, (_LONG_AGO + place, _LONG_AGO + place))
 
@@ -142,7 +152,7 @@ def is_backdated(path: str) -> bool:
 
 
 def is_special(path: str) -> bool:
-    """A device, a FIFO, a socket or a folder, or a link to one. pinguard makes no such output, so it is not ours."""
+    """Whether `path` is a device, a FIFO, a socket or a folder, or a link to one. No step writes such an output."""
     return os.path.exists(path) and not os.path.isfile(path)
 
 
@@ -201,7 +211,7 @@ def is_under(path: str, folder: str) -> bool:
 
 
 def folded(path: str) -> str:
-    """An absolute path without "." and "..", but for a ".." after a link: where that leads can change."""
+    """The absolute `path` without "." and "..". A ".." after a link stays, since the link's target can change."""
     kept = ""
     for part in path.split("/"):
         if part == ".." and not kept.endswith("/..") and is_real_folder(kept):
@@ -212,12 +222,12 @@ def folded(path: str) -> str:
 
 
 def absolute(path: str) -> str:
-    """Like os.path.abspath, except that it keeps a link before "..". To drop that would name another file."""
+    """Like os.path.abspath, except that it keeps "link/..". Without those two parts, the path may name another file."""
     return folded(os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path))
 
 
 def with_real_folder(path: str) -> str:
-    """One name for a file, whichever way leads to its folder. The file itself may be a link, or missing."""
+    """`path` with the links in its folder resolved. The file itself may be a link, or missing."""
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name)
 

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple, Optional
 
 _UNDETERMINED = frozenset({"unstamped", "unreadable", "unverified"})
-BUILD_COMMAND = "(cmake --build)"  # in a fix. `Scope.report` puts the project's own command in its place
+BUILD_COMMAND = "(cmake --build)"  # stands in a fix until `Scope.report` puts the project's own command there
 REBUILD = f"rebuild it {BUILD_COMMAND}"
 _SHOWN_OF_A_GROUP = 3
 
@@ -68,7 +68,10 @@ class Report:
 
 
 def _without_repeats(findings: list[Finding]) -> list[Finding]:
-    """A library that was checked by itself is reported again by each file that needs it, with a longer reason."""
+    """Drops each finding that only repeats another with a longer reason.
+
+    A library that was checked by itself is reported again, in that way, by each file that needs it.
+    """
     reasons: dict[Finding, list[str]] = {}
     for finding in findings:
         reasons.setdefault(finding._replace(reason="", fix=""), []).append(f"{finding.reason} (")
@@ -84,7 +87,10 @@ def once_each(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def in_words(findings: Iterable[Finding], most: int = _SHOWN_OF_A_GROUP) -> list[str]:
-    """Printable lines. Files with the same findings make one group, of which at most `most` are named."""
+    """The findings as printable lines.
+
+    Files with the same findings make one group, and at most `most` files of a group are named.
+    """
     groups: dict[str, list[Finding]] = {}
     for finding in once_each(findings):
         groups.setdefault(finding.heading(), []).append(finding)

@@ -19,19 +19,19 @@ HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".inc", ".inl", ".ipp", ".tcc", 
 
 
 def is_installed(path: str) -> bool:
-    """Whether it lies among the packages that pip has installed."""
+    """Whether `path` lies among the packages that pip has installed."""
     return "/site-packages/" in path or "/dist-packages/" in path
 
 
 def is_cmakes_own(path: str) -> bool:
-    """Whether it lies where CMake keeps a target's objects and rules. Since 4.2 that can be a folder named .o too."""
+    """Whether `path` lies where CMake keeps a target's objects and rules: in CMakeFiles or, since CMake 4.2, in .o."""
     return "/CMakeFiles/" in f"/{path}" or "/.o/" in f"/{path}"
 
 
 def cache_folder() -> str:
     base = os.environ.get("XDG_CACHE_HOME", "")
     base = base if os.path.isabs(base) else os.path.expanduser("~/.cache")
-    # With no home either, a folder that cannot be made: there is no cache, and what needs one says so.
+    # With no home folder either, the result is a path that cannot be made. Code that needs the cache then says so.
     return os.path.join(base if os.path.isabs(base) else os.devnull + "/no-home", "pinguard")
 
 
@@ -45,7 +45,7 @@ def import_path() -> str:
 
 
 def hooks_folder() -> str:
-    """Inside the package when installed from a wheel, beside it in a checkout."""
+    """The folder of the CMake code. It is inside the package in a wheel, and beside the package in a checkout."""
     inside = os.path.join(import_path(), "pinguard", "hooks")
     return inside if os.path.isdir(inside) else os.path.join(import_path(), "hooks")
 

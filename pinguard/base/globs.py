@@ -46,7 +46,10 @@ def select_from(root: str, names: Iterable[str], globs: tuple[str, ...]) -> list
 
 
 def combined(lists: Iterable[tuple[str, ...] | None]) -> tuple[str, ...] | None:
-    """One list for all that any of these covers. In each, a glob with a ! leaves files out. None stands for no list."""
+    """Merges lists of globs into one that covers all that any of them covers. None stands for no list.
+
+    A glob that begins with ! leaves files out, so it is kept only if every list has it.
+    """
     given = [set(one) for one in lists if one is not None]
     if not given:
         return None

@@ -12,7 +12,7 @@ class Identity(NamedTuple):
     alias: str = ""
     innerversion: str = ""
     timestamp: str = ""
-    ran: bool = False  # the step ran this generator
+    ran: bool = False  # whether the pin is a generator that the step ran
     abi: str = ""  # which of an install's builds for several C++ ABIs was chosen
 
     @property
@@ -24,7 +24,10 @@ class Identity(NamedTuple):
         return " ".join(filter(None, (self.innerversion, self.timestamp)))
 
     def is_build(self, globs: tuple[str, ...]) -> Optional[bool]:
-        """Whether its timestamp or innerversion meets one of the globs, if there are any. None if it has neither."""
+        """Whether the timestamp or the innerversion matches one of the globs.
+
+        The answer is True if there are no globs, and otherwise None if the identity has neither field.
+        """
         if not globs:
             return True
         if not self.build:
@@ -40,7 +43,7 @@ class Identity(NamedTuple):
         return short(self.value) + "".join(f" ({note})" for note in notes if note)
 
     def has_another_abi_than(self, other: "Identity") -> bool:
-        """Two such builds never go together, whatever a pin's `match`."""
+        """Whether the two are built for different C++ ABIs. Such builds never go together, whatever `match` says."""
         return bool(self.abi and other.abi) and self.abi != other.abi
 
 
@@ -62,8 +65,9 @@ class Observation(NamedTuple):
     files: tuple[str, ...] = ()  # a checkout's headers, relative to its root
     edits: tuple[str, ...] = ()
     build: str = ""  # tells builds of one version apart, where the identity cannot. No stamp holds it
-    answer: bytes = b""  # a line that `source --version` printed, if it is a script: what it runs can change unseen
-    is_a_copy: bool = False  # of a git pin's headers, which is known by its digest and has no history
+    # If `source` is a script, a line that its --version printed. What a script runs can change unseen.
+    answer: bytes = b""
+    is_a_copy: bool = False  # whether it is a copy of a git pin's headers, known by its digest and with no history
 
 
 def identities(seen: Mapping[str, Observation]) -> Identities:

@@ -1,7 +1,7 @@
 """One process at a time, on every machine that shares a folder.
 
-A lock is a file that is there only while it is held. It saves work and keeps two writers apart, but no step fails for
-want of one: where none can be had, as in a folder that cannot be written, the caller goes ahead.
+A lock is a file that is there only while it is held. It saves work and keeps two writers apart. If no lock can be
+taken, as in a folder that cannot be written, the caller goes ahead without one.
 """
 
 from __future__ import annotations
@@ -21,7 +21,10 @@ _open: set[int] = set()  # the descriptors of this process's locks
 
 
 def _close_in_a_child() -> None:
-    """A fork shares its parent's locks, and would wait for itself. It has none of the threads that would free them."""
+    """Closes the locks that a forked child has inherited.
+
+    The child has none of the threads that would free them, so it would wait for itself.
+    """
     while _open:
         os.close(_open.pop())
 
@@ -30,13 +33,16 @@ os.register_at_fork(after_in_child=_close_in_a_child)
 
 
 def _remove(path: str) -> None:
-    with suppress(OSError):  # as in a sticky folder, where it is another account's
+    with suppress(OSError):  # in a sticky folder, another account's file cannot be removed
         files.remove(path)
 
 
 @contextmanager
 def _flocked(descriptor: int) -> Iterator[bool]:
-    """Whether the file system has flock. The kernel frees such a lock when its holder dies."""
+    """Holds an flock on the descriptor, and closes it afterwards. Yields whether the file system has flock.
+
+    The kernel frees such a lock when its holder dies.
+    """
     _open.add(descriptor)
     try:
         try:
@@ -48,7 +54,8 @@ def _flocked(descriptor: int) -> Iterator[bool]:
     finally:
         if descriptor in _open:
             with suppress(OSError):
-                fcntl.flock(descriptor, fcntl.LOCK_UN)  # a fork that Python was not told of has not closed its copy
+                # Closing is not enough, since a child that was forked outside Python still has the descriptor.
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
             _open.discard(descriptor)
             os.close(descriptor)
 
@@ -62,7 +69,11 @@ def _last_beat(path: str) -> Stat | None:
 
 
 def _create_when_free(path: str) -> bool:
-    """Whether the file could be made. Clocks may differ, so a holder is dead once its file's date stands still."""
+    """Waits until no other process holds the lock file, and creates it. False if it cannot be created.
+
+    The machines' clocks may differ. So a holder is taken for dead once the file's date has stopped changing, whatever
+    that date is.
+    """
     beat, since = None, time.monotonic()
     while True:
         try:
@@ -105,7 +116,7 @@ def _held_by_a_heartbeat(path: str) -> Iterator[None]:
 
 
 def _opened(path: str) -> int | None:
-    for mode in (os.O_RDWR | os.O_CREAT, os.O_RDONLY):  # the second is for a file of another account's
+    for mode in (os.O_RDWR | os.O_CREAT, os.O_RDONLY):  # O_RDONLY is for a lock file that another account has made
         with suppress(OSError):
             return os.open(path, mode, 0o666)
     return None

@@ -1,8 +1,8 @@
 """Running tools, and being run by one.
 
-`ask` puts a question to a tool, and `run` hands it the work. In the other direction, a process of ours that a
-build tool has started ends in `conclude`. Every probe comes here, and most start no tool, so this does without the slow
-import of subprocess.
+`ask` runs a tool and collects what it prints. `run` runs a command of the build, and lets it print by itself. A process
+of ours that a build tool has started ends in `conclude`. Every probe imports this module and most start no tool, so it
+avoids the slow import of subprocess.
 """
 
 from __future__ import annotations
@@ -50,7 +50,10 @@ def ask(command: list[str], environment: dict[str, str] | None = None) -> tuple[
 
 
 def _collect(pid: int, reader: int) -> tuple[int, bytes]:
-    """Waits for the process, and not for the pipe to close: a daemon that the tool started may hold that open."""
+    """Returns the exit status and the output of the process.
+
+    This waits for the process, and not for the pipe to close: a daemon that the tool started may hold the pipe open.
+    """
     os.set_blocking(reader, False)
     deadline, output = time.monotonic() + TIME_LIMIT, b""
     while time.monotonic() < deadline:

@@ -55,7 +55,7 @@ def code_digest(path: str) -> str:
 
 
 def _all_in(top: str) -> list[str] | None:
-    """The folder and all below it, less build folders and what a run leaves behind. None if that is too much."""
+    """The paths of `top` and all below it, without build folders, caches and logs. None if there are too many."""
     disk = Disk()
 
     def enters(name: str) -> bool:
@@ -74,7 +74,7 @@ class _Closure:
         self._name, self._variables, self._disk = name, variables, disk
         self._followed: set[str] = set()
         self.own: set[str] = set()
-        self.is_whole = True  # False: something that it may run could not be found
+        self.is_whole = True  # False once something that the program may run could not be followed
 
     def _is_named(self, path: str) -> bool:
         return self._name in os.path.basename(path).lower()
@@ -104,7 +104,10 @@ class _Closure:
             self._folder(root)
 
     def _script(self, path: str, top: str) -> None:
-        """The real program can be swapped behind an unchanged script, so this follows what the script names."""
+        """Watches the folders, programs and variables that a script names.
+
+        The real program can be swapped behind a script that stays the same.
+        """
         folder = os.path.dirname(path)
         script = re.sub(r">+\s*\S+", "", text.read(path, 1 << 30).partition("\n")[2])
         if path.startswith(SYSTEM_FOLDERS) or not self._folder(top) or ("/.." in script and top == folder):
@@ -112,7 +115,8 @@ class _Closure:
         for name in re.findall(r"\$\{?([A-Z][A-Z0-9_]*)", script):
             if self._disk.getenv(name) is not None and not name.endswith("PATH") and name not in self._variables:
                 self.is_whole = False  # an unknown variable may choose what the script runs
-        for parent in {folder, folder.removesuffix("/bin")}:  # an archive has its package in one of these
+        # An unpacked release has its Python package in one of these.
+        for parent in {folder, folder.removesuffix("/bin")}:
             if self._disk.is_folder(package := os.path.join(parent, self._name)):
                 self.is_whole &= self._folder(os.path.realpath(package))
         for named, is_part in self._named_in(script, folder).items():
@@ -122,7 +126,10 @@ class _Closure:
                 self.program(named, None, path in self.own and is_part)
 
     def _named_in(self, script: str, folder: str) -> dict[str, bool]:
-        """Each path, and whether it is part of the program: one under a variable may be another install's."""
+        """Each path that the script names, and whether it is part of the program.
+
+        A path that begins with an environment variable is not, since it may belong to another install.
+        """
         absolute = re.findall(r"""(?<=["'])/[^"'$\n]+|(?<=[\s=])/[^\s"'$;)]+""", script)
         tails = re.findall(r"""(?:\$\{?(\w+)\}?|[)}])"?(/[^\s"'$;)]+)""", script)
         beside = filter(files.is_program, (folder + tail for _, tail in tails))
@@ -138,7 +145,7 @@ class _Closure:
         return list(filter(None, found))
 
     def modules(self, paths: list[str]) -> None:
-        """`paths` are the modules that Python really loaded, wherever its search path led."""
+        """Watches the modules at `paths`, which Python reported loading, and the variables that decide its search."""
         for name in ("PATH", "PYTHONPATH", "PYTHONHOME"):
             self._disk.getenv(name)
         self._disk.note(*paths)
@@ -155,7 +162,7 @@ def _ask(path: str, root: str | None, closure: _Closure, disk: Disk) -> tuple[Re
     closure.program(path, root)
     started, before = time.time_ns(), disk.watch()
     status, output = process.ask([path, "--version"], {**os.environ, "PYTHONVERBOSE": "1"})
-    # What changed meanwhile is its own log or cache, unless it is code.
+    # A file that changed during the run is taken for the program's log or cache, unless it is code.
     for changed in (before.files.keys() & before.changed()) - closure.own:
         disk.forget(changed)
         if os.path.isdir(changed):
@@ -177,6 +184,10 @@ def _ask(path: str, root: str | None, closure: _Closure, disk: Disk) -> tuple[Re
 
 
 def ask(path: str, name: str, root: str | None, variables: tuple[str, ...], disk: Disk, ask_again: bool) -> Reply:
-    """`name` is what its own folders are called, `root` is where it is installed, and `variables` name that place."""
+    """Returns what the program at `path` prints for --version, and a digest of its code.
+
+    `name` is what the program's own folders are called, and `root` is where it is installed. `variables` are the
+    environment variables that can give that place.
+    """
     key = ("version", path, root)
     return answers.cached(key, disk, lambda own: _ask(path, root, _Closure(name, variables, own), own), ask_again)

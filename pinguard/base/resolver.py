@@ -17,14 +17,14 @@ from pinguard.base import files
 class Lookup(NamedTuple):
     name: str
     tried: tuple[str, ...]  # the folders, in order
-    hits: dict[str, str]  # those of them that have the file, in order, each with its path
+    hits: dict[str, str]  # the folders that have the file, in order, each with the file's path
 
     @property
     def misses(self) -> list[str]:
         return [folder for folder in self.tried if folder not in self.hits]
 
     def up_to(self, last: str) -> Lookup:
-        """For a search that ended in this folder."""
+        """The lookup as it would be if the search had ended in the folder `last`."""
         tried = self.tried[: self.tried.index(last) + 1]
         return Lookup(self.name, tried, {folder: path for folder, path in self.hits.items() if folder in tried})
 
@@ -34,7 +34,7 @@ def _names_in(folder: str) -> frozenset[str]:
 
 
 def _is_unlisted(part: str) -> bool:
-    """Whether a folder's names say nothing of a path that begins so."""
+    """Whether a folder's listing may lack this name though it exists, as for "..", a hidden file or a backup."""
     return part[:1] in ("", ".") or part[-1] == "~"
 
 
@@ -73,7 +73,7 @@ class Resolver:
         return Lookup(name, folders, hits)
 
     def paths(self, names: Iterable[str], folders: tuple[str, ...]) -> list[str]:
-        """The hits alone, of several names."""
+        """The path of each file that has one of these names in one of these folders."""
         present = {entry for folder in folders for entry in self._names(folder)}
         likely = (name for name in names if (part := name.partition("/")[0]) in present or _is_unlisted(part))
         return [path for name in likely for path in self.look_up(name, folders).hits.values()]

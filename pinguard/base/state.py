@@ -42,7 +42,10 @@ def _description(kind: Any) -> str:
 
 
 def _maker(description: str) -> Callable[[Any], object]:
-    """Raises KeyError unless this process has just that type."""
+    """The function that makes a value of the described type from its items.
+
+    Raises KeyError unless this process has imported exactly that type.
+    """
     if description in _BUILT_IN:
         return _BUILT_IN[description]
     module, name, *_ = description.split()

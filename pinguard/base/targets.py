@@ -27,7 +27,7 @@ class Target(NamedTuple):
 
 
 class When(NamedTuple):
-    """All keys must match, by any of their items. An empty key matches everything."""
+    """A condition on targets. Each field must match by one of its items, and an empty field matches every target."""
 
     platform: tuple[str, ...] = ()
     artifact: tuple[str, ...] = ()
@@ -60,8 +60,8 @@ class Series(NamedTuple):
 
     short_names: tuple[str, ...]
     family: str
-    socs: str  # a glob, for those that are newer than `known` too
-    known: str  # the endings of their names, after `stem`
+    socs: str  # a glob for its SoCs, which also matches those that are newer than `known`
+    known: str  # the endings that follow `stem` in the names of the known SoCs
     stem: str
 
 
@@ -98,7 +98,8 @@ def series_matching(globs: Iterable[str]) -> list[Series]:
     """The series with a SoC that one of the globs can match. Empty for chips that pinguard does not know."""
     globs = list(globs)
     named = {series_of(glob.partition("*")[0].partition("[")[0]) for glob in globs}
-    named = {series for series in named if series and series.family != "910"}  # whose names begin others
+    # "Ascend910B" is a 910, but a glob that begins so means a later series.
+    named = {series for series in named if series and series.family != "910"}
     return [
         series
         for series in _SERIES
@@ -115,7 +116,10 @@ class Chip(NamedTuple):
 
     @classmethod
     def named(cls, soc: str) -> "Chip":
-        """npu-smi lists an A3 as Ascend910, and the first 910 without the prefix, as 910A or 910B."""
+        """The chip with this name.
+
+        npu-smi lists an A3 as Ascend910. It lists the first 910 without the prefix, as 910A or 910B.
+        """
         name = "Ascend910_93" if soc == SOME_A3 else soc
         return cls(name, series_of(name))
 

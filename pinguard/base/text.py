@@ -8,7 +8,7 @@ from pinguard.base.errors import Unreadable
 
 
 def verbatim(data: bytes, errors: str) -> str:
-    """Without the byte order mark, and with the line ends as they are."""
+    """Decodes `data` without its byte order mark, and leaves the line ends as they are."""
     return data.decode(json.detect_encoding(data), errors)
 
 
@@ -21,7 +21,7 @@ def decode(data: bytes) -> str:
 
 
 def encode_like(original: bytes, text: str) -> bytes:
-    """Undoes `verbatim(original, "surrogateescape")`."""
+    """Encodes `text` in the encoding of `original`. This undoes `verbatim(original, "surrogateescape")`."""
     if original.startswith(codecs.BOM_UTF16_BE):  # the codec "utf-16" writes this machine's byte order
         return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
     return text.encode(json.detect_encoding(original), "surrogateescape")

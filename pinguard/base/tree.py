@@ -28,7 +28,7 @@ class Tree:
 
     def gitlink(self, path: str) -> str:
         """The commit that the repository around `path` has staged for that submodule."""
-        from pinguard.base.git import Git, GitError  # a load must not pay for subprocess
+        from pinguard.base.git import Git, GitError  # late, because subprocess would slow every load
 
         top = nearest(os.path.dirname(path), ".git")
         if top is None:
@@ -48,7 +48,7 @@ class Tree:
 
     def list(self, folder: str) -> list[str]:
         """The files below `folder` that git does not ignore, relative to it."""
-        from pinguard.base.git import Git  # a load must not pay for subprocess
+        from pinguard.base.git import Git  # late, because subprocess would slow every load
 
         if nearest(folder, ".git") is not None:
             others = ("--others", "--exclude-standard") if self.has_untracked_files else ()
@@ -77,7 +77,10 @@ def _git_folder(checkout: str) -> str:
 
 
 def _is_staged_as_it_is(tree: Tree, top: str, submodule: str) -> bool:
-    """Whether the submodule's HEAD is in the index, which holds commit ids as raw bytes. This spares a load git."""
+    """Whether the submodule's HEAD is in the index of the repository at `top`.
+
+    The index holds commit ids as raw bytes. Searching it for those spares a load from running git.
+    """
     try:
         head = os.fsdecode(tree.read(os.path.join(_git_folder(submodule), "HEAD"))).strip()
         if head.startswith("ref: "):
@@ -89,9 +92,11 @@ def _is_staged_as_it_is(tree: Tree, top: str, submodule: str) -> bool:
 
 
 def why_outdated(tree: Tree, path: str, named_in: str) -> str:
-    """A problem and its fix, if `path` lies in a submodule and may not be as the commit that is staged for it has it.
+    """A problem and its fix, if the file at `path` comes from an old checkout of a submodule. Otherwise "".
 
-    Work on top of that commit is fine. So is any file of the submodule that holds the file `named_in` too.
+    That is so if HEAD lacks the commit that is staged for the submodule, and the file differs between the two. Work on
+    top of that commit is fine. So is any file of a submodule that also holds `named_in`, the file that refers to
+    `path`.
     """
     submodule = submodule_around(path, os.path.dirname(named_in))
     if not submodule or files.is_under(named_in, submodule) or not os.path.lexists(os.path.join(submodule, ".git")):
@@ -99,7 +104,7 @@ def why_outdated(tree: Tree, path: str, named_in: str) -> str:
     top = nearest(os.path.dirname(submodule), ".git")
     if not top or _is_staged_as_it_is(tree, top, submodule):
         return ""
-    from pinguard.base.git import Git, GitError  # a load must not pay for subprocess
+    from pinguard.base.git import Git, GitError  # late, because subprocess would slow every load
 
     git, folder = Git(submodule), files.shown(submodule)
     name = os.path.relpath(os.path.realpath(path), os.path.realpath(submodule))

@@ -30,7 +30,7 @@ _EARLY, _START, _RC, _NUMBERED = range(4)
 class Version(NamedTuple):
     series: tuple[int, ...]
     rank: tuple[Any, ...]
-    t_build: bool = False  # has no place within its series
+    t_build: bool = False  # a T-build cannot be ordered against other versions of its series
 
 
 def normalize(text: str) -> str:
@@ -97,7 +97,7 @@ def is_range(spec: str) -> bool:
 
 
 def around_bounds(specs: Iterable[str]) -> list[str]:
-    """The lowest version, each bound of the ranges, and versions just above it."""
+    """Sample versions for testing the ranges in `specs`: the lowest, each bound, and one just above each bound."""
     bounds = [part.strip("<>=!~vV .*") for spec in specs if is_range(spec) for part in spec.split(",")]
     bounds += [re.split(r"\.?[^0-9.]", bound)[0] for bound in bounds]
     return ["0", *(bound + more for bound in bounds for more in ("", ".0.0.1"))]
