@@ -24,14 +24,14 @@ class Folder:
 
         # What a configure leaves for the builds. The probe renews the survey and the plans, and completes the record.
         self.run = self.path + "/run"  # the script that the build rules call
-        self.declared = self.path + "/config.json"  # what the project declared
+        self.declared = self.path + "/config.json"  # what the project declared, as a `Declared`
         self.survey = self.path + "/survey"  # a `SurveyForProbe` with its watch
         self.plans = self.path + "/plans"  # a `SurveyForSteps`, of the same look at the toolchain
-        self.commands = self.path + "/commands"  # a key file for each pinguard_command, and later its dependency file
+        self.commands = self.path + "/commands"  # for each pinguard_command, its key file and later its dependency file
         self.archives = self.path + "/archives"  # for each configuration, the libraries that are not guarded
         self.guarded_files = self.path + "/products"  # for each configuration, the files of the guarded targets
         self.probe = self.path + "/probe"  # only where the path has a #: see hooks/PinguardInit.cmake
-        self.configure = self.path + "/configure"  # its record
+        self.configure = self.path + "/configure"  # the record of the configure
         self.began = self.path + "/began"  # when the first configure since the last build began
         self.may_repeat = self.path + "/answers"  # tells whether the next configure may repeat this one's answers
         self.exchange = [f"{self.path}/{verb}.{end}" for verb in ("init", "finish") for end in ("request", "cmake")]
@@ -46,8 +46,10 @@ class Folder:
 
         # What is known of generated files must last as long as they do, and `cmake --fresh` removes CMakeFiles.
         self.origins = self.build_dir + "/.pinguard/origins"
-        self.hidden = f"{self.build_dir}/.pinguard/files{WAITING}"  # those that the configure is to write again
-        self.replaced = f"{self.build_dir}/.pinguard/files{SAVED}"  # those of them that it wrote differently
+        # Holds the files that the configure is to write again.
+        self.hidden = f"{self.build_dir}/.pinguard/files{WAITING}"
+        # Holds each hidden file that the configure then wrote differently.
+        self.replaced = f"{self.build_dir}/.pinguard/files{SAVED}"
 
     @cached_property
     def store(self) -> FolderStore:
@@ -56,24 +58,27 @@ class Folder:
         return FolderStore(self.records, self.build_dir)
 
     def request_configure(self, asker: str = "") -> None:
-        """`asker` names the run of Ninja that asks, if one does."""
+        """Rewrites the trigger file, so that the build configures again. `asker` names the run of Ninja, if any."""
         text = f"# pinguard rewrites this file to make the build configure again.\n#{asker}"
         files.write_atomic(self.trigger, text.encode())
 
     def unconfigured(self) -> PinguardError:
-        """The error for a step that lacks what a configure leaves. The next build then configures."""
+        """Has the next build configure, and returns the error for a step that misses a file of the configure's."""
         self.request_configure()
         return PinguardError("this build folder was not configured to the end; build again")
 
 
 def cmake_target_files(place: str) -> dict[str, str]:
-    """The file of each target in `Folder.archives` or `Folder.guarded_files`, and that target."""
+    """Maps each file that is listed in `place` to the CMake target that makes it.
+
+    `place` is `Folder.archives` or `Folder.guarded_files`.
+    """
     texts = (files.read_listing(os.path.join(place, name)) for name in files.list_folder(place))
     return {path: name for text in texts for name, _, path in (line.partition(" ") for line in text.splitlines())}
 
 
 def paths_in_ninja_rule(text: str) -> list[str]:
-    """Those in one part of a `build` line. A $ escapes the character after it, and a | begins the implicit paths."""
+    """The paths in one part of a `build` line. A $ escapes the next character, and a | begins the implicit paths."""
     words = re.findall(r"(?:\$.|[^ $])+", text)
     return [re.sub(r"\$(.)", r"\1", word) for word in words if word != "|" and not word.startswith("${")]
 
@@ -93,8 +98,12 @@ def listed_by_cmake(build_dir: str) -> list[str]:
 
 
 def flags_files(output: str) -> tuple[str, ...]:
-    """Make asks for each object that is older than its target's flags.make, which holds the flags of all of them."""
+    """The flags.make of the target that `output` belongs to, if there can be one.
+
+    That file holds the flags of all the target's objects, and make asks for each object that is older than it.
+    """
     folder, found, _ = output.rpartition(".dir/")
     if found:
         return (folder + ".dir/flags.make",)
-    return (os.path.join(os.path.dirname(output), "flags.make"),) if is_cmakes_own(output) else ()  # a short folder
+    # Since CMake 4.2, a target's folder can have a short name that does not end in .dir.
+    return (os.path.join(os.path.dirname(output), "flags.make"),) if is_cmakes_own(output) else ()

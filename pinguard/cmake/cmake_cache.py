@@ -44,7 +44,10 @@ class CacheEntry(NamedTuple):
 
     @property
     def compiler(self) -> str:
-        """The program, if this names a language's compiler. After a launcher, as in CXX="ccache bisheng", ARG1 does."""
+        """The compiler that this entry names, or "" if it is another kind of entry.
+
+        After a launcher, as in CXX="ccache bisheng", the compiler is in the entry that ends in _ARG1.
+        """
         if re.fullmatch(r"CMAKE_\w+_COMPILER_ARG1", self.name):
             return "".join(self.value.split()[:1])
         return self.value if re.fullmatch(r"CMAKE_\w+_COMPILER", self.name) else ""
@@ -87,7 +90,7 @@ def drop_compiler_checks(build_dir: str) -> None:
 
 
 def compilers_in_use(build_dir: str) -> list[str]:
-    """As the compiler checks have them, which covers those that a toolchain file chose."""
+    """The compilers that CMake's compiler checks name. Unlike the cache, those include a toolchain file's choice."""
     texts = (files.read_listing(str(path)) for path in Path(build_dir).glob("CMakeFiles/*/CMake*Compiler.cmake"))
     return [path for text in texts for path in re.findall(r'(?m)^set\(CMAKE_\w+_COMPILER "(.+)"\)', text)]
 
@@ -99,7 +102,7 @@ class Place(NamedTuple):
     """A pin, as it was when the cache's results were found."""
 
     identity: Identity
-    paths: list[str]  # all that belongs to it, its root first
+    paths: list[str]  # the paths that belong to the pin, with its root first
 
 
 def places(baselines: Iterable[Baseline]) -> dict[str, Place]:
@@ -120,7 +123,7 @@ def _move(name: str, old: Place | None, new: Place) -> str:
 
 
 class Moves:
-    """How the pins differ from those that the cache was filled with. One that cannot be seen just now has not moved."""
+    """How the pins differ from those that the cache was filled with. A pin that cannot be found has not moved."""
 
     def __init__(self, old: Mapping[str, Place], baselines: list[Baseline], project: Iterable[str]) -> None:
         self.now = new = places(baselines)
@@ -150,25 +153,29 @@ class Moves:
         return any(folder + "/" in value for folder in self._gone)
 
     def successor(self, compiler: str) -> str:
-        """If the compiler was a moved toolkit's own, that of the new toolkit. Dropped, it would become c++."""
+        """The compiler that takes the place of `compiler`, if that lay in a toolkit which has moved. Otherwise "".
+
+        If the compiler's entry were only dropped, CMake would choose the machine's c++.
+        """
         kind = kinds.OWNERS.get(os.path.basename(compiler))
         if kind and kind.name in self._moved:
             must_follow = self.is_old(compiler) or not (os.path.isabs(compiler) and os.path.exists(compiler))
             return kind.program(self._moved[kind.name], os.path.basename(compiler)) if must_follow else ""
-        # A cross compiler that a toolkit brings is followed by the program with the longest ending in common.
+        # A toolkit's cross compiler gives way to the new toolkit's program whose path shares the longest ending.
         parts, toolkits = compiler.split("/"), self.of_compilers if self.is_old(compiler) else ()
         candidates = (os.path.join(seen.root, *parts[at:]) for seen in toolkits for at in range(1, len(parts)))
         return next(filter(files.is_program, candidates), "")
 
     def is_stale(self, entry: CacheEntry, early: Container[str], is_whole: bool) -> bool:
-        """Whether an entry that is not the user's has to go when the build starts over.
+        """Whether an entry that is not the user's has to be dropped when the build starts over.
 
-        The results of find_*, try_compile and option() do, and with `is_whole` CMake's own entries. `early` are those
-        that this configure would not make again. Any entry goes that points into the old toolkit.
+        The results of find_*, try_compile and option() are dropped, and with `is_whole` so are CMake's own settings.
+        `early` names the entries that this configure would not make again. Those, and CMake's other entries, are
+        dropped only if they point into the old toolkit.
         """
         if entry.type == "STATIC" or entry.name.startswith(OURS):
             return False
         is_cmakes_own = entry.name.startswith(("CMAKE_", "_CMAKE_"))
         if entry.name in early or (is_cmakes_own and not (is_whole and entry.is_for_users)):
             return self.is_old(entry.value) and os.path.basename(entry.compiler) not in kinds.OWNERS
-        return entry.name != "CMAKE_MAKE_PROGRAM"  # which may be running
+        return entry.name != "CMAKE_MAKE_PROGRAM"  # that program may be running this configure

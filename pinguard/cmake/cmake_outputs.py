@@ -41,14 +41,20 @@ class CMakeOutputs(Outputs):
         if not os.path.isfile(path) or files.is_backdated(path):
             return
         if any(os.path.exists(one) and os.path.getmtime(one) > os.path.getmtime(path) for one in flags_files(path)):
-            return  # make will ask as it is; and before 3.20, CMake would delete an object that is older than a header
+            # make will ask for the object anyway. Backdating it would do harm: before 3.20, CMake deletes an object
+            # that is older than a header.
+            return
         key = self._keys.get(files.with_real_folder(path), "")
         if os.path.exists(key):  # for a command, Ninja goes by its log and not by the output
             os.utime(key)
         super().ask_for(path)
 
     def drop_unfinished(self, path: str) -> None:
-        """What a killed step left has no known content. It is removed only if it is stamped or cut short."""
+        """Removes or backdates the output of a step that was killed.
+
+        The content is unknown, so the file is removed only if it is stamped or cut short, or lies in CMake's own
+        folders.
+        """
         from pinguard.binaries import reader  # late, because every build imports this module
 
         is_declared = files.with_real_folder(path) in self._declared
@@ -59,7 +65,10 @@ class CMakeOutputs(Outputs):
             self.ask_for(path)
 
     def correct_dates(self, recorded: Iterable[str]) -> None:
-        """An output with a date in the future would outrank all that is built now."""
+        """Gives an earlier date to each output whose date is in the future.
+
+        The build tool would take such an output for newer than all that is built now.
+        """
         recorded = set(map(files.with_real_folder, recorded))
         present = list(filter(os.path.isfile, recorded | self._declared))
         for path in present:

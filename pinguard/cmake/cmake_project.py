@@ -38,7 +38,7 @@ class CMakeProject(Project):
 
     @property
     def _build_folder(self) -> str:
-        """Empty if the build lies among the sources."""
+        """The build folder, or "" if the sources lie in it, as in an in-source build."""
         build_dir = self._folder.build_dir
         return "" if files.is_under(os.path.realpath(self._declared.source_dir), build_dir) else build_dir
 
@@ -91,17 +91,20 @@ class CMakeProject(Project):
         raise self._folder.unconfigured()
 
     def snapshot(self, sources: Sources) -> Snapshot:
-        """The probe's, since the build has gone by the files as they were when it began."""
+        """The snapshot that the probe saved, since the build tool went by the files as they were when it began."""
         return self._saved_snapshot
 
     def copied_before(self) -> list[tuple[str, str]]:
-        """Any source may have been copied as it was when the build last started over."""
+        """Adds each source with the digests that a copy of it may have, as from when the build last started over."""
         return [*super().copied_before(), *self._origins.once_had]
 
     def unaccounted(
         self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str], taken: Iterable[Stamp] = ()
     ) -> list[Unaccounted]:
-        """A compile of a CMake target only names such inputs in its stamp, and leaves the rest to the link."""
+        """The inputs that are generated or may be copies, with those that the stamps in `taken` name as such.
+
+        A compile of a CMake target only names such inputs in its stamp. The link works out what they were made from.
+        """
         known, found = self._origins, []
         named = {(name, digest) for stamp in taken for kind, name, digest in stamp.untraced if kind == UNACCOUNTED}
         own = {(name, file.digest) for file, name in origins.unaccounted(self._folder, inputs).items()}
@@ -151,14 +154,17 @@ class CMakeProject(Project):
         return [command.output for command in self._declared.commands.values()]
 
     def drop_objects_with_images(self) -> None:
-        """An object that has a file read by the assembler is never skipped, which is how its record shows that."""
+        """Removes each object into which the assembler may have read a file, such as a device image.
+
+        The record of such an object is known by its `why_no_skip`.
+        """
         for record in self._folder.store.records():
             if record.why_no_skip and record.paths(INCLUDED) and self.compiles(record.output.path):
                 files.remove(record.output.path)
 
 
 def context(folder: Folder, baselines: list[Baseline], target_set: str, declared: Declared | None = None) -> Context:
-    """For a step that needs the judge. `baselines` are the toolchain as this build's probe saw it."""
+    """The `Context` for a step that needs the judge. `baselines` are the toolchain as this build's probe saw it."""
     print_warnings()
     declared = declared or Declared.load(folder)
     toolchain = Toolchain(declared.roots, declared.remembered, baselines)

@@ -37,7 +37,7 @@ def _marked_as_guarded(one: SubBuild, is_guarded: bool) -> SubBuild:
 
 
 def _declared(groups: list[Group], folder: Folder) -> tuple[Declared, Graph, dict[str, str]]:
-    """Also returns the target set of each guarded library and sub-build."""
+    """Returns what the project has declared, its graph, and the target set of each guarded library and sub-build."""
     request = next(group for group in groups if group.kind == "finish")
     declared = Declared.parse(request.one("declared"))
     cache = {entry.name: entry.value for entry in cmake_cache.in_request(groups) if entry.type != "INTERNAL"}
@@ -67,7 +67,7 @@ def _write_keys(groups: list[Group], declared: Declared, folder: Folder) -> None
 def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder) -> None:
     kept = [path for path in (*vars(folder).values(), *folder.exchange) if path not in (folder.survey, folder.plans)]
     for name in files.list_folder(folder.path):
-        if f"{folder.path}/{name}" not in kept:  # it is the last survey, or an earlier release's
+        if f"{folder.path}/{name}" not in kept:  # this is the last survey, or a file that an earlier release left
             files.remove_tree(f"{folder.path}/{name}")
     os.makedirs(folder.scratch, exist_ok=True)
     # The build rules name this script, so they stay the same when the Python environment is made anew.
@@ -77,13 +77,14 @@ def _prepare_the_folder(groups: list[Group], declared: Declared, folder: Folder)
     script = launch_script("pinguard.cmake.entry", folder.build_dir, remedy, folder.path)
     files.write_if_changed(folder.run, script, 0o755)
     _write_keys(groups, declared, folder)
-    for command in declared.commands.values():  # for make, CMake is about to remove each whose rule has changed
+    # Under make, CMake is about to remove each output whose rule has changed.
+    for command in declared.commands.values():
         keep_hand_edits(command.output)
     files.write_atomic(folder.declared, declared.text().encode())
 
 
 def _script_that_lists_files(targets: list[str], place: str) -> str:
-    """The script that lists the targets' files in the folder `place`. Only CMake's generate step knows them."""
+    """The script that lists the targets' files in the folder `place`. Only CMake's generate step knows their paths."""
     files.remove_tree(place)
     content = "".join(f"{name} $<TARGET_FILE:{name}>\n" for name in targets)
     output = f"{RELATIVE}/{os.path.basename(place)}/of-$<CONFIG>"
@@ -98,7 +99,10 @@ def _script_that_attaches_launchers(
     store_id: str,
     variables: dict[str, str],
 ) -> str:
-    """The script that gives each library the launcher, and a -D that changes whenever all its steps are to be asked."""
+    """The script that gives each library the launcher and a -DPINGUARD_STATE. This also sets up the sub-builds.
+
+    The macro's value changes whenever the build tool has to ask for all of the library's steps.
+    """
     script = ""
     places = digest(ascii([(seen.location, seen.root) for seen in survey.places.values()]))
     for name, target_set in libraries.items():
@@ -135,9 +139,10 @@ def _restore_the_variables(groups: list[Group]) -> None:
 
 
 def _allow_a_repeat(folder: Folder, survey: answers.Answer, inputs: Iterable[File], named: list[str]) -> None:
-    """Saves one watch on all that the two answers rest on, and on all that came with them. See unchanged.py.
+    """Saves the watch by which the next configure can repeat this one's answers. See unchanged.py.
 
-    `named` are the variables that the project names.
+    It covers all that the answers to `init` and `finish` rest on, and the files that were written with them. `named`
+    are the variables that the project names.
     """
     saved = survey.value
     snapshot = state.load(folder.snapshot, SavedSnapshot) if saved.sources else None
@@ -154,7 +159,7 @@ def answer(groups: list[Group], folder: Folder) -> None:
     if not survey.report.ok:
         raise Rejected(survey.report)
     kept, last = user_settings.kept_in(cmake_cache.in_request(groups)), configure_record.load(folder)
-    if kept is None or last is None:  # the project has removed it meanwhile
+    if kept is None or last is None:  # the project has removed the settings or the record during this configure
         raise folder.unconfigured()
     stood_still = last.toolchain_stood_still(survey.places)
     is_final = stood_still and not missed_a_file

@@ -41,7 +41,10 @@ from pinguard.pins.toolchain import Toolchain
 
 
 def _with_the_last_configure(known: Origins, before: Declared, folder: Folder, pins: Pins) -> Origins:
-    """No build may have followed it, and so no probe."""
+    """`known`, with what the last configure read and wrote.
+
+    The probe usually adds that, but no build may have followed that configure.
+    """
     began, layout = state.load(folder.began, int) or invocation.began(), CMakeProject(before, folder).layout(pins)
     return known._replace(layout=layout).after_a_configure(folder.build_dir, began, before.key_files(folder))
 
@@ -49,23 +52,29 @@ def _with_the_last_configure(known: Origins, before: Declared, folder: Folder, p
 def _expire_built_files(
     folder: Folder, before: Declared | None, decided: InitAnswer, baselines: list[Baseline], pins: Pins
 ) -> None:
-    """Has copies, generated files and sub-builds made again. `before` is what the last configure declared."""
+    """Makes the build renew its copies, generated files and sub-builds when it starts over.
+
+    `before` is what the last configure declared.
+    """
     known, outputs = origins.load(folder), CMakeOutputs(folder, before.key_files(folder) if before else {})
     read = regenerate.read_by_steps(known, folder)
     places = {name: digest(ascii(place)) for name, place in cmake_cache.places(baselines).items()}
-    moved = [name for name, now in places.items() if known.pins.get(name, now) != now]  # known even without a cache
+    # This finds a move even if CMakeCache.txt has been removed.
+    moved = [name for name, now in places.items() if known.pins.get(name, now) != now]
     if decided.moves or moved:
         known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
         last = _with_the_last_configure(known, before, folder, pins) if before else known
         regenerate.hide(read, last, folder, pins.is_third_party)
-    regenerate.put_back(folder, pins.is_third_party)  # after a configure that failed without it
+    # The user may have added a hidden file to `third-party`, because the configure failed without it.
+    regenerate.put_back(folder, pins.is_third_party)
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
         if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):
             files.backdate(path)
     state.save(folder.origins, known._replace(pins={**known.pins, **places}))
     if before and decided.has_other_inputs:
         for record in folder.store.records():
-            if record.why_no_skip and record.paths(INCLUDED):  # it may have the assembler read that file
+            # The assembler may have read the changed file into this object.
+            if record.why_no_skip and record.paths(INCLUDED):
                 outputs.ask_for(record.output.path)
         for one in before.sub_builds.values():
             if not one.is_downloaded(folder.build_dir):
@@ -88,7 +97,11 @@ def _begin(
 
 
 def _sync(scope: Scope, declared: Declared) -> None:
-    """Which features the targets will ask for is not known yet. A pin of theirs is missed only if one does."""
+    """Fetches the git pins that the build may need.
+
+    It is not known yet which features the targets will ask for. So the pins of every feature are fetched, but a failure
+    with one of those is only printed.
+    """
     always = git_pins(scope.pins, scope.platforms, frozenset())
     maybe = (pin for name in scope.pins.features for pin in git_pins(scope.pins, scope.platforms, frozenset([name])))
     for pin in dict.fromkeys((*always, *maybe)):
@@ -101,7 +114,10 @@ def _sync(scope: Scope, declared: Declared) -> None:
 
 
 def _trigger(build_dir: str) -> str:
-    """Older CMakes refuse a rule for a path with `#` in it, so they are given one through a link in the cache."""
+    """The path by which CMake includes the trigger file.
+
+    Older CMakes refuse a rule for a path with `#` in it, so such a path is replaced by a link in the user's cache.
+    """
     home = os.path.join(build_dir, RELATIVE)
     if "#" not in home:
         return os.path.join(home, "trigger.cmake")
@@ -128,7 +144,7 @@ def _script_that_exports_roots(scope: Scope, places: dict[str, Observation]) -> 
         if pins.kind(name).role == GENERATOR:
             program = seen.source or f"{name}-NOTFOUND"
             script += call("_pinguard_export", f"PINGUARD_{variable_stem(name)}_EXECUTABLE", program)
-        if name in needed and not seen.identity:  # a find_library(REQUIRED) may stop CMake before we can
+        if name in needed and not seen.identity:  # say so now: a find_library(REQUIRED) may stop CMake before `finish`
             script += call("message", "STATUS", f"pinguard: {name}: {seen.problem}")
     return script
 

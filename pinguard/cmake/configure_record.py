@@ -45,7 +45,7 @@ class ConfigureRecord(NamedTuple):
     written_once: frozenset[str] = frozenset()
     products: frozenset[str] = frozenset()
     toolchain: list[Baseline] = []
-    is_second_try: bool = False  # the toolchain did not stand still during the configure before
+    is_second_try: bool = False  # whether the toolchain changed during the previous configure
 
     def with_inputs(self, paths: Iterable[str], disk: Disk) -> ConfigureRecord:
         known = {file.path: file for file in self.record.inputs}
@@ -56,14 +56,14 @@ class ConfigureRecord(NamedTuple):
         return self._replace(record=self.record._replace(inputs=inputs))
 
     def toolchain_stood_still(self, places: Mapping[str, Observation]) -> bool:
-        """`places` is the toolchain at the end of the configure."""
+        """Whether the toolchain stayed the same throughout the configure. `places` is the toolchain at its end."""
         then = {one.seen.name: (one.seen.root, one.seen.identity) for one in self.toolchain}
         is_same = then == {name: (seen.root, seen.identity) for name, seen in places.items()}
         # A project that rewrites the same headers in every configure must still come to an end.
         return is_same and (self.is_second_try or not any(map(has_moved, self.toolchain)))
 
     def finished(self, command: str, stood_still: bool) -> ConfigureRecord:
-        """A configure that has asked for a second one stays at FAILED."""
+        """The record as it is at the end of a configure. If that has asked for a second one, the state stays FAILED."""
         record = self.record if self.record.state == FAILED else self.record._replace(state=DONE, command=command)
         return self._replace(record=record, is_second_try=not stood_still)
 
@@ -73,7 +73,7 @@ def load(folder: Folder) -> ConfigureRecord | None:
 
 
 def save(folder: Folder, record: ConfigureRecord) -> None:
-    """Leaves the file alone if nothing differs, since the probe looks at each link again once it is rewritten."""
+    """Saves the record if it differs. Whenever the file is rewritten, the probe checks each link's record again."""
     if record != load(folder):
         state.save(folder.configure, record)
 
@@ -83,7 +83,10 @@ def is_a_cmake_module(path: str) -> bool:
 
 
 def arguments_after(command: str, cmake_file: str) -> tuple[list[str], list[str]]:
-    """What follows each match of the pattern `command`, and all the file's words, which a variable may stand for."""
+    """Returns the argument after each match of the pattern `command`, and all the words of the file.
+
+    If an argument is a variable, its value may be any of those words.
+    """
     text = re.sub(r"(?m)^\s*#.*", "", files.read_listing(cmake_file, missing_ok=True))
     arguments = [one.strip('"') for one in re.findall(command + r'\s+("[^"]*"|[^\s)]+)', text)]
     return arguments, re.findall(r"[\w.+-]+", text) if arguments else []
@@ -101,7 +104,7 @@ def _opened_by_name(cmake_files: Iterable[str], root: str, names: Iterable[str])
         for argument in arguments:
             spelled = re.sub(r"^.*(\}|\.\./|^\./)", "", argument).lstrip("/")
             endings.update([spelled] if spelled else (word for word in words if word.endswith(HEADERS)))
-            if not spelled.startswith(".git/"):  # a commit is no change
+            if not spelled.startswith(".git/"):  # a new commit must not make the build start over
                 found.update(filter(os.path.isfile, (f"{top}/{spelled}" for top in (os.path.dirname(path), root))))
     wanted = tuple("/" + ending for ending in endings)
     return found | {os.path.join(root, name) for name in names if f"/{name}".endswith(wanted)}
@@ -151,7 +154,7 @@ class ConfigureCheck:
         return os.path.normpath(os.path.join(self._sources.root if self._sources else "", name))
 
     def names_read(self) -> set[str]:
-        """The files that the configure read, relative to pins.toml."""
+        """The files that the configure read, relative to the folder of pins.toml."""
         paths = {files.with_real_folder(file.path) for file in self.last.record.inputs}
         root = os.path.realpath(self.path("."))
         return {os.path.relpath(path, root) for path in paths}
@@ -165,7 +168,10 @@ class ConfigureCheck:
         return found | dict.fromkeys(counting.keys() - then.keys(), APPEARED)
 
     def reason_to_start_over(self, command: str | None = None) -> Reason | None:
-        """`command` is the digest of the user's settings. The probe does not know it."""
+        """Why the build has to start over, or None. This also saves the record with today's stats.
+
+        `command` is the digest of the user's settings. The probe does not know it.
+        """
         if not self.last.began:
             return because(Why.NO_RECORD)
         decision = check(self.last.record, Conditions({}, self._globs, command), self.disk)
@@ -182,7 +188,9 @@ class ConfigureCheck:
         return decision.reason if decision.action == RERUN else of_the_first(changes)
 
     def begin_a_new_record(self, began: int, step_state: str) -> None:
-        """CMake has been reading files since `began`, so the content of any newer file counts as unknown.
+        """Saves a new record, for a configure that starts over.
+
+        CMake has been reading files since `began`, so the content of any newer file counts as unknown.
 
         The record never describes its output, since each later configure writes that anew. So `check` answers `foreign`
         where it would answer `fresh`.
@@ -195,7 +203,10 @@ class ConfigureCheck:
         save(self._folder, self.last)
 
     def expire_if_a_copy_is_old(self, known: Origins) -> bool:
-        """Makes the build start over, and returns True, if a step read the configure's copy of a file since edited."""
+        """Makes the build start over if a step has read the configure's copy of a file that was edited later.
+
+        Returns whether it did so.
+        """
         copied = {digest for path, digest in known.read if not known.is_generated(path)}
         edited = (self.path(name) for name, had in known.once_had if had in copied and self.contents.get(name) != had)
         originals = [path for path in edited if os.path.exists(path) and is_newer(path, self.last.began)]

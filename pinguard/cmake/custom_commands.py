@@ -1,4 +1,7 @@
-"""Reads from the rules of make or Ninja what a build's plain custom commands write, and which files they name."""
+"""Reads from the rules of make or Ninja what a build's plain custom commands write, and which files they name.
+
+A *plain* command is one that the project added with add_custom_command, and not with pinguard_command.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,11 @@ from typing import NamedTuple
 from pinguard.base import files
 from pinguard.cmake.build_folder import paths_in_ninja_rule
 
-# For each output, those that must be made again with it: itself, the others of its command, and those that it is made
+# For each output, the outputs to make again with it: itself, the others of its command, and those that it is made
 # from. A custom target runs in every build, so its output has only those that it is made from.
 Rules = Mapping[str, tuple[str, ...]]
 
-# Custom targets, and the steps of an ExternalProject, which sub_builds.py sees to.
+# Matches the outputs of custom targets, and of an ExternalProject's steps, which sub_builds.py handles.
 _NOT_PLAIN = re.compile(
     r"(^|/)CMakeFiles/|-(mkdir|download|configure|build|install|done|test|(skip-)?update|(update|patch)(_\w+)?)$"
 )
@@ -39,7 +42,10 @@ def _in_ninja(build_dir: str) -> Iterator[_Command]:
 
 
 def _in_make(build_dir: str) -> Iterator[_Command]:
-    """CMake keeps a hash for each command's first output. Any other has a rule that only touches it."""
+    """The custom commands in the Makefiles.
+
+    CMake keeps a hash for each command's first output. Any further output has a rule that only touches it.
+    """
     hashes = _text(build_dir, "CMakeFiles/CMakeRuleHashes.txt").splitlines()
     names = [line[33:] for line in hashes if not (line.startswith("#") or _NOT_PLAIN.search(line))]
     commands = {name: _Command([name], [], []) for name in names}
@@ -55,7 +61,10 @@ def _in_make(build_dir: str) -> Iterator[_Command]:
 
 
 def _mentioned(line: str, folder: str) -> Iterator[str]:
-    """The files that a line of the shell names. It begins in `folder`."""
+    """The existing files that a shell command line names, but for those that it redirects into.
+
+    It starts in `folder`.
+    """
     words = [quoted or word for quoted, word in re.findall(r'"([^"]*)"|(\S+)', line)]
     for before, word in zip(("", *words), words):
         if before == "cd":
@@ -66,7 +75,10 @@ def _mentioned(line: str, folder: str) -> Iterator[str]:
 
 
 def _sources_among(mentioned: set[str]) -> set[str]:
-    """A command also names the files that it writes. It is taken to read a script, and what is checked in."""
+    """The mentioned files that a command is taken to read: scripts, and files that git tracks.
+
+    Any other file that it mentions may be one that it writes.
+    """
     if not mentioned:
         return set()
     from pinguard.freshness.snapshot import tracked_by_git  # late, because every build imports this module
@@ -75,9 +87,9 @@ def _sources_among(mentioned: set[str]) -> set[str]:
 
 
 def rules_and_inputs(build_dir: str, guarded: Container[str]) -> tuple[Rules, Mapping[str, tuple[str, ...]]]:
-    """Also returns, for each output, the other files that its rule names.
+    """Returns the `Rules` of the build folder and, for each output, the other files that its rule names.
 
-    `guarded` has the outputs of the pinguard_commands.
+    `guarded` has the outputs of the pinguard_commands, which are left out.
     """
 
     def paths(names: Iterable[str]) -> list[str]:

@@ -20,7 +20,7 @@ class TargetSet(NamedTuple):
     """The platforms, artifacts and features that some code is built for. A static library may serve several."""
 
     targets: list[Target]
-    generator: str = ""  # the pin whose generator they run
+    generator: str = ""  # the pin of the generator that the command runs, if it runs one
 
 
 class Command(NamedTuple):
@@ -30,7 +30,7 @@ class Command(NamedTuple):
     output: str
     depends: list[str]
     sidecar: bool
-    depfile_target: str  # the output as the build tool names it; empty if that reads no dependency file
+    depfile_target: str  # the output as the build tool names it; empty if the tool reads no dependency file
 
 
 class Declared(NamedTuple):
@@ -38,14 +38,14 @@ class Declared(NamedTuple):
     source_dir: str
     pins: str
     roots: dict[str, str]
-    platforms: list[str]  # pinguard_init's
-    remembered: dict[str, Any]  # pin: location and origin
+    platforms: list[str]  # the platforms that pinguard_init was given
+    remembered: dict[str, Any]  # for each pin, where it was found and which variable or setting said so
     target_sets: dict[str, TargetSet] = {}
     commands: dict[str, Command] = {}
     sub_builds: dict[str, SubBuild] = {}
     cache: dict[str, str] = {}  # the CMake cache as the configure left it
     presets: list[str] = []  # the files of the presets and the scripts of -C, where the user gave any
-    setup_digest: str = ""  # the survey's
+    setup_digest: str = ""  # that of the survey at the end of the configure
 
     def scope(self, tree: Tree | None = None) -> Scope:
         return Scope(load_pins(self.pins, tree), tuple(self.platforms), roots=self.roots).checked()
@@ -64,7 +64,8 @@ class Declared(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Declared:
         data = json.loads(text)
-        if "units" in data:  # before 0.3. The empty digest brings about a configure, which declares the steps again
+        # The format before 0.3. The empty digest causes a configure, which declares the steps again.
+        if "units" in data:
             data.update(target_sets={}, commands={}, sub_builds={}, setup_digest="")
             data.setdefault("remembered", data.get("memory"))
         target_sets = {
@@ -81,7 +82,7 @@ class Declared(NamedTuple):
 
     @classmethod
     def load_if_any(cls, folder: Folder) -> Declared | None:
-        """None for a copy of a build folder too."""
+        """What the last configure declared. None if the file is missing or damaged, or the build folder is a copy."""
         try:
             declared = cls.parse(files.read_listing(folder.declared))
         except (Unreadable, ValueError, TypeError, KeyError):

@@ -23,7 +23,7 @@ from pinguard.pins import kinds
 _NAME = r"[A-Za-z0-9_.+-]+(?:::[A-Za-z0-9_.+-]+)*"
 _ARCHIVE = r"""(?:(?<![^\s;,:="'>])(/[^;,]*?/))?\blib([\w.+-]+)\.a\b|(?<![\w-])-l([\w.+-]+)"""
 _FALSE = r"\$<(0|\$<BOOL:(0|OFF|NO|FALSE|N|IGNORE|[\w-]*NOTFOUND|)>|\$<NOT:(1|\$<BOOL:(1|ON|YES|TRUE|Y)>)>):"
-# How the names of the properties begin that say what a target compiles in, is linked with and passes on
+# Prefixes of the properties that say what a target contains, what it is linked with, and what it passes on.
 _PROPERTIES = {"CONTENT": ("LINK_LIBRARIES", "SOURCES"), "LINK": ("LINK_",), "INTERFACE": ("INTERFACE_", "IMPORTED_")}
 _WITH_A_FILE = ("STATIC_LIBRARY", "SHARED_LIBRARY")
 _LIBRARIES = (*_WITH_A_FILE, "OBJECT_LIBRARY")
@@ -42,7 +42,10 @@ def _without_false_conditions(value: str) -> str:
 
 class Graph:
     def __init__(self, groups: list[Group], folders: tuple[str, ...], found: dict[str, sub_builds.SubBuild]) -> None:
-        """An archive is taken for a target's by its file name, unless its path leads out of `folders`."""
+        """`folders` are the project's source and build folders, and `found` has its sub-builds.
+
+        An archive with the file name of a target counts as that target, unless its path lies outside `folders`.
+        """
         self._folders, self._sub_builds = folders, found
         self._guardable = {name for name, one in found.items() if one.can_be_guarded and not one.is_third_party}
         self._targets: dict[str, list[Group]] = {}  # each directory can import its own target of one name
@@ -87,7 +90,10 @@ class Graph:
         return self._known[name, part]
 
     def reach(self, target: str) -> set[str]:
-        """Also those whose precompiled header it takes: a stale one would put old code under a new stamp."""
+        """The libraries and sub-builds whose code can end up in `target`.
+
+        A target whose precompiled header is reused counts too: a stale header would put old code under a new stamp.
+        """
         seen, pending = {target}, [*self._leads_to(target, "LINK"), *self._leads_to(target, "CONTENT")]
         while pending:
             name = pending.pop()
@@ -109,7 +115,7 @@ class Graph:
         return self.has(name) and self._targets[name][-1].one("type") != "OBJECT_LIBRARY"
 
     def is_part(self, name: str, endings: tuple[str, ...]) -> bool:
-        """Whether `name` is one of those sub-builds of an ascendc_library()."""
+        """Whether `name` is a sub-build of an ascendc_library(), with one of these endings."""
         stems = (name.removesuffix(ending) for ending in endings if name.endswith(ending))
         return name in self._sub_builds and any(f"{stem}_interface" in self._targets for stem in stems)
 
@@ -117,7 +123,10 @@ class Graph:
 def _add_target_set(
     sets: dict[str, TargetSet], declarations: list[Group], generator: str = "", is_device: bool = False
 ) -> str:
-    """The device code of a runtime is a kernel."""
+    """Adds the target set of these declarations to `sets`, and returns its name.
+
+    With `is_device`, the artifact `runtime` becomes `kernel`, since a runtime's device code is a kernel.
+    """
     found: set[tuple[str, str, tuple[str, ...]]] = set()
     for group in declarations:
         artifact = KERNEL if is_device and group.one("artifact") == RUNTIME else group.one("artifact")
@@ -130,7 +139,10 @@ def _add_target_set(
 
 
 def target_sets_of_libraries(groups: list[Group], graph: Graph, sets: dict[str, TargetSet]) -> dict[str, str]:
-    """A linked library that has no declaration of its own is built for every target that links it."""
+    """The name of the target set of each guarded library and sub-build. The sets themselves are added to `sets`.
+
+    A linked library that has no declaration of its own is built for every target that links it.
+    """
     declared = {group.one("name"): [group] for group in groups if group.kind == "library"}
     linked: dict[str, list[Group]] = {}
     for target, declaration in declared.items():

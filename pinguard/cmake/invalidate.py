@@ -1,7 +1,7 @@
-"""Which of a build folder's outputs have to go, where it takes the judge to say so.
+"""Finding the outputs of a build folder that have to be removed, in the cases that need the judge.
 
 A record shows neither a new rule nor what another program has written in an output's place. The probe's review asks
-about both. `invalidate` drops now, from outside CMake, what the next build would drop.
+about both. The verb `invalidate` removes at once, from outside CMake, what the next build would remove.
 """
 
 from __future__ import annotations
@@ -38,10 +38,10 @@ def _findings(record: Record, survey: Survey, checks_sources: bool = False) -> l
 
 
 def rejected(foreign: list[Record], others: list[Record], folder: Folder, outputs: CMakeOutputs) -> list[Record]:
-    """Those that the build must make again, though `check` sees no reason.
+    """The records whose outputs the build must make again, though `check` sees no reason.
 
     The outputs of `foreign` were written by another build folder, or by a command such as strip. An edit by hand is
-    kept. Those of `others` may be rejected by a new rule, or because a waiver has ended.
+    kept. The outputs of `others` may be rejected by a new rule, or because a waiver has ended.
     """
     survey = Survey.take(Declared.load(folder))
 
@@ -54,7 +54,10 @@ def rejected(foreign: list[Record], others: list[Record], folder: Folder, output
 
 
 def _against_the_pins(record: Record, survey: Survey) -> list[Finding]:
-    """What its stamps show even where the new toolchain is not installed yet. A restamp may mend a git pin's move."""
+    """The `stale` findings from the output's stamps and the pins alone, which need no installed toolchain.
+
+    A git pin's move is left out if a restamp may mend it.
+    """
     if not reader.has_stamps(record.output.path):
         return []
     checkouts = [name for name, install in record.toolchain.items() if install and install.is_checkout]
@@ -75,7 +78,7 @@ def _reasons_to_remove(record: Record, survey: Survey, disk: Disk) -> list[str]:
 
 
 def _to_remove(folder: Folder, declared: Declared, survey: Survey) -> dict[str, list[str]]:
-    """Each output, with the reasons."""
+    """Each output that has to be removed, with the reasons."""
     disk, outputs = Disk(), CMakeOutputs(folder, declared.key_files(folder))
     records = (one for one in folder.store.records() if one.state == DONE and one.target_set in survey.plans)
     found = {
@@ -92,7 +95,10 @@ def _stale_entries(
 
 
 def invalidate(build_dir: str, dry_run: bool = False) -> list[str]:
-    """One line for each cause and each removal; none if nothing is stale."""
+    """Removes the stale outputs and cache entries of a build folder.
+
+    Returns one line for each cause and each removal, or no lines if nothing is stale.
+    """
     folder = Folder(build_dir)
     declared, cached = Declared.load(folder), cmake_cache.saved(folder.build_dir)
     kept = user_settings.kept_in(cached)

@@ -1,8 +1,8 @@
 """The CMake that has called us: its command line, its variables, and when it began.
 
-A configure is the user's own, or else the build's. The user's says what is wanted. The build's may run in any shell, so
-it is given the variables that the user's had. Those are *precious*, as autoconf calls them: the ones that CMake
-documents or the project's CMake files name, and PATH.
+A configure is started either by the user or by the build. The build may run in any shell, so its configure is given the
+environment variables that the user's configure had. The variables that are remembered for this are *precious*, as
+autoconf calls them: the ones that CMake documents or the project's CMake files name, and PATH.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _SECRET_IN_A_URL = re.compile(r"://([^/\s]*@|\S*\?\S*=)")  # a password, or a qu
 class Invocation(NamedTuple):
     words: list[str]  # the program comes first. Empty if the system does not tell
     environment: Mapping[str, str]  # before the project has changed it, where the system tells
-    folder: str = "/"  # where it was started
+    folder: str = "/"  # the folder in which CMake was started
 
     def is_started_by_the_build(self, build_dir: str) -> bool:
         if {"--regenerate-during-build", "--check-build-system"}.intersection(self.words):
@@ -62,7 +62,7 @@ class Invocation(NamedTuple):
         return found
 
     def key(self, named: Collection[str], build_dir: str) -> object:
-        """Differs between two invocations if they could give different settings."""
+        """A value that differs between two invocations if they could give different settings."""
         return self.words, self.is_started_by_the_build(build_dir), self.precious(named)
 
 
@@ -86,7 +86,11 @@ def current() -> Invocation:
 
 
 def began() -> int:
-    """CMake read the top CMakeLists.txt before it ran us. Without /proc, that first moment goes unwatched."""
+    """When CMake started, in nanoseconds.
+
+    CMake reads the top CMakeLists.txt before it runs us. Without /proc the result is the present time, so an edit in
+    between goes unnoticed.
+    """
     try:
         ticks = process.origin(os.getppid()).started + 1
         return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) + ticks * 10**9 // os.sysconf("SC_CLK_TCK")

@@ -79,7 +79,10 @@ def _toolkits_members(name: str, plan: CompilePlan) -> Iterator[bytes]:
 
 
 def _stamped_copies(words: list[str], plan: CompilePlan, scratch: str) -> dict[str, str]:
-    """ascendc_library(STATIC) adds objects that it took out of CANN's own archives. Stamped copies go in for those."""
+    """Maps each object in `words` that was taken out of a toolkit's archive to a stamped copy of it.
+
+    ascendc_library(STATIC) adds such objects from CANN's own archives. The copies are archived in their place.
+    """
     copies, stamp = {}, plan.stamp.encode()
     for path in (word for word in words if word.endswith(".o") and not is_cmakes_own(word)):
         if reader.role_of(path) == OBJECT and not reader.has_stamps(path, if_unreadable=True):
@@ -91,7 +94,10 @@ def _stamped_copies(words: list[str], plan: CompilePlan, scratch: str) -> dict[s
 
 
 def _archive(folder: Folder, plan: CompilePlan, target_set: str, line: CommandLine) -> int:
-    """If a command fails, the record stays at "running": half an archive must not be trusted."""
+    """Runs one command of an archive's rule, records the archive, and returns the exit status.
+
+    If a command fails, the record stays at "running": half an archive must not be trusted.
+    """
     output = next((os.path.abspath(word) for word in line.args[1:] if word.endswith(".a")), None)
     if output is None:
         return process.run(line.args)

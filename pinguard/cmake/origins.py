@@ -1,4 +1,4 @@
-"""Tells the files that a configure wrote from those that a plain command wrote during a build.
+"""Tells the files that a configure wrote from those that a plain command (custom_commands.py) wrote during a build.
 
 A file that the configure wrote follows from the configure's inputs. CMake does not list all such files, so they are
 known by the time at which they were written. Any other file in the build folder, and any output of a plain custom
@@ -29,7 +29,7 @@ _TICK = 10_000_000  # a file that the build is about to write can be dated this 
 class Layout(NamedTuple):
     """What the configure knows of the places in which files are made."""
 
-    build_folder: str = ""  # empty if the build lies among the sources
+    build_folder: str = ""  # empty if the sources lie in the build folder
     downloaded: tuple[str, ...] = ()  # the folders of third parties' sub-builds, which the CMake files account for
     own_sub_builds: tuple[str, ...] = ()
     presets: tuple[str, ...] = ()  # as in `Declared`
@@ -48,23 +48,27 @@ class Origins(NamedTuple):
     listed: frozenset[str] = frozenset()  # the files after whose change CMake configures again
     rules: Rules = {}
     inputs: Mapping[str, tuple[str, ...]] = {}  # for each output of a plain command, the files that its rule names
-    once_had: frozenset[tuple[str, str]] = frozenset()  # each source with the digests that a copy of it may have
-    read: frozenset[tuple[str, str]] = frozenset()  # the files that steps have read and `may_be_made`, with digests
+    once_had: frozenset[tuple[str, str]] = frozenset()  # each source, with each digest that a copy of it may have
+    read: frozenset[tuple[str, str]] = frozenset()  # the steps' inputs that `may_be_made` chose, with digests
 
     # About the outputs of plain custom commands
     since: int = 0  # an output that is older than this time is out of date
     why: str = ""  # what changed at that time
-    input_digests: Mapping[str, str] = {}  # of the project's own among `inputs`, at the last probe
+    # The digest of each of the project's own files in `inputs`, at the last probe.
+    input_digests: Mapping[str, str] = {}
     edited_at: Mapping[str, int] = {}  # when a probe last found each of those changed
     repeatable: frozenset[str] = frozenset()  # the outputs whose commands are known to work a second time
     pins: Mapping[str, str] = {}  # a digest of each pin at the last configure
-    contents: Mapping[str, str] | None = None  # the digest of each listed file at the last probe
+    contents: Mapping[str, str] | None = None  # the digest of each file that `sources` lists, at the last probe
     written: Mapping[str, str] = {}  # the digest of each file that a configure wrote
     seen: Mapping[str, tuple[Stat | None, bool]] = {}  # each output's stat, and whether someone edited it
     aside: frozenset[str] = frozenset()  # the outputs that were moved aside and have not been made again yet
 
     def after_a_configure(self, build_dir: str, began: int, guarded: Container[str]) -> Origins:
-        """Call once CMake has generated the build rules. `guarded` has the outputs of the pinguard_commands."""
+        """Returns these origins with a configure added, and with the build rules that it generated.
+
+        Call this once CMake has written the rules. `guarded` has the outputs of the pinguard_commands.
+        """
         rules, inputs = custom_commands.rules_and_inputs(build_dir, guarded)
         return self._replace(
             configures=(*self.configures, (began, time.time_ns() - _TICK)),
@@ -74,7 +78,10 @@ class Origins(NamedTuple):
         )
 
     def listed_by_sub_builds(self) -> list[str]:
-        """These are read each time, because a sub-build is configured during the build."""
+        """The files after whose change one of the project's own sub-builds configures again.
+
+        They are looked up each time, because a sub-build is configured during the build.
+        """
         return [path for build_dir in self.layout.own_sub_builds for path in listed_by_cmake(build_dir)]
 
     def cmake_files(self) -> list[str]:
@@ -130,7 +137,10 @@ class Origins(NamedTuple):
         return found
 
     def _behind(self, path: str, rules: Rules) -> set[str]:
-        """Any command may have written a file that none declares."""
+        """The outputs that have to be made again to renew the file at `path`.
+
+        If no rule declares that file, any command may have written it, so all outputs count.
+        """
         pending, found = [path] if path in rules else list(rules), set[str]()
         while pending:
             together = rules[pending.pop()]

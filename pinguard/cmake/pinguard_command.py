@@ -35,12 +35,16 @@ _NEXT = "--pinguard-next"  # stands between two commands
 
 
 def _part(whole: Job, line: CommandLine, outcomes: list[Outcome], made: Collection[str]) -> Job:
-    """The job of one of several commands. A known tool's own -o is stamped too; any other may write the output."""
+    """The job for one of several commands.
+
+    If a known tool has its own -o, that file is stamped too. Any other command is taken to write the whole job's
+    output.
+    """
     options = {**UNDER_A_BUILD_TOOL, "cwd": line.cwd}
     output = line.output_path if line.output and (line.role or line.is_known_tool) else whole.output
     if output != whole.output:
         return Job(line, options, output, depends=whole.depends, is_part=True)
-    # All that came before may have reached the output, through files that carry no stamp.
+    # Whatever the earlier commands read or made may have reached the output, through files that carry no stamp.
     earlier = [path for path in made if os.path.isfile(path)]
     read = (path for outcome in outcomes if not outcome.record for path in outcome.named)
     depends = [*whole.depends, *(path for path in read if path not in made and reader.may_be_source(path))]
@@ -48,7 +52,10 @@ def _part(whole: Job, line: CommandLine, outcomes: list[Outcome], made: Collecti
 
 
 def _follow_sidecars(made: Mapping[str, list[Stamp]], job: Job, outcome: Outcome) -> None:
-    """A later command may edit or remove generated source, and knows nothing of its sidecar."""
+    """Removes or rewrites the sidecar of each earlier output that this command has removed or may have edited.
+
+    A command that changes generated source knows nothing of its sidecar.
+    """
     for path, stamps in made.items():
         if os.path.exists(path + SIDECAR) and not os.path.isfile(path):
             files.remove(path + SIDECAR)
@@ -57,7 +64,7 @@ def _follow_sidecars(made: Mapping[str, list[Stamp]], job: Job, outcome: Outcome
 
 
 def _joined_record(whole: Job, outcomes: list[Outcome], is_intermediate: Callable[[str], bool]) -> Record:
-    """One for all the commands. A record follows one search for headers, which here is the last compile's."""
+    """One record for all the commands. A record can hold only one search for headers, so it gets the last compile's."""
     records, disk = [outcome.record for outcome in outcomes if outcome.record], Disk()
     main = next((one for one in reversed(records) if one.paths(INCLUDED)), records[-1])
     inputs = {path: describe(path, NAMED, OTHER, disk) for outcome in outcomes for path in outcome.named}
@@ -78,7 +85,10 @@ def _joined_record(whole: Job, outcomes: list[Outcome], is_intermediate: Callabl
 
 
 def _run_several(context: Context, whole: Job, commands: list[list[str]], folder: Folder, now: Conditions) -> int:
-    """If one fails, the record stays at "running": an earlier command may have written half the output."""
+    """Runs each command as a step, saves one record for all of them, and returns the exit status.
+
+    If a command fails, the record stays at "running": an earlier command may have written half the output.
+    """
     reason = check(folder.store.load(whole.output), now, Disk()).reason
     explain(whole.output, "running", reason or because(Why.ASKED_BY_THE_TOOL))
     folder.store.begin(whole.output, whole.target_set)
@@ -110,17 +120,23 @@ def _run_several(context: Context, whole: Job, commands: list[list[str]], folder
 
 
 def _as_the_build_tool_spells(path: str, command: Command, build_dir: str) -> str:
-    """Ninja takes two spellings for two files, and folds a ".." after a link. `build_dir` is as CMake spells it."""
+    """`path` as it has to stand in the dependency file. `build_dir` is as CMake spells it.
+
+    Ninja takes two spellings for two files, and folds a ".." even after a link.
+    """
     path, real = os.path.realpath(path) if ".." in path else path, os.path.realpath(build_dir)
     home = next((home for home in (build_dir, real) if files.is_under(path, home)), None)
     if home is None:
         return path
-    is_read_by_cmake = os.path.isabs(command.depfile_target)  # which then makes the paths relative
+    is_read_by_cmake = os.path.isabs(command.depfile_target)  # CMake then makes the paths relative by itself
     return os.path.join(build_dir if is_read_by_cmake else "", os.path.relpath(path, home))
 
 
 def _write_depfile(record: Record, command: Command, key: str, build_dir: str) -> None:
-    """Without the system's and the checkouts' files. The probe watches those, and they would slow make."""
+    """Writes the command's dependency file, without the files of the system and of the checkouts.
+
+    The probe watches those files, and listing them would slow make.
+    """
     checkouts = (name for name, install in record.toolchain.items() if install and install.is_checkout)
     left_out = {SYSTEM, *checkouts}
     read = (file for file in record.inputs if file.role not in (SEARCHED, STAMPS) and file.owner not in left_out)

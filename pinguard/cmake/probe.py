@@ -1,8 +1,8 @@
 """The probe, with which every build begins.
 
 It first asks whether anything has moved since the last configure, and if so has the folder configured again. Then it
-reviews the records (review.py). After an edit of a source that is all, so whatever imports the judge is imported late.
-When nothing at all has changed, unchanged.py answers in its place.
+reviews the records (review.py). After an edit of a source nothing more is needed, so whatever imports the judge is
+imported late. When nothing at all has changed, unchanged.py answers in its place.
 
 After a bump in pins.toml, the survey's `setup_digest` differs, so the folder is configured again. That fails unless the
 checkout is at the new commit, or pinguard_init has SYNC. The review then removes each object that read a changed header
@@ -26,11 +26,15 @@ from pinguard.cmake.review import review
 from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.pins.baseline import has_moved
 
-_CONFIGURES = 4  # one during which the toolchain or a CMake file changed does not count
+# The most configures that one probe runs. It repeats one during which the toolchain or a CMake file changed.
+_CONFIGURES = 4
 
 
 def _this_run_of_ninja() -> str:
-    """Ninja is the parent of each command's process group. Empty where that is unknown."""
+    """A text that identifies the running Ninja, or "" if that is unknown.
+
+    Ninja is the parent of each command's process group.
+    """
     try:
         parent = process.origin(os.getpgrp()).parent
         return f" process {parent} of {process.origin(parent).started}"  # with its start, since process ids are reused
@@ -45,7 +49,7 @@ def _has_just_configured(folder: Folder) -> bool:
 
 
 def _survey_again(folder: Folder, ask_again: bool) -> Answer | None:
-    """None unless the new survey calls for the same build rules as the last."""
+    """Takes and saves a new survey. Returns None instead if the folder must be configured again."""
     from pinguard.cmake.declared import Declared
     from pinguard.cmake.survey import Survey
 
@@ -96,7 +100,7 @@ def _read_the_build_rules(folder: Folder, survey: SurveyForProbe, known: Origins
 
 
 def _prepare_the_build(folder: Folder, current: Answer | None) -> bool:
-    """Does all that a build needs before it starts. False if it takes a configure first."""
+    """Does all that a build needs before it starts. False if the folder must be configured first."""
     if current is None:
         return False
     survey: SurveyForProbe = current.value

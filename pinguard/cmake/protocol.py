@@ -20,7 +20,7 @@ class Group(NamedTuple):
 
 
 def parse(data: bytes) -> list[Group]:
-    """Records are "KEY LENGTH VALUE\\n". The key `begin` opens a group."""
+    """Parses a request, whose records are "KEY LENGTH VALUE\\n". The key `begin` opens a group."""
     groups: list[Group] = []
     at = 0
     while (space := data.find(b" ", at)) > 0 and (start := data.find(b" ", space + 1) + 1):

@@ -76,7 +76,10 @@ def expire(known: Origins, why: str, folder: Folder, outputs: CMakeOutputs, path
 def _follow_named_inputs(
     known: Origins, sources: Sources, disk: Disk, folder: Folder, outputs: CMakeOutputs
 ) -> Origins:
-    """Notes which files that the rules name have changed, and has the build ask for the steps that this may concern."""
+    """Notes which of the files that the rules name have changed.
+
+    The build is made to ask for each step that read a file which is generated from one of them.
+    """
     named = {path for paths in known.inputs.values() for path in paths if "/.git/" not in path}
     compiled = (OBJECT, ARCHIVE, *LOADABLE)  # this build may be about to make such a file again
     own = (path for path in sources.select(named) if reader.role_of(path) not in compiled)
@@ -91,7 +94,7 @@ def _follow_named_inputs(
 
 
 def _files_in_the_build(known: Origins) -> list[str]:
-    """Those that a configure or a plain command may have written."""
+    """The files in the build folder that a configure or a plain command may have written."""
     top = known.layout.build_folder
 
     def enters(name: str) -> bool:
@@ -112,7 +115,10 @@ def _written_by_configures(known: Origins) -> dict[str, str]:
 
 
 def _edits(known: Origins, last_step: int) -> dict[str, tuple[Stat | None, bool]]:
-    """An output counts as edited if it has changed since the steps read it, or since they ran."""
+    """Each generated file's stat, and whether someone may have edited it.
+
+    A file counts as edited if it has changed since the steps read it or, if none read it, since the last step ran.
+    """
     read, seen, disk = {path for path, _ in known.read}, {}, Disk()
     for path in {*known.rules, *filter(known.is_generated, read)}:
         found = lstat(path)
@@ -128,7 +134,10 @@ def _edits(known: Origins, last_step: int) -> dict[str, tuple[Stat | None, bool]
 def with_what_steps_read(
     known: Origins, read: set[tuple[str, str]], checked: ConfigureCheck, last_step: int
 ) -> Origins:
-    """Updates `read`, `once_had` and `seen`. A failed step names no inputs, so a file stays read while it exists."""
+    """Returns `known` with new values for `read`, `once_had` and `seen`.
+
+    A failed step names no inputs, so a file that was once read stays in `read` for as long as it exists.
+    """
     paths = {path for path, _ in read}
     earlier = ((path, digest) for path, digest in known.read if path not in paths)
     read = read | {(path, digest) for path, digest in earlier if path in known.aside or os.path.exists(path)}
@@ -163,7 +172,8 @@ def _settle(aside: Iterable[str], needed: Collection[str]) -> frozenset[str]:
     for path in sorted(aside):
         if os.path.lexists(path) or not os.path.lexists(_waiting(path)):
             files.remove_tree(_waiting(path))
-            files.remove(files.edited_copy(path, Disk().digest(path) or ""))  # with the new content, it kept nothing
+            # A copy that equals the new file holds no edit.
+            files.remove(files.edited_copy(path, Disk().digest(path) or ""))
         elif path in needed:
             missing.add(path)
         else:
@@ -204,7 +214,7 @@ def _move_outdated_aside(known: Origins, leftovers: set[str]) -> Origins:
     edited = [path for path, (_, is_an_edit) in known.seen.items() if is_an_edit and not os.path.isdir(path)]
     for path in edited if due else ():
         if path not in known.rules and not any(files.is_under(path, one) for one in due):
-            _keep_a_copy(path)  # any of the commands may write it
+            _keep_a_copy(path)  # no rule declares this file, so any of the commands may overwrite it
     for path in filter(os.path.lexists, due):
         is_a_folder_of_the_users = os.path.isdir(path) and not known.is_in_the_build(path)
         if is_a_folder_of_the_users or any(files.is_under(one, path) for one in edited):
@@ -215,7 +225,10 @@ def _move_outdated_aside(known: Origins, leftovers: set[str]) -> Origins:
 
 
 def _announce(known: Origins, was_aside: Collection[str]) -> None:
-    """Says which commands pinguard repeats for the first time. It cannot speak later, when one of them fails."""
+    """Prints which outputs are made again for the first time, with advice in case their commands fail.
+
+    pinguard does not run those commands, so it cannot give the advice when one of them fails.
+    """
     for path in sorted(known.aside - known.repeatable):
         if path in was_aside or known.edited_at.keys().isdisjoint(known.inputs.get(path, ())):
             advice = "if that fails because its command works only once, add it to `third-party` in pins.toml"
@@ -223,13 +236,19 @@ def _announce(known: Origins, was_aside: Collection[str]) -> None:
 
 
 def _changed_files(known: Origins, checked: ConfigureCheck, written: Mapping[str, str]) -> set[str]:
-    """A file that the configure read is left out, since the build tool notices a changed command by itself."""
+    """The listed files, and the files written by a configure, that have changed since the last probe.
+
+    A listed file that the configure read is left out, since the build tool notices a changed command by itself.
+    """
     listed = {name for name, _ in (known.contents or {}).items() ^ checked.contents.items()} - checked.names_read()
     return listed | {path for path, digest in written.items() if known.written.get(path, digest) != digest}
 
 
 def _perhaps_read(known: Origins, folder: Folder, leftovers: set[str]) -> set[tuple[str, str]]:
-    """With no records, as after `cmake --fresh`, a step may be about to read any generated code that is there."""
+    """The generated code that counts as read though no record names it, each path with an empty digest.
+
+    With no records, as after `cmake --fresh`, a step may be about to read any generated code that is there.
+    """
     paths = leftovers
     if known.rules and known.may_have_outdated_files and not folder.store.record_files():
         paths = {*known.rules, *_files_in_the_build(known)}
@@ -262,15 +281,22 @@ def before_a_build(
 
 
 def _names_tested_for(cmake_file: str) -> set[str]:
-    """As patterns. A name that is all in a variable stands for any word of the CMake file."""
+    """Patterns for the file names that the CMake file tests with EXISTS.
+
+    A name that is all in a variable stands for any word of the CMake file.
+    """
     arguments, words = arguments_after(r"\bEXISTS", cmake_file)
     names = {re.sub(r"\$\w*\{.*\}", "*", os.path.basename(one)) for one in arguments}
     return (names - {"*"}).union(words if "*" in names else ())
 
 
 def hide(read: Iterable[str], known: Origins, folder: Folder, is_third_party: Callable[[str], bool]) -> None:
-    """Hides what a configure wrote in the build folder and the project tests for, if that is code or a step read it."""
-    put_back(folder, os.path.exists)  # a configure that failed may have written them, from a pin that has moved again
+    """Moves files that a configure wrote out of the way, so that this configure writes them again.
+
+    A file in the build folder is hidden if the project tests for it with EXISTS, and it is code or a step has read it.
+    """
+    # A failed configure may have written the hidden files again, from a pin that has moved since.
+    put_back(folder, os.path.exists)
     own = (path for path in known.listed if not (is_a_cmake_module(path) or files.is_under(path, folder.build_dir)))
     patterns = {name for path in own for name in _names_tested_for(path)}
     paths = {*read, *(path for path in _files_in_the_build(known) if path.endswith(CODE))}
@@ -285,7 +311,10 @@ def hide(read: Iterable[str], known: Origins, folder: Folder, is_third_party: Ca
 
 
 def put_back(folder: Folder, is_due: Callable[[str], bool] = lambda path: True) -> bool:
-    """Puts back each hidden file, unless it has a successor with another content. True if one had no successor."""
+    """Puts back each hidden file for which `is_due` holds. Returns whether any of them had not been written again.
+
+    If the configure has written another content, that stays, and the hidden file goes to `Folder.replaced`.
+    """
     was_missing = False
     for name in Disk().files_below(folder.hidden):
         hidden, path = os.path.join(folder.hidden, name), os.path.join(folder.build_dir, name)

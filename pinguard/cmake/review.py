@@ -39,7 +39,7 @@ class Entry(NamedTuple):
     scratch_files: tuple[str, ...]
     paths: tuple[str, ...] = ()  # its inputs and outputs
     made_from: frozenset[str] = frozenset()  # the records of its inputs
-    embeds: frozenset[str] = frozenset()  # those of the device images in its output
+    embeds: frozenset[str] = frozenset()  # the records of the device images in its output
     read: tuple[tuple[str, str], ...] = ()  # as in `Origins`
     searched: tuple[str, ...] = ()  # the folders in which its compiler looked for headers
 
@@ -47,11 +47,11 @@ class Entry(NamedTuple):
 class Index(NamedTuple):
     setup_digest: str = ""  # of the survey that the records were checked against
     policy_digest: str = ""
-    survey_stat: Stat | None = None  # shows whether a configure has saved that anew
+    survey_stat: Stat | None = None  # shows whether the survey has been saved anew
     list_stat: Stat | None = None
     entries: Mapping[str, Entry] = {}
     stats: Mapping[str, Stat | None] = {}
-    # These go by the names in them, since each configure_file changes the date of the folder that it writes to.
+    # The searched folders are compared by the names in them, since each configure_file changes its folder's date.
     searched: Mapping[str, File] = {}
 
 
@@ -60,7 +60,8 @@ def _entry(record: Record, own_stat: Stat | None, folder: Folder, known: Origins
     from_steps = {file: folder.store.path(file.path) for file in record.inputs if file.owner == STEP}
     paths = [sys.intern(file.path) for file in named]  # so that the saved index holds each path once
     if not record.untraced.keys().isdisjoint((NAMES, NAMES_IN, *WITH_A_DIGEST)):
-        paths += folder.snapshot, folder.configure  # one is rewritten whenever such a file has changed
+        # One of these two is rewritten whenever an untraced file has changed.
+        paths += folder.snapshot, folder.configure
     return Entry(
         own_stat,
         record.scratch_files,
@@ -107,7 +108,10 @@ def _act_on(
 def _follow_what_will_change(
     asked_for: set[str], entries: Mapping[str, Entry], folder: Folder, survey: SurveyForProbe, outputs: CMakeOutputs
 ) -> None:
-    """Not every build tool can be told that an object depends on a kernel, or a command on what it has read."""
+    """Has the build also ask for the commands and objects that are made from an output which is about to change.
+
+    Not every build tool can be told that an object depends on a kernel, or a command on what it has read.
+    """
     changing = set(asked_for)
     while more := {name for name, one in entries.items() if one.made_from & changing} - changing:
         changing |= more
@@ -127,7 +131,7 @@ def _tidy_scratch(scratch: str, entries: Iterable[Entry]) -> None:
 
 
 def _unchanged(index: Index, stats: dict[str, Stat | None], disk: Disk) -> dict[str, Entry]:
-    """The entries of the records that are as they were, as are all the files that they name."""
+    """The index's entries for the records that have not changed, and that name no file which has."""
     changed = {path for path, stat in index.stats.items() if disk.stat(path) != stat}
     changed.update(path for path, folder in index.searched.items() if again(folder, disk).digest != folder.digest)
     return {
@@ -159,7 +163,10 @@ def _changed_records(names: Collection[str], entries: Container[str], store: Fol
 
 
 def review(folder: Folder, survey: SurveyForProbe, known: Origins, disk: Disk) -> Mapping[str, Entry] | None:
-    """None if a record has been lost, so that nobody knows any longer what some output was made from."""
+    """Has the build tool ask for each step that is not fresh, and returns the entries of the new index.
+
+    Returns None if a record has been lost, since it is then unknown what some output was made from.
+    """
     store, index = folder.store, state.load(folder.index, Index) or Index()
     outputs = CMakeOutputs(folder, survey.key_files, disk)
     is_after_a_configure = index.survey_stat != lstat(folder.survey)

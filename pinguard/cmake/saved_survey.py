@@ -33,7 +33,7 @@ class SurveyForSteps(NamedTuple):
     by_target_set: dict[str, CompilePlan]
     baselines: list[Baseline]  # the toolchain as this build's probe saw it, so that no step asks a program again
     roots: dict[str, str]  # the value of each PINGUARD_<NAME>_ROOT
-    roles: dict[str, str]  # of the pins' programs
+    roles: dict[str, str]  # the role of each of the pins' programs, such as compiler or generator
 
 
 def load_plans(folder: Folder, target_set: str) -> SurveyForSteps:

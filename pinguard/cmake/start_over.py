@@ -58,18 +58,21 @@ class Configure:
     def __init__(
         self, cached: list[CacheEntry], declared: Declared, baselines: list[Baseline], run: Invocation, is_late: bool
     ) -> None:
-        """`is_late`: project() has used CMake's own entries before pinguard_init, and would not make them again."""
+        """`is_late` says that project() came before pinguard_init.
+
+        It has then used CMake's own entries already, and would not make them again.
+        """
         self._cached, self._declared, self._run, self._is_late = cached, declared, run, is_late
         self._saved, kept = cmake_cache.saved(declared.build_dir), user_settings.kept_in(cached)
         self._moves = Moves(kept.toolchain if kept else {}, baselines, declared.project)
         top_file = files.read_listing(f"{declared.source_dir}/CMakeLists.txt", missing_ok=True)
         self._first_lines = top_file.rsplit("pinguard_init", 1)[0]
-        self._is_known = kept is not None  # and not new, or made without pinguard
+        self._is_known = kept is not None  # False for a new cache, and for one that was made without pinguard
         self._may_hold_old_paths = bool((kept or self._saved) and self._moves.reasons)
         self._kept = kept or user_settings.adopted(self._saved, self._moves)
 
     def _users_entries(self) -> tuple[Settings, set[str]]:
-        """Adds the entries that the user has set since the last configure. Also returns those that are to be unset."""
+        """The settings with the entries that the user has set since the last configure, and the names to unset."""
         settings, run = self._kept, self._run
         if self._is_known:
             by_ccmake = bool(run.words) and os.path.basename(run.words[0]) in ("ccmake", "cmake-gui")
@@ -91,7 +94,7 @@ class Configure:
         if not self._run.is_started_by_the_build(self._declared.build_dir):
             own["PATH"] = _joined_path(
                 own.get("PATH", ""), *filter(os.path.isdir, last.split(":"))
-            )  # so no tool is lost
+            )  # the remembered folders stay on PATH, so that no tool is lost
         elif last:
             own = {name: own[name] for name in own.keys() & settings.variables_of_the_pins()}
         else:  # an earlier release configured the folder, and remembered only the flags
@@ -105,7 +108,10 @@ class Configure:
         return {compiler: new for compiler in may_follow if (new := self._moves.successor(compiler))}
 
     def _variables_after_the_move(self, before: Mapping[str, str], successors: Mapping[str, str]) -> dict[str, str]:
-        """Without what points into the old toolkit. PATH serves whoever names a compiler without a folder."""
+        """The remembered variables, without what points into the old toolkit.
+
+        The new compilers' folders go first on PATH, for a project that names a compiler without a folder.
+        """
         variables = {
             name: _without_the_old_toolkit(_followed(value, successors), self._moves)
             or _without_the_old_toolkit(os.environ.get(name, ""), self._moves)
@@ -115,13 +121,13 @@ class Configure:
         return {name: value for name, value in variables.items() if value}
 
     def _script_that_sets_variables(self, settings: Settings) -> str:
-        """Gives CMake the remembered variables in place of the shell's. An empty one is unset."""
+        """The script that gives CMake the remembered variables in place of the shell's. An empty value unsets one."""
         wanted, shell, script = dict(settings.variables), self._run.environment, ""
         if "PATH" in wanted:
             wanted["PATH"] = _joined_path(wanted["PATH"], os.environ.get("PATH", ""))
         for name in sorted({*wanted, *invocation.precious(os.environ, settings.named)}):
             now, value = os.environ.get(name), wanted.get(name)
-            is_set_by_the_project = now != shell.get(name)  # in its first lines
+            is_set_by_the_project = now != shell.get(name)  # by the lines before pinguard_init
             if now != value and not is_set_by_the_project:
                 script += call("_pinguard_set_variable", name, value or "")
         return script
@@ -145,7 +151,10 @@ class Configure:
         return ""
 
     def _script_that_drops_entries(self, settings: Settings, followed: Mapping[str, str], is_whole: bool) -> str:
-        """It also undoes what the project forced into the user's entries. `is_whole`: the compilers' entries go too."""
+        """The script that drops the stale entries, and undoes what the project forced into the user's entries.
+
+        With `is_whole`, CMake's own settings and its compiler checks are dropped too.
+        """
         if is_whole:
             cmake_cache.drop_compiler_checks(self._declared.build_dir)
         stale = (one for one in self._cached if self._moves.is_stale(one, settings.early, is_whole))
@@ -165,7 +174,10 @@ class Configure:
         return of_file(os.path.join(build, name)) or of_file(os.path.join(source, name)) or ""
 
     def begin(self, ask_the_record: Callable[[str], Reason | None]) -> InitAnswer:
-        """`ask_the_record` is given the digest of today's settings."""
+        """Decides whether the build starts over, and returns the answer for CMake.
+
+        `ask_the_record` is given the digest of today's settings, and returns the record's reason to start over, if any.
+        """
         kept, successors = self._kept, self._successors()
         settings, taken_back = self._users_entries()
         script = "".join(call("unset", name, "CACHE") for name in sorted(taken_back))

@@ -49,7 +49,7 @@ class SubBuild(NamedTuple):
         return [f"{stamp}-{step}" for stamp in self.stamps]
 
     def is_downloaded(self, build_dir: str) -> bool:
-        """Whether it is a third party's, so that no edit of the project's sources can matter to it."""
+        """Whether the sub-build is a third party's, so that no edit of the project's sources can matter to it."""
         return self.is_third_party or (not self.is_guarded and files.is_under(os.path.realpath(self.source), build_dir))
 
 
@@ -58,7 +58,11 @@ def _text(path: str) -> str:
 
 
 def _installed(group: Group, build_dir: str) -> list[str]:
-    """A prefix outside the build folder, and most of that folder itself, is shared with others."""
+    """The folders and files into which a sub-build puts its products.
+
+    A prefix outside the build folder is shared with others, and is left out. If the prefix is the build folder itself,
+    only its lib and lib64 count.
+    """
     words = ";".join(map(group.one, ("CMAKE_ARGS", "CMAKE_CACHE_ARGS", *_COMMANDS)))
     prefixes = [group.one("INSTALL_DIR"), *re.findall(_DESTINATION, words, re.IGNORECASE)]
     places = [
@@ -72,7 +76,7 @@ def _installed(group: Group, build_dir: str) -> list[str]:
 
 
 def read(groups: Iterable[Group], build_dir: str, configurations: str) -> dict[str, SubBuild]:
-    """Those that build something. `build_dir` is a real path."""
+    """The sub-builds in CMake's request that have a build step, by name. `build_dir` is a real path."""
     found = {}
     for group in groups:
         if group.kind != "external" or group.all("BUILD_COMMAND") == [""]:
@@ -98,7 +102,7 @@ def read(groups: Iterable[Group], build_dir: str, configurations: str) -> dict[s
 
 
 def makers(sub_builds: Iterable[SubBuild], path: str) -> list[SubBuild]:
-    """Those that may have made the file: several can share a prefix."""
+    """The sub-builds that may have made the file. There can be several, since they can share a prefix."""
     path, candidates = os.path.realpath(path), list(sub_builds)
     return (
         [one for one in candidates if files.is_under(path, one.binary) and one.binary != os.path.realpath(one.source)]
@@ -108,7 +112,7 @@ def makers(sub_builds: Iterable[SubBuild], path: str) -> list[SubBuild]:
 
 
 def originals(sub_builds: Iterable[SubBuild], path: str) -> list[SubBuild]:
-    """Those in whose folder the same file lies, under the same name."""
+    """The sub-builds whose build folder has a file with the same name and content as `path`."""
     name = os.path.basename(path)
 
     def has_it(top: str) -> bool:
@@ -131,7 +135,10 @@ def fix_for_unstamped(one: SubBuild, is_archive: bool) -> str:
 
 
 def _start_afresh(one: SubBuild) -> None:
-    """Its cache holds only what its configure command says, and what that found in the toolchain of the time."""
+    """Has the sub-build configured again with an empty cache.
+
+    No setting is lost: the cache holds only what the configure command says, and what was found in the old toolchain.
+    """
     for path in (*one.done("configure"), os.path.join(one.binary, cmake_cache.FILE_NAME)):
         files.remove(path)
     cmake_cache.drop_compiler_checks(one.binary)
@@ -156,13 +163,19 @@ def _objects_installed(one: SubBuild) -> list[str]:
 
 
 def uninstall(one: SubBuild) -> None:
-    """ascendc_library() links all that its host part ever installed, also the object of a source that is gone."""
+    """Removes the stamped objects and archives that the sub-build has installed.
+
+    ascendc_library() links all that its host part ever installed, even the object of a source that is gone.
+    """
     for path in filter(reader.has_stamps, _objects_installed(one)):
         files.remove(path)
 
 
 def _script_that_sets(variables: Mapping[str, str], one: SubBuild) -> str:
-    """A sub-build is configured during a build, which may run in another shell than the user's configure did."""
+    """The script that gives a sub-build the remembered variables, except those that it sets itself.
+
+    A sub-build is configured during a build, which may run in another shell than the user's configure did.
+    """
     script = ""
     for name in sorted(variables.keys() - set(one.own_variables)):
         rest = ":$ENV{PATH}" if name == "PATH" else ""
@@ -173,9 +186,10 @@ def _script_that_sets(variables: Mapping[str, str], one: SubBuild) -> str:
 def guard(
     one: SubBuild, build_dir: str, target_set: str, state: str, places: str, variables: Mapping[str, str]
 ) -> None:
-    """`places` is a digest of where the toolchain is, and `variables` are those of the user's configure.
+    """Writes the PreLoad.cmake that guards the sub-build.
 
-    The sub-build is configured from nothing whenever any other argument than `variables` changes.
+    `places` is a digest of where the toolchain is, and `variables` are those of the user's configure. The sub-build is
+    configured from nothing whenever any argument but `variables` changes.
     """
     values = {"BUILD": build_dir, "TARGET_SET": target_set, "STATE": state, "PLACES": f"{places} {one.source}"}
     script = _FIRST_LINE + "".join(

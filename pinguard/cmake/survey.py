@@ -52,7 +52,11 @@ def _demands(scope: Scope, target: Target) -> object:
 
 
 def _plan(scope: Scope, target_set: TargetSet, toolchain: Toolchain) -> plan.Plan:
-    """A generator needs only itself, unless it turns out to write an object. So its record may name any of the pins."""
+    """The plan for a target set.
+
+    A generator needs only its own pin, unless it turns out to write an object. So the conditions for its record hold
+    all the pins.
+    """
     whole = plan.for_targets(scope, target_set.targets, toolchain)
     if not target_set.generator:
         return whole
@@ -78,7 +82,7 @@ class Survey(NamedTuple):
     scope: Scope
     toolchain: Toolchain
     watch: Watch  # the pins' files, the waivers and pinguard's own code
-    places: dict[str, Observation]  # behind each PINGUARD_<NAME>_ROOT
+    places: dict[str, Observation]  # the install that each PINGUARD_<NAME>_ROOT names
     plans: dict[str, plan.Plan]  # by target set
     report: Report
     policy_digest: str  # changes when an unchanged binary could be judged differently
@@ -113,7 +117,7 @@ class Survey(NamedTuple):
         return f"{self.report}\n" if self.report.findings else ""
 
     def save(self, declared: Declared, folder: Folder) -> answers.Answer:
-        """Returns the `SurveyForProbe` with its watch."""
+        """Saves the survey for the steps and for the probe. Returns the `SurveyForProbe` with its watch."""
         project, baselines = CMakeProject(declared, folder), list(self.toolchain.baselines.values())
         plans = {name: _compile_plan(self, name, one.targets, project) for name, one in declared.target_sets.items()}
         roots = {root_variable(name): seen.root for name, seen in self.places.items()}

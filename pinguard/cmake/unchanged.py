@@ -1,13 +1,13 @@
 """The short cuts that a build and a configure take when nothing has changed.
 
 A probe that has left no work undone saves one watch on all the files and variables that it looked at. While that watch
-is unchanged, another probe would find nothing to do, and the build need not wait for one to be imported.
+is unchanged, another probe would find nothing to do, so the build skips the probe and the time that its imports take.
 
 Many projects configure before every build, and each full answer costs an interpreter that imports the judge. So a
 configure that went well saves one watch on the toolchain, the requests, the answers and the files that came with them.
-If CMake's request for `init` is the same as last time, it runs `run unchanged`, which tests that watch. It then
-includes the last answer to `init`; and that to `finish` too, if that request is the same as well. Such a
-configure leaves the probe's watch unchanged.
+If CMake's request for `init` is the same as last time, it runs `run unchanged`, which tests that watch. If the watch is
+unchanged, CMake includes the last answer to `init`. It includes the last answer to `finish` too, if that request is
+also the same. Such a configure leaves the probe's watch unchanged.
 """
 
 from __future__ import annotations
@@ -35,13 +35,14 @@ class Chores(NamedTuple):
     """What the probe does in every build."""
 
     # The pins' programs that are scripts, each with a line that its --version printed. What a script runs can change
-    # with no file that we know of.
+    # without a change in any file that we know of.
     scripts: dict[str, bytes]
     warnings: str
-    sub_build_files: list[str]  # each says that a sub-build is built, which only its own build tool can know
+    # CMake's marks that a sub-build is built. They are removed, since only its own build tool can know that.
+    sub_build_files: list[str]
 
     def finds_a_swap(self, without: Container[str] = ()) -> bool:
-        """Asks the scripts for their versions."""
+        """Whether any of the scripts, except those in `without`, now reports another version."""
         return any(_answers_differently(path, line) for path, line in self.scripts.items() if path not in without)
 
     def do(self) -> None:
@@ -56,9 +57,9 @@ def note_a_configure(folder: Folder, began: int) -> None:
 
 
 def _pass_over_repeated_configures(folder: Folder, command_outputs: Container[str]) -> bool:
-    """False if a configure since the last build has read other files or declared other outputs, which takes a probe.
+    """Notes the time of the configures since the last build, if they changed nothing that the probe knows.
 
-    Otherwise what is known of the last probed configure still holds, and only the time of the later ones is noted.
+    Returns False if they have read other files or declared other outputs. The full probe must then run.
     """
     began = state.load(folder.began, int)
     if began is None:
@@ -87,9 +88,10 @@ def finish_if_quiet(folder: Folder) -> bool:
 
 
 def begin_a_repeat(folder: Folder, build_dir: str) -> bool:
-    """False if the last answers cannot be repeated.
+    """Returns whether this configure can repeat the last answers, and if so notes that it has begun.
 
-    `build_dir` is the one that CMake configures. A copy of a build folder has the original's `run`.
+    `build_dir` is the folder that CMake configures. It differs from `folder` in a copy of a build folder, which has the
+    original's `run`.
     """
     answer = answers.recall(folder.may_repeat)
     if answer is None or os.path.realpath(build_dir) != folder.build_dir:

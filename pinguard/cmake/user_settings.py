@@ -38,7 +38,7 @@ _OTHER_WAYS_TO_GIVE = ("-C", "--preset", "--toolchain", "--install-prefix")
 
 class Settings(NamedTuple):
     given: dict[str, str] = {}  # the user's entries, as they were before any set(... FORCE) of the project
-    defined: list[str] = []  # those among them that a -D gave
+    defined: list[str] = []  # the names in `given` that came from a -D
     variables: dict[str, str] = {}
     named: list[str] = []  # the variables that the project's CMake files name, whether or not they are set
     preset: str = ""
@@ -47,7 +47,7 @@ class Settings(NamedTuple):
     initial_caches: dict[str, list[str]] = {}  # for each script of a -C, its digest and then the entries that it gave
     early: list[str] = []  # the entries that the project makes before it calls pinguard_init
     early_digest: str = ""  # of the lines that come before that call
-    toolchain_file: str = ""  # a digest
+    toolchain_file: str = ""  # the digest of the toolchain file
     toolchain: dict[str, Place] = {}  # the pins, as they were when the cache's results were found
     start_id: str = ""  # a random text that is renewed when the build starts over. It ties this cache to the record
     cache_digest: str = ""  # of `Declared.cache`. Empty while a configure runs, and after one that did not end well
@@ -93,7 +93,10 @@ def _outside_the_pins(entry: CacheEntry, toolchain: Mapping[str, Place]) -> bool
 
 
 def _of_an_earlier_release(data: dict[str, Any], toolchain: dict[str, Place], cached: list[CacheEntry]) -> Settings:
-    """Earlier releases saved no PATH, so the compilers and the paths found outside the pins count as the user's."""
+    """Converts the settings that an earlier release stored.
+
+    Those have no PATH, so the compilers and the paths that were found outside the pins count as the user's.
+    """
     users = {*data["users"], *data.get("from_variables", ())}
     found = (one for one in cached if one.type.endswith("PATH") and _outside_the_pins(one, toolchain))
     kept = (*found, *(one for one in cached if one.name in users or one.compiler))
@@ -118,7 +121,10 @@ def kept_in(cached: list[CacheEntry]) -> Settings | None:
 
 
 def adopted(saved: list[CacheEntry], moves: Moves) -> Settings:
-    """For a cache that was made without pinguard. Each entry counts as the user's, except a path into a toolkit."""
+    """The settings for a cache that was made without pinguard.
+
+    Each entry counts as the user's, except a path into a toolkit.
+    """
     entries = [entry for entry in saved if entry.is_for_users]
     paths = (entry for entry in entries if entry.type.endswith("PATH") and entry.help != _COMMAND_LINE)
     found = [entry for entry in paths if not _outside_the_pins(entry, moves.now) or moves.is_old(entry.value)]
@@ -130,7 +136,7 @@ def adopted(saved: list[CacheEntry], moves: Moves) -> Settings:
 
 
 def _preset_files(source_dir: str) -> dict[str, list[Any]]:
-    """Those that exist, with those that they include, each with its configure presets."""
+    """The project's preset files and the files that they include, each with its configure presets."""
     found, paths = {}, [f"{source_dir}/CMakePresets.json", f"{source_dir}/CMakeUserPresets.json"]
     for path in paths:
         # The presets of a damaged file count as edited, and CMake will say what is wrong with it.
@@ -172,7 +178,10 @@ def _initial_caches(run: Invocation) -> dict[str, str]:
 
 
 def with_initial_caches(settings: Settings, run: Invocation) -> Settings:
-    """Notes each script of a -C. A second run of one changes no entry, unless it has FORCE or comes with -U."""
+    """Adds the digest and the entries of each script of a -C to the settings.
+
+    Running a script again changes no entry, unless it has FORCE or comes with -U. Otherwise its old digest stays.
+    """
     scripts = dict(settings.initial_caches)
     for path, text in _initial_caches(run).items():
         own = set(scripts.get(path, [""])[1:]).difference(settings.defined)
@@ -201,7 +210,10 @@ def outdated_by_an_edit(settings: Settings, source_dir: str, build_dir: str) -> 
 
 
 def _cached_by_the_failed_configure(settings: Settings, saved: list[CacheEntry], declared: Declared) -> dict[str, str]:
-    """Repeats the failed configure in a temporary folder, since CMake never called us to say what that one cached."""
+    """The entries that the failed configure put into the cache.
+
+    CMake stopped before it could tell us, so that configure is repeated in a temporary folder.
+    """
     cache = {entry.name: entry.value for entry in saved}
     given = {**{name: value for name, value in cache.items() if name.startswith(cmake_cache.OURS)}, **settings.given}
     with tempfile.TemporaryDirectory(dir=os.path.join(declared.build_dir, "CMakeFiles")) as scratch:
@@ -229,7 +241,10 @@ def edited(settings: Settings, saved: list[CacheEntry], declared: Declared, by_c
 def with_the_command_line(
     settings: Settings, cached: list[CacheEntry], run: Invocation, source_dir: str
 ) -> tuple[Settings, set[str]]:
-    """Adds the entries of -D and --preset. Also returns those that an exact line or a preset no longer gives."""
+    """Returns the settings with the entries of -D and --preset added, and the names of the entries to unset.
+
+    An entry is unset if the preset no longer gives it, or if a command line with PINGUARD_EXACT lacks it.
+    """
     defined, taken_back = {re.split("[:=]", word)[0] for word in run.values("-D")}, set()
     of_the_preset: list[str] = []
     for name in run.values("--preset"):
