@@ -1,4 +1,5 @@
-"""Where a shim enters: each compile and link becomes a step, and a question goes to the compiler as it is."""
+"""Where a shim enters. A compile or link becomes a step, and a query such as --version goes to the compiler as it
+is."""
 
 from __future__ import annotations
 
@@ -24,7 +25,7 @@ from pinguard.steps.job import UNDER_A_BUILD_TOOL, Job
 
 def _require_its_toolchain(shim: Shim, context: Context) -> None:
     planned = plan.for_targets(context.scope, context.targets, context.toolchain)
-    # No waiver lifts this: the build tool and a cache in front take the shim for its toolchain.
+    # No waiver lifts this, since the build tool and any cache in front identify the toolchain by the shim.
     if planned.digest != shim.plan_digest:
         context.scope.enforce(planned.findings)
         reason = "the toolchain or the pins' `sources` have changed since this shim was made"
@@ -33,7 +34,7 @@ def _require_its_toolchain(shim: Shim, context: Context) -> None:
 
 
 def _with_outputs(line: CommandLine) -> list[list[str]]:
-    """The command, once for each file that it writes and with the name that a compiler gives that file."""
+    """One command for each file that `line` writes. A missing -o is filled in with the compiler's default name."""
     if line.output:
         return [line.args]
     if not (line.has("-c", "-S") or line.precompiles):
@@ -53,7 +54,10 @@ def _is_listed(sources: Sources, path: str) -> bool:
 
 
 def _refuse_another_checkout(line: CommandLine, context: Context, shim: Shim) -> None:
-    """A shim that is left in $CXX knows the sources of the checkout that it was made in, and of no other."""
+    """Refuses to compile a source from another checkout of the project than the one that the shim was made in.
+
+    That happens when a shim is left in $CXX. A shim knows the sources of its own checkout only.
+    """
     sources = context.project.sources_for(context.scope.pins, context.targets)
     for path in map(line.path, line.sources):
         home = nearest(os.path.dirname(path), os.path.basename(shim.pins))

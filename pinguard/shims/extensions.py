@@ -41,7 +41,7 @@ _SETUP_ENDINGS = (".py", ".cfg", ".toml")
 
 
 def _is_built_by_a_shim(path: str) -> bool:
-    """A kernel that setup.py has put among the objects is not."""
+    """Whether the file has a runtime's stamp. A kernel that setup.py has put among the objects has none."""
     return reader.has_stamps(path) and any(stamp.artifact == RUNTIME for stamp in reader.read_file(path).stamps)
 
 
@@ -52,7 +52,7 @@ def _sources(scope: Scope) -> Sources | None:
 
 class _SetuptoolsOutputs(Outputs):
     def is_the_build_tools(self, path: str) -> bool:
-        """Only the objects and the extensions in setuptools' own folders come here."""
+        """Whether a shim built the file. Only objects and extensions in setuptools' own folders are asked about."""
         return _is_built_by_a_shim(path)
 
 
@@ -70,7 +70,7 @@ def _renew(scope: Scope, folder: str, extensions: Iterable[str], store: Store) -
         return store.load(path) or Record.unfinished(path, FAILED)
 
     def is_fresh(record: Record) -> bool:
-        """If it is not, setuptools will ask for its step."""
+        """Whether the output is fresh. If it is not, it is removed or backdated, so that setuptools asks for it."""
         action = outputs.drop_or_backdate(record, now).action
         if action == FOREIGN:
             outputs.drop(record)
@@ -89,7 +89,10 @@ def _renew(scope: Scope, folder: str, extensions: Iterable[str], store: Store) -
 
 
 def _shimmed(scope: Scope, command: list[str]) -> list[str]:
-    """A launcher such as ccache goes behind the shim, where a move back to an earlier toolchain still hits."""
+    """`command` with a shim in place of the compiler and its launchers.
+
+    A launcher such as ccache is run by the shim. There it still gets hits after a move back to an earlier toolchain.
+    """
     length = min(len(CommandLine([*command, "-c"], os.getcwd(), kinds.ROLES).launchers) + 1, len(command))
     try:
         return [shim.write(scope, RUNTIME, command[:length]), *command[length:]]
@@ -98,7 +101,10 @@ def _shimmed(scope: Scope, command: list[str]) -> list[str]:
 
 
 def _as_cxx(command: list[str]) -> dict[str, str]:
-    """Some releases of torch quote $CXX and some do not, so a shim whose path needs quotes is found through PATH."""
+    """The environment variables that make torch run `command` as its compiler.
+
+    Some releases of torch quote $CXX and some do not, so a shim whose path needs quotes is found through PATH.
+    """
     if shlex.quote(command[0]) == command[0]:
         return {"CXX": shlex.join(command)}
     folder, name = os.path.split(command[0])
@@ -107,7 +113,10 @@ def _as_cxx(command: list[str]) -> dict[str, str]:
 
 @contextmanager
 def _shims(scope: Scope, compiler: Any, store: ShimStore, decided_by: dict[str, list[File]]) -> Iterator[None]:
-    """setuptools runs the commands of `compiler`. Under Ninja, torch runs $CXX."""
+    """Puts shims in place of the compilers while the block runs.
+
+    setuptools runs the commands of `compiler`. Under Ninja, torch runs $CXX. So both are replaced.
+    """
     names = [name for name in compiler.executables if name.startswith(("compiler", "linker"))]
     commands = {name: getattr(compiler, name) for name in names}
     variables = _as_cxx(_shimmed(scope, shlex.split(os.environ.get("CXX") or "c++")))
@@ -146,9 +155,10 @@ def _warn_if_hidden(path: str) -> None:
 
 
 def _rebuild_libraries(scope: Scope, command: Any, store: ShimStore, is_due: bool) -> None:
-    """`build` has made those of `libraries=` already, by dates and with its own compiler.
+    """Builds the C libraries of `setup(libraries=...)` again, through shims.
 
-    `is_due`: some extension is out of date, and what has changed may have given these other macros too.
+    setuptools has made them already, by dates and with its own compiler. `is_due` says that some extension is out of
+    date. The same change may have given the libraries other macros, so their steps are asked for too.
     """
     if not command.distribution.has_c_libraries():
         return
@@ -174,10 +184,10 @@ def guarded(scope: Scope, base: Any) -> type:
                 _warn_if_hidden(self.get_ext_fullpath(one.name))
 
         def copy_file(self, infile: str, outfile: str, *args: Any, **options: Any) -> Any:
-            """The copy for --inplace goes by content. setuptools would keep any file that is not older."""
+            """Copies an extension for --inplace if it differs. setuptools would keep any file that is not older."""
             if os.fspath(outfile).endswith(tuple(EXTENSION_SUFFIXES)) and os.path.isfile(outfile):
                 if filecmp.cmp(infile, outfile, shallow=False):
-                    return outfile, False  # a process that has it mapped goes on passing
+                    return outfile, False  # left alone, so that a process that has loaded it still passes its checks
                 files.backdate(outfile)
             return super().copy_file(infile, outfile, *args, **options)
 
@@ -187,7 +197,8 @@ def guarded(scope: Scope, base: Any) -> type:
                 store = ShimStore(os.path.abspath(os.path.join(self.build_temp, "pinguard")))
                 store.forget_what_is_gone()
                 if self.distribution.has_c_libraries():
-                    self.run_command("build_clib")  # unless `build` has: an old archive would be linked all the same
+                    # This does nothing if `build` has run it. Without it, an old archive would be linked all the same.
+                    self.run_command("build_clib")
                 will_link = _renew(scope, self.build_temp, outputs, store)
                 if any(os.path.isfile(path) and not reader.has_stamps(path) for path in outputs):
                     self.force = self.compiler.force = True

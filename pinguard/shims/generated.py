@@ -34,7 +34,7 @@ from pinguard.shims.makefile import Make, Rule
 from pinguard.steps.audit import Context
 
 _COPY = ".pinguard-before"
-_DOUBT = 0.05  # seconds. A first rule can end before the time that is known as the start of its make
+_DOUBT = 0.05  # in seconds. make's start time is rounded up, so its first rule can end this much before it
 _NO_RULE = Rule([], [], has_a_recipe=False)
 _NO_PREREQUISITE = "may be out of date and its rule has no prerequisite"
 
@@ -50,7 +50,10 @@ def copies_and_generated(record: Record) -> list[File]:
 
 
 def _may_be_generated(readers: Mapping[str, str], context: Context) -> dict[str, str]:
-    """Those of the files, each with its real folder. The output of a step that read it says where the build writes."""
+    """The entries of `readers` whose files the build may have generated, with the links in their folders resolved.
+
+    `readers` maps each file to the output of a step that read it, which shows where the build writes.
+    """
     found = {
         files.with_real_folder(path): output
         for path, output in readers.items()
@@ -61,7 +64,7 @@ def _may_be_generated(readers: Mapping[str, str], context: Context) -> dict[str,
 
 
 def _rules_for(paths: Collection[str], made: str) -> dict[str, Rule]:
-    """Those of the makes that wrote these files, and of the one that calls `pinguard shim`."""
+    """The rules of each make that wrote one of these files, and of the make that calls `pinguard shim`."""
     noted = (_make_of(path, made) for path in paths)
     makes = {(make.cwd, make.makefiles): make for make in (*noted, makefile.caller()) if make and paths}
     rules = (item for make in makes.values() for item in makefile.rules_of(make).items())
@@ -69,14 +72,17 @@ def _rules_for(paths: Collection[str], made: str) -> dict[str, Rule]:
 
 
 def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], pins: Pins, made: str) -> dict[str, str]:
-    """Adds the files that make writes on the way to those that were read. One with stamps has a record of its own."""
+    """`readers`, with the files that make writes on the way to those that were read.
+
+    A file with stamps is left out, since it has a record of its own.
+    """
     found, waiting = dict(readers), list(readers)
     while waiting:
         path = waiting.pop()
         rule = rules.get(path, _NO_RULE)
         before = rule.prerequisites
         if not (before or rule.has_a_recipe) and _make_of(path, made):
-            # It is a side product, so its reader may depend on a marker file in its place.
+            # The file is a rule's side product, so its reader may depend on a marker file in its place.
             of_the_reader = rules.get(files.with_real_folder(found[path]), _NO_RULE)
             before = of_the_reader.prerequisites + of_the_reader.order_only
         for needed in () if pins.is_third_party(path) else before:
@@ -87,9 +93,10 @@ def _with_intermediates(readers: Mapping[str, str], rules: Mapping[str, Rule], p
 
 
 def _ask_for(paths: Iterable[str], edited: Collection[str], made: str) -> list[str]:
-    """Returns those that now look old.
+    """Puts a copy beside each file and backdates the file, so that its rule runs. Returns the backdated paths.
 
-    One of them may be made from another. So the newest gets the oldest date, and those that were `edited` the latest.
+    One of the files may be made from another, and must then look older than it. So the newest file gets the oldest
+    date, and the files in `edited` get the latest dates.
     """
     dates = {}
     for path in paths:
@@ -119,13 +126,17 @@ def _take_away(path: str, reason: str) -> None:
 
 
 def _filled_by_rules(paths: Iterable[str], rules: Mapping[str, Rule]) -> list[str]:
-    """The folders that are targets, around those files that have no rule of their own."""
+    """The folders that a rule fills with files, and that hold one of `paths` which has no rule of its own."""
     around = {str(one) for path in paths if not rules.get(path, _NO_RULE).has_a_recipe for one in Path(path).parents}
     return sorted(folder for folder in around if rules.get(folder, _NO_RULE).writes_files)
 
 
 def _take_away_a_folder(folder: str, pins: Pins) -> None:
-    """Nothing tells which of its files the rule wrote, so all are kept. One that a new checkout would have stays."""
+    """Renames the folder to a hidden name, so that its rule runs again.
+
+    Nothing tells which of its files the rule wrote, so all are kept. A folder stays in place if it holds pins.toml or a
+    file that git tracks.
+    """
     inside = [os.path.join(folder, name) for name in Disk().files_below(folder)]
     if inside and not (tracked_by_git(inside) or files.is_under(os.path.realpath(pins.folder), folder)):
         kept = files.hidden_beside(folder, f".{os.urandom(4).hex()}{SAVED}")
@@ -140,7 +151,7 @@ def _blobs(install: Install) -> set[str]:
 
 
 def _old_copies(paths: list[str], then: Install, now: Install) -> list[str]:
-    """Those with a content that the pin had, and no longer has."""
+    """The paths whose content is that of a file which the pin had in `then`, and no longer has in `now`."""
     try:
         dropped, names = _blobs(then) - _blobs(now), os.fsencode("\n".join(paths))
         blobs = Git(now.root).output("hash-object", "--no-filters", "--stdin-paths", stdin=names).decode().split()
@@ -156,7 +167,11 @@ def after_a_move(
     context: Context,
     made: str,
 ) -> None:
-    """`readers` has each file that a compile read before the move, and that compile's output."""
+    """Has the build make its generated files again after a pin has moved.
+
+    `readers` maps each file that a compile read before the move to that compile's output. `edited` are the files that
+    have changed since they were read.
+    """
     pins, readers = context.scope.pins, _may_be_generated(readers, context)
     rules = _rules_for(readers, made)
     paths = _may_be_generated(_with_intermediates(readers, rules, pins, made), context)
@@ -175,7 +190,10 @@ def after_a_move(
 
 
 def after_an_edit(paths: Iterable[str], pins: Pins, made: str) -> None:
-    """Edits are frequent. So a file that a rule made once, and that the user may have edited since, stays in place."""
+    """Has the build make these generated files again after a listed file has changed.
+
+    Edits are frequent. So a file that the user may have edited is only backdated, even if its rule has no prerequisite.
+    """
     own = {files.with_real_folder(path) for path in paths if not pins.is_third_party(path)}
     untouched = [path for path in _ask_for(own, (), made) if _is_made(path, of_file(path), made)]
     for path in _made_only_once(untouched, _rules_for(untouched, made)):
@@ -183,7 +201,10 @@ def after_an_edit(paths: Iterable[str], pins: Pins, made: str) -> None:
 
 
 def _note(path: str, content: str | None, made: str) -> str:
-    """A file in `made` that exists if a rule has written this content there. With no content, it names a make."""
+    """The path of a note in the folder `made`. The note exists if a rule has written this content to `path`.
+
+    If `content` is None, it is the note that says which make wrote the file.
+    """
     return os.path.join(made, digest(ascii((files.with_real_folder(path), content))))
 
 
@@ -192,7 +213,10 @@ def _note_as_made(path: str, made: str) -> None:
 
 
 def _note_its_make(path: str, made: str) -> None:
-    """If the make that runs may have written the file. Its variables are left out, since they may hold secrets."""
+    """Notes the running make as the file's writer, if the file was written while it ran.
+
+    The variables on make's command line are left out, since they may hold secrets.
+    """
     began = makefile.began()
     if began and os.path.getmtime(path) > began - _DOUBT and (make := makefile.caller()):
         files.write_if_changed(_note(path, None, made), state.encode(make._replace(variables=())))
@@ -209,7 +233,7 @@ def _is_made(path: str, content: str | None, made: str) -> bool:
 def _settle(path: str, made: str) -> None:
     copy = files.hidden_beside(path, _COPY)
     before, then = os.stat(copy), of_file(copy) or ""
-    if files.is_backdated(path):  # which raises if it is gone
+    if files.is_backdated(path):  # raises if the file is gone, so that the copy stays
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     for folder in filter(files.is_backdated, map(str, Path(files.with_real_folder(path)).parents)):
         os.utime(folder)
@@ -222,7 +246,7 @@ def _settle(path: str, made: str) -> None:
 
 
 def _was_just_written_by_a_rule(path: str) -> bool:
-    """While make ran or, under another build tool, since it was asked for."""
+    """Whether the file was written while make ran or, under another build tool, since it was backdated."""
     if began := makefile.began():
         return began < os.path.getmtime(path) < time.time()
     return os.path.exists(files.hidden_beside(path, _COPY)) and not files.is_backdated(path)
@@ -234,9 +258,12 @@ def is_a_rules_output(file: File, made: str) -> bool:
 
 
 def settle(record: Record, made: str) -> None:
-    """For a step's inputs. The folder `made` has a note of each content that a rule is known to have written."""
+    """Gives the step's inputs their dates back, and removes the copies beside them that are no longer needed.
+
+    This also notes, in the folder `made`, each content that a rule is known to have written.
+    """
     for path in {*code_in(record), *(file.path for file in copies_and_generated(record))}:
-        with suppress(OSError):  # as a rule there is no copy, and another compile may be settling the same one
+        with suppress(OSError):  # usually there is no copy, and another compile may be settling the same file
             _note_its_make(path, made)
             if _was_just_written_by_a_rule(path):
                 _note_as_made(path, made)

@@ -22,7 +22,8 @@ _DEFAULT_NAMES = ("GNUmakefile", "makefile", "Makefile")
 _NAMES_A_MAKEFILE = re.compile(r"\0(?:-[a-zA-Z]*f\0|-f|--(?:make)?file[=\0])([^\0]+)")
 _RULE = re.compile(r"^([^#\s:]+)::?([^=|\n]*)(?:\|(.*))?\n(?:#.*\n)+((?:\t.*\n)*)", re.MULTILINE)
 _FILLS_NO_FOLDER = re.compile(r"(?i)[\s@-]*(|(\$\(\w+\)\s*)?(\$[({])?(mkdir|echo|test|install\W* -d|\[)[^>]*)")
-_STOP = b"$(error stop)"  # as the last makefile. make then prints its rules and runs none, not even an included file's
+# This is given as the last makefile. make then prints its rules and runs none, not even an included file's.
+_STOP = b"$(error stop)"
 
 
 class Make(NamedTuple):
@@ -50,7 +51,7 @@ def program_of(pid: int) -> str:
 
 
 def _make() -> int | None:
-    """Its process id. A shell or a compiler cache may stand between it and this process."""
+    """The process id of the make that started this process. A shell or a compiler cache may stand between the two."""
     with suppress(OSError):
         for pid in (os.getppid(), process.origin(os.getppid()).parent):
             if os.path.basename(program_of(pid)) in ("make", "gmake"):
@@ -60,7 +61,10 @@ def _make() -> int | None:
 
 @cache
 def began() -> float | None:
-    """In seconds, and rounded up to be sure that a later file was written while make ran."""
+    """When the calling make started, in seconds. None if there is no such make.
+
+    The time is rounded up, so that a file with a later date was certainly written while make ran.
+    """
     if not (pid := _make()):
         return None
     since_boot = (process.origin(pid).started + 2) / os.sysconf("SC_CLK_TCK")
@@ -81,7 +85,10 @@ def _writes(recipe: str) -> bool:
 
 
 def rules_of(make: Make) -> dict[str, Rule]:
-    """The rules that are no patterns, with absolute paths. A phony target is left out if a folder has its name."""
+    """Asks make for its rules, and returns them by target, with absolute paths. Pattern rules are not expanded.
+
+    A phony target is left out if a folder has its name.
+    """
     command = [make.program, "-pq", *(f"-f{name}" for name in (*make.makefiles, "-")), *make.variables]
     environment = {**os.environ, ONLY_READING: "1"}
     try:

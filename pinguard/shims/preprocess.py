@@ -5,8 +5,8 @@ that it asks for gets more line markers. One is a digest of the stamp, with its 
 change with the toolchain and the sources, which ccache's direct mode then checks like headers. sccache's direct mode is
 turned off, by the name of a file that does not exist.
 
-The cache asks for the text in one call, and for the object in another. So the first leaves a note of what it saw, by
-which the second can tell that its object is stored under the key of other files.
+The cache asks for the text in one call, and for the object in another. So the first leaves a note of what it saw, from
+which the second can tell whether a file changed in between. The cache would then store the object under a wrong key.
 """
 
 from __future__ import annotations
@@ -38,12 +38,12 @@ def _caller() -> str:
 
 
 def is_for_a_cache() -> bool:
-    """Without /proc, anyone may be one."""
+    """Whether a compiler cache has called the shim. Without /proc the caller is unknown, and is taken for one."""
     return "cache" in _caller() or not os.path.exists("/proc/self")
 
 
 def _state_of_the_sources(read: list[str], line: CommandLine, context: Context) -> str:
-    """A digest of all that the object's stamp can say of them."""
+    """A digest of all that the object's stamp can say of the project's sources. `read` are the compile's inputs."""
     sources = context.project.sources_for(context.scope.pins, context.targets)
     if not sources:
         return ""
@@ -93,7 +93,10 @@ def run(line: CommandLine, context: Context, shim: Shim) -> int:
 
 
 def check_the_key(line: CommandLine, included: list[str], context: Context, family: Family) -> None:
-    """After a compile that has `included` these files, and that a cache in front is about to store."""
+    """Marks the source as spoiled (steps/spoiled.py) if a file has changed since the cache in front took its key.
+
+    Call this after a compile, which has `included` these files, and before the cache stores the object.
+    """
     note = state.load(f"{family.keys}/{spoiled.name_of(line)}", tuple)
     if note is None:
         return

@@ -1,7 +1,8 @@
 """Writing a shim: a script with a compiler's name, which lies in a folder named after the toolchain.
 
 The shims that differ only in their toolchain are a *family*, and share their records. No probe runs before a build that
-uses one. So writing the shim does that work: it makes outdated outputs look old, and after a move gets a new date.
+uses a shim. So writing the shim does the probe's work: it backdates the outdated outputs, and after a move it gives the
+shim a new date.
 """
 
 from __future__ import annotations
@@ -40,7 +41,7 @@ BUILD_EXT = "PINGUARD_BUILD_EXT"  # the variable that holds a `Told`
 class Told(NamedTuple):
     """What `build_ext` tells its shims."""
 
-    records: str  # the folder for them
+    records: str  # the folder in which they keep their records
     decided_by: dict[str, list[File]]  # for each extension, the files that decided how it is built
 
 
@@ -67,7 +68,7 @@ class Shim(NamedTuple):
 
 
 def _make_old(store: FolderStore, records: list[Record], now: Conditions, disk: Disk) -> None:
-    """Backdates each output that is not fresh. None is removed, since no build may be about to make it again."""
+    """Backdates each output that is not fresh. Nothing is removed, since there may be no build to make it again."""
     outputs, recorded = Outputs(disk), {store.path(record.output.path): record for record in records}
     for path in {*store.outputs(), *(record.output.path for record in records)}:
         record = recorded.get(store.path(path))
@@ -79,7 +80,10 @@ def _make_old(store: FolderStore, records: list[Record], now: Conditions, disk: 
 
 
 def _objects_with_no_record(context: Context, planned: plan.Plan) -> dict[str, str]:
-    """Each file that an object from before a move read, going by its stamp, and that object."""
+    """Maps each source of an object that was built with other pins to that object.
+
+    This goes by the stamps of the objects in the project, for when their records are lost.
+    """
     root, own, disk = context.scope.pins.folder, planned.stamp, Disk()
     readers: dict[str, str] = {}
 
@@ -113,7 +117,10 @@ def _renew_after_a_move(made: str, records: list[Record], context: Context, now:
 def _renew_after_an_edit(
     made: str, records: list[Record], context: Context, seen: SavedSnapshot | None, snapshot: Snapshot
 ) -> None:
-    """Any generator may have read a listed file. `seen` has those files as they were last time."""
+    """Has the generated files made again, since any generator may have read the listed file that changed.
+
+    `seen` has the listed files as they were last time.
+    """
     readers = {record.output.path: generated.copies_and_generated(record) for record in records}
     inputs = {file for named in readers.values() for file in named}
     names = snapshot.sources.select(file.path for file in inputs)
@@ -124,7 +131,7 @@ def _renew_after_an_edit(
     # An input that has changed since it was read has been made again already, or is being edited.
     unchanged = {file.path for file in inputs if again(file, Disk()).digest == file.digest}
     generated.after_an_edit(unchanged, context.scope.pins, made)
-    for output in filter(readers.get, readers):  # the build tool need not know that their steps read those
+    for output in filter(readers.get, readers):  # the build tool may not know that these steps read those files
         with suppress(OSError):
             files.backdate(output)
 
@@ -166,7 +173,10 @@ def _review(family: Family, context: Context, planned: plan.Plan) -> bool:
 
 
 def _resolved(command: list[str], planned: plan.Plan, home: str) -> tuple[list[str], str]:
-    """The command with the compiler's full path, so that a shim on PATH never runs itself, and the compiler's name."""
+    """Returns the command with the compiler's full path, and the compiler's name.
+
+    The full path keeps a shim that is on PATH from running itself.
+    """
     line = CommandLine([*command, "-c"], os.getcwd(), kinds.ROLES)
     at = min(len(line.launchers), len(command) - 1)
     word = command[at]
@@ -181,7 +191,7 @@ def _resolved(command: list[str], planned: plan.Plan, home: str) -> tuple[list[s
 
 
 def _place(context: Context, planned: plan.Plan, command: list[str], found: list[str]) -> str:
-    """FAMILY/TOOLCHAIN. `command` is as the user gave it, and `found` has the compiler's full path."""
+    """The shim's folder, as FAMILY/TOOLCHAIN. `command` is as the user gave it, and `found` has the compiler's path."""
     scope = context.scope
     names = list(map(os.path.basename, command))
     family = scope.pins.file, list(map(str, context.targets)), names, scope.strict, scope.waive
@@ -191,7 +201,11 @@ def _place(context: Context, planned: plan.Plan, command: list[str], found: list
 
 
 def _save(shim: Shim, context: Context, planned: plan.Plan) -> None:
-    """Its date is new only after a move. Make must not build again for a new Python environment."""
+    """Writes the shim's script, and reviews the outputs of its family.
+
+    The script gets a new date only if the build tool must ask for every step, as after a move. A new Python environment
+    changes the script too, but make must not build again for that.
+    """
     family = Family(shim.path)
     files.write_if_changed(family.pins_note, os.fsencode(shim.pins))
     open(spoiled.list_file(), "a").close()  # ccache's direct mode can watch only a file that exists
@@ -206,7 +220,7 @@ def _save(shim: Shim, context: Context, planned: plan.Plan) -> None:
 
 
 def write(scope: Scope, artifact: str, command: list[str]) -> str:
-    """Returns its path. Raises `Rejected` where a build would."""
+    """Writes the shim for `command`, and returns its path. Raises `Rejected` where a build would."""
     if not command:
         raise PinguardError("name the compiler, as in `pinguard shim --platform a5 g++`")
     context, home = context_of(scope, artifact, Toolchain(scope.roots)), os.path.join(cache_folder(), "shims")

@@ -48,20 +48,21 @@ class ShimStore(FolderStore):
 
 
 class Family:
-    """What the shims keep that differ only in their toolchain. Each lies in FAMILY/TOOLCHAIN."""
+    """The files of a family: the shims that differ only in their toolchain. Each shim lies in FAMILY/TOOLCHAIN."""
 
     def __init__(self, shim: str, records: str = "") -> None:
-        """`shim` is the path of one of them. `build_ext` has a folder of its own for the `records`."""
+        """`shim` is the path of one of the shims. `records` is another folder for the records, as `build_ext` has."""
         self.shim, folder = shim, os.path.dirname(os.path.dirname(shim))
         self.store = ShimStore(records or f"{folder}/records")
-        self.pins_note = f"{folder}/pins"  # names pins.toml, by which the `prune` of any release knows that it is gone
+        # Holds the path of pins.toml, so that the `prune` of any release can tell when the project is gone.
+        self.pins_note = f"{folder}/pins"
         self.latest = f"{folder}/latest"  # names the shim that was used last
         self.sources_seen = f"{folder}/sources"  # the listed files at the last `pinguard shim` that found a change
         self.made = f"{folder}/made"  # the notes of `generated.settle`
         self.keys = f"{folder}/keys"  # for each source, what a cache in front was last told of it
 
     def become_latest(self) -> bool:
-        """Whether another shim was."""
+        """Notes this shim as the one that was used last. Returns False if it was that already."""
         if state.load(self.latest, str) == self.shim:
             return False
         state.save(self.latest, self.shim)
@@ -71,14 +72,14 @@ class Family:
 class _Summary(NamedTuple):
     taken: int
     names: list[str]
-    digests: list[str | None]  # of those
+    digests: list[str | None]  # the digest of each of `names`
     build_files_digest: str
-    build_files: list[str]  # the first few paths
-    folders: list[str]  # the same, of those that hold code
+    build_files: list[str]  # the paths of the first few build files
+    folders: list[str]  # the paths of the first few folders that hold code
 
 
 def _summarize(snapshot: Snapshot, disk: Disk) -> tuple[_Summary, bool]:
-    """Also returns whether the summary may be kept for other compiles."""
+    """Returns the snapshot's summary, and whether it may be kept for other compiles."""
     names = sorted(snapshot.build_files(), key=lambda name: not MAKEFILE.match(name))
     folders = sorted({os.path.dirname(name) for name in snapshot.names if name.endswith(CODE)})
     build_files = [os.path.normpath(snapshot.coverage.path(name)) for name in names]
@@ -100,7 +101,7 @@ class _Summarized(Snapshot):
         self._summary, self.names, self._known = summary, summary.names, frozenset(summary.names)
 
     def is_ignored(self, name: str) -> bool:
-        """The build may have made the file since the summary."""
+        """Whether git ignores the file. The build may have made a file that the summary lacks, so git is asked."""
         if name in self._known:
             return False
         self.ignored = self.ignored or ignored_by_git(self.coverage)
@@ -110,7 +111,10 @@ class _Summarized(Snapshot):
         return self._summary.build_files_digest
 
     def with_content(self, path: str, digest: str) -> list[str]:
-        """Among those that had this content, or that have the file's name."""
+        """The sources that equal the file at `path`.
+
+        Only those are compared that had this content in the summary, or that have the file's name.
+        """
         ending, had = "/" + os.path.basename(path), zip(self._summary.names, self._summary.digests)
         likely = [name for name, then in had if then == digest or name.endswith(ending)]
         return Snapshot(self.sources, self.ignored, likely, self.disk, self.taken).with_content(path, digest)
@@ -128,7 +132,10 @@ class ShimProject(Project):
         return Snapshot.take(sources, memory=seen.memory if seen else None)
 
     def _folders_to_watch(self, summary: _Summary) -> list[str]:
-        """A folder that the build writes into is always newer than what was built in it first."""
+        """The summary's folders, without those that this command writes into.
+
+        Such a folder is always newer than the first object that was built in it, so make would build that again.
+        """
         line = self._line
         written_to = {os.path.realpath(folder) for folder in (line.cwd, os.path.dirname(line.output_path))}
         if any(os.path.dirname(os.path.realpath(line.path(name))) in written_to for name in line.sources):
@@ -151,7 +158,10 @@ class ShimProject(Project):
         return snapshot
 
     def watched(self, sources: Sources | None, record: Record | None) -> list[str]:
-        """Paths for an object's dependency file, so that a small project's build finds out with no `pinguard shim`."""
+        """The paths to add to an object's dependency file.
+
+        Through them, a small project's build notices a change even if `pinguard shim` is not run again.
+        """
         if not (sources and sources.globs and self._makes_an_object):
             return []
         summary, with_code = self._summary(sources), record and generated.copies_and_generated(record)
