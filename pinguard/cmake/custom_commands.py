@@ -61,9 +61,9 @@ def _in_make(build_dir: str) -> Iterator[_Command]:
 
 
 def _mentioned(line: str, folder: str) -> Iterator[str]:
-    """The existing files that a shell command line names, but for those that it redirects into.
+    """The existing files that a shell command line names, except those that it redirects into.
 
-    It starts in `folder`.
+    The command starts in `folder`.
     """
     words = [quoted or word for quoted, word in re.findall(r'"([^"]*)"|(\S+)', line)]
     for before, word in zip(("", *words), words):
