@@ -1,4 +1,4 @@
 """Reading compiler command lines and dependency files. Imports nothing slow: every compile comes here."""
 
-# What a pin's programs are: a compiler of device code, or a generator of source
+# The roles that a pin's programs can have: a compiler of device code, or a generator of source code
 COMPILER, GENERATOR = "compiler", "generator"

@@ -1,8 +1,8 @@
 """Making a compiler say what it read, and reading its answer.
 
-A compile for the host and a device makes a pass for each, and its dependency file has the host's headers alone. But
-clang, and so bisheng, appends the headers of every pass to a *report*, if two variables ask for that. Those also reach
-a compiler that a script starts.
+A compile for the host and a device makes a pass for each, and its dependency file lists only the host's headers. But
+clang, and so bisheng, appends the headers of every pass to a *report* file, if two environment variables ask for that.
+The variables also reach a compiler that a script starts.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ _SWITCHES = ("-MD", "--write-dependencies", *_NARROW)
 
 
 def _destination(line: CommandLine) -> str | None:
-    """Where the command itself has the compiler write its list, as it spells that."""
+    """The dependency file that the command itself asks for, spelled as in the command. None if it asks for none."""
     passed = line.value("-Wp,-MD,") or line.value("-Wp,-MMD,")
     if passed:
         return passed.split(",")[0]
@@ -28,7 +28,7 @@ def _destination(line: CommandLine) -> str | None:
 
 
 def own(line: CommandLine) -> str | None:
-    """The file in which the command leaves its list for a build tool. A device or a FIFO is no such file."""
+    """The path of the dependency file that the command writes for a build tool. None for a device or a FIFO."""
     named = _destination(line) if line.sources else None
     return line.path(named) if named and named != "-" and not files.is_special(line.path(named)) else None
 
@@ -63,7 +63,7 @@ def request(line: CommandLine, scratch: str) -> tuple[list[str], str]:
 
 
 def pass_on(line: CommandLine, listing: str) -> None:
-    """Gives the list to the device, FIFO or standard output that the command meant it for, if any."""
+    """Copies the dependency file `listing` to the device, FIFO or standard output that the command named, if any."""
     named = _destination(line) if line.sources else None
     if named and not own(line) and os.path.isfile(listing):
         with open("/dev/stdout" if named == "-" else line.path(named), "ab") as stream:
@@ -111,7 +111,10 @@ def render(target: str, prerequisites: list[str]) -> bytes:
 
 
 def write_in_place_of_the_compiler(line: CommandLine, prerequisites: list[str]) -> None:
-    """Writes the list of a compile that did not run. Ninja deletes the list after reading, and wants one each time."""
+    """Writes the dependency file of a skipped compile.
+
+    Ninja deletes that file after reading it, and expects a new one each time.
+    """
     path = own(line)
     if path is None:
         return
@@ -126,7 +129,10 @@ def write_in_place_of_the_compiler(line: CommandLine, prerequisites: list[str]) 
 
 
 def extend(path: str, prerequisites: list[str], may_vanish: bool = False) -> None:
-    """Adds to the first rule of a list that a compiler wrote. Make stops at a file that is gone and has no rule."""
+    """Adds prerequisites to the first rule of a dependency file that a compiler wrote.
+
+    With `may_vanish`, each also gets an empty rule, because make stops at a missing file that has no rule.
+    """
     rule, newline, rest = files.read_listing(path).replace("\\\n", "").partition("\n")
     if may_vanish:
         rest += "".join(f"\n{_escaped(name)}:\n" for name in prerequisites)

@@ -18,7 +18,7 @@ _NO_OUTPUT = (
     *("-objc", "-object", "-opt-", "-order_file", "-oformat"),
     *("-omagic", "-orphan-", "-oso_", "-offload", "-openmp"),
 )
-# A path in one of these only says where a file is. One in a -D or an RPATH ends up in the code.
+# A path in one of these options only says where a file is, whereas a path in a -D or an RPATH ends up in the code.
 SEARCH_FOLDERS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-directory=", "-L")
 FORCED_FILES = ("-include", "-imacros")
 PREFIX_MAPS = ("-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map=")
@@ -67,7 +67,7 @@ class Option(NamedTuple):
 
     @property
     def output(self) -> str | None:
-        """The file that it tells the program to write, if it does."""
+        """The output file that this option names. None if it is not an output option."""
         if self.word in ("-o", "--output") and self.argument is not None:
             return self.argument
         if self.word.startswith("--output="):
@@ -92,7 +92,7 @@ def takes_a_word(option: str) -> bool:
 
 
 def with_separate_output(option: Option) -> Option:
-    """Splits a compiler's or a linker's -oprog in two. Other programs have options such as -opt."""
+    """Splits -oprog into -o and prog. Use it only for a compiler or a linker, since others have options like -opt."""
     is_joined = option.word.startswith("-o") and option.word != "-o" and not option.word.startswith(_NO_OUTPUT)
     return Option("-o", option.value("-o")) if is_joined else option
 
@@ -117,7 +117,7 @@ def _is_flag(option: Option) -> bool:
 
 
 def recorded(args: Iterable[str]) -> tuple[str, ...]:
-    """The arguments that a stamp and a key keep."""
+    """The flags among `args`, as a stamp records them: without inputs, outputs and options that hold a path."""
     return tuple(words_of(filter(_is_flag, group(args))))
 
 
@@ -140,9 +140,10 @@ def _keyed_words(option: Option, previous: Option) -> Iterable[str]:
 
 
 def keyed(args: list[str], roots: dict[str, str]) -> tuple[str, ...]:
-    """What a key keeps: also options such as -DSOURCE=/path, which choose code and not just where to look for it.
+    """The arguments that go into a cache key.
 
-    `roots` maps folders that differ between machines to names that stand for them.
+    Unlike `recorded`, this keeps options such as -DSOURCE=/path, whose path chooses the code and does not only say
+    where to look for it. `roots` maps folders that differ between machines to names that stand for them.
     """
     options = group(args)
     words: list[str] = []

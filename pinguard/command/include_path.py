@@ -13,12 +13,14 @@ from pinguard.command.flags import FORCED_FILES, Option
 from pinguard.command.line import CommandLine
 
 _FOLLOWED = ("-I", "-iquote", "-isystem", "-idirafter", "--include-directory=", "-include", "-imacros", "-isysroot")
-# An option that begins like this and is not followed, or that is handed on to the preprocessor, changes the search.
+# An option that begins like this changes the search for headers. `order` takes it into account only if it is in
+# `_FOLLOWED`, and is not handed on to the preprocessor through -Wp, or the like.
 _CHANGES_THE_SEARCH = ("-I", "-i", "-F", "-remap", "--include", "-cxx-isystem", "-stdlib++-isystem", "-internal-i")
 _IN_THE_SYSROOT = re.compile(r"-(I|iquote|isystem|idirafter)(=|\$SYSROOT)")
 _C, _CXX, _OBJC, _OBJCXX = "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH"
 VARIABLES = ("CPATH", _C, _CXX, _OBJC, _OBJCXX)
-# The variable that a language takes its system folders from, by -x or else by the suffix. Any other is a kind of C++.
+# The variable from which each language takes its system folders. The language is given by -x, or else by the source's
+# suffix. One that is not listed here counts as C++.
 _BY_LANGUAGE = {"c": _C, "assembler-with-cpp": _C, "objective-c": _OBJC, "objective-c++": _OBJCXX}
 _BY_SUFFIX = {".c": _C, ".h": _C, ".S": _C, ".sx": _C, ".m": _OBJC, ".mm": _OBJCXX}
 
@@ -28,7 +30,7 @@ def _given(line: CommandLine, *names: str) -> list[str]:
 
 
 def _from_variable(line: CommandLine, environment: Mapping[str, str], name: str) -> list[str]:
-    """An empty entry is the working folder, but an empty variable has no entry."""
+    """The folders in the variable `name`. An empty entry means the working folder, but an empty variable has none."""
     return [line.path(folder) for folder in environment[name].split(":")] if environment.get(name) else []
 
 
@@ -54,11 +56,14 @@ def _variables_of_its_languages(line: CommandLine) -> list[str]:
 class Order(NamedTuple):
     quote_folders: tuple[str, ...]  # for #include "name" alone
     folders: tuple[str, ...]  # for every #include
-    maybe_later: tuple[str, ...]  # those of either that the compiler may come to later than they stand
+    maybe_later: tuple[str, ...]  # the folders of both lists that the compiler may search later than they stand here
 
 
 def _system_folders(line: CommandLine, environment: Mapping[str, str]) -> tuple[list[str], list[str]]:
-    """The system folders in order; and those that may not apply, since they belong to one of several languages."""
+    """Returns the system folders in order, and those of them that may not apply.
+
+    A folder may not apply if it comes from the variable of one language, and the sources' language is mixed or unknown.
+    """
     variables = _variables_of_its_languages(line)
     inherited = [folder for name in variables for folder in _from_variable(line, environment, name)]
     return [*_given(line, "-isystem"), *inherited, *_given(line, "-idirafter")], inherited if variables[1:] else []
@@ -69,10 +74,10 @@ def _with_real_paths(folders: Iterable[str]) -> set[str]:
 
 
 def order(line: CommandLine, environment: Mapping[str, str]) -> Order:
-    """The compiler's order. Where that cannot be known, a folder has the earliest place that it can have.
+    """The folders that the compiler searches, in order. A folder whose place is unknown gets the earliest possible.
 
-    A compiler ignores an -I of a system folder, and comes to that folder later. An -I that leads there through a link
-    keeps its place too, since the link can be retargeted.
+    A compiler ignores an -I of a system folder, and searches that folder later. An -I that leads there through a link
+    keeps its own place as well, since the link can be retargeted.
     """
     system, doubtful = _system_folders(line, environment)
     surely_system = _with_real_paths(folder for folder in system if folder not in doubtful)
@@ -80,7 +85,8 @@ def order(line: CommandLine, environment: Mapping[str, str]) -> Order:
     folders = dict.fromkeys((*(folder for folder in plain if folder not in surely_system), *system))
 
     quoted = _given(line, "-iquote")
-    # Any of these may be one of the compiler's own, and gcc ignores an -iquote of a system folder, but clang does not.
+    # A folder below these may be one of the compiler's built-in folders, which it searches last. Also, gcc ignores an
+    # -iquote of a system folder, but clang does not.
     own = (*SYSTEM_FOLDERS, "/usr/local/include/")
     maybe_later = [folder for folder in (*quoted, *folders) if (folder + "/").startswith(own)]
     maybe_later += [*sorted(_with_real_paths(doubtful)), *(folder for folder in quoted if folder in surely_system)]
@@ -103,12 +109,12 @@ def _is_followed(option: Option) -> bool:
 
 
 def is_followed(line: CommandLine) -> bool:
-    """Whether `order` has all that the command says about the search."""
+    """Whether `order` takes account of every option in the command that changes the search for headers."""
     return all(map(_is_followed, line.options))
 
 
 def absolute(line: CommandLine, environment: Mapping[str, str], listed: list[str]) -> list[str]:
-    """The paths of the files that a compiler listed, in order, through the links that the command named.
+    """The absolute paths of the files that a compiler listed, in order, with the links that the command named.
 
     gcc lists a system header by its real path, which would hide that a link on the way has been retargeted.
     """

@@ -19,7 +19,7 @@ _LAUNCHERS = ("ccache", "sccache", "distcc", "icecc", "buildcache", "env", "time
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _IN_PLACE = ("strip", "patchelf", "ranlib", "install_name_tool", "codesign")
 _HOST_COMPILERS = frozenset(("cc", "c++", "gcc", "g++", "clang", "clang++"))
-# MPI's wrappers, which pass their arguments on to one of those. Debian adds an ending, as in mpicxx.openmpi.
+# MPI's wrappers, which pass their arguments on to a host compiler. Debian adds an ending, as in mpicxx.openmpi.
 _WRAPPERS = (
     *("mpicc", "mpicxx", "mpic++", "mpiCC"),
     *("mpiicc", "mpiicpc", "mpiicx", "mpiicpx"),
@@ -51,14 +51,14 @@ def _is_tool(name: str) -> bool:
 
 
 def tool_name(word: str) -> str:
-    """ptoas for /opt/bin/ptoas-0.56."""
+    """The program's name without its folder and version: "ptoas" for /opt/bin/ptoas-0.56."""
     name = os.path.basename(word)
     stem, _, version = name.rpartition("-")
     return stem if stem and version.replace(".", "").isdigit() else name
 
 
 def is_cache(word: str) -> bool:
-    """ccache or sccache, also under a name such as ccache-4."""
+    """Whether the word names ccache or sccache, also under a name such as ccache-4."""
     return os.path.basename(word).startswith(("ccache", "sccache"))
 
 
@@ -72,7 +72,7 @@ def is_assignment(word: str) -> bool:
 
 
 def script_index(words: list[str], index: int) -> int:
-    """Where the script is, if `words[index]` is a shell that is given one with -c. Else 0."""
+    """The index of the script's text, if `words[index]` is a shell or flock that is given one with -c. Else 0."""
     if os.path.basename(words[index]) == "flock" and words[-2:-1] == ["-c"] and len(words) - index <= 7:
         return len(words) - 1
     if os.path.basename(words[index]) in _SHELLS:
@@ -85,14 +85,17 @@ def script_index(words: list[str], index: int) -> int:
 
 
 def _is_work_for_a_compiler(words: list[str]) -> bool:
-    """Whether these words give a compiler code or a question. In `build.sh g++ Release` they are the script's."""
+    """Whether these words, which follow a compiler's name, give it code to compile or a question to answer.
+
+    If not, the name is only an argument of a script, as in `build.sh g++ Release`.
+    """
     options = ("-x", "-v", "-V", "-Wl,", "-shared", *_STOPS_BEFORE_LINKING, *_QUESTIONS)
     code = (*flags.SOURCES, *HEADERS, ".o", ".a", ".s", ".i", ".ii")
     return any(word.startswith(options) or word.endswith(code) for word in words)
 
 
 def _known_program(words: list[str], cwd: str, roles: dict[str, str]) -> int | None:
-    """The first word that starts a tool that we know, whatever precedes it: timeout, taskset, a script."""
+    """The index of the first word that starts a known tool, whatever precedes it, such as taskset or a script."""
     for index, word in enumerate(words):
         name, path = tool_name(word), os.path.join(cwd, word)
         if index and words[index - 1] == "-o" and "time" not in map(os.path.basename, words[:index]):
@@ -113,7 +116,7 @@ def is_interpreter(word: str) -> bool:
 
 
 def _unknown_program(words: list[str]) -> int:
-    """The first word that is no launcher, interpreter or argument of one."""
+    """The index of the first word that is not a launcher, an interpreter or an argument of one."""
     for index, word in enumerate(words):
         name = os.path.basename(word)
         if name == "cmake" and "--" in words[index:]:
@@ -175,7 +178,7 @@ class CommandLine:
         return self if args == self.args else CommandLine(args, self.cwd, self._roles)
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
-        """What the program gets, after an `env` in the command."""
+        """The environment that the program gets: `base`, as changed by any `env` or assignment in the command."""
         return environment_after(self.launchers, base)
 
     def find_program(self, word: str, base: Mapping[str, str]) -> str:
@@ -193,7 +196,7 @@ class CommandLine:
 
     @property
     def linker_reports(self) -> list[str]:
-        """The map and the dependency file that it has the linker write. They are no inputs, though it names them."""
+        """The map and the dependency file that the linker is told to write. They are named, but are not inputs."""
         words = ",".join(word for word in flags.words_of(self.options) if word != "-Xlinker")
         return list(map(self.path, re.findall(r"-(?:Map|dependency-file)[=,]([^,]+)", words)))
 
@@ -216,7 +219,7 @@ class CommandLine:
 
     @property
     def flags(self) -> tuple[str, ...] | None:
-        """What a stamp records of a compile. None for assembly and precompiled headers, which no flag rule is about."""
+        """The flags that a stamp records. None for assembly and precompiled headers, to which no flag rule applies."""
         sources = self.sources
         if all(name.endswith((".S", ".sx")) for name in sources) or self.precompiles:
             return None
@@ -224,7 +227,7 @@ class CommandLine:
 
     @property
     def sources(self) -> list[str]:
-        """The C and C++ files that it compiles, by suffix or by -x."""
+        """The source files that the command compiles, as told by their suffixes or by -x."""
         if self.script:
             return []
         has_a_language = self.value("-x") not in (None, "none", "assembler") or self.precompiles
@@ -248,7 +251,7 @@ class CommandLine:
 
     @property
     def is_known_tool(self) -> bool:
-        """Whether its arguments say what it does. Those of a script do not."""
+        """Whether the program is one whose arguments say what it does. A script's arguments do not."""
         return _is_tool(self.name) or self.role == COMPILER or self.name.split("-")[-1] in ("as", "ar")
 
     @property
@@ -269,7 +272,7 @@ class CommandLine:
 
     @property
     def takes_compiler_options(self) -> bool:
-        """False for a script or a copy that merely names a source file, and must not be handed -MD."""
+        """Whether the program may be given options such as -MD. A script or `cp` that only names a source may not."""
         return (
             self.is_host_compiler
             or self.role == COMPILER
@@ -310,7 +313,10 @@ class CommandLine:
 
     @property
     def idle_module_options(self) -> list[Option]:
-        """The options for modules, if the mapper's file names none. CMake gives gcc these for any C++20 source."""
+        """The options for C++ modules, if they have no effect because the mapper's file names no module.
+
+        CMake gives gcc these options for every C++20 source.
+        """
         mapper = self.value("-fmodule-mapper=")
         if not (mapper and os.path.isfile(self.path(mapper))):
             return []
@@ -333,7 +339,7 @@ class CommandLine:
 
     @property
     def is_question(self) -> bool:
-        """A compiler or a linker that is asked something, and writes no code."""
+        """Whether the command only asks a compiler or a linker something, and writes no code."""
         asks = self.has(*_WRITES_NO_CODE) or bool(self.starting_with(*_QUESTIONS))
         return asks or self.output in NO_FILE or not (self.operands or self.output or self.has("-"))
 

@@ -18,7 +18,7 @@ _STARTS_NOTHING = ("echo", "printf", "which", "type", "test", "[", "[[", "ls")
 
 
 class Mention(NamedTuple):
-    """A word of a command or of a shell script in it, with what is in force where it stands."""
+    """A word of a command, or of a shell script in it, with the working folder and environment that apply to it."""
 
     words: list[str]
     at: int
@@ -52,7 +52,7 @@ class Mention(NamedTuple):
         return find_on_path(self.word, self.cwd, self.environment) or None
 
     def unmasked(self) -> str | None:
-        """`program`; or, if that is a link to ccache, the one of its name that ccache would run."""
+        """Like `program`, but for a link to ccache it returns the compiler of that name that ccache would run."""
         path, environment = self.program(), self.environment
         if not (path and is_ccache(path)):
             return path
@@ -71,7 +71,7 @@ def script_words(script: str) -> list[str]:
 
 
 def _expanded(word: str, environment: Mapping[str, str]) -> str:
-    """What stays unknown keeps its `$`."""
+    """The word with its variables and a leading ~ filled in. A variable whose value is unknown keeps its `$`."""
 
     def value(match: re.Match[str]) -> str:
         known = environment.get(match[1] or match[2])
@@ -107,7 +107,7 @@ def simple_commands(script: str, cwd: str, base: Mapping[str, str]) -> Iterator[
 
 
 def mentions(words: list[str], cwd: str, base: Mapping[str, str], is_sure: bool = True) -> Iterator[Mention]:
-    """Every word that is not an option or an option's value."""
+    """Yields each word that is not an option, an option's value or an assignment, also from inside `sh -c`."""
     scripts = {script_index(words, index) for index in range(len(words))} - {0}
     for index, word in enumerate(words):
         previous = words[index - 1] if index else ""

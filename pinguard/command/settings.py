@@ -11,10 +11,10 @@ from pinguard.command import flags as arguments
 
 _ON, _OFF = "true", "false"
 _BOOLEANS = {"1": _ON, "true": _ON, "0": _OFF, "false": _OFF}
-_LISTS = ("-fsanitize", "-Werror")  # each use adds its items, where any other option replaces its value
+_LISTS = ("-fsanitize", "-Werror")  # each use of these adds items; any other option replaces its value
 _HOST_START, _HOST_END = "-Xhost-start", "-Xhost-end"
 _CHIP_OPTIONS = ("-cce-aicore-arch", "-npu-arch", "-pto-arch", "-cce-soc-version", "-npu-soc")
-_CHIPS = {  # by family; the options' other values are the names of SoCs
+_CHIPS = {  # the options' values for each family of chips; any other value is the name of a SoC
     "a2a3": r"dav-c220.*|dav-2201|a2|a3|a2a3",
     "a5": r"dav-c310.*|dav-3510|dav-3101|a5",
     "960DT": r"dav-920(?!2).*|a6|ascend960.*",
@@ -31,7 +31,7 @@ class _Setting(NamedTuple):
     name: str
     value: str
     host_only: bool = False
-    is_late: bool = False  # the driver hands it on after all other options, wherever it stood
+    is_late: bool = False  # the compiler driver passes it on after all other options, wherever it stood
     may_be_switch: bool = False  # `--name value`, where the value could also be an operand
 
     def gives(self, wanted: _Setting) -> bool:
@@ -104,9 +104,10 @@ def _parse(words: Sequence[str]) -> list[_Setting]:
 
 
 def in_effect(flag: Sequence[str], flags: Sequence[str], on_host: bool = False) -> bool:
-    """Whether the options `flag` are among `flags` in a row, and nothing after them says the contrary.
+    """Whether the options in `flag` occur in `flags` one after the other, and no later option undoes them.
 
-    What lies between -Xhost-start and -Xhost-end never reaches the device, and counts only `on_host`.
+    Options between -Xhost-start and -Xhost-end never reach the device, so they count only if `on_host` is set or `flag`
+    has -Xhost-start itself.
     """
     wanted = _parse(flag)
     given = [one for one in _parse(flags) if on_host or _HOST_START in flag or not one.host_only]
@@ -122,7 +123,7 @@ def in_effect(flag: Sequence[str], flags: Sequence[str], on_host: bool = False) 
 
 class Chip(NamedTuple):
     families: tuple[str, ...]  # several, if the option does not tell which
-    option: str  # the one that asks for it
+    option: str  # the option that asks for this chip
 
 
 def _families(value: str) -> tuple[str, ...]:
