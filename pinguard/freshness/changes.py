@@ -36,12 +36,15 @@ from pinguard.freshness.sources import Coverage, is_among, join, split
 
 
 def names_of(facts: Grouped, kind: str) -> set[str]:
-    """For a kind of fact that has a folder and a name in it."""
+    """The full names in the facts of one kind, which must be a kind that holds a folder and a name in it."""
     return {join(folder, name) for folder, name in pairs(facts, kind)}
 
 
 def _of_contents(coverage: Coverage, disk: Disk, entries: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Of files with the digests that they had, those that differ. One that `sources` now leaves out does not."""
+    """The files that no longer have the digest in `entries`, each with `CHANGED` or `GONE`.
+
+    A file that `sources` now leaves out is not reported.
+    """
     differing = coverage.kept(name for name, digest in entries if disk.digest(coverage.path(name)) != digest)
     return {name: CHANGED if disk.digest(coverage.path(name)) else GONE for name in differing}
 
@@ -58,7 +61,10 @@ def of_headers(coverage: Coverage, disk: Disk, facts: Grouped) -> dict[str, str]
 def _of_a_listing(
     coverage: Coverage, then: Iterable[str], disk: Disk, ignored: set[str], counts: Callable[[str], bool] = bool
 ) -> dict[str, str]:
-    """`then` are the names that a step found. `counts` says whether that step would have listed a new name."""
+    """The files that have appeared or gone since a step listed the names `then`.
+
+    `counts` says whether that step would have listed a new name.
+    """
     if not coverage.tops:
         return {}
     from pinguard.freshness import snapshot  # late: a project with no `sources` lists nothing
@@ -74,7 +80,10 @@ def _of_a_listing(
 
 
 def _of_old_listings(own: Coverage, disk: Disk, facts: Grouped, ignored: set[str], kind: str) -> dict[str, str]:
-    """pinguard 0.3 listed no hidden file, and for a `FOLDER` only what can be compiled."""
+    """Compares the listings that pinguard 0.3 wrote.
+
+    They have no hidden file, and a `FOLDER` has only the files that can be compiled.
+    """
     from pinguard.freshness.snapshot import COMPILED  # late, as above
 
     def counts(name: str) -> bool:
@@ -90,9 +99,10 @@ def _of_old_listings(own: Coverage, disk: Disk, facts: Grouped, ignored: set[str
 
 
 def of_untraced(coverage: Coverage, disk: Disk, facts: Grouped, lists: Sequence[Coverage] = ()) -> dict[str, str]:
-    """All but the headers. `lists` are those of a binary's parts, if they differ, and `coverage` has them all.
+    """The untraced files that have changed, appeared or gone. Facts about headers are left to `of_headers`.
 
-    A listing by globs that pins.toml no longer has is compared with what the first of the `lists` covers.
+    If a binary's parts have different values of `sources`, `lists` has each value and `coverage` has them combined. A
+    listing that was made with globs which pins.toml no longer has is compared with what the first of `lists` covers.
     """
     found, ignored = {}, names_of(facts, IGNORED)
     own, by_id = lists[0] if lists else coverage, {one.id: one for one in lists}
@@ -116,9 +126,10 @@ def paths(root: str, facts: Grouped) -> list[str]:
 def of_a_binary(
     root: str, stamped: StampedSources, lists: tuple[tuple[str, ...], ...], disk: Disk
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The files that are not as its stamps say: those that a tool read, and the others.
+    """The files that differ from what a binary's stamps say: first those that a tool read, and then the others.
 
-    Each has `CHANGED`, `GONE` or `APPEARED`. `lists` has `sources` for the binary's own target, and then for its parts.
+    Each file maps to `CHANGED`, `GONE` or `APPEARED`. `lists` has the value of `sources` for the binary's own target,
+    and then the values for its parts.
     """
     coverage, facts = Coverage(root, globs.combined(lists) or ()), grouped(stamped.facts)
     read = _of_contents(coverage, disk, stamped.entries)

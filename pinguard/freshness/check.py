@@ -41,23 +41,24 @@ class Conditions(NamedTuple):
     toolchain: Mapping[str, Install]
     settings: str
     command: str | None = None  # known only to a step that is asked to run
-    # Set where a build tool asks, which goes by dates: the files that it may look at, beside the record's inputs.
+    # None unless a build tool, which goes by dates, has asked for the step. Then it holds the files beside the record's
+    # inputs whose dates the tool may look at.
     dated_by: tuple[str, ...] | None = None
     # The real path of the folder of pins.toml, from which a stamp names its sources. It is not among the `settings`,
     # since those are the same in every checkout.
     project: str = ""
-    build_files: str = ""  # the digest of those that `sources` lists, for an object that holds one
+    build_files: str = ""  # the digest of the build files in `sources`, for an object whose stamp holds such a digest
 
     @property
     def is_asked_to_run(self) -> bool:
-        """False for one who only looks, as the probe does."""
+        """Whether a step is about to run. False for a caller that only inspects records, as the probe does."""
         return self.command is not None
 
 
 class Decision(NamedTuple):
     action: str
-    reason: Reason | None = None  # unless the action is FRESH
-    record: Record | None = None  # unless the action is RERUN: the record, with today's paths and stats
+    reason: Reason | None = None  # None if the action is FRESH
+    record: Record | None = None  # the record with today's paths and stats; `check` gives None for RERUN
 
 
 class _Changed(Exception):
@@ -85,7 +86,7 @@ def _compare_toolchain(record: Record, now: Conditions) -> Reason | None:
         elif then and install.is_found and (then.fingerprint, then.root) != (install.fingerprint, install.root):
             move = _move(name, then, install)
         else:
-            continue  # the step does not rest on it, or it is the same, or it is absent and judged by its pin
+            continue  # the step does not use the pin, or the install is unchanged or is not on this machine
         # Only a checkout's move can leave the code as it is, since the inputs show all that was read of it. Any other
         # pin has programs and libraries that no tool lists.
         if not install.is_checkout:
@@ -104,7 +105,7 @@ def _compare_settings(record: Record, now: Conditions) -> Reason | None:
 
 
 def _relocated(record: Record, now: Conditions) -> Record:
-    """With the paths that its files have today, since `sync` gives each commit a folder of its own."""
+    """The record with the paths that its inputs have today. `sync` gives each commit a folder of its own."""
     new_folders = {}
     for name, install in now.toolchain.items():
         then = record.toolchain.get(name)
@@ -120,11 +121,12 @@ def _relocated(record: Record, now: Conditions) -> Record:
 
 
 def _is_left_to_the_build_tool(file: File) -> bool:
-    """For one who only looks, and would otherwise have steps run for nothing."""
-    if file.owner == STEP:  # it may be about to be made again, and the build tool will then ask for what reads it
-        # But a link on the way may have been retargeted to a file with an old date.
+    """Whether a caller that only inspects records should ignore this input, so that no step runs for nothing."""
+    if file.owner == STEP:  # it may be about to be rebuilt, and the build tool then asks for the steps that read it
+        # That does not hold behind a link, which may have been retargeted to a file with an old date.
         return file.role != EMBEDDED and os.path.realpath(file.path) == file.path
-    # The command may write this file itself, in each run. A source's digest is in the stamp, so it must be known.
+    # A file with no digest was written during the step, perhaps by the command itself in each run. It is ignored unless
+    # it is a source, whose digest goes into the stamp and so must be known.
     return not file.digest and file.owner != SOURCE
 
 
@@ -163,7 +165,10 @@ def _search_again(record: Record, now: Conditions, disk: Disk) -> Record:
 
 
 def _compare_untraced(record: Record, now: Conditions, disk: Disk) -> Reason | None:
-    """Returns the reason for a new stamp, if there is one. What such a file does to a step shows in its command."""
+    """Returns the reason for a new stamp, if an untraced file gives one. A change in the search for headers raises.
+
+    A changed Makefile calls for no more than a new stamp, since its effect on the step shows in the step's command.
+    """
     if not (record.sources and record.untraced):
         return None
     coverage = Coverage(*record.sources)
@@ -224,7 +229,7 @@ def _decide(record: Record, now: Conditions, disk: Disk) -> Decision:
 
 
 def check(record: Record | None, now: Conditions, disk: Disk) -> Decision:
-    """`record` is None if it is missing or damaged."""
+    """Decides whether the output is fresh, and what to do if not. `record` is None if it is missing or damaged."""
     if record is None:
         return Decision(RERUN, because(Why.NO_RECORD))
     if record.state != DONE:

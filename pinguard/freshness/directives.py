@@ -1,7 +1,7 @@
-"""What the text of a source or a header asks for, under any condition.
+"""The headers and files that the text of a source or a header asks for, whichever way each #if goes.
 
-This is a search for patterns, not a preprocessor. It finds too much, such as an #include in a comment, and those who
-ask allow for that.
+This is a search for patterns, not a preprocessor. It finds too much, such as an #include in a comment, and its callers
+allow for that.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ from pinguard.base.disk import Disk
 from pinguard.base.errors import Unreadable
 
 _INCLUDE = re.compile(rb'#[ \t]*(?:include|include_next|import)[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(?<=[ \t])(\w))')
-# Also through a macro such as FMT_HAS_INCLUDE, which many libraries have.
+# Matches a use of __has_include, also through a macro such as FMT_HAS_INCLUDE, which many libraries have.
 _TEST = rb'(?i:has_include)\w*\s*\(\s*(?:"([^"\n]+)"|<([^>\n]+)>)'
 # The assembler's .incbin and .include, and not a member that has one of these names.
 _ASSEMBLER_READS = re.compile(rb'\.(?:incbin\b(?![ \t]*[=(;,.)])|include[ \t]*\\?")')
-_RARE = re.compile(rb"_(?:include|INCLUDE\w*\s*\(|_DATE__|_TIME)")  # a quick test for all that few files have
+_RARE = re.compile(rb"_(?:include|INCLUDE\w*\s*\(|_DATE__|_TIME)")  # a quick test for __has_include and clock macros
 
 
 class Header(NamedTuple):
@@ -30,7 +30,7 @@ class Directives(NamedTuple):
     included: tuple[Header, ...] = ()
     tested: tuple[Header, ...] = ()  # with __has_include
     includes_by_macro: bool = False
-    tests_by_macro: bool = False  # which hides the name that is tested
+    tests_by_macro: bool = False  # __has_include is given a macro, so the name that it tests is unknown
     has_assembler_read: bool = False
     reads_the_clock: bool = False
 

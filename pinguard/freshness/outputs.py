@@ -17,7 +17,7 @@ class Outputs:
         self.disk = disk
 
     def is_the_build_tools(self, path: str) -> bool:
-        """Whether the file lies in a folder into which nobody writes by hand."""
+        """Whether the file lies in one of the build tool's own folders, into which nobody writes by hand."""
         return False
 
     def is_ours(self, record: Record) -> bool:
@@ -31,19 +31,22 @@ class Outputs:
         files.remove_with_sidecar(path)
 
     def ask_for(self, path: str) -> None:
-        """Makes the file look old, so that the build tool asks for its step. The step may then keep it."""
+        """Backdates the file, so that the build tool asks for its step. The step may then find the file fresh."""
         if os.path.isfile(path):
             files.backdate(path)
 
     def drop(self, record: Record) -> None:
-        """Removes the output if it is ours. Anything else in its place is only made to look old."""
+        """Removes the output if it is as the step left it. Any other file in its place is only backdated."""
         if self.is_ours(record):
             self.remove(record.output.path)
         else:
             self.ask_for(record.output.path)
 
     def drop_or_backdate(self, record: Record, now: Conditions) -> Decision:
-        """Acts on what `check` says. An output that something else has written is left to the caller."""
+        """Drops an output whose command has to run again, and backdates one that needs a new stamp.
+
+        Returns the decision of `check`. An output that something else has written is left to the caller.
+        """
         decision = check(record, now, self.disk)
         if decision.action == RERUN:
             self.drop(record)

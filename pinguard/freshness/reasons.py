@@ -1,4 +1,4 @@
-"""Why a step runs, or cannot do without running. This is the one place that puts those reasons into words."""
+"""Why a step runs, or why it cannot be skipped or restamped. This is the one place that puts those into words."""
 
 from __future__ import annotations
 
@@ -69,8 +69,8 @@ class Why(Enum):
 
 class Reason(NamedTuple):
     why: Why
-    names: tuple[str, ...] = ()  # one for each {} in its words
-    obstacle: Reason | None = None  # what makes the command run, where `why` alone would not
+    names: tuple[str, ...] = ()  # one for each {} in the text of `why`
+    obstacle: Reason | None = None  # why the command has to run, if `why` alone would allow a skip or a restamp
 
     def __str__(self) -> str:
         words = self.why.value.format(*self.names)
@@ -82,7 +82,7 @@ def because(why: Why, *names: str) -> Reason:
 
 
 def of_the_first(changes: Mapping[str, str]) -> Reason | None:
-    """For the project's files, each with what happened to it."""
+    """The reason for the first by name of the project's changed files. `changes` says what happened to each."""
     whys = {CHANGED: Why.CHANGED, APPEARED: Why.APPEARED, GONE: Why.WENT_MISSING}
     return because(whys[changes[min(changes)]], min(changes)) if changes else None
 

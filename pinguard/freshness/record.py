@@ -51,10 +51,10 @@ class Install(NamedTuple):
 
     label: str  # for messages: the version, or the short commit
     fingerprint: str  # differs between any two commits, versions or builds. Empty if the pin was not found
-    is_checkout: bool  # a git pin: headers, of which a compiler lists those that it reads
+    is_checkout: bool  # true for a git pin, which has only headers, so a compiler lists all that it reads of it
     location: str  # as it was given
     root: str  # the real path
-    folders: tuple[str, ...] = ()  # as `Kind.paths` gives them
+    folders: tuple[str, ...] = ()  # the files and folders that belong to the install, from `Kind.paths`
 
     @property
     def is_found(self) -> bool:
@@ -62,18 +62,21 @@ class Install(NamedTuple):
 
     @property
     def paths(self) -> tuple[str, ...]:
-        """All that belongs to it. The root of a lone program does not, since that may be /usr or the user's home."""
+        """The files and folders that belong to the install.
+
+        The root of a lone program is left out, since it may be /usr or the user's home.
+        """
         root = "" if self.location in self.folders else self.root
         return tuple(filter(None, (self.location, root, *self.folders)))
 
 
 class Search(NamedTuple):
-    """Where a compile looked for headers, and what it passed over. rivals.py explains."""
+    """Where a compile looked for headers, and the rivals that it did not read. rivals.py explains what those are."""
 
     quote_folders: tuple[str, ...] = ()  # for #include "name" alone
     folders: tuple[str, ...] = ()  # for every #include, in the compiler's order
     rivals: tuple[str, ...] = ()
-    maybe_later: tuple[str, ...] = ()  # the folders that the compiler may have come to later than they stand
+    maybe_later: tuple[str, ...] = ()  # the folders that the compiler may have searched later than they stand here
 
 
 class Record(NamedTuple):
@@ -81,7 +84,8 @@ class Record(NamedTuple):
     state: str = DONE
     target_set: str = ""  # in a CMake build: which of the folder's sets of targets the output is built for
     command: str = ""  # a digest
-    # Each pin of its targets. None for one that the step does not rest on, as CANN for ptoas's text.
+    # The install of each pin of the output's targets. None for a pin that the step does not depend on, as source code
+    # that ptoas generates does not depend on CANN.
     toolchain: Mapping[str, Install | None] = {}
     settings: str = ""  # a digest of the targets, the names of their pins, `sources`, `project` and `allow-headers`
     inputs: tuple[File, ...] = ()
@@ -90,10 +94,10 @@ class Record(NamedTuple):
     sources: SourceGlobs | None = None
     untraced: Grouped = {}  # the facts in the step's own stamp
     side_files: tuple[File, ...] = ()  # the output's sidecar, split debug information and the like
-    scratch_files: tuple[str, ...] = ()  # those of pinguard's own that the build tool takes for inputs
-    # If the command may read more than `inputs`. It then runs whenever it is asked for, and at every move.
+    scratch_files: tuple[str, ...] = ()  # files that pinguard added to the command, which the build tool sees as inputs
+    # Set if the command may read more than `inputs`. It then runs whenever it is asked for, and at every move.
     why_no_skip: Reason | None = None
-    # If it may be skipped while nothing moves, but has to run for a new stamp.
+    # Set if the command may be skipped while nothing moves, but has to run for the output to get a new stamp.
     why_no_restamp: Reason | None = None
 
     @classmethod
@@ -108,7 +112,7 @@ class Record(NamedTuple):
         return [file.path for file in self.inputs if file.role == role]
 
     def with_inputs_at(self, new_path: Callable[[str], str]) -> Record:
-        """With another path for each input, and for each place of its search for headers."""
+        """The record with `new_path` applied to each input, and to each path in its search for headers."""
         return self._replace(
             inputs=tuple(File(new_path(file.path), *file[1:]) for file in self.inputs),
             search=Search(*(tuple(map(new_path, paths)) for paths in self.search)),
@@ -116,7 +120,7 @@ class Record(NamedTuple):
 
 
 def name_in_messages(path: str, toolchain: Mapping[str, Install]) -> str:
-    """As "pto-isa's include/pto/isa.hpp" for a pin's file, else its path."""
+    """How a message names the file: "pto-isa's include/pto/isa.hpp" for a pin's file, and otherwise by its path."""
     tops = {top: name for name, one in toolchain.items() for top in one.paths}
     top = max((top for top in tops if path.startswith(top + "/")), key=len, default="")
     return f"{tops[top]}'s {os.path.relpath(path, top)}" if top else files.shown(path)
@@ -127,12 +131,15 @@ def _visible_names(disk: Disk, folder: str) -> frozenset[str]:
 
 
 def names_in(folder: str, disk: Disk) -> frozenset[str]:
-    """Without those that editors and pinguard itself leave around."""
+    """The names in a folder, without the hidden files and backups that editors and pinguard leave there."""
     return disk.about(folder, _visible_names)
 
 
 def _is_part_of_a_tool(path: str, role: str, owner: str) -> bool:
-    """Many steps read it and it seldom changes, so its digest is worth remembering."""
+    """Whether the file is a program or the system's.
+
+    Many steps read such a file and it seldom changes, so its digest is worth remembering.
+    """
     return owner == SYSTEM or (role == NAMED and owner not in (SOURCE, STEP) and files.is_program(path))
 
 
@@ -142,7 +149,7 @@ def _digest(path: str, role: str, owner: str, disk: Disk) -> str | None:
         return None
     if role == SEARCHED:
         return digest("/".join(sorted(names_in(path, disk))))
-    if role == WRITTEN and S_ISDIR(found.mode):  # whoever skips the step compares the files with the manifest
+    if role == WRITTEN and S_ISDIR(found.mode):  # a folder's files are compared with its manifest before a skip
         return disk.digest(os.path.join(path, MANIFEST))
     if found.size > program_version.LARGE and _is_part_of_a_tool(path, role, owner):
         try:

@@ -3,14 +3,9 @@
 A compiler lists the files that it read, but not the places where it looked in vain. So the search is done again here,
 for each name that those files include. A *rival* is a file that was not read, and that
 
-- lies where the compiler would look before it comes to the header that it did read, or
-- has a name that one of the files tests with __has_include, or
-- is a *twin*: an #include leads to it, and it equals a file that was read. Under `#pragma once`, gcc then neither reads
-  nor lists it, though it would once the two differ. So a twin is an input as well.
-
-A compile usually has no rival. One that it has is harmless as long as it stays, as when an #include is switched off by
-an #if. So what counts is a change in the set of rivals. That set can change only if the names in one of the searched
-folders do, which is cheap to tell.
+A compile usually has no rival. A rival is harmless as long as it stays, as when its #include is switched off by an #if.
+So what counts is a change in the set of rivals. That set can change only if the names in one of the searched folders
+do, which is cheap to tell.
 """
 
 from __future__ import annotations
@@ -29,8 +24,9 @@ from pinguard.freshness.record import Search, names_in
 class Found(NamedTuple):
     rivals: tuple[str, ...]
     twins: tuple[str, ...]
-    searched: tuple[str, ...]  # the folders on whose names that rests, and the files whose presence no such name shows
-    included: list[Lookup]  # each as far as the compiler went
+    # The folders that were searched, and the files that can appear or vanish with no change in those folders' names.
+    searched: tuple[str, ...]
+    included: list[Lookup]  # the search for each included header, up to the folder where the compiler stopped
     tested: list[Lookup]
 
 
@@ -61,7 +57,7 @@ class _Replay:
         if path in self._read or self._disk.is_file(path):
             return True
         if self._disk.stat(path) is None:
-            self.searched[path] = None  # such as a link to nothing, whose target can appear with no new name here
+            self.searched[path] = None  # such as a broken link, whose target can appear with no new name in this folder
         return False
 
     def _look_up(self, header: Header, beside: str) -> Lookup:
@@ -72,7 +68,7 @@ class _Replay:
         return lookup
 
     def look_up(self, headers_by_file: Iterable[tuple[str, Iterable[Header]]]) -> dict[_Request, Lookup]:
-        """In every folder that the compiler would come to."""
+        """Looks for each header in every folder of its search path. Each is given with the file that names it."""
         requests = (
             (header, path.rpartition("/")[0] if header.is_quoted else "")
             for path, headers in headers_by_file
@@ -89,7 +85,7 @@ class _Replay:
         return by_size
 
     def as_read(self, path: str) -> str | None:
-        """The file on the compiler's list that is this one, or that equals it."""
+        """The file on the compiler's list that is `path` or has the same content. None if there is none."""
         if path in self._read:
             return path
         status, digest_of = self._disk.stat(path), self._disk.digest
@@ -97,14 +93,15 @@ class _Replay:
         return next((other for other in same_size if digest_of(other) == digest_of(path)), None)
 
     def unexplained(self, paths: Iterable[str], lookups: Iterable[Lookup]) -> list[str]:
-        """Those of the files that were read to which none of the lookups leads."""
+        """The files among `paths`, which the compiler read, to which none of the lookups leads."""
         found = {self.as_read(path) for lookup in lookups for path in lookup.hits.values()}
         return [path for path in paths if path not in found]
 
     def as_far_as_it_went(self, lookup: Lookup, beside: str) -> Lookup | None:
-        """To the last hit that was read, and not the first, because of #include_next; or else to a twin.
+        """Cuts the lookup off at the folder where the compiler stopped searching.
 
-        None if there is neither, so that the compiler never looked: the #include is switched off.
+        That is the last hit that was read, and not the first, because of #include_next. If no hit was read, it is the
+        first twin. Returns None if there is neither: the #include is switched off, and the compiler never looked.
         """
         read = [folder for folder, path in lookup.hits.items() if path in self._read]
         twins = (folder for folder, path in lookup.hits.items() if self.as_read(path))
@@ -115,14 +112,14 @@ class _Replay:
 
 
 def _guessed_headers(search: Search, unexplained: list[str], named: set[str]) -> list[Header]:
-    """The names by which files can have come through a macro or an option, and not through a name in an #include."""
+    """The names by which a macro or an option may have included the files that no plain #include explains."""
     given = tuple(folder + "/" for folder in (*search.quote_folders, *search.folders))
     paths = (path for path in unexplained if path.startswith(given) or named.isdisjoint(_tails(path)))
     return [Header(name, is_quoted=True) for path in paths for name in _tails(path)]
 
 
 def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
-    """`read` is the compiler's list, which begins with the source."""
+    """Repeats a compile's search for headers. `read` is the compiler's list, which begins with the source."""
     replay = _Replay(search, read, disk)
     directives = {path: directives_of(path, disk) for path in read}
     spelled = replay.look_up((path, directives[path].included) for path in read)
@@ -138,12 +135,13 @@ def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
         if header.name not in the_compilers:
             if part := replay.as_far_as_it_went(lookup, beside):
                 included.append(part)
-        elif lookup.hits or (header, beside) in spelled:  # most guesses are no names that anything would include
+        elif lookup.hits or (header, beside) in spelled:  # a guessed name counts only if a file has it
             included.append(lookup)
     tested = list(replay.look_up((path, directives[path].tested) for path in read).values())
 
     rivals = sorted({path for lookup in (*included, *tested) for path in lookup.hits.values()}.difference(read))
     twins = tuple(filter(replay.as_read, rivals))
-    # No folder's names show it if one of these vanishes behind a link, or under a hidden or an absolute name.
+    # A header that was only tested is watched by its own path. If it lies behind a link, or has a hidden or an absolute
+    # name, it can vanish with no change in the names of a searched folder.
     only_tested = (path for lookup in tested for path in lookup.hits.values() if not replay.as_read(path))
     return Found(tuple(rivals), twins, tuple(dict.fromkeys((*replay.searched, *only_tested))), included, tested)

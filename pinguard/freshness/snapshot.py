@@ -1,4 +1,4 @@
-"""Listing the files of `sources`. A build and a load both ask here, so they cannot disagree.
+"""Listing the files of `sources`. A build and a load both use this module, so they cannot disagree.
 
 A `Snapshot` holds those files as a step finds them when it begins. Git is asked which of them it ignores or tracks.
 With no repository or no git, the answers are empty. Then more files count, and never fewer.
@@ -21,12 +21,12 @@ from pinguard.command.flags import SOURCES
 from pinguard.freshness.sources import Coverage, Sources, digest_of, is_a_tools_folder, is_among, join, parents
 
 UNKNOWN = ""  # in place of the digest of a file that was written after the snapshot was taken. No file has it
-MAX_SIZE = 64 << 20  # of a listed file. Each process that checks a binary would have to read it
-_FEW = 100  # paths, on one command line
+MAX_SIZE = 64 << 20  # the limit for a listed file, since each process that checks a binary has to read it
+_FEW = 100  # git is asked about fewer paths than this by name; for more, it lists the whole repository
 
 # What a compiler or a generator is given to translate. A glob in a build file would pick up a new one.
 COMPILED = (*SOURCES, ".s", ".asm", ".cu", ".hip", ".pto")
-# C, C++ and assembly. A compiler lists those that it reads, so one that it did not list does not matter.
+# C, C++ and assembly. A compiler lists the ones that it reads, so the content of any other does not matter.
 CODE = (*(ending for ending in COMPILED if ending != ".pto"), *HEADERS, ".H", ".tpp", ".txx")
 
 _DOCUMENTS = (".md", ".markdown", ".rst", ".adoc", ".pdf", ".html", ".tex", ".docx", ".pptx", ".ipynb")
@@ -56,7 +56,10 @@ _FOLDERS = ("__pycache__", "CMakeFiles")
 
 
 def _files_that_may_count(names: Collection[str]) -> list[str]:
-    """`names` are all the files of one folder. One that has a sidecar is a step's output."""
+    """The files of one folder, `names`, without documents, leftovers, tools' files and build products.
+
+    A file that has a sidecar is a step's output, and so is left out too.
+    """
     return [
         name
         for name in names
@@ -75,7 +78,7 @@ def _in_folder(top: str, coverage: Coverage, disk: Disk, is_ignored: Callable[[s
     real_root = os.path.realpath(coverage.root)
 
     def name_of(below: str) -> str:
-        """The way from outside may lead back to the root, whose files keep their names."""
+        """The name relative to the root. A walk from above the root enters it, and its files keep their names."""
         name = join(top, below) if below else top
         return os.path.relpath(os.path.join(real_root, name), real_root) if top.endswith("..") else name
 
@@ -95,9 +98,13 @@ def _in_folder(top: str, coverage: Coverage, disk: Disk, is_ignored: Callable[[s
 
 
 def listed_names(coverage: Coverage, disk: Disk, is_ignored: Callable[[str], bool]) -> list[str]:
-    """Sorted. No file is read. `is_ignored` is asked about each file and folder that would otherwise be listed."""
+    """The sorted names of the files that `sources` lists. No file is read.
+
+    `is_ignored` is asked about each file and folder that would otherwise be listed.
+    """
     found = set()
-    # `sources` spells each top out, so that counts whatever it is called, and whether or not git ignores it.
+    # A top is the part of a glob above its first wildcard. Since `sources` spells it out, it counts whatever it is
+    # called, and whether or not git ignores it.
     for top in coverage.tops:
         if disk.is_file(coverage.path(top)):
             found.add(top)
@@ -136,13 +143,13 @@ def ignored_by_git(coverage: Coverage) -> set[str]:
 
 
 def without_the_ignored(sources: Sources) -> Sources:
-    """So that a file that git ignores does not count even if a tool read it."""
+    """Adds what git ignores to the built files, so that such a file does not count even if a tool read it."""
     root, names = os.path.realpath(sources.root), ignored_by_git(Coverage(sources.root, ("..",)))
     return sources._replace(built_files=(*sources.built_files, *(os.path.join(root, name) for name in names)))
 
 
 def tracked_by_git(paths: Iterable[str]) -> set[str]:
-    """Those of the absolute `paths` that are in the repository around them."""
+    """The files among the absolute `paths` that git tracks, each in the repository around it."""
     real = {path: os.path.realpath(path) for path in paths}
     tops = {nearest(folder, ".git") for folder in set(map(os.path.dirname, real.values()))}
     in_git: set[str] = set()
@@ -153,17 +160,20 @@ def tracked_by_git(paths: Iterable[str]) -> set[str]:
 
 
 class SavedSnapshot(NamedTuple):
-    """One whose files have all been hashed, as plain data."""
+    """A snapshot whose files have all been hashed, as plain data that can be saved."""
 
     sources: Sources
     ignored: set[str]
     digests: dict[str, str | None]
     watch: Watch
-    memory: Memory  # spares the next snapshot the reading of what has not changed
+    memory: Memory  # lets the next snapshot skip reading the files that have not changed
 
 
 class Snapshot:
-    """The folders are listed at once. A file is opened only when it turns out to count, or by `hash_all`."""
+    """The files of `sources` at one moment.
+
+    The folders are listed at once. A file is opened only when it turns out to count, or by `hash_all`.
+    """
 
     def __init__(self, sources: Sources, ignored: set[str], listed: list[str], disk: Disk, taken: int) -> None:
         self.sources, self.ignored, self.listed, self.disk, self.taken = sources, ignored, listed, disk, taken
@@ -191,11 +201,11 @@ class Snapshot:
 
     @cached_property
     def names(self) -> list[str]:
-        """The listed names, less those of the steps' outputs. It takes a look into each file that is not code."""
+        """The listed names without the steps' outputs. Finding those opens each file that is not code."""
         return [name for name in self.listed if not is_built(self.coverage.path(name), self.disk)]
 
     def narrowed(self, sources: Sources) -> Snapshot:
-        """To the list of one target, where a build has several."""
+        """This snapshot, limited to what `sources` lists. A build may have several targets, each with its own list."""
         if sources.globs == self.sources.globs:
             return self
         listed = Coverage(sources.root, sources.globs).select(self.listed)
@@ -216,24 +226,24 @@ class Snapshot:
         return digest_of([str(self.disk.stat(path))]) if self.is_too_large(name) else self.disk.digest(path)
 
     def is_too_large(self, name: str) -> bool:
-        """Such a file is not read, and its digest stands for its stat."""
+        """Whether the file is over `MAX_SIZE`. Such a file is not read, and its digest is made from its stat."""
         found = self.disk.stat(self.coverage.path(name))
         return found is not None and found.size > MAX_SIZE
 
     def digest(self, name: str) -> str | None:
-        """None for a file that cannot be read."""
+        """The file's digest: `UNKNOWN` if it was written after the snapshot was taken, and None if it is unreadable."""
         if name not in self.digests:
             digest = self._hash(name)
             self.digests[name] = UNKNOWN if digest and is_newer(self.coverage.path(name), self.taken) else digest
         return self.digests[name]
 
     def hash_all(self) -> dict[str, str]:
-        """For a snapshot that is taken before anything has read the files."""
+        """Hashes every file as it is now, and returns the digests. Call it before the build has read the files."""
         self.digests = {name: self._hash(name) for name in self.names}
         return {name: digest for name, digest in self.digests.items() if digest}
 
     def build_files(self) -> list[str]:
-        """Those that count by their content though no tool read them, such as a Makefile. Code counts by its name."""
+        """The files that count by content though no tool listed them, such as a Makefile. Code counts by name."""
         return [name for name in self.names if not name.endswith(CODE) or name in self.coverage.spelled_out]
 
     def state(self, whole: bool) -> dict[str, str]:
@@ -265,7 +275,7 @@ class Snapshot:
         return by_size
 
     def with_content(self, path: str, digest: str) -> list[str]:
-        """The sources that equal the file at `path`, which has that digest. An empty file is nobody's copy."""
+        """The sources that equal the file at `path`, which has that digest. An empty file counts as a copy of none."""
         found = Disk().stat(path)
         same_size = self._by_size.get(found.size, ()) if found and found.size else ()
         equal = (name for name in same_size if self.digest(name) == digest)

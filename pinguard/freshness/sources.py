@@ -71,7 +71,10 @@ def digest_of(names: Iterable[str]) -> str:
 
 
 def is_a_tools_folder(has: Callable[[str], bool]) -> bool:
-    """Whether a folder is a build folder, a virtual environment, or a step's output or scratch, by the names it has."""
+    """Whether a folder is a build folder, a virtual environment, or a step's output or scratch folder.
+
+    `has` says whether the folder holds a given name.
+    """
     return has(SCRATCH_MARK) or (any(map(has, _MARKS)) and not (has("CMakeLists.txt") or has("pins.toml")))
 
 
@@ -112,24 +115,24 @@ class Coverage:
         return self.root if name == "." else f"{self.root}/{name}"
 
     def left_out(self, names: Iterable[str]) -> set[str]:
-        """Those that a glob with a ! matches. A name that is spelled out in `sources` stays in."""
+        """The names that a glob with a ! matches. A name that `sources` spells out is never left out."""
         return set(globs.select_from(self.root, names, self._left_out)) - self.spelled_out if self._left_out else set()
 
     def select(self, names: Iterable[str]) -> list[str]:
         return self.kept(globs.select_from(self.root, names, self._wanted)) if self._wanted else []
 
     def kept(self, names: Iterable[str]) -> list[str]:
-        """Those that are not left out, whether or not they are listed."""
+        """The names that no glob with a ! leaves out, whether or not `sources` lists them."""
         names = list(names)
         left_out = self.left_out(names)
         return [name for name in names if name not in left_out] if left_out else names
 
     def of_a_folder(self, folder: str) -> Coverage:
-        """As if `sources` listed that folder alone."""
+        """The coverage that `sources` would have if it listed this folder alone, with the same ! globs."""
         return Coverage(self.root, (folder, *(f"!{glob}" for glob in self._left_out)))
 
     def may_reach(self, folder: str) -> bool:
-        """Whether a file in or below `folder` can be covered. This only spares a walk the folders where none can."""
+        """Whether `sources` can list a file in or below `folder`. A walk uses this to skip the other folders."""
         if self.left_out([folder]):
             return any(top.startswith(folder + "/") for top in self.tops)
         if self.leaves_the_root and not folder.startswith(".."):
@@ -142,9 +145,9 @@ class Sources(NamedTuple):
     root: str  # the folder of pins.toml
     globs: tuple[str, ...]  # none if pins.toml has no `sources`
     project: str
-    # The rest are real paths. What the build writes is no source.
+    # The remaining fields are real paths. Nothing in the build folder or among the built files is a source.
     build_folder: str = ""
-    built_files: tuple[str, ...] = ()  # or folders
+    built_files: tuple[str, ...] = ()  # files or folders
     homes: tuple[str, ...] = ()  # the folders of which the project consists, beside the root
     pin_folders: tuple[str, ...] = ()
 
@@ -153,7 +156,7 @@ class Sources(NamedTuple):
         return SourceGlobs(self.root, self.globs)
 
     def beside(self, toolchain: Mapping[str, _Install]) -> Sources:
-        """A pin may lie in the project, and its files are then not the project's own."""
+        """A copy that knows the folders of the pins. A pin may lie in the project, and its files are not sources."""
         return self._replace(pin_folders=tuple(path for install in toolchain.values() for path in install.paths))
 
     def built_names(self) -> set[str]:
@@ -161,7 +164,7 @@ class Sources(NamedTuple):
         return {os.path.relpath(path, root) for path in (self.build_folder, *self.built_files) if path}
 
     def select(self, paths: Iterable[str]) -> dict[str, str]:
-        """Those of the absolute `paths` that count if a tool read them, each with its name relative to pins.toml."""
+        """The files among the absolute `paths` that count if a tool read them, each with its name from the root."""
         namer = Namer(self)
         passed_over = () if namer.root.startswith(SYSTEM_FOLDERS) else SYSTEM_FOLDERS
         names = {path: namer.names(path) for path in paths if not path.startswith(passed_over)}
@@ -173,7 +176,10 @@ class Sources(NamedTuple):
         return {path: name for path, name in first.items() if name}
 
     def detours(self, paths: Iterable[str]) -> list[tuple[str, str]]:
-        """A second name for each source that is reached by a ".." after a link, which can be retargeted."""
+        """Pairs of a path and a second name, for each source that is reached through a link and then a "..".
+
+        The link can be retargeted, and only the second name would then lead to the other file.
+        """
         homes = (self.root + "/", os.path.realpath(self.root) + "/")
         is_linked = cache(lambda folder: os.path.realpath(folder) != folder)
         linked = (path for path in paths if is_linked(os.path.dirname(path)) or os.path.islink(path))
@@ -210,7 +216,10 @@ class Namer:
         return any(files.is_under(path, home) for home in self._homes)
 
     def _find_whether_set_apart(self, real: str) -> bool:
-        """Whether the folder lies in a pin, a virtual environment or a build folder, and that in the project."""
+        """Whether the folder lies in a pin, a virtual environment or a build folder.
+
+        The search upwards stops at the project's own folders, so a project that itself lies in one is not set apart.
+        """
         if real in self._homes or real == "/":
             return False
         above, name = os.path.split(real)
@@ -235,7 +244,10 @@ class Namer:
         yield from (top + way.removeprefix(real) for top, real in self._linked.items() if files.is_under(way, real))
 
     def _find_prefixes(self, folder: str) -> list[str]:
-        """How the project can reach `folder`. A name that leads through more links comes first, as it shows more."""
+        """The names by which the project can reach `folder`, each as a prefix for the names of its files.
+
+        A name that leads through more links comes first, since it also shows when one of them is retargeted.
+        """
         ways, build_folder = list(_ways_to(files.folded(folder))), self._sources.build_folder
         if (build_folder and files.is_under(ways[-1], build_folder)) or is_cmakes_own(ways[-1] + "/"):
             return []
@@ -243,12 +255,12 @@ class Namer:
         return ["" if name == "." else name + "/" for name in dict.fromkeys(names)]
 
     def names(self, path: str) -> list[str]:
-        """Of a file, which may be a link itself, as in a tree of forwarding headers."""
+        """The names of a file. The file may itself be a link, as in a tree of forwarding headers."""
         ways = _ways_to(path) if os.path.islink(path) else [path]
         return [prefix + name for folder, name in map(os.path.split, ways) for prefix in self._prefixes(folder)]
 
     def folder(self, path: str) -> str | None:
-        """The name of a folder in or below which a source can lie."""
+        """The name of the folder at `path`. None if no source can lie in or below it."""
         names = [prefix.rstrip("/") or "." for prefix in self._prefixes(path)]
         own = self.coverage.kept(filter(self._is_the_projects, names))
         return next((name for name in names if name in own or self.coverage.may_reach(name)), None)

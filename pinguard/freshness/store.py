@@ -1,4 +1,4 @@
-"""Where records are kept, one file for each output. A damaged file, or another release's, is no record."""
+"""Where records are kept, one file for each output. A damaged file, or another release's, reads as no record."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from pinguard.base.digest import digest
 from pinguard.base.disk import Memory
 from pinguard.freshness.record import FAILED, RUNNING, Record
 
-# Each counts answers about headers, of which a header has two: its digest and its directives. Every compile loads all.
+# Both limits count remembered answers about headers. A header has two: its digest and its directives. Every compile
+# loads all that are saved, so a compile saves its own only if enough are new, and a full file is started again.
 _WORTH_SHARING, _MAX_SHARED = 100, 4000
 
 
@@ -26,7 +27,7 @@ class Store:
         return self.read(self.path(output))
 
     def read(self, path: str) -> Record | None:
-        """A record that was copied along with its output speaks of the original, and is no record here."""
+        """The record in this file. None if it was copied along with its output, since it describes the original."""
         record = state.load(path, Record)
         return record if record and self.path(record.output.path) == path else None
 
@@ -35,17 +36,17 @@ class Store:
             state.save(self.path(record.output.path), record)
 
     def begin(self, output: str, target_set: str) -> None:
-        """The step starts. Nothing is noted here: whoever asks next compares the output with its earlier record."""
+        """Called when the step starts. This store notes nothing, since `check` compares the output with its record."""
 
     def undo(self, output: str, earlier: Record | None) -> None:
-        """The step has failed, and has left the output as it was or removed it."""
+        """Called when the step ends with no new record, and has left the output as it was or removed it."""
 
     def recall_headers(self) -> Memory:
-        """What earlier compiles have learned of the headers that they read. Only a build's steps share that."""
+        """What earlier compiles have learned about the headers that they read. Only a `FolderStore` keeps that."""
         return {}
 
     def keep_headers(self, memory: Memory, headers: Collection[str]) -> None:
-        """After a compile that has read these, and whose `memory` came from `recall_headers`."""
+        """Saves what a compile has learned about these headers, for later ones. `memory` is from `recall_headers`."""
 
 
 class FolderStore(Store):
@@ -63,7 +64,10 @@ class FolderStore(Store):
         self._recalled: Memory = {}
 
     def path(self, output: str) -> str:
-        """Named after the build folder too, so that a copy of that folder has no say over the original's files."""
+        """The file of the output's record.
+
+        Its name also depends on the build folder, so that a copy of that folder does not act on the original's files.
+        """
         return os.path.join(self.folder, digest(f"{self._build_dir}\0{files.with_real_folder(output)}"))
 
     def record_files(self) -> list[str]:
@@ -110,7 +114,7 @@ class FolderStore(Store):
         return (found[1], found[2]) if found else ("", "")
 
     def id(self) -> str:
-        """Empty if the list is lost, or came with a copy of another build folder."""
+        """The store's id. Empty if the list is lost, or came with a copy of another build folder."""
         store_id, build_dir = self._heading()
         return store_id if build_dir == self._build_dir else ""
 
@@ -118,9 +122,10 @@ class FolderStore(Store):
         return [entry for entry in self._list() if entry.startswith("/")]
 
     def renew(self) -> None:
-        """Begins a new list, with a new id, of the records that are whole.
+        """Begins a new list with a new id, and removes the records that cannot be read.
 
-        The record of a copied output still proves whose the file is, but its command was run elsewhere.
+        In a copied build folder, each record is moved to the copy of its output. It still proves that a step wrote that
+        file. But it loses its command, which was run in the original folder.
         """
         _, original = self._heading()
         for path in self.record_files():
