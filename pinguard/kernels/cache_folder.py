@@ -7,10 +7,10 @@
     added.pinguard-sizes    a running total of sizes, which spares a miss from measuring the folder
 
 Everything lies directly in the folder and appears by rename, so whoever may write there can add to it, whatever other
-accounts have left. What is damaged or missing reads as nothing.
+accounts have left. A damaged file is treated as a missing one.
 
 An autotuner puts thousands of entries under one key, which differ in the content of a header. So an entry is small, and
-has one digest of the project's headers. That picks the few entries whose records are worth reading and checking.
+has one digest of the project's headers. That digest picks the few entries whose records are worth checking.
 """
 
 from __future__ import annotations
@@ -47,17 +47,20 @@ class Entry(NamedTuple):
     inputs: list[str]  # the lists that hold the other inputs: the project's, and the toolchain's
     headers: str  # the list that holds the paths of the project's headers
     content: str  # one digest of those headers
-    held: list[str]  # the folders that a caller must share, since the kernel depends on where they are
+    held: list[str]  # folders whose paths the kernel depends on, so it serves only callers with the same ones
 
 
 class Manifest(NamedTuple):
     name: str
-    words: list[str]  # these two are the key's
+    words: list[str]  # `name` and `words` are those of the `Key`
     entries: list[Entry]  # the newest is the first
 
 
 def _manifests_of(key: Key) -> tuple[str, str]:
-    """The second is this account's own, for a sticky folder in which the first is another's and cannot be replaced."""
+    """The names of the key's two manifests: the shared one, and this account's own.
+
+    The second is for a sticky folder, in which the first may belong to another account and cannot be replaced.
+    """
     return key.digest + MANIFEST, digest(f"{key.digest} {os.getuid()}") + MANIFEST
 
 
@@ -66,12 +69,12 @@ def _content(digests: Iterable[str | None]) -> str:
 
 
 def _without_stats(inputs: Iterable[File]) -> list[list[str]]:
-    """A stat means nothing in another checkout."""
+    """The inputs as rows with no stat, since a stat means nothing in another checkout."""
     return [[file.path, file.role, file.owner, file.digest] for file in inputs]
 
 
 def _spelled(record: Record, spell: Callable[[str], str]) -> Record:
-    """With the paths of its inputs, its project and its toolchain spelled in another way."""
+    """The record with `spell` applied to the paths of its inputs, its project and its toolchain."""
     toolchain = {
         name: one and one._replace(location=spell(one.location), root=spell(one.root), folders=())
         for name, one in record.toolchain.items()
@@ -102,11 +105,11 @@ class CacheFolder:
     # Files that other accounts can use
 
     def _shared_mode(self) -> int:
-        """All that is written is as open to other accounts as the folder itself is, whatever the umask says."""
+        """The mode of the cache folder. All that is written is as open to others as that, whatever the umask says."""
         return stat.S_IMODE(os.stat(self.path).st_mode)
 
     def _give_to_the_group(self, *paths: str) -> None:
-        """As a folder with the setgid bit would. Only a member of the group can."""
+        """Gives the files the cache folder's group, as its setgid bit would. Only a member of the group can."""
         with suppress(OSError):
             for path in paths:
                 os.chown(path, -1, os.stat(self.path).st_gid)
@@ -131,7 +134,7 @@ class CacheFolder:
     # Entries
 
     def _add_list(self, value: object) -> str:
-        """Returns its name, which is the same for every entry that has this value."""
+        """Saves the value as a list file and returns the file's name, which is the same for equal values."""
         name = digest(ascii(value)) + LIST
         if self.read(name, object) is None:
             self.write(name, value)
@@ -152,7 +155,10 @@ class CacheFolder:
                 return
 
     def add_entry(self, key: Key, record: Record, kernel: str, held: list[str], places: Places) -> None:
-        """The kernel is there whether or not this works. If it does not, the next call compiles again."""
+        """Lists a published kernel under `key`.
+
+        If that fails, the kernel is usable and the next call compiles again.
+        """
         record = _with_output_in("", _spelled(record, places.portable))
         source, others = record.inputs[:1], sorted(record.inputs[1:])
         own = [file for file in others if file.owner in (SOURCE, OTHER, STEP)]
@@ -172,7 +178,10 @@ class CacheFolder:
             self._add_to_a_manifest(key, new)
 
     def worth_a_check(self, key: Key, places: Places, disk: Disk) -> list[Entry]:
-        """The entries whose headers have the same content today. Failing that the first, to say what differs."""
+        """The entries whose headers have the same content today.
+
+        If there is none, it returns the newest entry, so that `check` can say what differs.
+        """
         entries = self.entries(key)
         today = {
             name: _content(disk.digest(places.local(path)) for path in self.read(name, list) or ())
@@ -181,7 +190,7 @@ class CacheFolder:
         return [entry for entry in entries if entry.content == today[entry.headers]] or entries[:1]
 
     def record_of(self, entry: Entry, places: Places) -> Record | None:
-        """With the paths of this checkout. None if one of the entry's lists is gone."""
+        """The entry's record, with the paths of this checkout. None if one of the entry's lists is gone."""
         saved, lists = self.read(entry.record, tuple), [self.read(name, list) for name in entry.inputs]
         if saved is None or None in lists:
             return None
@@ -193,7 +202,10 @@ class CacheFolder:
     # Kernels
 
     def _seal(self, staging: str) -> dict[str, str | None]:
-        """Returns the digest of each file. The mark names them, and proves later that the folder is ours."""
+        """Adds the mark to the folder, opens it to other accounts, and returns the digest of each file.
+
+        The mark, pinguard-kernel.json, names the files, and proves later that pinguard wrote the folder.
+        """
         contents = {name: of_file(f"{staging}/{name}") for name in files.list_folder(staging)}
         mode = self._shared_mode()
         files.write_new(f"{staging}/{KERNEL_MARK}", json.dumps(list(contents)).encode())
@@ -205,9 +217,10 @@ class CacheFolder:
         return contents
 
     def publish(self, staging: str) -> str:
-        """Gives the folder a name after its content, and returns that.
+        """Moves the folder `staging` into the cache under a name made from its content, and returns that name.
 
-        A path never gets other content. So a damaged folder keeps its name, since someone may have its file mapped.
+        A path never gets other content, since a process may have its file mapped. So if a damaged folder has the name,
+        that folder stays, and the new one gets a number after the name.
         """
         contents = self._seal(staging)
         self.bytes_added += sum(os.path.getsize(f"{staging}/{name}") for name in contents)
@@ -241,7 +254,7 @@ class CacheFolder:
         return os.path.join(self.path, folder, name)
 
     def mark_as_used(self, kernel: str) -> None:
-        """By the date of its folder. That of the file stays, since a loader takes a touched file for another."""
+        """Sets the date of the kernel's folder. The file is not touched, since a load would take it for another."""
         with suppress(OSError):
             os.utime(os.path.join(self.path, kernel))
 

@@ -3,7 +3,7 @@
 The command's key names a manifest, and each entry in that holds the record of an earlier run. `check` decides on those
 as on any record. A miss is an ordinary step whose output lies in a new folder, which then moves into the cache.
 
-A hit that this process has had before takes a short way, which costs a third of the time.
+A hit that this process has had before skips `check` if nothing has changed since, which takes a third of the time.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ from pinguard.steps.step import Step
 
 _NO_ENTRY = Decision(RERUN, because(Why.NO_RECORD))
 _hits = Memo()
-_memory: Memory = {}  # an entry has no stats, so its files must be hashed. These have been, in this process
+_memory: Memory = {}  # an entry has no stats, so its files must be hashed; this keeps the digests for the process
 
 
 class Result(NamedTuple):
@@ -47,9 +47,9 @@ class Result(NamedTuple):
 
 
 class _Hit(NamedTuple):
-    """While the key is the same and nothing in the watch has changed, `check` would say the same again."""
+    """An earlier hit of this process. It holds as long as the key is the same and nothing in its watch has changed."""
 
-    scope: Scope  # kept so that no other gets its id
+    scope: Scope  # keeps the scope alive, since hits are stored by its `id`, which another object could reuse
     path: str
     places: Places
     key: Key
@@ -60,7 +60,7 @@ def _some(words: list[str]) -> str:
 
 
 def _why_no_kernel(folder: CacheFolder, key: Key) -> str:
-    """For a key that has no manifest. This reads them all, so it is only for an error."""
+    """Says how a key with no manifest differs from the nearest one. It reads every manifest, so use it for errors."""
     manifests = (folder.read(name, Manifest) for name in files.list_folder(folder.path) if name.endswith(MANIFEST))
     namesakes = [one.words for one in manifests if one and one.name == key.name]
     if not namesakes:
@@ -84,13 +84,14 @@ class _Call:
         words = key.to_run(line, os.path.join(self._staging, self.key.name), self.places.project)
         job = job._replace(line=line.with_args(words), reuse=True, key=self.key.digest, contents=self.key.contents)
         job, build = wrap.completed(job, context), wrap.build_of(context)
-        # With no key, the stamp gets no sources: a cache holds the kernels of many versions of a header at once.
+        # Unless pins.toml lists `sources`, the stamp names no sources, because a cache holds the kernels of many
+        # versions of a header at once.
         sources = build.sources if build.sources and build.sources.globs else None
         sources = sources and sources._replace(built_files=(os.path.realpath(folder.path),))
         self._step = Step(job, build._replace(sources=sources))
 
     def _check(self, entry: Entry, disk: Disk) -> Decision:
-        """The decision has the entry's record even for a rerun, since the step learns from its last run."""
+        """Decides about one entry. Even a rerun gets the entry's record, since the step learns from its last run."""
         if not self.places.has_all(entry.held, self._line.cwd):
             return Decision(RERUN, because(Why.OTHER_CHECKOUT, entry.held[0]))
         record = self._folder.record_of(entry, self.places)
@@ -100,8 +101,8 @@ class _Call:
         return decision._replace(record=decision.record or record)
 
     def _nearest(self, disk: Disk) -> Decision:
-        """About a fresh entry, else one that can be restamped, else the newest."""
-        disk.note(*self.places.links)  # what the entries' paths mean rests on these
+        """The decision about the best entry: a fresh one, else one that can be restamped, else the newest."""
+        disk.note(*self.places.links)  # the meaning of the entries' paths depends on these links
         found = []
         for entry in self._folder.worth_a_check(self.key, self.places, disk):
             found.append(self._check(entry, disk))
@@ -156,8 +157,8 @@ class _Call:
         return self._hit(self._nearest(disk))
 
     def make(self) -> Result:
-        """Another process may have made the kernel while this one waited for the lock."""
-        with suppress(OSError):  # `_stage` says so
+        """Takes the key's lock and makes the kernel, unless another process has made it in the meantime."""
+        with suppress(OSError):  # `_stage` reports the error
             os.makedirs(self._folder.path, exist_ok=True)
         with unwinding(), lock.locked(os.path.join(self._folder.path, self.key.digest + LOCK)):
             nearest = self._nearest(Disk(_memory))
@@ -173,7 +174,7 @@ def _look_up_or_make(scope: Scope, artifact: str, job: Job, folder: CacheFolder)
     toolchain, disk = Toolchain(scope.roots), Disk(_memory)
     call = _Call(context_of(scope, artifact, toolchain), job, folder)
     hit = call.look_up(disk)  # many ranks get a fresh kernel without waiting for the lock
-    if hit and not (scope.waived() or job.line.value("-MF")):  # those call for a warning or a file each time
+    if hit and not (scope.waived() or job.line.value("-MF")):  # each such call must warn, or write the file
         _hits.keep(asked_as, _Hit(scope, hit.path, call.places, call.key), joined(toolchain.watch(), disk.watch()))
     return hit or call.make()
 
@@ -191,7 +192,10 @@ def _with_the_text(line: CommandLine, text: str | bytes, folder: CacheFolder) ->
 def cached(
     scope: Scope, artifact: str, job: Job, cache: str | None, max_size: int | str | None, source: str | bytes | None
 ) -> Result:
-    """`source` is the text to compile, in place of the file that the command names."""
+    """Returns the kernel from the cache, and builds it first if there is none.
+
+    `source` is the text to compile in place of the file that the command names, if any.
+    """
     folder, limit = CacheFolder(cache), prune.parse_size(prune.MAX_SIZE if max_size is None else max_size)
     try:
         if source is not None:

@@ -27,7 +27,7 @@ _ABOUT_THE_DEPENDENCY_FILE = ("-MF", "-MT", "-MQ")
 
 class Key(NamedTuple):
     name: str  # of the output
-    words: list[str]  # all that went into it, spelled for a message
+    words: list[str]  # all that goes into the key, in words that a message can show
     contents: dict[str, str]  # the files that the command names, each with its digest
 
     @property
@@ -36,9 +36,9 @@ class Key(NamedTuple):
 
 
 def _split(option: Option) -> tuple[str, str]:
-    """The name of an option that says where a file or folder is, and that path.
+    """Splits an option that says where a file or folder is into its name and that path.
 
-    An operand has no name, and any other option has no path.
+    For an operand the name is empty, and for any other option the path is.
     """
     if option.is_operand:
         return "", option.word
@@ -49,7 +49,7 @@ def _split(option: Option) -> tuple[str, str]:
 
 
 def _relative_paths_in(option: Option, line: CommandLine) -> Iterator[str]:
-    """An option that we do not know may name something in the working folder."""
+    """The existing files and folders that an option may name by a relative path. The option need not be known."""
     for word in option.words:
         parts = {word[2:], *word.replace("=", ",").replace("@", "").split(",")} if word.startswith("-") else {word}
         for part in sorted(parts):
@@ -59,7 +59,7 @@ def _relative_paths_in(option: Option, line: CommandLine) -> Iterator[str]:
 
 def _option_words(option: Option, line: CommandLine, places: Places) -> list[str]:
     name, path = _split(option)
-    is_a_shared_library = not name and (path.endswith(".so") or ".so." in path)  # the output keeps its spelling
+    is_a_shared_library = not name and (path.endswith(".so") or ".so." in path)  # its path ends up in the output
     if path and not is_a_shared_library and (name in SEARCH_FOLDERS or os.path.exists(line.path(path))):
         return [name + places.portable(line.path(path))]
     if option.word.startswith(PREFIX_MAPS):
@@ -80,7 +80,7 @@ def _variable_words(line: CommandLine, base: Mapping[str, str], places: Places) 
 
 
 def paths_in(line: CommandLine, more_inputs: Sequence[str], base: Mapping[str, str]) -> list[str]:
-    """Those that the key holds by where they lead, and the working folder from which they start."""
+    """The working folder, and the absolute path of each file and folder that the key names by its location."""
     environment = line.environment(base)
     given = [_split(option)[1] for option in line.options if not option.output]
     given += (folder for name in include_path.VARIABLES for folder in environment.get(name, "").split(":"))
@@ -89,7 +89,7 @@ def paths_in(line: CommandLine, more_inputs: Sequence[str], base: Mapping[str, s
 
 
 def of(line: CommandLine, more_inputs: Sequence[str], options: Mapping[str, Any], places: Places) -> Key:
-    """`options` are the keywords of subprocess.run."""
+    """The key of a command. `options` are the keywords of subprocess.run."""
     base = runner.environment_of(options)
     words = [f"pinguard {__version__}"]
     words += (word if is_assignment(word) else places.portable(word) for word in line.launchers)
@@ -115,14 +115,17 @@ def _relative(path: str, line: CommandLine, project: str) -> str:
 
 
 def _with_a_relative_path(option: Option, line: CommandLine, project: str) -> Option:
-    """As ccache's base_dir does, so that __FILE__ is the same in every checkout."""
+    """Makes a path into the project relative, as ccache's base_dir does, so that __FILE__ suits every checkout."""
     name, path = _split(option)
     is_read = path in line.sources if option.is_operand else bool(path) and name != "-L"
     return option.with_value(name, _relative(path, line, project)) if is_read else option
 
 
 def _without_the_folder_in_debug_information(line: CommandLine) -> list[Option]:
-    """A compiler spells it as $PWD does, if that is the same folder."""
+    """The options that replace the working folder with "." in debug information, if the command asks for any.
+
+    A compiler spells that folder as $PWD does if $PWD leads there, so both spellings are mapped.
+    """
     if all(option.word == "-g0" for option in line.starting_with("-g")):
         return []
     real = os.path.realpath(line.cwd)
@@ -135,7 +138,7 @@ def _writing(output: str, option: Option) -> Option:
 
 
 def to_run(line: CommandLine, output: str, project: str) -> list[str]:
-    """The command that writes `output`. `project` is a real path."""
+    """The command as the cache runs it, changed to write `output`. `project` is a real path."""
     start = len(line.launchers) + 1
     options = flags.group(line.args[start:]) if line.args[:start] == line.words[:start] else []
     if line.is_known_tool:

@@ -30,21 +30,21 @@ def _any_of(folders: Iterable[str]) -> re.Pattern[str]:
 
 
 def _links_to_folders_in(path: str) -> Iterator[str]:
-    """The outermost first."""
+    """The beginnings of `path` that are links to folders, the outermost first."""
     parts = path.split("/")
     beginnings = ("/".join(parts[:count]) for count in range(2, len(parts) + 1))
     return (one for one in beginnings if os.path.islink(one) and os.path.isdir(one))
 
 
 def _stands_alone(folder: str, folders: Iterable[str], view: View) -> bool:
-    """Whether `folder` occurs other than as a part of a longer one."""
+    """Whether the path `folder` occurs in `view`, other than as a part of a longer one of `folders`."""
     name = os.fsencode(folder)
     longer = [other for other in map(os.fsencode, folders) if name in other and other != name]
     return any(not any(view.has_at(at - one.index(name), of_bytes(one)) for one in longer) for at in view.find(name))
 
 
 class Places:
-    """The folders that paths count relative to. Each has a label, such as <project> or <pto-isa>."""
+    """The folders whose paths are replaced by a label, such as <project> or <pto-isa>."""
 
     def __init__(self, own: Mapping[str, str], pins: Mapping[str, str], named: Iterable[str]) -> None:
         """`own` and `pins` have the folder of each label. `named` are the paths in the command."""
@@ -70,7 +70,7 @@ class Places:
         return cls({**own, _CACHE: cache}, pins, named)
 
     def _top(self, path: str) -> str:
-        """The labelled folder that it begins with, if there is one."""
+        """The labelled folder that `path` begins with. Empty if there is none."""
         found = self._any.match(path)
         return found[0] if found else ""
 
@@ -86,7 +86,7 @@ class Places:
         return self._labels[top] + path.removeprefix(top) if top else path
 
     def portable_text(self, text: str) -> str:
-        """For text that has paths in it."""
+        """Replaces each labelled folder in `text` with its label."""
         return self._any.sub(lambda found: self._labels[found[0]], text)
 
     def local(self, path: str) -> str:
@@ -96,20 +96,20 @@ class Places:
         return self.folders.get(label, label) + slash + rest
 
     def held_by(self, output: str, cwd: str) -> list[str]:
-        """The folders of this checkout that an output has in it, as debug information does. A pin's do not count."""
+        """The folders of this checkout whose paths occur in the output, as in debug information. Pins do not count."""
         folders = sorted({*self._labels, cwd} - {"/"}, key=len, reverse=True)
         with reader.Opened(output) as opened:
             return [one for one in folders if one in {*self._own, cwd} and _stands_alone(one, folders, opened.view)]
 
     def spelled_out_in(self, words: Sequence[str]) -> list[str]:
-        """The labelled folders that a key has by their paths, as in -DHEADER=/project/k.h."""
+        """The labelled folders whose full paths remain in a key's words, as in -DHEADER=/project/k.h."""
         paths = re.findall(r"""(?<![\w>./-])/[^\s"'>]+""", " ".join(words))
         return sorted(filter(None, set(map(self._top, paths))))
 
     def crossed_by(self, read: Sequence[str], search: Search) -> list[str]:
-        """The labelled folders whose border an #include in one of these files may have crossed.
+        """The labelled folders that an #include in the files `read` may have left, or entered from outside.
 
-        What it finds there depends on where such a folder is, so the kernel serves no other checkout.
+        What such an #include finds depends on where the folder is, so the kernel serves no other checkout.
         """
         disk, inside = Disk(), {path for path in read if self._top(path)}
         beyond = {os.path.basename(path) for path in read if path not in inside}

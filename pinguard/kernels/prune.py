@@ -1,7 +1,7 @@
 """Keeping a kernel cache within its size, and clearing old state out of the user's cache folder.
 
 Only what pinguard wrote is counted or removed, and all of that is made again when it is wanted. So a prune takes no
-lock: what it removes from under another process's feet makes that process miss, and no more.
+lock: if it removes what another process is about to use, that process only has a cache miss.
 """
 
 from __future__ import annotations
@@ -24,8 +24,8 @@ from pinguard.kernels.cache_folder import LIST, LOCK, MANIFEST, CacheFolder, Man
 
 MAX_SIZE = 5 << 30
 HOUR = 3600
-STATE_AGE = 30 * 24 * HOUR  # at which state counts as old, unless the user says otherwise
-_PAUSE = 300  # seconds
+STATE_AGE = 30 * 24 * HOUR  # the age at which state counts as old, unless the user says otherwise
+_PAUSE = 300  # the seconds after which a cache that is over its size is measured again, however little was added
 
 _TEMPORARY = r"\.pinguard-[0-9a-f]{12}\.tmp"
 _KERNEL_FOLDER = re.compile(r"[0-9a-f]{32}(-\d+)?")
@@ -38,7 +38,7 @@ _SHIM_FAMILY = re.compile(r"[0-9a-f]{16}")
 class Freed(NamedTuple):
     size: int
     kernels: int
-    refused: int  # how many kernels were to go, and are another account's to remove
+    refused: int  # how many kernels could not be removed, because they belong to another account
 
 
 class _Kernel(NamedTuple):
@@ -60,13 +60,13 @@ def _named(folder: str, pattern: re.Pattern[str]) -> list[str]:
 
 
 def _size_of(path: str) -> int:
-    """Of a file, or of all in a folder. No link is followed."""
+    """The size of a file, or of all the files in a folder. No link is followed."""
     paths = [f"{path}/{name}" for name in Disk().files_below(path)] if files.is_real_folder(path) else [path]
     return sum(found.size for found in map(lstat, paths) if found)
 
 
 def _remove(path: str) -> int:
-    """Returns the bytes that were freed, which are none if it is another account's to remove."""
+    """Removes a file or folder and returns the bytes freed, which are 0 if this account may not remove it."""
     size = _size_of(path)
     with suppress(OSError):
         files.remove_tree(path)
@@ -88,7 +88,10 @@ def _kernel(path: str) -> _Kernel | None:
 
 
 def _remove_kernel(kernel: _Kernel) -> bool:
-    """The kernel goes before its sidecar. A file that someone else has put there stays, and so does the folder."""
+    """Removes a kernel's files, and returns whether that worked. The kernel goes before its sidecar.
+
+    A file that someone else has put into the folder stays, and then so does the folder.
+    """
     for name in kernel.names:
         _remove(f"{kernel.path}/{name}")
     with suppress(OSError):
@@ -97,12 +100,15 @@ def _remove_kernel(kernel: _Kernel) -> bool:
 
 
 def _drop_entries_with_no_kernel(folder: CacheFolder, grace: float) -> None:
-    """And then the lists that no entry has. Within the grace, a manifest may be about to name a new one."""
+    """Drops the entries whose kernel is gone, and then removes the lists that no entry names.
+
+    A list that is younger than `grace` seconds stays, since a manifest may be about to name it.
+    """
     paths = {os.path.basename(path): path for path in _named(folder.path, _OWN_FILE)}
     needed: set[str] = set()
     for name, path in paths.items():
         manifest = folder.read(name, Manifest) if name.endswith(MANIFEST) else None
-        if manifest is None:  # a list; or it is damaged or another version's, and goes as a list does that nobody needs
+        if manifest is None:  # a list, or an unreadable manifest, which is removed below like an unused list
             continue
         kept = [one for one in manifest.entries if os.path.exists(f"{folder.path}/{one.kernel}/{manifest.name}")]
         needed.update([name], *((entry.record, *entry.inputs, entry.headers) for entry in kept))
@@ -119,7 +125,10 @@ def _total(folder: CacheFolder, kernels: list[_Kernel]) -> int:
 
 
 def _count_to_remove(kernels: list[_Kernel], total: int, max_size: int) -> int:
-    """Each kernel is taken to have an equal share of the manifests and lists."""
+    """How many of the first kernels must go for the cache to fit.
+
+    Each is taken to have an equal share of the manifests and lists.
+    """
     share = (total - sum(kernel.size for kernel in kernels)) / max(len(kernels), 1)
     freed_before_each = accumulate((kernel.size + share for kernel in kernels[:-1]), initial=0.0)
     return sum(total - freed > max_size for freed in freed_before_each) if kernels else 0
@@ -127,7 +136,8 @@ def _count_to_remove(kernels: list[_Kernel], total: int, max_size: int) -> int:
 
 def prune(folder: CacheFolder, max_size: int, older_than: float = math.inf, grace: float = 0) -> Freed:
     """Removes the least recently used kernels, but none that was used within `grace`. Times are in seconds."""
-    # Of killed processes. One that is younger than an hour may be a running compile's.
+    # Remove the temporary files and locks of killed processes. One that is younger than an hour may belong to a running
+    # compile.
     of_leftovers, now = _remove_older(_named(folder.path, _LEFTOVER), HOUR), time.time()
     kernels = sorted(filter(None, map(_kernel, _named(folder.path, _KERNEL_FOLDER))))
     before = total = _total(folder, kernels)
@@ -152,10 +162,11 @@ def prune(folder: CacheFolder, max_size: int, older_than: float = math.inf, grac
 
 
 def _is_due(folder: CacheFolder, max_size: int) -> bool:
-    """Whether to measure the cache. A busy one stays over its size, so it is measured again only when that may pay.
+    """Whether to measure and prune the cache now. It also notes in the sizes file what this miss has added.
 
-    The sizes file has the last measure and its time, and each miss appends what it has added. Saved state would be
-    replaced whole, and so lose what others add at the same time.
+    A busy cache stays over its size, so it is measured again only after it has grown by a twentieth, or after a pause.
+    The sizes file has the last measure and its time, and each miss appends to it. A file of `base/state.py` would be
+    replaced whole, and so lose what other processes add at the same time.
     """
     try:
         with open(folder.sizes_file, "rb") as stream:
@@ -180,7 +191,7 @@ def _has_lost_its_project(family: str) -> bool:
 
 
 def clear_old_state(older_than: float) -> int:
-    """Returns the bytes that were freed. `older_than` is in seconds.
+    """Removes old state from the user's cache folder, and returns the bytes freed. `older_than` is in seconds.
 
     Checkouts stay, since a build folder or a variable may name one. So do the shims of a project that is still there.
     """
