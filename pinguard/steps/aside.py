@@ -1,8 +1,9 @@
 """Moving a folder's files out of a command's way, so that they can come back if it fails.
 
-A file that has to go and may be the user's is saved, and a warning names it. The command may search the tree for its
-sources or its packages. So a waiting file lies under a digest of its name, and a saved one of those sorts has an ending
-of ours.
+The files *wait* in a hidden folder while the command runs. A file that has to go for good and may be the user's is
+*saved*, and a warning names it. The command may search the tree for its sources or its packages, and must not find
+these files. So a waiting file is named by a digest of its name, and a saved source, binary or package gets the ending
+".saved".
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from pinguard.freshness.sources import parents
 from pinguard.steps.inputs import is_code
 from pinguard.steps.output import aside
 
-_HASH = re.compile(r"[0-9a-f]{16,}")  # in a name. A size or a date is shorter
+_HASH = re.compile(r"[0-9a-f]{16,}")  # a hash in a file's name; a size or a date has fewer digits
 _SEARCHED_FOR = (*CODE, ".o", ".a", ".so", ".run", ".tar", ".gz", ".zip", ".whl")
 
 Where = Callable[[str], str]  # gives the path of a file, by its name in the folder
@@ -57,7 +58,7 @@ def _content(path: str) -> str | None:
 
 
 def _remove(top: str, names: Iterable[str]) -> None:
-    """Removes these entries of `top`, but for a folder that still holds something."""
+    """Removes these entries of `top`, except a folder that still holds something."""
     for name in sorted(names, reverse=True):  # the deepest first
         path = f"{top}/{name}"
         if os.path.lexists(path):
@@ -72,7 +73,7 @@ def _move_file(old: str, new: str) -> None:
     import shutil  # late, because `wrap` imports this module for each compile
 
     def copy_whole(old: str, new: str) -> None:
-        """For a folder that is a mount point. After a kill, half a file would come back over the whole one."""
+        """Copies to another file system atomically. Or, after a kill, half a file could replace the whole one."""
         os.replace(shutil.copy2(old, files.temporary_beside(new)), new)
 
     shutil.move(old, new, copy_whole)
@@ -83,7 +84,7 @@ def _with_parents(names: Collection[str]) -> list[str]:
 
 
 def _move(names: Collection[str], source: Where, target: Where) -> None:
-    """Moves files. For a folder, one with the same mode is made at the target."""
+    """Moves the named files. A folder is not moved, but one with the same mode is made at the target."""
     for name in _with_parents(names):
         old, new = source(name), target(name)
         with writable(os.path.dirname(old)), writable(os.path.dirname(new)):
@@ -95,7 +96,11 @@ def _move(names: Collection[str], source: Where, target: Where) -> None:
 
 
 def _plainly_built(names: Collection[str], where: Where, replacements: Iterable[str]) -> set[str]:
-    """A package's kernels with their descriptions, CMake's files, and what has a replacement with another hash."""
+    """The files among `names` that a build has clearly written.
+
+    Those are an operator package's kernels with their .json files, CMake's files, and any file whose name differs from
+    one of `replacements` only in a hash.
+    """
     kernels = {name for name in names if soc_of("/" + name) and is_code(where(name))}
     hashed = {_HASH.sub("*", name) for name in replacements if _HASH.search(name)}
     others = (name for name in names if _HASH.sub("*", name) in hashed or is_cmakes_own(name))
@@ -107,7 +112,11 @@ def _has_text(path: str) -> bool:
 
 
 def _in_doubt(going: set[str], where: Where, replacements: set[str], by_hand: set[str] | None) -> set[str]:
-    """The files that may be the user's. A scratch folder has many others, so there it takes more to be in doubt."""
+    """The files among `going` that may be the user's.
+
+    `by_hand` is None except for a scratch folder, which is full of built files. There, only the files in `by_hand` are
+    in doubt, and those that have no replacement and are neither empty nor compiled code.
+    """
     unexplained = going - _plainly_built(going, where, replacements)
     if by_hand is None:
         return unexplained
@@ -115,7 +124,7 @@ def _in_doubt(going: set[str], where: Where, replacements: set[str], by_hand: se
 
 
 def _worth_saving(in_doubt: set[str], going: set[str], where: Where, successor: Where) -> set[str]:
-    """Those `in_doubt` that no equal file replaces, among all that are `going`."""
+    """The files that are `going` and `in_doubt`, and that no file with the same content replaces."""
     plain = (name for name in in_doubt & going if name != MANIFEST and not name.endswith(".pyc"))
     contents = {name: _content(where(name)) for name in plain if not files.is_real_folder(where(name))}
     found = {name for name, content in contents.items() if content is None or content != _content(successor(name))}
@@ -140,13 +149,14 @@ def _out_of_reach(path: str, project: str) -> str:
 
 
 class Aside:
-    """What has been moved out of the folder `top`. It outlasts a step that is killed."""
+    """The files that have been moved out of the folder `top`. They stay on disk if the step is killed."""
 
     def __init__(self, top: str, place: str, project: str) -> None:
-        """It lies in the folder `project` if it can, and else beside `place`. Both are real paths."""
+        """The files wait in the folder `project` if they can, and else beside `place`. Both are real paths."""
         place = _out_of_reach(place, project)
         self._top, self._home, self._saved = top, aside(place + ".files"), files.hidden_beside(place, SAVED)
-        self._list = self._home + "/before"  # names all that was in `top`. Files wait only as long as it is there
+        # This file lists all that was in `top`. The waiting files count only while it exists.
+        self._list = self._home + "/before"
         self._has_taken = False
 
     def _in_top(self, name: str) -> str:
@@ -182,7 +192,10 @@ class Aside:
         _move(missing, self._in_waiting, self._in_top)
 
     def _save(self, names: Collection[str], where: Where) -> str:
-        """Returns the warning. The same files always go to the same place, so that a repeated failure adds none."""
+        """Saves these files for the user, and returns the warning that says where.
+
+        The same files always go to the same place, so that a repeated failure adds no further copies.
+        """
         if not names:
             return ""
         contents = [(name, _content(where(name))) for name in sorted(names)]
@@ -209,7 +222,10 @@ class Aside:
             warn(warning)
 
     def discard(self, by_hand: set[str] | None = None) -> None:
-        """The step has succeeded. `by_hand` names the files of a scratch folder that are known to be the user's."""
+        """Removes the waiting files after a step that succeeded, and saves those that may be the user's.
+
+        `by_hand` names the files of a scratch folder that are known to be the user's.
+        """
         waiting, present = self._waiting(self._before()), entries(self._top)
         in_doubt = _in_doubt(waiting - present, self._in_waiting, present, by_hand)
         self._finish(self._save(_worth_saving(in_doubt, waiting, self._in_waiting, self._in_top), self._in_waiting))
@@ -221,7 +237,10 @@ class Aside:
         return warning
 
     def restore(self, spared: Collection[str] = (), by_hand: set[str] | None = None) -> None:
-        """The step has failed, or an earlier one was killed. What it wrote goes, unless that is `spared`."""
+        """Puts the waiting files back, after a step that failed or was killed.
+
+        What that step wrote is removed first, except the files that are `spared`.
+        """
         warning = ""
         if self.holds_files():
             before = self._before()
@@ -236,5 +255,5 @@ class Aside:
         self._finish(warning)
 
     def undo_a_first_run(self) -> None:
-        """The step has failed, and there was no folder before it."""
+        """Removes what a failed step wrote, where the folder did not exist before the step."""
         self._finish(self._clear_out(entries(self._top), waiting=set()))

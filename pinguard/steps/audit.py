@@ -44,7 +44,7 @@ HOW_TO_SPLICE = "run ptoas through `pinguard wrap`, and splice its output with `
 
 
 class Context(NamedTuple):
-    """What a step is performed for."""
+    """The pins, the targets, the toolchain and the project that a step builds for."""
 
     scope: Scope
     targets: Sequence[Target]
@@ -54,7 +54,7 @@ class Context(NamedTuple):
 
 
 def context_of(scope: Scope, artifact: str, toolchain: Toolchain) -> Context:
-    """For a step outside CMake, whose project is the folder of pins.toml and the repository around it."""
+    """The context of a step outside CMake, whose project is the folder of pins.toml and the repository around it."""
     home = scope.pins.folder
     return Context(scope, scope.targets(artifact), toolchain, Project(home, nearest(home, ".git")))
 
@@ -76,26 +76,28 @@ class Audit:
         final: str = "",
         program: str = "",
     ) -> None:
-        """`generator` is the pin whose generator the step runs. `flags` are that program's, or a compile's.
+        """`generator` names the pin whose generator the step runs. `flags` are that program's, or a compile's.
 
-        `final` is where the output will be moved, if it is staged. `program` is the pin's compiler, if that runs.
+        `final` is where the output will be moved, if it is staged. `program` names a pin's compiler, if the step runs
+        one.
         """
         self.output, self.final, self.name = output, final or output, files.shown(final or output)
-        self.chips: tuple[str, ...] = ()  # of the device images in the output, for the step's own stamp
+        self.chips: tuple[str, ...] = ()  # the chips of the output's device images, for the step's own stamp
         self.pins, self.project, self.binaries = context.scope.pins, context.project, taken.binaries
         self._context, self._problems, self._flags, self._program = context, taken.findings, flags, program
         self._waived: set[tuple[str, str]] = set()
         self._needs: set[str] = set()
         self.has_unknowns = False
         generators = [stamp.generator for stamp in self.input_stamps()]
-        # Splicing generated source into another source file bakes in nothing new.
+        # A step that only splices generated source into another source file adds no pin to those of its inputs.
         writes_source = flags is None and not generator and output.endswith(CODE)
         self._splices = writes_source and bool(generators) and all(generators)
         generator = generators[0] if self._splices else generator
         scope, targets, toolchain = context.scope, context.targets, context.toolchain
         ran = plan.for_generator(scope, targets, toolchain, generator) if generator else None
         built = [pin for stamp in (*self.input_stamps(), *([ran.stamp] if ran else ())) for pin in stamp.pins]
-        # Observed now in any case: whether a generator's output holds more than source shows only afterwards.
+        # All the targets' pins are observed now, even for a generator, since it shows only after the run whether the
+        # generator wrote compiled code.
         self._whole = plan.for_targets(scope, targets, toolchain, [generator, *generators], built)
         self.plan = ran or self._whole
         self.is_source = bool(generator)
@@ -146,7 +148,10 @@ class Audit:
         return [stamp for found in self.binaries.values() for stamp in found.stamps]
 
     def _adds_sources(self, sources: StampedSources) -> bool:
-        """Whether the inputs' stamps lack any of them. An archive's do not count, as a link may not take them all."""
+        """Whether `sources` has anything that the inputs' stamps lack.
+
+        The stamps of an archive do not count, since a link may not take all its members.
+        """
         stamps = [stamp for found in self.binaries.values() if found.role != ARCHIVE for stamp in found.stamps]
         said = by_project(stamps).get(self.pins.project, StampedSources())
         return not (sources.entries <= said.entries and sources.facts <= said.facts)
@@ -170,19 +175,22 @@ class Audit:
         return list(dict.fromkeys(stamps))
 
     def use_every_pin(self) -> None:
-        """The step is not one that only generates source, so it holds every pin of its target."""
+        """Notes that the step does more than generate source, so its stamp needs every pin of its targets."""
         if self.is_source:
             self.is_source = False
             self.plan = self.plan._replace(used={**self._whole.used, **self.plan.used})
             self.enforce(self._whole.findings)
 
     def note_output(self) -> None:
-        """Generated source is text. Anything else was compiled."""
+        """Calls `use_every_pin` if a generator's output is not text, which shows that it was compiled."""
         if self.is_source and os.path.isfile(self.output) and first_containing(of_bytes(b"\0"), [self.output]):
             self.use_every_pin()
 
     def lacks_evidence(self, problem: str, fix: str) -> None:
-        """Refuses the step. A waiver leaves no trace in the stamp, so the output is never taken for fresh."""
+        """Refuses the step as `unverified`, unless that is waived.
+
+        Such a waiver leaves no trace in the stamp, so the step is marked as having unknowns, and is never skipped.
+        """
         self.has_unknowns = True
         self.enforce([Finding("unverified", "unverified", problem, fix, self.name)])
 
@@ -195,7 +203,10 @@ class Audit:
         self._waived.update((finding.code, finding.subject) for finding in report.findings)
 
     def _judge(self, name: str, found: Binary, is_output: bool = False, checks_sources: bool = False) -> list[Finding]:
-        """The rules about a dynamic section apply only to the output: a step may be there to mend its input's."""
+        """The findings about the stamps of an input, or of the output.
+
+        The rules about a dynamic section apply only to the output, since the step may exist to mend that of its input.
+        """
         scope, own = self._scope, self.plan.stamp
         if all(stamp.artifact != own.artifact for stamp in found.stamps):
             # An embedded kernel need serve only one of the platforms of the library around it.
@@ -223,8 +234,8 @@ class Audit:
         """Findings that name the members of an archive which fail, if others pass.
 
         `ar` keeps a member that it is not given, such as the object of a renamed source, and no build makes that one
-        again. But CMake makes an archive anew each time. The sources of an archive that this step adds to are not
-        judged, as its other members may be replaced next.
+        again. That cannot happen under CMake, which makes an archive anew each time. The sources of an archive that
+        this step adds to are not judged, as its other members may be replaced next.
         """
 
         def judge(part: Binary) -> list[Finding]:
@@ -236,7 +247,7 @@ class Audit:
         try:
             with reader.Opened(path) as opened:
                 members = reader.describe_members(opened.view, os.path.dirname(path))
-        except Unreadable:  # it was given as bytes, and the findings about the whole must do
+        except Unreadable:  # the archive was given as bytes, so only the findings about the whole can be reported
             return []
         verdicts = [(name, judge(member)) for name, member in members if member.stamps]
         remove = f"remove {files.shown(path)} and build again, since `ar` keeps a member that is no longer built"
@@ -264,7 +275,7 @@ class Audit:
         fix = self.project.fix_for_stale(path) if verdict else ""
         members = self._outdated_members(path, found)
         findings = [one._replace(fix=fix or one.fix) for one in _with_the_others(members, verdict)]
-        # Or this step's own stamp would hide that the input names no sources.
+        # An input that names no sources is refused here, since this step's own stamp would hide that from a load.
         lacks_sources = self.sources and self.sources.globs and all(map(self._lacks_sources, found.stamps))
         return [*findings, own_sources.unknown()] if lacks_sources else findings
 
@@ -280,7 +291,7 @@ class Audit:
         return findings
 
     def check(self, also: Iterable[Finding] = (), sources: StampedSources | None = None) -> None:
-        """The checks before anything runs."""
+        """Judges the toolchain, the inputs and the stamps that the output would get, before the command runs."""
         findings = [*self.plan.findings, *also, *self._input_findings(Inputs(self.binaries, self._problems))]
         self.enforce(_with_the_others(findings, self._judge(self.name, Binary(DATA, tuple(self.stamps(sources))))))
 
@@ -316,8 +327,9 @@ class Audit:
     def check_for_splices(self, code: Iterable[str]) -> None:
         """Refuses source code that came from ptoas, and has lost the stamp that said from which.
 
-        pypto splices ptoas's text into another file. Written plainly, that file outlives the ptoas that made it, and a
-        compile would stamp it with the one that is installed. A file that is checked in is the project's own.
+        pypto splices ptoas's text into another file. If no step writes that file, it outlives the ptoas that made it,
+        and a compile would stamp it with the ptoas that is installed now. A file that is checked in is the project's
+        own.
         """
         found = listing.with_generated_text(code if self.pins_a_generator else (), self.now().toolchain)
         paths = [
@@ -338,7 +350,10 @@ class Audit:
         self.enforce(self._judge(self.name, output, is_output=True))
 
     def _take_out_inputs_stamps(self) -> list[Stamp]:
-        """A linker has concatenated them, and each may name the same hundreds of sources. A kernel's bytes stay."""
+        """Removes from the output the inputs' stamps that a linker has concatenated, and returns them for merging.
+
+        Each of them may name the same hundreds of sources. A kernel is left alone, so that its bytes stay as they are.
+        """
         if not reader.is_elf(self.output) or reader.is_aicore(self.output):
             return []
         texts = [text for name in (elf.SECTION, elf.OBJECT_SECTION) for text in writer.take_out_of(self.output, name)]

@@ -57,7 +57,10 @@ def _is_stamped_throughout(path: str) -> bool:
 
 
 def _chip_of_the_module(run: Mention) -> str:
-    """What ptoas builds for if no option says. Empty if one does, or if the input is no module in MLIR's text."""
+    """The chip that ptoas builds for when it has no --pto-arch: the one that the .pto file names, or else A3.
+
+    Empty if the command has that option, or if its input is not a module in MLIR's text format.
+    """
     if any(word.lstrip("-").startswith("pto-arch") for word in run.arguments):
         return ""
     texts = (files.read_listing(os.path.join(run.cwd, word), True) for word in run.arguments if word.endswith(".pto"))
@@ -82,7 +85,7 @@ def _set_aside(job: Job, binaries: dict[str, Binary]) -> dict[str, tuple[Binary,
 
 
 class CommandAudit(Audit):
-    """Before the run it goes by what the command's words say that it does. The evidence afterwards may say more."""
+    """Before the run, the audit relies on the command's words. Afterwards it adds the evidence of what happened."""
 
     def __init__(self, context: Context, job: Job) -> None:
         self._job, line = job, job.line
@@ -99,7 +102,7 @@ class CommandAudit(Audit):
         taken = inputs.without_references(taken, self.compiles or self._script_compiles, job.inputs)
         self._set_aside = _set_aside(job, taken.binaries)
 
-        options = set(map(_options_of, self._runs))  # a stamp holds one list
+        options = set(map(_options_of, self._runs))  # a stamp holds flags only if all the runs have the same
         flags = options.pop() if len(options) == 1 else line.flags if self.compiles else None
         generator = kinds.OWNERS[self._runs[0].name].name if self._runs else ""
         program = kinds.OWNERS[line.name].programs[0] if flags is not None and line.role == COMPILER else ""
@@ -130,7 +133,8 @@ class CommandAudit(Audit):
     def note_run(self, has_new_output: bool) -> None:
         """Call after a run that succeeded, whether or not it wrote the output.
 
-        A file that was set aside is an input if it is as it was, or if the command may have moved it to the output.
+        A file that `_set_aside` took out counts as an input after all if it is unchanged, or if the command may have
+        moved it to the output.
         """
         self.note_output()
         for path, (found, before) in self._set_aside.items():
@@ -141,10 +145,11 @@ class CommandAudit(Audit):
         self._set_aside = {}
 
     def judge_a_script(self, ran: Ran, outputs: Sequence[str]) -> list[str]:
-        """Returns the headers and sources that the compilers in a script read, less those that it wrote itself."""
+        """Judges the headers and sources that a script's compilers read, and returns those that it did not write."""
         line, disk = self._job.line, Disk()
         folders = list(dict.fromkeys(one.cwd for one in self._mentions))
-        names_its_sources = line.is_a_script and not (ran.headers or self.takes_code)  # and not those of its inputs
+        # If nothing compiled went in, the sources in the output's symbol table are those that the script compiled.
+        names_its_sources = line.is_a_script and not (ran.headers or self.takes_code)
         sources = scripts.sources_of(outputs, self.project.folders, disk) if names_its_sources else []
         read = scripts.judge_the_report(self, ran.report, folders, sources, disk) if ran.report else []
         self.take(inputs.read(filter(reader.sidecar_of, sources)))
@@ -152,7 +157,11 @@ class CommandAudit(Audit):
         return [path for path in read if not is_newer(path, ran.began)]
 
     def _judge_a_generator(self, run: Mention, ran: Ran) -> None:
-        """ptoas wrote an object, so it ran a compiler. With no report, only its variables show which headers it had."""
+        """Judges a run of ptoas that wrote an object, and so ran a compiler.
+
+        ptoas's environment variables must point at the observed pins. If the compiler wrote no report, they are the
+        only evidence of which headers it had, and must be set.
+        """
         by_stem = {variable_stem(name): seen for name, seen in self.plan.used.items() if seen.identity}
         findings, unset = [], []
         for pin, variables in kinds.OWNERS[run.name].consults.items():
@@ -172,7 +181,10 @@ class CommandAudit(Audit):
             self.lacks_evidence(f"{run.name} compiled it, and which {name} it had is unknown", "set that for the step")
 
     def require_a_report(self, ran: Ran, outputs: Sequence[str]) -> None:
-        """Through a shim, the compile was a step of its own, whose stamps the output has."""
+        """Refuses code that a script compiled with no report of its headers, under a git pin or in strict mode.
+
+        An output that has stamps throughout needs no report: it was compiled through a shim, in steps of their own.
+        """
         uses_a_checkout = any(self.pins.kind(name).is_checkout for name in self.plan.used)
         if ran.report is None and (uses_a_checkout or self.is_strict) and not any(map(_is_stamped_throughout, outputs)):
             problem = "a script compiled it and no compiler reported its headers, so which it read is unknown"

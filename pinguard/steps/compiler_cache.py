@@ -1,19 +1,18 @@
 """What a step tells ccache and sccache, so that a hit is always the code that the compiler would give.
 
-The key.  CANN and ptoas are known by their versions and not by their files, so those go into the key of both caches.
-A git pin stays out of ccache's, which is why ccache still hits after a bump. That rests on ccache comparing every
-header, so the settings that let it skip one are turned off. Where they cannot be, because ccache may be
-hidden in a script, it is kept to its preprocessor mode. A compile that may read more than it lists has the git pins in
-its key.
+The key.  CANN and ptoas are known by their versions and not by their files, so those go into the key of both caches. A
+git pin stays out of ccache's key, which is why ccache still hits after a bump. That is safe only if ccache compares
+every header, so the settings that let it skip one are turned off. Where they cannot be, because ccache may be hidden in
+a script, it is kept to its preprocessor mode. A compile that may read more than it lists has the git pins in its key.
 
 A hit.  ccache's direct mode does not notice a header that would now be found first. If the step finds that there may
 be one, it asks again in preprocessor mode. sccache is always kept to its preprocessor mode, and the list of headers
 is the one that its preprocessor wrote.
 
-Storing.  A compile during which the toolchain moved must not be stored under the key of the state before. ccache asks
-us before it stores anything. sccache has no such hook, so it has every pin in its key, and a file that we
-leave behind makes the next compile on this machine replace the entry. Nor must a compile be stored during which one of
-its files was edited. ccache asks about that too, and sccache is given another key (spoiled.py).
+Storing.  A compile during which the toolchain moved must not be stored under the key of the earlier toolchain. ccache
+asks pinguard before it stores anything (`Veto`). sccache has no such hook, so it has every pin in its key, and a
+refused step leaves a file behind that makes the next compile on this machine replace the entry. Nor must a compile be
+stored during which one of its files was edited. `Veto` covers that too, and sccache is given another key (spoiled.py).
 """
 
 from __future__ import annotations
@@ -64,7 +63,10 @@ _QUESTION, _END = b"\n", b"."
 
 
 def _ignores_what_counts(pattern: str) -> bool:
-    """For one item of ignore_options, which is an option, or the start of one and a star."""
+    """Whether an item of ccache's ignore_options hides an option that can change the headers or the macros.
+
+    An item is an option, or the start of one followed by a star.
+    """
     is_a_start = pattern.endswith("*") and any(option.startswith(pattern[:-1]) for option in _OPTIONS_THAT_COUNT)
     return is_a_start or pattern.startswith(_OPTIONS_THAT_COUNT)
 
@@ -76,20 +78,24 @@ class Ccache:
         environment = line.environment(base)
         programs = (line.find_program(word, base) for word in (*line.launchers, line.program))
         named = next((os.path.realpath(path) for path in programs if path and is_ccache(path)), "")
-        self.is_named = bool(named)  # by the command, or by a compiler that is a link to it
+        self.is_named = bool(named)  # the command names ccache, or a compiler that is a link to it
         self.path = named or line.find_program("ccache", base)  # a script would take the one on PATH
         # From ccache 4.8 on, `ccache KEY=VALUE compiler` outranks any variable.
         pairs = (word.split("=", 1) for word in line.launchers if is_assignment(word))
         self._on_the_command_line = {key: value for key, value in pairs if key in _VARIABLES}
-        # The user's settings, from wherever they come. A variable of ours would hide them.
+        # The user's settings, from the environment, ccache's files and the command line. A variable that pinguard sets
+        # would hide them, so pinguard's values build on these.
         self.settings = {key: environment.get(variable, "") for key, variable in _VARIABLES.items()}
-        with suppress(Unreadable):  # running the command itself will say so
+        with suppress(Unreadable):  # the command itself will report a ccache that cannot run
             _, said = process.ask([self.path, "-p"], environment) if self.path else (0, b"")
             self.settings.update(_SETTING.findall(os.fsdecode(said)))
         self.settings.update(self._on_the_command_line)
 
     def variables(self, key_file: str, stats_log: str) -> dict[str, str]:
-        """They add the file to its key, and have it compare every header. If a script hides it, it writes the log."""
+        """The environment variables that add `key_file` to ccache's key, and make ccache compare every header.
+
+        If a script may hide ccache, they also make it write `stats_log`, which shows whether it ran.
+        """
         settings = self.settings
         key = {"CCACHE_EXTRAFILES": os.pathsep.join(filter(None, (settings["extra_files_to_hash"], key_file)))}
         if not self.is_named:
@@ -107,23 +113,24 @@ class Ccache:
 
 
 class Veto:
-    """Our say in what ccache stores, for one run of the command. Where there are no FIFOs, it may store nothing.
+    """Decides whether ccache may store the result of one run of the command. Without FIFOs, it may store nothing.
 
     After the compiler, hooks/ccache-prefix.sh asks whether ccache may store the result. It writes to one FIFO and reads
-    another. A line means yes, and the end of the file no; so a step that has died says no. The script then takes the
-    object away. ccache stores nothing and runs the compiler once more by itself, so that the command ends as it would
-    have without us, and the step gives the verdict.
+    another. A line means yes, and the end of the file means no, so a step that has died says no. On a no, the script
+    removes the object. ccache then stores nothing and runs the compiler once more by itself. So the command ends as it
+    would have without pinguard, and the step gives the verdict.
 
     ccache's depend mode would make this unnecessary. But it has no hits by preprocessed text, and only those survive a
     bump that moves the checkout to another folder.
     """
 
     def __init__(self, baselines: list[Baseline], was_edited: Callable[[], bool], earlier_prefix: str) -> None:
-        """`earlier_prefix` still runs. It is the user's, or that of a step whose script has started this one."""
-        # A build folder may have no FIFOs. And ccache splits its prefix at spaces, and expands variables in it.
+        """`earlier_prefix` is ccache's prefix_command, from the user or from an outer step. It is still run."""
+        # The FIFOs lie in the temporary folder, since a build folder's file system may not support them. Their path
+        # must have no space and no $, because ccache splits its prefix at spaces and expands variables in it.
         folder = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
         self._path = path = files.temporary_in("/tmp" if re.search(r"[\s$]", folder) else folder)
-        self.was_asked = False  # which shows that the compiler really ran
+        self.was_asked = False  # if ccache has asked, the compiler really ran
         self.variables, self._questions = {"CCACHE_READONLY": "1"}, 0
         with suppress(OSError):
             os.symlink(os.path.join(hooks_folder(), "ccache-prefix.sh"), path + ".sh")
@@ -159,7 +166,7 @@ class Veto:
 
 
 def _sccache_variables(line: CommandLine, base: Mapping[str, str], key: str) -> dict[str, str]:
-    """They add `key` to sccache's own, and keep its direct mode from answering.
+    """The environment variables that add `key` to sccache's own key, and keep its direct mode from answering.
 
     Before 0.9, a running server ignores SCCACHE_DIRECT. But it hashes the include paths of the environment for its
     direct mode alone. So the path for Objective-C++ gets a folder that does not exist, with a new name each time.
@@ -175,10 +182,11 @@ def _sccache_variables(line: CommandLine, base: Mapping[str, str], key: str) -> 
 
 @contextmanager
 def _keeping_the_compilers_list(listing: str) -> Iterator[None]:
-    """On a hit, sccache 0.9 replaces the preprocessor's list with that of the compile which it stored.
+    """Keeps sccache from replacing the dependency file `listing`, which its preprocessor has written.
 
-    That one may have read other headers, since the key has only the text that came of them. The preprocessor writes
-    into the file that it finds, whereas sccache renames another over it. So the true list is in the file that we hold.
+    On a hit, sccache 0.9 replaces it with that of the stored compile. That compile may have read other headers, since
+    the key has only the preprocessed text. The preprocessor writes into the existing file, whereas sccache renames
+    another over it. So the file that is held open here has the true list, which is written back afterwards.
     """
     with ExitStack() as stack:
         held = None
@@ -192,7 +200,7 @@ def _keeping_the_compilers_list(listing: str) -> Iterator[None]:
 
 
 def _is_plain_compiler(line: CommandLine, base: Mapping[str, str]) -> bool:
-    """Nothing stands before the compiler, and it is no script or link behind which a cache could hide."""
+    """Whether the command runs a host compiler directly, with no launcher, script or link that could hide a cache."""
     path = line.find_program(line.program, base)
     is_alone = bool(path) and line.is_host_compiler and not line.launchers
     return is_alone and not (is_cache(os.path.realpath(path)) or files.is_script(path))
@@ -204,7 +212,7 @@ def _key(toolchain: Mapping[str, Install], with_checkouts: bool) -> str:
 
 
 class CompilerCache:
-    """Each run of the command takes place inside `running`. `close` ends the step."""
+    """One step's use of ccache and sccache. Run the command inside `running` each time, and `close` at the end."""
 
     def __init__(
         self,
@@ -224,7 +232,7 @@ class CompilerCache:
         self._was_suspect = os.path.exists(self._suspect) or os.path.exists(self._refused)
         self._variables = dict(_PAST_THE_CACHE) if self._was_suspect else {}  # for all further runs
         self._has_run = False
-        self.may_have_answered = False  # the last run, if the command names a cache or a script has run one
+        self.may_have_answered = False  # whether the result of the last run may have come from a cache
 
     @cached_property
     def _ccache(self) -> Ccache:
@@ -237,14 +245,14 @@ class CompilerCache:
         return any(is_newer(os.path.join(self._line.cwd, name), began) for name in read if not name.startswith(watched))
 
     def _with_variables(self, args: list[str], variables: Mapping[str, str]) -> list[str]:
-        """Puts them right before the cache, where neither an `env` in the command nor a script can undo them."""
+        """Adds the variables to the command right before the cache, where no `env` or script in it can undo them."""
         launchers = self._line.launchers
         if any(word.startswith(("-S", "--split")) for word in launchers):  # `env -S` splits a word of its own
             return args
         before = [word for word in launchers if word not in self._ccache.words_that_outrank(variables)]
         at = next((index for index, word in enumerate(before) if is_cache(word)), None)
         envs = [index for index, word in enumerate(before) if os.path.basename(word) == "env"]
-        if at is None and envs:  # an interpreter would take ours for its script
+        if at is None and envs:  # go before an interpreter, which would take the added `env` for its script
             at = next((index for index in range(envs[-1], len(before)) if is_interpreter(before[index])), len(before))
         if at:
             before[at:at] = ["/usr/bin/env", *(f"{name}={value}" for name, value in variables.items())]
@@ -261,7 +269,7 @@ class CompilerCache:
 
     @contextmanager
     def running(self, args: list[str], listing: str, report: str) -> Iterator[tuple[list[str], dict[str, str]]]:
-        """Gives the arguments and the environment of one run. The compiler says what it read in those two files."""
+        """Yields the arguments and the environment for one run. The compiler lists what it read in the two files."""
         line = self._line
         if _is_plain_compiler(line, self._base) or (line.is_known_tool and line.links and not line.sources):
             yield args, self._base
@@ -296,11 +304,17 @@ class CompilerCache:
             raise RunAgain
 
     def avoid_direct_mode(self) -> None:
-        """So that the preprocessor runs even for a hit: a rival of the last compile may have gone without a trace."""
+        """Makes ccache run the preprocessor even for a hit, in all further runs.
+
+        Its direct mode would not notice that another header is found now, as when a rival of the last compile has gone.
+        """
         self._variables["CCACHE_NODIRECT"] = "1"
 
     def distrust(self, code: list[Directives], has_rivals: bool) -> None:
-        """After a possible hit. Raises `RunAgain` if the cache cannot know the result for this code to be right."""
+        """Call after a possible hit.
+
+        Raises `RunAgain` if the cache's key may lack something that the code depends on.
+        """
         if any(one.has_assembler_read for one in code):
             self.go_past()
         may_find_others = has_rivals or any(one.tested or one.tests_by_macro for one in code)
@@ -309,16 +323,22 @@ class CompilerCache:
             raise RunAgain
 
     def go_past(self) -> None:
-        """For what no key holds, such as the files that `.incbin` reads. After a hit, the compile runs again."""
+        """Runs the compile again without the cache, by raising `RunAgain`, if the last run may have been a hit.
+
+        This is for inputs that no cache has in its key, such as the files that `.incbin` reads.
+        """
         if self.may_have_answered:
             self._variables.update(_PAST_THE_CACHE)
             raise RunAgain
 
     def close(self, status: int | None) -> None:
-        """`status` is the command's, or None if the step was refused."""
+        """Ends the step. `status` is the command's exit status, or None if the step was refused.
+
+        A refused step leaves files behind that make the next compile replace the cache's entry.
+        """
         with suppress(OSError):  # the user's cache folder need not be writable
             if self._has_run and status is None:
-                files.write_if_changed(self._refused, b"")  # unlike the other file, it outlives a build folder
+                files.write_if_changed(self._refused, b"")  # unlike `_suspect`, this file outlives a build folder
             elif self._has_run and (status == 0 or not self._was_suspect):
                 files.remove(self._suspect)
                 files.remove(self._refused)

@@ -20,7 +20,10 @@ from pinguard.steps.output import STAGED, Output, alone, staged, unwinding
 
 
 def _read(taken: Sequence[str | bytes]) -> inputs.Inputs:
-    """Bytes are given for their stamps. Those that have none may have left them behind in a sidecar."""
+    """Reads the stamps of the inputs, which are paths or bytes.
+
+    Bytes with no stamp are a finding, since their stamps may have been left behind in a sidecar.
+    """
     read = inputs.read(one for one in taken if isinstance(one, str))
     given = {f"<input {number}>": one for number, one in enumerate(taken, 1) if isinstance(one, bytes)}
     for name, data in given.items():

@@ -45,9 +45,10 @@ def signs_with(kind: Kind, seen: Observation, ask_again: bool = False) -> set[by
 def judge_signatures(
     audit: Audit, signed: set[bytes], is_aicore: bool, vouched: Sequence[str], is_whole: bool, name: str = ""
 ) -> None:
-    """A signature that came with an input was judged with that input, or is a third party's.
+    """Refuses an output that was signed by another device compiler than the observed one.
 
-    `name` is that of the file, if it is only one of the output's.
+    A signature that also occurs in a `vouched` file is accepted: it was judged with that input, or is a third party's.
+    `name` is the file to name in a finding, if the output is a folder.
     """
     for kind, seen in device_compilers(audit):
         ours = signs_with(kind, seen) if signed else set()
@@ -72,11 +73,11 @@ class Image(NamedTuple):
     offset: int
     view: View
     chip: str
-    is_compilers: bool  # the compile that made the file around it made this too, and did not read it from a file
+    is_compilers: bool  # the compiler made this image along with the file around it, and did not read it from a file
 
 
 def _origins(images: Sequence[Image], candidates: Iterable[str]) -> dict[Image, str]:
-    """The first file that begins with each image. A kernel is sometimes padded to a fixed size."""
+    """For each image, the first candidate that begins with it. A kernel's file may be padded to a fixed size."""
     by_head: dict[bytes, list[Image]] = {}
     for image in images:
         by_head.setdefault(image.view.head(), []).append(image)
@@ -129,7 +130,7 @@ def _unstamped(audit: Audit, image: Image, origin: str | None) -> Finding:
 def _take_images(
     audit: Audit, images: list[Image], known: dict[Image, str], vouched: Sequence[str], is_linked: bool
 ) -> None:
-    """Joins the stamps of each image to the step's. One that has none is refused once it is linked."""
+    """Adds the stamps of each embedded image to the step's. An image with none is refused if the output is linked."""
     taken, bare = _with_own_stamps(audit, images, known)
     # The images of a stamped library were judged when it was linked. Those of an object or an archive were not.
     unlinked = {path for path, found in audit.binaries.items() if found.role not in LOADABLE}
@@ -152,7 +153,7 @@ def _signatures_of(view: View) -> set[bytes]:
 
 
 def _came_signed(image: View, audit: Audit, signed: set[bytes]) -> bool:
-    """Whether the object that brought the image is a device compiler's. A section's name alone proves nothing."""
+    """Whether the object that brought the image has a compiler's signature. A section's name alone proves nothing."""
     path = first_containing(image, audit.binaries)
     if path is None:
         return bool(signed)
@@ -178,14 +179,16 @@ def _signed_images(audit: Audit, view: View, vouched: Sequence[str], is_whole: b
 
 
 def _take_chips(audit: Audit, families: set[str], is_linked: bool) -> None:
-    """Puts the chips of the output's images into the step's stamp, unless its inputs' stamps speak for them all."""
+    """Puts the chips of the output's images into the step's stamp, unless its inputs' stamps name them all."""
     said = {family for stamp in audit.input_stamps() for family in stamp.chips}
     if audit.takes_code:
-        said.add(UNKNOWN_CHIP)  # the options of those steps may tell more
+        said.add(UNKNOWN_CHIP)  # the flags in the inputs' stamps may tell which chip that is
     audit.chips = () if families <= said else tuple(sorted(families))
     own = audit.plan.stamp._replace(chips=audit.chips)
     found = chips.of_step(audit.pins, own)
-    # A linker leaves out an archive's unused members, and not their stamps. A kernel may be in it with no header.
+    # Check that a linked output has code for its platforms: a linker leaves out an archive's unused members, but their
+    # stamps are kept. Skip that if an input is another artifact, since an embedded kernel may have no ELF header to
+    # find it by.
     if is_linked and all(stamp.artifact == own.artifact for stamp in audit.input_stamps()):
         found = found or chips.with_no_code(audit.pins, families, own.platforms)
     audit.enforce(one._replace(file=audit.name) for one in found)
@@ -201,8 +204,9 @@ def examine(
     """Judges the device code in the step's output, and returns what that alone tells of the step.
 
     `vouched` are the binaries that went in: the step's judged inputs, and those of the toolchain and of third parties.
-    `is_whole` is false if there may be more. `candidates` may be what the images were taken from. An image that equals
-    no known file may be an old one out of a cache: `go_past_caches` then raises `RunAgain`, if there can be one.
+    `is_whole` is false if more binaries may have gone in. `candidates` are the files that the images may have been
+    taken from. An image that equals no known file may be an old one out of a cache. `go_past_caches` is then called,
+    and raises `RunAgain` if a cache may have answered.
     """
     with ExitStack() as stack:  # the images are read from the output for as long as it is open
         try:

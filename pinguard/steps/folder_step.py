@@ -1,6 +1,7 @@
 """`wrap`, for a command whose output, inputs or kept state may be folders, as with an operator package's script.
 
-Such a command compiles out of our sight. So its files are judged by what they show of how they were made.
+pinguard does not see the compiles inside such a command. So it judges the files that the command wrote by the traces of
+how they were made, such as a compiler's signature.
 """
 
 from __future__ import annotations
@@ -39,7 +40,8 @@ from pinguard.steps.runner import Ran
 from pinguard.steps.scratch import Scratch, contents_of
 from pinguard.steps.step import Prepared, Step
 
-# The whole environment differs between any two runs of pip, and would have all kernels compiled again each time.
+# The variables whose change empties the scratch folder. The whole environment cannot count: it differs between any two
+# runs of pip, and all kernels would be compiled again each time.
 _DECIDES = re.compile(r"CC|CXX|SOC_VERSION|CMAKE_BUILD_TYPE|(C|CXX|CPP|LD)FLAGS")
 _NAME_ITS_STATE = "name the script's build folder with --scratch, or give --stateless if it keeps none"
 
@@ -77,7 +79,7 @@ def _of_the_last_run(top: str) -> set[str]:
 
 
 class FileOrFolder(Output):
-    """Unless `keep` is called, a folder is put back as it was."""
+    """An output that may be a file or a folder. Unless `keep` is called, a folder is put back as it was."""
 
     def __init__(self, path: str, protection: str, aside: Aside) -> None:
         aside.restore()  # after a step that was killed
@@ -107,7 +109,10 @@ class FileOrFolder(Output):
         return bool(self._written()) if os.path.isdir(self._top) else super().is_written()
 
     def complete(self) -> tuple[list[str], Manifest]:
-        """Brings the other code back. Returns the files that the command wrote, and a manifest with no stamps yet."""
+        """Brings back the compiled code of unknown origin that was moved aside.
+
+        Returns the files that the command wrote, and a manifest with no stamps yet.
+        """
         written = self._written()
         self._earlier_files.give_back(self._other_code)
         present = manifest.list_all(self._top, Disk())
@@ -136,7 +141,7 @@ def _unsigned(path: str) -> Finding:
 
 
 def _judge_device_code(audit: Audit, path: str) -> set[str]:
-    """Returns the chips of the file's images."""
+    """Judges the signatures and the chips of a file's device images, and returns those chips."""
     name, can_sign = files.shown(path), any(signs_with(*one) for one in device_compilers(audit))
     with reader.Opened(path) as opened:
         if signed := signatures(opened.view):
@@ -173,7 +178,7 @@ def _judge_the_files(audit: Audit, top: str, written: list[str], kept: Iterable[
     with Progress() as progress:
         for done, path in enumerate(f"{top}/{name}" for name in written):
             progress.show(done, len(written))
-            if reader.has_stamps(path):  # a step of its own made it, which may have been long ago
+            if reader.has_stamps(path):  # another step made it, perhaps long ago, so it is judged as an input
                 audit.take(inputs.read([path]))
             elif inputs.is_code(path) and reader.role_of(path) != ARCHIVE:
                 try:
@@ -181,13 +186,16 @@ def _judge_the_files(audit: Audit, top: str, written: list[str], kept: Iterable[
                 except Unreadable:
                     continue  # it is no ELF file, and has no device code that could be read
     audit.chips = tuple(sorted(families))
-    if not audit.takes_code:  # or their stamps may speak for the other chips
+    if not audit.takes_code:  # otherwise the inputs' stamps may cover the other chips
         lacking = chips.with_no_code(audit.pins, families, audit.plan.stamp.platforms)
         audit.enforce(one._replace(file=audit.name) for one in lacking)
 
 
 def _judge_old_twins(audit: Audit, written: list[str], began: int) -> None:
-    """With no earlier package to compare, compiled code that lay in the project before the run shows kept state."""
+    """Refuses a package whose compiled code equals an unstamped file that lay in the project before the run.
+
+    Such a file shows that the script keeps state. This is the test for a run with no earlier package to compare.
+    """
     code = {os.path.basename(path): path for path in written}
     namesakes = (path for path in scripts.files_in([audit.pins.folder], Disk()) if os.path.basename(path) in code)
     old = (path for path in namesakes if not (is_newer(path, began) or reader.has_stamps(path)))
@@ -198,7 +206,7 @@ def _judge_old_twins(audit: Audit, written: list[str], began: int) -> None:
 
 
 class StepWithFolders(Step):
-    """Whether the output is a folder may show only once the command has run."""
+    """A step whose output, inputs or state may be folders. Whether the output is one may show only after the run."""
 
     _fix_for_leftovers = _NAME_ITS_STATE
 
@@ -225,11 +233,11 @@ class StepWithFolders(Step):
         self._roots = list(map(self._all_of, folders)) or ([sources] if sources and sources.globs else [])
         self._scratch_path = scratch
         self._scratch: Scratch | None = None  # once the command is to run
-        is_in_scratch = scratch and files.is_under(output, scratch)  # which the command may make anew
+        is_in_scratch = scratch and files.is_under(output, scratch)  # the command may remove the scratch folder
         self._aside = Aside(job.output, scratch + "-output" if is_in_scratch else output, project)
         self._state_is_unknown = not (scratch or is_stateless)
         self._earlier_output: Binary | None = None
-        self._may_have_kept_work = False  # of its last run, which is still good
+        self._may_have_kept_work = False  # the command may have kept work of its last run, and that is still good
         self._manifest: Manifest | None = None  # once the command has written a folder
         super().__init__(job, build._replace(sources=sources))
 
@@ -237,7 +245,7 @@ class StepWithFolders(Step):
         return any(files.is_under(path, own) for own in self._own)
 
     def _all_of(self, folder: str) -> Sources:
-        """The folder as a whole, whether or not `sources` covers it."""
+        """The `Sources` that list the whole folder, whether or not `sources` in pins.toml covers it."""
         return Sources(folder, (".",), "", built_files=self._own)
 
     def _beyond_the_line(self) -> object:
@@ -252,7 +260,10 @@ class StepWithFolders(Step):
     # What the command has kept of its last run
 
     def _read_the_earlier_output(self) -> Binary | None:
-        """What a script wrote last time. A damaged manifest is reported when its files are to be moved aside."""
+        """The stamps of what the script wrote last time, if any.
+
+        A damaged manifest gives None here, and is reported when the folder's files are to be moved aside.
+        """
         with suppress(Unreadable):
             if os.path.isdir(self.job.output):
                 return manifest.read_manifest(self.job.output).binary
@@ -261,7 +272,10 @@ class StepWithFolders(Step):
         return None
 
     def _what_has_changed(self, earlier: Binary) -> str:
-        """Since the earlier output was built. Of what a package's script may read and no stamp names, dates tell."""
+        """Says what has changed since the earlier output was built. Empty if nothing has.
+
+        An operator package's script may also read files that no stamp names. For those, the dates decide.
+        """
         audit = self.audit
         if not any(stamp.pins == audit.plan.stamp.pins for stamp in earlier.stamps):
             return "the toolchain has changed"
@@ -278,7 +292,7 @@ class StepWithFolders(Step):
         return next((f"{files.shown(path)} was written" for path in paths if is_newer(path, built)), "")
 
     def _begin_the_scratch_folder(self, earlier: Binary | None) -> bool:
-        """Returns whether it keeps its files."""
+        """Prepares the scratch folder for the run, and returns whether it keeps its files."""
         audit, line, now = self.audit, self.job.line, self.audit.now()
         environment = line.environment(self.job.environment)
         variables = sorted((name, value) for name, value in environment.items() if _DECIDES.fullmatch(name))
@@ -287,7 +301,8 @@ class StepWithFolders(Step):
         programs = inputs.programs(line, self.job.environment)
         named = [path for path in (*audit.named(), *programs) if not self._is_own(path)]
         project, output = os.path.realpath(audit.pins.folder), os.path.realpath(self.job.output)
-        # A compiler may have reported a header that nothing lists, and one that does not run reports nothing.
+        # The earlier stamps may name a header that only a compiler's report showed. If that has changed, the folder
+        # must be emptied, since a compile that the script skips reports nothing.
         is_outdated = bool(earlier and audit.changed_sources(earlier))
         self._scratch = Scratch(self._scratch_path, output, project, self._roots, named)
         return self._scratch.begin(setting, is_outdated)
@@ -332,7 +347,7 @@ class StepWithFolders(Step):
         read = [path for path in audit.judge_a_script(ran, code) if not self._is_own(os.path.realpath(path))]
         audit.judge_the_sources(ran, read)
         _judge_the_files(audit, top, written, kept)
-        is_a_package = manifest.is_an_operator_package(top)  # whose kept kernels have rules of their own
+        is_a_package = manifest.is_an_operator_package(top)  # a package's kept kernels are judged by other checks
         if not is_a_package:
             if code and not (audit.takes_code or audit.chips):  # device code has at least its compiler's signature
                 audit.require_a_report(ran, code)
@@ -341,7 +356,8 @@ class StepWithFolders(Step):
         return self._with_leftovers(audit.as_judged(ran, read), [] if is_a_package else code)
 
     def _judge(self, prepared: Prepared, ran: Ran, output: Output) -> Judged:
-        if self._scratch and self._may_have_kept_work and ran.report is None:  # it was judged when it was compiled
+        # Kept code was judged when it was compiled.
+        if self._scratch and self._may_have_kept_work and ran.report is None:
             ran = ran._replace(report=[])
         if isinstance(output, FileOrFolder) and os.path.isdir(self.job.output):
             written, self._manifest = output.complete()
@@ -356,7 +372,10 @@ class StepWithFolders(Step):
         return judged._replace(inputs=[*judged.inputs, *filter(os.path.isfile, read_last_time)])
 
     def _require_steady_sources(self, recorder: Recorder, read: Read) -> None:
-        """A second run would find the first one's kernels. So a source that was written meanwhile leaves it stale."""
+        """Repeats the run if a source was written during it, unless the output is a folder.
+
+        A second run would find the first one's kernels and keep them. So a folder is left stale instead.
+        """
         if self._manifest is None:
             super()._require_steady_sources(recorder, read)
 

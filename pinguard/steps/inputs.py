@@ -37,7 +37,7 @@ def _globbed(word: str, cwd: str) -> list[str]:
 
 
 def libraries(line: CommandLine, more_folders: Iterable[str] = ()) -> list[str]:
-    """What its -l options find in its -L folders, and then in `more_folders`."""
+    """The library files that the command's -l options find in its -L folders, and then in `more_folders`."""
     for_the_linker = (Option(word) for option in line.starting_with("-Wl,") for word in option.word.split(","))
     options = [*line.options, *for_the_linker]
     given = [option.value("-L") for option in options if option.word.startswith("-L")]
@@ -97,13 +97,16 @@ def adds_to_archive(line: CommandLine, archive: str) -> bool:
 
 
 def without_its_sidecar(path: str) -> Binary:
-    """For a file that a command has just written. A sidecar beside it speaks of the earlier one."""
+    """Reads a file that a command has just written. A sidecar beside it is ignored, as it describes the old file."""
     with reader.Opened(path) as opened:
         return reader.describe(opened.view, os.path.dirname(path))
 
 
 def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
-    """An archive as `ar` has left it. The sidecars of the `added` files still hold."""
+    """The archive as `ar` has left it, as an input.
+
+    The `added` files have been judged already, perhaps by a sidecar, so they do not count as unstamped members.
+    """
     try:
         found = without_its_sidecar(archive)
     except Unreadable as error:
@@ -114,9 +117,9 @@ def kept_members(archive: str, added: Mapping[str, Binary]) -> Inputs:
 
 
 def without_references(inputs: Inputs, has_sources: bool, explicit: Iterable[str]) -> Inputs:
-    """Drops the programs that a command runs, and the libraries that hand no stamps on. linked.py judges those.
+    """Drops the programs that a command runs, and the libraries that hand no stamps on, which linked.py judges.
 
-    A program or a library that is all the command takes, as in `objcopy kernel.so`, is an input.
+    A library or a stamped program stays an input if the command takes no other code, as in `objcopy kernel.so`.
     """
     libraries = {
         path: found

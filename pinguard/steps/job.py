@@ -1,4 +1,4 @@
-"""What a step is given, which is a command and the build that it is part of, and what it finds and returns."""
+"""The values that a step works with: its command, the build that it is part of, its findings and its outcome."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # it imports the judge
     from pinguard.steps.audit import Context
 
 UNDER_A_BUILD_TOOL = {"close_fds": False}  # the keywords of subprocess.run that let make's job server through
-# These change what a compiler or a linker reads or writes.
+# The environment variables that change what a compiler or a linker reads or writes
 VARIABLES = (
     *("LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "LD_RUN_PATH", "SDKROOT", "MACOSX_DEPLOYMENT_TARGET"),
     *("SOURCE_DATE_EPOCH", "CCC_OVERRIDE_OPTIONS", "CCACHE_COMPILER", "CCACHE_CC", "CCACHE_PATH"),
@@ -99,7 +99,7 @@ class CompilePlan(NamedTuple):
     baselines: list[Baseline]
     pin_headers: list[PinHeaders]
     project_folders: tuple[str, ...]
-    flag_rules: str  # a digest of them; empty if there is none
+    flag_rules: str  # a digest of the rules about flags; empty if there is none
 
 
 class Build(NamedTuple):
@@ -113,11 +113,11 @@ class Judged(NamedTuple):
     """What the audit has learned from one run of a job's command."""
 
     compiles: bool
-    inputs: Sequence[str] = ()  # those that no tool listed
+    inputs: Sequence[str] = ()  # the inputs that no compiler or linker listed
     is_unlisted: bool = False  # it may have read files that nothing names, as a script does
     has_unknowns: bool = False  # some evidence is lacking
     embedded: Sequence[str] = ()  # the files that device images were taken from, or that the assembler read
-    has_own_device_code: bool = False  # an image that came from none of those
+    has_own_device_code: bool = False  # the output has a device image that came from no known file
 
 
 class Outcome(NamedTuple):

@@ -4,8 +4,8 @@ The objects' own stamps repeat each other: hundreds may name the same headers. T
 loader does not map into memory, and that llvm-strip removes. So the link gets one more object, the carrier, which
 holds them merged in a mapped note. Afterwards the objects' own stamps are taken out of the output again.
 
-What a link read is known only afterwards. So it runs until the carrier holds the stamps that its own evidence calls
-for. A guess from what the command names spares most links a second run.
+What a link read is known only afterwards. So the link is repeated until the carrier holds the stamps that this evidence
+calls for. The first carrier is a guess from what the command names, which spares most links a second run.
 """
 
 from __future__ import annotations
@@ -64,16 +64,16 @@ class Link(Step):
         self._carrier = os.path.join(context.scratch, digest(os.path.relpath(job.output, context.scratch)) + ".carrier")
         self._has_lto = self._has_a_carrier = False  # until the inputs have been read
         self._sources: StampedSources | None = None  # by the best evidence so far
-        self._carried: list[Stamp] = []  # in the last run
-        self._of_the_objects: set[Stamp] = set()  # the stamps of those that the last run took
+        self._carried: list[Stamp] = []  # the stamps that the carrier held in the last run
+        self._of_the_objects: set[Stamp] = set()  # the stamps of the objects that the last run took
 
     def _judge_the_command(self) -> None:
-        """On a refusal, it removes the objects that compiling again would mend."""
+        """Judges the command and its inputs. On a refusal, it removes the objects that compiling again would mend."""
         line, named, binaries = self.job.line, self.audit.named(), self.audit.binaries
         self._has_lto = any(found.role == LTO and not found.mapped for found in binaries.values())
         takes_host_objects = any(found.in_objects for found in binaries.values())
         self._has_a_carrier = line.is_host_compiler or (takes_host_objects and line.links and not line.is_linker)
-        for path in set(named).difference(binaries):  # now, or the link would have to run twice
+        for path in set(named).difference(binaries):  # noted before the run, or the link would have to run twice
             self.audit.note_a_need(path)
         linked.drop_own_lto(binaries, self._project)
         try:
@@ -92,7 +92,7 @@ class Link(Step):
         return prepared
 
     def _to_carry(self) -> list[Stamp]:
-        """The stamps that the linker would not put where strip and the loader leave them alone."""
+        """The stamps for the carrier: those that no input already brings in a mapped note."""
         mapped = {stamp for found in self.audit.binaries.values() for stamp in found.mapped}
         if self._has_lto:
             mapped.add(self.audit.plan.stamp)
@@ -118,7 +118,7 @@ class Link(Step):
         vouched = linked.gather(audit, self.job.line, ran, audit.named())
         texts = writer.take_out_of(audit.output, elf.OBJECT_SECTION) if self._has_a_carrier else []
         self._of_the_objects = set(map(decode, texts))
-        # A stamp that no input had is of an object that the linker did not list.
+        # A stamp in the output that no known input had belongs to an object that the linker did not list.
         if unknown := tuple(sorted(self._of_the_objects.difference(audit.input_stamps()), key=Stamp.encode)):
             audit.take(inputs.Inputs({f"{audit.output}, an object in it": Binary(OBJECT, unknown)}, []))
         try:
@@ -151,7 +151,10 @@ class Link(Step):
         return Why.LINK
 
     def _trim_unused_members(self) -> list[Stamp]:
-        """Takes the sources that only the archives' unused members read out of the carried stamps, in the output."""
+        """Removes from the carried stamps in the output the sources that only unused members of archives read.
+
+        Returns the carried stamps as they are afterwards.
+        """
         carried, of_the_objects = self._carried, self._of_the_objects
         binaries = self.audit.binaries.values()
         loose = {stamp for found in binaries if found.role != ARCHIVE for stamp in found.in_objects}
@@ -170,7 +173,7 @@ class Link(Step):
         return [shorter.get(stamp, stamp) for stamp in carried]
 
     def _read_back(self, expected: list[Stamp]) -> None:
-        """The linker has stamped the output: nothing may be lost, and nothing wrong."""
+        """Checks that the linked output has all the `expected` stamps, and judges it."""
         audit = self.audit
         try:
             found = inputs.without_its_sidecar(audit.output)

@@ -35,7 +35,10 @@ def target_options(line: CommandLine) -> list[str]:
 
 
 def _is_drivers_own(path: str, line: CommandLine) -> bool:
-    """A compiler outside the system's folders, as in conda or a cross toolchain, adds start-up files of its own."""
+    """Whether the file is one that the compiler itself adds to a link, such as a start-up file.
+
+    A compiler outside the system's folders, as in conda or a cross toolchain, has such files of its own.
+    """
     if line.is_linker or not line.links:
         return False
     command = [line.program, *target_options(line), f"-print-file-name={os.path.basename(path)}"]
@@ -48,7 +51,10 @@ def _is_drivers_own(path: str, line: CommandLine) -> bool:
 
 
 def _is_needed(library: str, found: Binary, output: str) -> bool:
-    """bfd also lists the libraries that others need, and a command may name a program that it runs."""
+    """Whether the output needs this shared library at load time.
+
+    GNU ld also lists the libraries that other libraries need, and a command may name a program that it only runs.
+    """
     try:
         needed = inputs.without_its_sidecar(output).links.needed
     except Unreadable:
@@ -100,7 +106,7 @@ def _of_a_library(path: str, found: Binary, audit: Audit, line: CommandLine) -> 
 
 
 def drop_own_lto(binaries: dict[str, Binary], project: Project) -> None:
-    """The note of an LTO object that the build has compiled shows only after the link."""
+    """Removes from `binaries` the unstamped LTO objects that the build compiled. Their notes show after the link."""
     for path in [path for path, one in binaries.items() if one.role == LTO and not one.stamps]:
         if project.compiles(path):
             del binaries[path]

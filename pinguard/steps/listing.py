@@ -121,7 +121,8 @@ def _is_in(output: str, path: str) -> bool:
 def read_by_the_assembler(line: CommandLine, code: Sequence[str], output: str) -> list[str]:
     """The files of an `.incbin` or an `.include` in the `code` that was compiled.
 
-    A file counts if a directive names it. So it does if the output holds its bytes, since a macro may give its name.
+    A file counts if a directive names it. It also counts if the output holds its bytes, since a macro may give its
+    name.
     """
     texts = (files.read_listing(path, missing_ok=True) for path in code)
     spelled = {name for text in texts for name in re.findall(r'\.inc(?:bin|lude)[ \t]*\\?"([^"\\\n]+)', text)}
@@ -142,10 +143,10 @@ def write_depfile(line: CommandLine, record: Record) -> None:
 
 
 def add_to_depfile(line: CommandLine, embedded: Sequence[str]) -> dict[str, str]:
-    """Tells the build tool of the files that `.incbin` read, and returns how they are spelled where not in full.
+    """Adds the files that `.incbin` read to the dependency file. Returns the relative names used there, by path.
 
-    Ninja knows one in its own folder by its relative name. No compiler lists these files, so a Makefile is not
-    prepared for one that is gone.
+    Ninja knows a file in its own folder by its relative name. Each file also gets an empty rule, so that make does not
+    stop when it is gone.
     """
     spellings = {path: os.path.relpath(path) for path in embedded if files.is_under(path, os.getcwd())}
     path = depfile.own(line)

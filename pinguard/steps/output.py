@@ -40,12 +40,12 @@ _ENDING = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 class RunAgain(Exception):
     """What the command has just written cannot be stamped, and another run will mend that.
 
-    So it is when a source was edited during the compile, or when a compiler cache may have handed out old code.
+    For example, a source was edited during the compile, or a compiler cache may have handed out old code.
     """
 
 
 def can_be_redirected(line: CommandLine) -> bool:
-    """Whether the command would write the same into another folder."""
+    """Whether the command's -o can be pointed at another folder without changing what the command writes."""
     if line.is_for_macos or line.name.startswith("ld64") or line.precompiles:
         return False
     is_known = line.is_known_tool or line.role == GENERATOR
@@ -56,7 +56,7 @@ def can_be_redirected(line: CommandLine) -> bool:
 
 
 def redirected(line: CommandLine, output: str) -> list[str]:
-    """With another word after the program's -o. A response file stays as it is."""
+    """The command's arguments with `output` after the program's -o. A response file stays as it is."""
     return [
         output if at > len(line.launchers) and word == line.output and line.args[at - 1] == "-o" else word
         for at, word in enumerate(line.args)
@@ -64,7 +64,11 @@ def redirected(line: CommandLine, output: str) -> list[str]:
 
 
 def _for_this_account(path: str) -> str:
-    """What a killed step leaves goes with the next step of its account. Another may have no right to remove it."""
+    """The path with the user's id added.
+
+    What a killed step leaves is removed by the next step of the same account, since another account may have no right
+    to remove it.
+    """
     return f"{path}.{os.geteuid()}"
 
 
@@ -75,7 +79,7 @@ def staged(path: str) -> str:
 def aside(path: str) -> str:
     """Where the earlier output waits. The name is fixed, so that the next step finds what a killed one left.
 
-    A step inside a step's command has another, or it would take the outer step for a killed one.
+    A step inside another step's command uses a different name, or it would take the outer step for a killed one.
     """
     return files.hidden_beside(path, ".inner" + WAITING if HELD in os.environ else WAITING)
 
@@ -92,7 +96,10 @@ def _replace(old: str, new: str, output: str) -> None:
 
 
 def _put_in_place(new: str, path: str) -> None:
-    """An equal file stays and is dated anew, since another process may have loaded it and must go on passing."""
+    """Moves the file `new` to `path`. If an equal file is there, that one stays and only gets a new date.
+
+    Another process may have loaded that file, and its checks must go on passing.
+    """
     earlier = lstat(path)
     if not (earlier and earlier.mode == os.lstat(new).st_mode and of_file(path) == of_file(new)):
         _replace(new, path, path)
@@ -129,7 +136,7 @@ def keep_hand_edits(path: str) -> None:
 
 
 class Output:
-    """Unless `keep` is called, what the step wrote is removed."""
+    """Guards the output file while a step runs. Unless `keep` is called, what the step wrote is removed."""
 
     def __init__(self, path: str, protection: str) -> None:
         if files.is_special(path):
@@ -144,7 +151,10 @@ class Output:
         return self
 
     def protect(self, keeps_content: bool) -> None:
-        """`keeps_content`: for a restamp, a copy of the earlier output is put where the command would write."""
+        """Deals with the earlier output before the command runs, as the protection says.
+
+        With `keeps_content`, which is for a restamp, a copy of the earlier output is put where the command would write.
+        """
         if self._protection in (ASIDE, STAGED):
             keep_hand_edits(self._path)
         if self._protection == EDITED:
@@ -173,7 +183,7 @@ class Output:
             raise refusal("unreadable", "unreadable", reason, fix, files.shown(self._path))
 
     def keep(self) -> None:
-        if self._protection == STAGED:  # also what the command wrote beside its output, and that first
+        if self._protection == STAGED:  # the files written beside the output move too, and before it
             folder, name = os.path.split(self._new)
             home = os.path.dirname(self._path)
             has_sidecar = os.path.exists(self._new + SIDECAR)
@@ -197,7 +207,7 @@ class Output:
 
 @contextmanager
 def alone(output: str) -> Iterator[None]:
-    """For an output that other processes may ask for at the same time."""
+    """Holds a lock on an output that other processes may ask for at the same time, unless an outer step holds it."""
     if os.environ.get(HELD) == output:
         yield
     else:
@@ -217,7 +227,8 @@ def _unwind(number: int, _: object) -> None:
 def unwinding() -> Iterator[None]:
     """Lets SIGTERM, SIGHUP and SIGQUIT unwind the stack, as SIGINT does, before they end the process.
 
-    A handler of the program's own stays, and only the main thread can have one.
+    A signal for which the program has its own handler is left alone. Outside the main thread this does nothing, since
+    only that thread can set a handler.
     """
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [one for one in _ENDING if is_main and signal.getsignal(one) == signal.SIG_DFL]

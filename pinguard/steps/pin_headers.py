@@ -17,7 +17,7 @@ from pinguard.base.globs import match_a_part
 from pinguard.base.resolver import Resolver
 
 _INCLUDE_FOLDERS = ("include", "pkg_inc")
-_TOPS = ("", "include/", "pkg_inc/")  # the folders of a checkout, of which a copy may hold the content alone
+_TOPS = ("", "include/", "pkg_inc/")  # a copy may hold a whole checkout, or only the content of one of these folders
 _SEARCHED_ANYWAY = "/usr/local/include"
 
 # Why a header is misplaced
@@ -26,7 +26,7 @@ UNHASHED = "unhashed"  # in a checkout, and outside its `headers`. That is fine 
 
 
 class PinHeaders(NamedTuple):
-    """Where one pin's headers are, and how a copy of them is known."""
+    """Where one pin's headers are, and how a copy of them is recognized."""
 
     pin: str
     pinned: bool
@@ -38,7 +38,7 @@ class PinHeaders(NamedTuple):
     files: frozenset[str]
     namespaces: tuple[str, ...]
     markers: tuple[str, ...]
-    allowed: tuple[str, ...] = ()  # globs of the headers from elsewhere that may have the names of its own
+    allowed: tuple[str, ...] = ()  # globs of the headers from elsewhere that may have the same names as the pin's
 
 
 class Misplaced(NamedTuple):
@@ -64,7 +64,11 @@ def _is_a_copys_top(folder: str, checkout: PinHeaders) -> bool:
 
 
 def _prefix_by_name(path: str, checkout: PinHeaders) -> str | None:
-    """A bare name such as config.h proves nothing by itself. One with a folder, pto/npu/TAdd.hpp, does."""
+    """The folder above the part of `path` that is named like one of the checkout's headers. None if no part is.
+
+    A name with a folder, such as pto/npu/TAdd.hpp, is enough. A bare name such as config.h counts only if its folder
+    looks like the top of a copy.
+    """
     for prefix, rest in ((path[:at], path[at + 1 :]) for at, char in enumerate(path) if char == "/"):
         is_telling = "/" in rest and any(top + rest in checkout.files for top in _TOPS)
         if is_telling or (rest in checkout.files and _is_a_copys_top(prefix, checkout)):
@@ -73,13 +77,13 @@ def _prefix_by_name(path: str, checkout: PinHeaders) -> str | None:
 
 
 def _share_present(prefix: str, top: str, names: frozenset[str], below: str = "") -> float:
-    """Of the `names` in the folder `top`, the share that also lies under `prefix`, once `below` is taken off."""
+    """The share of the `names` in the folder `top` that also exist under `prefix`, with `below` cut from each name."""
     present = [os.access(f"{prefix}/{name.removeprefix(below)}", os.F_OK) for name in names if name.startswith(top)]
     return sum(present) / max(len(present), 1)
 
 
 def _lookalikes(paths: list[str], search: Sequence[str], toolkit: PinHeaders) -> Iterator[Misplaced]:
-    """Those of `paths` that differ from the toolkit's header of the same name, as torch_npu's copies of ACL's do."""
+    """The headers that differ from the toolkit's header of the same name, as torch_npu's copies of ACL's do."""
     resolver, tops = Resolver(), tuple(f"{toolkit.root}/{name}" for name in _INCLUDE_FOLDERS)
     prefixes = [folder + "/" for folder in (*search, _SEARCHED_ANYWAY)]
     for path in paths:
@@ -109,7 +113,7 @@ class HeaderCheck:
         return self._toolkit_around(folder.rpartition("/")[0])
 
     def other_install(self, path: str) -> str | None:
-        """The pin, if the target uses it and `path` is part of another install than the observed one."""
+        """The name of the toolkit's pin, if the target uses it and `path` lies in another install than the observed."""
         real = os.path.realpath(path)
         toolkit = self._toolkit_around(real)
         return toolkit.pin if toolkit and toolkit.used and not _inside(real, *toolkit.folders) else None
@@ -160,7 +164,7 @@ class HeaderCheck:
         return max(around, key=lambda one: len(one.root), default=None)
 
     def _ignored_by_git(self, path: str, checkout: PinHeaders) -> Misplaced | None:
-        """A file in a git checkout that is neither the commit's nor one of its edits is one that git ignores."""
+        """Reports a checkout's file that git ignores, which is one that is neither the commit's nor an edit."""
         name, names = path[len(checkout.root) + 1 :], checkout.files
         if name in names or not names or name.casefold() in map(str.casefold, names):
             return None
@@ -185,7 +189,7 @@ class HeaderCheck:
         return None
 
     def _is_unhashed(self, path: str, checkout: PinHeaders) -> bool:
-        """Whether it lies in the checkout, outside its `headers`, and is no file of a project that lies there too."""
+        """Whether the file lies in the checkout but outside its `headers`, and is not part of a project there."""
         if not (checkout.used and checkout.files and _inside(path, checkout.root)):
             return False
         is_own = any(len(home) >= len(checkout.root) for home in self._homes(path))
@@ -209,7 +213,7 @@ class HeaderCheck:
         return _prefix_by_name(path, checkout) if path.rpartition("/")[2] in self._base_names[checkout.pin] else None
 
     def _is_in_an_outdated_copy(self, path: str, prefix: str, checkout: PinHeaders) -> bool:
-        """Most of the pin's headers lie under `prefix`, and this one differs from the checkout's."""
+        """Whether most of the pin's headers lie under `prefix`, and this header differs from the checkout's."""
         rest = path[len(prefix) + 1 :]
         top = next((top for top in _TOPS if top + rest in checkout.files), None)
         if top is None or not checkout.used or of_file(path) == of_file(f"{checkout.root}/{top}{rest}"):
@@ -217,7 +221,10 @@ class HeaderCheck:
         return self._share_present(prefix, top, checkout.files, top) > 0.5
 
     def _is_own(self, path: str, prefix: str, checkout: PinHeaders) -> bool:
-        """The project's own headers may have any name. A clone, an old copy or a package in it is not its own."""
+        """Whether a header that is named like one of the pin's is the project's own, which may have any name.
+
+        A header in a clone or an old copy of the pin, or in an installed package, is not, even inside the project.
+        """
         home, root = max(self._homes(path), key=len, default=None), checkout.root
         if home is None:
             return bool(root) and _inside(path, root)  # the checkout's tests and demos

@@ -30,16 +30,16 @@ class Plan(NamedTuple):
     findings: list[Finding]
     now: Conditions  # the same pins, for a record
     options: str = ""  # `sources`, `project` and `allow-headers`, as pins.toml has them
-    provided: dict[str, str] = {}  # as `Pins.provided`
+    provided: dict[str, str] = {}  # for each pin whose copy comes with another pin, the name of that other pin
 
     @property
     def digest(self) -> str:
-        """Changes when what was built needs at least a new stamp."""
+        """A digest that changes whenever what was built needs a new stamp, or a rebuild."""
         builds = "".join(self.used[name].build for name, _ in self.stamp.pins if name in self.used)
         return digest(self.stamp.encode() + self.options + builds)
 
     def still_passes(self, scope: Scope, path: str) -> bool:
-        """For a fresh output. A rule or a waiver may have changed, which no record shows."""
+        """Whether a fresh output still passes the judge. A rule or a waiver may have changed, which no record shows."""
         batch = Batch(Checker(scope, {name: seen for name, seen in self.used.items() if seen.identity}), deep=True)
         try:
             batch.add(files.shown(path), manifest.read_path(path))
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
         return report.ok
 
     def baselines(self, scope: Scope, toolchain: Toolchain) -> list[Baseline]:
-        """What must stand still during the step. A generator need not, unless the step runs it."""
+        """The baselines of the pins that must not move during the step. A generator may, unless the step runs it."""
         return [
             toolchain.baselines[name, seen.location]
             for name, seen in self.used.items()
@@ -89,7 +89,7 @@ def _install(scope: Scope, seen: Observation) -> Install:
 
 
 def _stamp(scope: Scope, targets: Sequence[Target], used: dict[str, Observation]) -> Stamp:
-    """Code that several targets share is described by what they have in common."""
+    """The stamp for code that is built for these targets. It has only the features that all of them have."""
     artifacts = [target.artifact for target in targets]
     artifact = RUNTIME if RUNTIME in artifacts else next((name for name in artifacts if name != KERNEL), KERNEL)
     alike = [target._replace(artifact=artifact) for target in targets]
@@ -108,7 +108,11 @@ def _stamp(scope: Scope, targets: Sequence[Target], used: dict[str, Observation]
 def for_targets(
     scope: Scope, targets: Sequence[Target], toolchain: Toolchain, without: Container[str] = (), built: Identities = ()
 ) -> Plan:
-    """`built` is what the step's inputs were built with. For rules, it stands in for the pins that are left out."""
+    """The plan for these targets. The pins in `without` are not observed.
+
+    `built` has the identities that the step's inputs were built with. For rules, those stand in for the pins that are
+    left out.
+    """
     used: dict[str, Observation] = {}
     findings = []
     for target in targets:
@@ -135,7 +139,10 @@ def for_targets(
 
 
 def for_record(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, record: Record) -> Plan:
-    """The pins that the record rests on are observed, and no other. One that is absent is judged by its pin."""
+    """The plan to compare a record with, for which the pins that its step did not use are not observed.
+
+    A pin that only a build needs may be absent from this machine. The output is then judged by the pin alone.
+    """
     unused = [name for name, install in record.toolchain.items() if install is None]
     absent = [name for name in _absent(scope, targets, toolchain, unused) if name in record.toolchain]
     plan = for_targets(scope, targets, toolchain, without=(*unused, *absent))
@@ -145,7 +152,7 @@ def for_record(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, re
 
 
 def for_generator(scope: Scope, targets: Sequence[Target], toolchain: Toolchain, name: str) -> Plan:
-    """A step that runs the generator `name` needs and stamps that alone."""
+    """The plan of a step that runs the generator `name`. Such a step needs that pin alone, and stamps no other."""
     kernels = [target._replace(artifact=KERNEL) for target in targets]
     plan = for_targets(scope, kernels, toolchain, without=scope.pins.entries.keys() - {name})
     identity = dict(plan.stamp.pins).get(name, Identity(""))

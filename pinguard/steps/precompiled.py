@@ -41,12 +41,15 @@ _NO_RECORD = Finding(
 
 class Precompiled(NamedTuple):
     inputs: list[File]  # the precompiled headers, and what went into them
-    unstamped: list[Finding]  # about those that have no record
+    unstamped: list[Finding]  # the findings about precompiled headers that have no record
     why_unknown: Reason | None = None  # why more may have gone into them
 
 
 def _names(line: CommandLine, disk: Disk) -> Iterator[str]:
-    """What the compiler looks for: for an -include, and with gcc for an #include of the source itself."""
+    """The names under which the compiler looks for a precompiled header.
+
+    It looks for one for each -include. gcc also does so for an #include in the source itself.
+    """
     words = [word for word in flags.words_of(line.options) if word not in ("-Xclang", "-Xpreprocessor")]
     joined = "\0".join(word.replace(",", "\0") if word.startswith("-Wp,") else word for word in words)
     for is_named_itself, name in _FORCED.findall(joined):
@@ -57,7 +60,7 @@ def _names(line: CommandLine, disk: Disk) -> Iterator[str]:
 
 
 def _candidates(line: CommandLine, base: Mapping[str, str], disk: Disk) -> list[str]:
-    """The files that the compiler may take. A folder in place of one holds several, for different flags."""
+    """The precompiled headers that the compiler may take. A folder of that name holds several, for different flags."""
     folders = [line.cwd, *include_folders(line, base), *(os.path.dirname(line.path(one)) for one in line.sources)]
     found: list[str] = []
     for path in Resolver(is_file=os.path.exists).paths(dict.fromkeys(_names(line, disk)), tuple(folders)):
@@ -89,7 +92,7 @@ def _record_of(path: str, store: Store | None) -> Record | None:
 
 
 def _refuse_if_stale(record: Record, toolchain: Mapping[str, Install]) -> None:
-    """Only its code matters here, since the compile gets a stamp of its own."""
+    """Refuses a precompiled header that is out of date. Its stamp is not compared, since the compile gets its own."""
     code = record._replace(sources=None, side_files=(), why_no_skip=None, why_no_restamp=None)
     pins = {name: install for name, install in toolchain.items() if name in record.toolchain}
     decision = check(code, Conditions(pins, record.settings, record.command), Disk())
@@ -117,7 +120,10 @@ def read(paths: list[str], store: Store | None, toolchain: Mapping[str, Install]
 def require_fresh(
     line: CommandLine, base: Mapping[str, str], store: Store | None, toolchain: Mapping[str, Install]
 ) -> Precompiled:
-    """Refuses the compile if it would take one that is out of date. `store` is that of the build around it."""
+    """Returns the precompiled headers that the compile takes, and refuses it if one is out of date.
+
+    `store` is that of the build around the compile.
+    """
     if not (line.sources and line.takes_compiler_options):
         return Precompiled([], [])
     disk = Disk()

@@ -27,7 +27,7 @@ class Unaccounted(NamedTuple):
     path: str
     name: str  # for the stamp, which holds no path of the machine
     digest: str
-    is_generated: bool  # if not, it matters only if it turns out to be a copy
+    is_generated: bool  # a file that is not generated matters only if it turns out to be a copy
     made_from: Mapping[str, str] = {}  # the project's files that its rule names, with their digests
 
 
@@ -36,7 +36,7 @@ def _short(name: str) -> str:
 
 
 def _likeness(name: str, path: str) -> int:
-    """How many parts at the end of the two are the same."""
+    """How many parts at the end of the two paths are the same."""
     pairs = zip(reversed(name.split("/")), reversed(path.split("/")))
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
@@ -67,7 +67,7 @@ def outdated_original(snapshot: Snapshot, copy: Unaccounted, once_equal: Iterabl
 class Project:
     """A build of which only the folders are known. A build system that knows more has a subclass."""
 
-    orders_its_steps = False  # whether a build tool sees to it that one step at a time writes an output
+    orders_its_steps = False  # true under CMake, whose build tool lets only one step at a time write an output
 
     def __init__(self, *folders: str | None, store: Store | None = None) -> None:
         """Built files are looked for in the first folder. `store` keeps the records of the build's steps."""
@@ -75,7 +75,7 @@ class Project:
         self.store = store
 
     def sources_for(self, pins: Pins, targets: Iterable[Target]) -> Sources | None:
-        """With the lists that overrides give those targets. None if pins.toml turns them off."""
+        """The sources of these targets, with the lists that overrides give them. None if pins.toml turns them off."""
         listed = globs.combined(map(pins.sources_for, targets))
         return None if listed is None else Sources(pins.folder, listed, pins.project, homes=self.folders)
 
@@ -87,7 +87,7 @@ class Project:
         return Snapshot.take(sources)
 
     def copied_before(self) -> list[tuple[str, str]]:
-        """Sources, each with a digest that a copy of it may have, though no stamp says so."""
+        """Pairs of a source and an earlier digest of it, which a copy may still have though no stamp says so."""
         return state.load(self._old_copies_file, list) or []
 
     @property
@@ -95,7 +95,10 @@ class Project:
         return os.path.join(cache_folder(), "old-copies", digest(self.folders[0]))
 
     def note_an_old_copy(self, original: str, had: str) -> None:
-        """The refused step loses its output and with it the evidence, and the next attempt must be refused too."""
+        """Remembers that a copy of `original` has its earlier digest `had`.
+
+        The refused step loses its output, and with it the evidence, but the next attempt must be refused too.
+        """
         with suppress(OSError):
             files.write_if_changed(
                 self._old_copies_file, state.encode([(original, had), *self.copied_before()][:_MAX_OLD_COPIES])
@@ -109,7 +112,8 @@ class Project:
     def is_the_builds(self, path: str, near: Iterable[str] = (), within: Iterable[str] = ()) -> bool:
         """Whether the file lies where the build writes, and not in an environment or a package that is installed there.
 
-        That is in the project, `within` a further folder, or in one tree with a folder `near` which the step works.
+        The build writes in the project, in the folders `within`, and in the tree that the file shares with one of the
+        folders `near`, in which the step works.
         """
         folder = os.path.dirname(os.path.realpath(path))
         trees = {other: os.path.commonpath((folder, other)) for other in map(os.path.realpath, near)}
@@ -128,9 +132,10 @@ class Project:
     def unaccounted(
         self, snapshot: Snapshot, inputs: Mapping[File, str], near: Sequence[str], taken: Iterable[Stamp] = ()
     ) -> list[Unaccounted]:
-        """The inputs that may be copies or are generated: what lies with the build and is not in git is generated.
+        """The inputs that may be copies or are generated. One that lies with the build and is not in git is generated.
 
-        `inputs` have their names, if they are sources. `taken` are the stamps of the earlier steps' outputs.
+        `inputs` maps each input to its name if it is a source, and else to "". `taken` are the stamps of the earlier
+        steps' outputs.
         """
         if not snapshot.coverage.tops:
             return []
@@ -147,7 +152,7 @@ class Project:
             if not (is_installed(file.path.removeprefix(root)) or is_cmakes_own(file.path.removeprefix(root)))
         ]
         nearby = {file.path for file in others if self.is_the_builds(file.path, near)}
-        tracked = tracked_by_git(nearby)  # no copy that the build made either, even if it equals a source
+        tracked = tracked_by_git(nearby)  # a tracked file is not a copy by the build, even if it equals a source
         return [
             Unaccounted(file.path, inputs[file] or _short(names[file]), file.digest, file.path in nearby)
             for file in others
@@ -159,11 +164,11 @@ class Project:
         return False
 
     def fix_for_unstamped(self, path: str, is_archive: bool = False) -> str:
-        """Empty unless it is known which part of the build made the file."""
+        """How to get a stamp on this file. Empty unless it is known which part of the build made it."""
         return ""
 
     def fix_for_stale(self, path: str) -> str:
-        """Empty unless building again would not help."""
+        """How to replace this stale input, if building again would not do it. Otherwise empty."""
         return ""
 
     def compiles(self, path: str) -> bool:

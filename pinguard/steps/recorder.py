@@ -48,7 +48,7 @@ from pinguard.steps.runner import Ran
 
 _MAX_SOURCES = 50_000
 _ATTEMPTS = 3
-_SEARCH_AGAIN = "search again"  # as a folder's digest, which it then never has
+_SEARCH_AGAIN = "search again"  # stands in for a folder's digest, and never matches, so that `check` searches again
 _CLOCK_REALTIME_COARSE = 5  # Linux dates files by this one
 _SIDE_FILES = (".dwo", ".gcno", ".su")
 
@@ -84,7 +84,8 @@ class Searched(NamedTuple):
 
     search: Search = Search()  # with the rivals that were there when the compile began
     found: rivals.Found | None = None  # None if there was no need to search again
-    late: frozenset[str] = frozenset()  # the rivals that appeared during it. Left out, they count as new next time
+    # The rivals that appeared during the compile; `search` lacks them, so the next check finds them new.
+    late: frozenset[str] = frozenset()
 
     @property
     def has_rivals(self) -> bool:
@@ -104,7 +105,7 @@ class Read(NamedTuple):
         return self._replace(facts=self.facts.union(more))
 
     def code(self) -> list[str]:
-        """What was compiled or assembled."""
+        """The paths of the files that were compiled or assembled."""
         return [path for path, file in self.inputs.items() if file.role == INCLUDED or path.endswith(".s")]
 
     def plain_inputs(self) -> dict[File, str]:
@@ -117,14 +118,14 @@ class Read(NamedTuple):
         }
 
     def for_the_stamp(self) -> StampedSources | None:
-        """None if no sources count."""
+        """The sources and the facts that go into the stamp. None if no sources count."""
         if self.sources is None:
             return None
         named = (*self.source_names.items(), *self.sources.detours(self.source_names))
         return StampedSources(frozenset((name, self.inputs[path].digest) for path, name in named), self.facts)
 
     def record(self, path: str, now: Conditions, pins_of_the_targets: Iterable[str] = ()) -> Record:
-        """Call once the output at `path` is in place."""
+        """The record of this run. Call it once the output at `path` is in place."""
         output, side_files = describe_output(path)
         return Record(
             output,
@@ -140,7 +141,11 @@ class Read(NamedTuple):
 
 
 class Recorder:
-    """Serves all the runs of one step, since a file that changes in each of them may be the command's own."""
+    """Describes what a step read.
+
+    One recorder serves all of the step's runs, since a file that is written in each run may be one that the command
+    writes itself.
+    """
 
     def __init__(
         self, output: str, sources: Sources | None, store: Store | None, memory: Memory, contents: Mapping[str, str]
@@ -172,7 +177,7 @@ class Recorder:
         return Searched(where._replace(rivals=tuple(path for path in found.rivals if path not in late)), found, late)
 
     def _header_facts(self, sources: Sources | None, searched: Searched, restamped: Record | None) -> frozenset[Fact]:
-        """A restamp keeps its record's, unless `sources` has changed."""
+        """The facts about the search for headers. A restamp keeps those of its record, unless `sources` has changed."""
         if sources is None:
             return frozenset()
         found = searched.found
@@ -195,7 +200,7 @@ class Recorder:
         }
 
     def _owner(self, path: str, role: str, toolchain: Mapping[str, Install], tops: Mapping[str, str]) -> str:
-        """Of a file that is no source. `tops` has the pin that each of these folders belongs to."""
+        """The owner of a file that is not a source. `tops` maps each folder of a pin to that pin's name."""
         pin = next((pin for top, pin in tops.items() if (path + "/").startswith(top)), None)
         if path.startswith(SYSTEM_FOLDERS) and not (pin and toolchain[pin].is_checkout):
             return SYSTEM
@@ -211,7 +216,8 @@ class Recorder:
         if role == SEARCHED:
             return file._replace(stat=UNSETTLED, digest=_SEARCH_AGAIN) if has_late_rivals else file
         if file.digest == GONE_DIGEST or (owner != SYSTEM and is_newer(path, self.started)):
-            # The same content before and after a whole run: the command rewrites that file, or the clocks disagree.
+            # A file with a new date is steady if it has the same content before and after a whole run. Then the command
+            # rewrites that file, or the clocks disagree.
             is_steady = file.digest != GONE_DIGEST and self._written_before.get(path) == file.digest
             self._written[path] = file.digest
             return file._replace(stat=UNSETTLED, digest=file.digest if is_steady else "")
@@ -263,7 +269,7 @@ class Recorder:
 
 
 def _roles(ran: Ran, searched: Searched, embedded: Iterable[str], named: Iterable[str]) -> dict[str, str]:
-    """A file that came in several ways has the first of these."""
+    """The role of each input. A file that came in several ways gets the first of its roles in `ways`."""
     twins, folders = (searched.found.twins, searched.found.searched) if searched.found else ((), ())
     ways = {
         INCLUDED: ran.headers or (),

@@ -25,7 +25,7 @@ from pinguard.steps.compiler_cache import CompilerCache
 _DEPENDENCY_FILE = "--dependency-file"
 
 _REFUSALS = (b"unknown option", b"unknown argument", b"unrecognized", b"unsupported option", b"invalid option")
-_ROOM = 256 << 10  # for a compiler's list of headers
+_ROOM = 256 << 10  # the free space that a scratch folder must have, for a compiler's list of headers
 _STREAMS = {"stdout": 1, "stderr": 2}
 
 
@@ -37,7 +37,10 @@ def _own_link_listing(line: CommandLine) -> str:
 
 
 def _in_link_listing(listing: str, cwd: str) -> list[str]:
-    """From the rule of its own that each file has: only lld escapes spaces, so the main rule cannot be split."""
+    """The existing files that a linker's dependency file names.
+
+    They are taken from the empty rule that each file has. Only lld escapes spaces, so the main rule cannot be split.
+    """
     text, spellings = files.read_listing(listing, missing_ok=True), []
     for name in (line[:-1] for line in text.split("\n")[1:] if line.endswith(":")):
         # A backslash or a $ is an escape if lld wrote it, and else part of the name.
@@ -59,7 +62,7 @@ def _in_link_trace(output: bytes, cwd: str) -> tuple[list[str], bytes]:
 
 
 def _existing(names: list[str], cwd: str) -> list[str]:
-    """The temporary objects of the compiler and of LTO are gone by now."""
+    """The paths of the named files that exist. The temporary objects of the compiler and of LTO are gone by now."""
     paths = (os.path.join(cwd, name) for name in dict.fromkeys(names))
     return [files.folded(path) for path in paths if os.path.isfile(path)]
 
@@ -69,14 +72,14 @@ class Ran(NamedTuple):
 
     result: subprocess.CompletedProcess[Any]
     began: int
-    headers: list[str] | None = None  # their absolute paths, the source first. None: it did not say
-    spellings: Mapping[str, str] = {}  # how the compiler named those that a build tool knows by a relative name
+    headers: list[str] | None = None  # absolute paths, the source first; None if the compiler did not list them
+    spellings: Mapping[str, str] = {}  # by path, the relative names that the compiler used and a build tool knows
     linked: Sequence[str] = ()
     lacks_linked: bool = False  # the linker has refused each option that asks for its list
     lacks_device_headers: bool = False  # it has a device pass, and did not say what that read
     report: list[str] | None = None  # the headers that the compilers in a script read, as they spelled them
     stamp_file: str = ""  # the header or the object through which the command itself took the stamps in
-    restamped: Record | None = None  # if it has not run, because this says what it would read
+    restamped: Record | None = None  # in a restamp, where nothing ran: the record that says what would be read
 
 
 def scratch_folder() -> str:
@@ -104,7 +107,7 @@ def plainly(command: list[str], options: Mapping[str, Any]) -> subprocess.Comple
 
 
 def _spool(scratch: str) -> IO[bytes]:
-    """A file with no name. `text=` would decode what goes through a pipe."""
+    """A file with no name, to collect a stream in. A pipe would not do, since `text=` would decode it."""
     spool = open(files.temporary_in(scratch), "x+b")  # noqa: SIM115
     os.unlink(spool.name)
     return spool
@@ -132,7 +135,10 @@ class _HeldRun:
         return self.result.returncode > 0 and any(word in said for word in words for said in self.said.values())
 
     def take_trace(self, cwd: str) -> list[str]:
-        """gold up to 2.34 prints it on stderr. After a failure, what is there may be the error."""
+        """Returns the files that the linker's --trace named, and removes those lines from the held output.
+
+        gold up to 2.34 prints the trace on stderr. After a failure stderr is left alone, since it may hold the error.
+        """
         for name in ("stdout",) if self.result.returncode else ("stdout", "stderr"):
             listed, rest = _in_link_trace(self.said[name], cwd)
             if listed or name == "stdout":
@@ -174,7 +180,7 @@ class _Requests:
     """The options that make a command list what it read. One that it refuses is dropped."""
 
     def __init__(self, line: CommandLine, header_list: str, linker_list: str, report: str) -> None:
-        """The lists go into these files, unless the command names its own."""
+        """The last three arguments are the files for the lists, which are used unless the command names its own."""
         self._line, self._args, self.header_list, self.report = line, line.args, header_list, report
         self.device_report = report if line.sources and line.has_a_device_pass else ""
         self.variables = depfile.request_report(report) if self.device_report or not line.is_known_tool else {}
@@ -221,7 +227,7 @@ class _Requests:
 
 
 def _with_the_devices(line: CommandLine, hosts: list[str], requests: _Requests) -> list[str]:
-    """The headers of all passes. The list that the build tool will read gets them too."""
+    """The headers of the host's pass and of the device's. The latter are also added to the dependency file."""
     known = set(hosts)
     devices = [name for name in depfile.read_report(requests.device_report) or () if hosts and name not in known]
     if devices and os.path.isfile(requests.header_list):
@@ -230,11 +236,11 @@ def _with_the_devices(line: CommandLine, hosts: list[str], requests: _Requests) 
 
 
 def run(line: CommandLine, scratch: str, options: Mapping[str, Any], cache: CompilerCache) -> Ran:
-    """`options` are those of subprocess.run."""
+    """Runs the command, and collects the lists of what it read. `options` are the keywords of subprocess.run."""
     temporary, began = [files.temporary_in(scratch) for _ in range(3)], time.time_ns()
     requests = _Requests(line, *temporary)
     if requests.device_report:
-        cache.avoid_direct_mode()  # such a hit starts no compiler
+        cache.avoid_direct_mode()  # a hit in direct mode starts no compiler, so there would be no report
     try:
         while True:
             for path in (requests.header_list, requests.linker_list, requests.report):
@@ -270,7 +276,7 @@ def run(line: CommandLine, scratch: str, options: Mapping[str, Any], cache: Comp
 
 
 def environment_of(options: Mapping[str, Any]) -> Mapping[str, str]:
-    """That of a command which is run with these keywords of subprocess.run."""
+    """The environment of a command that is run with these keywords of subprocess.run."""
     given: Mapping[str, str] | None = options.get("env")
     return os.environ if given is None else given
 

@@ -1,9 +1,10 @@
 """The folder in which a command keeps its own state from one run to the next.
 
-Such state is trusted only after a run that succeeded with all else the same. A mark in the folder says what that run
-had, and proves that pinguard made the folder. A file that is newer than the mark was written by hand, between two runs.
-The next mark lists it, since it is then newer no more. A file that appeared during a run may be the user's too, so
-it is saved when it has to go, unless another run has made it as well.
+Such state is trusted only after a run that succeeded with the same command, toolchain and files. A *mark*, which is a
+file in the folder, has a digest of those, and proves that pinguard made the folder. A file that is newer than the mark
+was written by hand, between two runs. The next mark lists that file, since its date then no longer shows this. A file
+that appeared during a run may be the user's too, so it is saved when it has to go, unless another run has made it as
+well.
 """
 
 from __future__ import annotations
@@ -37,14 +38,14 @@ class Scratch:
     """One step's use of the folder: `begin`, then `watching` each run of the command, then `end`."""
 
     def __init__(self, path: str, output: str, project: str, roots: Sequence[Sources], named: Sequence[str]) -> None:
-        """The first three are real paths. An output that lies in the folder is not the folder's to move.
+        """`path`, `output` and `project` are real paths. An output that lies in the folder is never moved with it.
 
-        The command may read what `roots` list, and the files that it has `named`. With no roots, that is unknown.
+        The command may read what `roots` list, and the files `named`. With no roots, what it may read is unknown.
         """
         self.path, self._mark, self._output = path, os.path.join(path, SCRATCH_MARK), output
         self._aside, self._roots, self._named = Aside(path, path, project), roots, named
         self._read = self._what_it_may_read()
-        self._state = ""  # a digest of all that this run rests on, or empty if its files will be good for nothing
+        self._state = ""  # a digest of all that this run depends on; empty if no later run may keep its files
         self._disturbed: set[str] = set()  # the source folders in which something came and went during this run
         was_killed = self._aside.holds_files()
         self._restore()
@@ -56,7 +57,8 @@ class Scratch:
         marked_state, listed = self._read_mark()
         newer = self._newer_than_the_mark(self._files) if self._files else set()
         self._by_hand = newer | (listed & self._files) | tracked
-        self._busy = set(filter(os.path.isabs, listed))  # those that the last run from an empty folder disturbed
+        # The source folders that the last run from an empty folder disturbed.
+        self._busy = set(filter(os.path.isabs, listed))
         # New code shows that someone has run the script by hand, perhaps on other sources.
         self._earlier_state = "" if any(is_code(f"{self.path}/{name}") for name in newer) else marked_state
 
@@ -67,7 +69,10 @@ class Scratch:
             files.write_atomic(self._mark, os.fsencode(text))
 
     def _read_mark(self) -> tuple[str, set[str]]:
-        """The state, and the names of the files that were written by hand with the paths of the busy folders."""
+        """Returns the mark's state and its list.
+
+        The list has the names of the files that were written by hand, and the absolute paths of the folders in `_busy`.
+        """
         state, *listed = files.read_listing(self._mark, missing_ok=True).removeprefix(_EXPLANATION).split("\0")
         return state, set(listed)
 
@@ -79,7 +84,7 @@ class Scratch:
         return set()
 
     def _content(self, tracked: Iterable[str]) -> set[str]:
-        """All but the mark, what belongs to git, and the output with what pinguard keeps beside it."""
+        """The folder's entries, except the mark, git's files, and the output with pinguard's files beside it."""
         output = os.path.relpath(self._output, self.path)
         spared = (SCRATCH_MARK, ".git", output, output + SIDECAR, *tracked)
         starts = (*(name + "/" for name in spared), files.hidden_beside(output, ".pinguard-"))
@@ -112,9 +117,9 @@ class Scratch:
         return {**contents_of(self._roots), **{path: of_file(path) for path in self._named}} if self._roots else {}
 
     def begin(self, setting: object, is_outdated: bool) -> bool:
-        """Returns whether the folder keeps its files, which it never does if the caller knows that it `is_outdated`.
+        """Empties the folder unless its files are still good, and returns whether it keeps them.
 
-        `setting` is all that the run rests on, beside files.
+        `setting` is all that the run depends on, other than files. With `is_outdated`, the files are never kept.
         """
         self._state = digest(ascii((setting, sorted(self._read.items())))) if self._read else ""
         self._write_mark("", self._by_hand | self._busy)
@@ -125,10 +130,10 @@ class Scratch:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """For the time in which the command runs.
+        """Watches what the command may read while it runs. After a change, no later run keeps the folder's files.
 
-        Nothing says which content of an edited file the command saw, even if that has been put back. And what came and
-        went in a source folder may have been a header, unless the command did the same there the last time.
+        Nothing says which content of an edited file the command saw, even if the edit has been undone. And a file that
+        came and went in a source folder may have been a header, unless the command did the same there the last time.
         """
         listed = (path for one in self._roots for path in Snapshot.take(one).disk.watch().files if os.path.isdir(path))
         own = (self.path + "/", self._output + "/")

@@ -42,12 +42,15 @@ _UPWARD = re.compile(r"(\.\./)*")
 _FIRST_STEP = re.compile(r"(?:\.\./)*[^/]*/")
 _PRECOMPILED = (".gch", ".pch")
 _IN_OPEN, _IN_ONESHOT = 0x20, 0x80000000
-_EVENT = struct.Struct("=i12x")  # an event of inotify about a file has its watch first, and no name
+_EVENT = struct.Struct("=i12x")  # an inotify event about a file has the watch's number first, and no name
 _OVERFLOW = -1
 
 
 def _folders_in(tops: Iterable[str], disk: Disk, left_out: Container[str] = ()) -> dict[str, list[str]]:
-    """Each as "/a/b/", with its files. Less git's own, the installed Python packages and the stamped folders."""
+    """Maps each folder below `tops`, spelled as "/a/b/", to the names of its files.
+
+    Git's own folders, installed Python packages, stamped folders and the folders `left_out` are not entered.
+    """
 
     def below(top: str) -> Iterator[tuple[str, list[str]]]:
         def enters(name: str) -> bool:
@@ -69,7 +72,7 @@ def files_in(tops: Iterable[str], disk: Disk) -> list[str]:
 class _Names(NamedTuple):
     sources: frozenset[str]
     defined: frozenset[str]  # the linker makes a hidden symbol a local one, so a linked file's locals count too
-    exported: frozenset[str]  # less the weak ones, which any number of objects may define
+    exported: frozenset[str]  # the global symbols, without the weak ones, which any number of objects may define
 
 
 def _names_in(view: View) -> _Names:
@@ -101,7 +104,7 @@ def _needed_by(paths: Iterable[str]) -> set[str]:
 
 
 def sources_of(outputs: Sequence[str], folders: Iterable[str], disk: Disk) -> list[str]:
-    """The files in `folders` that the outputs name as their sources. A name that several files have says nothing."""
+    """The files in `folders` that the outputs' symbol tables name as sources. A name that several have is skipped."""
     names = {name for part in _parts(outputs) for name in part.sources if name.endswith(SOURCES)}
     namesakes = [path for path in files_in(folders if names else (), disk) if os.path.basename(path) in names]
     counts = Counter(map(os.path.basename, namesakes))
@@ -149,7 +152,10 @@ def _readings(audit: Audit, names: Sequence[str], known: Sequence[str], disk: Di
 
 
 def _include_folders(headers: Sequence[str], sources: Sequence[str], disk: Disk) -> list[str]:
-    """Those that the report shows: an #include of acl/acl.h has led to the one header whose path ends so."""
+    """The include folders that can be worked out from a report.
+
+    If a file includes acl/acl.h and exactly one of the headers has a path that ends so, the rest of that path is one.
+    """
     by_name = defaultdict(list)
     for path in headers:
         by_name[os.path.basename(path)].append(path)
@@ -165,7 +171,7 @@ def _include_folders(headers: Sequence[str], sources: Sequence[str], disk: Disk)
 def judge_the_report(
     audit: Audit, report: Sequence[str], known: Sequence[str], sources: Sequence[str], disk: Disk
 ) -> list[str]:
-    """Returns the paths of the headers. `known` are the folders in which the command is known to work."""
+    """Judges the headers in a report, and returns their paths. The command is known to work in the folders `known`."""
     paths = [files.folded(name) for name in report if name.startswith("/")]
     for name, readings in _readings(audit, [name for name in report if name[:1] != "/"], known, disk).items():
         nowhere = _UPWARD.sub("/nonexistent/", name, count=1)
@@ -183,7 +189,10 @@ def judge_the_report(
 
 @contextmanager
 def _opened_among(paths: Iterable[str]) -> Iterator[list[str]]:
-    """Gives a list that is filled when the block ends. A file that inotify cannot watch counts as opened."""
+    """Yields a list, which gets those of `paths` that were opened during the block once the block ends.
+
+    A file that inotify cannot watch counts as opened.
+    """
     import ctypes  # late, because `wrap` imports this module for each compile
 
     libc = ctypes.CDLL(None)
@@ -209,7 +218,10 @@ class Leftovers:
         self._opened: list[str] = []
 
     def _built_files(self) -> list[str]:
-        """Those in the project, and in the folder in which the command builds. CMake's own are read by other steps."""
+        """The objects, libraries and precompiled headers in the project, and in the folder where the command builds.
+
+        Those of the CMake build around the step are left out, since other steps may open them at the same time.
+        """
         project, cwd, beside = self._audit.project, self._job.line.cwd, os.path.dirname(self._job.output)
         builds_here = files.is_under(beside, cwd) and not project.holds_much_else(cwd)
         around = nearest(project.folders[0], "CMakeCache.txt") if project.orders_its_steps else None
@@ -221,7 +233,7 @@ class Leftovers:
         ]
 
     def _generators(self) -> list[tuple[Mention, str]]:
-        """Each pinned generator by its bare name, and the program of the install in use."""
+        """For each pinned generator: its bare name, as the script would find it on PATH, and the pinned program."""
         line, audit = self._job.line, self._audit
         environment = line.environment(self._job.environment)
         pinned = ((audit.pins.kind(name), seen) for name, seen in audit.plan.used.items() if seen.identity)
@@ -242,9 +254,13 @@ class Leftovers:
         self._opened = [path for path in opened if before[path] and disk.stat(path) == before[path]]
 
     def judge(self, judged: Judged, outputs: Sequence[str], other_fixes: str) -> Judged:
-        """`outputs` are the files that the script wrote. The headers in a precompiled header count as read."""
+        """Judges the leftovers that the script opened, and returns `judged` with what they add.
+
+        `outputs` are the files that the script wrote. The headers in a precompiled header count as read.
+        """
         audit, line, outputs = self._audit, self._job.line, list(filter(inputs.is_code, outputs))
-        # The pinned one may be a script that starts the one on PATH.
+        # The generator on PATH is judged only if the pinned one was not opened too, since the pinned one may be a
+        # script that starts it.
         ran = [bare for bare, own in self._generators() if bare.program() in self._opened and own not in self._opened]
         audit.enforce(shadows.tool_findings(ran, audit.plan.used, audit.name))
 

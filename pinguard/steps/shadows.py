@@ -75,7 +75,7 @@ def _unpinned_fix(checkout: str) -> str:
 
 
 def _reason_and_fix(name: str, why: str, unpinned: str, root: str | None, plan: Plan) -> tuple[str, str]:
-    """The reason goes on from "the compiler read FILE"."""
+    """The reason and the fix for a misplaced header. The reason continues the words "the compiler read FILE"."""
     if name in plan.provided:
         return (
             f", but this target is declared to use the {name} that comes with {kinds.of(plan.provided[name]).title}",
@@ -109,7 +109,7 @@ def _reason_and_fix(name: str, why: str, unpinned: str, root: str | None, plan: 
 
 
 def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> Iterator[Finding]:
-    """One finding for each pin and cause: a kernel reads five hundred headers."""
+    """One finding for each pin and cause, and not for each header, since a kernel reads five hundred of them."""
     groups: dict[tuple[str, str, str], list[str]] = {}
     for name, path, why in misplaced:
         unpinned = _unpinned_checkout(path, plan) if why == LOOKALIKE else ""
@@ -123,7 +123,7 @@ def header_findings(misplaced: list[Misplaced], plan: Plan, file: str) -> Iterat
 
 
 def tool_findings(started: Iterable[Mention], used: Mapping[str, Observation], file: str) -> Iterator[Finding]:
-    """Each pin's program that a command starts must be the observed install's."""
+    """A finding for each program of a pin that the command starts from another install than the observed one."""
     for mention in started:
         kind, path = kinds.OWNERS[mention.name], mention.unmasked()
         seen = used.get(kind.name)

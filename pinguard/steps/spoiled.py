@@ -1,4 +1,4 @@
-"""Stepping around the cache entries that may hold other code than their key says.
+"""Avoiding the entries of a compiler cache that may hold other code than their key says.
 
 A cache takes its key from the preprocessed text, and runs the compiler afterwards. If a header is edited in between,
 the new code is stored under the old text's key, and comes back when the edit is undone. Where we cannot stop the cache
@@ -21,7 +21,7 @@ def list_file() -> str:
 
 
 def name_of(line: CommandLine) -> str:
-    """The same for every command that compiles or preprocesses these sources."""
+    """The name under which the list knows these sources. It is the same whether they are compiled or preprocessed."""
     return digest(ascii([os.path.realpath(line.path(name)) for name in line.sources] or line.output_path))
 
 

@@ -5,7 +5,8 @@ another stamp later, and a compiler cache can keep it across a bump. An appended
 code that could shift the code that the device gets.
 
 But the linker would not see a note that is appended to an object for LTO or in Mach-O. Such an object gets its stamp
-through a force-included header, and is compiled again at each move. A link's carrier (link.py) is made of it too.
+through a force-included header, and is compiled again at each move. A link's carrier (link.py) is assembled from the
+same text.
 """
 
 from __future__ import annotations

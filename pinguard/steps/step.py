@@ -73,7 +73,10 @@ class Prepared(NamedTuple):
 def keeping_a_record(
     store: Store, output: str, target_set: str, earlier: Record | None, make: Callable[[], Outcome]
 ) -> Outcome:
-    """The store notes that the step is running, so that its output is not trusted if it is killed."""
+    """Calls `make`, and saves its record.
+
+    Meanwhile the store notes that the step is running, so that the output is not trusted if the step is killed.
+    """
     store.begin(output, target_set)
     try:
         outcome = make()
@@ -90,7 +93,7 @@ def keeping_a_record(
 class Step:
     _fix_for_leftovers = "have the script remove it first"
     _is_in_a_target = False  # a compile or the link of a guarded CMake target
-    _is_audited = True  # False while the plan of a CMake target is enough
+    _is_audited = True  # False for a compile in a CMake target, as long as the saved plan is enough
 
     def __init__(self, job: Job, build: Build) -> None:
         self.job, self._build, line = job, build, job.line
@@ -100,13 +103,13 @@ class Step:
         self._is_a_script = not (self._is_a_known_tool or line.role)
         self._leaves_its_record = line.precompiles and line.output_path in ("", job.output) and not self._is_in_a_target
         self._needs_a_record = bool(self._store or job.is_part or self._leaves_its_record)
-        self._leftovers: Leftovers | None = None  # of a script's last run
+        self._leftovers: Leftovers | None = None  # what a script found from earlier builds, in this step's latest run
         self._memory = self._store.recall_headers() if self._store else {}
         self._rest_of_the_command = self._beyond_the_line() if self._store and not job.key else None
 
     @cached_property
     def audit(self) -> CommandAudit:
-        """Its first use observes the toolchain, and reads the stamps of the inputs."""
+        """The step's audit. Its first use observes the toolchain, and reads the stamps of the inputs."""
         from pinguard.steps.command_audit import CommandAudit
 
         return CommandAudit(self._build.context(), self.job)
@@ -120,7 +123,7 @@ class Step:
     # Whether the command has to run
 
     def _beyond_the_line(self) -> object:
-        """What else goes into the digest of the command."""
+        """What goes into the digest of the command, beside its command line."""
         job = self.job
         named = job.output, list(job.inputs), list(job.depends), [file.path for file in job.decided_by]
         if not job.reuse:
@@ -131,7 +134,7 @@ class Step:
         return named, job.sidecar, job.options.get("input"), around, deciding_variables(job.line, job.environment)
 
     def _with_command(self, now: Conditions, owners: set[str]) -> Conditions:
-        """`owners` are those of the command's inputs."""
+        """`now` with the digest of today's command. `owners` are the owners of the command's inputs."""
         job = self.job
         # A precompiled header holds the paths of what it read, so it cannot follow a checkout to another folder.
         movable = {} if job.line.precompiles and owners & now.toolchain.keys() else now.toolchain
@@ -236,7 +239,7 @@ class Step:
 
     def make(self, decision: Decision, earlier: Record | None) -> Outcome:
         """Restamps the output or runs the command, as `decision` says. `earlier` is the output's last record."""
-        if not self.job.is_part:  # several commands for an output have one line between them
+        if not self.job.is_part:  # several commands for one output share one line of explanation
             explain(self.job.output, self._verb(decision), decision.reason)
         restamp = decision.record if decision.action == RESTAMP else None
         with self._output() as output:
@@ -250,7 +253,7 @@ class Step:
                     restamp = None
             finally:
                 prepared.cache.close(outcome.status if outcome else None)
-        if outcome.record and self._leaves_its_record:  # for the compiles that take it, whatever their store
+        if outcome.record and self._leaves_its_record:  # so that the compiles that use the header find it
             Store().save(outcome.record)
         return outcome
 
@@ -307,7 +310,10 @@ class Step:
         return Outcome(ran.result, record, named)
 
     def _search(self, prepared: Prepared, ran: Ran) -> Searched:
-        """Call before the audit, because a list that a cache has replayed must not be held against the compile."""
+        """Repeats the compile's search for headers, and raises `RunAgain` if a cache's hit cannot be trusted.
+
+        Call it before the audit, so that the compile is not refused over an old list of headers that a cache replayed.
+        """
         if not ran.headers:
             return Searched()
         searched = prepared.recorder.search(ran, listing.where_it_searches(self.job.line, self.job.environment))
@@ -360,7 +366,7 @@ class Step:
         recorder.require_steady_sources(read, can_repeat=self.job.protection != EDITED)
 
     def _facts(self, prepared: Prepared, judged: Judged, read: Read) -> set[Fact]:
-        """About the files that no tool listed."""
+        """The facts for the stamp about the files that no tool listed."""
         if not prepared.untraced:
             return set()
         facts = prepared.untraced.of_a_command(self.job, read, judged, self.audit.binaries)
@@ -396,7 +402,7 @@ class Step:
         if judged.compiles and (reason := prepared.precompiled.why_unknown or listing.why_unlisted(self.job.line)):
             return reason
         if ran.restamped:
-            return None  # the texts are the same as before, when there was no reason in them
+            return None  # the sources are the same as in the last run, when their text gave no reason
         code = listing.own_code(read.code(), self._now().toolchain)
         return listing.why_in_the_text(code, prepared.recorder.disk, with_clock=not self.job.reuse)
 

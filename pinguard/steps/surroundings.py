@@ -18,13 +18,16 @@ from pinguard.freshness.reasons import EXPLAIN
 from pinguard.steps import inputs, runner
 from pinguard.steps.output import HELD
 
-_PASSING_VARIABLES = ("_", "SHLVL", "OLDPWD", EXPLAIN, HELD)  # a shell or pinguard sets these, and no script reads them
+_PASSING_VARIABLES = ("_", "SHLVL", "OLDPWD", EXPLAIN, HELD)  # set by a shell or pinguard; no script reads them
 _NATIVE = ("-march=native", "-mcpu=native", "-mtune=native")
 
 
 @lru_cache(maxsize=64)
 def _what_native_means(path: str, build: str, options: tuple[str, ...]) -> str:
-    """Never kept on disk, since machines with different processors may share the user's cache folder."""
+    """A digest of what options such as -march=native mean to this compiler on this processor.
+
+    It is never kept on disk, since machines with different processors may share the user's cache folder.
+    """
     words = []
     for question in ("-###", "-dM"):
         command = [path, *options, question, "-E", "-x", "c++", os.devnull]
@@ -39,7 +42,7 @@ def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
     if not (path and line.takes_compiler_options):
         return []
     try:
-        is_masked = is_cache(os.path.realpath(path))  # the real one is further along PATH
+        is_masked = is_cache(os.path.realpath(path))  # the real compiler is further along PATH
         answer = program_version.ask(files.absolute(path), line.name, None, (), Disk(), ask_again=is_masked)
     except Unreadable:
         answer = program_version.Reply(b"", "")
@@ -50,7 +53,10 @@ def _compiler(line: CommandLine, environment: Mapping[str, str]) -> list[str]:
 
 
 def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterator[str]:
-    """A host compiler finds them on PATH, where `module load` can put others."""
+    """The path and digest of the assembler and the linker.
+
+    A host compiler finds them on PATH, where `module load` can put others.
+    """
     given = [line.path(option.value("-B")) for option in line.starting_with("-B")]
     linker = ".".join(filter(None, ("ld", line.value("-fuse-ld="))))
     names = ("as", linker) if line.links else ("as",)
@@ -61,13 +67,16 @@ def _assembler_and_linker(line: CommandLine, base: Mapping[str, str]) -> Iterato
 
 
 def deciding_variables(line: CommandLine, base: Mapping[str, str]) -> list[str]:
-    """For a script, its whole environment, since it may read any variable."""
+    """The whole environment of a script, since it may read any variable. Empty for any other command."""
     named = line.environment(base).items() if line.is_a_script else ()
     return sorted(f"{name}={value}" for name, value in named if name not in _PASSING_VARIABLES)
 
 
 def surroundings(line: CommandLine, base: Mapping[str, str], options: Mapping[str, Any]) -> list[str]:
-    """All but the `deciding_variables`, in words for a message. `options` are the keywords of subprocess.run."""
+    """The compiler, its tools, the libraries and any standard input of a command, in words that a message can show.
+
+    The environment is left to `deciding_variables`. `options` are the keywords of subprocess.run.
+    """
     folders = line.environment(base).get("LIBRARY_PATH", "").split(os.pathsep)
     libraries = (f"the library {os.path.realpath(path)}" for path in inputs.libraries(line, folders))
     has_input = line.is_a_script and runner.has_input(options)

@@ -83,7 +83,7 @@ class TargetCompile(Step):
         return super()._judge(prepared, ran, output) if self._is_audited else Judged(compiles=True)
 
     def _facts(self, prepared: Prepared, judged: Judged, read: Read) -> set[Fact]:
-        """It only names the inputs that are unaccounted for. The link does the rest."""
+        """Names the inputs that may be copies or generated. The link adds the other facts about untraced files."""
         names = self._unaccounted(read.plain_inputs()) if self._plan.sources else {}
         return {(UNACCOUNTED, name, file.digest) for file, name in names.items()}
 
@@ -98,7 +98,8 @@ class TargetCompile(Step):
         is_clangs = self.job.line.precompiles and self.job.output.endswith(".pch")
         args = [*self.job.line.args, *(["-Xclang", "-fno-pch-timestamp"] if is_clangs else [])]
         header = stamp_header.write(scratch, self._stamps(None)) if self._needs_a_header else ""
-        # Last, because gcc uses a precompiled header only if it comes first. Relative, for shared caches.
+        # The header comes last, because gcc uses a precompiled header only if that comes first. Its path is relative,
+        # so that checkouts can share a compiler cache.
         return [*args, "-include", os.path.relpath(header)] if header else args, header
 
     def _stamp(self, prepared: Prepared, ran: Ran, sources: StampedSources | None) -> None:
@@ -115,6 +116,6 @@ class TargetCompile(Step):
             writer.write_to_object(path, self._stamps(sources), ran.restamped is not None)
         elif header:
             writer.write(path, self._stamps(sources), force_sidecar=True)
-        else:  # it takes no note, because of an option or a wrapper that we do not know
+        else:  # the object cannot take a note, because of an option or a wrapper that we do not know
             self._needs_a_header = True
             raise RunAgain

@@ -1,7 +1,7 @@
 """The facts that a step gets about files that no tool listed: the second and third rule of docs/sources.md.
 
-They enter at the link, or in any other step that writes something final. An object holds only what it read, and names
-those of its inputs that are copies or were generated.
+These facts are added by the link, or by any other step that writes something final. An object's stamp holds only what
+its compile read, and names those of its inputs that are copies or were generated.
 
 But a link must not vouch for today's Makefile if yesterday's gave the objects their flags. CMake notices a changed
 command by itself. In any other build an object also holds one digest of such *build files*, which the link compares.
@@ -54,7 +54,11 @@ _MAX_LATE_FILES = 20
 
 
 def _names(kind: str, of: str, names: Collection[str], snapshot: Snapshot) -> set[Fact]:
-    """Their place begins with a digest, so that the listings of a binary's parts stay apart if they differ."""
+    """The facts that record one listing: its names, and the ignored files that it left out.
+
+    Where each name applies begins with a digest of all the names, so that the listings of a binary's parts stay apart
+    if they differ.
+    """
     place = f"{digest_of(names)} {of}"
     return {*((kind, place, name) for name in (".", *names)), *((IGNORED, *split(name)) for name in snapshot.ignored)}
 
@@ -69,7 +73,10 @@ def _contents(kind: str, names: Iterable[str], snapshot: Snapshot, output: str) 
 
 
 def of_the_listing(snapshot: Snapshot, whole: bool, known: Collection[str], output: str) -> set[Fact]:
-    """The names, and the contents of the build files or the `whole` list. The stamp has those of `known` already."""
+    """The facts about what `sources` lists: all the names, and the contents of the build files.
+
+    With `whole`, the contents of all the files count. Those of `known` are left out, since the stamp has them already.
+    """
     counted = (name for name in (snapshot.names if whole else snapshot.build_files()) if name not in known)
     names = _names(NAMES, snapshot.coverage.id, snapshot.names, snapshot)
     return names | _contents(CONTENT, counted, snapshot, output)
@@ -107,7 +114,8 @@ class Untraced:
             self._snapshot = project.snapshot(sources).narrowed(sources)
         self._lists_files = bool(self._snapshot.coverage.tops)
         self._earlier = _of_the_last_run(output, earlier) if self._lists_files else {}
-        own = sources.select([output]).values() if self._lists_files else ()  # it has no stamp yet to show what it is
+        # The output is no source, but has no stamp yet to show that.
+        own = sources.select([output]).values() if self._lists_files else ()
         self._snapshot.forget(set(own))
         self._started = time.time_ns()
 
@@ -120,7 +128,10 @@ class Untraced:
         return found
 
     def hash_before_a_script(self) -> None:
-        """It can run for an hour, and a file that is edited meanwhile must not pass for one that it read."""
+        """Hashes the listed files before a script starts.
+
+        It can run for an hour, and the stamp must not claim that it read an edit that was made meanwhile.
+        """
         if not self._snapshot.digests:
             self._snapshot.hash_all()
 
@@ -129,13 +140,13 @@ class Untraced:
         return {paths[path] for path in tracked_by_git(paths)}
 
     def _handwritten(self, names: Collection[str]) -> set[str]:
-        """Those that git tracks or, in a project with no repository, those that are code."""
+        """The names that git tracks or, in a project with no repository, the names of code files."""
         if not nearest(self._sources.root, ".git"):
             return {name for name in names if name.endswith(CODE)}
         return self._tracked(names)
 
     def _written(self) -> tuple[set[str], set[str], set[str]]:
-        """The listed files that have since been written: the new, the changed, and those with their old content."""
+        """The listed files written since the step began: the new, the changed, and those with their old content."""
         before, path = self._snapshot, self._snapshot.coverage.path
         now = Snapshot.take(before.sources, before.disk.memory)
         newer = {name for name in now.names if not before.is_ignored(name) and is_newer(path(name), self._started)}
@@ -146,9 +157,10 @@ class Untraced:
         return newer - known, known - same, {name for name in same if len(dates[name]) > 1}
 
     def _sort_out_what_was_written(self) -> set[Fact]:
-        """A script does not say what it writes, so a file that was written while it ran is its product or an edit.
+        """Decides which listed files that were written while a script ran are its products, and which are edits.
 
-        A product is left out. Of an edit, it is unknown which content the script read, so the output is stale.
+        A script does not say what it writes. A product is left out of the listing. For an edit, it is unknown which
+        content the script read, so the output is left stale.
         """
         snapshot = self._snapshot
         new, changed, rewritten = self._written()
@@ -170,7 +182,7 @@ class Untraced:
         return {(REWRITTEN, *split(name)) for name in rewritten - perhaps_put_back}
 
     def _of_folders(self) -> set[Fact]:
-        """A folder that the command was given as an input counts whole, whether or not `sources` lists it."""
+        """The facts about the folders given as inputs. Each counts whole, whether or not `sources` lists it."""
         facts: set[Fact] = set()
         for folder in self._folders:
             names = [name for name in self._snapshot.names if _lies_in(name, folder)]
@@ -206,7 +218,8 @@ class Untraced:
         names, earlier = set(snapshot.build_files()), self._earlier
         contents = {name: had for name, had in earlier.get(CONTENT, {}).items() if name in names}
         if NAMES in earlier and all(snapshot.digest(name) in had for name, had in contents.items()):
-            # The rules are those of the last link, so a file that this link did not accept is not one of theirs.
+            # The build files are as they were at the last link. So a file that the last link did not accept was not
+            # added by a rule.
             names = set(contents).difference(*earlier.get(OUTDATED, {}).values())
         names = {name for name in names if not MAKEFILE.match(name)}
         return names - self._tracked(names)
@@ -236,7 +249,10 @@ class Untraced:
         return {(OUTDATED, os.path.basename(outdated[0]), name) for name in changed}
 
     def _warn_of_edited_sources(self, taken: Mapping[str, Binary]) -> None:
-        """The output is as stale as its objects, and a build that has skipped one of them would skip it again."""
+        """Warns of objects whose sources have changed since they were compiled.
+
+        The output is as stale as its objects, and a build that has skipped one of them would skip it again.
+        """
         outdated, changed, disk, path_of = [], set(), Disk(), self._snapshot.coverage.path
         for path, found in taken.items():
             own = by_project(found.stamps).get(self._sources.project) if found.role == OBJECT else None
@@ -267,14 +283,17 @@ class Untraced:
         return next((path for path in outside if os.path.exists(path) and not sidecar_of(path)), "")
 
     def _configured(self, read: Read) -> set[Fact]:
-        """For a command that does not have them among its inputs, as a link does."""
+        """The facts about the files that configured the build, unless the step has them as inputs, as a link does."""
         sources = read.sources or self._sources
         configured = [file for file in self._project.files_that_configured(sources) if file.path not in read.inputs]
         names = sources.select(file.path for file in configured)
         return {(READ, names[file.path], file.digest) for file in configured if file.path in names}
 
     def facts(self, read: Read, taken: Mapping[str, Binary], cwd: str, is_script: bool = False) -> set[Fact]:
-        """For a final output. `taken` are the step's inputs. `is_script`: the command does not say what it reads."""
+        """The facts for a final output, such as a library.
+
+        `taken` are the step's inputs. `is_script` is true if the command does not say what it reads.
+        """
         snapshot = self._snapshot.narrowed(self._sources)
         stamps = [one for part in taken.values() for one in part.stamps]
         parts = by_project(stamps).get(self._sources.project, StampedSources())

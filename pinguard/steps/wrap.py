@@ -21,14 +21,14 @@ from pinguard.steps.step import Step
 
 
 def line_of(command: list[str], options: Mapping[str, Any]) -> CommandLine:
-    """`options` are the keywords of subprocess.run."""
+    """Parses a command. `options` are the keywords of subprocess.run."""
     if not command:
         raise PinguardError("there is no command to run")
     return CommandLine(command, files.absolute(options.get("cwd") or "."), kinds.ROLES)
 
 
 def only_asks(line: CommandLine) -> bool:
-    """A known tool that is asked a question, and names no file for its answer."""
+    """Whether the command asks a known tool a question, and names no file for the answer."""
     return not line.is_a_script and line.is_question and line.output in (None, *NO_FILE)
 
 
@@ -41,7 +41,7 @@ def _protection(job: Job) -> str:
 
 
 def completed(job: Job, context: Context) -> Job:
-    """The job with absolute paths, and with what follows from its command. Raises if that is no step."""
+    """The job with absolute paths, and with what follows from its command. Raises if it has no usable output."""
     line = job.line
     if not (job.output or line.output):
         raise PinguardError("the command has no -o, so name the file that it writes with --output (output=)")
