@@ -75,7 +75,7 @@ class CMakeProject(Project):
             raise self._folder.unconfigured()
         if os.path.exists(self._folder.began):  # the build has skipped the probe
             known = known.after_a_configure(self._folder.build_dir, 0, ())
-            last = last.with_inputs(configure_record.files_read(known.listed, sources, last.listed), disk)
+            last = last.with_inputs(configure_record.files_read(known.watched_by_cmake, sources, last.listed), disk)
         read = {path: describe(path, NAMED, SOURCE, disk) for path in sources.select(known.listed_by_sub_builds())}
         read.update((file.path, file) for file in last.record.inputs)
         return [read[path] for path in sources.select(read)]

@@ -45,7 +45,7 @@ class Origins(NamedTuple):
 
     layout: Layout = Layout()
     configures: tuple[tuple[int, int], ...] = ()  # when each began and ended
-    listed: frozenset[str] = frozenset()  # the files after whose change CMake configures again
+    watched_by_cmake: frozenset[str] = frozenset()  # the files after whose change CMake configures again
     rules: Rules = {}
     inputs: Mapping[str, tuple[str, ...]] = {}  # for each output of a plain command, the files that its rule names
     once_had: frozenset[tuple[str, str]] = frozenset()  # each source, with each digest that a copy of it may have
@@ -72,7 +72,7 @@ class Origins(NamedTuple):
         rules, inputs = custom_commands.rules_and_inputs(build_dir, guarded)
         return self._replace(
             configures=(*self.configures, (began, time.time_ns() - _TICK)),
-            listed=frozenset(listed_by_cmake(build_dir)),
+            watched_by_cmake=frozenset(listed_by_cmake(build_dir)),
             rules=rules,
             inputs=inputs,
         )
@@ -85,7 +85,7 @@ class Origins(NamedTuple):
         return [path for build_dir in self.layout.own_sub_builds for path in listed_by_cmake(build_dir)]
 
     def cmake_files(self) -> list[str]:
-        return [*self.listed, *self.layout.presets, *self.listed_by_sub_builds()]
+        return [*self.watched_by_cmake, *self.layout.presets, *self.listed_by_sub_builds()]
 
     def was_written_by_a_configure(self, path: str) -> bool:
         found = Disk().stat(path)
@@ -104,7 +104,7 @@ class Origins(NamedTuple):
         real = files.with_real_folder(path)
         if real in self.rules:
             return True
-        if not self.is_in_the_build(real) or real in self.listed or self.was_written_by_a_configure(real):
+        if not self.is_in_the_build(real) or real in self.watched_by_cmake or self.was_written_by_a_configure(real):
             return False
         return not any(files.is_under(real, one) and real in listed_by_cmake(one) for one in self.layout.own_sub_builds)
 

@@ -108,7 +108,7 @@ def _written_by_configures(known: Origins) -> dict[str, str]:
     """The digest of each file that a configure wrote, if there is a command that could read it."""
     if not any(known.rules.values()):
         return {}
-    disk, found = Disk(), (*_files_in_the_build(known), *known.listed)
+    disk, found = Disk(), (*_files_in_the_build(known), *known.watched_by_cmake)
     paths = (path for path in found if not path.endswith(_WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path)
     visible = (path for path in paths if not os.path.basename(path).startswith(".") and path not in known.rules)
     return {path: disk.digest(path) or "" for path in visible if known.was_written_by_a_configure(path)}
@@ -189,7 +189,7 @@ def _leftovers(known: Origins) -> set[str]:
     present = {path for path in known.rules if os.path.isfile(path) and not known.was_written_by_a_configure(path)}
     if not any(path.endswith(CODE) for path in present):
         return set()
-    tracked = tracked_by_git([*present, *(path for path in known.listed if not known.is_in_the_build(path))])
+    tracked = tracked_by_git([*present, *(path for path in known.watched_by_cmake if not known.is_in_the_build(path))])
     leftovers = present - tracked if tracked else set(filter(known.is_in_the_build, present))
     return leftovers & known.outputs_behind((path for path in leftovers if path.endswith(CODE)), known.rules)
 
@@ -297,7 +297,11 @@ def hide(read: Iterable[str], known: Origins, folder: Folder, is_third_party: Ca
     """
     # A failed configure may have written the hidden files again, from a pin that has moved since.
     put_back(folder, os.path.exists)
-    own = (path for path in known.listed if not (is_a_cmake_module(path) or files.is_under(path, folder.build_dir)))
+    own = (
+        path
+        for path in known.watched_by_cmake
+        if not (is_a_cmake_module(path) or files.is_under(path, folder.build_dir))
+    )
     patterns = {name for path in own for name in _names_tested_for(path)}
     paths = {*read, *(path for path in _files_in_the_build(known) if path.endswith(CODE))}
     for path in sorted(path for path in paths if known.is_in_the_build(path) and not is_third_party(path)):

@@ -68,7 +68,7 @@ def _pass_over_repeated_configures(folder: Folder, command_outputs: Container[st
 
     known = origins.load(folder)
     now = known.after_a_configure(folder.build_dir, began, command_outputs)
-    if (now.listed, now.rules, now.inputs) != (known.listed, known.rules, known.inputs):
+    if (now.watched_by_cmake, now.rules, now.inputs) != (known.watched_by_cmake, known.rules, known.inputs):
         return False
     state.save(folder.origins, now)
     files.remove(folder.began)

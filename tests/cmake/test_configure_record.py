@@ -50,7 +50,7 @@ def generate(rules="build.ninja", cmake="file(STRINGS ${here}/version.h lines)")
 
 
 def look(configured_since=None):
-    known = Origins(listed=frozenset(listed_by_cmake(os.path.abspath("build"))))
+    known = Origins(watched_by_cmake=frozenset(listed_by_cmake(os.path.abspath("build"))))
     return ConfigureCheck(
         Folder("build"), Sources(os.getcwd(), ("src",), "", os.path.abspath("build")), known, configured_since
     )
