@@ -121,7 +121,7 @@ class Record(NamedTuple):
 
 def name_in_messages(path: str, toolchain: Mapping[str, Install]) -> str:
     """How a message names the file: "pto-isa's include/pto/isa.hpp" for a pin's file, and otherwise by its path."""
-    tops = {top: name for name, one in toolchain.items() for top in one.paths}
+    tops = {top: name for name, one in toolchain.items() for top in (one.root, one.location) if top in one.paths}
     top = max((top for top in tops if path.startswith(top + "/")), key=len, default="")
     return f"{tops[top]}'s {os.path.relpath(path, top)}" if top else files.shown(path)
 

@@ -601,7 +601,8 @@ def test_a_step_inside_a_step_does_not_bring_the_earlier_file_back_as_new(site):
 def test_a_new_stamped_archive_in_an_input_folder_counts_as_a_change(project):
     archive = project.top / "libraries/libmore.a"
     source = write(project.top / "more.cpp", "int more() { return 1; }\n")
-    build.wrap(guard(), [project.cann / "bin/ccec", "-c", source, "-o", "more.o"], check=True)
+    with pytest.warns(UserWarning, match="lies outside the project"):
+        build.wrap(guard(), [project.cann / "bin/ccec", "-c", source, "-o", "more.o"], check=True)
     archive.parent.mkdir()
     run("ar", "rc", archive, "more.o")
     options = {"scratch": None, "inputs": [archive.parent, "csrc"], "check": True}

@@ -261,7 +261,7 @@ def test_a_header_that_would_now_be_found_first_is_compiled(site):
 
 
 def ptoas_in(folder, site):
-    """A lone program on PATH, as in ~/bin."""
+    """A lone program on PATH, as users keep one in their home folder."""
     program = write(folder / "ptoas", (site.top / "ptoas/ptoas/bin/ptoas").read_text(), executable=True)
     site.env.delenv("PTOAS_ROOT")
     site.env.setenv("PATH", f"{Path(program).parent}:{os.environ['PATH']}")
