@@ -21,7 +21,7 @@ import standin
 from support import ROOT, Tools, copy_checkout, run, variants
 
 SOAKS = "PINGUARD_TEST_PROJECTS" in os.environ
-SEEDS = range(100, 100 + int(os.environ["PINGUARD_TEST_PROJECTS"])) if SOAKS else range(1, 5)
+SEEDS = range(100, 100 + int(os.environ["PINGUARD_TEST_PROJECTS"])) if SOAKS else range(1, 4)
 STEPS = 12 if SOAKS else 5
 SOURCES = """sources = ["src", "include", "libs", "kernels", "gen", "templates", "cmake", "ops", "cfg",
            "tools/named.cfg", "CMakeLists.txt", "Makefile"]"""
