@@ -1,6 +1,6 @@
 """Fuzzes the parsers that pinguard has of its own: `make fuzz`. Takes libFuzzer's options; needs Python 3.11.
 
-The first byte of an input picks the parser. Anything but `Unreadable`, an input that takes more than
+The first byte of an input picks the parser. Any exception but a refusal, an input that takes more than
 two seconds, or an allocation above 256 MB stops the run.
 """
 
@@ -13,7 +13,7 @@ import atheris
 
 with atheris.instrument_imports(include=["pinguard"]):
     from pinguard.base.disk import Disk
-    from pinguard.base.errors import Unreadable
+    from pinguard.base.errors import PinguardError, Unreadable
     from pinguard.base.identity import Observation
     from pinguard.binaries import elf, manifest, reader, stamp, writer
     from pinguard.binaries.reader import parse_sidecar
@@ -62,7 +62,8 @@ def text(data):
 
 def requirement(data):
     requirements.value(data.decode("latin-1"), "torch", "requirements.txt")
-    requirements.with_value(data.decode("latin-1"), "torch", "requirements.txt", "2.11.0")
+    with contextlib.suppress(PinguardError):  # as when the new version is outside a range in the file
+        requirements.with_value(data.decode("latin-1"), "torch", "requirements.txt", "2.11.0")
 
 
 PARSERS = (binary, note, lambda data: parse_sidecar(data, RAW), cann_file, text, manifest.parse, requirement)
