@@ -22,6 +22,7 @@ from elftools.elf.elffile import ELFFile
 
 import pinguard
 from pinguard import build
+from pinguard.base.answers import Memo
 
 import fixture
 import standin
@@ -441,7 +442,11 @@ def folder(top: Path) -> Iterator[Row]:
             with open(path, "rb") as stream:
                 hashlib.sha256(stream.read()).hexdigest()
 
-    first, hashing = map(median, samples_of(20, lambda: next(unused_guards).require(output), hash_all))
+    def first_require() -> None:
+        pinguard.guard._folders = Memo()  # the guards of one process share what they have read of folders
+        next(unused_guards).require(output)
+
+    first, hashing = map(median, samples_of(20, first_require, hash_all))
     yield Row("first require of a folder", "hashing its files", first, hashing, 1.3, "803 files of 66 MB")
     warm, stats = samples_of(60, partial(guard.require, output), lambda: list(map(os.stat, paths)), repeat=5)
     yield Row("warm require of a folder", "a stat of each file", median(warm), median(stats), 2)
