@@ -3,6 +3,11 @@
 A compiler lists the files that it read, but not the places where it looked in vain. So the search is done again here,
 for each name that those files include. A *rival* is a file that was not read, and that
 
+- lies where the compiler would look before it comes to the header that it did read, or
+- has a name that one of the files tests with __has_include, or
+- is a *twin*: an #include leads to it, and it equals a file that was read. Under `#pragma once`, gcc then neither reads
+  nor lists it, though it would once the two differ. So a twin is an input as well.
+
 A compile usually has no rival. A rival is harmless as long as it stays, as when its #include is switched off by an #if.
 So what counts is a change in the set of rivals. That set can change only if the names in one of the searched folders
 do, which is cheap to tell.

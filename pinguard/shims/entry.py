@@ -1,5 +1,4 @@
-"""Where a shim enters. A compile or link becomes a step, and a query such as --version goes to the compiler as it
-is."""
+"""Where a shim enters. A compile or link becomes a step, and a query such as --version goes to the compiler."""
 
 from __future__ import annotations
 
