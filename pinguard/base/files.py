@@ -172,14 +172,12 @@ def remove_with_sidecar(path: str) -> None:
 
 def remove_tree(path: str) -> None:
     """Removes a file or a folder of pinguard's own."""
-    if not is_real_folder(path):
-        remove(path)
-    elif list_folder(path):
+    if is_real_folder(path):
         import shutil  # late, because every compile and every load imports this module
 
         shutil.rmtree(path, ignore_errors=True)
     else:
-        os.rmdir(path)
+        remove(path)
 
 
 def list_folder(path: str) -> list[str]:

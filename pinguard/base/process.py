@@ -1,8 +1,8 @@
 """Running tools, and being run by one.
 
 `ask` runs a tool and collects what it prints. `run` runs a command of the build, and lets it print by itself. A process
-of ours that a build tool has started ends in `conclude`. Every probe imports this module and most start no tool, so it
-avoids the slow import of subprocess.
+of ours that a build tool has started ends in `conclude`. Every probe imports this module and most start no tool, so
+subprocess is imported late.
 """
 
 from __future__ import annotations
@@ -11,8 +11,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pinguard.base import files
 from pinguard.base.errors import PinguardError, Rejected, Unreadable
@@ -20,49 +19,38 @@ from pinguard.base.findings import printable
 
 TIME_LIMIT = 20.0
 _MAX_OUTPUT = 1 << 20
-_SIGKILL = 9
-_PYTHON_IGNORES = 13, 25  # SIGPIPE and SIGXFSZ
 
 
 def ask(command: list[str], environment: dict[str, str] | None = None) -> tuple[int, bytes]:
     """The exit status of `command`, and its output and errors together, within limits of time and size."""
-    reader, writer = os.pipe()
-    actions = [
-        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-        (os.POSIX_SPAWN_DUP2, writer, 1),
-        (os.POSIX_SPAWN_DUP2, writer, 2),
-    ]
+    import signal
+    from subprocess import DEVNULL, PIPE, STDOUT, Popen
+
     try:
-        pid = os.posix_spawnp(command[0], command, environment or os.environ, file_actions=actions, setpgroup=0)
+        tool = Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, env=environment, start_new_session=True)
     except OSError as error:
-        os.close(reader)
         raise Unreadable(f"it cannot be run: {error.strerror}") from None
-    finally:
-        os.close(writer)
-    try:
-        return _collect(pid, reader)
-    except BaseException:
-        os.killpg(pid, _SIGKILL)
-        os.waitpid(pid, 0)
-        raise
-    finally:
-        os.close(reader)
+    with tool:
+        try:
+            return _collect(tool)
+        except BaseException:
+            os.killpg(tool.pid, signal.SIGKILL)
+            raise
 
 
-def _collect(pid: int, reader: int) -> tuple[int, bytes]:
+def _collect(tool: Any) -> tuple[int, bytes]:
     """Returns the exit status and the output of the process.
 
     This waits for the process, and not for the pipe to close: a daemon that the tool started may hold the pipe open.
     """
-    os.set_blocking(reader, False)
+    os.set_blocking(tool.stdout.fileno(), False)
     deadline, output = time.monotonic() + TIME_LIMIT, b""
     while time.monotonic() < deadline:
         time.sleep(0.001)
-        has_ended, status = os.waitpid(pid, os.WNOHANG)
-        with suppress(BlockingIOError):
-            output += os.read(reader, _MAX_OUTPUT)
-        if has_ended:
-            return os.waitstatus_to_exitcode(status), output
+        status = tool.poll()
+        output += tool.stdout.read(_MAX_OUTPUT) or b""
+        if status is not None:
+            return status, output
         if len(output) > _MAX_OUTPUT:
             raise Unreadable("it printed more than 1 MiB")
     raise Unreadable(f"it did not answer within {TIME_LIMIT:g} seconds")
@@ -70,16 +58,22 @@ def _collect(pid: int, reader: int) -> tuple[int, bytes]:
 
 def run(command: list[str], environment: dict[str, str] | None = None) -> int:
     """Runs `command` as the build tool would have, with its descriptors (make's job server) passed on."""
+    import subprocess
+
     try:
-        pid = os.posix_spawnp(command[0], command, environment or os.environ, setsigdef=_PYTHON_IGNORES)
+        return subprocess.call(command, env=environment, close_fds=False)
     except OSError as error:
         raise PinguardError(f"cannot run {command[0]}: {error.strerror}") from None
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 class Origin(NamedTuple):
     parent: int
     started: int  # in clock ticks since boot
+
+    def start_time(self, ticks_later: int) -> int:
+        """The time, in nanoseconds, at so many clock ticks after the one in which the process started."""
+        boot = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        return boot + (self.started + ticks_later) * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
 def origin(pid: int) -> Origin:

@@ -92,8 +92,7 @@ def began() -> int:
     between goes unnoticed.
     """
     try:
-        ticks = process.origin(os.getppid()).started + 1
-        return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME) + ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+        return process.origin(os.getppid()).start_time(ticks_later=1)
     except OSError:
         return time.time_ns()
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -65,10 +64,7 @@ def began() -> float | None:
 
     The time is rounded up, so that a file with a later date was certainly written while make ran.
     """
-    if not (pid := _make()):
-        return None
-    since_boot = (process.origin(pid).started + 2) / os.sysconf("SC_CLK_TCK")
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
+    return process.origin(pid).start_time(ticks_later=2) / 1e9 if (pid := _make()) else None
 
 
 def caller() -> Make | None:
