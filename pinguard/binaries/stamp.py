@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Optional
 
 from pinguard.base.errors import PinguardError, Unreadable
 from pinguard.base.identity import Identity, is_commit
+from pinguard.base.targets import Target
 from pinguard.binaries import facts
 from pinguard.binaries.facts import Facts
 
@@ -60,6 +61,10 @@ class Stamp(NamedTuple):
     def generator(self) -> str:
         """The pin of the generator that the step ran, such as ptoas, or empty. Such a stamp holds that pin alone."""
         return next((name for name, identity in self.pins if identity.ran), "")
+
+    @property
+    def targets(self) -> list[Target]:
+        return [Target(platform, self.artifact, frozenset(self.features)) for platform in self.platforms]
 
     def without_sources(self) -> "Stamp":
         return self._replace(project="", sources=None, untraced=frozenset())

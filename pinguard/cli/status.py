@@ -18,7 +18,7 @@ from pinguard.base import files
 from pinguard.base.disk import Disk
 from pinguard.base.errors import PinguardError, Unreadable, warn
 from pinguard.base.findings import BUILD_COMMAND, Finding, Report
-from pinguard.base.folders import HEADERS, KERNEL_MARK, MANIFEST, SIDECAR, is_cmakes_own
+from pinguard.base.folders import ENVIRONMENTS, HEADERS, KERNEL_MARK, MANIFEST, SIDECAR, is_cmakes_own
 from pinguard.base.globs import match_a_part
 from pinguard.base.identity import Observation
 from pinguard.base.targets import KERNEL, RUNTIME, Target
@@ -37,7 +37,7 @@ from pinguard.pins.toolchain import Toolchain
 NAMED = 12  # how many files a group of findings names
 _CACHE = "CMakeCache.txt"
 _NOT_OPENED = (*SOURCES, *HEADERS, ".py", ".pyc", ".md", ".txt", ".json", ".cmake", ".d", ".whl")
-_MARKS = ("pyvenv.cfg", "conda-meta", KERNEL_MARK)  # a folder that holds one of these is not searched
+_MARKS = (*ENVIRONMENTS, KERNEL_MARK)  # a folder that holds one of these is not searched
 
 
 class Checked(NamedTuple):

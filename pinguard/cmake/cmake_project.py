@@ -18,7 +18,7 @@ from pinguard.cmake import configure_record, origins, sub_builds
 from pinguard.cmake.build_folder import Folder, cmake_target_files
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.origins import Layout, Origins
-from pinguard.freshness.record import INCLUDED, NAMED, SOURCE, File, describe
+from pinguard.freshness.record import NAMED, SOURCE, File, describe
 from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import Sources
 from pinguard.pins.baseline import Baseline
@@ -154,12 +154,9 @@ class CMakeProject(Project):
         return [command.output for command in self._declared.commands.values()]
 
     def drop_objects_with_images(self) -> None:
-        """Removes each object into which the assembler may have read a file, such as a device image.
-
-        The record of such an object is known by its `why_no_skip`.
-        """
+        """Removes each object into which the assembler may have read a file, such as a device image."""
         for record in self._folder.store.records():
-            if record.why_no_skip and record.paths(INCLUDED) and self.compiles(record.output.path):
+            if record.may_embed_files and self.compiles(record.output.path):
                 files.remove(record.output.path)
 
 

@@ -31,7 +31,7 @@ from pinguard.cmake.start_over import Configure, InitAnswer
 from pinguard.cmake.survey import Survey, root_variable
 from pinguard.cmake.unchanged import note_a_configure
 from pinguard.command import GENERATOR
-from pinguard.freshness.record import FAILED, INCLUDED, RUNNING
+from pinguard.freshness.record import FAILED, RUNNING
 from pinguard.freshness.sources import Sources
 from pinguard.judge.scope import Scope, parse_roots
 from pinguard.pins.baseline import Baseline
@@ -73,8 +73,7 @@ def _expire_built_files(
     state.save(folder.origins, known._replace(pins={**known.pins, **places}))
     if before and decided.has_other_inputs:
         for record in folder.store.records():
-            # The assembler may have read the changed file into this object.
-            if record.why_no_skip and record.paths(INCLUDED):
+            if record.may_embed_files:
                 outputs.ask_for(record.output.path)
         for one in before.sub_builds.values():
             if not one.is_downloaded(folder.build_dir):

@@ -108,6 +108,11 @@ class Record(NamedTuple):
     def obstacle_to_a_restamp(self) -> Reason | None:
         return self.why_no_skip or self.why_no_restamp
 
+    @property
+    def may_embed_files(self) -> bool:
+        """Whether this is a compile that may have read more than it listed, as the assembler does for `.incbin`."""
+        return bool(self.why_no_skip and self.paths(INCLUDED))
+
     def paths(self, role: str) -> list[str]:
         return [file.path for file in self.inputs if file.role == role]
 

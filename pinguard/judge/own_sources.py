@@ -12,7 +12,6 @@ from pinguard.base import globs
 from pinguard.base.answers import Memo
 from pinguard.base.disk import Disk, Memory
 from pinguard.base.findings import REBUILD, Finding, first_few
-from pinguard.base.targets import Target
 from pinguard.binaries.facts import APPEARED, CHANGED, GONE
 from pinguard.binaries.stamp import Binary, Stamp, StampedSources, by_project
 from pinguard.judge.stamped import Verdict, outline_of
@@ -47,8 +46,7 @@ class OwnSources:
         self._memory: Memory = {}
 
     def _list_for(self, stamp: Stamp) -> tuple[str, ...] | None:
-        targets = (Target(platform, stamp.artifact, frozenset(stamp.features)) for platform in stamp.platforms)
-        return globs.combined(map(self._pins.sources_for, targets))
+        return globs.combined(map(self._pins.sources_for, stamp.targets))
 
     def _lists(self, binary: Binary, artifact: str | None) -> _Lists:
         """The globs of `sources` for the binary's own target, and then for its parts. Empty if `sources` is false."""

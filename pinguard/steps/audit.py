@@ -260,8 +260,7 @@ class Audit:
 
     def _lacks_sources(self, stamp: Stamp) -> bool:
         """Whether the stamp names no sources although its target has them. An override may turn them off."""
-        targets = (Target(platform, stamp.artifact, frozenset(stamp.features)) for platform in stamp.platforms)
-        return stamp.sources is None and any(map(self.pins.sources_for, targets))
+        return stamp.sources is None and any(map(self.pins.sources_for, stamp.targets))
 
     def _of_an_unstamped_input(self, path: str, found: Binary) -> list[Finding]:
         is_code = found.bare if found.role == ARCHIVE else found.role != DATA
