@@ -20,7 +20,7 @@ KERNELS = "op_impl/ai_core/tbe/kernel/"  # in an operator package; then come a S
 _SOC_FOLDER = re.compile(rf"(?:^|/){KERNELS}(?!config/)([^/]+)/")
 _PARTS_OF_A_PACKAGE = ("op_impl", "op_api", "op_proto", "version.info")
 
-Progress = Callable[[int, int], None]  # is called with the number of files that are done, and the total
+ShowProgress = Callable[[int, int], None]  # is called with the number of files that are done, and the total
 
 
 class Manifest(NamedTuple):
@@ -65,7 +65,9 @@ def parse(text: bytes) -> Manifest:
     return Manifest(tuple(map(from_dict, data["stamps"])), data["files"], kept, links)
 
 
-def compared(text: bytes, present: Collection[str], hash_of: Callable[[str], str], progress: Progress | None) -> Binary:
+def compared(
+    text: bytes, present: Collection[str], hash_of: Callable[[str], str], progress: ShowProgress | None
+) -> Binary:
     """The `Binary` that the manifest `text` describes. Raises `Unreadable` unless the `present` files match it."""
     manifest, changed = parse(text), []
     for done, name in enumerate(sorted(manifest.files)):
@@ -114,7 +116,7 @@ def read_manifest(top: str) -> Manifest:
     return parse(json_file(os.path.join(top, MANIFEST), MANIFEST))
 
 
-def read_folder(top: str, progress: Progress | None = None, disk: Disk | None = None) -> Binary:
+def read_folder(top: str, progress: ShowProgress | None = None, disk: Disk | None = None) -> Binary:
     """The folder as a `Binary`. Raises `Unreadable` unless each file is as it was stamped."""
     disk = disk or Disk()
     disk.note(top, f"{top}/{MANIFEST}")

@@ -21,7 +21,7 @@ from pinguard.base.folders import MANIFEST, SAVED, SCRATCH_MARK, SIDECAR, STAGIN
 from pinguard.base.globs import match_a_part
 from pinguard.binaries import elf, macho, manifest, reader
 from pinguard.binaries.device import CLANG, images, signatures
-from pinguard.binaries.manifest import Progress
+from pinguard.binaries.manifest import ShowProgress
 from pinguard.binaries.stamp import AICORE, MAX_JSON_FILE, Binary
 from pinguard.binaries.view import View, of_bytes, of_stream
 
@@ -85,7 +85,7 @@ def _read_file(path: str) -> tuple[Binary, Evidence]:
         return _with_evidence(path, opened.read(), opened.view)
 
 
-def _read_folder(path: str, progress: Progress | None) -> tuple[Binary, Evidence]:
+def _read_folder(path: str, progress: ShowProgress | None) -> tuple[Binary, Evidence]:
     return manifest.read_folder(path, progress), Evidence()
 
 
@@ -115,7 +115,7 @@ def _read_member(wheel: zipfile.ZipFile, name: str, has_sidecar: bool) -> tuple[
         raise Unreadable(f"the wheel is damaged: {error}") from None
 
 
-def _read_folder_in(wheel: zipfile.ZipFile, top: str, progress: Progress | None) -> tuple[Binary, Evidence]:
+def _read_folder_in(wheel: zipfile.ZipFile, top: str, progress: ShowProgress | None) -> tuple[Binary, Evidence]:
     """`top` is empty or ends with a slash."""
     inside = (name.removeprefix(top) for name in wheel.namelist() if name.startswith(top) and not name.endswith("/"))
 
@@ -136,7 +136,7 @@ def _stamped_folders(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(top for top in sorted(tops) if not any(top != other and top.startswith(other) for other in tops))
 
 
-def _in_wheel(path: str, exclude: Sequence[str], progress: Progress | None) -> Iterator[Item]:
+def _in_wheel(path: str, exclude: Sequence[str], progress: ShowProgress | None) -> Iterator[Item]:
     try:
         with open(files.open_regular(path)[0], "rb") as stream, zipfile.ZipFile(stream) as wheel:
             names = {name for name in wheel.namelist() if not name.endswith("/")}
@@ -176,7 +176,7 @@ def holds_no_products(real: str, names: Collection[str]) -> bool:
     )
 
 
-def _in_folder(top: str, exclude: Sequence[str], progress: Progress | None) -> Iterator[Item]:
+def _in_folder(top: str, exclude: Sequence[str], progress: ShowProgress | None) -> Iterator[Item]:
     disk, visited = Disk(), {os.path.realpath(top)}
 
     def enters(name: str) -> bool:
@@ -207,7 +207,7 @@ def _in_folder(top: str, exclude: Sequence[str], progress: Progress | None) -> I
             yield Item(path, partial(_fail, files.cause(error)))
 
 
-def scan(path: str, exclude: Sequence[str], progress: Progress | None = None) -> Iterator[Item]:
+def scan(path: str, exclude: Sequence[str], progress: ShowProgress | None = None) -> Iterator[Item]:
     """The file `path`, or every ELF file, Mach-O file, file with a sidecar and stamped folder in that folder or wheel.
 
     `progress` is told how far the hashing of a stamped folder has come.

@@ -121,7 +121,7 @@ def in_effect(flag: Sequence[str], flags: Sequence[str], on_host: bool = False) 
     return False
 
 
-class Chip(NamedTuple):
+class ChipOption(NamedTuple):
     families: tuple[str, ...]  # several, if the option does not tell which
     option: str  # the option that asks for this chip
 
@@ -132,9 +132,9 @@ def _families(value: str) -> tuple[str, ...]:
     return tuple(family for family, names in _CHIPS.items() if re.fullmatch(names, value, re.IGNORECASE))
 
 
-def chips(flags: Sequence[str]) -> list[Chip]:
+def chips(flags: Sequence[str]) -> list[ChipOption]:
     """The known chips that the flags ask for. Of each option, the last use counts."""
     if not any(name in word for word in flags for name in ("-arch", "-soc")):
         return []
     last = {one.name: one.value for one in _parse(flags) if one.name in _CHIP_OPTIONS and not one.host_only}
-    return [Chip(families, f"-{name}={value}") for name, value in last.items() if (families := _families(value))]
+    return [ChipOption(families, f"-{name}={value}") for name, value in last.items() if (families := _families(value))]
