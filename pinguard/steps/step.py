@@ -100,7 +100,7 @@ class Step:
         self._store = Store() if job.reuse else build.store
         # CMake vouches that the program is a compiler or a linker, whatever its name.
         self._is_a_known_tool = line.is_known_tool or self._is_in_a_target
-        self._is_a_script = not (self._is_a_known_tool or line.role)
+        self._is_a_script = line.is_a_script and not self._is_in_a_target
         self._leaves_its_record = line.precompiles and line.output_path in ("", job.output) and not self._is_in_a_target
         self._needs_a_record = bool(self._store or job.is_part or self._leaves_its_record)
         self._leftovers: Leftovers | None = None  # what a script found from earlier builds, in this step's latest run

@@ -104,18 +104,19 @@ class TargetCompile(Step):
 
     def _stamp(self, prepared: Prepared, ran: Ran, sources: StampedSources | None) -> None:
         path, header = self.job.output, ran.stamp_file
-        if header and header != stamp_header.write(prepared.scratch, self._stamps(None)):
+        stamps, compiled_in = self._stamps(sources), self._stamps(None) if header else []
+        if header and header != stamp_header.write(prepared.scratch, compiled_in):
             raise RunAgain  # the audit has since met a waived finding, or an input that has stamps
         if not os.path.isfile(path):
             return
         if self.job.line.precompiles:
             os.utime(path)  # it gets no stamp, so a restamp is only a new date
-        elif header and self._stamps(sources) == self._stamps(None):
+        elif stamps == compiled_in:
             files.remove(path + SIDECAR)
         elif reader.is_elf(path) and (header or reader.role_of(path) != LTO):
-            writer.write_to_object(path, self._stamps(sources), ran.restamped is not None)
+            writer.write_to_object(path, stamps, ran.restamped is not None)
         elif header:
-            writer.write(path, self._stamps(sources), force_sidecar=True)
+            writer.write(path, stamps, force_sidecar=True)
         else:  # the object cannot take a note, because of an option or a wrapper that we do not know
             self._needs_a_header = True
             raise RunAgain
