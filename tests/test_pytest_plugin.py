@@ -86,6 +86,7 @@ def test_a_mistake_in_a_marker_is_named(project):
         "": "--pinguard-platform",
         "'a5'": "takes only the keywords",
         "platform='a5', feature='sdma'": "takes only the keywords",
+        "platform=5": "unknown platform '5'",
         "platform='a5', features=['sdam']": "did you mean 'sdma'?",
     }
     tests = (f"@pytest.mark.pinguard({given})\ndef test_{number}(): pass\n" for number, given in enumerate(mistakes))

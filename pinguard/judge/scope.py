@@ -15,7 +15,9 @@ WAIVE = "PINGUARD_WAIVE"
 
 
 def names(value: Union[str, Iterable[str], None]) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(dict.fromkeys(value or ()))
+    if value is None:
+        return ()
+    return tuple(dict.fromkeys(value)) if isinstance(value, Iterable) and not isinstance(value, str) else (str(value),)
 
 
 class Scope(NamedTuple):
