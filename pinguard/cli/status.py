@@ -37,6 +37,7 @@ from pinguard.pins.toolchain import Toolchain
 NAMED = 12  # how many files a group of findings names
 _CACHE = "CMakeCache.txt"
 _NOT_OPENED = (*SOURCES, *HEADERS, ".py", ".pyc", ".md", ".txt", ".json", ".cmake", ".d", ".whl")
+_DEBUG_FILES = (".debug", ".dbg")  # one from `eu-strip -f` has the headers of a whole library, and so looks cut short
 _MARKS = (*ENVIRONMENTS, KERNEL_MARK)  # a folder that holds one of these is not searched
 
 
@@ -116,6 +117,8 @@ def check(checker: Checker, products: dict[str, str]) -> Iterator[Checked]:
                 _, findings = homes[home].add(name, binary)
             label, targets = verdict.label, verdict.targets
         except Unreadable as error:
+            if name.endswith(_DEBUG_FILES):
+                continue
             label, targets, findings = "unreadable", (), Batch(checker).add_unreadable(name, error)
         if build_folder and not checker.scope.pins.rebuild:
             command = f"(cmake --build {shlex.quote(home)})"

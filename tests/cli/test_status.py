@@ -59,6 +59,7 @@ def test_where_it_looks(site):
     for link, target in (("data", "../data"), ("build-far", "../far"), ("alias.o", "k.o"), ("dangling.so", "gone")):
         os.symlink(target, link)
     shutil.copy(site.cann / "lib64/libascendcl.so", "unstamped.so")
+    Path("k.so.debug").write_bytes(Path("unstamped.so").read_bytes()[:1000])
     build.cached(site.guard(), site.ccec(), cache="kernels")
     for name in ("k.txt", "k.whl"):
         build.derive(site.guard(), name, b"text", inputs=[kernel])
