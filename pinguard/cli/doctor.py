@@ -88,10 +88,12 @@ def _tables_for_a_package(here: Topic, facts: dict[str, Any], report: Report) ->
     """The tables for `doctor --package`, which have one row for each pin, and not one for each platform."""
     failing = {finding.subject: finding.code for finding in report.findings if not finding.waived}
     pinned: dict[str, dict[str, None]] = {}
-    statuses = {}
+    statuses: dict[str, str] = {}
     for pin in (pin for platform in facts["platforms"].values() for pin in platform["pins"]):
         pinned.setdefault(pin["name"], {}).update(dict.fromkeys(map(short, pin["pinned"])))
-        statuses[pin["name"]] = failing.get(pin["name"], "only for builds" if pin["only_for_builds"] else "ok")
+        if pin["only_for_builds"] or pin["status"] == "ok":
+            statuses[pin["name"]] = "only for builds" if pin["only_for_builds"] else "ok"
+    statuses.update((name, failing[name]) for name in pinned if name in failing)
     rows = [
         (name, found, " or ".join(pinned.get(name, "-")), statuses.get(name, status), "" if found == "none" else source)
         for name, found, status, source in here.rows

@@ -262,6 +262,14 @@ def test_doctor_misses_a_runtime_for_this_chip_though_the_kernels_are_there(site
     assert "its runtime was built for a5, and this machine is a2a3" in said
 
 
+def test_doctor_does_not_call_a_missing_cann_ok_where_nothing_needs_it(site, package):
+    for path in package.glob("*.o"):
+        path.unlink()
+    site.env.delenv("ASCEND_HOME_PATH")
+    rows = map(str.split, cli("doctor", "--package", "tiles").stdout.splitlines())
+    assert ["cann", "none", "9.0.0", "or", "9.1.0", "-"] in rows
+
+
 def test_doctor_says_what_it_can_of_a_package_that_pinguard_never_saw(site, package):
     for path in (*package.glob("*.o"), package / "pins.toml"):
         path.unlink()
