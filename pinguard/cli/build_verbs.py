@@ -1,6 +1,5 @@
 """The verbs that each do what the function of the same name in `pinguard.build` does."""
 
-import os
 import subprocess
 import sys
 from argparse import Namespace
@@ -51,8 +50,7 @@ def cached(args: Namespace) -> int:
 
     options = {"stdout": sys.stderr, "close_fds": False}  # our stdout is for the path; make's job server needs its fds
     source = sys.stdin.buffer.read() if args.source else None
-    scope, inputs = _guard(args)._scope, list(map(os.path.expanduser, args.input))
-    job = Job(line_of(args.rest, options), options, inputs=inputs)
+    scope, job = common.scope(args), Job(line_of(args.rest, options), options, inputs=args.input)
     try:
         path, is_a_hit = look_up_or_make(scope, args.artifact or KERNEL, job, args.cache, args.max_size, source)
     except subprocess.CalledProcessError as error:
