@@ -24,7 +24,7 @@ LINKED = "linked"  # the linker listed it
 NAMED = "named"  # the command names it, or it is the program
 EMBEDDED = "embedded"  # a device image in the output was taken from it
 STAMPS = "stamps"  # the sidecar of another input, which goes into the stamp and not into the code
-SEARCHED = "searched"  # a folder in which headers were looked for; its digest is of the names in it
+SEARCHED = "searched"  # a folder in which headers were looked for, whose digest is of its names; or a missing file
 WRITTEN = "written"  # the output, or a file that was written beside it
 
 # The owner of a file, if that is not the name of a pin. No pin's name has a space.
@@ -71,12 +71,13 @@ class Install(NamedTuple):
 
 
 class Search(NamedTuple):
-    """Where a compile looked for headers, and the rivals that it did not read. rivals.py explains what those are."""
+    """Where a step looked for headers and libraries, and the rivals that it did not read. See rivals.py."""
 
     quote_folders: tuple[str, ...] = ()  # for #include "name" alone
     folders: tuple[str, ...] = ()  # for every #include, in the compiler's order
     rivals: tuple[str, ...] = ()
     maybe_later: tuple[str, ...] = ()  # the folders that the compiler may have searched later than they stand here
+    missing_libraries: tuple[str, ...] = ()  # the files that the linker looked for in vain
 
 
 class Record(NamedTuple):

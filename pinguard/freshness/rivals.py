@@ -8,6 +8,8 @@ for each name that those files include. A *rival* is a file that was not read, a
 - is a *twin*: an #include leads to it, and it equals a file that was read. Under `#pragma once`, gcc then neither reads
   nor lists it, though it would once the two differ. So a twin is an input as well.
 
+A library is a rival too, once it appears where the linker has looked for it in vain.
+
 A compile usually has no rival. A rival is harmless as long as it stays, as when its #include is switched off by an #if.
 So what counts is a change in the set of rivals. That set can change only if the names in one of the searched folders
 do, which is cheap to tell.
@@ -144,9 +146,11 @@ def find(search: Search, read: Sequence[str], disk: Disk) -> Found:
             included.append(lookup)
     tested = list(replay.look_up((path, directives[path].tested) for path in read).values())
 
-    rivals = sorted({path for lookup in (*included, *tested) for path in lookup.hits.values()}.difference(read))
+    hits = (path for lookup in (*included, *tested) for path in lookup.hits.values())
+    rivals = sorted({*hits, *filter(disk.is_file, search.missing_libraries)}.difference(read))
     twins = tuple(filter(replay.as_read, rivals))
     # A header that was only tested is watched by its own path. If it lies behind a link, or has a hidden or an absolute
     # name, it can vanish with no change in the names of a searched folder.
     only_tested = (path for lookup in tested for path in lookup.hits.values() if not replay.as_read(path))
-    return Found(tuple(rivals), twins, tuple(dict.fromkeys((*replay.searched, *only_tested))), included, tested)
+    searched = dict.fromkeys((*replay.searched, *only_tested, *search.missing_libraries))
+    return Found(tuple(rivals), twins, tuple(searched), included, tested)

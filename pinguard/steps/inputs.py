@@ -14,7 +14,7 @@ from pinguard.base.folders import SYSTEM_FOLDERS
 from pinguard.base.identity import Observation
 from pinguard.binaries import reader
 from pinguard.binaries.stamp import ARCHIVE, DATA, LOADABLE, PROGRAM, Binary
-from pinguard.command.flags import Option
+from pinguard.command import library_path
 from pinguard.command.line import CommandLine, is_interpreter
 from pinguard.command.mentions import mentions, script_words, simple_commands
 from pinguard.judge.stamped import unreadable
@@ -34,23 +34,6 @@ def _globbed(word: str, cwd: str) -> list[str]:
     import glob
 
     return sorted(glob.glob(os.path.join(glob.escape(cwd), word))) or [word]
-
-
-def libraries(line: CommandLine, more_folders: Iterable[str] = ()) -> list[str]:
-    """The library files that the command's -l options find in its -L folders, and then in `more_folders`."""
-    for_the_linker = (Option(word) for option in line.starting_with("-Wl,") for word in option.word.split(","))
-    options = [*line.options, *for_the_linker]
-    given = [option.value("-L") for option in options if option.word.startswith("-L")]
-    names = [option.value("-l") for option in options if option.word.startswith("-l")]
-    folders = [line.path(folder) for folder in (*given, *more_folders) if folder]
-    endings = (".a",) if line.has("-static") else (".so", ".a")
-    found = []
-    for name in names:
-        spellings = [name[1:]] if name.startswith(":") else [f"lib{name}{ending}" for ending in endings]
-        candidates = (os.path.join(folder, spelling) for folder in folders for spelling in spellings)
-        if path := next(filter(os.path.isfile, candidates), None):
-            found.append(path)
-    return found
 
 
 def _modules(line: CommandLine) -> list[str]:
@@ -74,7 +57,7 @@ def named_on(line: CommandLine) -> list[str]:
             words += option.word.split(",")[1:]
         elif option.word == "-Xlinker" or (option.word.startswith("--") and "=" in option.word):
             words.append(option.value().rpartition("=")[2])
-    words += (*libraries(line), *_modules(line))
+    words += (*library_path.search(line, {}).found, *_modules(line))
     reports = line.linker_reports
     return [path for path in dict.fromkeys(map(line.path, words)) if os.path.isfile(path) and path not in reports]
 

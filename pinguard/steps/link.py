@@ -88,7 +88,8 @@ class Link(Step):
     def _prepare(self, earlier: Record | None) -> Prepared:
         prepared = super()._prepare(earlier)
         if prepared.untraced:
-            self._sources = self._take(prepared, Ran(runner.skipped(self._args, {}), began=0), ()).for_the_stamp()
+            not_yet_run = Ran(runner.skipped(self._args, {}), began=0)
+            self._sources = self._take(prepared, not_yet_run, (), Searched()).for_the_stamp()
         return prepared
 
     def _to_carry(self) -> list[Stamp]:
@@ -128,7 +129,7 @@ class Link(Step):
             raise
         return Judged(False, embedded=found.embedded if self._has_lto else ())  # with LTO, `.incbin` is assembled here
 
-    def _take(self, prepared: Prepared, ran: Ran, embedded: Sequence[str]) -> Read:
+    def _take(self, prepared: Prepared, ran: Ran, embedded: Sequence[str], searched: Searched) -> Read:
         line, sources, untraced = self.job.line, self._build.sources, prepared.untraced
         configured = self._project.files_that_configured(sources) if sources else []
         paths = (*self.audit.named(), *ran.linked, *listing.response_files(line))
@@ -136,12 +137,12 @@ class Link(Step):
         ran = ran._replace(linked=[path for path in paths if reader.role_of(path) not in LOADABLE])
         named = (file.path for file in configured)
         read = prepared.recorder.take(
-            self._now().toolchain, ran, Searched(), embedded=embedded, named=named, known=configured
+            self._now().toolchain, ran, searched, embedded=embedded, named=named, known=configured
         )
         return read.with_facts(untraced.facts(read, self.audit.binaries, line.cwd)) if untraced else read
 
     def _read(self, prepared: Prepared, ran: Ran, judged: Judged, searched: Searched) -> Read:
-        read = self._take(prepared, ran, judged.embedded)
+        read = self._take(prepared, ran, judged.embedded, searched)
         self._sources = read.for_the_stamp()
         prepared.recorder.require_steady_sources(read)
         return read

@@ -13,7 +13,7 @@ from pinguard.base.folders import SYSTEM_FOLDERS, is_cmakes_own
 from pinguard.base.resolver import Resolver
 from pinguard.binaries import device, reader
 from pinguard.binaries.view import of_bytes
-from pinguard.command import depfile, flags, include_path
+from pinguard.command import depfile, flags, include_path, library_path
 from pinguard.command.line import CommandLine
 from pinguard.freshness.directives import directives_of
 from pinguard.freshness.reasons import Reason, Why, because
@@ -61,12 +61,14 @@ def lists_all(line: CommandLine) -> bool:
 
 
 def where_it_searches(line: CommandLine, base: Mapping[str, str]) -> Search:
-    return Search(**include_path.order(line, line.environment(base))._asdict())
+    environment = line.environment(base)
+    missing = tuple(library_path.search(line, environment).missing)
+    return Search(**include_path.order(line, environment)._asdict(), missing_libraries=missing)
 
 
 def include_folders(line: CommandLine, base: Mapping[str, str]) -> tuple[str, ...]:
-    where = where_it_searches(line, base)
-    return (*where.quote_folders, *where.folders)
+    order = include_path.order(line, line.environment(base))
+    return (*order.quote_folders, *order.folders)
 
 
 def response_files(line: CommandLine) -> list[str]:

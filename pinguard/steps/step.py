@@ -32,7 +32,7 @@ from pinguard.binaries.stamp import StampedSources
 from pinguard.freshness.check import FRESH, RERUN, RESTAMP, Conditions, Decision, check
 from pinguard.freshness.directives import directives_of
 from pinguard.freshness.reasons import Reason, Why, because, explain
-from pinguard.freshness.record import INCLUDED, LINKED, Record
+from pinguard.freshness.record import INCLUDED, LINKED, Record, Search
 from pinguard.freshness.store import Store
 from pinguard.pins.baseline import Baseline, require_no_move
 from pinguard.steps import listing, precompiled, runner, stamp_header
@@ -310,13 +310,14 @@ class Step:
         return Outcome(ran.result, record, named)
 
     def _search(self, prepared: Prepared, ran: Ran) -> Searched:
-        """Repeats the compile's search for headers, and raises `RunAgain` if a cache's hit cannot be trusted.
+        """Repeats the search for headers and libraries, and raises `RunAgain` if a cache's hit cannot be trusted.
 
         Call it before the audit, so that the compile is not refused over an old list of headers that a cache replayed.
         """
+        where = listing.where_it_searches(self.job.line, self.job.environment)
         if not ran.headers:
-            return Searched()
-        searched = prepared.recorder.search(ran, listing.where_it_searches(self.job.line, self.job.environment))
+            return prepared.recorder.search(ran, Search(missing_libraries=where.missing_libraries))
+        searched = prepared.recorder.search(ran, where)
         if prepared.cache.may_have_answered:
             code = listing.own_code(ran.headers, self._now().toolchain)
             prepared.cache.distrust([directives_of(path, prepared.recorder.disk) for path in code], searched.has_rivals)

@@ -15,7 +15,7 @@ from pinguard.base.errors import Unreadable
 from pinguard.command.line import CommandLine, is_cache
 from pinguard.command.mentions import Mention
 from pinguard.freshness.reasons import EXPLAIN
-from pinguard.steps import inputs, runner
+from pinguard.steps import runner
 from pinguard.steps.output import HELD
 
 _PASSING_VARIABLES = ("_", "SHLVL", "OLDPWD", EXPLAIN, HELD)  # set by a shell or pinguard; no script reads them
@@ -73,12 +73,10 @@ def deciding_variables(line: CommandLine, base: Mapping[str, str]) -> list[str]:
 
 
 def surroundings(line: CommandLine, base: Mapping[str, str], options: Mapping[str, Any]) -> list[str]:
-    """The compiler, its tools, the libraries and any standard input of a command, in words that a message can show.
+    """The compiler, its tools and any standard input of a command, in words that a message can show.
 
     The environment is left to `deciding_variables`. `options` are the keywords of subprocess.run.
     """
-    folders = line.environment(base).get("LIBRARY_PATH", "").split(os.pathsep)
-    libraries = (f"the library {os.path.realpath(path)}" for path in inputs.libraries(line, folders))
     has_input = line.is_a_script and runner.has_input(options)
     tools = _assembler_and_linker(line, base) if line.is_host_compiler else ()
-    return [*_compiler(line, base), *tools, *libraries, *(["data on its standard input"] if has_input else [])]
+    return [*_compiler(line, base), *tools, *(["data on its standard input"] if has_input else [])]

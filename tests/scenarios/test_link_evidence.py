@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -239,3 +240,48 @@ def test_the_words_of_the_linkers_response_file_stay_the_linkers(site):
     write("link.rsp", f"-z now --as-needed -soname a,b.so -L {site.cann}/lib64 -lx")
     build.wrap(site.guard(strict=True), link("@compile.rsp", "-Wl,@link.rsp"), check=True)
     assert standin.call("./k.so", "pto_isa") == [900] and "[a,b.so]" in run("readelf", "-d", "k.so").stdout
+
+
+@pytest.mark.parametrize("how", ["cmake", "shim", "reuse", "cached"])
+def test_a_library_that_the_linker_would_now_find_first_is_linked(site, how):
+    def install(folder, number):
+        source = write(site.top / folder / "dep.cpp", f'extern "C" int dep() {{ return {number}; }}')
+        run("g++", "-fPIC", "-c", source, "-o", source.with_suffix(".o"))
+        run("ar", "rcs", source.with_name("libdep.a"), source.with_suffix(".o"))
+
+    def link():
+        """Builds, and returns the library."""
+        if how == "cmake":
+            folder.build()
+            return folder.runtime
+        if how == "cached":
+            return build.cached(site.guard(), ["g++", *words])
+        if how == "reuse":
+            build.wrap(site.guard(), ["g++", *words], reuse=True, check=True)
+        else:
+            run("make")
+        return site.project / "k.so"
+
+    install("second", 1)
+    search = [f"-L{site.top}/first", f"-L{site.top}/second", "-ldep"]
+    words = ["-shared", "-fPIC", "main.cpp", *search, "-o", "k.so"]
+    write("main.cpp", 'extern "C" int dep(); extern "C" int value() { return dep(); }')
+    shim = f"CXX := $(shell {sys.executable} -m pinguard shim --platform a2a3 g++)"
+    write("Makefile", f"{shim}\nk.so: main.cpp $(CXX) ; $(CXX) {' '.join(words)}\n")
+    if how == "cmake":
+        site.cmake(f"""
+            add_library(host_runtime SHARED main.cpp)
+            target_link_libraries(host_runtime PRIVATE {" ".join(search)})
+            pinguard_target(host_runtime)
+        """)
+        folder, plain = site.configure(), site.built(name="plain", guarded=False)
+    first = link()
+    linked_at = first.stat().st_mtime_ns
+    assert standin.call(first, "value") == [1]
+    write(site.top / "first/libother.a", "")
+    assert link().stat().st_mtime_ns == linked_at
+    install("first", 2)
+    assert standin.call(link(), "value") == [2]
+    if how == "cmake":
+        plain.build()
+        assert standin.call(plain.runtime, "value") == [1]
