@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from pinguard.freshness.store import FolderStore
 
 RELATIVE = "CMakeFiles/pinguard"
+WRITTEN_BY_CMAKE_ITSELF = (
+    "CMakeLists.txt",
+    "CMakeCache.txt",
+    "Makefile",
+    ".ninja",
+    "compile_commands.json",
+    "cmake_install.cmake",
+    "CTestTestfile.cmake",
+)
 
 
 class Folder:

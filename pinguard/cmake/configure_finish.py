@@ -13,7 +13,14 @@ from pinguard.base import answers, files, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import Watch, joined, watch_on
 from pinguard.base.errors import PinguardError, Rejected
-from pinguard.cmake import cmake_cache, configure_record, invocation, regenerate, sub_builds, user_settings
+from pinguard.cmake import (
+    cmake_cache,
+    configure_record,
+    invocation,
+    sub_builds,
+    user_settings,
+    written_once,
+)
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.declared import Declared, TargetSet
 from pinguard.cmake.graph import Graph, declared_command, target_sets_of_libraries
@@ -155,7 +162,7 @@ def _allow_a_repeat(folder: Folder, survey: answers.Answer, inputs: Iterable[Fil
 def answer(groups: list[Group], folder: Folder) -> None:
     _restore_the_variables(groups)
     declared, graph, libraries = _declared(groups, folder)
-    survey, missed_a_file = Survey.take(declared), regenerate.put_back(folder)
+    survey, missed_a_file = Survey.take(declared), written_once.put_back(folder)
     if not survey.report.ok:
         raise Rejected(survey.report)
     kept, last = user_settings.kept_in(cmake_cache.in_request(groups)), configure_record.load(folder)

@@ -19,6 +19,7 @@ from pinguard.cmake import (
     regenerate,
     sub_builds,
     user_settings,
+    written_once,
 )
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
@@ -64,9 +65,9 @@ def _expire_built_files(
     if decided.moves or moved:
         known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
         last = _with_the_last_configure(known, before, folder, pins) if before else known
-        regenerate.hide(read, last, folder, pins.is_third_party)
+        written_once.hide(read, last, folder, pins.is_third_party)
     # The user may have added a hidden file to `third-party`, because the configure failed without it.
-    regenerate.put_back(folder, pins.is_third_party)
+    written_once.put_back(folder, pins.is_third_party)
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one
         if known.is_in_the_build(path) and os.path.isfile(path) and not known.is_generated(path):
             files.backdate(path)

@@ -100,6 +100,16 @@ class Origins(NamedTuple):
             return False
         return not any(files.is_under(real, folder) for folder in self.layout.downloaded)
 
+    def files_in_the_build(self) -> list[str]:
+        """The files in the build folder that a configure or a plain command may have written."""
+        top = self.layout.build_folder
+
+        def enters(name: str) -> bool:
+            is_another = name.startswith(".") or f"{top}/{name}" in self.layout.own_sub_builds
+            return self.is_in_the_build(f"{top}/{name}/") and not is_another
+
+        return [f"{top}/{name}" for name in Disk().files_below(top, enters)] if top else []
+
     def is_generated(self, path: str) -> bool:
         real = files.with_real_folder(path)
         if real in self.rules:

@@ -4,43 +4,28 @@ A plain custom command does not say what it reads. So whatever it wrote is out o
 changes, or the configure writes a file differently. That matters only if a step reads it. The output is then moved
 aside, since any build tool makes again what is missing, even by a rule that names no inputs. It is removed once the new
 one is there, and a copy is kept if someone has edited it.
-
-After a move, the same goes for a file that the configure writes only `if(NOT EXISTS ...)`. It is hidden while the
-configure runs. The configure's other files stay, since it may count on what it once unpacked.
 """
 
 from __future__ import annotations
 
 import os
-import re
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Collection, Iterable, Mapping
 
 from pinguard.base import files
 from pinguard.base.disk import Disk, Stat, is_newer, lstat
 from pinguard.base.folders import WAITING
 from pinguard.binaries import reader
 from pinguard.binaries.stamp import ARCHIVE, LOADABLE, OBJECT
-from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.build_folder import WRITTEN_BY_CMAKE_ITSELF, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
-from pinguard.cmake.configure_record import ConfigureCheck, arguments_after, is_a_cmake_module
+from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.custom_commands import rules_and_inputs
 from pinguard.cmake.origins import Origins
 from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.snapshot import CODE, tracked_by_git
 from pinguard.freshness.sources import Sources
-
-_WRITTEN_BY_CMAKE_ITSELF = (
-    "CMakeLists.txt",
-    "CMakeCache.txt",
-    "Makefile",
-    ".ninja",
-    "compile_commands.json",
-    "cmake_install.cmake",
-    "CTestTestfile.cmake",
-)
 
 
 def read_by_steps(known: Origins, folder: Folder) -> dict[str, list[str]]:
@@ -93,23 +78,12 @@ def _follow_named_inputs(
     return known._replace(input_digests=digests)
 
 
-def _files_in_the_build(known: Origins) -> list[str]:
-    """The files in the build folder that a configure or a plain command may have written."""
-    top = known.layout.build_folder
-
-    def enters(name: str) -> bool:
-        is_another = name.startswith(".") or f"{top}/{name}" in known.layout.own_sub_builds
-        return known.is_in_the_build(f"{top}/{name}/") and not is_another
-
-    return [f"{top}/{name}" for name in Disk().files_below(top, enters)] if top else []
-
-
 def _written_by_configures(known: Origins) -> dict[str, str]:
     """The digest of each file that a configure wrote, if there is a command that could read it."""
     if not any(known.rules.values()):
         return {}
-    disk, found = Disk(), (*_files_in_the_build(known), *known.watched_by_cmake)
-    paths = (path for path in found if not path.endswith(_WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path)
+    disk, found = Disk(), (*known.files_in_the_build(), *known.watched_by_cmake)
+    paths = (path for path in found if not path.endswith(WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path)
     visible = (path for path in paths if not os.path.basename(path).startswith(".") and path not in known.rules)
     return {path: disk.digest(path) or "" for path in visible if known.was_written_by_a_configure(path)}
 
@@ -251,7 +225,7 @@ def _perhaps_read(known: Origins, folder: Folder, leftovers: set[str]) -> set[tu
     """
     paths = leftovers
     if known.rules and known.may_have_outdated_files and not folder.store.record_files():
-        paths = {*known.rules, *_files_in_the_build(known)}
+        paths = {*known.rules, *known.files_in_the_build()}
     return {(path, "") for path in paths if path.endswith(CODE) and os.path.isfile(path) and known.is_generated(path)}
 
 
@@ -275,55 +249,3 @@ def before_a_build(
     now = _move_outdated_aside(known, leftovers)
     _announce(now, was_aside=known.aside)
     return now
-
-
-# Files that the configure writes only if they are missing
-
-
-def _names_tested_for(cmake_file: str) -> set[str]:
-    """Patterns for the file names that the CMake file tests with EXISTS.
-
-    A name that is all in a variable stands for any word of the CMake file.
-    """
-    arguments, words = arguments_after(r"\bEXISTS", cmake_file)
-    names = {re.sub(r"\$\w*\{.*\}", "*", os.path.basename(one)) for one in arguments}
-    return (names - {"*"}).union(words if "*" in names else ())
-
-
-def hide(read: Iterable[str], known: Origins, folder: Folder, is_third_party: Callable[[str], bool]) -> None:
-    """Moves files that a configure wrote out of the way, so that this configure writes them again.
-
-    A file in the build folder is hidden if the project tests for it with EXISTS, and it is code or a step has read it.
-    """
-    # A failed configure may have written the hidden files again, from a pin that has moved since.
-    put_back(folder, os.path.exists)
-    own = (
-        path
-        for path in known.watched_by_cmake
-        if not (is_a_cmake_module(path) or files.is_under(path, folder.build_dir))
-    )
-    patterns = {name for path in own for name in _names_tested_for(path)}
-    paths = {*read, *(path for path in _files_in_the_build(known) if path.endswith(CODE))}
-    for path in sorted(path for path in paths if known.is_in_the_build(path) and not is_third_party(path)):
-        is_tested_for = any(fnmatchcase(os.path.basename(path), pattern) for pattern in patterns)
-        if is_tested_for and os.path.isfile(path) and not (os.path.islink(path) or known.is_generated(path)):
-            hidden = os.path.join(folder.hidden, os.path.relpath(path, folder.build_dir))
-            os.makedirs(os.path.dirname(hidden), exist_ok=True)
-            os.rename(path, hidden)
-            advice = "if the configure then fails, add it to `third-party` in pins.toml"
-            print(f"pinguard: having {path} written again, since {known.why}\n  {advice}", file=sys.stderr)
-
-
-def put_back(folder: Folder, is_due: Callable[[str], bool] = lambda path: True) -> bool:
-    """Puts back each hidden file for which `is_due` holds. Returns whether any of them had not been written again.
-
-    If the configure has written another content, that stays, and the hidden file goes to `Folder.replaced`.
-    """
-    was_missing = False
-    for name in Disk().files_below(folder.hidden):
-        hidden, path = os.path.join(folder.hidden, name), os.path.join(folder.build_dir, name)
-        if is_due(path):
-            old, new = Disk().digest(hidden) or "", Disk().digest(path)
-            was_missing |= new is None
-            os.renames(hidden, path if new in (old, None) else f"{folder.replaced}/{name}.{old[:8]}")
-    return was_missing

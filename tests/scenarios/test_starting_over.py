@@ -406,6 +406,32 @@ def test_a_header_that_the_configure_writes_if_it_is_missing_follows_a_move(site
     assert [path.read_text() for path in folder.path.glob(".pinguard/*/made.h*")] == [old]
 
 
+@pytest.mark.parametrize(
+    "tested", ["gen", "done", exhaustive("gen/done"), exhaustive("gen/inner"), exhaustive("markers/gen.done")]
+)
+def test_a_header_that_the_configure_writes_if_its_folder_or_a_marker_is_missing_follows_a_move(site, tested):
+    returns("PTO_VALUE", "gen/inner/made.h")
+    marks = f'file(WRITE ${{CMAKE_BINARY_DIR}}/{tested} "")' if tested.endswith("done") else ""
+    once = f"""
+        if(NOT EXISTS ${{CMAKE_BINARY_DIR}}/{tested})
+          file(READ ${{PINGUARD_PTO_ISA_ROOT}}/include/pto/common/value.hpp text)
+          file(WRITE ${{CMAKE_BINARY_DIR}}/gen/inner/made.h "${{text}}")
+          file(MAKE_DIRECTORY ${{CMAKE_BINARY_DIR}}/gen/empty)
+          {marks}
+        endif()
+        if(NOT EXISTS ${{CMAKE_BINARY_DIR}}/unread)
+          file(WRITE ${{CMAKE_BINARY_DIR}}/unread/unpacked.h "")
+          message(STATUS "unpacking")
+        endif()
+    """
+    site.cmake(LIBRARY + once)
+    folder, plain = site.built(), site.built(name="plain", guarded=False)
+    site.move_isa()
+    plain.build()
+    assert "unpacking" not in folder.build().text
+    assert (value(site, folder), standin.call(plain.runtime, "value")[0]) == (48, 40) and folder.rebuilt() == set()
+
+
 @pytest.mark.exhaustive
 def test_a_hidden_header_that_is_the_same_or_is_not_written_again_costs_no_compile(site, both_generators):
     returns("SAME + ONCE + FOUND", "same.h", "once.h")
@@ -413,9 +439,9 @@ def test_a_hidden_header_that_is_the_same_or_is_not_written_again_costs_no_compi
         if(NOT EXISTS ${CMAKE_BINARY_DIR}/same.h)
           file(WRITE ${CMAKE_BINARY_DIR}/same.h "#define SAME 1")
         endif()
-        if(NOT EXISTS ${CMAKE_BINARY_DIR}/done)
+        if(NOT EXISTS ${CMAKE_BINARY_DIR}/../done)
           file(WRITE ${CMAKE_BINARY_DIR}/once.h "#define ONCE 10")
-          file(TOUCH ${CMAKE_BINARY_DIR}/done)
+          file(TOUCH ${CMAKE_BINARY_DIR}/../done)
         endif()
         if(EXISTS ${CMAKE_BINARY_DIR}/once.h)
           add_definitions(-DFOUND=100)
@@ -434,8 +460,8 @@ def test_a_configure_that_fails_without_a_hidden_header_says_how_to_exempt_it(si
     returns("ONCE", "dep/once.h")
     once = """
         if(NOT EXISTS ${CMAKE_BINARY_DIR}/dep/once.h)
-          if(IS_DIRECTORY ${CMAKE_BINARY_DIR}/dep)
-            message(FATAL_ERROR "cannot clone into dep")
+          if(EXISTS ${CMAKE_SOURCE_DIR}/offline)
+            message(FATAL_ERROR "cannot download")
           endif()
           file(WRITE ${CMAKE_BINARY_DIR}/dep/once.h "#define ONCE 1")
         endif()
@@ -443,6 +469,7 @@ def test_a_configure_that_fails_without_a_hidden_header_says_how_to_exempt_it(si
     site.cmake(LIBRARY + once)
     folder = site.built()
     site.move_isa()
+    write("offline", "")
     assert "add it to `third-party`" in folder.build(status="fail").text
     site.pin(head='third-party = ["**/dep"]')
     folder.build()
