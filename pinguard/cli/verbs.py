@@ -208,19 +208,18 @@ class Parser(ArgumentParser):
         print(self.format_help(), end="")  # newer releases of argparse would hide an error in writing it
 
     def error(self, message: str) -> NoReturn:
-        raise PinguardError(f"{message}; see `{self.prog} --help`")
+        raise PinguardError(f"{message} (see `{self.prog} --help`)")
 
 
 def parse(name: str, words: list[str], rest: list[str]) -> Namespace:
     """Parses a verb's arguments. `words` stood between the verb and `--`, and `rest` after the `--`."""
     verb, parser = VERBS[name], Parser(name)
+    if verb.rest.startswith("--") and not rest and {"-h", "--help"}.isdisjoint(words):
+        raise PinguardError(f"give the command after --, as in `pinguard {name} {verb.example}`")
     known = [option for option in ("--help", *_OF_EVERY_VERB, *verb.arguments) if option.startswith("--")]
     for option in (word.partition("=")[0] for word in words if word.startswith("--") and " " not in word):
         if option not in known:  # argparse would complain of a consequence first, and not of the option
             parser.error(f"unknown option {option}; {suggestion(option, known)}")
     if not verb.rest:
         return parser.parse_args([*words, "--", *rest]) if rest else parser.parse_intermixed_args(words)
-    args = parser.parse_args(words, Namespace(rest=rest))
-    if not (rest or verb.rest.startswith("[")):
-        raise PinguardError(f"give the command after --, as in `pinguard {name} {verb.example}`")
-    return args
+    return parser.parse_args(words, Namespace(rest=rest))

@@ -47,6 +47,7 @@ def test_help_takes_a_verb():
         (["key", "--root", "cann"], "NAME=DIR"),
         (["key", "--root", "can=/x"], "did you mean 'cann'?"),
         (["wrap", "--platform", "a5"], "after --"),
+        (["wrap", "--platform", "a5", "ccec", "--cce-aicore-only", "-c", "k.cpp"], "after --"),
         (["verify", "x", "--pins", "gone.toml"], "cannot read gone.toml"),
     ],
 )
