@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import pybind11
@@ -77,3 +78,14 @@ def test_a_feature_is_switched_on_only_where_the_rules_allow_it(site):
     assert "came with CANN 9.0" in run(sys.executable, "-c", SWITCH).stdout
     standin.shared_library(site.cann / "lib64/libopapi.so", "void aclnnShmemSdmaStarsQuery(void) {}")
     assert run(sys.executable, "-c", SWITCH).stdout == "SDMA is on\n"
+
+
+def test_the_setuptools_command_of_the_manual_puts_the_pins_into_the_wheel(site):
+    command = re.search(r"```python\n(.*?)```", (ROOT / "docs/wheels.md").read_text(), re.DOTALL)[1]
+    setup = RECIPES["setup.py"][1].replace("cmdclass={", 'packages=["tiles"], cmdclass={"build_py": WithPins, ')
+    write("setup.py", command + setup)
+    write("tiles/__init__.py", "")
+    write("kernel.cpp", KERNEL)
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", "dist", ".")
+    with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
+        assert site.old.encode() in wheel.read("tiles/pins.toml")
