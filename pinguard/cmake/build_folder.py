@@ -15,15 +15,6 @@ if TYPE_CHECKING:
     from pinguard.freshness.store import FolderStore
 
 RELATIVE = "CMakeFiles/pinguard"
-WRITTEN_BY_CMAKE_ITSELF = (
-    "CMakeLists.txt",
-    "CMakeCache.txt",
-    "Makefile",
-    ".ninja",
-    "compile_commands.json",
-    "cmake_install.cmake",
-    "CTestTestfile.cmake",
-)
 
 
 class Folder:
@@ -57,7 +48,7 @@ class Folder:
         self.origins = self.build_dir + "/.pinguard/origins"
         # Holds the files that the configure is to write again.
         self.hidden = f"{self.build_dir}/.pinguard/files{WAITING}"
-        # Holds each hidden file that the configure then wrote differently.
+        # Holds each hidden file that the configure then wrote differently, and each folder that it was to make again.
         self.replaced = f"{self.build_dir}/.pinguard/files{SAVED}"
 
     @cached_property

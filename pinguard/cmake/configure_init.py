@@ -51,7 +51,12 @@ def _with_the_last_configure(known: Origins, before: Declared, folder: Folder, p
 
 
 def _expire_built_files(
-    folder: Folder, before: Declared | None, decided: InitAnswer, baselines: list[Baseline], pins: Pins
+    folder: Folder,
+    declared: Declared,
+    before: Declared | None,
+    decided: InitAnswer,
+    baselines: list[Baseline],
+    pins: Pins,
 ) -> None:
     """Makes the build renew its copies, generated files and sub-builds when it starts over.
 
@@ -65,6 +70,7 @@ def _expire_built_files(
     if decided.moves or moved:
         known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
         last = _with_the_last_configure(known, before, folder, pins) if before else known
+        written_once.repeat_work_on_pins(last, declared.source_dir, folder, pins)
         written_once.hide(read, last, folder, pins.is_third_party)
     # The user may have added a hidden file to `third-party`, because the configure failed without it.
     written_once.put_back(folder, pins.is_third_party)
@@ -177,5 +183,5 @@ def answer(groups: list[Group], folder: Folder) -> None:
         folder, configure, baselines, CMakeProject(declared, folder).sources_of_all(survey.scope.pins), last
     )
     if decided.reason:
-        _expire_built_files(folder, last, decided, baselines, survey.scope.pins)
+        _expire_built_files(folder, declared, last, decided, baselines, survey.scope.pins)
     write_answer(folder, "init", script + decided.script)

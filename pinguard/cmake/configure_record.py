@@ -82,12 +82,17 @@ def is_a_cmake_module(path: str) -> bool:
     return bool(re.search(r"/share/cmake[^/]*/(Modules|Templates)/", path))
 
 
+def cmake_code(cmake_file: str) -> str:
+    """The file's text without the lines that are comments."""
+    return re.sub(r"(?m)^\s*#.*", "", files.read_listing(cmake_file, missing_ok=True))
+
+
 def arguments_after(command: str, cmake_file: str) -> tuple[list[str], list[str]]:
     """Returns the argument after each match of the pattern `command`, and all the words of the file.
 
     If an argument is a variable, its value may be any of those words.
     """
-    text = re.sub(r"(?m)^\s*#.*", "", files.read_listing(cmake_file, missing_ok=True))
+    text = cmake_code(cmake_file)
     arguments = [one.strip('"') for one in re.findall(command + r'\s+("[^"]*"|[^\s)]+)', text)]
     return arguments, re.findall(r"[\w.+-]+", text) if arguments else []
 

@@ -18,7 +18,7 @@ from pinguard.base.disk import Disk, Stat, is_newer, lstat
 from pinguard.base.folders import WAITING
 from pinguard.binaries import reader
 from pinguard.binaries.stamp import ARCHIVE, LOADABLE, OBJECT
-from pinguard.cmake.build_folder import WRITTEN_BY_CMAKE_ITSELF, Folder
+from pinguard.cmake.build_folder import Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.custom_commands import rules_and_inputs
@@ -26,6 +26,16 @@ from pinguard.cmake.origins import Origins
 from pinguard.cmake.saved_survey import SurveyForProbe
 from pinguard.freshness.snapshot import CODE, tracked_by_git
 from pinguard.freshness.sources import Sources
+
+_WRITTEN_BY_CMAKE_ITSELF = (
+    "CMakeLists.txt",
+    "CMakeCache.txt",
+    "Makefile",
+    ".ninja",
+    "compile_commands.json",
+    "cmake_install.cmake",
+    "CTestTestfile.cmake",
+)
 
 
 def read_by_steps(known: Origins, folder: Folder) -> dict[str, list[str]]:
@@ -83,7 +93,7 @@ def _written_by_configures(known: Origins) -> dict[str, str]:
     if not any(known.rules.values()):
         return {}
     disk, found = Disk(), (*known.files_in_the_build(), *known.watched_by_cmake)
-    paths = (path for path in found if not path.endswith(WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path)
+    paths = (path for path in found if not path.endswith(_WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path)
     visible = (path for path in paths if not os.path.basename(path).startswith(".") and path not in known.rules)
     return {path: disk.digest(path) or "" for path in visible if known.was_written_by_a_configure(path)}
 

@@ -1,10 +1,10 @@
 """Has the configure write again, after a move, what it writes only `if(NOT EXISTS ...)`.
 
-Such a file may have been made from the old pin. So it is *hidden* while the configure runs, which is to say moved into
-`Folder.hidden`, and is put back afterwards unless the configure has written another content. The test need not name the
-file itself. It may name its folder, or a *marker*: a small file that only says that some work is done.
+A header that the project tests for may have been made from the old pin. It is *hidden* while the configure runs, which
+is to say moved into `Folder.hidden`, and is put back afterwards unless the configure has written another content.
 
-The configure's other files stay, since it would cost time, or need the network, to make them again.
+The test may also name a folder, or a marker file that only says that some work is done. Doing such work twice can do
+harm: it may apply a patch again, or undo one. So it is repeated only if the block under the test names a pin.
 """
 
 from __future__ import annotations
@@ -12,93 +12,114 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from pinguard.base import files
 from pinguard.base.disk import Disk
-from pinguard.cmake.build_folder import WRITTEN_BY_CMAKE_ITSELF, Folder
-from pinguard.cmake.configure_record import arguments_after, is_a_cmake_module
+from pinguard.base.folders import nearest
+from pinguard.base.identity import variable_stem
+from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.configure_record import arguments_after, cmake_code, is_a_cmake_module
 from pinguard.cmake.origins import Origins
 from pinguard.freshness.snapshot import CODE
+from pinguard.pins.model import Pins
 
-_MAX_MARKER = 1024  # in bytes. A larger file has a content of its own, as a downloaded archive does
+_IF_OR_ENDIF = re.compile(r'(?i)\b(end)?if\s*\((?:\s*NOT\s+(?:EXISTS|IS_DIRECTORY)\s+("[^"]*"|[^\s)]+))?')
+_SET = re.compile(r'(?i)\bset\s*\(\s*(\w+)\s+("[^"]*"|[^\s)]+)')
+_MAX_NESTING = 5  # of variables in the values of variables
+
+
+def _own_cmake_files(known: Origins, build_dir: str) -> list[str]:
+    paths = sorted(known.watched_by_cmake)
+    return [path for path in paths if not (is_a_cmake_module(path) or files.is_under(path, build_dir))]
+
+
+# Folders and markers
+
+
+def _blocks(text: str) -> Iterator[tuple[str, str]]:
+    """The path that each `if(NOT EXISTS ...)` tests for, and the text from there to its endif."""
+    opened = []
+    for match in _IF_OR_ENDIF.finditer(text):
+        if not match[1]:
+            opened.append(match)
+        elif opened and (start := opened.pop())[2]:
+            yield start[2].strip('"'), text[start.end() : match.start()]
+
+
+def _expanded(text: str, values: Mapping[str, str]) -> str:
+    for _ in range(_MAX_NESTING):
+        text = re.sub(r"\$\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
+    return text
+
+
+def _values_set_in(text: str) -> dict[str, str]:
+    return {name: value.strip('"') for name, value in _SET.findall(text)}
+
+
+def _tested_by_blocks_that_name(words: Collection[str], known: Origins, source_dir: str) -> Iterator[str]:
+    """The path that each block tests for which has one of the `words`, by itself or in a variable's value."""
+    top = known.layout.build_folder
+    texts = {path: cmake_code(path) for path in _own_cmake_files(known, top)}
+    of_all_files = _values_set_in("\n".join(texts.values()))
+    for path, text in texts.items():
+        beside = os.path.normpath(os.path.join(top, os.path.relpath(os.path.dirname(path), source_dir)))
+        folders = {"CMAKE_CURRENT_BINARY_DIR": nearest(beside, "CMakeFiles") or top}
+        values = {**of_all_files, **_values_set_in(text), **folders, "CMAKE_BINARY_DIR": top, "PROJECT_BINARY_DIR": top}
+        for tested, block in _blocks(text):
+            if any(word in _expanded(block, values) for word in words):
+                yield os.path.normpath(_expanded(tested, values))
+
+
+def _is_the_configures(path: str, known: Origins) -> bool:
+    """Whether the path lies in the build folder, and a configure has written that file or one in that folder."""
+    top = known.layout.build_folder
+    if not (top and path.startswith(top + "/")) or any(files.is_under(path, one) for one in known.layout.downloaded):
+        return False
+    return any(map(known.was_written_by_a_configure, (path, *(f"{path}/{name}" for name in Disk().files_below(path)))))
+
+
+def repeat_work_on_pins(known: Origins, source_dir: str, folder: Folder, pins: Pins) -> None:
+    """Moves each folder or marker to `Folder.replaced` that keeps a block from running which names a pin."""
+    words = [
+        word for name in pins.entries for word in (f"PINGUARD_{variable_stem(name)}_", *pins.kind(name).variables(name))
+    ]
+    for path in _tested_by_blocks_that_name(words, known, source_dir):
+        if _is_the_configures(path, known) and not pins.is_third_party(path):
+            kept = f"{folder.replaced}/{os.path.relpath(path, folder.build_dir)}.{os.urandom(4).hex()}"
+            os.makedirs(os.path.dirname(kept), exist_ok=True)
+            os.rename(path, kept)
+            print(f"pinguard: having {path} made again, since {known.why}; the old one is now {kept}", file=sys.stderr)
+
+
+# Headers
 
 
 def _names_tested_for(cmake_file: str) -> set[str]:
-    """Patterns for the names that the CMake file tests with EXISTS or IS_DIRECTORY.
+    """Patterns for the file names that the CMake file tests with EXISTS.
 
     A name that is all in a variable stands for any word of the CMake file.
     """
-    arguments, words = arguments_after(r"\b(?:EXISTS|IS_DIRECTORY)", cmake_file)
-    names = {re.sub(r"\$\w*\{.*\}", "*", os.path.basename(one.rstrip("/"))) for one in arguments}
+    arguments, words = arguments_after(r"\bEXISTS", cmake_file)
+    names = {re.sub(r"\$\w*\{.*\}", "*", os.path.basename(one)) for one in arguments}
     return (names - {"*"}).union(words if "*" in names else ())
 
 
-def _folders_above(paths: Iterable[str]) -> set[str]:
-    return {str(folder) for inner in set(map(os.path.dirname, paths)) for folder in (inner, *Path(inner).parents)}
-
-
-def _tested_for(paths: Iterable[str], known: Origins, build_dir: str) -> set[str]:
-    """Those of the paths that have a name which the project's CMake files test for."""
-    own = (path for path in known.watched_by_cmake if not (is_a_cmake_module(path) or files.is_under(path, build_dir)))
-    patterns = {name for path in own for name in _names_tested_for(path)}
-    return {path for path in paths if any(fnmatchcase(os.path.basename(path), one) for one in patterns)}
-
-
-def _shared_folders(written: set[str], others: set[str], known: Origins, build_dir: str) -> set[str]:
-    """The folders that must stay, since they hold more than the files that a configure has `written`."""
-    of_cmake = filter(os.path.isdir, (f"{folder}/CMakeFiles" for folder in (build_dir, *_folders_above(written))))
-    return _folders_above((*others, *of_cmake, *known.rules, *known.layout.downloaded, *known.layout.own_sub_builds))
-
-
-def _with_their_folders(paths: Iterable[str], shared: Container[str]) -> set[str]:
-    """For each path, the outermost folder around it that is not `shared`; or the path itself if there is none."""
-    found = set()
-    for path in paths:
-        while os.path.dirname(path) not in shared:
-            path = os.path.dirname(path)
-        found.add(path)
-    return found
-
-
-def _may_be_a_marker(path: str) -> bool:
-    is_small = os.path.isfile(path) and os.path.getsize(path) <= _MAX_MARKER
-    return is_small and not path.endswith((*CODE, *WRITTEN_BY_CMAKE_ITSELF))
-
-
-def _to_hide(read: set[str], written: set[str], others: set[str], known: Origins, build_dir: str) -> set[str]:
-    """The files and folders to hide. `written` are a configure's files, and `others` are all the rest."""
-    shared = _shared_folders(written, others, known, build_dir)
-    tested = _tested_for(written | (_folders_above(written) - shared), known, build_dir)
-    code = {path for path in written if path.endswith(CODE)}
-    used = code if known.contents is None else written & read  # before the first build, any code may be read
-    of_the_used = _with_their_folders(used, shared)
-    markers = _with_their_folders(filter(_may_be_a_marker, tested), shared) - of_the_used
-    if markers and used:  # nothing says which files a marker stands for
-        return markers | of_the_used | (tested & code)
-    return (of_the_used & _with_their_folders(tested, shared)) | (tested & code)
-
-
-def hide(read: Collection[str], known: Origins, folder: Folder, is_third_party: Callable[[str], bool]) -> None:
-    """Hides what the project tests for. `read` are the files that steps have read."""
+def hide(read: Iterable[str], known: Origins, folder: Folder, is_third_party: Callable[[str], bool]) -> None:
+    """Hides each file of the configure's that the project tests for, if it is code or a step has read it."""
     # A failed configure may have written the hidden files again, from a pin that has moved since.
     put_back(folder, os.path.exists)
-    present = {path for path in (*read, *known.files_in_the_build()) if known.is_in_the_build(path)}
-    others = {path for path in present if os.path.lexists(path) and (known.is_generated(path) or is_third_party(path))}
-    written = set(filter(os.path.isfile, present - others))
-    for top in sorted(_to_hide(set(read), written, others, known, folder.build_dir)):
-        if os.path.islink(top) or not os.path.exists(top):  # it may have gone with its folder
-            continue
-        for path in (path for path in written if files.is_under(path, top)):
+    patterns = {name for path in _own_cmake_files(known, folder.build_dir) for name in _names_tested_for(path)}
+    paths = {*read, *(path for path in known.files_in_the_build() if path.endswith(CODE))}
+    for path in sorted(path for path in paths if known.is_in_the_build(path) and not is_third_party(path)):
+        is_tested_for = any(fnmatchcase(os.path.basename(path), pattern) for pattern in patterns)
+        if is_tested_for and os.path.isfile(path) and not (os.path.islink(path) or known.is_generated(path)):
             hidden = os.path.join(folder.hidden, os.path.relpath(path, folder.build_dir))
             os.makedirs(os.path.dirname(hidden), exist_ok=True)
             os.rename(path, hidden)
-        if os.path.isdir(top) and not Disk().files_below(top):
-            files.remove_tree(top)
-        advice = "if the configure then fails, add it to `third-party` in pins.toml"
-        print(f"pinguard: having {top} written again, since {known.why}\n  {advice}", file=sys.stderr)
+            advice = "if the configure then fails, add it to `third-party` in pins.toml"
+            print(f"pinguard: having {path} written again, since {known.why}\n  {advice}", file=sys.stderr)
 
 
 def put_back(folder: Folder, is_due: Callable[[str], bool] = lambda path: True) -> bool:

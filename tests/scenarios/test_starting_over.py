@@ -424,30 +424,36 @@ def test_a_header_that_the_configure_writes_if_it_is_missing_follows_a_move(site
     assert [path.read_text() for path in folder.path.glob(".pinguard/*/made.h*")] == [old]
 
 
-@pytest.mark.parametrize(
-    "tested", ["gen", "done", exhaustive("gen/done"), exhaustive("gen/inner"), exhaustive("markers/gen.done")]
-)
-def test_a_header_that_the_configure_writes_if_its_folder_or_a_marker_is_missing_follows_a_move(site, tested):
-    returns("PTO_VALUE", "gen/inner/made.h")
-    marks = f'file(WRITE ${{CMAKE_BINARY_DIR}}/{tested} "")' if tested.endswith("done") else ""
-    once = f"""
-        if(NOT EXISTS ${{CMAKE_BINARY_DIR}}/{tested})
-          file(READ ${{PINGUARD_PTO_ISA_ROOT}}/include/pto/common/value.hpp text)
-          file(WRITE ${{CMAKE_BINARY_DIR}}/gen/inner/made.h "${{text}}")
-          file(MAKE_DIRECTORY ${{CMAKE_BINARY_DIR}}/gen/empty)
+@pytest.mark.parametrize("tested", ["gen", "done", exhaustive("gen/done"), exhaustive("CMakeFiles/gen.done")])
+def test_work_on_a_pin_under_a_test_of_a_folder_or_a_marker_is_repeated_after_a_move_and_no_other(site, tested):
+    returns("PTO_VALUE + PATCHED", "gen/made.h", "unpacked/dep.h")
+    marks = 'file(WRITE ${tested} "")' if tested.endswith("done") else ""
+    site.cmake(f"""
+        {LIBRARY}
+        set(headers ${{PINGUARD_PTO_ISA_ROOT}}/include)
+        set(tested "${{CMAKE_CURRENT_BINARY_DIR}}/{tested}")
+        if(NOT EXISTS ${{tested}})
+          if(TRUE)
+          endif()
+          file(READ ${{headers}}/pto/common/value.hpp text)
+          file(WRITE ${{CMAKE_BINARY_DIR}}/gen/made.h "${{text}}")
           {marks}
         endif()
-        if(NOT EXISTS ${{CMAKE_BINARY_DIR}}/unread)
-          file(WRITE ${{CMAKE_BINARY_DIR}}/unread/unpacked.h "")
-          message(STATUS "unpacking")
+        if(NOT EXISTS ${{CMAKE_BINARY_DIR}}/unpacked)
+          file(WRITE ${{CMAKE_BINARY_DIR}}/unpacked/dep.h "#define PATCHED 0")
         endif()
-    """
-    site.cmake(LIBRARY + once)
+        if(NOT EXISTS ${{CMAKE_BINARY_DIR}}/patched)
+          file(APPEND ${{CMAKE_BINARY_DIR}}/unpacked/dep.h " + 100")
+          file(TOUCH ${{CMAKE_BINARY_DIR}}/patched)
+        endif()
+    """)
     folder, plain = site.built(), site.built(name="plain", guarded=False)
+    write(folder.path / "gen/mine.txt", "kept")
     site.move_isa()
+    folder.build()
     plain.build()
-    assert "unpacking" not in folder.build().text
-    assert (value(site, folder), standin.call(plain.runtime, "value")[0]) == (48, 40) and folder.rebuilt() == set()
+    assert (value(site, folder), standin.call(plain.runtime, "value")[0]) == (148, 140) and folder.rebuilt() == set()
+    assert [path.read_text() for path in folder.path.rglob("mine.txt")] == ["kept"]
 
 
 @pytest.mark.exhaustive
@@ -457,9 +463,9 @@ def test_a_hidden_header_that_is_the_same_or_is_not_written_again_costs_no_compi
         if(NOT EXISTS ${CMAKE_BINARY_DIR}/same.h)
           file(WRITE ${CMAKE_BINARY_DIR}/same.h "#define SAME 1")
         endif()
-        if(NOT EXISTS ${CMAKE_BINARY_DIR}/../done)
+        if(NOT EXISTS ${CMAKE_BINARY_DIR}/done)
           file(WRITE ${CMAKE_BINARY_DIR}/once.h "#define ONCE 10")
-          file(TOUCH ${CMAKE_BINARY_DIR}/../done)
+          file(TOUCH ${CMAKE_BINARY_DIR}/done)
         endif()
         if(EXISTS ${CMAKE_BINARY_DIR}/once.h)
           add_definitions(-DFOUND=100)
@@ -478,8 +484,8 @@ def test_a_configure_that_fails_without_a_hidden_header_says_how_to_exempt_it(si
     returns("ONCE", "dep/once.h")
     once = """
         if(NOT EXISTS ${CMAKE_BINARY_DIR}/dep/once.h)
-          if(EXISTS ${CMAKE_SOURCE_DIR}/offline)
-            message(FATAL_ERROR "cannot download")
+          if(IS_DIRECTORY ${CMAKE_BINARY_DIR}/dep)
+            message(FATAL_ERROR "cannot clone into dep")
           endif()
           file(WRITE ${CMAKE_BINARY_DIR}/dep/once.h "#define ONCE 1")
         endif()
@@ -487,7 +493,6 @@ def test_a_configure_that_fails_without_a_hidden_header_says_how_to_exempt_it(si
     site.cmake(LIBRARY + once)
     folder = site.built()
     site.move_isa()
-    write("offline", "")
     assert "add it to `third-party`" in folder.build(status="fail").text
     site.pin(head='third-party = ["**/dep"]')
     folder.build()
