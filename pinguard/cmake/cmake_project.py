@@ -111,7 +111,8 @@ class CMakeProject(Project):
         for name, digest in sorted(named | own):
             path = os.path.normpath(os.path.join(self._folder.build_dir, name))
             if (name, digest) in own or os.path.isfile(path):
-                found.append(Unaccounted(path, name, digest, known.is_generated(path), known.made_from(path)))
+                made_from = {**known.made_from(path), **dict.fromkeys(known.originals.get(path, ()), digest)}
+                found.append(Unaccounted(path, name, digest, known.is_generated(path), made_from))
         return found
 
     @property

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pinguard.base import files, state
@@ -29,7 +29,7 @@ from pinguard.cmake.origins import Origins
 from pinguard.freshness.check import RERUN, Conditions, check
 from pinguard.freshness.reasons import Reason, Why, because, of_the_first
 from pinguard.freshness.record import DONE, FAILED, NAMED, SOURCE, File, Record, describe
-from pinguard.freshness.snapshot import CODE, SavedSnapshot, Snapshot
+from pinguard.freshness.snapshot import SavedSnapshot, Snapshot
 from pinguard.freshness.sources import Sources
 from pinguard.pins.baseline import Baseline, has_moved
 
@@ -126,27 +126,6 @@ def files_read(listed_by_cmake: Iterable[str], sources: Sources, names: Iterable
     return [*paths, *filter(is_an_input, _opened_by_name(paths, sources.root, names))]
 
 
-def _originals_of_copies(known: Origins, sources: Sources, listed: Container[str], since: int) -> list[str]:
-    """The project's code of which a configure has left a copy in the build folder, as file(COPY) does.
-
-    CMake does not list those files, so they are known by their name and content. One that was edited `since` the
-    configure began is known by its name alone. The `listed` files are left out: `expire_if_a_copy_is_old` covers them.
-    """
-    copies: dict[str, list[str]] = {}
-    for path in known.files_in_the_build():
-        if path.endswith(CODE) and path not in known.watched_by_cmake and not known.is_generated(path):
-            copies.setdefault(os.path.basename(path), []).append(path)
-    if not copies:
-        return []
-    project, disk = Snapshot.take(sources._replace(globs=(".", *sources.globs))), Disk()
-    namesakes = (name for name in project.listed if os.path.basename(name) in copies and name not in listed)
-    return [
-        path
-        for path in map(project.coverage.path, namesakes)
-        if is_newer(path, since) or disk.digest(path) in map(disk.digest, copies[os.path.basename(path)])
-    ]
-
-
 class ConfigureCheck:
     """Compares the record with today's files. It also saves the snapshot of the listed files that the steps use."""
 
@@ -165,10 +144,7 @@ class ConfigureCheck:
             self.last = last._replace(written_once=frozenset(), products=frozenset(again))
         if sources:
             self._take_snapshot(sources._replace(built_files=(*sources.built_files, *known.rules, *self.last.products)))
-            read = files_read(known.cmake_files(), sources, self.contents)
-            if self._since is not None:
-                read += _originals_of_copies(known, sources, self.contents, self._since)
-            self.last = self.last.with_inputs(read, self.disk)
+            self.last = self.last.with_inputs(files_read(known.cmake_files(), sources, self.contents), self.disk)
 
     def _take_snapshot(self, sources: Sources) -> None:
         earlier = state.load(self._folder.snapshot, SavedSnapshot)
@@ -237,7 +213,13 @@ class ConfigureCheck:
         Returns whether it did so.
         """
         copied = {digest for path, digest in known.read if not known.is_generated(path)}
-        edited = (self.path(name) for name, had in known.once_had if had in copied and self.contents.get(name) != had)
+        edited = [self.path(name) for name, had in known.once_had if had in copied and self.contents.get(name) != had]
+        # Before the first compile, it is unknown which copies will be read.
+        is_built = self._folder.store.record_files()
+        read = known.read if is_built else {(copy, self.disk.digest(copy)) for copy in known.originals}
+        edited += (
+            path for copy, had in read for path in known.originals.get(copy, ()) if self.disk.digest(path) != had
+        )
         originals = [path for path in edited if os.path.exists(path) and is_newer(path, self.last.began)]
         if originals:
             inputs = tuple(File(path, NAMED, SOURCE, UNSETTLED, _UNKNOWN) for path in originals)

@@ -51,6 +51,8 @@ class Origins(NamedTuple):
     once_had: frozenset[tuple[str, str]] = frozenset()  # each source, with each digest that a copy of it may have
     read: frozenset[tuple[str, str]] = frozenset()  # the steps' inputs that `may_be_made` chose, with digests
 
+    # For each copy of code that a configure has made, its originals that `sources` does not list.
+    originals: Mapping[str, tuple[str, ...]] = {}
     # About the outputs of plain custom commands
     since: int = 0  # an output that is older than this time is out of date
     why: str = ""  # what changed at that time
@@ -186,7 +188,7 @@ def unaccounted(folder: Folder, inputs: Iterable[File]) -> dict[File, str]:
     return {
         file: os.path.relpath(real, folder.build_dir)
         for file, real in made
-        if file.digest in digests or known.is_generated(real)
+        if file.digest in digests or real in known.originals or known.is_generated(real)
     }
 
 

@@ -11,7 +11,8 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Mapping
 
 from pinguard.base import files
 from pinguard.base.disk import Disk, Stat, is_newer, lstat
@@ -24,7 +25,7 @@ from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.custom_commands import rules_and_inputs
 from pinguard.cmake.origins import Origins
 from pinguard.cmake.saved_survey import SurveyForProbe
-from pinguard.freshness.snapshot import CODE, tracked_by_git
+from pinguard.freshness.snapshot import CODE, Snapshot, tracked_by_git
 from pinguard.freshness.sources import Sources
 
 _WRITTEN_BY_CMAKE_ITSELF = (
@@ -96,6 +97,29 @@ def _written_by_configures(known: Origins) -> dict[str, str]:
     paths = (path for path in found if not path.endswith(_WRITTEN_BY_CMAKE_ITSELF) and "/CMakeFiles/" not in path)
     visible = (path for path in paths if not os.path.basename(path).startswith(".") and path not in known.rules)
     return {path: disk.digest(path) or "" for path in visible if known.was_written_by_a_configure(path)}
+
+
+def _originals_of_copies(known: Origins, sources: Sources, listed: Container[str]) -> dict[str, tuple[str, ...]]:
+    """The value for `Origins.originals`.
+
+    CMake does not list what file(COPY) reads, so an original is known by its name and content. One that was edited
+    since the configure began is known by its name alone.
+    """
+    code = (path for path in known.files_in_the_build() if path.endswith(CODE) and path not in known.watched_by_cmake)
+    copies = [path for path in code if not known.is_generated(path)]
+    if not copies:
+        return {}
+    project, by_name = Snapshot.take(sources._replace(globs=(".", *sources.globs))), defaultdict(list)
+    for name in project.listed:
+        if name not in listed:
+            by_name[os.path.basename(name)].append(project.coverage.path(name))
+    digest_of, (began, _) = project.disk.digest, known.configures[-1]
+
+    def originals(copy: str) -> tuple[str, ...]:
+        namesakes = by_name[os.path.basename(copy)]
+        return tuple(path for path in namesakes if is_newer(path, began) or digest_of(path) == digest_of(copy))
+
+    return {copy: found for copy in copies if (found := originals(copy))}
 
 
 def _edits(known: Origins, last_step: int) -> dict[str, tuple[Stat | None, bool]]:
@@ -245,6 +269,8 @@ def before_a_build(
     """Moves aside the outputs that are out of date. `is_configured`: a configure has run since the last probe."""
     outputs, leftovers = CMakeOutputs(folder, survey.key_files), set[str]()
     written = _written_by_configures(known) if is_configured else known.written
+    if survey.sources and is_configured:
+        known = known._replace(originals=_originals_of_copies(known, survey.sources, checked.contents))
     if survey.sources and known.inputs:
         known = _follow_named_inputs(known, survey.sources, checked.disk, folder, outputs)
     if known.contents is None:

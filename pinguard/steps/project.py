@@ -28,7 +28,7 @@ class Unaccounted(NamedTuple):
     name: str  # for the stamp, which holds no path of the machine
     digest: str
     is_generated: bool  # a file that is not generated matters only if it turns out to be a copy
-    made_from: Mapping[str, str] = {}  # the project's files that its rule names, with their digests
+    made_from: Mapping[str, str] = {}  # the project's files that it is known to be made from, with their digests
 
 
 def _short(name: str) -> str:

@@ -379,7 +379,7 @@ def test_a_listed_file_that_only_the_configure_opens_counts(site, both_generator
 @pytest.mark.parametrize("edited", ["after a build", exhaustive("before the first build")])
 def test_with_no_key_the_original_of_a_header_that_the_configure_copies_counts(site, both_generators, edited):
     returns("TILE", "inc/tile.h")
-    for name in ("inc/tile.h", "other/tile.h", "data/table.csv"):
+    for name in ("inc/tile.h", "inc/unread.h", "other/tile.h", "data/table.csv"):
         write(name, f"#define TILE 1 // {name}\n")
     site.cmake("file(COPY inc data DESTINATION .)" + LIBRARY)
     first = site.built if edited == "after a build" else site.configure
@@ -389,7 +389,7 @@ def test_with_no_key_the_original_of_a_header_that_the_configure_copies_counts(s
     folder.build()
     plain.build()
     assert (value(site, folder), standin.call(plain.runtime, "value")[0]) == (2, 1)
-    for name in ("other/tile.h", "data/table.csv"):
+    for name in ("inc/unread.h", "other/tile.h", "data/table.csv"):
         write(name, "")
     assert value(site, folder) == 2 and folder.rebuilt() == set()
 
