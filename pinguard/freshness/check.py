@@ -123,8 +123,10 @@ def _relocated(record: Record, now: Conditions) -> Record:
 def _is_left_to_the_build_tool(file: File) -> bool:
     """Whether a caller that only inspects records should ignore this input, so that no step runs for nothing."""
     if file.owner == STEP:  # it may be about to be rebuilt, and the build tool then asks for the steps that read it
-        # That does not hold behind a link, which may have been retargeted to a file with an old date.
-        return file.role != EMBEDDED and os.path.realpath(file.path) == file.path
+        # That does not hold behind a link, which may have been retargeted to a file with an old date. Nor does it for
+        # an embedded file or an archive, of which the build tool need not know, as with -lcore.
+        is_known_to_the_tool = file.role != EMBEDDED and not file.path.endswith(".a")
+        return is_known_to_the_tool and os.path.realpath(file.path) == file.path
     # A file with no digest was written during the step, perhaps by the command itself in each run. It is ignored unless
     # it is a source, whose digest goes into the stamp and so must be known.
     return not file.digest and file.owner != SOURCE

@@ -24,7 +24,7 @@ from pinguard.binaries.stamp import ARCHIVE, LOADABLE, LTO, OBJECT, Binary, Stam
 from pinguard.binaries.writer import merged
 from pinguard.command.line import CommandLine
 from pinguard.freshness.reasons import Why
-from pinguard.freshness.record import Record
+from pinguard.freshness.record import Record, Search
 from pinguard.steps import device_code, inputs, linked, listing, runner, stamp_header, wrap
 from pinguard.steps.audit import Context
 from pinguard.steps.job import Job, Judged
@@ -106,6 +106,12 @@ class Link(Step):
             return self._args, ""
         _assemble(self.job.line, self._carried, self._carrier)
         return [*self._args, self._carrier], self._carrier
+
+    def _where_it_searches(self) -> Search:
+        """Leaves out the build folder. A library that appears there is a later product of the build, such as a copy."""
+        missing, build_dir = super()._where_it_searches().missing_libraries, self._project.folders[0]
+        outside = (path for path in missing if not files.is_under(files.with_real_folder(path), build_dir))
+        return Search(missing_libraries=tuple(outside))
 
     def _drop_lto_cache(self) -> None:
         """Links again without the LTO cache, whose key leaves out what `.incbin` reads."""

@@ -309,12 +309,15 @@ class Step:
         record = self._record(prepared, ran, judged, read) if read and self._needs_a_record else None
         return Outcome(ran.result, record, named)
 
+    def _where_it_searches(self) -> Search:
+        return listing.where_it_searches(self.job.line, self.job.environment)
+
     def _search(self, prepared: Prepared, ran: Ran) -> Searched:
         """Repeats the search for headers and libraries, and raises `RunAgain` if a cache's hit cannot be trusted.
 
         Call it before the audit, so that the compile is not refused over an old list of headers that a cache replayed.
         """
-        where = listing.where_it_searches(self.job.line, self.job.environment)
+        where = self._where_it_searches()
         if not ran.headers:
             return prepared.recorder.search(ran, Search(missing_libraries=where.missing_libraries))
         searched = prepared.recorder.search(ran, where)

@@ -285,3 +285,28 @@ def test_a_library_that_the_linker_would_now_find_first_is_linked(site, how):
     if how == "cmake":
         plain.build()
         assert standin.call(plain.runtime, "value") == [1]
+
+
+def test_an_archive_that_cmake_knows_only_by_a_flag_is_linked_again_by_the_build_that_the_rejection_names(site):
+    with_core(site, "target_link_libraries(host_runtime PRIVATE -L${CMAKE_BINARY_DIR} -lcore)")
+    folder, plain = site.built(), site.built(name="plain", guarded=False)
+    write("k.cpp", 'extern "C" int inner() { return 2; }')
+    folder.build()
+    assert "k.cpp changed" in str(site.guard().verify(folder.runtime))
+    folder.build()
+    plain.build()
+    assert site.guard().verify(folder.runtime) and folder.rebuilt() == set()
+    assert [standin.call(one.runtime, "pto_isa") for one in (folder, plain)] == [[2], [40]]
+
+
+@pytest.mark.exhaustive
+def test_a_library_that_the_build_copies_beside_its_output_causes_no_second_link(site):
+    standin.shared_library(site.top / "vendor/libdep.so", "int dep(void) { return 1; }")
+    write("main.cpp", 'extern "C" int dep(); extern "C" int value() { return dep(); }')
+    site.cmake(f"""
+        add_library(host_runtime SHARED main.cpp)
+        target_link_libraries(host_runtime PRIVATE -L${{CMAKE_BINARY_DIR}} -L{site.top}/vendor -ldep)
+        add_custom_command(TARGET host_runtime POST_BUILD COMMAND cp {site.top}/vendor/libdep.so .)
+        pinguard_target(host_runtime)
+    """)
+    assert site.built().rebuilt() == set()
