@@ -4,7 +4,8 @@ A header that the project tests for may have been made from the old pin. It is *
 is to say moved into `Folder.hidden`, and is put back afterwards unless the configure has written another content.
 
 The test may also name a folder, or a marker file that only says that some work is done. Doing such work twice can do
-harm: it may apply a patch again, or undo one. So it is repeated only if the block under the test names a pin.
+harm: it may apply a patch again, or undo one. So it is repeated only if the block under the test uses a value from a
+pin.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from pinguard.base import files
@@ -58,17 +59,36 @@ def _values_set_in(text: str) -> dict[str, str]:
     return {name: value.strip('"') for name, value in _SET.findall(text)}
 
 
-def _tested_by_blocks_that_name(words: Collection[str], known: Origins, source_dir: str) -> Iterator[str]:
-    """The path that each block tests for which has one of the `words`, by itself or in a variable's value."""
+def _bare_words(text: str) -> set[str]:
+    """The words that may be the names of variables which these commands set, each spelled as ${NAME}."""
+    return {f"${{{word}}}" for word in re.split(r"[\s()]+", text) if word.isidentifier()}
+
+
+def _variables_from_pins(pins: Pins, code: str) -> set[str]:
+    """The pins' own variables, and those that are set by a command which uses one of them, and so on."""
+    found = {word for name in pins.entries for word in pins.kind(name).variables(name)}
+    found.update(f"PINGUARD_{variable_stem(name)}_" for name in pins.entries)
+    commands, count = re.findall(r"\(([^)]*)\)", code), 0
+    while len(found) > count:
+        count = len(found)
+        users = (arguments for arguments in commands if any(word in arguments for word in found))
+        found.update(filter(code.__contains__, _bare_words(" ".join(users))))
+    return found
+
+
+def _tested_before_work_on_pins(pins: Pins, known: Origins, source_dir: str) -> Iterator[str]:
+    """For each block that uses a value from a pin, the path that it tests for."""
     top = known.layout.build_folder
     texts = {path: cmake_code(path) for path in _own_cmake_files(known, top)}
-    of_all_files = _values_set_in("\n".join(texts.values()))
+    code = "\n".join(texts.values())
+    from_pins, of_all_files = _variables_from_pins(pins, code), _values_set_in(code)
     for path, text in texts.items():
         beside = os.path.normpath(os.path.join(top, os.path.relpath(os.path.dirname(path), source_dir)))
         folders = {"CMAKE_CURRENT_BINARY_DIR": nearest(beside, "CMakeFiles") or top}
         values = {**of_all_files, **_values_set_in(text), **folders, "CMAKE_BINARY_DIR": top, "PROJECT_BINARY_DIR": top}
         for tested, block in _blocks(text):
-            if any(word in _expanded(block, values) for word in words):
+            # A variable that the block sets by itself, such as `result`, only shares its name with another.
+            if any(word in block for word in from_pins - _bare_words(block)):
                 yield os.path.normpath(_expanded(tested, values))
 
 
@@ -81,11 +101,8 @@ def _is_the_configures(path: str, known: Origins) -> bool:
 
 
 def repeat_work_on_pins(known: Origins, source_dir: str, folder: Folder, pins: Pins) -> None:
-    """Moves each folder or marker to `Folder.replaced` that keeps a block from running which names a pin."""
-    words = [
-        word for name in pins.entries for word in (f"PINGUARD_{variable_stem(name)}_", *pins.kind(name).variables(name))
-    ]
-    for path in _tested_by_blocks_that_name(words, known, source_dir):
+    """Has the blocks that use a pin run again, by moving their folders and markers to `Folder.replaced`."""
+    for path in _tested_before_work_on_pins(pins, known, source_dir):
         if _is_the_configures(path, known) and not pins.is_third_party(path):
             kept = f"{folder.replaced}/{os.path.relpath(path, folder.build_dir)}.{os.urandom(4).hex()}"
             os.makedirs(os.path.dirname(kept), exist_ok=True)

@@ -431,11 +431,12 @@ def test_work_on_a_pin_under_a_test_of_a_folder_or_a_marker_is_repeated_after_a_
     site.cmake(f"""
         {LIBRARY}
         set(headers ${{PINGUARD_PTO_ISA_ROOT}}/include)
+        file(READ ${{headers}}/pto/common/value.hpp text)
+        string(LENGTH "${{text}}" result)
         set(tested "${{CMAKE_CURRENT_BINARY_DIR}}/{tested}")
         if(NOT EXISTS ${{tested}})
           if(TRUE)
           endif()
-          file(READ ${{headers}}/pto/common/value.hpp text)
           file(WRITE ${{CMAKE_BINARY_DIR}}/gen/made.h "${{text}}")
           {marks}
         endif()
@@ -443,7 +444,8 @@ def test_work_on_a_pin_under_a_test_of_a_folder_or_a_marker_is_repeated_after_a_
           file(WRITE ${{CMAKE_BINARY_DIR}}/unpacked/dep.h "#define PATCHED 0")
         endif()
         if(NOT EXISTS ${{CMAKE_BINARY_DIR}}/patched)
-          file(APPEND ${{CMAKE_BINARY_DIR}}/unpacked/dep.h " + 100")
+          set(result 100)
+          file(APPEND ${{CMAKE_BINARY_DIR}}/unpacked/dep.h " + ${{result}}")
           file(TOUCH ${{CMAKE_BINARY_DIR}}/patched)
         endif()
     """)
