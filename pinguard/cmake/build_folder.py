@@ -48,7 +48,7 @@ class Folder:
         self.origins = self.build_dir + "/.pinguard/origins"
         # Holds the files that the configure is to write again.
         self.hidden = f"{self.build_dir}/.pinguard/files{WAITING}"
-        # Holds each hidden file that the configure then wrote differently, and each folder that it was to make again.
+        # Holds each hidden file that the configure then wrote differently.
         self.replaced = f"{self.build_dir}/.pinguard/files{SAVED}"
 
     @cached_property

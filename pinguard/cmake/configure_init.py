@@ -17,6 +17,7 @@ from pinguard.cmake import (
     invocation,
     origins,
     regenerate,
+    skipped_blocks,
     sub_builds,
     user_settings,
     written_once,
@@ -68,10 +69,11 @@ def _expire_built_files(
     # This finds a move even if CMakeCache.txt has been removed.
     moved = [name for name, now in places.items() if known.pins.get(name, now) != now]
     if decided.moves or moved:
-        known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
         last = _with_the_last_configure(known, before, folder, pins) if before else known
-        written_once.repeat_work_on_pins(last, declared.source_dir, folder, pins)
-        written_once.hide(read, last, folder, pins.is_third_party)
+        for name in moved or places:  # before anything notes the move, so that the next configure is refused too
+            skipped_blocks.refuse_after_a_move(name, pins, last, declared.source_dir, read)
+        known = regenerate.expire(known, decided.moves or f"{moved[0]} moved", folder, outputs, read)
+        written_once.hide(read, last._replace(why=known.why), folder, pins.is_third_party)
     # The user may have added a hidden file to `third-party`, because the configure failed without it.
     written_once.put_back(folder, pins.is_third_party)
     for path in read:  # file(COPY) goes by the copy's date, and the original may have changed under its old one

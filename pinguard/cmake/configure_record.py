@@ -82,6 +82,12 @@ def is_a_cmake_module(path: str) -> bool:
     return bool(re.search(r"/share/cmake[^/]*/(Modules|Templates)/", path))
 
 
+def own_cmake_files(known: Origins, build_dir: str) -> list[str]:
+    """The files that the last configure read, without CMake's modules and those in the build folder."""
+    paths = sorted(known.watched_by_cmake)
+    return [path for path in paths if not (is_a_cmake_module(path) or files.is_under(path, build_dir))]
+
+
 def cmake_code(cmake_file: str) -> str:
     """The file's text without the lines that are comments."""
     return re.sub(r"(?m)^\s*#.*", "", files.read_listing(cmake_file, missing_ok=True))

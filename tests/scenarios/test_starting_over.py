@@ -425,7 +425,9 @@ def test_a_header_that_the_configure_writes_if_it_is_missing_follows_a_move(site
 
 
 @pytest.mark.parametrize("tested", ["gen", "done", exhaustive("gen/done"), exhaustive("CMakeFiles/gen.done")])
-def test_work_on_a_pin_under_a_test_of_a_folder_or_a_marker_is_repeated_after_a_move_and_no_other(site, tested):
+def test_a_folder_or_a_marker_that_keeps_work_on_a_pin_from_being_repeated_is_refused_after_a_move(
+    site, both_generators, tested
+):
     returns("PTO_VALUE + PATCHED", "gen/made.h", "unpacked/dep.h")
     marks = 'file(WRITE ${tested} "")' if tested.endswith("done") else ""
     site.cmake(f"""
@@ -449,13 +451,18 @@ def test_work_on_a_pin_under_a_test_of_a_folder_or_a_marker_is_repeated_after_a_
           file(TOUCH ${{CMAKE_BINARY_DIR}}/patched)
         endif()
     """)
-    folder, plain = site.built(), site.built(name="plain", guarded=False)
-    write(folder.path / "gen/mine.txt", "kept")
+    folder, plain = site.built(tools=both_generators), site.built(name="plain", guarded=False)
     site.move_isa()
-    folder.build()
     plain.build()
+    for _ in range(2):
+        assert f"remove {folder.path / tested} and" in folder.build(status="fail").text
+    run("rm", "-r", folder.path / tested)
+    folder.build()
     assert (value(site, folder), standin.call(plain.runtime, "value")[0]) == (148, 140) and folder.rebuilt() == set()
-    assert [path.read_text() for path in folder.path.rglob("mine.txt")] == ["kept"]
+    site.move_isa(site.old)
+    site.pin(head=f'third-party = ["**/{tested}"]', isa=site.old)
+    folder.build()
+    assert value(site, folder) == 148
 
 
 @pytest.mark.exhaustive
