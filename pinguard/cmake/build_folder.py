@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pinguard.freshness.store import FolderStore
 
 RELATIVE = "CMakeFiles/pinguard"
+WRITTEN_LAST = "CMakeFiles/cmake.check_cache"  # CMake writes this file at the end of a configure, after its cache
 
 
 class Folder:

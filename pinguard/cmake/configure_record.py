@@ -221,11 +221,9 @@ class ConfigureCheck:
         copied = {digest for path, digest in known.read if not known.is_generated(path)}
         edited = [self.path(name) for name, had in known.once_had if had in copied and self.contents.get(name) != had]
         # Before the first compile, it is unknown which copies will be read.
-        is_built = self._folder.store.record_files()
-        read = known.read if is_built else {(copy, self.disk.digest(copy)) for copy in known.originals}
-        edited += (
-            path for copy, had in read for path in known.originals.get(copy, ()) if self.disk.digest(path) != had
-        )
+        for copy in dict(known.read) if self._folder.store.record_files() else known.originals:
+            unlisted = known.originals.get(copy, ())
+            edited += (path for path in unlisted if self.disk.digest(path) != self.disk.digest(copy))
         originals = [path for path in edited if os.path.exists(path) and is_newer(path, self.last.began)]
         if originals:
             inputs = tuple(File(path, NAMED, SOURCE, UNSETTLED, _UNKNOWN) for path in originals)

@@ -15,11 +15,11 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping
 
 from pinguard.base import files
-from pinguard.base.disk import Disk, Stat, is_newer, lstat
+from pinguard.base.disk import UNSETTLED, Disk, Stat, is_newer, lstat
 from pinguard.base.folders import WAITING
 from pinguard.binaries import reader
 from pinguard.binaries.stamp import ARCHIVE, LOADABLE, OBJECT
-from pinguard.cmake.build_folder import Folder
+from pinguard.cmake.build_folder import WRITTEN_LAST, Folder
 from pinguard.cmake.cmake_outputs import CMakeOutputs
 from pinguard.cmake.configure_record import ConfigureCheck
 from pinguard.cmake.custom_commands import rules_and_inputs
@@ -99,11 +99,13 @@ def _written_by_configures(known: Origins) -> dict[str, str]:
     return {path: disk.digest(path) or "" for path in visible if known.was_written_by_a_configure(path)}
 
 
-def _originals_of_copies(known: Origins, sources: Sources, listed: Container[str]) -> dict[str, tuple[str, ...]]:
+def _originals_of_copies(
+    known: Origins, sources: Sources, listed: Container[str], ended: int
+) -> dict[str, tuple[str, ...]]:
     """The value for `Origins.originals`.
 
     CMake does not list what file(COPY) reads, so an original is known by its name and content. One that was edited
-    since the configure began is known by its name alone.
+    since the configure `ended` is known by its name alone.
     """
     code = (path for path in known.files_in_the_build() if path.endswith(CODE) and path not in known.watched_by_cmake)
     copies = [path for path in code if not known.is_generated(path)]
@@ -113,11 +115,11 @@ def _originals_of_copies(known: Origins, sources: Sources, listed: Container[str
     for name in project.listed:
         if name not in listed:
             by_name[os.path.basename(name)].append(project.coverage.path(name))
-    digest_of, (began, _) = project.disk.digest, known.configures[-1]
+    digest_of = project.disk.digest
 
     def originals(copy: str) -> tuple[str, ...]:
         namesakes = by_name[os.path.basename(copy)]
-        return tuple(path for path in namesakes if is_newer(path, began) or digest_of(path) == digest_of(copy))
+        return tuple(path for path in namesakes if is_newer(path, ended) or digest_of(path) == digest_of(copy))
 
     return {copy: found for copy in copies if (found := originals(copy))}
 
@@ -270,7 +272,8 @@ def before_a_build(
     outputs, leftovers = CMakeOutputs(folder, survey.key_files), set[str]()
     written = _written_by_configures(known) if is_configured else known.written
     if survey.sources and is_configured:
-        known = known._replace(originals=_originals_of_copies(known, survey.sources, checked.contents))
+        ended = (lstat(f"{folder.build_dir}/{WRITTEN_LAST}") or UNSETTLED).ctime
+        known = known._replace(originals=_originals_of_copies(known, survey.sources, checked.contents, ended))
     if survey.sources and known.inputs:
         known = _follow_named_inputs(known, survey.sources, checked.disk, folder, outputs)
     if known.contents is None:

@@ -24,6 +24,7 @@ from pinguard.base.disk import lstat
 from pinguard.base.errors import Unreadable
 from pinguard.base.identity import Identity
 from pinguard.cmake import cmake_cache, invocation
+from pinguard.cmake.build_folder import WRITTEN_LAST
 from pinguard.cmake.cmake_cache import CacheEntry, Moves, Place
 from pinguard.cmake.declared import Declared
 from pinguard.cmake.invocation import Invocation
@@ -229,10 +230,8 @@ def edited(settings: Settings, saved: list[CacheEntry], declared: Declared, by_c
     differing = [one for one in saved if one.is_for_users and one.value != last.get(one.name, "\0").partition("\n")[0]]
     if settings.cache_digest == cmake_cache.digest_of(last):
         return {entry.name for entry in differing}
-    cache, mark = (
-        lstat(f"{declared.build_dir}/{name}") for name in (cmake_cache.FILE_NAME, "CMakeFiles/cmake.check_cache")
-    )
-    if not (differing and (by_ccmake or (cache and mark and cache.mtime > mark.mtime))):  # CMake writes the mark last
+    cache, mark = (lstat(f"{declared.build_dir}/{name}") for name in (cmake_cache.FILE_NAME, WRITTEN_LAST))
+    if not (differing and (by_ccmake or (cache and mark and cache.mtime > mark.mtime))):
         return set()
     again = _cached_by_the_failed_configure(settings, saved, declared)
     return {entry.name for entry in differing if again.get(entry.name) != entry.value}

@@ -394,6 +394,20 @@ def test_with_no_key_the_original_of_a_header_that_the_configure_copies_counts(s
     assert value(site, folder) == 2 and folder.rebuilt() == set()
 
 
+@pytest.mark.exhaustive
+def test_a_namesake_that_the_configure_writes_among_the_sources_is_no_original(site, both_generators):
+    returns("TILE", "tile.h")
+    writes = """
+        string(RANDOM text)
+        file(WRITE ${CMAKE_BINARY_DIR}/tile.h "#define TILE 1")
+        file(WRITE ${CMAKE_SOURCE_DIR}/one/tile.h "// ${text}")
+        file(GENERATE OUTPUT ${CMAKE_SOURCE_DIR}/two/tile.h CONTENT "// ${text}")
+    """
+    site.cmake(LIBRARY + writes)
+    folder = site.configure(tools=both_generators)
+    assert "starts over" not in folder.build().text and value(site, folder) == 1
+
+
 # Files that the configure writes only if they are missing
 
 IF_MISSING = """
