@@ -51,6 +51,16 @@ def _with_the_last_configure(known: Origins, before: Declared, folder: Folder, p
     return known._replace(layout=layout).after_a_configure(folder.build_dir, began, before.key_files(folder))
 
 
+def _ask_for_what_may_read_anything(folder: Folder, before: Declared, outputs: CMakeOutputs) -> None:
+    """Has the build ask for the objects that may embed a changed file, and for the project's own sub-builds."""
+    for record in folder.store.records():
+        if record.may_embed_files:
+            outputs.ask_for(record.output.path)
+    for one in before.sub_builds.values():
+        if not one.is_downloaded(folder.build_dir):
+            sub_builds.start_over(one)
+
+
 def _expire_built_files(
     folder: Folder,
     declared: Declared,
@@ -81,12 +91,7 @@ def _expire_built_files(
             files.backdate(path)
     state.save(folder.origins, known._replace(pins={**known.pins, **places}))
     if before and decided.has_other_inputs:
-        for record in folder.store.records():
-            if record.may_embed_files:
-                outputs.ask_for(record.output.path)
-        for one in before.sub_builds.values():
-            if not one.is_downloaded(folder.build_dir):
-                sub_builds.start_over(one)
+        _ask_for_what_may_read_anything(folder, before, outputs)
 
 
 def _begin(

@@ -474,7 +474,7 @@ def test_a_folder_or_a_marker_that_keeps_work_on_a_pin_from_being_repeated_is_re
     folder.build()
     assert (value(site, folder), standin.call(plain.runtime, "value")[0]) == (148, 140) and folder.rebuilt() == set()
     site.move_isa(site.old)
-    site.pin(head=f'third-party = ["**/{tested}"]', isa=site.old)
+    site.pin(head=f'third-party = ["**/{tested}"]')
     folder.build()
     assert value(site, folder) == 148
 
