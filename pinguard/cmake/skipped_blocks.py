@@ -24,6 +24,7 @@ from pinguard.freshness.snapshot import CODE
 from pinguard.pins.model import Pins
 
 _IF_OR_ENDIF = re.compile(r'(?i)\b(end)?if\s*\((?:\s*NOT\s+(?:EXISTS|IS_DIRECTORY)\s+("[^"]*"|[^\s)]+))?')
+_CONDITION = re.compile(r"(?i)\b(?:if|elseif|while)\s*\([^)]*\)")
 _SET = re.compile(r'(?i)\bset\s*\(\s*(\w+)\s+("[^"]*"|[^\s)]+)')
 _MAX_NESTING = 5  # of variables in the values of variables
 
@@ -76,7 +77,8 @@ def _tested_before_a_use_of(variables: Collection[str], known: Origins, source_d
         values = {**of_all_files, **_values_set_in(text), **folders, "CMAKE_BINARY_DIR": top, "PROJECT_BINARY_DIR": top}
         for tested, block in _blocks(text):
             # A variable that the block sets by itself, such as `result`, only shares its name with another.
-            if any(word in block for word in derived - _bare_words(block)):
+            # A condition sets nothing.
+            if any(word in block for word in derived - _bare_words(_CONDITION.sub("", block))):
                 yield os.path.normpath(_expanded(tested, values))
 
 

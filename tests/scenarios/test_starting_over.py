@@ -451,7 +451,7 @@ def test_a_folder_or_a_marker_that_keeps_work_on_a_pin_from_being_repeated_is_re
         string(LENGTH "${{text}}" result)
         set(tested "${{CMAKE_CURRENT_BINARY_DIR}}/{tested}")
         if(NOT EXISTS ${{tested}})
-          if(TRUE)
+          if(text)
           endif()
           file(WRITE ${{CMAKE_BINARY_DIR}}/gen/made.h "${{text}}")
           {marks}
