@@ -13,14 +13,7 @@ from pinguard.base import answers, files, state
 from pinguard.base.digest import digest
 from pinguard.base.disk import Watch, joined, watch_on
 from pinguard.base.errors import PinguardError, Rejected
-from pinguard.cmake import (
-    cmake_cache,
-    configure_record,
-    invocation,
-    sub_builds,
-    user_settings,
-    written_once,
-)
+from pinguard.cmake import cmake_cache, configure_record, invocation, sub_builds, user_settings, written_once
 from pinguard.cmake.build_folder import RELATIVE, Folder
 from pinguard.cmake.declared import Declared, TargetSet
 from pinguard.cmake.graph import Graph, declared_command, target_sets_of_libraries
