@@ -303,7 +303,8 @@ class Project(RuleBasedStateMachine):
     @rule()
     def set_an_option_then_move(self):
         name = f"MINE_{Project.steps}"
-        script = write(self.site.top / "mine.cmake", f'set({name} ON CACHE BOOL "")')
+        # Each option has its own script. An edited one would be refused, since its old entry stays in the cache.
+        script = write(self.site.top / f"{name}.cmake", f'set({name} ON CACHE BOOL "")')
         run("cmake", "-C", script, self.folder.path)
         self.give_the_build_work()
         self.settle()
